@@ -1,0 +1,200 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func init() { register(&Bundle{}, &BundleList{}, &AppliedBundle{}, &AppliedBundleList{}) }
+
+// Bundle is one workload's share on one cluster. The hub writes its spec, and the cluster's agent
+// its status.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:categories=flotilla
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Kind",type=string,JSONPath=`.spec.workload.kind`
+// +kubebuilder:printcolumn:name="In",type=string,JSONPath=`.spec.workload.namespace`
+// +kubebuilder:printcolumn:name="Workload",type=string,JSONPath=`.spec.workload.name`
+// +kubebuilder:printcolumn:name="Share",type=integer,JSONPath=`.spec.replicas`
+// +kubebuilder:printcolumn:name="Ready",type=integer,JSONPath=`.status.readyReplicas`
+// +kubebuilder:printcolumn:name="Revision",type=string,JSONPath=`.spec.revision`
+// +kubebuilder:printcolumn:name="Remove",type=boolean,JSONPath=`.spec.remove`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type Bundle struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +required
+	Spec BundleSpec `json:"spec"`
+	// +optional
+	Status BundleStatus `json:"status,omitzero"`
+}
+
+// WorkloadReference names a workload, or a ResourceBundleState, at the hub.
+type WorkloadReference struct {
+	// Kind is its kind in group flotilla.dev.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]+$`
+	Kind string `json:"kind"`
+
+	// Namespace is its namespace, at the hub and on the spokes.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[-a-z0-9]+$`
+	Namespace string `json:"namespace"`
+
+	// Name is its name.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[-a-z0-9.]+$`
+	Name string `json:"name"`
+}
+
+// String gives the reference as people read it: "Runner team/ci".
+func (r WorkloadReference) String() string {
+	return r.Kind + " " + r.Namespace + "/" + r.Name
+}
+
+// BundleSpec is the hub's order to one cluster.
+type BundleSpec struct {
+	// Workload is what this is a share of.
+	Workload WorkloadReference `json:"workload"`
+
+	// Replicas is the share. The agent sets it as spec.replicas on the one object that scales.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100000
+	Replicas int32 `json:"replicas"`
+
+	// Rendered is what to run and watch.
+	Rendered `json:",inline"`
+
+	// Adopt lets the agent take over same-named objects that no Bundle owns.
+	// +optional
+	Adopt bool `json:"adopt,omitempty"`
+
+	// Remove orders the agent to delete what it created for this Bundle. Nothing else does.
+	// +optional
+	Remove bool `json:"remove,omitempty"`
+
+	// IssuedAt is when the hub last changed this spec, by its own clock. It tells a new order to
+	// remove from one that a restored backup replays.
+	// +optional
+	IssuedAt metav1.MicroTime `json:"issuedAt,omitzero"`
+
+	// Supersedes repeats status.held.token, once the hub has planned from that report.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	Supersedes string `json:"supersedes,omitempty"`
+}
+
+// Rendered is one revision of a workload, made for one cluster. It doesn't depend on the share.
+type Rendered struct {
+	// Revision identifies the revision.
+	// +optional
+	// +kubebuilder:validation:MaxLength=32
+	Revision string `json:"revision,omitempty"`
+
+	// ClusterInputs is a hash of what rendering took from the cluster. The objects are rendered
+	// again only when it or the revision changes.
+	// +optional
+	ClusterInputs string `json:"clusterInputs,omitempty"`
+
+	Variant `json:",inline"`
+
+	// Objects are applied in the workload's namespace.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:items:XPreserveUnknownFields
+	Objects []runtime.RawExtension `json:"objects,omitempty"`
+
+	// Secrets names Secrets beside this Bundle that are copied to the workload's namespace first.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=128
+	Secrets []string `json:"secrets,omitempty"`
+
+	// Observe says what the status reports on.
+	// +optional
+	Observe Observation `json:"observe,omitzero"`
+}
+
+// Observation picks the pods and services of a Bundle's status.
+type Observation struct {
+	// Selector matches them in the workload's namespace.
+	// +optional
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+
+	// TemplateHash is the flotilla.dev/template-hash annotation of a current pod.
+	// +optional
+	TemplateHash string `json:"templateHash,omitempty"`
+
+	// Delegate is set where a controller on the spoke makes the Deployment from our objects.
+	// +optional
+	Delegate *Delegate `json:"delegate,omitempty"`
+}
+
+// Delegate describes a Deployment that another controller makes.
+type Delegate struct {
+	// Deployment is its name.
+	Deployment string `json:"deployment"`
+
+	// PodSpec holds fields that its pod spec has once that controller has caught up.
+	// +kubebuilder:pruning:PreserveUnknownFields
+	PodSpec runtime.RawExtension `json:"podSpec"`
+}
+
+// BundleList is a list of Bundles.
+//
+// +kubebuilder:object:root=true
+type BundleList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Bundle `json:"items"`
+}
+
+// AppliedBundle is an agent's own copy of a Bundle. With it, the agent repairs drift while the hub
+// is out of reach. Deleting one stops no pod.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:categories=flotilla
+// +kubebuilder:printcolumn:name="Kind",type=string,JSONPath=`.spec.workload.kind`
+// +kubebuilder:printcolumn:name="In",type=string,JSONPath=`.spec.workload.namespace`
+// +kubebuilder:printcolumn:name="Workload",type=string,JSONPath=`.spec.workload.name`
+// +kubebuilder:printcolumn:name="Share",type=integer,JSONPath=`.spec.replicas`
+// +kubebuilder:printcolumn:name="Revision",type=string,JSONPath=`.spec.revision`
+// +kubebuilder:printcolumn:name="Remove",type=boolean,JSONPath=`.spec.remove`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type AppliedBundle struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +required
+	Spec AppliedBundleSpec `json:"spec"`
+}
+
+// AppliedBundleSpec is the last order that the agent accepted.
+type AppliedBundleSpec struct {
+	// Source is the Bundle that it was copied from.
+	Source BundleSource `json:"source"`
+
+	BundleSpec `json:",inline"`
+}
+
+// BundleSource identifies one version of one Bundle.
+type BundleSource struct {
+	// UID is the Bundle's.
+	UID types.UID `json:"uid"`
+	// Generation is the Bundle's at the time.
+	Generation int64 `json:"generation"`
+}
+
+// AppliedBundleList is a list of AppliedBundles.
+//
+// +kubebuilder:object:root=true
+type AppliedBundleList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []AppliedBundle `json:"items"`
+}

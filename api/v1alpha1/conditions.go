@@ -1,0 +1,73 @@
+package v1alpha1
+
+// Condition types. Ready, Reconciling and Stalled follow kstatus.
+const (
+	// ConditionReady is True on a workload when every desired replica is placed, ready and
+	// current, and on a RemoteCluster while its heartbeat arrives.
+	ConditionReady = "Ready"
+	// ConditionPlaced is True when every replica has a cluster and none is moving.
+	ConditionPlaced = "Placed"
+	// ConditionReconciling is True while the hub expects the workload to become ready by itself.
+	ConditionReconciling = "Reconciling"
+	// ConditionStalled is True while the hub can't act until someone corrects its input.
+	ConditionStalled = "Stalled"
+)
+
+// Reasons on a workload's conditions.
+const (
+	// ReasonReady: every desired replica is ready and current.
+	ReasonReady = "Ready"
+	// ReasonProgressing: pods are starting, updating or stopping.
+	ReasonProgressing = "Progressing"
+	// ReasonFailing: a cluster reports a problem.
+	ReasonFailing = "Failing"
+	// ReasonClusterSilent: a cluster that holds replicas doesn't report.
+	ReasonClusterSilent = "ClusterSilent"
+	// ReasonRemoving: the workload is being deleted.
+	ReasonRemoving = "Removing"
+	// ReasonPlaced: every replica has a cluster.
+	ReasonPlaced = "Placed"
+	// ReasonMoving: some replicas stay where they are until their replacements are ready.
+	ReasonMoving = "Moving"
+	// ReasonUnplaced: some replicas have no cluster to go to.
+	ReasonUnplaced = "Unplaced"
+	// ReasonInvalidSpec: the spec has a fault that the API server couldn't catch.
+	ReasonInvalidSpec = "InvalidSpec"
+	// ReasonMissingInput: an object that the spec names doesn't exist at the hub.
+	ReasonMissingInput = "MissingInput"
+	// ReasonHubError: the hub's API server refuses one of the hub's writes.
+	ReasonHubError = "HubError"
+)
+
+// Reasons on a RemoteCluster's Ready condition.
+const (
+	// ReasonHeartbeat: the agent's heartbeat arrives.
+	ReasonHeartbeat = "Heartbeat"
+	// ReasonNeverJoined: no heartbeat has arrived yet.
+	ReasonNeverJoined = "NeverJoined"
+	// ReasonSilent: four heartbeats in a row were missed.
+	ReasonSilent = "Silent"
+	// ReasonSetupFailed: the hub can't create the cluster's namespace or access.
+	ReasonSetupFailed = "SetupFailed"
+)
+
+// Reasons of problems that Flotilla names itself. Others are Kubernetes' own, such as
+// ImagePullBackOff, CrashLoopBackOff, OOMKilled and Unschedulable.
+const (
+	// ProblemConflict: an object of the same name exists on the spoke and isn't this workload's.
+	ProblemConflict = "Conflict"
+	// ProblemApplyFailed: the spoke's API server refuses an object.
+	ProblemApplyFailed = "ApplyFailed"
+	// ProblemNamespaceNotAllowed: the spoke's owner hasn't opened the namespace to Flotilla.
+	ProblemNamespaceNotAllowed = "NamespaceNotAllowed"
+	// ProblemFieldContested: something on the spoke keeps undoing a field.
+	ProblemFieldContested = "FieldContested"
+	// ProblemQuotaExceeded: a ResourceQuota refuses pods.
+	ProblemQuotaExceeded = "QuotaExceeded"
+	// ProblemFailedCreate: admission refuses pods.
+	ProblemFailedCreate = "FailedCreate"
+	// ProblemUnboundClaim: a pod waits for a volume claim.
+	ProblemUnboundClaim = "UnboundClaim"
+	// ProblemMissingConfig: a pod needs a ConfigMap or Secret that the spoke lacks.
+	ProblemMissingConfig = "MissingConfig"
+)

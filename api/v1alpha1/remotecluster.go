@@ -1,0 +1,119 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+func init() { register(&RemoteCluster{}, &RemoteClusterList{}) }
+
+// RemoteCluster is a spoke: a cluster that runs shares of the hub's workloads.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=flotilla
+// +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 46 && !self.metadata.name.contains('.')",message="metadata.name must be a DNS label of at most 46 characters"
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name="Nodes",type=integer,JSONPath=`.status.nodes`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type RemoteCluster struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	// +kubebuilder:default={}
+	Spec RemoteClusterSpec `json:"spec,omitzero"`
+	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
+	Status RemoteClusterStatus `json:"status,omitzero"`
+}
+
+// RemoteClusterSpec holds the hub's settings for a spoke.
+type RemoteClusterSpec struct {
+	// ClusterDomain is the spoke's DNS domain. It ends the addresses that exec nodes advertise.
+	// +optional
+	// +kubebuilder:default=cluster.local
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	ClusterDomain string `json:"clusterDomain,omitempty"`
+
+	// HeartbeatSeconds is the time between the agent's heartbeats. The cluster is silent after
+	// four are missed.
+	// +optional
+	// +kubebuilder:default=10
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=600
+	HeartbeatSeconds int32 `json:"heartbeatSeconds,omitempty"`
+}
+
+// RemoteClusterStatus is what is known of a spoke. While it is silent, that is its last report.
+type RemoteClusterStatus struct {
+	// ObservedGeneration is the generation that the conditions describe, or -1 until the hub has seen one.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// Conditions holds Ready: True while heartbeats arrive, Unknown once they stop, and False
+	// before the first.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=8
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// PendingRemovals lists up to 100 workloads whose removal the cluster will carry out when it returns.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=100
+	PendingRemovals []WorkloadReference `json:"pendingRemovals,omitempty"`
+
+	// PendingRemovalCount counts them all.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	PendingRemovalCount int32 `json:"pendingRemovalCount,omitempty"`
+
+	ClusterReport `json:",inline"`
+}
+
+// ClusterReport is the part of a RemoteCluster's status that its agent writes.
+type ClusterReport struct {
+	// Version is the spoke's Kubernetes version.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	Version string `json:"version,omitempty"`
+
+	// AgentVersion is the agent's Flotilla version.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	AgentVersion string `json:"agentVersion,omitempty"`
+
+	// Nodes counts the spoke's nodes.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	Nodes int32 `json:"nodes,omitempty"`
+
+	// NativeWorkerPools is true where the spoke serves ate.dev WorkerPools.
+	// +optional
+	NativeWorkerPools bool `json:"nativeWorkerPools,omitempty"`
+
+	// Orphans lists up to 100 workloads that run on the spoke and have no Bundle at the hub.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=100
+	Orphans []WorkloadReference `json:"orphans,omitempty"`
+
+	// OrphanCount counts them all.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	OrphanCount int32 `json:"orphanCount,omitempty"`
+}
+
+// MaxListedWorkloads is the most orphans, and the most pending removals, that a RemoteCluster lists.
+const MaxListedWorkloads = 100
+
+// RemoteClusterList is a list of RemoteClusters.
+//
+// +kubebuilder:object:root=true
+type RemoteClusterList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []RemoteCluster `json:"items"`
+}

@@ -1,0 +1,70 @@
+// Package credentials defines the Secret in which a spoke keeps its way to the hub.
+package credentials
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+)
+
+// SecretName is the Secret's name in the agent's namespace.
+const SecretName = "flotilla-hub"
+
+const (
+	keyCluster    = "cluster"
+	keyServer     = "server"
+	keyServerName = "server-name"
+	keyCA         = "ca.crt"
+	keyToken      = "token"
+)
+
+// Hub is what an agent needs to reach the hub.
+type Hub struct {
+	// Cluster is the name of the agent's RemoteCluster.
+	Cluster string
+	// Server is the URL of the hub's API server.
+	Server string
+	// ServerName, if set, is the name to expect in the server's certificate.
+	ServerName string
+	// CA is empty where the system's roots verify the server.
+	CA    []byte
+	Token string
+}
+
+// Data encodes h for a Secret.
+func (h Hub) Data() map[string][]byte {
+	data := map[string][]byte{keyCluster: []byte(h.Cluster), keyServer: []byte(h.Server), keyToken: []byte(h.Token)}
+	if h.ServerName != "" {
+		data[keyServerName] = []byte(h.ServerName)
+	}
+	if len(h.CA) > 0 {
+		data[keyCA] = h.CA
+	}
+	return data
+}
+
+// FromSecret is the inverse of Data.
+func FromSecret(s *corev1.Secret) (Hub, error) {
+	for _, key := range []string{keyCluster, keyServer, keyToken} {
+		if len(s.Data[key]) == 0 {
+			return Hub{}, fmt.Errorf("the Secret %s/%s has no key %q: run kubectl flotilla join again", s.Namespace, s.Name, key)
+		}
+	}
+	return Hub{
+		Cluster:    string(s.Data[keyCluster]),
+		Server:     string(s.Data[keyServer]),
+		ServerName: string(s.Data[keyServerName]),
+		CA:         s.Data[keyCA],
+		Token:      string(s.Data[keyToken]),
+	}, nil
+}
+
+// Config is a client configuration for the hub.
+func (h Hub) Config() *rest.Config {
+	return &rest.Config{
+		Host:            h.Server,
+		BearerToken:     h.Token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: h.CA, ServerName: h.ServerName},
+	}
+}
