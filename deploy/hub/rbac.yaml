@@ -1,0 +1,139 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: flotilla-hub
+  namespace: flotilla-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla-hub
+rules:
+  # Users' objects: the hub patches only finalizers, one label and status.
+  - apiGroups: [flotilla.dev]
+    resources: [workerpools, remoteexecnodes, runners, podspecworkloads, resourcebundlestates, remoteytsaurus, remoteclusters]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [flotilla.dev]
+    resources:
+      - workerpools/status
+      - remoteexecnodes/status
+      - runners/status
+      - podspecworkloads/status
+      - resourcebundlestates/status
+      - remoteytsaurus/status
+      - remoteclusters/status
+    verbs: [patch]
+  - apiGroups: [flotilla.dev]
+    resources: [bundles]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # Before it orders a removal, the hub checks that the kind itself isn't being deleted.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - workerpools.flotilla.dev
+      - remoteexecnodes.flotilla.dev
+      - runners.flotilla.dev
+      - podspecworkloads.flotilla.dev
+      - resourcebundlestates.flotilla.dev
+    verbs: [get]
+  # Config that travels. Secrets are written only in cluster namespaces, under flotilla-hub-secrets.
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch]
+  # A namespace and an identity for each cluster.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch, create]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [flotilla-agent]
+    verbs: [delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings, clusterroles, clusterrolebindings]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [flotilla-agent-at-hub, flotilla-hub-secrets]
+    verbs: [bind]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [flotilla-agent]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: flotilla-hub
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: flotilla-hub}
+subjects:
+  - {kind: ServiceAccount, name: flotilla-hub, namespace: flotilla-system}
+---
+# The hub binds this to itself in each cluster namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla-hub-secrets
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, update, delete]
+---
+# The hub binds this to each agent in that agent's cluster namespace, and nowhere else.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla-agent-at-hub
+rules:
+  - apiGroups: [flotilla.dev]
+    resources: [bundles]
+    verbs: [get, list, watch]
+  - apiGroups: [flotilla.dev]
+    resources: [bundles/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [flotilla-agent]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [flotilla-agent]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: flotilla-hub
+  namespace: flotilla-system
+rules:
+  # Leader election.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [flotilla-hub]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: flotilla-hub
+  namespace: flotilla-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: flotilla-hub}
+subjects:
+  - {kind: ServiceAccount, name: flotilla-hub, namespace: flotilla-system}
