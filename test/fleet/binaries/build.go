@@ -1,0 +1,81 @@
+package binaries
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Flotilla's own programs, as packages for Build.
+const (
+	HubPackage    = "./cmd/flotilla-hub"
+	AgentPackage  = "./cmd/flotilla-agent"
+	PluginPackage = "./cmd/kubectl-flotilla"
+)
+
+// Build brings the checkout's main packages up to date and returns the folder that holds them.
+// They carry the race detector if the caller does.
+func Build(ctx context.Context, progress io.Writer, packages ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
+	defer cancel()
+	root, err := Root()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(cacheDir(root), "bin")
+	if raceEnabled {
+		dir += "-race"
+	}
+	report := NewReporter(progress)
+	unlock, err := lock(ctx, dir+".lock", report)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+
+	defer report.Step("Building Flotilla")()
+	if err := goBuild(ctx, root, raceEnabled, slices.Concat([]string{"-o", dir + "/"}, packages)...); err != nil {
+		return "", fmt.Errorf("building %s: %w", strings.Join(packages, ", "), err)
+	}
+	listSources(root)
+	return dir, nil
+}
+
+// listSources makes "go test" see the sources as inputs. It notices the folders that a test lists,
+// but not what a child process reads, and would replay a pass after the hub had been edited.
+func listSources(root string) {
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && path != root && entry.IsDir() && strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		return nil
+	})
+}
+
+func goBuild(ctx context.Context, dir string, race bool, args ...string) error {
+	// The same setting as the Makefile's, so that both fill one build cache.
+	build, cgo := []string{"build"}, "CGO_ENABLED=0"
+	if race {
+		build, cgo = []string{"build", "-race"}, "CGO_ENABLED=1"
+	}
+	cmd := exec.CommandContext(ctx, "go", slices.Concat(build, args)...)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), cgo, "GOWORK=off")
+	return run(cmd)
+}
+
+// run keeps a command quiet unless it fails.
+func run(cmd *exec.Cmd) error {
+	cmd.WaitDelay = 5 * time.Second
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", filepath.Base(cmd.Path), err, strings.TrimSpace(string(out)))
+	}
+	return nil
+}

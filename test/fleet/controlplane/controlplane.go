@@ -1,0 +1,192 @@
+// Package controlplane runs one Kubernetes cluster as processes on loopback. It knows nothing of Flotilla,
+// so any package's tests can import it.
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
+	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
+	"github.com/flotilla-fleet/flotilla/test/fleet/loopback"
+	"github.com/flotilla-fleet/flotilla/test/fleet/process"
+)
+
+// AdminUser is who Cluster.Config authenticates as.
+const AdminUser = "admin"
+
+// Options configures a cluster. The zero value works.
+type Options struct {
+	// Name prefixes the names of nodes and logs. The default is "cluster".
+	Name string
+	// Dir gets logs/<name>-<program>.log, which stay, and state/<name>, which Stop removes.
+	// The default is a temporary folder that Stop removes whole.
+	Dir string
+	// Audit records writes in Cluster.Audit.
+	Audit bool
+	// Progress, if set, hears of slow first-time set-up.
+	Progress io.Writer
+
+	// Nodes is how many nodes Start makes. The default is 3.
+	Nodes int
+	// Prepare, if set, runs once the API server is ready and before Start runs the controllers. The garbage
+	// collector knows the CRDs installed here from its start; it takes up to 30 seconds to notice later ones.
+	Prepare func(context.Context, *rest.Config) error
+}
+
+// Cluster is a running control plane.
+type Cluster struct {
+	Name string
+	// Config is an administrator's, with no client-side rate limit.
+	Config *rest.Config
+	// Kubeconfig is a file that holds Config.
+	Kubeconfig string
+	// Audit is nil unless Options.Audit was set.
+	Audit *audit.Log
+	// APIServer can be sent SIGSTOP and SIGCONT, to make the cluster hang and recover.
+	APIServer *process.Process
+
+	tools     binaries.Tools
+	logs      string
+	state     string
+	scratch   string // What Stop removes.
+	authority *credential
+	client    kubernetes.Interface
+	ports     []*loopback.Port
+	processes []*process.Process
+}
+
+// StartAPIServer runs only etcd and kube-apiserver, with RBAC on. Nothing acts on what is stored:
+// no pods are made and no namespace finishes deleting. ctx bounds the start, not the cluster's life.
+func StartAPIServer(ctx context.Context, opts Options) (*Cluster, error) {
+	return start(ctx, opts, func(c *Cluster) error {
+		// With no controller to make service accounts, that plugin would refuse every pod.
+		return c.startAPIServer(ctx, "ServiceAccount")
+	})
+}
+
+// Start runs a whole cluster, and returns once it has run a pod. Only its kubelets and volume provisioner
+// are simulated: see package kubelet. ctx bounds the start, not the cluster's life.
+func Start(ctx context.Context, opts Options) (*Cluster, error) {
+	return start(ctx, opts, func(c *Cluster) error {
+		if err := c.startAPIServer(ctx); err != nil {
+			return err
+		}
+		if opts.Prepare != nil {
+			if err := opts.Prepare(ctx, rest.CopyConfig(c.Config)); err != nil {
+				return err
+			}
+		}
+		return c.startControllers(ctx, cmp.Or(opts.Nodes, 3))
+	})
+}
+
+func start(ctx context.Context, opts Options, boot func(*Cluster) error) (*Cluster, error) {
+	tools, err := binaries.EnsureTools(ctx, opts.Progress)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Name: cmp.Or(opts.Name, "cluster"), tools: tools}
+	if err = c.makeFolders(opts); err == nil {
+		err = boot(c)
+	}
+	if err != nil {
+		// Where a process has crashed, that is the cause, and the wait that failed only a symptom.
+		return nil, fmt.Errorf("starting cluster %s: %w", c.Name, cmp.Or(c.Stop(), err))
+	}
+	return c, nil
+}
+
+func (c *Cluster) makeFolders(opts Options) error {
+	dir := opts.Dir
+	if dir == "" {
+		var err error
+		if dir, err = os.MkdirTemp("", "flotilla-cluster-"); err != nil {
+			return err
+		}
+		c.scratch = dir
+	}
+	c.logs, c.state = filepath.Join(dir, "logs"), filepath.Join(dir, "state", c.Name)
+	if opts.Audit {
+		c.Audit = &audit.Log{Path: filepath.Join(c.logs, c.Name+"-audit.log")}
+	}
+	if err := errors.Join(os.MkdirAll(c.logs, 0o700), os.MkdirAll(filepath.Dir(c.state), 0o700)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(c.state, 0o700); err != nil {
+		return fmt.Errorf("each cluster needs a state folder of its own: %w", err)
+	}
+	c.scratch = cmp.Or(c.scratch, c.state)
+	return nil
+}
+
+// Err describes every process of the cluster that has crashed.
+func (c *Cluster) Err() error {
+	var errs []error
+	for _, p := range c.processes {
+		errs = append(errs, p.Err())
+	}
+	return errors.Join(errs...)
+}
+
+// Stop ends the cluster and reports any crash. It is safe to call again.
+func (c *Cluster) Stop() error {
+	crashes := c.Err()
+	// The state is about to go, so a graceful shutdown would only cost seconds.
+	for _, p := range slices.Backward(c.processes) {
+		p.Kill()
+	}
+	for _, port := range c.ports {
+		port.Close()
+	}
+	scratch := c.scratch
+	c.processes, c.ports, c.scratch = nil, nil, ""
+	return errors.Join(crashes, os.RemoveAll(scratch))
+}
+
+func (c *Cluster) run(path string, args ...string) (*process.Process, error) {
+	program := filepath.Base(path)
+	p, err := process.Start(process.Spec{
+		Name: c.Name + "'s " + program,
+		Path: path,
+		Args: args,
+		// Memory is cheaper here than the CPU that collecting it takes. kwok would read ~/.kwok.
+		Env: []string{"GOGC=200", "KWOK_WORKDIR=" + c.state},
+		Log: filepath.Join(c.logs, c.Name+"-"+program+".log"),
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.processes = append(c.processes, p)
+	return p, nil
+}
+
+func (c *Cluster) reserve() (*loopback.Port, error) {
+	port, err := loopback.Reserve()
+	if err != nil {
+		return nil, err
+	}
+	c.ports = append(c.ports, port)
+	return port, nil
+}
+
+// file returns the path of one of the cluster's state files.
+func (c *Cluster) file(name string) string { return filepath.Join(c.state, name) }
+
+func (c *Cluster) writeFiles(files map[string][]byte) error {
+	for name, data := range files {
+		if err := os.WriteFile(c.file(name), data, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
