@@ -1,0 +1,99 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+func init() { register(&PodSpecWorkload{}, &PodSpecWorkloadList{}) }
+
+// PodSpecWorkload runs any pod across the fleet. Each cluster with a share gets a Deployment, and a
+// Service if a container declares a port. This object's labels and annotations go onto the pods.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:categories=flotilla
+// +kubebuilder:subresource:status
+// +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.selector
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="metadata.name must be at most 63 characters"
+// +kubebuilder:printcolumn:name="Desired",type=integer,JSONPath=`.status.desiredReplicas`
+// +kubebuilder:printcolumn:name="Ready",type=integer,JSONPath=`.status.readyReplicas`
+// +kubebuilder:printcolumn:name="Up-to-date",type=integer,JSONPath=`.status.updatedReplicas`
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+type PodSpecWorkload struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +required
+	Spec PodSpecWorkloadSpec `json:"spec"`
+	// Status is what the live clusters report.
+	// +optional
+	// +kubebuilder:default={observedGeneration:-1}
+	Status FleetStatus `json:"status,omitzero"`
+}
+
+// Count implements Workload.
+func (w *PodSpecWorkload) Count() int32 { return ptr.Deref(w.Spec.Replicas, 1) }
+
+// FleetSpec implements Workload.
+func (w *PodSpecWorkload) FleetSpec() *FleetSpec { return &w.Spec.FleetSpec }
+
+// FleetStatus implements Workload.
+func (w *PodSpecWorkload) FleetStatus() *FleetStatus { return &w.Status }
+
+// PodSpecWorkloadSpec says which pod to run, how many and where.
+type PodSpecWorkloadSpec struct {
+	PodSpecWorkloadFields `json:",inline"`
+
+	// Replicas is the number of pods in the whole fleet, or on each cluster under strategy Duplicated.
+	// +optional
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100000
+	Replicas *int32 `json:"replicas,omitempty"`
+
+	FleetSpec `json:",inline"`
+}
+
+// PodSpecWorkloadFields are a PodSpecWorkload's own fields: those that are rendered, and that
+// overrides may patch.
+type PodSpecWorkloadFields struct {
+	// PodSpec is the pod, as in a Deployment's template. "kubectl explain pod.spec" describes its fields.
+	// +required
+	// +kubebuilder:validation:XValidation:rule="self.containers.size() > 0",fieldPath=".containers",reason=FieldValueRequired,message="a pod needs at least one container"
+	// +kubebuilder:validation:XValidation:rule="self.containers.all(c, has(c.image) && c.image.size() > 0)",fieldPath=".containers",reason=FieldValueRequired,message="every container needs an image"
+	// +kubebuilder:validation:XValidation:rule="!has(self.initContainers) || self.initContainers.all(c, has(c.image) && c.image.size() > 0)",fieldPath=".initContainers",reason=FieldValueRequired,message="every container needs an image"
+	// +kubebuilder:validation:XValidation:rule="!has(self.ephemeralContainers) || self.ephemeralContainers.size() == 0",fieldPath=".ephemeralContainers",reason=FieldValueForbidden,message="a Deployment's pods can't have them"
+	// +kubebuilder:validation:XValidation:rule="!has(self.activeDeadlineSeconds)",fieldPath=".activeDeadlineSeconds",reason=FieldValueForbidden,message="a Deployment's pods can't have it"
+	// +kubebuilder:validation:XValidation:rule="!has(self.restartPolicy) || self.restartPolicy.size() == 0 || self.restartPolicy == 'Always'",fieldPath=".restartPolicy",reason=FieldValueForbidden,message="a Deployment's pods allow only Always"
+	PodSpec corev1.PodSpec `json:"podSpec"`
+
+	// ServicePorts says how the Service numbers its ports: Sequential gives 8080, 8081 and so on,
+	// in the order that the containers declare theirs, and Container keeps the containers' numbers.
+	// +optional
+	// +kubebuilder:default=Sequential
+	ServicePorts ServicePorts `json:"servicePorts,omitempty"`
+}
+
+// ServicePorts is a way to number a Service's ports.
+//
+// +kubebuilder:validation:Enum=Sequential;Container
+type ServicePorts string
+
+const (
+	// ServicePortsSequential numbers them from 8080, in the order of their declaration.
+	ServicePortsSequential ServicePorts = "Sequential"
+	// ServicePortsContainer gives each the number of its container port.
+	ServicePortsContainer ServicePorts = "Container"
+)
+
+// PodSpecWorkloadList is a list of PodSpecWorkloads.
+//
+// +kubebuilder:object:root=true
+type PodSpecWorkloadList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []PodSpecWorkload `json:"items"`
+}
