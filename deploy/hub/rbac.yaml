@@ -25,7 +25,7 @@ rules:
     verbs: [patch]
   - apiGroups: [flotilla.dev]
     resources: [bundles]
-    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [list, watch, create, update, delete]

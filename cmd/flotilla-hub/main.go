@@ -1,0 +1,18 @@
+// Command flotilla-hub divides workloads among the clusters of a fleet.
+package main
+
+import (
+	"context"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-fleet/flotilla/hub"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/process"
+)
+
+func main() {
+	process.Main(names.Hub, func(ctx context.Context, cfg *rest.Config, flags process.Flags) error {
+		return hub.Run(ctx, cfg, hub.Options{LeaderElection: flags.LeaderElect, HealthAddress: flags.HealthAddress})
+	})
+}

@@ -1,0 +1,113 @@
+// Package aggregate turns Bundles into the status that users read. It is pure, and treats every
+// report as untrusted input.
+package aggregate
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+// Fault is something that keeps the hub from acting.
+type Fault struct {
+	Reason, Message string
+}
+
+// Stalls reports whether the fault lasts until someone corrects an input.
+func (f *Fault) Stalls() bool {
+	return f != nil && f.Reason != v1alpha1.ReasonHubError
+}
+
+// report is one cluster's Bundle, with what can be believed of its status.
+type report struct {
+	cluster string
+	spec    *v1alpha1.BundleSpec
+	// status is empty while the cluster is silent.
+	status v1alpha1.BundleStatus
+	state  v1alpha1.ShareState
+}
+
+// reportsOf lists view's Bundles by cluster name.
+func reportsOf(view *bundles.View) []report {
+	reports := make([]report, 0, len(view.Bundles))
+	for _, cluster := range slices.Sorted(maps.Keys(view.Bundles)) {
+		b := view.Bundles[cluster]
+		r := report{cluster: cluster, spec: &b.Spec, state: v1alpha1.ShareSilent}
+		if plan.ClusterOf(view.Fleet[cluster]).Live {
+			r.status, r.state = b.Status, stateOf(b)
+			r.status.ReadyReplicas = min(r.status.ReadyReplicas, r.status.Replicas)
+			r.status.UpdatedReplicas = min(r.status.UpdatedReplicas, r.status.Replicas)
+		}
+		reports = append(reports, r)
+	}
+	return reports
+}
+
+func stateOf(b *v1alpha1.Bundle) v1alpha1.ShareState {
+	switch {
+	case b.Spec.Remove:
+		return v1alpha1.ShareRemoving
+	case !bundles.Answered(b) || b.Status.Held != nil:
+		return v1alpha1.ShareProgressing
+	case b.Status.Ready:
+		return v1alpha1.ShareReady
+	case len(b.Status.Problems) > 0:
+		return v1alpha1.ShareFailing
+	default:
+		return v1alpha1.ShareProgressing
+	}
+}
+
+// troubledFirst orders rows so that cutting a list loses the healthy ones.
+func troubledFirst(a, b v1alpha1.ShareState) int {
+	order := []v1alpha1.ShareState{
+		v1alpha1.ShareFailing, v1alpha1.ShareSilent, v1alpha1.ShareProgressing, v1alpha1.ShareRemoving, v1alpha1.ShareReady,
+	}
+	return cmp.Compare(slices.Index(order, a), slices.Index(order, b))
+}
+
+// problemsOf lists every problem, commonest first.
+func problemsOf(reports []report) []v1alpha1.ClusterProblem {
+	var problems []v1alpha1.ClusterProblem
+	for _, r := range reports {
+		for _, p := range r.status.Problems {
+			p.Reason, p.Pod, p.Message = word(p.Reason), name(p.Pod), message(p.Message)
+			problems = append(problems, v1alpha1.ClusterProblem{Cluster: r.cluster, Problem: p})
+		}
+	}
+	slices.SortStableFunc(problems, func(a, b v1alpha1.ClusterProblem) int { return cmp.Compare(b.Count, a.Count) })
+	return problems
+}
+
+func clustersIn(reports []report, state v1alpha1.ShareState) []string {
+	var clusters []string
+	for _, r := range reports {
+		if r.state == state {
+			clusters = append(clusters, r.cluster)
+		}
+	}
+	return clusters
+}
+
+func word(s string) string    { return text.Line(s, 64) }
+func name(s string) string    { return text.Line(s, 253) }
+func message(s string) string { return text.Line(s, v1alpha1.MaxMessageLength) }
+
+func first[T any](items []T, limit int) []T {
+	return items[:min(len(items), limit)]
+}
+
+// add adds counts without overflow.
+func add(total *int32, n int32) {
+	*total = clamp(int64(*total) + int64(n))
+}
+
+func clamp(n int64) int32 {
+	return int32(max(0, min(n, math.MaxInt32))) //nolint:gosec // It is clamped.
+}

@@ -1,0 +1,168 @@
+// Package bundles keeps a workload's Bundles: it reads them, decides which to write, and writes
+// them in a safe order. The protocol for removal lives here.
+package bundles
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+)
+
+// memoAnnotation holds the planner's memory. It is outside the spec, so that the agent needn't answer it.
+const memoAnnotation = "flotilla.dev/memo"
+
+// Set is one workload's Bundles, by cluster. They come from a cache, and must not be changed.
+type Set map[string]*v1alpha1.Bundle
+
+// Order is what one cluster should run.
+type Order struct {
+	Replicas int32
+	Rendered v1alpha1.Rendered
+	Adopt    bool
+	Memo     string
+}
+
+// Changes are the writes that bring a Set in line with its orders.
+type Changes struct {
+	// Raise is written before Lower, so that a crash in between leaves too many replicas, not too few.
+	Raise, Lower []*v1alpha1.Bundle
+	// Drop is deleted, which by itself stops no pod.
+	Drop []*v1alpha1.Bundle
+}
+
+// Memo returns the Memo of b's last order.
+func Memo(b *v1alpha1.Bundle) string {
+	return b.Annotations[memoAnnotation]
+}
+
+// Answered reports whether b's status is the agent's answer to its present spec.
+func Answered(b *v1alpha1.Bundle) bool {
+	return b.Status.ObservedGeneration == b.Generation
+}
+
+// Held returns the order from another history that the agent runs, until the hub has superseded it.
+func Held(b *v1alpha1.Bundle) *v1alpha1.HeldOrder {
+	if held := b.Status.Held; held != nil && held.Token != b.Spec.Supersedes {
+		return held
+	}
+	return nil
+}
+
+// Removed reports whether the agent has confirmed an order to remove.
+func Removed(b *v1alpha1.Bundle) bool {
+	return b.Spec.Remove && Answered(b) && b.Status.Removed
+}
+
+// Diff finds the writes that give each cluster in want its order, and order the others to remove.
+// The caller has planned want from what the agents hold.
+func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]Order, now time.Time) Changes {
+	var changes Changes
+	for _, cluster := range slices.Sorted(maps.Keys(want)) {
+		order, old := want[cluster], have[cluster]
+		spec := v1alpha1.BundleSpec{Workload: ref, Replicas: order.Replicas, Rendered: order.Rendered, Adopt: order.Adopt}
+		if old == nil {
+			old = blank(ref, cluster)
+		}
+		switch b := reissue(old, spec, order.Memo, now); {
+		case b == nil:
+		case order.Replicas < Running(old):
+			changes.Lower = append(changes.Lower, b)
+		default:
+			changes.Raise = append(changes.Raise, b)
+		}
+	}
+	for _, cluster := range slices.Sorted(maps.Keys(have)) {
+		if _, wanted := want[cluster]; !wanted {
+			changes.remove(have[cluster], now)
+		}
+	}
+	return changes
+}
+
+// Running is the share that the agent runs, or is about to.
+func Running(b *v1alpha1.Bundle) int32 {
+	if held := Held(b); held != nil {
+		return held.Replicas
+	}
+	return b.Spec.Replicas
+}
+
+// RemoveAll finds the writes for a workload that a user has deleted.
+func RemoveAll(have Set, now time.Time) Changes {
+	var changes Changes
+	for _, cluster := range slices.Sorted(maps.Keys(have)) {
+		if b := have[cluster]; replayed(b) {
+			changes.Drop = append(changes.Drop, b)
+		} else {
+			changes.remove(b, now)
+		}
+	}
+	return changes
+}
+
+// Abandon finds the writes that let go of a workload without a new order to remove: its pods stay,
+// as orphans. Removals that were ordered before take their course.
+func Abandon(have Set, now time.Time) Changes {
+	ordered := maps.Clone(have)
+	maps.DeleteFunc(ordered, func(_ string, b *v1alpha1.Bundle) bool { return !b.Spec.Remove })
+	changes := RemoveAll(ordered, now)
+	for _, cluster := range slices.Sorted(maps.Keys(have)) {
+		if ordered[cluster] == nil {
+			changes.Drop = append(changes.Drop, have[cluster])
+		}
+	}
+	return changes
+}
+
+// replayed reports whether b orders a removal that predates what the agent runs, as after a restore.
+func replayed(b *v1alpha1.Bundle) bool {
+	held := Held(b)
+	return b.Spec.Remove && held != nil && !held.IssuedAt.Before(&b.Spec.IssuedAt)
+}
+
+func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time) {
+	if Removed(old) {
+		c.Drop = append(c.Drop, old)
+		return
+	}
+	// The agent needs only the selector, to see the pods go.
+	rendered := v1alpha1.Rendered{Revision: old.Spec.Revision, Variant: old.Spec.Variant, Observe: old.Spec.Observe}
+	if b := reissue(old, v1alpha1.BundleSpec{Workload: old.Spec.Workload, Rendered: rendered, Remove: true}, "", now); b != nil {
+		c.Lower = append(c.Lower, b)
+	}
+}
+
+// reissue returns a copy of old with that spec and memo, or nil if it has them.
+func reissue(old *v1alpha1.Bundle, spec v1alpha1.BundleSpec, memo string, now time.Time) *v1alpha1.Bundle {
+	spec.IssuedAt, spec.Supersedes = old.Spec.IssuedAt, old.Spec.Supersedes
+	if held := Held(old); held != nil {
+		spec.Supersedes = held.Token
+	}
+	same := equality.Semantic.DeepEqual(spec, old.Spec)
+	if same && memo == Memo(old) {
+		return nil
+	}
+	if !same {
+		spec.IssuedAt = metav1.NewMicroTime(now)
+	}
+	b := &v1alpha1.Bundle{ObjectMeta: *old.ObjectMeta.DeepCopy(), Spec: *spec.DeepCopy()}
+	delete(b.Annotations, memoAnnotation)
+	if memo != "" {
+		metav1.SetMetaDataAnnotation(&b.ObjectMeta, memoAnnotation, memo)
+	}
+	return b
+}
+
+func blank(ref v1alpha1.WorkloadReference, cluster string) *v1alpha1.Bundle {
+	labels := names.WorkloadLabels(ref)
+	labels[v1alpha1.LabelCluster] = cluster
+	return &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{
+		Namespace: names.ClusterNamespace(cluster), Name: names.Bundle(ref), Labels: labels,
+	}}
+}

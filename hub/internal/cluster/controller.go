@@ -1,0 +1,142 @@
+// Package cluster is the hub's controller for RemoteClusters: it gives each a namespace and an
+// identity, and judges its health by its Lease.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
+	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
+	"github.com/flotilla-fleet/flotilla/internal/lag"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/status"
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+// setupRetry is how often the hub retries what it can't watch, such as a foreign namespace in the way.
+const setupRetry = 10 * time.Second
+
+type reconciler struct {
+	client   client.Client
+	uncached client.Reader
+	events   events.EventRecorder
+	pulses   pulses
+	// deaf is set while the hub's own API server doesn't answer.
+	deaf   atomic.Bool
+	writes lag.Tracker[string]
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	return bundles.Settle(r.reconcile(ctx, req.Name))
+}
+
+func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
+	rc := &v1alpha1.RemoteCluster{}
+	if err := r.client.Get(ctx, client.ObjectKey{Name: name}, rc); err != nil {
+		if apierrors.IsNotFound(err) {
+			r.pulses.forget(name)
+			r.writes.Retain(name)
+		}
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if r.writes.Waits(name, rc) {
+		return reconcile.Result{}, bundles.ErrBehind
+	}
+	if rc.DeletionTimestamp != nil {
+		if err := r.revoke(ctx, name); err != nil {
+			return reconcile.Result{}, err
+		}
+		return reconcile.Result{}, patch.Release(ctx, r.client, rc)
+	}
+	if !patch.Held(rc) || rc.Labels[v1alpha1.LabelCluster] != name {
+		if err := patch.Hold(ctx, r.client, rc, map[string]string{v1alpha1.LabelCluster: name}); err != nil {
+			return reconcile.Result{}, err
+		}
+		r.writes.Wrote(name, rc)
+	}
+
+	setupErr := r.grant(ctx, name)
+	ready, recheck, err := r.health(ctx, rc)
+	if err != nil {
+		return reconcile.Result{}, errors.Join(setupErr, err)
+	}
+	if setupErr != nil {
+		recheck = min(cmp.Or(recheck, setupRetry), setupRetry)
+		// A cluster that has joined stays Silent: it may still run pods.
+		if ready.Status != metav1.ConditionTrue && !status.Outdated(setupErr) {
+			ready.Message = text.Line(setupErr.Error(), v1alpha1.MaxMessageLength)
+			if ready.Reason == v1alpha1.ReasonNeverJoined {
+				ready.Reason = v1alpha1.ReasonSetupFailed
+			}
+		}
+		log.FromContext(ctx).Error(setupErr, "Can't set up the cluster's access")
+	}
+	return reconcile.Result{RequeueAfter: recheck}, r.report(ctx, rc, ready)
+}
+
+// report writes the hub's part of the status.
+func (r *reconciler) report(ctx context.Context, rc *v1alpha1.RemoteCluster, ready metav1.Condition) error {
+	before := rc.DeepCopy()
+	ready.ObservedGeneration = rc.Generation
+	rc.Status.ObservedGeneration = rc.Generation
+	meta.SetStatusCondition(&rc.Status.Conditions, ready)
+
+	var pending []v1alpha1.WorkloadReference
+	if ready.Status != metav1.ConditionTrue {
+		var err error
+		if pending, err = r.removals(ctx, rc.Name); err != nil {
+			return err
+		}
+	}
+	rc.Status.PendingRemovals = pending[:min(len(pending), v1alpha1.MaxListedWorkloads)]
+	rc.Status.PendingRemovalCount = int32(len(pending)) //nolint:gosec // A count of cached objects.
+	if equality.Semantic.DeepEqual(before.Status, rc.Status) {
+		return nil
+	}
+	if err := r.client.Status().Patch(ctx, rc, client.MergeFrom(before)); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	r.writes.Wrote(rc.Name, rc)
+
+	if was, is := plan.ClusterOf(before).Live, plan.ClusterOf(rc).Live; was != is {
+		severity := corev1.EventTypeNormal
+		if was {
+			severity = corev1.EventTypeWarning
+		}
+		r.events.Eventf(rc, nil, severity, ready.Reason, "JudgeHealth", "%s", ready.Message)
+		log.FromContext(ctx).Info("Health changed", "reason", ready.Reason)
+	}
+	return nil
+}
+
+func (r *reconciler) removals(ctx context.Context, cluster string) ([]v1alpha1.WorkloadReference, error) {
+	var list v1alpha1.BundleList
+	if err := r.client.List(ctx, &list, client.InNamespace(names.ClusterNamespace(cluster)), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	var pending []v1alpha1.WorkloadReference
+	for i := range list.Items {
+		if b := &list.Items[i]; b.Spec.Remove && !bundles.Removed(b) {
+			pending = append(pending, b.Spec.Workload)
+		}
+	}
+	slices.SortFunc(pending, func(a, b v1alpha1.WorkloadReference) int { return cmp.Compare(a.String(), b.String()) })
+	return pending, nil
+}

@@ -1,0 +1,88 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/process"
+)
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Created lists the kinds that the hub creates for each cluster, besides its Lease.
+func Created() []client.Object {
+	return []client.Object{
+		&corev1.Namespace{}, &corev1.ServiceAccount{}, &rbacv1.RoleBinding{}, &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{},
+	}
+}
+
+// Setup adds the controller to mgr.
+func Setup(mgr manager.Manager) error {
+	r := &reconciler{
+		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), events: mgr.GetEventRecorder(names.Hub),
+		pulses: pulses{clusters: map[string]pulse{}},
+	}
+	b := builder.ControllerManagedBy(mgr).
+		For(&v1alpha1.RemoteCluster{}).
+		WithOptions(process.ControllerOptions[reconcile.Request](4)).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &coordinationv1.Lease{}, r.heartbeats())).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(r.pendingRemoval)))
+	for _, obj := range Created() {
+		b = b.Watches(obj, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []reconcile.Request {
+			return []reconcile.Request{request(o.GetLabels()[v1alpha1.LabelCluster])}
+		}))
+	}
+	return b.Complete(r)
+}
+
+func request(cluster string) reconcile.Request {
+	return reconcile.Request{NamespacedName: client.ObjectKey{Name: cluster}}
+}
+
+// heartbeats notes each beat. One from a live cluster wakes nothing: its deadline is already queued.
+func (r *reconciler) heartbeats() handler.TypedFuncs[*coordinationv1.Lease, reconcile.Request] {
+	note := func(ctx context.Context, lease *coordinationv1.Lease, q queue) {
+		cluster, ok := names.ClusterOf(lease.Namespace)
+		if ok && lease.Name == names.Agent && r.pulses.observe(cluster, stampOf(lease), time.Now()) && !r.live(ctx, cluster) {
+			q.Add(request(cluster))
+		}
+	}
+	return handler.TypedFuncs[*coordinationv1.Lease, reconcile.Request]{
+		CreateFunc: func(ctx context.Context, e event.TypedCreateEvent[*coordinationv1.Lease], q queue) {
+			note(ctx, e.Object, q)
+		},
+		UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*coordinationv1.Lease], q queue) {
+			note(ctx, e.ObjectNew, q)
+		},
+		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*coordinationv1.Lease], q queue) {
+			q.Add(request(e.Object.Labels[v1alpha1.LabelCluster]))
+		},
+	}
+}
+
+func (r *reconciler) pendingRemoval(ctx context.Context, b *v1alpha1.Bundle) []reconcile.Request {
+	if cluster, ok := names.ClusterOf(b.Namespace); ok && b.Spec.Remove && !r.live(ctx, cluster) {
+		return []reconcile.Request{request(cluster)}
+	}
+	return nil
+}
+
+func (r *reconciler) live(ctx context.Context, cluster string) bool {
+	var rc v1alpha1.RemoteCluster
+	return r.client.Get(ctx, client.ObjectKey{Name: cluster}, &rc, client.UnsafeDisableDeepCopy) == nil && plan.ClusterOf(&rc).Live
+}
