@@ -21,8 +21,8 @@ const (
 )
 
 // Build brings the checkout's main packages up to date and returns the folder that holds them.
-// They carry the race detector if the caller does.
-func Build(ctx context.Context, progress io.Writer, packages ...string) (string, error) {
+// They carry the race detector if the caller does. Progress calls them by title.
+func Build(ctx context.Context, progress io.Writer, title string, packages ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
 	root, err := Root()
@@ -40,7 +40,7 @@ func Build(ctx context.Context, progress io.Writer, packages ...string) (string,
 	}
 	defer unlock()
 
-	defer report.Step("Building Flotilla")()
+	defer report.Step("Building " + title)()
 	if err := goBuild(ctx, root, raceEnabled, slices.Concat([]string{"-o", dir + "/"}, packages)...); err != nil {
 		return "", fmt.Errorf("building %s: %w", strings.Join(packages, ", "), err)
 	}

@@ -1,0 +1,90 @@
+package fleet
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
+)
+
+const kubectlTimeout = 3 * time.Minute
+
+// Kubectl runs the real kubectl, with the flotilla plugin, against the hub unless args name another --context.
+// It returns the standard output. On failure, the error holds the standard error.
+func (f *Fleet) Kubectl(ctx context.Context, stdin string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, kubectlTimeout)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := f.KubectlCommand(ctx, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	// Pdeathsig is tied to the thread that forks.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Run(); err != nil {
+		return stdout.String(), fmt.Errorf("kubectl %s: %w: %s",
+			strings.Join(args, " "), errors.Join(err, ctx.Err()), strings.TrimSpace(stderr.String()))
+	}
+	return stdout.String(), nil
+}
+
+// KubectlCommand prepares what Kubectl runs, for a test that needs warnings or streaming output.
+func (f *Fleet) KubectlCommand(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, filepath.Join(f.Bin, "kubectl"), args...)
+	cmd.Env = append(os.Environ(),
+		"KUBECONFIG="+f.Kubeconfig,
+		"PATH="+f.Bin+string(os.PathListSeparator)+os.Getenv("PATH"),
+		// The user's own cache and preferences are neither read nor changed.
+		"KUBECACHEDIR="+filepath.Join(f.state, "kubectl.cache"),
+		"KUBERC=off",
+	)
+	cmd.WaitDelay = 5 * time.Second
+	return cmd
+}
+
+func (f *Fleet) fillBin(ctx context.Context) error {
+	tools, err := binaries.EnsureTools(ctx, f.report)
+	if err != nil {
+		return err
+	}
+	packages := []string{binaries.HubPackage, binaries.AgentPackage, binaries.PluginPackage}
+	built, err := binaries.Build(ctx, f.report, "Flotilla", packages...)
+	if err != nil {
+		return err
+	}
+	programs := []string{tools.Kubectl}
+	for _, pkg := range packages {
+		programs = append(programs, filepath.Join(built, filepath.Base(pkg)))
+	}
+	for _, program := range programs {
+		if err := link(program, filepath.Join(f.Bin, filepath.Base(program))); err != nil {
+			return fmt.Errorf("filling %s: %w", f.Bin, err)
+		}
+	}
+	return nil
+}
+
+// link prefers a hard link, which keeps a running fleet on one build while the checkout is rebuilt.
+func link(program, to string) error {
+	program, err := filepath.EvalSymlinks(program)
+	if err != nil {
+		return err
+	}
+	if err := os.Remove(to); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if os.Link(program, to) == nil {
+		return nil
+	}
+	return os.Symlink(program, to)
+}

@@ -1,0 +1,167 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
+	"github.com/flotilla-fleet/flotilla/test/fleet/loopback"
+	"github.com/flotilla-fleet/flotilla/test/fleet/process"
+)
+
+// Program is a flotilla-hub or flotilla-agent that a test can stop and start. It has only the rights
+// of the service account that its Deployment names.
+type Program struct {
+	// Log is the file that every run appends to.
+	Log string
+	// HealthURL is the base of /healthz and /readyz.
+	HealthURL string
+
+	name       string
+	path       string
+	args       []string
+	kubeconfig string
+	plane      *controlplane.Cluster
+	namespace  string
+	health     *loopback.Port
+
+	mu      sync.Mutex
+	process *process.Process // The latest run, or nil.
+	crashes error            // Those of earlier runs.
+}
+
+// newProgram relies on each program's service account being named after it.
+func (f *Fleet) newProgram(name, program string, plane *controlplane.Cluster, namespace string, args []string) (*Program, error) {
+	health, err := loopback.Reserve()
+	if err != nil {
+		return nil, err
+	}
+	return &Program{
+		Log:        filepath.Join(f.Logs, name+".log"),
+		HealthURL:  "http://" + health.Address(),
+		name:       name,
+		path:       filepath.Join(f.Bin, program),
+		args:       args,
+		kubeconfig: filepath.Join(f.state, name+".kubeconfig"),
+		plane:      plane,
+		namespace:  namespace,
+		health:     health,
+	}, nil
+}
+
+// Config returns the program's own credentials, for a test that runs it in-process instead.
+func (p *Program) Config(ctx context.Context) (*rest.Config, error) {
+	return p.plane.ServiceAccountConfig(ctx, p.namespace, filepath.Base(p.path))
+}
+
+// Start runs the program with extra flags for this run, and returns once it answers /healthz.
+// It may not be the leader yet.
+func (p *Program) Start(ctx context.Context, args ...string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.running() {
+		return fmt.Errorf("%s is already running", p.name)
+	}
+	// A new token each time, since a test may have reinstalled the service account.
+	config, err := p.Config(ctx)
+	if err != nil {
+		return err
+	}
+	identity := controlplane.Context{Name: p.plane.Name, Namespace: p.namespace, Config: config}
+	if err := controlplane.WriteKubeconfig(p.kubeconfig, identity); err != nil {
+		return err
+	}
+	run, err := process.Start(process.Spec{
+		Name: p.name,
+		Path: p.path,
+		Args: slices.Concat([]string{"--kubeconfig=" + p.kubeconfig, "--health-address=" + p.health.Address()}, p.args, args),
+		// In a build with the race detector, a race becomes a crash, which Err reports.
+		Env: []string{"GORACE=halt_on_error=1"},
+		Log: p.Log,
+	})
+	if err != nil {
+		return err
+	}
+	if err := run.WaitUntil(ctx, p.checkHealth); err != nil {
+		run.Kill()
+		return err
+	}
+	p.crashes, p.process = p.err(), run
+	return nil
+}
+
+func (p *Program) checkHealth(ctx context.Context) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.HealthURL+"/healthz", http.NoBody)
+	if err != nil {
+		return err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("/healthz answered %s", response.Status)
+	}
+	return nil
+}
+
+// Stop sends SIGTERM and waits, so the leader's lease is released. An exit code other than 0 is an error.
+// Stopping a stopped program does nothing.
+func (p *Program) Stop() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.running() {
+		return nil
+	}
+	return p.process.Stop()
+}
+
+// Kill sends SIGKILL and waits. A successor has to wait out the lease, unless it gets --leader-elect=false.
+func (p *Program) Kill() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.running() {
+		p.process.Kill()
+	}
+}
+
+// PID is the process ID, or 0 if the program is not running.
+func (p *Program) PID() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.running() {
+		return 0
+	}
+	return p.process.PID()
+}
+
+// Err describes each run that exited without being told to.
+func (p *Program) Err() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.err()
+}
+
+func (p *Program) running() bool { return p.process != nil && p.process.Running() }
+
+func (p *Program) err() error {
+	if p.process == nil {
+		return nil
+	}
+	return errors.Join(p.crashes, p.process.Err())
+}
+
+func (p *Program) close() error {
+	p.Kill()
+	p.health.Close()
+	return p.Err()
+}
