@@ -1,0 +1,82 @@
+// Package deploy embeds the Kustomize bases, so that the plugin installs what kubectl apply -k does.
+package deploy
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+//go:embed hub spoke
+var files embed.FS
+
+// Base is a folder with a kustomization that only lists files.
+type Base string
+
+const (
+	// Hub is all that the hub cluster needs.
+	Hub Base = "hub"
+	// Spoke is all that a spoke needs, bar its credentials.
+	Spoke Base = "spoke"
+)
+
+// Files lists the base's manifests, relative to its folder, in the order to apply them.
+func (b Base) Files() ([]string, error) {
+	data, err := files.ReadFile(path.Join(string(b), "kustomization.yaml"))
+	if err != nil {
+		return nil, err
+	}
+	var kustomization struct {
+		APIVersion string   `json:"apiVersion"`
+		Kind       string   `json:"kind"`
+		Resources  []string `json:"resources"`
+	}
+	// Strict, because a patch or a generator here would reach kubectl's users and not the plugin's.
+	if err := yaml.UnmarshalStrict(data, &kustomization); err != nil {
+		return nil, fmt.Errorf("reading %s/kustomization.yaml: %w", b, err)
+	}
+	return kustomization.Resources, nil
+}
+
+// Objects returns a fresh copy of the base's objects, in the order to apply them.
+func (b Base) Objects() ([]*unstructured.Unstructured, error) {
+	names, err := b.Files()
+	if err != nil {
+		return nil, err
+	}
+	var objects []*unstructured.Unstructured
+	for _, name := range names {
+		inFile, err := read(path.Join(string(b), name))
+		if err != nil {
+			return nil, fmt.Errorf("reading %s/%s: %w", b, name, err)
+		}
+		objects = append(objects, inFile...)
+	}
+	return objects, nil
+}
+
+func read(file string) ([]*unstructured.Unstructured, error) {
+	data, err := files.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	var objects []*unstructured.Unstructured
+	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(data))
+	for {
+		var object *unstructured.Unstructured
+		switch err := decoder.Decode(&object); {
+		case errors.Is(err, io.EOF):
+			return objects, nil
+		case err != nil:
+			return nil, err
+		case object != nil:
+			objects = append(objects, object)
+		}
+	}
+}

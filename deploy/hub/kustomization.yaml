@@ -1,0 +1,14 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - crds/flotilla.dev_bundles.yaml
+  - crds/flotilla.dev_podspecworkloads.yaml
+  - crds/flotilla.dev_remoteclusters.yaml
+  - crds/flotilla.dev_remoteexecnodes.yaml
+  - crds/flotilla.dev_remoteytsaurus.yaml
+  - crds/flotilla.dev_resourcebundlestates.yaml
+  - crds/flotilla.dev_runners.yaml
+  - crds/flotilla.dev_workerpools.yaml
+  - rbac.yaml
+  - deployment.yaml

@@ -1,0 +1,50 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: flotilla-agent
+  namespace: flotilla-agent
+  labels:
+    app.kubernetes.io/name: flotilla-agent
+    app.kubernetes.io/part-of: flotilla
+spec:
+  # No replicas, so that applying this again keeps a standby added with kubectl scale.
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: flotilla-agent
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: flotilla-agent
+        app.kubernetes.io/part-of: flotilla
+    spec:
+      serviceAccountName: flotilla-agent
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: flotilla-agent
+          image: ghcr.io/flotilla-fleet/flotilla:dev
+          imagePullPolicy: IfNotPresent
+          command: [/flotilla-agent]
+          args: [--allow-namespaces=default]
+          ports:
+            - {name: health, containerPort: 8081, protocol: TCP}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 20
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError

@@ -1,0 +1,120 @@
+package install
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-fleet/flotilla/internal/credentials"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+)
+
+// annotationHubID on a spoke's Secret is the identity of the hub that it leads to.
+const annotationHubID = "flotilla.dev/hub-id"
+
+// firstTokenLife need only cover the agent's start, as it then renews its own token.
+const firstTokenLife = time.Hour
+
+// membership is what a spoke's Secret says of an earlier join. It is zero if there was none.
+type membership struct {
+	name, server, hubID string
+}
+
+func (c cluster) membership(ctx context.Context) (membership, error) {
+	secret, err := c.CoreV1().Secrets(names.AgentNamespace).Get(ctx, credentials.SecretName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return membership{}, nil
+	}
+	if err != nil {
+		return membership{}, err
+	}
+	held, err := credentials.FromSecret(secret)
+	if err != nil {
+		return membership{}, nil //nolint:nilerr // Joining again is how a damaged Secret is mended.
+	}
+	return membership{name: held.Cluster, server: held.Server, hubID: secret.Annotations[annotationHubID]}, nil
+}
+
+// trustOf returns the part of a hub config by which an agent verifies the hub.
+func trustOf(hub *rest.Config) (credentials.Hub, error) {
+	if hub.Insecure {
+		return credentials.Hub{}, errors.New("the hub's kubeconfig skips TLS verification, so it has no CA to give the agent: " +
+			"replace insecure-skip-tls-verify with certificate-authority")
+	}
+	trust := credentials.Hub{ServerName: hub.ServerName, CA: hub.CAData}
+	if len(trust.CA) == 0 && hub.CAFile != "" {
+		var err error
+		if trust.CA, err = os.ReadFile(hub.CAFile); err != nil {
+			return credentials.Hub{}, fmt.Errorf("reading the hub's CA: %w", err)
+		}
+	}
+	return trust, nil
+}
+
+// serverOf returns the address in a hub config, if an agent could use it.
+func serverOf(hub *rest.Config) (string, error) {
+	address, _, err := rest.DefaultServerUrlFor(hub)
+	if err != nil {
+		return "", err
+	}
+	if err := validateServer(address.String()); err != nil {
+		return "", fmt.Errorf("the server in the hub's kubeconfig won't do, so give --hub-url: %w", err)
+	}
+	return address.String(), nil
+}
+
+func isLoopback(server string) bool {
+	u, err := url.Parse(server)
+	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+}
+
+// issueToken waits for the hub controller to give a cluster its identity, and gets a token for that.
+func (c cluster) issueToken(ctx context.Context, name string) (string, error) {
+	namespace := names.ClusterNamespace(name)
+	accounts := c.dynamic.Resource(corev1.SchemeGroupVersion.WithResource("serviceaccounts")).Namespace(namespace)
+	err := await(ctx, accounts, names.Agent, func(a *corev1.ServiceAccount) bool { return a.DeletionTimestamp == nil })
+	if errors.Is(err, context.DeadlineExceeded) {
+		return "", fmt.Errorf("timed out waiting for the hub to create access for %s: %w", name, c.explainSetup(ctx, name))
+	}
+	if err != nil {
+		return "", fmt.Errorf("waiting for the hub to create access for %s: %w", name, err)
+	}
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(firstTokenLife.Seconds()))}}
+	granted, err := c.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, names.Agent, request, metav1.CreateOptions{})
+	if err != nil {
+		return "", fmt.Errorf("getting a token for the agent from the hub: %w", err)
+	}
+	return granted.Status.Token, nil
+}
+
+// storeAccess writes the agent's Secret. An admission policy may quote the object in a warning or a
+// refusal, so it drops the one and takes the token out of the other.
+func storeAccess(ctx context.Context, spoke *rest.Config, access credentials.Hub, hubID string) error {
+	spoke = rest.CopyConfig(spoke)
+	spoke.WarningHandlerWithContext = rest.NoWarnings{}
+	c, err := connect(spoke)
+	if err != nil {
+		return err
+	}
+	secret := corev1apply.Secret(credentials.SecretName, names.AgentNamespace).
+		WithAnnotations(map[string]string{annotationHubID: hubID}).
+		WithData(access.Data())
+	if _, err := c.CoreV1().Secrets(names.AgentNamespace).Apply(ctx, secret, applyOptions); err != nil {
+		hide := strings.NewReplacer(access.Token, "<token>", base64.StdEncoding.EncodeToString([]byte(access.Token)), "<token>")
+		return fmt.Errorf("writing Secret %s/%s on the spoke: %s", names.AgentNamespace, credentials.SecretName, hide.Replace(err.Error()))
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	appsv1apply "k8s.io/client-go/applyconfigurations/apps/v1"
+
+	"github.com/flotilla-fleet/flotilla/deploy"
+)
+
+var (
+	applyOptions = metav1.ApplyOptions{FieldManager: fieldManager, Force: true}
+	crds         = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+)
+
+// settings are a user's choices for a base's Deployment. Empty ones keep what the cluster has.
+type settings struct {
+	image           string
+	allowNamespaces []string
+}
+
+// apply applies a base and returns the image that its Deployment now has.
+func (c cluster) apply(ctx context.Context, base deploy.Base, chosen settings) (image string, err error) {
+	objects, err := base.Objects()
+	if err != nil {
+		return "", err
+	}
+	for _, object := range objects {
+		if object.GetKind() == "Deployment" {
+			image, err = c.applyDeployment(ctx, object, chosen)
+		} else {
+			err = c.applyObject(ctx, object)
+		}
+		if err != nil {
+			return "", fmt.Errorf("applying %s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+	}
+	return image, nil
+}
+
+func (c cluster) applyObject(ctx context.Context, object *unstructured.Unstructured) error {
+	// The guess is right for the built-in kinds that a base holds.
+	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+	client := c.dynamic.Resource(resource).Namespace(object.GetNamespace())
+	applied, err := client.Apply(ctx, object.GetName(), object, applyOptions)
+	if err != nil {
+		return err
+	}
+	if applied.GetDeletionTimestamp() != nil {
+		return fmt.Errorf("it is being deleted: try again once %q no longer finds it", "kubectl get "+resource.Resource+" "+object.GetName())
+	}
+	if resource != crds {
+		return nil
+	}
+	if err := await(ctx, client, object.GetName(), established); err != nil {
+		return fmt.Errorf("waiting for it to be established: %w", err)
+	}
+	return nil
+}
+
+func established(crd *apiextensionsv1.CustomResourceDefinition) bool {
+	return slices.ContainsFunc(crd.Status.Conditions, func(c apiextensionsv1.CustomResourceDefinitionCondition) bool {
+		return c.Type == apiextensionsv1.Established && c.Status == apiextensionsv1.ConditionTrue
+	})
+}
+
+func (c cluster) applyDeployment(ctx context.Context, object *unstructured.Unstructured, chosen settings) (image string, err error) {
+	deployment, err := decode[appsv1apply.DeploymentApplyConfiguration](object)
+	if err != nil {
+		return "", err
+	}
+	container := &deployment.Spec.Template.Spec.Containers[0]
+	client := c.AppsV1().Deployments(object.GetNamespace())
+
+	live, err := client.Get(ctx, object.GetName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		live = &appsv1.Deployment{}
+	} else if err != nil {
+		return "", err
+	}
+	containers := live.Spec.Template.Spec.Containers
+	if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == *container.Name }); i >= 0 {
+		container.Image, container.Args = &containers[i].Image, containers[i].Args
+	}
+
+	image = cmp.Or(chosen.image, *container.Image)
+	container.Image = &image
+	if len(chosen.allowNamespaces) > 0 {
+		container.Args = withFlag(container.Args, "--allow-namespaces", strings.Join(chosen.allowNamespaces, ","))
+	}
+	_, err = client.Apply(ctx, deployment, applyOptions)
+	return image, err
+}
+
+// withFlag sets a flag in args, where it may already stand as "flag=value" or as two arguments.
+func withFlag(args []string, flag, value string) []string {
+	var kept []string
+	for i := 0; i < len(args); i++ {
+		if args[i] == flag {
+			i++
+		} else if !strings.HasPrefix(args[i], flag+"=") {
+			kept = append(kept, args[i])
+		}
+	}
+	return append(kept, flag+"="+value)
+}

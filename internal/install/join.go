@@ -1,0 +1,130 @@
+package install
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/deploy"
+	"github.com/flotilla-fleet/flotilla/internal/credentials"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+)
+
+// Join registers a spoke at the hub, installs its agent and gives that its credentials. The hub
+// controller must be running. WaitReady waits for the agent's first heartbeat.
+func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) error {
+	if err := options.validate(); err != nil {
+		return err
+	}
+	access, err := trustOf(hub)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	j := joining{JoinOptions: options}
+	if err := j.readHub(ctx, hub); err != nil {
+		return fmt.Errorf("at the hub: %w", err)
+	}
+	if err := j.readSpoke(ctx, spoke); err != nil {
+		return fmt.Errorf("on the spoke: %w", err)
+	}
+	if err := j.conflict(); err != nil {
+		return err
+	}
+	access.Cluster = j.Name
+	if access.Server, err = j.server(hub); err != nil {
+		return err
+	}
+
+	if err := j.register(ctx); err != nil {
+		return fmt.Errorf("registering %s at the hub: %w", j.Name, err)
+	}
+	say(j.Progress, "Registered %s; waiting for the hub to create its access", j.Name)
+	if access.Token, err = j.hub.issueToken(ctx, j.Name); err != nil {
+		return err
+	}
+	image, err := j.spoke.apply(ctx, deploy.Spoke, settings{image: j.Image, allowNamespaces: j.AllowNamespaces})
+	if err != nil {
+		return fmt.Errorf("on the spoke: %w", err)
+	}
+	say(j.Progress, "Applied the agent, with image %s", image)
+	if err := storeAccess(ctx, spoke, access, j.hubID); err != nil {
+		return err
+	}
+	say(j.Progress, "Gave the agent credentials for %s", access.Server)
+	if j.HubURL == "" && isLoopback(access.Server) {
+		say(j.Progress, "Warning: a pod can't reach the hub at a loopback address; give --hub-url")
+	}
+	return nil
+}
+
+// joining is a join and what it found on both sides before changing either.
+type joining struct {
+	JoinOptions
+
+	hub, spoke     cluster
+	hubID, spokeID string
+	// registered is nil if the name is new.
+	registered *v1alpha1.RemoteCluster
+	earlier    membership
+}
+
+func (j *joining) readHub(ctx context.Context, config *rest.Config) (err error) {
+	if j.hub, err = connect(config); err != nil {
+		return err
+	}
+	if j.registered, err = j.hub.findRemoteCluster(ctx, j.Name); err != nil {
+		return err
+	}
+	j.hubID, err = j.hub.identity(ctx)
+	return err
+}
+
+func (j *joining) readSpoke(ctx context.Context, config *rest.Config) (err error) {
+	if j.spoke, err = connect(config); err != nil {
+		return err
+	}
+	if j.spokeID, err = j.spoke.identity(ctx); err != nil {
+		return err
+	}
+	j.earlier, err = j.spoke.membership(ctx)
+	return err
+}
+
+// conflict catches the slip of a wrong name or context, which would give two clusters one share.
+func (j *joining) conflict() error {
+	if j.earlier.name != "" && j.earlier.name != j.Name {
+		return fmt.Errorf("the spoke is already joined as %q: check --spoke-context, or use that name. "+
+			"To rename it, first delete that RemoteCluster and, on the spoke, the Secret %s/%s",
+			j.earlier.name, names.AgentNamespace, credentials.SecretName)
+	}
+	if j.registered == nil {
+		return nil
+	}
+	if j.registered.DeletionTimestamp != nil {
+		return fmt.Errorf("the RemoteCluster %s is being deleted: join again once it is gone", j.Name)
+	}
+	sameSpoke := j.earlier.hubID == j.hubID
+	// The hub's record is the better witness, but replacing the RemoteCluster's manifest drops it.
+	if recorded, ok := j.registered.Annotations[annotationSpokeID]; ok {
+		sameSpoke = recorded == j.spokeID
+	}
+	if isReady(j.registered) && !sameSpoke {
+		return fmt.Errorf("another cluster is already joined as %q, and is Ready: check --spoke-context, or choose another name", j.Name)
+	}
+	return nil
+}
+
+func (j *joining) server(hub *rest.Config) (string, error) {
+	switch {
+	case j.HubURL != "":
+		return j.HubURL, nil
+	case j.earlier.hubID == j.hubID:
+		return j.earlier.server, nil
+	default:
+		return serverOf(hub)
+	}
+}

@@ -1,0 +1,86 @@
+package install
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+)
+
+// JoinOptions are the choices of a join. Only Name is required: what is left out gets its default
+// the first time, and is left alone on a repeat.
+type JoinOptions struct {
+	// Name is the RemoteCluster's.
+	Name string
+	// Labels are added to the RemoteCluster's.
+	Labels map[string]string
+	// HeartbeatSeconds sets the RemoteCluster's field of that name.
+	HeartbeatSeconds int32
+	// ClusterDomain sets the RemoteCluster's field of that name.
+	ClusterDomain string
+	// HubURL is the hub's API server as the agent should dial it. It defaults to the hub config's host.
+	HubURL string
+	// Image is the agent's.
+	Image string
+	// AllowNamespaces are the spoke's existing namespaces that workloads may use, or "*" for all.
+	AllowNamespaces []string
+	// Progress, if set, gets a line for each step.
+	Progress io.Writer
+}
+
+// validate leaves the RemoteCluster's spec to the API server, as writing it is a join's first change.
+func (o JoinOptions) validate() error {
+	// The name of the cluster's namespace must be a DNS label too.
+	longest := validation.DNS1123LabelMaxLength - len(names.ClusterNamespace(""))
+	if len(o.Name) > longest || len(validation.IsDNS1123Label(o.Name)) > 0 {
+		return fmt.Errorf("invalid cluster name %q: use up to %d lower-case letters, digits and hyphens, with no hyphen at either end", o.Name, longest)
+	}
+	if errs := metav1validation.ValidateLabels(o.Labels, field.NewPath("labels")); len(errs) > 0 {
+		return errs[0]
+	}
+	if value, ok := o.Labels[v1alpha1.LabelCluster]; ok && value != o.Name {
+		return fmt.Errorf("the label %s always holds the cluster's name: use another key", v1alpha1.LabelCluster)
+	}
+	if err := validateNamespaces(o.AllowNamespaces); err != nil {
+		return err
+	}
+	if o.HubURL != "" {
+		if err := validateServer(o.HubURL); err != nil {
+			return fmt.Errorf("invalid --hub-url: %w", err)
+		}
+	}
+	return validateImage(o.Image)
+}
+
+func validateNamespaces(namespaces []string) error {
+	if slices.Equal(namespaces, []string{"*"}) {
+		return nil
+	}
+	for _, namespace := range namespaces {
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			return fmt.Errorf(`invalid namespace %q to allow: give names, or "*" alone`, namespace)
+		}
+		if names.Reserved(namespace) {
+			return fmt.Errorf("namespace %s can't be allowed: workloads never run in kube-* or flotilla-*", namespace)
+		}
+	}
+	return nil
+}
+
+// validateServer doesn't repeat the address, which may hold a password.
+func validateServer(server string) error {
+	u, err := url.Parse(server)
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(server, "?#") {
+		return errors.New("the agent needs an address of the form https://HOST[:PORT][/PATH]")
+	}
+	return nil
+}

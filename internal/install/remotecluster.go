@@ -1,0 +1,126 @@
+package install
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+// annotationSpokeID on a RemoteCluster is the identity of the spoke that last joined under its name.
+const annotationSpokeID = "flotilla.dev/spoke-id"
+
+// WaitReady waits until a RemoteCluster is Ready, and otherwise gives that condition's reason.
+func WaitReady(ctx context.Context, hub *rest.Config, name string) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	c, err := connect(hub)
+	if err != nil {
+		return err
+	}
+	done := func(rc *v1alpha1.RemoteCluster) bool {
+		return isReady(rc) && rc.Status.ObservedGeneration >= rc.Generation
+	}
+	err = await(ctx, c.dynamic.Resource(remoteClusters), name, done)
+	if apierrors.IsNotFound(err) {
+		return ErrNotInstalled
+	}
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+
+	ctx, cancel = afterDeadline(ctx)
+	defer cancel()
+	rc, err := c.findRemoteCluster(ctx, name)
+	switch {
+	case err != nil:
+	case rc == nil:
+		err = errors.New(`there is no such RemoteCluster: run "kubectl flotilla join"`)
+	case done(rc):
+		return nil
+	case readiness(rc) == nil || isReady(rc):
+		err = c.explainInaction(ctx)
+	default:
+		err = errors.New(explained(readiness(rc).Reason, readiness(rc).Message))
+	}
+	return fmt.Errorf("timed out waiting for %s to be Ready: %w", name, err)
+}
+
+func readiness(rc *v1alpha1.RemoteCluster) *metav1.Condition {
+	return meta.FindStatusCondition(rc.Status.Conditions, v1alpha1.ConditionReady)
+}
+
+func isReady(rc *v1alpha1.RemoteCluster) bool {
+	return meta.IsStatusConditionTrue(rc.Status.Conditions, v1alpha1.ConditionReady)
+}
+
+// findRemoteCluster returns nil if there is none. It lists, so that NotFound can only mean the CRD.
+func (c cluster) findRemoteCluster(ctx context.Context, name string) (found *v1alpha1.RemoteCluster, err error) {
+	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
+	list, err := c.dynamic.Resource(remoteClusters).List(ctx, options)
+	if apierrors.IsNotFound(err) {
+		return nil, ErrNotInstalled
+	}
+	if err == nil && len(list.Items) > 0 {
+		found, err = decode[v1alpha1.RemoteCluster](&list.Items[0])
+	}
+	return found, err
+}
+
+// register merges, where server-side apply would drop what an earlier join set and this one omits.
+func (j *joining) register(ctx context.Context) error {
+	wanted := v1alpha1.RemoteCluster{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "RemoteCluster"},
+		ObjectMeta: metav1.ObjectMeta{Name: j.Name, Labels: j.Labels, Annotations: map[string]string{annotationSpokeID: j.spokeID}},
+		Spec:       v1alpha1.RemoteClusterSpec{HeartbeatSeconds: j.HeartbeatSeconds, ClusterDomain: j.ClusterDomain},
+	}
+	body, err := json.Marshal(wanted)
+	if err != nil {
+		return err
+	}
+	client := j.hub.dynamic.Resource(remoteClusters)
+	if j.registered != nil {
+		_, err = client.Patch(ctx, j.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+		return err
+	}
+	var object unstructured.Unstructured
+	if err := object.UnmarshalJSON(body); err != nil {
+		return err
+	}
+	_, err = client.Create(ctx, &object, metav1.CreateOptions{FieldManager: fieldManager})
+	return err
+}
+
+// explainSetup says why the hub hasn't created a cluster's access by the deadline.
+func (c cluster) explainSetup(ctx context.Context, name string) error {
+	ctx, cancel := afterDeadline(ctx)
+	defer cancel()
+	rc, err := c.findRemoteCluster(ctx, name)
+	if err != nil {
+		return err
+	}
+	if rc == nil {
+		return errors.New("its RemoteCluster was deleted meanwhile")
+	}
+	if ready := readiness(rc); ready != nil && ready.Reason == v1alpha1.ReasonSetupFailed {
+		return errors.New(explained(ready.Reason, ready.Message))
+	}
+	return c.explainInaction(ctx)
+}
+
+func (c cluster) explainInaction(ctx context.Context) error {
+	if trouble := c.trouble(ctx, hubComponent); trouble != nil {
+		return fmt.Errorf("the hub isn't running: %w", trouble)
+	}
+	return fmt.Errorf("the hub's pod is ready but hasn't acted: see %q", hubComponent.logs())
+}
