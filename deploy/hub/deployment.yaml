@@ -18,6 +18,8 @@ spec:
         app.kubernetes.io/part-of: flotilla
     spec:
       serviceAccountName: flotilla-hub
+      nodeSelector:
+        kubernetes.io/os: linux
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -28,6 +30,7 @@ spec:
           image: ghcr.io/flotilla-fleet/flotilla:dev
           imagePullPolicy: IfNotPresent
           command: [/flotilla-hub]
+          args: [--leader-elect=true]
           ports:
             - {name: health, containerPort: 8081, protocol: TCP}
           livenessProbe:

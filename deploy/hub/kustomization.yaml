@@ -11,4 +11,5 @@ resources:
   - crds/flotilla.dev_runners.yaml
   - crds/flotilla.dev_workerpools.yaml
   - rbac.yaml
+  - user-roles.yaml
   - deployment.yaml

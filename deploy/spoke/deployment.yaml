@@ -18,6 +18,8 @@ spec:
         app.kubernetes.io/part-of: flotilla
     spec:
       serviceAccountName: flotilla-agent
+      nodeSelector:
+        kubernetes.io/os: linux
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -28,7 +30,7 @@ spec:
           image: ghcr.io/flotilla-fleet/flotilla:dev
           imagePullPolicy: IfNotPresent
           command: [/flotilla-agent]
-          args: [--allow-namespaces=default]
+          args: [--leader-elect=true, --allow-namespaces=default]
           ports:
             - {name: health, containerPort: 8081, protocol: TCP}
           livenessProbe:

@@ -5,9 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
-	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -22,15 +20,23 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/names"
 )
 
-// annotationHubID on a spoke's Secret is the identity of the hub that it leads to.
-const annotationHubID = "flotilla.dev/hub-id"
+// Annotations on a spoke's Secret.
+const (
+	// annotationHubID is the identity of the hub that it leads to.
+	annotationHubID = "flotilla.dev/hub-id"
+	// annotationChosen is "true" if its route came from the user, and not from a kubeconfig.
+	annotationChosen = "flotilla.dev/route-chosen"
+)
 
 // firstTokenLife need only cover the agent's start, as it then renews its own token.
 const firstTokenLife = time.Hour
 
 // membership is what a spoke's Secret says of an earlier join. It is zero if there was none.
 type membership struct {
-	name, server, hubID string
+	credentials.Hub
+
+	hubID  string
+	chosen bool
 }
 
 func (c cluster) membership(ctx context.Context) (membership, error) {
@@ -45,40 +51,7 @@ func (c cluster) membership(ctx context.Context) (membership, error) {
 	if err != nil {
 		return membership{}, nil //nolint:nilerr // Joining again is how a damaged Secret is mended.
 	}
-	return membership{name: held.Cluster, server: held.Server, hubID: secret.Annotations[annotationHubID]}, nil
-}
-
-// trustOf returns the part of a hub config by which an agent verifies the hub.
-func trustOf(hub *rest.Config) (credentials.Hub, error) {
-	if hub.Insecure {
-		return credentials.Hub{}, errors.New("the hub's kubeconfig skips TLS verification, so it has no CA to give the agent: " +
-			"replace insecure-skip-tls-verify with certificate-authority")
-	}
-	trust := credentials.Hub{ServerName: hub.ServerName, CA: hub.CAData}
-	if len(trust.CA) == 0 && hub.CAFile != "" {
-		var err error
-		if trust.CA, err = os.ReadFile(hub.CAFile); err != nil {
-			return credentials.Hub{}, fmt.Errorf("reading the hub's CA: %w", err)
-		}
-	}
-	return trust, nil
-}
-
-// serverOf returns the address in a hub config, if an agent could use it.
-func serverOf(hub *rest.Config) (string, error) {
-	address, _, err := rest.DefaultServerUrlFor(hub)
-	if err != nil {
-		return "", err
-	}
-	if err := validateServer(address.String()); err != nil {
-		return "", fmt.Errorf("the server in the hub's kubeconfig won't do, so give --hub-url: %w", err)
-	}
-	return address.String(), nil
-}
-
-func isLoopback(server string) bool {
-	u, err := url.Parse(server)
-	return err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+	return membership{Hub: held, hubID: secret.Annotations[annotationHubID], chosen: secret.Annotations[annotationChosen] == "true"}, nil
 }
 
 // issueToken waits for the hub controller to give a cluster its identity, and gets a token for that.
@@ -102,7 +75,7 @@ func (c cluster) issueToken(ctx context.Context, name string) (string, error) {
 
 // storeAccess writes the agent's Secret. An admission policy may quote the object in a warning or a
 // refusal, so it drops the one and takes the token out of the other.
-func storeAccess(ctx context.Context, spoke *rest.Config, access credentials.Hub, hubID string) error {
+func storeAccess(ctx context.Context, spoke *rest.Config, access membership) error {
 	spoke = rest.CopyConfig(spoke)
 	spoke.WarningHandlerWithContext = rest.NoWarnings{}
 	c, err := connect(spoke)
@@ -110,7 +83,7 @@ func storeAccess(ctx context.Context, spoke *rest.Config, access credentials.Hub
 		return err
 	}
 	secret := corev1apply.Secret(credentials.SecretName, names.AgentNamespace).
-		WithAnnotations(map[string]string{annotationHubID: hubID}).
+		WithAnnotations(map[string]string{annotationHubID: access.hubID, annotationChosen: strconv.FormatBool(access.chosen)}).
 		WithData(access.Data())
 	if _, err := c.CoreV1().Secrets(names.AgentNamespace).Apply(ctx, secret, applyOptions); err != nil {
 		hide := strings.NewReplacer(access.Token, "<token>", base64.StdEncoding.EncodeToString([]byte(access.Token)), "<token>")

@@ -1,14 +1,12 @@
 package install
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -17,6 +15,7 @@ import (
 	appsv1apply "k8s.io/client-go/applyconfigurations/apps/v1"
 
 	"github.com/flotilla-fleet/flotilla/deploy"
+	"github.com/flotilla-fleet/flotilla/internal/version"
 )
 
 var (
@@ -24,10 +23,10 @@ var (
 	crds         = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
 )
 
-// settings are a user's choices for a base's Deployment. Empty ones keep what the cluster has.
+// settings adjust a base's Deployment. All are optional.
 type settings struct {
-	image           string
-	allowNamespaces []string
+	image, peerImage string
+	allowNamespaces  []string
 }
 
 // apply applies a base and returns the image that its Deployment now has.
@@ -89,12 +88,12 @@ func (c cluster) applyDeployment(ctx context.Context, object *unstructured.Unstr
 	} else if err != nil {
 		return "", err
 	}
-	containers := live.Spec.Template.Spec.Containers
-	if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == *container.Name }); i >= 0 {
-		container.Image, container.Args = &containers[i].Image, containers[i].Args
+	running := mainContainer(&live.Spec.Template.Spec, *container.Name)
+	if running.Name != "" {
+		container.Args = running.Args
 	}
 
-	image = cmp.Or(chosen.image, *container.Image)
+	image = images{given: chosen.image, live: running.Image, peer: chosen.peerImage, shipped: *container.Image, version: version.String()}.choose()
 	container.Image = &image
 	if len(chosen.allowNamespaces) > 0 {
 		container.Args = withFlag(container.Args, "--allow-namespaces", strings.Join(chosen.allowNamespaces, ","))

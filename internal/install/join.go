@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"k8s.io/client-go/rest"
@@ -15,17 +16,14 @@ import (
 // Join registers a spoke at the hub, installs its agent and gives that its credentials. The hub
 // controller must be running. WaitReady waits for the agent's first heartbeat.
 func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) error {
-	if err := options.validate(); err != nil {
-		return err
-	}
-	access, err := trustOf(hub)
-	if err != nil {
+	if err := options.Validate(); err != nil {
 		return err
 	}
 	ctx, cancel := bounded(ctx)
 	defer cancel()
 	j := joining{JoinOptions: options}
-	if err := j.readHub(ctx, hub); err != nil {
+	err := j.readHub(ctx, hub)
+	if err != nil {
 		return fmt.Errorf("at the hub: %w", err)
 	}
 	if err := j.readSpoke(ctx, spoke); err != nil {
@@ -34,8 +32,12 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	if err := j.conflict(); err != nil {
 		return err
 	}
-	access.Cluster = j.Name
-	if access.Server, err = j.server(hub); err != nil {
+	access := membership{hubID: j.hubID}
+	if access.Hub, access.chosen, err = j.route(hub); err != nil {
+		return err
+	}
+	reachable, err := j.probe(ctx, access)
+	if err != nil {
 		return err
 	}
 
@@ -46,18 +48,20 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	if access.Token, err = j.hub.issueToken(ctx, j.Name); err != nil {
 		return err
 	}
-	image, err := j.spoke.apply(ctx, deploy.Spoke, settings{image: j.Image, allowNamespaces: j.AllowNamespaces})
+	if reachable {
+		if err := checkAccess(ctx, access.Hub); err != nil {
+			return err
+		}
+	}
+	image, err := j.spoke.apply(ctx, deploy.Spoke, settings{image: j.Image, peerImage: j.hub.hubImage(ctx), allowNamespaces: j.AllowNamespaces})
 	if err != nil {
 		return fmt.Errorf("on the spoke: %w", err)
 	}
 	say(j.Progress, "Applied the agent, with image %s", image)
-	if err := storeAccess(ctx, spoke, access, j.hubID); err != nil {
+	if err := storeAccess(ctx, spoke, access); err != nil {
 		return err
 	}
 	say(j.Progress, "Gave the agent credentials for %s", access.Server)
-	if j.HubURL == "" && isLoopback(access.Server) {
-		say(j.Progress, "Warning: a pod can't reach the hub at a loopback address; give --hub-url")
-	}
 	return nil
 }
 
@@ -96,10 +100,10 @@ func (j *joining) readSpoke(ctx context.Context, config *rest.Config) (err error
 
 // conflict catches the slip of a wrong name or context, which would give two clusters one share.
 func (j *joining) conflict() error {
-	if j.earlier.name != "" && j.earlier.name != j.Name {
+	if j.earlier.Cluster != "" && j.earlier.Cluster != j.Name {
 		return fmt.Errorf("the spoke is already joined as %q: check --spoke-context, or use that name. "+
 			"To rename it, first delete that RemoteCluster and, on the spoke, the Secret %s/%s",
-			j.earlier.name, names.AgentNamespace, credentials.SecretName)
+			j.earlier.Cluster, names.AgentNamespace, credentials.SecretName)
 	}
 	if j.registered == nil {
 		return nil
@@ -118,13 +122,18 @@ func (j *joining) conflict() error {
 	return nil
 }
 
-func (j *joining) server(hub *rest.Config) (string, error) {
-	switch {
-	case j.HubURL != "":
-		return j.HubURL, nil
-	case j.earlier.hubID == j.hubID:
-		return j.earlier.server, nil
-	default:
-		return serverOf(hub)
+// probe tries the agent's route from this machine, and reports whether anything answered.
+func (j *joining) probe(ctx context.Context, access membership) (reachable bool, err error) {
+	if !access.chosen && isLoopback(access.Server) {
+		say(j.Progress, "Warning: a pod can't reach the hub at %s, a loopback address; give --hub-url", access.Server)
 	}
+	if j.SkipHubCheck {
+		return false, nil
+	}
+	err = checkRoute(ctx, access.Hub)
+	if errors.Is(err, errOutOfReach) {
+		say(j.Progress, "Warning: %s is unchecked, since %v", access.Server, err)
+		return false, nil
+	}
+	return err == nil, err
 }

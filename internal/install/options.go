@@ -1,6 +1,7 @@
 package install
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -11,13 +12,14 @@ import (
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 )
 
 // JoinOptions are the choices of a join. Only Name is required: what is left out gets its default
-// the first time, and is left alone on a repeat.
+// the first time, and is left alone on a repeat, bar the image.
 type JoinOptions struct {
 	// Name is the RemoteCluster's.
 	Name string
@@ -27,9 +29,15 @@ type JoinOptions struct {
 	HeartbeatSeconds int32
 	// ClusterDomain sets the RemoteCluster's field of that name.
 	ClusterDomain string
-	// HubURL is the hub's API server as the agent should dial it. It defaults to the hub config's host.
-	HubURL string
-	// Image is the agent's.
+	// HubURL is the hub's API server as the agent should dial it, HubCA the PEM certificates that
+	// verify it there, and HubServerName the name to expect. Each defaults to the hub config's. A
+	// repeat that gives none of the three keeps those given before.
+	HubURL        string
+	HubCA         []byte
+	HubServerName string
+	// SkipHubCheck doesn't try that address from this machine.
+	SkipHubCheck bool
+	// Image is the agent's. It defaults to the hub's, unless the agent runs one from another repository.
 	Image string
 	// AllowNamespaces are the spoke's existing namespaces that workloads may use, or "*" for all.
 	AllowNamespaces []string
@@ -37,8 +45,8 @@ type JoinOptions struct {
 	Progress io.Writer
 }
 
-// validate leaves the RemoteCluster's spec to the API server, as writing it is a join's first change.
-func (o JoinOptions) validate() error {
+// Validate leaves the RemoteCluster's spec to the API server, as writing it is a join's first change.
+func (o JoinOptions) Validate() error {
 	// The name of the cluster's namespace must be a DNS label too.
 	longest := validation.DNS1123LabelMaxLength - len(names.ClusterNamespace(""))
 	if len(o.Name) > longest || len(validation.IsDNS1123Label(o.Name)) > 0 {
@@ -58,7 +66,21 @@ func (o JoinOptions) validate() error {
 			return fmt.Errorf("invalid --hub-url: %w", err)
 		}
 	}
+	if len(o.HubCA) > 0 {
+		if err := validateAuthority(o.HubCA); err != nil {
+			return fmt.Errorf("invalid --hub-ca: %w", err)
+		}
+	}
 	return validateImage(o.Image)
+}
+
+func validateAuthority(pem []byte) error {
+	// The file is copied to the spoke as it is.
+	if bytes.Contains(pem, []byte("PRIVATE KEY")) {
+		return errors.New("it holds a private key: give only the CA's certificate")
+	}
+	_, err := cert.ParseCertsPEM(pem)
+	return err
 }
 
 func validateNamespaces(namespaces []string) error {

@@ -12,49 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
 // annotationSpokeID on a RemoteCluster is the identity of the spoke that last joined under its name.
 const annotationSpokeID = "flotilla.dev/spoke-id"
-
-// WaitReady waits until a RemoteCluster is Ready, and otherwise gives that condition's reason.
-func WaitReady(ctx context.Context, hub *rest.Config, name string) error {
-	ctx, cancel := bounded(ctx)
-	defer cancel()
-	c, err := connect(hub)
-	if err != nil {
-		return err
-	}
-	done := func(rc *v1alpha1.RemoteCluster) bool {
-		return isReady(rc) && rc.Status.ObservedGeneration >= rc.Generation
-	}
-	err = await(ctx, c.dynamic.Resource(remoteClusters), name, done)
-	if apierrors.IsNotFound(err) {
-		return ErrNotInstalled
-	}
-	if !errors.Is(err, context.DeadlineExceeded) {
-		return err
-	}
-
-	ctx, cancel = afterDeadline(ctx)
-	defer cancel()
-	rc, err := c.findRemoteCluster(ctx, name)
-	switch {
-	case err != nil:
-	case rc == nil:
-		err = errors.New(`there is no such RemoteCluster: run "kubectl flotilla join"`)
-	case done(rc):
-		return nil
-	case readiness(rc) == nil || isReady(rc):
-		err = c.explainInaction(ctx)
-	default:
-		err = errors.New(explained(readiness(rc).Reason, readiness(rc).Message))
-	}
-	return fmt.Errorf("timed out waiting for %s to be Ready: %w", name, err)
-}
 
 func readiness(rc *v1alpha1.RemoteCluster) *metav1.Condition {
 	return meta.FindStatusCondition(rc.Status.Conditions, v1alpha1.ConditionReady)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -11,10 +12,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/text"
 )
+
+// maxQuote bounds what an error repeats of another program's words.
+const maxQuote = 1024
+
+var errNoImage = errors.New("can't get its image")
 
 // component is one of Flotilla's two Deployments.
 type component struct {
@@ -30,21 +36,6 @@ var (
 
 func (c component) logs() string {
 	return fmt.Sprintf("kubectl logs -n %s deploy/%s", c.namespace, c.name)
-}
-
-// ExplainAgent says, from what the spoke shows, why its agent may not be reaching the hub.
-func ExplainAgent(ctx context.Context, spoke *rest.Config) string {
-	ctx, cancel := afterDeadline(ctx)
-	defer cancel()
-	c, err := connect(spoke)
-	if err == nil {
-		err = c.trouble(ctx, agentComponent)
-	}
-	if err != nil {
-		return "On the spoke, " + err.Error()
-	}
-	return fmt.Sprintf("The agent is running, so it may have no way to the hub: see %q on the spoke, "+
-		"and give --hub-url if its pods know the hub by another address", agentComponent.logs())
 }
 
 func rolledOut(d *appsv1.Deployment) bool {
@@ -68,29 +59,43 @@ func (c cluster) trouble(ctx context.Context, of component) error {
 	}
 	for _, condition := range deployment.Status.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
-			return fmt.Errorf("the pod of %s can't be created: %s", of.name, condition.Message)
+			return fmt.Errorf("the pod of %s can't be created: %s", of.name, text.Line(condition.Message, maxQuote))
 		}
 	}
-	pods, err := c.CoreV1().Pods(of.namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)})
+	pods, err := c.pods(ctx, of)
 	if err != nil {
 		return fmt.Errorf("listing the pods of %s: %w", of.name, err)
 	}
-	// Newest first: after a corrected image, the old pod's fault is no longer the news.
-	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
-	for i := range pods.Items {
-		if pod := &pods.Items[i]; pod.DeletionTimestamp == nil {
-			if err := podTrouble(pod, of); err != nil {
-				return fmt.Errorf("pod %s/%s %w", pod.Namespace, pod.Name, err)
-			}
+	for i := range pods {
+		pod := &pods[i]
+		// After a corrected image, the old pod's fault is no longer the news. The suffix allows
+		// for admission that redirects images to a mirror.
+		if !strings.HasSuffix(mainContainer(&pod.Spec, of.name).Image, path.Base(ImageOf(deployment))) {
+			continue
 		}
+		if err := podTrouble(pod, of); err != nil {
+			return fmt.Errorf("pod %s/%s %w", pod.Namespace, pod.Name, err)
+		}
+		break
 	}
 	return fmt.Errorf("%s has no ready pod of its current version: see \"kubectl describe -n %s deploy/%[1]s\"", of.name, of.namespace)
+}
+
+// pods lists those of a component that aren't stopping, newest first.
+func (c cluster) pods(ctx context.Context, of component) ([]corev1.Pod, error) {
+	list, err := c.CoreV1().Pods(of.namespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + of.name})
+	if err != nil {
+		return nil, err
+	}
+	pods := slices.DeleteFunc(list.Items, func(p corev1.Pod) bool { return p.DeletionTimestamp != nil })
+	slices.SortFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	return pods, nil
 }
 
 func podTrouble(pod *corev1.Pod, of component) error {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return errors.New("can't be scheduled: " + condition.Message)
+			return errors.New("can't be scheduled: " + text.Line(condition.Message, maxQuote))
 		}
 	}
 	for _, container := range pod.Status.ContainerStatuses {
@@ -100,8 +105,9 @@ func podTrouble(pod *corev1.Pod, of component) error {
 		}
 		switch {
 		case container.Ready:
-		case waiting != nil && strings.Contains(waiting.Reason, "Image"):
-			return fmt.Errorf("can't get its image: %s\nGive --image with one that the cluster can pull", explained(waiting.Reason, waiting.Message))
+		// One failed pull, ErrImagePull, is not yet a verdict.
+		case waiting != nil && slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}, waiting.Reason):
+			return fmt.Errorf("%w: %s\nGive --image with one that the cluster can pull", errNoImage, explained(waiting.Reason, waiting.Message))
 		case ended != nil:
 			return fmt.Errorf("exits with code %d: %s\nSee %q", ended.ExitCode, explained(ended.Reason, ended.Message), of.logs())
 		case waiting != nil:
@@ -114,7 +120,7 @@ func podTrouble(pod *corev1.Pod, of component) error {
 }
 
 func explained(reason, message string) string {
-	if message = strings.TrimSpace(message); message == "" {
+	if message = text.Line(message, maxQuote); message == "" {
 		return reason
 	}
 	return reason + ": " + message

@@ -1,0 +1,51 @@
+# Whoever has Kubernetes' view, edit or admin role gets these too. Bound in one namespace, they
+# reach no RemoteCluster and no Bundle.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [flotilla.dev]
+    resources:
+      - bundles
+      - podspecworkloads
+      - remoteclusters
+      - remoteexecnodes
+      - remoteytsaurus
+      - resourcebundlestates
+      - runners
+      - workerpools
+    verbs: [get, list, watch]
+  - apiGroups: [flotilla.dev]
+    resources: [podspecworkloads/scale, remoteexecnodes/scale, runners/scale, workerpools/scale]
+    verbs: [get]
+---
+# No Bundles, RemoteClusters or statuses: writing those would get around the hub's checks.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla-edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [flotilla.dev]
+    resources: [podspecworkloads, remoteexecnodes, remoteytsaurus, resourcebundlestates, runners, workerpools]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [flotilla.dev]
+    resources: [podspecworkloads/scale, remoteexecnodes/scale, runners/scale, workerpools/scale]
+    verbs: [get, update, patch]
+---
+# For a ClusterRoleBinding: it shows tenants the clusters and their labels, and no one's workloads.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla-view-clusters
+rules:
+  - apiGroups: [flotilla.dev]
+    resources: [remoteclusters]
+    verbs: [get, list, watch]

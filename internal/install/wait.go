@@ -1,0 +1,150 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+// agentPatience is how long a running agent may fail to reach the hub before its log is believed.
+// It covers a standby taking the leader's lease, and errors logged just before new credentials.
+const agentPatience = 20 * time.Second
+
+var errNoHeartbeat = errors.New("no heartbeat arrives")
+
+// NotReadyError means that all was applied, and didn't turn ready.
+type NotReadyError struct{ error }
+
+// Unwrap returns the cause.
+func (e NotReadyError) Unwrap() error { return e.error }
+
+func notReady(format string, args ...any) error {
+	return NotReadyError{fmt.Errorf(format, args...)}
+}
+
+// WaitHub waits until the hub's Deployment has rolled out, and otherwise says what holds it up.
+func WaitHub(ctx context.Context, hub *rest.Config) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	c, err := connect(hub)
+	if err != nil {
+		return err
+	}
+	return c.awaitRollout(ctx, hubComponent)
+}
+
+// WaitJoined waits until a spoke's agent has rolled out and its RemoteCluster is Ready. With the
+// spoke to look at, it can say more than WaitReady, and sooner.
+func WaitJoined(ctx context.Context, hub, spoke *rest.Config, name string) error {
+	return waitJoined(ctx, hub, spoke, name, agentPatience)
+}
+
+func waitJoined(ctx context.Context, hub, spoke *rest.Config, name string, patience time.Duration) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	c, err := connect(spoke)
+	if err != nil {
+		return err
+	}
+	if err := c.awaitRollout(ctx, agentComponent); err != nil {
+		return fmt.Errorf("on the spoke: %w", err)
+	}
+	err = unless(ctx, patience, c.linkFault, func(ctx context.Context) error { return WaitReady(ctx, hub, name) })
+	if !errors.Is(err, errNoHeartbeat) {
+		return err
+	}
+	ctx, cancel = afterDeadline(ctx)
+	defer cancel()
+	if fault := c.linkFault(ctx); fault != nil {
+		return fault
+	}
+	return notReady("%w, though its agent is running.\nSee %q on the spoke. If its pods know the hub by another address, give --hub-url",
+		err, agentComponent.logs())
+}
+
+// WaitReady waits until a RemoteCluster is Ready, and otherwise says why it isn't.
+func WaitReady(ctx context.Context, hub *rest.Config, name string) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	c, err := connect(hub)
+	if err != nil {
+		return err
+	}
+	done := func(rc *v1alpha1.RemoteCluster) bool {
+		return isReady(rc) && rc.Status.ObservedGeneration >= rc.Generation
+	}
+	err = await(ctx, c.dynamic.Resource(remoteClusters), name, done)
+	if apierrors.IsNotFound(err) {
+		return ErrNotInstalled
+	}
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+
+	ctx, cancel = afterDeadline(ctx)
+	defer cancel()
+	rc, err := c.findRemoteCluster(ctx, name)
+	switch {
+	case err != nil:
+	case rc == nil:
+		err = errors.New(`there is no such RemoteCluster: run "kubectl flotilla join"`)
+	case done(rc):
+		return nil
+	case readiness(rc) == nil || isReady(rc):
+		err = c.explainInaction(ctx)
+	case readiness(rc).Reason == v1alpha1.ReasonSetupFailed:
+		err = errors.New(explained(readiness(rc).Reason, readiness(rc).Message))
+	default:
+		err = fmt.Errorf("%w (%s)", errNoHeartbeat, readiness(rc).Reason)
+	}
+	return notReady("timed out waiting for %s to be Ready: %w", name, err)
+}
+
+func (c cluster) awaitRollout(ctx context.Context, of component) error {
+	deployments := c.dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("deployments")).Namespace(of.namespace)
+	hopeless := func(ctx context.Context) error {
+		if trouble := c.trouble(ctx, of); errors.Is(trouble, errNoImage) {
+			return NotReadyError{trouble}
+		}
+		return nil
+	}
+	err := unless(ctx, rewatchDelay, hopeless, func(ctx context.Context) error { return await(ctx, deployments, of.name, rolledOut) })
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	ctx, cancel := afterDeadline(ctx)
+	defer cancel()
+	if trouble := c.trouble(ctx, of); trouble != nil {
+		return notReady("timed out waiting for %s: %w", of.name, trouble)
+	}
+	return nil
+}
+
+// unless runs work, and cuts it short if a periodic look finds a fault that waiting won't mend.
+func unless(ctx context.Context, every time.Duration, look, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	found := make(chan error, 1)
+	go func() {
+		var fault error
+		_ = wait.PollUntilContextCancel(ctx, every, false, func(ctx context.Context) (bool, error) {
+			fault = look(ctx)
+			return fault != nil, nil
+		})
+		cancel()
+		found <- fault
+	}()
+	err := work(ctx)
+	cancel()
+	if fault := <-found; fault != nil && err != nil {
+		return fault
+	}
+	return err
+}
