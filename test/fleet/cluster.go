@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"syscall"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,9 +13,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
+	"github.com/flotilla-fleet/flotilla/test/fleet/kubelet"
 )
 
-// Cluster is an administrator's view of the hub or a spoke.
+// Cluster is an administrator's view of the hub or a spoke. Its fields stay valid through every fault.
 type Cluster struct {
 	Name   string
 	Config *rest.Config
@@ -24,6 +24,8 @@ type Cluster struct {
 	Client client.WithWatch
 	// Audit is nil unless Options.Audit was set.
 	Audit *audit.Log
+	// Gate holds new pods unready.
+	Gate *kubelet.Gate
 
 	plane *controlplane.Cluster
 }
@@ -42,11 +44,59 @@ func (c *Cluster) boot(ctx context.Context, opts controlplane.Options) (err erro
 	if c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: scheme}); err != nil {
 		return fmt.Errorf("making a client for %s: %w", c.Name, err)
 	}
+	c.Gate = kubelet.NewGate(c.Client)
 	return nil
 }
 
 // PauseAPIServer makes every call to the cluster hang, the test's own included, until ResumeAPIServer.
-func (c *Cluster) PauseAPIServer() error { return c.plane.APIServer.Signal(syscall.SIGSTOP) }
+// A program that can't renew its lease meanwhile exits: see Program.Revive.
+func (c *Cluster) PauseAPIServer(ctx context.Context) error { return c.plane.Pause(ctx) }
 
 // ResumeAPIServer undoes PauseAPIServer.
-func (c *Cluster) ResumeAPIServer() error { return c.plane.APIServer.Signal(syscall.SIGCONT) }
+func (c *Cluster) ResumeAPIServer() error { return c.plane.Resume() }
+
+// StopAPIServer makes the cluster drop its connections and refuse new ones, until StartAPIServer.
+func (c *Cluster) StopAPIServer() { c.plane.Halt() }
+
+// StartAPIServer undoes StopAPIServer, and returns once the cluster runs pods again.
+func (c *Cluster) StartAPIServer(ctx context.Context) error { return c.plane.Restart(ctx) }
+
+// Snapshot copies all that the cluster stores.
+func (c *Cluster) Snapshot(ctx context.Context) (controlplane.Snapshot, error) {
+	return c.plane.Snapshot(ctx)
+}
+
+// RestoreStore takes the cluster back to a snapshot underneath Flotilla's programs, which keep running
+// with what they have cached.
+func (c *Cluster) RestoreStore(ctx context.Context, snapshot controlplane.Snapshot) error {
+	if err := c.plane.Restore(ctx, snapshot); err != nil {
+		return err
+	}
+	return c.Gate.Reinstall(ctx)
+}
+
+func (c *Cluster) rebuild(ctx context.Context) error {
+	if err := c.plane.Rebuild(ctx); err != nil {
+		return err
+	}
+	return c.Gate.Reinstall(ctx)
+}
+
+// err and stop allow for a start that failed before it reached this cluster.
+func (c *Cluster) err() error {
+	if c.plane == nil {
+		return nil
+	}
+	return c.plane.Err()
+}
+
+func (c *Cluster) stop() error {
+	if c.plane == nil {
+		return nil
+	}
+	err := c.plane.Stop()
+	if c.Gate != nil {
+		c.Gate.Close()
+	}
+	return err
+}

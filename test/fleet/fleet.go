@@ -92,7 +92,7 @@ func Start(ctx context.Context, opts Options) (*Fleet, error) {
 	f := &Fleet{opts: opts, report: binaries.NewReporter(opts.Progress)}
 	f.Hub = &Hub{Cluster: Cluster{Name: HubName}, fleet: f}
 	for _, spec := range opts.Spokes {
-		f.Spokes = append(f.Spokes, &Spoke{Cluster: Cluster{Name: spec.Name}, spec: spec})
+		f.Spokes = append(f.Spokes, &Spoke{Cluster: Cluster{Name: spec.Name}, fleet: f, spec: spec})
 	}
 	if err := f.start(ctx); err != nil {
 		// A crash often explains the failure, unless it is the failure.
@@ -143,7 +143,7 @@ func (f *Fleet) start(ctx context.Context) error {
 
 	group, groupCtx = errgroup.WithContext(ctx)
 	for _, spoke := range f.Spokes {
-		group.Go(func() error { return f.connect(groupCtx, spoke) })
+		group.Go(func() error { return spoke.connect(groupCtx) })
 	}
 	return group.Wait()
 }
@@ -194,6 +194,15 @@ func (f *Fleet) Spoke(name string) *Spoke {
 	return nil
 }
 
+// Clusters lists the hub and then the spokes.
+func (f *Fleet) Clusters() []*Cluster {
+	clusters := []*Cluster{&f.Hub.Cluster}
+	for _, spoke := range f.Spokes {
+		clusters = append(clusters, &spoke.Cluster)
+	}
+	return clusters
+}
+
 // SpokeNames lists the spokes in the order they were given.
 func (f *Fleet) SpokeNames() []string {
 	names := make([]string, len(f.Spokes))
@@ -209,8 +218,8 @@ func (f *Fleet) Err() error {
 	for _, program := range f.programs() {
 		errs = append(errs, program.Err())
 	}
-	for _, plane := range f.planes() {
-		errs = append(errs, plane.Err())
+	for _, cluster := range f.Clusters() {
+		errs = append(errs, cluster.err())
 	}
 	return errors.Join(errs...)
 }
@@ -226,15 +235,15 @@ func (f *Fleet) Stop() error {
 			spoke.link.Close()
 		}
 	}
-	for _, plane := range f.planes() {
-		errs = append(errs, plane.Stop())
+	for _, cluster := range f.Clusters() {
+		errs = append(errs, cluster.stop())
 	}
 	errs = append(errs, os.RemoveAll(f.scratch))
 	f.scratch = ""
 	return errors.Join(errs...)
 }
 
-// programs and planes skip what a failed start never reached.
+// programs skips what a failed start never reached.
 func (f *Fleet) programs() []*Program {
 	programs := f.Hub.allReplicas()
 	for _, spoke := range f.Spokes {
@@ -243,12 +252,4 @@ func (f *Fleet) programs() []*Program {
 		}
 	}
 	return programs
-}
-
-func (f *Fleet) planes() []*controlplane.Cluster {
-	planes := []*controlplane.Cluster{f.Hub.plane}
-	for _, spoke := range f.Spokes {
-		planes = append(planes, spoke.plane)
-	}
-	return slices.DeleteFunc(planes, func(plane *controlplane.Cluster) bool { return plane == nil })
 }

@@ -65,8 +65,10 @@ func TestFleet(t *testing.T) {
 	t.Run("programs run as their service accounts", func(t *testing.T) {
 		writes, err := f.Hub.Audit.Since(audit.Mark{})
 		must(t, err)
-		if len(writes.By(fleet.HubUser)) == 0 {
-			t.Errorf("the hub wrote nothing as %s", fleet.HubUser)
+		for _, user := range []string{fleet.HubUser, spoke.UserAtHub()} {
+			if len(writes.By(user)) == 0 {
+				t.Errorf("nothing was written as %s", user)
+			}
 		}
 		config, err := spoke.Agent.Config(ctx)
 		must(t, err)
@@ -99,20 +101,48 @@ func TestFleet(t *testing.T) {
 			wantError(t, program.Start(ctx, "--no-such-flag"), "no-such-flag")
 			must(t, program.Start(ctx))
 			program.Kill()
-			must(t, program.Start(ctx, "--leader-elect=false"))
+			must(t, program.Revive(ctx))
+			must(t, program.Revive(ctx))
 		}
+		must(t, replica.Stop())
 		must(t, f.Err())
 	})
 
+	t.Run("the hub is restored and rebuilt", func(t *testing.T) {
+		snapshot, err := f.Hub.Snapshot(ctx)
+		must(t, err)
+		_, err = f.Kubectl(ctx, "", "create", "namespace", "later")
+		must(t, err)
+		must(t, f.Hub.Restore(ctx, snapshot))
+		_, err = f.Kubectl(ctx, "", "get", "namespace", "later")
+		wantError(t, err, "NotFound")
+
+		must(t, f.Hub.Rebuild(ctx))
+		_, err = f.Kubectl(ctx, "", "get", "remotecluster", "eu-1")
+		wantError(t, err, "NotFound")
+		must(t, spoke.Join(ctx, spoke.JoinOptions()))
+	})
+
+	t.Run("a spoke is rebuilt and keeps its holds", func(t *testing.T) {
+		must(t, spoke.Gate.Hold(ctx, "default"))
+		must(t, spoke.Rebuild(ctx))
+		_, err = f.Kubectl(ctx, "", "--context=eu-1", "get", "namespace", "flotilla-agent")
+		wantError(t, err, "NotFound")
+		_, err = f.Kubectl(ctx, "", "--context=eu-1", "run", "app", "--image=example.com/app")
+		must(t, err)
+		_, err = spoke.Gate.ReleaseOne(ctx, "default")
+		must(t, err)
+	})
+
 	t.Run("a crash is reported", func(t *testing.T) {
-		pid := spoke.Agent.PID()
+		pid := f.Hub.Controller.PID()
 		if pid == 0 {
-			t.Fatal("the agent is not running")
+			t.Fatal("the hub is not running")
 		}
 		must(t, syscall.Kill(pid, syscall.SIGKILL))
 		must(t, wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 			return f.Err() != nil, nil
 		}))
-		wantError(t, f.Stop(), "eu-1-flotilla-agent exited by itself")
+		wantError(t, f.Stop(), "flotilla-hub exited by itself")
 	})
 }

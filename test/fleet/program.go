@@ -9,7 +9,10 @@ import (
 	"slices"
 	"sync"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
 	"github.com/flotilla-fleet/flotilla/test/fleet/loopback"
@@ -28,7 +31,7 @@ type Program struct {
 	path       string
 	args       []string
 	kubeconfig string
-	plane      *controlplane.Cluster
+	cluster    *Cluster
 	namespace  string
 	health     *loopback.Port
 
@@ -37,8 +40,8 @@ type Program struct {
 	crashes error            // Those of earlier runs.
 }
 
-// newProgram relies on each program's service account being named after it.
-func (f *Fleet) newProgram(name, program string, plane *controlplane.Cluster, namespace string, args []string) (*Program, error) {
+// newProgram relies on each program's service account and Lease being named after it.
+func (f *Fleet) newProgram(name, program string, cluster *Cluster, namespace string, args []string) (*Program, error) {
 	health, err := loopback.Reserve()
 	if err != nil {
 		return nil, err
@@ -50,7 +53,7 @@ func (f *Fleet) newProgram(name, program string, plane *controlplane.Cluster, na
 		path:       filepath.Join(f.Bin, program),
 		args:       args,
 		kubeconfig: filepath.Join(f.state, name+".kubeconfig"),
-		plane:      plane,
+		cluster:    cluster,
 		namespace:  namespace,
 		health:     health,
 	}, nil
@@ -58,7 +61,7 @@ func (f *Fleet) newProgram(name, program string, plane *controlplane.Cluster, na
 
 // Config returns the program's own credentials, for a test that runs it in-process instead.
 func (p *Program) Config(ctx context.Context) (*rest.Config, error) {
-	return p.plane.ServiceAccountConfig(ctx, p.namespace, filepath.Base(p.path))
+	return p.cluster.plane.ServiceAccountConfig(ctx, p.namespace, filepath.Base(p.path))
 }
 
 // Start runs the program with extra flags for this run, and returns once it answers /healthz.
@@ -74,7 +77,7 @@ func (p *Program) Start(ctx context.Context, args ...string) error {
 	if err != nil {
 		return err
 	}
-	identity := controlplane.Context{Name: p.plane.Name, Namespace: p.namespace, Config: config}
+	identity := controlplane.Context{Name: p.cluster.Name, Namespace: p.namespace, Config: config}
 	if err := controlplane.WriteKubeconfig(p.kubeconfig, identity); err != nil {
 		return err
 	}
@@ -125,13 +128,40 @@ func (p *Program) Stop() error {
 	return p.process.Stop()
 }
 
-// Kill sends SIGKILL and waits. A successor has to wait out the lease, unless it gets --leader-elect=false.
+// Kill sends SIGKILL and waits. A successor has to wait out the lease, unless DropLease comes first.
 func (p *Program) Kill() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.running() {
 		p.process.Kill()
 	}
+}
+
+// DropLease deletes the leader's Lease, so that a successor takes over at once.
+func (p *Program) DropLease(ctx context.Context) error {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: filepath.Base(p.path)}}
+	if err := client.IgnoreNotFound(p.cluster.Client.Delete(ctx, lease)); err != nil {
+		return fmt.Errorf("deleting the Lease of %s: %w", p.name, err)
+	}
+	return nil
+}
+
+// Revive does a kubelet's job after an outage that may have cost the program its lease. It starts the
+// program unless it is running, and Err forgets an exit with code 1. A panic has another code.
+func (p *Program) Revive(ctx context.Context) error {
+	p.mu.Lock()
+	running := p.running()
+	if p.process != nil && p.process.ExitCode() == 1 {
+		p.process = nil
+	}
+	p.mu.Unlock()
+	if running {
+		return nil
+	}
+	if err := p.DropLease(ctx); err != nil {
+		return err
+	}
+	return p.Start(ctx)
 }
 
 // PID is the process ID, or 0 if the program is not running.
@@ -155,7 +185,7 @@ func (p *Program) running() bool { return p.process != nil && p.process.Running(
 
 func (p *Program) err() error {
 	if p.process == nil {
-		return nil
+		return p.crashes
 	}
 	return errors.Join(p.crashes, p.process.Err())
 }

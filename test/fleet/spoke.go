@@ -4,18 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/flotilla-fleet/flotilla/internal/install"
+	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/test/fleet/loopback"
 	"github.com/flotilla-fleet/flotilla/test/fleet/process"
 )
 
 const (
-	agentProgram   = "flotilla-agent"
-	agentNamespace = "flotilla-agent"
+	serviceAccountPrefix = "system:serviceaccount:"
 	// AgentUser is who an agent is in its own spoke's audit log.
-	AgentUser = "system:serviceaccount:" + agentNamespace + ":" + agentProgram
+	AgentUser = serviceAccountPrefix + names.AgentNamespace + ":" + names.Agent
 
 	// image is what Flotilla's Deployments name. Nothing pulls it: the programs run beside the clusters.
 	image = "example.com/flotilla:simulated"
@@ -28,41 +29,69 @@ type Spoke struct {
 	// HubURL reaches the hub over this spoke's own link, which Cut and Freeze break.
 	HubURL string
 
-	spec SpokeSpec
-	link *loopback.Relay
+	fleet *Fleet
+	spec  SpokeSpec
+	link  *loopback.Relay
+}
+
+// UserAtHub is who the spoke's agent is in the hub's audit log.
+func (s *Spoke) UserAtHub() string {
+	return serviceAccountPrefix + names.ClusterNamespace(s.Name) + ":" + names.Agent
 }
 
 // connect gives a spoke its link and its agent, and joins it unless the test wants to.
-func (f *Fleet) connect(ctx context.Context, s *Spoke) (err error) {
+func (s *Spoke) connect(ctx context.Context) (err error) {
+	f := s.fleet
 	if s.link, err = loopback.NewRelay(strings.TrimPrefix(f.Hub.Config.Host, "https://")); err != nil {
 		return err
 	}
 	s.HubURL = "https://" + s.link.Address()
-	if s.Agent, err = f.newProgram(s.Name+"-"+agentProgram, agentProgram, s.plane, agentNamespace, f.opts.AgentArgs); err != nil {
+	if s.Agent, err = f.newProgram(s.Name+"-"+names.Agent, names.Agent, &s.Cluster, names.AgentNamespace, f.opts.AgentArgs); err != nil {
 		return err
 	}
 	if s.spec.Unjoined {
 		return nil
 	}
-
-	err = install.Join(ctx, f.Hub.Config, s.Config, install.JoinOptions{
-		Name:             s.Name,
-		Labels:           s.spec.Labels,
-		HeartbeatSeconds: HeartbeatSeconds,
-		HubURL:           s.HubURL,
-		Image:            image,
-	})
-	if err != nil {
-		return withLog(ctx, fmt.Errorf("joining %s: %w", s.Name, err), f.Hub.Controller)
-	}
-	if err := s.Agent.Start(ctx); err != nil {
+	if err := s.Join(ctx, s.JoinOptions()); err != nil {
 		return err
-	}
-	if err := install.WaitReady(ctx, f.Hub.Config, s.Name); err != nil {
-		return withLog(ctx, fmt.Errorf("waiting for %s: %w", s.Name, err), s.Agent)
 	}
 	f.report.Printf("%s has joined", s.Name)
 	return nil
+}
+
+// JoinOptions returns the options with which Start joins the spoke.
+func (s *Spoke) JoinOptions() install.JoinOptions {
+	return install.JoinOptions{
+		Name:             s.Name,
+		Labels:           maps.Clone(s.spec.Labels),
+		HeartbeatSeconds: HeartbeatSeconds,
+		HubURL:           s.HubURL,
+		Image:            image,
+	}
+}
+
+// Join does what "kubectl flotilla join" does, starts the agent unless it is running, and waits for Ready.
+func (s *Spoke) Join(ctx context.Context, options install.JoinOptions) error {
+	hub := s.fleet.Hub
+	if err := install.Join(ctx, hub.Config, s.Config, options); err != nil {
+		return withLog(ctx, fmt.Errorf("joining %s: %w", s.Name, err), hub.Controller)
+	}
+	if s.Agent.PID() == 0 {
+		if err := s.Agent.Start(ctx); err != nil {
+			return err
+		}
+	}
+	if err := install.WaitReady(ctx, hub.Config, options.Name); err != nil {
+		return withLog(ctx, fmt.Errorf("waiting for %s: %w", s.Name, err), s.Agent)
+	}
+	return nil
+}
+
+// Rebuild kills the agent and replaces the spoke with an empty cluster of another identity, at the same
+// address. The hub is not told.
+func (s *Spoke) Rebuild(ctx context.Context) error {
+	s.Agent.Kill()
+	return s.rebuild(ctx)
 }
 
 // withLog quotes the program that was being waited for, since its log may be about to go with the fleet.

@@ -2,8 +2,6 @@ package controlplane
 
 import (
 	"context"
-	"net"
-	"os"
 	"strconv"
 	"strings"
 
@@ -24,30 +22,22 @@ const (
 	mastersGroup = "system:masters"
 )
 
-func (c *Cluster) startAPIServer(ctx context.Context, disabledPlugins ...string) error {
-	if err := c.writeCredentials(); err != nil {
-		return err
-	}
-	etcdURL, err := c.startEtcd(ctx)
-	if err != nil {
-		return err
-	}
-	port, err := c.reserve()
-	if err != nil {
-		return err
-	}
-
+func (c *Cluster) startAPIServer(ctx context.Context) error {
 	// Simulated nodes are ready at once, and the taint for new ones would take seconds to lift.
-	disabledPlugins = append(disabledPlugins, "TaintNodesByCondition")
+	disabledPlugins := []string{"TaintNodesByCondition"}
+	if c.bare {
+		// With no controller to make service accounts, this plugin would refuse every pod.
+		disabledPlugins = append(disabledPlugins, "ServiceAccount")
+	}
 	args := []string{
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",
-		"--secure-port=" + strconv.Itoa(port.Number),
+		"--secure-port=" + strconv.Itoa(c.apiPort.Number),
 		"--endpoint-reconciler-type=none",
 		"--tls-cert-file=" + c.file(serverCert),
 		"--tls-private-key-file=" + c.file(serverKey),
 		"--client-ca-file=" + c.file(caCert),
-		"--etcd-servers=" + etcdURL,
+		"--etcd-servers=https://" + c.etcdPort.Address(),
 		"--etcd-cafile=" + c.file(caCert),
 		"--etcd-certfile=" + c.file(serverCert),
 		"--etcd-keyfile=" + c.file(serverKey),
@@ -61,19 +51,15 @@ func (c *Cluster) startAPIServer(ctx context.Context, disabledPlugins ...string)
 		"--profiling=false",
 	}
 	if c.Audit != nil {
-		if err := os.WriteFile(c.Audit.Path, nil, 0o600); err != nil {
-			return err
-		}
 		// Rotation would move the entries that marks point at.
 		args = append(args, "--audit-policy-file="+c.file(policyFile), "--audit-log-path="+c.Audit.Path, "--audit-log-maxsize=1000000")
 	}
-	if c.APIServer, err = c.run(c.tools.APIServer, args...); err != nil {
+	server, err := c.run(c.tools.APIServer, args...)
+	if err != nil {
 		return err
 	}
-	if err := c.connect("https://" + port.Address()); err != nil {
-		return err
-	}
-	return c.APIServer.WaitUntil(ctx, c.checkServing)
+	c.apiServer = server
+	return server.WaitUntil(ctx, c.checkServing)
 }
 
 func (c *Cluster) checkServing(ctx context.Context) error {
@@ -87,46 +73,6 @@ func (c *Cluster) checkServing(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// startEtcd demands client certificates, because every user of the machine can reach loopback.
-func (c *Cluster) startEtcd(ctx context.Context) (url string, err error) {
-	clients, err := c.reserve()
-	if err != nil {
-		return "", err
-	}
-	peers, err := c.reserve()
-	if err != nil {
-		return "", err
-	}
-	url, peerURL := "https://"+clients.Address(), "https://"+peers.Address()
-	args := []string{
-		"--data-dir=" + c.file("etcd"),
-		"--unsafe-no-fsync",
-		"--log-level=warn",
-		"--listen-client-urls=" + url,
-		"--advertise-client-urls=" + url,
-		"--listen-peer-urls=" + peerURL,
-		"--initial-advertise-peer-urls=" + peerURL,
-		"--initial-cluster=default=" + peerURL,
-		"--enable-grpc-gateway=false",
-	}
-	for _, side := range []string{"--", "--peer-"} {
-		args = append(args, side+"client-cert-auth", side+"trusted-ca-file="+c.file(caCert),
-			side+"cert-file="+c.file(serverCert), side+"key-file="+c.file(serverKey))
-	}
-	etcd, err := c.run(c.tools.Etcd, args...)
-	if err != nil {
-		return "", err
-	}
-	// An API server that is refused once backs off for a second.
-	return url, etcd.WaitUntil(ctx, func(ctx context.Context) error {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", clients.Address())
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
 }
 
 func (c *Cluster) writeCredentials() (err error) {
@@ -150,8 +96,8 @@ func (c *Cluster) writeCredentials() (err error) {
 	})
 }
 
-func (c *Cluster) connect(host string) (err error) {
-	if c.Config, err = c.configFor(host, AdminUser, mastersGroup); err != nil {
+func (c *Cluster) connect() (err error) {
+	if c.Config, err = c.configFor(AdminUser, mastersGroup); err != nil {
 		return err
 	}
 	c.Kubeconfig = c.file("admin.kubeconfig")
@@ -159,7 +105,7 @@ func (c *Cluster) connect(host string) (err error) {
 		return err
 	}
 	// Set-up counts as the cluster's own doing, and so stays out of the audit log.
-	setup, err := c.configFor(host, "setup", mastersGroup, audit.SystemGroup)
+	setup, err := c.configFor("setup", mastersGroup, audit.SystemGroup)
 	if err != nil {
 		return err
 	}
@@ -168,13 +114,13 @@ func (c *Cluster) connect(host string) (err error) {
 	return err
 }
 
-func (c *Cluster) configFor(host, user string, groups ...string) (*rest.Config, error) {
+func (c *Cluster) configFor(user string, groups ...string) (*rest.Config, error) {
 	identity, err := c.authority.issue(user, groups...)
 	if err != nil {
 		return nil, err
 	}
 	return &rest.Config{
-		Host:            host,
+		Host:            "https://" + c.apiPort.Address(),
 		QPS:             -1,
 		TLSClientConfig: rest.TLSClientConfig{CAData: c.authority.certPEM, CertData: identity.certPEM, KeyData: identity.keyPEM},
 	}, nil

@@ -40,11 +40,8 @@ var controllers = []string{
 	"statefulset-controller",
 }
 
-func (c *Cluster) startControllers(ctx context.Context, nodes int) error {
-	if err := c.createInfrastructure(ctx, nodes); err != nil {
-		return err
-	}
-	system, err := c.configFor(c.Config.Host, "controllers", mastersGroup, audit.SystemGroup)
+func (c *Cluster) startControllers(ctx context.Context) error {
+	system, err := c.configFor("controllers", mastersGroup, audit.SystemGroup)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -38,8 +39,8 @@ type Options struct {
 
 	// Nodes is how many nodes Start makes. The default is 3.
 	Nodes int
-	// Prepare, if set, runs once the API server is ready and before Start runs the controllers. The garbage
-	// collector knows the CRDs installed here from its start; it takes up to 30 seconds to notice later ones.
+	// Prepare, if set, runs once the API server is ready and before the controllers, and again in a Rebuild. The
+	// garbage collector knows the CRDs installed here from its start; it takes up to 30 seconds to notice later ones.
 	Prepare func(context.Context, *rest.Config) error
 }
 
@@ -52,52 +53,44 @@ type Cluster struct {
 	Kubeconfig string
 	// Audit is nil unless Options.Audit was set.
 	Audit *audit.Log
-	// APIServer can be sent SIGSTOP and SIGCONT, to make the cluster hang and recover.
-	APIServer *process.Process
 
+	opts      Options
+	bare      bool // It has no controllers.
 	tools     binaries.Tools
 	logs      string
 	state     string
 	scratch   string // What Stop removes.
 	authority *credential
 	client    kubernetes.Interface
-	ports     []*loopback.Port
-	processes []*process.Process
+	// The ports are kept through restarts and rebuilds.
+	apiPort, etcdPort, peerPort *loopback.Port
+
+	mu              sync.Mutex // Held through each fault.
+	processes       []*process.Process
+	etcd, apiServer *process.Process // The latest runs.
+	crashes         error            // Those of processes no longer listed.
 }
 
 // StartAPIServer runs only etcd and kube-apiserver, with RBAC on. Nothing acts on what is stored:
 // no pods are made and no namespace finishes deleting. ctx bounds the start, not the cluster's life.
 func StartAPIServer(ctx context.Context, opts Options) (*Cluster, error) {
-	return start(ctx, opts, func(c *Cluster) error {
-		// With no controller to make service accounts, that plugin would refuse every pod.
-		return c.startAPIServer(ctx, "ServiceAccount")
-	})
+	return start(ctx, opts, true)
 }
 
 // Start runs a whole cluster, and returns once it has run a pod. Only its kubelets and volume provisioner
 // are simulated: see package kubelet. ctx bounds the start, not the cluster's life.
 func Start(ctx context.Context, opts Options) (*Cluster, error) {
-	return start(ctx, opts, func(c *Cluster) error {
-		if err := c.startAPIServer(ctx); err != nil {
-			return err
-		}
-		if opts.Prepare != nil {
-			if err := opts.Prepare(ctx, rest.CopyConfig(c.Config)); err != nil {
-				return err
-			}
-		}
-		return c.startControllers(ctx, cmp.Or(opts.Nodes, 3))
-	})
+	return start(ctx, opts, false)
 }
 
-func start(ctx context.Context, opts Options, boot func(*Cluster) error) (*Cluster, error) {
+func start(ctx context.Context, opts Options, bare bool) (*Cluster, error) {
 	tools, err := binaries.EnsureTools(ctx, opts.Progress)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Name: cmp.Or(opts.Name, "cluster"), tools: tools}
-	if err = c.makeFolders(opts); err == nil {
-		err = boot(c)
+	c := &Cluster{Name: cmp.Or(opts.Name, "cluster"), opts: opts, bare: bare, tools: tools}
+	if err = c.prepare(); err == nil {
+		err = c.boot(ctx, c.furnish)
 	}
 	if err != nil {
 		// Where a process has crashed, that is the cause, and the wait that failed only a symptom.
@@ -106,8 +99,58 @@ func start(ctx context.Context, opts Options, boot func(*Cluster) error) (*Clust
 	return c, nil
 }
 
-func (c *Cluster) makeFolders(opts Options) error {
-	dir := opts.Dir
+// prepare makes what lasts as long as the Cluster: its folders, addresses and credentials.
+func (c *Cluster) prepare() error {
+	if err := c.makeFolders(); err != nil {
+		return err
+	}
+	var errs [3]error
+	c.apiPort, errs[0] = loopback.Reserve()
+	c.etcdPort, errs[1] = loopback.Reserve()
+	c.peerPort, errs[2] = loopback.Reserve()
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	if err := c.writeCredentials(); err != nil {
+		return err
+	}
+	return c.connect()
+}
+
+// boot runs every process. furnish, if set, comes between the API server and the controllers.
+func (c *Cluster) boot(ctx context.Context, furnish func(context.Context) error) error {
+	if err := c.startEtcd(ctx); err != nil {
+		return err
+	}
+	if err := c.startAPIServer(ctx); err != nil {
+		return err
+	}
+	if furnish != nil {
+		if err := furnish(ctx); err != nil {
+			return err
+		}
+	}
+	if c.bare {
+		return nil
+	}
+	return c.startControllers(ctx)
+}
+
+// furnish fills an empty store.
+func (c *Cluster) furnish(ctx context.Context) error {
+	if c.opts.Prepare != nil {
+		if err := c.opts.Prepare(ctx, rest.CopyConfig(c.Config)); err != nil {
+			return err
+		}
+	}
+	if c.bare {
+		return nil
+	}
+	return c.createInfrastructure(ctx, cmp.Or(c.opts.Nodes, 3))
+}
+
+func (c *Cluster) makeFolders() error {
+	dir := c.opts.Dir
 	if dir == "" {
 		var err error
 		if dir, err = os.MkdirTemp("", "flotilla-cluster-"); err != nil {
@@ -116,9 +159,6 @@ func (c *Cluster) makeFolders(opts Options) error {
 		c.scratch = dir
 	}
 	c.logs, c.state = filepath.Join(dir, "logs"), filepath.Join(dir, "state", c.Name)
-	if opts.Audit {
-		c.Audit = &audit.Log{Path: filepath.Join(c.logs, c.Name+"-audit.log")}
-	}
 	if err := errors.Join(os.MkdirAll(c.logs, 0o700), os.MkdirAll(filepath.Dir(c.state), 0o700)); err != nil {
 		return err
 	}
@@ -126,12 +166,22 @@ func (c *Cluster) makeFolders(opts Options) error {
 		return fmt.Errorf("each cluster needs a state folder of its own: %w", err)
 	}
 	c.scratch = cmp.Or(c.scratch, c.state)
-	return nil
+	if !c.opts.Audit {
+		return nil
+	}
+	c.Audit = &audit.Log{Path: filepath.Join(c.logs, c.Name+"-audit.log")}
+	return os.WriteFile(c.Audit.Path, nil, 0o600)
 }
 
 // Err describes every process of the cluster that has crashed.
 func (c *Cluster) Err() error {
-	var errs []error
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err()
+}
+
+func (c *Cluster) err() error {
+	errs := []error{c.crashes}
 	for _, p := range c.processes {
 		errs = append(errs, p.Err())
 	}
@@ -140,17 +190,26 @@ func (c *Cluster) Err() error {
 
 // Stop ends the cluster and reports any crash. It is safe to call again.
 func (c *Cluster) Stop() error {
-	crashes := c.Err()
-	// The state is about to go, so a graceful shutdown would only cost seconds.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.halt()
+	for _, port := range []*loopback.Port{c.apiPort, c.etcdPort, c.peerPort} {
+		if port != nil {
+			port.Close()
+		}
+	}
+	err := errors.Join(c.crashes, os.RemoveAll(c.scratch))
+	c.crashes, c.scratch = nil, ""
+	return err
+}
+
+// halt kills every process. A graceful shutdown would cost seconds, and etcd recovers from its log.
+func (c *Cluster) halt() {
+	c.crashes = c.err()
 	for _, p := range slices.Backward(c.processes) {
 		p.Kill()
 	}
-	for _, port := range c.ports {
-		port.Close()
-	}
-	scratch := c.scratch
-	c.processes, c.ports, c.scratch = nil, nil, ""
-	return errors.Join(crashes, os.RemoveAll(scratch))
+	c.processes = nil
 }
 
 func (c *Cluster) run(path string, args ...string) (*process.Process, error) {
@@ -168,15 +227,6 @@ func (c *Cluster) run(path string, args ...string) (*process.Process, error) {
 	}
 	c.processes = append(c.processes, p)
 	return p, nil
-}
-
-func (c *Cluster) reserve() (*loopback.Port, error) {
-	port, err := loopback.Reserve()
-	if err != nil {
-		return nil, err
-	}
-	c.ports = append(c.ports, port)
-	return port, nil
 }
 
 // file returns the path of one of the cluster's state files.

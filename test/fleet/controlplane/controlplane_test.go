@@ -76,13 +76,16 @@ func TestBareAPIServer(t *testing.T) {
 	}
 
 	must(t, cluster.Stop())
-	if cluster.APIServer.Running() {
+	if err := cluster.Restart(ctx); err == nil {
+		t.Error("a stopped cluster restarted")
+	}
+	if _, err := admin.Namespaces().List(ctx, metav1.ListOptions{}); err == nil {
 		t.Error("the API server outlived Stop")
 	}
 	if _, err := os.Stat(cluster.Kubeconfig); !os.IsNotExist(err) {
 		t.Errorf("the state outlived Stop: %v", err)
 	}
-	if _, err := os.Stat(cluster.APIServer.Log()); err != nil {
+	if _, err := os.Stat(filepath.Join(dir, "logs", "cluster-kube-apiserver.log")); err != nil {
 		t.Errorf("the log is gone: %v", err)
 	}
 }

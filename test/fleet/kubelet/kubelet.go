@@ -5,7 +5,6 @@ package kubelet
 import (
 	"context"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -47,6 +46,8 @@ const (
 	StateAnnotation = "fleet.flotilla.dev/state"
 	// LingerAnnotation set to "true" keeps a deleted pod terminating.
 	LingerAnnotation = "fleet.flotilla.dev/linger"
+	// HeldLabel makes those of a pod's containers Held that would have been Ready. A Gate sets it.
+	HeldLabel = "fleet.flotilla.dev/held"
 
 	provisioner  = "volumes.fleet.flotilla.dev"
 	patchTimeout = 30 * time.Second
@@ -68,15 +69,20 @@ func Finish(ctx context.Context, c client.Writer, pod *corev1.Pod) error {
 	return annotate(ctx, c, pod, LingerAnnotation, "false")
 }
 
+// Release ends the Gate's hold on one pod, which then behaves as its images say.
+func Release(ctx context.Context, c client.Writer, pod *corev1.Pod) error {
+	return patchMetadata(ctx, c, pod, fmt.Sprintf(`{"labels":{%q:null}}`, HeldLabel))
+}
+
 func annotate(ctx context.Context, c client.Writer, pod *corev1.Pod, key, value string) error {
+	return patchMetadata(ctx, c, pod, fmt.Sprintf(`{"annotations":{%q:%q}}`, key, value))
+}
+
+func patchMetadata(ctx context.Context, c client.Writer, pod *corev1.Pod, metadata string) error {
 	ctx, cancel := context.WithTimeout(ctx, patchTimeout)
 	defer cancel()
-	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {Annotations: map[string]string{key: value}}})
-	if err != nil {
-		return err
-	}
-	if err := c.Patch(ctx, pod, client.RawPatch(types.MergePatchType, patch)); err != nil {
-		return fmt.Errorf("setting %s=%s on pod %s/%s: %w", key, value, pod.Namespace, pod.Name, err)
+	if err := c.Patch(ctx, pod, client.RawPatch(types.MergePatchType, []byte(`{"metadata":`+metadata+`}`))); err != nil {
+		return fmt.Errorf("patching pod %s/%s with %s: %w", pod.Namespace, pod.Name, metadata, err)
 	}
 	return nil
 }

@@ -23,7 +23,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/fleet/kubelet"
 )
 
-var cluster client.Client
+var (
+	cluster client.WithWatch
+	gate    *kubelet.Gate
+)
 
 func TestMain(m *testing.M) {
 	if err := run(m); err != nil {
@@ -37,7 +40,9 @@ func run(m *testing.M) error {
 	if err != nil {
 		return err
 	}
-	if cluster, err = client.New(plane.Config, client.Options{}); err == nil {
+	if cluster, err = client.NewWithWatch(plane.Config, client.Options{}); err == nil {
+		gate = kubelet.NewGate(cluster)
+		defer gate.Close()
 		m.Run()
 	}
 	return errors.Join(err, plane.Stop())

@@ -20,7 +20,7 @@ spec:
               lastHeartbeatTime: {{ Now | Quote }}
               lastTransitionTime: {{ Now | Quote }}
 ---
-# One stage derives a pod's whole status from its images and annotations, on every change to the pod.
+# One stage derives a pod's whole status from its images and metadata, on every change to the pod.
 # It reuses the times already there, so a settled pod renders as it is and kwok sends nothing.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
@@ -45,6 +45,7 @@ spec:
           {{ $now := Now }}
           {{ $since := or .status.startTime $now | Quote }}
           {{ $forced := get (or .metadata.annotations dict) "fleet.flotilla.dev/state" }}
+          {{ $held := hasKey (or .metadata.labels dict) "fleet.flotilla.dev/held" }}
           {{ $initialized := true }}
           {{ $pulled := true }}
           {{ $unready := list }}
@@ -65,7 +66,7 @@ spec:
               {{ $before := dict }}
               {{ range index $pod.status $field }}{{ if eq .name $container.name }}{{ $before = . }}{{ end }}{{ end }}
 
-              {{ $state := "ready" }}
+              {{ $state := ternary "held" "ready" (and $held (not $init)) }}
               {{ range list "held" "oomkilled" "crashing" "missing" }}
                 {{ if contains . $container.image }}{{ $state = . }}{{ end }}
               {{ end }}

@@ -114,8 +114,39 @@ func (p *Process) Err() error {
 	return p.failure(fmt.Errorf("exited by itself (%s)", p.cmd.ProcessState))
 }
 
-// Signal sends a signal, such as SIGSTOP to make the child hang. It never reaches a reused process ID.
-func (p *Process) Signal(signal syscall.Signal) error {
+// ExitCode is the code that the child exited with, or -1 if it is running or a signal ended it.
+func (p *Process) ExitCode() int {
+	if p.Running() {
+		return -1
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// Pause makes the child hang until Resume. It returns once every thread has stopped.
+func (p *Process) Pause(ctx context.Context) error {
+	if err := p.signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	return p.WaitUntil(ctx, func(context.Context) error {
+		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", p.PID()))
+		if err != nil {
+			return err
+		}
+		for _, thread := range threads {
+			// A thread that can't be read has ended.
+			if stat, err := os.ReadFile(thread); err == nil && !strings.Contains(string(stat), ") T ") {
+				return errors.New("a thread is still running")
+			}
+		}
+		return nil
+	})
+}
+
+// Resume undoes Pause.
+func (p *Process) Resume() error { return p.signal(syscall.SIGCONT) }
+
+// signal never reaches a reused process ID.
+func (p *Process) signal(signal syscall.Signal) error {
 	if err := p.cmd.Process.Signal(signal); err != nil {
 		return fmt.Errorf("signalling %s: %w", p.spec.Name, err)
 	}
@@ -129,8 +160,8 @@ func (p *Process) Stop() error {
 		return p.Err()
 	}
 	p.ordered.Store(true)
-	_ = p.Signal(syscall.SIGTERM) // It fails only if the child has just exited.
-	_ = p.Signal(syscall.SIGCONT)
+	_ = p.signal(syscall.SIGTERM) // It fails only if the child has just exited.
+	_ = p.Resume()
 	select {
 	case <-p.exited:
 	case <-time.After(stopTimeout):
@@ -146,7 +177,7 @@ func (p *Process) Stop() error {
 // Kill sends SIGKILL and waits.
 func (p *Process) Kill() {
 	p.ordered.Store(true)
-	_ = p.Signal(syscall.SIGKILL) // It fails only if the child has exited.
+	_ = p.signal(syscall.SIGKILL) // It fails only if the child has exited.
 	<-p.exited
 }
 

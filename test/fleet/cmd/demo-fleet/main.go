@@ -45,7 +45,9 @@ func keep(ctx context.Context, progress io.WriteCloser) (err error) {
 		return fmt.Errorf("clearing what the last demo left: %w", err)
 	}
 
-	f, err := fleet.Start(ctx, fleet.Options{Dir: demo.Dir, Namespace: demo.Namespace, Progress: progress})
+	// A leader exits when it loses its lease, as after a laptop's sleep, and no kubelet is here to restart it.
+	alone := []string{"--leader-elect=false"}
+	f, err := fleet.Start(ctx, fleet.Options{Dir: demo.Dir, Namespace: demo.Namespace, HubArgs: alone, AgentArgs: alone, Progress: progress})
 	if err != nil {
 		return errors.Join(err, lock.Tidy())
 	}
