@@ -1,0 +1,74 @@
+package kinds
+
+import (
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/render"
+)
+
+// trait is a way in which a kind differs from the simplest.
+type trait func(*Kind)
+
+func ordered(k *Kind)                { k.Ordered = true }
+func passesLabels(k *Kind)           { k.passesLabels = true }
+func passesAnnotations(k *Kind)      { k.passesAnnotations = true }
+func readsAddress(k *Kind)           { k.readsAddress = true }
+func readsNativeWorkerPools(k *Kind) { k.readsNativeWorkerPools = true }
+
+// needs is the trait of a kind whose rendering reads other objects at the hub.
+func needs[F any](of func(F) render.Needs) trait {
+	return func(k *Kind) {
+		k.needs = func(fields Fields) render.Needs {
+			f, _ := typed[F](fields) // What is readable still names what it needs.
+			return of(f)
+		}
+	}
+}
+
+// summarizes is the trait of a kind with status fields of its own.
+func summarizes[W v1alpha1.Workload](summarize func(W)) trait {
+	return func(k *Kind) {
+		k.summarize = func(w v1alpha1.Workload) {
+			if w, ok := w.(W); ok {
+				summarize(w)
+			}
+		}
+	}
+}
+
+// define makes the Kind of type W, whose Spec embeds its own fields, F.
+func define[W, F any, P interface {
+	*W
+	v1alpha1.Workload
+}](plural string, renderer func(F, render.Context) (render.Output, error), traits ...trait) Kind {
+	k := Kind{
+		Name:       reflect.TypeFor[W]().Name(),
+		Plural:     plural,
+		New:        func() v1alpha1.Workload { return P(new(W)) },
+		fieldsType: reflect.TypeFor[F](),
+		render: func(fields Fields, ctx render.Context) (render.Output, error) {
+			f, err := typed[F](fields)
+			if err != nil {
+				return render.Output{}, err
+			}
+			return renderer(f, ctx)
+		},
+	}
+	for _, apply := range traits {
+		apply(&k)
+	}
+	return k
+}
+
+func typed[F any](fields Fields) (F, error) {
+	var f F
+	s := sieve{strict: true}
+	readable := s.object(fields, reflect.TypeFor[F](), specPath)
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(readable, &f); err != nil {
+		return f, err
+	}
+	return f, s.err()
+}

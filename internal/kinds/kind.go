@@ -1,0 +1,124 @@
+package kinds
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/render"
+)
+
+var specPath = field.NewPath("spec")
+
+// Kind is one kind of workload.
+type Kind struct {
+	Name, Plural string
+	// Ordered is true if it runs as a StatefulSet, which drops its highest ordinals, ready or not.
+	Ordered bool
+	// New returns an empty workload.
+	New func() v1alpha1.Workload
+
+	passesLabels, passesAnnotations      bool
+	readsAddress, readsNativeWorkerPools bool
+
+	fieldsType reflect.Type
+	render     func(Fields, render.Context) (render.Output, error)
+	needs      func(Fields) render.Needs
+	summarize  func(v1alpha1.Workload)
+}
+
+// Fields are a kind's own fields as decoded JSON: its spec without the count and the parts that
+// every kind shares.
+type Fields map[string]any
+
+// GVK names the kind to an API server.
+func (k Kind) GVK() schema.GroupVersionKind { return v1alpha1.GroupVersion.WithKind(k.Name) }
+
+// Reference names w, a workload of this kind.
+func (k Kind) Reference(w v1alpha1.Workload) v1alpha1.WorkloadReference {
+	return v1alpha1.WorkloadReference{Kind: k.Name, Namespace: w.GetNamespace(), Name: w.GetName()}
+}
+
+// Decode converts u, and shares no memory with it. It always returns a workload. With an error, which
+// names the field, the workload lacks the values at fault: it can be reported on, but not rendered.
+func (k Kind) Decode(u *unstructured.Unstructured) (v1alpha1.Workload, error) {
+	w := k.New()
+	var s sieve
+	readable := s.object(u.Object, reflect.TypeOf(w).Elem(), nil)
+	err := runtime.DefaultUnstructuredConverter.FromUnstructured(readable, w)
+	return w, cmp.Or(s.err(), err)
+}
+
+// Fields returns w's own fields.
+func (k Kind) Fields(w v1alpha1.Workload) (Fields, error) {
+	if reflect.TypeOf(w) != reflect.TypeOf(k.New()) {
+		return nil, fmt.Errorf("a %T is no %s", w, k.Name)
+	}
+	own := reflect.ValueOf(w).Elem().FieldByName("Spec").FieldByName(k.fieldsType.Name())
+	return runtime.DefaultUnstructuredConverter.ToUnstructured(own.Addr().Interface())
+}
+
+// Owns reports whether the spec field with that JSON name is one of the kind's own.
+func (k Kind) Owns(name string) bool {
+	_, ok := jsonFields(k.fieldsType)[name]
+	return ok
+}
+
+// Reads returns the part of c that the kind's rendering sees.
+func (k Kind) Reads(c render.Cluster) render.Cluster {
+	seen := render.Cluster{NativeWorkerPools: c.NativeWorkerPools && k.readsNativeWorkerPools}
+	if k.readsAddress {
+		seen.Name, seen.Domain = c.Name, c.Domain
+	}
+	return seen
+}
+
+// Render makes the objects for one cluster. An error names the field at fault.
+func (k Kind) Render(fields Fields, ctx render.Context) (render.Output, error) {
+	ctx.Cluster = k.Reads(ctx.Cluster)
+	return k.render(fields, ctx)
+}
+
+// Needs names, in order, the hub objects that w's rendering reads, with those that its overrides
+// name. It passes over an override that is at fault.
+func (k Kind) Needs(w v1alpha1.Workload) render.Needs {
+	if k.needs == nil {
+		return render.Needs{}
+	}
+	base, err := k.Fields(w)
+	if err != nil {
+		return render.Needs{}
+	}
+	all := k.needs(base)
+	for _, override := range w.FleetSpec().Overrides {
+		patch, err := k.ParsePatch(override.Patch.Raw, nil)
+		if err != nil {
+			continue
+		}
+		if patched, err := k.Apply(base, patch); err == nil {
+			more := k.needs(patched)
+			all.Ytsaurus = append(all.Ytsaurus, more.Ytsaurus...)
+			all.ConfigMaps = append(all.ConfigMaps, more.ConfigMaps...)
+		}
+	}
+	return render.Needs{Ytsaurus: distinct(all.Ytsaurus), ConfigMaps: distinct(all.ConfigMaps)}
+}
+
+func distinct(names []string) []string {
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+// Summarize sets the kind's own status fields from w's FleetStatus.
+func (k Kind) Summarize(w v1alpha1.Workload) {
+	if k.summarize != nil {
+		k.summarize(w)
+	}
+}

@@ -1,0 +1,47 @@
+package kinds
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Patch is a strategic merge patch on a kind's own fields, as decoded JSON.
+type Patch map[string]any
+
+// ParsePatch reads an override's patch, and checks that each field in it is the kind's own and has
+// the right type. An error names the field, under path.
+func (k Kind) ParsePatch(raw []byte, path *field.Path) (Patch, error) {
+	var patch map[string]any
+	if err := json.Unmarshal(raw, &patch); err != nil || patch == nil {
+		return nil, field.Required(path, "must be an object")
+	}
+	spec := jsonFields(jsonFields(reflect.TypeOf(k.New()).Elem())["spec"])
+	for _, name := range slices.Sorted(maps.Keys(patch)) {
+		if spec[name] != nil && !k.Owns(name) {
+			return nil, field.Forbidden(path.Child(name), "holds for the whole fleet, so an override can't change it")
+		}
+	}
+	s := sieve{strict: true, directives: true}
+	s.object(patch, k.fieldsType, path)
+	return patch, s.err()
+}
+
+// Apply returns fields with patch merged in, and changes neither.
+func (k Kind) Apply(fields Fields, patch Patch) (patched Fields, err error) {
+	// The library panics on some malformed directives, and a patch is any tenant's input.
+	defer func() {
+		if r := recover(); r != nil {
+			patched, err = nil, fmt.Errorf("not a strategic merge patch: %v", r)
+		}
+	}()
+	merged, err := strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(
+		runtime.DeepCopyJSON(fields), runtime.DeepCopyJSON(patch), strategicpatch.PatchMetaFromStruct{T: k.fieldsType})
+	return Fields(merged), err
+}

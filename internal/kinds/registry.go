@@ -1,0 +1,31 @@
+// Package kinds lists the workload kinds, and lets the hub and the plugin treat them all alike.
+// A new kind is a type in api/v1alpha1, a folder here and one entry in this file.
+package kinds
+
+import (
+	"slices"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/podspec"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/runner"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/workerpool"
+)
+
+var registry = []Kind{
+	define[v1alpha1.WorkerPool]("workerpools", workerpool.Render, passesLabels, readsNativeWorkerPools),
+	define[v1alpha1.Runner]("runners", runner.Render),
+	define[v1alpha1.PodSpecWorkload]("podspecworkloads", podspec.Render, passesLabels, passesAnnotations),
+}
+
+// All returns every kind, always in the same order.
+func All() []Kind { return slices.Clone(registry) }
+
+// Named finds a kind by its exact name, such as "Runner".
+func Named(name string) (Kind, bool) {
+	for _, k := range registry {
+		if k.Name == name {
+			return k, true
+		}
+	}
+	return Kind{}, false
+}
