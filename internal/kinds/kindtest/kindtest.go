@@ -1,0 +1,58 @@
+package kindtest
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/render"
+)
+
+// Context is that of the workload team/name of that kind.
+func Context(kind, name string) render.Context {
+	return render.Context{Workload: v1alpha1.WorkloadReference{Kind: kind, Namespace: "team", Name: name}}
+}
+
+// Parse reads YAML as a T, and fails the test for a field that T lacks.
+func Parse[T any](t *testing.T, source string) T {
+	t.Helper()
+	var v T
+	if err := yaml.UnmarshalStrict([]byte(source), &v); err != nil {
+		t.Fatal(err)
+	}
+	return v
+}
+
+// Equal fails the test unless got is the T that the YAML in want describes.
+func Equal[T any](t *testing.T, got T, want string) {
+	t.Helper()
+	if diff := cmp.Diff(show(t, Parse[T](t, want)), show(t, got)); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
+
+func show[T any](t *testing.T, v T) string {
+	t.Helper()
+	data, err := yaml.Marshal(v)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// Object returns the one rendered object of type T.
+func Object[T any](t *testing.T, out render.Output) T {
+	t.Helper()
+	var found []T
+	for _, o := range out.Objects {
+		if o, ok := o.(T); ok {
+			found = append(found, o)
+		}
+	}
+	if len(found) != 1 {
+		t.Fatalf("rendered %d objects of type %T, want 1", len(found), *new(T))
+	}
+	return found[0]
+}
