@@ -1,0 +1,203 @@
+package execnodes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
+)
+
+const noDelivery = "remote nodes can't deliver logs with timbertruck"
+
+// check finds a fault that would keep the nodes from running. It repeats the CRD's CEL rules, since
+// an override reaches the hub without passing them.
+func (n nodes) check() error {
+	for _, check := range []func() *field.Error{
+		n.checkImage, n.checkInputs, n.checkVolumes, n.checkMounts, n.checkLocations, n.checkJobs,
+		n.checkResources, n.checkNetwork, n.checkTLS, n.checkLoggers, n.checkPodMetadata,
+	} {
+		if fault := check(); fault != nil {
+			return fault
+		}
+	}
+	return nil
+}
+
+func (n nodes) checkImage() *field.Error {
+	if ytconfig.ServerImage(n.RemoteExecNodesFields) == "" {
+		return field.Required(spec.Child("coreImage"), "set coreImage or image")
+	}
+	return nil
+}
+
+func (n nodes) checkInputs() *field.Error {
+	at, name := spec.Child("remoteClusterSpec", "name"), n.RemoteClusterSpec.Name
+	yt, ok := n.ctx.Inputs.Ytsaurus[name]
+	if !ok {
+		return field.NotFound(at, name)
+	}
+	if primary := ytconfig.PrimaryMaster(yt); primary.CellTag == 0 || len(primary.HostAddresses) == 0 {
+		return field.Invalid(at, name, "that RemoteYtsaurus needs the cellTag and hostAddresses of a primaryMaster")
+	}
+	if o := n.ConfigOverrides; o != nil {
+		if _, ok := n.ctx.Inputs.ConfigMaps[o.Name]; !ok {
+			return field.NotFound(spec.Child("configOverrides", "name"), o.Name)
+		}
+	}
+	return nil
+}
+
+func (n nodes) checkJobs() *field.Error {
+	if env := n.JobEnvironment; env != nil && env.Runtime != nil && env.Runtime.Nvidia != nil && env.Runtime.Metax != nil {
+		return field.Forbidden(spec.Child("jobEnvironment", "runtime"), "set only one of nvidia and metax")
+	}
+	return nil
+}
+
+func (n nodes) checkResources() *field.Error {
+	if fault := checkRequirements(spec.Child("resources"), n.Resources); fault != nil {
+		return fault
+	}
+	if n.JobResources != nil {
+		if fault := checkRequirements(spec.Child("jobResources"), *n.JobResources); fault != nil {
+			return fault
+		}
+	}
+	if n.Tracing != nil {
+		return checkSize(spec.Child("tracing", "maxMemory"), n.Tracing.MaxMemory)
+	}
+	return nil
+}
+
+func checkRequirements(at *field.Path, r corev1.ResourceRequirements) *field.Error {
+	if len(r.Claims) > 0 {
+		return field.Forbidden(at.Child("claims"), "the pod has no resource claims")
+	}
+	for _, name := range sets.List(sets.KeySet(r.Requests).Union(sets.KeySet(r.Limits))) {
+		request := r.Requests[name]
+		limit, limited := r.Limits[name]
+		atRequest := at.Child("requests").Key(string(name))
+		if fault := cmp.Or(checkAmount(atRequest, &request, maxResource), checkAmount(at.Child("limits").Key(string(name)), &limit, maxResource)); fault != nil {
+			return fault
+		}
+		if limited && request.Cmp(limit) > 0 {
+			return field.Invalid(atRequest, request.String(), "must not exceed the limit, "+limit.String())
+		}
+	}
+	return nil
+}
+
+// Beyond these, the config's arithmetic would overflow. It counts CPUs in thousandths.
+var maxResource, maxSize = resource.MustParse("500T"), resource.MustParse("1Ei")
+
+func checkSize(at *field.Path, size *resource.Quantity) *field.Error {
+	return checkAmount(at, size, maxSize)
+}
+
+func checkAmount(at *field.Path, amount *resource.Quantity, most resource.Quantity) *field.Error {
+	if amount != nil && (amount.Sign() < 0 || amount.AsApproximateFloat64() > most.AsApproximateFloat64()) {
+		return field.Invalid(at, amount.String(), "must be between 0 and "+most.String())
+	}
+	return nil
+}
+
+func (n nodes) checkNetwork() *field.Error {
+	users := map[int32]string{ytconfig.RPCPort: "RPC", ytconfig.SkynetPort: "Skynet"}
+	port := ytconfig.MonitoringPort(n.RemoteExecNodesFields)
+	if user, taken := users[port]; taken {
+		return field.Invalid(spec.Child("monitoringPort"), port, fmt.Sprintf("is the node's %s port", user))
+	}
+	users[port] = "monitoring"
+	if n.cri != nil {
+		if user, taken := users[n.cri.MonitoringPort]; taken {
+			return field.Invalid(spec.Child("jobEnvironment", "cri", "monitoringPort"), n.cri.MonitoringPort, fmt.Sprintf("is the node's %s port", user))
+		}
+	}
+	if n.DNSPolicy == corev1.DNSNone && (n.DNSConfig == nil || len(n.DNSConfig.Nameservers) == 0) {
+		return field.Required(spec.Child("dnsConfig", "nameservers"), "needed when dnsPolicy is None")
+	}
+	return nil
+}
+
+func (n nodes) checkTLS() *field.Error {
+	switch at, t := spec.Child("nativeTransport"), n.NativeTransport; {
+	case t == nil:
+	case t.TLSSecret == nil && (t.TLSRequired || !t.TLSInsecure):
+		return field.Required(at.Child("tlsSecret"), "needed unless TLS is both optional and insecure")
+	case t.TLSClientSecret == nil && t.TLSRequired && !t.TLSInsecure:
+		return field.Required(at.Child("tlsClientSecret"), "needed for mutual TLS, which is tlsRequired without tlsInsecure")
+	}
+	return nil
+}
+
+func (n nodes) checkLoggers() *field.Error {
+	if n.Timbertruck != nil {
+		return field.Forbidden(spec.Child("timbertruck"), noDelivery)
+	}
+	var faults []*field.Error
+	node, proxy := sets.New[string](), sets.New[string]()
+	for i, l := range ytconfig.NodeLoggers(n.RemoteExecNodesFields) {
+		faults = append(faults, checkLogger(spec.Child("loggers").Index(i), l.Logger, node))
+	}
+	for i, l := range n.StructuredLoggers {
+		at := spec.Child("structuredLoggers").Index(i)
+		faults = append(faults, checkLogger(at, l.Logger, node))
+		if (l.Category == "") == (l.CategoriesFilter == nil) {
+			faults = append(faults, field.Invalid(at.Child("category"), l.Category, "set exactly one of category and categoriesFilter"))
+		}
+		if l.EnableDelivery {
+			faults = append(faults, field.Forbidden(at.Child("enableDelivery"), noDelivery))
+		}
+	}
+	for i, l := range n.JobProxyLoggers {
+		faults = append(faults, checkLogger(spec.Child("jobProxyLoggers").Index(i), l.Logger, proxy))
+	}
+	return cmp.Or(faults...)
+}
+
+// checkLogger adds l to the names that one process's writers have taken.
+func checkLogger(at *field.Path, l v1alpha1.Logger, taken sets.Set[string]) *field.Error {
+	if taken.Has(l.Name) {
+		return field.Invalid(at.Child("name"), l.Name, "another logger, perhaps a default one, has this name")
+	}
+	taken.Insert(l.Name)
+	if p, at := l.RotationPolicy, at.Child("rotationPolicy"); p != nil {
+		return cmp.Or(checkSize(at.Child("maxSegmentSize"), p.MaxSegmentSize), checkSize(at.Child("maxTotalSizeToKeep"), p.MaxTotalSizeToKeep))
+	}
+	return nil
+}
+
+func (n nodes) checkPodMetadata() *field.Error {
+	faults := slices.Concat(
+		metavalidation.ValidateLabels(n.PodLabels, spec.Child("podLabels")),
+		metavalidation.ValidateLabels(n.NodeSelector, spec.Child("nodeSelector")),
+		apivalidation.ValidateAnnotations(n.PodAnnotations, spec.Child("podAnnotations")),
+		apivalidation.ValidateAnnotations(n.ExtraPodAnnotations, spec.Child("extraPodAnnotations")),
+		reservedKeys(spec.Child("podLabels"), n.PodLabels, componentLabel, v1alpha1.LabelManagedBy),
+		reservedKeys(spec.Child("podAnnotations"), n.PodAnnotations),
+		reservedKeys(spec.Child("extraPodAnnotations"), n.ExtraPodAnnotations),
+	)
+	// They come in the order of maps, and a message that changed on every pass would rewrite the status.
+	slices.SortFunc(faults, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
+	return cmp.Or(faults...)
+}
+
+func reservedKeys(at *field.Path, entries map[string]string, reserved ...string) field.ErrorList {
+	var faults field.ErrorList
+	for key := range entries {
+		if strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") || slices.Contains(reserved, key) {
+			faults = append(faults, field.Forbidden(at.Key(key), "Flotilla sets this key"))
+		}
+	}
+	return faults
+}

@@ -1,0 +1,153 @@
+package execnodes
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
+)
+
+// maxSocketPath is Linux's limit.
+const maxSocketPath = 107
+
+func (n nodes) checkVolumes() *field.Error {
+	var faults []*field.Error
+	unique := func(at *field.Path, name string, seen sets.Set[string]) {
+		if slices.ContainsFunc(n.builtInVolumes(), func(v builtInVolume) bool { return v.name == name }) {
+			faults = append(faults, field.Invalid(at, name, "a built-in volume has this name"))
+		}
+		if seen.Has(name) {
+			faults = append(faults, field.Duplicate(at, name))
+		}
+		seen.Insert(name)
+	}
+	volumes, claims := sets.New[string](), sets.New[string]()
+	for i, v := range n.Volumes {
+		at := spec.Child("volumes").Index(i)
+		unique(at.Child("name"), v.Name, volumes)
+		if countSources(v) > 1 {
+			faults = append(faults, field.Forbidden(at, "a volume has only one source"))
+		}
+		if v.EmptyDir != nil {
+			faults = append(faults, checkSize(at.Child("emptyDir", "sizeLimit"), v.EmptyDir.SizeLimit))
+		}
+		if v.Ephemeral != nil {
+			faults = append(faults, checkClaim(at.Child("ephemeral", "volumeClaimTemplate", "spec"), v.Ephemeral.VolumeClaimTemplate.Spec))
+		}
+	}
+	for i, claim := range n.VolumeClaimTemplates {
+		at := spec.Child("volumeClaimTemplates").Index(i)
+		unique(at.Child("metadata", "name"), claim.Metadata.Name, claims)
+		faults = append(faults, checkClaim(at.Child("spec"), claim.Spec))
+	}
+	return cmp.Or(faults...)
+}
+
+func countSources(v v1alpha1.ExecNodeVolume) int {
+	count := 0
+	for _, source := range reflect.ValueOf(userSource(v)).Fields() {
+		if !source.IsZero() {
+			count++
+		}
+	}
+	return count
+}
+
+func checkClaim(at *field.Path, claim corev1.PersistentVolumeClaimSpec) *field.Error {
+	atStorage, storage := at.Child("resources", "requests").Key("storage"), claim.Resources.Requests.Storage()
+	switch {
+	case len(claim.AccessModes) == 0:
+		return field.Required(at.Child("accessModes"), "such as ReadWriteOnce")
+	case storage.IsZero():
+		return field.Required(atStorage, "")
+	}
+	return checkSize(atStorage, storage)
+}
+
+func (n nodes) hasVolume(name string) bool {
+	return slices.ContainsFunc(n.volumes(), func(v corev1.Volume) bool { return v.Name == name }) ||
+		slices.ContainsFunc(n.VolumeClaimTemplates, func(c v1alpha1.ClaimTemplate) bool { return c.Metadata.Name == name })
+}
+
+func unknownVolume(at *field.Path, m corev1.VolumeMount) *field.Error {
+	return field.Invalid(at.Child("name"), m.Name, "is in neither spec.volumes nor spec.volumeClaimTemplates")
+}
+
+func checkPath(at *field.Path, p string) *field.Error {
+	if !path.IsAbs(p) || path.Clean(p) != p || p == "/" || strings.ContainsRune(p, 0) {
+		return field.Invalid(at, p, `must be an absolute path with no slash at its end, and no "//", "." or ".." in it`)
+	}
+	return nil
+}
+
+func (n nodes) checkMounts() *field.Error {
+	for i, m := range n.VolumeMounts {
+		at := spec.Child("volumeMounts").Index(i)
+		atPath := at.Child("mountPath")
+		if fault := checkPath(atPath, m.MountPath); fault != nil {
+			return fault
+		}
+		hidden := slices.IndexFunc(n.VolumeMounts[:i], func(earlier corev1.VolumeMount) bool { return ytconfig.Within(earlier.MountPath, m.MountPath) })
+		switch {
+		case hidden >= 0:
+			return field.Invalid(atPath, m.MountPath, fmt.Sprintf("hides the earlier mount at %q; list a directory before those inside it", n.VolumeMounts[hidden].MountPath))
+		case slices.ContainsFunc(n.builtInVolumes(), func(v builtInVolume) bool { return v.dir == m.MountPath }):
+			return field.Invalid(atPath, m.MountPath, "a built-in volume is mounted there")
+		case !n.hasVolume(m.Name):
+			return unknownVolume(at, m)
+		case isBidirectional(m) && !n.privileged():
+			return field.Forbidden(at.Child("mountPropagation"), "Bidirectional needs spec.privileged")
+		}
+	}
+	return nil
+}
+
+func (n nodes) checkLocations() *field.Error {
+	list := spec.Child("locations")
+	ofType := func(t v1alpha1.LocationType) int {
+		return slices.IndexFunc(n.Locations, func(l v1alpha1.Location) bool { return l.LocationType == t })
+	}
+	for _, needed := range []v1alpha1.LocationType{v1alpha1.LocationChunkCache, v1alpha1.LocationSlots} {
+		if ofType(needed) < 0 {
+			return field.Required(list, fmt.Sprintf("needs a %s location", needed))
+		}
+	}
+	for i, l := range n.Locations {
+		at := list.Index(i)
+		fault := cmp.Or(n.checkLocationPath(at.Child("path"), l.Path), checkSize(at.Child("quota"), l.Quota), checkSize(at.Child("lowWatermark"), l.LowWatermark))
+		if fault != nil {
+			return fault
+		}
+	}
+	if i := ofType(v1alpha1.LocationImageCache); i >= 0 && n.cri != nil {
+		switch at, dir := list.Index(i).Child("path"), n.Locations[i].Path; {
+		case len(n.cri.Socket) > maxSocketPath:
+			return field.Invalid(at, dir, fmt.Sprintf("holds the CRI socket, whose path may have at most %d bytes", maxSocketPath))
+		case slices.ContainsFunc(placeholders, func(p string) bool { return strings.Contains(dir, p) }):
+			return field.Invalid(at, dir, "can't have a placeholder, as nothing fills in the CRI service's config")
+		}
+	}
+	return nil
+}
+
+func (n nodes) checkLocationPath(at *field.Path, dir string) *field.Error {
+	if fault := checkPath(at, dir); fault != nil {
+		return fault
+	}
+	switch mount, found := ytconfig.MountOf(n.RemoteExecNodesFields, dir); {
+	case !found:
+		return field.Invalid(at, dir, "must lie in one of spec.volumeMounts")
+	case mount.ReadOnly:
+		return field.Invalid(at, dir, fmt.Sprintf("lies in the read-only mount at %q", mount.MountPath))
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+// Package execnodes renders a RemoteExecNodes: a StatefulSet of YTsaurus exec nodes, its Services
+// and its configs.
+package execnodes
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
+	"github.com/flotilla-fleet/flotilla/internal/render"
+)
+
+var spec = field.NewPath("spec")
+
+// nodes is a group of exec nodes on one cluster.
+type nodes struct {
+	*v1alpha1.RemoteExecNodesFields
+	ctx render.Context
+	// cri is nil if jobs don't run in containers.
+	cri   *ytconfig.CRI
+	names childNames
+}
+
+// Needs names the hub objects that Render reads.
+func Needs(fields v1alpha1.RemoteExecNodesFields) render.Needs {
+	needs := render.Needs{Ytsaurus: []string{fields.RemoteClusterSpec.Name}}
+	if fields.ConfigOverrides != nil {
+		needs.ConfigMaps = []string{fields.ConfigOverrides.Name}
+	}
+	return needs
+}
+
+// Render makes the objects of a RemoteExecNodes for one cluster. It trusts fields to fit the CRD's
+// schema, though not its CEL rules. An error names the first field at fault.
+func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.Output, error) {
+	f := fields.DeepCopy()
+	n := nodes{RemoteExecNodesFields: f, ctx: ctx, cri: ytconfig.CRIOf(f)}
+	if err := n.check(); err != nil {
+		return render.Output{}, err
+	}
+	var err error
+	if n.names, err = n.chooseNames(); err != nil {
+		return render.Output{}, err
+	}
+	configMaps, err := n.configMaps()
+	if err != nil {
+		return render.Output{}, err
+	}
+	pod, err := n.pod()
+	if err != nil {
+		return render.Output{}, err
+	}
+	out := render.Output{
+		Objects:  append(configMaps, n.headlessService(), n.monitoringService(), n.statefulSet(pod)),
+		Selector: n.selector(),
+	}
+	// On its machine's network, a node goes by the machine's name.
+	if !f.HostNetwork {
+		out.Variant.DNSSuffix = n.names.headless + n.namespaceDomain()
+	}
+	return out, nil
+}
+
+// Summarize derives releaseStatus from the rest of w's status.
+func Summarize(w *v1alpha1.RemoteExecNodes) {
+	s := &w.Status
+	needed := min(ptr.Deref(w.Spec.MinReadyInstanceCount, s.DesiredReplicas), s.DesiredReplicas)
+	// The totals don't say which pods are ready, so assume that every old one is.
+	readyAndCurrent := max(0, s.ReadyReplicas-max(0, s.Replicas-s.UpdatedReplicas))
+	// While Stalled, the totals describe an earlier spec.
+	current := s.ObservedGeneration == w.Generation && !meta.IsStatusConditionTrue(s.Conditions, v1alpha1.ConditionStalled)
+
+	s.ReleaseStatus = v1alpha1.ReleasePending
+	if current && readyAndCurrent >= needed && s.Replicas <= s.DesiredReplicas {
+		s.ReleaseStatus = v1alpha1.ReleaseRunning
+	}
+}

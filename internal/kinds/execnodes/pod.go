@@ -1,0 +1,177 @@
+package execnodes
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
+)
+
+const (
+	metricsPort    = "metrics"
+	criMetricsPort = "cri-metrics"
+)
+
+func (n nodes) pod() (corev1.PodSpec, error) {
+	pod := corev1.PodSpec{
+		InitContainers:                []corev1.Container{n.prepareLocations(), n.postprocessConfig()},
+		Containers:                    []corev1.Container{n.server()},
+		Volumes:                       n.volumes(),
+		EnableServiceLinks:            new(false),
+		HostNetwork:                   n.HostNetwork,
+		SetHostnameAsFQDN:             new(ptr.Deref(n.SetHostnameAsFQDN, true)),
+		DNSPolicy:                     n.DNSPolicy,
+		DNSConfig:                     n.DNSConfig,
+		ImagePullSecrets:              n.ImagePullSecrets,
+		NodeSelector:                  n.NodeSelector,
+		Tolerations:                   n.Tolerations,
+		Affinity:                      n.Affinity,
+		RuntimeClassName:              n.RuntimeClassName,
+		TerminationGracePeriodSeconds: n.TerminationGracePeriodSeconds,
+	}
+	if pod.HostNetwork && pod.DNSPolicy == "" {
+		pod.DNSPolicy = corev1.DNSClusterFirstWithHostNet
+	}
+	if n.hasJobsContainer() {
+		pod.Containers = append(pod.Containers, n.jobs())
+	}
+	return pod, n.addUserContainers(&pod)
+}
+
+func (n nodes) hasJobsContainer() bool { return n.cri.Managed() && n.cri.Isolated }
+
+func (n nodes) privileged() bool { return ytconfig.Privileged(n.RemoteExecNodesFields) }
+
+// container is what the built-in containers have in common.
+func (n nodes) container(name string, roles role, command []string) corev1.Container {
+	fromPod := func(name, fieldPath string) corev1.EnvVar {
+		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: fieldPath}}}
+	}
+	env := append([]corev1.EnvVar{
+		fromPod("K8S_POD_NAME", "metadata.name"),
+		fromPod("K8S_POD_NAMESPACE", "metadata.namespace"),
+		fromPod("K8S_NODE_NAME", "spec.nodeName"),
+	}, ytconfig.RootBundleEnv(n.RemoteExecNodesFields)...)
+	if vendor := ytconfig.GPUAgentVendor(n.RemoteExecNodesFields); vendor != "" && roles&runsJobs != 0 {
+		env = append(env, corev1.EnvVar{Name: "YT_GPU_PROVIDER", Value: vendor})
+	}
+	if roles != prepares {
+		env = append(env, n.criToolsEnv()...)
+	}
+	return corev1.Container{
+		Name:                     name,
+		Image:                    ytconfig.ServerImage(n.RemoteExecNodesFields),
+		Command:                  command,
+		Env:                      env,
+		Resources:                *n.Resources.DeepCopy(),
+		VolumeMounts:             n.mounts(roles),
+		SecurityContext:          &corev1.SecurityContext{Privileged: new(n.privileged())},
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+// criToolsEnv lets crictl and ctr find the service.
+func (n nodes) criToolsEnv() []corev1.EnvVar {
+	if !n.cri.Managed() {
+		return nil
+	}
+	var env []corev1.EnvVar
+	if n.cri.Service == v1alpha1.CRIContainerd {
+		env = []corev1.EnvVar{
+			{Name: "CONTAINERD_ADDRESS", Value: literal(n.cri.Socket)},
+			{Name: "CONTAINERD_NAMESPACE", Value: "k8s.io"},
+		}
+	}
+	return append(env, corev1.EnvVar{Name: "CONTAINER_RUNTIME_ENDPOINT", Value: literal(n.cri.Endpoint())})
+}
+
+// literal protects an argument or a variable's value from the kubelet, which expands $(NAME) and halves $$.
+func literal(s string) string { return strings.ReplaceAll(s, "$", "$$") }
+
+func (n nodes) server() corev1.Container {
+	roles := serves
+	if n.cri.Managed() && !n.cri.Isolated {
+		roles |= runsJobs
+	}
+	command := []string{"/usr/bin/ytserver-node", "--config", path.Join(ytconfig.ConfigDir, ytconfig.NodeFile)}
+	c := n.container("ytserver", roles, slices.Concat(n.EntrypointWrapper, command))
+	if n.JobResources != nil && !n.hasJobsContainer() {
+		c.Resources = sum(n.Resources, *n.JobResources)
+	}
+	c.Ports = []corev1.ContainerPort{tcp(metricsPort, ytconfig.MonitoringPort(n.RemoteExecNodesFields)), tcp("rpc", ytconfig.RPCPort)}
+	timing := ptr.Deref(n.ReadinessProbeParams, v1alpha1.ProbeParams{})
+	c.ReadinessProbe = &corev1.Probe{
+		ProbeHandler:        corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/orchid/service", Port: intstr.FromString(metricsPort)}},
+		InitialDelaySeconds: timing.InitialDelaySeconds,
+		TimeoutSeconds:      timing.TimeoutSeconds,
+		PeriodSeconds:       timing.PeriodSeconds,
+		SuccessThreshold:    timing.SuccessThreshold,
+		FailureThreshold:    timing.FailureThreshold,
+	}
+	return c
+}
+
+// jobs runs the CRI service, and so the users' jobs.
+func (n nodes) jobs() corev1.Container {
+	wrapper := n.cri.Spec.EntrypointWrapper
+	if len(wrapper) == 0 {
+		wrapper = []string{"tini", "--"}
+	}
+	c := n.container("jobs", runsJobs, slices.Concat(wrapper, []string{string(n.cri.Service)}))
+	c.Args = []string{"--config", path.Join(n.cri.Dir(), ytconfig.ContainerdFile)}
+	if n.cri.Service == v1alpha1.CRICrio {
+		// With no directory of drop-in configs, the image's can't undo ours.
+		c.Args = []string{"--config", path.Join(n.cri.Dir(), ytconfig.CrioFile), "--config-dir", ""}
+	}
+	c.SecurityContext.Privileged = new(true)
+	if n.cri.MonitoringPort != 0 {
+		c.Ports = []corev1.ContainerPort{tcp(criMetricsPort, n.cri.MonitoringPort)}
+	}
+	if n.JobResources != nil {
+		c.Resources = *n.JobResources
+	} else {
+		// Jobs share what the server has already asked for. A request that is left out would equal the limit.
+		c.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}
+	}
+	return c
+}
+
+func tcp(name string, port int32) corev1.ContainerPort {
+	return corev1.ContainerPort{Name: name, ContainerPort: port, Protocol: corev1.ProtocolTCP}
+}
+
+// sum is what one container needs to do the work of two. Where one of them has only a request or only
+// a limit, that counts as both, so that no request ends up above its limit.
+func sum(a, b corev1.ResourceRequirements) corev1.ResourceRequirements {
+	return corev1.ResourceRequirements{
+		Requests: add(a.Requests, a.Limits, b.Requests, b.Limits),
+		Limits:   add(a.Limits, a.Requests, b.Limits, b.Requests),
+	}
+}
+
+// add sums the resources that a or b names, each falling back on the list after it.
+func add(a, orA, b, orB corev1.ResourceList) corev1.ResourceList {
+	total := corev1.ResourceList{}
+	for _, list := range []corev1.ResourceList{a, b} {
+		for name := range list {
+			first, ok := a[name]
+			if !ok {
+				first = orA[name]
+			}
+			second, ok := b[name]
+			if !ok {
+				second = orB[name]
+			}
+			first = first.DeepCopy()
+			first.Add(second)
+			total[name] = first
+		}
+	}
+	return total
+}

@@ -1,0 +1,119 @@
+package execnodes
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+// addUserContainers adds spec.initContainers and spec.sidecars to a pod that has the built-in ones.
+func (n nodes) addUserContainers(pod *corev1.PodSpec) error {
+	taken := sets.New[string]()
+	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
+		taken.Insert(c.Name)
+	}
+	inits, err := n.userContainers(spec.Child("initContainers"), n.InitContainers, taken)
+	if err != nil {
+		return err
+	}
+	sidecars, err := n.userContainers(spec.Child("sidecars"), n.Sidecars, taken)
+	if err != nil {
+		return err
+	}
+	for i := range sidecars {
+		c := &sidecars[i]
+		for _, v := range n.criToolsEnv() {
+			if !slices.ContainsFunc(c.Env, func(own corev1.EnvVar) bool { return own.Name == v.Name }) {
+				c.Env = append(c.Env, v)
+			}
+		}
+	}
+	pod.InitContainers = append(inits, pod.InitContainers...)
+	pod.Containers = append(pod.Containers, sidecars...)
+	return nil
+}
+
+func (n nodes) userContainers(list *field.Path, sources []string, taken sets.Set[string]) ([]corev1.Container, error) {
+	var containers []corev1.Container
+	for i, source := range sources {
+		at := list.Index(i)
+		c, err := parseContainer(source)
+		if err != nil {
+			return nil, field.Invalid(at, field.OmitValueType{}, "must be a container, in YAML: "+text.Line(innermost(err).Error(), 200))
+		}
+		switch faults := validation.IsDNS1123Label(c.Name); {
+		case len(faults) > 0:
+			return nil, field.Invalid(at.Child("name"), text.Line(c.Name, 64), faults[0])
+		case taken.Has(c.Name):
+			return nil, field.Invalid(at.Child("name"), c.Name, "the pod already has a container of this name")
+		case strings.TrimSpace(c.Image) == "":
+			return nil, field.Required(at.Child("image"), "")
+		}
+		taken.Insert(c.Name)
+		if c.SecurityContext == nil {
+			c.SecurityContext = &corev1.SecurityContext{}
+		}
+		// Kubernetes refuses a privileged container that forbids escalation, so that is a setting of its own too.
+		if s := c.SecurityContext; s.Privileged == nil && (s.AllowPrivilegeEscalation == nil || *s.AllowPrivilegeEscalation) {
+			s.Privileged = new(n.privileged())
+		}
+		for j, m := range c.VolumeMounts {
+			if !n.hasVolume(m.Name) {
+				return nil, unknownVolume(at.Child("volumeMounts").Index(j), m)
+			}
+		}
+		containers = append(containers, c)
+	}
+	return containers, nil
+}
+
+func parseContainer(source string) (corev1.Container, error) {
+	var c corev1.Container
+	var quantities struct {
+		Resources struct{ Requests, Limits map[string]modestQuantity }
+		Env       []struct {
+			ValueFrom struct {
+				ResourceFieldRef struct{ Divisor modestQuantity }
+			}
+		}
+	}
+	// Any other fault is better described by the second pass.
+	err := yaml.Unmarshal([]byte(source), &quantities)
+	if errors.Is(err, errVastQuantity) {
+		return c, err
+	}
+	err = yaml.UnmarshalStrict([]byte(source), &c)
+	return c, err
+}
+
+// modestQuantity refuses, without parsing it, a quantity whose digits would keep the hub busy for minutes.
+type modestQuantity struct{}
+
+var (
+	longExponent    = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
+	errVastQuantity = errors.New("a quantity is out of range")
+)
+
+func (*modestQuantity) UnmarshalJSON(data []byte) error {
+	if len(data) > 64 || longExponent.Match(data) {
+		return errVastQuantity
+	}
+	return nil
+}
+
+// innermost drops the wrappers that tell of the YAML library's detour through JSON.
+func innermost(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}

@@ -1,0 +1,128 @@
+package execnodes
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
+)
+
+const templateDir = "/config_template"
+
+// role is a set of the jobs that a built-in container does.
+type role uint8
+
+const (
+	prepares role = 1 << iota
+	serves
+	runsJobs
+
+	everyRole = prepares | serves | runsJobs
+)
+
+// builtInVolume is mounted at dir in the containers with one of the roles.
+type builtInVolume struct {
+	name, dir string
+	roles     role
+	source    corev1.VolumeSource
+}
+
+func (n nodes) builtInVolumes() []builtInVolume {
+	volumes := []builtInVolume{
+		{"config-template", templateDir, everyRole, configMapSource(n.names.config)},
+		{"config", ytconfig.ConfigDir, everyRole, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+	}
+	add := func(name, dir string, roles role, source corev1.VolumeSource) {
+		volumes = append(volumes, builtInVolume{name, dir, roles, source})
+	}
+	if n.CARootBundle != nil {
+		add("ca-root-bundle", ytconfig.CARootDir, everyRole, certificateSource(*n.CARootBundle, ytconfig.CARootFile))
+	}
+	if n.CABundle != nil {
+		add("ca-bundle", ytconfig.CABundleDir, serves, certificateSource(*n.CABundle, ytconfig.CABundleFile))
+	}
+	if t := n.NativeTransport; t != nil && t.TLSSecret != nil {
+		add("bus-secret", ytconfig.ServerSecretDir, serves, secretSource(t.TLSSecret.Name))
+	}
+	if t := n.NativeTransport; t != nil && t.TLSClientSecret != nil {
+		add("bus-client-secret", ytconfig.ClientSecretDir, serves, secretSource(t.TLSClientSecret.Name))
+	}
+	if n.cri.Managed() {
+		if secret := n.cri.Spec.ImagePullSecret; secret != nil {
+			file := corev1.KeyToPath{Key: corev1.DockerConfigJsonKey, Path: ytconfig.PullSecretFile, Mode: new(int32(0o400))}
+			add("image-pull-secret", ytconfig.PullSecretDir, runsJobs, secretSource(secret.Name, file))
+		}
+		add("config-"+string(n.cri.Service), n.cri.Dir(), runsJobs, configMapSource(n.names.jobsConfig))
+	}
+	return volumes
+}
+
+func configMapSource(name string, items ...corev1.KeyToPath) corev1.VolumeSource {
+	return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Items: items}}
+}
+
+func secretSource(name string, items ...corev1.KeyToPath) corev1.VolumeSource {
+	return corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: name, Items: items}}
+}
+
+func certificateSource(s v1alpha1.CertificateSource, mainFile string) corev1.VolumeSource {
+	if len(s.Items) == 0 && s.Key != "" {
+		s.Items = []corev1.KeyToPath{{Key: s.Key, Path: mainFile}}
+	}
+	if s.Kind == "Secret" {
+		return secretSource(s.Name, s.Items...)
+	}
+	return configMapSource(s.Name, s.Items...)
+}
+
+func (n nodes) volumes() []corev1.Volume {
+	var volumes []corev1.Volume
+	for _, v := range n.Volumes {
+		volumes = append(volumes, corev1.Volume{Name: v.Name, VolumeSource: userSource(v)})
+	}
+	for _, v := range n.builtInVolumes() {
+		volumes = append(volumes, corev1.Volume{Name: v.name, VolumeSource: v.source})
+	}
+	return volumes
+}
+
+func userSource(v v1alpha1.ExecNodeVolume) corev1.VolumeSource {
+	source := corev1.VolumeSource{
+		HostPath: v.HostPath, EmptyDir: v.EmptyDir, Secret: v.Secret, ConfigMap: v.ConfigMap,
+		PersistentVolumeClaim: v.PersistentVolumeClaim, CSI: v.CSI, NFS: v.NFS, ISCSI: v.ISCSI, FC: v.FC,
+		DownwardAPI: v.DownwardAPI, Image: v.Image,
+	}
+	if v.Ephemeral != nil {
+		claim := v.Ephemeral.VolumeClaimTemplate
+		source.Ephemeral = &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{
+			ObjectMeta: metav1.ObjectMeta{Labels: claim.Metadata.Labels, Annotations: claim.Metadata.Annotations},
+			Spec:       claim.Spec,
+		}}
+	}
+	return source
+}
+
+func (n nodes) mounts(roles role) []corev1.VolumeMount {
+	var mounts []corev1.VolumeMount
+	for _, m := range n.VolumeMounts {
+		// The CRI service has to see the server's mounts, but its own mustn't leak to the machine.
+		if roles == runsJobs && isBidirectional(m) {
+			m.MountPropagation = new(corev1.MountPropagationHostToContainer)
+		}
+		mounts = append(mounts, m)
+	}
+	// The YTsaurus operator's order: the config, then the CRI service's files, then certificates.
+	for _, underConfig := range []bool{true, false} {
+		for _, v := range n.builtInVolumes() {
+			if v.roles&roles != 0 && underConfig == (v.dir == templateDir || ytconfig.Within(v.dir, ytconfig.ConfigDir)) {
+				mounts = append(mounts, corev1.VolumeMount{Name: v.name, MountPath: v.dir, ReadOnly: v.source.EmptyDir == nil})
+			}
+		}
+	}
+	return mounts
+}
+
+func isBidirectional(m corev1.VolumeMount) bool {
+	return m.MountPropagation != nil && *m.MountPropagation == corev1.MountPropagationBidirectional
+}
