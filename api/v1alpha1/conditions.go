@@ -31,6 +31,20 @@ const (
 	ReasonMoving = "Moving"
 	// ReasonUnplaced: some replicas have no cluster to go to.
 	ReasonUnplaced = "Unplaced"
+	// ReasonFailedOver: a silent cluster's share has been replaced elsewhere.
+	ReasonFailedOver = "FailedOver"
+	// ReasonFailoverHeld: so many clusters are silent that the hub suspects itself, and replaces nothing.
+	ReasonFailoverHeld = "FailoverHeld"
+	// ReasonSpilled: replicas that a cluster had no room for run elsewhere.
+	ReasonSpilled = "Spilled"
+	// ReasonAwaitingApproval: a stage of the rollout needs approval.
+	ReasonAwaitingApproval = "AwaitingApproval"
+	// ReasonPaused: spec.rollout.paused holds the rollout.
+	ReasonPaused = "Paused"
+	// ReasonRolloutHalted: a cluster missed the rollout's deadline, and no other is updated.
+	ReasonRolloutHalted = "RolloutHalted"
+	// ReasonRolledBack: a cluster missed the rollout's deadline, and all were sent the last good revision.
+	ReasonRolledBack = "RolledBack"
 	// ReasonInvalidSpec: the spec has a fault that the API server couldn't catch.
 	ReasonInvalidSpec = "InvalidSpec"
 	// ReasonMissingInput: an object that the spec names doesn't exist at the hub.
@@ -62,6 +76,8 @@ const (
 	ProblemNamespaceNotAllowed = "NamespaceNotAllowed"
 	// ProblemFieldContested: something on the spoke keeps undoing a field.
 	ProblemFieldContested = "FieldContested"
+	// ProblemNoController: substrate's controller makes no Deployment for a native WorkerPool.
+	ProblemNoController = "NoController"
 	// ProblemQuotaExceeded: a ResourceQuota refuses pods.
 	ProblemQuotaExceeded = "QuotaExceeded"
 	// ProblemFailedCreate: admission refuses pods.

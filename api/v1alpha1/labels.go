@@ -12,6 +12,8 @@ const (
 	LabelName = "flotilla.dev/name"
 	// LabelBundle holds the name of the Bundle that an object was created for.
 	LabelBundle = "flotilla.dev/bundle"
+	// LabelRevision holds the ID of the revision in a ControllerRevision.
+	LabelRevision = "flotilla.dev/revision"
 	// LabelManagedBy is set to ManagedBy on what Flotilla creates.
 	LabelManagedBy = "app.kubernetes.io/managed-by"
 	// ManagedBy is the value of LabelManagedBy.
@@ -31,10 +33,22 @@ const (
 const (
 	// AnnotationAdopt, set to "true", takes over same-named objects on the spokes.
 	AnnotationAdopt = "flotilla.dev/adopt"
+	// AnnotationApprove, set to <revision>/<stage>, lets that stage of that revision's rollout go on.
+	AnnotationApprove = "flotilla.dev/approve"
+	// AnnotationRebalance, set to any new value, divides the replicas afresh, once.
+	AnnotationRebalance = "flotilla.dev/rebalance"
 	// AnnotationOnDelete, set to OnDeleteKeep, leaves the pods running when the workload is deleted.
 	AnnotationOnDelete = "flotilla.dev/on-delete"
 	// OnDeleteKeep is the only value of AnnotationOnDelete.
 	OnDeleteKeep = "keep"
+)
+
+// Keys of the taints that the plugin puts on a RemoteCluster.
+const (
+	// TaintCordon has effect NoSelectIfNew: the cluster keeps its replicas and gets no more.
+	TaintCordon = "flotilla.dev/cordon"
+	// TaintDrain has effect NoSelect: the cluster's replicas move off.
+	TaintDrain = "flotilla.dev/drain"
 )
 
 // AnnotationTemplateHash on a pod identifies the template that it was made from.

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+)
 
 func init() { register(&RemoteCluster{}, &RemoteClusterList{}) }
 
@@ -29,6 +32,29 @@ type RemoteCluster struct {
 
 // RemoteClusterSpec holds the hub's settings for a spoke.
 type RemoteClusterSpec struct {
+	// Taints keep off the workloads that don't tolerate them. With effect NoSelectIfNew the cluster
+	// gets no more replicas, with NoSelect its replicas move off, and with PreferNoSelect it is used
+	// last. The hub sets timeAdded.
+	// +optional
+	// +listType=map
+	// +listMapKey=key
+	// +listMapKey=effect
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:XValidation:rule="!has(self.timeAdded) || self.timeAdded > timestamp('1970-01-01T00:00:00Z')",message="timeAdded must be after 1970"
+	Taints []clusterv1.Taint `json:"taints,omitempty"`
+
+	// Autoscaled says that the cluster adds nodes on demand, so its free capacity is no limit.
+	// +optional
+	// +kubebuilder:default=false
+	Autoscaled bool `json:"autoscaled,omitempty"`
+
+	// ClusterID is the spoke's identity: the UID of its kube-system namespace. The hub pins it at
+	// first contact, and refuses any other cluster under this name.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^[-0-9a-zA-Z]*$`
+	ClusterID string `json:"clusterID,omitempty"`
+
 	// ClusterDomain is the spoke's DNS domain. It ends the addresses that exec nodes advertise.
 	// +optional
 	// +kubebuilder:default=cluster.local
@@ -70,7 +96,17 @@ type RemoteClusterStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	PendingRemovalCount int32 `json:"pendingRemovalCount,omitempty"`
 
+	// ClaimedBy is the identity of the last cluster that asked for this name. That cluster was
+	// refused if it differs from spec.clusterID.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^[-0-9a-zA-Z]*$`
+	ClaimedBy string `json:"claimedBy,omitempty"`
+
 	ClusterReport `json:",inline"`
+
+	// The agent writes its capacity apart from the rest of its report.
+	Capacity `json:",inline"`
 }
 
 // ClusterReport is the part of a RemoteCluster's status that its agent writes.

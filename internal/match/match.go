@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -47,4 +49,11 @@ func (m Matcher) Matches(name string, clusterLabels map[string]string) bool {
 		return false
 	}
 	return m.selector == nil || m.selector.Matches(labels.Set(clusterLabels))
+}
+
+// HasLabel selects the objects that carry a label, whatever its value. The key must be a constant.
+func HasLabel(key string) labels.Selector {
+	exists, err := labels.NewRequirement(key, selection.Exists, nil)
+	utilruntime.Must(err)
+	return labels.NewSelector().Add(*exists)
 }

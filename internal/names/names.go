@@ -40,6 +40,14 @@ func Reserved(namespace string) bool {
 	return strings.HasPrefix(namespace, "kube-") || strings.HasPrefix(namespace, "flotilla-")
 }
 
+// CheckNamespace explains why a Reserved namespace is refused.
+func CheckNamespace(namespace string) error {
+	if Reserved(namespace) {
+		return fmt.Errorf("metadata.namespace: %s is reserved, like every kube-* and flotilla-*; use another namespace", namespace)
+	}
+	return nil
+}
+
 // Bundle names a workload's Bundle on every cluster. The hash is long enough that one tenant
 // can't find a name that collides with another's.
 func Bundle(w v1alpha1.WorkloadReference) string {

@@ -12,10 +12,7 @@ const ellipsis = "…"
 
 // Line returns s as one line of printable characters, at most limit bytes long.
 func Line(s string, limit int) string {
-	s = strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, "?"), func(r rune) bool {
-		return r == ' ' || !unicode.IsPrint(r)
-	}), " ")
-	if len(s) <= limit {
+	if s = printable(s); len(s) <= limit {
 		return s
 	}
 	end := max(0, limit-len(ellipsis))
@@ -23,6 +20,24 @@ func Line(s string, limit int) string {
 		end--
 	}
 	return s[:end] + ellipsis
+}
+
+// Tail is like Line, and keeps the end.
+func Tail(s string, limit int) string {
+	if s = printable(s); len(s) <= limit {
+		return s
+	}
+	start := len(s) - max(0, limit-len(ellipsis))
+	for start < len(s) && !utf8.RuneStart(s[start]) {
+		start++
+	}
+	return ellipsis + s[start:]
+}
+
+func printable(s string) string {
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, "?"), func(r rune) bool {
+		return r == ' ' || !unicode.IsPrint(r)
+	}), " ")
 }
 
 // List names the first few items and counts the rest: "a, b, c and 4 more".

@@ -72,6 +72,10 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		r.writes.Wrote(name, rc)
 	}
 
+	if err := r.pin(ctx, rc); err != nil {
+		return reconcile.Result{}, err
+	}
+
 	setupErr := r.grant(ctx, name)
 	ready, recheck, err := r.health(ctx, rc)
 	if err != nil {
@@ -88,6 +92,7 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		}
 		log.FromContext(ctx).Error(setupErr, "Can't set up the cluster's access")
 	}
+	ready.Message += refusal(rc)
 	return reconcile.Result{RequeueAfter: recheck}, r.report(ctx, rc, ready)
 }
 

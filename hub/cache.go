@@ -1,0 +1,30 @@
+package hub
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
+	"github.com/flotilla-fleet/flotilla/internal/match"
+	"github.com/flotilla-fleet/flotilla/internal/process"
+)
+
+// cacheOptions keep the hub's memory independent of what else its cluster holds.
+func cacheOptions() cache.Options {
+	ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy})}
+	byObject := map[client.Object]cache.ByObject{
+		&coordinationv1.Lease{}:      ours,
+		&appsv1.ControllerRevision{}: ours,
+		// The hub never so much as reads a Secret that isn't labelled.
+		&corev1.Secret{}: {Label: match.HasLabel(v1alpha1.LabelPropagate)},
+	}
+	for _, obj := range cluster.Created() {
+		byObject[obj] = ours
+	}
+	return cache.Options{ByObject: byObject, DefaultTransform: process.TrimMetadata}
+}

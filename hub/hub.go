@@ -1,0 +1,63 @@
+// Package hub runs the controllers that divide workloads among the clusters of a fleet.
+package hub
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
+	"github.com/flotilla-fleet/flotilla/hub/internal/bundlestate"
+	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
+	"github.com/flotilla-fleet/flotilla/hub/internal/workload"
+	"github.com/flotilla-fleet/flotilla/hub/internal/ytsaurus"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/process"
+)
+
+// Options configure a hub. The zero value runs one that listens on no port.
+type Options struct {
+	// LeaderElection makes the hub act only while it holds its Lease in flotilla-system.
+	LeaderElection bool
+	// HealthAddress serves /healthz and /readyz. Empty or "0" serves nothing.
+	HealthAddress string
+}
+
+// Run runs a hub in the cluster of cfg until ctx ends. It logs to the logger in ctx.
+func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
+	mgr, err := process.NewManager(process.Config(cfg, names.Hub), process.Identity{
+		Name: names.Hub, Namespace: names.HubNamespace,
+		LeaderElection: opts.LeaderElection, HealthAddress: opts.HealthAddress, Logger: log.FromContext(ctx),
+	}, manager.Options{
+		Cache:  cacheOptions(),
+		Client: client.Options{Cache: &client.CacheOptions{Unstructured: true}},
+	})
+	if err != nil {
+		return err
+	}
+	if err := addControllers(ctx, mgr); err != nil {
+		return fmt.Errorf("setting up the controllers (are Flotilla's CRDs installed?): %w", err)
+	}
+	return mgr.Start(ctx)
+}
+
+func addControllers(ctx context.Context, mgr manager.Manager) error {
+	store, err := bundles.NewStore(ctx, mgr)
+	if err != nil {
+		return err
+	}
+	if err := cluster.Setup(mgr); err != nil {
+		return err
+	}
+	if err := workload.Setup(ctx, mgr, store); err != nil {
+		return err
+	}
+	if err := bundlestate.Setup(mgr, store); err != nil {
+		return err
+	}
+	return ytsaurus.Setup(mgr)
+}

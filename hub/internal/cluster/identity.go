@@ -1,0 +1,33 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+// pin gives a name that has no cluster yet to the one that asks for it.
+func (r *reconciler) pin(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
+	if rc.Spec.ClusterID != "" || rc.Status.ClaimedBy == "" {
+		return nil
+	}
+	before := rc.DeepCopy()
+	rc.Spec.ClusterID = rc.Status.ClaimedBy
+	if err := r.client.Patch(ctx, rc, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("pinning the cluster's identity: %w", err)
+	}
+	r.writes.Wrote(rc.Name, rc)
+	return nil
+}
+
+// refusal is a sentence to add to the Ready condition when another cluster has asked for the name.
+func refusal(rc *v1alpha1.RemoteCluster) string {
+	if rc.Status.ClaimedBy == "" || rc.Status.ClaimedBy == rc.Spec.ClusterID {
+		return ""
+	}
+	return fmt.Sprintf(" Another cluster, with ID %s, asked for this name and was refused. If it replaces this one: kubectl flotilla join %s --replace",
+		rc.Status.ClaimedBy, rc.Name)
+}

@@ -1,0 +1,112 @@
+// Package workload is the hub's one controller for every kind of workload. It observes the fleet,
+// plans, writes Bundles and reports.
+package workload
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/aggregate"
+	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
+	"github.com/flotilla-fleet/flotilla/hub/internal/history"
+	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
+	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/lag"
+	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/revision"
+	"github.com/flotilla-fleet/flotilla/internal/status"
+)
+
+type reconciler struct {
+	kind    kinds.Kind
+	client  client.Client
+	events  events.EventRecorder
+	bundles *bundles.Store
+	history *history.Store
+	inputs  *inputs.Reader
+	pace    *status.Pace
+	writes  lag.Tracker[client.ObjectKey]
+}
+
+// newObject returns the form in which the hub watches a kind. A typed informer would stall for
+// good on one object that doesn't decode.
+func newObject(kind kinds.Kind) *unstructured.Unstructured {
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(kind.GVK())
+	return u
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	return bundles.Settle(r.reconcile(ctx, req.NamespacedName))
+}
+
+func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
+	view, err := r.bundles.Observe(ctx, v1alpha1.WorkloadReference{Kind: r.kind.Name, Namespace: key.Namespace, Name: key.Name})
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	obj := newObject(r.kind)
+	switch err := r.client.Get(ctx, key, obj); {
+	case apierrors.IsNotFound(err):
+		r.writes.Retain(key)
+		return reconcile.Result{}, r.bundles.Sweep(ctx, view)
+	case err != nil:
+		return reconcile.Result{}, err
+	case r.writes.Waits(key, obj):
+		return reconcile.Result{}, bundles.ErrBehind
+	case obj.GetDeletionTimestamp() == nil && !patch.Held(obj):
+		// No Bundle may exist before the finalizer does.
+		if err := patch.Hold(ctx, r.client, obj, nil); err != nil {
+			return reconcile.Result{}, client.IgnoreNotFound(err)
+		}
+		r.writes.Wrote(key, obj)
+	}
+
+	w, err := r.kind.Decode(obj)
+	sum := aggregate.Workload{
+		Generation: w.GetGeneration(), Deleting: w.GetDeletionTimestamp() != nil, Plan: plan.Result{Desired: int64(w.Count())},
+		View: view, Previous: w.FleetStatus().Conditions, Now: time.Now(),
+	}
+	switch {
+	case sum.Deleting:
+		var released bool
+		if released, err = r.bundles.Finalize(ctx, view, obj); released {
+			return reconcile.Result{}, err
+		}
+	case err != nil:
+		err = &revision.InvalidError{Err: err}
+	default:
+		err = r.place(ctx, w, &sum)
+	}
+	if errors.Is(err, bundles.ErrBehind) || status.Outdated(err) {
+		return reconcile.Result{}, err
+	}
+	if sum.Fault = faultOf(err); sum.Fault.Stalls() {
+		// Only an edit mends it, and that brings its own event.
+		err = nil
+	}
+	res, reportErr := r.report(ctx, obj, w, sum.Status())
+	return res, errors.Join(err, reportErr)
+}
+
+func faultOf(err error) *aggregate.Fault {
+	if err == nil {
+		return nil
+	}
+	reason := v1alpha1.ReasonHubError
+	if _, ok := errors.AsType[*revision.InvalidError](err); ok {
+		reason = v1alpha1.ReasonInvalidSpec
+	} else if _, ok := errors.AsType[*revision.MissingError](err); ok {
+		reason = v1alpha1.ReasonMissingInput
+	}
+	return &aggregate.Fault{Reason: reason, Message: err.Error()}
+}
