@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -41,7 +42,8 @@ func (c *Cluster) boot(ctx context.Context, opts controlplane.Options) (err erro
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return fmt.Errorf("registering kinds: %w", err)
 	}
-	if c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: scheme}); err != nil {
+	// With no logger of its own, a client prints a stack trace unless the caller has set the global one.
+	if c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: scheme, Log: klog.Background()}); err != nil {
 		return fmt.Errorf("making a client for %s: %w", c.Name, err)
 	}
 	c.Gate = kubelet.NewGate(c.Client)

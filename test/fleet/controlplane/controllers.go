@@ -59,8 +59,8 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 		"--service-account-private-key-file=" + c.file(tokenKey),
 		"--root-ca-file=" + c.file(caCert),
 		"--flex-volume-plugin-dir=" + c.file("volume-plugins"),
-		// With rare node beats an idle cluster is nearly silent, and a busy machine loses no nodes.
-		"--node-monitor-grace-period=1h",
+		// Nodes never beat, so they must never be missed.
+		"--node-monitor-grace-period=8760h",
 	})...)
 	if err != nil {
 		return err
@@ -69,8 +69,9 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// With node Leases, a restarted kwok would run no pod until its predecessor's had expired.
 	kwok, err := c.run(c.tools.Kwok, kubeconfig, "--config="+c.file(stagesFile),
-		"--manage-all-nodes", "--node-lease-duration-seconds=1200", "--cidr=10.244.0.0/16")
+		"--manage-all-nodes", "--node-lease-duration-seconds=0", "--cidr=10.244.0.0/16")
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,7 @@ import (
 )
 
 var (
+	plane   *controlplane.Cluster
 	cluster client.WithWatch
 	gate    *kubelet.Gate
 )
@@ -35,8 +36,8 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func run(m *testing.M) error {
-	plane, err := controlplane.Start(context.Background(), controlplane.Options{Progress: os.Stderr})
+func run(m *testing.M) (err error) {
+	plane, err = controlplane.Start(context.Background(), controlplane.Options{Progress: os.Stderr})
 	if err != nil {
 		return err
 	}
@@ -200,6 +201,14 @@ func TestDeletionFinishesUnlessThePodLingers(t *testing.T) {
 
 	must(t, kubelet.Finish(t.Context(), cluster, lingering))
 	awaitPod(t, lingering, "gone")
+}
+
+func TestPodsAreSteeredAfterARestart(t *testing.T) {
+	pod := createPod(t, "app")
+	awaitPod(t, pod, "Running True ready")
+	must(t, plane.Restart(t.Context()))
+	must(t, kubelet.Set(t.Context(), cluster, pod, kubelet.Held))
+	awaitPod(t, pod, "Running False unready")
 }
 
 func TestStatefulSetGetsVolumes(t *testing.T) {

@@ -1,4 +1,4 @@
-# A new node turns ready. From then on only its Lease is renewed.
+# A new node turns ready and stays so.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata: {name: node-boot}
