@@ -12,16 +12,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/render"
 )
 
-// Source looks objects up in the workload's namespace at the hub. For one that is absent it returns
-// nil and no error. Build changes nothing that it returns.
-type Source interface {
-	Ytsaurus(name string) (*v1alpha1.RemoteYtsaurus, error)
-	// ConfigMap must also find one without the propagate label, since a kind may read it.
-	ConfigMap(name string) (*corev1.ConfigMap, error)
-	// Secret need find only those with the propagate label, whatever its value.
-	Secret(name string) (*corev1.Secret, error)
-}
-
 // Revision is a workload as it stands now.
 type Revision struct {
 	ID string
@@ -42,7 +32,7 @@ func Build(kind kinds.Kind, w v1alpha1.Workload, src Source, previous *Content) 
 	if err := r.readInputs(kind.Needs(w), src); err != nil {
 		return nil, err
 	}
-	found, err := r.survey()
+	found, err := surveyOf(&r.Content)
 	if err != nil {
 		return nil, err
 	}

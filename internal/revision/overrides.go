@@ -7,11 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/render"
 )
-
-// anyCluster stands in for clusters yet to come. Its names are short, so that it fails only where all would.
-var anyCluster = render.Cluster{Name: "c", Domain: "local"}
 
 // matching returns the indexes of the overrides that apply to t.
 func (c *Content) matching(t Target) []int {
@@ -24,78 +22,118 @@ func (c *Content) matching(t Target) []int {
 	return indexes
 }
 
-// output renders the kind's objects under those overrides.
-func (c *Content) output(overrides []int, cluster render.Cluster) (render.Output, error) {
-	fields := c.Fields
-	for _, i := range overrides {
-		var err error
-		if fields, err = c.kind.Apply(fields, c.Overrides[i].Patch); err != nil {
-			return render.Output{}, invalid("%s: %w", overridePath(i).Child("patch"), err)
-		}
-	}
-	out, err := c.kind.Render(fields, render.Context{
-		Workload: c.Workload, Labels: c.Labels, Annotations: c.Annotations, Inputs: c.Inputs, Cluster: cluster,
-	})
-	switch {
-	case err == nil:
-		return out, nil
-	case len(overrides) == 0:
-		return out, &InvalidError{Err: err}
-	default:
-		return out, invalid("after %s: %w", describe(overrides), err)
-	}
+// patched is the kind's own fields after some overrides.
+type patched struct {
+	fields    kinds.Fields
+	overrides []int
 }
 
-func describe(overrides []int) string {
+func (p patched) String() string {
 	var paths []string
-	for _, i := range overrides {
+	for _, i := range p.overrides {
 		paths = append(paths, overridePath(i).String())
 	}
 	return strings.Join(paths, " and ")
 }
 
-// findings are what holds for a revision across clusters.
-type findings struct {
+func (c *Content) unpatched() patched { return patched{fields: c.Fields} }
+
+// apply returns p with those overrides on top.
+func (c *Content) apply(p patched, overrides ...int) (patched, error) {
+	for _, i := range overrides {
+		fields, err := c.kind.Apply(p.fields, c.Overrides[i].Patch)
+		if err != nil {
+			return p, invalid("%s: %w", overridePath(i).Child("patch"), err)
+		}
+		p = patched{fields, append(slices.Clip(p.overrides), i)}
+	}
+	return p, nil
+}
+
+// output renders the kind's objects.
+func (c *Content) output(p patched, cluster render.Cluster) (out render.Output, err error) {
+	fields := p.fields
+	if len(p.overrides) > 0 {
+		fields, err = c.kind.Admit(fields)
+	}
+	if err == nil {
+		out, err = c.kind.Render(fields, render.Context{
+			Workload: c.Workload, Labels: c.Labels, Annotations: c.Annotations, Inputs: c.Inputs, Cluster: cluster,
+		})
+	}
+	switch {
+	case err == nil:
+		return out, nil
+	case len(p.overrides) == 0:
+		return out, &InvalidError{Err: err}
+	default:
+		return out, invalid("after %s: %w", p, err)
+	}
+}
+
+// survey is what holds for a revision across clusters.
+type survey struct {
+	content *Content
 	// references has those of every rendering.
 	references sets.Set[reference]
 	// selector has the labels that all renderings share.
 	selector map[string]string
 }
 
-// survey renders the spec with no override and with each, so that a fault shows before any cluster
-// matches it, and so that the revision holds what every cluster needs.
-func (c *Content) survey() (findings, error) {
-	found := findings{references: sets.New[reference]()}
-	try := func(cluster render.Cluster, overrides ...int) error {
-		out, err := c.output(overrides, cluster)
-		if err != nil {
-			return err
-		}
-		eachReference(out, func(r reference, _ *string) { found.references.Insert(r) })
-		if found.selector == nil {
-			found.selector = maps.Clone(out.Selector)
-		}
-		maps.DeleteFunc(found.selector, func(key, value string) bool { return out.Selector[key] != value })
-		return nil
-	}
-	if err := try(anyCluster); err != nil {
-		return found, err
-	}
-	if native := (render.Cluster{Name: anyCluster.Name, Domain: anyCluster.Domain, NativeWorkerPools: true}); c.kind.Reads(native).NativeWorkerPools {
-		if err := try(native); err != nil {
-			return found, err
-		}
-	}
+// anyCluster stands in for clusters yet to come. Its names are short, so that it fails only where all would.
+var anyCluster = render.Cluster{Name: "c", Domain: "local"}
 
-	var all []int
-	for i := range c.Overrides {
-		all = append(all, i)
-		// An override may build on earlier ones: it may set the resources of a container that one adds.
-		alone := try(anyCluster, i)
-		stacked := i > 0 && try(anyCluster, all...) == nil
-		if alone != nil && !stacked && !slices.ContainsFunc(all[:i], func(j int) bool { return try(anyCluster, j, i) == nil }) {
-			return found, alone
+// surveyOf renders c with no override and with each, so that a fault shows before any cluster matches
+// it, and so that the revision holds what every cluster needs.
+func surveyOf(c *Content) (*survey, error) {
+	s := &survey{content: c, references: sets.New[reference]()}
+	native := anyCluster
+	native.NativeWorkerPools = true
+	for _, cluster := range slices.Compact([]render.Cluster{c.kind.Reads(anyCluster), c.kind.Reads(native)}) {
+		if _, err := s.try(cluster, c.unpatched()); err != nil {
+			return nil, err
 		}
 	}
-	return found, nil
+	return s, s.tryOverrides()
+}
+
+// tryOverrides accepts an override that is valid alone or on top of earlier ones: it may set the
+// resources of a container that one of them adds. Overrides for different clusters may contradict each
+// other, so it keeps several stacks of them, but few, because the work is any tenant's to order.
+func (s *survey) tryOverrides() error {
+	const maxStacks = 4
+	var stacks []patched
+	for i := range s.content.Overrides {
+		stacked := false
+		for n, stack := range stacks {
+			if higher, err := s.try(anyCluster, stack, i); err == nil {
+				stacks[n], stacked = higher, true
+			}
+		}
+		switch alone, err := s.try(anyCluster, s.content.unpatched(), i); {
+		case stacked:
+		case err != nil:
+			return err
+		case len(stacks) < maxStacks:
+			stacks = append(stacks, alone)
+		}
+	}
+	return nil
+}
+
+func (s *survey) try(cluster render.Cluster, base patched, overrides ...int) (patched, error) {
+	p, err := s.content.apply(base, overrides...)
+	if err != nil {
+		return p, err
+	}
+	out, err := s.content.output(p, cluster)
+	if err != nil {
+		return p, err
+	}
+	eachReference(out, func(r reference, _ *string) { s.references.Insert(r) })
+	if s.selector == nil {
+		s.selector = maps.Clone(out.Selector)
+	}
+	maps.DeleteFunc(s.selector, func(key, value string) bool { return out.Selector[key] != value })
+	return p, nil
 }

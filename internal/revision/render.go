@@ -39,12 +39,15 @@ func (c *Content) ClusterInputs(t Target) string {
 // Render makes the revision for one cluster. Copies of ConfigMaps come first among the objects. An
 // *InvalidError tells of a fault that only this cluster's inputs bring out.
 func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
-	overrides := c.matching(t)
-	out, err := c.output(overrides, t.Cluster)
+	p, err := c.apply(c.unpatched(), c.matching(t)...)
 	if err != nil {
 		return v1alpha1.Rendered{}, err
 	}
-	configMaps, secrets, err := c.redirect(out, overrides)
+	out, err := c.output(p, t.Cluster)
+	if err != nil {
+		return v1alpha1.Rendered{}, err
+	}
+	configMaps, secrets, err := c.redirect(out, p)
 	if err != nil {
 		return v1alpha1.Rendered{}, err
 	}
@@ -63,14 +66,14 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 }
 
 // redirect points the pod at the workload's own copies, and returns those that it uses.
-func (c *Content) redirect(out render.Output, overrides []int) (configMaps []client.Object, secrets []string, err error) {
+func (c *Content) redirect(out render.Output, p patched) (configMaps []client.Object, secrets []string, err error) {
 	used := sets.New[reference]()
 	eachReference(out, func(ref reference, name *string) {
 		switch copyName := c.copies[ref]; {
 		case copyName == "":
 			// Build tries overrides in a few combinations, not in all.
-			if len(overrides) > 1 && !slices.Contains(c.OnSpoke, ref.String()) {
-				err = invalid("%s use %s only when combined; make one override of them", describe(overrides), ref)
+			if len(p.overrides) > 1 && !slices.Contains(c.OnSpoke, ref.String()) {
+				err = invalid("%s use %s only when combined; make one override of them", p, ref)
 			}
 			return
 		case used.Has(ref):

@@ -56,3 +56,13 @@ func Object[T any](t *testing.T, out render.Output) T {
 	}
 	return found[0]
 }
+
+// Render renders the fields that the YAML describes, and fails the test if it can't.
+func Render[F any](t *testing.T, renderer func(F) (render.Output, error), fields string) render.Output {
+	t.Helper()
+	out, err := renderer(Parse[F](t, fields))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return out
+}

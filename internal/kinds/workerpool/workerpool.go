@@ -35,6 +35,9 @@ func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output
 			"must be an absolute path below /, with no colon, dot segment or trailing slash")
 	}
 	f.SandboxClass = cmp.Or(f.SandboxClass, v1alpha1.SandboxGVisor)
+	if f.Template != nil {
+		f.Template.Resources.Claims = nil
+	}
 	name := ctx.Workload.Name + "-deployment"
 
 	if !ctx.Cluster.NativeWorkerPools {

@@ -1,0 +1,237 @@
+package kinds_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/deploy"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
+	"github.com/flotilla-fleet/flotilla/internal/revision"
+	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func crds(t *testing.T, base deploy.Base) []*unstructured.Unstructured {
+	t.Helper()
+	objects, err := base.Objects()
+	must(t, err)
+	var found []*unstructured.Unstructured
+	for _, o := range objects {
+		if o.GetKind() == "CustomResourceDefinition" {
+			found = append(found, o)
+		}
+	}
+	return found
+}
+
+func TestCRDsFitTheAnnotationOfKubectlApply(t *testing.T) {
+	for _, crd := range append(crds(t, deploy.Hub), crds(t, deploy.Spoke)...) {
+		data, err := crd.MarshalJSON()
+		if err != nil || len(data) >= 256<<10 {
+			t.Errorf("%s takes %d bytes (%v)", crd.GetName(), len(data), err)
+		}
+	}
+}
+
+// server is an API server with the hub's CRDs, which refuses unknown fields as it does for kubectl.
+type server struct{ client.Client }
+
+func TestOnAnAPIServer(t *testing.T) {
+	cluster, err := controlplane.StartAPIServer(t.Context(), controlplane.Options{Progress: t.Output()})
+	must(t, err)
+	t.Cleanup(func() { must(t, cluster.Stop()) })
+	scheme := runtime.NewScheme()
+	must(t, corev1.AddToScheme(scheme))
+	must(t, v1alpha1.AddToScheme(scheme))
+	c, err := client.New(cluster.Config, client.Options{Scheme: scheme})
+	must(t, err)
+	s := server{client.WithFieldValidation(c, metav1.FieldValidationStrict)}
+
+	all := crds(t, deploy.Hub)
+	for _, crd := range all {
+		must(t, s.Create(t.Context(), crd))
+	}
+	for _, crd := range all {
+		kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
+		must(t, wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
+			list := &unstructured.UnstructuredList{}
+			list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
+			return s.List(ctx, list) == nil, nil
+		}))
+	}
+
+	t.Run("the registry agrees with the CRDs", s.plurals)
+	t.Run("bad input is refused by name", s.refusals)
+	t.Run("the hub names what the schema lets through", s.hubFaults)
+	t.Run("rendered objects are valid and survive storage", s.roundTrip)
+	t.Run("upstream's samples need only another apiVersion", s.upstream)
+}
+
+func (s server) plurals(t *testing.T) {
+	for _, kind := range kinds.All() {
+		mapping, err := s.RESTMapper().RESTMapping(kind.GVK().GroupKind())
+		if err != nil || mapping.Resource.Resource != kind.Plural {
+			t.Errorf("%s: got %v, %v", kind.Plural, mapping, err)
+		}
+	}
+}
+
+const onePod = `podSpec: {containers: [{name: a, image: a}]}`
+
+func (s server) refusals(t *testing.T) {
+	for _, c := range []struct{ kind, spec, want string }{
+		{"Runner", `image: r, replicas: -1`, "spec.replicas"},
+		{"Runner", `image: r, replicas: 100001`, "spec.replicas"},
+		{"Runner", `replicas: 1`, "spec.image"},
+		{"Runner", `image: ""`, "spec.image"},
+		{"Runner", `image: r, port: 65536`, "spec.port"},
+		{"Runner", `image: r, imgae: r`, "spec.imgae"},
+		{"Runner", `image: r, placement: {strategy: Random}`, "spec.placement.strategy"},
+		{"Runner", `image: r, resources: {limits: {cpu: lots}}`, "spec.resources.limits.cpu"},
+		{"Runner", `image: r, resources: {claims: [{name: gpu}]}`, "spec.resources.claims"},
+		{"Runner", `image: r, overrides: [{clusterNames: [eu-1]}]`, "spec.overrides[0].patch"},
+		{"WorkerPool", `ateomImage: a, replicas: -1`, "spec.replicas"},
+		{"WorkerPool", `ateomImage: a`, "spec.replicas"},
+		{"WorkerPool", `replicas: 1`, "spec.ateomImage"},
+		{"WorkerPool", `ateomImage: a, replicas: 1, sandboxClass: none`, "spec.sandboxClass"},
+		{"WorkerPool", `ateomImage: a, replicas: 1, runDir: /run/../etc`, "spec.runDir"},
+		{"PodSpecWorkload", onePod + `, replicas: -1`, "spec.replicas"},
+		{"PodSpecWorkload", onePod + `, servicePorts: Random`, "spec.servicePorts"},
+		{"PodSpecWorkload", `podSpec: {containers: []}`, "spec.podSpec.containers"},
+		{"PodSpecWorkload", `podSpec: {containers: [{name: a}]}`, "spec.podSpec.containers"},
+		{"PodSpecWorkload", `podSpec: {containers: [{name: a, image: a}], restartPolicy: Never}`, "spec.podSpec.restartPolicy"},
+	} {
+		if err := s.Create(t.Context(), object(t, c.kind, c.spec), client.DryRunAll); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s {%s}: got %v, want an error about %s", c.kind, c.spec, err, c.want)
+		}
+	}
+	long := object(t, "Runner", `image: r`)
+	long.SetName(strings.Repeat("a", 64))
+	if err := s.Create(t.Context(), long, client.DryRunAll); err == nil || !strings.Contains(err.Error(), "metadata.name") {
+		t.Errorf("a name of 64 characters gave %v", err)
+	}
+}
+
+// build takes a workload through the API server, and on to its revision.
+func (s server) build(t *testing.T, u *unstructured.Unstructured) (*revision.Revision, error) {
+	t.Helper()
+	must(t, s.Create(t.Context(), u, client.DryRunAll))
+	kind := named(t, u.GetKind())
+	w, err := kind.Decode(u)
+	if err != nil {
+		return nil, err
+	}
+	return revision.Build(kind, w, &revision.Objects{}, nil)
+}
+
+func (s server) hubFaults(t *testing.T) {
+	for spec, want := range map[string]string{
+		`resources: {limits: {cpu: "1e1.5"}}`: "spec.resources.limits.cpu",
+		`overrides: [{patch: {imgae: r}}]`:    "spec.overrides[0].patch.imgae",
+		`overrides: [{patch: {}, clusterSelector: {matchExpressions: [{key: a, operator: Near}]}}]`: "spec.overrides[0].clusterSelector.matchExpressions[0].operator",
+	} {
+		if _, err := s.build(t, object(t, "Runner", `image: r, `+spec)); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error about %s", spec, err, want)
+		}
+	}
+}
+
+// runs checks that a spoke would accept what u renders, and that a Bundle returns it byte for byte.
+func (s server) runs(t *testing.T, u *unstructured.Unstructured) {
+	t.Helper()
+	rev, err := s.build(t, u)
+	must(t, err)
+	for _, native := range []bool{false, true} {
+		var target revision.Target
+		target.Cluster.NativeWorkerPools = native
+		rendered, err := rev.Render(target)
+		must(t, err)
+		bundle := &v1alpha1.Bundle{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "b"},
+			Spec:       v1alpha1.BundleSpec{Workload: rev.Workload, Rendered: *rendered.DeepCopy()},
+		}
+		must(t, s.Create(t.Context(), bundle, client.DryRunAll))
+		if !equality.Semantic.DeepEqual(bundle.Spec.Rendered, rendered) {
+			t.Errorf("a Bundle changed\n%s\nto\n%s", rendered.Objects, bundle.Spec.Objects)
+		}
+		if rendered.Form == v1alpha1.FormNative {
+			continue
+		}
+		for _, raw := range rendered.Objects {
+			must(t, s.Create(t.Context(), kindtest.Parse[*unstructured.Unstructured](t, string(raw.Raw)), client.DryRunAll))
+		}
+	}
+}
+
+func (s server) roundTrip(t *testing.T) {
+	for kind, spec := range map[string]string{
+		"Runner":     `image: r, args: ["<a> & é"], nodeSelector: {a: b}, overrides: [{patch: {nodeSelector: null}}]`,
+		"WorkerPool": `ateomImage: a, replicas: 1, sandboxClass: microvm`,
+		"PodSpecWorkload": `podSpec: {containers: [
+			{name: a, image: a, ports: [{containerPort: 80}, {name: web, containerPort: 81}], readinessProbe: {grpc: {port: 80}}},
+			{name: b, image: b, ports: [{name: web, containerPort: 82}]}],
+			volumes: [{name: v, projected: {}}]}, overrides: [{patch: {servicePorts: Container}}]`,
+	} {
+		for _, name := range []string{"w", "1." + strings.Repeat("w", 61)} {
+			t.Run(fmt.Sprint(kind, " ", len(name)), func(t *testing.T) {
+				u := object(t, kind, spec)
+				u.SetName(name)
+				s.runs(t, u)
+			})
+		}
+	}
+}
+
+func (s server) upstream(t *testing.T) {
+	root := os.Getenv("FLOTILLA_UPSTREAM")
+	if root == "" {
+		t.Skip("FLOTILLA_UPSTREAM names no folder of upstream manifests")
+	}
+	// Upstream has no sample of a Runner. These are all of its fields.
+	s.runs(t, object(t, "Runner", `image: nginx, replicas: 2`))
+
+	for _, folder := range []string{"workerpool", "podspecworkload", "resourcebundlestate"} {
+		files, _ := filepath.Glob(filepath.Join(root, folder, "*.yaml"))
+		if len(files) == 0 {
+			t.Errorf("no samples in %s", folder)
+		}
+		for _, file := range files {
+			t.Run(filepath.Base(file), func(t *testing.T) {
+				data, err := os.ReadFile(file)
+				must(t, err)
+				u := kindtest.Parse[*unstructured.Unstructured](t, string(data))
+				u.SetAPIVersion(v1alpha1.GroupVersion.String())
+				if u.GetNamespace() == "" {
+					u.SetNamespace("default")
+				}
+				must(t, client.IgnoreAlreadyExists(s.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: u.GetNamespace()}})))
+				if _, workload := kinds.Named(u.GetKind()); workload {
+					s.runs(t, u)
+				} else {
+					must(t, s.Create(t.Context(), u, client.DryRunAll))
+				}
+			})
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package kinds_test
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
+)
+
+func object(t *testing.T, kind, spec string) *unstructured.Unstructured {
+	t.Helper()
+	return kindtest.Parse[*unstructured.Unstructured](t,
+		`{apiVersion: flotilla.dev/v1alpha1, kind: `+kind+`, metadata: {name: w, namespace: default}, spec: {`+spec+`}}`)
+}
+
+func named(t *testing.T, name string) kinds.Kind {
+	t.Helper()
+	kind, ok := kinds.Named(name)
+	if !ok {
+		t.Fatalf("no kind is named %s", name)
+	}
+	return kind
+}
+
+func TestEveryKindHasItsOwnFields(t *testing.T) {
+	for _, kind := range kinds.All() {
+		if _, err := kind.Fields(kind.New()); err != nil {
+			t.Errorf("%s: %v", kind.Name, err)
+		}
+		for _, shared := range []string{"replicas", "instanceCount", "placement", "rollout", "overrides"} {
+			if kind.Owns(shared) {
+				t.Errorf("%s owns %s", kind.Name, shared)
+			}
+		}
+	}
+	if _, err := named(t, "Runner").Fields(&v1alpha1.WorkerPool{}); err == nil {
+		t.Error("a WorkerPool passed for a Runner")
+	}
+}
+
+func TestDecodeKeepsWhatIsReadable(t *testing.T) {
+	for fault, want := range map[string]string{
+		`resources: {limits: {cpu: "1e1.5"}}`:        `spec.resources.limits.cpu: Invalid value: "1e1.5": must be a quantity`,
+		`resources: {limits: {cpu: "1e-999999999"}}`: `spec.resources.limits.cpu: Invalid value: "1e-999999999": is out of range`,
+		`port: 4294967376`:                           `spec.port: Invalid value: "4294967376": must be an integer of 32 bits`,
+		`env: [{name: A}, {name: [B]}]`:              `spec.env[1].name: Invalid value: "[B]": must be a string`,
+		`args: a, nodeSelector: b`:                   `spec.args: Invalid value: "a": must be a list`,
+	} {
+		u := object(t, "Runner", `image: r, replicas: 7, placement: {clusterNames: [eu-1]}, `+fault)
+		u.Object["status"] = map[string]any{"readyReplicas": int64(5)}
+		w, err := named(t, "Runner").Decode(u)
+		if err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", fault, err, want)
+		}
+		if w.GetName() != "w" || w.Count() != 7 || w.FleetStatus().ReadyReplicas != 5 || len(w.FleetSpec().Placement.ClusterNames) != 1 {
+			t.Errorf("%s: kept only %+v", fault, w)
+		}
+	}
+}
+
+func TestDecodeIgnoresFieldsOfALaterRelease(t *testing.T) {
+	w, err := named(t, "Runner").Decode(object(t, "Runner", `image: r, later: 1, resources: {limits: {cpu: 2, memory: "1e9"}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	fields, _ := named(t, "Runner").Fields(w)
+	kindtest.Equal(t, fields, `{image: r, resources: {limits: {cpu: "2", memory: "1e9"}}}`)
+}
+
+func TestToolsBookkeepingStaysAtTheHub(t *testing.T) {
+	all := kindtest.Parse[map[string]string](t, `
+app: shop
+flotilla.dev: no-prefix
+notfluxcd.io/a: mine
+kubectl.kubernetes.io/last-applied-configuration: x
+kustomize.toolkit.fluxcd.io/name: x
+argocd.argoproj.io/tracking-id: x
+flotilla.dev/approve: x
+deployment.kubernetes.io/revision: x
+pod-template-hash: x`)
+	const mine = `{app: shop, flotilla.dev: no-prefix, notfluxcd.io/a: mine}`
+	for kind, want := range map[string][2]string{"PodSpecWorkload": {mine, mine}, "WorkerPool": {mine, "null"}, "Runner": {"null", "null"}} {
+		labels, annotations := named(t, kind).Passed(&metav1.ObjectMeta{Labels: all, Annotations: all})
+		kindtest.Equal(t, labels, want[0])
+		kindtest.Equal(t, annotations, want[1])
+	}
+}

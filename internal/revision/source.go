@@ -1,0 +1,35 @@
+package revision
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+// Source looks objects up in the workload's namespace at the hub. For one that is absent it returns
+// nil and no error. Build changes nothing that it returns.
+type Source interface {
+	Ytsaurus(name string) (*v1alpha1.RemoteYtsaurus, error)
+	// ConfigMap must also find one without the propagate label, since a kind may read it.
+	ConfigMap(name string) (*corev1.ConfigMap, error)
+	// Secret need find only those with the propagate label, whatever its value.
+	Secret(name string) (*corev1.Secret, error)
+}
+
+// Objects is a Source in memory, by name.
+type Objects struct {
+	RemoteYtsaurus map[string]*v1alpha1.RemoteYtsaurus
+	ConfigMaps     map[string]*corev1.ConfigMap
+	Secrets        map[string]*corev1.Secret
+}
+
+// Ytsaurus implements Source.
+func (o *Objects) Ytsaurus(name string) (*v1alpha1.RemoteYtsaurus, error) {
+	return o.RemoteYtsaurus[name], nil
+}
+
+// ConfigMap implements Source.
+func (o *Objects) ConfigMap(name string) (*corev1.ConfigMap, error) { return o.ConfigMaps[name], nil }
+
+// Secret implements Source.
+func (o *Objects) Secret(name string) (*corev1.Secret, error) { return o.Secrets[name], nil }
