@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/install"
+)
+
+// needs demands one argument, and says what it is.
+func needs(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return usageErrorf("%s takes %s, and got %d arguments", cmd.Name(), what, len(args))
+		}
+		return nil
+	}
+}
+
+// parseTarget reads KIND/NAME, KIND NAME, KIND or NAME. No kinds means any, and no name all.
+func parseTarget(args []string) (kinds []report.Kind, name string, err error) {
+	parts := strings.Split(strings.Join(args, "/"), "/")
+	kind, known := report.ParseKind(parts[0])
+	switch {
+	case len(args) == 0:
+		return nil, "", nil
+	case len(parts) == 3 && len(args) == 1 && !known:
+		return nil, "", usageErrorf("the namespace goes in a flag: %s/%s -n %s", parts[1], parts[2], parts[0])
+	case len(parts) > 2 || parts[len(parts)-1] == "":
+		return nil, "", usageErrorf("name one workload, as in runner/ci")
+	case len(parts) == 1 && known:
+		return []report.Kind{kind}, "", nil
+	case len(parts) == 1:
+		return nil, parts[0], nil
+	case known:
+		return []report.Kind{kind}, parts[1], nil
+	case strings.Contains(strings.ToLower(parts[0]), "cluster"):
+		return nil, "", usageErrorf(`a cluster isn't a workload: run "kubectl flotilla clusters %s"`, parts[1])
+	}
+	var all []string
+	for _, kind := range report.Kinds() {
+		all = append(all, kind.String())
+	}
+	return nil, "", usageErrorf("unknown kind %q: use one of %s", parts[0], strings.Join(all, ", "))
+}
+
+// waitFlags are those of a command that changes something and waits for the result.
+type waitFlags struct {
+	wait    bool
+	timeout time.Duration
+}
+
+func (w *waitFlags) addTo(cmd *cobra.Command, until string) {
+	cmd.Flags().BoolVar(&w.wait, "wait", true, "Wait until "+until)
+	cmd.Flags().DurationVar(&w.timeout, "timeout", install.DefaultTimeout, "Give up after this long")
+}
+
+// bound calls work with a context that ends at the timeout.
+func (w *waitFlags) bound(ctx context.Context, work func(context.Context) error) error {
+	if w.timeout <= 0 {
+		return usageErrorf("--timeout must be more than 0, as in 5m")
+	}
+	ctx, cancel := context.WithTimeout(ctx, w.timeout)
+	defer cancel()
+	return work(ctx)
+}

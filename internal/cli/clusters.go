@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+)
+
+func init() { register(clustersCommand) }
+
+func clustersCommand(a *app) *cobra.Command {
+	var view viewFlags
+	cmd := &cobra.Command{
+		Use:     "clusters [NAME...]",
+		Aliases: []string{"cluster"},
+		GroupID: groupLook,
+		Short:   "Show the spokes and their health",
+		Long: `Show each spoke's health, troubled first, and how many of the replicas assigned
+to it are ready. The replicas are those of one namespace, or with -A of all.`,
+		Example: `  # The fleet, and all that runs on it
+  kubectl flotilla clusters -A
+
+  # One region, with agent versions and labels
+  kubectl flotilla clusters -l region=eu -o wide
+
+  # See a cluster come back
+  kubectl flotilla clusters eu-1 --watch`,
+		ValidArgsFunction: a.completeClusters(),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			if len(names) > 0 && view.selector != "" {
+				return usageErrorf("give names or -l, not both")
+			}
+			workloads, err := view.scope(a)
+			if err != nil {
+				return err
+			}
+			return view.show(cmd.Context(), a, func(ctx context.Context, hub *read.Hub) (report.Checked, error) {
+				return report.Clusters(ctx, hub, report.FleetScope{Names: names, Labels: view.selector, Workloads: workloads})
+			})
+		},
+	}
+	view.addTo(cmd, "clusters")
+	return cmd
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+)
+
+// completionTimeout is how long a press of Tab may hold up the shell.
+const completionTimeout = 3 * time.Second
+
+func completeFlag(cmd *cobra.Command, flag string, complete cobra.CompletionFunc) {
+	utilruntime.Must(cmd.RegisterFlagCompletionFunc(flag, complete))
+}
+
+func (a *app) completeKubeFlags(root *cobra.Command) {
+	completeFlag(root, "context", completeContexts(func() *genericclioptions.ConfigFlags { return a.kube }))
+	completeFlag(root, "namespace", a.completeNames(read.Query{Resource: corev1.SchemeGroupVersion.WithResource("namespaces")}))
+}
+
+// offer keeps the candidates that go on from what is typed.
+func offer(candidates []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return slices.DeleteFunc(candidates, func(c string) bool { return !strings.HasPrefix(c, typed) }), cobra.ShellCompDirectiveNoFileComp
+}
+
+func completeContexts(flags func() *genericclioptions.ConfigFlags) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		config, _ := flags().ToRawKubeConfigLoader().RawConfig()
+		return offer(slices.Sorted(maps.Keys(config.Contexts)), typed)
+	}
+}
+
+// completeLive offers nothing on an error, for which a prompt has no room.
+func (a *app) completeLive(candidates func(ctx context.Context, hub *read.Hub, args []string, typed string) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		hub, err := a.hub()
+		if err != nil {
+			return offer(nil, typed)
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		return offer(candidates(ctx, hub, args, typed), typed)
+	}
+}
+
+func (a *app) completeNames(q read.Query) cobra.CompletionFunc {
+	return a.completeLive(func(ctx context.Context, hub *read.Hub, args []string, _ string) (names []string) {
+		objects, _ := read.List[metav1.PartialObjectMetadata](ctx, hub, q)
+		for i := range objects {
+			if !slices.Contains(args, objects[i].Name) {
+				names = append(names, objects[i].Name)
+			}
+		}
+		return names
+	})
+}
+
+// completeClusters offers the RemoteClusters that the command line doesn't have yet.
+func (a *app) completeClusters() cobra.CompletionFunc { return a.completeNames(report.RemoteClusters) }
+
+// completeWorkloads offers what parseTarget takes.
+func (a *app) completeWorkloads(allNamespaces *bool) cobra.CompletionFunc {
+	return a.completeLive(func(ctx context.Context, hub *read.Hub, args []string, typed string) (names []string) {
+		namespace, err := a.namespace()
+		if err != nil || len(args) > 1 {
+			return nil
+		}
+		scope := report.Scope{Namespace: namespace, All: *allNamespaces}
+		// Once a kind is typed, in any of its spellings, only the name is left.
+		word, _, prefix := strings.Cut(typed, "/")
+		if len(args) == 1 {
+			word, prefix = args[0], false
+		}
+		if kind, ok := report.ParseKind(word); ok && (prefix || len(args) == 1) {
+			scope.Kinds = []report.Kind{kind}
+		} else if len(args) == 1 {
+			return nil
+		}
+		found, err := report.Find(ctx, hub, scope)
+		if err != nil {
+			return nil
+		}
+		for _, w := range found.Workloads {
+			switch {
+			case scope.Kinds == nil:
+				names = append(names, w.Argument())
+			case prefix:
+				names = append(names, word+"/"+w.Name)
+			default:
+				names = append(names, w.Name)
+			}
+		}
+		slices.Sort(names)
+		return slices.Compact(names)
+	})
+}

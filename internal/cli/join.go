@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-fleet/flotilla/internal/install"
+)
+
+func init() { register(joinCommand) }
+
+type joinFlags struct {
+	install.JoinOptions
+
+	caFile  string
+	spoke   spokeFlags
+	waiting waitFlags
+}
+
+func joinCommand(a *app) *cobra.Command {
+	var j joinFlags
+	cmd := &cobra.Command{
+		Use:     "join NAME --spoke-context CONTEXT",
+		GroupID: groupSetUp,
+		Short:   "Add a spoke to the fleet, or upgrade its agent",
+		Long: `Register a cluster at the hub, install its agent and wait for it to be Ready.
+It needs an administrator's rights on both sides.
+
+It is safe to repeat: that upgrades the agent to the hub's image, gives it new
+credentials, and keeps the settings that you don't give again.
+
+The agent dials the hub at the address in your kubeconfig. If the spoke's pods
+know the hub by another, give --hub-url.`,
+		Example: `  # Join the cluster of context prod-eu, as eu-1
+  kubectl flotilla join eu-1 --spoke-context prod-eu --labels region=eu
+
+  # Let the hub's own cluster run workloads too
+  kubectl flotilla join local --context hub --spoke-context hub \
+    --hub-url https://kubernetes.default.svc
+
+  # Open namespaces that already exist on the spoke
+  kubectl flotilla join eu-1 --spoke-context prod-eu --allow-namespaces ci,ml`,
+		Args: needs("the cluster's name"),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			if len(args) > 0 {
+				return offer(nil, typed)
+			}
+			return a.completeClusters()(cmd, args, typed)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			j.Name, j.Progress = args[0], a.ErrOut
+			return j.waiting.bound(cmd.Context(), func(ctx context.Context) error { return j.run(ctx, a) })
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringToStringVar(&j.Labels, "labels", nil, "Labels to add to the cluster, as `key=value,...`")
+	flags.StringVar(&j.HubURL, "hub-url", "", "The `URL` at which the agent dials the hub")
+	flags.StringVar(&j.caFile, "hub-ca", "", "A PEM `file` with the CA that verifies the hub there")
+	flags.StringVar(&j.HubServerName, "hub-tls-server-name", "", "The `name` to expect in the hub's certificate")
+	flags.BoolVar(&j.SkipHubCheck, "skip-hub-check", false, "Don't try that address from this machine")
+	flags.StringVar(&j.Image, "image", "", "The agent's `image`, if not the hub's")
+	flags.StringSliceVar(&j.AllowNamespaces, "allow-namespaces", nil, "Existing `namespaces` that workloads may use, or \"*\"; at first, only default")
+	flags.Int32Var(&j.HeartbeatSeconds, "heartbeat-seconds", 0, "The `seconds` between heartbeats; at first, 10")
+	flags.StringVar(&j.ClusterDomain, "cluster-domain", "", "The spoke's DNS `domain`; at first, cluster.local")
+	flags.Lookup("labels").DefValue = ""
+	j.spoke.addTo(a, cmd)
+	j.waiting.addTo(cmd, "the cluster is Ready")
+	return cmd
+}
+
+func (j *joinFlags) run(ctx context.Context, a *app) (err error) {
+	if j.caFile != "" {
+		if j.HubCA, err = os.ReadFile(j.caFile); err != nil {
+			return usageErrorf("invalid --hub-ca: %w", err)
+		}
+		if len(j.HubCA) == 0 {
+			return usageErrorf("invalid --hub-ca: %s is empty", j.caFile)
+		}
+	}
+	if err := j.Validate(); err != nil {
+		return exitError{exitUsage, err}
+	}
+	spoke, err := j.spoke.config(a)
+	if err != nil {
+		return err
+	}
+	hub, err := a.hubConfig()
+	if err != nil {
+		return err
+	}
+	if err := install.Join(ctx, hub, spoke, j.JoinOptions); err != nil || !j.waiting.wait {
+		return err
+	}
+	sayf(a.ErrOut, "Waiting for the agent's heartbeat")
+	if err := install.WaitJoined(ctx, hub, spoke, j.Name); err != nil {
+		return err
+	}
+	sayf(a.Out, "%s is Ready. See the fleet: kubectl flotilla clusters", j.Name)
+	return nil
+}

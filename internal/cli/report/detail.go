@@ -1,0 +1,62 @@
+package report
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+)
+
+// Detail is one workload, down to its pods.
+type Detail struct {
+	Workload `json:",inline"`
+
+	// Limited is true for a user who may not read Bundles, and so sees problems but no objects.
+	Limited  bool     `json:"limited,omitempty"`
+	Warnings Warnings `json:"warnings,omitempty"`
+}
+
+// Describe reports on the one workload that a scope names.
+func Describe(ctx context.Context, hub *read.Hub, scope Scope) (*Detail, error) {
+	found, err := Find(ctx, hub, scope)
+	if err != nil {
+		return nil, err
+	}
+	d := &Detail{Warnings: hubWarnings(ctx, hub)}
+	if d.Workload, err = found.One(); err != nil {
+		return nil, err
+	}
+	bundles, err := read.List[read.Object[v1alpha1.BundleStatus]](ctx, hub, read.Query{
+		Resource: v1alpha1.GroupVersion.WithResource("bundles"),
+		Name:     names.Bundle(d.WorkloadReference),
+		Labels:   labels.FormatLabels(names.WorkloadLabels(d.WorkloadReference)),
+	})
+	if apierrors.IsForbidden(err) {
+		// A ResourceBundleState's own status has its pods and services.
+		d.Limited = d.runs()
+	} else if err != nil {
+		return nil, err
+	}
+	for _, bundle := range bundles {
+		cluster, ok := names.ClusterOf(bundle.Namespace)
+		// A silent cluster's last report says nothing of now.
+		if share := d.on(cluster); ok && share != nil && share.State != v1alpha1.ShareSilent {
+			s := bundle.Status
+			share.Problems, share.Objects, share.Pods, share.Services = s.Problems, s.Resources, s.PodStatuses, s.ServiceStatuses
+		}
+	}
+	return d, nil
+}
+
+// Check implements Checked.
+func (d *Detail) Check() error {
+	if !d.Ready {
+		return fmt.Errorf("%s isn't ready: %s", d.Argument(), d.State)
+	}
+	return d.Warnings.check("workload", 1, nil)
+}

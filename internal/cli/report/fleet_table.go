@@ -1,0 +1,134 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+// Lines implements Report.
+func (f *Fleet) Lines(s screen.Screen, now time.Time) []screen.Line {
+	if len(f.Clusters) == 0 {
+		return screen.Sections(s.Paragraph(screen.Plain.Text(f.emptiness())), f.Warnings.lines(s))
+	}
+	total := screen.Join(": ", screen.Plain.Text(counted(len(f.Clusters), "cluster")), tally(f.Clusters, func(c Cluster) string { return c.State }))
+	footer := s.Paragraph(total)
+	switch {
+	case f.Limited:
+		footer = append(footer, s.Paragraph(screen.Faint.Text("These are the clusters that your workloads use. "+viewAdvice))...)
+	case f.Namespace != "":
+		footer = append(footer, s.Paragraph(screen.Faint.Textf("Replicas are those of namespace %s; -A counts all.", f.Namespace))...)
+	}
+	return screen.Sections(screen.Table(s, f.columns(now), f.Clusters), notes(s, f.notes()), footer, f.Warnings.lines(s))
+}
+
+const viewAdvice = "The ClusterRole flotilla-view-clusters shows the whole fleet."
+
+func (f *Fleet) emptiness() string {
+	switch {
+	case f.Limited:
+		return "None of your workloads has a cluster, and you may not list the others. " + viewAdvice
+	case f.labels != "":
+		return "No clusters match " + f.labels + "."
+	default:
+		return "No clusters yet. Add one: kubectl flotilla join NAME --spoke-context CONTEXT"
+	}
+}
+
+func (f *Fleet) columns(now time.Time) []screen.Column[Cluster] {
+	type column = screen.Column[Cluster]
+	words := func(title string, need screen.Need, of func(Cluster) string) column {
+		return column{Title: title, Need: need, Cell: func(c Cluster) screen.Line { return screen.Plain.Text(of(c)) }}
+	}
+	columns := []column{
+		words("NAME", screen.Always, Cluster.name),
+		{Title: "STATUS", Cell: func(c Cluster) screen.Line { return stateText(c.State) }},
+	}
+	if slices.ContainsFunc(f.Clusters, func(c Cluster) bool { return !c.LastSeen.IsZero() }) {
+		columns = append(columns, words("LAST SEEN", screen.IfRoom, func(c Cluster) string {
+			if c.LastSeen.IsZero() {
+				return ""
+			}
+			return age(c.LastSeen, now) + " ago"
+		}))
+	}
+	if !f.uncounted {
+		columns = append(columns, column{Title: "REPLICAS", Need: screen.IfRoom, Cell: Cluster.readiness},
+			words("WORKLOADS", screen.IfWide, func(c Cluster) string { return strconv.Itoa(c.Workloads) }))
+	}
+	if f.Limited {
+		return columns
+	}
+	return append(columns,
+		words("VERSION", screen.IfRoom, func(c Cluster) string { return c.Version }),
+		words("NODES", screen.IfRoom, func(c Cluster) string {
+			if c.Version == "" {
+				return ""
+			}
+			return strconv.Itoa(int(c.Nodes))
+		}),
+		words("AGENT", screen.IfWide, func(c Cluster) string { return c.AgentVersion }),
+		words("AGE", screen.IfWide, func(c Cluster) string { return age(c.Created, now) }),
+		words("LABELS", screen.IfRoom, func(c Cluster) string {
+			shown := maps.Clone(c.Labels)
+			delete(shown, v1alpha1.LabelCluster)
+			return labels.Set(shown).String()
+		}),
+	)
+}
+
+func (c Cluster) readiness() screen.Line {
+	switch {
+	case c.Workloads == 0:
+		return nil
+	case !c.Ready:
+		return screen.Join(" ", screen.Bar(0, c.Replicas, screen.Plain), screen.Plain.Textf("?/%d", c.Replicas))
+	case c.ReadyReplicas < c.Replicas:
+		return readiness(c.ReadyReplicas, c.Replicas, screen.Busy)
+	default:
+		return readiness(c.ReadyReplicas, c.Replicas, screen.Good)
+	}
+}
+
+func (f *Fleet) notes() []screen.Line {
+	// Messages that differ only in the cluster's name are one piece of news.
+	gist := func(c Cluster) string { return strings.ReplaceAll(c.Message, " "+c.Name+" ", " NAME ") }
+	all := collect(groups(f.unready(), gist), func(alike []Cluster) screen.Line {
+		message := alike[0].Message
+		if len(alike) > 1 {
+			message = gist(alike[0])
+		}
+		return note(alike[0].State, text.List(collect(alike, Cluster.name)), message)
+	})
+	for _, c := range f.Clusters {
+		if c.PendingRemovalCount > 0 {
+			all = append(all, note(StatePending, c.Name, "When it returns, it removes "+listed(c.PendingRemovals, c.PendingRemovalCount)+"."))
+		}
+		if c.OrphanCount > 0 {
+			all = append(all, note(StatePending, c.Name, "It still runs what the hub no longer has: "+listed(c.Orphans, c.OrphanCount)+"."))
+		}
+	}
+	return all
+}
+
+// listed names a few of count workloads, of which a status holds only the first.
+func listed(workloads []v1alpha1.WorkloadReference, count int32) string {
+	shown := collect(workloads[:min(len(workloads), 3)], v1alpha1.WorkloadReference.String)
+	switch more := int(count) - len(shown); {
+	case len(shown) == 0:
+		return counted(more, "workload")
+	case more > 0:
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), more)
+	default:
+		return strings.Join(shown, ", ")
+	}
+}

@@ -1,0 +1,199 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/summary"
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+// Without -o wide, these keep the tree short.
+const (
+	// smallFleet is the most clusters that are all shown in full.
+	smallFleet = 6
+	// maxExamples is how many kinds of trouble are shown in full in a larger fleet.
+	maxExamples = 6
+	maxPods     = 3
+)
+
+// Lines implements Report.
+func (d *Detail) Lines(s screen.Screen, now time.Time) []screen.Line {
+	state := stateText(d.State)
+	if since := age(d.Since, now); since != "" && (d.Ready || d.State == StatePending) {
+		// The condition's time is that of its last True or False, so it can't date one reason.
+		state = screen.Join(" for ", state, screen.Plain.Text(since))
+	}
+	head := slices.Concat(
+		s.Paragraph(screen.Bold.Text(d.String())),
+		s.Paragraph(screen.Join("  ", d.readiness(), state, d.figures())),
+	)
+	var why, hints []screen.Line
+	// The tree lists every problem, where the message quotes one.
+	if !d.Ready && (d.State != v1alpha1.ReasonFailing || !slices.ContainsFunc(d.Clusters, func(s Share) bool { return len(s.Problems) > 0 })) {
+		why = s.Paragraph(screen.Plain.Text(d.Message))
+	}
+	if d.Placement != "" && d.Placement != d.Message {
+		why = append(why, s.Paragraph(screen.Plain.Text(d.Placement))...)
+	}
+	nodes, folded := d.clusterNodes(s)
+	if folded {
+		hints = s.Paragraph(screen.Faint.Text("-o wide shows every cluster."))
+	}
+	if len(d.Clusters) == v1alpha1.MaxClusterRows {
+		hints = append(hints, s.Paragraph(screen.Faint.Textf("A status lists at most %d clusters, troubled first. The totals cover all.", len(d.Clusters)))...)
+	}
+	if d.Limited && len(d.Clusters) > 0 {
+		hints = append(hints, s.Paragraph(screen.Faint.Text("Objects and further pods are left out, since you may not list Bundles."))...)
+	}
+	return screen.Sections(slices.Concat(head, why, s.Tree(nodes)), hints, d.Warnings.lines(s))
+}
+
+func (d *Detail) figures() screen.Line {
+	if d.Revision == "" {
+		return nil
+	}
+	var unplaced string
+	if d.UnplacedReplicas > 0 {
+		unplaced = fmt.Sprintf("%d unplaced", d.UnplacedReplicas)
+	}
+	return plain(", ", fmt.Sprintf("%d on revision %s", d.UpdatedReplicas, d.Revision), unplaced)
+}
+
+// clusterNodes shows, in a large fleet, one cluster for each kind of trouble and names the others.
+func (d *Detail) clusterNodes(s screen.Screen) (nodes []screen.Node, folded bool) {
+	shares := slices.Clone(d.Clusters)
+	slices.SortStableFunc(shares, func(a, b Share) int { return severity(a.state()) - severity(b.state()) })
+	if s.Wide || len(shares) <= smallFleet {
+		width := 0
+		for _, share := range shares {
+			width = max(width, len(share.Name))
+		}
+		return collect(shares, func(share Share) screen.Node { return d.clusterNode(share, width, s.Wide) }), false
+	}
+	for i, alike := range groups(shares, Share.trouble) {
+		noun := "cluster"
+		if i < maxExamples && alike[0].State != v1alpha1.ShareReady {
+			nodes = append(nodes, d.clusterNode(alike[0], 0, false))
+			alike, noun = alike[1:], "more cluster"
+		}
+		if len(alike) > 0 {
+			folded = true
+			nodes = append(nodes, screen.Node{Label: screen.Join(" ",
+				screen.Bold.Text(counted(len(alike), noun)),
+				styleOf(alike[0].state()).Text(alike[0].trouble()+":"),
+				screen.Plain.Text(text.List(collect(alike, func(s Share) string { return s.Name }))),
+			)})
+		}
+	}
+	return nodes, folded
+}
+
+// trouble is the state, with the commonest reason for it.
+func (s Share) trouble() string {
+	if len(s.Problems) == 0 || s.State == v1alpha1.ShareReady {
+		return s.state()
+	}
+	return s.state() + " with " + s.Problems[0].Reason
+}
+
+func (d *Detail) clusterNode(share Share, nameWidth int, wide bool) screen.Node {
+	var remark screen.Line
+	switch {
+	case share.State == v1alpha1.ShareSilent:
+		remark = screen.Faint.Text("no reports; its pods are left running")
+	case share.Revision != d.Revision && share.Revision != "":
+		remark = screen.Faint.Text("on revision " + share.Revision)
+	}
+	bar := screen.Bar(int64(share.ReadyReplicas), int64(share.Replicas), styleOf(share.state()))
+	node := screen.Node{Label: screen.Join("  ",
+		screen.Bold.Text(share.Name).Pad(nameWidth), screen.Join(" ", bar, share.fraction()), stateText(share.state()), remark)}
+	node.Children = slices.Concat(share.objectNodes(), share.problemNodes(wide))
+	return node
+}
+
+func (s Share) objectNodes() []screen.Node {
+	var nodes []screen.Node
+	for _, object := range s.Objects {
+		if object.Kind != "Service" || !slices.ContainsFunc(s.Services, func(svc v1alpha1.ServiceSummary) bool { return svc.Name == object.Name }) {
+			nodes = append(nodes, screen.Node{Label: screen.Plain.Text(object.Kind + " " + object.Name)})
+		}
+	}
+	for _, service := range s.Services {
+		var waiting screen.Line
+		if !service.Ready {
+			waiting = screen.Busy.Text("waits for an address")
+		}
+		about := screen.Faint.Text(plain(" ", service.Type, service.Address, service.Ports).String())
+		nodes = append(nodes, screen.Node{Label: screen.Join("  ", screen.Plain.Text("Service "+service.Name), about, waiting)})
+	}
+	return nodes
+}
+
+// problemNodes puts each pod under its problem, and after those the pods that have none.
+func (s Share) problemNodes(wide bool) []screen.Node {
+	var nodes []screen.Node
+	rest := slices.Clone(s.Pods)
+	for _, problem := range s.Problems {
+		var pods []v1alpha1.PodSummary
+		rest = slices.DeleteFunc(rest, func(pod v1alpha1.PodSummary) bool {
+			if pod.Reason == problem.Reason {
+				pods = append(pods, pod)
+			}
+			return pod.Reason == problem.Reason
+		})
+		if len(pods) == 0 && problem.Pod != "" {
+			pods = []v1alpha1.PodSummary{{Name: problem.Pod}}
+		}
+		node := screen.Node{Label: note(v1alpha1.ReasonFailing, problem.Reason, problem.Message)}
+		if problem.Message == "" {
+			node.Label = screen.Bad.Text(problem.Reason)
+		}
+		if len(pods) > 0 {
+			node.Children = podNodes(pods, int(problem.Count), problem, wide)
+		}
+		nodes = append(nodes, node)
+	}
+	if !wide {
+		rest = slices.DeleteFunc(rest, func(pod v1alpha1.PodSummary) bool { return !troubled(pod) })
+	}
+	return append(nodes, podNodes(rest, len(rest), v1alpha1.Problem{}, wide)...)
+}
+
+func troubled(pod v1alpha1.PodSummary) bool {
+	return summary.PodRank(pod) < summary.PodRank(v1alpha1.PodSummary{Ready: true})
+}
+
+// podNodes lists some of total pods, without repeating what their problem says.
+func podNodes(pods []v1alpha1.PodSummary, total int, under v1alpha1.Problem, wide bool) []screen.Node {
+	if !wide {
+		pods = pods[:min(len(pods), maxPods)]
+	}
+	nodes := collect(pods, func(pod v1alpha1.PodSummary) screen.Node {
+		var unready, restarts, node string
+		if pod.Phase == string(corev1.PodRunning) && !pod.Ready {
+			unready = "not ready"
+		}
+		if pod.Restarts > 0 {
+			restarts = text.Count(pod.Restarts, "restart")
+		}
+		if pod.Node != "" {
+			node = "on " + pod.Node
+		}
+		label := screen.Join("  ", screen.Plain.Text("Pod "+pod.Name), screen.Faint.Text(plain(", ", pod.Phase, unready, restarts, node).String()))
+		if pod.Reason != "" && (pod.Reason != under.Reason || (wide && pod.Message != under.Message)) {
+			label = screen.Join("  ", label, note(v1alpha1.ReasonFailing, pod.Reason, cmp.Or(pod.Message, "no message")))
+		}
+		return screen.Node{Label: label}
+	})
+	if more := total - len(pods); more > 0 {
+		nodes = append(nodes, screen.Node{Label: screen.Faint.Text("and " + counted(more, "more pod"))})
+	}
+	return nodes
+}

@@ -1,0 +1,62 @@
+package report
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/install"
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+// Versions says which builds are in use.
+type Versions struct {
+	Plugin   string `json:"plugin"`
+	HubImage string `json:"hubImage,omitempty"`
+	// Agents lists clusters by their agent's version.
+	Agents map[string][]string `json:"agents,omitempty"`
+}
+
+// ReadHub adds what the user may see of the hub and the agents.
+func (v *Versions) ReadHub(ctx context.Context, hub *read.Hub) error {
+	clusters, err := read.List[read.Object[v1alpha1.RemoteClusterStatus]](ctx, hub, RemoteClusters)
+	if apierrors.IsNotFound(err) {
+		return install.ErrNotInstalled
+	}
+	if err != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	v.Agents = map[string][]string{}
+	for _, c := range clusters {
+		if version := c.Status.AgentVersion; version != "" {
+			v.Agents[version] = append(v.Agents[version], c.Name)
+		}
+	}
+	deployments, err := read.List[appsv1.Deployment](ctx, hub, HubDeployment)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	if len(deployments) > 0 {
+		v.HubImage = text.Line(install.ImageOf(&deployments[0]), v1alpha1.MaxMessageLength)
+	}
+	return nil
+}
+
+// Lines implements Report.
+func (v *Versions) Lines(s screen.Screen, _ time.Time) []screen.Line {
+	lines := []screen.Line{screen.Plain.Text("Plugin: " + v.Plugin)}
+	if v.HubImage != "" {
+		lines = append(lines, screen.Plain.Text("Hub:    "+v.HubImage))
+	}
+	for _, version := range slices.Sorted(maps.Keys(v.Agents)) {
+		lines = append(lines, s.Paragraph(screen.Plain.Textf("Agents: %s on %s", version, text.List(v.Agents[version])))...)
+	}
+	return lines
+}

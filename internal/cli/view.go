@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+)
+
+// loader makes a report. Under --watch it is called again after each change.
+type loader func(context.Context, *read.Hub) (report.Checked, error)
+
+// viewFlags are those of a command that shows something.
+type viewFlags struct {
+	output            output
+	watch, check, all bool
+	selector          string
+}
+
+// addTo takes the plural of what the command lists.
+func (v *viewFlags) addTo(cmd *cobra.Command, things string) {
+	v.output.addTo(cmd, formatWide, formatJSON, formatYAML)
+	flags := cmd.Flags()
+	flags.BoolVarP(&v.watch, "watch", "w", false, "Keep showing changes until interrupted")
+	flags.BoolVar(&v.check, "check", false, "Exit with code 3 unless all that is shown is ready")
+	flags.BoolVarP(&v.all, "all-namespaces", "A", false, "Take the workloads of every namespace")
+	flags.StringVarP(&v.selector, "selector", "l", "", "Show only the "+things+" whose labels match")
+	completeFlag(cmd, "selector", cobra.NoFileCompletions)
+}
+
+// scope checks the flags, and returns the namespaces that they choose.
+func (v *viewFlags) scope(a *app) (report.Scope, error) {
+	if v.watch && v.check {
+		return report.Scope{}, usageErrorf(`--watch never ends, so --check can't judge it: to wait, use "kubectl wait --for=condition=Ready"`)
+	}
+	if _, err := labels.Parse(v.selector); err != nil {
+		return report.Scope{}, usageErrorf("invalid selector %q: %w\nWrite it like region=eu,tier!=test", v.selector, err)
+	}
+	namespace, err := a.namespace()
+	return report.Scope{Namespace: namespace, All: v.all}, err
+}
+
+func (v *viewFlags) show(ctx context.Context, a *app, load loader) error {
+	hub, err := a.hub()
+	if err != nil {
+		return err
+	}
+	if v.watch {
+		return (&watcher{app: a, output: &v.output}).run(ctx, hub, load)
+	}
+	r, err := load(ctx, hub)
+	if err != nil {
+		return err
+	}
+	if err := v.output.print(a, r); err != nil || !v.check {
+		return err
+	}
+	if err := r.Check(); err != nil {
+		return exitError{exitNotReady, err}
+	}
+	return nil
+}
