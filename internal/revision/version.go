@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/crypto/argon2"
 	corev1 "k8s.io/api/core/v1"
 
@@ -32,12 +32,13 @@ const (
 	versionBytes = 4
 )
 
-// secretVersions remembers the slow hash under a fast one, which never leaves memory.
-var secretVersions struct {
-	// The lock also keeps the hub to one hash's memory at a time.
-	sync.Mutex
-	known *simplelru.LRU[string, string]
-}
+var (
+	// secretVersions remembers the slow hash under a fast one, which never leaves memory. New fails
+	// only for a size below 1.
+	secretVersions, _ = lru.New[string, string](1 << 14)
+	// hashing keeps the hub to one slow hash's memory at a time.
+	hashing sync.Mutex
+)
 
 // secretVersion identifies a Secret's type and data to people who may not read them. A rebuilt hub must
 // arrive at the same version, so there is no key to hash with. In its place the hash is slow, covers all
@@ -46,15 +47,16 @@ func secretVersion(namespace string, s *corev1.Secret) string {
 	salt := "flotilla.dev/secret/" + namespace + "/" + s.Name
 	fast := names.Hash(64, salt, string(secretType(s)), digest(s.Data))
 
-	secretVersions.Lock()
-	defer secretVersions.Unlock()
-	if secretVersions.known == nil {
-		secretVersions.known, _ = simplelru.NewLRU[string, string](1<<14, nil) // Fails only for a size below 1.
+	if version, ok := secretVersions.Get(fast); ok {
+		return version
 	}
-	version, ok := secretVersions.known.Get(fast)
+	hashing.Lock()
+	defer hashing.Unlock()
+	// Workloads that share a Secret all ask at once when it changes.
+	version, ok := secretVersions.Get(fast)
 	if !ok {
 		version = hex.EncodeToString(argon2.IDKey([]byte(fast), []byte(salt), argonPasses, argonKiB, 1, versionBytes))
-		secretVersions.known.Add(fast, version)
+		secretVersions.Add(fast, version)
 	}
 	return version
 }
