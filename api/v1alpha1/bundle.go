@@ -73,6 +73,12 @@ type BundleSpec struct {
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
 
+	// Replaced marks a share that was replaced elsewhere while the cluster was silent. It asks
+	// nothing of the agent but an answer to the new generation, so that the hub has a fresh report
+	// before it stops the replacements.
+	// +optional
+	Replaced bool `json:"replaced,omitempty"`
+
 	// Remove orders the agent to delete what it created for this Bundle. Nothing else does.
 	// +optional
 	Remove bool `json:"remove,omitempty"`

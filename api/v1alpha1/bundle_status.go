@@ -22,6 +22,12 @@ type BundleStatus struct {
 	// +optional
 	Ready bool `json:"ready"`
 
+	// ProvenRevision is the last revision that was ready here. The agent sets it to revision in a
+	// report with ready true and at least one pod, and repeats it in every other report.
+	// +optional
+	// +kubebuilder:validation:MaxLength=32
+	ProvenRevision string `json:"provenRevision,omitempty"`
+
 	// Removed confirms spec.remove: the objects and their pods are gone.
 	// +optional
 	Removed bool `json:"removed,omitempty"`
@@ -54,6 +60,27 @@ type BundleStatus struct {
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	UpdatedReplicas int32 `json:"updatedReplicas"`
+
+	// ScheduledReplicas counts those of replicas, of any revision, that have a node.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
+	ScheduledReplicas int32 `json:"scheduledReplicas,omitempty"`
+
+	// UnschedulableReplicas counts what the cluster has no room for: those of replicas whose
+	// PodScheduled condition is False with reason Unschedulable, plus, while a ResourceQuota refuses
+	// pods, as many as replicas is short of the share.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
+	UnschedulableReplicas int32 `json:"unschedulableReplicas,omitempty"`
+
+	// ReadySpan is set for a StatefulSet: one more than the highest ordinal among the ready pods, or
+	// 0 with none. Lowering the share to it stops no ready pod.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
+	ReadySpan int32 `json:"readySpan,omitempty"`
 
 	// Resources lists the objects that the agent has applied.
 	// +optional

@@ -27,6 +27,11 @@ type FleetSpec struct {
 	// +optional
 	Placement *Placement `json:"placement,omitempty"`
 
+	// Rollout says how a change spreads over the fleet. Without it, a quarter of the clusters
+	// update at a time, and the rollout halts at one that isn't ready within ten minutes.
+	// +optional
+	Rollout *Rollout `json:"rollout,omitempty"`
+
 	// Overrides change the kind's own fields on some clusters. Every one that matches applies, in order.
 	// +optional
 	// +listType=atomic

@@ -45,6 +45,15 @@ type FleetStatus struct {
 	// +optional
 	Revision string `json:"revision,omitempty"`
 
+	// Rollout is how far that revision has come.
+	// +optional
+	Rollout *RolloutStatus `json:"rollout,omitempty"`
+
+	// ObservedRebalance is the last value of annotation flotilla.dev/rebalance that the hub acted
+	// on, cut to 128 bytes.
+	// +optional
+	ObservedRebalance string `json:"observedRebalance,omitempty"`
+
 	// Selector matches the workload's pods on any spoke. It is served by /scale.
 	// +optional
 	Selector string `json:"selector,omitempty"`
@@ -94,6 +103,10 @@ type ClusterShare struct {
 	// Replicas is the share assigned to the cluster.
 	Replicas int32 `json:"replicas"`
 
+	// LeavingReplicas is the part of that share which has been, or is being, replaced elsewhere.
+	// +optional
+	LeavingReplicas int32 `json:"leavingReplicas,omitempty"`
+
 	// ReadyReplicas counts its ready pods. It is 0 while the cluster is silent.
 	ReadyReplicas int32 `json:"readyReplicas"`
 
@@ -103,6 +116,10 @@ type ClusterShare struct {
 	// Revision is the one assigned to the cluster.
 	// +optional
 	Revision string `json:"revision,omitempty"`
+
+	// Stage is the cluster's rollout stage, if spec.rollout has stages.
+	// +optional
+	Stage string `json:"stage,omitempty"`
 
 	// State is Progressing, Ready, Failing, Silent or Removing.
 	State ShareState `json:"state"`

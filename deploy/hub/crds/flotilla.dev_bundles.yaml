@@ -146,6 +146,12 @@ spec:
                 description: Remove orders the agent to delete what it created for
                   this Bundle. Nothing else does.
                 type: boolean
+              replaced:
+                description: |-
+                  Replaced marks a share that was replaced elsewhere while the cluster was silent. It asks
+                  nothing of the agent but an answer to the new generation, so that the hub has a fresh report
+                  before it stops the replacements.
+                type: boolean
               replicas:
                 description: Replicas is the share. The agent sets it as spec.replicas
                   on the one object that scales.
@@ -312,6 +318,12 @@ spec:
                 maxItems: 20
                 type: array
                 x-kubernetes-list-type: atomic
+              provenRevision:
+                description: |-
+                  ProvenRevision is the last revision that was ready here. The agent sets it to revision in a
+                  report with ready true and at least one pod, and repeats it in every other report.
+                maxLength: 32
+                type: string
               ready:
                 description: |-
                   Ready is true when every object is applied, and the pods are exactly the share, all current
@@ -319,6 +331,14 @@ spec:
                 type: boolean
               readyReplicas:
                 description: ReadyReplicas counts the ready ones.
+                format: int32
+                maximum: 1000000
+                minimum: 0
+                type: integer
+              readySpan:
+                description: |-
+                  ReadySpan is set for a StatefulSet: one more than the highest ordinal among the ready pods, or
+                  0 with none. Lowering the share to it stops no ready pod.
                 format: int32
                 maximum: 1000000
                 minimum: 0
@@ -374,6 +394,13 @@ spec:
                 description: Revision is the one that updatedReplicas counts.
                 maxLength: 32
                 type: string
+              scheduledReplicas:
+                description: ScheduledReplicas counts those of replicas, of any revision,
+                  that have a node.
+                format: int32
+                maximum: 1000000
+                minimum: 0
+                type: integer
               serviceStatuses:
                 description: ServiceStatuses sums up at most 20 services, troubled
                   first.
@@ -408,6 +435,15 @@ spec:
                 maxItems: 20
                 type: array
                 x-kubernetes-list-type: atomic
+              unschedulableReplicas:
+                description: |-
+                  UnschedulableReplicas counts what the cluster has no room for: those of replicas whose
+                  PodScheduled condition is False with reason Unschedulable, plus, while a ResourceQuota refuses
+                  pods, as many as replicas is short of the share.
+                format: int32
+                maximum: 1000000
+                minimum: 0
+                type: integer
               updatedReplicas:
                 description: UpdatedReplicas counts those of this revision.
                 format: int32

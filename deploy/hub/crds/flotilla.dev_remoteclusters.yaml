@@ -47,12 +47,24 @@ spec:
             default: {}
             description: RemoteClusterSpec holds the hub's settings for a spoke.
             properties:
+              autoscaled:
+                default: false
+                description: Autoscaled says that the cluster adds nodes on demand,
+                  so its free capacity is no limit.
+                type: boolean
               clusterDomain:
                 default: cluster.local
                 description: ClusterDomain is the spoke's DNS domain. It ends the
                   addresses that exec nodes advertise.
                 maxLength: 128
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              clusterID:
+                description: |-
+                  ClusterID is the spoke's identity: the UID of its kube-system namespace. The hub pins it at
+                  first contact, and refuses any other cluster under this name.
+                maxLength: 64
+                pattern: ^[-0-9a-zA-Z]*$
                 type: string
               heartbeatSeconds:
                 default: 10
@@ -63,6 +75,43 @@ spec:
                 maximum: 600
                 minimum: 1
                 type: integer
+              taints:
+                description: |-
+                  Taints keep off the workloads that don't tolerate them. With effect NoSelectIfNew the cluster
+                  gets no more replicas, with NoSelect its replicas move off, and with PreferNoSelect it is used
+                  last. The hub sets timeAdded.
+                items:
+                  properties:
+                    effect:
+                      enum:
+                      - NoSelect
+                      - PreferNoSelect
+                      - NoSelectIfNew
+                      type: string
+                    key:
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                    timeAdded:
+                      format: date-time
+                      nullable: true
+                      type: string
+                    value:
+                      maxLength: 1024
+                      type: string
+                  required:
+                  - effect
+                  - key
+                  type: object
+                  x-kubernetes-validations:
+                  - message: timeAdded must be after 1970
+                    rule: '!has(self.timeAdded) || self.timeAdded > timestamp(''1970-01-01T00:00:00Z'')'
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - key
+                - effect
+                x-kubernetes-list-type: map
             type: object
           status:
             default:
@@ -73,6 +122,54 @@ spec:
               agentVersion:
                 description: AgentVersion is the agent's Flotilla version.
                 maxLength: 64
+                type: string
+              allocatable:
+                description: Allocatable adds up what those nodes offer to pods.
+                properties:
+                  memory:
+                    description: Memory is in bytes.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  milliCPU:
+                    description: MilliCPU is in thousandths of a CPU.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  other:
+                    description: Other holds GPUs and other extended resources, huge
+                      pages and ephemeral storage, by name.
+                    items:
+                      description: ResourceAmount is so much of one resource.
+                      properties:
+                        amount:
+                          description: Amount is in the resource's own unit.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        name:
+                          description: Name is the resource's, such as nvidia.com/gpu.
+                          maxLength: 96
+                          type: string
+                      required:
+                      - amount
+                      - name
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  pods:
+                    description: Pods is a number of pods.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                type: object
+              claimedBy:
+                description: |-
+                  ClaimedBy is the identity of the last cluster that asked for this name. That cluster was
+                  refused if it differs from spec.clusterID.
+                maxLength: 64
+                pattern: ^[-0-9a-zA-Z]*$
                 type: string
               conditions:
                 description: |-
@@ -117,10 +214,145 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              counted:
+                description: |-
+                  Counted says how many of each Bundle's pods these figures include, so that the hub can set
+                  room aside for the rest. It is words of the form <last 12 characters of the Bundle's
+                  name>=<pods>, and ends in "..." if some didn't fit.
+                maxLength: 24576
+                type: string
+              free:
+                description: Free is what the requests of the pods on them leave of
+                  that.
+                properties:
+                  memory:
+                    description: Memory is in bytes.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  milliCPU:
+                    description: MilliCPU is in thousandths of a CPU.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  other:
+                    description: Other holds GPUs and other extended resources, huge
+                      pages and ephemeral storage, by name.
+                    items:
+                      description: ResourceAmount is so much of one resource.
+                      properties:
+                        amount:
+                          description: Amount is in the resource's own unit.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        name:
+                          description: Name is the resource's, such as nvidia.com/gpu.
+                          maxLength: 96
+                          type: string
+                      required:
+                      - amount
+                      - name
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  pods:
+                    description: Pods is a number of pods.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                type: object
               nativeWorkerPools:
                 description: NativeWorkerPools is true where the spoke serves ate.dev
                   WorkerPools.
                 type: boolean
+              nodeShapes:
+                description: NodeShapes groups the nodes by what each has free. Fit
+                  is judged from these, not from the sums.
+                items:
+                  description: NodeShape is a group of nodes with like room.
+                  properties:
+                    free:
+                      description: Free is the least that each has free.
+                      properties:
+                        memory:
+                          description: Memory is in bytes.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        milliCPU:
+                          description: MilliCPU is in thousandths of a CPU.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        other:
+                          description: Other holds GPUs and other extended resources,
+                            huge pages and ephemeral storage, by name.
+                          items:
+                            description: ResourceAmount is so much of one resource.
+                            properties:
+                              amount:
+                                description: Amount is in the resource's own unit.
+                                format: int64
+                                minimum: 0
+                                type: integer
+                              name:
+                                description: Name is the resource's, such as nvidia.com/gpu.
+                                maxLength: 96
+                                type: string
+                            required:
+                            - amount
+                            - name
+                            type: object
+                          maxItems: 8
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        pods:
+                          description: Pods is a number of pods.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                      type: object
+                    nodes:
+                      description: Nodes counts them.
+                      format: int32
+                      maximum: 100000
+                      minimum: 1
+                      type: integer
+                    taints:
+                      description: Taints are those that keep pods off the nodes.
+                      items:
+                        description: NodeTaint is a taint of a spoke's node.
+                        properties:
+                          effect:
+                            description: Effect is NoSchedule or NoExecute.
+                            enum:
+                            - NoSchedule
+                            - NoExecute
+                            type: string
+                          key:
+                            description: Key is the taint's.
+                            maxLength: 128
+                            type: string
+                          value:
+                            description: Value is the taint's.
+                            maxLength: 63
+                            type: string
+                        required:
+                        - effect
+                        - key
+                        type: object
+                      maxItems: 4
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - free
+                  - nodes
+                  type: object
+                maxItems: 24
+                type: array
+                x-kubernetes-list-type: atomic
               nodes:
                 description: Nodes counts the spoke's nodes.
                 format: int32

@@ -297,10 +297,48 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
+                  failover:
+                    default: {}
+                    description: Failover replaces the share of a cluster that has
+                      fallen silent.
+                    properties:
+                      afterSeconds:
+                        default: 120
+                        description: AfterSeconds is how long a cluster must have
+                          been silent.
+                        format: int32
+                        maximum: 604800
+                        minimum: 0
+                        type: integer
+                      enabled:
+                        default: true
+                        description: Enabled turns failover on.
+                        type: boolean
+                    type: object
+                  maxClusters:
+                    description: MaxClusters is the most clusters to use. Those in
+                      use are kept first.
+                    format: int32
+                    maximum: 100000
+                    minimum: 1
+                    type: integer
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    default: 0
+                    description: |-
+                      MaxUnavailable is how far below the desired count a move may take the fleet's ready pods: a
+                      number, or a percentage that is rounded down.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 0 to 100000, or a percentage
+                        from 0% to 100%
+                      rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
                   preferences:
                     description: |-
-                      Preferences set the weights. The first that matches a cluster applies; a cluster that none
-                      matches has weight 1.
+                      Preferences set weights and bounds. The first that matches a cluster applies; a cluster that
+                      none matches has weight 1 and no bounds.
                     items:
                       description: Preference tunes the shares of the clusters that
                         it matches.
@@ -342,33 +380,124 @@ spec:
                               type: object
                           type: object
                           x-kubernetes-map-type: atomic
+                        maxReplicas:
+                          description: MaxReplicas is the most that each matching
+                            cluster gets.
+                          format: int32
+                          maximum: 100000
+                          minimum: 0
+                          type: integer
+                        minReplicas:
+                          description: MinReplicas go to each matching cluster, while
+                            the count lasts, before the rest is divided.
+                          format: int32
+                          maximum: 100000
+                          minimum: 0
+                          type: integer
                         weight:
                           default: 1
-                          description: Weight is each matching cluster's part of the
-                            whole. With 0 it gets none.
+                          description: |-
+                            Weight is each matching cluster's part of the whole under strategy Weighted. Under any
+                            strategy, a cluster of weight 0 gets only its minReplicas.
                           format: int32
                           maximum: 1000000
                           minimum: 0
                           type: integer
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .minReplicas
+                        message: must not exceed maxReplicas
+                        rule: '!has(self.minReplicas) || !has(self.maxReplicas) ||
+                          self.minReplicas <= self.maxReplicas'
                     maxItems: 64
                     type: array
                     x-kubernetes-list-type: atomic
+                  rebalance:
+                    default: Automatic
+                    description: |-
+                      Rebalance is Automatic, under which Weighted and Duplicated follow changes in the fleet, or
+                      Manual, under which running replicas stay where they are allowed to until "kubectl flotilla
+                      rebalance". Capacity and Packed always behave as Manual.
+                    enum:
+                    - Automatic
+                    - Manual
+                    type: string
+                  spill:
+                    default: {}
+                    description: Spill sends elsewhere the replicas that a cluster
+                      can't schedule, or whose quota refuses them.
+                    properties:
+                      afterSeconds:
+                        default: 180
+                        description: AfterSeconds is how long they must have waited.
+                          Leave a cluster autoscaler time to add nodes.
+                        format: int32
+                        maximum: 604800
+                        minimum: 0
+                        type: integer
+                      enabled:
+                        default: true
+                        description: Enabled turns spill on.
+                        type: boolean
+                    type: object
+                  spreadBy:
+                    description: |-
+                      SpreadBy is a label of RemoteClusters. Replicas are divided evenly among its values, and then
+                      by strategy. Clusters without the label are used last.
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]$
+                    type: string
                   strategy:
                     default: Weighted
                     description: |-
-                      Strategy is Weighted, which divides the count in proportion to weight, or Duplicated, which
-                      runs the whole count on every selected cluster.
+                      Strategy divides the count. Weighted: in proportion to weight, whatever is free. Capacity: in
+                      proportion to how many such pods fit. Packed: fills clusters in the order of preferences.
+                      Duplicated: the whole count on every selected cluster, with no spill or failover.
                     enum:
                     - Weighted
+                    - Capacity
+                    - Packed
                     - Duplicated
                     type: string
+                  tolerations:
+                    description: Tolerations let the workload use tainted clusters.
+                    items:
+                      properties:
+                        effect:
+                          enum:
+                          - NoSelect
+                          - PreferNoSelect
+                          - NoSelectIfNew
+                          type: string
+                        key:
+                          maxLength: 316
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                          type: string
+                        operator:
+                          default: Equal
+                          type: string
+                        tolerationSeconds:
+                          format: int64
+                          type: integer
+                        value:
+                          maxLength: 1024
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a toleration without a key needs operator Exists
+                        rule: has(self.key) || self.operator == 'Exists'
+                      - message: operator must be Equal, or Exists with no value
+                        rule: self.operator == 'Equal' || self.operator == 'Exists'
+                          && (!has(self.value) || size(self.value) == 0)
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .preferences
-                  message: weights have no effect under strategy Duplicated
+                  message: weights and minReplicas have no effect under strategy Duplicated
                   rule: self.strategy != 'Duplicated' || !has(self.preferences) ||
-                    self.preferences.all(p, p.weight == 1)
+                    self.preferences.all(p, p.weight == 1 && !has(p.minReplicas))
               port:
                 default: 80
                 description: |-
@@ -426,6 +555,123 @@ spec:
                   message: a Runner has no resource claims; use a PodSpecWorkload
                   reason: FieldValueForbidden
                   rule: '!has(self.claims)'
+              rollout:
+                description: |-
+                  Rollout says how a change spreads over the fleet. Without it, a quarter of the clusters
+                  update at a time, and the rollout halts at one that isn't ready within ten minutes.
+                properties:
+                  maxConcurrent:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    default: 25%
+                    description: |-
+                      MaxConcurrent is how many clusters update at once: a number, or a percentage of those with a
+                      share, which is rounded up.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 1 to 100000, or a percentage
+                        from 1% to 100%
+                      rule: 'type(self) == int ? self >= 1 && self <= 100000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
+                  onFailure:
+                    default: Halt
+                    description: |-
+                      OnFailure applies past the deadline. Halt updates no further cluster. Rollback returns the
+                      clusters to the last good revision, and leaves this spec as it is.
+                    enum:
+                    - Halt
+                    - Rollback
+                    type: string
+                  paused:
+                    default: false
+                    description: |-
+                      Paused keeps every cluster on its revision. Scaling and moves go on. Resuming starts the
+                      deadline afresh, and tries a failed revision again.
+                    type: boolean
+                  progressDeadlineSeconds:
+                    default: 600
+                    description: ProgressDeadlineSeconds is how long one cluster may
+                      take to turn ready on the new revision.
+                    format: int32
+                    maximum: 604800
+                    minimum: 1
+                    type: integer
+                  stages:
+                    description: |-
+                      Stages are updated in order. A cluster belongs to the first that matches it; those in none go
+                      last, as stage "rest".
+                    items:
+                      description: Stage is a group of clusters that is updated before
+                        the next.
+                      properties:
+                        clusterNames:
+                          description: ClusterNames picks clusters by name.
+                          items:
+                            maxLength: 46
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          maxItems: 1024
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        clusterSelector:
+                          description: ClusterSelector picks clusters by their labels.
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        name:
+                          description: Name identifies the stage in status and approvals.
+                          maxLength: 32
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: rest is the name of the last stage, which holds
+                              the clusters in no other
+                            rule: self != 'rest'
+                        requireApproval:
+                          description: RequireApproval makes the stage wait, before
+                            it starts, for "kubectl flotilla rollout approve".
+                          type: boolean
+                        soakSeconds:
+                          description: |-
+                            SoakSeconds is how long the stage's clusters must stay ready on the new revision before the
+                            next stage starts.
+                          format: int32
+                          maximum: 2592000
+                          minimum: 0
+                          type: integer
+                      required:
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: stage names must differ
+                      rule: self.all(a, self.exists_one(b, a.name == b.name))
+                type: object
               serviceAccountName:
                 description: ServiceAccountName names the pods' ServiceAccount, which
                   must exist on each spoke.
@@ -483,6 +729,11 @@ spec:
                       - Native
                       - Deployment
                       type: string
+                    leavingReplicas:
+                      description: LeavingReplicas is the part of that share which
+                        has been, or is being, replaced elsewhere.
+                      format: int32
+                      type: integer
                     name:
                       description: Name is the RemoteCluster's.
                       type: string
@@ -497,6 +748,10 @@ spec:
                       type: integer
                     revision:
                       description: Revision is the one assigned to the cluster.
+                      type: string
+                    stage:
+                      description: Stage is the cluster's rollout stage, if spec.rollout
+                        has stages.
                       type: string
                     state:
                       description: State is Progressing, Ready, Failing, Silent or
@@ -569,6 +824,11 @@ spec:
                   describes, or -1 until the hub has seen one.
                 format: int64
                 type: integer
+              observedRebalance:
+                description: |-
+                  ObservedRebalance is the last value of annotation flotilla.dev/rebalance that the hub acted
+                  on, cut to 128 bytes.
+                type: string
               problems:
                 description: Problems says why pods aren't ready, grouped by cluster
                   and reason, commonest first.
@@ -616,6 +876,79 @@ spec:
               revision:
                 description: Revision identifies the current revision.
                 type: string
+              rollout:
+                description: Rollout is how far that revision has come.
+                properties:
+                  deadline:
+                    description: Deadline is when the rollout fails unless the longest-updating
+                      cluster has turned ready.
+                    format: date-time
+                    type: string
+                  lastGoodRevision:
+                    description: LastGoodRevision is what clusters that the rollout
+                      hasn't reached are given.
+                    type: string
+                  message:
+                    description: Message says what the rollout waits for, and what
+                      to do about it.
+                    type: string
+                  phase:
+                    description: Phase is Progressing, Soaking, AwaitingApproval,
+                      Paused, Halted, RolledBack or Complete.
+                    type: string
+                  stage:
+                    description: Stage names the stage that the rollout is at.
+                    type: string
+                  stages:
+                    description: Stages lists the stages in order. "rest" is left
+                      out while no cluster with a share is in it.
+                    items:
+                      description: StageStatus is how far the current revision has
+                        come in one stage.
+                      properties:
+                        clusters:
+                          description: Clusters counts the stage's clusters that have
+                            a share.
+                          format: int32
+                          type: integer
+                        done:
+                          description: Done counts those on which the revision is
+                            ready.
+                          format: int32
+                          type: integer
+                        name:
+                          description: Name is the stage's.
+                          type: string
+                        phase:
+                          description: Phase is Pending, or one of the rollout's phases.
+                          type: string
+                        skipped:
+                          description: Skipped counts the silent ones that the rollout
+                            doesn't wait for.
+                          format: int32
+                          type: integer
+                        soakEnds:
+                          description: SoakEnds is when the soak is over, if the clusters
+                            stay ready.
+                          format: date-time
+                          type: string
+                        updating:
+                          description: Updating counts those that have the revision
+                            and aren't ready.
+                          format: int32
+                          type: integer
+                      required:
+                      - clusters
+                      - done
+                      - name
+                      - phase
+                      type: object
+                    maxItems: 17
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - phase
+                type: object
               selector:
                 description: Selector matches the workload's pods on any spoke. It
                   is served by /scale.

@@ -143,6 +143,12 @@ spec:
                 description: Remove orders the agent to delete what it created for
                   this Bundle. Nothing else does.
                 type: boolean
+              replaced:
+                description: |-
+                  Replaced marks a share that was replaced elsewhere while the cluster was silent. It asks
+                  nothing of the agent but an answer to the new generation, so that the hub has a fresh report
+                  before it stops the replacements.
+                type: boolean
               replicas:
                 description: Replicas is the share. The agent sets it as spec.replicas
                   on the one object that scales.
