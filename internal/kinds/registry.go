@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/podspec"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/runner"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/workerpool"
@@ -13,6 +14,7 @@ import (
 
 var registry = []Kind{
 	define[v1alpha1.WorkerPool]("workerpools", workerpool.Render, passesLabels, readsNativeWorkerPools),
+	define[v1alpha1.RemoteExecNodes]("remoteexecnodes", execnodes.Render, ordered, readsAddress, needs(execnodes.Needs), summarizes(execnodes.Summarize)),
 	define[v1alpha1.Runner]("runners", runner.Render),
 	define[v1alpha1.PodSpecWorkload]("podspecworkloads", podspec.Render, passesLabels, passesAnnotations),
 }

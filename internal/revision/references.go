@@ -65,7 +65,7 @@ func (visit visitor) pod(pod *corev1.PodSpec) {
 		}
 	}
 	for i := range pod.Volumes {
-		visit.volume(&pod.Volumes[i].VolumeSource)
+		visit.volume(&pod.Volumes[i])
 		visit.driver(&pod.Volumes[i].VolumeSource)
 	}
 }
@@ -89,11 +89,13 @@ func (visit visitor) container(c *corev1.Container) {
 	}
 }
 
-func (visit visitor) volume(v *corev1.VolumeSource) {
+func (visit visitor) volume(v *corev1.Volume) {
 	if v.ConfigMap != nil {
 		visit(asConfigMap, &v.ConfigMap.Name)
 	}
-	if v.Secret != nil {
+	if v.Secret != nil && v.Name == render.PullSecretVolume {
+		visit(asPullSecret, &v.Secret.SecretName)
+	} else if v.Secret != nil {
 		visit(asSecret, &v.Secret.SecretName)
 	}
 	if v.Projected == nil {
