@@ -29,7 +29,9 @@ type output struct {
 func (o *output) addTo(cmd *cobra.Command, allowed ...string) {
 	o.allowed = allowed
 	cmd.Flags().VarP(o, "output", "o", "One of "+strings.Join(allowed, ", "))
-	completeFlag(cmd, "output", cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(cmd, "output", func(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		return offer(slices.Clone(allowed), typed)
+	})
 }
 
 // Set implements pflag.Value.

@@ -70,6 +70,8 @@ type Object[S any] struct {
 	metav1.ObjectMeta `json:"metadata"`
 
 	Status S `json:"status"`
+	// Unreadable says why Status is zero, if it didn't decode.
+	Unreadable string `json:"unreadable"`
 }
 
 // List returns the objects in order of namespace and name. Spokes write much of what a status
@@ -81,11 +83,21 @@ func List[T any](ctx context.Context, h *Hub, q Query) ([]T, error) {
 	}
 	items := make([]T, len(objects))
 	for i, object := range objects {
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &items[i]); err != nil {
+		items[i], err = decode[T](object.Object)
+		if err != nil {
+			// The schema lets through some times that Go refuses. One spoke's report mustn't hide the fleet.
+			items[i], err = decode[T](map[string]any{"metadata": object.Object["metadata"], "unreadable": text.Line(err.Error(), maxString)})
+		}
+		if err != nil {
 			return nil, fmt.Errorf("reading %s %s: %w", object.GetKind(), object.GetName(), err)
 		}
 	}
 	return items, nil
+}
+
+func decode[T any](content map[string]any) (item T, err error) {
+	err = runtime.DefaultUnstructuredConverter.FromUnstructured(content, &item)
+	return item, err
 }
 
 func (h *Hub) fetch(ctx context.Context, q Query) (objects []*unstructured.Unstructured, resourceVersion string, err error) {

@@ -44,8 +44,13 @@ func Describe(ctx context.Context, hub *read.Hub, scope Scope) (*Detail, error) 
 	}
 	for _, bundle := range bundles {
 		cluster, ok := names.ClusterOf(bundle.Namespace)
-		// A silent cluster's last report says nothing of now.
-		if share := d.on(cluster); ok && share != nil && share.State != v1alpha1.ShareSilent {
+		switch share := d.on(cluster); {
+		case !ok || share == nil:
+		case share.State == v1alpha1.ShareSilent:
+			// Its last report says nothing of now.
+		case bundle.Unreadable != "":
+			d.Warnings = append(d.Warnings, fmt.Sprintf("The report from %s doesn't decode: %s", cluster, bundle.Unreadable))
+		default:
 			s := bundle.Status
 			share.Problems, share.Objects, share.Pods, share.Services = s.Problems, s.Resources, s.PodStatuses, s.ServiceStatuses
 		}

@@ -101,7 +101,7 @@ func clusterOf(rc read.Object[v1alpha1.RemoteClusterStatus]) Cluster {
 	s := rc.Status
 	return Cluster{
 		// An edit of its spec doesn't put a cluster's heartbeat in doubt.
-		Name: rc.Name, Health: healthOf(rc.ObjectMeta, rc.Generation, s.Conditions), ClusterReport: s.ClusterReport,
+		Name: rc.Name, Health: healthOf(rc, rc.Generation, s.Conditions), ClusterReport: s.ClusterReport,
 		Labels: rc.Labels, Created: rc.CreationTimestamp, PendingRemovals: s.PendingRemovals, PendingRemovalCount: s.PendingRemovalCount,
 	}
 }

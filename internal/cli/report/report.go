@@ -37,7 +37,10 @@ type Checked interface {
 const (
 	// StatePending means that the hub hasn't acted on an object's present spec.
 	StatePending = "Pending"
-	stateReady   = v1alpha1.ReasonReady
+	// StateUnreadable means that its status doesn't decode.
+	StateUnreadable = "Unreadable"
+
+	stateReady = v1alpha1.ReasonReady
 )
 
 // Warnings are reasons to doubt a report.

@@ -63,7 +63,7 @@ func (d *Detail) figures() screen.Line {
 	if d.UnplacedReplicas > 0 {
 		unplaced = fmt.Sprintf("%d unplaced", d.UnplacedReplicas)
 	}
-	return plain(", ", fmt.Sprintf("%d on revision %s", d.UpdatedReplicas, d.Revision), unplaced)
+	return screen.Faint.Textf("(%s)", plain(", ", fmt.Sprintf("%d up to date", d.UpdatedReplicas), unplaced, "revision "+d.Revision))
 }
 
 // clusterNodes shows, in a large fleet, one cluster for each kind of trouble and names the others.

@@ -20,9 +20,11 @@ type Health struct {
 	Since   metav1.Time `json:"since,omitzero"`
 }
 
-func healthOf(object metav1.ObjectMeta, observedGeneration int64, conditions []metav1.Condition) Health {
+func healthOf[S any](object read.Object[S], observedGeneration int64, conditions []metav1.Condition) Health {
 	ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady)
 	switch {
+	case object.Unreadable != "":
+		return Health{State: StateUnreadable, Message: "Its status doesn't decode: " + object.Unreadable}
 	case object.DeletionTimestamp != nil && (ready == nil || ready.Reason != v1alpha1.ReasonRemoving):
 		return Health{State: v1alpha1.ReasonRemoving, Message: "It is being deleted.", Since: *object.DeletionTimestamp}
 	case ready == nil:
@@ -65,7 +67,7 @@ type Share struct {
 	Services []v1alpha1.ServiceSummary  `json:"services,omitempty"`
 }
 
-func newWorkload(kind Kind, object metav1.ObjectMeta, observedGeneration int64, conditions []metav1.Condition) Workload {
+func newWorkload[S any](kind Kind, object read.Object[S], observedGeneration int64, conditions []metav1.Condition) Workload {
 	return Workload{
 		WorkloadReference: v1alpha1.WorkloadReference{Kind: kind.Name, Namespace: object.Namespace, Name: object.Name},
 		Health:            healthOf(object, observedGeneration, conditions),
@@ -76,7 +78,7 @@ func newWorkload(kind Kind, object metav1.ObjectMeta, observedGeneration int64, 
 
 func (k Kind) workload(object read.Object[v1alpha1.FleetStatus]) Workload {
 	s := object.Status
-	w := newWorkload(k, object.ObjectMeta, s.ObservedGeneration, s.Conditions)
+	w := newWorkload(k, object, s.ObservedGeneration, s.Conditions)
 	w.DesiredReplicas, w.ReadyReplicas, w.UpdatedReplicas = s.DesiredReplicas, s.ReadyReplicas, s.UpdatedReplicas
 	w.UnplacedReplicas, w.Revision = s.UnplacedReplicas, s.Revision
 	if placed := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionPlaced); placed != nil && placed.Status != metav1.ConditionTrue {
@@ -89,7 +91,7 @@ func (k Kind) workload(object read.Object[v1alpha1.FleetStatus]) Workload {
 
 func bundleState(object read.Object[v1alpha1.ResourceBundleStateStatus]) Workload {
 	s := object.Status
-	w := newWorkload(bundleStateKind, object.ObjectMeta, s.ObservedGeneration, s.Conditions)
+	w := newWorkload(bundleStateKind, object, s.ObservedGeneration, s.Conditions)
 	w.DesiredReplicas, w.ReadyReplicas = s.PodCount, s.ReadyPodCount
 	w.Clusters = collect(s.Clusters, func(row v1alpha1.ClusterState) Share {
 		return Share{ClusterShare: v1alpha1.ClusterShare{Name: row.Name, Replicas: row.PodCount, ReadyReplicas: row.ReadyPodCount, State: row.State}}
