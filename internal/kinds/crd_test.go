@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/deploy"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
+	"github.com/flotilla-fleet/flotilla/internal/render"
 	"github.com/flotilla-fleet/flotilla/internal/revision"
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
 )
@@ -84,6 +85,7 @@ func TestOnAnAPIServer(t *testing.T) {
 	t.Run("the registry agrees with the CRDs", s.plurals)
 	t.Run("bad input is refused by name", s.refusals)
 	t.Run("the hub names what the schema lets through", s.hubFaults)
+	t.Run("only a merge patch loses a null in an override", s.nulls)
 	t.Run("rendered objects are valid and survive storage", s.roundTrip)
 	t.Run("upstream's samples need only another apiVersion", s.upstream)
 }
@@ -142,7 +144,8 @@ func (s server) build(t *testing.T, u *unstructured.Unstructured) (*revision.Rev
 	if err != nil {
 		return nil, err
 	}
-	return revision.Build(kind, w, &revision.Objects{}, nil)
+	yt := kindtest.Parse[*v1alpha1.RemoteYtsaurus](t, `spec: {cellTag: 1, hostAddresses: [ms-0]}`)
+	return revision.Build(kind, w, &revision.Objects{RemoteYtsaurus: map[string]*v1alpha1.RemoteYtsaurus{"yt": yt}}, nil)
 }
 
 func (s server) hubFaults(t *testing.T) {
@@ -157,15 +160,28 @@ func (s server) hubFaults(t *testing.T) {
 	}
 }
 
+func (s server) nulls(t *testing.T) {
+	const spec = `image: r, overrides: [{patch: {args: null, command: []}}]`
+	created, applied, patched := object(t, "Runner", spec), object(t, "Runner", spec), object(t, "Runner", spec)
+	must(t, s.Create(t.Context(), created, client.DryRunAll))
+	must(t, s.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(applied), client.FieldOwner("test"), client.DryRunAll))
+	must(t, s.Create(t.Context(), object(t, "Runner", `image: r`)))
+	must(t, s.Patch(t.Context(), patched, client.Merge))
+	must(t, s.Delete(t.Context(), patched))
+	const kept, dropped = `[{patch: {args: null, command: []}}]`, `[{patch: {command: []}}]`
+	for u, want := range map[*unstructured.Unstructured]string{created: kept, applied: kept, patched: dropped} {
+		overrides, _, _ := unstructured.NestedSlice(u.Object, "spec", "overrides")
+		kindtest.Equal(t, overrides, want)
+	}
+}
+
 // runs checks that a spoke would accept what u renders, and that a Bundle returns it byte for byte.
 func (s server) runs(t *testing.T, u *unstructured.Unstructured) {
 	t.Helper()
 	rev, err := s.build(t, u)
 	must(t, err)
 	for _, native := range []bool{false, true} {
-		var target revision.Target
-		target.Cluster.NativeWorkerPools = native
-		rendered, err := rev.Render(target)
+		rendered, err := rev.Render(revision.Target{Cluster: render.Cluster{Name: "eu-1", Domain: "cluster.local", NativeWorkerPools: native}})
 		must(t, err)
 		bundle := &v1alpha1.Bundle{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "b"},
@@ -186,8 +202,9 @@ func (s server) runs(t *testing.T, u *unstructured.Unstructured) {
 
 func (s server) roundTrip(t *testing.T) {
 	for kind, spec := range map[string]string{
-		"Runner":     `image: r, args: ["<a> & é"], nodeSelector: {a: b}, overrides: [{patch: {nodeSelector: null}}]`,
-		"WorkerPool": `ateomImage: a, replicas: 1, sandboxClass: microvm`,
+		"Runner":          `image: r, args: ["<a> & é"], nodeSelector: {a: b}, overrides: [{patch: {nodeSelector: null}}]`,
+		"WorkerPool":      `ateomImage: a, replicas: 1, sandboxClass: microvm`,
+		"RemoteExecNodes": kindtest.ExecNodes + `, overrides: [{patch: {jobEnvironment: {cri: {}}}}]`,
 		"PodSpecWorkload": `podSpec: {containers: [
 			{name: a, image: a, ports: [{containerPort: 80}, {name: web, containerPort: 81}], readinessProbe: {grpc: {port: 80}}},
 			{name: b, image: b, ports: [{name: web, containerPort: 82}]}],

@@ -90,3 +90,28 @@ pod-template-hash: x`)
 		kindtest.Equal(t, annotations, want[1])
 	}
 }
+
+func TestNeedsIncludeWhatOverridesName(t *testing.T) {
+	kind := named(t, "RemoteExecNodes")
+	w, err := kind.Decode(object(t, kind.Name, kindtest.ExecNodes+`, overrides: [
+		{patch: {remoteClusterSpec: {name: other}}}, {patch: {imgae: x}}, {patch: {configOverrides: {name: tuning}}}]`))
+	must(t, err)
+	kindtest.Equal(t, kind.Needs(w), `{ytsaurus: [other, yt], configMaps: [tuning]}`)
+	kindtest.Equal(t, named(t, "Runner").Needs(&v1alpha1.Runner{}), `{}`)
+}
+
+func TestSummarizeReachesTheKind(t *testing.T) {
+	var nodes v1alpha1.RemoteExecNodes
+	named(t, "RemoteExecNodes").Summarize(&nodes)
+	named(t, "Runner").Summarize(&v1alpha1.Runner{})
+	if nodes.Status.ReleaseStatus == "" {
+		t.Error("releaseStatus is unset")
+	}
+}
+
+func TestAdmitFillsInDefaults(t *testing.T) {
+	admitted, err := named(t, "PodSpecWorkload").Admit(kindtest.Parse[kinds.Fields](t,
+		`podSpec: {containers: [{name: a, ports: [{containerPort: 80}]}]}`))
+	must(t, err)
+	kindtest.Equal(t, admitted, `{servicePorts: Sequential, podSpec: {containers: [{name: a, ports: [{containerPort: 80, protocol: TCP}]}]}}`)
+}

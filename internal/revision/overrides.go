@@ -81,7 +81,7 @@ type survey struct {
 }
 
 // anyCluster stands in for clusters yet to come. Its names are short, so that it fails only where all would.
-var anyCluster = render.Cluster{Name: "c", Domain: "d"}
+var anyCluster = render.Cluster{Name: "c", Domain: "any"}
 
 // surveyOf renders c with no override and with each, so that a fault shows before any cluster matches
 // it, and so that the revision holds what every cluster needs.

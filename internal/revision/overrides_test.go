@@ -53,6 +53,20 @@ func TestOverridesMerge(t *testing.T) {
 	}
 }
 
+// A client-side kubectl apply can lose a null, so each removal needs another way to be said.
+func TestRemovalWithoutNull(t *testing.T) {
+	rev := newHub(t).build(workload(t, "Runner", `image: r, args: [a], serviceAccountName: ci, nodeSelector: {a: b, c: d},
+		resources: {limits: {cpu: 1}}, env: [{name: A, value: a}, {name: B, value: b}],
+		overrides: [{patch: {args: [], serviceAccountName: "", nodeSelector: {$patch: replace, c: d}, resources: {$patch: delete},
+			env: [{name: A, $patch: delete}, {name: B, value: "", valueFrom: {fieldRef: {fieldPath: metadata.name}}}]}}]`))
+	spec := pod(t, rev, eu)
+	if c := spec.Containers[0]; len(c.Args)+len(c.Resources.Limits) > 0 || spec.ServiceAccountName != "" {
+		t.Errorf("got %v", spec)
+	}
+	kindtest.Equal(t, spec.NodeSelector, `c: d`)
+	kindtest.Equal(t, spec.Containers[0].Env, `[{name: B, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]`)
+}
+
 func TestBadOverrideIsRefusedBeforeAnyClusterMatches(t *testing.T) {
 	bases := map[string]string{"Runner": `image: r, env: [{name: A}]`, "WorkerPool": `ateomImage: a`, "PodSpecWorkload": twoContainers}
 	for _, c := range []struct{ kind, patch, want string }{

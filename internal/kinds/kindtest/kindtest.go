@@ -10,6 +10,13 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/render"
 )
 
+// ExecNodes is the least spec of a RemoteExecNodes that joins the RemoteYtsaurus "yt", as the inside
+// of a YAML flow mapping.
+const ExecNodes = `remoteClusterSpec: {name: yt}, coreImage: yt:1,
+	volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 5Gi}}}}],
+	volumeMounts: [{name: data, mountPath: /yt}],
+	locations: [{locationType: ChunkCache, path: /yt/cache}, {locationType: Slots, path: /yt/slots}]`
+
 // Context is that of the workload team/name of that kind.
 func Context(kind, name string) render.Context {
 	return render.Context{Workload: v1alpha1.WorkloadReference{Kind: kind, Namespace: "team", Name: name}}
