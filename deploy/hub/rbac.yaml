@@ -42,7 +42,7 @@ rules:
       - podspecworkloads.flotilla.dev
       - resourcebundlestates.flotilla.dev
     verbs: [get]
-  # Config that travels. Secrets are written only in cluster namespaces, under flotilla-hub-secrets.
+  # Config that travels. Secrets are written only in flotilla-system and in cluster namespaces.
   - apiGroups: [""]
     resources: [configmaps, secrets]
     verbs: [get, list, watch]
@@ -108,7 +108,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [flotilla-agent]
-    verbs: [patch]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [serviceaccounts/token]
     resourceNames: [flotilla-agent]
@@ -120,6 +120,10 @@ metadata:
   name: flotilla-hub
   namespace: flotilla-system
 rules:
+  # The Secrets of the last good revision, for replicas that move while a later one rolls out.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, update, delete]
   # Leader election.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

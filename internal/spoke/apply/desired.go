@@ -1,0 +1,141 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+)
+
+// hashAnnotation identifies what was last applied to an object, bar its share.
+const hashAnnotation = "flotilla.dev/applied-hash"
+
+// object is one object of an order.
+type object struct {
+	kind inventory.Kind
+	want *unstructured.Unstructured
+	hash string
+	// live is nil if there is no such object yet.
+	live client.Object
+	// foreign is true if live is to be adopted.
+	foreign bool
+}
+
+func (o *object) String() string { return o.kind.Kind + " " + o.want.GetName() }
+
+// desired decodes the order's objects, in the order to apply them. It is incomplete while a Secret
+// hasn't arrived.
+func (p *pass) desired(ctx context.Context) (objects []*object, complete bool, err error) {
+	stash, err := p.spoke.Stash(ctx, p.order.Name)
+	if err != nil {
+		return nil, false, err
+	}
+	for _, name := range p.order.Spec.Secrets {
+		i := slices.IndexFunc(stash, func(s corev1.Secret) bool { return s.Name == name })
+		if i < 0 {
+			if p.memory.overdue("Secret " + name) {
+				p.problem(v1alpha1.ProblemMissingConfig, fmt.Sprintf("Secret %s hasn't arrived from the hub.", name))
+			}
+			p.comeBack(patience)
+			return nil, false, nil
+		}
+		o, err := p.secret(&stash[i])
+		if err != nil {
+			return nil, false, err
+		}
+		objects = append(objects, o)
+	}
+	for _, raw := range p.order.Spec.Objects {
+		want := &unstructured.Unstructured{}
+		if err := want.UnmarshalJSON(raw.Raw); err != nil {
+			return nil, false, fmt.Errorf("decoding an object of the order: %w", err)
+		}
+		o, err := p.prepare(want, names.Hash(16, string(raw.Raw)))
+		if err != nil {
+			return nil, false, err
+		}
+		objects = append(objects, o)
+	}
+	slices.SortStableFunc(objects, func(a, b *object) int {
+		return p.kindIndex(a.kind.GroupVersionKind) - p.kindIndex(b.kind.GroupVersionKind)
+	})
+	return objects, true, nil
+}
+
+func (p *pass) kindIndex(gvk schema.GroupVersionKind) int {
+	return slices.IndexFunc(p.kinds, func(k inventory.Kind) bool { return k.GroupVersionKind == gvk })
+}
+
+func (p *pass) secret(stashed *corev1.Secret) (*object, error) {
+	labels := names.PodLabels(p.order.Spec.Workload)
+	labels[v1alpha1.LabelManagedBy] = v1alpha1.ManagedBy
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&corev1.Secret{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+		ObjectMeta: metav1.ObjectMeta{Name: stashed.Name, Labels: labels},
+		Type:       stashed.Type, Data: stashed.Data,
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Whoever may read only metadata learns nothing from this hash.
+	return p.prepare(&unstructured.Unstructured{Object: content}, names.Hash(16, string(stashed.UID), stashed.ResourceVersion))
+}
+
+// prepare confines an object to the order's namespace and label, and gives it its share.
+func (p *pass) prepare(want *unstructured.Unstructured, hash string) (*object, error) {
+	i := p.kindIndex(want.GroupVersionKind())
+	if i < 0 {
+		return nil, fmt.Errorf("this spoke takes no %s of %s", want.GetKind(), want.GetAPIVersion())
+	}
+	o := &object{kind: p.kinds[i], want: want, hash: hash}
+	want.SetNamespace(p.namespace())
+	want.SetLabels(with(want.GetLabels(), map[string]string{v1alpha1.LabelBundle: p.order.Name}))
+	want.SetAnnotations(with(want.GetAnnotations(), map[string]string{hashAnnotation: hash}))
+	if o.kind.Scales {
+		return o, unstructured.SetNestedField(want.Object, int64(p.order.Spec.Replicas), "spec", "replicas")
+	}
+	return o, nil
+}
+
+func with(base, more map[string]string) map[string]string {
+	merged := map[string]string{}
+	maps.Copy(merged, base)
+	maps.Copy(merged, more)
+	return merged
+}
+
+// keepSelector fits the objects to an adopted Deployment or StatefulSet, whose selector can't be
+// changed. Its Services select by it too, so that they never lose the old pods.
+func keepSelector(objects []*object) {
+	for _, scaler := range objects {
+		live := inventory.Selector(scaler.live)
+		ours, _, _ := unstructured.NestedStringMap(scaler.want.Object, "spec", "selector", "matchLabels")
+		if live == nil || equality.Semantic.DeepEqual(live, &metav1.LabelSelector{MatchLabels: ours}) {
+			continue
+		}
+		// These paths exist, since the selector was read from them.
+		selector, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(live)
+		_ = unstructured.SetNestedMap(scaler.want.Object, selector, "spec", "selector")
+		podLabels, _, _ := unstructured.NestedStringMap(scaler.want.Object, "spec", "template", "metadata", "labels")
+		_ = unstructured.SetNestedStringMap(scaler.want.Object, with(podLabels, live.MatchLabels), "spec", "template", "metadata", "labels")
+
+		for _, service := range objects {
+			selects, _, _ := unstructured.NestedStringMap(service.want.Object, "spec", "selector")
+			if service.kind.Kind == "Service" && maps.Equal(selects, ours) && len(live.MatchLabels) > 0 {
+				_ = unstructured.SetNestedStringMap(service.want.Object, live.MatchLabels, "spec", "selector")
+			}
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package apply
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// fieldTree is a FieldsV1: "f:name" leads into a map, "k:{…}" into a list by key, and "v:…" into a
+// set. A tree without such children owns its value whole.
+type fieldTree map[string]fieldTree
+
+// unowned returns the path of a field of want that isn't among the owned ones, or "".
+func unowned(want map[string]any, owned string) string {
+	var tree fieldTree
+	if err := json.Unmarshal([]byte(owned), &tree); err != nil {
+		return "metadata.managedFields"
+	}
+	// No manager owns an object's identity.
+	want = maps.Clone(want)
+	metadata, _ := want["metadata"].(map[string]any)
+	want["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}
+	delete(want, "apiVersion")
+	delete(want, "kind")
+	return strings.TrimPrefix(tree.lacksInMap(want), ".")
+}
+
+func (t fieldTree) lacks(value any) string {
+	if len(t) == 0 {
+		return ""
+	}
+	switch v := value.(type) {
+	case map[string]any:
+		return t.lacksInMap(v)
+	case []any:
+		return t.lacksInList(v)
+	default:
+		return ""
+	}
+}
+
+func (t fieldTree) lacksInMap(m map[string]any) string {
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		child, ok := t["f:"+key]
+		if !ok && m[key] != nil {
+			return "." + key
+		}
+		if path := child.lacks(m[key]); path != "" {
+			return "." + key + path
+		}
+	}
+	return ""
+}
+
+func (t fieldTree) lacksInList(items []any) string {
+	for i, item := range items {
+		child, ok := t.item(item)
+		if !ok {
+			return fmt.Sprintf("[%d]", i)
+		}
+		if path := child.lacks(item); path != "" {
+			return fmt.Sprintf("[%d]%s", i, path)
+		}
+	}
+	return ""
+}
+
+// item finds a list item's subtree. A key field that the item leaves to its default matches any value.
+func (t fieldTree) item(item any) (fieldTree, bool) {
+	fields, isMap := item.(map[string]any)
+	if !isMap {
+		value, _ := json.Marshal(item)
+		child, ok := t["v:"+string(value)]
+		return child, ok
+	}
+	for _, name := range slices.Sorted(maps.Keys(t)) {
+		var key map[string]json.RawMessage
+		if encoded, ok := strings.CutPrefix(name, "k:"); ok && json.Unmarshal([]byte(encoded), &key) == nil && hasKey(fields, key) {
+			return t[name], true
+		}
+	}
+	return nil, false
+}
+
+func hasKey(fields map[string]any, key map[string]json.RawMessage) bool {
+	for name, encoded := range key {
+		if value, set := fields[name]; set {
+			if ours, _ := json.Marshal(value); string(ours) != string(encoded) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// merge adds other's fields to t.
+func (t fieldTree) merge(other fieldTree) {
+	for name, child := range other {
+		if t[name] == nil {
+			t[name] = fieldTree{}
+		}
+		t[name].merge(child)
+	}
+}

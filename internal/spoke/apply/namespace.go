@@ -1,0 +1,69 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+)
+
+// admit reports whether the order may use its namespace, and creates one that is missing.
+func (p *pass) admit(ctx context.Context) (bool, error) {
+	bar := func(message string) (bool, error) {
+		p.result.Barred = true
+		p.problem(v1alpha1.ProblemNamespaceNotAllowed, message)
+		return false, nil
+	}
+	if err := names.CheckNamespace(p.namespace()); err != nil {
+		return bar(err.Error())
+	}
+	ns := &corev1.Namespace{}
+	err := p.client.Get(ctx, client.ObjectKey{Name: p.namespace()}, ns)
+	observes := inventory.OnlyObserves(&p.order.Spec.BundleSpec)
+	if apierrors.IsNotFound(err) {
+		if observes {
+			// Should it appear, it isn't open until this check has passed.
+			p.result.Done, p.result.Barred = true, true
+			return false, nil
+		}
+		ns, err = p.createNamespace(ctx)
+	}
+	switch {
+	case err != nil:
+		return false, fmt.Errorf("creating namespace %s: %w", p.namespace(), err)
+	case !open(ns, p.spoke.AllowNamespaces):
+		return bar(fmt.Sprintf("Namespace %s exists on the spoke and isn't open to Flotilla. To open it, run there: kubectl label namespace %[1]s %s=true",
+			ns.Name, v1alpha1.LabelAllow))
+	case ns.DeletionTimestamp != nil && !observes:
+		p.problem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("Namespace %s is being deleted on the spoke. The agent creates it again when it is gone.", ns.Name))
+		return false, nil
+	}
+	return true, nil
+}
+
+func (p *pass) createNamespace(ctx context.Context) (*corev1.Namespace, error) {
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: p.namespace(), Labels: map[string]string{v1alpha1.LabelAllow: "true"}}}
+	err := p.client.Create(ctx, ns)
+	if apierrors.IsAlreadyExists(err) {
+		ns = &corev1.Namespace{}
+		err = p.spoke.GetAPIReader().Get(ctx, client.ObjectKey{Name: p.namespace()}, ns)
+	}
+	return ns, err
+}
+
+// open reports whether the spoke's owner lets workloads use a namespace. Without that check, a
+// tenant of the hub could borrow the service accounts of any.
+func open(ns *corev1.Namespace, allowed []string) bool {
+	if label, ok := ns.Labels[v1alpha1.LabelAllow]; ok {
+		return label == "true"
+	}
+	return slices.Contains(allowed, ns.Name) || slices.Contains(allowed, "*")
+}

@@ -1,0 +1,175 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
+	"github.com/flotilla-fleet/flotilla/internal/status"
+)
+
+// put writes one object if a field that the agent owns differs.
+func (p *pass) put(ctx context.Context, o *object) error {
+	if o.live != nil && o.live.GetDeletionTimestamp() != nil {
+		if p.result.Done = false; p.memory.overdue(o.String() + string(o.live.GetUID())) {
+			p.problem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
+		}
+		p.comeBack(patience)
+		return nil
+	}
+	past, now := p.memory.object(o), time.Now()
+	drift, differs := p.compare(o, past)
+	if wait := past.contest.wait(now); drift != "" && wait > 0 {
+		p.result.Done = false
+		p.comeBack(wait)
+	} else if differs {
+		written, err := p.write(ctx, o, drift != "")
+		if err != nil {
+			return describe(o, err)
+		}
+		if written == nil {
+			p.result.Done = false
+			return nil
+		}
+		if drift != "" {
+			past.contest.repaired(drift, now)
+		}
+		past.wrote(written, o.hash, p.order.Spec.Replicas)
+		log.FromContext(ctx).Info("Applied", "object", o.String(), "drift", drift)
+		o.live = written
+	}
+
+	if field, calm := past.contest.contested(now); field != "" {
+		p.problem(v1alpha1.ProblemFieldContested, fmt.Sprintf("Something on the spoke keeps undoing %s of %s. "+
+			"To see what: kubectl get %s -n %s --show-managed-fields -o yaml", field, o, strings.ToLower(o.String()), p.namespace()))
+		p.comeBack(calm)
+	}
+	p.result.Resources = append(p.result.Resources, v1alpha1.AppliedResource{
+		APIVersion: o.want.GetAPIVersion(), Kind: o.kind.Kind, Name: o.want.GetName(), UID: o.live.GetUID(),
+	})
+	if o.kind.Scales {
+		p.result.Scaler = outcome.Scaler{Kind: o.kind.Kind, Name: o.want.GetName(), UID: o.live.GetUID(), Generation: o.live.GetGeneration()}
+	}
+	return nil
+}
+
+// compare reports whether o needs writing. If the cause is another's change and not a new order,
+// drift names it.
+func (p *pass) compare(o *object, past *objectMemory) (drift string, differs bool) {
+	ordered := past.hash == o.hash && (!o.kind.Scales || past.replicas == p.order.Spec.Replicas)
+	if o.live == nil {
+		if ordered {
+			return "the existence", true
+		}
+		return "", true
+	}
+	replicas, _ := inventory.Replicas(o.live)
+	switch fields := inventory.Applied(o.live); {
+	case o.foreign:
+		return "", true
+	case o.live.GetAnnotations()[hashAnnotation] != o.hash:
+		drift = "metadata.annotations"
+	case o.kind.Scales && replicas != p.order.Spec.Replicas:
+		drift = "spec.replicas"
+	case ordered && past.fields == fields:
+		return "", false
+	default:
+		// Whoever changes or removes a field takes it out of those that the agent owns.
+		if drift = unowned(o.want.Object, fields); drift != "" {
+			return drift, true
+		}
+		past.wrote(o.live, o.hash, p.order.Spec.Replicas)
+		return "", false
+	}
+	if !ordered {
+		drift = ""
+	}
+	return drift, true
+}
+
+// write applies o. It returns nil if the object had to be deleted first.
+func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object, error) {
+	if o.foreign {
+		if err := p.takeOver(ctx, o); err != nil {
+			return nil, err
+		}
+	}
+	written, err := p.serverSideApply(ctx, o)
+	switch {
+	case !apierrors.IsInvalid(err) || o.live == nil:
+		return written, err
+	case needsRecreating(o, err):
+		return nil, p.recreate(ctx, o)
+	case repair:
+		// Another's edit may exclude ours, as one kind of probe does another.
+		if err := p.takeOver(ctx, o); err != nil {
+			return nil, err
+		}
+		return p.serverSideApply(ctx, o)
+	default:
+		return nil, err
+	}
+}
+
+// serverSideApply writes only to the very object that was surveyed, or only if there is still none.
+func (p *pass) serverSideApply(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
+	applied := o.want.DeepCopy()
+	if o.live != nil {
+		applied.SetUID(o.live.GetUID())
+	} else {
+		// No object has this version, and a create ignores it.
+		applied.SetResourceVersion("1")
+	}
+	err := p.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(applied), client.FieldOwner(inventory.FieldManager), client.ForceOwnership)
+	if err != nil {
+		return nil, err
+	}
+	return applied, nil
+}
+
+// needsRecreating reports whether err refuses only a change that a new object could take.
+func needsRecreating(o *object, err error) bool {
+	switch o.kind.Kind {
+	case "StatefulSet":
+		return strings.Contains(err.Error(), "updates to statefulset spec for fields other than") || strings.Contains(err.Error(), "field is immutable")
+	case "Secret", "ConfigMap":
+		return strings.Contains(err.Error(), "field is immutable")
+	default:
+		return false
+	}
+}
+
+// recreate deletes an object and leaves its pods, for the next pass to create it again.
+func (p *pass) recreate(ctx context.Context, o *object) error {
+	// Validation comes before the check for a namesake, so AlreadyExists means valid.
+	if err := p.client.Create(ctx, o.want.DeepCopy(), client.DryRunAll); client.IgnoreAlreadyExists(err) != nil {
+		return err
+	}
+	log.FromContext(ctx).Info("Recreating, to change an immutable field", "object", o.String())
+	return p.delete(ctx, o.live, metav1.DeletePropagationOrphan)
+}
+
+func (p *pass) delete(ctx context.Context, obj client.Object, propagation metav1.DeletionPropagation) error {
+	return client.IgnoreNotFound(p.client.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(propagation)))
+}
+
+// describe names the object. An admission policy's refusal may quote it, which for a Secret must go nowhere.
+func describe(o *object, err error) error {
+	if o.kind.Kind == "Secret" && !status.Outdated(err) {
+		if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
+			return fmt.Errorf("applying %s: the API server refuses it: %d %s", o, refusal.ErrStatus.Code, refusal.ErrStatus.Reason)
+		}
+	}
+	return fmt.Errorf("applying %s: %w", o, err)
+}

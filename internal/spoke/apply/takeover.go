@@ -1,0 +1,73 @@
+package apply
+
+import (
+	"context"
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+)
+
+// takeOver makes the agent the only manager of an object's spec and data, so that its next apply
+// also removes what others put there. An adopted object loses its former owner, whose deletion
+// would take it along.
+func (p *pass) takeOver(ctx context.Context, o *object) error {
+	live := o.kind.New()
+	if err := p.spoke.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(o.want), live); err != nil {
+		return err
+	}
+	entries, err := foldManagers(live.GetManagedFields(), o.want.GetAPIVersion())
+	if err != nil {
+		return err
+	}
+	var patch struct {
+		Metadata struct {
+			UID             types.UID                   `json:"uid"`
+			ResourceVersion string                      `json:"resourceVersion"`
+			ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields"`
+			OwnerReferences []metav1.OwnerReference     `json:"ownerReferences"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.UID, patch.Metadata.ResourceVersion, patch.Metadata.ManagedFields = o.live.GetUID(), live.GetResourceVersion(), entries
+	if !o.foreign {
+		patch.Metadata.OwnerReferences = live.GetOwnerReferences()
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	return p.client.Patch(ctx, live, client.RawPatch(types.MergePatchType, body))
+}
+
+func foldManagers(entries []metav1.ManagedFieldsEntry, apiVersion string) ([]metav1.ManagedFieldsEntry, error) {
+	ours := fieldTree{}
+	var others []metav1.ManagedFieldsEntry
+	for _, entry := range entries {
+		var tree fieldTree
+		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &tree) != nil {
+			continue
+		}
+		for name, child := range tree {
+			if inventory.IsAgent(entry) || name != "f:metadata" && name != "f:status" {
+				ours.merge(fieldTree{name: child})
+				delete(tree, name)
+			}
+		}
+		if len(tree) > 0 {
+			rest, err := json.Marshal(tree)
+			if err != nil {
+				return nil, err
+			}
+			entry.FieldsV1 = metav1.NewFieldsV1(string(rest))
+			others = append(others, entry)
+		}
+	}
+	folded, err := json.Marshal(ours)
+	return append(others, metav1.ManagedFieldsEntry{
+		Manager: inventory.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: apiVersion,
+		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(string(folded)),
+	}), err
+}

@@ -1,0 +1,126 @@
+// Package connect keeps the connections that the spoke controllers work through: one to each spoke,
+// and for each spoke one to the hub. It is their multicluster-runtime provider.
+//
+// A connection either works in full or ends. Its caches end with it, so no controller ever reads
+// one that has gone stale.
+package connect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+
+	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+)
+
+// syncTimeout bounds the first listing of a large cluster.
+const syncTimeout = 2 * time.Minute
+
+// connection is one working link to an API server.
+type connection struct {
+	cluster.Cluster
+	config *rest.Config
+	http   *http.Client
+	raw    rest.Interface
+	// Drop ends the connection. A new one is made after it.
+	Drop context.CancelCauseFunc
+}
+
+// open prepares a connection that lasts as long as ctx, which drop must end.
+func open(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Config) (connection, error) {
+	httpClient, err := newHTTPClient(ctx, cfg, drop)
+	if err != nil {
+		return connection{}, err
+	}
+	raw, err := discovery.NewDiscoveryClientForConfigAndClient(cfg, httpClient)
+	if err != nil {
+		return connection{}, err
+	}
+	return connection{config: cfg, http: httpClient, raw: raw.RESTClient(), Drop: drop}, nil
+}
+
+// get reads a path of the API server.
+func (c *connection) get(ctx context.Context, path string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
+	defer cancel()
+	result := c.raw.Get().AbsPath(path).MaxRetries(0).Do(ctx)
+	body, _ := result.Raw()
+	return body, result.Error()
+}
+
+// watch starts the caches, and returns once every one is full.
+func (c *connection) watch(ctx context.Context, watches []inventory.Watch, transform toolscache.TransformFunc) error {
+	filters := map[client.Object]cache.ByObject{}
+	for _, w := range watches {
+		filters[w.Object] = w.Filter
+	}
+	var err error
+	c.Cluster, err = cluster.New(c.config, func(o *cluster.Options) {
+		o.Scheme, o.HTTPClient = process.Scheme, c.http
+		o.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return mapper, nil }
+		o.Client.Cache = &client.CacheOptions{Unstructured: true}
+		o.Cache = cache.Options{
+			ByObject: filters, DefaultTransform: transform, ReaderFailOnMissingInformer: true, DefaultWatchErrorHandler: c.watchFailed,
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, w := range watches {
+		if _, err := c.GetCache().GetInformer(ctx, w.Object); err != nil {
+			return err
+		}
+		for name, index := range w.Indexes {
+			if err := c.GetFieldIndexer().IndexField(ctx, w.Object, name, index); err != nil {
+				return err
+			}
+		}
+	}
+	go func() { c.Drop(c.GetCache().Start(ctx)) }()
+
+	syncing, cancel := context.WithTimeoutCause(ctx, syncTimeout, errors.New("the API server takes too long to list"))
+	defer cancel()
+	if !c.GetCache().WaitForCacheSync(syncing) {
+		return context.Cause(syncing)
+	}
+	return nil
+}
+
+func (c *connection) watchFailed(_ context.Context, _ *toolscache.Reflector, err error) {
+	// These are how a healthy watch ends.
+	if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) && !errors.Is(err, io.EOF) {
+		c.Drop(fmt.Errorf("a watch broke: %w", err))
+	}
+}
+
+// mapper is fixed, because discovery takes no context and can't be bounded.
+var mapper = func() meta.RESTMapper {
+	m := meta.NewDefaultRESTMapper(nil)
+	clusterScoped := map[string]bool{"Namespace": true, "Node": true, "RemoteCluster": true}
+	add := func(gvk schema.GroupVersionKind) {
+		if clusterScoped[gvk.Kind] {
+			m.Add(gvk, meta.RESTScopeRoot)
+		} else {
+			m.Add(gvk, meta.RESTScopeNamespace)
+		}
+	}
+	for gvk := range process.Scheme.AllKnownTypes() {
+		add(gvk)
+	}
+	add(inventory.NativeWorkerPool)
+	return m
+}()

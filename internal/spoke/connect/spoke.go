@@ -1,0 +1,86 @@
+package connect
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
+)
+
+// Spoke is a connection to a spoke.
+type Spoke struct {
+	connection
+	inventory.Finder
+	// ID is the spoke's identity: the UID of its kube-system.
+	ID string
+	// Native is true if it serves ate.dev WorkerPools.
+	Native bool
+	// AllowNamespaces lists existing namespaces that workloads may use without a label, or "*".
+	AllowNamespaces []string
+	Outcomes        outcome.Board
+}
+
+func dialSpoke(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Config) (*Spoke, error) {
+	conn, err := open(ctx, drop, cfg)
+	if err != nil {
+		return nil, err
+	}
+	s := &Spoke{connection: conn}
+	if s.Native, err = s.servesNative(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.watch(ctx, inventory.Watches(s.Native), inventory.Trim); err != nil {
+		return nil, err
+	}
+	s.Finder = inventory.Finder{Cache: s.GetCache()}
+	var system corev1.Namespace
+	if err := s.Cache.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &system); err != nil {
+		return nil, fmt.Errorf("reading the spoke's identity: %w", err)
+	}
+	s.ID = string(system.UID)
+	return s, nil
+}
+
+// Probe checks that the spoke answers, and returns its Kubernetes version.
+func (s *Spoke) Probe(ctx context.Context) (string, error) {
+	native, err := s.servesNative(ctx)
+	if err != nil {
+		return "", err
+	}
+	if native != s.Native {
+		err := errors.New("ate.dev WorkerPools were installed or removed")
+		s.Drop(err)
+		return "", err
+	}
+	body, err := s.get(ctx, "/version")
+	if err != nil {
+		return "", err
+	}
+	var info version.Info
+	err = json.Unmarshal(body, &info)
+	return info.GitVersion, err
+}
+
+func (s *Spoke) servesNative(ctx context.Context) (bool, error) {
+	body, err := s.get(ctx, "/apis/"+inventory.NativeWorkerPool.GroupVersion().String())
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	var served metav1.APIResourceList
+	err = json.Unmarshal(body, &served)
+	return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == "workerpools" }), err
+}

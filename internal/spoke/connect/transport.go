@@ -1,0 +1,93 @@
+package connect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"path"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/connrotation"
+
+	"github.com/flotilla-fleet/flotilla/internal/process"
+)
+
+// idleWatch is how long a watch may deliver nothing, not even the bookmark that comes each minute,
+// before it is opened again.
+const idleWatch = 150 * time.Second
+
+// newHTTPClient returns a client that shares no socket with any other, and closes its own when ctx
+// ends. That also ends every call in flight. It calls fail when a watch can't be opened.
+func newHTTPClient(ctx context.Context, cfg *rest.Config, fail context.CancelCauseFunc) (*http.Client, error) {
+	tlsConfig, err := rest.TLSConfigFor(cfg)
+	if err != nil {
+		return nil, err
+	}
+	plain := &net.Dialer{Timeout: process.CallTimeout, KeepAlive: 30 * time.Second}
+	dialer := connrotation.NewDialer(func(call context.Context, network, address string) (net.Conn, error) {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		return plain.DialContext(call, network, address)
+	})
+	context.AfterFunc(ctx, dialer.CloseAll)
+	wrapped, err := rest.HTTPWrappersForConfig(cfg, utilnet.SetTransportDefaults(&http.Transport{
+		Proxy: cfg.Proxy, DialContext: dialer.DialContext, TLSClientConfig: tlsConfig, TLSHandshakeTimeout: process.CallTimeout,
+	}))
+	if err != nil {
+		return nil, err
+	}
+	return &http.Client{Transport: watchdog{wrapped, fail}}, nil
+}
+
+// watchdog notices the watches that an informer would retry for ever without a word.
+type watchdog struct {
+	next http.RoundTripper
+	fail context.CancelCauseFunc
+}
+
+func (w watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.URL.Query().Get("watch") != "true" {
+		return w.next.RoundTrip(req)
+	}
+	failed := func(err error) { w.fail(fmt.Errorf("watching %s: %w", path.Base(req.URL.Path), err)) }
+	unanswered := time.AfterFunc(3*process.CallTimeout, func() { failed(errors.New("the API server doesn't answer")) })
+	resp, err := w.next.RoundTrip(req)
+	unanswered.Stop()
+	if err != nil {
+		if req.Context().Err() == nil {
+			failed(err)
+		}
+		return nil, err
+	}
+	body := resp.Body
+	resp.Body = &idleBody{body, time.AfterFunc(idleWatch, func() { _ = body.Close() })}
+	return resp, nil
+}
+
+type idleBody struct {
+	io.ReadCloser
+	idle *time.Timer
+}
+
+func (b *idleBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && !b.idle.Stop() {
+		// An informer resumes after the end of a stream, where an error would make it list again.
+		return n, io.EOF
+	}
+	if err == nil {
+		b.idle.Reset(idleWatch)
+	}
+	return n, err
+}
+
+func (b *idleBody) Close() error {
+	b.idle.Stop()
+	return b.ReadCloser.Close()
+}

@@ -1,0 +1,85 @@
+package connect
+
+import (
+	"context"
+
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
+)
+
+// Trigger calls wake for the Bundles that an event concerns, until ctx ends.
+type Trigger func(ctx context.Context, wake func(bundle string)) error
+
+// On is a Trigger on a cached kind. With ignore, it skips the updates for which that is true.
+func (c *connection) On(kind client.Object, bundles func(context.Context, client.Object) []string, ignore func(before, after client.Object) bool) Trigger {
+	return func(ctx context.Context, wake func(string)) error {
+		notify := func(in any) {
+			if gone, ok := in.(toolscache.DeletedFinalStateUnknown); ok {
+				in = gone.Obj
+			}
+			if obj, ok := in.(client.Object); ok {
+				for _, bundle := range bundles(ctx, obj) {
+					wake(bundle)
+				}
+			}
+		}
+		return c.handle(ctx, kind, toolscache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(old, updated any) {
+			before, _ := old.(client.Object)
+			after, _ := updated.(client.Object)
+			if ignore == nil || !ignore(before, after) {
+				notify(old)
+				notify(updated)
+			}
+		}})
+	}
+}
+
+// Itself maps a Bundle or an AppliedBundle to its own name.
+func Itself(_ context.Context, obj client.Object) []string { return []string{obj.GetName()} }
+
+// Owner maps an object to the Bundle that it is labelled with.
+func Owner(_ context.Context, obj client.Object) []string {
+	if bundle := inventory.BundleOf(obj); bundle != "" {
+		return []string{bundle}
+	}
+	return nil
+}
+
+// OnOutcome is a Trigger on a board's news.
+func OnOutcome(board *outcome.Board) Trigger {
+	return func(ctx context.Context, wake func(string)) error {
+		board.Listen(ctx, wake)
+		return nil
+	}
+}
+
+// Changes signals after any change to a cached kind, until ctx ends.
+func (c *connection) Changes(ctx context.Context, kind client.Object) (<-chan struct{}, error) {
+	changed := make(chan struct{}, 1)
+	signal := func() {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+	return changed, c.handle(ctx, kind, toolscache.ResourceEventHandlerFuncs{
+		AddFunc: func(any) { signal() }, UpdateFunc: func(_, _ any) { signal() }, DeleteFunc: func(any) { signal() },
+	})
+}
+
+// handle passes a cached kind's events to handler until ctx ends.
+func (c *connection) handle(ctx context.Context, kind client.Object, handler toolscache.ResourceEventHandler) error {
+	informer, err := c.GetCache().GetInformer(ctx, kind)
+	if err != nil {
+		return err
+	}
+	registration, err := informer.AddEventHandler(handler)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = informer.RemoveEventHandler(registration) })
+	return nil
+}

@@ -1,0 +1,125 @@
+// Package inventory defines what an agent caches of its spoke, and finds in that cache the objects
+// and pods of one Bundle.
+package inventory
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+)
+
+// FieldManager owns the fields that an agent applies.
+const FieldManager = names.Agent
+
+// NativeWorkerPool is substrate's own kind, which only some spokes serve.
+var NativeWorkerPool = schema.GroupVersionKind{Group: "ate.dev", Version: "v1alpha1", Kind: "WorkerPool"}
+
+// Kind is a kind that workloads render. An agent applies no other.
+type Kind struct {
+	schema.GroupVersionKind
+	// Scales marks the kinds whose spec.replicas is the share.
+	Scales bool
+	// Config marks the kinds that running pods may still read.
+	Config  bool
+	New     func() client.Object
+	NewList func() client.ObjectList
+}
+
+// Kinds lists what a spoke can take, in the order to apply it: what pods need comes before pods.
+func Kinds(native bool) []Kind {
+	core, apps := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion
+	kinds := []Kind{
+		{core.WithKind("Secret"), false, true, object[corev1.Secret], list[corev1.SecretList]},
+		{core.WithKind("ConfigMap"), false, true, object[corev1.ConfigMap], list[corev1.ConfigMapList]},
+		{core.WithKind("Service"), false, false, object[corev1.Service], list[corev1.ServiceList]},
+		{apps.WithKind("Deployment"), true, false, object[appsv1.Deployment], list[appsv1.DeploymentList]},
+		{apps.WithKind("StatefulSet"), true, false, object[appsv1.StatefulSet], list[appsv1.StatefulSetList]},
+	}
+	if native {
+		kinds = append(kinds, Kind{NativeWorkerPool, true, false, newNativePool, newNativePoolList})
+	}
+	return kinds
+}
+
+func object[T any, P interface {
+	*T
+	client.Object
+}]() client.Object {
+	return P(new(T))
+}
+
+func list[T any, P interface {
+	*T
+	client.ObjectList
+}]() client.ObjectList {
+	return P(new(T))
+}
+
+func newNativePool() client.Object {
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(NativeWorkerPool)
+	return u
+}
+
+func newNativePoolList() client.ObjectList {
+	u := &unstructured.UnstructuredList{}
+	u.SetGroupVersionKind(NativeWorkerPool.GroupVersion().WithKind(NativeWorkerPool.Kind + "List"))
+	return u
+}
+
+// BundleOf returns the name of the Bundle that obj is labelled with, if any.
+func BundleOf(obj metav1.Object) string {
+	return obj.GetLabels()[v1alpha1.LabelBundle]
+}
+
+// Applied returns the fields of obj that an agent has applied, as the JSON of a FieldsV1, or "".
+func Applied(obj metav1.Object) string {
+	entries := obj.GetManagedFields()
+	if i := slices.IndexFunc(entries, IsAgent); i >= 0 && entries[i].FieldsV1 != nil {
+		return entries[i].FieldsV1.GetRawString()
+	}
+	return ""
+}
+
+// IsAgent reports whether an entry of managedFields is an agent's apply.
+func IsAgent(e metav1.ManagedFieldsEntry) bool {
+	return e.Manager == FieldManager && e.Operation == metav1.ManagedFieldsOperationApply
+}
+
+// Replicas returns spec.replicas of an object that scales.
+func Replicas(obj client.Object) (int32, bool) {
+	var replicas *int32
+	switch o := obj.(type) {
+	case *appsv1.Deployment:
+		replicas = o.Spec.Replicas
+	case *appsv1.StatefulSet:
+		replicas = o.Spec.Replicas
+	case *unstructured.Unstructured:
+		n, ok, _ := unstructured.NestedInt64(o.Object, "spec", "replicas")
+		return int32(n), ok //nolint:gosec // The field is an int32.
+	}
+	if replicas == nil {
+		return 0, false
+	}
+	return *replicas, true
+}
+
+// Selector returns the pod selector of a Deployment or StatefulSet.
+func Selector(obj client.Object) *metav1.LabelSelector {
+	switch o := obj.(type) {
+	case *appsv1.Deployment:
+		return o.Spec.Selector
+	case *appsv1.StatefulSet:
+		return o.Spec.Selector
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,89 @@
+// Package outcome carries the result of applying each order to the controllers that report on it.
+// It lives in memory: after a restart, every order is applied again before it is reported.
+package outcome
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+// Outcome is what came of one order.
+type Outcome struct {
+	// Source says which order.
+	Source v1alpha1.BundleSource
+	// Done is true when every object is as ordered, or for a removal, when they and their pods are gone.
+	Done bool
+	// Barred is true when the spoke's owner hasn't opened the namespace, not even to be looked at.
+	Barred    bool
+	Problems  []v1alpha1.Problem
+	Resources []v1alpha1.AppliedResource
+	Scaler    Scaler
+}
+
+// Scaler is the object that runs the pods, as it was last applied. It is zero if there is none.
+type Scaler struct {
+	Kind, Name string
+	UID        types.UID
+	Generation int64
+}
+
+// Board holds the latest Outcome of each Bundle. Its zero value is ready to use.
+type Board struct {
+	mu        sync.Mutex
+	outcomes  map[string]Outcome
+	listeners map[*func(bundle string)]struct{}
+}
+
+// Get returns the outcome of that very order, if there is one yet.
+func (b *Board) Get(bundle string, source v1alpha1.BundleSource) (Outcome, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	o, ok := b.outcomes[bundle]
+	return o, ok && o.Source == source
+}
+
+// Set records an outcome, and tells the listeners if it is news.
+func (b *Board) Set(bundle string, o Outcome) {
+	b.mu.Lock()
+	if b.outcomes == nil {
+		b.outcomes = map[string]Outcome{}
+	}
+	same := equality.Semantic.DeepEqual(b.outcomes[bundle], o)
+	b.outcomes[bundle] = o
+	listeners := slices.Collect(maps.Keys(b.listeners))
+	b.mu.Unlock()
+	if !same {
+		for _, wake := range listeners {
+			(*wake)(bundle)
+		}
+	}
+}
+
+// Forget drops a Bundle's outcome.
+func (b *Board) Forget(bundle string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.outcomes, bundle)
+}
+
+// Listen calls wake for each new outcome until ctx ends.
+func (b *Board) Listen(ctx context.Context, wake func(bundle string)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.listeners == nil {
+		b.listeners = map[*func(string)]struct{}{}
+	}
+	b.listeners[&wake] = struct{}{}
+	context.AfterFunc(ctx, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		delete(b.listeners, &wake)
+	})
+}

@@ -1,0 +1,131 @@
+package report
+
+import (
+	"context"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/link"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/observe"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
+)
+
+// state returns what b's status should be, or nil while its order is still being copied or applied.
+func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now time.Time) (*v1alpha1.BundleStatus, time.Duration, error) {
+	order, err := w.spoke.Order(ctx, b.Name)
+	if err != nil {
+		return nil, 0, err
+	}
+	verdict := link.Judge(b, order)
+	var result outcome.Outcome
+	var known bool
+	if verdict == link.Accept {
+		// Only a failure to copy it is worth a report. What runs is then judged by the new order.
+		result, known = w.hub.Refusals.Get(b.Name, link.SourceOf(b))
+		result.Barred = order == nil
+		order = &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: link.SourceOf(b), BundleSpec: b.Spec}}
+	} else {
+		result, known = w.spoke.Outcomes.Get(b.Name, order.Spec.Source)
+	}
+	if !known {
+		return nil, 0, nil
+	}
+	if t.source != order.Spec.Source {
+		t.source, t.ordered = order.Spec.Source, now
+	}
+
+	in := observe.Input{Order: &order.Spec.BundleSpec, Outcome: result, Since: t.ordered, Now: now}
+	if err := w.gather(ctx, order, &in); err != nil {
+		return nil, 0, err
+	}
+	next, again := observe.State(in)
+	next.ObservedGeneration, next.ProvenRevision = b.Generation, b.Status.ProvenRevision
+	if next.Ready && next.UpdatedReplicas > 0 {
+		next.ProvenRevision = next.Revision
+	}
+	if verdict == link.Hold {
+		next.Held = link.Describe(order)
+	}
+	return &next, again, nil
+}
+
+// gather reads from the cache what an order's state is computed from.
+func (w *worker) gather(ctx context.Context, order *v1alpha1.AppliedBundle, in *observe.Input) (err error) {
+	delegate, scaler := in.Order.Observe.Delegate, in.Outcome.Scaler
+	// Substrate's pods go by name alone, so they may be those of a WorkerPool that isn't ours.
+	if in.Outcome.Barred || delegate != nil && scaler.UID == "" && (!in.Order.Remove || in.Outcome.Done) {
+		return nil
+	}
+	if in.Pods, err = w.spoke.Pods(ctx, in.Order); err != nil {
+		return err
+	}
+	if in.Services, err = w.spoke.Services(ctx, order); err != nil {
+		return err
+	}
+	key := client.ObjectKey{Namespace: in.Order.Workload.Namespace, Name: scaler.Name}
+	switch {
+	case delegate != nil:
+		key.Name = delegate.Deployment
+		in.Deployment, err = cached(ctx, w.spoke, key, &appsv1.Deployment{})
+	case scaler.Kind == "Deployment":
+		in.Deployment, err = cached(ctx, w.spoke, key, &appsv1.Deployment{})
+	case scaler.Kind == "StatefulSet":
+		in.StatefulSet, err = cached(ctx, w.spoke, key, &appsv1.StatefulSet{})
+	}
+	if err != nil {
+		return err
+	}
+
+	var subjects []types.UID
+	if in.StatefulSet != nil {
+		subjects = append(subjects, in.StatefulSet.UID)
+	}
+	for i := range in.Pods {
+		if !inventory.Ready(&in.Pods[i]) {
+			subjects = append(subjects, in.Pods[i].UID)
+		}
+	}
+	in.Warnings = map[types.UID][]corev1.Event{}
+	for _, uid := range subjects {
+		if in.Warnings[uid], err = w.spoke.Warnings(ctx, uid); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// warned names the Bundles that an event is about.
+func (w *worker) warned(ctx context.Context, obj client.Object) []string {
+	event, ok := obj.(*corev1.Event)
+	if !ok {
+		return nil
+	}
+	key := client.ObjectKey{Namespace: event.InvolvedObject.Namespace, Name: event.InvolvedObject.Name}
+	switch event.InvolvedObject.Kind {
+	case "Pod":
+		if pod, _ := cached(ctx, w.spoke, key, &corev1.Pod{}); pod != nil {
+			return w.spoke.Observers(ctx, pod)
+		}
+	case "StatefulSet":
+		if set, _ := cached(ctx, w.spoke, key, &appsv1.StatefulSet{}); set != nil {
+			return connect.Owner(ctx, set)
+		}
+	}
+	return nil
+}
+
+// cached returns nil for an object that is absent.
+func cached[T client.Object](ctx context.Context, spoke *connect.Spoke, key client.ObjectKey, into T) (T, error) {
+	if err := spoke.Cache.Get(ctx, key, into, client.UnsafeDisableDeepCopy); err != nil {
+		var none T
+		return none, client.IgnoreNotFound(err)
+	}
+	return into, nil
+}

@@ -1,0 +1,124 @@
+// Package report writes each Bundle's status at the hub.
+package report
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/lag"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/internal/status"
+)
+
+type worker struct {
+	hub    *connect.Hub
+	spoke  *connect.Spoke
+	writes lag.Tracker[string]
+
+	mu     sync.Mutex
+	timers map[string]*timers
+}
+
+// timers are one Bundle's. Only its reconcile uses them.
+type timers struct {
+	source v1alpha1.BundleSource
+	// ordered is when that order was first reported on, and stale since when news has waited.
+	ordered, stale time.Time
+}
+
+// NewWorker serves one spoke's connection to the hub.
+func NewWorker(hub *connect.Hub) connect.Worker {
+	return &worker{hub: hub, spoke: hub.Spoke, timers: map[string]*timers{}}
+}
+
+func (w *worker) Triggers() []connect.Trigger {
+	return []connect.Trigger{
+		w.hub.On(&v1alpha1.Bundle{}, connect.Itself, nil),
+		connect.OnOutcome(&w.hub.Refusals),
+		connect.OnOutcome(&w.spoke.Outcomes),
+		w.spoke.On(&v1alpha1.AppliedBundle{}, connect.Itself, nil),
+		w.spoke.On(&corev1.Pod{}, w.spoke.Observers, nil),
+		w.spoke.On(&corev1.Service{}, w.spoke.Observers, nil),
+		w.spoke.On(&appsv1.StatefulSet{}, connect.Owner, nil),
+		w.spoke.On(&appsv1.Deployment{}, func(ctx context.Context, d client.Object) []string {
+			return append(connect.Owner(ctx, d), w.spoke.Delegators(ctx, d)...)
+		}, nil),
+		w.spoke.On(&corev1.Event{}, w.warned, nil),
+	}
+}
+
+func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, error) {
+	b, err := w.hub.Bundle(ctx, name)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if b == nil {
+		w.forget(name)
+		return reconcile.Result{}, nil
+	}
+	if w.writes.Waits(name, b) {
+		return reconcile.Result{RequeueAfter: lag.Patience}, nil
+	}
+	t, now := w.timersOf(name), time.Now()
+	next, again, err := w.state(ctx, b, t, now)
+	if next == nil {
+		return reconcile.Result{}, err
+	}
+
+	if !equality.Semantic.DeepEqual(*next, b.Status) {
+		if t.stale.IsZero() {
+			t.stale = now
+		}
+		if wait := t.stale.Add(coalesce).Sub(now); wait > 0 && !urgent(&b.Status, next) && !w.hub.Backlog.Has(name) {
+			return reconcile.Result{RequeueAfter: wait}, nil
+		}
+		if err := w.write(ctx, b, next); err != nil {
+			return reconcile.Result{}, err
+		}
+	}
+	t.stale = time.Time{}
+	w.hub.Backlog.Done(name)
+	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+func (w *worker) write(ctx context.Context, b *v1alpha1.Bundle, next *v1alpha1.BundleStatus) error {
+	written := &v1alpha1.Bundle{}
+	written.Namespace, written.Name, written.UID = b.Namespace, b.Name, b.UID
+	switch err := status.Replace(ctx, w.hub.GetClient(), written, next); {
+	case err == nil:
+		w.writes.Wrote(b.Name, written)
+		return nil
+	case apierrors.IsNotFound(err):
+		return nil
+	default:
+		// The hub would go on believing the last report.
+		w.hub.Backlog.Add(b.Name)
+		return err
+	}
+}
+
+func (w *worker) timersOf(name string) *timers {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.timers[name] == nil {
+		w.timers[name] = &timers{}
+	}
+	return w.timers[name]
+}
+
+func (w *worker) forget(name string) {
+	w.writes.Retain(name)
+	w.hub.Backlog.Done(name)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.timers, name)
+}

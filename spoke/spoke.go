@@ -1,0 +1,74 @@
+// Package spoke runs the agent: it applies one cluster's shares, and reports on them to the hub.
+package spoke
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/process"
+	controllers "github.com/flotilla-fleet/flotilla/internal/spoke"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/heartbeat"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/token"
+)
+
+// Options configure an agent. The zero value runs one that listens on no port.
+type Options struct {
+	// LeaderElection makes the agent act only while it holds its Lease in flotilla-agent.
+	LeaderElection bool
+	// HealthAddress serves /healthz and /readyz. Empty or "0" serves nothing.
+	HealthAddress string
+	// AllowNamespaces lists existing namespaces that workloads may use, besides those labelled
+	// flotilla.dev/allow=true. "*" allows all but kube-* and flotilla-*.
+	AllowNamespaces []string
+	// Now is the clock that stamps heartbeats and times the token's renewal. Nil is time.Now.
+	Now func() time.Time
+}
+
+// Run runs an agent in the cluster of cfg until ctx ends. It logs to the logger in ctx. It finds the
+// hub through the Secret that "kubectl flotilla join" writes, and keeps the cluster's workloads
+// repaired whether or not the hub answers.
+func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	cfg = process.Config(cfg, names.Agent)
+	mgr, err := process.NewManager(cfg, process.Identity{
+		Name: names.Agent, Namespace: names.AgentNamespace,
+		LeaderElection: opts.LeaderElection, HealthAddress: opts.HealthAddress, Logger: log.FromContext(ctx),
+	}, manager.Options{Cache: token.CacheOptions()})
+	if err != nil {
+		return err
+	}
+	keeper, err := token.NewKeeper(ctx, mgr, opts.Now)
+	if err != nil {
+		return err
+	}
+	set, err := controllers.Setup(mgr, 1)
+	if err != nil {
+		return err
+	}
+	member := connect.Member{
+		Name: "self", Spoke: cfg, AllowNamespaces: opts.AllowNamespaces, Hub: keeper.Access,
+		Linked: func(ctx context.Context, hub *connect.Hub) error {
+			group, ctx := errgroup.WithContext(ctx)
+			group.Go(func() error { return heartbeat.Run(ctx, hub, opts.Now) })
+			group.Go(func() error { return keeper.Renew(ctx, hub) })
+			return group.Wait()
+		},
+	}
+	err = mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		set.Serve(log.IntoContext(ctx, mgr.GetLogger()), member)
+		return nil
+	}))
+	if err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
