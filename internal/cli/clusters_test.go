@@ -16,7 +16,7 @@ import (
 func TestClusters(t *testing.T) {
 	run(t, "clusters").wants(0, "No clusters yet", "kubectl flotilla join")
 
-	troubledTeam(t, "team", pullMessage)
+	troubledTeam(t, pullMessage)
 	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
 	remoteCluster(t, "us-1", v1alpha1.ReasonHeartbeat)
 	remoteCluster(t, "ap-1", v1alpha1.ReasonNeverJoined)

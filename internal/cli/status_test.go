@@ -49,14 +49,14 @@ func bundle(t *testing.T, cluster string, of *v1alpha1.Runner, status v1alpha1.B
 }
 
 // troubledTeam has a healthy workload, and one that fails on us-1 and is silent on eu-2.
-func troubledTeam(t *testing.T, namespace, message string) {
+func troubledTeam(t *testing.T, message string) {
 	t.Helper()
-	runner(t, namespace, "web", statusOf("Ready", "2 of 2 replicas ready.", share("eu-1", 2, 2, "Ready")))
+	runner(t, "team", "web", statusOf("Ready", "2 of 2 replicas ready.", share("eu-1", 2, 2, "Ready")))
 	problem := v1alpha1.Problem{Reason: "ImagePullBackOff", Count: 5, Pod: "ci-0", Message: message}
 	status := statusOf("Failing", "6 of 14 replicas ready. ImagePullBackOff on us-1: "+message,
 		share("us-1", 0, 5, "Failing"), share("eu-2", 0, 3, "Silent"), share("eu-1", 6, 6, "Ready"))
 	status.Problems = []v1alpha1.ClusterProblem{{Cluster: "us-1", Problem: problem}}
-	ci := runner(t, namespace, "ci", status)
+	ci := runner(t, "team", "ci", status)
 
 	failing := v1alpha1.BundleStatus{
 		Problems:        []v1alpha1.Problem{problem},
@@ -77,7 +77,7 @@ func TestStatusOfAll(t *testing.T) {
 	run(t, "status").wants(0, "No workloads in namespace default", "-A")
 	run(t, "status -A --check").wants(3, "No workloads in any namespace", "no workload to check")
 
-	troubledTeam(t, "team", pullMessage)
+	troubledTeam(t, pullMessage)
 	run(t, "status -n team").wants(0,
 		"WORKLOAD READY STATUS eu-1 eu-2 us-1",
 		"runner/ci ███░░░░░ 6/14 Failing 6/6 ?/3 0/5 !",
@@ -98,7 +98,7 @@ func TestStatusOfAll(t *testing.T) {
 }
 
 func TestStatusOfOne(t *testing.T) {
-	troubledTeam(t, "team", pullMessage)
+	troubledTeam(t, pullMessage)
 	run(t, "status runner/ci -n team").wants(0,
 		"Runner team/ci", "├─ us-1 ░░░░░░░░ 0/5 Failing", "Deployment ci", "Service ci ClusterIP 10.96.0.7 80/TCP",
 		"ImagePullBackOff: Back-off", "Pod ci-2 Pending, on node-1", "and 2 more pods", "eu-2 ░░░░░░░░ ?/3 Silent",
@@ -147,7 +147,7 @@ func TestStatusOfASpecThatDoesNotDecode(t *testing.T) {
 
 func TestReportsCarryNoEscapes(t *testing.T) {
 	const hostile = "a\x1b[2Jb\u009b31mc\r\nd\u202ee\a"
-	troubledTeam(t, "team", hostile)
+	troubledTeam(t, hostile)
 	must(t, patchStatus(t.Context(), create(t, &v1alpha1.RemoteCluster{ObjectMeta: named("", "us-1")}), v1alpha1.RemoteClusterStatus{
 		Conditions: readyCondition("Silent", hostile), ClusterReport: v1alpha1.ClusterReport{Version: hostile, AgentVersion: hostile},
 	}))
@@ -159,7 +159,7 @@ func TestReportsCarryNoEscapes(t *testing.T) {
 }
 
 func TestTenant(t *testing.T) {
-	troubledTeam(t, "team", pullMessage)
+	troubledTeam(t, pullMessage)
 	runner(t, "other", "secret", statusOf("Ready", "", share("ap-1", 1, 1, "Ready")))
 	as := tenant(t, "team")
 	run(t, "status ci -n team"+as).wants(0, "ImagePullBackOff", "Pod ci-0", "and 4 more pods", "may not list Bundles").fits(16)

@@ -18,7 +18,8 @@ var symptoms = []struct{ words, advice string }{
 	{"unknown authority", "The hub's CA didn't sign the certificate there: correct --hub-url, or give --hub-ca"},
 	{"x509:", "The certificate there doesn't fit: correct --hub-url, or give --hub-tls-server-name"},
 	{"Unauthorized", "What answers there doesn't accept the hub's tokens: give the hub's API server itself in --hub-url"},
-	{"", "Join again with --hub-url set to an address of the hub that the spoke's pods can reach"},
+	{"https://", "Join again with --hub-url set to an address of the hub that the spoke's pods can reach"},
+	{"", "For more, run on the spoke: " + agentComponent.logs()},
 }
 
 // linkFault quotes the agent's latest complaint about the hub. Only the agent knows what the
@@ -45,19 +46,21 @@ func (c cluster) linkFault(ctx context.Context) error {
 	return nil
 }
 
-// latestComplaint passes over errors about an earlier address, or about the spoke itself.
+// latestComplaint reads what the agent's connection loop logs. It is empty if that is about an earlier address.
 func latestComplaint(log []byte, hub credentials.Hub) string {
 	for _, line := range slices.Backward(bytes.Split(log, []byte("\n"))) {
 		var entry struct {
 			Err string `json:"err"`
+			To  string `json:"to"`
 		}
-		if json.Unmarshal(line, &entry) != nil {
+		if json.Unmarshal(line, &entry) != nil || entry.To != "hub" {
 			continue
 		}
-		// A refusal, unlike a failure to connect, doesn't repeat the address.
-		if strings.Contains(entry.Err, strings.TrimSuffix(hub.Server, "/")) || strings.Contains(entry.Err, "Unauthorized") {
+		// A refusal, unlike a failure to connect, names no address.
+		if strings.Contains(entry.Err, strings.TrimSuffix(hub.Server, "/")) || !strings.Contains(entry.Err, "https://") {
 			return entry.Err
 		}
+		break
 	}
 	return ""
 }

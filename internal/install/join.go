@@ -111,6 +111,10 @@ func (j *joining) conflict() error {
 	if j.registered.DeletionTimestamp != nil {
 		return fmt.Errorf("the RemoteCluster %s is being deleted: join again once it is gone", j.Name)
 	}
+	if pinned := j.registered.Spec.ClusterID; pinned != "" && pinned != j.spokeID {
+		return fmt.Errorf("the hub knows another cluster as %q: check --spoke-context, or choose another name. "+
+			"If this one replaces it, first run \"kubectl delete remotecluster %[1]s\"", j.Name)
+	}
 	sameSpoke := j.earlier.hubID == j.hubID
 	// The hub's record is the better witness, but replacing the RemoteCluster's manifest drops it.
 	if recorded, ok := j.registered.Annotations[annotationSpokeID]; ok {

@@ -123,6 +123,14 @@ func (p pair) testSlips(t *testing.T) {
 	must(t, WaitReady(t.Context(), p.hub.Config, "eu-1"))
 	wantError(t, p.join(t.Context(), JoinOptions{Name: "eu-2"}), `already joined as "eu-1"`)
 	wantError(t, Join(t.Context(), p.hub.Config, p.hub.Config, JoinOptions{Name: "eu-1"}), "another cluster is already joined")
+
+	p.setReady(t, metav1.ConditionUnknown, "Silent")
+	id, err := p.spoke.identity(t.Context())
+	must(t, err)
+	pin := fmt.Appendf(nil, `{"spec":{"clusterID":%q}}`, id)
+	_, err = p.hub.dynamic.Resource(remoteClusters).Patch(t.Context(), "eu-1", types.MergePatchType, pin, metav1.PatchOptions{})
+	must(t, err)
+	wantError(t, Join(t.Context(), p.hub.Config, p.hub.Config, JoinOptions{Name: "eu-1"}), "the hub knows another cluster")
 }
 
 func (p pair) testAgentLog(t *testing.T) {
@@ -141,7 +149,7 @@ func (p pair) testAgentLog(t *testing.T) {
 	must(t, err)
 	wantError(t, WaitJoined(within(t, 2*time.Second), p.hub.Config, p.spoke.Config, "eu-1"), "no heartbeat arrives", "kubectl logs", "--hub-url")
 
-	p.runAgentPod(t, fmt.Sprintf("not JSON\n"+`{"level":"ERROR","err":"Get \"%s/apis\": \u001b[2J connection refused"}`+"\n"+`{"err":"about the spoke"}`, server))
+	p.runAgentPod(t, fmt.Sprintf("not JSON\n"+`{"to":"hub","err":"Get \"%s/apis\": \u001b[2J connection refused"}`+"\n"+`{"to":"spoke","err":"other"}`, server))
 	err = waitJoined(ctx, p.hub.Config, p.spoke.Config, "eu-1", 50*time.Millisecond)
 	wantError(t, err, "the agent can't reach the hub at "+server, `/apis": [2J connection refused`, "--hub-url")
 }

@@ -112,14 +112,14 @@ func cell(share *Share) screen.Line {
 	if share == nil {
 		return nil
 	}
-	figures := share.fraction().String()
+	var mark string
 	for _, m := range marks {
 		// A silent share's mark stands in for its count.
 		if m.state == share.State && m.state != v1alpha1.ShareSilent {
-			figures += " " + m.mark
+			mark = " " + m.mark
 		}
 	}
-	return styleOf(share.state()).Text(figures)
+	return styleOf(share.state()).Text(share.fraction().String() + mark)
 }
 
 func legend(s screen.Screen, shown map[v1alpha1.ShareState]bool) []screen.Line {
