@@ -13,6 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundlestate"
 	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
+	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
 	"github.com/flotilla-fleet/flotilla/hub/internal/workload"
 	"github.com/flotilla-fleet/flotilla/hub/internal/ytsaurus"
 	"github.com/flotilla-fleet/flotilla/internal/names"
@@ -50,10 +51,11 @@ func addControllers(ctx context.Context, mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	if err := cluster.Setup(mgr); err != nil {
+	clock := &silence.Clock{}
+	if err := cluster.Setup(mgr, clock); err != nil {
 		return err
 	}
-	if err := workload.Setup(ctx, mgr, store); err != nil {
+	if err := workload.Setup(ctx, mgr, store, clock); err != nil {
 		return err
 	}
 	if err := bundlestate.Setup(mgr, store); err != nil {

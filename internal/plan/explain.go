@@ -1,49 +1,123 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
-func explain(slots []*slot, res Result) string {
+// Reasons says, for every cluster, why its target is no higher. Each is a clause such as "it is drained".
+func (r *Result) Reasons() map[string]string {
+	reasons := make(map[string]string, len(r.slots))
+	for _, s := range r.slots {
+		reasons[s.Name] = s.reason()
+	}
+	return reasons
+}
+
+func (s *slot) reason() string {
 	switch {
+	case s.target >= s.most || s.tier == tierFailed:
+		return s.why
+	case s.tier == tierReluctant:
+		return "it has a PreferNoSelect taint, so it is used last"
+	case s.tier == tierUnlabelled:
+		return "it lacks the label of spreadBy, so it is used last"
+	case s.target == 0:
+		return "the other clusters take all the replicas"
+	default:
+		return "it has its part of the count"
+	}
+}
+
+// explain makes the Placed condition. It names the most pressing state only.
+func (p *planner) explain(res *Result) (placed bool, reason, message string) {
+	surplus := func(s *slot) int64 { return s.next - s.target }
+	leaving := where(p.slots, func(s *slot) bool { return surplus(s) > 0 && (!s.away || s.tier == tierOut) })
+	replaced := where(p.slots, func(s *slot) bool { return surplus(s) > 0 && s.away && s.tier != tierOut })
+	silent := where(p.slots, func(s *slot) bool { return !s.Live && s.target > 0 })
+	spilled := where(p.slots, func(s *slot) bool { return s.why == whySpilled && s.target >= s.most })
+	summary := fmt.Sprintf("%s on %s.", text.Count(res.Desired, "replica"),
+		text.Count(sum(p.slots, func(s *slot) int64 { return min(1, s.target) }), "cluster"))
+
+	switch {
+	case len(silent) > 0 && p.Silence.Braked && p.Policy.failover.enabled:
+		return false, v1alpha1.ReasonFailoverHeld, fmt.Sprintf(
+			"Failover from %s is held: most of the fleet is silent, so the hub is the likelier fault. "+
+				"To replace a cluster's share anyway: kubectl flotilla drain CLUSTER", list(silent))
 	case res.Unplaced > 0:
-		message := fmt.Sprintf("No cluster for %s: %s.", text.Count(res.Unplaced, "replica"), whyNoRoom(slots))
-		if res.Held > 0 {
-			message += fmt.Sprintf(" Those on %s stay until there is one.", list(slots, holds))
+		message = fmt.Sprintf("No cluster for %s. %s", text.Count(res.Unplaced, "replica"), p.whyNoRoom())
+		if len(leaving) > 0 {
+			message += fmt.Sprintf(" Those on %s stay until there is one.", list(leaving))
 		}
-		return message
-	case res.Held > 0:
-		return fmt.Sprintf("Keeping %s on %s until replacements on %s are ready.",
-			text.Count(res.Held, "replica"), list(slots, holds), list(slots, func(s *slot) bool { return s.receiving }))
+		return false, v1alpha1.ReasonUnplaced, message
+	case len(leaving) > 0:
+		return false, v1alpha1.ReasonMoving, fmt.Sprintf("Keeping %s on %s until %s.",
+			text.Count(sum(leaving, surplus), "replica"), list(leaving), p.awaited(leaving))
+	case len(replaced) > 0:
+		return true, v1alpha1.ReasonFailedOver, fmt.Sprintf("%s That includes replacements for %s on %s, which fell silent. Those are left running.",
+			summary, text.Count(sum(replaced, surplus), "replica"), list(replaced))
+	case len(silent) > 0:
+		return true, v1alpha1.ReasonPlaced, summary + " " + p.whySilentStay(silent)
+	case len(spilled) > 0:
+		return true, v1alpha1.ReasonSpilled, fmt.Sprintf("%s Some spilled from %s, which couldn't schedule them and will be tried again.", summary, list(spilled))
 	default:
-		return fmt.Sprintf("%s on %s.", text.Count(res.Desired, "replica"), text.Count(len(res.Shares), "cluster"))
+		return true, v1alpha1.ReasonPlaced, summary
 	}
 }
 
-func holds(s *slot) bool { return s.next > s.target }
+func (p *planner) awaited(leaving []*slot) string {
+	if short := where(p.slots, func(s *slot) bool { return p.readyAt(s, s.target) < s.target }); len(short) > 0 {
+		return "the replicas on " + list(short) + " are ready"
+	}
+	return "there is a report from " + list(leaving)
+}
 
-func whyNoRoom(slots []*slot) string {
-	selected := where(slots, func(s *slot) bool { return s.selected })
-	weighted := where(selected, func(s *slot) bool { return s.weight > 0 })
+func (p *planner) whySilentStay(silent []*slot) string {
 	switch {
-	case len(slots) == 0:
-		return "the fleet is empty; add a cluster with kubectl flotilla join"
-	case len(selected) == 0:
-		return "spec.placement matches none of the fleet's " + text.Count(len(slots), "cluster")
-	case len(weighted) == 0:
-		return "every selected cluster has weight 0"
+	case !p.Policy.failover.enabled:
+		return fmt.Sprintf("Those on silent %s aren't replaced: there is no failover.", list(silent))
+	case silent[0].tier == tierFailed:
+		return fmt.Sprintf("No other cluster can take those on silent %s.", list(silent))
 	default:
-		return "no heartbeat from " + list(weighted, func(s *slot) bool { return !s.Live })
+		return fmt.Sprintf("Those on %s are replaced after %s of silence.", list(silent), p.Policy.failover.after)
 	}
 }
 
-func list(slots []*slot, keep func(*slot) bool) string {
-	var clusters []string
-	for _, s := range where(slots, keep) {
-		clusters = append(clusters, s.Name)
+// whyNoRoom gives each selected cluster's reason, with the commonest first.
+func (p *planner) whyNoRoom() string {
+	const shown = 5
+	by := map[string][]*slot{}
+	for _, s := range p.slots {
+		if s.why != whyNotSelected && (s.target >= s.most || s.tier == tierFailed) {
+			by[s.why] = append(by[s.why], s)
+		}
+	}
+	switch {
+	case len(p.slots) == 0:
+		return "The fleet is empty; add a cluster with kubectl flotilla join."
+	case len(by) == 0:
+		return "spec.placement matches none of the fleet's " + text.Count(len(p.slots), "cluster") + "."
+	}
+	reasons := slices.SortedFunc(maps.Keys(by), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(by[b]), len(by[a])), cmp.Compare(a, b))
+	})
+	var clauses []string
+	for _, why := range reasons[:min(len(reasons), shown)] {
+		clauses = append(clauses, list(by[why])+": "+why)
+	}
+	return strings.Join(clauses, "; ") + "."
+}
+
+func list(slots []*slot) string {
+	clusters := make([]string, len(slots))
+	for i, s := range slots {
+		clusters[i] = s.Name
 	}
 	slices.Sort(clusters)
 	return text.List(clusters)

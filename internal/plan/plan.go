@@ -1,54 +1,16 @@
-// Package plan divides a workload's replicas among clusters. It is pure: it first finds the target,
-// then the part of the way there that is safe now.
+// Package plan decides how many of a workload's replicas each cluster runs, and of which revision.
+// It is pure. It first finds the target, then the part of the way there that is safe now, and then
+// the clusters that may take the current revision.
+//
+// The caller stores Result.Memory, then raises shares, then lowers them. It may crash between any
+// two of those writes, but must never plan from a view that is older than its own last write.
 package plan
 
 import (
-	"cmp"
-	"slices"
-
-	"k8s.io/apimachinery/pkg/api/meta"
+	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/names"
 )
-
-// Cluster is what planning knows of a spoke.
-type Cluster struct {
-	Name   string
-	Labels map[string]string
-	// Joined is true once a heartbeat has ever arrived, and Live while they do.
-	Joined, Live bool
-}
-
-// ClusterOf reads a RemoteCluster.
-func ClusterOf(rc *v1alpha1.RemoteCluster) Cluster {
-	c := Cluster{Name: rc.Name, Labels: rc.Labels}
-	if ready := meta.FindStatusCondition(rc.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
-		c.Live = ready.Reason == v1alpha1.ReasonHeartbeat
-		c.Joined = c.Live || ready.Reason == v1alpha1.ReasonSilent
-	}
-	return c
-}
-
-// Memo is what the planner must remember about a share across restarts.
-type Memo struct {
-	// Receiving marks a share that grew to replace replicas which are still held elsewhere.
-	Receiving bool `json:"receiving,omitempty"`
-}
-
-// Share is a workload's part on one cluster.
-type Share struct {
-	Replicas int32
-	Memo     Memo
-}
-
-// Current is a Share and what its cluster last said of it.
-type Current struct {
-	Share
-	// Reported is true when the cluster has answered the latest order. Only then does Ready count.
-	Reported bool
-	Ready    int32
-}
 
 // Input is everything that a plan depends on.
 type Input struct {
@@ -56,90 +18,142 @@ type Input struct {
 	Namespace, Name string
 	Count           int32
 	// Ordered is true for a StatefulSet, which drops its highest ordinals, ready or not.
-	Ordered  bool
-	Policy   Policy
+	Ordered bool
+	Policy  Policy
+	// Revision is the current one. History lists the others that can still be rendered.
+	Revision string
+	History  []string
+	// Approve and Rebalance are the workload's annotations of those names.
+	Approve, Rebalance string
+
 	Clusters []Cluster
-	Current  map[string]Current
+	Silence  Silence
+	// Room says how many more pods of a revision fit on a cluster, beyond all that are assigned to
+	// it. It is asked only when strategy Capacity or Packed has replicas to place.
+	Room func(cluster, revision string) int64
+
+	Current map[string]Current
+	Memory  Memory
+	Now     time.Time
 }
 
-// Result is the shares to order now.
+// Order is what one cluster is told to run.
+type Order struct {
+	Replicas int32
+	Revision string
+	// Replaced marks a share that was replaced elsewhere while its cluster was silent.
+	Replaced bool
+}
+
+// Current is a cluster's last order, and what the cluster last said of it.
+type Current struct {
+	Order
+	// Proven is the last revision that was ready there.
+	Proven string
+	// Problem is the commonest reason why pods aren't ready there.
+	Problem string
+
+	// Reported is true when the cluster has answered this order. Only then do the fields below count.
+	Reported bool
+	// Done is true when the pods are exactly the share, all of its revision, and ready.
+	Done                            bool
+	Ready, Scheduled, Unschedulable int32
+	// ReadySpan is one more than a StatefulSet's highest ready ordinal.
+	ReadySpan int32
+}
+
+// Share is a workload's part on one cluster.
+type Share struct {
+	Order
+	// Target is what the share will be once every move is over.
+	Target int32
+	// Stage is empty unless the policy has stages.
+	Stage string
+}
+
+// Result is what to order now, and why.
 type Result struct {
 	// Shares has an entry for each cluster that should run replicas.
 	Shares map[string]Share
-	// Desired is how many replicas the fleet should run.
-	Desired int64
-	// Unplaced counts those with no cluster to go to, and Held those that stay beyond their
-	// cluster's target until replacements are ready.
-	Unplaced, Held int64
-	// Message explains Unplaced and Held.
-	Message string
+	// Desired is how many replicas the fleet should run, and Unplaced how many of those have no
+	// cluster to go to.
+	Desired, Unplaced int64
+	// Placed, Reason and Message make up the condition of that name.
+	Placed          bool
+	Reason, Message string
+	Rollout         v1alpha1.RolloutStatus
+
+	// Memory is the next plan's. It needs storing only if Remember is true.
+	Memory   Memory
+	Remember bool
+	// Wake is when a timer next runs out, or zero.
+	Wake time.Time
+	// WantsRoom is true when more room on some cluster would change the plan.
+	WantsRoom bool
+
+	slots []*slot
 }
 
-// slot is one cluster during planning.
-type slot struct {
-	Cluster
-	current  Current
-	selected bool
-	weight   int64
-	// rank breaks ties.
-	rank         string
-	target, next int64
-	receiving    bool
-}
-
-func (s *slot) share() int64 { return int64(s.current.Replicas) }
-
-// known reports whether the cluster's ready count can be trusted.
-func (s *slot) known() bool { return s.Live && s.current.Reported }
-
-func (s *slot) ready() int64 {
-	if !s.known() {
-		return 0
-	}
-	return min(int64(s.current.Ready), s.share())
+// planner holds one plan in the making.
+type planner struct {
+	Input
+	count int64
+	// slots are in the order that breaks ties.
+	slots []*slot
+	// memory starts as Input.Memory and becomes Result.Memory. Its notes are in the slots meanwhile.
+	memory Memory
+	wake   time.Time
+	// revised is true in the first plan of a revision, and rebalancing in the first after a request.
+	revised, rebalancing bool
+	wantsRoom            bool
 }
 
 // Plan decides the shares.
 func Plan(in Input) Result {
-	slots := slotsOf(in)
-	desired := setTargets(slots, in)
-	res := Result{Shares: map[string]Share{}, Desired: desired}
-	res.Unplaced = desired - sum(slots, func(s *slot) int64 { return s.target })
+	p := &planner{Input: in, count: int64(in.Count), slots: slotsOf(&in), memory: in.Memory}
+	p.noteRequests()
+	p.noteRevision()
+	for _, s := range p.slots {
+		p.judge(s)
+	}
+	desired := p.setTargets()
+	p.forgetIdleOffers()
+	p.step()
+	rollout := p.roll()
 
-	step(slots, in, res.Unplaced)
-	for _, s := range slots {
-		res.Held += max(0, s.next-s.target)
+	res := Result{
+		Shares:    map[string]Share{},
+		Desired:   desired,
+		Unplaced:  desired - sum(p.slots, func(s *slot) int64 { return s.target }),
+		Rollout:   rollout,
+		Wake:      p.wake,
+		WantsRoom: p.wantsRoom,
+		slots:     p.slots,
+	}
+	for _, s := range p.slots {
 		if s.next > 0 {
-			res.Shares[s.Name] = Share{Replicas: int32(s.next), Memo: Memo{Receiving: s.receiving}} //nolint:gosec // At most the count, or the share.
+			res.Shares[s.Name] = Share{Order: s.order(), Target: narrow(s.target), Stage: p.Policy.stageName(s.stage)}
 		}
 	}
-	res.Message = explain(slots, res)
+	res.Memory, res.Remember = p.remember()
+	res.Placed, res.Reason, res.Message = p.explain(&res)
 	return res
 }
 
-func slotsOf(in Input) []*slot {
-	slots := make([]*slot, 0, len(in.Clusters))
-	for _, c := range in.Clusters {
-		slots = append(slots, &slot{
-			Cluster:  c,
-			current:  in.Current[c.Name],
-			selected: in.Policy.Selects(c),
-			weight:   in.Policy.weight(c),
-			rank:     names.Hash(16, in.Namespace, in.Name, c.Name),
-		})
+// passed reports whether a deadline has passed, and otherwise asks for a plan when it has.
+func (p *planner) passed(deadline time.Time) bool {
+	if !p.Now.Before(deadline) {
+		return true
 	}
-	slices.SortFunc(slots, func(a, b *slot) int { return cmp.Compare(a.rank, b.rank) })
-	return slots
+	if p.wake.IsZero() || deadline.Before(p.wake) {
+		p.wake = deadline
+	}
+	return false
 }
 
-func sum(slots []*slot, of func(*slot) int64) int64 {
-	var total int64
-	for _, s := range slots {
-		total += of(s)
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
 	}
-	return total
-}
-
-func where(slots []*slot, keep func(*slot) bool) []*slot {
-	return slices.DeleteFunc(slices.Clone(slots), func(s *slot) bool { return !keep(s) })
+	return a
 }

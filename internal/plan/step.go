@@ -1,52 +1,66 @@
 package plan
 
-import "slices"
-
 // step sets each slot's next share: increases at once, and decreases as far as they cause no dip.
-func step(slots []*slot, in Input, unplaced int64) {
-	donors := where(slots, func(s *slot) bool { return s.share() > s.target })
-	for _, s := range slots {
-		s.next = s.target
-		s.receiving = len(donors) > 0 && s.target > 0 && (s.target > s.share() || s.current.Memo.Receiving)
-	}
-
-	// Replicas with nowhere to go stay where they are.
-	for _, s := range donors {
-		stay := min(unplaced, s.share()-s.target, max(0, int64(in.Count)-s.target))
-		s.next += stay
-		unplaced -= stay
-	}
-
-	awaited := sum(slots, func(s *slot) int64 {
-		if !s.receiving {
-			return 0
+func (p *planner) step() {
+	var placed, placedLive, ready int64
+	for _, s := range p.slots {
+		s.next = max(s.share, s.target)
+		placed += s.target
+		if s.Live {
+			placedLive += s.target
 		}
-		return max(0, s.target-s.ready())
-	})
-	hold(donors, awaited, in.Ordered)
+		ready += p.readyAt(s, s.share)
+	}
+	// Under Duplicated the targets add up to more than the count.
+	wanted := max(p.count, placedLive)
+	spare := ready - (wanted - portion(p.Policy.maxUnavailable, wanted, false))
+	homeless := max(0, p.count-placed)
+
+	donors := where(p.slots, func(s *slot) bool { return s.share > s.target && s.known() })
+	// Replicas with nowhere to go stay where they are, whatever the budget.
+	free := sum(donors, func(s *slot) int64 { return s.share - s.target }) - homeless
+	release := func(s *slot, n int64) {
+		n = max(0, min(n, s.next-s.target, free))
+		s.next -= n
+		free -= n
+	}
+	for _, s := range donors {
+		release(s, s.share-p.readyEnd(s))
+	}
+	for _, s := range donors {
+		n := spare
+		if spare >= p.readyAt(s, s.next) {
+			n = s.next
+		}
+		before := p.readyAt(s, s.next)
+		release(s, n)
+		spare -= before - p.readyAt(s, s.next)
+	}
+
+	// A silent cluster's pods may be serving, so one that must go waits for all the others to be
+	// ready. One that may stay keeps its share until it can speak for itself.
+	if homeless == 0 && ready >= wanted {
+		for _, s := range p.slots {
+			if !s.Live && s.tier == tierOut {
+				s.next = 0
+			}
+		}
+	}
 }
 
-// hold keeps that many ready replicas on the donors, beyond what they would have without.
-func hold(donors []*slot, awaited int64, ordered bool) {
-	if awaited == 0 {
-		return
+// readyEnd is the least share that keeps all of a cluster's ready pods.
+func (p *planner) readyEnd(s *slot) int64 {
+	ready := int64(s.current.Ready)
+	if p.Ordered && ready > 0 {
+		return max(ready, int64(s.current.ReadySpan))
 	}
-	// Holding on the largest surplus first makes the fewest clusters wait.
-	slices.SortStableFunc(donors, func(a, b *slot) int { return int((b.ready() - b.next) - (a.ready() - a.next)) })
-	for _, s := range donors {
-		if !s.known() {
-			s.next = s.share()
-			continue
-		}
-		// A StatefulSet's unready pods may all be among those that stay.
-		var deadWeight int64
-		if ordered {
-			deadWeight = s.share() - s.ready()
-		}
-		readyAtNext := min(s.ready(), max(0, s.next-deadWeight))
-		if kept := min(awaited, s.ready()-readyAtNext); kept > 0 {
-			s.next = readyAtNext + kept + deadWeight
-			awaited -= kept
-		}
+	return ready
+}
+
+// readyAt is how many ready pods a cluster is sure to have with that share.
+func (p *planner) readyAt(s *slot, share int64) int64 {
+	if !s.known() {
+		return 0
 	}
+	return max(0, int64(s.current.Ready)-max(0, p.readyEnd(s)-share))
 }

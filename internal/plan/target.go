@@ -1,71 +1,176 @@
 package plan
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
 
 // setTargets gives each slot the share that it should end with, and returns the desired total.
-func setTargets(slots []*slot, in Input) int64 {
-	count := int64(in.Count)
-	wanted := where(slots, func(s *slot) bool { return s.selected && s.weight > 0 && (s.Joined || s.share() > 0) })
-	live := where(wanted, func(s *slot) bool { return s.Live })
-	silent := where(wanted, func(s *slot) bool { return !s.Live })
+func (p *planner) setTargets() int64 {
+	p.shrink()
+	for _, s := range p.slots {
+		s.limitByShare()
+	}
+	if p.Policy.duplicated() {
+		return p.duplicate()
+	}
 
-	if in.Policy.duplicated {
-		for _, s := range live {
-			s.target = count
+	settled := p.staysPut()
+	kept := func(s *slot) int64 {
+		if s.tier < tierFailed && (settled || s.away) {
+			return min(s.before, s.most)
 		}
-		for _, s := range silent {
-			s.target = min(s.share(), count)
+		return 0
+	}
+	inUse := sum(p.slots, func(s *slot) int64 { return min(1, kept(s)) })
+	if p.Policy.NeedsFit() && (sum(p.slots, kept) < p.count || inUse > int64(p.Policy.maxClusters)) {
+		p.limitByFit()
+	}
+	crowded := p.choose(p.Policy.maxClusters, whyMaxClusters)
+
+	extra := p.count
+	for _, s := range p.slots {
+		s.target = kept(s)
+		extra -= s.target
+	}
+	d := divider{planner: p, tier: func(s *slot) tier { return s.tier }, weight: func(s *slot) int64 { return s.weight }}
+	// More replicas on a revision that is failing would be lost, and would hold up their move.
+	d.most = func(s *slot) int64 {
+		if s.tier == tierFailed {
+			return 0
 		}
-		return count * int64(max(1, len(wanted)))
+		if p.failing(s) {
+			return min(s.most, s.before)
+		}
+		return s.most
 	}
+	extra = d.add(p.slots, extra)
+	p.wantsRoom = extra > 0 && p.Policy.NeedsFit()
+	d.most = func(s *slot) int64 { return s.most }
+	d.add(p.slots, extra)
 
-	// A silent cluster keeps its share, but a scale-down takes from it first. During a move the
-	// live shares count some replicas twice, and their sum would pass for a scale-down.
-	room := count
-	if !slices.ContainsFunc(slots, func(s *slot) bool { return s.current.Memo.Receiving }) {
-		room = max(0, count-sum(live, (*slot).share))
+	for _, s := range p.slots {
+		s.note.Kept = crowded && !p.Policy.manual && s.used && s.target == 0 && s.most > 0
 	}
-	for _, s := range silent {
-		s.target = min(s.share(), room)
-		room -= s.target
-		count -= s.target
-	}
-
-	weights := make([]int64, len(live))
-	for i, s := range live {
-		weights[i] = s.weight
-	}
-	for i, seats := range apportion(count, weights) {
-		live[i].target = seats
-	}
-	return int64(in.Count)
+	return p.count
 }
 
-// apportion divides total in proportion to positive weights by Sainte-Laguë, under which a larger
-// total never lowers a part. The earlier of two equal claims wins.
-func apportion(total int64, weights []int64) []int64 {
-	seats := make([]int64, len(weights))
-	var whole int64
-	for _, w := range weights {
-		whole += w
+// staysPut reports whether replicas stay on any cluster that may keep them.
+func (p *planner) staysPut() bool {
+	if p.rebalancing {
+		return false
 	}
-	if whole == 0 {
-		return seats
-	}
-	// Every part is sure of this many, which leaves at most two rounds for each weight.
-	sure, left := max(0, total-int64(len(weights))), total
-	for i, w := range weights {
-		seats[i] = sure * w / whole
-		left -= seats[i]
-	}
-	for ; left > 0; left-- {
-		best := 0
-		for i := range weights {
-			if weights[i]*(2*seats[best]+1) > weights[best]*(2*seats[i]+1) {
-				best = i
-			}
+	// A scale-down takes from a silent cluster first, and that mustn't pass for an uneven spread.
+	return p.Policy.manual || p.Policy.spreadBy != "" &&
+		slices.ContainsFunc(p.slots, func(s *slot) bool { return !s.Live && s.tier < tierFailed })
+}
+
+// shrink lowers the last targets until they add up to no more than the count. After a scale-down the
+// shares follow at once. Any other excess, as when memory was lost during a move, leaves like a move.
+func (p *planner) shrink() {
+	scaled := p.Count < p.Memory.Count
+	lower := func(s *slot, to int64) {
+		if scaled {
+			s.share -= s.before - to
 		}
-		seats[best]++
+		s.share, s.before = min(s.share, p.count), to
 	}
-	return seats
+	if p.Policy.duplicated() || sum(p.slots, func(s *slot) int64 { return s.before }) <= p.count {
+		for _, s := range p.slots {
+			lower(s, min(s.before, p.count))
+		}
+		return
+	}
+
+	d := divider{planner: p, most: func(s *slot) int64 { return s.before }, weight: func(s *slot) int64 { return s.weight }}
+	if p.Policy.strategy == v1alpha1.StrategyCapacity {
+		d.weight = d.most
+	}
+	d.tier = func(s *slot) tier {
+		if !s.Live {
+			return tierSilent
+		}
+		return s.tier
+	}
+	d.add(p.slots, p.count)
+	for _, s := range p.slots {
+		lower(s, s.target)
+		s.target = 0
+	}
+}
+
+func (p *planner) limitByFit() {
+	for _, s := range p.slots {
+		if s.most == 0 || s.away {
+			continue
+		}
+		fit := s.share + p.Room(s.Name, p.revisionFor(s))
+		if !s.Autoscaled {
+			s.limit(fit, whyFull)
+		}
+		if p.Policy.strategy == v1alpha1.StrategyCapacity {
+			s.weight = fit
+		}
+	}
+}
+
+func (p *planner) duplicate() int64 {
+	limit, why := p.Policy.maxClusters, whyMaxClusters
+	if used := len(where(p.slots, func(s *slot) bool { return s.used })); p.Policy.manual && !p.rebalancing && 0 < used && used < limit {
+		limit, why = used, whyManual
+	}
+	p.choose(limit, why)
+
+	var desired int64
+	for _, s := range p.slots {
+		s.target, s.note.Kept = min(p.count, s.most), false
+		if s.why == whySilent && !s.cordoned && (s.target > 0 || limit == unlimited) {
+			// It is owed its copy.
+			desired += min(p.count, s.maxReplicas)
+		} else {
+			desired += s.target
+		}
+	}
+	return cmp.Or(desired, p.count)
+}
+
+// choose shuts all but limit of the clusters that could take replicas, and reports whether there were more.
+func (p *planner) choose(limit int, why string) bool {
+	if len(p.slots) <= limit {
+		return false
+	}
+	open := where(p.slots, func(s *slot) bool { return s.most > 0 && s.tier < tierFailed })
+	if len(open) <= limit {
+		return false
+	}
+	slices.SortStableFunc(open, func(a, b *slot) int {
+		if p.Policy.strategy == v1alpha1.StrategyPacked {
+			return cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(a.position, b.position))
+		}
+		return cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(b.minReplicas, a.minReplicas), cmp.Compare(b.weight, a.weight))
+	})
+	inUse := func(s *slot) bool { return s.used && (!p.rebalancing || s.away) }
+	taken := map[string]int{}
+	ranked := roundRobin(where(open, inUse), taken)
+	ranked = append(ranked, roundRobin(where(open, func(s *slot) bool { return !inUse(s) }), taken)...)
+	for _, s := range ranked[limit:] {
+		s.limit(0, why)
+	}
+	return true
+}
+
+// roundRobin orders each tier so that every group has a cluster before any has two, given how many
+// each has taken already.
+func roundRobin(slots []*slot, taken map[string]int) []*slot {
+	round := make(map[*slot]int, len(slots))
+	for _, s := range slots {
+		round[s] = taken[s.group]
+		taken[s.group]++
+	}
+	slices.SortStableFunc(slots, func(a, b *slot) int {
+		return cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(round[a], round[b]))
+	})
+	return slots
 }

@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -24,7 +25,7 @@ type Workload struct {
 	Plan     plan.Result
 	View     *bundles.View
 	Fault    *Fault
-	Previous []metav1.Condition
+	Previous *v1alpha1.FleetStatus
 	Now      time.Time
 }
 
@@ -37,13 +38,20 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 		DesiredReplicas:    clamp(w.Plan.Desired),
 		UnplacedReplicas:   clamp(w.Plan.Unplaced),
 		Revision:           w.Revision,
+		ObservedRebalance:  w.Previous.ObservedRebalance,
 		Selector:           labels.FormatLabels(names.PodLabels(w.View.Ref)),
 		Problems:           first(problems, v1alpha1.MaxProblems),
+	}
+	if w.Fault == nil && !w.Deleting {
+		s.Rollout, s.ObservedRebalance = &w.Plan.Rollout, w.Plan.Memory.Rebalance
 	}
 	for _, r := range reports {
 		row := v1alpha1.ClusterShare{
 			Name: r.cluster, Replicas: r.spec.Replicas, ReadyReplicas: r.status.ReadyReplicas,
 			Revision: r.spec.Revision, State: r.state, Variant: r.spec.Variant,
+		}
+		if share, ok := w.Plan.Shares[r.cluster]; ok {
+			row.LeavingReplicas, row.Stage = max(0, row.Replicas-share.Target), share.Stage
 		}
 		if w.Revision != "" && r.status.Revision == w.Revision {
 			row.UpdatedReplicas = r.status.UpdatedReplicas
@@ -56,8 +64,8 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 	slices.SortStableFunc(s.Clusters, func(a, b v1alpha1.ClusterShare) int { return troubledFirst(a.State, b.State) })
 	s.Clusters = first(s.Clusters, v1alpha1.MaxClusterRows)
 
-	c := newConditions(w.Previous, w.Generation, w.Now)
-	c.setReady(w.ready(&s, reports, problems), w.Fault)
+	c := newConditions(w.Previous.Conditions, w.Generation, w.Now)
+	c.setReady(w.ready(&s, reports, problems), cmp.Or(w.Fault, w.rolloutFault(problems)))
 	c.set(v1alpha1.ConditionPlaced, w.placed())
 	s.Conditions = c.list
 	return s
@@ -89,6 +97,12 @@ func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1
 		return no(v1alpha1.ReasonFailing, "%s. %s", counts, describe(problems))
 	case w.Plan.Unplaced > 0:
 		return no(v1alpha1.ReasonUnplaced, "%s", w.Plan.Message)
+	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutAwaitingApproval:
+		return no(v1alpha1.ReasonAwaitingApproval, "%s", w.Plan.Rollout.Message)
+	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutPaused:
+		return no(v1alpha1.ReasonPaused, "%s", w.Plan.Rollout.Message)
+	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutSoaking:
+		return no(v1alpha1.ReasonProgressing, "%s, %d up to date. %s", counts, s.UpdatedReplicas, w.Plan.Rollout.Message)
 	case len(waiting) > 0:
 		return no(v1alpha1.ReasonProgressing, "%s, %d up to date. Waiting for %s.", counts, s.UpdatedReplicas, text.List(waiting))
 	case proven >= w.Plan.Desired:
@@ -107,11 +121,28 @@ func (w Workload) placed() verdict {
 		return no(v1alpha1.ReasonRemoving, "The workload is being deleted.")
 	case w.Fault != nil:
 		return verdict{metav1.ConditionUnknown, w.Fault.Reason, "The shares stay as they are until that is mended."}
-	case w.Plan.Unplaced > 0:
-		return no(v1alpha1.ReasonUnplaced, "%s", w.Plan.Message)
-	case w.Plan.Held > 0:
-		return no(v1alpha1.ReasonMoving, "%s", w.Plan.Message)
+	case !w.Plan.Placed:
+		return no(w.Plan.Reason, "%s", w.Plan.Message)
 	default:
-		return verdict{metav1.ConditionTrue, v1alpha1.ReasonPlaced, w.Plan.Message}
+		return verdict{metav1.ConditionTrue, w.Plan.Reason, w.Plan.Message}
+	}
+}
+
+// RolloutFailed reports whether a rollout has passed its deadline.
+func RolloutFailed(r *v1alpha1.RolloutStatus) bool {
+	return r.Phase == v1alpha1.RolloutHalted || r.Phase == v1alpha1.RolloutRolledBack
+}
+
+// rolloutFault makes a failed rollout stall the workload. Unlike other faults, it lets the shares change.
+func (w Workload) rolloutFault(problems []v1alpha1.ClusterProblem) *Fault {
+	switch r := &w.Plan.Rollout; {
+	case !RolloutFailed(r):
+		return nil
+	case r.Phase == v1alpha1.RolloutRolledBack:
+		return &Fault{v1alpha1.ReasonRolledBack, r.Message}
+	case len(problems) > 0:
+		return &Fault{v1alpha1.ReasonRolloutHalted, r.Message + " " + describe(problems)}
+	default:
+		return &Fault{v1alpha1.ReasonRolloutHalted, r.Message}
 	}
 }

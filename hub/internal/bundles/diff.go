@@ -12,10 +12,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/plan"
 )
-
-// memoAnnotation holds the planner's memory. It is outside the spec, so that the agent needn't answer it.
-const memoAnnotation = "flotilla.dev/memo"
 
 // Set is one workload's Bundles, by cluster. They come from a cache, and must not be changed.
 type Set map[string]*v1alpha1.Bundle
@@ -25,7 +23,7 @@ type Order struct {
 	Replicas int32
 	Rendered v1alpha1.Rendered
 	Adopt    bool
-	Memo     string
+	Replaced bool
 }
 
 // Changes are the writes that bring a Set in line with its orders.
@@ -34,11 +32,6 @@ type Changes struct {
 	Raise, Lower []*v1alpha1.Bundle
 	// Drop is deleted, which by itself stops no pod.
 	Drop []*v1alpha1.Bundle
-}
-
-// Memo returns the Memo of b's last order.
-func Memo(b *v1alpha1.Bundle) string {
-	return b.Annotations[memoAnnotation]
 }
 
 // Answered reports whether b's status is the agent's answer to its present spec.
@@ -65,13 +58,13 @@ func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]Order, now t
 	var changes Changes
 	for _, cluster := range slices.Sorted(maps.Keys(want)) {
 		order, old := want[cluster], have[cluster]
-		spec := v1alpha1.BundleSpec{Workload: ref, Replicas: order.Replicas, Rendered: order.Rendered, Adopt: order.Adopt}
+		spec := v1alpha1.BundleSpec{Workload: ref, Replicas: order.Replicas, Rendered: order.Rendered, Adopt: order.Adopt, Replaced: order.Replaced}
 		if old == nil {
 			old = blank(ref, cluster)
 		}
-		switch b := reissue(old, spec, order.Memo, now); {
+		switch b := reissue(old, spec, now); {
 		case b == nil:
-		case order.Replicas < Running(old):
+		case order.Replicas < plan.CurrentOf(old).Replicas:
 			changes.Lower = append(changes.Lower, b)
 		default:
 			changes.Raise = append(changes.Raise, b)
@@ -83,14 +76,6 @@ func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]Order, now t
 		}
 	}
 	return changes
-}
-
-// Running is the share that the agent runs, or is about to.
-func Running(b *v1alpha1.Bundle) int32 {
-	if held := Held(b); held != nil {
-		return held.Replicas
-	}
-	return b.Spec.Replicas
 }
 
 // RemoveAll finds the writes for a workload that a user has deleted.
@@ -133,30 +118,22 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time) {
 	}
 	// The agent needs only the selector, to see the pods go.
 	rendered := v1alpha1.Rendered{Revision: old.Spec.Revision, Variant: old.Spec.Variant, Observe: old.Spec.Observe}
-	if b := reissue(old, v1alpha1.BundleSpec{Workload: old.Spec.Workload, Rendered: rendered, Remove: true}, "", now); b != nil {
+	if b := reissue(old, v1alpha1.BundleSpec{Workload: old.Spec.Workload, Rendered: rendered, Remove: true}, now); b != nil {
 		c.Lower = append(c.Lower, b)
 	}
 }
 
-// reissue returns a copy of old with that spec and memo, or nil if it has them.
-func reissue(old *v1alpha1.Bundle, spec v1alpha1.BundleSpec, memo string, now time.Time) *v1alpha1.Bundle {
+// reissue returns a copy of old with that spec, or nil if it has it.
+func reissue(old *v1alpha1.Bundle, spec v1alpha1.BundleSpec, now time.Time) *v1alpha1.Bundle {
 	spec.IssuedAt, spec.Supersedes = old.Spec.IssuedAt, old.Spec.Supersedes
 	if held := Held(old); held != nil {
 		spec.Supersedes = held.Token
 	}
-	same := equality.Semantic.DeepEqual(spec, old.Spec)
-	if same && memo == Memo(old) {
+	if equality.Semantic.DeepEqual(spec, old.Spec) {
 		return nil
 	}
-	if !same {
-		spec.IssuedAt = metav1.NewMicroTime(now)
-	}
-	b := &v1alpha1.Bundle{ObjectMeta: *old.ObjectMeta.DeepCopy(), Spec: *spec.DeepCopy()}
-	delete(b.Annotations, memoAnnotation)
-	if memo != "" {
-		metav1.SetMetaDataAnnotation(&b.ObjectMeta, memoAnnotation, memo)
-	}
-	return b
+	spec.IssuedAt = metav1.NewMicroTime(now)
+	return &v1alpha1.Bundle{ObjectMeta: *old.ObjectMeta.DeepCopy(), Spec: *spec.DeepCopy()}
 }
 
 func blank(ref v1alpha1.WorkloadReference, cluster string) *v1alpha1.Bundle {

@@ -25,25 +25,41 @@ func indexSecrets(ctx context.Context, mgr manager.Manager) error {
 	})
 }
 
-// WorkloadOfCopy returns the workload that a Secret beside a Bundle was copied for.
+// WorkloadOfCopy returns the workload that a Secret was copied for.
 func WorkloadOfCopy(s client.Object) (v1alpha1.WorkloadReference, bool) {
 	labels := s.GetLabels()
 	_, beside := names.ClusterOf(s.GetNamespace())
 	return v1alpha1.WorkloadReference{
 		Kind: labels[v1alpha1.LabelKind], Namespace: labels[v1alpha1.LabelNamespace], Name: labels[v1alpha1.LabelName],
-	}, beside && labels[v1alpha1.LabelPropagate] == copyValue
+	}, (beside || s.GetNamespace() == names.HubNamespace) && labels[v1alpha1.LabelPropagate] == copyValue
 }
 
-// SendSecrets puts each of the sources that an order names in that cluster's namespace.
-func (s *Store) SendSecrets(ctx context.Context, ref v1alpha1.WorkloadReference, want map[string]Order, sources []*corev1.Secret) error {
+// SendSecrets puts the Secrets that each order names in that cluster's namespace. It also keeps a
+// copy of the current revision's in the hub's own, from which an order for an earlier revision is served.
+func (s *Store) SendSecrets(ctx context.Context, ref v1alpha1.WorkloadReference, want map[string]Order, current []*corev1.Secret) error {
 	labels := names.WorkloadLabels(ref)
 	labels[v1alpha1.LabelBundle] = names.Bundle(ref)
 	labels[v1alpha1.LabelPropagate] = copyValue
+	existing, err := s.copiesOf(ctx, ref)
+	if err != nil {
+		return err
+	}
 
 	var copies []*corev1.Secret
+	sources := map[string]*corev1.Secret{}
+	for i := range existing {
+		if c := &existing[i]; c.Namespace == names.HubNamespace {
+			sources[c.Name] = c
+		}
+	}
+	for _, source := range current {
+		sources[source.Name] = source
+		copies = append(copies, secrets.Copy(source, names.HubNamespace, labels))
+	}
 	for cluster, order := range want {
-		for _, source := range sources {
-			if slices.Contains(order.Rendered.Secrets, source.Name) {
+		for _, name := range order.Rendered.Secrets {
+			// One that someone has deleted is the agent's to report. Failing here would block the fix.
+			if source := sources[name]; source != nil {
 				copies = append(copies, secrets.Copy(source, names.ClusterNamespace(cluster), labels))
 			}
 		}
@@ -51,17 +67,27 @@ func (s *Store) SendSecrets(ctx context.Context, ref v1alpha1.WorkloadReference,
 	return each(copies, func(c *corev1.Secret) error { return secrets.Put(ctx, s.client, c) })
 }
 
-// PruneSecrets deletes the copies that no Bundle in view names.
-func (s *Store) PruneSecrets(ctx context.Context, view *View) error {
-	var list corev1.SecretList
-	if err := s.client.List(ctx, &list, client.MatchingFields{byBundleName: names.Bundle(view.Ref)}); err != nil {
+// PruneSecrets deletes the copies that no Bundle in view names, and the hub's own but for those to keep.
+func (s *Store) PruneSecrets(ctx context.Context, view *View, keep ...string) error {
+	existing, err := s.copiesOf(ctx, view.Ref)
+	if err != nil {
 		return err
 	}
-	return each(list.Items, func(c corev1.Secret) error {
-		cluster, _ := names.ClusterOf(c.Namespace)
-		if b := view.Bundles[cluster]; view.Fleet[cluster] == nil || b != nil && slices.Contains(b.Spec.Secrets, c.Name) {
+	return each(existing, func(c corev1.Secret) error {
+		needed := slices.Contains(keep, c.Name)
+		if cluster, beside := names.ClusterOf(c.Namespace); beside {
+			b := view.Bundles[cluster]
+			needed = view.Fleet[cluster] == nil || b != nil && slices.Contains(b.Spec.Secrets, c.Name)
+		}
+		if needed {
 			return nil
 		}
 		return secrets.Delete(ctx, s.client, &c)
 	})
+}
+
+func (s *Store) copiesOf(ctx context.Context, ref v1alpha1.WorkloadReference) ([]corev1.Secret, error) {
+	var list corev1.SecretList
+	err := s.client.List(ctx, &list, client.MatchingFields{byBundleName: names.Bundle(ref)})
+	return list.Items, err
 }

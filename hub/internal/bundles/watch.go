@@ -42,12 +42,16 @@ func FleetChanged(mgr manager.Manager, all func(context.Context) []reconcile.Req
 			// At start-up every object is queued anyway.
 			CreateFunc: func(e event.TypedCreateEvent[*v1alpha1.RemoteCluster]) bool { return !e.IsInInitialList },
 			UpdateFunc: func(e event.TypedUpdateEvent[*v1alpha1.RemoteCluster]) bool {
-				before, after := plan.ClusterOf(e.ObjectOld), plan.ClusterOf(e.ObjectNew)
-				return before.Live != after.Live || before.Joined != after.Joined || !maps.Equal(before.Labels, after.Labels) ||
-					e.ObjectOld.Generation != e.ObjectNew.Generation ||
-					e.ObjectOld.Status.NativeWorkerPools != e.ObjectNew.Status.NativeWorkerPools
+				return StateChanged(e.ObjectOld, e.ObjectNew) || !maps.Equal(e.ObjectOld.Labels, e.ObjectNew.Labels)
 			},
 		})
+}
+
+// StateChanged reports whether a cluster's health, spec or way of rendering differs.
+func StateChanged(before, after *v1alpha1.RemoteCluster) bool {
+	was, is := plan.ClusterOf(before), plan.ClusterOf(after)
+	return was.Live != is.Live || was.Joined != is.Joined || !was.Since.Equal(is.Since) || before.Generation != after.Generation ||
+		before.Status.NativeWorkerPools != after.Status.NativeWorkerPools
 }
 
 // Settle turns an error that only means "the cache is behind" into a later try, in case the event

@@ -6,8 +6,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +23,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
+	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
 	"github.com/flotilla-fleet/flotilla/internal/lag"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
@@ -38,9 +39,8 @@ type reconciler struct {
 	uncached client.Reader
 	events   events.EventRecorder
 	pulses   pulses
-	// deaf is set while the hub's own API server doesn't answer.
-	deaf   atomic.Bool
-	writes lag.Tracker[string]
+	clock    *silence.Clock
+	writes   lag.Tracker[string]
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -76,6 +76,10 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		return reconcile.Result{}, err
 	}
 
+	if err := r.stampTaints(ctx, rc); err != nil {
+		return reconcile.Result{}, err
+	}
+
 	setupErr := r.grant(ctx, name)
 	ready, recheck, err := r.health(ctx, rc)
 	if err != nil {
@@ -94,6 +98,24 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 	}
 	ready.Message += refusal(rc)
 	return reconcile.Result{RequeueAfter: recheck}, r.report(ctx, rc, ready)
+}
+
+// stampTaints gives each new taint the time from which a toleration's seconds count.
+func (r *reconciler) stampTaints(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
+	before := rc.DeepCopy()
+	for i := range rc.Spec.Taints {
+		if taint := &rc.Spec.Taints[i]; taint.TimeAdded.IsZero() {
+			taint.TimeAdded = metav1.Now()
+		}
+	}
+	if slices.Equal(before.Spec.Taints, rc.Spec.Taints) {
+		return nil
+	}
+	if err := r.client.Patch(ctx, rc, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("stamping taints: %w", err)
+	}
+	r.writes.Wrote(rc.Name, rc)
+	return nil
 }
 
 // report writes the hub's part of the status.

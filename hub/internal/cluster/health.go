@@ -55,15 +55,22 @@ func (r *reconciler) listenOnceMore(ctx context.Context, cluster string) error {
 	var lease coordinationv1.Lease
 	asked := time.Now()
 	err := client.IgnoreNotFound(r.uncached.Get(ctx, client.ObjectKey{Namespace: names.ClusterNamespace(cluster), Name: names.Agent}, &lease))
+	if err != nil || time.Since(asked) > slowAnswer {
+		r.clock.Deafen()
+	}
 	if err != nil {
-		r.deaf.Store(true)
 		return fmt.Errorf("reading the Lease: %w", err)
 	}
-	if r.deaf.Swap(false) || time.Since(asked) > slowAnswer {
-		r.pulses.wake(time.Now())
-	}
+	r.hear()
 	r.pulses.observe(cluster, stampOf(&lease), time.Now())
 	return nil
+}
+
+// hear notes that the hub's API server works. If it didn't before, every cluster's allowance starts afresh.
+func (r *reconciler) hear() {
+	if now := time.Now(); r.clock.Hear(now) {
+		r.pulses.wake(now)
+	}
 }
 
 func stampOf(lease *coordinationv1.Lease) time.Time {

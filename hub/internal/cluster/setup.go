@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
 	"github.com/flotilla-fleet/flotilla/internal/process"
@@ -32,10 +33,10 @@ func Created() []client.Object {
 }
 
 // Setup adds the controller to mgr.
-func Setup(mgr manager.Manager) error {
+func Setup(mgr manager.Manager, clock *silence.Clock) error {
 	r := &reconciler{
 		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), events: mgr.GetEventRecorder(names.Hub),
-		pulses: pulses{clusters: map[string]pulse{}},
+		pulses: pulses{clusters: map[string]pulse{}}, clock: clock,
 	}
 	b := builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.RemoteCluster{}).
@@ -58,7 +59,10 @@ func request(cluster string) reconcile.Request {
 func (r *reconciler) heartbeats() handler.TypedFuncs[*coordinationv1.Lease, reconcile.Request] {
 	note := func(ctx context.Context, lease *coordinationv1.Lease, q queue) {
 		cluster, ok := names.ClusterOf(lease.Namespace)
-		if ok && lease.Name == names.Agent && r.pulses.observe(cluster, stampOf(lease), time.Now()) && !r.live(ctx, cluster) {
+		if !ok || lease.Name != names.Agent || !r.pulses.observe(cluster, stampOf(lease), time.Now()) {
+			return
+		}
+		if r.hear(); !r.live(ctx, cluster) {
 			q.Add(request(cluster))
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/internal/lag"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/plan"
 	"github.com/flotilla-fleet/flotilla/internal/revision"
 )
 
@@ -31,16 +32,17 @@ const (
 
 // Store reads and writes revisions.
 type Store struct {
-	client  client.Client
-	decoded *lru.Cache[types.UID, *revision.Content]
-	writes  lag.Tracker[types.UID]
+	client   client.Client
+	uncached client.Reader
+	decoded  *lru.Cache[types.UID, *revision.Content]
+	writes   lag.Tracker[types.UID]
 }
 
 // NewStore adds the index that a Store needs to mgr's cache.
 func NewStore(ctx context.Context, mgr manager.Manager) (*Store, error) {
 	decoded, err := lru.New[types.UID, *revision.Content](1024)
 	utilruntime.Must(err)
-	return &Store{client: mgr.GetClient(), decoded: decoded},
+	return &Store{client: mgr.GetClient(), uncached: mgr.GetAPIReader(), decoded: decoded},
 		mgr.GetFieldIndexer().IndexField(ctx, &appsv1.ControllerRevision{}, byOwner, func(obj client.Object) []string {
 			if owner := metav1.GetControllerOfNoCopy(obj); owner != nil {
 				return []string{string(owner.UID)}
@@ -52,31 +54,80 @@ func NewStore(ctx context.Context, mgr manager.Manager) (*Store, error) {
 // History is one workload's revisions, oldest first. They come from a cache, and must not be changed.
 type History []appsv1.ControllerRevision
 
+// Latest identifies the newest revision, if there is one.
+func (h History) Latest() string {
+	if len(h) == 0 {
+		return ""
+	}
+	return idOf(&h[len(h)-1])
+}
+
+// IDs identifies them all.
+func (h History) IDs() []string {
+	ids := make([]string, len(h))
+	for i := range h {
+		ids[i] = idOf(&h[i])
+	}
+	return ids
+}
+
+// Memory is the planner's. It is kept on the newest revision, so that it changes with it in one write.
+func (h History) Memory() plan.Memory {
+	if len(h) == 0 {
+		return plan.Memory{}
+	}
+	return plan.MemoryOf(&h[len(h)-1])
+}
+
+// surplus lists the revisions before the last ten that aren't needed.
+func (h History) surplus(needed map[string]bool) History {
+	old := slices.Clone(h[:max(0, len(h)-kept)])
+	return slices.DeleteFunc(old, func(r appsv1.ControllerRevision) bool { return needed[idOf(&r)] })
+}
+
+func idOf(r *appsv1.ControllerRevision) string { return r.Labels[v1alpha1.LabelRevision] }
+
 // Read returns a history that is no older than the last write to it, or bundles.ErrBehind.
 func (s *Store) Read(ctx context.Context, workload client.Object) (History, error) {
-	var list appsv1.ControllerRevisionList
-	err := s.client.List(ctx, &list, client.InNamespace(workload.GetNamespace()),
-		client.MatchingFields{byOwner: string(workload.GetUID())}, client.UnsafeDisableDeepCopy)
+	uid := workload.GetUID()
+	h, seen, err := list(ctx, s.client, workload, client.MatchingFields{byOwner: string(uid)}, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return nil, err
 	}
-	seen := make([]client.Object, len(list.Items))
-	for i := range list.Items {
-		seen[i] = &list.Items[i]
-	}
-	if s.writes.Waits(workload.GetUID(), seen...) {
+	switch s.writes.Check(uid, seen...) {
+	case lag.Current:
+		return h, nil
+	case lag.Behind:
 		return nil, bundles.ErrBehind
+	default:
+		if h, seen, err = list(ctx, s.uncached, workload, client.MatchingLabels{v1alpha1.LabelName: workload.GetName()}); err == nil {
+			s.writes.Retain(uid, seen...)
+		}
+		return h, err
 	}
-	slices.SortFunc(list.Items, func(a, b appsv1.ControllerRevision) int { return cmp.Compare(a.Revision, b.Revision) })
-	return list.Items, nil
 }
 
-// Latest returns the content of the newest revision, or nil if there is none.
-func (s *Store) Latest(h History) (*revision.Content, error) {
-	if len(h) == 0 {
+func list(ctx context.Context, from client.Reader, workload client.Object, opts ...client.ListOption) (History, []client.Object, error) {
+	var all appsv1.ControllerRevisionList
+	if err := from.List(ctx, &all, append(opts, client.InNamespace(workload.GetNamespace()))...); err != nil {
+		return nil, nil, fmt.Errorf("listing ControllerRevisions: %w", err)
+	}
+	h := slices.DeleteFunc(all.Items, func(r appsv1.ControllerRevision) bool { return !metav1.IsControlledBy(&r, workload) })
+	slices.SortFunc(h, func(a, b appsv1.ControllerRevision) int { return cmp.Compare(a.Revision, b.Revision) })
+	objects := make([]client.Object, len(h))
+	for i := range h {
+		objects[i] = &h[i]
+	}
+	return h, objects, nil
+}
+
+// Content returns one revision of h, or nil if h lacks it.
+func (s *Store) Content(h History, id string) (*revision.Content, error) {
+	i := slices.Index(h.IDs(), id)
+	if i < 0 {
 		return nil, nil
 	}
-	stored := &h[len(h)-1]
+	stored := &h[i]
 	if content, ok := s.decoded.Get(stored.UID); ok {
 		return content, nil
 	}
@@ -88,24 +139,29 @@ func (s *Store) Latest(h History) (*revision.Content, error) {
 	return content, nil
 }
 
-// Record makes content the newest revision, and drops the oldest beyond the last ten.
-func (s *Store) Record(ctx context.Context, workload client.Object, h History, content *revision.Content) error {
-	i := slices.IndexFunc(h, func(r appsv1.ControllerRevision) bool { return r.Labels[v1alpha1.LabelRevision] == content.ID() })
-	if i >= 0 && i == len(h)-1 {
-		return s.trim(ctx, h)
-	}
-	number := int64(1)
-	if len(h) > 0 {
-		number += h[len(h)-1].Revision
+// Record makes content the newest revision, with the plan's memory on it.
+func (s *Store) Record(ctx context.Context, workload client.Object, h History, content *revision.Content, result *plan.Result) error {
+	newest := h.Latest() == content.ID()
+	if newest && !result.Remember {
+		return nil
 	}
 	var stored *appsv1.ControllerRevision
 	var err error
-	if i >= 0 {
+	if i := slices.Index(h.IDs(), content.ID()); i >= 0 {
 		stored = h[i].DeepCopy()
-		stored.Revision = number
-		err = s.client.Update(ctx, stored)
-	} else if stored, err = encode(workload, content, number); err == nil {
+	} else if stored, err = encode(workload, content); err != nil {
+		return err
+	}
+	if !newest && len(h) > 0 {
+		stored.Revision = h[len(h)-1].Revision + 1
+	}
+	if err := result.Memory.StoreOn(&stored.ObjectMeta); err != nil {
+		return err
+	}
+	if stored.ResourceVersion == "" {
 		err = s.client.Create(ctx, stored)
+	} else {
+		err = s.client.Update(ctx, stored)
 	}
 	if err != nil {
 		return fmt.Errorf("storing revision %s: %w", content.ID(), err)
@@ -114,8 +170,9 @@ func (s *Store) Record(ctx context.Context, workload client.Object, h History, c
 	return nil
 }
 
-func (s *Store) trim(ctx context.Context, h History) error {
-	for _, old := range h[:max(0, len(h)-kept)] {
+// Trim drops the revisions before the last ten, unless they are needed.
+func (s *Store) Trim(ctx context.Context, h History, needed map[string]bool) error {
+	for _, old := range h.surplus(needed) {
 		if err := s.client.Delete(ctx, old.DeepCopy(), client.Preconditions{UID: &old.UID}); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting ControllerRevision %s: %w", old.Name, err)
 		}
@@ -123,7 +180,7 @@ func (s *Store) trim(ctx context.Context, h History) error {
 	return nil
 }
 
-func encode(workload client.Object, content *revision.Content, number int64) (*appsv1.ControllerRevision, error) {
+func encode(workload client.Object, content *revision.Content) (*appsv1.ControllerRevision, error) {
 	data, err := content.Marshal()
 	ref := content.Workload
 	labels := names.PodLabels(ref)
@@ -137,6 +194,6 @@ func encode(workload client.Object, content *revision.Content, number int64) (*a
 				APIVersion: v1alpha1.GroupVersion.String(), Kind: ref.Kind, Name: ref.Name, UID: workload.GetUID(), Controller: new(true),
 			}},
 		},
-		Data: runtime.RawExtension{Raw: data}, Revision: number,
+		Data: runtime.RawExtension{Raw: data}, Revision: 1,
 	}, err
 }

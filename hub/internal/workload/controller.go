@@ -3,10 +3,12 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/events"
@@ -19,6 +21,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/history"
 	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
 	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
+	"github.com/flotilla-fleet/flotilla/hub/internal/room"
+	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/lag"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
@@ -26,15 +30,28 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/status"
 )
 
+// roomPoll is how often a workload that waits for room looks again unasked. No event tells of room
+// that another plan claimed and then failed to take.
+const roomPoll = time.Minute
+
+// shared is what the controllers of all kinds have in common.
+type shared struct {
+	client   client.Client
+	events   events.EventRecorder
+	bundles  *bundles.Store
+	history  *history.Store
+	inputs   *inputs.Reader
+	clock    *silence.Clock
+	ledger   *room.Ledger
+	rendered *lru.Cache[renderKey, v1alpha1.Rendered]
+}
+
 type reconciler struct {
-	kind    kinds.Kind
-	client  client.Client
-	events  events.EventRecorder
-	bundles *bundles.Store
-	history *history.Store
-	inputs  *inputs.Reader
-	pace    *status.Pace
-	writes  lag.Tracker[client.ObjectKey]
+	*shared
+	kind      kinds.Kind
+	pace      *status.Pace
+	writes    lag.Tracker[client.ObjectKey]
+	interests interests
 }
 
 // newObject returns the form in which the hub watches a kind. A typed informer would stall for
@@ -50,14 +67,17 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
+	r.interests.set(key, interest{planning: true})
 	view, err := r.bundles.Observe(ctx, v1alpha1.WorkloadReference{Kind: r.kind.Name, Namespace: key.Namespace, Name: key.Name})
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	r.ledger.Release(view.Ref)
 	obj := newObject(r.kind)
 	switch err := r.client.Get(ctx, key, obj); {
 	case apierrors.IsNotFound(err):
 		r.writes.Retain(key)
+		r.interests.forget(key)
 		return reconcile.Result{}, r.bundles.Sweep(ctx, view)
 	case err != nil:
 		return reconcile.Result{}, err
@@ -74,8 +94,9 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	w, err := r.kind.Decode(obj)
 	sum := aggregate.Workload{
 		Generation: w.GetGeneration(), Deleting: w.GetDeletionTimestamp() != nil, Plan: plan.Result{Desired: int64(w.Count())},
-		View: view, Previous: w.FleetStatus().Conditions, Now: time.Now(),
+		View: view, Previous: w.FleetStatus(), Now: time.Now(),
 	}
+	var policy *plan.Policy
 	switch {
 	case sum.Deleting:
 		var released bool
@@ -85,7 +106,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	case err != nil:
 		err = &revision.InvalidError{Err: err}
 	default:
-		err = r.place(ctx, w, &sum)
+		policy, err = r.place(ctx, w, &sum)
 	}
 	if errors.Is(err, bundles.ErrBehind) || status.Outdated(err) {
 		return reconcile.Result{}, err
@@ -94,8 +115,22 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 		// Only an edit mends it, and that brings its own event.
 		err = nil
 	}
+	r.interests.set(key, interestOf(policy, &sum))
 	res, reportErr := r.report(ctx, obj, w, sum.Status())
+	res.RequeueAfter = nextLook(&sum.Plan, res.RequeueAfter, time.Now())
 	return res, errors.Join(err, reportErr)
+}
+
+// nextLook is the soonest of the plan's timers and a wait for the status, or 0 if there is none.
+func nextLook(result *plan.Result, wait time.Duration, now time.Time) time.Duration {
+	sooner := func(d time.Duration) { wait = min(cmp.Or(wait, d), d) }
+	if !result.Wake.IsZero() {
+		sooner(max(result.Wake.Sub(now), time.Millisecond))
+	}
+	if result.WantsRoom {
+		sooner(roomPoll)
+	}
+	return wait
 }
 
 func faultOf(err error) *aggregate.Fault {

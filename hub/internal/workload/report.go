@@ -79,6 +79,8 @@ func newsOf(before, after *v1alpha1.FleetStatus) []news {
 	if moves := movesOf(before.Clusters, after.Clusters); len(before.Clusters) > 0 && len(moves) > 0 {
 		list = append(list, news{corev1.EventTypeNormal, "SharesChanged", "Plan", text.List(moves)})
 	}
+	list = append(list, placementNews(before, after)...)
+	list = append(list, rolloutNews(before, after)...)
 	limit := len(list) + maxProblemEvents
 	for _, p := range after.Problems {
 		known := slices.ContainsFunc(before.Problems, func(q v1alpha1.ClusterProblem) bool { return p.Cluster == q.Cluster && p.Reason == q.Reason })
@@ -88,6 +90,32 @@ func newsOf(before, after *v1alpha1.FleetStatus) []news {
 		}
 	}
 	return list
+}
+
+// placementNews tells why shares change, or why they can't.
+func placementNews(before, after *v1alpha1.FleetStatus) []news {
+	was, is := meta.FindStatusCondition(before.Conditions, v1alpha1.ConditionPlaced), meta.FindStatusCondition(after.Conditions, v1alpha1.ConditionPlaced)
+	if is == nil || was != nil && was.Reason == is.Reason {
+		return nil
+	}
+	switch is.Reason {
+	case v1alpha1.ReasonMoving:
+		return []news{{corev1.EventTypeNormal, is.Reason, "Plan", is.Message}}
+	case v1alpha1.ReasonUnplaced, v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, v1alpha1.ReasonSpilled:
+		return []news{{corev1.EventTypeWarning, is.Reason, "Plan", is.Message}}
+	default:
+		return nil
+	}
+}
+
+// rolloutNews tells of each step of a change. A failure has its event as Stalled.
+func rolloutNews(before, after *v1alpha1.FleetStatus) []news {
+	was, is := before.Rollout, after.Rollout
+	if was == nil || is == nil || was.LastGoodRevision == "" || was.LastGoodRevision == after.Revision || aggregate.RolloutFailed(is) ||
+		before.Revision == after.Revision && was.Phase == is.Phase && was.Stage == is.Stage {
+		return nil
+	}
+	return []news{{corev1.EventTypeNormal, "Rollout" + string(is.Phase), "Roll out " + after.Revision + "/" + is.Stage, is.Message}}
 }
 
 func movesOf(before, after []v1alpha1.ClusterShare) []string {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,11 +17,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/history"
 	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
+	"github.com/flotilla-fleet/flotilla/hub/internal/room"
+	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/process"
@@ -31,17 +35,21 @@ import (
 const byNeed = "need"
 
 // Setup adds a controller for each kind to mgr.
-func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store) error {
+func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clock *silence.Clock) error {
 	revisions, err := history.NewStore(ctx, mgr)
 	if err != nil {
 		return err
 	}
-	reader := inputs.NewReader(mgr)
+	rendered, err := lru.New[renderKey, v1alpha1.Rendered](1024)
+	if err != nil {
+		return err
+	}
+	common := &shared{
+		client: mgr.GetClient(), events: mgr.GetEventRecorder(names.Hub), bundles: store, history: revisions,
+		inputs: inputs.NewReader(mgr), clock: clock, ledger: room.NewLedger(mgr.GetCache()), rendered: rendered,
+	}
 	for _, kind := range kinds.All() {
-		r := &reconciler{
-			kind: kind, client: mgr.GetClient(), events: mgr.GetEventRecorder(names.Hub),
-			bundles: store, history: revisions, inputs: reader, pace: status.NewPace(time.Second),
-		}
+		r := &reconciler{shared: common, kind: kind, pace: status.NewPace(time.Second), interests: interests{by: map[client.ObjectKey]interest{}}}
 		if err := r.setup(ctx, mgr); err != nil {
 			return err
 		}
@@ -61,7 +69,8 @@ func (r *reconciler) setup(ctx context.Context, mgr manager.Manager) error {
 		Owns(&appsv1.ControllerRevision{}, builder.WithPredicates(later)).
 		WithOptions(process.ControllerOptions[reconcile.Request](8)).
 		WatchesRawSource(bundles.Changed(mgr, r.kind.Name)).
-		WatchesRawSource(bundles.FleetChanged(mgr, func(ctx context.Context) []reconcile.Request { return find(ctx, r.client, r.kind) })).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.RemoteCluster{}, r.fleetChanged())).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, r.roomFreed())).
 		Watches(&v1alpha1.RemoteYtsaurus{}, handler.EnqueueRequestsFromMapFunc(r.ytsaurusChanged),
 			builder.WithPredicates(later, predicate.GenerationChangedPredicate{})).
 		Watches(inputs.ConfigMapMetadata(), handler.EnqueueRequestsFromMapFunc(r.configMapChanged), builder.WithPredicates(later)).

@@ -1,0 +1,47 @@
+// Package silence is the hub's own clock for failover. It starts afresh when the hub starts, regains
+// its API server or lifts the brake, so that no cluster is blamed for the hub's own absence.
+package silence
+
+import (
+	"sync"
+	"time"
+
+	"github.com/flotilla-fleet/flotilla/internal/plan"
+)
+
+// Clock is shared by all controllers. Its zero value starts when it is first read, which in a
+// standby hub is when it takes over.
+type Clock struct {
+	mu      sync.Mutex
+	deaf    bool
+	silence plan.Silence
+}
+
+// Deafen records that the hub's API server doesn't answer. Until it does, no silence counts.
+func (c *Clock) Deafen() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.deaf = true
+}
+
+// Hear records that it answers, and reports whether that is news.
+func (c *Clock) Hear(now time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	wasDeaf := c.deaf
+	if c.deaf = false; wasDeaf {
+		c.silence.From = now
+	}
+	return wasDeaf
+}
+
+// Read returns what a plan needs to judge these clusters' silence.
+func (c *Clock) Read(clusters []plan.Cluster, now time.Time) plan.Silence {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.deaf || c.silence.From.IsZero() {
+		c.silence.From = now
+	}
+	c.silence = c.silence.Observe(clusters, now)
+	return c.silence
+}

@@ -1,0 +1,61 @@
+package capacity
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+const (
+	// keyLength is how much of the hash that ends a Bundle's name identifies it in a report.
+	keyLength = 12
+	cutShort  = "..."
+)
+
+func keyOf(bundle string) string { return bundle[max(0, len(bundle)-keyLength):] }
+
+func encodeCounted(pods map[string]int) string {
+	var words []string
+	length := len(cutShort)
+	for _, bundle := range slices.Sorted(maps.Keys(pods)) {
+		word := keyOf(bundle) + "=" + strconv.Itoa(pods[bundle])
+		if length += len(word) + 1; length > v1alpha1.MaxCountedLength {
+			words = append(words, cutShort)
+			break
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, " ")
+}
+
+// Counted says how many of each Bundle's pods a report includes. It is part of the report, because
+// a Bundle's own status is written at another moment, and a pod would be counted twice or not at all.
+type Counted struct {
+	pods     map[string]int64
+	complete bool
+}
+
+// CountedOf reads a report, and skips what it can't.
+func CountedOf(report *v1alpha1.Capacity) Counted {
+	c := Counted{pods: map[string]int64{}, complete: !strings.HasSuffix(report.Counted, cutShort)}
+	for word := range strings.FieldsSeq(report.Counted) {
+		key, number, _ := strings.Cut(word, "=")
+		if pods, err := strconv.ParseInt(number, 10, 32); err == nil {
+			c.pods[key] = max(0, pods)
+		}
+	}
+	return c
+}
+
+// Pending returns how many pods of a share have yet to take their room. Those that the cluster
+// can't schedule take none.
+func (c Counted) Pending(bundle string, share int32, status *v1alpha1.BundleStatus) int64 {
+	counted, listed := c.pods[keyOf(bundle)]
+	if !listed && !c.complete {
+		counted = int64(status.ScheduledReplicas)
+	}
+	return max(0, int64(share)-counted-int64(status.UnschedulableReplicas))
+}

@@ -1,0 +1,135 @@
+package capacity
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/bits"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+const (
+	// maxNodes and maxTaintKey are the schema's bounds.
+	maxNodes    = 100_000
+	maxTaintKey = 128
+)
+
+// Tally adds up a cluster's nodes, then its pods.
+type Tally struct {
+	nodes       map[string]*shape
+	allocatable Amounts
+	counted     map[string]int
+}
+
+// NewTally returns an empty Tally.
+func NewTally() *Tally {
+	return &Tally{nodes: map[string]*shape{}, allocatable: Amounts{}, counted: map[string]int{}}
+}
+
+// AddNode counts a node, if it is ready and not cordoned.
+func (t *Tally) AddNode(node *corev1.Node) {
+	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+	if ready && !node.Spec.Unschedulable {
+		free := amountsOf(node.Status.Allocatable)
+		t.allocatable.add(free)
+		t.nodes[node.Name] = &shape{1, free, taintsOf(node)}
+	}
+}
+
+// AddPod takes a pod's requests from its node. bundle names the Bundle that it runs for, if any.
+func (t *Tally) AddPod(pod *corev1.Pod, bundle string) {
+	if pod.Spec.NodeName == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return
+	}
+	// A pod that is stopping still takes its room, and so will the one that replaces it.
+	if bundle != "" && pod.DeletionTimestamp == nil {
+		t.counted[bundle]++
+	}
+	if node := t.nodes[pod.Spec.NodeName]; node != nil {
+		node.free.take(Requests(&pod.Spec), 1)
+	}
+}
+
+// Report sums up the tally. Equal clusters give equal reports.
+func (t *Tally) Report() v1alpha1.Capacity {
+	free := Amounts{}
+	var open []shape
+	for _, node := range t.nodes {
+		free.add(node.free)
+		if node.free[corev1.ResourcePods] > 0 {
+			open = append(open, *node)
+		}
+	}
+	report := v1alpha1.Capacity{Allocatable: t.allocatable.encode(), Free: free.encode(), Counted: encodeCounted(t.counted)}
+	for _, s := range condense(open) {
+		report.NodeShapes = append(report.NodeShapes, v1alpha1.NodeShape{Nodes: int32(min(s.nodes, maxNodes)), Free: s.free.encode(), Taints: s.taints})
+	}
+	return report
+}
+
+func taintsOf(node *corev1.Node) []v1alpha1.NodeTaint {
+	var taints []v1alpha1.NodeTaint
+	for _, t := range node.Spec.Taints {
+		if t.Effect != corev1.TaintEffectPreferNoSchedule && len(t.Key) <= maxTaintKey {
+			taints = append(taints, v1alpha1.NodeTaint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)})
+		}
+	}
+	slices.SortFunc(taints, func(a, b v1alpha1.NodeTaint) int {
+		return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Effect, b.Effect))
+	})
+	return taints[:min(len(taints), v1alpha1.MaxShapeTaints)]
+}
+
+// condense merges ever less alike nodes until the shapes are few enough. A shape has the least that
+// any of its nodes has, and nodes of different taints or devices never merge, so the result may
+// understate the room but never overstates it.
+func condense(nodes []shape) []shape {
+	// Amounts are first told apart exactly, then by their leading bits, then by their length alone.
+	coarseness := []func(uint64) uint64{func(n uint64) uint64 { return n }}
+	for _, leading := range []int{5, 4, 3, 2, 1} {
+		coarseness = append(coarseness, func(n uint64) uint64 {
+			dropped := max(0, bits.Len64(n)-leading)
+			return n >> dropped << dropped
+		})
+	}
+	for _, span := range []int{2, 4, 64} {
+		coarseness = append(coarseness, func(n uint64) uint64 { return uint64(bits.Len64(n) / span) })
+	}
+	for _, round := range coarseness {
+		if nodes = merge(nodes, round); len(nodes) <= v1alpha1.MaxNodeShapes {
+			break
+		}
+	}
+	slices.SortStableFunc(nodes, func(a, b shape) int { return cmp.Compare(b.nodes, a.nodes) })
+	return nodes[:min(len(nodes), v1alpha1.MaxNodeShapes)]
+}
+
+func merge(shapes []shape, round func(uint64) uint64) []shape {
+	groups := map[string]shape{}
+	for _, s := range shapes {
+		key := fmt.Append(nil, s.taints)
+		for _, name := range slices.Sorted(maps.Keys(s.free)) {
+			key = fmt.Append(key, name, round(uint64(s.free[name])))
+		}
+		group, found := groups[string(key)]
+		if !found {
+			group = shape{free: maps.Clone(s.free), taints: s.taints}
+		}
+		group.nodes += s.nodes
+		for name, n := range s.free {
+			group.free[name] = min(group.free[name], n)
+		}
+		groups[string(key)] = group
+	}
+	merged := make([]shape, 0, len(groups))
+	for _, key := range slices.Sorted(maps.Keys(groups)) {
+		merged = append(merged, groups[key])
+	}
+	return merged
+}

@@ -1,0 +1,85 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+// sameOutage is how far apart two clusters may fall silent and still suggest one fault at the hub.
+const sameOutage = 10 * time.Minute
+
+// Cluster is what planning knows of a spoke.
+type Cluster struct {
+	Name   string
+	Labels map[string]string
+	Taints []clusterv1.Taint
+	// Joined is true once a heartbeat has ever arrived, and Live while they do.
+	Joined, Live bool
+	// Since is when Live last changed.
+	Since time.Time
+	// Autoscaled is true if free capacity is no limit.
+	Autoscaled bool
+	// Barred, unless empty, says why this workload may not run there, as a clause such as "it isn't
+	// open to namespace team". Replicas move off a barred cluster, and it gets no new revision.
+	Barred string
+}
+
+// ClusterOf reads a RemoteCluster.
+func ClusterOf(rc *v1alpha1.RemoteCluster) Cluster {
+	c := Cluster{Name: rc.Name, Labels: rc.Labels, Taints: rc.Spec.Taints, Autoscaled: rc.Spec.Autoscaled}
+	if ready := meta.FindStatusCondition(rc.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
+		c.Live = ready.Reason == v1alpha1.ReasonHeartbeat
+		c.Joined = c.Live || ready.Reason == v1alpha1.ReasonSilent
+		c.Since = ready.LastTransitionTime.Time
+	}
+	return c
+}
+
+func (c *Cluster) drained() bool {
+	return slices.ContainsFunc(c.Taints, func(t clusterv1.Taint) bool {
+		return t.Key == v1alpha1.TaintDrain && t.Effect == clusterv1.TaintEffectNoSelect
+	})
+}
+
+// Silence is what the hub makes of its silent clusters. It is the same for every workload, and is
+// kept only in the hub's memory, since a restart starts it afresh.
+type Silence struct {
+	// Braked holds every failover.
+	Braked bool
+	// From is the earliest that any silence counts from: when the hub started, regained its API
+	// server, or lifted the brake.
+	From time.Time
+}
+
+// Observe returns s as it stands with these clusters.
+func (s Silence) Observe(clusters []Cluster, now time.Time) Silence {
+	braked := Braked(clusters)
+	if s.Braked && !braked {
+		s.From = now
+	}
+	s.Braked = braked
+	return s
+}
+
+// Braked reports whether so many clusters are silent that the hub is the likelier fault.
+func Braked(clusters []Cluster) bool {
+	var live int
+	var last time.Time
+	var silent []time.Time
+	for i := range clusters {
+		switch c := &clusters[i]; {
+		case !c.Joined || c.drained():
+		case c.Live:
+			live++
+		default:
+			silent, last = append(silent, c.Since), latest(last, c.Since)
+		}
+	}
+	silent = slices.DeleteFunc(silent, func(since time.Time) bool { return last.Sub(since) > sameOutage })
+	return len(silent) >= 2 && len(silent) > live
+}

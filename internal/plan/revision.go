@@ -1,0 +1,91 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+)
+
+// noteRevision brings the memory up to date with the current revision and the requests about it.
+func (p *planner) noteRevision() {
+	m := &p.memory
+	if m.Good != p.Revision && !slices.Contains(p.History, m.Good) {
+		m.Good = ""
+	}
+	switch p.revised = m.Revision != p.Revision; {
+	case p.revised:
+		if m.Good == "" {
+			m.Good = p.provenEarlier()
+		}
+		m.Progress, m.Approved = Progress{Revision: p.Revision}, nil
+		p.stopTimers()
+	case m.Good == "" && p.installed():
+		m.Good, m.Installed = p.Revision, 0
+	}
+
+	if m.Paused && !p.Policy.paused {
+		m.Failed, m.Cause, m.Installed = "", "", 0
+		p.stopTimers()
+	}
+	m.Paused = p.Policy.paused
+
+	name, approved := strings.CutPrefix(p.Approve, p.Revision+"/")
+	if approved && m.Good != p.Revision && !slices.Contains(m.Approved, name) &&
+		slices.ContainsFunc(p.Policy.stages, func(s stage) bool { return s.name == name }) {
+		m.Approved = append(slices.Clone(m.Approved), name)
+	}
+}
+
+func (p *planner) stopTimers() {
+	for _, s := range p.slots {
+		s.note.Turn.Updating = 0
+		if p.revised {
+			s.note.Turn = Turn{}
+		}
+	}
+}
+
+// provenEarlier finds an earlier revision that was ready somewhere, for want of one that was ready everywhere.
+func (p *planner) provenEarlier() string {
+	for _, s := range p.slots {
+		if proven := s.current.Proven; proven != p.Revision && slices.Contains(p.History, proven) {
+			return proven
+		}
+	}
+	return ""
+}
+
+// installed reports whether the current revision is the only one, and has been ready wherever that can be known.
+func (p *planner) installed() bool {
+	var proven bool
+	for _, s := range p.slots {
+		switch {
+		case s.share == 0:
+		case s.revision != p.Revision, s.Live && s.current.Proven != p.Revision:
+			return false
+		case s.Live:
+			proven = true
+		}
+	}
+	return proven
+}
+
+// rolling reports whether there is a good revision, and the current one has yet to replace it.
+func (p *planner) rolling() bool { return p.memory.Good != "" && p.memory.Good != p.Revision }
+
+// revisionFor is what a cluster runs unless the rollout gives it its turn.
+func (p *planner) revisionFor(s *slot) string {
+	switch {
+	case s.current.Replicas > 0 && s.current.Revision != "":
+		return s.current.Revision
+	case p.memory.Good != "":
+		return p.memory.Good
+	default:
+		return p.Revision
+	}
+}
+
+// failing reports whether a cluster is in trouble on a revision that isn't known to be good.
+func (p *planner) failing(s *slot) bool {
+	return p.memory.Good != "" && s.share > 0 && s.revision != p.memory.Good && !s.done() &&
+		(s.current.Problem != "" || p.memory.Failed != "")
+}

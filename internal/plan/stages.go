@@ -1,0 +1,130 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+// walkStages gives clusters their turn in the first stage that isn't over. With none left, the revision is good.
+func (r *rollout) walkStages() {
+	slots := portion(r.Policy.maxConcurrent, int64(len(r.members)), true) - int64(len(where(r.members, r.updating)))
+	reached := r.reached()
+	for i, stage := range r.Policy.stages {
+		members := where(r.members, func(s *slot) bool { return s.stage == i })
+		approved := slices.Contains(r.memory.Approved, stage.name)
+		r.status.Stage = stage.name
+		if i > reached && stage.requireApproval && !approved {
+			r.askApproval("Stage " + stage.name + " needs approval")
+			return
+		}
+
+		if r.admit(members, slots) && i > reached {
+			r.memory.Stage = stage.name
+		}
+		waiting := where(members, r.updating)
+		if len(waiting) == 0 && slices.ContainsFunc(members, func(s *slot) bool { return s.Live && r.behind(s) }) {
+			// Clusters of other stages have all the slots.
+			waiting = where(r.members, r.updating)
+		}
+		switch {
+		case len(waiting) > 0:
+			r.say(v1alpha1.RolloutProgressing, "Waiting for revision %s to be ready on %s.", r.Revision, list(waiting))
+		case i < reached || len(members) == 0:
+			// Once a later stage has started, this one's soak is behind it.
+			continue
+		case !slices.ContainsFunc(members, r.ready) && !approved:
+			r.askApproval("Stage " + stage.name + " can prove nothing while " + list(members) + " is silent")
+		case !r.passed(r.soakEnd(i)):
+			r.say(v1alpha1.RolloutSoaking, "Stage %s is ready, and must stay so for %s.", stage.name, stage.soak)
+		default:
+			continue
+		}
+		return
+	}
+
+	r.status.Stage = ""
+	if !slices.ContainsFunc(r.members, r.ready) {
+		r.say(v1alpha1.RolloutComplete, "No live cluster has a share, so revision %s is untried.", r.Revision)
+		return
+	}
+	r.memory.Good = r.Revision
+	r.catchUp()
+}
+
+// reached is the furthest stage that has started, or -1.
+func (r *rollout) reached() int {
+	return slices.IndexFunc(r.Policy.stages, func(s stage) bool { return s.name == r.memory.Stage })
+}
+
+// admit gives up to that many live clusters their turn, and reports whether it gave any.
+func (r *rollout) admit(members []*slot, slots int64) bool {
+	queue := where(members, func(s *slot) bool { return s.Live && r.behind(s) })
+	// A cluster that is getting its first replicas may be replacing others, so it is tried last.
+	slices.SortStableFunc(queue, func(a, b *slot) int { return cmp.Compare(min(b.share, 1), min(a.share, 1)) })
+	queue = queue[:max(0, min(slots, int64(len(queue))))]
+	for _, s := range queue {
+		s.revision, s.note.Turn = r.Revision, Turn{Updating: momentOf(r.Now)}
+		r.overdue(s.note.Turn.Updating.plus(0))
+	}
+	return len(queue) > 0
+}
+
+// soakEnd is when a stage's ready clusters will all have soaked, or zero if they needn't.
+func (r *rollout) soakEnd(stage int) time.Time {
+	var end time.Time
+	for _, s := range r.members {
+		if since := s.note.Turn.Soaking; s.stage == stage && since != 0 {
+			end = latest(end, since.plus(r.Policy.stages[stage].soak))
+		}
+	}
+	return end
+}
+
+func (r *rollout) askApproval(why string) {
+	r.say(v1alpha1.RolloutAwaitingApproval, "%s. To go on with revision %s: kubectl flotilla rollout approve", why, r.Revision)
+}
+
+// listStages fills in the status of each stage.
+func (r *rollout) listStages() {
+	rows := make([]v1alpha1.StageStatus, len(r.Policy.stages))
+	for _, s := range r.members {
+		row := &rows[s.stage]
+		row.Clusters++
+		switch {
+		case r.ready(s):
+			row.Done++
+		case r.updating(s):
+			row.Updating++
+		case !s.Live:
+			row.Skipped++
+		}
+	}
+
+	at := slices.IndexFunc(r.Policy.stages, func(s stage) bool { return s.name == r.status.Stage })
+	if at < 0 && r.memory.Good != r.Revision && (r.memory.Failed != "" || r.status.Phase == v1alpha1.RolloutPaused) {
+		at = max(0, r.reached())
+		r.status.Stage = r.Policy.stages[at].name
+	}
+	for i := range rows {
+		row := &rows[i]
+		row.Name, row.Phase = r.Policy.stages[i].name, r.status.Phase
+		switch {
+		case i == at && row.Phase == v1alpha1.RolloutSoaking:
+			row.SoakEnds = statusTime(r.soakEnd(i))
+		case i == at:
+		case at >= 0 && i > at:
+			row.Phase = v1alpha1.RolloutPending
+		case row.Done+row.Skipped == row.Clusters:
+			row.Phase = v1alpha1.RolloutComplete
+		}
+	}
+	if last := len(rows) - 1; rows[last].Clusters == 0 {
+		rows = rows[:last]
+	}
+	if len(rows) > 0 {
+		r.status.Stages = rows
+	}
+}
