@@ -1,0 +1,14 @@
+# Four workers, in region eu only.
+apiVersion: flotilla.dev/v1alpha1
+kind: WorkerPool
+metadata:
+  name: sandboxes
+spec:
+  ateomImage: example.com/ateom:1
+  replicas: 4
+  template:
+    resources:
+      requests: {cpu: 500m, memory: 1Gi}
+  placement:
+    clusterSelector:
+      matchLabels: {region: eu}

@@ -1,0 +1,52 @@
+// Package e2e tests Flotilla as users meet it: the real hub and agents, on real control planes.
+//
+// The tests share one fleet, with a namespace each. One that disturbs the fleet doesn't call
+// t.Parallel, so it runs alone, and puts back what it changed.
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flotilla-fleet/flotilla/test/fleet"
+)
+
+// The spokes' names.
+const eu1, eu2, us1 = "eu-1", "eu-2", "us-1"
+
+var shared *fleet.Fleet
+
+func TestMain(m *testing.M) {
+	log.SetLogger(logr.Discard())
+	os.Exit(run(m))
+}
+
+func run(m *testing.M) int {
+	dir, err := os.MkdirTemp("", "flotilla-e2e-")
+	if err == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), 15*time.Minute)
+		defer cancel()
+		shared, err = fleet.Start(ctx, fleet.Options{Dir: dir, Audit: true})
+	}
+	code := 1
+	if err == nil {
+		code = m.Run()
+		err = shared.Stop()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	if code != 0 {
+		fmt.Fprintf(os.Stderr, "The fleet's logs are in %s/logs\n", dir)
+	} else {
+		_ = os.RemoveAll(dir)
+	}
+	return code
+}
