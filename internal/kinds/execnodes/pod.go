@@ -41,7 +41,8 @@ func (n nodes) pod() (corev1.PodSpec, error) {
 	if n.hasJobsContainer() {
 		pod.Containers = append(pod.Containers, n.jobs())
 	}
-	return pod, n.addUserContainers(&pod)
+	err := n.addUserContainers(&pod)
+	return pod, err
 }
 
 func (n nodes) hasJobsContainer() bool { return n.cri.Managed() && n.cri.Isolated }
