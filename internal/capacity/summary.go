@@ -2,9 +2,7 @@ package capacity
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
-	"math/bits"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,14 +58,15 @@ func (t *Tally) AddPod(pod *corev1.Pod, bundle string) {
 func (t *Tally) Report() v1alpha1.Capacity {
 	free := Amounts{}
 	var open []shape
-	for _, node := range t.nodes {
+	for _, name := range slices.Sorted(maps.Keys(t.nodes)) {
+		node := t.nodes[name]
 		free.add(node.free)
 		if node.free[corev1.ResourcePods] > 0 {
 			open = append(open, *node)
 		}
 	}
 	report := v1alpha1.Capacity{Allocatable: t.allocatable.encode(), Free: free.encode(), Counted: encodeCounted(t.counted)}
-	for _, s := range condense(open) {
+	for _, s := range condense(open, free) {
 		report.NodeShapes = append(report.NodeShapes, v1alpha1.NodeShape{Nodes: int32(min(s.nodes, maxNodes)), Free: s.free.encode(), Taints: s.taints})
 	}
 	return report
@@ -84,52 +83,4 @@ func taintsOf(node *corev1.Node) []v1alpha1.NodeTaint {
 		return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Effect, b.Effect))
 	})
 	return taints[:min(len(taints), v1alpha1.MaxShapeTaints)]
-}
-
-// condense merges ever less alike nodes until the shapes are few enough. A shape has the least that
-// any of its nodes has, and nodes of different taints or devices never merge, so the result may
-// understate the room but never overstates it.
-func condense(nodes []shape) []shape {
-	// Amounts are first told apart exactly, then by their leading bits, then by their length alone.
-	coarseness := []func(uint64) uint64{func(n uint64) uint64 { return n }}
-	for _, leading := range []int{5, 4, 3, 2, 1} {
-		coarseness = append(coarseness, func(n uint64) uint64 {
-			dropped := max(0, bits.Len64(n)-leading)
-			return n >> dropped << dropped
-		})
-	}
-	for _, span := range []int{2, 4, 64} {
-		coarseness = append(coarseness, func(n uint64) uint64 { return uint64(bits.Len64(n) / span) })
-	}
-	for _, round := range coarseness {
-		if nodes = merge(nodes, round); len(nodes) <= v1alpha1.MaxNodeShapes {
-			break
-		}
-	}
-	slices.SortStableFunc(nodes, func(a, b shape) int { return cmp.Compare(b.nodes, a.nodes) })
-	return nodes[:min(len(nodes), v1alpha1.MaxNodeShapes)]
-}
-
-func merge(shapes []shape, round func(uint64) uint64) []shape {
-	groups := map[string]shape{}
-	for _, s := range shapes {
-		key := fmt.Append(nil, s.taints)
-		for _, name := range slices.Sorted(maps.Keys(s.free)) {
-			key = fmt.Append(key, name, round(uint64(s.free[name])))
-		}
-		group, found := groups[string(key)]
-		if !found {
-			group = shape{free: maps.Clone(s.free), taints: s.taints}
-		}
-		group.nodes += s.nodes
-		for name, n := range s.free {
-			group.free[name] = min(group.free[name], n)
-		}
-		groups[string(key)] = group
-	}
-	merged := make([]shape, 0, len(groups))
-	for _, key := range slices.Sorted(maps.Keys(groups)) {
-		merged = append(merged, groups[key])
-	}
-	return merged
 }

@@ -112,7 +112,7 @@ func (p *planner) judgeSilence(s *slot) {
 	case s.Live:
 		// A link that flaps mustn't pull replicas back and forth.
 		s.away = s.current.Replaced && !p.passed(s.Since.Add(min(failover.after, maxSettling)))
-	case failover.enabled && !p.Silence.Braked && (s.before > 0 || p.Policy.spreadBy != ""):
+	case failover.enabled && !p.Silence.Braked && (s.used || p.Policy.spreadBy != ""):
 		if p.passed(latest(s.Since, p.Silence.From).Add(failover.after)) {
 			s.tier = tierFailed
 		}

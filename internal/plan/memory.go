@@ -35,8 +35,9 @@ type Progress struct {
 	Revision string `json:"revision,omitempty"`
 	// Installed is when a first install started, until it is complete.
 	Installed Moment `json:"installed,omitempty"`
-	// Stage is the furthest in which a cluster has been given its turn.
-	Stage string `json:"stage,omitempty"`
+	// Stage is the furthest in which a cluster has been given its turn, and Position its place in the list.
+	Stage    string `json:"stage,omitempty"`
+	Position int    `json:"position,omitempty"`
 	// Failed is the cluster that missed the deadline, and Cause its problem then.
 	Failed string `json:"failed,omitempty"`
 	Cause  string `json:"cause,omitempty"`
@@ -66,6 +67,8 @@ type Spill struct {
 	// Retry is when it is offered one more replica. It is zero while that offer stands.
 	Retry Moment `json:"retry,omitempty"`
 }
+
+func (s Spill) offered() bool { return s.Tries > 0 && s.Retry == 0 }
 
 // Turn tracks a cluster's part in a rollout.
 type Turn struct {

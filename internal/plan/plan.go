@@ -122,7 +122,7 @@ func Plan(in Input) Result {
 	rollout := p.roll()
 
 	res := Result{
-		Shares:    map[string]Share{},
+		Shares:    make(map[string]Share, len(in.Current)),
 		Desired:   desired,
 		Unplaced:  desired - sum(p.slots, func(s *slot) int64 { return s.target }),
 		Rollout:   rollout,

@@ -59,7 +59,7 @@ func (p *planner) installed() bool {
 	var proven bool
 	for _, s := range p.slots {
 		switch {
-		case s.share == 0:
+		case s.share == 0, s.Barred != "":
 		case s.revision != p.Revision, s.Live && s.current.Proven != p.Revision:
 			return false
 		case s.Live:
@@ -69,8 +69,10 @@ func (p *planner) installed() bool {
 	return proven
 }
 
-// rolling reports whether there is a good revision, and the current one has yet to replace it.
-func (p *planner) rolling() bool { return p.memory.Good != "" && p.memory.Good != p.Revision }
+// trying reports whether a cluster runs a revision that has yet to replace the good one.
+func (p *planner) trying(s *slot) bool {
+	return s.share > 0 && p.memory.Good != "" && s.revision != p.memory.Good
+}
 
 // revisionFor is what a cluster runs unless the rollout gives it its turn.
 func (p *planner) revisionFor(s *slot) string {
@@ -86,6 +88,5 @@ func (p *planner) revisionFor(s *slot) string {
 
 // failing reports whether a cluster is in trouble on a revision that isn't known to be good.
 func (p *planner) failing(s *slot) bool {
-	return p.memory.Good != "" && s.share > 0 && s.revision != p.memory.Good && !s.done() &&
-		(s.current.Problem != "" || p.memory.Failed != "")
+	return p.trying(s) && !s.done() && (s.current.Problem != "" || p.memory.Failed != "")
 }

@@ -92,6 +92,10 @@ func (r *rollout) install() {
 	}
 	r.memory.Installed.start(r.Now)
 	waiting := where(r.members, func(s *slot) bool { return s.current.Proven != r.Revision || !s.Live })
+	if len(waiting) == 0 {
+		r.catchUp()
+		return
+	}
 	r.say(v1alpha1.RolloutProgressing, "Waiting for %s to be ready.", list(waiting))
 	for _, s := range waiting {
 		if s.Live && !r.Policy.paused && r.overdue(latest(r.memory.Installed.plus(0), s.Since)) {

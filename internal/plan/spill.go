@@ -18,8 +18,12 @@ func (p *planner) judgeRoom(s *slot) {
 		*spill = Spill{}
 		return
 	}
+	if p.trying(s) && spill.Tries > 0 {
+		// A pending pod would keep it from ever being done with the new revision.
+		spill.Retry.start(p.Now)
+	}
 	switch {
-	case !s.Live, s.share > 0 && p.memory.Good != "" && s.revision != p.memory.Good && s.current.Proven != s.revision:
+	case !s.Live, p.trying(s) && s.current.Proven != s.revision:
 		// A revision that fits nowhere would otherwise shed its share, and with it its turn, and
 		// so walk through the fleet.
 		spill.Stuck = 0
@@ -27,10 +31,9 @@ func (p *planner) judgeRoom(s *slot) {
 		p.watchRoom(s, spill)
 	}
 	switch {
-	case spill.Tries == 0:
-	case spill.Retry == 0:
+	case spill.offered():
 		s.limit(int64(spill.Room)+1, whySpilled)
-	default:
+	case spill.Tries > 0:
 		s.limit(int64(spill.Room), whySpilled)
 	}
 }
@@ -53,8 +56,7 @@ func (p *planner) watchRoom(s *slot, spill *Spill) {
 	switch {
 	case stuck == 0:
 		spill.Stuck = 0
-		// A pending pod would keep a cluster from ever being done with a new revision.
-		if limited && spill.Retry != 0 && !p.rolling() && p.passed(spill.Retry.plus(0)) {
+		if limited && spill.Retry != 0 && !p.trying(s) && p.passed(spill.Retry.plus(0)) {
 			spill.Retry = 0
 		}
 	case limited && spill.Retry != 0 && room >= spill.Room:
@@ -71,7 +73,7 @@ func (p *planner) watchRoom(s *slot, spill *Spill) {
 // forgetIdleOffers drops the limit of a cluster that is offered a replica which no one would send it.
 func (p *planner) forgetIdleOffers() {
 	for _, s := range p.slots {
-		if spill := s.note.Spill; spill.Tries > 0 && spill.Retry == 0 && max(s.target, s.share) <= int64(spill.Room) {
+		if spill := s.note.Spill; spill.offered() && max(s.target, s.share) <= int64(spill.Room) {
 			s.note.Spill = Spill{}
 		}
 	}

@@ -16,22 +16,20 @@ func (r *rollout) walkStages() {
 		members := where(r.members, func(s *slot) bool { return s.stage == i })
 		approved := slices.Contains(r.memory.Approved, stage.name)
 		r.status.Stage = stage.name
-		if i > reached && stage.requireApproval && !approved {
+		queue := where(members, func(s *slot) bool { return s.Live && r.behind(s) })
+		if stage.requireApproval && !approved && (i > reached || len(queue) > 0) {
 			r.askApproval("Stage " + stage.name + " needs approval")
 			return
 		}
 
-		if r.admit(members, slots) && i > reached {
-			r.memory.Stage = stage.name
+		if r.admit(queue, slots) && i > reached {
+			r.memory.Stage, r.memory.Position = stage.name, i
 		}
-		waiting := where(members, r.updating)
-		if len(waiting) == 0 && slices.ContainsFunc(members, func(s *slot) bool { return s.Live && r.behind(s) }) {
-			// Clusters of other stages have all the slots.
-			waiting = where(r.members, r.updating)
-		}
-		switch {
-		case len(waiting) > 0:
-			r.say(v1alpha1.RolloutProgressing, "Waiting for revision %s to be ready on %s.", r.Revision, list(waiting))
+		switch updating := where(r.members, r.updating); {
+		case len(queue) > 0 && len(updating) == 0:
+			r.say(v1alpha1.RolloutProgressing, "Waiting for the replicas that %s can't schedule to spill.", list(queue))
+		case len(queue) > 0 || slices.ContainsFunc(members, r.updating):
+			r.say(v1alpha1.RolloutProgressing, "Waiting for revision %s to be ready on %s.", r.Revision, list(updating))
 		case i < reached || len(members) == 0:
 			// Once a later stage has started, this one's soak is behind it.
 			continue
@@ -54,14 +52,18 @@ func (r *rollout) walkStages() {
 	r.catchUp()
 }
 
-// reached is the furthest stage that has started, or -1.
+// reached is the furthest stage that has started, or -1. An edit that moves it starts the walk afresh.
 func (r *rollout) reached() int {
-	return slices.IndexFunc(r.Policy.stages, func(s stage) bool { return s.name == r.memory.Stage })
+	if i := slices.IndexFunc(r.Policy.stages, func(s stage) bool { return s.name == r.memory.Stage }); i == r.memory.Position {
+		return i
+	}
+	return -1
 }
 
-// admit gives up to that many live clusters their turn, and reports whether it gave any.
-func (r *rollout) admit(members []*slot, slots int64) bool {
-	queue := where(members, func(s *slot) bool { return s.Live && r.behind(s) })
+// admit gives up to that many clusters their turn, and reports whether it gave any.
+func (r *rollout) admit(queue []*slot, slots int64) bool {
+	// Replicas that are about to spill would be blamed on the revision.
+	queue = where(queue, func(s *slot) bool { return s.note.Spill.Stuck == 0 && !s.note.Spill.offered() })
 	// A cluster that is getting its first replicas may be replacing others, so it is tried last.
 	slices.SortStableFunc(queue, func(a, b *slot) int { return cmp.Compare(min(b.share, 1), min(a.share, 1)) })
 	queue = queue[:max(0, min(slots, int64(len(queue))))]

@@ -28,7 +28,7 @@ func (p *planner) setTargets() int64 {
 	if p.Policy.NeedsFit() && (sum(p.slots, kept) < p.count || inUse > int64(p.Policy.maxClusters)) {
 		p.limitByFit()
 	}
-	crowded := p.choose(p.Policy.maxClusters, whyMaxClusters)
+	p.choose(p.Policy.maxClusters, whyMaxClusters)
 
 	extra := p.count
 	for _, s := range p.slots {
@@ -52,7 +52,7 @@ func (p *planner) setTargets() int64 {
 	d.add(p.slots, extra)
 
 	for _, s := range p.slots {
-		s.note.Kept = crowded && !p.Policy.manual && s.used && s.target == 0 && s.most > 0
+		s.note.Kept = p.crowded() && !p.Policy.manual && s.used && s.target == 0 && (s.most > 0 || s.frozen())
 	}
 	return p.count
 }
@@ -62,10 +62,15 @@ func (p *planner) staysPut() bool {
 	if p.rebalancing {
 		return false
 	}
-	// A scale-down takes from a silent cluster first, and that mustn't pass for an uneven spread.
-	return p.Policy.manual || p.Policy.spreadBy != "" &&
-		slices.ContainsFunc(p.slots, func(s *slot) bool { return !s.Live && s.tier < tierFailed })
+	// What a scale-down takes from a frozen cluster mustn't pass for an uneven spread, or for a free
+	// place among maxClusters: other shares would rise.
+	return p.Policy.manual || slices.ContainsFunc(p.slots, func(s *slot) bool {
+		return s.frozen() && (p.Policy.spreadBy != "" && s.away || p.crowded() && s.used && s.most == 0)
+	})
 }
+
+// crowded reports whether maxClusters may leave a cluster out.
+func (p *planner) crowded() bool { return p.Policy.maxClusters < len(p.slots) }
 
 // shrink lowers the last targets until they add up to no more than the count. After a scale-down the
 // shares follow at once. Any other excess, as when memory was lost during a move, leaves like a move.
@@ -134,43 +139,4 @@ func (p *planner) duplicate() int64 {
 		}
 	}
 	return cmp.Or(desired, p.count)
-}
-
-// choose shuts all but limit of the clusters that could take replicas, and reports whether there were more.
-func (p *planner) choose(limit int, why string) bool {
-	if len(p.slots) <= limit {
-		return false
-	}
-	open := where(p.slots, func(s *slot) bool { return s.most > 0 && s.tier < tierFailed })
-	if len(open) <= limit {
-		return false
-	}
-	slices.SortStableFunc(open, func(a, b *slot) int {
-		if p.Policy.strategy == v1alpha1.StrategyPacked {
-			return cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(a.position, b.position))
-		}
-		return cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(b.minReplicas, a.minReplicas), cmp.Compare(b.weight, a.weight))
-	})
-	inUse := func(s *slot) bool { return s.used && (!p.rebalancing || s.away) }
-	taken := map[string]int{}
-	ranked := roundRobin(where(open, inUse), taken)
-	ranked = append(ranked, roundRobin(where(open, func(s *slot) bool { return !inUse(s) }), taken)...)
-	for _, s := range ranked[limit:] {
-		s.limit(0, why)
-	}
-	return true
-}
-
-// roundRobin orders each tier so that every group has a cluster before any has two, given how many
-// each has taken already.
-func roundRobin(slots []*slot, taken map[string]int) []*slot {
-	round := make(map[*slot]int, len(slots))
-	for _, s := range slots {
-		round[s] = taken[s.group]
-		taken[s.group]++
-	}
-	slices.SortStableFunc(slots, func(a, b *slot) int {
-		return cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(round[a], round[b]))
-	})
-	return slots
 }

@@ -26,7 +26,8 @@ import (
 const tolerated = 2
 
 type heart struct {
-	hub *connect.Hub
+	hub   *connect.Hub
+	gauge *gauge
 	// now stamps the Lease. The hub compares a stamp only with the one before.
 	now                        func() time.Time
 	spokeFailures, hubFailures int
@@ -35,7 +36,11 @@ type heart struct {
 
 // Run beats until ctx ends or the hub stops taking beats.
 func Run(ctx context.Context, hub *connect.Hub, now func() time.Time) error {
-	h := &heart{hub: hub, now: now}
+	gauge, err := newGauge(ctx, hub)
+	if err != nil {
+		return err
+	}
+	h := &heart{hub: hub, gauge: gauge, now: now}
 	edited, err := hub.Changes(ctx, &v1alpha1.RemoteCluster{})
 	if err != nil {
 		return err
@@ -87,6 +92,10 @@ func (h *heart) beat(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
 		return err
 	}
 	// The hub plans as soon as it hears a beat, so what it plans from goes first.
+	if err := h.gauge.report(ctx, rc); err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
+		// That is no reason to fall silent.
+		log.FromContext(ctx).Error(err, "Skipped a capacity report")
+	}
 	if err = describe(ctx, h.hub, rc, version); err == nil {
 		err = h.renew(ctx)
 	}

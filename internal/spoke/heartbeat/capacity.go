@@ -1,0 +1,100 @@
+package heartbeat
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/capacity"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+)
+
+// gauge reports the spoke's capacity, at most once a beat. A late report is safe, since it says
+// which pods it includes.
+type gauge struct {
+	hub *connect.Hub
+	// changes signal that last is out of date.
+	changes []<-chan struct{}
+	last    *v1alpha1.Capacity
+}
+
+func newGauge(ctx context.Context, hub *connect.Hub) (*gauge, error) {
+	g := &gauge{hub: hub}
+	for _, kind := range []client.Object{&corev1.Node{}, &corev1.Pod{}, &v1alpha1.AppliedBundle{}} {
+		changed, err := hub.Spoke.Changes(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		g.changes = append(g.changes, changed)
+	}
+	return g, nil
+}
+
+// report writes the capacity in the RemoteCluster's status, if it has changed.
+func (g *gauge) report(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
+	for _, changed := range g.changes {
+		select {
+		case <-changed:
+			g.last = nil
+		default:
+		}
+	}
+	if g.last == nil {
+		measured, err := measure(ctx, g.hub.Spoke.Finder)
+		if err != nil {
+			return fmt.Errorf("measuring capacity: %w", err)
+		}
+		g.last = &measured
+	}
+	if equality.Semantic.DeepEqual(*g.last, rc.Status.Capacity) {
+		return nil
+	}
+	reported := rc.DeepCopy()
+	reported.Status.Capacity = *g.last.DeepCopy()
+	// A patch holds only what differs, so one made from an old view would mix two reports.
+	err := g.hub.GetClient().Status().Patch(ctx, reported, client.MergeFromWithOptions(rc, client.MergeFromWithOptimisticLock{}))
+	if err != nil {
+		return fmt.Errorf("reporting capacity: %w", err)
+	}
+	return nil
+}
+
+func measure(ctx context.Context, spoke inventory.Finder) (v1alpha1.Capacity, error) {
+	var nodes corev1.NodeList
+	var pods corev1.PodList
+	var orders v1alpha1.AppliedBundleList
+	for _, list := range []client.ObjectList{&nodes, &pods, &orders} {
+		if err := spoke.Cache.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+			return v1alpha1.Capacity{}, err
+		}
+	}
+	bundleOf := map[types.UID]string{}
+	for i := range orders.Items {
+		order := &orders.Items[i]
+		if inventory.OnlyObserves(&order.Spec.BundleSpec) {
+			continue
+		}
+		own, err := spoke.Pods(ctx, &order.Spec.BundleSpec)
+		if err != nil {
+			return v1alpha1.Capacity{}, err
+		}
+		for j := range own {
+			bundleOf[own[j].UID] = order.Name
+		}
+	}
+
+	tally := capacity.NewTally()
+	for i := range nodes.Items {
+		tally.AddNode(&nodes.Items[i])
+	}
+	for i := range pods.Items {
+		tally.AddPod(&pods.Items[i], bundleOf[pods.Items[i].UID])
+	}
+	return tally.Report(), nil
+}
