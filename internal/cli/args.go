@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,6 +47,18 @@ func parseTarget(args []string) (kinds []report.Kind, name string, err error) {
 		all = append(all, kind.String())
 	}
 	return nil, "", usageErrorf("unknown kind %q: use one of %s", parts[0], strings.Join(all, ", "))
+}
+
+// parseWorkloads is parseTarget for a command that has no use for a ResourceBundleState.
+func parseWorkloads(args []string) (kinds []report.Kind, name string, err error) {
+	switch kinds, name, err = parseTarget(args); {
+	case err != nil:
+	case kinds == nil:
+		kinds = report.WorkloadKinds()
+	case !slices.Contains(report.WorkloadKinds(), kinds[0]):
+		err = usageErrorf("a %s only watches pods, so it has no replicas or revisions", kinds[0].Name)
+	}
+	return kinds, name, err
 }
 
 // waitFlags are those of a command that changes something and waits for the result.

@@ -18,9 +18,11 @@ import (
 
 // Groups of the command list in the help.
 const (
-	groupLook  = "look"
-	groupSetUp = "set-up"
-	groupOther = "other"
+	groupLook     = "look"
+	groupChange   = "change"
+	groupMaintain = "maintain"
+	groupSetUp    = "set-up"
+	groupOther    = "other"
 )
 
 var commands []func(*app) *cobra.Command
@@ -88,6 +90,8 @@ Commands talk to the hub, which is kubectl's current context or --context.`,
 	root.SetUsageFunc(usage)
 	root.AddGroup(
 		&cobra.Group{ID: groupLook, Title: "See the fleet"},
+		&cobra.Group{ID: groupChange, Title: "Change workloads"},
+		&cobra.Group{ID: groupMaintain, Title: "Maintain clusters"},
 		&cobra.Group{ID: groupSetUp, Title: "Set it up"},
 		&cobra.Group{ID: groupOther, Title: "Other commands"},
 	)

@@ -53,7 +53,7 @@ func TestFailuresSayWhatToDo(t *testing.T) {
 
 func TestEveryHelpHasExamplesAndFits(t *testing.T) {
 	root := run(t, "--help").wants(0, "Examples:")
-	root.fits(40)
+	root.fits(56)
 	commands := regexp.MustCompile(`(?m)^  ([a-z]+)  +[A-Z]`).FindAllStringSubmatch(root.out, -1)
 	if len(commands) < 6 {
 		t.Fatalf("found only %q", commands)

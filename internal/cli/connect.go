@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 	"github.com/flotilla-fleet/flotilla/internal/version"
@@ -26,6 +27,15 @@ func (a *app) hub() (*read.Hub, error) {
 		return nil, err
 	}
 	return read.New(config)
+}
+
+// editor is for writing.
+func (a *app) editor() (*edit.Hub, error) {
+	config, err := a.hubConfig()
+	if err != nil {
+		return nil, err
+	}
+	return edit.New(config)
 }
 
 // namespace is -n, or else the context's.

@@ -36,8 +36,8 @@ func (v *viewFlags) scope(a *app) (report.Scope, error) {
 	if v.watch && v.check {
 		return report.Scope{}, usageErrorf(`--watch never ends, so --check can't judge it: to wait, use "kubectl wait --for=condition=Ready"`)
 	}
-	if _, err := labels.Parse(v.selector); err != nil {
-		return report.Scope{}, usageErrorf("invalid selector %q: %w\nWrite it like region=eu,tier!=test", v.selector, err)
+	if err := checkSelector(v.selector); err != nil {
+		return report.Scope{}, err
 	}
 	namespace, err := a.namespace()
 	return report.Scope{Namespace: namespace, All: v.all}, err
@@ -49,7 +49,7 @@ func (v *viewFlags) show(ctx context.Context, a *app, load loader) error {
 		return err
 	}
 	if v.watch {
-		return (&watcher{app: a, output: &v.output}).run(ctx, hub, load)
+		return a.newWatcher(&v.output).run(ctx, hub, load)
 	}
 	r, err := load(ctx, hub)
 	if err != nil {
@@ -60,6 +60,13 @@ func (v *viewFlags) show(ctx context.Context, a *app, load loader) error {
 	}
 	if err := r.Check(); err != nil {
 		return exitError{exitNotReady, err}
+	}
+	return nil
+}
+
+func checkSelector(selector string) error {
+	if _, err := labels.Parse(selector); err != nil {
+		return usageErrorf("invalid selector %q: %w\nWrite it like region=eu,tier!=test", selector, err)
 	}
 	return nil
 }

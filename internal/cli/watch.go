@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"iter"
 	"slices"
 	"time"
 
@@ -26,50 +27,71 @@ type watcher struct {
 	printed bool
 }
 
+// reloads yields a report now and after each change, until ctx ends. With ticking it also does so
+// every second: on a terminal, ages advance and the window may be resized.
+func reloads[R any](ctx context.Context, hub *read.Hub, ticking bool, load func(context.Context, *read.Hub) (R, error)) iter.Seq2[R, error] {
+	return func(yield func(R, error) bool) {
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		changes := hub.Follow()
+		var ticks <-chan time.Time
+		if ticking {
+			ticks = time.Tick(time.Second)
+		}
+		for {
+			r, err := load(ctx, hub)
+			if ctx.Err() != nil || !yield(r, err) {
+				return
+			}
+			rested := time.After(frameGap)
+			select {
+			case <-changes:
+			case <-ticks:
+			case <-ctx.Done():
+			}
+			select {
+			case <-rested:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func (a *app) newWatcher(o *output) *watcher {
+	w := &watcher{app: a, output: o}
+	if o.forPeople() && o.screen(a).Terminal() {
+		w.live = &screen.Live{Out: a.Out}
+	}
+	return w
+}
+
 // run fails only at the start. Later errors are shown, and it carries on until ctx ends.
 func (w *watcher) run(ctx context.Context, hub *read.Hub, load loader) (err error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	changes := hub.Follow()
-	r, trouble := load(ctx, hub)
-	if trouble != nil {
-		return trouble
+	var last report.Report
+	started := false
+	for r, trouble := range reloads(ctx, hub, w.live != nil, load) {
+		if !started && trouble != nil {
+			return trouble
+		}
+		if started, last = true, r; trouble != nil {
+			last = nil
+		}
+		if err = w.show(r, trouble); err != nil {
+			break
+		}
 	}
-	// On a terminal, ages advance and the window may be resized.
-	var ticks <-chan time.Time
-	if w.output.forPeople() && w.output.screen(w.app).Terminal() {
-		ticks, w.live = time.Tick(time.Second), &screen.Live{Out: w.Out}
-		defer func() {
-			if err = errors.Join(err, w.live.Close()); err == nil && trouble == nil {
-				err = w.output.print(w.app, r)
-			}
-		}()
+	if w.live == nil {
+		return err
 	}
-	for {
-		if err := w.show(r, trouble); err != nil {
-			return err
-		}
-		rested := time.After(frameGap)
-		select {
-		case <-changes:
-		case <-ticks:
-		case <-ctx.Done():
-		}
-		select {
-		case <-rested:
-		case <-ctx.Done():
-		}
-		next, err := load(ctx, hub)
-		if ctx.Err() != nil {
-			return nil
-		}
-		r, trouble = next, err
+	if err = errors.Join(err, w.live.Close()); err != nil || last == nil {
+		return err
 	}
+	return w.output.print(w.app, last)
 }
 
 func (w *watcher) show(r report.Report, trouble error) error {
 	if w.live != nil {
-		return w.draw(r, trouble)
+		return w.draw(r, trouble, "Watching. Ctrl-C leaves.")
 	}
 	if trouble != nil {
 		if w.changed(trouble.Error()) {
@@ -98,7 +120,7 @@ func (w *watcher) changed(content string) bool {
 	return content != previous
 }
 
-func (w *watcher) draw(r report.Report, trouble error) error {
+func (w *watcher) draw(r report.Report, trouble error, footer string) error {
 	s := w.output.screen(w.app)
 	var lines []screen.Line
 	if trouble == nil {
@@ -108,5 +130,5 @@ func (w *watcher) draw(r report.Report, trouble error) error {
 			lines = slices.Concat(lines, s.Paragraph(line))
 		}
 	}
-	return w.live.Draw(s, lines, []screen.Line{screen.Faint.Text("Watching. Ctrl-C leaves.")})
+	return w.live.Draw(s, lines, []screen.Line{screen.Faint.Text(footer)})
 }

@@ -32,7 +32,7 @@ func Describe(ctx context.Context, hub *read.Hub, scope Scope) (*Detail, error) 
 		return nil, err
 	}
 	bundles, err := read.List[read.Object[v1alpha1.BundleStatus]](ctx, hub, read.Query{
-		Resource: v1alpha1.GroupVersion.WithResource("bundles"),
+		Resource: Bundles.Resource,
 		Name:     names.Bundle(d.WorkloadReference),
 		Labels:   labels.FormatLabels(names.WorkloadLabels(d.WorkloadReference)),
 	})

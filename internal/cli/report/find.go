@@ -120,7 +120,7 @@ func (k Kind) list(ctx context.Context, hub *read.Hub, scope Scope) ([]Workload,
 		objects, err := read.List[read.Object[v1alpha1.ResourceBundleStateStatus]](ctx, hub, q)
 		return collect(objects, bundleState), err
 	}
-	objects, err := read.List[read.Object[v1alpha1.FleetStatus]](ctx, hub, q)
+	objects, err := read.List[stored](ctx, hub, q)
 	return collect(objects, k.workload), err
 }
 

@@ -22,6 +22,9 @@ import (
 // RemoteClusters is the query for them all.
 var RemoteClusters = read.Query{Resource: v1alpha1.GroupVersion.WithResource("remoteclusters")}
 
+// Bundles is the query for them all.
+var Bundles = read.Query{Resource: v1alpha1.GroupVersion.WithResource("bundles")}
+
 // Fleet is the spokes.
 type Fleet struct {
 	Clusters []Cluster `json:"clusters"`
@@ -76,7 +79,7 @@ func Clusters(ctx context.Context, hub *read.Hub, scope FleetScope) (*Fleet, err
 	}
 
 	// A ResourceBundleState would count pods a second time.
-	scope.Workloads.Kinds = slices.DeleteFunc(Kinds(), func(k Kind) bool { return k == bundleStateKind })
+	scope.Workloads.Kinds = WorkloadKinds()
 	found, err := Find(ctx, hub, scope.Workloads)
 	switch {
 	case errors.Is(err, errNoRights) && !f.Limited:
@@ -144,9 +147,14 @@ func (f *Fleet) keep(wanted []string) error {
 		return slices.ContainsFunc(f.Clusters, func(c Cluster) bool { return c.Name == name })
 	})
 	if len(unknown) > 0 {
-		return fmt.Errorf(`found no cluster named %s: "kubectl flotilla clusters" lists those that you can see`, text.List(unknown))
+		return NoSuchCluster(unknown...)
 	}
 	return nil
+}
+
+// NoSuchCluster is the error for names that the hub doesn't know.
+func NoSuchCluster(names ...string) error {
+	return fmt.Errorf(`found no cluster named %s: "kubectl flotilla clusters" lists those that you can see`, text.List(names))
 }
 
 // addLastSeen does nothing for a user who may not list Leases.

@@ -38,7 +38,7 @@ func (o *Overview) unready() []Workload {
 
 func (o *Overview) label(w Workload) string {
 	if o.scope.All {
-		return w.Namespace + "/" + w.Argument()
+		return qualified(w.WorkloadReference)
 	}
 	return w.Argument()
 }

@@ -33,6 +33,16 @@ type Checked interface {
 	Check() error
 }
 
+// Progress is a Report on something that ends.
+type Progress interface {
+	Report
+	// Log gives the state as whole sentences with no clock in them, so that only news differs.
+	Log() []string
+	// Outcome reports whether there is no more to wait for. The error says why it failed, or
+	// while it isn't over, what is awaited.
+	Outcome() (over bool, err error)
+}
+
 // States that the plugin names itself. The others are the reasons of Ready conditions.
 const (
 	// StatePending means that the hub hasn't acted on an object's present spec.
@@ -82,10 +92,11 @@ func hubWarnings(ctx context.Context, hub *read.Hub) Warnings {
 // severity is lowest for the states that most need someone.
 func severity(state string) int {
 	switch state {
-	case stateReady:
+	case stateReady, stateBalanced, string(v1alpha1.RolloutComplete):
 		return 3
 	case StatePending, v1alpha1.ReasonProgressing, v1alpha1.ReasonMoving, v1alpha1.ReasonRemoving,
-		v1alpha1.ReasonNeverJoined, v1alpha1.ReasonNothingMatches:
+		v1alpha1.ReasonNeverJoined, v1alpha1.ReasonNothingMatches, v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonPaused,
+		string(v1alpha1.RolloutSoaking), stateStaying:
 		return 2
 	case v1alpha1.ReasonSilent, v1alpha1.ReasonClusterSilent:
 		return 1

@@ -39,8 +39,8 @@ func (d *Detail) Lines(s screen.Screen, now time.Time) []screen.Line {
 	if !d.Ready && (d.State != v1alpha1.ReasonFailing || !slices.ContainsFunc(d.Clusters, func(s Share) bool { return len(s.Problems) > 0 })) {
 		why = s.Paragraph(screen.Plain.Text(d.Message))
 	}
-	if d.Placement != "" && d.Placement != d.Message {
-		why = append(why, s.Paragraph(screen.Plain.Text(d.Placement))...)
+	if p := d.Placement; !p.Placed && p.Message != "" && p.Message != d.Message {
+		why = append(why, s.Paragraph(screen.Plain.Text(p.Message))...)
 	}
 	nodes, folded := d.clusterNodes(s)
 	if folded {

@@ -2,10 +2,10 @@ package report
 
 import (
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
@@ -49,12 +49,24 @@ type Workload struct {
 	UpdatedReplicas  int32       `json:"updatedReplicas"`
 	UnplacedReplicas int32       `json:"unplacedReplicas"`
 	Revision         string      `json:"revision,omitempty"`
-	// Placement says why replicas are unplaced or moving.
-	Placement string  `json:"placement,omitempty"`
-	Clusters  []Share `json:"clusters"`
+	// Stalled is true while the hub waits for someone to mend what Message names.
+	Stalled   bool                    `json:"stalled,omitempty"`
+	Placement Placement               `json:"placement,omitzero"`
+	Rollout   *v1alpha1.RolloutStatus `json:"rollout,omitempty"`
+	Clusters  []Share                 `json:"clusters"`
 
 	// unseen is true until the hub has written any figures.
 	unseen bool
+	// unanswered is true while the hub has yet to act on a request to rebalance.
+	unanswered  bool
+	tolerations []clusterv1beta1.Toleration
+}
+
+// Placement is a workload's Placed condition.
+type Placement struct {
+	Placed  bool   `json:"placed"`
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
 }
 
 // Share is a workload on one cluster.
@@ -76,14 +88,28 @@ func newWorkload[S any](kind Kind, object read.Object[S], observedGeneration int
 	}
 }
 
-func (k Kind) workload(object read.Object[v1alpha1.FleetStatus]) Workload {
+// stored is a workload of any kind, with a part of its spec that always decodes.
+type stored struct {
+	read.Object[v1alpha1.FleetStatus] `json:",inline"`
+
+	Spec struct {
+		Placement struct {
+			Tolerations []clusterv1beta1.Toleration `json:"tolerations"`
+		} `json:"placement"`
+	} `json:"spec"`
+}
+
+func (k Kind) workload(object stored) Workload {
 	s := object.Status
-	w := newWorkload(k, object, s.ObservedGeneration, s.Conditions)
+	w := newWorkload(k, object.Object, s.ObservedGeneration, s.Conditions)
+	w.tolerations = object.Spec.Placement.Tolerations
 	w.DesiredReplicas, w.ReadyReplicas, w.UpdatedReplicas = s.DesiredReplicas, s.ReadyReplicas, s.UpdatedReplicas
 	w.UnplacedReplicas, w.Revision = s.UnplacedReplicas, s.Revision
-	if placed := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionPlaced); placed != nil && placed.Status != metav1.ConditionTrue {
-		w.Placement = placed.Message
+	if placed := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionPlaced); placed != nil {
+		w.Placement = Placement{Placed: placed.Status == metav1.ConditionTrue, Reason: placed.Reason, Message: placed.Message}
 	}
+	w.Rollout, w.unanswered = s.Rollout, s.ObservedRebalance != object.Annotations[v1alpha1.AnnotationRebalance]
+	w.Stalled = w.State != StatePending && meta.IsStatusConditionTrue(s.Conditions, v1alpha1.ConditionStalled)
 	w.Clusters = collect(s.Clusters, func(row v1alpha1.ClusterShare) Share { return Share{ClusterShare: row} })
 	w.addProblems(s.Problems)
 	return w
@@ -127,7 +153,7 @@ func (w Workload) on(cluster string) *Share {
 }
 
 // Argument names the workload as a command takes it: "runner/ci".
-func (w Workload) Argument() string { return strings.ToLower(w.Kind) + "/" + w.Name }
+func (w Workload) Argument() string { return Argument(w.WorkloadReference) }
 
 // runs is false for a ResourceBundleState, which only watches.
 func (w Workload) runs() bool { return w.Kind != bundleStateKind.Name }

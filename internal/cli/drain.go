@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+)
+
+func init() { register(drainCommand) }
+
+func drainCommand(a *app) *cobra.Command {
+	var (
+		choice   clusterChoice
+		patience patience
+		out      output
+		wait     bool
+	)
+	cmd := &cobra.Command{
+		Use:     "drain NAME...",
+		GroupID: groupMaintain,
+		Short:   "Move every replica off a cluster",
+		Long: `Move a cluster's replicas to other clusters, and show what is left and why.
+
+A replica stops only once its replacement is ready. One with nowhere to go stays
+until there is a place. Workloads that tolerate the drain aren't waited for.
+
+This adds the taint flotilla.dev/drain:NoSelect to the RemoteCluster, and the
+hub does the rest: stopping this command doesn't stop the drain, and running it
+again only watches. "uncordon" ends it.`,
+		Example: `  # See where the replicas would go, then move them
+  kubectl flotilla plan --without eu-1
+  kubectl flotilla drain eu-1
+
+  # Empty a region in a script, and fail if that takes too long
+  kubectl flotilla drain -l region=eu --timeout 30m`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return patience.bound(cmd.Context(), func(ctx context.Context) error {
+				clusters, err := choice.resolve(ctx, a, args)
+				if err != nil {
+					return err
+				}
+				if err := a.startDrain(ctx, clusters...); err != nil || !wait {
+					return err
+				}
+				_, err = a.awaitDrain(ctx, &out, clusters...)
+				return err
+			})
+		},
+	}
+	choice.addTo(a, cmd)
+	patience.addTo(cmd)
+	out.addTo(cmd, formatWide, formatJSON, formatYAML)
+	cmd.Flags().BoolVar(&wait, "wait", true, "Wait until the replicas have moved")
+	return cmd
+}
+
+// startDrain taints the clusters. It is safe to repeat.
+func (a *app) startDrain(ctx context.Context, clusters ...string) error {
+	t := tainting{edit.Drain, "is marked for draining.", "is marked for draining already."}
+	return a.taint(ctx, clusters, t, func(line string) { sayf(a.ErrOut, "%s", line) })
+}
+
+// awaitDrain shows progress until all that can move has, or fails with exit code 3 at ctx's
+// deadline. The Shares of the result are what remains: those of workloads that tolerate the
+// drain, and removals that a silent cluster has yet to carry out.
+func (a *app) awaitDrain(ctx context.Context, out *output, clusters ...string) (*report.Drain, error) {
+	return follow(ctx, a, out, func(ctx context.Context, hub *read.Hub) (*report.Drain, error) {
+		return report.Draining(ctx, hub, clusters)
+	})
+}

@@ -1,0 +1,77 @@
+// Package edit changes objects at the hub.
+package edit
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+)
+
+const (
+	manager        = "kubectl-flotilla"
+	defaultTimeout = 30 * time.Second
+)
+
+// contention outlasts a burst of status writes, each of which voids an edit in flight.
+var contention = wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.5}
+
+// Hub writes to the hub.
+type Hub struct {
+	client dynamic.Interface
+}
+
+// New applies the config's timeout, or 30 seconds, to each request.
+func New(config *rest.Config) (*Hub, error) {
+	config = rest.CopyConfig(config)
+	config.Timeout, config.QPS = cmp.Or(config.Timeout, defaultTimeout), -1
+	c, err := dynamic.NewForConfig(config)
+	return &Hub{client: c}, err
+}
+
+// Get returns the object that q names.
+func (h *Hub) Get(ctx context.Context, q read.Query) (*unstructured.Unstructured, error) {
+	return h.client.Resource(q.Resource).Namespace(q.Namespace).Get(ctx, q.Name, metav1.GetOptions{})
+}
+
+// Change edits the object that q names, and reports whether that made a difference. The write holds
+// only if the object is still what change saw; otherwise change is called again.
+func (h *Hub) Change(ctx context.Context, q read.Query, change func(*unstructured.Unstructured) error) (changed bool, err error) {
+	err = retry.RetryOnConflict(contention, func() error {
+		before, err := h.Get(ctx, q)
+		if err != nil {
+			return err
+		}
+		after := before.DeepCopy()
+		if err := change(after); err != nil {
+			return err
+		}
+		if changed = !reflect.DeepEqual(before, after); !changed {
+			return nil
+		}
+		patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+		data, err := patch.Data(after)
+		if err == nil {
+			_, err = h.client.Resource(q.Resource).Namespace(q.Namespace).Patch(ctx, q.Name, patch.Type(), data, metav1.PatchOptions{FieldManager: manager})
+		}
+		return err
+	})
+	return changed && err == nil, err
+}
+
+// Annotate is a change that sets one annotation.
+func Annotate(key, value string) func(*unstructured.Unstructured) error {
+	return func(object *unstructured.Unstructured) error {
+		return unstructured.SetNestedField(object.Object, value, "metadata", "annotations", key)
+	}
+}

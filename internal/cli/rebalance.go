@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+func init() { register(rebalanceCommand) }
+
+type rebalanceFlags struct {
+	scope       report.Scope
+	every, wait bool
+	patience    patience
+	out         output
+}
+
+func rebalanceCommand(a *app) *cobra.Command {
+	var r rebalanceFlags
+	cmd := &cobra.Command{
+		Use:     "rebalance KIND/NAME",
+		GroupID: groupChange,
+		Short:   "Divide a workload's replicas afresh",
+		Long: `Move replicas to where they would go if the workload were new, and show the
+shares before and after. A replica stops only once its replacement is ready.
+
+Strategies Capacity and Packed, and rebalance: Manual, leave running replicas
+where they are until this is run. Other workloads follow the fleet unasked.`,
+		Example: `  # Use the cluster that has just joined
+  kubectl flotilla rebalance runner/ci -n team
+
+  # Even out everything, without waiting
+  kubectl flotilla rebalance --all -A --wait=false`,
+		ValidArgsFunction: a.completeWorkloads(&r.scope.All),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := r.choose(a, args); err != nil {
+				return err
+			}
+			return r.patience.bound(cmd.Context(), func(ctx context.Context) error { return r.run(ctx, a) })
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&r.every, "all", false, "Take every workload in the namespace")
+	flags.BoolVarP(&r.scope.All, "all-namespaces", "A", false, "Look in every namespace")
+	flags.StringVarP(&r.scope.Labels, "selector", "l", "", "Take the workloads whose labels match")
+	flags.BoolVar(&r.wait, "wait", true, "Wait until the replicas have moved")
+	completeFlag(cmd, "selector", cobra.NoFileCompletions)
+	r.patience.addTo(cmd)
+	r.out.addTo(cmd, formatWide, formatJSON, formatYAML)
+	return cmd
+}
+
+func (r *rebalanceFlags) choose(a *app, args []string) (err error) {
+	if r.scope.Kinds, r.scope.Name, err = parseWorkloads(args); err != nil {
+		return err
+	}
+	if (r.scope.Name != "") == (r.every || r.scope.Labels != "") {
+		return usageErrorf("rebalance takes either one workload, as in runner/ci, or -l or --all")
+	}
+	if err := checkSelector(r.scope.Labels); err != nil {
+		return err
+	}
+	r.scope.Namespace, err = a.namespace()
+	return err
+}
+
+func (r *rebalanceFlags) run(ctx context.Context, a *app) error {
+	hub, err := a.hub()
+	if err != nil {
+		return err
+	}
+	editor, err := a.editor()
+	if err != nil {
+		return err
+	}
+	before, err := report.Find(ctx, hub, r.scope)
+	switch {
+	case err != nil:
+	case r.scope.Name != "":
+		_, err = before.One()
+	case len(before.Workloads) == 0:
+		err = errors.New(`found no workload to rebalance: "kubectl flotilla status -A" lists what there is`)
+	}
+	if err != nil {
+		return err
+	}
+	request := time.Now().UTC().Format(time.RFC3339Nano)
+	for _, w := range before.Workloads {
+		if _, err := editor.Change(ctx, report.Query(w.WorkloadReference), edit.Annotate(v1alpha1.AnnotationRebalance, request)); err != nil {
+			return err
+		}
+	}
+	sayf(a.ErrOut, "Asked the hub to rebalance %s.", text.Count(len(before.Workloads), "workload"))
+	if !r.wait {
+		return nil
+	}
+	_, err = follow(ctx, a, &r.out, func(ctx context.Context, hub *read.Hub) (*report.Rebalance, error) {
+		return report.Rebalancing(ctx, hub, before)
+	})
+	return err
+}
