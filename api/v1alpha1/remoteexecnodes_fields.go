@@ -16,7 +16,7 @@ type RemoteExecNodesFields struct {
 	Name string `json:"name,omitempty"`
 
 	// UseShortNames, if false, starts the names of the StatefulSet and its Service with "end-" or
-	// "exec-nodes-" and the group, as long as the pods' addresses have room for that.
+	// "exec-nodes-" and the group, as far as the pods' addresses have room. Changing it replaces both.
 	// +optional
 	// +kubebuilder:default=true
 	UseShortNames *bool `json:"useShortNames,omitempty"`
@@ -85,7 +85,8 @@ type RemoteExecNodesFields struct {
 	// +kubebuilder:validation:MaxItems=128
 	VolumeMounts []corev1.VolumeMount `json:"volumeMounts,omitempty" patchStrategy:"merge" patchMergeKey:"mountPath"`
 
-	// VolumeClaimTemplates give each pod claims of its own. Changing them replaces the StatefulSet.
+	// VolumeClaimTemplates give each pod claims of its own. Changing them replaces the StatefulSet,
+	// and leaves the old claims on the spoke.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=128
@@ -138,7 +139,8 @@ type RemoteExecNodesFields struct {
 	// +optional
 	DNSConfig *corev1.PodDNSConfig `json:"dnsConfig,omitempty"`
 
-	// PodLabels are added to the pods. They can't set yt_component or a key under flotilla.dev/.
+	// PodLabels are added to the pods. They can't set yt_component, app.kubernetes.io/managed-by or
+	// a key under flotilla.dev/.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=128
 	PodLabels map[string]string `json:"podLabels,omitempty"`
@@ -265,7 +267,7 @@ type RemoteExecNodesFields struct {
 	CARootBundle *CertificateSource `json:"caRootBundle,omitempty"`
 
 	// ConfigOverrides names a ConfigMap at the hub whose entries patch the generated configs. An
-	// entry is named after its file, such as ytserver-exec-node.yson.
+	// entry is a YSON map, named after its file: ytserver-exec-node.yson, containerd.toml or crio.conf.
 	// +optional
 	ConfigOverrides *NameReference `json:"configOverrides,omitempty"`
 
@@ -307,7 +309,7 @@ type NameReference struct {
 
 // ClusterFeatures are switches of a YTsaurus cluster.
 type ClusterFeatures struct {
-	// EnableAnchorProfilingByDefault is the default of enableAnchorProfiling in loggers.
+	// EnableAnchorProfilingByDefault is the default of enableAnchorProfiling in spec.loggers.
 	// +optional
 	EnableAnchorProfilingByDefault bool `json:"enableAnchorProfilingByDefault,omitempty"`
 	// EnableImageHeater has no effect on exec nodes.

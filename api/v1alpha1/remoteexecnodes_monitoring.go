@@ -86,7 +86,7 @@ type Logger struct {
 	// +optional
 	CategoriesFilter *CategoriesFilter `json:"categoriesFilter,omitempty"`
 
-	// EnableAnchorProfiling makes the node count messages by their origin. It has an effect only in spec.loggers.
+	// EnableAnchorProfiling makes the process count messages by their origin. It has no effect in structuredLoggers.
 	// +optional
 	EnableAnchorProfiling *bool `json:"enableAnchorProfiling,omitempty"`
 }

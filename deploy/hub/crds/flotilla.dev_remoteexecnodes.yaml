@@ -588,7 +588,7 @@ spec:
                 properties:
                   enableAnchorProfilingByDefault:
                     description: EnableAnchorProfilingByDefault is the default of
-                      enableAnchorProfiling in loggers.
+                      enableAnchorProfiling in spec.loggers.
                     type: boolean
                   enableImageHeater:
                     description: EnableImageHeater has no effect on exec nodes.
@@ -633,7 +633,7 @@ spec:
               configOverrides:
                 description: |-
                   ConfigOverrides names a ConfigMap at the hub whose entries patch the generated configs. An
-                  entry is named after its file, such as ytserver-exec-node.yson.
+                  entry is a YSON map, named after its file: ytserver-exec-node.yson, containerd.toml or crio.conf.
                 properties:
                   name:
                     description: Name is the object's.
@@ -959,8 +959,8 @@ spec:
                       - zstd
                       type: string
                     enableAnchorProfiling:
-                      description: EnableAnchorProfiling makes the node count messages
-                        by their origin. It has an effect only in spec.loggers.
+                      description: EnableAnchorProfiling makes the process count messages
+                        by their origin. It has no effect in structuredLoggers.
                       type: boolean
                     format:
                       default: plain_text
@@ -1182,8 +1182,8 @@ spec:
                       - zstd
                       type: string
                     enableAnchorProfiling:
-                      description: EnableAnchorProfiling makes the node count messages
-                        by their origin. It has an effect only in spec.loggers.
+                      description: EnableAnchorProfiling makes the process count messages
+                        by their origin. It has no effect in structuredLoggers.
                       type: boolean
                     format:
                       default: plain_text
@@ -1690,8 +1690,9 @@ spec:
               podLabels:
                 additionalProperties:
                   type: string
-                description: PodLabels are added to the pods. They can't set yt_component
-                  or a key under flotilla.dev/.
+                description: |-
+                  PodLabels are added to the pods. They can't set yt_component, app.kubernetes.io/managed-by or
+                  a key under flotilla.dev/.
                 maxProperties: 128
                 type: object
               privileged:
@@ -1961,8 +1962,8 @@ spec:
                       - zstd
                       type: string
                     enableAnchorProfiling:
-                      description: EnableAnchorProfiling makes the node count messages
-                        by their origin. It has an effect only in spec.loggers.
+                      description: EnableAnchorProfiling makes the process count messages
+                        by their origin. It has no effect in structuredLoggers.
                       type: boolean
                     enableDelivery:
                       description: 'EnableDelivery can''t be true: remote nodes can''t
@@ -2132,11 +2133,12 @@ spec:
                 default: true
                 description: |-
                   UseShortNames, if false, starts the names of the StatefulSet and its Service with "end-" or
-                  "exec-nodes-" and the group, as long as the pods' addresses have room for that.
+                  "exec-nodes-" and the group, as far as the pods' addresses have room. Changing it replaces both.
                 type: boolean
               volumeClaimTemplates:
-                description: VolumeClaimTemplates give each pod claims of its own.
-                  Changing them replaces the StatefulSet.
+                description: |-
+                  VolumeClaimTemplates give each pod claims of its own. Changing them replaces the StatefulSet,
+                  and leaves the old claims on the spoke.
                 items:
                   description: ClaimTemplate describes a claim that each pod gets,
                     and that outlasts it.
