@@ -9,6 +9,12 @@ GOLANGCI_LINT := .cache/bin/golangci-lint
 DEMO := .cache/bin/demo
 PACKAGES ?= ./...
 TESTFLAGS ?=
+VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo dev)
+IMAGE ?= ghcr.io/flotilla-fleet/flotilla:dev
+ARCH ?= $(shell go env GOARCH)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+DIST ?= dist
+STAMP = -s -X github.com/flotilla-fleet/flotilla/internal/version.stamped=$(VERSION)
 
 .PHONY: help
 help: ## List the targets
@@ -34,6 +40,17 @@ demo-down: $(DEMO) ## Stop the demo
 build: ## Build the hub, the agent and the kubectl plugin into bin/
 	go build -o bin/ ./cmd/...
 
+.PHONY: image
+image: ## Build the image of the hub and the agent: IMAGE=example.com/flotilla:v1 ARCH=arm64
+	GOOS=linux GOARCH=$(ARCH) go build -ldflags '$(STAMP)' -o .cache/image/$(ARCH)/ ./cmd/flotilla-hub ./cmd/flotilla-agent
+	@# User 65532 must be able to run them, whatever the umask.
+	@cp LICENSE .cache/image/$(ARCH)/ && chmod a+rX .cache/image/$(ARCH)/*
+	docker build --platform linux/$(ARCH) --build-arg VERSION=$(VERSION) --tag $(IMAGE) --file Dockerfile .cache/image/$(ARCH)
+
+.PHONY: dist
+dist: ## Write release archives and their checksums to dist/: VERSION=v1.2.3 PLATFORMS=linux/amd64
+	go run ./tools/dist -version '$(VERSION)' -ldflags '$(STAMP)' -out '$(DIST)' $(PLATFORMS)
+
 .PHONY: tools
 tools: ## Install etcd, kwok and Kubernetes into .cache/ (demo and test do this themselves)
 	@go run ./test/fleet/cmd/setup
@@ -46,6 +63,10 @@ test: tools ## Run every test, or some: PACKAGES=./test/e2e TESTFLAGS='-run Name
 .PHONY: test-race
 test-race: tools ## The same with the race detector, also in the hub and agents; needs a C compiler
 	CGO_ENABLED=1 go test -race -timeout 30m $(TESTFLAGS) $(PACKAGES)
+
+.PHONY: e2e
+e2e: ## Test the image on kind clusters with real pods; needs Docker, and honours KIND_NODE_IMAGE
+	FLOTILLA_FLEET=kind go test -count 1 -timeout 20m -parallel 16 -v $(TESTFLAGS) ./test/e2e
 
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint

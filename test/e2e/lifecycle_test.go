@@ -66,7 +66,7 @@ func TestEachKindFromApplyToDelete(t *testing.T) {
 			t.Parallel()
 			s := begin(t)
 			s.apply(ytsaurus)
-			w := s.create(kind, "w", c.spec+", placement: {preferences: [{clusterNames: [eu-1], weight: 2}]}, "+fmt.Sprintf(c.image, "v1"))
+			w := s.create(kind, "w", c.spec+", placement: {preferences: [{clusterNames: [eu-1], weight: 2}]}, "+fmt.Sprintf(c.image, firstImage))
 			runs := func(want shares, image string) {
 				s.Helper()
 				status := w.awaitReady(want)
@@ -76,13 +76,13 @@ func TestEachKindFromApplyToDelete(t *testing.T) {
 					s.must(errors.Join(equal(w.kindsOn(spoke), c.objects), equal(w.imagesOn(spoke), slices.Repeat([]string{image}, int(share)))))
 				}
 			}
-			runs(shares{eu1: 4, eu2: 2, us1: 2}, "v1")
+			runs(shares{eu1: 4, eu2: 2, us1: 2}, firstImage)
 
 			s.kubectl("scale", w.kind.Plural+"/w", "--replicas=4")
-			runs(shares{eu1: 2, eu2: 1, us1: 1}, "v1")
+			runs(shares{eu1: 2, eu2: 1, us1: 1}, firstImage)
 
-			w.edit(fmt.Sprintf(c.image, "v2"))
-			runs(shares{eu1: 2, eu2: 1, us1: 1}, "v2")
+			w.edit(fmt.Sprintf(c.image, secondImage))
+			runs(shares{eu1: 2, eu2: 1, us1: 1}, secondImage)
 
 			w.delete()
 			for _, spoke := range s.fleet.SpokeNames() {
@@ -115,7 +115,7 @@ func TestDescribeSaysWhyOnEachCluster(t *testing.T) {
 	s.applyOn(us1, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {pods: "0"}}}`)
 	s.eventually("the quota is in force", func() error { return equal(len(get[corev1.ResourceQuota](s, s.spoke(us1), "none").Status.Used), 1) })
 	w := s.create("Runner", "w", `image: v1, replicas: 3, overrides: [`+
-		`{clusterNames: [eu-1], patch: {image: missing}}, {clusterNames: [eu-2], patch: {nodeSelector: {disk: tape}}}]`)
+		`{clusterNames: [eu-1], patch: {image: `+missingImage+`}}, {clusterNames: [eu-2], patch: {nodeSelector: {disk: tape}}}]`)
 	w.awaitProblem(eu1, "ImagePullBackOff")
 	w.awaitProblem(eu2, "Unschedulable", "node affinity/selector")
 	status := w.awaitProblem(us1, v1alpha1.ProblemQuotaExceeded, "exceeded quota: none")

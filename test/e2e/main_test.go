@@ -2,6 +2,8 @@
 //
 // The tests share one fleet, with a namespace each. One that disturbs the fleet doesn't call
 // t.Parallel, so it runs alone, and puts back what it changed.
+//
+// "make test" runs them on the process fleet. "make e2e" runs those that kind_test.go picks on kind.
 package e2e
 
 import (
@@ -15,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/test/fleet"
+	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
 )
 
 // The spokes' names.
@@ -30,9 +33,7 @@ func TestMain(m *testing.M) {
 func run(m *testing.M) int {
 	dir, err := os.MkdirTemp("", "flotilla-e2e-")
 	if err == nil {
-		ctx, cancel := context.WithTimeout(context.Background(), 15*time.Minute)
-		defer cancel()
-		shared, err = fleet.Start(ctx, fleet.Options{Dir: dir, Audit: true})
+		shared, err = start(dir)
 	}
 	code := 1
 	if err == nil {
@@ -49,4 +50,21 @@ func run(m *testing.M) int {
 		_ = os.RemoveAll(dir)
 	}
 	return code
+}
+
+func start(dir string) (*fleet.Fleet, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Minute)
+	defer cancel()
+	onKind, err := binaries.OnKind()
+	if err != nil {
+		return nil, err
+	}
+	options := fleet.Options{Dir: dir, Audit: true}
+	if onKind {
+		options.Progress = os.Stderr
+		if options.Kind, err = kindOptions(); err != nil {
+			return nil, err
+		}
+	}
+	return fleet.Start(ctx, options)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
+	"github.com/flotilla-fleet/flotilla/test/fleet/kind"
 	"github.com/flotilla-fleet/flotilla/test/fleet/kubelet"
 )
 
@@ -27,6 +28,8 @@ type Cluster struct {
 	Audit *audit.Log
 	// Gate holds new pods unready.
 	Gate *kubelet.Gate
+	// Node is nil unless the fleet runs on kind.
+	Node *kind.Node
 
 	plane *controlplane.Cluster
 }
@@ -36,7 +39,14 @@ func (c *Cluster) boot(ctx context.Context, opts controlplane.Options) (err erro
 		return err
 	}
 	c.Config, c.Audit = c.plane.Config, c.plane.Audit
+	if err := c.makeClient(); err != nil {
+		return err
+	}
+	c.Gate = kubelet.NewGate(c.Client)
+	return nil
+}
 
+func (c *Cluster) makeClient() (err error) {
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, v1alpha1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
@@ -46,7 +56,6 @@ func (c *Cluster) boot(ctx context.Context, opts controlplane.Options) (err erro
 	if c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: scheme, Log: klog.Background()}); err != nil {
 		return fmt.Errorf("making a client for %s: %w", c.Name, err)
 	}
-	c.Gate = kubelet.NewGate(c.Client)
 	return nil
 }
 
@@ -86,6 +95,9 @@ func (c *Cluster) rebuild(ctx context.Context) error {
 
 // err and stop allow for a start that failed before it reached this cluster.
 func (c *Cluster) err() error {
+	if c.Node != nil {
+		return c.podCrashes()
+	}
 	if c.plane == nil {
 		return nil
 	}

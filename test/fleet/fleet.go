@@ -18,6 +18,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
+	"github.com/flotilla-fleet/flotilla/test/fleet/kind"
 )
 
 const (
@@ -42,6 +43,8 @@ type Options struct {
 	Audit bool
 	// HubArgs and AgentArgs are extra flags for every start of those programs.
 	HubArgs, AgentArgs []string
+	// Kind, if set, makes each cluster a kind cluster, with Flotilla installed from its image by the plugin.
+	Kind *KindOptions
 	// Progress, if set, gets a line for each step.
 	Progress io.Writer
 }
@@ -78,6 +81,7 @@ type Fleet struct {
 	state   string
 	scratch string // What Stop removes.
 	report  *binaries.Reporter
+	reaper  *kind.Reaper
 }
 
 // Start builds what is missing, starts the clusters and returns once every joined spoke is Ready.
@@ -121,6 +125,9 @@ func checkNames(spokes []SpokeSpec) error {
 func (f *Fleet) start(ctx context.Context) error {
 	if err := f.makeFolders(); err != nil {
 		return err
+	}
+	if f.opts.Kind != nil {
+		return f.startOnKind(ctx)
 	}
 	if err := f.fillBin(ctx); err != nil {
 		return err
@@ -226,7 +233,7 @@ func (f *Fleet) Err() error {
 
 // Stop ends everything and reports any crash. It is safe to call again.
 func (f *Fleet) Stop() error {
-	var errs []error
+	errs := []error{f.stopOnKind()}
 	for _, program := range f.programs() {
 		errs = append(errs, program.close())
 	}

@@ -11,10 +11,10 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
+	"github.com/flotilla-fleet/flotilla/test/fleet/process"
 )
 
 const kubectlTimeout = 3 * time.Minute
@@ -30,7 +30,7 @@ func (f *Fleet) Kubectl(ctx context.Context, stdin string, args ...string) (stri
 	// Pdeathsig is tied to the thread that forks.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.SysProcAttr = process.DiesWithParent()
 	if err := cmd.Run(); err != nil {
 		return stdout.String(), fmt.Errorf("kubectl %s: %w: %s",
 			strings.Join(args, " "), errors.Join(err, ctx.Err()), strings.TrimSpace(stderr.String()))
@@ -57,12 +57,15 @@ func (f *Fleet) fillBin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	packages := []string{binaries.HubPackage, binaries.AgentPackage, binaries.PluginPackage}
+	return f.linkPrograms(ctx, tools.Kubectl, binaries.HubPackage, binaries.AgentPackage, binaries.PluginPackage)
+}
+
+func (f *Fleet) linkPrograms(ctx context.Context, kubectl string, packages ...string) error {
 	built, err := binaries.Build(ctx, f.report, "Flotilla", packages...)
 	if err != nil {
 		return err
 	}
-	programs := []string{tools.Kubectl}
+	programs := []string{kubectl}
 	for _, pkg := range packages {
 		programs = append(programs, filepath.Join(built, filepath.Base(pkg)))
 	}

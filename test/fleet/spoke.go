@@ -9,6 +9,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/internal/install"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/test/fleet/kind"
 	"github.com/flotilla-fleet/flotilla/test/fleet/loopback"
 	"github.com/flotilla-fleet/flotilla/test/fleet/process"
 )
@@ -104,22 +105,29 @@ func withLog(ctx context.Context, err error, program *Program) error {
 
 // Cut drops a spoke's connections to the hub and refuses new ones.
 func (f *Fleet) Cut(spoke string) error {
-	return f.changeLink(spoke, func(link *loopback.Relay) error {
+	return f.changeLink(spoke, kind.Refused, func(link *loopback.Relay) error {
 		link.Cut()
 		return nil
 	})
 }
 
 // Freeze makes a spoke's calls to the hub hang.
-func (f *Fleet) Freeze(spoke string) error { return f.changeLink(spoke, (*loopback.Relay).Freeze) }
+func (f *Fleet) Freeze(spoke string) error {
+	return f.changeLink(spoke, kind.Hung, (*loopback.Relay).Freeze)
+}
 
 // Heal undoes Cut or Freeze.
-func (f *Fleet) Heal(spoke string) error { return f.changeLink(spoke, (*loopback.Relay).Heal) }
+func (f *Fleet) Heal(spoke string) error {
+	return f.changeLink(spoke, kind.Open, (*loopback.Relay).Heal)
+}
 
-func (f *Fleet) changeLink(name string, change func(*loopback.Relay) error) error {
+func (f *Fleet) changeLink(name string, onKind kind.Link, change func(*loopback.Relay) error) error {
 	spoke := f.Spoke(name)
 	if spoke == nil {
 		return fmt.Errorf("no spoke is named %q; the spokes are %s", name, strings.Join(f.SpokeNames(), ", "))
+	}
+	if spoke.Node != nil {
+		return spoke.setLinkOnKind(onKind)
 	}
 	return change(spoke.link)
 }

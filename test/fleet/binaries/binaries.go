@@ -69,15 +69,23 @@ func EnsureTools(ctx context.Context, progress io.Writer) (Tools, error) {
 	}, nil
 }
 
-// buildTools builds etcd and kwok into a folder named after the versions that tools/fleet pins.
-func buildTools(ctx context.Context, root string, report *Reporter) (string, error) {
-	module := filepath.Join(root, "tools", "fleet")
-	pins, err := os.ReadFile(filepath.Join(module, "go.mod"))
+// pinnedDir is a folder in the cache, named after the versions that a module under tools pins.
+func pinnedDir(root, module string) (string, error) {
+	pins, err := os.ReadFile(filepath.Join(root, "tools", module, "go.mod"))
 	if err != nil {
-		return "", fmt.Errorf("reading the versions of etcd and kwok: %w", err)
+		return "", fmt.Errorf("reading the tools' versions: %w", err)
 	}
 	sum := sha256.Sum256(pins)
-	dir := filepath.Join(cacheDir(root), fmt.Sprintf("fleet-%x", sum[:6]))
+	return filepath.Join(cacheDir(root), fmt.Sprintf("%s-%x", module, sum[:6])), nil
+}
+
+// buildTools builds etcd and kwok.
+func buildTools(ctx context.Context, root string, report *Reporter) (string, error) {
+	module := filepath.Join(root, "tools", "fleet")
+	dir, err := pinnedDir(root, "fleet")
+	if err != nil {
+		return "", err
+	}
 	return dir, installOnce(ctx, dir, report, func(staging string) error {
 		defer report.Step("Building etcd and kwok (once; a few minutes)")()
 		if err := goBuild(ctx, module, false, "-o", staging+"/", "tool"); err != nil {

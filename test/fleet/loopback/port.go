@@ -23,10 +23,14 @@ type Port struct {
 
 // Reserve picks a free port.
 func Reserve() (*Port, error) {
-	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	// macOS has no SOCK_CLOEXEC, and the package must compile there for a fleet on kind.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		return nil, fmt.Errorf("reserving a loopback port: %w", err)
 	}
+	syscall.CloseOnExec(fd)
 	port := &Port{socket: os.NewFile(uintptr(fd), "reserved port")}
 	if port.Number, err = bindAny(fd); err != nil {
 		port.Close()

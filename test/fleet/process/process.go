@@ -63,8 +63,9 @@ func Start(spec Spec) (*Process, error) {
 	cmd := exec.Command(spec.Path, spec.Args...) //nolint:noctx // It lives until Stop or Kill, not as long as a call.
 	cmd.Env = append(os.Environ(), spec.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
+	cmd.SysProcAttr = DiesWithParent()
 	// Its own group keeps a terminal's Ctrl-C away, so that the parent decides the order of shutdown.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	cmd.SysProcAttr.Setpgid = true
 
 	p := &Process{spec: spec, cmd: cmd, exited: make(chan struct{})}
 	started := make(chan error)

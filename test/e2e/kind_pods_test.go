@@ -1,0 +1,121 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+)
+
+func TestOnKindARunnerAnswersThroughItsService(t *testing.T) {
+	t.Parallel()
+	s := beginOnKind(t)
+	w := s.create("Runner", "web", "image: app:1, port: 8080, "+onEU1)
+	w.awaitReady(shares{eu1: 1})
+	// kube-proxy and the DNS server learn of a pod after it turns ready.
+	s.eventually("the Service answers", func() error {
+		answer, err := w.exec(eu1, "/standin", "get", "http://web."+s.ns+".svc.cluster.local:8080")
+		return errors.Join(err, equal(strings.TrimSpace(answer), w.pods(eu1)[0].Name))
+	})
+}
+
+func TestOnKindAnExecNodeSeesItsSubstitutedConfig(t *testing.T) {
+	t.Parallel()
+	s := beginOnKind(t)
+	s.apply(ytsaurus)
+	w := s.create("RemoteExecNodes", "nodes", execNodes+", coreImage: app:1, instanceCount: 1, placement: {clusterNames: [eu-2]}")
+	w.awaitReady(shares{eu2: 1})
+	pod := w.pods(eu2)[0]
+	exits := map[string]int32{}
+	for _, c := range pod.Status.InitContainerStatuses {
+		exits[c.Name] = c.State.Terminated.ExitCode + c.RestartCount
+	}
+	s.must(equal(exits, map[string]int32{"prepare-locations": 0, "postprocess-config": 0}))
+
+	command := pod.Spec.Containers[0].Command
+	config, err := w.exec(eu2, "bash", "-c", `[[ -d /yt/cache && -d /yt/slots ]] && cat "$0"`, command[len(command)-1])
+	s.must(errors.Join(err, contains(config, `"`+pod.Name+`"`, `"`+s.ns+`"`, "ms-0.example.com")))
+	if strings.Contains(config, "{K8S_") || strings.Contains(config, "{POD_") {
+		t.Errorf("a placeholder is left in:\n%s", config)
+	}
+}
+
+func TestOnKindACrashShowsItsCodeAndLastLine(t *testing.T) {
+	t.Parallel()
+	s := beginOnKind(t)
+	const lastLine = "fatal: the licence has expired"
+	w := s.create("Runner", "w", fmt.Sprintf("image: app:1, args: [crash, %q], %s", lastLine, onEU1))
+	w.awaitProblem(eu1, "CrashLoopBackOff", "exited with code 42", lastLine)
+	s.must(contains(strings.Join(strings.Fields(s.kubectl("describe", "runner", "w")), " "), "exited with code 42", lastLine))
+
+	w.edit("args: null")
+	s.must(equal(w.awaitReady(shares{eu1: 1}).Problems, nil))
+}
+
+// The simulated kubelet says what we expect a kubelet to say. These are the words of a real one.
+func TestOnKindAKubeletsComplaintsReachTheHub(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ container, pod, reason, says string }{
+		"failed pull": {
+			container: "image: " + missingImage,
+			reason:    "ImagePullBackOff", says: "connection refused",
+		},
+		"image not on the node": {
+			container: "image: app:3, imagePullPolicy: Never",
+			reason:    "ErrImageNeverPull", says: "app:3",
+		},
+		"no such program": {
+			container: "image: app:1, command: [/nothing]",
+			reason:    "CrashLoopBackOff", says: "/nothing",
+		},
+		"secret in a variable": {
+			container: "image: app:1, envFrom: [{secretRef: {name: key}}]",
+			reason:    v1alpha1.ProblemMissingConfig, says: `secret "key" not found`,
+		},
+		"config in a volume": {
+			container: "image: app:1, volumeMounts: [{name: v, mountPath: /v}]", pod: "volumes: [{name: v, configMap: {name: settings}}]",
+			reason: v1alpha1.ProblemMissingConfig, says: `configmap "settings" not found`,
+		},
+		"failed init container": {
+			container: "image: app:1", pod: "initContainers: [{name: first, image: app:1, args: [crash, x]}]",
+			reason: "CrashLoopBackOff", says: "Container first exited with code 42",
+		},
+		"failed liveness probe": {
+			container: "image: app:1, readinessProbe: {tcpSocket: {port: 1}}, livenessProbe: {tcpSocket: {port: 2}, periodSeconds: 1}",
+			reason:    "CrashLoopBackOff", says: "Liveness probe failed",
+		},
+		"failed readiness probe": {
+			container: "image: app:1, readinessProbe: {tcpSocket: {port: 1}}",
+			reason:    "Unhealthy", says: "Readiness probe failed",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := beginOnKind(t)
+			w := s.create("PodSpecWorkload", "w", fmt.Sprintf("placement: {clusterNames: [us-1]}, podSpec: {containers: [{name: c, %s}], %s}", c.container, c.pod))
+			s.eventually("there is a pod", func() error { return equal(len(w.pods(us1)), 1) })
+			w.awaitProblem(us1, c.reason, c.says)
+		})
+	}
+}
+
+func TestOnKindFlotillasPodsAreReadyAndRestricted(t *testing.T) {
+	s := beginOnKind(t)
+	for _, c := range s.fleet.Clusters() {
+		namespace := &corev1.Namespace{}
+		name := names.AgentNamespace
+		if c == &s.fleet.Hub.Cluster {
+			name = names.HubNamespace
+		}
+		s.must(c.Client.Get(s.ctx, client.ObjectKey{Name: name}, namespace))
+		s.must(equal(namespace.Labels["pod-security.kubernetes.io/enforce"], "restricted"))
+		_, err := s.fleet.Kubectl(s.ctx, "", "wait", "--context", c.Name, "--namespace", name, "--for=condition=Ready", "--timeout=90s", "--all", "pods")
+		s.must(err)
+	}
+}

@@ -1,0 +1,85 @@
+// Command standin is what every workload's pod runs on kind. It stands in for a runner, a web server, a
+// worker and ytserver-node, whose flags it ignores.
+//
+//	standin             answers HTTP with its pod's name, until SIGTERM
+//	standin get URL     prints what that address answers
+//	standin crash TEXT  logs many lines and then TEXT, and exits with code 42
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+const timeout = 5 * time.Second
+
+// addresses are a Runner's default, the examples' and an exec node's monitoring port.
+var addresses = []string{":80", ":8080", ":10029"}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 2 && args[0] == "get":
+		err = get(ctx, args[1])
+	case len(args) == 2 && args[0] == "crash":
+		crash(args[1])
+	default:
+		err = serve(ctx)
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func serve(ctx context.Context) error {
+	name, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	answer := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, name) })
+	failed := make(chan error, len(addresses))
+	for _, address := range addresses {
+		server := &http.Server{Addr: address, Handler: answer, ReadHeaderTimeout: timeout}
+		go func() { failed <- server.ListenAndServe() }()
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-failed:
+		return err
+	}
+}
+
+func get(ctx context.Context, url string) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(os.Stdout, response.Body)
+	return err
+}
+
+// crash logs more than a status can hold, so that only a reader of the log's end sees the last words.
+func crash(lastWords string) {
+	for step := range 200 {
+		fmt.Printf("starting, step %d\n", step)
+	}
+	fmt.Println(lastWords)
+	os.Exit(42)
+}
