@@ -3,6 +3,7 @@ package execnodes_test
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,9 +60,7 @@ func layered(t *testing.T, changes ...string) map[string]json.RawMessage {
 	t.Helper()
 	all := map[string]json.RawMessage{}
 	for _, layer := range append([]string{minimal}, changes...) {
-		for name, value := range kindtest.Parse[map[string]json.RawMessage](t, layer) {
-			all[name] = value
-		}
+		maps.Copy(all, kindtest.Parse[map[string]json.RawMessage](t, layer))
 	}
 	return all
 }
