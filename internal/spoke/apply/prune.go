@@ -48,7 +48,7 @@ func (p *pass) deleteOwn(ctx context.Context, kind inventory.Kind, labelled []cl
 		if own++; live.GetDeletionTimestamp() != nil {
 			continue
 		}
-		if err := p.delete(ctx, live, metav1.DeletePropagationBackground); err != nil {
+		if err := p.delete(ctx, live); err != nil {
 			return own, fmt.Errorf("deleting %s: %w", name, err)
 		}
 		delete(p.memory.objects, name)
@@ -78,7 +78,7 @@ func (p *pass) unstick(ctx context.Context, ordered []*object, old []*corev1.Pod
 			continue
 		}
 		for _, pod := range stuck(set, old) {
-			if err := p.delete(ctx, pod, metav1.DeletePropagationBackground); err != nil {
+			if err := p.delete(ctx, pod); err != nil {
 				return fmt.Errorf("deleting pod %s: %w", pod.Name, err)
 			}
 			log.FromContext(ctx).Info("Deleted a pod that was stuck on an earlier revision", "pod", pod.Name)

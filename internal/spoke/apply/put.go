@@ -109,7 +109,7 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 	switch {
 	case !apierrors.IsInvalid(err) || o.live == nil:
 		return written, err
-	case needsRecreating(o, err):
+	case o.kind.Config && strings.Contains(err.Error(), "field is immutable"):
 		return nil, p.recreate(ctx, o)
 	case repair:
 		// Another's edit may exclude ours, as one kind of probe does another.
@@ -138,30 +138,18 @@ func (p *pass) serverSideApply(ctx context.Context, o *object) (*unstructured.Un
 	return applied, nil
 }
 
-// needsRecreating reports whether err refuses only a change that a new object could take.
-func needsRecreating(o *object, err error) bool {
-	switch o.kind.Kind {
-	case "StatefulSet":
-		return strings.Contains(err.Error(), "updates to statefulset spec for fields other than") || strings.Contains(err.Error(), "field is immutable")
-	case "Secret", "ConfigMap":
-		return strings.Contains(err.Error(), "field is immutable")
-	default:
-		return false
-	}
-}
-
-// recreate deletes an object and leaves its pods, for the next pass to create it again.
+// recreate deletes a Secret or ConfigMap that can't be changed in place, for the next pass to create it again.
 func (p *pass) recreate(ctx context.Context, o *object) error {
 	// Validation comes before the check for a namesake, so AlreadyExists means valid.
 	if err := p.client.Create(ctx, o.want.DeepCopy(), client.DryRunAll); client.IgnoreAlreadyExists(err) != nil {
 		return err
 	}
 	log.FromContext(ctx).Info("Recreating, to change an immutable field", "object", o.String())
-	return p.delete(ctx, o.live, metav1.DeletePropagationOrphan)
+	return p.delete(ctx, o.live)
 }
 
-func (p *pass) delete(ctx context.Context, obj client.Object, propagation metav1.DeletionPropagation) error {
-	return client.IgnoreNotFound(p.client.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(propagation)))
+func (p *pass) delete(ctx context.Context, obj client.Object) error {
+	return client.IgnoreNotFound(p.client.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }
 
 // describe names the object. An admission policy's refusal may quote it, which for a Secret must go nowhere.

@@ -69,7 +69,7 @@ func (p *pass) deleteStrays(ctx context.Context) (int, error) {
 	}
 	for i := range pods {
 		if pod := &pods[i]; metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && pod.Annotations[v1alpha1.AnnotationTemplateHash] != "" {
-			if err := p.delete(ctx, pod, metav1.DeletePropagationBackground); err != nil {
+			if err := p.delete(ctx, pod); err != nil {
 				return 0, fmt.Errorf("deleting pod %s: %w", pod.Name, err)
 			}
 		}

@@ -1,0 +1,98 @@
+package apply
+
+import (
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+func TestUnowned(t *testing.T) {
+	const ports = `{"ports":[{"port":80,"name":"a"},{"port":81,"name":"b"}]}`
+	for name, c := range map[string]struct{ spec, owned, want string }{
+		"all owned":       {`{"a":1,"b":{"c":2}}`, `{"f:a":{},"f:b":{"f:c":{}}}`, ""},
+		"a field is lost": {`{"a":1,"b":{"c":2,"d":3}}`, `{"f:a":{},"f:b":{"f:c":{}}}`, "spec.b.d"},
+		"an atomic value": {`{"args":["x"],"selector":{"a":"b"}}`, `{"f:args":{},"f:selector":{}}`, ""},
+		"an empty value":  {`{"emptyDir":{},"name":"v"}`, `{"f:name":{}}`, "spec.emptyDir"},
+		"a defaulted key": {ports, `{"f:ports":{"k:{\"port\":80,\"protocol\":\"TCP\"}":{},"k:{\"port\":81,\"protocol\":\"TCP\"}":{}}}`, ""},
+		"an item is lost": {ports, `{"f:ports":{"k:{\"port\":80}":{}}}`, "spec.ports[1]"},
+		"in an item":      {ports, `{"f:ports":{"k:{\"port\":80}":{".":{},"f:port":{}},"k:{\"port\":81}":{}}}`, "spec.ports[0].name"},
+		"in a set":        {`{"set":["a","b"]}`, `{"f:set":{"v:\"a\"":{}}}`, "spec.set[1]"},
+		// Kubernetes leaves out a map in which the manager owns nothing.
+		"a map's only field": {`{"a":1,"b":{"c":2}}`, `{"f:a":{}}`, "spec.b"},
+	} {
+		var want map[string]any
+		if err := json.Unmarshal([]byte(`{"kind":"K","metadata":{"name":"n","labels":{"l":"v"}},"spec":`+c.spec+`}`), &want); err != nil {
+			t.Fatal(err)
+		}
+		if got := unowned(want, `{"f:metadata":{"f:labels":{"f:l":{}}},"f:spec":`+c.owned+`}`); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestContestSlowsDownAndEnds(t *testing.T) {
+	var c contest
+	start := time.Unix(1e9, 0)
+	now := start
+	for now.Sub(start) < time.Hour {
+		if field, _ := c.contested(now); (field != "") != (c.repairs >= reportFrom) {
+			t.Fatalf("after %d repairs, the contested field is %q", c.repairs, field)
+		}
+		now = now.Add(c.wait(now) + time.Millisecond)
+		c.repaired("spec.replicas", now)
+	}
+	if most := backOffFrom + 70; c.repairs > most {
+		t.Errorf("%d repairs in an hour's fight, want at most %d", c.repairs, most)
+	}
+
+	now = now.Add(calm)
+	c.repaired("spec.replicas", now)
+	if field, _ := c.contested(now); field != "" || c.wait(now) != 0 {
+		t.Errorf("a slip after a calm is taken for a fight: %+v", c)
+	}
+}
+
+func TestOpen(t *testing.T) {
+	for name, c := range map[string]struct {
+		label   string
+		allowed []string
+		want    bool
+	}{
+		"neither":             {"", []string{"default"}, false},
+		"labelled":            {"true", nil, true},
+		"listed":              {"", []string{"default", "team"}, true},
+		"all":                 {"", []string{"*"}, true},
+		"closed by its label": {"false", []string{"*"}, false},
+	} {
+		ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team"}}
+		if c.label != "" {
+			ns.Labels = map[string]string{v1alpha1.LabelAllow: c.label}
+		}
+		if got := open(ns, c.allowed); got != c.want {
+			t.Errorf("%s: open is %t", name, got)
+		}
+	}
+}
+
+func TestOnlyPodsOfATemplateThatNeverWorksAreStuck(t *testing.T) {
+	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{UID: "set"}}
+	pod := func(name, hash string, ready corev1.ConditionStatus) corev1.Pod {
+		return corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Name: name, Annotations: map[string]string{v1alpha1.AnnotationTemplateHash: hash},
+				OwnerReferences: []metav1.OwnerReference{{UID: set.UID, Controller: new(true)}},
+			},
+			Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}},
+		}
+	}
+	pods := []corev1.Pod{pod("good", "v1", "True"), pod("unlucky", "v1", "False"), pod("bad", "v2", "False"), pod("starting", "v3", "False")}
+	if got := stuck(set, outdated(pods, "v3")); len(got) != 1 || got[0].Name != "bad" {
+		t.Errorf("stuck: %v", got)
+	}
+}
