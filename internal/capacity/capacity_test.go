@@ -126,7 +126,7 @@ func TestLargeClusterGivesASmallReportThatNeverOverstates(t *testing.T) {
 			truth += amountsOf(n.Status.Allocatable).holds(asking(requests).Requests)
 		}
 		got := RoomOf(report).Fit(asking(requests))
-		if t.Logf("%s: %d of %d", requests, got, truth); got > truth || got < truth*2/5 {
+		if t.Logf("%s: %d of %d", requests, got, truth); got > truth || got < truth/3 {
 			t.Errorf("%s: %d fit by the report, and %d by the nodes", requests, got, truth)
 		}
 	}

@@ -4,6 +4,7 @@ package aggregate
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"math"
 	"slices"
@@ -95,9 +96,19 @@ func clustersIn(reports []report, state v1alpha1.ShareState) []string {
 	return clusters
 }
 
-func word(s string) string    { return text.Line(s, 64) }
-func name(s string) string    { return text.Line(s, 253) }
-func message(s string) string { return text.Line(s, v1alpha1.MaxMessageLength) }
+func word(s string) string    { return bounded(s, 64) }
+func name(s string) string    { return bounded(s, 253) }
+func message(s string) string { return bounded(s, v1alpha1.MaxMessageLength) }
+
+// bounded is text.Line, and shorter still for text that JSON's escapes would make much longer.
+func bounded(s string, limit int) string {
+	s = text.Line(s, limit)
+	if encoded, err := json.Marshal(s); err == nil && len(encoded) > limit*3/2 {
+		// The longest escape has six bytes.
+		return text.Line(s, limit/4)
+	}
+	return s
+}
 
 func first[T any](items []T, limit int) []T {
 	return items[:min(len(items), limit)]

@@ -1,0 +1,115 @@
+package bundles
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+var (
+	ref    = v1alpha1.WorkloadReference{Kind: "Runner", Namespace: "team", Name: "ci"}
+	issued = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	now    = issued.Add(time.Hour)
+)
+
+func order(replicas int32) Order {
+	return Order{Replicas: replicas, Rendered: v1alpha1.Rendered{Revision: "r1", Secrets: []string{"token"}}}
+}
+
+// bundle has been answered, unless a change says otherwise.
+func bundle(cluster string, replicas int32, changes ...func(*v1alpha1.Bundle)) *v1alpha1.Bundle {
+	b := blank(ref, cluster)
+	b.Generation, b.Status.ObservedGeneration = 1, 1
+	b.Spec = v1alpha1.BundleSpec{Workload: ref, Replicas: replicas, Rendered: order(0).Rendered, IssuedAt: metav1.NewMicroTime(issued)}
+	for _, change := range changes {
+		change(b)
+	}
+	return b
+}
+
+func removing(b *v1alpha1.Bundle)   { b.Spec.Remove, b.Spec.Secrets = true, nil }
+func confirmed(b *v1alpha1.Bundle)  { b.Status.Removed = true }
+func unanswered(b *v1alpha1.Bundle) { b.Generation++ }
+
+func holding(replicas int32, since time.Time) func(*v1alpha1.Bundle) {
+	return func(b *v1alpha1.Bundle) {
+		b.Status.Held = &v1alpha1.HeldOrder{Token: "t", Replicas: replicas, IssuedAt: metav1.NewMicroTime(since)}
+	}
+}
+
+// told lists the writes in their order.
+func told(c Changes) []string {
+	var lines []string
+	for i, list := range [][]*v1alpha1.Bundle{c.Raise, c.Lower, c.Drop} {
+		for _, b := range list {
+			line := fmt.Sprint([]string{"raise ", "lower ", "drop "}[i], b.Labels[v1alpha1.LabelCluster], "=", b.Spec.Replicas)
+			if b.Spec.Remove {
+				line += " remove"
+			}
+			if b.Spec.Replaced {
+				line += " replaced"
+			}
+			if b.Spec.Supersedes != "" {
+				line += " supersedes"
+			}
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func TestDiff(t *testing.T) {
+	replaced := order(2)
+	replaced.Replaced = true
+	for name, tc := range map[string]struct {
+		have *v1alpha1.Bundle
+		want map[string]Order
+		told []string
+	}{
+		"nothing new":           {bundle("a", 2), map[string]Order{"a": order(2)}, nil},
+		"increases first":       {bundle("a", 2), map[string]Order{"a": order(1), "b": order(1)}, []string{"raise b=1", "lower a=1"}},
+		"a mark is an order":    {bundle("a", 2), map[string]Order{"a": replaced}, []string{"raise a=2 replaced"}},
+		"removal is ordered":    {bundle("a", 2), nil, []string{"lower a=0 remove"}},
+		"and awaited":           {bundle("a", 0, removing), nil, nil},
+		"an old confirmation":   {bundle("a", 0, removing, confirmed, unanswered), nil, nil},
+		"then the Bundle goes":  {bundle("a", 0, removing, confirmed), nil, []string{"drop a=0 remove"}},
+		"removal is called off": {bundle("a", 0, removing), map[string]Order{"a": order(1)}, []string{"raise a=1"}},
+		"held as ordered":       {bundle("a", 2, holding(2, issued)), map[string]Order{"a": order(2)}, []string{"raise a=2 supersedes"}},
+		"held above the order":  {bundle("a", 2, holding(9, issued)), map[string]Order{"a": order(5)}, []string{"lower a=5 supersedes"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cached := tc.have.DeepCopy()
+			changes := Diff(ref, Set{"a": tc.have}, tc.want, now)
+			if diff := cmp.Diff(tc.told, told(changes)) + cmp.Diff(cached, tc.have); diff != "" {
+				t.Error(diff)
+			}
+			for _, b := range append(changes.Raise, changes.Lower...) {
+				if !b.Spec.IssuedAt.Time.Equal(now) || b.Spec.Remove && len(b.Spec.Secrets) > 0 {
+					t.Errorf("it writes %+v", b.Spec)
+				}
+			}
+		})
+	}
+}
+
+func TestDeletion(t *testing.T) {
+	have := Set{
+		"running":  bundle("running", 2),
+		"ordered":  bundle("ordered", 0, removing),
+		"replayed": bundle("replayed", 0, removing, holding(3, issued.Add(time.Minute))),
+		"newer":    bundle("newer", 0, removing, holding(3, issued.Add(-time.Minute))),
+	}
+	want := []string{"lower newer=0 remove supersedes", "lower running=0 remove", "drop replayed=0 remove"}
+	if diff := cmp.Diff(want, told(RemoveAll(have, now))); diff != "" {
+		t.Errorf("RemoveAll: %s", diff)
+	}
+	want = []string{"lower newer=0 remove supersedes", "drop replayed=0 remove", "drop running=2"}
+	if diff := cmp.Diff(want, told(Abandon(have, now))); diff != "" {
+		t.Errorf("Abandon: %s", diff)
+	}
+}

@@ -1,0 +1,31 @@
+package silence
+
+import (
+	"testing"
+	"time"
+
+	"github.com/flotilla-fleet/flotilla/internal/plan"
+)
+
+func TestTheClockStartsAfresh(t *testing.T) {
+	at := func(seconds int64) time.Time { return time.Unix(seconds, 0) }
+	live, silent := plan.Cluster{Joined: true, Live: true}, plan.Cluster{Joined: true}
+	one, two := []plan.Cluster{live, live, silent}, []plan.Cluster{live, silent, silent}
+	var c Clock
+	expect := func(when string, got plan.Silence, braked bool, from int64) {
+		t.Helper()
+		if got.Braked != braked || !got.From.Equal(at(from)) {
+			t.Errorf("%s: braked is %t, from %d", when, got.Braked, got.From.Unix())
+		}
+	}
+
+	expect("at the start", c.Read(one, at(1)), false, 1)
+	c.Hear(at(2))
+	expect("later", c.Read(one, at(3)), false, 1)
+	c.Deafen()
+	expect("while deaf", c.Read(one, at(4)), false, 4)
+	c.Hear(at(5))
+	expect("under the brake", c.Read(two, at(6)), true, 5)
+	expect("as it lifts", c.Read(one, at(7)), false, 7)
+	expect("afterwards", c.Read(one, at(8)), false, 7)
+}
