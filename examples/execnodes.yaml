@@ -17,7 +17,7 @@ spec:
   coreImage: example.com/ytsaurus:25.2
   instanceCount: 3
   resources:
-    requests: {cpu: "1", memory: 2Gi}
+    requests: {cpu: 250m, memory: 512Mi}
   locations:
     - {locationType: ChunkCache, path: /yt/data/chunk-cache}
     - {locationType: Slots, path: /yt/data/slots}

@@ -8,7 +8,7 @@ spec:
   replicas: 4
   template:
     resources:
-      requests: {cpu: 500m, memory: 1Gi}
+      requests: {cpu: 100m, memory: 256Mi}
   placement:
     clusterSelector:
       matchLabels: {region: eu}

@@ -87,7 +87,7 @@ func (f *Fleet) createNodes(ctx context.Context, program string) (err error) {
 	if f.reaper, err = kind.NewReaper(containers[0], containers[1:]...); err != nil {
 		return err
 	}
-	return f.onEachCluster(ctx, func(ctx context.Context, c *Cluster) (err error) {
+	return f.onEachCluster(func(c *Cluster) (err error) {
 		if c.Node, err = kind.Create(ctx, program, prefix+c.Name, f.state); err != nil {
 			return err
 		}
@@ -101,15 +101,16 @@ func (f *Fleet) loadImages(ctx context.Context) error {
 	if err := binaries.BuildStandIn(ctx, StandInImage, f.Hub.Node.Image, filepath.Join(f.state, "standin")); err != nil {
 		return err
 	}
-	return f.onEachCluster(ctx, func(ctx context.Context, c *Cluster) error {
+	return f.onEachCluster(func(c *Cluster) error {
 		return errors.Join(c.Node.Load(ctx, kindImage), c.Node.Load(ctx, StandInImage, f.opts.Kind.Aliases...))
 	})
 }
 
-func (f *Fleet) onEachCluster(ctx context.Context, do func(context.Context, *Cluster) error) error {
-	group, ctx := errgroup.WithContext(ctx)
+// onEachCluster lets the others finish when one fails, since Docker would carry on with their work anyway.
+func (f *Fleet) onEachCluster(do func(*Cluster) error) error {
+	var group errgroup.Group
 	for _, c := range f.Clusters() {
-		group.Go(func() error { return do(ctx, c) })
+		group.Go(func() error { return do(c) })
 	}
 	return group.Wait()
 }

@@ -3,9 +3,11 @@ package kind
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -52,6 +54,9 @@ func Create(ctx context.Context, kind, cluster, dir string) (*Node, error) {
 	create := exec.CommandContext(ctx, kind, "create", "cluster", "--name", cluster, "--kubeconfig", kubeconfig,
 		"--config", "-", "--image", os.Getenv(NodeImageEnv))
 	create.Stdin = strings.NewReader(clusterConfig)
+	turn := takeTurn()
+	defer turn.end()
+	create.Stderr = turn
 	if _, err := output(create); err != nil {
 		return nil, err
 	}
@@ -102,7 +107,7 @@ func docker(ctx context.Context, args ...string) (string, error) {
 
 func output(cmd *exec.Cmd) (string, error) {
 	var stderr bytes.Buffer
-	cmd.Stderr, cmd.WaitDelay = &stderr, 5*time.Second
+	cmd.Stderr, cmd.WaitDelay = io.MultiWriter(&stderr, cmp.Or(cmd.Stderr, io.Discard)), 5*time.Second
 	// kind would otherwise choose Podman where it finds no Docker.
 	cmd.Env = append(os.Environ(), "KIND_EXPERIMENTAL_PROVIDER=docker")
 	out, err := cmd.Output()

@@ -45,9 +45,11 @@ func keep(ctx context.Context, progress io.WriteCloser) (err error) {
 		return fmt.Errorf("clearing what the last demo left: %w", err)
 	}
 
-	// A leader exits when it loses its lease, as after a laptop's sleep, and no kubelet is here to restart it.
-	alone := []string{"--leader-elect=false"}
-	f, err := fleet.Start(ctx, fleet.Options{Dir: demo.Dir, Namespace: demo.Namespace, HubArgs: alone, AgentArgs: alone, Progress: progress})
+	options := fleet.Options{Dir: demo.Dir, Namespace: demo.Namespace, Progress: progress}
+	if err := chooseBackEnd(&options); err != nil {
+		return err
+	}
+	f, err := fleet.Start(ctx, options)
 	if err != nil {
 		return errors.Join(err, lock.Tidy())
 	}

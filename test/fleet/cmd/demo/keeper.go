@@ -21,9 +21,23 @@ const (
 	stopTimeout   = 15 * time.Second
 )
 
+// ensureTools comes before the long build, so that a missing Docker shows at once.
+func ensureTools(ctx context.Context) error {
+	onKind, err := binaries.OnKind()
+	if err != nil {
+		return err
+	}
+	if onKind {
+		_, err = binaries.EnsureKindTools(ctx, os.Stdout)
+	} else {
+		_, err = binaries.EnsureTools(ctx, os.Stdout)
+	}
+	return err
+}
+
 // startKeeper returns once the fleet is up. If it fails or is interrupted, nothing is left running.
 func startKeeper(ctx context.Context) error {
-	if _, err := binaries.EnsureTools(ctx, os.Stdout); err != nil {
+	if err := ensureTools(ctx); err != nil {
 		return err
 	}
 	built, err := binaries.Build(ctx, os.Stdout, "the demo", keeperPackage)

@@ -20,11 +20,18 @@ const (
 	kubectlTimeout = 5 * time.Minute
 )
 
-const guide = `
+const aboutProcesses = `
 The clusters are real Kubernetes control planes, and the hub and agents are the real programs.
 Only the nodes are simulated, so no container runs. An image whose name contains "missing" fails
 to pull, and one that contains "crashing" crash-loops.
+`
 
+const aboutKind = `
+The clusters are kind's, and the hub and agents run in pods, from the image that "make image" builds.
+The examples' images are names for a small web server that stands in for them.
+`
+
+const guide = `
 Try:
   export KUBECONFIG=%s PATH=%s:"$PATH"
   kubectl get flotilla
@@ -61,6 +68,11 @@ func up(ctx context.Context, root string) error {
 	if err := showFleet(ctx, root); err != nil {
 		return err
 	}
+	if demo.OnKind() {
+		fmt.Print(aboutKind)
+	} else {
+		fmt.Print(aboutProcesses)
+	}
 	fmt.Printf(guide, shellQuote(filepath.Join(root, demo.Kubeconfig)), shellQuote(filepath.Join(root, demo.Bin)), demo.Logs)
 	return nil
 }
@@ -77,7 +89,7 @@ func placeExamples(ctx context.Context, root string) error {
 	if err := kubectl(ctx, root, "", "apply", "-n", demo.Namespace, "-f", "examples"); err != nil {
 		return err
 	}
-	if err := kubectl(ctx, root, "", "wait", "-n", demo.Namespace, "--for=condition=Ready", "--timeout=1m", "--all", workloadKinds); err != nil {
+	if err := kubectl(ctx, root, "", "wait", "-n", demo.Namespace, "--for=condition=Ready", "--timeout=2m", "--all", workloadKinds); err != nil {
 		return err
 	}
 	return os.WriteFile(placed, nil, 0o600)

@@ -3,11 +3,15 @@
 package demo
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
+	"strings"
 	"syscall"
+	"time"
 )
 
 // Namespace is where the examples go.
@@ -23,6 +27,9 @@ const (
 	State = Dir + "/state"
 	// KeeperLog gets the keeper's own output. It is not in Logs, which each start clears.
 	KeeperLog = Dir + "/keeper.log"
+
+	// containers lists the nodes of a fleet on kind.
+	containers = State + "/containers"
 
 	lockFile = Dir + "/lock"
 	socket   = State + "/control.sock"
@@ -71,7 +78,19 @@ func (l *Lock) Lost() bool {
 
 // Tidy removes what only a running fleet has a use for. Logs stay.
 func (*Lock) Tidy() error {
+	if nodes, err := os.ReadFile(containers); err == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		// Only a reboot leaves any, and Docker's absence must not keep the next demo from starting.
+		_ = exec.CommandContext(ctx, "docker", append([]string{"rm", "--force", "--volumes"}, strings.Fields(string(nodes))...)...).Run()
+	}
 	return errors.Join(os.RemoveAll(State), os.RemoveAll(Kubeconfig))
+}
+
+// OnKind reports whether the running demo's clusters are kind's.
+func OnKind() bool {
+	_, err := os.Stat(containers)
+	return err == nil
 }
 
 // Release gives the lock up.

@@ -1,0 +1,28 @@
+package kind
+
+import (
+	"bytes"
+	"sync"
+)
+
+// booting admits one node at a time. kind gives a node only 30 seconds to boot, which several at once
+// overrun on a small machine. The later steps are more patient, and overlap.
+var booting sync.Mutex
+
+// turn is a hold on booting. It reads kind's progress, and ends at the step after the boot.
+type turn struct {
+	end      func()
+	progress []byte
+}
+
+func takeTurn() *turn {
+	booting.Lock()
+	return &turn{end: sync.OnceFunc(booting.Unlock)}
+}
+
+func (t *turn) Write(p []byte) (int, error) {
+	if t.progress = append(t.progress, p...); bytes.Contains(t.progress, []byte("Writing configuration")) {
+		t.end()
+	}
+	return len(p), nil
+}
