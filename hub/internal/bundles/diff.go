@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/decide"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
 )
@@ -19,12 +20,7 @@ import (
 type Set map[string]*v1alpha1.Bundle
 
 // Order is what one cluster should run.
-type Order struct {
-	Replicas int32
-	Rendered v1alpha1.Rendered
-	Adopt    bool
-	Replaced bool
-}
+type Order = decide.Order
 
 // Changes are the writes that bring a Set in line with its orders.
 type Changes struct {
@@ -37,14 +33,6 @@ type Changes struct {
 // Answered reports whether b's status is the agent's answer to its present spec.
 func Answered(b *v1alpha1.Bundle) bool {
 	return b.Status.ObservedGeneration == b.Generation
-}
-
-// Held returns the order from another history that the agent runs, until the hub has superseded it.
-func Held(b *v1alpha1.Bundle) *v1alpha1.HeldOrder {
-	if held := b.Status.Held; held != nil && held.Token != b.Spec.Supersedes {
-		return held
-	}
-	return nil
 }
 
 // Removed reports whether the agent has confirmed an order to remove.
@@ -107,7 +95,7 @@ func Abandon(have Set, now time.Time) Changes {
 
 // replayed reports whether b orders a removal that predates what the agent runs, as after a restore.
 func replayed(b *v1alpha1.Bundle) bool {
-	held := Held(b)
+	held := decide.Held(b)
 	return b.Spec.Remove && held != nil && !held.IssuedAt.Before(&b.Spec.IssuedAt)
 }
 
@@ -126,7 +114,7 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time) {
 // reissue returns a copy of old with that spec, or nil if it has it.
 func reissue(old *v1alpha1.Bundle, spec v1alpha1.BundleSpec, now time.Time) *v1alpha1.Bundle {
 	spec.IssuedAt, spec.Supersedes = old.Spec.IssuedAt, old.Spec.Supersedes
-	if held := Held(old); held != nil {
+	if held := decide.Held(old); held != nil {
 		spec.Supersedes = held.Token
 	}
 	if equality.Semantic.DeepEqual(spec, old.Spec) {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/events"
@@ -23,6 +22,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
 	"github.com/flotilla-fleet/flotilla/hub/internal/room"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
+	"github.com/flotilla-fleet/flotilla/internal/decide"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/lag"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
@@ -36,14 +36,14 @@ const roomPoll = time.Minute
 
 // shared is what the controllers of all kinds have in common.
 type shared struct {
-	client   client.Client
-	events   events.EventRecorder
-	bundles  *bundles.Store
-	history  *history.Store
-	inputs   *inputs.Reader
-	clock    *silence.Clock
-	ledger   *room.Ledger
-	rendered *lru.Cache[renderKey, v1alpha1.Rendered]
+	client  client.Client
+	events  events.EventRecorder
+	bundles *bundles.Store
+	history *history.Store
+	inputs  *inputs.Reader
+	clock   *silence.Clock
+	ledger  *room.Ledger
+	decider *decide.Decider
 }
 
 type reconciler struct {

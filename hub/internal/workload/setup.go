@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -25,6 +24,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
 	"github.com/flotilla-fleet/flotilla/hub/internal/room"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
+	"github.com/flotilla-fleet/flotilla/internal/decide"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/process"
@@ -40,13 +40,10 @@ func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clock
 	if err != nil {
 		return err
 	}
-	rendered, err := lru.New[renderKey, v1alpha1.Rendered](1024)
-	if err != nil {
-		return err
-	}
+	decider := decide.New()
 	common := &shared{
 		client: mgr.GetClient(), events: mgr.GetEventRecorder(names.Hub), bundles: store, history: revisions,
-		inputs: inputs.NewReader(mgr), clock: clock, ledger: room.NewLedger(mgr.GetCache()), rendered: rendered,
+		inputs: inputs.NewReader(mgr), clock: clock, ledger: room.NewLedger(mgr.GetCache(), decider), decider: decider,
 	}
 	for _, kind := range kinds.All() {
 		r := &reconciler{shared: common, kind: kind, pace: status.NewPace(time.Second), interests: interests{by: map[client.ObjectKey]interest{}}}

@@ -1,4 +1,4 @@
-package workload
+package decide
 
 import (
 	"fmt"
@@ -6,8 +6,6 @@ import (
 	"slices"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
-	"github.com/flotilla-fleet/flotilla/hub/internal/history"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
 	"github.com/flotilla-fleet/flotilla/internal/render"
 	"github.com/flotilla-fleet/flotilla/internal/revision"
@@ -19,41 +17,34 @@ type renderKey struct {
 	revision, clusterInputs string
 }
 
-// renderer renders any of one workload's revisions for the clusters in view.
-type renderer struct {
-	*shared
-	view    *bundles.View
-	current *revision.Revision
-	past    history.History
-}
-
 // orders turns shares into what each cluster should run.
-func (r *renderer) orders(shares map[string]plan.Share, adopt bool) (map[string]bundles.Order, error) {
-	want := make(map[string]bundles.Order, len(shares))
+func (d *Draft) orders(shares map[string]plan.Share, adopt bool) (map[string]Order, error) {
+	want := make(map[string]Order, len(shares))
 	for _, cluster := range slices.Sorted(maps.Keys(shares)) {
-		if r.past.Latest() != r.current.ID {
+		if d.Past.Latest() != d.Current.ID {
 			// A revision that one cluster can't take is refused before the first cluster does.
-			if _, err := r.render(cluster, r.current.ID); err != nil {
+			if _, err := d.Render(cluster, d.Current.ID); err != nil {
 				return nil, err
 			}
 		}
 		share := shares[cluster]
-		rendered, err := r.render(cluster, share.Revision)
+		rendered, err := d.Render(cluster, share.Revision)
 		if err != nil {
 			return nil, err
 		}
-		want[cluster] = bundles.Order{Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Replaced: share.Replaced}
+		want[cluster] = Order{Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Replaced: share.Replaced}
 	}
 	return want, nil
 }
 
-func (r *renderer) render(cluster, id string) (v1alpha1.Rendered, error) {
-	content, err := r.content(id)
+// Render renders any of the workload's revisions for a cluster of the fleet.
+func (d *Draft) Render(cluster, id string) (v1alpha1.Rendered, error) {
+	content, err := d.content(id)
 	if err != nil {
 		return v1alpha1.Rendered{}, err
 	}
-	b := r.view.Bundles[cluster]
-	target := targetOf(r.view.Fleet[cluster], b)
+	b := d.Bundles[cluster]
+	target := targetOf(d.Fleet[cluster], b)
 	// Not rendering again is why an upgrade of Flotilla restarts no pod.
 	if b != nil && b.Spec.Revision == id && !b.Spec.Remove && (content == nil || b.Spec.ClusterInputs == content.ClusterInputs(target)) {
 		return b.Spec.Rendered, nil
@@ -61,30 +52,30 @@ func (r *renderer) render(cluster, id string) (v1alpha1.Rendered, error) {
 	if content == nil {
 		return v1alpha1.Rendered{}, fmt.Errorf("revision %s, which cluster %s needs, is no longer kept", id, cluster)
 	}
-	key := renderKey{r.view.Ref, id, content.ClusterInputs(target)}
-	rendered, ok := r.rendered.Get(key)
+	key := renderKey{d.Current.Workload, id, content.ClusterInputs(target)}
+	rendered, ok := d.decider.rendered.Get(key)
 	if !ok {
 		if rendered, err = content.Render(target); err != nil {
 			return rendered, fmt.Errorf("for cluster %s: %w", cluster, err)
 		}
-		r.rendered.Add(key, rendered)
+		d.decider.rendered.Add(key, rendered)
 	}
 	return rendered, nil
 }
 
 // content returns a revision, or nil if it is no longer kept.
-func (r *renderer) content(id string) (*revision.Content, error) {
-	if id == r.current.ID {
-		return &r.current.Content, nil
+func (d *Draft) content(id string) (*revision.Content, error) {
+	if id == d.Current.ID {
+		return &d.Current.Content, nil
 	}
-	return r.history.Content(r.past, id)
+	return d.decider.Content(d.Past, id)
 }
 
-// secrets names the copies of Secrets that these revisions can send.
-func (r *renderer) secrets(ids []string) ([]string, error) {
+// Secrets names the copies of Secrets that these revisions can send.
+func (d *Draft) Secrets(ids []string) ([]string, error) {
 	var copies []string
 	for _, id := range ids {
-		content, err := r.content(id)
+		content, err := d.content(id)
 		if err != nil {
 			return nil, err
 		}
@@ -100,7 +91,7 @@ func targetOf(rc *v1alpha1.RemoteCluster, b *v1alpha1.Bundle) revision.Target {
 	cluster := render.Cluster{Name: rc.Name, Domain: rc.Spec.ClusterDomain, NativeWorkerPools: rc.Status.NativeWorkerPools}
 	if b != nil {
 		form := b.Spec.Form
-		if held := bundles.Held(b); held != nil {
+		if held := Held(b); held != nil {
 			form = held.Form
 		}
 		if form != "" {
@@ -108,4 +99,12 @@ func targetOf(rc *v1alpha1.RemoteCluster, b *v1alpha1.Bundle) revision.Target {
 		}
 	}
 	return revision.Target{Cluster: cluster, Labels: rc.Labels}
+}
+
+// Held returns the order from another history that the agent runs, until the hub has superseded it.
+func Held(b *v1alpha1.Bundle) *v1alpha1.HeldOrder {
+	if held := b.Status.Held; held != nil && held.Token != b.Spec.Supersedes {
+		return held
+	}
+	return nil
 }
