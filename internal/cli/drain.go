@@ -31,9 +31,9 @@ until there is a place. Workloads that tolerate the drain aren't waited for.
 This adds the taint flotilla.dev/drain:NoSelect to the RemoteCluster, and the
 hub does the rest: stopping this command doesn't stop the drain, and running it
 again only watches. "uncordon" ends it.`,
-		Example: `  # See where the replicas would go, then move them
-  kubectl flotilla plan --without eu-1
+		Example: `  # Empty eu-1 for an upgrade, and put it back afterwards
   kubectl flotilla drain eu-1
+  kubectl flotilla uncordon eu-1
 
   # Empty a region in a script, and fail if that takes too long
   kubectl flotilla drain -l region=eu --timeout 30m`,

@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -57,17 +58,20 @@ func (o *output) screen(a *app) screen.Screen {
 	return s
 }
 
-func (o *output) print(a *app, r report.Report) (err error) {
-	var data []byte
-	switch o.format {
-	case formatJSON:
-		data, err = json.MarshalIndent(r, "", "  ")
-		data = append(data, '\n')
-	case formatYAML:
-		data, err = yaml.Marshal(r)
-	default:
-		s := o.screen(a)
-		data = []byte(s.Render(r.Lines(s, time.Now())))
+func (o *output) print(a *app, r report.Report) error {
+	if !o.forPeople() {
+		return o.encode(a, r)
+	}
+	s := o.screen(a)
+	_, err := io.WriteString(a.Out, s.Render(r.Lines(s, time.Now())))
+	return err
+}
+
+// encode prints a value as YAML, unless the format is JSON.
+func (o *output) encode(a *app, value any) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if data = append(data, '\n'); err == nil && o.format != formatJSON {
+		data, err = yaml.JSONToYAML(data)
 	}
 	if err == nil {
 		_, err = a.Out.Write(data)

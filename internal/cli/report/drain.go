@@ -130,7 +130,7 @@ func remnantOf(order *v1alpha1.BundleSpec, cluster plan.Cluster, w *Workload) Re
 		return is(stateStaying, "Its spec.placement.tolerations let it stay.")
 	case tolerated:
 		return is(stateStaying, "Its spec.placement.tolerations let it stay until "+until.Local().Format(time.DateTime)+".")
-	case w.Stalled && !w.rolloutFailed():
+	case w.Stalled && !w.RolloutFailed():
 		return is(stateBlocked, "Nothing moves until this is mended: "+w.Message)
 	case w.Placement.Reason == v1alpha1.ReasonUnplaced:
 		return is(stateBlocked, w.Placement.Message+" Widen spec.placement, open another cluster, or scale down.")
@@ -159,10 +159,6 @@ func (w *Workload) tolerates(taints []clusterv1.Taint) (tolerated bool, until ti
 		Clusters: []plan.Cluster{{Taints: taints, Joined: true, Live: true}},
 	})
 	return result.Unplaced == 0, result.Wake
-}
-
-func (w *Workload) rolloutFailed() bool {
-	return w.State == v1alpha1.ReasonRolloutHalted || w.State == v1alpha1.ReasonRolledBack
 }
 
 func (d *Drain) awaited() []Remnant {

@@ -62,7 +62,7 @@ func rebalanced(before, w *Workload) Rebalanced {
 	r := Rebalanced{WorkloadReference: w.WorkloadReference, State: stateBalanced, Moves: movesBetween(before.targets(), w.targets())}
 	leaving := slices.ContainsFunc(w.Clusters, func(s Share) bool { return s.LeavingReplicas > 0 && s.State != v1alpha1.ShareSilent })
 	switch {
-	case w.Stalled && !w.rolloutFailed():
+	case w.Stalled && !w.RolloutFailed():
 		r.State, r.Message = stateBlocked, "Nothing moves until this is mended: "+w.Message
 	case w.unanswered || w.State == StatePending:
 		r.State, r.Message = StatePending, "Waiting for the hub."

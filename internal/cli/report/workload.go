@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -55,6 +56,7 @@ type Workload struct {
 	Rollout   *v1alpha1.RolloutStatus `json:"rollout,omitempty"`
 	Clusters  []Share                 `json:"clusters"`
 
+	uid types.UID
 	// unseen is true until the hub has written any figures.
 	unseen bool
 	// unanswered is true while the hub has yet to act on a request to rebalance.
@@ -84,6 +86,7 @@ func newWorkload[S any](kind Kind, object read.Object[S], observedGeneration int
 		WorkloadReference: v1alpha1.WorkloadReference{Kind: kind.Name, Namespace: object.Namespace, Name: object.Name},
 		Health:            healthOf(object, observedGeneration, conditions),
 		Created:           object.CreationTimestamp,
+		uid:               object.UID,
 		unseen:            len(conditions) == 0,
 	}
 }

@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+)
+
+func init() { register(rolloutCommand) }
+
+func rolloutCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "rollout",
+		GroupID: groupChange,
+		Short:   "Follow, approve, pause or undo a change",
+		Long: `A change to a workload is a new revision. It goes stage by stage, a few clusters
+at a time, and stops at a cluster where it doesn't turn ready in time.`,
+		Example: `  # Deploy in a pipeline, and go back if that fails
+  kubectl apply -f ci.yaml
+  kubectl flotilla rollout status runner/ci ||
+    kubectl flotilla rollout undo runner/ci`,
+		SuggestionsMinimumDistance: 2,
+		// Left to itself, cobra answers a misspelt subcommand with the help and exit code 0.
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return usageErrorf("unknown command %q: did you mean %q?", "rollout "+args[0], "rollout "+near[0])
+			}
+			return usageErrorf("unknown command %q: the verb comes first, as in \"rollout status runner/ci\"", "rollout "+args[0])
+		},
+	}
+	cmd.AddCommand(rolloutStatusCommand(a), historyCommand(a), approveCommand(a), pauseCommand(a), resumeCommand(a), undoCommand(a))
+	return cmd
+}
+
+// subject is the one workload that a rollout command is about, as it was at the start.
+type subject struct {
+	*app
+	report.Workload
+
+	reader *read.Hub
+	writer *edit.Hub
+}
+
+// about makes cmd take one workload.
+func (a *app) about(cmd *cobra.Command, run func(context.Context, *subject) error) *cobra.Command {
+	cmd.DisableFlagsInUseLine = true
+	cmd.ValidArgsFunction = a.completeWorkloads(new(false))
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		var scope report.Scope
+		if scope.Kinds, scope.Name, err = parseWorkloads(args); err != nil {
+			return err
+		}
+		if scope.Name == "" {
+			return usageErrorf("rollout %s takes one workload, as in runner/ci", cmd.Name())
+		}
+		if scope.Namespace, err = a.namespace(); err != nil {
+			return err
+		}
+		s := &subject{app: a}
+		if s.reader, err = a.hub(); err != nil {
+			return err
+		}
+		if s.writer, err = a.editor(); err != nil {
+			return err
+		}
+		found, err := report.Find(cmd.Context(), s.reader, scope)
+		if err != nil {
+			return err
+		}
+		if s.Workload, err = found.One(); err != nil {
+			return err
+		}
+		return run(cmd.Context(), s)
+	}
+	return cmd
+}
+
+func (s *subject) query() read.Query { return report.Query(s.WorkloadReference) }
+
+// command is a rollout command for this workload, ready to paste.
+func (s *subject) command(verb string) string {
+	return fmt.Sprintf("kubectl flotilla rollout %s %s -n %s", verb, s.Argument(), s.Namespace)
+}
+
+func (s *subject) loadRollout(ctx context.Context, hub *read.Hub) (*report.Rollout, error) {
+	return report.RolloutOf(ctx, hub, s.WorkloadReference)
+}
+
+func rolloutStatusCommand(a *app) *cobra.Command {
+	var (
+		patience patience
+		out      output
+		watch    bool
+	)
+	cmd := a.about(&cobra.Command{
+		Use:   "status KIND/NAME",
+		Short: "Follow a rollout to its end",
+		Long: `Show a rollout's stages and clusters until it is complete.
+
+The exit code is 0 once the revision is ready on every live cluster. It is 3 if
+the rollout halts or is rolled back, if the hub refuses the spec, or at
+--timeout. A pause, a soak or a wait for approval is waited out.`,
+		Example: `  # Wait for a change, for at most an hour
+  kubectl flotilla rollout status runner/ci -n team --timeout 1h
+
+  # Look once
+  kubectl flotilla rollout status runner/ci -n team --watch=false`,
+	}, func(ctx context.Context, s *subject) error {
+		if watch {
+			return patience.bound(ctx, func(ctx context.Context) error {
+				_, err := follow(ctx, a, &out, s.loadRollout)
+				return err
+			})
+		}
+		r, err := s.loadRollout(ctx, s.reader)
+		if err != nil {
+			return err
+		}
+		if err := out.print(a, r); err != nil {
+			return err
+		}
+		if over, err := r.Outcome(); over && err != nil {
+			return exitError{exitNotReady, err}
+		}
+		return nil
+	})
+	patience.addTo(cmd)
+	out.addTo(cmd, formatWide, formatJSON, formatYAML)
+	cmd.Flags().BoolVarP(&watch, "watch", "w", true, "Wait until the rollout ends")
+	return cmd
+}

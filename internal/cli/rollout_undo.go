@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/revision"
+)
+
+func historyCommand(a *app) *cobra.Command {
+	var (
+		out output
+		id  string
+	)
+	cmd := a.about(&cobra.Command{
+		Use:   "history KIND/NAME",
+		Short: "List the revisions, and what each changed",
+		Long: `List the revisions that the hub keeps, oldest first: the last ten, and any other
+that is still in use. Returning to a revision moves it to the end.`,
+		Example: `  # What changed, and which clusters run what
+  kubectl flotilla rollout history runner/ci -n team
+
+  # One revision in full
+  kubectl flotilla rollout history runner/ci -n team --revision 7f9c4`,
+	}, func(ctx context.Context, s *subject) error {
+		history, err := report.HistoryOf(ctx, s.reader, &s.Workload)
+		if err != nil {
+			return err
+		}
+		if id == "" {
+			return out.print(a, history)
+		}
+		found, err := history.Find(id)
+		if err != nil {
+			return err
+		}
+		return out.encode(a, found.Content)
+	})
+	out.addTo(cmd, formatWide, formatJSON, formatYAML)
+	cmd.Flags().StringVar(&id, "revision", "", "Print the revision with this `ID` in full")
+	return cmd
+}
+
+func undoCommand(a *app) *cobra.Command {
+	var (
+		id     string
+		dryRun bool
+	)
+	cmd := a.about(&cobra.Command{
+		Use:   "undo KIND/NAME",
+		Short: "Edit a workload back to an earlier revision",
+		Long: `Put an earlier revision's fields and overrides back in the spec: those of the last
+good revision, or if that is the current one, of the one before it. The count,
+placement and rollout settings stay as they are.
+
+The last good revision goes to all clusters at once; any other goes through the
+stages. ConfigMaps, Secrets and RemoteYtsaurus objects are not changed back.
+If the workload is applied from a file or from Git, revert it there too.`,
+		Example: `  # Leave a change that has halted
+  kubectl flotilla rollout undo runner/ci -n team
+
+  # See what going further back would change
+  kubectl flotilla rollout undo runner/ci --to-revision 7f9c4 --dry-run`,
+	}, func(ctx context.Context, s *subject) error { return s.undo(ctx, id, dryRun) })
+	cmd.Flags().StringVar(&id, "to-revision", "", "The `ID` of the revision, from \"rollout history\"")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Only say what would change")
+	return cmd
+}
+
+func (s *subject) undo(ctx context.Context, id string, dryRun bool) error {
+	seen, err := s.writer.Get(ctx, s.query())
+	if err != nil {
+		return err
+	}
+	history, err := report.HistoryOf(ctx, s.reader, &s.Workload)
+	if err != nil {
+		return err
+	}
+	to, err := undoTarget(history, seen, id)
+	if err != nil {
+		return err
+	}
+	latest := history.Revisions[len(history.Revisions)-1].Content
+	inputs := strings.Join(to.Content.ChangedInputs(latest), ", ")
+	switch {
+	case !holds(seen, to.Content):
+	case inputs != "":
+		return fmt.Errorf("revision %s has the same spec, and differs in %s, which undo doesn't edit: change that back instead", to.ID, inputs)
+	default:
+		sayf(s.Out, "%s has the spec of revision %s already.", s.Argument(), to.ID)
+		return nil
+	}
+
+	verb := "would go"
+	if !dryRun {
+		verb = "goes"
+		if _, err := s.writer.Change(ctx, s.query(), func(w *unstructured.Unstructured) error {
+			if w.GetGeneration() != seen.GetGeneration() && id == "" && !holds(w, latest) {
+				return fmt.Errorf("someone edited %s meanwhile, so nothing was undone\nSee what changed: %s", s.Argument(), s.command("history"))
+			}
+			return to.Content.Restore(w)
+		}); err != nil {
+			return err
+		}
+	}
+	sayf(s.Out, "%s %s back to revision %s.", s.Argument(), verb, to.ID)
+	for _, change := range report.SpecChanges(latest, to.Content) {
+		sayf(s.Out, "  %s", change)
+	}
+	if inputs != "" {
+		sayf(s.ErrOut, "Warning: %s changed since then, which undo doesn't reverse. So this makes a new revision, which goes through the stages.", inputs)
+	}
+	if paused, _, _ := unstructured.NestedBool(seen.Object, "spec", "rollout", "paused"); paused {
+		sayf(s.ErrOut, "Warning: the rollout is paused, so no cluster changes until: %s", s.command("resume"))
+	} else if !dryRun {
+		sayf(s.Out, "To follow it: %s", s.command("status"))
+	}
+	return nil
+}
+
+func undoTarget(h *report.History, workload *unstructured.Unstructured, id string) (*report.Revision, error) {
+	last := len(h.Revisions) - 1
+	if id != "" {
+		return h.Find(id)
+	}
+	for i := range last {
+		if h.Revisions[i].LastGood {
+			return &h.Revisions[i], nil
+		}
+	}
+	switch {
+	case last >= 0 && !holds(workload, h.Revisions[last].Content):
+		// The edit to undo never became a revision, as when the hub refuses it.
+		return &h.Revisions[last], nil
+	case last > 0:
+		return &h.Revisions[last-1], nil
+	default:
+		return nil, fmt.Errorf("%s has no earlier revision to go back to: edit it, or delete it", report.Argument(h.WorkloadReference))
+	}
+}
+
+// holds reports whether restoring a revision would change nothing. It compares decoded workloads,
+// in which 1000m and 1 are the same.
+func holds(workload *unstructured.Unstructured, content *revision.Content) bool {
+	kind, _ := kinds.Named(content.Workload.Kind)
+	restored := workload.DeepCopy()
+	if content.Restore(restored) != nil {
+		return false
+	}
+	before, err := kind.Decode(workload)
+	after, _ := kind.Decode(restored)
+	return err == nil && equality.Semantic.DeepEqual(before, after)
+}
