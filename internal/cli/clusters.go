@@ -18,8 +18,9 @@ func clustersCommand(a *app) *cobra.Command {
 		Aliases: []string{"cluster"},
 		GroupID: groupLook,
 		Short:   "Show the spokes and their health",
-		Long: `Show each spoke's health, troubled first, and how many of the replicas assigned
-to it are ready. The replicas are those of one namespace, or with -A of all.`,
+		Long: `Show each spoke's health, taints and capacity, troubled first, and how many of
+the replicas assigned to it are ready. The replicas are those of one namespace,
+or with -A of all. Columns that don't fit come with -o wide.`,
 		Example: `  # The fleet, and all that runs on it
   kubectl flotilla clusters -A
 

@@ -30,7 +30,8 @@ func (h *Hub) Follow() <-chan struct{} {
 	return h.changes
 }
 
-func (h *Hub) objects(ctx context.Context, q Query) ([]*unstructured.Unstructured, error) {
+// Objects is List without the decoding. They must not be changed.
+func Objects(ctx context.Context, h *Hub, q Query) ([]*unstructured.Unstructured, error) {
 	h.mu.Lock()
 	if m, ok := h.mirrors[q]; ok {
 		defer h.mu.Unlock()
@@ -91,7 +92,7 @@ func (h *Hub) watch(ctx context.Context, q Query, m *mirror, resourceVersion str
 				m.objects = slices.Delete(m.objects, i, i+1)
 			}
 			if event.Type != watch.Deleted {
-				m.objects = slices.Insert(m.objects, i, tamed(object))
+				m.objects = slices.Insert(m.objects, i, q.tamed(object))
 			}
 		})
 	}

@@ -33,6 +33,8 @@ type Query struct {
 	Namespace, Name, Labels string
 	// Quiet is for objects that change all the time: their changes aren't announced.
 	Quiet bool
+	// Verbatim leaves a status's strings whole, for a caller that computes with them and prints none.
+	Verbatim bool
 }
 
 func (q Query) options() metav1.ListOptions {
@@ -77,7 +79,7 @@ type Object[S any] struct {
 // List returns the objects in order of namespace and name. Spokes write much of what a status
 // holds, so every string in one is reduced to a line of printable characters.
 func List[T any](ctx context.Context, h *Hub, q Query) ([]T, error) {
-	objects, err := h.objects(ctx, q)
+	objects, err := Objects(ctx, h, q)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +113,7 @@ func (h *Hub) fetch(ctx context.Context, q Query) (objects []*unstructured.Unstr
 			return nil, "", err
 		}
 		for i := range page.Items {
-			objects = append(objects, tamed(&page.Items[i]))
+			objects = append(objects, q.tamed(&page.Items[i]))
 		}
 		if options.Continue = page.GetContinue(); options.Continue == "" {
 			return objects, page.GetResourceVersion(), nil
@@ -119,8 +121,10 @@ func (h *Hub) fetch(ctx context.Context, q Query) (objects []*unstructured.Unstr
 	}
 }
 
-func tamed(object *unstructured.Unstructured) *unstructured.Unstructured {
-	printable(object.Object["status"])
+func (q Query) tamed(object *unstructured.Unstructured) *unstructured.Unstructured {
+	if !q.Verbatim {
+		printable(object.Object["status"])
+	}
 	return object
 }
 

@@ -11,6 +11,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
@@ -46,6 +47,11 @@ type Cluster struct {
 	Health                 `json:",inline"`
 	v1alpha1.ClusterReport `json:",inline"`
 
+	// Mode is agent, or push where the hub dials the cluster.
+	Mode                string                       `json:"mode,omitempty"`
+	Taints              []clusterv1.Taint            `json:"taints,omitempty"`
+	Allocatable         v1alpha1.Resources           `json:"allocatable,omitzero"`
+	Free                v1alpha1.Resources           `json:"free,omitzero"`
 	Labels              map[string]string            `json:"labels,omitempty"`
 	Created             metav1.Time                  `json:"created,omitzero"`
 	LastSeen            metav1.Time                  `json:"lastSeen,omitzero"`
@@ -67,7 +73,7 @@ type FleetScope struct {
 func Clusters(ctx context.Context, hub *read.Hub, scope FleetScope) (*Fleet, error) {
 	q := RemoteClusters
 	q.Labels = scope.Labels
-	registered, err := read.List[read.Object[v1alpha1.RemoteClusterStatus]](ctx, hub, q)
+	registered, err := read.List[storedCluster](ctx, hub, q)
 	f := &Fleet{Clusters: collect(registered, clusterOf), Limited: apierrors.IsForbidden(err), labels: scope.Labels}
 	switch {
 	case apierrors.IsNotFound(err):
@@ -100,11 +106,24 @@ func Clusters(ctx context.Context, hub *read.Hub, scope FleetScope) (*Fleet, err
 	return f, nil
 }
 
-func clusterOf(rc read.Object[v1alpha1.RemoteClusterStatus]) Cluster {
-	s := rc.Status
+type storedCluster struct {
+	read.Object[v1alpha1.RemoteClusterStatus] `json:",inline"`
+
+	Spec struct {
+		Taints              []clusterv1.Taint `json:"taints"`
+		KubeconfigSecretRef *struct{}         `json:"kubeconfigSecretRef"`
+	} `json:"spec"`
+}
+
+func clusterOf(rc storedCluster) Cluster {
+	s, mode := rc.Status, "agent"
+	if rc.Spec.KubeconfigSecretRef != nil {
+		mode = "push"
+	}
 	return Cluster{
 		// An edit of its spec doesn't put a cluster's heartbeat in doubt.
-		Name: rc.Name, Health: healthOf(rc, rc.Generation, s.Conditions), ClusterReport: s.ClusterReport,
+		Name: rc.Name, Health: healthOf(rc.Object, rc.Generation, s.Conditions), ClusterReport: s.ClusterReport,
+		Mode: mode, Taints: rc.Spec.Taints, Allocatable: s.Allocatable, Free: s.Free,
 		Labels: rc.Labels, Created: rc.CreationTimestamp, PendingRemovals: s.PendingRemovals, PendingRemovalCount: s.PendingRemovalCount,
 	}
 }

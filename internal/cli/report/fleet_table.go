@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
@@ -26,9 +27,12 @@ func (f *Fleet) Lines(s screen.Screen, now time.Time) []screen.Line {
 	case f.Limited:
 		footer = append(footer, s.Paragraph(screen.Faint.Text("These are the clusters that your workloads use. "+viewAdvice))...)
 	case f.Namespace != "":
-		footer = append(footer, s.Paragraph(screen.Faint.Textf("Replicas are those of namespace %s; -A counts all.", f.Namespace))...)
+		footer = append(footer, s.Paragraph(screen.Faint.Textf("REPLICAS is ready/assigned in namespace %s; -A counts all.", f.Namespace))...)
 	}
-	return screen.Sections(screen.Table(s, f.columns(now), f.Clusters), notes(s, f.notes()), footer, f.Warnings.lines(s))
+	if f.measured() {
+		footer = append(footer, s.Paragraph(screen.Faint.Text("The bars show how much of its nodes a cluster's pods have requested."))...)
+	}
+	return screen.Sections(screen.Table(s, f.columns(s, now), f.Clusters), notes(s, f.notes()), footer, f.Warnings.lines(s))
 }
 
 const viewAdvice = "The ClusterRole flotilla-view-clusters shows the whole fleet."
@@ -44,14 +48,14 @@ func (f *Fleet) emptiness() string {
 	}
 }
 
-func (f *Fleet) columns(now time.Time) []screen.Column[Cluster] {
+func (f *Fleet) columns(s screen.Screen, now time.Time) []screen.Column[Cluster] {
 	type column = screen.Column[Cluster]
 	words := func(title string, need screen.Need, of func(Cluster) string) column {
 		return column{Title: title, Need: need, Cell: func(c Cluster) screen.Line { return screen.Plain.Text(of(c)) }}
 	}
 	columns := []column{
 		words("NAME", screen.Always, Cluster.name),
-		{Title: "STATUS", Cell: func(c Cluster) screen.Line { return stateText(c.State) }},
+		{Title: "STATUS", Cell: Cluster.status},
 	}
 	if slices.ContainsFunc(f.Clusters, func(c Cluster) bool { return !c.LastSeen.IsZero() }) {
 		columns = append(columns, words("LAST SEEN", screen.IfRoom, func(c Cluster) string {
@@ -68,8 +72,15 @@ func (f *Fleet) columns(now time.Time) []screen.Column[Cluster] {
 	if f.Limited {
 		return columns
 	}
-	return append(columns,
+	basic, extended := f.gauges()
+	gauges := func(all []gauge) []column { return collect(all, func(g gauge) column { return g.column(s.Wide) }) }
+	if !f.measured() {
+		basic = nil
+	}
+	return slices.Concat(columns, gauges(basic), []column{
+		words("MODE", screen.IfRoom, func(c Cluster) string { return c.Mode }),
 		words("VERSION", screen.IfRoom, func(c Cluster) string { return c.Version }),
+	}, gauges(extended), []column{
 		words("NODES", screen.IfRoom, func(c Cluster) string {
 			if c.Version == "" {
 				return ""
@@ -83,7 +94,51 @@ func (f *Fleet) columns(now time.Time) []screen.Column[Cluster] {
 			delete(shown, v1alpha1.LabelCluster)
 			return labels.Set(shown).String()
 		}),
-	)
+		words("TAINTS", screen.IfWide, func(c Cluster) string { return strings.Join(collect(c.Taints, taintText), ",") }),
+	})
+}
+
+func (f *Fleet) measured() bool {
+	return slices.ContainsFunc(f.Clusters, func(c Cluster) bool { return c.Allocatable.MilliCPU > 0 })
+}
+
+// status adds the strongest taint to the health, as kubectl does for a node.
+func (c Cluster) status() screen.Line {
+	var mark string
+	switch {
+	case c.hasTaint(v1alpha1.TaintDrain):
+		mark = "Drain"
+	case c.hasTaint(v1alpha1.TaintCordon):
+		mark = "Cordon"
+	case len(c.Taints) > 0:
+		mark = "Taint"
+	}
+	return screen.Join(",", stateText(c.State), screen.Busy.Text(mark))
+}
+
+func (c Cluster) hasTaint(key string) bool {
+	return slices.ContainsFunc(c.Taints, func(t clusterv1.Taint) bool { return t.Key == key })
+}
+
+func taintText(t clusterv1.Taint) string {
+	return plain("=", t.Key, t.Value).String() + ":" + string(t.Effect)
+}
+
+// taintNote says what a cluster's taints do, or nothing if it has none.
+func (c Cluster) taintNote() string {
+	effects := map[clusterv1.TaintEffect]string{
+		clusterv1.TaintEffectNoSelect: "stay off", clusterv1.TaintEffectNoSelectIfNew: "add no replicas", clusterv1.TaintEffectPreferNoSelect: "use it last",
+	}
+	return strings.Join(collect(c.Taints, func(t clusterv1.Taint) string {
+		switch t.Key {
+		case v1alpha1.TaintDrain:
+			return `Drained: replicas move off, until "kubectl flotilla uncordon".`
+		case v1alpha1.TaintCordon:
+			return `Cordoned: it gets no more replicas, until "kubectl flotilla uncordon".`
+		default:
+			return fmt.Sprintf("Workloads %s unless they tolerate %s.", effects[t.Effect], taintText(t))
+		}
+	}), " ")
 }
 
 func (c Cluster) readiness() screen.Line {
@@ -91,11 +146,11 @@ func (c Cluster) readiness() screen.Line {
 	case c.Workloads == 0:
 		return nil
 	case !c.Ready:
-		return screen.Join(" ", screen.Bar(0, c.Replicas, screen.Plain), screen.Plain.Textf("?/%d", c.Replicas))
+		return screen.Plain.Textf("?/%d", c.Replicas)
 	case c.ReadyReplicas < c.Replicas:
-		return readiness(c.ReadyReplicas, c.Replicas, screen.Busy)
+		return screen.Busy.Textf("%d/%d", c.ReadyReplicas, c.Replicas)
 	default:
-		return readiness(c.ReadyReplicas, c.Replicas, screen.Good)
+		return screen.Good.Textf("%d/%d", c.ReadyReplicas, c.Replicas)
 	}
 }
 
@@ -109,6 +164,11 @@ func (f *Fleet) notes() []screen.Line {
 		}
 		return note(alike[0].State, text.List(collect(alike, Cluster.name)), message)
 	})
+	for _, alike := range groups(f.Clusters, Cluster.taintNote) {
+		if len(alike[0].Taints) > 0 {
+			all = append(all, note(StatePending, text.List(collect(alike, Cluster.name)), alike[0].taintNote()))
+		}
+	}
 	for _, c := range f.Clusters {
 		if c.PendingRemovalCount > 0 {
 			all = append(all, note(StatePending, c.Name, "When it returns, it removes "+listed(c.PendingRemovals, c.PendingRemovalCount)+"."))

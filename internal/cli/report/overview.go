@@ -80,6 +80,13 @@ func (o *Overview) table(s screen.Screen, now time.Time) []screen.Line {
 			return screen.Plain.Textf("%d", w.UpdatedReplicas)
 		}},
 		{Title: "REVISION", Need: screen.IfWide, Cell: func(w Workload) screen.Line { return screen.Plain.Text(w.Revision) }},
+		{Title: "ROLLOUT", Need: screen.IfWide, Cell: func(w Workload) screen.Line {
+			if w.Rollout == nil {
+				return nil
+			}
+			return stateText(string(w.Rollout.Phase))
+		}},
+		{Title: "PLACEMENT", Need: screen.IfWide, Cell: func(w Workload) screen.Line { return stateText(w.Placement.Reason) }},
 		{Title: "AGE", Need: screen.IfWide, Cell: func(w Workload) screen.Line { return screen.Plain.Text(age(w.Created, now)) }},
 	}
 
@@ -135,11 +142,24 @@ func legend(s screen.Screen, shown map[v1alpha1.ShareState]bool) []screen.Line {
 	return s.Paragraph(screen.Join(" ", screen.Faint.Text("Per cluster, ready/assigned:"), screen.Join("  ", entries...)))
 }
 
-// notes says why each workload isn't ready, once for those with the same cause.
+// notes says why each workload isn't ready, and then why replicas aren't where they would normally
+// be, once for those with the same cause.
 func (o *Overview) notes(s screen.Screen) []screen.Line {
-	return notes(s, collect(groups(o.unready(), func(w Workload) string { return w.Message }), func(alike []Workload) screen.Line {
-		return note(alike[0].State, text.List(collect(alike, o.label)), alike[0].Message)
-	}))
+	all := collect(groups(o.unready(), func(w Workload) string { return w.Message }), func(alike []Workload) screen.Line {
+		message := alike[0].Message
+		if len(alike) == 1 {
+			message = alike[0].withTarget(message)
+		}
+		return note(alike[0].State, text.List(collect(alike, o.label)), message)
+	})
+	displaced := slices.DeleteFunc(slices.Clone(o.Workloads), func(w Workload) bool {
+		return slices.Contains([]string{"", v1alpha1.ReasonPlaced, w.State}, w.Placement.Reason) || w.State == StatePending
+	})
+	for _, alike := range groups(displaced, func(w Workload) string { return w.Placement.Message }) {
+		p := alike[0].Placement
+		all = append(all, note(p.Reason, text.List(collect(alike, o.label)), p.Reason+". "+p.Message))
+	}
+	return notes(s, all)
 }
 
 func note(state, subject, message string) screen.Line {

@@ -92,11 +92,11 @@ func hubWarnings(ctx context.Context, hub *read.Hub) Warnings {
 // severity is lowest for the states that most need someone.
 func severity(state string) int {
 	switch state {
-	case stateReady, stateUpdated, stateBalanced, string(v1alpha1.RolloutComplete):
+	case stateReady, v1alpha1.ReasonPlaced, stateUpdated, stateBalanced, string(v1alpha1.RolloutComplete):
 		return 3
 	case StatePending, v1alpha1.ReasonProgressing, v1alpha1.ReasonMoving, v1alpha1.ReasonRemoving,
 		v1alpha1.ReasonNeverJoined, v1alpha1.ReasonNothingMatches, v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonPaused,
-		string(v1alpha1.RolloutSoaking), stateStaying, stateUpdating, stateWaiting:
+		string(v1alpha1.RolloutSoaking), v1alpha1.ReasonFailedOver, v1alpha1.ReasonSpilled, stateStaying, stateUpdating, stateWaiting:
 		return 2
 	case v1alpha1.ReasonSilent, v1alpha1.ReasonClusterSilent:
 		return 1

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,14 +35,8 @@ func (d *Detail) Lines(s screen.Screen, now time.Time) []screen.Line {
 		s.Paragraph(screen.Bold.Text(d.String())),
 		s.Paragraph(screen.Join("  ", d.readiness(), state, d.figures())),
 	)
-	var why, hints []screen.Line
-	// The tree lists every problem, where the message quotes one.
-	if !d.Ready && (d.State != v1alpha1.ReasonFailing || !slices.ContainsFunc(d.Clusters, func(s Share) bool { return len(s.Problems) > 0 })) {
-		why = s.Paragraph(screen.Plain.Text(d.Message))
-	}
-	if p := d.Placement; !p.Placed && p.Message != "" && p.Message != d.Message {
-		why = append(why, s.Paragraph(screen.Plain.Text(p.Message))...)
-	}
+	var hints []screen.Line
+	why := d.explanation(s, now)
 	nodes, folded := d.clusterNodes(s)
 	if folded {
 		hints = s.Paragraph(screen.Faint.Text("-o wide shows every cluster."))
@@ -53,6 +48,45 @@ func (d *Detail) Lines(s screen.Screen, now time.Time) []screen.Line {
 		hints = append(hints, s.Paragraph(screen.Faint.Text("Objects and further pods are left out, since you may not list Bundles."))...)
 	}
 	return screen.Sections(slices.Concat(head, why, s.Tree(nodes)), hints, d.Warnings.lines(s))
+}
+
+// explanation gives the placement, a change that is under way, and whatever else keeps it from Ready.
+func (d *Detail) explanation(s screen.Screen, now time.Time) []screen.Line {
+	var lines []screen.Line
+	var said []string
+	if p := d.Placement; p.Message != "" && d.State != StatePending && p.Reason != d.State {
+		lines, said = s.Paragraph(p.line()), append(said, p.Message)
+	}
+	if r := d.Rollout; d.changing() {
+		var stage string
+		if len(d.stages()) > 0 && r.Stage != "" {
+			stage = " at stage " + r.Stage
+		}
+		lines = append(lines, s.Paragraph(screen.Join(" ", screen.Bold.Text("Rollout:"), styleOf(string(r.Phase)).Text(string(r.Phase)+stage+"."),
+			screen.Plain.Text(d.withTarget(r.Message)), countdown("deadline", r.Deadline, now)))...)
+		said = append(said, r.Message)
+	}
+	// The tree lists every problem, where the message quotes one.
+	inTree := d.State == v1alpha1.ReasonFailing && slices.ContainsFunc(d.Clusters, func(s Share) bool { return len(s.Problems) > 0 })
+	if d.Ready || inTree || d.changing() && d.State == v1alpha1.ReasonProgressing || slices.ContainsFunc(said, func(m string) bool { return strings.Contains(d.Message, m) }) {
+		return lines
+	}
+	return append(s.Paragraph(screen.Plain.Text(d.Message)), lines...)
+}
+
+func (p Placement) line() screen.Line {
+	var reason screen.Line
+	if p.Reason != v1alpha1.ReasonPlaced {
+		reason = styleOf(p.Reason).Text(p.Reason + ".")
+	}
+	return screen.Join(" ", screen.Bold.Text("Placement:"), reason, screen.Plain.Text(p.Message))
+}
+
+// changing reports whether a rollout is replacing a good revision, or has failed.
+func (w *Workload) changing() bool {
+	r := w.Rollout
+	return r != nil && w.State != StatePending && r.Phase != v1alpha1.RolloutComplete &&
+		(r.Phase != v1alpha1.RolloutProgressing || r.LastGoodRevision != "" && r.LastGoodRevision != w.Revision)
 }
 
 func (d *Detail) figures() screen.Line {
@@ -108,6 +142,8 @@ func (d *Detail) clusterNode(share Share, nameWidth int, wide bool) screen.Node 
 	switch {
 	case share.State == v1alpha1.ShareSilent:
 		remark = screen.Faint.Text("no reports; its pods are left running")
+	case share.LeavingReplicas > 0:
+		remark = screen.Faint.Textf("%d moving off", share.LeavingReplicas)
 	case share.Revision != d.Revision && share.Revision != "":
 		remark = screen.Faint.Text("on revision " + share.Revision)
 	}

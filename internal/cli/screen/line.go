@@ -102,14 +102,18 @@ func (l Line) render(color bool) string {
 
 // Bar shows part of a whole. It is full only when nothing is missing, and empty only when all is.
 func Bar(part, whole int64, style Style) Line {
-	const cells = 8
+	return Gauge(8, part, whole, style)
+}
+
+// Gauge is a Bar of any number of cells.
+func Gauge(cells int, part, whole int64, style Style) Line {
 	filled := 0
 	switch {
 	case part <= 0:
 	case part >= whole:
 		filled = cells
 	default:
-		filled = max(1, int(part*cells/whole))
+		filled = max(1, int(part*int64(cells)/whole))
 	}
 	return slices.Concat(style.Text(strings.Repeat("█", filled)), Faint.Text(strings.Repeat("░", cells-filled)))
 }

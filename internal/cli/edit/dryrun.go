@@ -1,0 +1,72 @@
+package edit
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
+)
+
+var dryRun = []string{metav1.DryRunAll}
+
+// Try returns an object as it is, or nil, and as applying a manifest would leave it, with the API
+// server's defaults and checks. It stores nothing.
+func (h *Hub) Try(ctx context.Context, resource schema.GroupVersionResource, manifest *unstructured.Unstructured) (before, after *unstructured.Unstructured, err error) {
+	objects := h.client.Resource(resource).Namespace(manifest.GetNamespace())
+	before, err = objects.Get(ctx, manifest.GetName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		after, err = h.TryNew(ctx, resource, manifest)
+		return nil, after, err
+	} else if err != nil {
+		return nil, nil, err
+	}
+
+	// What a manifest no longer mentions is dropped or kept according to how it was last applied.
+	options := metav1.PatchOptions{DryRun: dryRun, FieldManager: manager, FieldValidation: metav1.FieldValidationStrict}
+	patch, err := manifest.MarshalJSON()
+	if err != nil {
+		return nil, nil, err
+	}
+	patchType, last := types.MergePatchType, before.GetAnnotations()[corev1.LastAppliedConfigAnnotation]
+	switch applier := applierOf(before); {
+	case applier != "":
+		patchType, options.FieldManager, options.Force = types.ApplyPatchType, applier, new(true)
+	case last != "":
+		live, err := before.MarshalJSON()
+		if err == nil {
+			patch, err = jsonmergepatch.CreateThreeWayJSONMergePatch([]byte(last), patch, live)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	after, err = objects.Patch(ctx, manifest.GetName(), patchType, patch, options)
+	return before, after, err
+}
+
+// TryNew is Try for an object that doesn't exist.
+func (h *Hub) TryNew(ctx context.Context, resource schema.GroupVersionResource, manifest *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return h.client.Resource(resource).Namespace(manifest.GetNamespace()).Create(ctx, manifest,
+		metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
+}
+
+// applierOf names the manager that applied most of an object server-side, unless one has since
+// applied it client-side.
+func applierOf(object *unstructured.Unstructured) (name string) {
+	most := 0
+	for _, entry := range object.GetManagedFields() {
+		switch {
+		case entry.Subresource != "" || entry.FieldsV1 == nil:
+		case entry.Manager == "kubectl-client-side-apply" && object.GetAnnotations()[corev1.LastAppliedConfigAnnotation] != "":
+			return ""
+		case entry.Operation == metav1.ManagedFieldsOperationApply && len(entry.FieldsV1.String()) > most:
+			name, most = entry.Manager, len(entry.FieldsV1.String())
+		}
+	}
+	return name
+}

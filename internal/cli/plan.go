@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-fleet/flotilla/internal/cli/preview"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+)
+
+func init() { register(planCommand) }
+
+type planFlags struct {
+	preview.Question
+
+	files fileFlags
+	out   output
+	check bool
+}
+
+func planCommand(a *app) *cobra.Command {
+	var p planFlags
+	cmd := &cobra.Command{
+		Use:     "plan (-f FILE | --without CLUSTER)",
+		GroupID: groupChange,
+		Short:   "Show what an edit, or the loss of a cluster, would do",
+		Long: `Show each workload's shares now and once all moves are over, why the other
+clusters get none, and where pods would restart. Nothing is written.
+
+It runs the hub's own planner on the fleet as it is, and has the API server
+check each manifest in a dry run. ConfigMaps, Secrets, RemoteYtsaurus objects
+and RemoteClusters in the files count too, for every workload that they affect.
+
+--without supposes that a cluster falls silent for good. It covers every
+namespace, unless you give -n.`,
+		Example: `  # Before applying
+  kubectl flotilla plan -f ci.yaml
+
+  # The objects that each cluster would get
+  kubectl flotilla plan -f ci.yaml --render
+
+  # Fail unless every replica would find a place without eu-1
+  kubectl flotilla plan --without eu-1 --check`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return p.run(cmd.Context(), a) },
+	}
+	p.files.addTo(cmd)
+	p.out.addTo(cmd, formatWide, formatJSON, formatYAML)
+	flags := cmd.Flags()
+	flags.StringSliceVar(&p.Without, "without", nil, "Suppose that these `clusters` are lost")
+	flags.BoolVar(&p.Render, "render", false, "Print the objects, and the plan on standard error")
+	flags.BoolVar(&p.check, "check", false, "Exit with code 3 if any replica would have no cluster")
+	completeFlag(cmd, "without", a.completeClusters())
+	return cmd
+}
+
+func (p *planFlags) run(ctx context.Context, a *app) (err error) {
+	if len(p.files.paths) == 0 && len(p.Without) == 0 {
+		return usageErrorf("plan needs -f with manifests, or --without with a cluster")
+	}
+	if len(p.files.paths) > 0 {
+		if p.Documents, err = p.files.read(a); err != nil {
+			return err
+		}
+	}
+	if p.Namespace, err = a.namespace(); err != nil {
+		return err
+	}
+	p.Pinned = *a.kube.Namespace != ""
+	reader, err := a.hub()
+	if err != nil {
+		return err
+	}
+	writer, err := a.editor()
+	if err != nil {
+		return err
+	}
+	plan, err := preview.Ask(ctx, reader, writer, p.Question)
+	if err != nil {
+		return err
+	}
+	if err := p.print(a, plan); err != nil {
+		return err
+	}
+	if err := plan.Refusal(); err != nil || !p.check {
+		return err
+	}
+	if err := plan.Check(); err != nil {
+		return exitError{exitNotReady, err}
+	}
+	return nil
+}
+
+// print keeps standard output valid YAML under --render.
+func (p *planFlags) print(a *app, plan *report.Plan) error {
+	if !p.Render || !p.out.forPeople() {
+		return p.out.print(a, plan)
+	}
+	objects, err := plan.Manifests()
+	if err != nil {
+		return err
+	}
+	if _, err := a.Out.Write(objects); err != nil {
+		return err
+	}
+	s := screen.Of(a.ErrOut)
+	_, err = io.WriteString(a.ErrOut, s.Render(plan.Lines(s, time.Now())))
+	return err
+}

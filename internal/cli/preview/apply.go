@@ -1,0 +1,204 @@
+package preview
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/manifest"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/upstream"
+)
+
+var (
+	configMaps = corev1.SchemeGroupVersion.WithResource("configmaps")
+	secrets    = corev1.SchemeGroupVersion.WithResource("secrets")
+	ytsaurus   = v1alpha1.GroupVersion.WithResource("remoteytsaurus")
+
+	// influences are the kinds, besides workloads, on which a plan depends.
+	influences = map[schema.GroupVersionKind]schema.GroupVersionResource{
+		corev1.SchemeGroupVersion.WithKind("ConfigMap"):  configMaps,
+		corev1.SchemeGroupVersion.WithKind("Secret"):     secrets,
+		v1alpha1.GroupVersion.WithKind("RemoteYtsaurus"): ytsaurus,
+		v1alpha1.GroupVersion.WithKind("RemoteCluster"):  report.RemoteClusters.Resource,
+	}
+)
+
+// apply tries each document at the API server, and returns the workloads among them. It reports
+// the faults of all documents at once.
+func (w *world) apply(ctx context.Context) (subjects []subject, err error) {
+	var faults []error
+	seen := map[read.Query]*manifest.Document{}
+	for _, d := range w.Documents {
+		resource, err := w.admit(d)
+		if faults = append(faults, err); resource.Empty() {
+			continue
+		}
+		key := read.Query{Resource: resource, Namespace: d.Object.GetNamespace(), Name: d.Object.GetName()}
+		if first := seen[key]; first != nil {
+			faults = append(faults, d.Errorf("metadata.name", "%s has it too; keep one of them", first.Place("metadata.name")))
+			continue
+		}
+		seen[key] = d
+		before, after, err := w.try(ctx, resource, d)
+		if err != nil {
+			faults = append(faults, err)
+		} else if kind, ok := kinds.Named(after.GetKind()); ok {
+			subjects = append(subjects, subject{kind: kind, before: before, after: after, document: d})
+		} else {
+			faults = append(faults, w.suppose(key, after))
+		}
+	}
+	return subjects, errors.Join(faults...)
+}
+
+// admit checks a document and settles its namespace. The resource is empty for one that no plan depends on.
+func (w *world) admit(d *manifest.Document) (resource schema.GroupVersionResource, err error) {
+	gvk := d.Object.GroupVersionKind()
+	if upstream.Holds(d) {
+		return resource, d.Errorf("apiVersion", `this is the single-cluster original; convert it with "kubectl flotilla import -f %s"`, d.File)
+	}
+	d.Clean()
+	kind, isWorkload := kinds.Named(gvk.Kind)
+	if isWorkload || gvk.Group == v1alpha1.GroupVersion.Group {
+		if err := d.Check(); err != nil {
+			return resource, err
+		}
+	}
+	switch resource = influences[gvk]; {
+	case isWorkload:
+		resource = v1alpha1.GroupVersion.WithResource(kind.Plural)
+	case resource.Empty():
+		w.answer.Ignored = append(w.answer.Ignored, d.String())
+		return resource, nil
+	case resource == report.RemoteClusters.Resource:
+		d.Object.SetNamespace("")
+		return resource, nil
+	}
+	namespace := cmp.Or(d.Object.GetNamespace(), w.Namespace)
+	if w.Pinned && namespace != w.Namespace {
+		return schema.GroupVersionResource{}, d.Errorf("metadata.namespace", "it is in namespace %s, and -n says %s; leave out one of them", namespace, w.Namespace)
+	}
+	d.Object.SetNamespace(namespace)
+	return resource, nil
+}
+
+func (w *world) try(ctx context.Context, resource schema.GroupVersionResource, d *manifest.Document) (before, after *unstructured.Unstructured, err error) {
+	namespace := d.Object.GetNamespace()
+	before, after, err = w.writer.Try(ctx, resource, d.Object)
+	if lacksNamespace(err) {
+		if !slices.ContainsFunc(w.Documents, func(d *manifest.Document) bool { return d.String() == "Namespace "+namespace }) {
+			w.warnf("The hub has no namespace %s. Before applying: kubectl create namespace %s", namespace, namespace)
+		}
+		// Defaults and checks are the same in every namespace, but there the name may be taken.
+		elsewhere := d.Object.DeepCopy()
+		elsewhere.SetNamespace(corev1.NamespaceDefault)
+		if after, err = w.writer.TryNew(ctx, resource, elsewhere); apierrors.IsAlreadyExists(err) {
+			elsewhere.SetName(names.Hash(min(len(d.Object.GetName()), 63), namespace))
+			after, err = w.writer.TryNew(ctx, resource, elsewhere)
+		}
+		if err == nil {
+			after.SetNamespace(namespace)
+			after.SetName(d.Object.GetName())
+		}
+	}
+	return before, after, refusal(d, err)
+}
+
+func lacksNamespace(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
+}
+
+// refusal gives each of the API server's objections its line in the file.
+func refusal(d *manifest.Document, err error) error {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case !ok || apierrors.IsUnauthorized(err):
+		return err
+	case apierrors.IsForbidden(err):
+		return d.Errorf("", "the hub refuses even a dry run, for which you need the right to apply it: %v", err)
+	case upstream.IsSecret(d):
+		// The message may quote the data.
+		return d.Errorf("", "the hub refuses it as %s; \"kubectl apply --dry-run=server\" gives the details", cmp.Or(status.ErrStatus.Reason, "malformed"))
+	case !apierrors.IsInvalid(err) || status.ErrStatus.Details == nil || len(status.ErrStatus.Details.Causes) == 0:
+		return d.Errorf("", "%v", err)
+	}
+	var faults []error
+	for _, cause := range status.ErrStatus.Details.Causes {
+		switch {
+		case cause.Field != "" && cause.Field != "<nil>":
+			faults = append(faults, d.Errorf(cause.Field, "%s: %s", cause.Field, cause.Message))
+		case len(faults) == 0:
+			// After another cause, one with no field only says that the remaining rules weren't checked.
+			faults = append(faults, d.Errorf("", "%s", cause.Message))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// suppose puts an object that isn't a workload in place of the hub's.
+func (w *world) suppose(key read.Query, object *unstructured.Unstructured) error {
+	w.touched[key.Namespace] = true
+	if key.Resource != report.RemoteClusters.Resource {
+		w.inputs[key] = object
+		return nil
+	}
+	rc := &v1alpha1.RemoteCluster{}
+	w.fleet[key.Name] = rc
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, rc)
+}
+
+// source implements revision.Source for one namespace.
+type source struct {
+	get func(resource schema.GroupVersionResource, name string) (*unstructured.Unstructured, error)
+}
+
+func (w *world) source(ctx context.Context, namespace string) source {
+	return source{func(resource schema.GroupVersionResource, name string) (*unstructured.Unstructured, error) {
+		key := read.Query{Resource: resource, Namespace: namespace, Name: name}
+		object, known := w.inputs[key]
+		if known {
+			return object, nil
+		}
+		object, err := w.writer.Get(ctx, key)
+		if apierrors.IsForbidden(err) && resource == secrets {
+			w.warnf("You may not read Secret %s/%s. This supposes that it doesn't travel, and is wrong about the workloads that use it if it does.", namespace, name)
+		} else if err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+		w.inputs[key] = object
+		return object, nil
+	}}
+}
+
+func (s source) Ytsaurus(name string) (*v1alpha1.RemoteYtsaurus, error) {
+	return typed[v1alpha1.RemoteYtsaurus](s.get(ytsaurus, name))
+}
+
+func (s source) ConfigMap(name string) (*corev1.ConfigMap, error) {
+	return typed[corev1.ConfigMap](s.get(configMaps, name))
+}
+
+func (s source) Secret(name string) (*corev1.Secret, error) {
+	return typed[corev1.Secret](s.get(secrets, name))
+}
+
+func typed[T any](object *unstructured.Unstructured, err error) (*T, error) {
+	if object == nil {
+		return nil, err
+	}
+	into := new(T)
+	return into, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, into)
+}

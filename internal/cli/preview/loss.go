@@ -1,0 +1,44 @@
+package preview
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/plan"
+)
+
+// longAgo is further back than any failover waits.
+const longAgo = 365 * 24 * time.Hour
+
+// lose makes the clusters of Without fall silent now.
+func (w *world) lose() error {
+	for _, name := range w.Without {
+		rc := w.fleet[name]
+		if rc == nil {
+			return report.NoSuchCluster(name)
+		}
+		if plan.ClusterOf(rc).Live {
+			meta.SetStatusCondition(&rc.Status.Conditions, metav1.Condition{
+				Type: v1alpha1.ConditionReady, Status: metav1.ConditionUnknown, Reason: v1alpha1.ReasonSilent, LastTransitionTime: metav1.NewTime(w.now),
+			})
+		}
+	}
+	return nil
+}
+
+// silence judges the brake as the hub would, and then runs out the failover delay of the lost
+// clusters alone. Moving the clock instead would also end rollouts' deadlines and soaks.
+func (w *world) silence(clusters []plan.Cluster, now time.Time) plan.Silence {
+	silence := plan.Silence{}.Observe(clusters, now)
+	for i := range clusters {
+		if slices.Contains(w.Without, clusters[i].Name) {
+			clusters[i].Since = now.Add(-longAgo)
+		}
+	}
+	return silence
+}

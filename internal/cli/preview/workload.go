@@ -1,0 +1,187 @@
+package preview
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/decide"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/workerpool"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/revision"
+)
+
+// plan fails only if the hub can't be read. What would stall the workload is part of the answer.
+func (w *world) plan(ctx context.Context, s subject) (report.Planned, error) {
+	p := report.Planned{
+		WorkloadReference: s.ref(), Named: s.document != nil, New: s.before == nil,
+		Edited: s.before != nil && s.before.GetGeneration() != s.after.GetGeneration(),
+	}
+	workload, err := s.kind.Decode(s.after)
+	facts := decide.Facts{Kind: s.kind, Workload: workload, Inputs: w.source(ctx, p.Namespace), Fleet: w.fleet, Bundles: w.bundlesOf(p.WorkloadReference, workload)}
+	if err != nil {
+		err = &revision.InvalidError{Err: err}
+	} else if !p.New {
+		facts.Past, err = report.Stored(ctx, w.reader, p.WorkloadReference, workload)
+	}
+	if err == nil {
+		err = w.decide(&p, facts)
+	}
+	_, invalid := errors.AsType[*revision.InvalidError](err)
+	if _, missing := errors.AsType[*revision.MissingError](err); !invalid && !missing {
+		return p, err
+	}
+
+	p.Stalled, p.Clusters = err.Error(), nil
+	if field, _, _ := strings.Cut(p.Stalled, ":"); s.document != nil {
+		p.Stalled = s.document.Place(field) + ": " + p.Stalled
+	}
+	for _, cluster := range slices.Sorted(maps.Keys(facts.Bundles)) {
+		share := facts.Bundles[cluster].Spec.Replicas
+		p.Clusters = append(p.Clusters, w.row(cluster, share, share))
+	}
+	return p, nil
+}
+
+func (w *world) row(cluster string, before, after int32) report.PlannedShare {
+	row := report.PlannedShare{Move: report.Move{Cluster: cluster, Before: before, After: after}}
+	if row.Lost = slices.Contains(w.Without, cluster); row.Lost {
+		row.After = 0
+	}
+	return row
+}
+
+// bundlesOf makes do with the workload's status for a user who may not list Bundles.
+func (w *world) bundlesOf(ref v1alpha1.WorkloadReference, workload v1alpha1.Workload) map[string]*v1alpha1.Bundle {
+	found, name := map[string]*v1alpha1.Bundle{}, names.Bundle(ref)
+	for cluster := range w.fleet {
+		if i := slices.IndexFunc(w.bundles[cluster], func(b v1alpha1.Bundle) bool { return b.Name == name }); i >= 0 {
+			found[cluster] = &w.bundles[cluster][i]
+		}
+	}
+	if w.bundles != nil {
+		return found
+	}
+	w.warnf("You may not list Bundles, so this goes by statuses, and misses room that other workloads are about to take.")
+	for _, row := range workload.FleetStatus().Clusters {
+		b := &v1alpha1.Bundle{
+			Spec: v1alpha1.BundleSpec{Replicas: row.Replicas, Rendered: v1alpha1.Rendered{Revision: row.Revision, Variant: row.Variant}},
+			Status: v1alpha1.BundleStatus{
+				Revision: row.Revision, Ready: row.State == v1alpha1.ShareReady,
+				Replicas: row.Replicas, ReadyReplicas: row.ReadyReplicas, ScheduledReplicas: row.Replicas,
+			},
+		}
+		if b.Status.Ready {
+			b.Status.ProvenRevision = row.Revision
+		}
+		if w.fleet[row.Name] != nil && row.Replicas > 0 {
+			found[row.Name] = b
+		}
+	}
+	return found
+}
+
+func (w *world) decide(p *report.Planned, facts decide.Facts) error {
+	draft, err := w.decider.Draft(facts)
+	if err != nil {
+		return err
+	}
+	bundle := names.Bundle(p.WorkloadReference)
+	decision, err := draft.Decide(decide.Moment{Now: w.now, Silence: w.silence, Fit: func(rc *v1alpha1.RemoteCluster, rendered v1alpha1.Rendered) (int64, error) {
+		return w.decider.Fit(rc, bundle, rendered, w.bundles[rc.Name], w.claims[rc.Name])
+	}})
+	if err != nil {
+		return err
+	}
+	w.claim(bundle, decision.Orders, facts.Bundles)
+
+	result := &decision.Plan
+	p.Desired, p.Unplaced, p.Rollout = result.Desired, result.Unplaced, &result.Rollout
+	p.Placement = report.Placement{Placed: result.Placed, Reason: result.Reason, Message: result.Message}
+	p.Revision, p.PreviousRevision, p.OnSpoke = draft.Current.ID, facts.Past.Latest(), draft.Current.OnSpoke
+	previous, err := w.decider.Content(facts.Past, p.PreviousRevision)
+	if err != nil {
+		return err
+	}
+	if previous != nil {
+		p.Changes = report.Changes(previous, &draft.Current.Content)
+	}
+	return w.listShares(p, draft, result)
+}
+
+// claim keeps the workloads that are planned later off the room that these orders add.
+func (w *world) claim(bundle string, orders map[string]decide.Order, have map[string]*v1alpha1.Bundle) {
+	for cluster, order := range orders {
+		if b := have[cluster]; b != nil && b.Spec.Replicas >= order.Replicas {
+			continue
+		}
+		if w.claims[cluster] == nil {
+			w.claims[cluster] = map[string]decide.Order{}
+		}
+		w.claims[cluster][bundle] = order
+	}
+}
+
+func (w *world) listShares(p *report.Planned, draft *decide.Draft, result *plan.Result) error {
+	reasons := result.Reasons()
+	for _, cluster := range slices.Sorted(maps.Keys(w.fleet)) {
+		var current plan.Current
+		if b := draft.Bundles[cluster]; b != nil {
+			current = plan.CurrentOf(b)
+		}
+		share := result.Shares[cluster]
+		row := w.row(cluster, current.Replicas, share.Target)
+		row.Stage, row.Reason = share.Stage, reasons[cluster]
+		if row.After > 0 {
+			next, err := draft.Render(cluster, p.Revision)
+			if err != nil {
+				return err
+			}
+			if row.Before > 0 {
+				running, err := w.running(draft, cluster)
+				row.Restarts = err != nil || !reflect.DeepEqual(running.Observe, next.Observe)
+			}
+			if w.Render {
+				if row.Objects, err = objectsOf(next, row.After); err != nil {
+					return err
+				}
+				row.Secrets = next.Secrets
+			}
+		}
+		p.Clusters = append(p.Clusters, row)
+	}
+	return nil
+}
+
+// running is what a cluster was last sent.
+func (w *world) running(draft *decide.Draft, cluster string) (v1alpha1.Rendered, error) {
+	sent := draft.Bundles[cluster].Spec.Rendered
+	if w.bundles == nil {
+		return draft.Render(cluster, sent.Revision)
+	}
+	return sent, nil
+}
+
+// objectsOf adds the share to the object that scales, as the agent does.
+func objectsOf(rendered v1alpha1.Rendered, share int32) ([]map[string]any, error) {
+	objects := make([]map[string]any, len(rendered.Objects))
+	for i, raw := range rendered.Objects {
+		var object unstructured.Unstructured
+		if err := object.UnmarshalJSON(raw.Raw); err != nil {
+			return nil, err
+		}
+		objects[i] = object.Object
+		if spec, ok := object.Object["spec"].(map[string]any); ok && (spec["template"] != nil || object.GroupVersionKind() == workerpool.Native) {
+			spec["replicas"] = int64(share)
+		}
+	}
+	return objects, nil
+}

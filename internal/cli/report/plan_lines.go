@@ -1,0 +1,172 @@
+package report
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+// maxPlanRows is how many clusters of one workload get a row, without -o wide.
+const maxPlanRows = 12
+
+// Lines implements Report.
+func (p *Plan) Lines(s screen.Screen, _ time.Time) []screen.Line {
+	var sections [][]screen.Line
+	for i := range p.Workloads {
+		sections = append(sections, p.Workloads[i].lines(s))
+	}
+	footer := s.Paragraph(p.summary())
+	if len(p.Ignored) > 0 {
+		footer = append(footer, s.Paragraph(screen.Faint.Textf("No plan depends on %s.", text.List(p.Ignored)))...)
+	}
+	return screen.Sections(append(sections, footer, p.Warnings.lines(s))...)
+}
+
+func (p *Plan) summary() screen.Line {
+	changing := len(p.those((*Planned).Affected))
+	var short int64
+	for i := range p.Workloads {
+		short += p.Workloads[i].short()
+	}
+	parts := []screen.Line{screen.Plain.Textf("%d of %s would change", changing, counted(len(p.Workloads)+p.Unaffected, "workload"))}
+	if len(p.Workloads)+p.Unaffected == 0 {
+		parts[0] = screen.Plain.Text("There is no workload to plan")
+	}
+	if short > 0 {
+		parts = append(parts, screen.Bad.Textf("%s would have no cluster", text.Count(short, "replica")))
+	}
+	var premise screen.Line
+	if len(p.Without) > 0 {
+		premise = screen.Bold.Textf("Without %s:", text.List(p.Without))
+	}
+	return screen.Join(" ", premise, screen.Join(". ", append(parts, screen.Plain.Text("Nothing was written."))...))
+}
+
+func (p *Planned) lines(s screen.Screen) []screen.Line {
+	head := s.Paragraph(screen.Join("  ", screen.Bold.Text(p.String()), p.headline()))
+	if p.Stalled != "" {
+		return append(head, s.Paragraph(note(v1alpha1.ReasonFailing, "Stalled", p.Stalled+". Its pods stay as they are."))...)
+	}
+	var lines []screen.Line
+	say := func(style screen.Style, format string, args ...any) {
+		lines = append(lines, s.Paragraph(style.Textf(format, args...))...)
+	}
+	// A cluster that is lost and has no share needs no excuse.
+	none := slices.DeleteFunc(slices.Clone(p.Clusters), func(c PlannedShare) bool { return c.After > 0 || c.Lost })
+	for _, alike := range groups(none, func(c PlannedShare) string { return c.Reason }) {
+		say(screen.Plain, "None on %s: %s.", clusterList(s, alike), alike[0].Reason)
+	}
+	switch short := p.short(); {
+	case short > 0 && p.Unplaced > 0:
+		say(screen.Bad, "%s", p.Placement.Message)
+	case short > 0:
+		say(screen.Bad, "%s would be lost. %s", text.Count(short, "replica"), lastSentences(p.Placement))
+	case p.Placement.Reason == v1alpha1.ReasonMoving:
+		say(screen.Faint, "A replica that moves stops once its replacement is ready.")
+	}
+	if len(p.OnSpoke) > 0 && p.Revision != p.PreviousRevision {
+		say(screen.Busy, "Each cluster must have its own %s. Only what is labelled %s=true at the hub travels.", strings.Join(p.OnSpoke, ", "), v1alpha1.LabelPropagate)
+	}
+	return slices.Concat(head, p.table(s), lines, p.revisionLines(s))
+}
+
+// lastSentences drops the count that opens the message of a workload that is Placed.
+func lastSentences(p Placement) string {
+	if _, rest, found := strings.Cut(p.Message, ". "); found && p.Placed {
+		return rest
+	}
+	return p.Message
+}
+
+func clusterList(s screen.Screen, shares []PlannedShare) string {
+	names := collect(shares, func(c PlannedShare) string { return c.Cluster })
+	if s.Wide {
+		return strings.Join(names, ", ")
+	}
+	return text.List(names)
+}
+
+func (p *Planned) headline() screen.Line {
+	before, after := p.totals()
+	count := text.Count(after, "replica")
+	switch {
+	case p.Stalled != "":
+		return nil
+	case p.New:
+		return screen.Good.Text("new, " + count)
+	case before != after:
+		return screen.Busy.Textf("%d → %s", before, count)
+	case p.Affected():
+		return screen.Busy.Text(count)
+	case p.Edited:
+		return screen.Plain.Text("edited; no pod starts, stops or restarts")
+	default:
+		return screen.Plain.Text("no change")
+	}
+}
+
+func (p *Planned) table(s screen.Screen) []screen.Line {
+	rows := slices.DeleteFunc(slices.Clone(p.Clusters), func(c PlannedShare) bool { return c.Before == 0 && c.After == 0 })
+	if len(rows) == 0 {
+		return nil
+	}
+	var more []screen.Line
+	if !s.Wide && len(rows) > maxPlanRows+1 {
+		size := func(c PlannedShare) int { return int(max(c.After-c.Before, c.Before-c.After)) }
+		slices.SortStableFunc(rows, func(a, b PlannedShare) int { return size(b) - size(a) })
+		more = s.Paragraph(screen.Faint.Textf("%d more clusters, which change no more than these, come with -o wide.", len(rows)-maxPlanRows))
+		rows = rows[:maxPlanRows]
+	}
+	type column = screen.Column[PlannedShare]
+	columns := []column{
+		{Title: "CLUSTER", Cell: func(c PlannedShare) screen.Line { return screen.Plain.Text(c.Cluster) }},
+		{Title: "NOW", Cell: func(c PlannedShare) screen.Line { return screen.Plain.Textf("%d", c.Before) }},
+		{Title: "AFTER", Cell: func(c PlannedShare) screen.Line { return screen.Plain.Textf("%d", c.After) }},
+		{Title: "PODS", Cell: PlannedShare.effect},
+	}
+	if slices.ContainsFunc(rows, func(c PlannedShare) bool { return c.Stage != "" && c.Restarts }) {
+		columns = append(columns, column{Title: "STAGE", Need: screen.IfRoom, Cell: func(c PlannedShare) screen.Line { return screen.Plain.Text(c.Stage) }})
+	}
+	columns = append(columns, column{Title: "WHY NO MORE", Need: screen.IfWide, Cell: func(c PlannedShare) screen.Line { return screen.Plain.Text(c.Reason) }})
+	return append(screen.Table(s, columns, rows), more...)
+}
+
+func (c PlannedShare) effect() screen.Line {
+	var count, restart screen.Line
+	switch {
+	case c.Lost:
+		count = screen.Bad.Textf("%d lost", c.Before)
+	case c.After > c.Before:
+		count = screen.Good.Textf("%d to start", c.After-c.Before)
+	case c.After < c.Before:
+		count = screen.Busy.Textf("%d to stop", c.Before-c.After)
+	}
+	if c.Restarts {
+		restart = screen.Busy.Textf("%d to restart", min(c.Before, c.After))
+	}
+	return screen.Join(", ", count, restart)
+}
+
+func (p *Planned) revisionLines(s screen.Screen) []screen.Line {
+	if p.PreviousRevision == "" || p.PreviousRevision == p.Revision {
+		return nil
+	}
+	var pace string
+	switch r := p.Rollout; {
+	case !slices.ContainsFunc(p.Clusters, func(c PlannedShare) bool { return c.Restarts }):
+		pace = "which restarts no pod"
+	case r.Phase == v1alpha1.RolloutPaused:
+		pace = "held while the rollout is paused"
+	case r.LastGoodRevision == p.Revision:
+		pace = "the last good one, on all clusters at once"
+	case len(r.Stages) > 1:
+		pace = "in stages " + strings.Join(collect(r.Stages, func(s v1alpha1.StageStatus) string { return s.Name }), ", ")
+	case len(r.Stages) == 1 && r.Stages[0].Updating < r.Stages[0].Clusters:
+		pace = "starting on " + text.Count(r.Stages[0].Updating, "cluster")
+	}
+	return append(s.Paragraph(plain(", ", "Revision "+p.PreviousRevision+" → "+p.Revision, pace)), s.Tree(changeNodes(s, p.Changes))...)
+}

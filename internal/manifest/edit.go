@@ -1,0 +1,88 @@
+package manifest
+
+import (
+	"bytes"
+	"reflect"
+	"regexp"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	plainyaml "sigs.k8s.io/yaml"
+)
+
+// serverFields are the metadata that belongs to the cluster from which an object was exported.
+var serverFields = []string{
+	"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
+	"managedFields", "selfLink", "ownerReferences", "finalizers",
+}
+
+// Clean removes what "kubectl get -o yaml" adds to a manifest.
+func (d *Document) Clean() {
+	d.remove("status")
+	for _, field := range serverFields {
+		d.remove("metadata", field)
+	}
+	d.remove("metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	if annotations, _, err := unstructured.NestedMap(d.Object.Object, "metadata", "annotations"); err == nil && len(annotations) == 0 {
+		d.remove("metadata", "annotations")
+	}
+}
+
+func (d *Document) remove(path ...string) {
+	unstructured.RemoveNestedField(d.Object.Object, path...)
+	parent, last := d.node, len(path)-1
+	for _, step := range path[:last] {
+		if _, parent = entry(parent, step); parent == nil {
+			return
+		}
+	}
+	key, _ := entry(parent, path[last])
+	if i := slices.Index(parent.Content, key); i >= 0 && parent.Kind == yaml.MappingNode {
+		parent.Content = slices.Delete(parent.Content, i, i+2)
+	}
+}
+
+// schemaHint tells an editor which schema to check against.
+var schemaHint = regexp.MustCompile(`(?m)^# *yaml-language-server:.*\n*`)
+
+// SetAPIVersion moves the object to another API, and drops an editor's link to the old one's schema.
+func (d *Document) SetAPIVersion(version string) {
+	d.Object.SetAPIVersion(version)
+	key, value := entry(d.node, "apiVersion")
+	if value.Kind == yaml.ScalarNode {
+		value.Value = version
+	}
+	for _, comment := range []*string{&d.above, &d.node.HeadComment, &key.HeadComment} {
+		*comment = schemaHint.ReplaceAllString(*comment, "")
+	}
+}
+
+// YAML writes the object with the file's comments, order and anchors, as far as that reads back the same.
+func (d *Document) YAML() ([]byte, error) {
+	var b bytes.Buffer
+	encoder := yaml.NewEncoder(&b)
+	encoder.SetIndent(2)
+	root := &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{untagged(d.node)}, HeadComment: d.above, FootComment: d.below}
+	if encoder.Encode(root) == nil && encoder.Close() == nil {
+		if again, bad := parse(bytes.NewReader(b.Bytes())); bad == nil && len(again) == 1 && reflect.DeepEqual(again[0].Object, d.Object) {
+			return b.Bytes(), nil
+		}
+	}
+	// An alias leads out of the document, or an edit went to something that others share.
+	return plainyaml.Marshal(d.Object.Object)
+}
+
+// untagged copies a tree, so that its merge keys aren't written as "!!merge <<".
+func untagged(node *yaml.Node) *yaml.Node {
+	plain := *node
+	if plain.Tag == mergeTag {
+		plain.Tag = ""
+	}
+	plain.Content = make([]*yaml.Node, len(node.Content))
+	for i, child := range node.Content {
+		plain.Content[i] = untagged(child)
+	}
+	return &plain
+}
