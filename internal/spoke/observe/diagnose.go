@@ -12,6 +12,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 const (
@@ -48,7 +49,9 @@ func (o *observer) cause(pod *corev1.Pod) (reason, why string) {
 	}
 	containers := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	for i := range containers {
-		if reason, why := o.containerCause(pod, &containers[i]); reason != "" {
+		if reason, why := o.containerCause(pod, &containers[i]); reason == "CrashLoopBackOff" {
+			return reason, o.fatalProbe(pod, containers[i].Name) + why
+		} else if reason != "" {
 			return reason, why
 		}
 	}
@@ -75,6 +78,9 @@ func (o *observer) containerCause(pod *corev1.Pod, c *corev1.ContainerStatus) (r
 		return "", ""
 	case ended != nil && ended.ExitCode != 0:
 		return crash(c.Name, ended, pod.Status.Phase != corev1.PodFailed)
+	case ended != nil && c.LastTerminationState.Terminated != nil && c.LastTerminationState.Terminated.ExitCode == 0:
+		// Only a container that is meant to keep running is restarted after a clean exit.
+		return crash(c.Name, ended, true)
 	case waiting == nil:
 		// Between two crashes it runs for a moment, and that is no recovery.
 		if last := c.LastTerminationState.Terminated; c.State.Running != nil && last != nil && last.ExitCode != 0 {
@@ -98,6 +104,17 @@ func (o *observer) containerCause(pod *corev1.Pod, c *corev1.ContainerStatus) (r
 		return "ImagePullBackOff", why
 	}
 	return waiting.Reason, waiting.Message
+}
+
+// fatalProbe quotes a probe whose failure makes the kubelet stop the container. The exit code doesn't show that.
+func (o *observer) fatalProbe(pod *corev1.Pod, container string) string {
+	fatal := slices.DeleteFunc(slices.Clone(o.Warnings[pod.UID]), func(e corev1.Event) bool {
+		return !strings.HasSuffix(e.InvolvedObject.FieldPath, "{"+container+"}") || strings.HasPrefix(e.Message, "Readiness")
+	})
+	if e := latest(fatal, "Unhealthy"); e != nil {
+		return text.Line(e.Message, v1alpha1.MaxMessageLength/4) + ". "
+	}
+	return ""
 }
 
 func crash(container string, end *corev1.ContainerStateTerminated, restarts bool) (reason, why string) {

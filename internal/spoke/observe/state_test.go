@@ -99,11 +99,15 @@ func TestProblemsNameTheCause(t *testing.T) {
 		"a failing probe": {container(`state: {running: {startedAt: "2030-01-01T00:00:00Z"}}`), "Unhealthy:connection refused", "Unhealthy: connection refused"},
 		"a young probe":   {container(`state: {running: {startedAt: "2030-01-01T00:09:50Z"}}`), "Unhealthy:connection refused", ""},
 		"a spoke's clock": {container(`state: {running: {startedAt: "2030-01-01T00:20:00Z"}}`), "Unhealthy:connection refused", "Unhealthy"},
+		"a fatal probe":   {container("state: {terminated: {exitCode: 143}}"), "Unhealthy:Liveness probe failed", "Liveness probe failed. Container app exited"},
+		"a mild probe":    {container("state: {terminated: {exitCode: 1}}"), "Unhealthy:Readiness probe failed", "CrashLoopBackOff: Container app exited"},
+		"clean exits":     {container("state: {terminated: {exitCode: 0}}, lastState: {terminated: {exitCode: 0}}"), "", "exited with code 0"},
+		"a finished task": {container("state: {terminated: {exitCode: 0}}, " + exit3), "", ""},
 		"past trouble":    {ready + ", " + container("state: {running: {}}, "+exit3), "FailedMount:timed out", ""},
 	} {
 		in := input(1, pod(t, "p", "new", c.status))
 		reason, message, _ := strings.Cut(c.event, ":")
-		in.Warnings = map[types.UID][]corev1.Event{"p": {{Reason: reason, Message: message}}}
+		in.Warnings = map[types.UID][]corev1.Event{"p": {{Reason: reason, Message: message, InvolvedObject: corev1.ObjectReference{FieldPath: "spec.containers{app}"}}}}
 		state, _ := State(in)
 		var got string
 		for _, p := range state.Problems {
