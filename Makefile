@@ -66,7 +66,11 @@ test-race: tools ## The same with the race detector, also in the hub and agents;
 
 .PHONY: e2e
 e2e: ## Test the image on kind clusters with real pods; needs Docker, and honours KIND_NODE_IMAGE
-	FLOTILLA_FLEET=kind go test -count 1 -timeout 20m -parallel 16 -v $(TESTFLAGS) ./test/e2e
+	FLOTILLA_FLEET=kind go test -count 1 -timeout 20m -parallel 6 -v $(TESTFLAGS) ./test/e2e
+
+.PHONY: soak
+soak: tools ## Mix kills, cuts and edits over 100 workloads for ten minutes: SEED=1 SOAK_TIME=10m
+	go test -timeout 0 -count 1 -v -run '^TestSoak$$' ./test/e2e -soak.time $(or $(SOAK_TIME),10m) -soak.seed $(or $(SEED),1) $(TESTFLAGS)
 
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint

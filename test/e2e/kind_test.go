@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 )
@@ -29,6 +30,8 @@ const (
 
 // kindOptions also narrows the run to the tests that work on kind, unless the user has chosen some.
 func kindOptions() (*fleet.KindOptions, error) {
+	// Real pods are slow to start, and eager polling takes the CPU from them.
+	patience, pollInterval = 4*time.Minute, 500*time.Millisecond
 	options := &fleet.KindOptions{}
 	for _, image := range []string{firstImage, secondImage, "v1:latest"} {
 		options.Aliases = append(options.Aliases, "docker.io/library/"+image)

@@ -26,7 +26,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 )
 
-const (
+var (
 	// patience only bounds a failure. No test depends on how long anything takes.
 	patience     = 90 * time.Second
 	pollInterval = 150 * time.Millisecond

@@ -101,8 +101,15 @@ func (f *Fleet) loadImages(ctx context.Context) error {
 	if err := binaries.BuildStandIn(ctx, StandInImage, f.Hub.Node.Image, filepath.Join(f.state, "standin")); err != nil {
 		return err
 	}
+	archive := filepath.Join(f.state, "images.tar")
+	if err := kind.SaveImages(ctx, archive, kindImage, StandInImage); err != nil {
+		return err
+	}
 	return f.onEachCluster(func(c *Cluster) error {
-		return errors.Join(c.Node.Load(ctx, kindImage), c.Node.Load(ctx, StandInImage, f.opts.Kind.Aliases...))
+		if err := c.Node.Load(ctx, archive); err != nil {
+			return err
+		}
+		return c.Node.Alias(ctx, StandInImage, f.opts.Kind.Aliases...)
 	})
 }
 
@@ -121,6 +128,10 @@ func (s *Spoke) joinOnKind(ctx context.Context) error {
 		args = append(args, "--labels", labels.Set(s.spec.Labels).String())
 	}
 	if _, err := s.fleet.Kubectl(ctx, "", args...); err != nil {
+		return err
+	}
+	// Worker pools and exec nodes are privileged.
+	if _, err := s.fleet.Kubectl(ctx, "", "patch", "remotecluster", s.Name, "--type=merge", `--patch={"spec":{"privilegedNamespaces":{}}}`); err != nil {
 		return err
 	}
 	s.fleet.report.Printf("%s has joined", s.Name)

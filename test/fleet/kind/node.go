@@ -78,10 +78,22 @@ func Create(ctx context.Context, kind, cluster, dir string) (*Node, error) {
 	return n, nil
 }
 
-// Load copies an image from Docker to the node, where it also gets the aliases, which must be fully qualified.
-func (n *Node) Load(ctx context.Context, image string, aliases ...string) error {
-	if _, err := output(exec.CommandContext(ctx, n.kind, "load", "docker-image", "--name", n.cluster, image)); err != nil || len(aliases) == 0 {
-		return err
+// SaveImages writes Docker's images to an archive, once for any number of nodes.
+func SaveImages(ctx context.Context, archive string, images ...string) error {
+	_, err := docker(ctx, append([]string{"save", "--output", archive}, images...)...)
+	return err
+}
+
+// Load gives the node the images of an archive.
+func (n *Node) Load(ctx context.Context, archive string) error {
+	_, err := output(exec.CommandContext(ctx, n.kind, "load", "image-archive", "--name", n.cluster, archive))
+	return err
+}
+
+// Alias gives one of the node's images more names. All must be fully qualified.
+func (n *Node) Alias(ctx context.Context, image string, aliases ...string) error {
+	if len(aliases) == 0 {
+		return nil
 	}
 	_, err := n.exec(ctx, append([]string{"ctr", "--namespace=k8s.io", "images", "tag", image}, aliases...)...)
 	return err
