@@ -33,6 +33,9 @@ func (crdGenerator) Generate(ctx *genall.GenerationContext) error {
 	for ident, schema := range parser.Schemata {
 		if !slices.Contains(ctx.Roots, ident.Package) {
 			crd.TruncateDescription(&schema, 0)
+			if schema.Format == "date-time" {
+				schema.Pattern = timePatterns[ident.Name]
+			}
 			parser.Schemata[ident] = schema
 		}
 	}
@@ -46,7 +49,14 @@ func (crdGenerator) Generate(ctx *genall.GenerationContext) error {
 }
 
 func write(ctx *genall.GenerationContext, def apiextensionsv1.CustomResourceDefinition) error {
+	def = *def.DeepCopy()
 	crd.FixTopLevelMetadata(def)
+	for _, version := range def.Spec.Versions {
+		// Workloads, the kinds that scale, are watched unstructured.
+		if version.Subresources == nil || version.Subresources.Scale == nil {
+			crd.EditSchema(version.Schema.OpenAPIV3Schema, exactIntegers{})
+		}
+	}
 	side := "hub"
 	if def.Spec.Names.Kind == "AppliedBundle" {
 		side = "spoke"

@@ -82,6 +82,7 @@ spec:
                   IssuedAt is when the hub last changed this spec, by its own clock. It tells a new order to
                   remove from one that a restored backup replays.
                 format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               objects:
                 description: Objects are applied in the workload's namespace.
@@ -159,6 +160,9 @@ spec:
                 maximum: 100000
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               revision:
                 description: Revision identifies the revision.
                 maxLength: 32
@@ -221,6 +225,7 @@ spec:
                   issuedAt:
                     description: IssuedAt is when the hub issued it.
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                     x-kubernetes-validations:
                     - message: must be after 1970
@@ -231,6 +236,9 @@ spec:
                     maximum: 100000
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   token:
                     description: Token identifies the order. The hub answers by repeating
                       it in spec.supersedes.
@@ -246,6 +254,9 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               podStatuses:
                 description: PodStatuses sums up at most 20 pods, troubled first.
                 items:
@@ -277,8 +288,12 @@ spec:
                     restarts:
                       description: Restarts adds up its containers' restarts.
                       format: int32
+                      maximum: 2147483647
                       minimum: 0
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                   required:
                   - name
                   - ready
@@ -299,6 +314,9 @@ spec:
                       maximum: 1000000
                       minimum: 1
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                     message:
                       description: Message gives the details.
                       maxLength: 512
@@ -335,6 +353,9 @@ spec:
                 maximum: 1000000
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               readySpan:
                 description: |-
                   ReadySpan is set for a StatefulSet: one more than the highest ordinal among the ready pods, or
@@ -343,6 +364,9 @@ spec:
                 maximum: 1000000
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               removed:
                 description: 'Removed confirms spec.remove: the objects and their
                   pods are gone.'
@@ -354,12 +378,18 @@ spec:
                 maximum: 1000000
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               resourceCount:
                 description: ResourceCount counts the pods and services observed.
                 format: int32
                 maximum: 2000000
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               resources:
                 description: Resources lists the objects that the agent has applied.
                 items:
@@ -401,6 +431,9 @@ spec:
                 maximum: 1000000
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               serviceStatuses:
                 description: ServiceStatuses sums up at most 20 services, troubled
                   first.
@@ -444,12 +477,18 @@ spec:
                 maximum: 1000000
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               updatedReplicas:
                 description: UpdatedReplicas counts those of this revision.
                 format: int32
                 maximum: 1000000
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
             type: object
         required:
         - spec

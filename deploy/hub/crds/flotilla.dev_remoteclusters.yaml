@@ -75,6 +75,81 @@ spec:
                 maximum: 600
                 minimum: 1
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
+              kubeconfigSecretRef:
+                description: 'KubeconfigSecretRef turns on push mode: the hub serves
+                  the cluster itself, and no agent is needed.'
+                properties:
+                  name:
+                    description: Name is the Secret's. Its key "kubeconfig" leads
+                      to the spoke.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              namespaceSelector:
+                default: {}
+                description: |-
+                  NamespaceSelector picks, by their labels, the hub's namespaces that may place workloads here.
+                  An empty one picks all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              privilegedNamespaces:
+                description: |-
+                  PrivilegedNamespaces picks those of them that may run pods beyond Pod Security "baseline", as
+                  worker pools and most exec nodes do. An empty selector picks all; without one, none may.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
               taints:
                 description: |-
                   Taints keep off the workloads that don't tolerate them. With effect NoSelectIfNew the cluster
@@ -95,6 +170,7 @@ spec:
                     timeAdded:
                       format: date-time
                       nullable: true
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     value:
                       maxLength: 1024
@@ -131,11 +207,17 @@ spec:
                     format: int64
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   milliCPU:
                     description: MilliCPU is in thousandths of a CPU.
                     format: int64
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   other:
                     description: Other holds GPUs and other extended resources, huge
                       pages and ephemeral storage, by name.
@@ -147,6 +229,9 @@ spec:
                           format: int64
                           minimum: 0
                           type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number
+                            rule: type(self) == int
                         name:
                           description: Name is the resource's, such as nvidia.com/gpu.
                           maxLength: 96
@@ -163,6 +248,9 @@ spec:
                     format: int64
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                 type: object
               claimedBy:
                 description: |-
@@ -171,6 +259,23 @@ spec:
                 maxLength: 64
                 pattern: ^[-0-9a-zA-Z]*$
                 type: string
+              claims:
+                description: Claims are the first 32 of the ManagedCluster's, for
+                  a cluster that follows Open Cluster Management.
+                items:
+                  properties:
+                    name:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    value:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               conditions:
                 description: |-
                   Conditions holds Ready: True while heartbeats arrive, Unknown once they stop, and False
@@ -179,6 +284,7 @@ spec:
                   properties:
                     lastTransitionTime:
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
                       maxLength: 32768
@@ -187,6 +293,9 @@ spec:
                       format: int64
                       minimum: 0
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                     reason:
                       maxLength: 1024
                       minLength: 1
@@ -230,11 +339,17 @@ spec:
                     format: int64
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   milliCPU:
                     description: MilliCPU is in thousandths of a CPU.
                     format: int64
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   other:
                     description: Other holds GPUs and other extended resources, huge
                       pages and ephemeral storage, by name.
@@ -246,6 +361,9 @@ spec:
                           format: int64
                           minimum: 0
                           type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number
+                            rule: type(self) == int
                         name:
                           description: Name is the resource's, such as nvidia.com/gpu.
                           maxLength: 96
@@ -262,6 +380,9 @@ spec:
                     format: int64
                     minimum: 0
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                 type: object
               nativeWorkerPools:
                 description: NativeWorkerPools is true where the spoke serves ate.dev
@@ -281,11 +402,17 @@ spec:
                           format: int64
                           minimum: 0
                           type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number
+                            rule: type(self) == int
                         milliCPU:
                           description: MilliCPU is in thousandths of a CPU.
                           format: int64
                           minimum: 0
                           type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number
+                            rule: type(self) == int
                         other:
                           description: Other holds GPUs and other extended resources,
                             huge pages and ephemeral storage, by name.
@@ -297,6 +424,9 @@ spec:
                                 format: int64
                                 minimum: 0
                                 type: integer
+                                x-kubernetes-validations:
+                                - message: must be a whole number
+                                  rule: type(self) == int
                               name:
                                 description: Name is the resource's, such as nvidia.com/gpu.
                                 maxLength: 96
@@ -313,6 +443,9 @@ spec:
                           format: int64
                           minimum: 0
                           type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number
+                            rule: type(self) == int
                       type: object
                     nodes:
                       description: Nodes counts them.
@@ -320,6 +453,9 @@ spec:
                       maximum: 100000
                       minimum: 1
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                     taints:
                       description: Taints are those that keep pods off the nodes.
                       items:
@@ -356,18 +492,29 @@ spec:
               nodes:
                 description: Nodes counts the spoke's nodes.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               observedGeneration:
                 description: ObservedGeneration is the generation that the conditions
                   describe, or -1 until the hub has seen one.
                 format: int64
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               orphanCount:
                 description: OrphanCount counts them all.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               orphans:
                 description: Orphans lists up to 100 workloads that run on the spoke
                   and have no Bundle at the hub.
@@ -402,8 +549,12 @@ spec:
               pendingRemovalCount:
                 description: PendingRemovalCount counts them all.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               pendingRemovals:
                 description: PendingRemovals lists up to 100 workloads whose removal
                   the cluster will carry out when it returns.
@@ -435,6 +586,11 @@ spec:
                 maxItems: 100
                 type: array
                 x-kubernetes-list-type: atomic
+              pushError:
+                description: PushError says, in push mode, why the hub can't serve
+                  the cluster.
+                maxLength: 512
+                type: string
               version:
                 description: Version is the spoke's Kubernetes version.
                 maxLength: 64

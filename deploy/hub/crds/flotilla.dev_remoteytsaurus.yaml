@@ -55,10 +55,18 @@ spec:
                 maximum: 61440
                 minimum: 1
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               cellTagMasterCaches:
                 description: CellTagMasterCaches has no effect.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               hostAddresses:
                 description: HostAddresses is the flat form of primaryMaster.hostAddresses.
                 items:
@@ -112,6 +120,9 @@ spec:
                     maximum: 61440
                     minimum: 1
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   hostAddresses:
                     description: HostAddresses are the names that the masters give
                       themselves, without the port, which is 9010.
@@ -147,6 +158,9 @@ spec:
                       maximum: 61440
                       minimum: 1
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                     hostAddresses:
                       description: HostAddresses are the names that the masters give
                         themselves, without the port, which is 9010.
@@ -206,6 +220,7 @@ spec:
                   properties:
                     lastTransitionTime:
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
                       maxLength: 32768
@@ -214,6 +229,9 @@ spec:
                       format: int64
                       minimum: 0
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                     reason:
                       maxLength: 1024
                       minLength: 1
@@ -249,6 +267,9 @@ spec:
                   describes, or -1 until the hub has seen one.
                 format: int64
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               usedBy:
                 description: UsedBy names at most 100 of those RemoteExecNodes.
                 items:

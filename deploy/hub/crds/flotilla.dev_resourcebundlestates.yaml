@@ -127,16 +127,31 @@ spec:
                       description: PodCount counts its matching pods. It is 0 while
                         the cluster is silent.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                     readyPodCount:
                       description: ReadyPodCount counts those that are ready or have
                         succeeded.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                     serviceCount:
                       description: ServiceCount counts its matching services.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                     state:
                       description: State is Progressing, Ready, Failing or Silent.
                       type: string
@@ -156,6 +171,7 @@ spec:
                   properties:
                     lastTransitionTime:
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
                       maxLength: 32768
@@ -164,6 +180,9 @@ spec:
                       format: int64
                       minimum: 0
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                     reason:
                       maxLength: 1024
                       minLength: 1
@@ -196,10 +215,18 @@ spec:
                   describes, or -1 until the hub has seen one.
                 format: int64
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               podCount:
                 description: PodCount counts the matching pods.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               podStatuses:
                 description: PodStatuses sums up at most 20 pods, troubled first.
                 items:
@@ -234,8 +261,12 @@ spec:
                     restarts:
                       description: Restarts adds up its containers' restarts.
                       format: int32
+                      maximum: 2147483647
                       minimum: 0
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                   required:
                   - cluster
                   - name
@@ -260,6 +291,9 @@ spec:
                       maximum: 1000000
                       minimum: 1
                       type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
                     message:
                       description: Message gives the details.
                       maxLength: 512
@@ -288,15 +322,30 @@ spec:
               readyPodCount:
                 description: ReadyPodCount counts those that are ready or have succeeded.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               resourceCount:
                 description: ResourceCount counts the matching pods and services.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               serviceCount:
                 description: ServiceCount counts the matching services.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               serviceStatuses:
                 description: ServiceStatuses sums up at most 20 services, troubled
                   first.

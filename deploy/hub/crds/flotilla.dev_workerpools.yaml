@@ -189,6 +189,13 @@ spec:
                     - message: must be a number from 0 to 100000, or a percentage
                         from 0% to 100%
                       rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                  ocmPlacement:
+                    description: |-
+                      OCMPlacement narrows the selection to the decisions of that Open Cluster Management Placement,
+                      in the workload's namespace. The hub must run with --ocm.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   preferences:
                     description: |-
                       Preferences set weights and bounds. The first that matches a cluster applies; a cluster that
@@ -752,6 +759,7 @@ spec:
                   properties:
                     lastTransitionTime:
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
                       maxLength: 32768
@@ -857,6 +865,7 @@ spec:
                     description: Deadline is when the rollout fails unless the longest-updating
                       cluster has turned ready.
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   lastGoodRevision:
                     description: LastGoodRevision is what clusters that the rollout
@@ -905,6 +914,7 @@ spec:
                           description: SoakEnds is when the soak is over, if the clusters
                             stay ready.
                           format: date-time
+                          pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                           type: string
                         updating:
                           description: Updating counts those that have the revision

@@ -79,6 +79,7 @@ spec:
                   IssuedAt is when the hub last changed this spec, by its own clock. It tells a new order to
                   remove from one that a restored backup replays.
                 format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               objects:
                 description: Objects are applied in the workload's namespace.
@@ -156,6 +157,9 @@ spec:
                 maximum: 100000
                 minimum: 0
                 type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               revision:
                 description: Revision identifies the revision.
                 maxLength: 32
@@ -175,6 +179,9 @@ spec:
                     description: Generation is the Bundle's at the time.
                     format: int64
                     type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
                   uid:
                     description: UID is the Bundle's.
                     type: string
