@@ -69,6 +69,11 @@ type waitFlags struct {
 
 func (w *waitFlags) addTo(cmd *cobra.Command, until string) {
 	cmd.Flags().BoolVar(&w.wait, "wait", true, "Wait until "+until)
+	w.addTimeoutTo(cmd)
+}
+
+// addTimeoutTo is for a command that always waits.
+func (w *waitFlags) addTimeoutTo(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&w.timeout, "timeout", install.DefaultTimeout, "Give up after this long")
 }
 

@@ -11,10 +11,54 @@ import (
 
 func init() { register(joinCommand) }
 
-type joinFlags struct {
+// memberFlags describe a cluster and its agent, for join and invite.
+type memberFlags struct {
 	install.JoinOptions
 
-	caFile  string
+	caFile string
+}
+
+func (j *memberFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringToStringVar(&j.Labels, "labels", nil, "Labels to add to the cluster, as `key=value,...`")
+	flags.StringVar(&j.HubURL, "hub-url", "", "The `URL` at which the agent dials the hub")
+	flags.StringVar(&j.caFile, "hub-ca", "", "A PEM `file` with the CA that verifies the hub there")
+	flags.StringVar(&j.HubServerName, "hub-tls-server-name", "", "The `name` to expect in the hub's certificate")
+	flags.BoolVar(&j.SkipHubCheck, "skip-hub-check", false, "Don't try that address from this machine")
+	flags.StringVar(&j.Image, "image", "", "The agent's `image`, if not the hub's")
+	flags.StringSliceVar(&j.AllowNamespaces, "allow-namespaces", nil, "Existing `namespaces` that workloads may use, or \"*\"; at first, only default")
+	flags.Int32Var(&j.HeartbeatSeconds, "heartbeat-seconds", 0, "The `seconds` between heartbeats; at first, 10")
+	flags.StringVar(&j.ClusterDomain, "cluster-domain", "", "The spoke's DNS `domain`; at first, cluster.local")
+	flags.BoolVar(&j.Replace, "replace", false, "Revoke the name's credentials, and give it to this cluster")
+	flags.Lookup("labels").DefValue = ""
+}
+
+func (j *memberFlags) check() (err error) {
+	if j.caFile != "" {
+		if j.HubCA, err = os.ReadFile(j.caFile); err != nil {
+			return usageErrorf("invalid --hub-ca: %w", err)
+		}
+		if len(j.HubCA) == 0 {
+			return usageErrorf("invalid --hub-ca: %s is empty", j.caFile)
+		}
+	}
+	if err := j.Validate(); err != nil {
+		return exitError{exitUsage, err}
+	}
+	return nil
+}
+
+// completeOneCluster is for a command whose only argument is a cluster.
+func (a *app) completeOneCluster(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return offer(nil, typed)
+	}
+	return a.completeClusters()(cmd, args, typed)
+}
+
+type joinFlags struct {
+	memberFlags
+
 	spoke   spokeFlags
 	waiting waitFlags
 }
@@ -41,46 +85,26 @@ know the hub by another, give --hub-url.`,
     --hub-url https://kubernetes.default.svc
 
   # Open namespaces that already exist on the spoke
-  kubectl flotilla join eu-1 --spoke-context prod-eu --allow-namespaces ci,ml`,
-		Args: needs("the cluster's name"),
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-			if len(args) > 0 {
-				return offer(nil, typed)
-			}
-			return a.completeClusters()(cmd, args, typed)
-		},
+  kubectl flotilla join eu-1 --spoke-context prod-eu --allow-namespaces ci,ml
+
+  # Put a rebuilt cluster in the place of eu-1
+  kubectl flotilla join eu-1 --spoke-context new-eu --replace`,
+		Args:              needs("the cluster's name"),
+		ValidArgsFunction: a.completeOneCluster,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			j.Name, j.Progress = args[0], a.ErrOut
 			return j.waiting.bound(cmd.Context(), func(ctx context.Context) error { return j.run(ctx, a) })
 		},
 	}
-	flags := cmd.Flags()
-	flags.StringToStringVar(&j.Labels, "labels", nil, "Labels to add to the cluster, as `key=value,...`")
-	flags.StringVar(&j.HubURL, "hub-url", "", "The `URL` at which the agent dials the hub")
-	flags.StringVar(&j.caFile, "hub-ca", "", "A PEM `file` with the CA that verifies the hub there")
-	flags.StringVar(&j.HubServerName, "hub-tls-server-name", "", "The `name` to expect in the hub's certificate")
-	flags.BoolVar(&j.SkipHubCheck, "skip-hub-check", false, "Don't try that address from this machine")
-	flags.StringVar(&j.Image, "image", "", "The agent's `image`, if not the hub's")
-	flags.StringSliceVar(&j.AllowNamespaces, "allow-namespaces", nil, "Existing `namespaces` that workloads may use, or \"*\"; at first, only default")
-	flags.Int32Var(&j.HeartbeatSeconds, "heartbeat-seconds", 0, "The `seconds` between heartbeats; at first, 10")
-	flags.StringVar(&j.ClusterDomain, "cluster-domain", "", "The spoke's DNS `domain`; at first, cluster.local")
-	flags.Lookup("labels").DefValue = ""
+	j.addTo(cmd)
 	j.spoke.addTo(a, cmd)
 	j.waiting.addTo(cmd, "the cluster is Ready")
 	return cmd
 }
 
-func (j *joinFlags) run(ctx context.Context, a *app) (err error) {
-	if j.caFile != "" {
-		if j.HubCA, err = os.ReadFile(j.caFile); err != nil {
-			return usageErrorf("invalid --hub-ca: %w", err)
-		}
-		if len(j.HubCA) == 0 {
-			return usageErrorf("invalid --hub-ca: %s is empty", j.caFile)
-		}
-	}
-	if err := j.Validate(); err != nil {
-		return exitError{exitUsage, err}
+func (j *joinFlags) run(ctx context.Context, a *app) error {
+	if err := j.check(); err != nil {
+		return err
 	}
 	spoke, err := j.spoke.config(a)
 	if err != nil {

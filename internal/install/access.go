@@ -39,6 +39,12 @@ type membership struct {
 	chosen bool
 }
 
+func (m membership) secret() *corev1apply.SecretApplyConfiguration {
+	return corev1apply.Secret(credentials.SecretName, names.AgentNamespace).
+		WithAnnotations(map[string]string{annotationHubID: m.hubID, annotationChosen: strconv.FormatBool(m.chosen)}).
+		WithData(m.Data())
+}
+
 func (c cluster) membership(ctx context.Context) (membership, error) {
 	secret, err := c.CoreV1().Secrets(names.AgentNamespace).Get(ctx, credentials.SecretName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -82,10 +88,7 @@ func storeAccess(ctx context.Context, spoke *rest.Config, access membership) err
 	if err != nil {
 		return err
 	}
-	secret := corev1apply.Secret(credentials.SecretName, names.AgentNamespace).
-		WithAnnotations(map[string]string{annotationHubID: access.hubID, annotationChosen: strconv.FormatBool(access.chosen)}).
-		WithData(access.Data())
-	if _, err := c.CoreV1().Secrets(names.AgentNamespace).Apply(ctx, secret, applyOptions); err != nil {
+	if _, err := c.CoreV1().Secrets(names.AgentNamespace).Apply(ctx, access.secret(), applyOptions); err != nil {
 		hide := strings.NewReplacer(access.Token, "<token>", base64.StdEncoding.EncodeToString([]byte(access.Token)), "<token>")
 		return fmt.Errorf("writing Secret %s/%s on the spoke: %s", names.AgentNamespace, credentials.SecretName, hide.Replace(err.Error()))
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	appsv1apply "k8s.io/client-go/applyconfigurations/apps/v1"
 
 	"github.com/flotilla-fleet/flotilla/deploy"
@@ -48,9 +49,14 @@ func (c cluster) apply(ctx context.Context, base deploy.Base, chosen settings) (
 	return image, nil
 }
 
-func (c cluster) applyObject(ctx context.Context, object *unstructured.Unstructured) error {
-	// The guess is right for the built-in kinds that a base holds.
+// resourceOf guesses, which is right for the built-in kinds that a base holds.
+func resourceOf(object *unstructured.Unstructured) schema.GroupVersionResource {
 	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+	return resource
+}
+
+func (c cluster) applyObject(ctx context.Context, object *unstructured.Unstructured) error {
+	resource := resourceOf(object)
 	client := c.dynamic.Resource(resource).Namespace(object.GetNamespace())
 	applied, err := client.Apply(ctx, object.GetName(), object, applyOptions)
 	if err != nil {
@@ -75,31 +81,39 @@ func established(crd *apiextensionsv1.CustomResourceDefinition) bool {
 }
 
 func (c cluster) applyDeployment(ctx context.Context, object *unstructured.Unstructured, chosen settings) (image string, err error) {
-	deployment, err := decode[appsv1apply.DeploymentApplyConfiguration](object)
-	if err != nil {
-		return "", err
-	}
-	container := &deployment.Spec.Template.Spec.Containers[0]
 	client := c.AppsV1().Deployments(object.GetNamespace())
-
 	live, err := client.Get(ctx, object.GetName(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		live = &appsv1.Deployment{}
 	} else if err != nil {
 		return "", err
 	}
+	deployment, image, err := chosen.adjust(object, live)
+	if err != nil {
+		return "", err
+	}
+	_, err = client.Apply(ctx, deployment, applyOptions)
+	return image, err
+}
+
+// adjust returns a base's Deployment with the settings, and with what it keeps of the live one.
+func (s settings) adjust(object *unstructured.Unstructured, live *appsv1.Deployment) (_ *appsv1apply.DeploymentApplyConfiguration, image string, err error) {
+	deployment, err := decode[appsv1apply.DeploymentApplyConfiguration](object)
+	if err != nil {
+		return nil, "", err
+	}
+	container := &deployment.Spec.Template.Spec.Containers[0]
 	running := mainContainer(&live.Spec.Template.Spec, *container.Name)
 	if running.Name != "" {
 		container.Args = running.Args
 	}
 
-	image = images{given: chosen.image, live: running.Image, peer: chosen.peerImage, shipped: *container.Image, version: version.String()}.choose()
+	image = images{given: s.image, live: running.Image, peer: s.peerImage, shipped: *container.Image, version: version.String()}.choose()
 	container.Image = &image
-	if len(chosen.allowNamespaces) > 0 {
-		container.Args = withFlag(container.Args, "--allow-namespaces", strings.Join(chosen.allowNamespaces, ","))
+	if len(s.allowNamespaces) > 0 {
+		container.Args = withFlag(container.Args, "--allow-namespaces", strings.Join(s.allowNamespaces, ","))
 	}
-	_, err = client.Apply(ctx, deployment, applyOptions)
-	return image, err
+	return deployment, image, nil
 }
 
 // withFlag sets a flag in args, where it may already stand as "flag=value" or as two arguments.

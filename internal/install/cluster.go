@@ -1,5 +1,5 @@
-// Package install puts Flotilla on a hub and joins spokes to it. The plugin, the demo and the tests
-// all go through it.
+// Package install puts Flotilla on a hub, joins spokes to it, and undoes both. The plugin, the demo
+// and the tests all go through it.
 //
 // Every function is safe to repeat, and gives up at its context's deadline, or after DefaultTimeout
 // if there is none.
@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 // DefaultTimeout bounds a call whose context has no deadline.
@@ -35,6 +36,7 @@ const (
 	requestTimeout = 30 * time.Second
 	explainTimeout = 10 * time.Second
 	rewatchDelay   = time.Second
+	pollInterval   = 500 * time.Millisecond
 )
 
 // ErrNotInstalled means that the cluster taken for the hub doesn't serve Flotilla's API.
@@ -110,6 +112,22 @@ func await[T any](ctx context.Context, resource dynamic.ResourceInterface, name 
 		}
 		return false, nil
 	})
+}
+
+// awaitNone polls until left lists nothing. At the deadline, its error names what was left.
+func awaitNone(ctx context.Context, left func(context.Context) ([]string, error)) error {
+	var last []string
+	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+		now, err := left(ctx)
+		if err == nil {
+			last = now
+		}
+		return len(now) == 0, err
+	})
+	if errors.Is(err, context.DeadlineExceeded) && len(last) > 0 {
+		return notReady("timed out waiting for %s", text.List(last))
+	}
+	return err
 }
 
 func decode[T any](content runtime.Unstructured) (*T, error) {

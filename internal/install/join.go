@@ -9,8 +9,6 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/deploy"
-	"github.com/flotilla-fleet/flotilla/internal/credentials"
-	"github.com/flotilla-fleet/flotilla/internal/names"
 )
 
 // Join registers a spoke at the hub, installs its agent and gives that its credentials. The hub
@@ -32,26 +30,9 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	if err := j.conflict(); err != nil {
 		return err
 	}
-	access := membership{hubID: j.hubID}
-	if access.Hub, access.chosen, err = j.route(hub); err != nil {
-		return err
-	}
-	reachable, err := j.probe(ctx, access)
+	access, err := j.admit(ctx, hub)
 	if err != nil {
 		return err
-	}
-
-	if err := j.register(ctx); err != nil {
-		return fmt.Errorf("registering %s at the hub: %w", j.Name, err)
-	}
-	say(j.Progress, "Registered %s; waiting for the hub to create its access", j.Name)
-	if access.Token, err = j.hub.issueToken(ctx, j.Name); err != nil {
-		return err
-	}
-	if reachable {
-		if err := checkAccess(ctx, access.Hub); err != nil {
-			return err
-		}
 	}
 	image, err := j.spoke.apply(ctx, deploy.Spoke, settings{image: j.Image, peerImage: j.hub.hubImage(ctx), allowNamespaces: j.AllowNamespaces})
 	if err != nil {
@@ -65,12 +46,47 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	return nil
 }
 
+// admit does the hub's side of a join, and returns the agent's credentials.
+func (j *joining) admit(ctx context.Context, hub *rest.Config) (access membership, err error) {
+	if j.registered != nil && j.registered.DeletionTimestamp != nil {
+		return access, fmt.Errorf("the RemoteCluster %s is being deleted: try again once it is gone", j.Name)
+	}
+	access.hubID = j.hubID
+	if access.Hub, access.chosen, err = j.route(hub); err != nil {
+		return access, err
+	}
+	reachable, err := j.probe(ctx, access)
+	if err != nil {
+		return access, err
+	}
+
+	if err := j.register(ctx); err != nil {
+		return access, fmt.Errorf("registering %s at the hub: %w", j.Name, err)
+	}
+	if err := j.revoke(ctx); err != nil {
+		return access, fmt.Errorf("revoking the credentials of %s: %w", j.Name, err)
+	}
+	say(j.Progress, "Registered %s; waiting for the hub to create its access", j.Name)
+	if access.Token, err = j.hub.issueToken(ctx, j.Name); err != nil {
+		return access, err
+	}
+	if err := j.settleName(ctx); err != nil {
+		return access, fmt.Errorf("giving the name %s to the cluster: %w", j.Name, err)
+	}
+	if reachable {
+		err = checkAccess(ctx, access.Hub)
+	}
+	return access, err
+}
+
 // joining is a join and what it found on both sides before changing either.
 type joining struct {
 	JoinOptions
 
-	hub, spoke     cluster
-	hubID, spokeID string
+	hub, spoke cluster
+	hubID      string
+	// spokeID is empty in an invitation, which never sees the spoke.
+	spokeID string
 	// registered is nil if the name is new.
 	registered *v1alpha1.RemoteCluster
 	earlier    membership
@@ -102,18 +118,14 @@ func (j *joining) readSpoke(ctx context.Context, config *rest.Config) (err error
 func (j *joining) conflict() error {
 	if j.earlier.Cluster != "" && j.earlier.Cluster != j.Name {
 		return fmt.Errorf("the spoke is already joined as %q: check --spoke-context, or use that name. "+
-			"To rename it, first delete that RemoteCluster and, on the spoke, the Secret %s/%s",
-			j.earlier.Cluster, names.AgentNamespace, credentials.SecretName)
+			"To rename it, first run \"kubectl flotilla leave %[1]s\" with that --spoke-context", j.earlier.Cluster)
 	}
-	if j.registered == nil {
+	if j.registered == nil || j.Replace || j.registered.Spec.ClusterID == j.spokeID {
 		return nil
 	}
-	if j.registered.DeletionTimestamp != nil {
-		return fmt.Errorf("the RemoteCluster %s is being deleted: join again once it is gone", j.Name)
-	}
-	if pinned := j.registered.Spec.ClusterID; pinned != "" && pinned != j.spokeID {
+	if j.registered.Spec.ClusterID != "" {
 		return fmt.Errorf("the hub knows another cluster as %q: check --spoke-context, or choose another name. "+
-			"If this one replaces it, first run \"kubectl delete remotecluster %[1]s\"", j.Name)
+			"If this one replaces it, add --replace", j.Name)
 	}
 	sameSpoke := j.earlier.hubID == j.hubID
 	// The hub's record is the better witness, but replacing the RemoteCluster's manifest drops it.

@@ -41,6 +41,8 @@ type JoinOptions struct {
 	Image string
 	// AllowNamespaces are the spoke's existing namespaces that workloads may use, or "*" for all.
 	AllowNamespaces []string
+	// Replace revokes every earlier credential for the name, and gives the name to this cluster.
+	Replace bool
 	// Progress, if set, gets a line for each step.
 	Progress io.Writer
 }

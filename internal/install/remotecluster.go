@@ -44,8 +44,11 @@ func (c cluster) findRemoteCluster(ctx context.Context, name string) (found *v1a
 func (j *joining) register(ctx context.Context) error {
 	wanted := v1alpha1.RemoteCluster{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "RemoteCluster"},
-		ObjectMeta: metav1.ObjectMeta{Name: j.Name, Labels: j.Labels, Annotations: map[string]string{annotationSpokeID: j.spokeID}},
+		ObjectMeta: metav1.ObjectMeta{Name: j.Name, Labels: j.Labels},
 		Spec:       v1alpha1.RemoteClusterSpec{HeartbeatSeconds: j.HeartbeatSeconds, ClusterDomain: j.ClusterDomain},
+	}
+	if j.spokeID != "" {
+		wanted.Annotations = map[string]string{annotationSpokeID: j.spokeID}
 	}
 	body, err := json.Marshal(wanted)
 	if err != nil {

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-fleet/flotilla/internal/install"
+)
+
+func init() { register(inviteCommand) }
+
+func inviteCommand(a *app) *cobra.Command {
+	var (
+		member  memberFlags
+		waiting waitFlags
+	)
+	cmd := &cobra.Command{
+		Use:     "invite NAME",
+		GroupID: groupSetUp,
+		Short:   "Print an agent's manifests, for a spoke that you can't reach",
+		Long: `Register a cluster at the hub, and print the manifests that install its agent.
+Whoever can reach the spoke applies them there, within an hour.
+
+They hold a token for the hub, so pass them on as you would a password. They
+can't keep an earlier invitation's settings: give the same flags each time.`,
+		Example: `  # Invite a cluster; its owner then runs "kubectl apply -f eu-1.yaml"
+  kubectl flotilla invite eu-1 --hub-url https://hub.example.com > eu-1.yaml
+
+  # Revoke the credentials of eu-1, and open its name to another cluster
+  kubectl flotilla invite eu-1 --replace > eu-1.yaml`,
+		Args:              needs("the cluster's name"),
+		ValidArgsFunction: a.completeOneCluster,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			member.Name, member.Progress = args[0], a.ErrOut
+			if err := member.check(); err != nil {
+				return err
+			}
+			hub, err := a.hubConfig()
+			if err != nil {
+				return err
+			}
+			return waiting.bound(cmd.Context(), func(ctx context.Context) error {
+				manifests, err := install.Invite(ctx, hub, member.JoinOptions)
+				if err != nil {
+					return err
+				}
+				if _, err := a.Out.Write(manifests); err != nil {
+					return err
+				}
+				sayf(a.ErrOut, "Apply this on the spoke within an hour, with \"kubectl apply -f\". Then: kubectl flotilla clusters %s --watch", member.Name)
+				return nil
+			})
+		},
+	}
+	member.addTo(cmd)
+	waiting.addTimeoutTo(cmd)
+	return cmd
+}

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/install"
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+func init() { register(orphansCommand) }
+
+type orphansFlags struct {
+	output   output
+	workload string
+	remove   bool
+	waiting  waitFlags
+}
+
+func orphansCommand(a *app) *cobra.Command {
+	var o orphansFlags
+	cmd := &cobra.Command{
+		Use:     "orphans [CLUSTER...]",
+		GroupID: groupMaintain,
+		Short:   "List or delete what runs on spokes without the hub's order",
+		Long: `An orphan is a workload that runs on a spoke and has no Bundle at the hub, as
+after a restore from a backup that lacks it. It keeps running. To take it over,
+apply its manifest at the hub again. To stop it, give --delete.
+
+This covers every cluster and namespace, unless you name some or give -n.`,
+		Example: `  # List them all
+  kubectl flotilla orphans
+
+  # Stop one, wherever it is an orphan
+  kubectl flotilla orphans -n team --workload runner/ci --delete`,
+		ValidArgsFunction: a.completeClusters(),
+		RunE: func(cmd *cobra.Command, clusters []string) error {
+			return o.waiting.bound(cmd.Context(), func(ctx context.Context) error { return o.run(ctx, a, clusters) })
+		},
+	}
+	cmd.Flags().StringVar(&o.workload, "workload", "", "Only this one, as `KIND/NAME`")
+	cmd.Flags().BoolVar(&o.remove, "delete", false, "Remove them and their pods")
+	o.output.addTo(cmd, formatJSON, formatYAML)
+	o.waiting.addTo(cmd, "deleted orphans are gone")
+	return cmd
+}
+
+func (o *orphansFlags) run(ctx context.Context, a *app, clusters []string) (err error) {
+	scope := report.OrphanScope{Clusters: clusters}
+	if *a.kube.Namespace != "" {
+		if scope.Namespace, err = a.namespace(); err != nil {
+			return err
+		}
+	}
+	if o.workload != "" {
+		if scope.Kinds, scope.Name, err = parseTarget([]string{o.workload}); err != nil {
+			return err
+		}
+	}
+	hub, err := a.hub()
+	if err != nil {
+		return err
+	}
+	found, err := report.FindOrphans(ctx, hub, scope)
+	if err != nil {
+		return err
+	}
+	if err := o.output.print(a, found); err != nil || len(found.Orphans) == 0 {
+		return err
+	}
+	if !o.remove {
+		sayf(a.ErrOut, "To take one over, apply its manifest at the hub. To stop them, add --delete.")
+		return nil
+	}
+	return o.delete(ctx, a, found)
+}
+
+func (o *orphansFlags) delete(ctx context.Context, a *app, found *report.Orphans) error {
+	hub, err := a.hubConfig()
+	if err != nil {
+		return err
+	}
+	if err := install.RemoveOrphans(ctx, hub, found.Orphans); err != nil {
+		return err
+	}
+	sayf(a.ErrOut, "Ordered the removal of %s", text.Count(len(found.Orphans), "orphan"))
+	live := found.OnLiveClusters()
+	if !o.waiting.wait || len(live) == 0 {
+		return nil
+	}
+	if err := install.WaitRemoved(ctx, hub, live); err != nil {
+		return fmt.Errorf("removing orphans: %w", err)
+	}
+	sayf(a.ErrOut, "Removed %s", text.Count(len(live), "orphan"))
+	return nil
+}

@@ -1,0 +1,58 @@
+package install
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flotilla-fleet/flotilla/deploy"
+)
+
+// Invite registers a spoke at the hub, and returns the manifests that install its agent. They hold a
+// token that is good for an hour. The hub controller must be running.
+func Invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]byte, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	j := joining{JoinOptions: options}
+	if err := j.readHub(ctx, hub); err != nil {
+		return nil, fmt.Errorf("at the hub: %w", err)
+	}
+	if j.registered != nil && j.registered.Spec.ClusterID != "" && !j.Replace {
+		say(j.Progress, "Only the cluster that joined as %s before can use this invitation; for another, add --replace", j.Name)
+	}
+	access, err := j.admit(ctx, hub)
+	if err != nil {
+		return nil, err
+	}
+
+	objects, err := deploy.Spoke.Objects()
+	if err != nil {
+		return nil, err
+	}
+	chosen := settings{image: j.Image, peerImage: j.hub.hubImage(ctx), allowNamespaces: j.AllowNamespaces}
+	var manifests []byte
+	for _, object := range objects {
+		if object.GetKind() != "Deployment" {
+			manifests, err = appendDocument(manifests, object)
+		} else if deployment, _, failed := chosen.adjust(object, &appsv1.Deployment{}); failed != nil {
+			err = failed
+		} else {
+			manifests, err = appendDocument(manifests, deployment)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return appendDocument(manifests, access.secret())
+}
+
+func appendDocument[T any](manifests []byte, object T) ([]byte, error) {
+	document, err := yaml.Marshal(object)
+	return fmt.Appendf(manifests, "---\n%s", document), err
+}
