@@ -34,28 +34,31 @@ func encodeCounted(pods map[string]int) string {
 // Counted says how many of each Bundle's pods a report includes. It is part of the report, because
 // a Bundle's own status is written at another moment, and a pod would be counted twice or not at all.
 type Counted struct {
-	pods     map[string]int64
+	pods     map[string]int32
 	complete bool
 }
 
 // CountedOf reads a report, and skips what it can't.
 func CountedOf(report *v1alpha1.Capacity) Counted {
-	c := Counted{pods: map[string]int64{}, complete: !strings.HasSuffix(report.Counted, cutShort)}
+	c := Counted{pods: map[string]int32{}, complete: !strings.HasSuffix(report.Counted, cutShort)}
 	for word := range strings.FieldsSeq(report.Counted) {
 		key, number, _ := strings.Cut(word, "=")
 		if pods, err := strconv.ParseInt(number, 10, 32); err == nil {
-			c.pods[key] = max(0, pods)
+			c.pods[key] = int32(max(0, pods))
 		}
 	}
 	return c
 }
+
+// Pods returns how many of a Bundle's pods have a node.
+func (c Counted) Pods(bundle string) int32 { return c.pods[keyOf(bundle)] }
 
 // Pending returns how many pods of a share have yet to take their room. Those that the cluster
 // can't schedule take none.
 func (c Counted) Pending(bundle string, share int32, status *v1alpha1.BundleStatus) int64 {
 	counted, listed := c.pods[keyOf(bundle)]
 	if !listed && !c.complete {
-		counted = int64(status.ScheduledReplicas)
+		counted = status.ScheduledReplicas
 	}
-	return max(0, int64(share)-counted-int64(status.UnschedulableReplicas))
+	return max(0, int64(share)-int64(counted)-int64(status.UnschedulableReplicas))
 }

@@ -32,6 +32,14 @@ const (
 	whyManual      = "it waits for a rebalance"
 )
 
+// Admits reports whether a cluster may be given replicas now, if it has room.
+func (in *Input) Admits(c Cluster) bool {
+	p, s := &planner{Input: *in}, &slot{Cluster: &c}
+	p.judge(s)
+	s.limitByShare()
+	return s.most > 0
+}
+
 // judge decides a cluster's tier, and the limits that don't depend on its share.
 func (p *planner) judge(s *slot) {
 	s.most = unlimited

@@ -103,6 +103,17 @@ func TestTargets(t *testing.T) {
 	}
 }
 
+func TestAdmits(t *testing.T) {
+	s := newScene(t, 4, 1, `placement: {preferences: [{clusterNames: [b], weight: 0}]}`)
+	s.spoke("c").Taints, s.spoke("d").Barred = cordon, "it is barred"
+	in := s.input()
+	for _, c := range in.Clusters {
+		if got := in.Admits(c); got != (c.Name == "a") {
+			t.Errorf("%s: got %t", c.Name, got)
+		}
+	}
+}
+
 func TestEqualWorkloadsSpreadOverEqualClusters(t *testing.T) {
 	chosen := map[string]int{}
 	for i := range 1000 {

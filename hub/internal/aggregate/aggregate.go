@@ -31,6 +31,7 @@ type report struct {
 	spec    *v1alpha1.BundleSpec
 	// status is empty while the cluster is silent.
 	status v1alpha1.BundleStatus
+	silent bool
 	state  v1alpha1.ShareState
 }
 
@@ -39,9 +40,9 @@ func reportsOf(view *bundles.View) []report {
 	reports := make([]report, 0, len(view.Bundles))
 	for _, cluster := range slices.Sorted(maps.Keys(view.Bundles)) {
 		b := view.Bundles[cluster]
-		r := report{cluster: cluster, spec: &b.Spec, state: v1alpha1.ShareSilent}
-		if plan.ClusterOf(view.Fleet[cluster]).Live {
-			r.status, r.state = b.Status, stateOf(b)
+		r := report{cluster: cluster, spec: &b.Spec, silent: !plan.ClusterOf(view.Fleet[cluster]).Live}
+		if r.state = stateOf(b, r.silent); !r.silent {
+			r.status = b.Status
 			r.status.ReadyReplicas = min(r.status.ReadyReplicas, r.status.Replicas)
 			r.status.UpdatedReplicas = min(r.status.UpdatedReplicas, r.status.Replicas)
 		}
@@ -50,10 +51,12 @@ func reportsOf(view *bundles.View) []report {
 	return reports
 }
 
-func stateOf(b *v1alpha1.Bundle) v1alpha1.ShareState {
+func stateOf(b *v1alpha1.Bundle, silent bool) v1alpha1.ShareState {
 	switch {
 	case b.Spec.Remove:
 		return v1alpha1.ShareRemoving
+	case silent:
+		return v1alpha1.ShareSilent
 	case !bundles.Answered(b) || b.Status.Held != nil:
 		return v1alpha1.ShareProgressing
 	case b.Status.Ready:

@@ -76,7 +76,7 @@ func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1
 	var waiting, silent []string
 	for _, r := range reports {
 		switch {
-		case r.state == v1alpha1.ShareSilent:
+		case r.silent:
 			if unknown += int64(r.spec.Replicas); r.spec.Replicas > 0 {
 				silent = append(silent, r.cluster)
 			}

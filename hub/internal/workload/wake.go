@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -67,6 +68,8 @@ func changeOf(before, after *v1alpha1.RemoteCluster) change {
 
 func (i interest) affectedBy(c *change) bool {
 	switch {
+	case !c.state && !c.labels && !c.room:
+		return false
 	case i.planning:
 		return true
 	case i.policy == nil:
@@ -107,9 +110,7 @@ func (in *interests) wake(q queue, affected func(interest) bool) {
 // fleetChanged wakes only the workloads that a cluster's change can affect.
 func (r *reconciler) fleetChanged() handler.TypedFuncs[*v1alpha1.RemoteCluster, reconcile.Request] {
 	note := func(ctx context.Context, c change, q queue) {
-		if c.state || c.labels || c.room {
-			r.interests.wake(q, func(i interest) bool { return i.affectedBy(&c) })
-		}
+		r.interests.wake(q, func(i interest) bool { return i.affectedBy(&c) })
 		if c.state || c.labels {
 			r.wakeResidents(ctx, c.after.Name, q)
 		}
@@ -123,6 +124,11 @@ func (r *reconciler) fleetChanged() handler.TypedFuncs[*v1alpha1.RemoteCluster, 
 		},
 		UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*v1alpha1.RemoteCluster], q queue) {
 			note(ctx, changeOf(e.ObjectOld, e.ObjectNew), q)
+			for _, ref := range e.ObjectNew.Status.Orphans {
+				if !slices.Contains(e.ObjectOld.Status.Orphans, ref) {
+					r.wakeOne(ref, q)
+				}
+			}
 		},
 		DeleteFunc: func(ctx context.Context, e event.TypedDeleteEvent[*v1alpha1.RemoteCluster], q queue) {
 			note(ctx, changeOf(e.Object, nil), q)
@@ -137,9 +143,13 @@ func (r *reconciler) wakeResidents(ctx context.Context, cluster string, q queue)
 		log.FromContext(ctx).Error(err, "Can't list Bundles", "cluster", cluster)
 	}
 	for i := range list.Items {
-		for _, req := range bundles.Request(r.kind.Name, list.Items[i].Spec.Workload) {
-			q.Add(req)
-		}
+		r.wakeOne(list.Items[i].Spec.Workload, q)
+	}
+}
+
+func (r *reconciler) wakeOne(ref v1alpha1.WorkloadReference, q queue) {
+	for _, req := range bundles.Request(r.kind.Name, ref) {
+		q.Add(req)
 	}
 }
 
