@@ -130,7 +130,7 @@ func checkFields(fields map[string]any, s *schema, path *field.Path, found func(
 		}
 	}
 	for _, name := range s.Required {
-		if fields[name] == nil && s.Properties[name].Default == nil && !misspelt {
+		if (fields[name] == nil || name == "name" && fields[name] == "") && s.Properties[name].Default == nil && !misspelt {
 			found(path.Child(name), path.Child(name).String()+" is missing")
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -187,18 +188,34 @@ func split(node *yaml.Node, value any) (documents []*Document, bad *Error) {
 		if _, items := entry(node, "items"); items != nil && strings.HasSuffix(object.GetKind(), "List") {
 			return split(items, value["items"])
 		}
-		for _, field := range []string{"apiVersion", "kind"} {
-			if name, _ := value[field].(string); name == "" && len(value) > 0 {
-				return nil, fault(node.Line, "this document has no %s, so it isn't a Kubernetes object", field)
-			}
+		if len(value) == 0 {
+			return nil, nil
 		}
-		if len(value) > 0 {
-			documents = []*Document{{Object: object, node: node}}
-		}
-		return documents, nil
+		d := &Document{Object: object, node: node}
+		return []*Document{d}, d.checkType()
 	default:
 		return nil, fault(node.Line, "this is plain text, not a Kubernetes object with an apiVersion and a kind")
 	}
+}
+
+var (
+	apiVersionForm = regexp.MustCompile(`^([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*$`)
+	kindForm       = regexp.MustCompile(`^[A-Z][-A-Za-z0-9]*$`)
+)
+
+// checkType refuses a type that no cluster has, so that a slip in one can't make an object pass for someone else's.
+func (d *Document) checkType() *Error {
+	switch version, kind := d.Object.GetAPIVersion(), d.Object.GetKind(); {
+	case version == "":
+		return fault(d.node.Line, "this document has no apiVersion, so it isn't a Kubernetes object")
+	case kind == "":
+		return fault(d.node.Line, "this document has no kind, so it isn't a Kubernetes object")
+	case !apiVersionForm.MatchString(version):
+		return fault(d.lineOf("apiVersion"), "apiVersion must be a group and a version in lower case, as in apps/v1")
+	case !kindForm.MatchString(kind):
+		return fault(d.lineOf("kind"), "kind must be one word with a capital, as in ConfigMap")
+	}
+	return nil
 }
 
 // String names the object: "Runner ci".

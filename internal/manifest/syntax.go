@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -58,7 +59,7 @@ var (
 	yamlError     = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 	tabIndent     = regexp.MustCompile(`^[ -]*\t`)
-	oddIndent     = regexp.MustCompile(`^ *[\x{a0}\x{2000}-\x{200b}\x{3000}]`)
+	oddSpace      = regexp.MustCompile(`^[ -]*([\w./-]+:?)?[\x{a0}\x{2000}-\x{200b}\x{3000}]`)
 )
 
 // explain rewords the parser's errors, whose line is often that of the enclosing block.
@@ -74,11 +75,18 @@ func explain(source string, err error) *Error {
 	}
 	lines := strings.SplitAfter(source, "\n")
 	line = firstFailing(lines, line, err.Error())
-	switch text := lines[min(line, len(lines))-1]; {
+	// A key that such a space has spoilt fails only on the next line.
+	from := max(0, line-2)
+	odd := slices.IndexFunc(lines[from:line], oddSpace.MatchString)
+	switch text := lines[line-1]; {
 	case tabIndent.MatchString(text):
 		cause = "this line is indented with a tab; YAML takes only spaces"
-	case oddIndent.MatchString(text):
-		cause = "this line is indented with a special space, as pasted from a web page; retype the indentation"
+	case strings.HasPrefix(text, "```"):
+		cause = "this is a Markdown fence; keep only what is between the fences"
+	case odd >= 0:
+		line, cause = from+odd+1, "this line has a special space, as pasted from a web page; retype its spaces"
+	case slices.ContainsFunc(lines[:line], func(l string) bool { return strings.HasPrefix(strings.TrimSpace(l), "//") }):
+		cause = "// doesn't start a comment in JSON or YAML; remove those lines"
 	case strings.Contains(text, "{{"):
 		cause = "this looks like a template; render it first"
 	case strings.Contains(cause, "mapping values are not allowed"):

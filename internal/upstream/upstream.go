@@ -60,7 +60,11 @@ func IsSecret(d *manifest.Document) bool {
 func Advice(documents []*manifest.Document) (notes []string) {
 	for _, d := range documents {
 		kind, ok := kinds.Named(d.Object.GetKind())
-		if !ok || d.Object.GetAPIVersion() != v1alpha1.GroupVersion.String() {
+		if !ok {
+			continue
+		}
+		if version := d.Object.GetAPIVersion(); version != v1alpha1.GroupVersion.String() {
+			notes = append(notes, fmt.Sprintf("%s is left as it is: %s isn't the API that Flotilla's %s comes from.", d, version, kind.Name))
 			continue
 		}
 		rev, err := build(kind, d.Object, inputsOf(documents, d.Object.GetNamespace()))
