@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
-//go:embed hub spoke
+//go:embed hub push spoke
 var files embed.FS
 
 // Base is a folder with a kustomization that only lists files.
@@ -24,6 +24,8 @@ const (
 	Hub Base = "hub"
 	// Spoke is all that a spoke needs, bar its credentials.
 	Spoke Base = "spoke"
+	// Push is the hub's account on a spoke that has no agent.
+	Push Base = "push"
 )
 
 // Files lists the base's manifests, relative to its folder, in the order to apply them.

@@ -24,7 +24,10 @@ func cacheOptions() cache.Options {
 		&corev1.Secret{}: {Label: match.HasLabel(v1alpha1.LabelPropagate)},
 	}
 	for _, obj := range cluster.Created() {
-		byObject[obj] = ours
+		// Clusters admit workloads by the labels of their namespaces.
+		if _, isNamespace := obj.(*corev1.Namespace); !isNamespace {
+			byObject[obj] = ours
+		}
 	}
 	return cache.Options{ByObject: byObject, DefaultTransform: process.TrimMetadata}
 }

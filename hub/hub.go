@@ -13,6 +13,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundlestate"
 	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
+	"github.com/flotilla-fleet/flotilla/hub/internal/ocm"
+	"github.com/flotilla-fleet/flotilla/hub/internal/push"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
 	"github.com/flotilla-fleet/flotilla/hub/internal/workload"
 	"github.com/flotilla-fleet/flotilla/hub/internal/ytsaurus"
@@ -26,6 +28,9 @@ type Options struct {
 	LeaderElection bool
 	// HealthAddress serves /healthz and /readyz. Empty or "0" serves nothing.
 	HealthAddress string
+	// OCM makes the hub import the ManagedClusters of an Open Cluster Management hub in its cluster,
+	// and lets workloads follow its Placements.
+	OCM bool
 }
 
 // Run runs a hub in the cluster of cfg until ctx ends. It logs to the logger in ctx.
@@ -40,13 +45,13 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if err := addControllers(ctx, mgr); err != nil {
+	if err := addControllers(ctx, mgr, opts); err != nil {
 		return fmt.Errorf("setting up the controllers (are Flotilla's CRDs installed?): %w", err)
 	}
 	return mgr.Start(ctx)
 }
 
-func addControllers(ctx context.Context, mgr manager.Manager) error {
+func addControllers(ctx context.Context, mgr manager.Manager, opts Options) error {
 	store, err := bundles.NewStore(ctx, mgr)
 	if err != nil {
 		return err
@@ -55,7 +60,14 @@ func addControllers(ctx context.Context, mgr manager.Manager) error {
 	if err := cluster.Setup(mgr, clock); err != nil {
 		return err
 	}
-	if err := workload.Setup(ctx, mgr, store, clock); err != nil {
+	if err := push.Setup(mgr); err != nil {
+		return err
+	}
+	placements, err := ocm.Setup(mgr, opts.OCM)
+	if err != nil {
+		return err
+	}
+	if err := workload.Setup(ctx, mgr, store, clock, placements); err != nil {
 		return err
 	}
 	if err := bundlestate.Setup(mgr, store); err != nil {

@@ -5,17 +5,19 @@ import (
 	"context"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/flotilla-fleet/flotilla/internal/credentials"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/process"
 	controllers "github.com/flotilla-fleet/flotilla/internal/spoke"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/heartbeat"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/token"
+	"github.com/flotilla-fleet/flotilla/internal/token"
 )
 
 // Options configure an agent. The zero value runs one that listens on no port.
@@ -42,11 +44,14 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	mgr, err := process.NewManager(cfg, process.Identity{
 		Name: names.Agent, Namespace: names.AgentNamespace,
 		LeaderElection: opts.LeaderElection, HealthAddress: opts.HealthAddress, Logger: log.FromContext(ctx),
-	}, manager.Options{Cache: token.CacheOptions()})
+	}, manager.Options{Cache: cache.Options{
+		DefaultNamespaces:    map[string]cache.Config{names.AgentNamespace: {}},
+		DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", credentials.SecretName),
+	}})
 	if err != nil {
 		return err
 	}
-	keeper, err := token.NewKeeper(ctx, mgr, opts.Now)
+	secrets, err := token.Watch(ctx, mgr.GetCache(), mgr.GetClient())
 	if err != nil {
 		return err
 	}
@@ -54,14 +59,16 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
+	keeper := &token.Keeper{
+		Secrets: secrets, Key: client.ObjectKey{Namespace: names.AgentNamespace, Name: credentials.SecretName},
+		Format: credentials.ToHub{}, Now: opts.Now,
+	}
 	member := connect.Member{
-		Name: "self", Spoke: cfg, AllowNamespaces: opts.AllowNamespaces, Hub: keeper.Access,
-		Linked: func(ctx context.Context, hub *connect.Hub) error {
-			group, ctx := errgroup.WithContext(ctx)
-			group.Go(func() error { return heartbeat.Run(ctx, hub, opts.Now) })
-			group.Go(func() error { return keeper.Renew(ctx, hub) })
-			return group.Wait()
-		},
+		Name: "self", Program: names.Agent, AllowNamespaces: opts.AllowNamespaces,
+		Spoke: connect.Fixed(credentials.Access{Config: cfg}), Hub: keeper.Follow,
+		Linked: controllers.Linked(opts.Now, func(ctx context.Context, hub *connect.Hub) error {
+			return keeper.Renew(ctx, hub.GetClient(), client.ObjectKey{Namespace: hub.Namespace, Name: names.Agent})
+		}),
 	}
 	err = mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		set.Serve(log.IntoContext(ctx, mgr.GetLogger()), member)

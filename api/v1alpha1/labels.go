@@ -25,6 +25,9 @@ const (
 	// LabelPropagate, set to "true" on a ConfigMap or Secret at the hub, sends it to the spokes
 	// with the workloads that refer to it. "false" hands it back to the spokes.
 	LabelPropagate = "flotilla.dev/propagate"
+	// LabelOCM, set to "true" on a RemoteCluster, makes it follow the ManagedCluster of its name.
+	// The hub sets it on those that it imports.
+	LabelOCM = "flotilla.dev/ocm"
 	// LabelAllow, set to "true" on a spoke's namespace, lets Flotilla use it.
 	LabelAllow = "flotilla.dev/allow"
 )

@@ -39,6 +39,13 @@ const (
 type Placement struct {
 	ClusterMatch `json:",inline"`
 
+	// OCMPlacement narrows the selection to the decisions of that Open Cluster Management Placement,
+	// in the workload's namespace. The hub must run with --ocm.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	OCMPlacement string `json:"ocmPlacement,omitempty"`
+
 	// Tolerations let the workload use tainted clusters.
 	// +optional
 	// +listType=atomic

@@ -43,6 +43,21 @@ type RemoteClusterSpec struct {
 	// +kubebuilder:validation:items:XValidation:rule="!has(self.timeAdded) || self.timeAdded > timestamp('1970-01-01T00:00:00Z')",message="timeAdded must be after 1970"
 	Taints []clusterv1.Taint `json:"taints,omitempty"`
 
+	// NamespaceSelector picks, by their labels, the hub's namespaces that may place workloads here.
+	// An empty one picks all.
+	// +optional
+	// +kubebuilder:default={}
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+
+	// PrivilegedNamespaces picks those of them that may run pods beyond Pod Security "baseline", as
+	// worker pools and most exec nodes do. An empty selector picks all; without one, none may.
+	// +optional
+	PrivilegedNamespaces *metav1.LabelSelector `json:"privilegedNamespaces,omitempty"`
+
+	// KubeconfigSecretRef turns on push mode: the hub serves the cluster itself, and no agent is needed.
+	// +optional
+	KubeconfigSecretRef *SecretReference `json:"kubeconfigSecretRef,omitempty"`
+
 	// Autoscaled says that the cluster adds nodes on demand, so its free capacity is no limit.
 	// +optional
 	// +kubebuilder:default=false
@@ -71,6 +86,14 @@ type RemoteClusterSpec struct {
 	HeartbeatSeconds int32 `json:"heartbeatSeconds,omitempty"`
 }
 
+// SecretReference names a Secret in flotilla-system.
+type SecretReference struct {
+	// Name is the Secret's. Its key "kubeconfig" leads to the spoke.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Name string `json:"name"`
+}
+
 // RemoteClusterStatus is what is known of a spoke. While it is silent, that is its last report.
 type RemoteClusterStatus struct {
 	// ObservedGeneration is the generation that the conditions describe, or -1 until the hub has seen one.
@@ -95,6 +118,17 @@ type RemoteClusterStatus struct {
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	PendingRemovalCount int32 `json:"pendingRemovalCount,omitempty"`
+
+	// PushError says, in push mode, why the hub can't serve the cluster.
+	// +optional
+	// +kubebuilder:validation:MaxLength=512
+	PushError string `json:"pushError,omitempty"`
+
+	// Claims are the first 32 of the ManagedCluster's, for a cluster that follows Open Cluster Management.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Claims []clusterv1.ManagedClusterClaim `json:"claims,omitempty"`
 
 	// ClaimedBy is the identity of the last cluster that asked for this name. That cluster was
 	// refused if it differs from spec.clusterID.

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"flag"
 
 	"k8s.io/client-go/rest"
 
@@ -12,7 +13,8 @@ import (
 )
 
 func main() {
+	ocm := flag.Bool("ocm", false, "Import the ManagedClusters of Open Cluster Management, and follow its Placements.")
 	process.Main(names.Hub, func(ctx context.Context, cfg *rest.Config, flags process.Flags) error {
-		return hub.Run(ctx, cfg, hub.Options{LeaderElection: flags.LeaderElect, HealthAddress: flags.HealthAddress})
+		return hub.Run(ctx, cfg, hub.Options{LeaderElection: flags.LeaderElect, HealthAddress: flags.HealthAddress, OCM: *ocm})
 	})
 }

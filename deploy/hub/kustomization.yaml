@@ -12,4 +12,5 @@ resources:
   - crds/flotilla.dev_workerpools.yaml
   - rbac.yaml
   - user-roles.yaml
+  - agent-policy.yaml
   - deployment.yaml

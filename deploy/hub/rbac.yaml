@@ -26,6 +26,17 @@ rules:
   - apiGroups: [flotilla.dev]
     resources: [bundles]
     verbs: [get, list, watch, create, update, patch, delete]
+  # In push mode the hub also does what an agent does here.
+  - apiGroups: [flotilla.dev]
+    resources: [bundles/status]
+    verbs: [patch]
+  # With --ocm it imports ManagedClusters and follows decisions. It writes nothing of OCM's.
+  - apiGroups: [flotilla.dev]
+    resources: [remoteclusters]
+    verbs: [create]
+  - apiGroups: [cluster.open-cluster-management.io]
+    resources: [managedclusters, placements, placementdecisions]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [list, watch, create, update, delete]
@@ -70,7 +81,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [flotilla-agent]
-    verbs: [get]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -124,6 +135,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create, update, delete]
+  # Renewing the tokens of clusters in push mode.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [update]
   # Leader election.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

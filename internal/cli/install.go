@@ -14,6 +14,7 @@ func installCommand(a *app) *cobra.Command {
 	var (
 		options = install.HubOptions{Progress: a.ErrOut}
 		waiting waitFlags
+		ocm     bool
 	)
 	cmd := &cobra.Command{
 		Use:     "install",
@@ -28,6 +29,9 @@ flotilla-system. It needs an administrator's rights, and is safe to repeat.`,
   kubectl flotilla install --context hub --image example.com/flotilla:v1`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("ocm") {
+				options.OCM = &ocm
+			}
 			if err := options.Validate(); err != nil {
 				return exitError{exitUsage, err}
 			}
@@ -49,6 +53,7 @@ flotilla-system. It needs an administrator's rights, and is safe to repeat.`,
 		},
 	}
 	cmd.Flags().StringVar(&options.Image, "image", "", "The hub's `image`, which agents then default to")
+	cmd.Flags().BoolVar(&ocm, "ocm", false, "Follow the Open Cluster Management hub in this cluster")
 	waiting.addTo(cmd, "the hub runs")
 	return cmd
 }

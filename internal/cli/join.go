@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-fleet/flotilla/internal/install"
 )
@@ -27,6 +28,7 @@ func (j *memberFlags) addTo(cmd *cobra.Command) {
 	flags.BoolVar(&j.SkipHubCheck, "skip-hub-check", false, "Don't try that address from this machine")
 	flags.StringVar(&j.Image, "image", "", "The agent's `image`, if not the hub's")
 	flags.StringSliceVar(&j.AllowNamespaces, "allow-namespaces", nil, "Existing `namespaces` that workloads may use, or \"*\"; at first, only default")
+	flags.StringVar(&j.PrivilegedNamespaces, "privileged-namespaces", "", "A label `selector` of the hub's namespaces that may run privileged pods, or \"*\"")
 	flags.Int32Var(&j.HeartbeatSeconds, "heartbeat-seconds", 0, "The `seconds` between heartbeats; at first, 10")
 	flags.StringVar(&j.ClusterDomain, "cluster-domain", "", "The spoke's DNS `domain`; at first, cluster.local")
 	flags.BoolVar(&j.Replace, "replace", false, "Revoke the name's credentials, and give it to this cluster")
@@ -61,6 +63,9 @@ type joinFlags struct {
 
 	spoke   spokeFlags
 	waiting waitFlags
+
+	push, ocm bool
+	spokeURL  string
 }
 
 func joinCommand(a *app) *cobra.Command {
@@ -76,7 +81,11 @@ It is safe to repeat: that upgrades the agent to the hub's image, gives it new
 credentials, and keeps the settings that you don't give again.
 
 The agent dials the hub at the address in your kubeconfig. If the spoke's pods
-know the hub by another, give --hub-url.`,
+know the hub by another, give --hub-url.
+
+With --push there is no agent: the hub dials the spoke and does the agent's
+work. With --ocm, Open Cluster Management delivers the agent, so you need no
+access to the spoke. Joining again in another way restarts no pod.`,
 		Example: `  # Join the cluster of context prod-eu, as eu-1
   kubectl flotilla join eu-1 --spoke-context prod-eu --labels region=eu
 
@@ -87,38 +96,84 @@ know the hub by another, give --hub-url.`,
   # Open namespaces that already exist on the spoke
   kubectl flotilla join eu-1 --spoke-context prod-eu --allow-namespaces ci,ml
 
+  # Let worker pools and exec nodes run, from namespaces labelled trusted=true
+  kubectl flotilla join eu-1 --spoke-context prod-eu \
+    --privileged-namespaces trusted=true
+
+  # Join a cluster that can't take an agent, and one that OCM manages
+  kubectl flotilla join edge --spoke-context edge --push
+  kubectl flotilla join cluster1 --ocm
+
   # Put a rebuilt cluster in the place of eu-1
   kubectl flotilla join eu-1 --spoke-context new-eu --replace`,
 		Args:              needs("the cluster's name"),
 		ValidArgsFunction: a.completeOneCluster,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := j.checkMode(cmd); err != nil {
+				return err
+			}
 			j.Name, j.Progress = args[0], a.ErrOut
 			return j.waiting.bound(cmd.Context(), func(ctx context.Context) error { return j.run(ctx, a) })
 		},
 	}
 	j.addTo(cmd)
 	j.spoke.addTo(a, cmd)
+	cmd.Flags().BoolVar(&j.push, "push", false, "Install no agent, and let the hub serve the spoke")
+	cmd.Flags().StringVar(&j.spokeURL, "spoke-url", "", "With --push, the `URL` at which the hub dials the spoke")
+	cmd.Flags().BoolVar(&j.ocm, "ocm", false, "Have Open Cluster Management deliver the agent")
 	j.waiting.addTo(cmd, "the cluster is Ready")
 	return cmd
 }
 
-func (j *joinFlags) run(ctx context.Context, a *app) error {
+// checkMode refuses a flag that the chosen way of joining would ignore.
+func (j *joinFlags) checkMode(cmd *cobra.Command) error {
+	mode, ignored := "without --push", []string{"spoke-url"}
+	switch {
+	case j.push:
+		mode, ignored = "with --push", []string{"ocm", "hub-url", "hub-ca", "hub-tls-server-name", "skip-hub-check", "image", "allow-namespaces"}
+	case j.ocm:
+		mode, ignored = "with --ocm", []string{"spoke-url", "spoke-context", "spoke-kubeconfig"}
+	}
+	for _, flag := range ignored {
+		if cmd.Flags().Changed(flag) {
+			return usageErrorf("--%s has no meaning %s", flag, mode)
+		}
+	}
+	return nil
+}
+
+func (j *joinFlags) run(ctx context.Context, a *app) (err error) {
 	if err := j.check(); err != nil {
 		return err
 	}
-	spoke, err := j.spoke.config(a)
-	if err != nil {
-		return err
+	var spoke *rest.Config
+	if !j.ocm {
+		if spoke, err = j.spoke.config(a); err != nil {
+			return err
+		}
 	}
 	hub, err := a.hubConfig()
 	if err != nil {
 		return err
 	}
-	if err := install.Join(ctx, hub, spoke, j.JoinOptions); err != nil || !j.waiting.wait {
+	switch {
+	case j.push:
+		err = install.JoinPush(ctx, hub, spoke, j.spokeURL, j.JoinOptions)
+	case j.ocm:
+		err = install.JoinOCM(ctx, hub, j.JoinOptions)
+	default:
+		err = install.Join(ctx, hub, spoke, j.JoinOptions)
+	}
+	if err != nil || !j.waiting.wait {
 		return err
 	}
-	sayf(a.ErrOut, "Waiting for the agent's heartbeat")
-	if err := install.WaitJoined(ctx, hub, spoke, j.Name); err != nil {
+	sayf(a.ErrOut, "Waiting for the cluster's heartbeat")
+	if j.push || j.ocm {
+		err = install.WaitReady(ctx, hub, j.Name)
+	} else {
+		err = install.WaitJoined(ctx, hub, spoke, j.Name)
+	}
+	if err != nil {
 		return err
 	}
 	sayf(a.Out, "%s is Ready. See the fleet: kubectl flotilla clusters", j.Name)

@@ -1,4 +1,5 @@
-// Package credentials defines the Secret in which a spoke keeps its way to the hub.
+// Package credentials defines the Secrets that hold a spoke's way to the hub, and in push mode the
+// hub's way to a spoke.
 package credentials
 
 import (
@@ -17,6 +18,10 @@ const (
 	keyServerName = "server-name"
 	keyCA         = "ca.crt"
 	keyToken      = "token"
+	// The agent keeps its own token under other keys, so that applying the Secret again doesn't undo it.
+	keyRenewedToken = "renewed-token"
+	// keyRenewedFrom is the Fingerprint of the given token. Another token there takes over.
+	keyRenewedFrom = "renewed-from"
 )
 
 // Hub is what an agent needs to reach the hub.
@@ -44,19 +49,23 @@ func (h Hub) Data() map[string][]byte {
 	return data
 }
 
-// FromSecret is the inverse of Data.
+// FromSecret is the inverse of Data, with the token that is in use.
 func FromSecret(s *corev1.Secret) (Hub, error) {
 	for _, key := range []string{keyCluster, keyServer, keyToken} {
 		if len(s.Data[key]) == 0 {
 			return Hub{}, fmt.Errorf("the Secret %s/%s has no key %q: run kubectl flotilla join again", s.Namespace, s.Name, key)
 		}
 	}
+	token := string(s.Data[keyToken])
+	if string(s.Data[keyRenewedFrom]) == Fingerprint(token) {
+		token = string(s.Data[keyRenewedToken])
+	}
 	return Hub{
 		Cluster:    string(s.Data[keyCluster]),
 		Server:     string(s.Data[keyServer]),
 		ServerName: string(s.Data[keyServerName]),
 		CA:         s.Data[keyCA],
-		Token:      string(s.Data[keyToken]),
+		Token:      token,
 	}, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/capacity"
@@ -20,17 +21,19 @@ import (
 
 // Decider holds caches that all workloads share. Losing an entry changes no decision.
 type Decider struct {
-	decoded  *lru.Cache[types.UID, *revision.Content]
-	rendered *lru.Cache[renderKey, v1alpha1.Rendered]
-	pods     *lru.Cache[podKey, capacity.Pod]
+	decoded    *lru.Cache[types.UID, *revision.Content]
+	rendered   *lru.Cache[renderKey, v1alpha1.Rendered]
+	privileges *lru.Cache[renderKey, string]
+	pods       *lru.Cache[podKey, capacity.Pod]
 }
 
 // New returns a Decider, which goroutines may share.
 func New() *Decider {
 	return &Decider{
-		decoded:  newCache[types.UID, *revision.Content](1024),
-		rendered: newCache[renderKey, v1alpha1.Rendered](1024),
-		pods:     newCache[podKey, capacity.Pod](4096),
+		decoded:    newCache[types.UID, *revision.Content](1024),
+		rendered:   newCache[renderKey, v1alpha1.Rendered](1024),
+		privileges: newCache[renderKey, string](16384),
+		pods:       newCache[podKey, capacity.Pod](4096),
 	}
 }
 
@@ -46,6 +49,10 @@ type Facts struct {
 	Workload v1alpha1.Workload
 	Inputs   revision.Source
 	Past     History
+	// NamespaceLabels are those of its namespace at the hub.
+	NamespaceLabels map[string]string
+	// Decided has the clusters that its OCM Placement selects, and is nil if it names none.
+	Decided sets.Set[string]
 	// Fleet has the RemoteClusters that aren't being deleted, and Bundles the workload's on those, by cluster.
 	Fleet   map[string]*v1alpha1.RemoteCluster
 	Bundles map[string]*v1alpha1.Bundle
@@ -97,6 +104,8 @@ type Decision struct {
 	Policy plan.Policy
 	Plan   plan.Result
 	Orders map[string]Order
+	// Untouched lists the clusters whose Bundles stay as they are for now, whatever their orders.
+	Untouched []string
 }
 
 // Decide plans and renders. With an error, the Decision is zero.
@@ -113,11 +122,16 @@ func (d *Draft) Decide(at Moment) (Decision, error) {
 		Clusters: make([]plan.Cluster, 0, len(d.Fleet)), Current: make(map[string]plan.Current, len(d.Bundles)), Now: at.Now,
 	}
 	for _, rc := range d.Fleet {
-		in.Clusters = append(in.Clusters, plan.ClusterOf(rc))
+		cluster := plan.ClusterOf(rc)
+		if policy.Selects(cluster) || d.Bundles[rc.Name] != nil {
+			cluster.Barred = d.barred(rc)
+		}
+		in.Clusters = append(in.Clusters, cluster)
 	}
 	for cluster, b := range d.Bundles {
 		in.Current[cluster] = plan.CurrentOf(b)
 	}
+	d.countOrphans(&in)
 	in.Silence = at.Silence(in.Clusters, at.Now)
 
 	var fitErr error
@@ -138,5 +152,7 @@ func (d *Draft) Decide(at Moment) (Decision, error) {
 	if err != nil {
 		return Decision{}, err
 	}
-	return Decision{Policy: policy, Plan: result, Orders: orders}, nil
+	decision := Decision{Policy: policy, Plan: result, Orders: orders}
+	d.awaitRejoins(&decision, in.Clusters, at.Now)
+	return decision, nil
 }

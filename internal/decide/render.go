@@ -28,7 +28,7 @@ func (d *Draft) orders(shares map[string]plan.Share, adopt bool) (map[string]Ord
 			}
 		}
 		share := shares[cluster]
-		rendered, err := d.Render(cluster, share.Revision)
+		rendered, err := d.Render(cluster, d.permitted(cluster, share.Revision))
 		if err != nil {
 			return nil, err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -28,6 +29,7 @@ var (
 type settings struct {
 	image, peerImage string
 	allowNamespaces  []string
+	ocm              *bool
 }
 
 // apply applies a base and returns the image that its Deployment now has.
@@ -112,6 +114,9 @@ func (s settings) adjust(object *unstructured.Unstructured, live *appsv1.Deploym
 	container.Image = &image
 	if len(s.allowNamespaces) > 0 {
 		container.Args = withFlag(container.Args, "--allow-namespaces", strings.Join(s.allowNamespaces, ","))
+	}
+	if s.ocm != nil {
+		container.Args = withFlag(slices.DeleteFunc(container.Args, func(arg string) bool { return arg == "--ocm" }), "--ocm", strconv.FormatBool(*s.ocm))
 	}
 	return deployment, image, nil
 }

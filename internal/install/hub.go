@@ -13,6 +13,8 @@ import (
 type HubOptions struct {
 	// Image is the hub's. It defaults to this release's, unless the hub runs one from another repository.
 	Image string
+	// OCM, if set, says whether the hub follows Open Cluster Management.
+	OCM *bool
 	// Progress, if set, gets a line for each step.
 	Progress io.Writer
 }
@@ -33,7 +35,7 @@ func Hub(ctx context.Context, hub *rest.Config, options HubOptions) error {
 		return err
 	}
 	say(options.Progress, "Applying the hub's CRDs, roles and Deployment to %s", hub.Host)
-	image, err := c.apply(ctx, deploy.Hub, settings{image: options.Image})
+	image, err := c.apply(ctx, deploy.Hub, settings{image: options.Image, ocm: options.OCM})
 	if err != nil {
 		return err
 	}

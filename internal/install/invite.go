@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -14,6 +15,22 @@ import (
 // Invite registers a spoke at the hub, and returns the manifests that install its agent. They hold a
 // token that is good for an hour. The hub controller must be running.
 func Invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]byte, error) {
+	manifests, err := invite(ctx, hub, options)
+	if err != nil {
+		return nil, err
+	}
+	var stream []byte
+	for _, manifest := range manifests {
+		document, err := yaml.JSONToYAML(manifest)
+		if err != nil {
+			return nil, err
+		}
+		stream = fmt.Appendf(stream, "---\n%s", document)
+	}
+	return stream, nil
+}
+
+func invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]json.RawMessage, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
@@ -36,7 +53,7 @@ func Invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]byte,
 		return nil, err
 	}
 	chosen := settings{image: j.Image, peerImage: j.hub.hubImage(ctx), allowNamespaces: j.AllowNamespaces}
-	var manifests []byte
+	var manifests []json.RawMessage
 	for _, object := range objects {
 		if object.GetKind() != "Deployment" {
 			manifests, err = appendDocument(manifests, object)
@@ -52,7 +69,7 @@ func Invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]byte,
 	return appendDocument(manifests, access.secret())
 }
 
-func appendDocument[T any](manifests []byte, object T) ([]byte, error) {
-	document, err := yaml.Marshal(object)
-	return fmt.Appendf(manifests, "---\n%s", document), err
+func appendDocument[T any](manifests []json.RawMessage, object T) ([]json.RawMessage, error) {
+	document, err := json.Marshal(object)
+	return append(manifests, document), err
 }

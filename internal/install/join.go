@@ -20,19 +20,15 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	ctx, cancel := bounded(ctx)
 	defer cancel()
 	j := joining{JoinOptions: options}
-	err := j.readHub(ctx, hub)
-	if err != nil {
-		return fmt.Errorf("at the hub: %w", err)
-	}
-	if err := j.readSpoke(ctx, spoke); err != nil {
-		return fmt.Errorf("on the spoke: %w", err)
-	}
-	if err := j.conflict(); err != nil {
+	if err := j.survey(ctx, hub, spoke); err != nil {
 		return err
 	}
 	access, err := j.admit(ctx, hub)
 	if err != nil {
 		return err
+	}
+	if err := j.recallAgent(ctx, true); err != nil {
+		return fmt.Errorf("taking the agent over from OCM: %w", err)
 	}
 	image, err := j.spoke.apply(ctx, deploy.Spoke, settings{image: j.Image, peerImage: j.hub.hubImage(ctx), allowNamespaces: j.AllowNamespaces})
 	if err != nil {
@@ -44,6 +40,17 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	}
 	say(j.Progress, "Gave the agent credentials for %s", access.Server)
 	return nil
+}
+
+// survey reads both sides, and changes neither.
+func (j *joining) survey(ctx context.Context, hub, spoke *rest.Config) error {
+	if err := j.readHub(ctx, hub); err != nil {
+		return fmt.Errorf("at the hub: %w", err)
+	}
+	if err := j.readSpoke(ctx, spoke); err != nil {
+		return fmt.Errorf("on the spoke: %w", err)
+	}
+	return j.conflict()
 }
 
 // admit does the hub's side of a join, and returns the agent's credentials.
@@ -74,9 +81,11 @@ func (j *joining) admit(ctx context.Context, hub *rest.Config) (access membershi
 		return access, fmt.Errorf("giving the name %s to the cluster: %w", j.Name, err)
 	}
 	if reachable {
-		err = checkAccess(ctx, access.Hub)
+		if err := checkAccess(ctx, access.Hub); err != nil {
+			return access, err
+		}
 	}
-	return access, err
+	return access, j.endPush(ctx)
 }
 
 // joining is a join and what it found on both sides before changing either.

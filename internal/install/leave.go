@@ -63,6 +63,9 @@ func Leave(ctx context.Context, hub, spoke *rest.Config, options LeaveOptions) (
 	} else if spoke == nil {
 		err = fmt.Errorf("there is no RemoteCluster %q: \"kubectl flotilla clusters\" lists them", j.Name)
 	}
+	if err == nil {
+		err = errors.Join(j.dropKubeconfig(ctx), j.recallAgent(ctx, false))
+	}
 	if err != nil || spoke == nil {
 		return remains, err
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -29,6 +30,8 @@ type JoinOptions struct {
 	HeartbeatSeconds int32
 	// ClusterDomain sets the RemoteCluster's field of that name.
 	ClusterDomain string
+	// PrivilegedNamespaces sets the RemoteCluster's field of that name: a label selector, or "*" for all.
+	PrivilegedNamespaces string
 	// HubURL is the hub's API server as the agent should dial it, HubCA the PEM certificates that
 	// verify it there, and HubServerName the name to expect. Each defaults to the hub config's. A
 	// repeat that gives none of the three keeps those given before.
@@ -63,6 +66,9 @@ func (o JoinOptions) Validate() error {
 	if err := validateNamespaces(o.AllowNamespaces); err != nil {
 		return err
 	}
+	if _, err := o.privileged(); err != nil {
+		return fmt.Errorf("invalid --privileged-namespaces: %w", err)
+	}
 	if o.HubURL != "" {
 		if err := validateServer(o.HubURL); err != nil {
 			return fmt.Errorf("invalid --hub-url: %w", err)
@@ -74,6 +80,17 @@ func (o JoinOptions) Validate() error {
 		}
 	}
 	return validateImage(o.Image)
+}
+
+func (o JoinOptions) privileged() (*metav1.LabelSelector, error) {
+	switch strings.TrimSpace(o.PrivilegedNamespaces) {
+	case "":
+		return nil, nil
+	case "*":
+		return &metav1.LabelSelector{}, nil
+	default:
+		return metav1.ParseToLabelSelector(o.PrivilegedNamespaces)
+	}
 }
 
 func validateAuthority(pem []byte) error {

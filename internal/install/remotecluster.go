@@ -40,8 +40,27 @@ func (c cluster) findRemoteCluster(ctx context.Context, name string) (found *v1a
 	return found, err
 }
 
-// register merges, where server-side apply would drop what an earlier join set and this one omits.
+// register creates or updates the RemoteCluster.
 func (j *joining) register(ctx context.Context) error {
+	if err := j.merge(ctx); err != nil {
+		return err
+	}
+	privileged, err := j.privileged()
+	if privileged == nil {
+		return err
+	}
+	// A selector is replaced whole: a merge would keep the terms of the last one.
+	patch, err := json.Marshal(privileged)
+	if err != nil {
+		return err
+	}
+	patch = fmt.Appendf(nil, `[{"op":"add","path":"/spec/privilegedNamespaces","value":%s}]`, patch)
+	_, err = j.hub.dynamic.Resource(remoteClusters).Patch(ctx, j.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	return err
+}
+
+// merge merges, where server-side apply would drop what an earlier join set and this one omits.
+func (j *joining) merge(ctx context.Context) error {
 	wanted := v1alpha1.RemoteCluster{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "RemoteCluster"},
 		ObjectMeta: metav1.ObjectMeta{Name: j.Name, Labels: j.Labels},

@@ -74,8 +74,12 @@ func UninstallAgent(ctx context.Context, spoke *rest.Config, progress io.Writer)
 	if err != nil {
 		return err
 	}
+	push, err := deploy.Push.Objects()
+	if err != nil {
+		return err
+	}
 	say(progress, "Removing the agent from %s", spoke.Host)
-	return c.remove(ctx, base)
+	return c.remove(ctx, slices.Concat(base, push))
 }
 
 // agentAccess lists what the hub created for its clusters, and names those clusters.

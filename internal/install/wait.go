@@ -100,7 +100,7 @@ func WaitReady(ctx context.Context, hub *rest.Config, name string) error {
 		return nil
 	case readiness(rc) == nil || isReady(rc):
 		err = c.explainInaction(ctx)
-	case readiness(rc).Reason == v1alpha1.ReasonSetupFailed:
+	case readiness(rc).Reason == v1alpha1.ReasonSetupFailed, rc.Spec.KubeconfigSecretRef != nil:
 		err = errors.New(explained(readiness(rc).Reason, readiness(rc).Message))
 	default:
 		err = fmt.Errorf("%w (%s)", errNoHeartbeat, readiness(rc).Reason)

@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -34,7 +36,7 @@ const CallTimeout = 10 * time.Second
 var Scheme = func() *runtime.Scheme {
 	s := runtime.NewScheme()
 	all := runtime.NewSchemeBuilder(v1alpha1.AddToScheme, corev1.AddToScheme, appsv1.AddToScheme,
-		rbacv1.AddToScheme, coordinationv1.AddToScheme, authenticationv1.AddToScheme)
+		rbacv1.AddToScheme, coordinationv1.AddToScheme, authenticationv1.AddToScheme, clusterv1.Install, clusterv1beta1.Install)
 	utilruntime.Must(all.AddToScheme(s))
 	return s
 }()

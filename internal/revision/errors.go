@@ -1,6 +1,9 @@
 package revision
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // InvalidError is a fault in a workload's spec, or in an object that it names. Only an edit mends it.
 type InvalidError struct {
@@ -20,6 +23,8 @@ type MissingError struct {
 	Kind, Namespace, Name string
 	// Travelled is true for a ConfigMap or Secret that went to the spokes with the previous revision.
 	Travelled bool
+	// Why, if set, completes a sentence about an object that is of no use as it is.
+	Why string
 }
 
 func (e *MissingError) Error() string {
@@ -28,5 +33,5 @@ func (e *MissingError) Error() string {
 		return object + ` travelled with this workload, and is now gone or lacks the label flotilla.dev/propagate: "true"; ` +
 			`restore it, or set that label to "false" if the spokes have their own`
 	}
-	return object + " doesn't exist at the hub"
+	return object + " " + cmp.Or(e.Why, "doesn't exist at the hub")
 }

@@ -1,16 +1,19 @@
 // Package spoke assembles the controllers that serve spokes. An agent runs them for its own
-// cluster, and they take any number.
+// cluster, and the hub for every cluster in push mode.
 package spoke
 
 import (
 	"context"
 	"errors"
+	"time"
 
+	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/internal/spoke/apply"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/heartbeat"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/link"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/report"
 )
@@ -39,4 +42,14 @@ func Setup(mgr manager.Manager, spokes int) (*Controllers, error) {
 // Serve runs them for one spoke until ctx ends.
 func (c *Controllers) Serve(ctx context.Context, member connect.Member) {
 	c.provider.Serve(ctx, c.manager, member)
+}
+
+// Linked returns a Member's Linked: the heartbeat, and beside it what renews that member's token.
+func Linked(now func() time.Time, renew func(context.Context, *connect.Hub) error) func(context.Context, *connect.Hub) error {
+	return func(ctx context.Context, hub *connect.Hub) error {
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return heartbeat.Run(ctx, hub, now) })
+		group.Go(func() error { return renew(ctx, hub) })
+		return group.Wait()
+	}
 }

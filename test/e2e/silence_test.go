@@ -57,9 +57,14 @@ func (s *story) runAgent(name string, opts spoke.Options) {
 	s.must(err)
 	s.Cleanup(func() { s.heal(name) })
 	s.stop(agent)
+	s.inProcess(func(ctx context.Context) error { return spoke.Run(ctx, cfg, opts) })
+}
+
+// inProcess runs a hub or an agent until the test ends.
+func (s *story) inProcess(run func(context.Context) error) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	done := make(chan error)
-	go func() { done <- spoke.Run(ctx, cfg, opts) }()
+	go func() { done <- run(ctx) }()
 	s.Cleanup(func() {
 		cancel()
 		s.must(<-done)

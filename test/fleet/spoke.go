@@ -63,11 +63,12 @@ func (s *Spoke) connect(ctx context.Context) (err error) {
 // JoinOptions returns the options with which Start joins the spoke.
 func (s *Spoke) JoinOptions() install.JoinOptions {
 	return install.JoinOptions{
-		Name:             s.Name,
-		Labels:           maps.Clone(s.spec.Labels),
-		HeartbeatSeconds: HeartbeatSeconds,
-		HubURL:           s.HubURL,
-		Image:            image,
+		Name:                 s.Name,
+		Labels:               maps.Clone(s.spec.Labels),
+		HeartbeatSeconds:     HeartbeatSeconds,
+		PrivilegedNamespaces: "*",
+		HubURL:               s.HubURL,
+		Image:                image,
 	}
 }
 

@@ -30,6 +30,12 @@ type Changes struct {
 	Drop []*v1alpha1.Bundle
 }
 
+// Except drops the writes for those clusters.
+func (c Changes) Except(clusters []string) Changes {
+	theirs := func(b *v1alpha1.Bundle) bool { return slices.Contains(clusters, b.Labels[v1alpha1.LabelCluster]) }
+	return Changes{slices.DeleteFunc(c.Raise, theirs), slices.DeleteFunc(c.Lower, theirs), slices.DeleteFunc(c.Drop, theirs)}
+}
+
 // Answered reports whether b's status is the agent's answer to its present spec.
 func Answered(b *v1alpha1.Bundle) bool {
 	return b.Status.ObservedGeneration == b.Generation

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -18,6 +19,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/aggregate"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
+	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
 	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
 	"github.com/flotilla-fleet/flotilla/internal/lag"
 	"github.com/flotilla-fleet/flotilla/internal/process"
@@ -40,13 +42,14 @@ func Setup(mgr manager.Manager, store *bundles.Store) error {
 		For(&v1alpha1.ResourceBundleState{}).
 		WithOptions(process.ControllerOptions[reconcile.Request](2)).
 		WatchesRawSource(bundles.Changed(mgr, kind)).
-		WatchesRawSource(bundles.FleetChanged(mgr, r.all)).
+		WatchesRawSource(bundles.FleetChanged(mgr, func(ctx context.Context) []reconcile.Request { return r.in(ctx, metav1.NamespaceAll) })).
+		WatchesRawSource(inputs.NamespaceChanged(mgr, r.in)).
 		Complete(r)
 }
 
-func (r *reconciler) all(ctx context.Context) []reconcile.Request {
+func (r *reconciler) in(ctx context.Context, namespace string) []reconcile.Request {
 	var list v1alpha1.ResourceBundleStateList
-	if err := r.client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.client.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
 		log.FromContext(ctx).Error(err, "Can't list ResourceBundleStates")
 	}
 	requests := make([]reconcile.Request, len(list.Items))
@@ -84,9 +87,13 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 		r.writes.Wrote(key, state)
 	}
 
+	namespaceLabels, err := inputs.NamespaceLabels(ctx, r.client, key.Namespace)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
 	var fault *aggregate.Fault
 	var writeErr error
-	if want, err := orders(state, view.Fleet); err != nil {
+	if want, err := orders(state, namespaceLabels, view.Fleet); err != nil {
 		fault = &aggregate.Fault{Reason: v1alpha1.ReasonInvalidSpec, Message: err.Error()}
 	} else if writeErr = r.store.Write(ctx, view, bundles.Diff(view.Ref, view.Bundles, want, time.Now())); status.Outdated(writeErr) {
 		return reconcile.Result{}, writeErr

@@ -5,13 +5,14 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/decide"
 	"github.com/flotilla-fleet/flotilla/internal/match"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
 )
 
 // orders tells each selected cluster what to watch. An error names the field at fault.
-func orders(state *v1alpha1.ResourceBundleState, fleet bundles.Fleet) (map[string]bundles.Order, error) {
+func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]string, fleet bundles.Fleet) (map[string]bundles.Order, error) {
 	if err := names.CheckNamespace(state.Namespace); err != nil {
 		return nil, err
 	}
@@ -31,7 +32,7 @@ func orders(state *v1alpha1.ResourceBundleState, fleet bundles.Fleet) (map[strin
 	}}
 	want := map[string]bundles.Order{}
 	for name, rc := range fleet {
-		if plan.ClusterOf(rc).Joined && clusters.Matches(name, rc.Labels) {
+		if plan.ClusterOf(rc).Joined && clusters.Matches(name, rc.Labels) && decide.Closed(rc, state.Namespace, namespaceLabels) == "" {
 			want[name] = order
 		}
 	}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -64,19 +65,27 @@ func accessFor(cluster string) access {
 	}
 }
 
-// grant creates or mends the cluster's namespace, Lease and identity.
-func (r *reconciler) grant(ctx context.Context, cluster string) error {
+// grant creates or mends the cluster's namespace, Lease and identity, and says how long any of that must wait.
+func (r *reconciler) grant(ctx context.Context, cluster string) (time.Duration, error) {
 	a := accessFor(cluster)
 	if err := r.ensureNamespace(ctx, a.namespace); err != nil {
-		return err
+		return 0, err
 	}
-	// The ServiceAccount comes last: join takes it as the sign that the rest is there.
-	for _, want := range []client.Object{a.lease, a.ownRecord, a.ownRecordFor, a.agentBinding, a.hubBinding, a.account} {
+	wait, err := r.coolingOff(ctx, cluster, a)
+	if err != nil {
+		return 0, err
+	}
+	wanted := []client.Object{a.lease, a.ownRecord, a.ownRecordFor, a.agentBinding, a.hubBinding}
+	if wait == 0 {
+		// The ServiceAccount comes last: join takes it as the sign that the rest is there.
+		wanted = append(wanted, a.account)
+	}
+	for _, want := range wanted {
 		if err := r.ensure(ctx, want); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return nil
+	return wait, nil
 }
 
 func (r *reconciler) ensureNamespace(ctx context.Context, want *corev1.Namespace) error {
@@ -94,7 +103,7 @@ func (r *reconciler) ensureNamespace(ctx context.Context, want *corev1.Namespace
 	return nil
 }
 
-// namespace reads through the cache, which holds only the namespaces that the hub created.
+// namespace reads through the cache, which may lack one that was created a moment ago.
 func (r *reconciler) namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
 	ns := &corev1.Namespace{}
 	err := r.client.Get(ctx, client.ObjectKey{Name: name}, ns)
@@ -157,5 +166,6 @@ func (r *reconciler) revoke(ctx context.Context, cluster string) error {
 			return fmt.Errorf("revoking the agent's access: %w", err)
 		}
 	}
+	r.revoked.note(cluster, time.Now())
 	return nil
 }

@@ -39,6 +39,7 @@ type reconciler struct {
 	uncached client.Reader
 	events   events.EventRecorder
 	pulses   pulses
+	revoked  revocations
 	clock    *silence.Clock
 	writes   lag.Tracker[string]
 }
@@ -80,10 +81,13 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		return reconcile.Result{}, err
 	}
 
-	setupErr := r.grant(ctx, name)
+	cooling, setupErr := r.grant(ctx, name)
 	ready, recheck, err := r.health(ctx, rc)
 	if err != nil {
 		return reconcile.Result{}, errors.Join(setupErr, err)
+	}
+	if cooling > 0 {
+		recheck = min(cmp.Or(recheck, cooling), cooling)
 	}
 	if setupErr != nil {
 		recheck = min(cmp.Or(recheck, setupRetry), setupRetry)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 // slowAnswer is how long the hub's own API server may take before the hub suspects it, not the spoke.
@@ -36,6 +38,10 @@ func (r *reconciler) health(ctx context.Context, rc *v1alpha1.RemoteCluster) (me
 	left := remaining()
 	last, _ := r.pulses.read(rc.Name, time.Now())
 	switch {
+	case last.holder != "" && last.holder != rc.Spec.ClusterID:
+		// A successor inherits no readiness.
+		ready.Status, ready.Reason = metav1.ConditionUnknown, v1alpha1.ReasonSilent
+		ready.Message = "The last heartbeat came from another cluster than the one in spec.clusterID."
 	case left > 0:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, v1alpha1.ReasonHeartbeat, "The agent's heartbeat arrives."
 	case was.Joined || !last.stamp.IsZero():
@@ -45,6 +51,9 @@ func (r *reconciler) health(ctx context.Context, rc *v1alpha1.RemoteCluster) (me
 	default:
 		ready.Status, ready.Reason = metav1.ConditionFalse, v1alpha1.ReasonNeverJoined
 		ready.Message = fmt.Sprintf("No heartbeat yet. To install the agent: kubectl flotilla join %s --spoke-context CONTEXT", rc.Name)
+	}
+	if rc.Spec.KubeconfigSecretRef != nil && ready.Status != metav1.ConditionTrue {
+		ready.Message = cmp.Or(text.Line(rc.Status.PushError, v1alpha1.MaxMessageLength), "The hub is waiting for the spoke's API server.")
 	}
 	return ready, max(0, left), nil
 }
@@ -62,7 +71,7 @@ func (r *reconciler) listenOnceMore(ctx context.Context, cluster string) error {
 		return fmt.Errorf("reading the Lease: %w", err)
 	}
 	r.hear()
-	r.pulses.observe(cluster, stampOf(&lease), time.Now())
+	r.pulses.observe(cluster, &lease, time.Now())
 	return nil
 }
 

@@ -3,6 +3,9 @@ package cluster
 import (
 	"sync"
 	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
 )
 
 // missedBeats is how many heartbeats a cluster may miss before it is silent.
@@ -20,24 +23,27 @@ type pulses struct {
 type pulse struct {
 	// stamp is the Lease's renewTime.
 	stamp time.Time
+	// holder is the identity of the cluster that wrote it.
+	holder string
 	// heard is zero until the hub has seen the stamp change.
 	heard time.Time
 }
 
 // observe records a Lease, and reports whether it is a new heartbeat.
-func (p *pulses) observe(cluster string, stamp, now time.Time) bool {
+func (p *pulses) observe(cluster string, lease *coordinationv1.Lease, now time.Time) bool {
+	stamp, holder := stampOf(lease), ptr.Deref(lease.Spec.HolderIdentity, "")
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	last, known := p.clusters[cluster]
 	switch {
 	case !known:
 		// A Lease from before the hub listened proves nothing.
-		p.clusters[cluster] = pulse{stamp: stamp}
+		p.clusters[cluster] = pulse{stamp: stamp, holder: holder}
 		return false
 	case stamp.IsZero() || stamp.Equal(last.stamp):
 		return false
 	}
-	p.clusters[cluster] = pulse{stamp: stamp, heard: now}
+	p.clusters[cluster] = pulse{stamp: stamp, holder: holder, heard: now}
 	return true
 }
 

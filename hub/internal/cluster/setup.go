@@ -59,7 +59,7 @@ func request(cluster string) reconcile.Request {
 func (r *reconciler) heartbeats() handler.TypedFuncs[*coordinationv1.Lease, reconcile.Request] {
 	note := func(ctx context.Context, lease *coordinationv1.Lease, q queue) {
 		cluster, ok := names.ClusterOf(lease.Namespace)
-		if !ok || lease.Name != names.Agent || !r.pulses.observe(cluster, stampOf(lease), time.Now()) {
+		if !ok || lease.Name != names.Agent || !r.pulses.observe(cluster, lease, time.Now()) {
 			return
 		}
 		if r.hear(); !r.live(ctx, cluster) {

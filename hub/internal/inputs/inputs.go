@@ -36,26 +36,26 @@ func ConfigMapMetadata() *metav1.PartialObjectMetadata {
 
 // In returns the inputs of one namespace, for as long as ctx lasts.
 func (r *Reader) In(ctx context.Context, namespace string) revision.Source {
-	return source{r, func(from client.Reader, name string, into client.Object) (bool, error) {
+	return namespaced{r, func(from client.Reader, name string, into client.Object) (bool, error) {
 		err := from.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, into, client.UnsafeDisableDeepCopy)
 		return err == nil, client.IgnoreNotFound(err)
 	}}
 }
 
-type source struct {
+type namespaced struct {
 	*Reader
 	get func(from client.Reader, name string, into client.Object) (found bool, err error)
 }
 
-func (s source) Ytsaurus(name string) (*v1alpha1.RemoteYtsaurus, error) {
+func (s namespaced) Ytsaurus(name string) (*v1alpha1.RemoteYtsaurus, error) {
 	return cached(s, name, &v1alpha1.RemoteYtsaurus{})
 }
 
-func (s source) Secret(name string) (*corev1.Secret, error) {
+func (s namespaced) Secret(name string) (*corev1.Secret, error) {
 	return cached(s, name, &corev1.Secret{})
 }
 
-func (s source) ConfigMap(name string) (*corev1.ConfigMap, error) {
+func (s namespaced) ConfigMap(name string) (*corev1.ConfigMap, error) {
 	known, err := cached(s, name, ConfigMapMetadata())
 	if known == nil {
 		return nil, err
@@ -72,7 +72,7 @@ func (s source) ConfigMap(name string) (*corev1.ConfigMap, error) {
 	return m, nil
 }
 
-func cached[T client.Object](s source, name string, into T) (T, error) {
+func cached[T client.Object](s namespaced, name string, into T) (T, error) {
 	if found, err := s.get(s.cache, name, into); !found {
 		var none T
 		return none, err

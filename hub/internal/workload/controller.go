@@ -19,6 +19,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/history"
 	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
+	"github.com/flotilla-fleet/flotilla/hub/internal/ocm"
 	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
 	"github.com/flotilla-fleet/flotilla/hub/internal/room"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
@@ -44,6 +45,7 @@ type shared struct {
 	clock   *silence.Clock
 	ledger  *room.Ledger
 	decider *decide.Decider
+	ocm     *ocm.OCM
 }
 
 type reconciler struct {

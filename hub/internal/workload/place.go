@@ -6,9 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/aggregate"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
+	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
 	"github.com/flotilla-fleet/flotilla/internal/decide"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
 )
@@ -20,9 +23,18 @@ func (r *reconciler) place(ctx context.Context, w v1alpha1.Workload, sum *aggreg
 	if err != nil {
 		return nil, err
 	}
-	draft, err := r.decider.Draft(decide.Facts{
+	facts := decide.Facts{
 		Kind: r.kind, Workload: w, Inputs: r.inputs.In(ctx, w.GetNamespace()), Past: past, Fleet: sum.View.Fleet, Bundles: sum.View.Bundles,
-	})
+	}
+	if facts.NamespaceLabels, err = inputs.NamespaceLabels(ctx, r.client, w.GetNamespace()); err != nil {
+		return nil, err
+	}
+	if placement := ocmPlacement(w); placement != "" {
+		if facts.Decided, err = r.ocm.Decided(ctx, client.ObjectKey{Namespace: w.GetNamespace(), Name: placement}); err != nil {
+			return nil, err
+		}
+	}
+	draft, err := r.decider.Draft(facts)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +44,14 @@ func (r *reconciler) place(ctx context.Context, w v1alpha1.Workload, sum *aggreg
 		return nil, err
 	}
 	sum.Plan = decision.Plan
-	return &decision.Policy, r.act(ctx, w, draft, decision.Orders, sum)
+	return &decision.Policy, r.act(ctx, w, draft, &decision, sum)
+}
+
+func ocmPlacement(w v1alpha1.Workload) string {
+	if placement := w.FleetSpec().Placement; placement != nil {
+		return placement.OCMPlacement
+	}
+	return ""
 }
 
 // decide takes its turn at the ledger of room.
@@ -45,8 +64,8 @@ func (r *reconciler) decide(ctx context.Context, draft *decide.Draft, now time.T
 }
 
 // act writes in the order that makes a crash between any two writes safe.
-func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, draft *decide.Draft, want map[string]bundles.Order, sum *aggregate.Workload) error {
-	view, rev := sum.View, draft.Current
+func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, draft *decide.Draft, decision *decide.Decision, sum *aggregate.Workload) error {
+	view, rev, want := sum.View, draft.Current, decision.Orders
 	needed := map[string]bool{rev.ID: true, sum.Plan.Memory.Good: true}
 	for _, order := range want {
 		needed[order.Rendered.Revision] = true
@@ -62,7 +81,7 @@ func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, draft *decide
 	if err := r.bundles.SendSecrets(ctx, view.Ref, want, rev.Secrets); err != nil {
 		return err
 	}
-	if err := r.bundles.Write(ctx, view, bundles.Diff(view.Ref, view.Bundles, want, sum.Now)); err != nil {
+	if err := r.bundles.Write(ctx, view, bundles.Diff(view.Ref, view.Bundles, want, sum.Now).Except(decision.Untouched)); err != nil {
 		return err
 	}
 	if err := r.history.Trim(ctx, draft.Past, needed); err != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/history"
 	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
+	"github.com/flotilla-fleet/flotilla/hub/internal/ocm"
 	"github.com/flotilla-fleet/flotilla/hub/internal/room"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
 	"github.com/flotilla-fleet/flotilla/internal/decide"
@@ -35,7 +36,7 @@ import (
 const byNeed = "need"
 
 // Setup adds a controller for each kind to mgr.
-func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clock *silence.Clock) error {
+func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clock *silence.Clock, placements *ocm.OCM) error {
 	revisions, err := history.NewStore(ctx, mgr)
 	if err != nil {
 		return err
@@ -43,7 +44,7 @@ func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clock
 	decider := decide.New()
 	common := &shared{
 		client: mgr.GetClient(), events: mgr.GetEventRecorder(names.Hub), bundles: store, history: revisions,
-		inputs: inputs.NewReader(mgr), clock: clock, ledger: room.NewLedger(mgr.GetCache(), decider), decider: decider,
+		inputs: inputs.NewReader(mgr), clock: clock, ledger: room.NewLedger(mgr.GetCache(), decider), decider: decider, ocm: placements,
 	}
 	for _, kind := range kinds.All() {
 		r := &reconciler{shared: common, kind: kind, pace: status.NewPace(time.Second), interests: interests{by: map[client.ObjectKey]interest{}}}
@@ -71,6 +72,10 @@ func (r *reconciler) setup(ctx context.Context, mgr manager.Manager) error {
 		Watches(&v1alpha1.RemoteYtsaurus{}, handler.EnqueueRequestsFromMapFunc(r.ytsaurusChanged),
 			builder.WithPredicates(later, predicate.GenerationChangedPredicate{})).
 		Watches(inputs.ConfigMapMetadata(), handler.EnqueueRequestsFromMapFunc(r.configMapChanged), builder.WithPredicates(later)).
+		WatchesRawSource(r.ocm.Changed(r.following)).
+		WatchesRawSource(inputs.NamespaceChanged(mgr, func(ctx context.Context, namespace string) []reconcile.Request {
+			return find(ctx, r.client, r.kind, client.InNamespace(namespace))
+		})).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.secretChanged)).
 		Complete(r)
 }
@@ -84,6 +89,9 @@ func (r *reconciler) needs(obj client.Object) []string {
 	w, _ := r.kind.Decode(u)
 	needs := r.kind.Needs(w)
 	var keys []string
+	if placement := ocmPlacement(w); placement != "" {
+		keys = append(keys, "Placement/"+placement, "Placement/")
+	}
 	for _, name := range needs.Ytsaurus {
 		keys = append(keys, "RemoteYtsaurus/"+name)
 	}
@@ -96,6 +104,11 @@ func (r *reconciler) needs(obj client.Object) []string {
 // Naming lists the workloads of a kind that name a RemoteYtsaurus.
 func Naming(ctx context.Context, c client.Reader, kind kinds.Kind, ytsaurus client.ObjectKey) ([]unstructured.Unstructured, error) {
 	return list(ctx, c, kind, client.InNamespace(ytsaurus.Namespace), client.MatchingFields{byNeed: "RemoteYtsaurus/" + ytsaurus.Name})
+}
+
+// following lists the workloads that follow an OCM Placement, or with an empty key, any.
+func (r *reconciler) following(ctx context.Context, placement client.ObjectKey) []reconcile.Request {
+	return find(ctx, r.client, r.kind, client.InNamespace(placement.Namespace), client.MatchingFields{byNeed: "Placement/" + placement.Name})
 }
 
 func (r *reconciler) ytsaurusChanged(ctx context.Context, y client.Object) []reconcile.Request {

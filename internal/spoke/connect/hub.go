@@ -80,7 +80,7 @@ func (h *Hub) Bundle(ctx context.Context, name string) (*v1alpha1.Bundle, error)
 // explainRefusal adds what to do about a hub that turns the agent away.
 func explainRefusal(name string, err error) error {
 	if apierrors.IsUnauthorized(err) {
-		return fmt.Errorf("the hub refuses the agent's token, which has expired or was revoked: run kubectl flotilla join %s again: %w", name, err)
+		return fmt.Errorf("the hub refuses the agent's token, which has expired or was revoked: run kubectl flotilla join %s again, or apply a new invite: %w", name, err)
 	}
 	return err
 }

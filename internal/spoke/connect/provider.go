@@ -8,11 +8,13 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
+
+	"github.com/flotilla-fleet/flotilla/internal/credentials"
+	"github.com/flotilla-fleet/flotilla/internal/process"
 )
 
 const (
@@ -20,17 +22,25 @@ const (
 	lastRetry  = 4 * time.Second
 )
 
+// Way returns the credentials for one connection. That lasts as long as ctx, and drop ends it.
+type Way func(ctx context.Context, drop context.CancelCauseFunc) (credentials.Access, error)
+
+// Fixed is a Way that never changes.
+func Fixed(access credentials.Access) Way {
+	return func(context.Context, context.CancelCauseFunc) (credentials.Access, error) { return access, nil }
+}
+
 // Member says how to serve one spoke.
 type Member struct {
-	// Name identifies the spoke within this process.
-	Name multicluster.ClusterName
-	// Spoke is how to reach it.
-	Spoke *rest.Config
+	// Name identifies the spoke within this process, and Program the process to API servers.
+	Name    multicluster.ClusterName
+	Program string
+	// Spoke leads to it, and Hub to the hub. The latter also gives the spoke's name there.
+	Spoke, Hub Way
 	// AllowNamespaces lists existing namespaces that workloads may use without a label, or "*".
 	AllowNamespaces []string
-	// Hub returns the spoke's name at the hub, and the way there, for one connection. That
-	// connection lasts as long as ctx, and drop ends it.
-	Hub func(ctx context.Context, drop context.CancelCauseFunc) (name string, cfg *rest.Config, err error)
+	// LockAs, if set, is the identity under which to hold the agent's leader Lease on the spoke.
+	LockAs string
 	// Linked runs for as long as both connections work. Its error ends the one to the hub.
 	Linked func(context.Context, *Hub) error
 	// Failed, if set, is told each time that the connection to the spoke ends or can't be made.
@@ -65,9 +75,20 @@ func (p *Provider) IndexField(context.Context, client.Object, string, client.Ind
 // so one that hangs holds up no other.
 func (p *Provider) Serve(ctx context.Context, aware multicluster.Aware, m Member) {
 	retry(ctx, "spoke", m.Failed, func(ctx context.Context, drop context.CancelCauseFunc) error {
-		spoke, err := dialSpoke(ctx, drop, m.Spoke)
+		access, err := m.Spoke(ctx, drop)
 		if err != nil {
 			return err
+		}
+		spoke, err := dialSpoke(ctx, drop, process.Config(access.Config, m.Program))
+		if err != nil {
+			return err
+		}
+		if m.LockAs != "" {
+			unlock, err := spoke.lock(ctx, m.LockAs, m.Failed)
+			defer unlock()
+			if err != nil {
+				return err
+			}
 		}
 		spoke.AllowNamespaces = m.AllowNamespaces
 		return p.engage(ctx, aware, m.Name, spoke, func() error {
@@ -80,10 +101,11 @@ func (p *Provider) Serve(ctx context.Context, aware multicluster.Aware, m Member
 }
 
 func (p *Provider) link(ctx context.Context, drop context.CancelCauseFunc, aware multicluster.Aware, m Member, spoke *Spoke) error {
-	name, cfg, err := m.Hub(ctx, drop)
+	access, err := m.Hub(ctx, drop)
 	if err != nil {
 		return err
 	}
+	name, cfg := access.Cluster, process.Config(access.Config, m.Program)
 	hub, err := dialHub(ctx, drop, spoke, name, cfg)
 	if err != nil {
 		return explainRefusal(name, err)

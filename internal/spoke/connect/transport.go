@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"path"
+	"sync"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -42,16 +43,33 @@ func newHTTPClient(ctx context.Context, cfg *rest.Config, fail context.CancelCau
 	if err != nil {
 		return nil, err
 	}
-	return &http.Client{Transport: watchdog{wrapped, fail}}, nil
+	return &http.Client{Transport: &watchdog{next: wrapped, fail: fail, throttled: map[string]*time.Timer{}}}, nil
 }
 
 // watchdog notices the watches that an informer would retry for ever without a word.
 type watchdog struct {
 	next http.RoundTripper
 	fail context.CancelCauseFunc
+
+	mu sync.Mutex
+	// throttled has a timer for each path whose watch is being told to try later.
+	throttled map[string]*time.Timer
 }
 
-func (w watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
+// noteAnswer allows for a server that is briefly busy, as it is while it fills its own cache.
+func (w *watchdog) noteAnswer(url string, status int, failed func(error)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch timer := w.throttled[url]; {
+	case status == http.StatusTooManyRequests && timer == nil:
+		w.throttled[url] = time.AfterFunc(process.CallTimeout, func() { failed(errors.New("the API server keeps turning it away as one request too many")) })
+	case status != http.StatusTooManyRequests && timer != nil:
+		timer.Stop()
+		delete(w.throttled, url)
+	}
+}
+
+func (w *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.URL.Query().Get("watch") != "true" {
 		return w.next.RoundTrip(req)
 	}
@@ -65,6 +83,7 @@ func (w watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
+	w.noteAnswer(req.URL.Path, resp.StatusCode, failed)
 	body := resp.Body
 	resp.Body = &idleBody{body, time.AfterFunc(idleWatch, func() { _ = body.Close() })}
 	return resp, nil

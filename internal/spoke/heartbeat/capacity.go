@@ -2,6 +2,7 @@ package heartbeat
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +23,13 @@ type gauge struct {
 	// changes signal that last is out of date.
 	changes []<-chan struct{}
 	last    *v1alpha1.Capacity
+}
+
+// operation is one of a JSON patch.
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
 }
 
 func newGauge(ctx context.Context, hub *connect.Hub) (*gauge, error) {
@@ -55,10 +63,16 @@ func (g *gauge) report(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
 	if equality.Semantic.DeepEqual(*g.last, rc.Status.Capacity) {
 		return nil
 	}
-	reported := rc.DeepCopy()
-	reported.Status.Capacity = *g.last.DeepCopy()
-	// A patch holds only what differs, so one made from an old view would mix two reports.
-	err := g.hub.GetClient().Status().Patch(ctx, reported, client.MergeFromWithOptions(rc, client.MergeFromWithOptimisticLock{}))
+	// Every field is set, since a patch of only those that differ from an old view would mix two reports.
+	patch, err := json.Marshal([]operation{
+		{"add", "/status/allocatable", g.last.Allocatable},
+		{"add", "/status/free", g.last.Free},
+		{"add", "/status/nodeShapes", append([]v1alpha1.NodeShape{}, g.last.NodeShapes...)},
+		{"add", "/status/counted", g.last.Counted},
+	})
+	if err == nil {
+		err = g.hub.GetClient().Status().Patch(ctx, rc.DeepCopy(), client.RawPatch(types.JSONPatchType, patch))
+	}
 	if err != nil {
 		return fmt.Errorf("reporting capacity: %w", err)
 	}

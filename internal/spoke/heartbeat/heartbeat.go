@@ -92,7 +92,7 @@ func (h *heart) beat(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
 		return err
 	}
 	// The hub plans as soon as it hears a beat, so what it plans from goes first.
-	if err := h.gauge.report(ctx, rc); err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
+	if err := h.gauge.report(ctx, rc); err != nil && ctx.Err() == nil {
 		// That is no reason to fall silent.
 		log.FromContext(ctx).Error(err, "Skipped a capacity report")
 	}

@@ -1,0 +1,43 @@
+# RBAC grants an agent its RemoteCluster's whole status and its whole Lease. This keeps it to its
+# own part of each: the hub's verdict on one cluster counts towards the failover brake of all.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: flotilla-agents
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [flotilla.dev]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [remoteclusters/status]
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [leases]
+        resourceNames: [flotilla-agent]
+  matchConditions:
+    - name: agents
+      expression: request.userInfo.username.startsWith('system:serviceaccount:flotilla-cluster-')
+  validations:
+    - message: an agent may not change the hub's part of a RemoteCluster's status
+      reason: Forbidden
+      expression: >-
+        request.kind.kind != 'RemoteCluster' ||
+        ['conditions', 'observedGeneration', 'pendingRemovals', 'pendingRemovalCount'].all(field,
+          dyn(object).?status[?field] == dyn(oldObject).?status[?field])
+    - message: an agent may not change its Lease's metadata
+      reason: Forbidden
+      expression: >-
+        request.kind.kind != 'Lease' ||
+        ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(field,
+          dyn(object).metadata[?field] == dyn(oldObject).metadata[?field])
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: flotilla-agents
+spec:
+  policyName: flotilla-agents
+  validationActions: [Deny]

@@ -1,0 +1,5 @@
+# The hub's account on a spoke in push mode. It needs all of ../spoke but the Deployment.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - rbac.yaml

@@ -1,0 +1,89 @@
+package push
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"regexp"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+// trouble writes one cluster's status.pushError.
+type trouble struct {
+	client  client.Client
+	cluster string
+
+	mu sync.Mutex
+	// cause is the one that the status shows.
+	cause string
+}
+
+// report writes once for each cause, however the details of its retries differ. Nil clears it.
+func (t *trouble) report(ctx context.Context, failure error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	cause, message := explain(failure)
+	if cause == t.cause && (failure != nil || !shown(ctx, t.client, t.cluster)) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
+	defer cancel()
+	if err := setError(ctx, t.client, t.cluster, message); err != nil {
+		log.FromContext(ctx).Error(err, "Can't report on the connection to the spoke")
+		return
+	}
+	t.cause = cause
+}
+
+var digits = regexp.MustCompile(`[0-9]+`)
+
+func explain(err error) (cause, message string) {
+	network, isNetwork := errors.AsType[net.Error](err)
+	switch {
+	case err == nil:
+		return "", ""
+	case apierrors.IsUnauthorized(err):
+		cause = "The spoke refuses the hub's credentials, which have expired or were revoked. Run kubectl flotilla join --push again"
+	case apierrors.IsForbidden(err):
+		cause = "The hub's account on the spoke lacks a right. Run kubectl flotilla join --push again"
+	case apierrors.IsNotFound(err):
+		cause = "The spoke lacks Flotilla's CRD. Run kubectl flotilla join --push again"
+	case errors.Is(err, context.DeadlineExceeded), isNetwork && network.Timeout():
+		cause = "The spoke's API server doesn't answer"
+	case isNetwork:
+		cause = "The hub can't connect to the spoke's API server"
+	default:
+		return digits.ReplaceAllString(err.Error(), ""), text.Line("The hub can't serve the spoke: "+err.Error(), v1alpha1.MaxMessageLength)
+	}
+	return cause, text.Line(cause+": "+err.Error(), v1alpha1.MaxMessageLength)
+}
+
+func setError(ctx context.Context, c client.Client, cluster, message string) error {
+	var value *string
+	if message != "" {
+		value = &message
+	}
+	patch, err := json.Marshal(map[string]map[string]*string{"status": {"pushError": value}})
+	if err != nil {
+		return err
+	}
+	rc := &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{Name: cluster}}
+	return client.IgnoreNotFound(c.Status().Patch(ctx, rc, client.RawPatch(types.MergePatchType, patch)))
+}
+
+// shown is true if the cached status has an error.
+func shown(ctx context.Context, c client.Reader, cluster string) bool {
+	var rc v1alpha1.RemoteCluster
+	return c.Get(ctx, client.ObjectKey{Name: cluster}, &rc, client.UnsafeDisableDeepCopy) == nil && rc.Status.PushError != ""
+}
