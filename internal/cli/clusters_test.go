@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"context"
 	"encoding/json"
 	"testing"
 	"time"
@@ -8,6 +9,8 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
@@ -27,11 +30,11 @@ func TestClusters(t *testing.T) {
 	must(t, patchStatus(t.Context(), silent, silent.Status))
 
 	run(t, "clusters -A").wants(0,
-		`NAME STATUS       REPLICAS     VERSION NODES LABELS
-		eu-2  Silent      ░░░░░░░░ ?/3  v1.34.3 3     region=eu
-		ap-1  NeverJoined -             -       -     region=ap
-		eu-1  Ready       ████████ 8/8  v1.34.3 3     region=eu
-		us-1  Ready       ░░░░░░░░ 0/5  v1.34.3 3     region=us`,
+		`NAME STATUS      REPLICAS MODE  VERSION NODES LABELS
+		eu-2  Silent      ?/3      agent v1.34.3 3     region=eu
+		ap-1  NeverJoined -        agent -       -     region=ap
+		eu-1  Ready       8/8      agent v1.34.3 3     region=eu
+		us-1  Ready       0/5      agent v1.34.3 3     region=us`,
 		"eu-2: The reason is Silent.", "it removes Runner team/old.", "Runner team/old and 119 more",
 	).fits(14)
 	run(t, "clusters").wants(0, "namespace default; -A counts all")
@@ -46,8 +49,22 @@ func TestOneUnreadableReportHidesNoOther(t *testing.T) {
 	var odd unstructured.Unstructured
 	odd.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("RemoteCluster"))
 	odd.SetName("us-1")
-	must(t, patchStatus(t.Context(), create(t, &odd), json.RawMessage(
-		`{"conditions": [{"type": "Ready", "status": "True", "reason": "Heartbeat", "message": "", "lastTransitionTime": "2026-01-01t00:00:00z"}]}`)))
+	create(t, &odd)
+
+	// The CRD refuses what Go can't decode, so this stands for a hub of another release.
+	var crd unstructured.Unstructured
+	crd.SetAPIVersion("apiextensions.k8s.io/v1")
+	crd.SetKind("CustomResourceDefinition")
+	crd.SetName("remoteclusters.flotilla.dev")
+	setType := func(ctx context.Context, name string) {
+		must(t, admin.Patch(ctx, &crd, client.RawPatch(types.JSONPatchType, []byte(
+			`[{"op": "replace", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/nativeWorkerPools/type", "value": "`+name+`"}]`))))
+	}
+	setType(t.Context(), "string")
+	t.Cleanup(func() { setType(context.WithoutCancel(t.Context()), "boolean") })
+	eventually(t, "the schema to change", func() bool {
+		return patchStatus(t.Context(), &odd, json.RawMessage(`{"nativeWorkerPools": "maybe"}`)) == nil
+	})
 	run(t, "clusters").wants(0, "us-1 Unreadable", "eu-1 Ready")
 }
 
@@ -58,4 +75,19 @@ func TestLastSeenIgnoresTheAgentsClock(t *testing.T) {
 		Spec:       coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(time.Now().Add(-5 * time.Hour)))},
 	})
 	run(t, "clusters").wants(0, "LAST SEEN", "s ago").lacks("h ago").fits(6)
+}
+
+func TestClustersShowCapacityAndMode(t *testing.T) {
+	gpus := func(n int64) []v1alpha1.ResourceAmount {
+		return []v1alpha1.ResourceAmount{{Name: "nvidia.com/gpu", Amount: n}}
+	}
+	for name, reason := range map[string]string{"eu-1": v1alpha1.ReasonHeartbeat, "eu-2": v1alpha1.ReasonSilent} {
+		rc := remoteCluster(t, name, reason)
+		rc.Status.Allocatable = v1alpha1.Resources{MilliCPU: 96_000, Memory: 384 << 30, Other: gpus(8)}
+		rc.Status.Free = v1alpha1.Resources{MilliCPU: 48_000, Memory: 1, Other: gpus(6)}
+		must(t, patchStatus(t.Context(), rc, rc.Status))
+	}
+	merge(t, &v1alpha1.RemoteCluster{ObjectMeta: named("", "eu-1")}, `{"spec": {"kubeconfigSecretRef": {"name": "eu-1"}}}`)
+	run(t, "clusters").wants(0, "eu-1 Ready - ██░░░ 50% ████░ 99% push", "eu-2 Silent - ? ? agent").fits(12)
+	run(t, "clusters -o wide").wants(0, "50% of 96", "99% of 384Gi", "nvidia.com/gpu", "25% of 8")
 }

@@ -32,8 +32,8 @@ func planCommand(a *app) *cobra.Command {
 clusters get none, and where pods would restart. Nothing is written.
 
 It runs the hub's own planner on the fleet as it is, and has the API server
-check each manifest in a dry run. ConfigMaps, Secrets, RemoteYtsaurus objects
-and RemoteClusters in the files count too, for every workload that they affect.
+check each manifest in a dry run. Other objects in the files, such as a
+ConfigMap or a RemoteCluster, count for every workload that they affect.
 
 --without supposes that a cluster falls silent for good. It covers every
 namespace, unless you give -n.`,

@@ -56,9 +56,9 @@ func undoCommand(a *app) *cobra.Command {
 	cmd := a.about(&cobra.Command{
 		Use:   "undo KIND/NAME",
 		Short: "Edit a workload back to an earlier revision",
-		Long: `Put an earlier revision's fields and overrides back in the spec: those of the last
-good revision, or if that is the current one, of the one before it. The count,
-placement and rollout settings stay as they are.
+		Long: `Put an earlier revision's fields and overrides back in the spec: those of the
+last good revision, or if that is the current one, of the one before it. The
+count, placement and rollout settings stay as they are.
 
 The last good revision goes to all clusters at once; any other goes through the
 stages. ConfigMaps, Secrets and RemoteYtsaurus objects are not changed back.

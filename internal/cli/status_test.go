@@ -166,7 +166,7 @@ func TestTenant(t *testing.T) {
 	run(t, "status -A -n team"+as).wants(0, "runner/ci", "covers only team").lacks("secret")
 	run(t, "status -A -n team -l app=web --check"+as).wants(3, "can't tell")
 	run(t, "status -n other"+as).wants(1, "may not list workloads in namespace other", "-n")
-	run(t, "clusters -n team"+as).wants(0, "eu-2 Silent ░░░░░░░░ ?/3", "eu-1 Ready ████████ 8/8", "flotilla-view-clusters").lacks("ap-1").fits(12)
+	run(t, "clusters -n team"+as).wants(0, "eu-2 Silent ?/3", "eu-1 Ready 8/8", "flotilla-view-clusters").lacks("ap-1").fits(12)
 	run(t, "clusters -n team -l region=eu"+as).wants(1, "may not read the clusters' labels")
 	run(t, "version"+as).wants(0, "Plugin:")
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,12 +22,14 @@ import (
 
 var (
 	configMaps = corev1.SchemeGroupVersion.WithResource("configmaps")
+	namespaces = corev1.SchemeGroupVersion.WithResource("namespaces")
 	secrets    = corev1.SchemeGroupVersion.WithResource("secrets")
 	ytsaurus   = v1alpha1.GroupVersion.WithResource("remoteytsaurus")
 
 	// influences are the kinds, besides workloads, on which a plan depends.
 	influences = map[schema.GroupVersionKind]schema.GroupVersionResource{
 		corev1.SchemeGroupVersion.WithKind("ConfigMap"):  configMaps,
+		corev1.SchemeGroupVersion.WithKind("Namespace"):  namespaces,
 		corev1.SchemeGroupVersion.WithKind("Secret"):     secrets,
 		v1alpha1.GroupVersion.WithKind("RemoteYtsaurus"): ytsaurus,
 		v1alpha1.GroupVersion.WithKind("RemoteCluster"):  report.RemoteClusters.Resource,
@@ -82,7 +83,7 @@ func (w *world) admit(d *manifest.Document) (resource schema.GroupVersionResourc
 	case resource.Empty():
 		w.answer.Ignored = append(w.answer.Ignored, d.String())
 		return resource, nil
-	case resource == report.RemoteClusters.Resource:
+	case resource == report.RemoteClusters.Resource || resource == namespaces:
 		d.Object.SetNamespace("")
 		return resource, nil
 	}
@@ -98,7 +99,7 @@ func (w *world) try(ctx context.Context, resource schema.GroupVersionResource, d
 	namespace := d.Object.GetNamespace()
 	before, after, err = w.writer.Try(ctx, resource, d.Object)
 	if lacksNamespace(err) {
-		if !slices.ContainsFunc(w.Documents, func(d *manifest.Document) bool { return d.String() == "Namespace "+namespace }) {
+		if w.inputs[read.Query{Resource: namespaces, Name: namespace}] == nil {
 			w.warnf("The hub has no namespace %s. Before applying: kubectl create namespace %s", namespace, namespace)
 		}
 		// Defaults and checks are the same in every namespace, but there the name may be taken.
@@ -150,7 +151,11 @@ func refusal(d *manifest.Document, err error) error {
 
 // suppose puts an object that isn't a workload in place of the hub's.
 func (w *world) suppose(key read.Query, object *unstructured.Unstructured) error {
-	w.touched[key.Namespace] = true
+	if key.Resource == namespaces {
+		w.touched[key.Name] = true
+	} else {
+		w.touched[key.Namespace] = true
+	}
 	if key.Resource != report.RemoteClusters.Resource {
 		w.inputs[key] = object
 		return nil
@@ -167,20 +172,26 @@ type source struct {
 
 func (w *world) source(ctx context.Context, namespace string) source {
 	return source{func(resource schema.GroupVersionResource, name string) (*unstructured.Unstructured, error) {
-		key := read.Query{Resource: resource, Namespace: namespace, Name: name}
-		object, known := w.inputs[key]
-		if known {
-			return object, nil
-		}
-		object, err := w.writer.Get(ctx, key)
+		object, err := w.lookUp(ctx, read.Query{Resource: resource, Namespace: namespace, Name: name})
 		if apierrors.IsForbidden(err) && resource == secrets {
 			w.warnf("You may not read Secret %s/%s. This supposes that it doesn't travel, and is wrong about the workloads that use it if it does.", namespace, name)
-		} else if err != nil && !apierrors.IsNotFound(err) {
-			return nil, err
+			return nil, nil
 		}
-		w.inputs[key] = object
-		return object, nil
+		return object, err
 	}}
+}
+
+// lookUp prefers the documents to the hub, and is nil for an object that neither has.
+func (w *world) lookUp(ctx context.Context, key read.Query) (*unstructured.Unstructured, error) {
+	if object, known := w.inputs[key]; known {
+		return object, nil
+	}
+	object, err := w.writer.Get(ctx, key)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	w.inputs[key] = object
+	return object, nil
 }
 
 func (s source) Ytsaurus(name string) (*v1alpha1.RemoteYtsaurus, error) {

@@ -50,7 +50,7 @@ type world struct {
 	bundles map[string][]v1alpha1.Bundle
 	// claims are the orders of the workloads planned so far, by cluster and Bundle name.
 	claims map[string]map[string]decide.Order
-	// inputs are the ConfigMaps, Secrets and RemoteYtsaurus objects, from the documents or the hub.
+	// inputs are the other objects on which a plan depends, from the documents or the hub.
 	inputs map[read.Query]*unstructured.Unstructured
 	// touched has the namespaces in which the documents change an input, and "" if they change a cluster.
 	touched map[string]bool

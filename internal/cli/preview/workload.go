@@ -33,6 +33,9 @@ func (w *world) plan(ctx context.Context, s subject) (report.Planned, error) {
 		facts.Past, err = report.Stored(ctx, w.reader, p.WorkloadReference, workload)
 	}
 	if err == nil {
+		err = w.addAccess(ctx, &facts)
+	}
+	if err == nil {
 		err = w.decide(&p, facts)
 	}
 	_, invalid := errors.AsType[*revision.InvalidError](err)

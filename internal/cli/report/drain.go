@@ -221,7 +221,13 @@ func (d *Drain) Lines(s screen.Screen, _ time.Time) []screen.Line {
 	if len(d.Shares) > 0 {
 		table = screen.Table(s, []screen.Column[Remnant]{
 			{Title: "WORKLOAD", Cell: func(r Remnant) screen.Line { return screen.Plain.Text(d.label(r)) }},
-			{Title: "LEFT HERE", Cell: func(r Remnant) screen.Line { return screen.Plain.Textf("%d", r.Replicas) }},
+			{Title: "LEFT HERE", Cell: func(r Remnant) screen.Line {
+				if r.State == v1alpha1.ReasonRemoving {
+					// Its share is 0, and its pods aren't gone.
+					return nil
+				}
+				return screen.Plain.Textf("%d", r.Replicas)
+			}},
 			{Title: "STATUS", Cell: func(r Remnant) screen.Line { return stateText(r.State) }},
 		}, d.Shares)
 	}

@@ -107,11 +107,11 @@ func (c Cluster) status() screen.Line {
 	var mark string
 	switch {
 	case c.hasTaint(v1alpha1.TaintDrain):
-		mark = "Drain"
+		mark = "Drained"
 	case c.hasTaint(v1alpha1.TaintCordon):
-		mark = "Cordon"
+		mark = "Cordoned"
 	case len(c.Taints) > 0:
-		mark = "Taint"
+		mark = "Tainted"
 	}
 	return screen.Join(",", stateText(c.State), screen.Busy.Text(mark))
 }

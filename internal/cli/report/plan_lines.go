@@ -49,7 +49,7 @@ func (p *Plan) summary() screen.Line {
 func (p *Planned) lines(s screen.Screen) []screen.Line {
 	head := s.Paragraph(screen.Join("  ", screen.Bold.Text(p.String()), p.headline()))
 	if p.Stalled != "" {
-		return append(head, s.Paragraph(note(v1alpha1.ReasonFailing, "Stalled", p.Stalled+". Its pods stay as they are."))...)
+		return append(head, s.Paragraph(note(v1alpha1.ReasonFailing, "The hub would start and stop no pod", p.Stalled))...)
 	}
 	var lines []screen.Line
 	say := func(style screen.Style, format string, args ...any) {
@@ -97,7 +97,7 @@ func (p *Planned) headline() screen.Line {
 	case p.Stalled != "":
 		return nil
 	case p.New:
-		return screen.Good.Text("new, " + count)
+		return screen.Good.Text("new, " + text.Count(p.Desired, "replica"))
 	case before != after:
 		return screen.Busy.Textf("%d → %s", before, count)
 	case p.Affected():

@@ -1,0 +1,126 @@
+package cli_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+)
+
+func merge(t *testing.T, object client.Object, patch string) {
+	t.Helper()
+	must(t, admin.Patch(t.Context(), object, client.RawPatch(types.MergePatchType, []byte(patch))))
+}
+
+// start runs a command that waits. The function that it returns waits for its exit code, and checks it.
+func start(t *testing.T, line string) (*transcript, func(want int)) {
+	t.Helper()
+	ctx, stop := context.WithCancel(t.Context())
+	t.Cleanup(stop)
+	out, code := &transcript{}, make(chan int, 1)
+	go func() { code <- cli.Run(ctx, strings.Fields(line), genericiooptions.IOStreams{Out: out, ErrOut: out}) }()
+	return out, func(want int) {
+		t.Helper()
+		eventually(t, line+" to end", func() bool { return len(code) > 0 })
+		if got := <-code; got != want {
+			t.Errorf("%q exited with %d, want %d", line, got, want)
+		}
+	}
+}
+
+func withPlacement(status v1alpha1.FleetStatus, value metav1.ConditionStatus, reason, message string) v1alpha1.FleetStatus {
+	status.Conditions = append(status.Conditions, metav1.Condition{
+		Type: v1alpha1.ConditionPlaced, Status: value, Reason: reason, Message: message, LastTransitionTime: metav1.Now(),
+	})
+	return status
+}
+
+// order gives a workload a Bundle with that spec.
+func order(t *testing.T, cluster, name string, spec v1alpha1.BundleSpec) *v1alpha1.Bundle {
+	t.Helper()
+	spec.Workload = v1alpha1.WorkloadReference{Kind: "Runner", Namespace: "team", Name: name}
+	return create(t, &v1alpha1.Bundle{ObjectMeta: named(names.ClusterNamespace(cluster), names.Bundle(spec.Workload)), Spec: spec})
+}
+
+// seeTaints does the hub's part for a cluster whose spec has changed.
+func seeTaints(t *testing.T, rc *v1alpha1.RemoteCluster) {
+	t.Helper()
+	must(t, admin.Get(t.Context(), client.ObjectKeyFromObject(rc), rc))
+	rc.Status.ObservedGeneration = rc.Generation
+	must(t, patchStatus(t.Context(), rc, rc.Status))
+}
+
+func TestCordonAndUncordon(t *testing.T) {
+	merge(t, remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat), `{"spec": {"taints": [{"key": "gpu", "value": "a100", "effect": "NoSelect"}]}}`)
+	remoteCluster(t, "eu-2", v1alpha1.ReasonHeartbeat)
+	remoteCluster(t, "us-1", v1alpha1.ReasonHeartbeat)
+
+	run(t, "cordon us-1 eu-9").wants(1, "no cluster named eu-9").lacks("us-1 is")
+	run(t, "cordon -l region=ap").wants(1, "no cluster matches")
+	run(t, "cordon").wants(2, "names of clusters or -l")
+	run(t, "cordon eu-1").wants(0, "eu-1 is cordoned:")
+	run(t, "cordon -l region=eu").wants(0, "eu-1 is cordoned already", "eu-2 is cordoned:").lacks("us-1")
+	run(t, "drain eu-1 --wait=false").wants(0, "marked for draining")
+	run(t, "clusters").wants(0, "eu-1 Ready,Drained", "eu-2 Ready,Cordoned", "it gets no more replicas").fits(16)
+	run(t, "uncordon eu-1 us-1").wants(0, "eu-1 is uncordoned", "us-1 is neither")
+	run(t, "clusters eu-1").wants(0, "Ready,Tainted", "stay off unless they tolerate gpu=a100:NoSelect")
+}
+
+func TestDrainSaysWhatHoldsEachShare(t *testing.T) {
+	rc := remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	here := share("eu-1", 2, 2, "Ready")
+	failing := withPlacement(statusOf("Failing", "", here, share("us-1", 0, 2, "Failing")), "False", "Moving", "Keeping 2.")
+	failing.Problems = []v1alpha1.ClusterProblem{{Cluster: "us-1", Problem: v1alpha1.Problem{Reason: "ImagePullBackOff", Count: 2, Message: "no such tag"}}}
+	stalled := statusOf("MissingInput", "Secret team/token is gone", here)
+	stalled.Conditions = append(stalled.Conditions, metav1.Condition{Type: "Stalled", Status: "True", Reason: "MissingInput", LastTransitionTime: metav1.Now()})
+	var moving []*v1alpha1.Bundle
+	for name, status := range map[string]v1alpha1.FleetStatus{
+		"failing": failing, "stalled": stalled,
+		"homeless": withPlacement(statusOf("Unplaced", "", here), "False", "Unplaced", "No cluster for 2 replicas."),
+		"moving":   withPlacement(statusOf("Progressing", "", here), "False", "Moving", "Keeping 2 until us-1 is ready."),
+	} {
+		runner(t, "team", name, status)
+		moving = append(moving, order(t, "eu-1", name, v1alpha1.BundleSpec{Replicas: 2}))
+	}
+	merge(t, runner(t, "team", "daemon", statusOf("Ready", "", here)), `{"spec": {"placement": {"tolerations": [{"operator": "Exists"}]}}}`)
+	order(t, "eu-1", "daemon", v1alpha1.BundleSpec{Replicas: 2})
+
+	run(t, "drain eu-1 --timeout 5s").wants(3,
+		"Draining eu-1: 8 replicas of 4 workloads left", "team/runner/moving 2 Moving", "team/runner/daemon 2 Staying",
+		"failing: Its replicas on us-1 aren't ready. ImagePullBackOff: no such tag", "homeless: No cluster for 2 replicas. Widen",
+		"stalled: Nothing moves until this is mended: Secret team/token is gone", "timed out", "uncordon",
+	).fits(20)
+
+	out, ends := start(t, "drain eu-1")
+	out.next(t, "8 replicas")
+	for _, b := range moving {
+		must(t, admin.Delete(t.Context(), b))
+	}
+	out.next(t, "waiting for the hub")
+	seeTaints(t, rc)
+	out.next(t, "Drained eu-1, except for")
+	ends(0)
+}
+
+func TestDrainOfASilentClusterEndsAtTheOrder(t *testing.T) {
+	rc := remoteCluster(t, "eu-1", v1alpha1.ReasonSilent)
+	b := order(t, "eu-1", "ci", v1alpha1.BundleSpec{Replicas: 2})
+	out, ends := start(t, "drain eu-1")
+	out.next(t, "2 replicas")
+	run(t, "uncordon eu-1").wants(0)
+	out.next(t, "called off")
+	ends(3)
+
+	run(t, "drain eu-1 --wait=false").wants(0)
+	seeTaints(t, rc)
+	merge(t, b, `{"spec": {"replicas": 0, "remove": true}}`)
+	run(t, "drain eu-1").wants(0, "except for", "removes these pods when it returns")
+}
