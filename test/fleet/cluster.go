@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -71,6 +72,11 @@ func (c *Cluster) StopAPIServer() { c.plane.Halt() }
 
 // StartAPIServer undoes StopAPIServer, and returns once the cluster runs pods again.
 func (c *Cluster) StartAPIServer(ctx context.Context) error { return c.plane.Restart(ctx) }
+
+// Backdate returns one of the cluster's tokens as if it had been issued that much earlier.
+func (c *Cluster) Backdate(token string, by time.Duration) (string, error) {
+	return c.plane.Backdate(token, by)
+}
 
 // Snapshot copies all that the cluster stores.
 func (c *Cluster) Snapshot(ctx context.Context) (controlplane.Snapshot, error) {

@@ -1,0 +1,161 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/test/fleet"
+	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
+)
+
+// awaitConverged waits until the spokes run just what the user wants, and the hub says so.
+func (k *soak) awaitConverged() {
+	k.Helper()
+	for _, w := range k.subjects {
+		if !w.exists {
+			k.eventually(w.name+" is gone", func() error {
+				return errors.Join(k.absent(k.hub, w.name, w.object()), equal(w.podUIDs(), nil))
+			})
+			continue
+		}
+		w.await("has converged", func(status *v1alpha1.FleetStatus) error {
+			if err := is(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReady); err != nil {
+				return err
+			}
+			var images []string
+			for _, spoke := range k.fleet.SpokeNames() {
+				for _, pod := range w.pods(spoke) {
+					if images = append(images, pod.Spec.Containers[0].Image); !slices.Contains(w.clusters, spoke) {
+						return fmt.Errorf("a pod runs on %s", spoke)
+					}
+				}
+			}
+			return equal(images, slices.Repeat([]string{w.image()}, int(w.replicas)))
+		})
+	}
+}
+
+// noStrays is nil if all that Flotilla keeps, on any cluster, serves a share of a workload that exists.
+func (k *soak) noStrays() error {
+	ours := client.MatchingLabels{v1alpha1.LabelNamespace: k.ns}
+	known, wanted := map[string]bool{}, map[string]bool{}
+	for _, w := range k.subjects {
+		known[names.Bundle(w.ref())], wanted[names.Bundle(w.ref())] = true, w.exists
+	}
+	var strays []error
+	stray := func(where string, obj client.Object) {
+		strays = append(strays, fmt.Errorf("%T %s is left on %s", obj, client.ObjectKeyFromObject(obj), where))
+	}
+
+	for _, spoke := range k.fleet.Spokes {
+		var orders v1alpha1.BundleList
+		var copies v1alpha1.AppliedBundleList
+		k.must(errors.Join(k.hub.List(k.ctx, &orders, ours, client.InNamespace(names.ClusterNamespace(spoke.Name))), spoke.Client.List(k.ctx, &copies, ours)))
+		ordered := map[string]bool{}
+		for i := range orders.Items {
+			if b := &orders.Items[i]; b.Spec.Remove || !wanted[b.Name] {
+				stray(fleet.HubName, b)
+			} else {
+				ordered[b.Name] = true
+			}
+		}
+		copied := map[string]bool{}
+		for i := range copies.Items {
+			copied[copies.Items[i].Name] = true
+		}
+		strays = append(strays, equal(copied, ordered))
+		for _, kind := range inventory.Kinds(false) {
+			objects, err := inventory.List(k.ctx, spoke.Client, kind, client.HasLabels{v1alpha1.LabelBundle})
+			k.must(err)
+			for _, obj := range objects {
+				if bundle := inventory.BundleOf(obj); known[bundle] && !ordered[bundle] {
+					stray(spoke.Name, obj)
+				}
+			}
+		}
+	}
+
+	var secrets corev1.SecretList
+	var revisions appsv1.ControllerRevisionList
+	k.must(errors.Join(k.hub.List(k.ctx, &secrets, ours), k.hub.List(k.ctx, &revisions, client.InNamespace(k.ns))))
+	for i := range secrets.Items {
+		if secret := &secrets.Items[i]; !wanted[inventory.BundleOf(secret)] {
+			stray(fleet.HubName, secret)
+		}
+	}
+	for i := range revisions.Items {
+		revision := &revisions.Items[i]
+		if !wanted[names.Bundle(k.workload(revision.Labels[v1alpha1.LabelKind], revision.Labels[v1alpha1.LabelName]).ref())] {
+			stray(fleet.HubName, revision)
+		}
+	}
+	return errors.Join(strays...)
+}
+
+// deletion is an agent's of an object that a workload's pods depend on.
+type deletion struct {
+	audit.Write
+	cluster string
+}
+
+// deletions starts to note them. The function that it returns lists those so far.
+func (k *soak) deletions() func() []deletion {
+	marks := map[*fleet.Spoke]audit.Mark{}
+	for _, spoke := range k.fleet.Spokes {
+		mark, err := spoke.Audit.Mark()
+		k.must(err)
+		marks[spoke] = mark
+	}
+	return func() (all []deletion) {
+		for spoke, mark := range marks {
+			writes, err := spoke.Audit.Since(mark)
+			k.must(err)
+			// A Secret's copy also goes when a revision replaces it.
+			for _, w := range writes.By(fleet.AgentUser).Except("secrets") {
+				if w.Verb == "delete" && w.Namespace == k.ns && w.Code == http.StatusOK {
+					all = append(all, deletion{w, spoke.Name})
+				}
+			}
+		}
+		return all
+	}
+}
+
+// allOrdered is nil if each deletion has an earlier order to remove that covers no other of its kind.
+func allOrdered(deletions []deletion, versions []*v1alpha1.Bundle) error {
+	type share struct{ cluster, workload string }
+	issued := map[share]map[int64]bool{}
+	for _, b := range versions {
+		if key := (share{b.Labels[v1alpha1.LabelCluster], b.Spec.Workload.Name}); b.Spec.Remove {
+			if issued[key] == nil {
+				issued[key] = map[int64]bool{}
+			}
+			issued[key][b.Spec.IssuedAt.UnixMicro()] = true
+		}
+	}
+	var errs []error
+	used := map[string]int{}
+	for _, d := range deletions {
+		// A WorkerPool's Deployment has a suffix.
+		workload, _, _ := strings.Cut(d.Name, "-")
+		orders := slices.Sorted(maps.Keys(issued[share{d.cluster, workload}]))
+		object := d.cluster + "/" + d.Resource + "/" + d.Name
+		if next := used[object]; next >= len(orders) || orders[next] > d.Time.UnixMicro() {
+			errs = append(errs, fmt.Errorf("nothing ordered this on %s at %s: %s", d.cluster, d.Time, d.Write))
+		}
+		used[object]++
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,173 @@
+package e2e
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/test/fleet"
+)
+
+var (
+	soakTime      = flag.Duration("soak.time", 0, "How long TestSoak mixes faults and edits; 0 skips it.")
+	soakWorkloads = flag.Int("soak.workloads", 100, "How many workloads it has.")
+	soakSeed      = flag.Uint64("soak.seed", 1, "What picks its steps.")
+)
+
+// soakPace is the time between steps. A run's length fixes their number, so a seed replays on any machine.
+const soakPace = 500 * time.Millisecond
+
+func TestSoak(t *testing.T) {
+	if *soakTime == 0 {
+		t.Skip("it takes over ten minutes: make soak")
+	}
+	runSoak(begin(t), *soakSeed, *soakWorkloads, int(*soakTime/soakPace))
+}
+
+// shortSoak keeps the soak itself working.
+func shortSoak(s *story) { runSoak(s, 1, 8, 30) }
+
+// subject is one workload of a soak, and what the user wants of it now.
+type subject struct {
+	workload
+	// calm ones are never edited and never fail over, so none of their pods may change.
+	calm, exists bool
+	replicas     int32
+	version      int
+	clusters     []string
+}
+
+type soak struct {
+	*story
+	random   *rand.Rand
+	subjects []*subject
+	// mends holds what ends each fault, by the step at which it is due.
+	mends   map[int][]func()
+	faulted map[string]bool
+	counts  map[string]int
+}
+
+func runSoak(s *story, seed uint64, workloads, steps int) {
+	k := &soak{story: s, random: rand.New(rand.NewPCG(seed, 0)), mends: map[int][]func(){}, faulted: map[string]bool{}, counts: map[string]int{}}
+	s.Logf("Seed %d: %d steps over %d workloads", seed, steps, workloads)
+	orders := record[*v1alpha1.Bundle](s, s.hub, &v1alpha1.BundleList{}, client.MatchingLabels{v1alpha1.LabelNamespace: s.ns})
+	deletions := k.deletions()
+
+	s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: key, labels: {flotilla.dev/propagate: "true"}}, stringData: {KEY: value}}`)
+	var calm []workload
+	for i := range workloads {
+		kind := []string{"Runner", "PodSpecWorkload", "WorkerPool"}[i%3]
+		w := &subject{workload: s.workload(kind, fmt.Sprint("w", i)), calm: i%4 == 0, replicas: 2, clusters: s.fleet.SpokeNames()}
+		if k.subjects = append(k.subjects, w); w.calm {
+			calm = append(calm, w.workload)
+		}
+		k.put(w)
+	}
+	k.awaitConverged()
+	check := s.undisturbed(calm...)
+
+	pace := time.NewTicker(soakPace)
+	defer pace.Stop()
+	for step := 0; step < steps || len(k.mends) > 0; step++ {
+		for _, mend := range k.mends[step] {
+			mend()
+		}
+		delete(k.mends, step)
+		if step < steps {
+			k.act(step)
+		}
+		<-pace.C
+	}
+
+	s.heal(s.fleet.SpokeNames()...)
+	k.awaitConverged()
+	s.eventually("nothing is left over", k.noStrays)
+	check()
+	deleted := deletions()
+	s.must(errors.Join(allOrdered(deleted, orders()), s.fleet.Err()))
+	s.Logf("Converged after %v, with %d ordered deletions on spokes", k.counts, len(deleted))
+}
+
+// put applies the workload as the user now wants it.
+func (k *soak) put(w *subject) {
+	k.Helper()
+	fields := map[string]string{
+		"Runner":          "image: %s, envFrom: [{secretRef: {name: key}}]",
+		"PodSpecWorkload": "podSpec: {containers: [{name: c, image: %s, ports: [{containerPort: 80}]}]}",
+		"WorkerPool":      "ateomImage: %s",
+	}[w.kind.Name]
+	k.create(w.kind.Name, w.name, fmt.Sprintf(fields+", replicas: %d, placement: {clusterNames: [%s], failover: {enabled: %t, afterSeconds: 10}}",
+		w.image(), w.replicas, strings.Join(w.clusters, ", "), !w.calm))
+	w.exists = true
+}
+
+func (w *subject) image() string { return fmt.Sprint("v", w.version) }
+
+// act takes one step. It draws the same numbers whatever the fleet does, so that a seed replays.
+func (k *soak) act(step int) {
+	spokes := k.fleet.SpokeNames()
+	roll, w, spoke := k.random.IntN(100), k.subjects[k.random.IntN(len(k.subjects))], spokes[k.random.IntN(len(spokes))]
+	replicas, lasts := k.random.Int32N(5), 1+k.random.IntN(min(60, 3*len(k.subjects)))
+	fault := func(what, target string, start func() error, end func()) {
+		if !k.faulted[target] {
+			k.note(step, what, target)
+			k.must(start())
+			k.faulted[target] = true
+			k.mends[step+lasts] = append(k.mends[step+lasts], end, func() { delete(k.faulted, target) })
+		}
+	}
+	kill := func(target string, p *fleet.Program) {
+		fault("kill", target, func() error { p.Kill(); return nil }, func() { k.must(p.Revive(k.ctx)) })
+	}
+	heal := func() { k.must(k.fleet.Heal(spoke)) }
+
+	switch {
+	case roll < 2:
+		kill("the hub", k.fleet.Hub.Controller)
+	case roll < 5:
+		kill("the agent of "+spoke, k.fleet.Spoke(spoke).Agent)
+	case roll < 7:
+		fault("cut", "the link of "+spoke, func() error { return k.fleet.Cut(spoke) }, heal)
+	case roll < 8:
+		fault("freeze", "the link of "+spoke, func() error { return k.fleet.Freeze(spoke) }, heal)
+	case w.calm:
+	case !w.exists:
+		// Its deletion may be waiting for a hub that is down.
+		if apierrors.IsNotFound(k.hub.Get(k.ctx, k.key(w.name), w.object())) {
+			k.note(step, "create", w.name)
+			k.put(w)
+		}
+	case roll < 20:
+		k.note(step, "delete", w.name)
+		k.must(k.hub.Delete(k.ctx, w.object()))
+		w.exists = false
+	case roll < 50:
+		k.note(step, "scale", w.name)
+		w.replicas = replicas
+		k.put(w)
+	case roll < 75:
+		k.note(step, "update", w.name)
+		w.version++
+		k.put(w)
+	default:
+		k.note(step, "move", w.name)
+		if w.clusters = spokes; roll < 90 {
+			w.clusters = slices.DeleteFunc(spokes, func(name string) bool { return name == spoke })
+		}
+		k.put(w)
+	}
+}
+
+func (k *soak) note(step int, what, target string) {
+	k.counts[what]++
+	k.Logf("%s step %d: %s %s", time.Now().Format(time.TimeOnly), step, what, target)
+}
