@@ -66,8 +66,6 @@ func hubHangsRefusesAndForgets(s *story) {
 		check()
 	}
 
-	// Left running, it would exit for want of its lease at a moment of its own choosing.
-	s.must(hub.Controller.Stop())
 	s.must(hub.PauseAPIServer(s.ctx))
 	restartAndFail("reading RemoteCluster")
 	s.must(hub.ResumeAPIServer())
@@ -75,6 +73,7 @@ func hubHangsRefusesAndForgets(s *story) {
 	restartAndFail("reading RemoteCluster")
 	s.must(hub.StartAPIServer(s.ctx))
 
+	s.must(hub.Controller.Stop())
 	s.must(s.hub.DeleteAllOf(s.ctx, &v1alpha1.Bundle{}, client.InNamespace(names.ClusterNamespace(eu1))))
 	s.awaitOrphans(eu1, "nodes", "web")
 	s.restart(agent)
@@ -90,13 +89,15 @@ func hubHangsRefusesAndForgets(s *story) {
 
 func standbyFinishesAMove(s *story) {
 	hub, gate := s.fleet.Hub, s.fleet.Spoke(eu2).Gate
+	const elect = "--leader-elect=true"
+	s.must(errors.Join(hub.Controller.Stop(), hub.Controller.Start(s.ctx, elect)))
 	moved, bystander := s.create("Runner", "moved", "image: v1, replicas: 3, "+onEU1), s.create("Runner", "bystander", "image: v1, replicas: 4")
 	moved.awaitReady(shares{eu1: 3})
 	bystander.awaitReady(bothSpokes)
 	check := s.undisturbed(bystander)
 	standby, err := hub.NewReplica()
 	s.must(err)
-	s.must(standby.Start(s.ctx))
+	s.must(standby.Start(s.ctx, elect))
 
 	s.must(gate.Hold(s.ctx, s.ns))
 	moved.edit("placement: {clusterNames: [eu-2]}")

@@ -37,7 +37,9 @@ func runChapters(t *testing.T, chapters ...chapter) {
 			_ = os.RemoveAll(dir)
 		}
 	})
-	f, err := fleet.Start(t.Context(), fleet.Options{Dir: dir, Audit: true, Spokes: fleet.DefaultSpokes()[:2]})
+	// A leader exits when its API server fails, and no kubelet would start it again.
+	alone := []string{"--leader-elect=false"}
+	f, err := fleet.Start(t.Context(), fleet.Options{Dir: dir, Audit: true, Spokes: fleet.DefaultSpokes()[:2], HubArgs: alone, AgentArgs: alone})
 	if err != nil {
 		t.Fatal(err)
 	}

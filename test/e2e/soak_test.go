@@ -26,6 +26,9 @@ var (
 // soakPace is the time between steps. A run's length fixes their number, so a seed replays on any machine.
 const soakPace = 500 * time.Millisecond
 
+// Targets of faults.
+const theHub, agentOf, linkOf = "the hub", "the agent of ", "the link of "
+
 func TestSoak(t *testing.T) {
 	if *soakTime == 0 {
 		t.Skip("it takes over ten minutes: make soak")
@@ -82,6 +85,7 @@ func runSoak(s *story, seed uint64, workloads, steps int) {
 			mend()
 		}
 		delete(k.mends, step)
+		k.reviveLeaders()
 		if step < steps {
 			k.act(step)
 		}
@@ -95,6 +99,19 @@ func runSoak(s *story, seed uint64, workloads, steps int) {
 	deleted := deletions()
 	s.must(errors.Join(allOrdered(deleted, orders()), s.fleet.Err()))
 	s.Logf("Converged after %v, with %d ordered deletions on spokes", k.counts, len(deleted))
+}
+
+// reviveLeaders does the kubelet's job for a program that has lost its lease on a busy machine.
+func (k *soak) reviveLeaders() {
+	programs := map[string]*fleet.Program{theHub: k.fleet.Hub.Controller}
+	for _, spoke := range k.fleet.Spokes {
+		programs[agentOf+spoke.Name] = spoke.Agent
+	}
+	for target, program := range programs {
+		if !k.faulted[target] {
+			k.must(program.Revive(k.ctx))
+		}
+	}
 }
 
 // put applies the workload as the user now wants it.
@@ -132,13 +149,13 @@ func (k *soak) act(step int) {
 
 	switch {
 	case roll < 2:
-		kill("the hub", k.fleet.Hub.Controller)
+		kill(theHub, k.fleet.Hub.Controller)
 	case roll < 5:
-		kill("the agent of "+spoke, k.fleet.Spoke(spoke).Agent)
+		kill(agentOf+spoke, k.fleet.Spoke(spoke).Agent)
 	case roll < 7:
-		fault("cut", "the link of "+spoke, func() error { return k.fleet.Cut(spoke) }, heal)
+		fault("cut", linkOf+spoke, func() error { return k.fleet.Cut(spoke) }, heal)
 	case roll < 8:
-		fault("freeze", "the link of "+spoke, func() error { return k.fleet.Freeze(spoke) }, heal)
+		fault("freeze", linkOf+spoke, func() error { return k.fleet.Freeze(spoke) }, heal)
 	case w.calm:
 	case !w.exists:
 		// Its deletion may be waiting for a hub that is down.
