@@ -1,0 +1,80 @@
+package credentials
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func read(t *testing.T, format Format, secret *corev1.Secret) Access {
+	t.Helper()
+	access, err := format.Read(secret)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return access
+}
+
+func TestOnlyANewInvitationUndoesARenewal(t *testing.T) {
+	given := Hub{Cluster: "eu-1", Server: "https://hub.example.com", Token: "given"}
+	secret := &corev1.Secret{Data: given.Data()}
+	for _, token := range []string{"first", "second"} {
+		if err := (ToHub{}).SetToken(secret, token); err != nil {
+			t.Fatal(err)
+		}
+		maps.Copy(secret.Data, given.Data())
+		if got := read(t, ToHub{}, secret).Config.BearerToken; got != token {
+			t.Errorf("after applying the invitation again, the token is %q, want %q", got, token)
+		}
+	}
+	given.Token = "invited"
+	maps.Copy(secret.Data, given.Data())
+	if got := read(t, ToHub{}, secret).Config.BearerToken; got != "invited" {
+		t.Errorf("after a new invitation, the token is %q", got)
+	}
+}
+
+func kubeconfig(cluster, user string) *corev1.Secret {
+	return &corev1.Secret{Data: map[string][]byte{KeyKubeconfig: fmt.Appendf(nil, `
+current-context: c
+contexts: [{name: c, context: {cluster: c, user: u}}]
+clusters: [{name: c, cluster: {server: "https://spoke.example.com", %s}}]
+users: [{name: u, user: {%s}}, {name: unused, user: {client-key: /absent}}]`, cluster, user)}}
+}
+
+func TestAKubeconfigMustStandAlone(t *testing.T) {
+	for want, secret := range map[string]*corev1.Secret{
+		"exec would run a program":                kubeconfig("", "exec: {command: hush}"),
+		"auth-provider would run":                 kubeconfig("", "auth-provider: {name: hush}"),
+		"tokenFile would read a file":             kubeconfig("", "tokenFile: hush"),
+		"client-certificate would read a file":    kubeconfig("", "client-certificate: hush"),
+		"client-key would read a file":            kubeconfig("", "client-key: hush"),
+		"certificate-authority would read a file": kubeconfig("certificate-authority: hush", "token: hush"),
+		"contradict":                              kubeconfig("", "token: hush, username: hush, password: hush"),
+		"is no kubeconfig":                        kubeconfig("", "token: [hush]"),
+		"no current-context":                      {Data: map[string][]byte{KeyKubeconfig: []byte("current-context: hush")}},
+		"missing or empty":                        {},
+	} {
+		_, err := ToSpoke{}.Read(secret)
+		if message := fmt.Sprint(err); !strings.Contains(message, want) || strings.Contains(message, "hush") {
+			t.Errorf("got %q, want %q and none of the Secret's data", message, want)
+		}
+	}
+}
+
+func TestRenewingAKubeconfigChangesOnlyItsToken(t *testing.T) {
+	secret := kubeconfig("", "token: given")
+	before := read(t, ToSpoke{}, secret)
+	if err := (ToSpoke{}).SetToken(secret, "renewed"); err != nil {
+		t.Fatal(err)
+	}
+	if after := read(t, ToSpoke{}, secret); after.Config.BearerToken != "renewed" || after.Way != before.Way {
+		t.Errorf("token %q, way %s; before, %s", after.Config.BearerToken, after.Way, before.Way)
+	}
+	if read(t, ToSpoke{}, kubeconfig("tls-server-name: other", "token: given")).Way == before.Way {
+		t.Error("another server passes for the same")
+	}
+}
