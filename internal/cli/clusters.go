@@ -17,7 +17,7 @@ func clustersCommand(a *app) *cobra.Command {
 		Use:     "clusters [NAME...]",
 		Aliases: []string{"cluster"},
 		GroupID: groupLook,
-		Short:   "Show the spokes and their health",
+		Short:   "Show the spokes: health, taints and capacity",
 		Long: `Show each spoke's health, taints and capacity, troubled first, and how many of
 the replicas assigned to it are ready. The replicas are those of one namespace,
 or with -A of all. Columns that don't fit come with -o wide.`,

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -82,8 +83,11 @@ func (r *rebalanceFlags) run(ctx context.Context, a *app) error {
 		return err
 	}
 	before, err := report.Find(ctx, hub, r.scope)
+	if err != nil {
+		return err
+	}
+	before.Workloads = slices.DeleteFunc(before.Workloads, func(w report.Workload) bool { return w.State == v1alpha1.ReasonRemoving })
 	switch {
-	case err != nil:
 	case r.scope.Name != "":
 		_, err = before.One()
 	case len(before.Workloads) == 0:

@@ -53,7 +53,7 @@ func TestStatusShowsTheRolloutAndThePlacement(t *testing.T) {
 	run(t, "status -n team").wants(0, "runner/ci: Spilled. Some spilled from eu-2.")
 	run(t, "status ci -n team").wants(0, "Placement: Spilled. Some spilled", "Rollout: Soaking at stage canary.").fits(8)
 	run(t, "rollout status ci -n team --watch=false").wants(0,
-		"Revision 0a1b2 → 7f9c4", "Stage canary 1/1 updated Soaking (ends in 5", "eu-1 Updated 4/4 ready", "us-1 Waiting 2/2 ready on 0a1b2",
+		"Revision 0a1b2 → 7f9c4", "Stage canary 1/1 clusters Soaking (ends in 5", "eu-1 Updated 4/4 ready", "us-1 Waiting 2/2 ready on 0a1b2",
 	).fits(10)
 
 	run(t, "rollout approve ci -n team").wants(1, "no stage waits", "--stage")

@@ -142,8 +142,9 @@ func (w *world) listShares(p *report.Planned, draft *decide.Draft, result *plan.
 		}
 		share := result.Shares[cluster]
 		row := w.row(cluster, current.Replicas, share.Target)
-		row.Stage, row.Reason = share.Stage, reasons[cluster]
+		row.Reason = reasons[cluster]
 		if row.After > 0 {
+			row.Stage = share.Stage
 			next, err := draft.Render(cluster, p.Revision)
 			if err != nil {
 				return err

@@ -72,6 +72,6 @@ func (g gauge) column(wide bool) screen.Column[Cluster] {
 		if wide {
 			figure += fmt.Sprintf(" of %s%s", strconv.FormatFloat(math.Round(10*float64(whole)/g.unit)/10, 'f', -1, 64), g.suffix)
 		}
-		return screen.Join(" ", screen.Gauge(gaugeCells, percent, 100, style), screen.Plain.Text(figure))
+		return screen.Join(" ", screen.Gauge(gaugeCells, percent*gaugeCells/100, gaugeCells, style), screen.Plain.Text(figure))
 	}}
 }

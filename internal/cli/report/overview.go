@@ -32,7 +32,14 @@ func (o *Overview) Check() error {
 
 func (o *Overview) unready() []Workload {
 	unready := slices.DeleteFunc(slices.Clone(o.Workloads), func(w Workload) bool { return w.Ready })
-	slices.SortStableFunc(unready, func(a, b Workload) int { return severity(a.State) - severity(b.State) })
+	// A ResourceBundleState only repeats the trouble of the workloads that it watches.
+	rank := func(w Workload) int {
+		if w.runs() {
+			return 2 * severity(w.State)
+		}
+		return 2*severity(w.State) + 1
+	}
+	slices.SortStableFunc(unready, func(a, b Workload) int { return rank(a) - rank(b) })
 	return unready
 }
 

@@ -41,7 +41,7 @@ func (p *Plan) summary() screen.Line {
 	}
 	var premise screen.Line
 	if len(p.Without) > 0 {
-		premise = screen.Bold.Textf("Without %s:", text.List(p.Without))
+		premise = screen.Bold.Textf("Without %s, after failover:", text.List(p.Without))
 	}
 	return screen.Join(" ", premise, screen.Join(". ", append(parts, screen.Plain.Text("Nothing was written."))...))
 }
@@ -50,6 +50,9 @@ func (p *Planned) lines(s screen.Screen) []screen.Line {
 	head := s.Paragraph(screen.Join("  ", screen.Bold.Text(p.String()), p.headline()))
 	if p.Stalled != "" {
 		return append(head, s.Paragraph(note(v1alpha1.ReasonFailing, "The hub would start and stop no pod", p.Stalled))...)
+	}
+	if !s.Wide && !p.New && !p.Affected() && p.short() == 0 {
+		return head
 	}
 	var lines []screen.Line
 	say := func(style screen.Style, format string, args ...any) {
@@ -64,7 +67,7 @@ func (p *Planned) lines(s screen.Screen) []screen.Line {
 	case short > 0 && p.Unplaced > 0:
 		say(screen.Bad, "%s", p.Placement.Message)
 	case short > 0:
-		say(screen.Bad, "%s would be lost. %s", text.Count(short, "replica"), lastSentences(p.Placement))
+		say(screen.Bad, "%s wouldn't be replaced. %s", text.Count(short, "replica"), lastSentences(p.Placement))
 	case p.Placement.Reason == v1alpha1.ReasonMoving:
 		say(screen.Faint, "A replica that moves stops once its replacement is ready.")
 	}
@@ -128,7 +131,7 @@ func (p *Planned) table(s screen.Screen) []screen.Line {
 		{Title: "AFTER", Cell: func(c PlannedShare) screen.Line { return screen.Plain.Textf("%d", c.After) }},
 		{Title: "PODS", Cell: PlannedShare.effect},
 	}
-	if slices.ContainsFunc(rows, func(c PlannedShare) bool { return c.Stage != "" && c.Restarts }) {
+	if p.Rollout.LastGoodRevision != p.Revision && slices.ContainsFunc(rows, func(c PlannedShare) bool { return c.Stage != "" && c.Restarts }) {
 		columns = append(columns, column{Title: "STAGE", Need: screen.IfRoom, Cell: func(c PlannedShare) screen.Line { return screen.Plain.Text(c.Stage) }})
 	}
 	columns = append(columns, column{Title: "WHY NO MORE", Need: screen.IfWide, Cell: func(c PlannedShare) screen.Line { return screen.Plain.Text(c.Reason) }})

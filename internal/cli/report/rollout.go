@@ -56,6 +56,8 @@ func (w *Workload) phase() (state, message string) {
 	case w.State != v1alpha1.ReasonClusterSilent || r.LastGoodRevision != w.Revision:
 		// With no cluster to go to, a rollout has nothing left to do, and has still not succeeded.
 		return w.State, w.Message
+	default:
+		return string(r.Phase), r.Message + " Silent clusters catch up when they return."
 	}
 	return string(r.Phase), r.Message
 }
@@ -137,11 +139,11 @@ func (w *Workload) withTarget(message string) string {
 func (r *Rollout) Lines(s screen.Screen, now time.Time) []screen.Line {
 	state, message := r.phase()
 	head := s.Paragraph(screen.Bold.Text(r.String()))
-	why := s.Paragraph(screen.Plain.Text(r.withTarget(message)))
 	if r.Rollout == nil || r.State == StatePending {
-		return screen.Sections(slices.Concat(head, []screen.Line{stateText(state)}, why), r.Warnings.lines(s))
+		return screen.Sections(slices.Concat(head, s.Paragraph(note(state, state, message))), r.Warnings.lines(s))
 	}
-	head = append(head, s.Paragraph(r.rolloutSummary(state, now))...)
+	head = append(head, s.Paragraph(r.rolloutSummary(state))...)
+	why := s.Paragraph(screen.Join(" ", screen.Plain.Text(r.withTarget(message)), countdown("deadline", r.Rollout.Deadline, now)))
 
 	members := r.members()
 	var nodes []screen.Node
@@ -155,7 +157,7 @@ func (r *Rollout) Lines(s screen.Screen, now time.Time) []screen.Line {
 	return screen.Sections(slices.Concat(head, s.Tree(nodes)), why, r.Warnings.lines(s))
 }
 
-func (w *Workload) rolloutSummary(state string, now time.Time) screen.Line {
+func (w *Workload) rolloutSummary(state string) screen.Line {
 	var done, all int64
 	for _, stage := range w.Rollout.Stages {
 		done, all = done+int64(stage.Done), all+int64(stage.Clusters)
@@ -165,11 +167,11 @@ func (w *Workload) rolloutSummary(state string, now time.Time) screen.Line {
 		revisions = "Revision " + good + " → " + w.Revision
 	}
 	return screen.Join("  ", screen.Plain.Text(revisions), screen.Join(" ", readiness(done, all, styleOf(state)), screen.Plain.Text("clusters")),
-		stateText(state), countdown("deadline", w.Rollout.Deadline, now))
+		stateText(state))
 }
 
 func stageLabel(stage v1alpha1.StageStatus, now time.Time) screen.Line {
-	count := screen.Plain.Textf("%d/%d updated", stage.Done, stage.Clusters)
+	count := screen.Plain.Textf("%d/%d clusters", stage.Done, stage.Clusters)
 	if stage.Clusters == 0 {
 		count = screen.Faint.Text("none of its clusters has a share")
 	}

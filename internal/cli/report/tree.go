@@ -143,7 +143,7 @@ func (d *Detail) clusterNode(share Share, nameWidth int, wide bool) screen.Node 
 	case share.State == v1alpha1.ShareSilent:
 		remark = screen.Faint.Text("no reports; its pods are left running")
 	case share.LeavingReplicas > 0:
-		remark = screen.Faint.Textf("%d moving off", share.LeavingReplicas)
+		remark = screen.Faint.Textf("%d to move off", share.LeavingReplicas)
 	case share.Revision != d.Revision && share.Revision != "":
 		remark = screen.Faint.Text("on revision " + share.Revision)
 	}
