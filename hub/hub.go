@@ -12,12 +12,14 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundlestate"
+	"github.com/flotilla-fleet/flotilla/hub/internal/census"
 	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/ocm"
 	"github.com/flotilla-fleet/flotilla/hub/internal/push"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
 	"github.com/flotilla-fleet/flotilla/hub/internal/workload"
 	"github.com/flotilla-fleet/flotilla/hub/internal/ytsaurus"
+	"github.com/flotilla-fleet/flotilla/internal/metrics"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/process"
 )
@@ -28,6 +30,8 @@ type Options struct {
 	LeaderElection bool
 	// HealthAddress serves /healthz and /readyz. Empty or "0" serves nothing.
 	HealthAddress string
+	// MetricsAddress serves /metrics. Empty or "0" serves nothing.
+	MetricsAddress string
 	// OCM makes the hub import the ManagedClusters of an Open Cluster Management hub in its cluster,
 	// and lets workloads follow its Placements.
 	OCM bool
@@ -47,6 +51,9 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	}
 	if err := addControllers(ctx, mgr, opts); err != nil {
 		return fmt.Errorf("setting up the controllers (are Flotilla's CRDs installed?): %w", err)
+	}
+	if err := metrics.Serve(mgr, names.Hub, opts.MetricsAddress, census.Of(mgr.GetCache())); err != nil {
+		return err
 	}
 	return mgr.Start(ctx)
 }

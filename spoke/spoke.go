@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/internal/credentials"
+	"github.com/flotilla-fleet/flotilla/internal/metrics"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/process"
 	controllers "github.com/flotilla-fleet/flotilla/internal/spoke"
@@ -26,6 +27,8 @@ type Options struct {
 	LeaderElection bool
 	// HealthAddress serves /healthz and /readyz. Empty or "0" serves nothing.
 	HealthAddress string
+	// MetricsAddress serves /metrics. Empty or "0" serves nothing.
+	MetricsAddress string
 	// AllowNamespaces lists existing namespaces that workloads may use, besides those labelled
 	// flotilla.dev/allow=true. "*" allows all but kube-* and flotilla-*.
 	AllowNamespaces []string
@@ -75,6 +78,9 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 		return nil
 	}))
 	if err != nil {
+		return err
+	}
+	if err := metrics.Serve(mgr, names.Agent, opts.MetricsAddress, gauges(set, member, keeper)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

@@ -20,6 +20,7 @@ func main() {
 		return spoke.Run(ctx, cfg, spoke.Options{
 			LeaderElection:  flags.LeaderElect,
 			HealthAddress:   flags.HealthAddress,
+			MetricsAddress:  flags.MetricsAddress,
 			AllowNamespaces: strings.FieldsFunc(*allow, func(r rune) bool { return r == ',' || r == ' ' }),
 		})
 	})

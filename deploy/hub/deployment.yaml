@@ -30,9 +30,10 @@ spec:
           image: ghcr.io/flotilla-fleet/flotilla:dev
           imagePullPolicy: IfNotPresent
           command: [/flotilla-hub]
-          args: [--leader-elect=true]
+          args: [--leader-elect=true, "--metrics-address=:8080"]
           ports:
             - {name: health, containerPort: 8081, protocol: TCP}
+            - {name: metrics, containerPort: 8080, protocol: TCP}
           livenessProbe:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 20

@@ -113,7 +113,7 @@ func (p pair) testJoinAndRepeat(t *testing.T) {
 		t.Errorf("got labels %v and %+v", rc.Labels, rc.Spec)
 	}
 	agent := p.spoke.deployment(t, agentComponent).Spec.Template.Spec.Containers[0]
-	if agent.Image != upgrade || !slices.Equal(agent.Args, []string{"--leader-elect=true", "--allow-namespaces=ci"}) {
+	if agent.Image != upgrade || !slices.Equal(agent.Args, []string{"--leader-elect=true", "--metrics-address=:8080", "--allow-namespaces=ci"}) {
 		t.Errorf("the agent runs %s with %q", agent.Image, agent.Args)
 	}
 }

@@ -19,8 +19,9 @@ import (
 
 // Flags holds the values of the flags that both programs have.
 type Flags struct {
-	LeaderElect   bool
-	HealthAddress string
+	LeaderElect    bool
+	HealthAddress  string
+	MetricsAddress string
 }
 
 // Main parses the command line, sets up logging and calls run until a signal arrives.
@@ -29,6 +30,7 @@ func Main(program string, run func(context.Context, *rest.Config, Flags) error) 
 	var flags Flags
 	flag.BoolVar(&flags.LeaderElect, "leader-elect", true, "Act only while holding the leader lease.")
 	flag.StringVar(&flags.HealthAddress, "health-address", ":8081", `Address that serves /healthz and /readyz; "0" for none.`)
+	flag.StringVar(&flags.MetricsAddress, "metrics-address", "0", `Address that serves /metrics, such as ":8080"; "0" for none.`)
 	verbosity := flag.Int("v", 0, "Log verbosity.")
 	flag.Parse()
 	if flag.NArg() > 0 {

@@ -44,6 +44,11 @@ func (c *Controllers) Serve(ctx context.Context, member connect.Member) {
 	c.provider.Serve(ctx, c.manager, member)
 }
 
+// Connected reports which of a member's two connections work now.
+func (c *Controllers) Connected(member connect.Member) (toSpoke, toHub bool) {
+	return c.provider.Connected(member)
+}
+
 // Linked returns a Member's Linked: the heartbeat, and beside it what renews that member's token.
 func Linked(now func() time.Time, renew func(context.Context, *connect.Hub) error) func(context.Context, *connect.Hub) error {
 	return func(ctx context.Context, hub *connect.Hub) error {

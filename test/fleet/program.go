@@ -26,6 +26,8 @@ type Program struct {
 	Log string
 	// HealthURL is the base of /healthz and /readyz.
 	HealthURL string
+	// MetricsURL is that of /metrics.
+	MetricsURL string
 
 	name       string
 	path       string
@@ -34,6 +36,7 @@ type Program struct {
 	cluster    *Cluster
 	namespace  string
 	health     *loopback.Port
+	metrics    *loopback.Port
 
 	mu      sync.Mutex
 	process *process.Process // The latest run, or nil.
@@ -46,9 +49,15 @@ func (f *Fleet) newProgram(name, program string, cluster *Cluster, namespace str
 	if err != nil {
 		return nil, err
 	}
+	metrics, err := loopback.Reserve()
+	if err != nil {
+		health.Close()
+		return nil, err
+	}
 	return &Program{
 		Log:        filepath.Join(f.Logs, name+".log"),
 		HealthURL:  "http://" + health.Address(),
+		MetricsURL: "http://" + metrics.Address() + "/metrics",
 		name:       name,
 		path:       filepath.Join(f.Bin, program),
 		args:       args,
@@ -56,6 +65,7 @@ func (f *Fleet) newProgram(name, program string, cluster *Cluster, namespace str
 		cluster:    cluster,
 		namespace:  namespace,
 		health:     health,
+		metrics:    metrics,
 	}, nil
 }
 
@@ -84,7 +94,9 @@ func (p *Program) Start(ctx context.Context, args ...string) error {
 	run, err := process.Start(process.Spec{
 		Name: p.name,
 		Path: p.path,
-		Args: slices.Concat([]string{"--kubeconfig=" + p.kubeconfig, "--health-address=" + p.health.Address()}, p.args, args),
+		Args: slices.Concat([]string{
+			"--kubeconfig=" + p.kubeconfig, "--health-address=" + p.health.Address(), "--metrics-address=" + p.metrics.Address(),
+		}, p.args, args),
 		// In a build with the race detector, a race becomes a crash, which Err reports.
 		Env: []string{"GORACE=halt_on_error=1"},
 		Log: p.Log,
@@ -193,5 +205,6 @@ func (p *Program) err() error {
 func (p *Program) close() error {
 	p.Kill()
 	p.health.Close()
+	p.metrics.Close()
 	return p.Err()
 }

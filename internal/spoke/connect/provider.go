@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -20,6 +22,8 @@ import (
 const (
 	firstRetry = 200 * time.Millisecond
 	lastRetry  = 4 * time.Second
+	// lastRelist is for a spoke that answers and refuses one kind. Each try lists all the others.
+	lastRelist = 30 * time.Second
 )
 
 // Way returns the credentials for one connection. That lasts as long as ctx, and drop ends it.
@@ -47,6 +51,8 @@ type Member struct {
 	Failed func(error)
 }
 
+func (m Member) hubName() multicluster.ClusterName { return m.Name + "@hub" }
+
 // Provider publishes working connections to multicluster-runtime. Its zero value is ready to use.
 type Provider struct {
 	mu       sync.RWMutex
@@ -63,6 +69,13 @@ func (p *Provider) Get(_ context.Context, name multicluster.ClusterName) (cluste
 		return c, nil
 	}
 	return nil, multicluster.ErrClusterNotFound
+}
+
+// Connected reports which of a member's two connections work now.
+func (p *Provider) Connected(m Member) (toSpoke, toHub bool) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return p.clusters[m.Name] != nil, p.clusters[m.hubName()] != nil
 }
 
 // IndexField refuses: a connection is engaged only once its caches are full, so it takes its
@@ -110,7 +123,7 @@ func (p *Provider) link(ctx context.Context, drop context.CancelCauseFunc, aware
 	if err != nil {
 		return explainRefusal(name, err)
 	}
-	return p.engage(ctx, aware, m.Name+"@hub", hub, func() error {
+	return p.engage(ctx, aware, m.hubName(), hub, func() error {
 		log.FromContext(ctx).Info("Connected to the hub", "server", cfg.Host, "cluster", name)
 		return m.Linked(ctx, hub)
 	})
@@ -161,6 +174,10 @@ func retry(ctx context.Context, side string, failed func(error), run func(contex
 			return
 		case <-time.After(wait.Jitter(pause, 0.25)):
 		}
-		pause = min(2*pause, lastRetry)
+		longest := lastRetry
+		if reason := apierrors.ReasonForError(cause); side == "spoke" && reason != "" && reason != metav1.StatusReasonUnauthorized {
+			longest = lastRelist
+		}
+		pause = min(2*pause, longest)
 	}
 }

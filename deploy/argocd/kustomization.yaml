@@ -1,0 +1,15 @@
+# List this under "components" in the kustomization that installs Argo CD.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+configMapGenerator:
+  - name: argocd-cm
+    behavior: merge
+    options: {disableNameSuffixHash: true}
+    files:
+      - resource.customizations.health.flotilla.dev_PodSpecWorkload=health.lua
+      - resource.customizations.health.flotilla.dev_RemoteCluster=health.lua
+      - resource.customizations.health.flotilla.dev_RemoteExecNodes=health.lua
+      - resource.customizations.health.flotilla.dev_RemoteYtsaurus=health.lua
+      - resource.customizations.health.flotilla.dev_ResourceBundleState=health.lua
+      - resource.customizations.health.flotilla.dev_Runner=health.lua
+      - resource.customizations.health.flotilla.dev_WorkerPool=health.lua
