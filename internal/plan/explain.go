@@ -11,6 +11,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
+// shownClusters is how many clusters text.List names.
+const shownClusters = 3
+
 // Reasons says, for every cluster, why its target is no higher. Each is a clause such as "it is drained".
 func (r *Result) Reasons() map[string]string {
 	reasons := make(map[string]string, len(r.slots))
@@ -119,6 +122,10 @@ func list(slots []*slot) string {
 	for i, s := range slots {
 		clusters[i] = s.Name
 	}
-	slices.Sort(clusters)
+	// Only the first few are shown, so the rest needn't be sorted.
+	for i := range min(len(clusters), shownClusters) {
+		least := i + slices.Index(clusters[i:], slices.Min(clusters[i:]))
+		clusters[i], clusters[least] = clusters[least], clusters[i]
+	}
 	return text.List(clusters)
 }

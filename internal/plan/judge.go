@@ -34,7 +34,7 @@ const (
 
 // Admits reports whether a cluster may be given replicas now, if it has room.
 func (in *Input) Admits(c Cluster) bool {
-	p, s := &planner{Input: *in}, &slot{Cluster: &c}
+	p, s := &planner{Input: *in}, &slot{Cluster: c}
 	p.judge(s)
 	s.limitByShare()
 	return s.most > 0
@@ -45,7 +45,7 @@ func (p *planner) judge(s *slot) {
 	s.most = unlimited
 	s.away = !s.Live
 	switch {
-	case !p.Policy.Selects(*s.Cluster):
+	case !p.Policy.Selects(s.Cluster):
 		s.exclude(whyNotSelected)
 	case s.Barred != "":
 		s.exclude(s.Barred)
@@ -68,7 +68,7 @@ func (s *slot) exclude(why string) {
 }
 
 func (p *planner) judgePreference(s *slot) {
-	s.preference = p.Policy.preferenceOf(s.Cluster)
+	s.preference = p.Policy.preferenceOf(&s.Cluster)
 	s.limit(s.maxReplicas, whyMaxReplicas)
 	if s.weight == 0 {
 		s.limit(s.minReplicas, whyNoWeight)

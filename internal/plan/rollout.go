@@ -26,7 +26,7 @@ func (p *planner) roll() v1alpha1.RolloutStatus {
 	r := &rollout{planner: p}
 	for _, s := range p.slots {
 		if s.next > 0 {
-			s.revision, s.stage = p.revisionFor(s), p.Policy.stageOf(s.Cluster)
+			s.revision, s.stage = p.revisionFor(s), p.Policy.stageOf(&s.Cluster)
 		}
 		if s.next > 0 && s.Barred == "" {
 			r.members = append(r.members, s)

@@ -29,11 +29,10 @@ const (
 
 // slot is one cluster during planning.
 type slot struct {
-	*Cluster
+	Cluster
 	current Current
 	note    Note
 	preference
-	rank uint64
 
 	tier tier
 	// group is its value of the spreadBy label.
@@ -56,14 +55,30 @@ type slot struct {
 	revision string
 }
 
+// slotsOf orders the clusters by a hash, which breaks every tie.
 func slotsOf(in *Input) []*slot {
+	type ranked struct {
+		rank  uint64
+		index int
+	}
 	seed := hash(hash(0, in.Namespace), in.Name)
-	store := make([]slot, len(in.Clusters))
-	slots := make([]*slot, len(in.Clusters))
-	for i := range in.Clusters {
-		s, c := &store[i], &in.Clusters[i]
-		s.Cluster, s.current, s.note = c, in.Current[c.Name], in.Memory.Notes[c.Name]
-		s.rank = hash(seed, c.Name)
+	order := make([]ranked, len(in.Clusters))
+	for i := range order {
+		order[i] = ranked{hash(seed, in.Clusters[i].Name), i}
+	}
+	slices.SortFunc(order, func(a, b ranked) int {
+		if a.rank != b.rank {
+			return cmp.Compare(a.rank, b.rank)
+		}
+		return strings.Compare(in.Clusters[a.index].Name, in.Clusters[b.index].Name)
+	})
+
+	// A plan passes over the slots many times, so they lie in memory in that order.
+	store, slots := make([]slot, len(order)), make([]*slot, len(order))
+	for i := range order {
+		s := &store[i]
+		s.Cluster = in.Clusters[order[i].index]
+		s.current, s.note = in.Current[s.Name], in.Memory.Notes[s.Name]
 		s.share = int64(s.current.Replicas)
 		s.before = s.share
 		if s.note.Leaving {
@@ -73,12 +88,6 @@ func slotsOf(in *Input) []*slot {
 		s.revision = s.current.Revision
 		slots[i] = s
 	}
-	slices.SortFunc(slots, func(a, b *slot) int {
-		if a.rank != b.rank {
-			return cmp.Compare(a.rank, b.rank)
-		}
-		return strings.Compare(a.Name, b.Name)
-	})
 	return slots
 }
 
@@ -124,9 +133,9 @@ func sum(slots []*slot, of func(*slot) int64) int64 {
 
 func where(slots []*slot, keep func(*slot) bool) []*slot {
 	var kept []*slot
-	for _, s := range slots {
+	for i, s := range slots {
 		if keep(s) {
-			kept = append(kept, s)
+			kept = append(slices.Grow(kept, len(slots)-i), s)
 		}
 	}
 	return kept

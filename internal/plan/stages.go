@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -65,7 +64,7 @@ func (r *rollout) admit(queue []*slot, slots int64) bool {
 	// Replicas that are about to spill would be blamed on the revision.
 	queue = where(queue, func(s *slot) bool { return s.note.Spill.Stuck == 0 && !s.note.Spill.offered() })
 	// A cluster that is getting its first replicas may be replacing others, so it is tried last.
-	slices.SortStableFunc(queue, func(a, b *slot) int { return cmp.Compare(min(b.share, 1), min(a.share, 1)) })
+	queue = append(where(queue, func(s *slot) bool { return s.share > 0 }), where(queue, func(s *slot) bool { return s.share == 0 })...)
 	queue = queue[:max(0, min(slots, int64(len(queue))))]
 	for _, s := range queue {
 		s.revision, s.note.Turn = r.Revision, Turn{Updating: momentOf(r.Now)}
