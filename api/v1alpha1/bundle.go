@@ -132,6 +132,10 @@ type Observation struct {
 	// +optional
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 
+	// Only is true if they are someone else's, and the Bundle has no objects: nothing is then created or deleted.
+	// +optional
+	Only bool `json:"only,omitempty"`
+
 	// TemplateHash is the flotilla.dev/template-hash annotation of a current pod.
 	// +optional
 	TemplateHash string `json:"templateHash,omitempty"`

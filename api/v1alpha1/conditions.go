@@ -76,6 +76,10 @@ const (
 	ProblemNamespaceNotAllowed = "NamespaceNotAllowed"
 	// ProblemFieldContested: something on the spoke keeps undoing a field.
 	ProblemFieldContested = "FieldContested"
+	// ProblemReportRefused: the hub's API server takes a report only without its details.
+	ProblemReportRefused = "ReportRefused"
+	// ProblemRemovalBlocked: a pod outlives the objects of a share that is being removed.
+	ProblemRemovalBlocked = "RemovalBlocked"
 	// ProblemNoController: substrate's controller makes no Deployment for a native WorkerPool.
 	ProblemNoController = "NoController"
 	// ProblemQuotaExceeded: a ResourceQuota refuses pods.

@@ -22,6 +22,9 @@ func Decided(namespace, name string, placement *clusterv1beta1.Placement, pages 
 	switch {
 	case len(pages) == 0:
 		return nil, Undecided(namespace, name, "has no PlacementDecision")
+	case placement != nil && placement.DeletionTimestamp != nil, placement == nil && len(pages[0].OwnerReferences) > 0:
+		// Its pages go one by one.
+		return nil, Undecided(namespace, name, "has been deleted")
 	case len(clusters) == 0:
 		return nil, Undecided(namespace, name, "selects no cluster")
 	case placement != nil && len(clusters) < int(placement.Status.NumberOfSelectedClusters):

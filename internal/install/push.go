@@ -22,6 +22,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/deploy"
 	"github.com/flotilla-fleet/flotilla/internal/credentials"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 // JoinPush registers a spoke that the hub serves itself. It gives the hub an account there with the
@@ -61,6 +62,9 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	}
 	say(j.Progress, "Registered %s, for the hub to serve at %s", j.Name, route.Server)
 
+	if err := j.provePush(ctx); err != nil {
+		return err
+	}
 	if err := j.recallAgent(ctx, true); err != nil {
 		return fmt.Errorf("taking the agent over from OCM: %w", err)
 	}
@@ -143,6 +147,38 @@ func (j *joining) enrolForPush(ctx context.Context) error {
 	return j.patchRecord(ctx, fmt.Sprintf(`{"spec":{"kubeconfigSecretRef":{"name":%q}}}`, j.Name))
 }
 
+// provePush keeps a working agent unless the hub has reached the spoke, which would otherwise fall silent.
+func (j *joining) provePush(ctx context.Context) error {
+	if j.earlier.Cluster == "" || j.registered == nil || !isReady(j.registered) {
+		return nil
+	}
+	var trouble string
+	trying, cancel := context.WithTimeout(ctx, 2*agentPatience)
+	defer cancel()
+	err := awaitNone(trying, func(ctx context.Context) ([]string, error) {
+		rc, err := j.hub.findRemoteCluster(ctx, j.Name)
+		if err != nil || rc == nil {
+			return nil, err
+		}
+		if trouble = rc.Status.PushError; strings.Contains(trouble, "holds Lease") || j.spoke.heldByHub(ctx) {
+			return nil, nil
+		}
+		return []string{"the hub to reach the spoke"}, nil
+	})
+	if err == nil {
+		return nil
+	}
+	ctx, cancel = afterDeadline(ctx)
+	defer cancel()
+	return errors.Join(fmt.Errorf("the hub didn't reach the spoke, so its agent stays; check --spoke-url. %s", text.Line(trouble, v1alpha1.MaxMessageLength)),
+		j.patchRecord(ctx, `{"spec":{"kubeconfigSecretRef":null}}`))
+}
+
+func (c cluster) heldByHub(ctx context.Context) bool {
+	lease, err := c.CoordinationV1().Leases(names.AgentNamespace).Get(ctx, names.Agent, metav1.GetOptions{})
+	return err == nil && strings.HasPrefix(ptr.Deref(lease.Spec.HolderIdentity, ""), names.Hub+"-")
+}
+
 // endPush hands a cluster that the hub served over to an agent.
 func (j *joining) endPush(ctx context.Context) error {
 	if j.registered == nil || j.registered.Spec.KubeconfigSecretRef == nil {
@@ -159,9 +195,8 @@ func (j *joining) endPush(ctx context.Context) error {
 	releasing, cancel := context.WithTimeout(ctx, agentPatience)
 	defer cancel()
 	_ = awaitNone(releasing, func(ctx context.Context) ([]string, error) {
-		lease, err := j.spoke.CoordinationV1().Leases(names.AgentNamespace).Get(ctx, names.Agent, metav1.GetOptions{})
-		if err != nil || !strings.HasPrefix(ptr.Deref(lease.Spec.HolderIdentity, ""), names.Hub) {
-			return nil, err
+		if !j.spoke.heldByHub(ctx) {
+			return nil, nil
 		}
 		return []string{"the hub to let go"}, nil
 	})

@@ -45,6 +45,8 @@ var Scheme = func() *runtime.Scheme {
 func Config(cfg *rest.Config, program string) *rest.Config {
 	cfg = rest.CopyConfig(cfg)
 	cfg.UserAgent = program + "/" + version.String()
+	// An admission policy may quote a Secret in a warning, which would be logged.
+	cfg.WarningHandlerWithContext = rest.NoWarnings{}
 	cfg.QPS = cmp.Or(cfg.QPS, -1)
 	return cfg
 }

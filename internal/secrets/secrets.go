@@ -4,6 +4,7 @@ package secrets
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 
@@ -45,15 +46,25 @@ func Put(ctx context.Context, c client.Client, want *corev1.Secret) error {
 		err = c.Update(ctx, &have)
 	}
 	if err != nil {
-		return fmt.Errorf("storing Secret %s/%s: %w", want.Namespace, want.Name, err)
+		return fmt.Errorf("storing Secret %s/%s: %w", want.Namespace, want.Name, Redact(err))
 	}
 	return nil
+}
+
+// Redact keeps only the kind of an API server's refusal, since an admission policy may quote the Secret in it.
+func Redact(err error) error {
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		return err
+	}
+	code, reason := refusal.ErrStatus.Code, refusal.ErrStatus.Reason
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Code: code, Reason: reason, Message: fmt.Sprintf("the API server refuses it: %d %s", code, reason)}}
 }
 
 // Delete deletes a copy, unless it has been replaced since it was read.
 func Delete(ctx context.Context, c client.Client, s *corev1.Secret) error {
 	if err := c.Delete(ctx, s, client.Preconditions{UID: &s.UID}); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("deleting Secret %s/%s: %w", s.Namespace, s.Name, err)
+		return fmt.Errorf("deleting Secret %s/%s: %w", s.Namespace, s.Name, Redact(err))
 	}
 	return nil
 }

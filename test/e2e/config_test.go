@@ -122,6 +122,31 @@ func TestALabelledSecretTravels(t *testing.T) {
 	s.eventually("every copy is gone", func() error { return errors.Join(equal(w.copiesOf(s.hub), nil), equal(w.copiesOf(s.spoke(eu1)), nil)) })
 }
 
+func TestAPolicyThatQuotesASecretLeaksNothing(t *testing.T) {
+	t.Parallel()
+	s := begin(t)
+	const value = "quoted-pull-value"
+	encoded := base64.StdEncoding.EncodeToString([]byte(value))
+	policy := fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [secrets]}]},
+  validations: [{expression: "object.?data.?KEY.orValue('') != '%[2]s'", message: "not %[1]s's %[2]s"}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s}, spec: {policyName: %[1]s, validationActions: [Deny]}}`,
+		s.ns, encoded)
+	s.applyOn(eu1, policy)
+	s.secret("pull", travels, "plain")
+	w := s.create("Runner", "w", "image: v1, imagePullSecrets: [{name: pull}], "+onEU1)
+	w.awaitReady(shares{eu1: 1})
+	s.eventually("the policy is in force", func() error {
+		probe := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "probe"}, Data: map[string][]byte{"KEY": []byte(value)}}
+		return contains(fmt.Sprint(s.spoke(eu1).Create(s.ctx, probe, client.DryRunAll)), encoded)
+	})
+
+	s.secret("pull", travels, value)
+	w.awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "Secret", "refuses")
+	s.must(s.keptSecret(value))
+}
+
 func TestAnUnlabelledSecretStaysAtTheHub(t *testing.T) {
 	t.Parallel()
 	s := begin(t)

@@ -131,6 +131,17 @@ func TestAContestedFieldIsNamedAndBackedOffFrom(t *testing.T) {
 	w.awaitProblem(eu1, v1alpha1.ProblemFieldContested, "spec.selector", "Service w")
 }
 
+func TestAnObjectThatKeepsBeingDeletedIsAProblem(t *testing.T) {
+	t.Parallel()
+	s := begin(t)
+	w := s.create("Runner", "w", "image: v1, "+onEU1)
+	w.awaitReady(shares{eu1: 1})
+	s.eventually("the hub hears that the Service is missing", func() error {
+		s.must(client.IgnoreNotFound(s.spoke(eu1).Delete(s.ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "w"}})))
+		return is(w.get().FleetStatus().Conditions, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonFailing, v1alpha1.ProblemFieldContested)
+	})
+}
+
 const foreignDeployment = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: w}, spec: {selector: {matchLabels: {app: theirs}},
   template: {metadata: {labels: {app: theirs}}, spec: {containers: [{name: theirs, image: theirs}]}}}}`
 

@@ -111,6 +111,10 @@ spec:
                     - deployment
                     - podSpec
                     type: object
+                  only:
+                    description: 'Only is true if they are someone else''s, and the
+                      Bundle has no objects: nothing is then created or deleted.'
+                    type: boolean
                   selector:
                     description: Selector matches them in the workload's namespace.
                     properties:

@@ -28,7 +28,7 @@ func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]stri
 	order := bundles.Order{Rendered: v1alpha1.Rendered{
 		// The revision tells a report on this selector from one on the last.
 		Revision: names.Hash(10, selector.String()),
-		Observe:  v1alpha1.Observation{Selector: &state.Spec.Selector},
+		Observe:  v1alpha1.Observation{Selector: &state.Spec.Selector, Only: true},
 	}}
 	want := map[string]bundles.Order{}
 	for name, rc := range fleet {

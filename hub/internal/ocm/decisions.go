@@ -42,8 +42,13 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 		return nil, err
 	}
 	clusters, err := decide.Decided(key.Namespace, key.Name, placement, pages.Items)
-	if o.doubts.fresh(key, err != nil && placement != nil) {
+	// A cluster that moves from one page to another is on neither for a moment.
+	last, _ := o.doubts.last.Get(key)
+	if o.doubts.fresh(key, err != nil && placement != nil || err == nil && len(pages.Items) > 1 && !clusters.IsSuperset(last)) {
 		return nil, bundles.ErrBehind
+	}
+	if err == nil {
+		o.doubts.last.Add(key, clusters)
 	}
 	return clusters, err
 }
@@ -52,12 +57,16 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 // another, so for a moment that is normal, and must not fail a pipeline as Stalled would.
 type doubts struct {
 	since *lru.Cache[client.ObjectKey, time.Time]
+	// last holds each one's last decision that was followed.
+	last *lru.Cache[client.ObjectKey, sets.Set[string]]
 }
 
 func newDoubts() doubts {
 	since, err := lru.New[client.ObjectKey, time.Time](4096)
 	utilruntime.Must(err)
-	return doubts{since}
+	last, err := lru.New[client.ObjectKey, sets.Set[string]](4096)
+	utilruntime.Must(err)
+	return doubts{since, last}
 }
 
 func (d doubts) fresh(key client.ObjectKey, doubtful bool) bool {

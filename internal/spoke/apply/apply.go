@@ -93,7 +93,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 		w.memory.forget(name)
 		return reconcile.Result{}, err
 	}
-	p := &pass{worker: w, order: order, memory: w.memory.of(name), result: outcome.Outcome{Source: order.Spec.Source}}
+	p := &pass{worker: w, order: order, memory: w.memory.of(name), result: outcome.Outcome{Order: outcome.Held(order)}}
 	// Set before any pod is read, so that no event can slip in between.
 	p.memory.awaitsPods.Store(true)
 	awaitsPods := false
@@ -137,7 +137,7 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 			return false, err
 		}
 	}
-	if !p.result.Done || inventory.OnlyObserves(&p.order.Spec.BundleSpec) {
+	if !p.result.Done || p.order.Spec.Observe.Only {
 		return false, nil
 	}
 	pods, err := p.spoke.Pods(ctx, &p.order.Spec.BundleSpec)
@@ -145,8 +145,8 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 		return false, err
 	}
 	old := outdated(pods, p.order.Spec.Observe.TemplateHash)
-	if err := p.prune(ctx, objects, len(old) > 0); err != nil {
+	if err := p.prune(ctx, objects, old); err != nil {
 		return true, err
 	}
-	return len(old) > 0, p.unstick(ctx, objects, old)
+	return old, p.unstick(ctx, objects, pods)
 }

@@ -91,8 +91,22 @@ func TestOnlyPodsOfATemplateThatNeverWorksAreStuck(t *testing.T) {
 			Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}},
 		}
 	}
-	pods := []corev1.Pod{pod("good", "v1", "True"), pod("unlucky", "v1", "False"), pod("bad", "v2", "False"), pod("starting", "v3", "False")}
-	if got := stuck(set, outdated(pods, "v3")); len(got) != 1 || got[0].Name != "bad" {
-		t.Errorf("stuck: %v", got)
+	order := &v1alpha1.BundleSpec{Replicas: 3, Rendered: v1alpha1.Rendered{Observe: v1alpha1.Observation{TemplateHash: "v3"}}}
+	for name, c := range map[string]struct {
+		pods []corev1.Pod
+		want string
+	}{
+		"beside a template that works": {[]corev1.Pod{pod("n-0", "v2", "False"), pod("n-1", "v1", "True"), pod("n-2", "v1", "False")}, "n-0"},
+		"one at a time":                {[]corev1.Pod{pod("n-9", "v2", "False"), pod("n-10", "v2", "False"), pod("n-11", "v3", "True")}, "n-10"},
+		"a blip during a bad rollout":  {[]corev1.Pod{pod("n-0", "v1", "False"), pod("n-1", "v1", "False"), pod("n-2", "v3", "False")}, ""},
+		"a replacement is yet to come": {[]corev1.Pod{pod("n-0", "v2", "False"), pod("n-1", "v2", "False")}, ""},
+	} {
+		var got string
+		if pod := stuck(set, c.pods, order); pod != nil {
+			got = pod.Name
+		}
+		if got != c.want {
+			t.Errorf("%s: %q is stuck, want %q", name, got, c.want)
+		}
 	}
 }

@@ -45,7 +45,7 @@ func (p *pass) desired(ctx context.Context) (objects []*object, complete bool, e
 	for _, name := range p.order.Spec.Secrets {
 		i := slices.IndexFunc(stash, func(s corev1.Secret) bool { return s.Name == name })
 		if i < 0 {
-			if p.memory.overdue("Secret " + name) {
+			if p.memory.overdue("Secret "+name, patience) {
 				p.problem(v1alpha1.ProblemMissingConfig, fmt.Sprintf("Secret %s hasn't arrived from the hub.", name))
 			}
 			p.comeBack(patience)

@@ -67,12 +67,12 @@ func (m *memory) object(o *object) *objectMemory {
 	return m.objects[o.String()]
 }
 
-// overdue reports whether the order has been waiting for the same thing for longer than patience.
-func (m *memory) overdue(what string) bool {
+// overdue reports whether the order has been waiting for the same thing for that long.
+func (m *memory) overdue(what string, after time.Duration) bool {
 	if m.waitingFor != what {
 		m.waitingFor, m.since = what, time.Now()
 	}
-	return time.Since(m.since) >= patience
+	return time.Since(m.since) >= after
 }
 
 func (m *objectMemory) wrote(obj client.Object, hash string, replicas int32) {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 )
 
 // admit reports whether the order may use its namespace, and creates one that is missing.
@@ -27,7 +26,7 @@ func (p *pass) admit(ctx context.Context) (bool, error) {
 	}
 	ns := &corev1.Namespace{}
 	err := p.client.Get(ctx, client.ObjectKey{Name: p.namespace()}, ns)
-	observes := inventory.OnlyObserves(&p.order.Spec.BundleSpec)
+	observes := p.order.Spec.Observe.Only
 	if apierrors.IsNotFound(err) {
 		if observes {
 			// Should it appear, it isn't open until this check has passed.

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -57,27 +58,23 @@ func (p *pass) deleteOwn(ctx context.Context, kind inventory.Kind, labelled []cl
 	return own, nil
 }
 
-// outdated returns the pods of earlier templates that still run.
-func outdated(pods []corev1.Pod, templateHash string) []*corev1.Pod {
-	var old []*corev1.Pod
-	for i := range pods {
-		if pod := &pods[i]; templateHash != "" && pod.Annotations[v1alpha1.AnnotationTemplateHash] != templateHash && !inventory.Ended(pod) {
-			old = append(old, pod)
-		}
-	}
-	return old
+// outdated reports whether a pod of an earlier template still runs.
+func outdated(pods []corev1.Pod, templateHash string) bool {
+	return templateHash != "" && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Annotations[v1alpha1.AnnotationTemplateHash] != templateHash && !inventory.Ended(&pod)
+	})
 }
 
-// unstick deletes a StatefulSet's pods of an earlier template under which none is ready. The
+// unstick deletes a StatefulSet's pod of an earlier template under which none is ready. The
 // StatefulSet may wait for ever for such a pod, and so never take the fix.
-func (p *pass) unstick(ctx context.Context, ordered []*object, old []*corev1.Pod) error {
+func (p *pass) unstick(ctx context.Context, ordered []*object, pods []corev1.Pod) error {
 	for _, o := range ordered {
 		set, ok := o.live.(*appsv1.StatefulSet)
 		// Until its controller has seen the new template, it would make the same pod again.
 		if !ok || set.Status.ObservedGeneration < set.Generation {
 			continue
 		}
-		for _, pod := range stuck(set, old) {
+		if pod := stuck(set, pods, &p.order.Spec.BundleSpec); pod != nil {
 			if err := p.delete(ctx, pod); err != nil {
 				return fmt.Errorf("deleting pod %s: %w", pod.Name, err)
 			}
@@ -87,14 +84,30 @@ func (p *pass) unstick(ctx context.Context, ordered []*object, old []*corev1.Pod
 	return nil
 }
 
-func stuck(set *appsv1.StatefulSet, old []*corev1.Pod) []*corev1.Pod {
-	works := map[string]bool{}
-	for _, pod := range old {
-		if inventory.Ready(pod) {
-			works[pod.Annotations[v1alpha1.AnnotationTemplateHash]] = true
+// stuck picks one pod at a time, and only while every pod of the present template is ready. That
+// template may be the bad one, and the earlier pods unready for only a moment.
+func stuck(set *appsv1.StatefulSet, pods []corev1.Pod, order *v1alpha1.BundleSpec) *corev1.Pod {
+	hash := func(pod *corev1.Pod) string { return pod.Annotations[v1alpha1.AnnotationTemplateHash] }
+	var own []*corev1.Pod
+	works := map[string]bool{order.Observe.TemplateHash: true}
+	for i := range pods {
+		switch pod := &pods[i]; {
+		case !metav1.IsControlledBy(pod, set):
+		case pod.DeletionTimestamp != nil, hash(pod) == order.Observe.TemplateHash && !inventory.Ready(pod):
+			return nil
+		default:
+			own = append(own, pod)
+			works[hash(pod)] = works[hash(pod)] || inventory.Ready(pod)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(old), func(pod *corev1.Pod) bool {
-		return !metav1.IsControlledBy(pod, set) || pod.DeletionTimestamp != nil || works[pod.Annotations[v1alpha1.AnnotationTemplateHash]]
+	if len(own) < int(order.Replicas) {
+		return nil
+	}
+	if own = slices.DeleteFunc(own, func(pod *corev1.Pod) bool { return works[hash(pod)] }); len(own) == 0 {
+		return nil
+	}
+	// The highest ordinal is the one that the StatefulSet itself would take next.
+	return slices.MaxFunc(own, func(a, b *corev1.Pod) int {
+		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
 }

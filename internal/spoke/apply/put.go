@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -14,15 +13,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/metrics"
+	"github.com/flotilla-fleet/flotilla/internal/secrets"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
-	"github.com/flotilla-fleet/flotilla/internal/status"
 )
 
 // put writes one object if a field that the agent owns differs.
 func (p *pass) put(ctx context.Context, o *object) error {
 	if o.live != nil && o.live.GetDeletionTimestamp() != nil {
-		if p.result.Done = false; p.memory.overdue(o.String() + string(o.live.GetUID())) {
+		if p.result.Done = false; p.memory.overdue(o.String()+string(o.live.GetUID()), patience) {
 			p.problem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
 		}
 		p.comeBack(patience)
@@ -44,6 +44,7 @@ func (p *pass) put(ctx context.Context, o *object) error {
 		}
 		if drift != "" {
 			past.contest.repaired(drift, now)
+			metrics.DriftRepairs.Inc()
 		}
 		past.wrote(written, o.hash, p.order.Spec.Replicas)
 		log.FromContext(ctx).Info("Applied", "object", o.String(), "drift", drift)
@@ -54,6 +55,9 @@ func (p *pass) put(ctx context.Context, o *object) error {
 		p.problem(v1alpha1.ProblemFieldContested, fmt.Sprintf("Something on the spoke keeps undoing %s of %s. "+
 			"To see what: kubectl get %s -n %s --show-managed-fields -o yaml", field, o, strings.ToLower(o.String()), p.namespace()))
 		p.comeBack(calm)
+	}
+	if o.live == nil {
+		return nil
 	}
 	p.result.Resources = append(p.result.Resources, v1alpha1.AppliedResource{
 		APIVersion: o.want.GetAPIVersion(), Kind: o.kind.Kind, Name: o.want.GetName(), UID: o.live.GetUID(),
@@ -113,6 +117,9 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 		return nil, p.recreate(ctx, o)
 	case repair:
 		// Another's edit may exclude ours, as one kind of probe does another.
+		if err := p.validAlone(ctx, o); err != nil {
+			return nil, err
+		}
 		if err := p.takeOver(ctx, o); err != nil {
 			return nil, err
 		}
@@ -140,24 +147,26 @@ func (p *pass) serverSideApply(ctx context.Context, o *object) (*unstructured.Un
 
 // recreate deletes a Secret or ConfigMap that can't be changed in place, for the next pass to create it again.
 func (p *pass) recreate(ctx context.Context, o *object) error {
-	// Validation comes before the check for a namesake, so AlreadyExists means valid.
-	if err := p.client.Create(ctx, o.want.DeepCopy(), client.DryRunAll); client.IgnoreAlreadyExists(err) != nil {
+	if err := p.validAlone(ctx, o); err != nil {
 		return err
 	}
 	log.FromContext(ctx).Info("Recreating, to change an immutable field", "object", o.String())
 	return p.delete(ctx, o.live)
 }
 
+// validAlone checks that the spoke would take the object as a new one. Validation comes before the
+// check for a namesake, so AlreadyExists is a yes.
+func (p *pass) validAlone(ctx context.Context, o *object) error {
+	return client.IgnoreAlreadyExists(p.client.Create(ctx, o.want.DeepCopy(), client.DryRunAll))
+}
+
 func (p *pass) delete(ctx context.Context, obj client.Object) error {
 	return client.IgnoreNotFound(p.client.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }
 
-// describe names the object. An admission policy's refusal may quote it, which for a Secret must go nowhere.
 func describe(o *object, err error) error {
-	if o.kind.Kind == "Secret" && !status.Outdated(err) {
-		if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok {
-			return fmt.Errorf("applying %s: the API server refuses it: %d %s", o, refusal.ErrStatus.Code, refusal.ErrStatus.Reason)
-		}
+	if o.kind.Kind == "Secret" {
+		err = secrets.Redact(err)
 	}
 	return fmt.Errorf("applying %s: %w", o, err)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,11 +17,11 @@ import (
 
 // remove deletes what the Bundle owns, and is done once that and its pods are gone.
 func (p *pass) remove(ctx context.Context) error {
-	if inventory.OnlyObserves(&p.order.Spec.BundleSpec) || names.Reserved(p.namespace()) {
+	if p.order.Spec.Observe.Only || names.Reserved(p.namespace()) {
 		p.result.Done, p.result.Barred = true, true
 		return nil
 	}
-	if last, ok := p.spoke.Outcomes.Get(p.order.Name, p.order.Spec.Source); ok && last.Done {
+	if last, ok := p.spoke.Outcomes.Get(p.order.Name, p.result.Order); ok && last.Done {
 		p.result = last
 		return nil
 	}
@@ -75,7 +76,28 @@ func (p *pass) deleteStrays(ctx context.Context) (int, error) {
 		}
 	}
 	// One that only borrows the labels isn't the workload's.
-	return len(slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[v1alpha1.AnnotationTemplateHash] == "" })), nil
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[v1alpha1.AnnotationTemplateHash] == "" })
+	p.explainSurvivor(pods)
+	return len(pods), nil
+}
+
+// explainSurvivor names what keeps a pod running long after the garbage collector should have taken it.
+func (p *pass) explainSurvivor(pods []corev1.Pod) {
+	const collected = 30 * time.Second
+	var owners []string
+	for i := range pods {
+		if owner := metav1.GetControllerOfNoCopy(&pods[i]); owner != nil && pods[i].DeletionTimestamp == nil {
+			owners = append(owners, owner.Kind+" "+owner.Name)
+		}
+	}
+	if len(owners) == 0 {
+		return
+	}
+	if owner := slices.Min(owners); p.memory.overdue(owner, collected) {
+		p.problem(v1alpha1.ProblemRemovalBlocked, owner+" on the spoke still runs pods with this workload's labels. Delete it, or change their labels.")
+	} else {
+		p.comeBack(collected)
+	}
 }
 
 // ownDelegated counts a native WorkerPool's pods, unless they belong to a namesake that was never ours.

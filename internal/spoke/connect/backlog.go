@@ -1,6 +1,8 @@
 package connect
 
 import (
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -52,11 +54,11 @@ func (b *Backlog) Has(bundle string) bool {
 	return has
 }
 
-// Len counts the set.
-func (b *Backlog) Len() int {
+// List returns the set, sorted.
+func (b *Backlog) List() []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.bundles)
+	return slices.Sorted(maps.Keys(b.bundles))
 }
 
 // Cleared signals each time that the set becomes empty.

@@ -41,6 +41,7 @@ type multiController[C cluster.Cluster] struct {
 	// started is closed once queue is set.
 	started chan struct{}
 	queue   queue
+	backoff workqueue.TypedRateLimiter[mcreconcile.Request]
 
 	mu    sync.Mutex
 	lanes map[multicluster.ClusterName]*lane
@@ -54,10 +55,19 @@ type lane struct {
 	waiting []mcreconcile.Request
 }
 
+// unforgetting leaves it to dispatch to end a backoff. A request that only waits for its lane looks
+// like a success, and failing Bundles would reset each other's.
+type unforgetting struct {
+	workqueue.TypedRateLimiter[mcreconcile.Request]
+}
+
+func (unforgetting) Forget(mcreconcile.Request) {}
+
 // AddController adds a controller that serves each *Spoke or each *Hub with a Worker of its own.
 func AddController[C cluster.Cluster](mgr mcmanager.Manager, name string, workers int, newWorker func(C) Worker) error {
 	c := &multiController[C]{newWorker: newWorker, started: make(chan struct{}), lanes: map[multicluster.ClusterName]*lane{}}
 	opts := process.ControllerOptions[mcreconcile.Request](workers)
+	c.backoff, opts.RateLimiter = opts.RateLimiter, unforgetting{opts.RateLimiter}
 	opts.Reconciler, opts.Logger = reconcile.TypedFunc[mcreconcile.Request](c.dispatch), mgr.GetLogger()
 	var err error
 	if c.TypedController, err = controller.NewTypedUnmanaged(name, opts); err != nil {
@@ -117,7 +127,7 @@ func (c *multiController[C]) dispatch(ctx context.Context, req mcreconcile.Reque
 	select {
 	case <-l.ended:
 		// The next connection starts with every Bundle.
-		return reconcile.Result{}, nil
+		res, err = reconcile.Result{}, nil
 	default:
 	}
 	if status.Outdated(err) {
@@ -126,6 +136,7 @@ func (c *multiController[C]) dispatch(ctx context.Context, req mcreconcile.Reque
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	c.backoff.Forget(req)
 	return res, nil
 }
 
@@ -134,6 +145,7 @@ func (c *multiController[C]) enter(req mcreconcile.Request) *lane {
 	defer c.mu.Unlock()
 	l := c.lanes[req.ClusterName]
 	if l == nil {
+		c.backoff.Forget(req)
 		return nil
 	}
 	if l.busy == WorkersPerSpoke {

@@ -17,6 +17,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/process"
 )
 
+var errLeaseLost = errors.New("the spoke's Lease couldn't be renewed in time")
+
 // lock waits for the Lease by which agents elect their leader, so that a spoke never has two writers
 // whatever its mode. Losing it drops the connection. The caller must call unlock, even after an error.
 func (s *Spoke) lock(ctx context.Context, identity string, waiting func(error)) (unlock func(), err error) {
@@ -33,7 +35,7 @@ func (s *Spoke) lock(ctx context.Context, identity string, waiting func(error)) 
 	locked := make(chan struct{})
 	elector, err := s.newElector(own, hangUp, identity, leaderelection.LeaderCallbacks{
 		OnStartedLeading: func(context.Context) { close(locked) },
-		OnStoppedLeading: func() { s.Drop(errors.New("the spoke's Lease couldn't be renewed in time")) },
+		OnStoppedLeading: func() { s.Drop(errLeaseLost) },
 		OnNewLeader: func(holder string) {
 			if holder != identity && holder != "" {
 				waiting(fmt.Errorf("%s holds Lease %s/%s there: an agent or another hub serves this cluster", holder, names.AgentNamespace, names.Agent))
@@ -71,7 +73,7 @@ func (s *Spoke) newElector(ctx context.Context, hangUp context.CancelCauseFunc, 
 			LeaseMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: names.Agent},
 			Client:    leases, LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 		}, s.Drop},
-		LeaseDuration: 45 * time.Second, RenewDeadline: 30 * time.Second, RetryPeriod: 5 * time.Second,
+		LeaseDuration: 60 * time.Second, RenewDeadline: 30 * time.Second, RetryPeriod: 5 * time.Second,
 		ReleaseOnCancel: true, Callbacks: callbacks,
 	})
 }
@@ -92,6 +94,10 @@ func (l tellingLock) Create(ctx context.Context, record resourcelock.LeaderElect
 }
 
 func (l tellingLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	if record.HolderIdentity == "" {
+		// An elector frees the Lease before it says that it has stopped leading.
+		l.drop(errLeaseLost)
+	}
 	return l.tell(l.Interface.Update(ctx, record))
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"path"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -19,7 +20,7 @@ import (
 )
 
 // idleWatch is how long a watch may deliver nothing, not even the bookmark that comes each minute,
-// before it is opened again.
+// before it is opened again. If that one delivers nothing either, the connection has failed.
 const idleWatch = 150 * time.Second
 
 // newHTTPClient returns a client that shares no socket with any other, and closes its own when ctx
@@ -84,14 +85,22 @@ func (w *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	w.noteAnswer(req.URL.Path, resp.StatusCode, failed)
-	body := resp.Body
-	resp.Body = &idleBody{body, time.AfterFunc(idleWatch, func() { _ = body.Close() })}
+	body := &idleBody{ReadCloser: resp.Body}
+	body.idle = time.AfterFunc(idleWatch, func() {
+		// Events are the one kind that gets no bookmarks.
+		if !body.delivered.Load() && path.Base(req.URL.Path) != "events" {
+			failed(errors.New("it opens, and delivers nothing"))
+		}
+		_ = body.ReadCloser.Close()
+	})
+	resp.Body = body
 	return resp, nil
 }
 
 type idleBody struct {
 	io.ReadCloser
-	idle *time.Timer
+	idle      *time.Timer
+	delivered atomic.Bool
 }
 
 func (b *idleBody) Read(p []byte) (int, error) {
@@ -101,6 +110,7 @@ func (b *idleBody) Read(p []byte) (int, error) {
 		return n, io.EOF
 	}
 	if err == nil {
+		b.delivered.Store(true)
 		b.idle.Reset(idleWatch)
 	}
 	return n, err

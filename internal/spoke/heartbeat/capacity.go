@@ -91,7 +91,7 @@ func measure(ctx context.Context, spoke inventory.Finder) (v1alpha1.Capacity, er
 	bundleOf := map[types.UID]string{}
 	for i := range orders.Items {
 		order := &orders.Items[i]
-		if inventory.OnlyObserves(&order.Spec.BundleSpec) {
+		if order.Spec.Observe.Only {
 			continue
 		}
 		own, err := spoke.Pods(ctx, &order.Spec.BundleSpec)

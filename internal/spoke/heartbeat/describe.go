@@ -12,7 +12,6 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 	"github.com/flotilla-fleet/flotilla/internal/version"
 )
@@ -55,7 +54,7 @@ func orphansOf(ctx context.Context, hub *connect.Hub) ([]v1alpha1.WorkloadRefere
 		if err != nil {
 			return nil, err
 		}
-		if b == nil && !order.Spec.Remove && !inventory.OnlyObserves(&order.Spec.BundleSpec) {
+		if b == nil && !order.Spec.Remove && !order.Spec.Observe.Only {
 			orphans = append(orphans, order.Spec.Workload)
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/process"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 // tolerated is how many beats in a row may fail before the connection at fault is made anew.
@@ -46,6 +47,7 @@ func Run(ctx context.Context, hub *connect.Hub, now func() time.Time) error {
 		return err
 	}
 	var last time.Time
+	started := time.Now()
 	for {
 		rc, err := hub.RemoteCluster(ctx)
 		if err != nil {
@@ -55,14 +57,14 @@ func Run(ctx context.Context, hub *connect.Hub, now func() time.Time) error {
 		wait := period - time.Since(last)
 		if wait <= 0 {
 			wait = period
-			if backlog := hub.Backlog.Len(); backlog == 0 {
+			if backlog := hub.Backlog.List(); len(backlog) == 0 {
 				last = time.Now()
 				if err := h.beat(ctx, rc); err != nil {
 					return err
 				}
 				continue
-			} else if !last.IsZero() {
-				log.FromContext(ctx).Info("Holding the heartbeat back until reports get through", "bundles", backlog)
+			} else if time.Since(started) >= period {
+				log.FromContext(ctx).Info("Holding the heartbeat back until reports get through", "bundles", text.List(backlog))
 			}
 		}
 		select {

@@ -79,17 +79,12 @@ func (f Finder) Services(ctx context.Context, order *v1alpha1.AppliedBundle) ([]
 	if err != nil {
 		return nil, err
 	}
-	if !OnlyObserves(&order.Spec.BundleSpec) {
+	if !order.Spec.Observe.Only {
 		opts = []client.ListOption{client.InNamespace(order.Spec.Workload.Namespace), client.MatchingFields{byBundle: order.Name}, client.UnsafeDisableDeepCopy}
 	}
 	var list corev1.ServiceList
 	err = f.Cache.List(ctx, &list, opts...)
 	return list.Items, err
-}
-
-// OnlyObserves reports whether an order is a ResourceBundleState's, whose pods are someone else's.
-func OnlyObserves(order *v1alpha1.BundleSpec) bool {
-	return order.Workload.Kind == "ResourceBundleState"
 }
 
 func observed(order *v1alpha1.BundleSpec) ([]client.ListOption, error) {

@@ -47,8 +47,3 @@ func Describe(held *v1alpha1.AppliedBundle) *v1alpha1.HeldOrder {
 		Replicas: spec.Replicas, Form: spec.Form, IssuedAt: spec.IssuedAt,
 	}
 }
-
-// SourceOf identifies a Bundle's present order.
-func SourceOf(b *v1alpha1.Bundle) v1alpha1.BundleSource {
-	return v1alpha1.BundleSource{UID: b.UID, Generation: b.Generation}
-}

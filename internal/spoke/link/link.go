@@ -19,7 +19,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/secrets"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 	"github.com/flotilla-fleet/flotilla/internal/status"
 )
@@ -71,7 +70,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 	if err = w.follow(ctx, b, held); err == nil {
 		w.hub.Refusals.Forget(name)
 	} else if !status.Outdated(err) {
-		w.hub.Refusals.Set(name, outcome.Outcome{Source: SourceOf(b), Problems: []v1alpha1.Problem{
+		w.hub.Refusals.Set(name, outcome.Outcome{Order: outcome.Offered(b), Problems: []v1alpha1.Problem{
 			{Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: err.Error()},
 		}})
 	}
@@ -99,13 +98,13 @@ func (w *worker) accept(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.
 		if err := w.hub.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(b), &fresh); err != nil {
 			return client.IgnoreNotFound(err)
 		}
-		if SourceOf(&fresh) != SourceOf(b) {
+		if outcome.Offered(&fresh) != outcome.Offered(b) {
 			return nil
 		}
 	}
 	order := &v1alpha1.AppliedBundle{
 		ObjectMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: b.Name, Labels: names.WorkloadLabels(b.Spec.Workload)},
-		Spec:       v1alpha1.AppliedBundleSpec{Source: SourceOf(b), BundleSpec: *b.Spec.DeepCopy()},
+		Spec:       v1alpha1.AppliedBundleSpec{Source: outcome.Offered(b).Source, BundleSpec: *b.Spec.DeepCopy()},
 	}
 	var err error
 	if held == nil {
@@ -128,8 +127,8 @@ func (w *worker) forget(ctx context.Context, name string, held *v1alpha1.Applied
 	if held == nil {
 		return w.pruneStash(ctx, name, nil)
 	}
-	result, known := w.spoke.Outcomes.Get(name, held.Spec.Source)
-	if removed := held.Spec.Remove && known && result.Done; !removed && !inventory.OnlyObserves(&held.Spec.BundleSpec) {
+	result, known := w.spoke.Outcomes.Get(name, outcome.Held(held))
+	if removed := held.Spec.Remove && known && result.Done; !removed && !held.Spec.Observe.Only {
 		return nil
 	}
 	return client.IgnoreNotFound(w.spoke.GetClient().Delete(ctx, held.DeepCopy(),

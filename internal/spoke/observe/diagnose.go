@@ -28,7 +28,7 @@ func (o *observer) diagnose(pod *corev1.Pod) (reason, why string) {
 		return "", ""
 	}
 	reason, why = o.cause(pod)
-	if missingConfig.MatchString(why) && !inventory.OnlyObserves(o.Order) {
+	if missingConfig.MatchString(why) && !o.Order.Observe.Only {
 		reason = v1alpha1.ProblemMissingConfig
 		why = fmt.Sprintf("%s. Create it on the spoke, or have it travel: label it %s=true at the hub.", missingConfig.FindString(why), v1alpha1.LabelPropagate)
 	}
@@ -98,7 +98,7 @@ func (o *observer) containerCause(pod *corev1.Pod, c *corev1.ContainerStatus) (r
 	case "ErrImagePull", "ImagePullBackOff":
 		// The kubelet alternates between the two.
 		why = cmp.Or(waiting.Message, "The image can't be pulled.")
-		if e := latest(o.Warnings[pod.UID], "FailedToRetrieveImagePullSecret"); e != nil && !inventory.OnlyObserves(o.Order) {
+		if e := latest(o.Warnings[pod.UID], "FailedToRetrieveImagePullSecret"); e != nil && !o.Order.Observe.Only {
 			why = fmt.Sprintf("%s To have a pull secret travel, label it %s=true at the hub. %s", e.Message, v1alpha1.LabelPropagate, why)
 		}
 		return "ImagePullBackOff", why

@@ -54,7 +54,7 @@ func State(in Input) (state v1alpha1.BundleStatus, again time.Duration) {
 	switch s := &o.state; {
 	case in.Order.Remove:
 		s.Removed = in.Outcome.Done
-	case inventory.OnlyObserves(in.Order):
+	case in.Order.Observe.Only:
 		s.Ready = in.Outcome.Done && s.ReadyReplicas == s.Replicas
 	default:
 		caughtUp := o.inspectController()
@@ -66,7 +66,7 @@ func State(in Input) (state v1alpha1.BundleStatus, again time.Duration) {
 }
 
 func (o *observer) countPods() {
-	s, watching := &o.state, inventory.OnlyObserves(o.Order)
+	s, watching := &o.state, o.Order.Observe.Only
 	// The same pods must give the same state, in whatever order a cache lists them.
 	pods := make([]*corev1.Pod, len(o.Pods))
 	for i := range o.Pods {
@@ -102,7 +102,7 @@ func (o *observer) count(pod *corev1.Pod, ready bool) {
 	if ready {
 		s.ReadyReplicas++
 	}
-	if inventory.OnlyObserves(o.Order) {
+	if o.Order.Observe.Only {
 		return
 	}
 	if hash := o.Order.Observe.TemplateHash; hash != "" && pod.Annotations[v1alpha1.AnnotationTemplateHash] == hash {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,29 +18,44 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 )
 
+// applyPatience is how long an order may go without an outcome before that is reported. Until then
+// it may hold back the whole cluster's heartbeat.
+const applyPatience = 15 * time.Second
+
 // state returns what b's status should be, or nil while its order is still being copied or applied.
 func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now time.Time) (*v1alpha1.BundleStatus, time.Duration, error) {
 	order, err := w.spoke.Order(ctx, b.Name)
 	if err != nil {
 		return nil, 0, err
 	}
-	verdict := link.Judge(b, order)
 	var result outcome.Outcome
 	var known bool
+	if order != nil {
+		result, known = w.spoke.Outcomes.Get(b.Name, outcome.Held(order))
+	}
+	// Until the namespace is known to be open, only the workload's own pods may be looked at.
+	barred := known && result.Barred || !known && b.Spec.Observe.Only
+	refusal, refused := w.hub.Refusals.Get(b.Name, outcome.Offered(b))
+	verdict := link.Judge(b, order)
 	if verdict == link.Accept {
 		// Only a failure to copy it is worth a report. What runs is then judged by the new order.
-		result, known = w.hub.Refusals.Get(b.Name, link.SourceOf(b))
-		result.Barred = order == nil
-		order = &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: link.SourceOf(b), BundleSpec: b.Spec}}
-	} else {
-		result, known = w.spoke.Outcomes.Get(b.Name, order.Spec.Source)
+		order = &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: outcome.Offered(b).Source, BundleSpec: b.Spec}}
+		result, known = outcome.Outcome{}, refused
 	}
-	if !known {
-		return nil, 0, nil
+	if t.order != outcome.Held(order) {
+		t.order, t.ordered = outcome.Held(order), now
 	}
-	if t.source != order.Spec.Source {
-		t.source, t.ordered = order.Spec.Source, now
+	switch wait := t.ordered.Add(applyPatience).Sub(now); {
+	case !known && wait > 0:
+		return nil, wait, nil
+	case !known:
+		result = outcome.Outcome{Problems: []v1alpha1.Problem{{
+			Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: "The order has yet to be applied: the spoke's API server, or a webhook there, is slow.",
+		}}}
+	case refused:
+		result.Done, result.Problems = false, slices.Concat(result.Problems, refusal.Problems)
 	}
+	result.Barred = barred
 
 	in := observe.Input{Order: &order.Spec.BundleSpec, Outcome: result, Since: t.ordered, Now: now}
 	if err := w.gather(ctx, order, &in); err != nil {

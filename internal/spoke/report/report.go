@@ -11,11 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/lag"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 	"github.com/flotilla-fleet/flotilla/internal/status"
 )
 
@@ -30,8 +32,8 @@ type worker struct {
 
 // timers are one Bundle's. Only its reconcile uses them.
 type timers struct {
-	source v1alpha1.BundleSource
-	// ordered is when that order was first reported on, and stale since when news has waited.
+	order outcome.Order
+	// ordered is when that order was first seen, and stale since when news has waited.
 	ordered, stale time.Time
 }
 
@@ -71,7 +73,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 	t, now := w.timersOf(name), time.Now()
 	next, again, err := w.state(ctx, b, t, now)
 	if next == nil {
-		return reconcile.Result{}, err
+		return reconcile.Result{RequeueAfter: again}, err
 	}
 
 	if !equality.Semantic.DeepEqual(*next, b.Status) {
@@ -93,7 +95,17 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 func (w *worker) write(ctx context.Context, b *v1alpha1.Bundle, next *v1alpha1.BundleStatus) error {
 	written := &v1alpha1.Bundle{}
 	written.Namespace, written.Name, written.UID = b.Namespace, b.Name, b.UID
-	switch err := status.Replace(ctx, w.hub.GetClient(), written, next); {
+	err := status.Replace(ctx, w.hub.GetClient(), written, next)
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
+		// One report that is refused for what it says mustn't silence the cluster.
+		log.FromContext(ctx).Error(err, "The hub refuses a report")
+		bare := bareOf(next)
+		if equality.Semantic.DeepEqual(bare, b.Status) {
+			return nil
+		}
+		err = status.Replace(ctx, w.hub.GetClient(), written, bare)
+	}
+	switch {
 	case err == nil:
 		w.writes.Wrote(b.Name, written)
 		return nil
@@ -104,6 +116,14 @@ func (w *worker) write(ctx context.Context, b *v1alpha1.Bundle, next *v1alpha1.B
 		w.hub.Backlog.Add(b.Name)
 		return err
 	}
+}
+
+// bareOf leaves out all text that came from the spoke.
+func bareOf(state *v1alpha1.BundleStatus) v1alpha1.BundleStatus {
+	bare := *state
+	bare.Resources, bare.PodStatuses, bare.ServiceStatuses = nil, nil, nil
+	bare.Problems = []v1alpha1.Problem{{Reason: v1alpha1.ProblemReportRefused, Count: 1, Message: "The hub refuses the details of this report. See the agent's log."}}
+	return bare
 }
 
 func (w *worker) timersOf(name string) *timers {

@@ -8,7 +8,9 @@ import (
 
 func TestUrgent(t *testing.T) {
 	type state = v1alpha1.BundleStatus
-	pull := func(count int32) []v1alpha1.Problem { return []v1alpha1.Problem{{Reason: "ImagePullBackOff", Count: count}} }
+	pull := func(count int32) []v1alpha1.Problem {
+		return []v1alpha1.Problem{{Reason: "ImagePullBackOff", Count: count}}
+	}
 	for name, c := range map[string]struct {
 		before, after state
 		want          bool
