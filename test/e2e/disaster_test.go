@@ -19,16 +19,19 @@ import (
 func TestDisasters(t *testing.T) {
 	t.Parallel()
 	runChapters(t,
-		chapter{"AShortSoakConverges", shortSoak},
 		chapter{"TheHubHangsRefusesAndForgets", hubHangsRefusesAndForgets},
-		chapter{"AStandbyFinishesAMove", standbyFinishesAMove},
 		chapter{"ARestoreReplaysNoRemoval", restoreReplaysNoRemoval},
 		chapter{"ASpokeLosesItsCRD", spokeLosesItsCRD},
 		chapter{"TheHubLosesItsCRDs", hubLosesItsCRDs},
 		chapter{"ARebuiltHubTakesOver", rebuiltHubTakesOver},
 		chapter{"UninstallLeavesNothingStuck", uninstallLeavesNothingStuck},
+		chapter{"AShortSoakConverges", shortSoak},
+		chapter{"AStandbyFinishesAMove", standbyFinishesAMove},
 	)
 }
+
+// noFailover keeps a silence from moving anything, however long a busy machine makes it.
+const noFailover = "placement: {failover: {enabled: false}}, "
 
 var bothSpokes = shares{eu1: 2, eu2: 2}
 
@@ -39,8 +42,8 @@ func (s *story) estate() []workload {
 	s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: key, labels: {flotilla.dev/propagate: "true"}}, stringData: {KEY: value}}`)
 	s.apply(`{kind: ResourceBundleState, metadata: {name: all}, spec: {selector: {matchLabels: {flotilla.dev/name: web}}}}`)
 	return []workload{
-		s.create("Runner", "web", "image: v1, replicas: 4, envFrom: [{secretRef: {name: key}}]"),
-		s.create("RemoteExecNodes", "nodes", execNodes+", coreImage: v1, instanceCount: 4"),
+		s.create("Runner", "web", noFailover+"image: v1, replicas: 4, envFrom: [{secretRef: {name: key}}]"),
+		s.create("RemoteExecNodes", "nodes", noFailover+execNodes+", coreImage: v1, instanceCount: 4"),
 	}
 }
 

@@ -37,7 +37,7 @@ func TestMembership(t *testing.T) {
 }
 
 func copyAndSuccessor(s *story) {
-	w, gone := s.create("Runner", "w", "image: v1, replicas: 4"), s.create("Runner", "gone", "image: v1, replicas: 4")
+	w, gone := s.create("Runner", "w", noFailover+"image: v1, replicas: 4"), s.create("Runner", "gone", "image: v1, replicas: 4")
 	only := s.create("Runner", "only", "image: v1, "+onEU1)
 	w.awaitReady(bothSpokes)
 	gone.awaitReady(bothSpokes)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/credentials"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
@@ -173,13 +174,14 @@ func (s *story) awaitOrphans(cluster string, want ...string) {
 // awaitTakeover waits until each agent follows the hub's present Bundle, and has the workload ready.
 func (w workload) awaitTakeover(want shares) {
 	w.s.Helper()
-	w.awaitReady(want)
 	w.s.eventually(w.name+" is taken over", func() error {
 		var errs []error
 		for cluster := range want {
-			b := w.bundle(cluster)
-			errs = append(errs, equal(b.Status.ObservedGeneration, b.Generation), equal(b.Status.Held, nil), equal(b.Status.Ready, true))
+			var b v1alpha1.Bundle
+			err := w.s.hub.Get(w.s.ctx, client.ObjectKey{Namespace: names.ClusterNamespace(cluster), Name: names.Bundle(w.ref())}, &b)
+			errs = append(errs, err, equal(b.Status.ObservedGeneration, b.Generation), equal(b.Status.Held, nil), equal(b.Status.Ready, true))
 		}
 		return errors.Join(errs...)
 	})
+	w.awaitReady(want)
 }
