@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -107,6 +108,19 @@ func TestDrainSaysWhatHoldsEachShare(t *testing.T) {
 	out.next(t, "waiting for the hub")
 	seeTaints(t, rc)
 	out.next(t, "Drained eu-1, except for")
+	ends(0)
+}
+
+func TestDrainWaitsOutAToleration(t *testing.T) {
+	rc := remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	merge(t, rc, `{"spec": {"taints": [{"key": "flotilla.dev/drain", "effect": "NoSelect", "timeAdded": "`+time.Now().Format(time.RFC3339)+`"}]}}`)
+	seeTaints(t, rc)
+	merge(t, runner(t, "team", "ci", statusOf("Ready", "")), `{"spec": {"placement": {"tolerations": [{"operator": "Exists", "tolerationSeconds": 3600}]}}}`)
+	b := order(t, "eu-1", "ci", v1alpha1.BundleSpec{Replicas: 2})
+	out, ends := start(t, "drain eu-1")
+	out.next(t, "let it stay until")
+	must(t, admin.Delete(t.Context(), b))
+	out.next(t, "Drained eu-1.")
 	ends(0)
 }
 

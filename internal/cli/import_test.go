@@ -49,6 +49,7 @@ func TestImport(t *testing.T) {
 	if failed := run(t, "import -f", file(t, strings.Replace(upstreamRunner, "envFrom", "envForm", 1))).wants(1, "f.yaml:7:", "did you mean envFrom?"); failed.out != "" {
 		t.Error("a failed import prints a part")
 	}
+	run(t, "import -f", file(t, strings.Replace(upstreamRunner, "kind: Runner", "kind: RUNNER", 1))).wants(1, "did you mean Runner?")
 	run(t, "import").wants(2, "needs -f")
 	run(t, "import a.yaml").wants(2, "-f a.yaml")
 }

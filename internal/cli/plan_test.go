@@ -67,3 +67,13 @@ func TestPlanStaysShortInALargeFleet(t *testing.T) {
 	}
 	run(t, "plan -f", file(t, runnerHead+"  replicas: 30\n")).wants(0, "18 more clusters", "and 7 more: the other clusters take all").fits(20)
 }
+
+func TestPlanKnowsWhichClustersAdmitANamespace(t *testing.T) {
+	merge(t, remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat), `{"spec": {"namespaceSelector": {"matchLabels": {"trusted": "true"}}}}`)
+	run(t, "plan -f", file(t, runnerHead)).wants(0, "isn't open to namespace default")
+	run(t, "plan -f", file(t, runnerHead+`---
+{apiVersion: v1, kind: Namespace, metadata: {name: default, labels: {trusted: "true"}}}`)).wants(0, "eu-1 0 1")
+	run(t, "plan -f", file(t, runnerHead+`---
+{apiVersion: flotilla.dev/v1alpha1, kind: RemoteCluster, metadata: {name: eu-1}, spec: {namespaceSelector: null}}`)).wants(0, "eu-1 0 1")
+	run(t, "plan -f", file(t, runnerHead+"  placement: {ocmPlacement: gpus}")).wants(1, "OCM Placement default/gpus")
+}

@@ -31,7 +31,9 @@ var originals = []schema.GroupKind{
 
 // Holds reports whether a document is upstream's form of one of Flotilla's kinds.
 func Holds(d *manifest.Document) bool {
-	return slices.Contains(originals, d.Object.GroupVersionKind().GroupKind())
+	// A kind in the wrong case is a slip to point out, not someone else's object.
+	is := d.Object.GroupVersionKind()
+	return slices.ContainsFunc(originals, func(k schema.GroupKind) bool { return k.Group == is.Group && strings.EqualFold(k.Kind, is.Kind) })
 }
 
 // Convert makes upstream's objects Flotilla's, and returns those. It checks them and the ones that
@@ -53,7 +55,7 @@ func Convert(documents []*manifest.Document) (converted []*manifest.Document, er
 
 // IsSecret reports whether a document holds data that must not be printed.
 func IsSecret(d *manifest.Document) bool {
-	return d.Object.GetKind() == "Secret"
+	return strings.EqualFold(d.Object.GetKind(), "Secret")
 }
 
 // Advice says what the workloads among converted documents need before they can run on spokes.
