@@ -1,4 +1,4 @@
-// Command generate writes the deep-copy functions and CRDs of the repository that its argument names.
+// Command generate writes the deep-copy functions, CRDs and API reference of the repository that its argument names.
 package main
 
 import (
