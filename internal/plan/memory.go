@@ -113,10 +113,9 @@ func (p *planner) noteRequests() {
 func (p *planner) remember() (Memory, bool) {
 	m := p.memory
 	m.Notes = nil
-	var cutting, ordering bool
+	var cutting bool
 	for _, s := range p.slots {
 		cutting = cutting || s.share < int64(s.current.Replicas)
-		ordering = ordering || s.next != int64(s.current.Replicas) || s.next > 0 && s.current.Proven != p.Revision
 		s.note.Leaving, s.note.Target = false, 0
 		if s.share > s.target {
 			s.note.Leaving, s.note.Target = true, narrow(s.target)
@@ -132,12 +131,5 @@ func (p *planner) remember() (Memory, bool) {
 	if !cutting || p.Count > m.Count {
 		m.Count = p.Count
 	}
-
-	// That a first install is complete can be read from the reports for as long as the orders stay
-	// as they are. Most workloads are thus spared a write.
-	stored := p.Memory
-	if stored.Good == "" && !ordering {
-		stored.Good, stored.Installed = m.Good, m.Installed
-	}
-	return m, !m.Equal(stored)
+	return m, !m.Equal(p.Memory)
 }

@@ -118,7 +118,7 @@ func Plan(in Input) Result {
 	}
 	desired := p.setTargets()
 	p.forgetIdleOffers()
-	p.step()
+	p.step(desired)
 	rollout := p.roll()
 
 	res := Result{

@@ -141,9 +141,9 @@ func (r *rollout) mayJump(s *slot) bool {
 		// It was given its turn, and the order wasn't written.
 		return true
 	}
-	// A fix mustn't wait behind the fault. But replicas that arrive later on the good revision are
-	// merely starting.
-	return s.current.Replicas > 0 && s.current.Proven != s.revision && (r.revised || s.revision != r.memory.Good)
+	// A fix mustn't wait behind the fault. But replicas that arrive on the good revision, or return
+	// to it, are merely starting.
+	return s.current.Replicas > 0 && s.current.Proven != s.revision && (s.revision != r.memory.Good || r.revised && s.current.Problem != "")
 }
 
 func (r *rollout) runTimers() {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -27,6 +28,8 @@ const (
 type witness struct {
 	// counted is the highest count that the orders may still be for.
 	counted int32
+	// duplicated is true if the last stored plan was under that strategy.
+	duplicated bool
 
 	revision string
 	// turns holds the clusters that were given the revision, and stages the stages that have started.
@@ -43,7 +46,7 @@ func (v *witness) decided(w *world, res *Result) {
 			turns: map[string]bool{}, stages: map[string]bool{}, approved: map[string]bool{}, readySince: map[string]time.Time{},
 		}
 	}
-	v.approved[w.approve] = true
+	v.approved[w.approve], v.duplicated = true, w.policy.duplicated()
 	for _, s := range w.spokes {
 		share := res.Shares[s.Name]
 		if v.turns[s.Name] = share.Revision == w.revision; v.turns[s.Name] {
@@ -77,7 +80,8 @@ func (w *world) checkWrite(s *spoke, order Order) {
 	if order.Replicas >= was || w.scalingDown() {
 		return
 	}
-	floor := w.count - int32(portion(w.policy.maxUnavailable, int64(w.count), false))
+	count := min(int64(w.count), cmp.Or(w.last.Desired, int64(w.count)))
+	floor := int32(count - portion(w.policy.maxUnavailable, count, false))
 	if after := w.serving(); after < min(before, floor) {
 		w.fail(checkBudget, "lowering %s from %d to %d takes the ready pods from %d to %d, and %d are due", s.Name, was, order.Replicas, before, after, floor)
 	}
@@ -87,7 +91,8 @@ func (w *world) checkWrite(s *spoke, order Order) {
 }
 
 func (w *world) checkPlan(in Input, res *Result) {
-	if !w.scalingDown() {
+	// On leaving Duplicated, the count decides which copies stay, and that is no scaling.
+	if !w.scalingDown() && w.witness.duplicated == w.policy.duplicated() {
 		in.Count += 1 + w.count%3
 		more := w.plan(in)
 		for name, share := range res.Shares {
@@ -123,7 +128,7 @@ func (w *world) checkTurns(res *Result) {
 		if s.report.Proven != w.revision {
 			inFlight++
 		}
-		needsFix := s.ordered.Replicas > 0 && s.report.Proven != s.ordered.Revision && (v.revision == "" || s.ordered.Revision != res.Memory.Good)
+		needsFix := s.ordered.Replicas > 0 && s.report.Proven != s.ordered.Revision && (s.ordered.Revision != res.Memory.Good || v.revision == "" && s.report.Problem != "")
 		if s.ordered.Revision != w.revision && !v.turns[s.Name] && !needsFix {
 			admitted = append(admitted, s)
 		}
@@ -215,7 +220,7 @@ func (w *world) checkRest() {
 		w.fail(checkAddsUp, "%s and %d unplaced, for a count of %d", w, res.Unplaced, w.count)
 	case res.Unplaced > 0 && open >= int64(w.count) && w.policy.maxClusters == unlimited && !w.policy.duplicated():
 		w.fail(checkAddsUp, "there is room for all: %s", res.Message)
-	case total >= int64(w.count) && res.Unplaced == 0 && healthy && !res.Placed, !res.Wake.IsZero():
+	case total > 0 && res.Unplaced == 0 && healthy && !res.Placed, !res.Wake.IsZero():
 		w.fail(checkConverges, "%s: %s (wakes at %s)", w, res.Message, res.Wake)
 	}
 }

@@ -35,7 +35,7 @@ func (s story) breach(plan func(Input) Result) *breach { return s.run(plan, func
 func (s story) shrink(plan func(Input) Result, check string) story {
 	for dropped := true; dropped; {
 		dropped = false
-		for i := len(s.events) - 1; i >= 0; i-- {
+		for i := range slices.Backward(s.events) {
 			shorter := s
 			shorter.events = slices.Delete(slices.Clone(s.events), i, i+1)
 			if b := shorter.breach(plan); b != nil && b.check == check {

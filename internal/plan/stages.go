@@ -34,7 +34,10 @@ func (r *rollout) walkStages() {
 			continue
 		case !slices.ContainsFunc(members, r.ready) && !approved:
 			r.askApproval("Stage " + stage.name + " can prove nothing while " + list(members) + " is silent")
-		case !r.passed(r.soakEnd(i)):
+		case !slices.ContainsFunc(members, r.ready) && stage.requireApproval && i == reached:
+			// That approval was to start it, not to do without its proof.
+			r.say(v1alpha1.RolloutProgressing, "Stage %s can prove nothing until %s returns or is drained.", stage.name, list(members))
+		case !r.soaked(i):
 			r.say(v1alpha1.RolloutSoaking, "Stage %s is ready, and must stay so for %s.", stage.name, stage.soak)
 		default:
 			continue
@@ -71,6 +74,12 @@ func (r *rollout) admit(queue []*slot, slots int64) bool {
 		r.overdue(s.note.Turn.Updating.plus(0))
 	}
 	return len(queue) > 0
+}
+
+// soaked allows agents time to report after an outage of the hub, during which a stage may have failed.
+func (r *rollout) soaked(stage int) bool {
+	end := r.soakEnd(stage)
+	return end.IsZero() || r.passed(latest(end, r.Silence.From.Add(min(r.Policy.stages[stage].soak, reportGrace))))
 }
 
 // soakEnd is when a stage's ready clusters will all have soaked, or zero if they needn't.

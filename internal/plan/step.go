@@ -1,7 +1,9 @@
 package plan
 
+import "cmp"
+
 // step sets each slot's next share: increases at once, and decreases as far as they cause no dip.
-func (p *planner) step() {
+func (p *planner) step(desired int64) {
 	var placed, placedLive, ready int64
 	for _, s := range p.slots {
 		s.next = max(s.share, s.target)
@@ -11,10 +13,11 @@ func (p *planner) step() {
 		}
 		ready += p.readyAt(s, s.share)
 	}
-	// Under Duplicated the targets add up to more than the count.
-	wanted := max(p.count, placedLive)
+	// Under Duplicated the targets add up to more than the count, or with maxReplicas to less.
+	count := min(p.count, cmp.Or(desired, p.count))
+	wanted := max(count, placedLive)
 	spare := ready - (wanted - portion(p.Policy.maxUnavailable, wanted, false))
-	homeless := max(0, p.count-placed)
+	homeless := max(0, count-placed)
 
 	donors := where(p.slots, func(s *slot) bool { return s.share > s.target && s.known() })
 	// Replicas with nowhere to go stay where they are, whatever the budget.
@@ -25,16 +28,22 @@ func (p *planner) step() {
 		free -= n
 	}
 	for _, s := range donors {
-		release(s, s.share-p.readyEnd(s))
+		if !p.crumbling(s) {
+			release(s, s.share-p.readyEnd(s))
+		}
 	}
 	for _, s := range donors {
 		n := spare
 		if spare >= p.readyAt(s, s.next) {
 			n = s.next
 		}
-		before := p.readyAt(s, s.next)
+		share, before := s.next, p.readyAt(s, s.next)
 		release(s, n)
-		spare -= before - p.readyAt(s, s.next)
+		if p.crumbling(s) {
+			spare -= min(before, share-s.next)
+		} else {
+			spare -= before - p.readyAt(s, s.next)
+		}
 	}
 
 	// A silent cluster's pods may be serving, so one that must go waits for all the others to be
@@ -46,6 +55,12 @@ func (p *planner) step() {
 			}
 		}
 	}
+}
+
+// crumbling reports whether a cluster's unready replicas aren't free to remove: it is midway to a revision
+// that has never been ready there, so for each one its controller would replace a ready pod.
+func (p *planner) crumbling(s *slot) bool {
+	return p.trying(s) && s.current.Proven != s.revision && s.current.Ready > 0
 }
 
 // readyEnd is the least share that keeps all of a cluster's ready pods.

@@ -45,8 +45,8 @@ func (w *Workload) crash(cluster, message string) {
 	status.Problems = []v1alpha1.Problem{{Reason: "CrashLoopBackOff", Count: 2, Message: message}}
 }
 
-func (w *Workload) leaveBehind(cluster string, phase v1alpha1.RolloutPhase) {
-	b := w.View.Bundles[cluster]
+func (w *Workload) leaveBehind(phase v1alpha1.RolloutPhase) {
+	b := w.View.Bundles["a"]
 	b.Spec.Revision, b.Status.Revision, w.Plan.Rollout.Phase = "old", "old", phase
 }
 
@@ -63,10 +63,10 @@ func TestConditions(t *testing.T) {
 		"silent":        {func(w *Workload) { w.crash("a", ""); w.silence("a") }, "2 Unknown ClusterSilent Reconciling", "2 on a"},
 		"failed over":   {func(w *Workload) { w.silence("a"); w.Plan.Desired = 2 }, "2 True Ready", ""},
 		"unplaced":      {func(w *Workload) { w.Plan.Desired, w.Plan.Unplaced = 5, 1 }, "4 False Unplaced Reconciling", ""},
-		"paused":        {func(w *Workload) { w.leaveBehind("a", v1alpha1.RolloutPaused) }, "4 False Paused Reconciling", ""},
-		"gated":         {func(w *Workload) { w.leaveBehind("a", v1alpha1.RolloutAwaitingApproval) }, "4 False AwaitingApproval Reconciling", ""},
-		"rolled back":   {func(w *Workload) { w.leaveBehind("a", v1alpha1.RolloutRolledBack) }, "4 False RolledBack Stalled", ""},
-		"halted": {func(w *Workload) { w.leaveBehind("a", v1alpha1.RolloutHalted); w.crash("b", "exit 1") },
+		"paused":        {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutPaused) }, "4 False Paused Reconciling", ""},
+		"gated":         {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutAwaitingApproval) }, "4 False AwaitingApproval Reconciling", ""},
+		"rolled back":   {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutRolledBack) }, "4 False RolledBack Stalled", ""},
+		"halted": {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutHalted); w.crash("b", "exit 1") },
 			"2 False RolloutHalted Stalled", "CrashLoopBackOff on b"},
 		"invalid":     {func(w *Workload) { w.Fault = &Fault{v1alpha1.ReasonInvalidSpec, "spec.x"} }, "4 False InvalidSpec Stalled", "spec.x"},
 		"a hub error": {func(w *Workload) { w.Fault = &Fault{v1alpha1.ReasonHubError, "down"} }, "4 False HubError Reconciling", "down"},
