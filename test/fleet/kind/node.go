@@ -54,7 +54,9 @@ func Create(ctx context.Context, kind, cluster, dir string) (*Node, error) {
 	create := exec.CommandContext(ctx, kind, "create", "cluster", "--name", cluster, "--kubeconfig", kubeconfig,
 		"--config", "-", "--image", os.Getenv(NodeImageEnv))
 	create.Stdin = strings.NewReader(clusterConfig)
-	turn := takeTurn()
+	// Once booted, a node leaves the CPU to the one that boots next.
+	turn := takeTurn(func() { setCPUShares(ctx, cluster, lowShares) })
+	defer setCPUShares(ctx, cluster, normalShares)
 	defer turn.end()
 	create.Stderr = turn
 	if _, err := output(create); err != nil {

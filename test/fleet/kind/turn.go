@@ -2,6 +2,7 @@ package kind
 
 import (
 	"bytes"
+	"context"
 	"sync"
 )
 
@@ -15,9 +16,12 @@ type turn struct {
 	progress []byte
 }
 
-func takeTurn() *turn {
+func takeTurn(atEnd func()) *turn {
 	booting.Lock()
-	return &turn{end: sync.OnceFunc(booting.Unlock)}
+	return &turn{end: sync.OnceFunc(func() {
+		atEnd()
+		booting.Unlock()
+	})}
 }
 
 func (t *turn) Write(p []byte) (int, error) {
@@ -25,4 +29,11 @@ func (t *turn) Write(p []byte) (int, error) {
 		t.end()
 	}
 	return len(p), nil
+}
+
+const lowShares, normalShares = "128", "1024"
+
+// setCPUShares is only a hint, which a rootless Docker may refuse.
+func setCPUShares(ctx context.Context, cluster, shares string) {
+	_, _ = docker(ctx, "update", "--cpu-shares", shares, Container(cluster))
 }
