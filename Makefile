@@ -78,7 +78,7 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	$(GOLANGCI_LINT) run $(PACKAGES)
 
 .PHONY: generate
-generate: ## Regenerate the CRDs and deep-copy functions from api/
+generate: ## Regenerate the CRDs, deep-copy functions and docs/api.md from api/
 	go generate ./api/...
 
 $(GOLANGCI_LINT): tools/lint/go.mod tools/lint/go.sum

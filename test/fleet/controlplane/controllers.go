@@ -59,6 +59,8 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 		"--service-account-private-key-file=" + c.file(tokenKey),
 		"--root-ca-file=" + c.file(caCert),
 		"--flex-volume-plugin-dir=" + c.file("volume-plugins"),
+		// The default of 15 seconds also delays an autoscaler's first look.
+		"--horizontal-pod-autoscaler-sync-period=1s",
 		// Nodes never beat, so they must never be missed.
 		"--node-monitor-grace-period=8760h",
 	})...)

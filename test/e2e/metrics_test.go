@@ -1,0 +1,213 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/flotilla-fleet/flotilla/hub"
+	"github.com/flotilla-fleet/flotilla/spoke"
+	"github.com/flotilla-fleet/flotilla/test/fleet/loopback"
+)
+
+// samples holds one scrape, by each series' name and labels as they are served.
+type samples map[string]float64
+
+func scrape(ctx context.Context, url string) (samples, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, err
+	}
+	all := samples{}
+	for line := range strings.Lines(string(body)) {
+		if gap := strings.LastIndex(line, " "); gap > 0 && line[0] != '#' {
+			if all[line[:gap]], err = strconv.ParseFloat(strings.TrimSpace(line[gap:]), 64); err != nil {
+				return nil, fmt.Errorf("%s answered %s: %w", url, response.Status, err)
+			}
+		}
+	}
+	return all, nil
+}
+
+// names gives the metrics, without their labels.
+func (all samples) names() map[string]bool {
+	names := map[string]bool{}
+	for series := range all {
+		name, _, _ := strings.Cut(series, "{")
+		names[name] = true
+	}
+	return names
+}
+
+// awaitSamples waits for a scrape that has all of want, and returns the whole of it.
+func (s *story) awaitSamples(url string, want samples) (all samples) {
+	s.Helper()
+	s.eventually("the metrics agree", func() (err error) {
+		all, err = scrape(s.ctx, url)
+		got := maps.Clone(all)
+		maps.DeleteFunc(got, func(series string, _ float64) bool { _, wanted := want[series]; return !wanted })
+		return errors.Join(err, equal(got, want))
+	})
+	return all
+}
+
+// These count the whole fleet, so they run alone.
+func TestMetricsFollowTheFleet(t *testing.T) {
+	s := begin(t)
+	atHub, atAgent := s.fleet.Hub.Controller.MetricsURL, s.fleet.Spoke(us1).Agent.MetricsURL
+	good := s.create("Runner", "good", "image: a, replicas: 3, placement: {failover: {enabled: false}}")
+	s.create("Runner", "bad", "image: missing, replicas: 1, placement: {clusterNames: [eu-1]}")
+	s.create("Runner", "homeless", "image: a, replicas: 2, placement: {clusterNames: [nowhere]}")
+	good.awaitReady(shares{eu1: 1, eu2: 1, us1: 1})
+	all := s.awaitSamples(atHub, samples{
+		`flotilla_leader{program="flotilla-hub"}`:                 1,
+		`flotilla_cluster_ready{reason="Heartbeat",spoke="us-1"}`: 1,
+		`flotilla_workloads{kind="Runner",reason="Ready"}`:        1,
+		`flotilla_workloads{kind="Runner",reason="Failing"}`:      1,
+		`flotilla_workloads{kind="Runner",reason="Unplaced"}`:     1,
+		`flotilla_workloads{kind="Runner",reason="Other"}`:        0,
+		`flotilla_placements{kind="Runner",reason="Placed"}`:      2,
+		`flotilla_placements{kind="Runner",reason="Unplaced"}`:    1,
+		`flotilla_desired_replicas{kind="Runner"}`:                6,
+		`flotilla_ready_replicas{kind="Runner"}`:                  3,
+		`flotilla_unplaced_replicas{kind="Runner"}`:               2,
+	})
+	for series := range all {
+		if strings.Contains(series, "homeless") || strings.Contains(series, strconv.Quote(s.ns)) {
+			t.Errorf("%s names a workload or its namespace", series)
+		}
+	}
+
+	const repairs, toHub, toSpoke = "flotilla_drift_repairs_total", `flotilla_agent_connected{to="hub"}`, `flotilla_agent_connected{to="spoke"}`
+	before := s.awaitSamples(atAgent, samples{toHub: 1, toSpoke: 1})
+	if expiry := time.Unix(int64(before["flotilla_agent_token_expiry_timestamp_seconds"]), 0); time.Until(expiry) <= 0 {
+		t.Errorf("the token is said to expire at %s", expiry)
+	}
+
+	s.cut(us1)
+	s.must(s.spoke(us1).Delete(s.ctx, get[appsv1.Deployment](s, s.spoke(us1), "good")))
+	s.awaitSamples(atAgent, samples{toHub: 0, toSpoke: 1, repairs: before[repairs] + 1})
+	all = s.awaitSamples(atHub, samples{
+		`flotilla_cluster_ready{reason="Silent",spoke="us-1"}`:     0,
+		`flotilla_workloads{kind="Runner",reason="ClusterSilent"}`: 1,
+		`flotilla_ready_replicas{kind="Runner"}`:                   2,
+	})
+	for _, series := range []string{`flotilla_cluster_ready{reason="Heartbeat",spoke="us-1"}`, `flotilla_cluster_orphans{spoke="us-1"}`} {
+		if _, served := all[series]; served {
+			t.Errorf("%s outlives the heartbeat", series)
+		}
+	}
+}
+
+var (
+	// In a query, every word with an underscore is a metric.
+	metricInQuery = regexp.MustCompile(`\b[a-z]+(_[a-z]+)+\b`)
+	queryInFile   = regexp.MustCompile(`\bexpr"?: (.*)`)
+	metricInPage  = regexp.MustCompile("(?m)^\\| `(flotilla_[a-z_]+)` \\|")
+	reasonInQuery = regexp.MustCompile(`(flotilla_workloads|flotilla_placements)\{reason[=!~]+\\?"([A-Za-z|]+)`)
+)
+
+func TestMetricsThatAreNamedAreServed(t *testing.T) {
+	s := begin(t)
+	read := func(path string) string {
+		data, err := os.ReadFile("../../" + path)
+		s.must(err)
+		return string(data)
+	}
+	// A queue has no series until it has had work.
+	s.create("Runner", "any", "image: a, replicas: 3").awaitReady(shares{eu1: 1, eu2: 1, us1: 1})
+	atHub := s.awaitSamples(s.fleet.Hub.Controller.MetricsURL, samples{`flotilla_leader{program="flotilla-hub"}`: 1})
+	atAgent := s.awaitSamples(s.fleet.Spoke(eu1).Agent.MetricsURL, samples{`flotilla_leader{program="flotilla-agent"}`: 1})
+	both := maps.Clone(atHub)
+	maps.Copy(both, atAgent)
+
+	for file, served := range map[string]samples{"hub-rules.yaml": atHub, "agent-rules.yaml": atAgent, "dashboard.json": both} {
+		text, names := read("deploy/monitoring/"+file), served.names()
+		queries := queryInFile.FindAllStringSubmatch(text, -1)
+		if len(queries) == 0 {
+			t.Errorf("found no query in %s", file)
+		}
+		for _, query := range queries {
+			named := metricInQuery.FindAllString(query[1], -1)
+			if len(named) == 0 {
+				t.Errorf("%s: found no metric on the line %s", file, query[0])
+			}
+			for _, name := range named {
+				if !names[name] {
+					t.Errorf("%s names %s, which isn't served", file, name)
+				}
+			}
+		}
+		for _, match := range reasonInQuery.FindAllStringSubmatch(text, -1) {
+			for reason := range strings.SplitSeq(match[2], "|") {
+				if _, ok := served[fmt.Sprintf(`%s{kind="Runner",reason=%q}`, match[1], reason)]; !ok {
+					t.Errorf("%s asks %s for reason %s, which isn't served", file, match[1], reason)
+				}
+			}
+		}
+	}
+
+	documented := map[string]bool{}
+	for _, row := range metricInPage.FindAllStringSubmatch(read("docs/metrics.md"), -1) {
+		documented[row[1]] = true
+	}
+	s.must(equal(documented, both.ownNames()))
+}
+
+func (all samples) ownNames() map[string]bool {
+	names := all.names()
+	maps.DeleteFunc(names, func(name string, _ bool) bool { return !strings.HasPrefix(name, "flotilla_") })
+	return names
+}
+
+// The fleet's own programs lead, so these wait. Each runs twice, as a program that embeds them might do.
+func TestMetricsOfAStandbySayNothingOfTheFleet(t *testing.T) {
+	s := begin(t)
+	hubConfig, err := s.fleet.Hub.Controller.Config(s.ctx)
+	s.must(err)
+	agentConfig, err := s.fleet.Spoke(eu1).Agent.Config(s.ctx)
+	s.must(err)
+	port, err := loopback.Reserve()
+	s.must(err)
+	defer port.Close()
+
+	for program, run := range map[string]func(context.Context) error{
+		"flotilla-hub": func(ctx context.Context) error {
+			return hub.Run(ctx, hubConfig, hub.Options{LeaderElection: true, MetricsAddress: port.Address()})
+		},
+		"flotilla-agent": func(ctx context.Context) error {
+			return spoke.Run(ctx, agentConfig, spoke.Options{LeaderElection: true, MetricsAddress: port.Address()})
+		},
+	} {
+		for range 2 {
+			ctx, stop := context.WithCancel(t.Context())
+			ended := make(chan error, 1)
+			go func() { ended <- run(ctx) }()
+			all := s.awaitSamples("http://"+port.Address()+"/metrics", samples{fmt.Sprintf("flotilla_leader{program=%q}", program): 0})
+			stop()
+			s.must(<-ended)
+			s.must(equal(all.ownNames(), map[string]bool{"flotilla_leader": true, "flotilla_build_info": true, "flotilla_drift_repairs_total": true}))
+		}
+	}
+}
