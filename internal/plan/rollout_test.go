@@ -34,14 +34,16 @@ func (s scene) expectOn(after time.Duration, clusters string, says ...string) {
 
 const canary = `stages: [{name: canary, clusterNames: [a]}]`
 
-func TestFirstInstallGoesEverywhereAndIsNotRemembered(t *testing.T) {
+func TestFirstInstallGoesEverywhereAndStaysGoodThroughAFailover(t *testing.T) {
 	s := newScene(t, 3, 6, `rollout: {stages: [{name: canary, clusterNames: [a], requireApproval: true}]}`)
-	s.reconcile(noCrash)
-	stored := s.memory
 	s.expectOn(0, "a b c", "Complete")
-	if !s.memory.Equal(stored) || s.last.Rollout.LastGoodRevision != s.revision {
-		t.Errorf("it stores %+v, and shows %+v", s.memory, s.last.Rollout)
-	}
+
+	s = newScene(t, 2, 1, `placement: {preferences: [{clusterNames: [a], weight: 9}]}`)
+	s.expectOn(24*time.Hour, "a", "Complete")
+	s.spoke("b").slow = true
+	s.cut(s.spoke("a"))
+	s.expectOn(silentAfter+3*time.Minute, "a b", "Progressing")
+	s.compare(s.last.Rollout.LastGoodRevision, s.revision, "", nil)
 }
 
 func TestFailedFirstInstallTakesAFixEverywhere(t *testing.T) {
@@ -172,4 +174,57 @@ func TestBarredClusterGetsNoNewRevision(t *testing.T) {
 	s.spoke("a").Barred = "it doesn't allow privileged pods"
 	s.expectOn(time.Hour, "")
 	s.expect(0, "a=2", "privileged")
+}
+
+func TestApprovalToStartIsNoLeaveToSkipTheSoak(t *testing.T) {
+	s := changed(t, 3, "good-1", `placement: {failover: {enabled: false}}, rollout: {stages: [{name: canary, clusterNames: [a], requireApproval: true, soakSeconds: 3600}]}`)
+	s.approve = "good-1/canary"
+	s.expectOn(time.Minute, "a", "Soaking")
+	s.cut(s.spoke("a"))
+	s.expectOn(2*time.Hour, "a", "can prove nothing until a returns")
+}
+
+func TestASoakDoesNotEndOnAReportFromBeforeAnOutage(t *testing.T) {
+	s := changed(t, 2, "good-1", `rollout: {stages: [{name: canary, clusterNames: [a], soakSeconds: 300}]}`)
+	s.expectOn(299*time.Second, "a", "Soaking")
+	s.restart()
+	s.expectOn(reportGrace-time.Second, "a", "Soaking")
+	s.expectOn(time.Second, "a b", "Complete")
+}
+
+// midway plans for a cluster a on revision, with that report, and a cluster b that is ready on the good one.
+func midway(t *testing.T, revision, spec string, a Current) Result {
+	t.Helper()
+	s := newScene(t, 2, 20, `rollout: {stages: [{name: canary, clusterNames: [b]}]}`)
+	s.pass(time.Hour)
+	s.revision = revision
+	s.set(spec)
+	in := s.input()
+	in.Ordered, in.Current["a"] = true, a
+	return Plan(in)
+}
+
+func TestAClusterMidwayToABadRevisionHasNoFreeReplicas(t *testing.T) {
+	res := midway(t, "crashing", `placement: {clusterNames: [b]}`, Current{
+		Order: Order{Replicas: 10, Revision: "crashing"}, Proven: "good-0", Problem: "CrashLoopBackOff", Reported: true, Ready: 9, ReadySpan: 9,
+	})
+	if got := res.Shares["a"].Replicas; got != 10 {
+		t.Errorf("a is lowered to %d, so its StatefulSet would replace a ready pod", got)
+	}
+}
+
+func TestAClusterThatIsRollingBackWaitsForItsTurn(t *testing.T) {
+	res := midway(t, "good-3", `rollout: {stages: [{name: canary, clusterNames: [b]}]}`, Current{
+		Order: Order{Replicas: 10, Revision: "good-0"}, Proven: "good-2", Reported: true, Ready: 9, ReadySpan: 9,
+	})
+	if got := res.Shares["a"].Revision; got != "good-0" {
+		t.Errorf("a jumps to %s ahead of the canary", got)
+	}
+}
+
+func TestDuplicatedShrinksToItsMaximum(t *testing.T) {
+	s := newScene(t, 1, 10, `placement: {strategy: Duplicated}`)
+	s.expect(time.Hour, "a=10")
+	s.set(`placement: {strategy: Duplicated, preferences: [{maxReplicas: 4}]}`)
+	s.expect(0, "a=4", "Placed")
 }

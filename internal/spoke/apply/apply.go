@@ -59,7 +59,7 @@ func (w *worker) awaitingPods(ctx context.Context, pod client.Object) []string {
 // onlyStatusChanged skips a Deployment's progress, which is most of its events.
 func onlyStatusChanged(before, after client.Object) bool {
 	_, isDeployment := after.(*appsv1.Deployment)
-	return isDeployment && before.GetUID() == after.GetUID() && before.GetGeneration() == after.GetGeneration() &&
+	return isDeployment && overQuota(before) == overQuota(after) && before.GetUID() == after.GetUID() && before.GetGeneration() == after.GetGeneration() &&
 		maps.Equal(before.GetLabels(), after.GetLabels()) && inventory.Applied(before) == inventory.Applied(after)
 }
 
@@ -129,6 +129,16 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 		return false, err
 	}
 	keepSelector(objects)
+	var pods []corev1.Pod
+	if !p.order.Spec.Observe.Only {
+		if pods, err = p.spoke.Pods(ctx, &p.order.Spec.BundleSpec); err != nil {
+			return false, err
+		}
+	}
+	old := outdated(pods, p.order.Spec.Observe.TemplateHash)
+	if old {
+		makeRoom(objects, pods, &p.order.Spec.BundleSpec)
+	}
 
 	p.result.Done = true
 	for _, o := range objects {
@@ -140,11 +150,6 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	if !p.result.Done || p.order.Spec.Observe.Only {
 		return false, nil
 	}
-	pods, err := p.spoke.Pods(ctx, &p.order.Spec.BundleSpec)
-	if err != nil {
-		return false, err
-	}
-	old := outdated(pods, p.order.Spec.Observe.TemplateHash)
 	if err := p.prune(ctx, objects, old); err != nil {
 		return true, err
 	}

@@ -20,12 +20,17 @@ const (
 	claimPatience = 5 * time.Second
 	// probePatience is how long a container may run and not be ready.
 	probePatience = time.Minute
+	// steady is how long a container must run to end a series of shorter runs.
+	steady = time.Minute
 )
 
 // diagnose says why a pod isn't ready. A pod that is only starting has no reason.
 func (o *observer) diagnose(pod *corev1.Pod) (reason, why string) {
-	if inventory.Ready(pod) || pod.Status.Phase == corev1.PodSucceeded {
+	if pod.Status.Phase == corev1.PodSucceeded {
 		return "", ""
+	}
+	if inventory.Ready(pod) {
+		return o.relapsing(pod)
 	}
 	reason, why = o.cause(pod)
 	if missingConfig.MatchString(why) && !o.Order.Observe.Only {
@@ -33,6 +38,21 @@ func (o *observer) diagnose(pod *corev1.Pod) (reason, why string) {
 		why = fmt.Sprintf("%s. Create it on the spoke, or have it travel: label it %s=true at the hub.", missingConfig.FindString(why), v1alpha1.LabelPropagate)
 	}
 	return word(reason), message(why)
+}
+
+// relapsing names a crash loop that passes for ready between its crashes, as one without a probe does.
+// A rollout would take that for success.
+func (o *observer) relapsing(pod *corev1.Pod) (reason, why string) {
+	for _, c := range pod.Status.ContainerStatuses {
+		last, running := c.LastTerminationState.Terminated, c.State.Running
+		if c.RestartCount > 1 && last != nil && last.ExitCode != 0 && running != nil &&
+			last.FinishedAt.Sub(last.StartedAt.Time) < steady && !o.lasted(running.StartedAt.Time, steady) {
+			o.unsteady = true
+			reason, why = crash(c.Name, last, true)
+			return reason, message(why)
+		}
+	}
+	return "", ""
 }
 
 var missingConfig = regexp.MustCompile(`(secret|configmap) "[^"]+" not found`)

@@ -40,6 +40,8 @@ type observer struct {
 	state    v1alpha1.BundleStatus
 	problems []v1alpha1.Problem
 	again    time.Duration
+	// unsteady is true if a pod is ready only between crashes.
+	unsteady bool
 }
 
 // State returns bundle state, without the fields that relate it to a Bundle. If time alone may
@@ -55,11 +57,11 @@ func State(in Input) (state v1alpha1.BundleStatus, again time.Duration) {
 	case in.Order.Remove:
 		s.Removed = in.Outcome.Done
 	case in.Order.Observe.Only:
-		s.Ready = in.Outcome.Done && s.ReadyReplicas == s.Replicas
+		s.Ready = in.Outcome.Done && !o.unsteady && s.ReadyReplicas == s.Replicas
 	default:
 		caughtUp := o.inspectController()
 		share := in.Order.Replicas
-		s.Ready = in.Outcome.Done && caughtUp && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
+		s.Ready = in.Outcome.Done && caughtUp && !o.unsteady && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
 	}
 	o.state.Problems = group(o.problems)
 	return o.state, o.again

@@ -46,6 +46,11 @@ func input(share int32, pods ...corev1.Pod) Input {
 	}
 }
 
+func restarted(at string) string {
+	return ready + `, containerStatuses: [{name: c, ready: true, restartCount: 2, lastState: {terminated: {exitCode: 1}},
+  state: {running: {startedAt: "2030-01-01T` + at + `Z"}}}]`
+}
+
 func TestReadyNeedsExactlyTheShareAllCurrentAndReady(t *testing.T) {
 	current, old := pod(t, "a", "new", ready), pod(t, "b", "old", ready)
 	stopping := *old.DeepCopy()
@@ -59,6 +64,8 @@ func TestReadyNeedsExactlyTheShareAllCurrentAndReady(t *testing.T) {
 		"beside one that ended":     {func(in *Input) { in.Pods = append(in.Pods, pod(t, "c", "new", "phase: Failed, reason: Evicted")) }, true},
 		"beside an old one":         {func(in *Input) { in.Pods = append(in.Pods, old) }, false},
 		"only an old one":           {func(in *Input) { in.Pods = []corev1.Pod{old} }, false},
+		"between crashes":           {func(in *Input) { in.Pods[0] = pod(t, "a", "new", restarted("00:09:50")) }, false},
+		"long after its crashes":    {func(in *Input) { in.Pods[0] = pod(t, "a", "new", restarted("00:05:00")) }, true},
 		"too few":                   {func(in *Input) { in.Order.Replicas = 2 }, false},
 		"unready":                   {func(in *Input) { in.Pods[0].Status.Conditions = nil }, false},
 		"not all applied":           {func(in *Input) { in.Outcome.Done = false }, false},

@@ -114,8 +114,6 @@ spec:
                     exitCode: 1
                     message: "fatal: simulated crash"
                     {{ end }}
-                {{ else if $before.lastState }}
-                lastState: {{ toJson $before.lastState }}
                 {{ end }}
               {{ end }}
             {{ end }}

@@ -1,0 +1,48 @@
+package apply
+
+import (
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+// smallShare is the largest at which a Deployment's default of 25% unavailable rounds to none.
+const smallShare = 3
+
+// makeRoom lets a small Deployment stop one old pod first, for as long as its new one finds no room.
+// On a full cluster, no update could otherwise ever finish.
+func makeRoom(objects []*object, pods []corev1.Pod, order *v1alpha1.BundleSpec) {
+	crowded := slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Annotations[v1alpha1.AnnotationTemplateHash] == order.Observe.TemplateHash && lacksRoom(&pod)
+	})
+	for _, o := range objects {
+		if o.kind.Kind != "Deployment" || order.Replicas > smallShare || !crowded && !overQuota(o.live) {
+			continue
+		}
+		// The spec is a map, since the share was set in it.
+		_ = unstructured.SetNestedField(o.want.Object, int64(1), "spec", "strategy", "rollingUpdate", "maxUnavailable")
+		o.hash += "-crowded"
+		o.want.SetAnnotations(with(o.want.GetAnnotations(), map[string]string{hashAnnotation: o.hash}))
+	}
+}
+
+// lacksRoom is false for a pod that no node suits, which stopping another wouldn't help.
+func lacksRoom(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Reason == corev1.PodReasonUnschedulable &&
+			(strings.Contains(c.Message, "Insufficient") || strings.Contains(c.Message, "Too many pods") || strings.Contains(c.Message, "free ports"))
+	})
+}
+
+func overQuota(obj client.Object) bool {
+	d, ok := obj.(*appsv1.Deployment)
+	return ok && slices.ContainsFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool {
+		return c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && strings.Contains(c.Message, "exceeded quota")
+	})
+}
