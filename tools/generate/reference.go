@@ -95,12 +95,14 @@ func (r *reference) link(name string) string {
 }
 
 func (r *reference) section(heading, name string) string {
-	text := fmt.Sprintf("\n%s %s\n\n", heading, name)
+	text := fmt.Sprintf("\n%s %s\n", heading, name)
 	if description := r.schema(name).Description; description != "" {
-		text += escape(description) + "\n\n"
+		text += "\n" + escape(description) + "\n"
 	}
 	rows, rules := r.fields(name)
-	text += "| Field | Type | Meaning |\n|---|---|---|\n" + strings.Join(rows, "")
+	if len(rows) > 0 {
+		text += "\n| Field | Type | Meaning |\n|---|---|---|\n" + strings.Join(rows, "")
+	}
 	if len(rules) > 0 {
 		text += "\nThe API server checks:\n\n- " + strings.Join(rules, "\n- ") + "\n"
 	}
