@@ -32,6 +32,10 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		"join eu-1 --hub-url 127.0.0.1":         "https://HOST",
 		"join eu-1 --hub-ca cli_test.go":        "--hub-ca",
 		"join eu-1 --allow-namespaces kube-dns": "kube-*",
+		"invite EU":                             "lower-case",
+		"leave":                                 "the cluster's name",
+		"orphans --workload pod/x":              "runner",
+		"uninstall eu-1":                        "eu-1",
 		"install --timeout 0":                   "more than 0",
 		"completion csh":                        "csh",
 	} {

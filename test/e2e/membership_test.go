@@ -136,12 +136,12 @@ func hubJoinsAndLeaves(s *story) {
 	})
 	s.awaitLive(local)
 	w := s.create("Runner", "w", "image: v1, replicas: 2, placement: {clusterNames: [local, eu-2]}")
-	stuck := s.create("Runner", "stuck", "image: v1, placement: {clusterNames: [local]}")
+	stuck := s.create("Runner", "stuck", "image: v1, placement: {clusterNames: [local], tolerations: [{operator: Exists}]}")
 	w.awaitReady(shares{local: 1, eu2: 1})
 	stuck.awaitReady(shares{local: 1})
 
 	s.pluginRefuses(`joined as "eu-1"`, "leave", local, "--spoke-context", eu1)
-	s.pluginRefuses("runner/stuck", "leave", local, "--spoke-context", fleet.HubName, "--timeout=3s")
+	s.pluginRefuses("it still has "+stuck.ref().String(), "leave", local, "--spoke-context", fleet.HubName)
 	stuck.delete()
 	s.must(contains(s.plugin("leave", local, "--spoke-context", fleet.HubName), "local has left"))
 	var left appsv1.DeploymentList
