@@ -139,7 +139,7 @@ type RemoteExecNodesFields struct {
 	// +optional
 	DNSConfig *corev1.PodDNSConfig `json:"dnsConfig,omitempty"`
 
-	// PodLabels are added to the pods. They can't set yt_component, app.kubernetes.io/managed-by or
+	// PodLabels are added to the pods. They can't set yt_component or
 	// a key under flotilla.dev/.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=128

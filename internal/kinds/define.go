@@ -18,12 +18,14 @@ func passesAnnotations(k *Kind)      { k.passesAnnotations = true }
 func readsAddress(k *Kind)           { k.readsAddress = true }
 func readsNativeWorkerPools(k *Kind) { k.readsNativeWorkerPools = true }
 
-// needs is the trait of a kind whose rendering reads other objects at the hub.
-func needs[F any](of func(F) render.Needs) trait {
+// needs is the trait of a kind whose rendering reads other objects at the hub. Of its fields, of sees
+// only those with the JSON names in from.
+func needs[F any](of func(fields F, workload string) render.Needs, from ...string) trait {
 	return func(k *Kind) {
-		k.needs = func(fields Fields) render.Needs {
+		k.needsFrom = from
+		k.needs = func(fields Fields, workload string) render.Needs {
 			f, _ := typed[F](fields) // What is readable still names what it needs.
-			return of(f)
+			return of(f, workload)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package kinds
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -30,8 +31,11 @@ type Kind struct {
 
 	fieldsType reflect.Type
 	render     func(Fields, render.Context) (render.Output, error)
-	needs      func(Fields) render.Needs
 	summarize  func(v1alpha1.Workload)
+
+	needs func(fields Fields, workload string) render.Needs
+	// needsFrom names the fields that needs reads.
+	needsFrom []string
 }
 
 // Fields are a kind's own fields as decoded JSON: its spec without the count and the parts that
@@ -87,7 +91,8 @@ func (k Kind) Render(fields Fields, ctx render.Context) (render.Output, error) {
 }
 
 // Needs names, in order, the hub objects that w's rendering reads, with those that its overrides
-// name. It passes over an override that is at fault.
+// name. It passes over an override that is at fault. An informer's index calls it on any input, so it
+// merges only the few fields that matter.
 func (k Kind) Needs(w v1alpha1.Workload) render.Needs {
 	if k.needs == nil {
 		return render.Needs{}
@@ -96,19 +101,29 @@ func (k Kind) Needs(w v1alpha1.Workload) render.Needs {
 	if err != nil {
 		return render.Needs{}
 	}
-	all := k.needs(base)
+	k.narrow(base)
+	all := k.needs(base, w.GetName())
 	for _, override := range w.FleetSpec().Overrides {
 		patch, err := k.ParsePatch(override.Patch.Raw, nil)
 		if err != nil {
 			continue
 		}
+		k.narrow(patch)
 		if patched, err := k.Apply(base, patch); err == nil {
-			more := k.needs(patched)
+			more := k.needs(patched, w.GetName())
 			all.Ytsaurus = append(all.Ytsaurus, more.Ytsaurus...)
 			all.ConfigMaps = append(all.ConfigMaps, more.ConfigMaps...)
+			all.Keys = append(all.Keys, more.Keys...)
 		}
 	}
-	return render.Needs{Ytsaurus: distinct(all.Ytsaurus), ConfigMaps: distinct(all.ConfigMaps)}
+	return render.Needs{Ytsaurus: distinct(all.Ytsaurus), ConfigMaps: distinct(all.ConfigMaps), Keys: distinct(all.Keys)}
+}
+
+// narrow deletes from fields, or from a patch, all that has no bearing on what the kind needs.
+func (k Kind) narrow(entries map[string]any) {
+	maps.DeleteFunc(entries, func(key string, _ any) bool {
+		return key != "$patch" && key != "$retainKeys" && !slices.Contains(k.needsFrom, key)
+	})
 }
 
 func distinct(names []string) []string {

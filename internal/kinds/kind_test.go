@@ -96,8 +96,38 @@ func TestNeedsIncludeWhatOverridesName(t *testing.T) {
 	w, err := kind.Decode(object(t, kind.Name, kindtest.ExecNodes+`, overrides: [
 		{patch: {remoteClusterSpec: {name: other}}}, {patch: {imgae: x}}, {patch: {configOverrides: {name: tuning}}}]`))
 	must(t, err)
-	kindtest.Equal(t, kind.Needs(w), `{ytsaurus: [other, yt], configMaps: [tuning]}`)
+	needs := kind.Needs(w)
+	kindtest.Equal(t, needs.Ytsaurus, `[other, yt]`)
+	kindtest.Equal(t, needs.ConfigMaps, `[tuning]`)
 	kindtest.Equal(t, named(t, "Runner").Needs(&v1alpha1.Runner{}), `{}`)
+}
+
+func TestNeedsMergeNoOtherField(t *testing.T) {
+	kind := named(t, "RemoteExecNodes")
+	// Merging a mount that has no path would fail, and hide the name.
+	w, err := kind.Decode(object(t, kind.Name, kindtest.ExecNodes+
+		`, overrides: [{patch: {remoteClusterSpec: {name: other}, volumeMounts: [{name: data}]}}]`))
+	must(t, err)
+	kindtest.Equal(t, kind.Needs(w).Ytsaurus, `[other, yt]`)
+}
+
+func TestLongListsAreNotMerged(t *testing.T) {
+	kind := named(t, "PodSpecWorkload")
+	pod := func(key string, items int) string {
+		return `{"podSpec": {"containers": [{"name": "a", "` + key + `": [` + strings.Repeat(`{"name": "A"}, `, items-1) + `{"name": "B"}]}]}}`
+	}
+	for _, key := range []string{"env", "$setElementOrder/env", "$deleteFromPrimitiveList/args", "$retainKeys"} {
+		_, err := kind.ParsePatch([]byte(pod(key, 513)), nil)
+		if want := "podSpec.containers[0]." + key + ": Too many: 513"; err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+	patch, err := kind.ParsePatch([]byte(pod("env", 512)), nil)
+	must(t, err)
+	_, err = kind.Apply(kindtest.Parse[kinds.Fields](t, pod("env", 513)), patch)
+	if want := "can't patch spec.podSpec.containers[0].env: Too many: 513"; err == nil || !strings.HasPrefix(err.Error(), want) {
+		t.Errorf("got %v, want %s", err, want)
+	}
 }
 
 func TestSummarizeReachesTheKind(t *testing.T) {

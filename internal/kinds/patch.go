@@ -10,7 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-fleet/flotilla/internal/text"
 )
+
+// maxListItems bounds a strategic merge, which takes time by the square of a list's length, on either side.
+const maxListItems = 512
 
 // Patch is a strategic merge patch on a kind's own fields, as decoded JSON.
 type Patch map[string]any
@@ -28,6 +33,9 @@ func (k Kind) ParsePatch(raw []byte, path *field.Path) (Patch, error) {
 			return nil, field.Forbidden(path.Child(name), "holds for the whole fleet, so an override can't change it")
 		}
 	}
+	if fault := longList(patch, path); fault != nil {
+		return nil, fault
+	}
 	s := sieve{strict: true, directives: true}
 	s.object(patch, k.fieldsType, path)
 	return patch, s.err()
@@ -35,6 +43,9 @@ func (k Kind) ParsePatch(raw []byte, path *field.Path) (Patch, error) {
 
 // Apply returns fields with patch merged in, and changes neither.
 func (k Kind) Apply(fields Fields, patch Patch) (patched Fields, err error) {
+	if fault := longList(map[string]any(fields), specPath); fault != nil {
+		return nil, fmt.Errorf("can't patch %w", fault)
+	}
 	// The library panics on some malformed directives, and a patch is any tenant's input.
 	defer func() {
 		if r := recover(); r != nil {
@@ -44,4 +55,26 @@ func (k Kind) Apply(fields Fields, patch Patch) (patched Fields, err error) {
 	merged, err := strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(
 		runtime.DeepCopyJSON(fields), runtime.DeepCopyJSON(patch), strategicpatch.PatchMetaFromStruct{T: k.fieldsType})
 	return Fields(merged), err
+}
+
+// longList finds the first list in v, by name, that is too long to merge. Directives hold lists too.
+func longList(v any, path *field.Path) *field.Error {
+	switch v := v.(type) {
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			if fault := longList(v[key], path.Child(text.Line(key, 64))); fault != nil {
+				return fault
+			}
+		}
+	case []any:
+		if len(v) > maxListItems {
+			return field.TooMany(path, len(v), maxListItems)
+		}
+		for i, item := range v {
+			if fault := longList(item, path.Index(i)); fault != nil {
+				return fault
+			}
+		}
+	}
+	return nil
 }

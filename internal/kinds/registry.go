@@ -14,7 +14,8 @@ import (
 
 var registry = []Kind{
 	define[v1alpha1.WorkerPool]("workerpools", workerpool.Render, passesLabels, readsNativeWorkerPools),
-	define[v1alpha1.RemoteExecNodes]("remoteexecnodes", execnodes.Render, ordered, readsAddress, needs(execnodes.Needs), summarizes(execnodes.Summarize)),
+	define[v1alpha1.RemoteExecNodes]("remoteexecnodes", execnodes.Render, ordered, readsAddress,
+		needs(execnodes.Needs, "name", "remoteClusterSpec", "configOverrides"), summarizes(execnodes.Summarize)),
 	define[v1alpha1.Runner]("runners", runner.Render),
 	define[v1alpha1.PodSpecWorkload]("podspecworkloads", podspec.Render, passesLabels, passesAnnotations),
 }

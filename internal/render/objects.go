@@ -13,10 +13,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/names"
 )
 
-// PullSecretVolume names a Secret volume from which a container runtime inside the pod reads its
-// credentials at every pull. Like one of imagePullSecrets, that Secret is updated in place.
-const PullSecretVolume = "image-pull-secret"
-
 // Merge returns a new map with the entries of all, or nil if there are none. The last one wins.
 func Merge(all ...map[string]string) map[string]string {
 	merged := map[string]string{}

@@ -30,6 +30,8 @@ type Cluster struct {
 type Needs struct {
 	Ytsaurus   []string
 	ConfigMaps []string
+	// Keys are the entries that it may read, in any of the ConfigMaps.
+	Keys []string
 }
 
 // Inputs holds the objects that Needs named, by name.
@@ -45,6 +47,9 @@ type Output struct {
 	Objects []client.Object
 	// Selector matches the pods.
 	Selector map[string]string
+	// PullSecretVolumes name the Secret volumes from which a container runtime inside the pod reads its
+	// credentials at every pull. Like those of imagePullSecrets, their Secrets are updated in place.
+	PullSecretVolumes []string
 	// Delegate is set when a controller on the spoke makes the Deployment.
 	Delegate *Delegate
 	Variant  v1alpha1.Variant

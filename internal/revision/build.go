@@ -2,7 +2,6 @@ package revision
 
 import (
 	"encoding/json"
-	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -32,7 +31,7 @@ func Build(kind kinds.Kind, w v1alpha1.Workload, src Source, previous *Content) 
 	if err := r.readInputs(kind.Needs(w), src); err != nil {
 		return nil, err
 	}
-	found, err := surveyOf(&r.Content)
+	found, err := surveys.of(&r.Content)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +88,12 @@ func (c *Content) readInputs(needs render.Needs, src Source) error {
 		}
 		// Never nil, so that no data and empty data have one stored form.
 		data := map[string]string{}
-		maps.Copy(data, m.Data)
+		// Other servers may share the ConfigMap, and an edit of their entries must make no revision.
+		for _, key := range needs.Keys {
+			if value, ok := m.Data[key]; ok {
+				data[key] = value
+			}
+		}
 		put(&c.Inputs.ConfigMaps, name, data)
 	}
 	return nil

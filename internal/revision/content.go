@@ -103,13 +103,19 @@ func (c *Content) compile() error {
 
 // seal gives the finished content its ID, and names its copies.
 func (c *Content) seal() error {
-	data, err := c.Marshal()
+	data, err := c.limited()
 	if err != nil {
 		return err
 	}
-	if len(data) > maxObjectBytes {
-		return tooLarge("the spec with its ConfigMaps", len(data), maxObjectBytes)
-	}
 	c.id, c.copies = names.Hash(10, string(data)), c.nameCopies()
 	return nil
+}
+
+// limited is Marshal for a content that is small enough to store.
+func (c *Content) limited() ([]byte, error) {
+	data, err := c.Marshal()
+	if len(data) > maxObjectBytes {
+		return nil, tooLarge("the spec with its ConfigMaps", len(data), maxObjectBytes)
+	}
+	return data, err
 }

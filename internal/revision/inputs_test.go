@@ -61,6 +61,36 @@ func TestPullSecretOfJobsUpdatesInPlace(t *testing.T) {
 	}
 }
 
+func TestVolumesNameMakesNoPullSecret(t *testing.T) {
+	const volume = `volumes: [{name: image-pull-secret, secret: {secretName: token}}]`
+	for kind, spec := range map[string]string{
+		"PodSpecWorkload": `podSpec: {containers: [{name: a, image: a}], ` + volume + `}`,
+		"RemoteExecNodes": kindtest.ExecNodes + `, ` + volume,
+	} {
+		if rev := execHub(t).build(workload(t, kind, spec)); len(rev.PullSecrets) != 0 || len(rev.SecretVersions) != 1 {
+			t.Errorf("%s: got pull secrets %v and versions %v", kind, rev.PullSecrets, rev.SecretVersions)
+		}
+	}
+}
+
+func TestOnlyEntriesThatExecNodesReadMakeARevision(t *testing.T) {
+	const file = "ytserver-exec-node.yson"
+	h, u := execHub(t), workload(t, "RemoteExecNodes", kindtest.ExecNodes+`, name: cpu, overrides: [
+		{`+inUS+`, patch: {name: gpu}}, {patch: {configOverrides: {name: tuning}}}, {patch: {jobEnvironment: {cri: {criService: crio}}}}]`)
+	h.configMap("tuning", "", "")
+	before := h.build(u)
+	for key, read := range map[string]bool{
+		file: true, "yt-exec-node-gpu-config--" + file: true, "yt-exec-node-config-w--" + file: true,
+		"crio.conf": true, "yt-exec-node-gpu-jobs-config--policy.json": true, "yt-exec-node-jobs-config-w--seccomp-privileged.json": true,
+		"ytserver-master.yson": false, "yt-exec-node-other-config--" + file: false, "yt-exec-node-config-other--" + file: false,
+	} {
+		h.ConfigMaps["tuning"].Data = map[string]string{key: `{a = 1}`}
+		if after := h.build(u); (after.ID != before.ID) != read || restarts(t, before, after, us) != read {
+			t.Errorf("%s: revision %s became %s, want a restart: %t", key, before.ID, after.ID, read)
+		}
+	}
+}
+
 func TestSidecarStringIsPartOfThePod(t *testing.T) {
 	rev := execHub(t).build(workload(t, "RemoteExecNodes", kindtest.ExecNodes+`, privileged: false, overrides: [{`+inUS+`, patch: {
 		sidecars: ["{name: side, image: s, envFrom: [{secretRef: {name: token}}], securityContext: {privileged: true}}"]}}]`))

@@ -71,13 +71,19 @@ func (c *Content) output(p patched, cluster render.Cluster) (out render.Output, 
 	}
 }
 
-// survey is what holds for a revision across clusters.
-type survey struct {
-	content *Content
+// findings are what holds for a revision across clusters.
+type findings struct {
 	// references has those of every rendering.
 	references sets.Set[reference]
 	// selector has the labels that all renderings share.
 	selector map[string]string
+}
+
+// survey gathers the findings of a content.
+type survey struct {
+	findings
+
+	content *Content
 }
 
 // anyCluster stands in for clusters yet to come. Its names are short, so that it fails only where all would.
@@ -85,16 +91,19 @@ var anyCluster = render.Cluster{Name: "c", Domain: "any"}
 
 // surveyOf renders c with no override and with each, so that a fault shows before any cluster matches
 // it, and so that the revision holds what every cluster needs.
-func surveyOf(c *Content) (*survey, error) {
-	s := &survey{content: c, references: sets.New[reference]()}
+func surveyOf(c *Content) (findings, error) {
+	s := &survey{content: c, findings: findings{references: sets.New[reference]()}}
 	native := anyCluster
 	native.NativeWorkerPools = true
 	for _, cluster := range slices.Compact([]render.Cluster{c.kind.Reads(anyCluster), c.kind.Reads(native)}) {
 		if _, err := s.try(cluster, c.unpatched()); err != nil {
-			return nil, err
+			return findings{}, err
 		}
 	}
-	return s, s.tryOverrides()
+	if err := s.tryOverrides(); err != nil {
+		return findings{}, err
+	}
+	return s.findings, nil
 }
 
 // tryOverrides accepts an override that is valid alone or on top of earlier ones: it may set the

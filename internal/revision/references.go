@@ -1,6 +1,8 @@
 package revision
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -47,7 +49,7 @@ func eachReference(out render.Output, visit func(r reference, name *string)) {
 	})
 	for _, o := range out.Objects {
 		if template := render.PodTemplate(o); template != nil {
-			v.pod(&template.Spec)
+			v.pod(&template.Spec, out.PullSecretVolumes)
 		}
 	}
 }
@@ -55,7 +57,7 @@ func eachReference(out render.Output, visit func(r reference, name *string)) {
 type visitor func(u use, name *string)
 
 // pod passes over ephemeral containers, which a template can't have.
-func (visit visitor) pod(pod *corev1.PodSpec) {
+func (visit visitor) pod(pod *corev1.PodSpec, pullSecretVolumes []string) {
 	for i := range pod.ImagePullSecrets {
 		visit(asPullSecret, &pod.ImagePullSecrets[i].Name)
 	}
@@ -65,7 +67,7 @@ func (visit visitor) pod(pod *corev1.PodSpec) {
 		}
 	}
 	for i := range pod.Volumes {
-		visit.volume(&pod.Volumes[i])
+		visit.volume(&pod.Volumes[i], pullSecretVolumes)
 		visit.driver(&pod.Volumes[i].VolumeSource)
 	}
 }
@@ -89,11 +91,11 @@ func (visit visitor) container(c *corev1.Container) {
 	}
 }
 
-func (visit visitor) volume(v *corev1.Volume) {
+func (visit visitor) volume(v *corev1.Volume, pullSecretVolumes []string) {
 	if v.ConfigMap != nil {
 		visit(asConfigMap, &v.ConfigMap.Name)
 	}
-	if v.Secret != nil && v.Name == render.PullSecretVolume {
+	if v.Secret != nil && slices.Contains(pullSecretVolumes, v.Name) {
 		visit(asPullSecret, &v.Secret.SecretName)
 	} else if v.Secret != nil {
 		visit(asSecret, &v.Secret.SecretName)

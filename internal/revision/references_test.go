@@ -43,7 +43,7 @@ func TestEveryReferenceOfAPodIsVisited(t *testing.T) {
 		if strings.Contains(*name, "ConfigMap") != (u == asConfigMap) || strings.Contains(*name, "ImagePull") != (u == asPullSecret) {
 			t.Errorf("%s is taken for use %d", *name, u)
 		}
-	}).pod(&pod)
+	}).pod(&pod, nil)
 	if !got.Equal(want) || len(want) < 22 {
 		t.Errorf("of %d places, these are missed or extra: %v", len(want), sets.List(want.SymmetricDifference(got)))
 	}

@@ -67,12 +67,12 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 
 // redirect points the pod at the workload's own copies, and returns those that it uses.
 func (c *Content) redirect(out render.Output, p patched) (configMaps []client.Object, secrets []string, err error) {
-	used := sets.New[reference]()
+	used, onSpoke := sets.New[reference](), sets.New(c.OnSpoke...)
 	eachReference(out, func(ref reference, name *string) {
 		switch copyName := c.copies[ref]; {
 		case copyName == "":
 			// Build tries overrides in a few combinations, not in all.
-			if len(p.overrides) > 1 && !slices.Contains(c.OnSpoke, ref.String()) {
+			if len(p.overrides) > 1 && !onSpoke.Has(ref.String()) {
 				err = invalid("%s use %s only when combined; make one override of them", p, ref)
 			}
 			return

@@ -17,6 +17,7 @@ import (
 
 // pack adds to the revision those of the referenced objects that travel.
 func (r *Revision) pack(references sets.Set[reference], src Source, previous *Content) error {
+	onSpoke := sets.New[string]()
 	for _, ref := range slices.SortedFunc(maps.Keys(references), func(a, b reference) int {
 		return cmp.Or(cmp.Compare(a.use, b.use), cmp.Compare(a.name, b.name))
 	}) {
@@ -31,7 +32,8 @@ func (r *Revision) pack(references sets.Set[reference], src Source, previous *Co
 		case label == "true":
 		case label != "false" && previous.sends(ref):
 			return &MissingError{Kind: ref.kind(), Namespace: r.Workload.Namespace, Name: ref.name, Travelled: true}
-		case !slices.Contains(r.OnSpoke, ref.String()):
+		case !onSpoke.Has(ref.String()):
+			onSpoke.Insert(ref.String())
 			r.OnSpoke = append(r.OnSpoke, ref.String())
 		}
 	}

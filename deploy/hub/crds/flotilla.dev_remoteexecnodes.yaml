@@ -1698,7 +1698,7 @@ spec:
                 additionalProperties:
                   type: string
                 description: |-
-                  PodLabels are added to the pods. They can't set yt_component, app.kubernetes.io/managed-by or
+                  PodLabels are added to the pods. They can't set yt_component or
                   a key under flotilla.dev/.
                 maxProperties: 128
                 type: object

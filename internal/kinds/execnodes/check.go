@@ -183,7 +183,7 @@ func (n nodes) checkPodMetadata() *field.Error {
 		metavalidation.ValidateLabels(n.NodeSelector, spec.Child("nodeSelector")),
 		apivalidation.ValidateAnnotations(n.PodAnnotations, spec.Child("podAnnotations")),
 		apivalidation.ValidateAnnotations(n.ExtraPodAnnotations, spec.Child("extraPodAnnotations")),
-		reservedKeys(spec.Child("podLabels"), n.PodLabels, componentLabel, v1alpha1.LabelManagedBy),
+		reservedKeys(spec.Child("podLabels"), n.PodLabels, componentLabel),
 		reservedKeys(spec.Child("podAnnotations"), n.PodAnnotations),
 		reservedKeys(spec.Child("extraPodAnnotations"), n.ExtraPodAnnotations),
 	)

@@ -73,9 +73,15 @@ func checkClaim(at *field.Path, claim corev1.PersistentVolumeClaimSpec) *field.E
 	return checkSize(atStorage, storage)
 }
 
-func (n nodes) hasVolume(name string) bool {
-	return slices.ContainsFunc(n.volumes(), func(v corev1.Volume) bool { return v.Name == name }) ||
-		slices.ContainsFunc(n.VolumeClaimTemplates, func(c v1alpha1.ClaimTemplate) bool { return c.Metadata.Name == name })
+func (n nodes) volumeNames() sets.Set[string] {
+	all := sets.New[string]()
+	for _, v := range n.volumes() {
+		all.Insert(v.Name)
+	}
+	for _, claim := range n.VolumeClaimTemplates {
+		all.Insert(claim.Metadata.Name)
+	}
+	return all
 }
 
 func unknownVolume(at *field.Path, m corev1.VolumeMount) *field.Error {
@@ -90,6 +96,7 @@ func checkPath(at *field.Path, p string) *field.Error {
 }
 
 func (n nodes) checkMounts() *field.Error {
+	volumes := n.volumeNames()
 	for i, m := range n.VolumeMounts {
 		at := spec.Child("volumeMounts").Index(i)
 		atPath := at.Child("mountPath")
@@ -102,7 +109,7 @@ func (n nodes) checkMounts() *field.Error {
 			return field.Invalid(atPath, m.MountPath, fmt.Sprintf("hides the earlier mount at %q; list a directory before those inside it", n.VolumeMounts[hidden].MountPath))
 		case slices.ContainsFunc(n.builtInVolumes(), func(v builtInVolume) bool { return v.dir == m.MountPath }):
 			return field.Invalid(atPath, m.MountPath, "a built-in volume is mounted there")
-		case !n.hasVolume(m.Name):
+		case !volumes.Has(m.Name):
 			return unknownVolume(at, m)
 		case isBidirectional(m) && !n.privileged():
 			return field.Forbidden(at.Child("mountPropagation"), "Bidirectional needs spec.privileged")

@@ -255,8 +255,8 @@ func TestCRIConfigs(t *testing.T) {
 
 func TestConfigOverrides(t *testing.T) {
 	f := specWith(t, withCRI, `{name: gpu, configOverrides: {name: patches}}`)
-	kindtest.Equal(t, execnodes.Needs(f), `{Ytsaurus: [home], ConfigMaps: [patches]}`)
-	kindtest.Equal(t, execnodes.Needs(specWith(t)), `{Ytsaurus: [home]}`)
+	kindtest.Equal(t, execnodes.Needs(f, "nodes").ConfigMaps, `[patches]`)
+	kindtest.Equal(t, execnodes.Needs(specWith(t), "nodes").ConfigMaps, `null`)
 
 	ctx := onCluster()
 	ctx.Inputs.ConfigMaps = map[string]map[string]string{"patches": {

@@ -10,28 +10,38 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
+	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/yson"
 )
 
-func (n nodes) configMaps() ([]client.Object, error) {
-	node := ytconfig.Node(n.RemoteExecNodesFields, n.ctx.Inputs.Ytsaurus[n.RemoteClusterSpec.Name])
-	config, err := n.configMap(n.names.config, component+n.group()+"-config", map[string]yson.Map{ytconfig.NodeFile: node})
-	if err != nil {
-		return nil, err
-	}
-	if !n.cri.Managed() {
-		return []client.Object{config}, nil
-	}
-	jobs, err := n.configMap(n.names.jobsConfig, component+n.group()+"-jobs-config", n.cri.Files())
-	return []client.Object{config, jobs}, err
+// configRole tells the two ConfigMaps apart in their names.
+type configRole string
+
+const (
+	nodeConfig configRole = "-config"
+	jobsConfig configRole = "-jobs-config"
+)
+
+func (n nodes) nodeFiles() map[string]yson.Map {
+	return map[string]yson.Map{ytconfig.NodeFile: ytconfig.Node(n.RemoteExecNodesFields, n.ctx.Inputs.Ytsaurus[n.RemoteClusterSpec.Name])}
 }
 
-// configMap patches and encodes files. Overrides written for the YTsaurus operator know the ConfigMap
-// by operatorName, and still apply.
-func (n nodes) configMap(name, operatorName string, files map[string]yson.Map) (*corev1.ConfigMap, error) {
+// configStem is a ConfigMap's name without its hash.
+func (n nodes) configStem(r configRole) string {
+	return component + string(r) + "-" + n.ctx.Workload.Name
+}
+
+// patchKeys lists the entries of configOverrides that patch a file, in order. Those written for the
+// YTsaurus operator know the ConfigMap by its name there, and still apply.
+func (n nodes) patchKeys(r configRole, file string) []string {
+	return []string{file, component + n.group() + string(r) + "--" + file, n.configStem(r) + "--" + file}
+}
+
+// configMap patches and encodes files. Its name ends in a hash of them, so that a pod of an earlier
+// revision that restarts still finds the config that it had.
+func (n nodes) configMap(r configRole, files map[string]yson.Map) (*corev1.ConfigMap, error) {
 	data := map[string]string{}
 	for _, file := range slices.Sorted(maps.Keys(files)) {
 		config := files[file]
@@ -42,7 +52,7 @@ func (n nodes) configMap(name, operatorName string, files map[string]yson.Map) (
 		if n.ConfigOverrides == nil {
 			continue
 		}
-		for _, key := range []string{file, operatorName + "--" + file, name + "--" + file} {
+		for _, key := range n.patchKeys(r, file) {
 			patch := n.ctx.Inputs.ConfigMaps[n.ConfigOverrides.Name][key]
 			if strings.TrimSpace(patch) == "" {
 				continue
@@ -55,9 +65,13 @@ func (n nodes) configMap(name, operatorName string, files map[string]yson.Map) (
 			}
 		}
 	}
+	var content []string
+	for _, file := range slices.Sorted(maps.Keys(data)) {
+		content = append(content, file, data[file])
+	}
 	return &corev1.ConfigMap{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: n.metadata(name),
+		ObjectMeta: n.metadata(n.configStem(r) + "-" + names.Hash(10, content...)),
 		Data:       data,
 	}, nil
 }

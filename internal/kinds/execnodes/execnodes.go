@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
@@ -23,9 +24,14 @@ type nodes struct {
 	names childNames
 }
 
-// Needs names the hub objects that Render reads.
-func Needs(fields v1alpha1.RemoteExecNodesFields) render.Needs {
-	needs := render.Needs{Ytsaurus: []string{fields.RemoteClusterSpec.Name}}
+// Needs names the hub objects that Render reads for the workload of that name.
+func Needs(fields v1alpha1.RemoteExecNodesFields, workload string) render.Needs {
+	n := nodes{RemoteExecNodesFields: &fields, ctx: render.Context{Workload: v1alpha1.WorkloadReference{Name: workload}}}
+	// Overrides can combine to bring in any ConfigMap and any CRI service, so the keys depend on neither.
+	needs := render.Needs{Ytsaurus: []string{fields.RemoteClusterSpec.Name}, Keys: n.patchKeys(nodeConfig, ytconfig.NodeFile)}
+	for _, file := range ytconfig.CRIFiles() {
+		needs.Keys = append(needs.Keys, n.patchKeys(jobsConfig, file)...)
+	}
 	if fields.ConfigOverrides != nil {
 		needs.ConfigMaps = []string{fields.ConfigOverrides.Name}
 	}
@@ -44,9 +50,18 @@ func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.O
 	if n.names, err = n.chooseNames(); err != nil {
 		return render.Output{}, err
 	}
-	configMaps, err := n.configMaps()
+	config, err := n.configMap(nodeConfig, n.nodeFiles())
 	if err != nil {
 		return render.Output{}, err
+	}
+	n.names.config = config.Name
+	configMaps := []client.Object{config}
+	if n.cri.Managed() {
+		jobs, err := n.configMap(jobsConfig, n.cri.Files())
+		if err != nil {
+			return render.Output{}, err
+		}
+		n.names.jobsConfig, configMaps = jobs.Name, append(configMaps, jobs)
 	}
 	pod, err := n.pod()
 	if err != nil {
@@ -55,6 +70,9 @@ func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.O
 	out := render.Output{
 		Objects:  append(configMaps, n.headlessService(), n.monitoringService(), n.statefulSet(pod)),
 		Selector: n.selector(),
+	}
+	if n.mountsPullSecret() {
+		out.PullSecretVolumes = []string{pullSecretVolume}
 	}
 	// On its machine's network, a node goes by the machine's name.
 	if !f.HostNetwork {

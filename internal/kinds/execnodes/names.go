@@ -28,7 +28,9 @@ const (
 )
 
 type childNames struct {
-	statefulSet, headless, monitoring, config, jobsConfig string
+	statefulSet, headless, monitoring string
+	// These two are known once the configs are written.
+	config, jobsConfig string
 }
 
 // group is the suffix that the node group adds to names and labels.
@@ -76,8 +78,6 @@ func (n nodes) chooseNames() (childNames, error) {
 		statefulSet: tagged(set, min(forSet, room-len(headless)), workload, cluster, n.group(), headless, string(claims)),
 		headless:    headless,
 		monitoring:  monitoring,
-		config:      component + "-config-" + workload,
-		jobsConfig:  component + "-jobs-config-" + workload,
 	}, nil
 }
 

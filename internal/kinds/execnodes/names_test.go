@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
@@ -37,11 +38,8 @@ func (r result) objectNames() []string {
 
 // A release that changed these names would replace every node and strand its claims.
 func TestNamesNeverChange(t *testing.T) {
-	want := []string{
-		"ConfigMap/yt-exec-node-config-nodes", "ConfigMap/yt-exec-node-jobs-config-nodes",
-		"Service/eu-1-nodes-nyfvfm", "Service/yt-exec-node-monitoring-nodes", "StatefulSet/nodes-rfndjy",
-	}
-	if got := renderWith(t, withCRI).objectNames(); !slices.Equal(got, want) {
+	want := []string{"Service/eu-1-nodes-nyfvfm", "Service/yt-exec-node-monitoring-nodes", "StatefulSet/nodes-rfndjy"}
+	if got := renderWith(t, withCRI).objectNames()[2:]; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 	for _, c := range []struct{ namespace, name, spec, want string }{
@@ -53,6 +51,24 @@ func TestNamesNeverChange(t *testing.T) {
 	} {
 		if got := renderIn(t, placed(c.namespace, c.name, "eu-1"), specWith(t, c.spec)).address(0); got != c.want+".svc.cluster.local" {
 			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
+}
+
+func TestConfigMapsAreNamedByTheirContent(t *testing.T) {
+	before := renderWith(t, withCRI)
+	for change, want := range map[string][2]bool{
+		`rack: r1`: {true, false}, `jobEnvironment: {cri: {sandboxImage: pause}}`: {false, true}, `podLabels: {a: b}`: {false, false},
+	} {
+		after := renderWith(t, withCRI, change)
+		for i, c := range []struct{ file, stem string }{
+			{nodeFile, "yt-exec-node-config-nodes-"}, {"containerd.toml", "yt-exec-node-jobs-config-nodes-"},
+		} {
+			old, name := before.configMap(c.file).Name, after.configMap(c.file).Name
+			mounted := slices.ContainsFunc(after.pod().Volumes, func(v corev1.Volume) bool { return v.ConfigMap != nil && v.ConfigMap.Name == name })
+			if (old != name) != want[i] || !strings.HasPrefix(name, c.stem) || !mounted {
+				t.Errorf("%s: from %s to %s, mounted %t", change, old, name, mounted)
+			}
 		}
 	}
 }

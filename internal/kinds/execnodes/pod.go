@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
@@ -147,31 +148,43 @@ func tcp(name string, port int32) corev1.ContainerPort {
 	return corev1.ContainerPort{Name: name, ContainerPort: port, Protocol: corev1.ProtocolTCP}
 }
 
-// sum is what one container needs to do the work of two. Where one of them has only a request or only
-// a limit, that counts as both, so that no request ends up above its limit.
+// sum adds requests to requests and limits to limits, as the YTsaurus operator does, and departs from
+// that only where Kubernetes would refuse the result.
 func sum(a, b corev1.ResourceRequirements) corev1.ResourceRequirements {
-	return corev1.ResourceRequirements{
-		Requests: add(a.Requests, a.Limits, b.Requests, b.Limits),
-		Limits:   add(a.Limits, a.Requests, b.Limits, b.Requests),
+	total := corev1.ResourceRequirements{Requests: add(a.Requests, b.Requests), Limits: add(a.Limits, b.Limits)}
+	for name, request := range total.Requests {
+		limit, limited := total.Limits[name]
+		if !limited {
+			continue
+		}
+		if request.Cmp(limit) > 0 {
+			// One side has no limit, so its request stands in.
+			limit = ceiling(a, name)
+			limit.Add(ceiling(b, name))
+			total.Limits[name] = limit
+		}
+		// Devices and huge pages can't be overcommitted.
+		if strings.Contains(string(name), "/") || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
+			total.Requests[name] = limit.DeepCopy()
+		}
 	}
+	return total
 }
 
-// add sums the resources that a or b names, each falling back on the list after it.
-func add(a, orA, b, orB corev1.ResourceList) corev1.ResourceList {
+func ceiling(r corev1.ResourceRequirements, name corev1.ResourceName) resource.Quantity {
+	if limit, ok := r.Limits[name]; ok {
+		return limit.DeepCopy()
+	}
+	return r.Requests[name].DeepCopy()
+}
+
+func add(lists ...corev1.ResourceList) corev1.ResourceList {
 	total := corev1.ResourceList{}
-	for _, list := range []corev1.ResourceList{a, b} {
-		for name := range list {
-			first, ok := a[name]
-			if !ok {
-				first = orA[name]
-			}
-			second, ok := b[name]
-			if !ok {
-				second = orB[name]
-			}
-			first = first.DeepCopy()
-			first.Add(second)
-			total[name] = first
+	for _, list := range lists {
+		for name, amount := range list {
+			soFar := total[name]
+			soFar.Add(amount)
+			total[name] = soFar
 		}
 	}
 	return total

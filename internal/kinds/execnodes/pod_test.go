@@ -108,9 +108,13 @@ func TestResources(t *testing.T) {
 	const node = `{requests: {cpu: 1}, limits: {cpu: 2, memory: 1Gi}}`
 	for _, c := range []struct{ spec, container, want string }{
 		{`jobResources: {requests: {cpu: 3}, limits: {cpu: 4, nvidia.com/gpu: 1}}`, "ytserver", `{requests: {cpu: 4}, limits: {cpu: 6, memory: 1Gi, nvidia.com/gpu: 1}}`},
-		{`jobResources: {requests: {cpu: 3, memory: 4Gi}}`, "ytserver", `{requests: {cpu: 4, memory: 5Gi}, limits: {cpu: 5, memory: 5Gi}}`},
+		{`jobResources: {requests: {cpu: 3, memory: 4Gi}}`, "ytserver", `{requests: {cpu: 4, memory: 4Gi}, limits: {cpu: 5, memory: 5Gi}}`},
+		{`jobResources: {limits: {cpu: 64}}`, "ytserver", `{requests: {cpu: 1}, limits: {cpu: 66, memory: 1Gi}}`},
+		{`jobResources: {requests: {cpu: 1}}`, "ytserver", `{requests: {cpu: 2}, limits: {cpu: 2, memory: 1Gi}}`},
+		{`{resources: {requests: {cpu: 4}}, jobResources: {limits: {cpu: 3}}}`, "ytserver", `{requests: {cpu: 4}, limits: {cpu: 7}}`},
+		{`{resources: {requests: {a.io/b: 1}, limits: {a.io/b: 1}}, jobResources: {limits: {a.io/b: 2}}}`, "ytserver", `{requests: {a.io/b: 3}, limits: {a.io/b: 3}}`},
 		{`{resources: {}, jobResources: {limits: {cpu: 3}}}`, "ytserver", `{limits: {cpu: 3}}`},
-		{`{jobResources: {limits: {cpu: 3}}, jobEnvironment: {cri: {}, isolated: false}}`, "ytserver", `{requests: {cpu: 4}, limits: {cpu: 5, memory: 1Gi}}`},
+		{`{jobResources: {limits: {cpu: 3}}, jobEnvironment: {cri: {}, isolated: false}}`, "ytserver", `{requests: {cpu: 1}, limits: {cpu: 5, memory: 1Gi}}`},
 		{`jobResources: {limits: {cpu: 3}}`, "prepare-locations", node},
 		{`{jobResources: {limits: {cpu: 3}}, jobEnvironment: {cri: {}}}`, "ytserver", node},
 		{`{jobResources: {limits: {cpu: 3}}, jobEnvironment: {cri: {}}}`, "jobs", `{limits: {cpu: 3}}`},
@@ -146,6 +150,12 @@ func TestMetadataAndNetwork(t *testing.T) {
 			t.Errorf("%s/%s has annotations %v", o.GetNamespace(), o.GetName(), o.GetAnnotations())
 		}
 	}
+}
+
+func TestPodLabelsMayNameAnotherManager(t *testing.T) {
+	set := renderWith(t, `podLabels: {app.kubernetes.io/managed-by: Helm}`).statefulSet()
+	kindtest.Equal(t, set.Spec.Template.Labels[v1alpha1.LabelManagedBy], `Helm`)
+	kindtest.Equal(t, set.Labels[v1alpha1.LabelManagedBy], `flotilla`)
 }
 
 func TestRenderingIsPure(t *testing.T) {

@@ -1,8 +1,6 @@
 package execnodes
 
 import (
-	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"sigs.k8s.io/yaml"
 
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
@@ -44,6 +41,7 @@ func (n nodes) addUserContainers(pod *corev1.PodSpec) error {
 
 func (n nodes) userContainers(list *field.Path, sources []string, taken sets.Set[string]) ([]corev1.Container, error) {
 	var containers []corev1.Container
+	volumes := n.volumeNames()
 	for i, source := range sources {
 		at := list.Index(i)
 		c, err := parseContainer(source)
@@ -67,53 +65,11 @@ func (n nodes) userContainers(list *field.Path, sources []string, taken sets.Set
 			s.Privileged = new(n.privileged())
 		}
 		for j, m := range c.VolumeMounts {
-			if !n.hasVolume(m.Name) {
+			if !volumes.Has(m.Name) {
 				return nil, unknownVolume(at.Child("volumeMounts").Index(j), m)
 			}
 		}
 		containers = append(containers, c)
 	}
 	return containers, nil
-}
-
-func parseContainer(source string) (corev1.Container, error) {
-	var c corev1.Container
-	var quantities struct {
-		Resources struct{ Requests, Limits map[string]modestQuantity }
-		Env       []struct {
-			ValueFrom struct {
-				ResourceFieldRef struct{ Divisor modestQuantity }
-			}
-		}
-	}
-	// Any other fault is better described by the second pass.
-	err := yaml.Unmarshal([]byte(source), &quantities)
-	if errors.Is(err, errVastQuantity) {
-		return c, err
-	}
-	err = yaml.UnmarshalStrict([]byte(source), &c)
-	return c, err
-}
-
-// modestQuantity refuses, without parsing it, a quantity whose digits would keep the hub busy for minutes.
-type modestQuantity struct{}
-
-var (
-	longExponent    = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
-	errVastQuantity = errors.New("a quantity is out of range")
-)
-
-func (*modestQuantity) UnmarshalJSON(data []byte) error {
-	if len(data) > 64 || longExponent.Match(data) {
-		return errVastQuantity
-	}
-	return nil
-}
-
-// innermost drops the wrappers that tell of the YAML library's detour through JSON.
-func innermost(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
 }

@@ -8,7 +8,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
 )
 
-const templateDir = "/config_template"
+const (
+	templateDir      = "/config_template"
+	pullSecretVolume = "image-pull-secret"
+)
 
 // role is a set of the jobs that a built-in container does.
 type role uint8
@@ -48,15 +51,18 @@ func (n nodes) builtInVolumes() []builtInVolume {
 	if t := n.NativeTransport; t != nil && t.TLSClientSecret != nil {
 		add("bus-client-secret", ytconfig.ClientSecretDir, serves, secretSource(t.TLSClientSecret.Name))
 	}
+	if n.mountsPullSecret() {
+		file := corev1.KeyToPath{Key: corev1.DockerConfigJsonKey, Path: ytconfig.PullSecretFile, Mode: new(int32(0o400))}
+		add(pullSecretVolume, ytconfig.PullSecretDir, runsJobs, secretSource(n.cri.Spec.ImagePullSecret.Name, file))
+	}
 	if n.cri.Managed() {
-		if secret := n.cri.Spec.ImagePullSecret; secret != nil {
-			file := corev1.KeyToPath{Key: corev1.DockerConfigJsonKey, Path: ytconfig.PullSecretFile, Mode: new(int32(0o400))}
-			add("image-pull-secret", ytconfig.PullSecretDir, runsJobs, secretSource(secret.Name, file))
-		}
 		add("config-"+string(n.cri.Service), n.cri.Dir(), runsJobs, configMapSource(n.names.jobsConfig))
 	}
 	return volumes
 }
+
+// mountsPullSecret holds under containerd too, as with the YTsaurus operator, though only CRI-O is told of the file.
+func (n nodes) mountsPullSecret() bool { return n.cri.Managed() && n.cri.Spec.ImagePullSecret != nil }
 
 func configMapSource(name string, items ...corev1.KeyToPath) corev1.VolumeSource {
 	return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Items: items}}

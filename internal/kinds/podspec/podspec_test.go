@@ -1,6 +1,7 @@
 package podspec_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -87,6 +88,18 @@ func TestServicePorts(t *testing.T) {
 			kindtest.Equal(t, kindtest.Object[*corev1.Service](t, out).Spec.Ports, c.want)
 		})
 	}
+}
+
+func TestNamingPortsTakesLinearWork(t *testing.T) {
+	const count = 2000
+	f := kindtest.Parse[fields](t, onePort)
+	f.PodSpec.Containers = slices.Repeat(f.PodSpec.Containers, count)
+	var out render.Output
+	// Every name that is tried is allocated.
+	if allocations := testing.AllocsPerRun(1, func() { out, _ = renderWeb(f) }); allocations > 20*count {
+		t.Errorf("%d ports took %.0f allocations", count, allocations)
+	}
+	kindtest.Equal(t, kindtest.Object[*corev1.Service](t, out).Spec.Ports[count-1].Name, `port-80-2000`)
 }
 
 func TestRefusals(t *testing.T) {

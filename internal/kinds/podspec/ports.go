@@ -2,7 +2,6 @@ package podspec
 
 import (
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -15,6 +14,7 @@ const firstSequentialPort = 8080
 
 func servicePorts(containers []corev1.Container, numbering v1alpha1.ServicePorts) []corev1.ServicePort {
 	var ports []corev1.ServicePort
+	offered := sets.New[corev1.ServicePort]()
 	next := int32(firstSequentialPort)
 	for _, c := range containers {
 		for _, declared := range c.Ports {
@@ -26,7 +26,8 @@ func servicePorts(containers []corev1.Container, numbering v1alpha1.ServicePorts
 				port.Port = declared.ContainerPort
 			}
 			// Two containers may declare one port, but a Service may offer it only once.
-			if !slices.ContainsFunc(ports, func(p corev1.ServicePort) bool { return p.Port == port.Port && p.Protocol == port.Protocol }) {
+			if key := (corev1.ServicePort{Port: port.Port, Protocol: port.Protocol}); !offered.Has(key) {
+				offered.Insert(key)
 				ports = append(ports, port)
 			}
 		}
@@ -45,10 +46,15 @@ func nameAll(ports []corev1.ServicePort) {
 		}
 		taken.Insert(port.Name)
 	}
+	// Each target's count goes on from where it stopped, so no name is tried twice.
+	tried := map[int32]int{}
 	for _, port := range nameless {
-		port.Name = fmt.Sprintf("port-%d", port.TargetPort.IntVal)
-		for n := 2; taken.Has(port.Name); n++ {
-			port.Name = fmt.Sprintf("port-%d-%d", port.TargetPort.IntVal, n)
+		for target := port.TargetPort.IntVal; taken.Has(port.Name); {
+			tried[target]++
+			port.Name = fmt.Sprintf("port-%d", target)
+			if n := tried[target]; n > 1 {
+				port.Name += fmt.Sprintf("-%d", n)
+			}
 		}
 		taken.Insert(port.Name)
 	}

@@ -22,6 +22,9 @@ const (
 	crioSeccompFile = "seccomp-privileged.json"
 )
 
+// CRIFiles names the Files of every service.
+func CRIFiles() []string { return []string{ContainerdFile, CrioFile, crioPolicyFile, crioSeccompFile} }
+
 // CRI is the service that runs jobs' containers, with its defaults filled in.
 type CRI struct {
 	Spec    v1alpha1.CRIEnvironment
