@@ -76,7 +76,7 @@ func (s *story) pluginRefuses(why string, args ...string) {
 
 // memberArgs are the arguments with which join or invite gives a spoke its usual link.
 func (s *story) memberArgs(command, name string, more ...string) []string {
-	args := []string{command, name, "--hub-url", s.fleet.Spoke(name).HubURL, "--heartbeat-seconds", strconv.Itoa(fleet.HeartbeatSeconds)}
+	args := []string{command, name, "--hub-url", s.fleet.Spoke(name).HubURL, "--heartbeat-seconds", strconv.Itoa(fleet.HeartbeatSeconds), "--privileged-namespaces=*"}
 	if command == "join" {
 		args = append(args, "--spoke-context", name, "--wait=false")
 	}
