@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -98,7 +99,10 @@ func (u readmeUser) enter(line string) {
 }
 
 func (u readmeUser) run(line string) (string, error) {
-	cmd := u.fleet.KubectlCommand(u.ctx, strings.Fields(line)[1:]...)
+	// A drain with nowhere to go would wait for longer than the tests may run.
+	ctx, cancel := context.WithTimeout(u.ctx, 2*patience)
+	defer cancel()
+	cmd := u.fleet.KubectlCommand(ctx, strings.Fields(line)[1:]...)
 	cmd.Dir, cmd.Env = checkout, append(cmd.Env, "KUBECONFIG="+u.kubeconfig)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
