@@ -130,10 +130,6 @@ func (s *Spoke) joinOnKind(ctx context.Context) error {
 	if _, err := s.fleet.Kubectl(ctx, "", args...); err != nil {
 		return err
 	}
-	// Worker pools and exec nodes are privileged.
-	if _, err := s.fleet.Kubectl(ctx, "", "patch", "remotecluster", s.Name, "--type=merge", `--patch={"spec":{"privilegedNamespaces":{}}}`); err != nil {
-		return err
-	}
 	s.fleet.report.Printf("%s has joined", s.Name)
 	return nil
 }
