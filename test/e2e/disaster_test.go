@@ -222,6 +222,7 @@ func rebuiltHubTakesOver(s *story) {
 	s.rejoin(eu2)
 	s.settledEstate()
 	s.awaitOrphans(eu1, "forgotten")
+	s.awaitOrphans(eu2)
 	check()
 }
 
