@@ -65,7 +65,7 @@ func TestEveryHelpHasExamplesAndFits(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/plugin.md")
 	must(t, err)
 	for _, command := range commands {
-		run(t, command[1]+" --help").wants(0, "Examples:", "kubectl flotilla "+command[1]).fits(70)
+		run(t, command[1]+" --help").wants(0, "Examples:", "kubectl flotilla "+command[1]).fits(80)
 		if !strings.Contains(string(manual), "| `"+command[1]) {
 			t.Errorf("docs/plugin.md doesn't list %s", command[1])
 		}

@@ -44,11 +44,11 @@ func withPlacement(status v1alpha1.FleetStatus, value metav1.ConditionStatus, re
 	return status
 }
 
-// order gives a workload a Bundle with that spec.
-func order(t *testing.T, cluster, name string, spec v1alpha1.BundleSpec) *v1alpha1.Bundle {
+// order gives a workload a Bundle on eu-1.
+func order(t *testing.T, name string, spec v1alpha1.BundleSpec) *v1alpha1.Bundle {
 	t.Helper()
 	spec.Workload = v1alpha1.WorkloadReference{Kind: "Runner", Namespace: "team", Name: name}
-	return create(t, &v1alpha1.Bundle{ObjectMeta: named(names.ClusterNamespace(cluster), names.Bundle(spec.Workload)), Spec: spec})
+	return create(t, &v1alpha1.Bundle{ObjectMeta: named(names.ClusterNamespace("eu-1"), names.Bundle(spec.Workload)), Spec: spec})
 }
 
 // seeTaints does the hub's part for a cluster whose spec has changed.
@@ -89,10 +89,10 @@ func TestDrainSaysWhatHoldsEachShare(t *testing.T) {
 		"moving":   withPlacement(statusOf("Progressing", "", here), "False", "Moving", "Keeping 2 until us-1 is ready."),
 	} {
 		runner(t, "team", name, status)
-		moving = append(moving, order(t, "eu-1", name, v1alpha1.BundleSpec{Replicas: 2}))
+		moving = append(moving, order(t, name, v1alpha1.BundleSpec{Replicas: 2}))
 	}
 	merge(t, runner(t, "team", "daemon", statusOf("Ready", "", here)), `{"spec": {"placement": {"tolerations": [{"operator": "Exists"}]}}}`)
-	order(t, "eu-1", "daemon", v1alpha1.BundleSpec{Replicas: 2})
+	order(t, "daemon", v1alpha1.BundleSpec{Replicas: 2})
 
 	run(t, "drain eu-1 --timeout 5s").wants(3,
 		"Draining eu-1: 8 replicas of 4 workloads left", "team/runner/moving 2 Moving", "team/runner/daemon 2 Staying",
@@ -116,7 +116,7 @@ func TestDrainWaitsOutAToleration(t *testing.T) {
 	merge(t, rc, `{"spec": {"taints": [{"key": "flotilla.dev/drain", "effect": "NoSelect", "timeAdded": "`+time.Now().Format(time.RFC3339)+`"}]}}`)
 	seeTaints(t, rc)
 	merge(t, runner(t, "team", "ci", statusOf("Ready", "")), `{"spec": {"placement": {"tolerations": [{"operator": "Exists", "tolerationSeconds": 3600}]}}}`)
-	b := order(t, "eu-1", "ci", v1alpha1.BundleSpec{Replicas: 2})
+	b := order(t, "ci", v1alpha1.BundleSpec{Replicas: 2})
 	out, ends := start(t, "drain eu-1")
 	out.next(t, "let it stay until")
 	must(t, admin.Delete(t.Context(), b))
@@ -126,7 +126,7 @@ func TestDrainWaitsOutAToleration(t *testing.T) {
 
 func TestDrainOfASilentClusterEndsAtTheOrder(t *testing.T) {
 	rc := remoteCluster(t, "eu-1", v1alpha1.ReasonSilent)
-	b := order(t, "eu-1", "ci", v1alpha1.BundleSpec{Replicas: 2})
+	b := order(t, "ci", v1alpha1.BundleSpec{Replicas: 2})
 	out, ends := start(t, "drain eu-1")
 	out.next(t, "2 replicas")
 	run(t, "uncordon eu-1").wants(0)

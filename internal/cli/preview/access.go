@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,7 +30,7 @@ func (w *world) addAccess(ctx context.Context, facts *decide.Facts) error {
 	if placement == nil || placement.OCMPlacement == "" {
 		return nil
 	}
-	name, ocm := placement.OCMPlacement, clusterv1beta1.SchemeGroupVersion
+	name, ocm := placement.OCMPlacement, schema.GroupVersion(clusterv1beta1.GroupVersion)
 	pages, err := read.List[clusterv1beta1.PlacementDecision](ctx, w.reader, read.Query{
 		Resource: ocm.WithResource("placementdecisions"), Namespace: namespace, Labels: clusterv1beta1.PlacementLabel + "=" + name,
 	})
