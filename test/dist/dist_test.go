@@ -1,6 +1,8 @@
 package dist
 
 import (
+	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -25,8 +27,6 @@ func TestThePluginWorksFromAnArchive(t *testing.T) {
 }
 
 func TestThePluginWorksFromGoInstall(t *testing.T) {
-	// No release has this number, so none is mistaken for it in the module cache.
-	const version = "v0.0.0-rc.0"
 	checkout := inCheckout(t)
 	servers, err := binaries.Build(t.Context(), nil, "", binaries.HubPackage, binaries.AgentPackage)
 	must(t, err)
@@ -38,11 +38,12 @@ func TestThePluginWorksFromGoInstall(t *testing.T) {
 	publisher.run("git", "init")
 	publisher.run("git", "add", "--all")
 	publisher.run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--message=Release")
+	// Go's build cache remembers a version's files for good, so each tree needs a number that nothing else has.
+	version := fmt.Sprint("v0.0.0-rc.", crc32.ChecksumIEEE([]byte(publisher.run("git", "write-tree"))))
 	publisher.run("git", "tag", version)
 
 	// A module cache of its own would mean downloading and compiling every dependency again.
 	cache := checkout.run("go", "env", "GOMODCACHE")
-	forget(t, cache, version)
 	t.Cleanup(func() { forget(t, cache, version) })
 	bin := t.TempDir()
 	shell{t, bin, append(ownSettings,
