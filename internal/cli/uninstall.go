@@ -20,8 +20,8 @@ func uninstallCommand(a *app) *cobra.Command {
 		Use:     "uninstall",
 		GroupID: groupSetUp,
 		Short:   "Remove the hub or an agent, and stop no pod",
-		Long: `Stop the hub and delete all that it has in the current cluster. That includes the
-CRDs, and so every workload and RemoteCluster: keep their manifests.
+		Long: `Stop the hub and delete all that it has in the current cluster. That includes
+the CRDs, and so every workload and RemoteCluster: keep their manifests.
 
 The pods on the spokes keep running, and so do the agents. A hub that is
 installed later takes over the workloads that are applied to it again.`,

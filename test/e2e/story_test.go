@@ -115,7 +115,9 @@ func (s *story) kubectl(args ...string) string {
 
 func (s *story) spoke(name string) client.WithWatch { return s.fleet.Spoke(name).Client }
 
-func (s *story) key(name string) client.ObjectKey { return client.ObjectKey{Namespace: s.ns, Name: name} }
+func (s *story) key(name string) client.ObjectKey {
+	return client.ObjectKey{Namespace: s.ns, Name: name}
+}
 
 // apply applies YAML documents at the hub. One without an apiVersion is Flotilla's.
 func (s *story) apply(manifests string) {

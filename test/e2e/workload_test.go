@@ -112,13 +112,17 @@ func (w workload) awaitReady(want shares) *v1alpha1.FleetStatus {
 // awaitCondition waits for a condition whose message has every part.
 func (w workload) awaitCondition(condition string, value metav1.ConditionStatus, reason string, parts ...string) *v1alpha1.FleetStatus {
 	w.s.Helper()
-	return w.await("has "+condition, func(status *v1alpha1.FleetStatus) error { return is(status.Conditions, condition, value, reason, parts...) })
+	return w.await("has "+condition, func(status *v1alpha1.FleetStatus) error {
+		return is(status.Conditions, condition, value, reason, parts...)
+	})
 }
 
 // awaitProblem waits for a problem whose message has every part.
 func (w workload) awaitProblem(cluster, reason string, parts ...string) *v1alpha1.FleetStatus {
 	w.s.Helper()
-	return w.await("has "+reason, func(status *v1alpha1.FleetStatus) error { return hasProblem(status.Problems, cluster, reason, parts...) })
+	return w.await("has "+reason, func(status *v1alpha1.FleetStatus) error {
+		return hasProblem(status.Problems, cluster, reason, parts...)
+	})
 }
 
 func hasProblem(problems []v1alpha1.ClusterProblem, cluster, reason string, parts ...string) error {
