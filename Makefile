@@ -57,12 +57,12 @@ tools: ## Install etcd, kwok and Kubernetes into .cache/ (demo and test do this 
 
 .PHONY: test
 test: tools ## Run every test, or some: PACKAGES=./test/e2e TESTFLAGS='-run Name -v'
-	@echo "Compiling and running the tests (the first time, compiling takes a few minutes)"
-	go test -timeout 20m $(TESTFLAGS) $(PACKAGES)
+	@echo "Compiling and running the tests (about 20 minutes on two cores, most of it in test/e2e)"
+	go test -timeout 30m -parallel 4 $(TESTFLAGS) $(PACKAGES)
 
 .PHONY: test-race
 test-race: tools ## The same with the race detector, also in the hub and agents; needs a C compiler
-	CGO_ENABLED=1 go test -race -timeout 30m $(TESTFLAGS) $(PACKAGES)
+	CGO_ENABLED=1 go test -race -timeout 60m $(TESTFLAGS) $(PACKAGES)
 
 .PHONY: e2e
 e2e: ## Test the image on kind clusters with real pods; needs Docker, and honours KIND_NODE_IMAGE

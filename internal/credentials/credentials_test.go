@@ -53,10 +53,10 @@ func TestAKubeconfigMustStandAlone(t *testing.T) {
 		"client-certificate would read a file":    kubeconfig("", "client-certificate: hush"),
 		"client-key would read a file":            kubeconfig("", "client-key: hush"),
 		"certificate-authority would read a file": kubeconfig("certificate-authority: hush", "token: hush"),
-		"contradict":                              kubeconfig("", "token: hush, username: hush, password: hush"),
-		"is no kubeconfig":                        kubeconfig("", "token: [hush]"),
-		"no current-context":                      {Data: map[string][]byte{KeyKubeconfig: []byte("current-context: hush")}},
-		"missing or empty":                        {},
+		"contradict":         kubeconfig("", "token: hush, username: hush, password: hush"),
+		"is no kubeconfig":   kubeconfig("", "token: [hush]"),
+		"no current-context": {Data: map[string][]byte{KeyKubeconfig: []byte("current-context: hush")}},
+		"missing or empty":   {},
 	} {
 		_, err := ToSpoke{}.Read(secret)
 		if message := fmt.Sprint(err); !strings.Contains(message, want) || strings.Contains(message, "hush") {

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -57,11 +58,11 @@ func JoinOCM(ctx context.Context, hub *rest.Config, options JoinOptions) error {
 }
 
 func (c cluster) works(managedCluster string) dynamic.ResourceInterface {
-	return c.dynamic.Resource(workv1.SchemeGroupVersion.WithResource("manifestworks")).Namespace(managedCluster)
+	return c.dynamic.Resource(schema.GroupVersion(workv1.GroupVersion).WithResource("manifestworks")).Namespace(managedCluster)
 }
 
 func (c cluster) checkManaged(ctx context.Context, name string) error {
-	found, err := c.dynamic.Resource(clusterv1.SchemeGroupVersion.WithResource("managedclusters")).Get(ctx, name, metav1.GetOptions{})
+	found, err := c.dynamic.Resource(schema.GroupVersion(clusterv1.GroupVersion).WithResource("managedclusters")).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return fmt.Errorf("the hub's cluster has no ManagedCluster %q: --ocm is for a cluster that Open Cluster Management manages from there", name)
 	}

@@ -29,7 +29,7 @@ func TestViewMustShowEveryWrite(t *testing.T) {
 
 		expect(Behind, object("a", "9"), object("b", "11"))
 		expect(Behind)
-		time.Sleep(Patience)
+		time.Sleep(Patience) //nolint:forbidigo // The bubble's clock is fake.
 		expect(Overdue, object("a", "9"))
 		tr.Retain("w", object("a", "10"))
 		expect(Overdue, object("a", "9"))

@@ -17,7 +17,6 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/utils/ptr"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -86,6 +85,6 @@ func ControllerOptions[R comparable](workers int) controller.TypedOptions[R] {
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[R](20*time.Millisecond, 10*time.Second),
 		ReconciliationTimeout:   3 * CallTimeout,
 		// One process may run several hubs or agents in turn.
-		SkipNameValidation: ptr.To(true),
+		SkipNameValidation: new(true),
 	}
 }

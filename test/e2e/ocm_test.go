@@ -88,6 +88,7 @@ func (s *story) deliver(spoke string) {
 }
 
 func TestBesideAnOCMHub(t *testing.T) {
+	t.Parallel()
 	f, err := fleet.Start(t.Context(), fleet.Options{Audit: true, HubArgs: []string{"--ocm"}, Spokes: []fleet.SpokeSpec{{Name: eu1}, {Name: eu2, Unjoined: true}}})
 	if err != nil {
 		t.Fatal(err)

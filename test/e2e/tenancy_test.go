@@ -43,7 +43,7 @@ func TestAClusterTakesOnlyTheNamespacesItIsOpenTo(t *testing.T) {
 
 	s.labelTenant("null")
 	w.awaitReady(shares{eu1: 1})
-	s.awaitState(v1alpha1.ReasonReady, 1, 1, 0)
+	s.awaitState(v1alpha1.ReasonReady, 1, 1, 1)
 }
 
 func TestPrivilegeIsJudgedOnTheRenderedPod(t *testing.T) {

@@ -72,11 +72,11 @@ func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]Order, now t
 	return changes
 }
 
-// RemoveAll finds the writes for a workload that a user has deleted.
-func RemoveAll(have Set, now time.Time) Changes {
+// RemoveAll finds the writes for a workload that a user deleted at that time.
+func RemoveAll(have Set, deleted, now time.Time) Changes {
 	var changes Changes
 	for _, cluster := range slices.Sorted(maps.Keys(have)) {
-		if b := have[cluster]; replayed(b) {
+		if b := have[cluster]; replayed(b, deleted) {
 			changes.Drop = append(changes.Drop, b)
 		} else {
 			changes.remove(b, now)
@@ -90,7 +90,7 @@ func RemoveAll(have Set, now time.Time) Changes {
 func Abandon(have Set, now time.Time) Changes {
 	ordered := maps.Clone(have)
 	maps.DeleteFunc(ordered, func(_ string, b *v1alpha1.Bundle) bool { return !b.Spec.Remove })
-	changes := RemoveAll(ordered, now)
+	changes := RemoveAll(ordered, now, now)
 	for _, cluster := range slices.Sorted(maps.Keys(have)) {
 		if ordered[cluster] == nil {
 			changes.Drop = append(changes.Drop, have[cluster])
@@ -99,10 +99,11 @@ func Abandon(have Set, now time.Time) Changes {
 	return changes
 }
 
-// replayed reports whether b orders a removal that predates what the agent runs, as after a restore.
-func replayed(b *v1alpha1.Bundle) bool {
+// replayed reports whether the deletion, or b's order to remove, predates what the agent runs, as after a restore.
+func replayed(b *v1alpha1.Bundle, deleted time.Time) bool {
 	held := decide.Held(b)
-	return b.Spec.Remove && held != nil && !held.IssuedAt.Before(&b.Spec.IssuedAt)
+	// The time of a deletion is rounded down to a second.
+	return held != nil && (held.IssuedAt.After(deleted.Add(time.Second)) || b.Spec.Remove && !held.IssuedAt.Before(&b.Spec.IssuedAt))
 }
 
 func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time) {

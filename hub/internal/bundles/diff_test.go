@@ -105,11 +105,17 @@ func TestDeletion(t *testing.T) {
 		"newer":    bundle("newer", 0, removing, holding(3, issued.Add(-time.Minute))),
 	}
 	want := []string{"lower newer=0 remove supersedes", "lower running=0 remove", "drop replayed=0 remove"}
-	if diff := cmp.Diff(want, told(RemoveAll(have, now))); diff != "" {
+	if diff := cmp.Diff(want, told(RemoveAll(have, now, now))); diff != "" {
 		t.Errorf("RemoveAll: %s", diff)
 	}
 	want = []string{"lower newer=0 remove supersedes", "drop replayed=0 remove", "drop running=2"}
 	if diff := cmp.Diff(want, told(Abandon(have, now))); diff != "" {
 		t.Errorf("Abandon: %s", diff)
+	}
+
+	// A snapshot caught the deletion before its order was written, and the name has since been used again.
+	restored := Set{"successor": bundle("successor", 0, removing, holding(3, issued.Add(-time.Minute)))}
+	if diff := cmp.Diff([]string{"drop successor=0 remove"}, told(RemoveAll(restored, issued.Add(-time.Hour), now))); diff != "" {
+		t.Errorf("after a restore: %s", diff)
 	}
 }

@@ -21,15 +21,16 @@ var crdKind = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v
 // Finalize deals with the Bundles of an object that is being deleted, and releases it once no live
 // cluster has anything left. Orders for silent clusters outlive it.
 func (s *Store) Finalize(ctx context.Context, view *View, obj client.Object) (released bool, err error) {
-	keep, err := s.keepsPods(ctx, view, obj)
+	now := time.Now()
+	changes := RemoveAll(view.Bundles, obj.GetDeletionTimestamp().Time, now)
+	keep, err := s.keepsPods(ctx, view, obj, changes)
 	if err != nil {
 		return false, err
 	}
-	decide := RemoveAll
 	if keep {
-		decide = Abandon
+		changes = Abandon(view.Bundles, now)
 	}
-	if err := s.Write(ctx, view, decide(view.Bundles, time.Now())); err != nil {
+	if err := s.Write(ctx, view, changes); err != nil {
 		return false, err
 	}
 	if err := s.PruneSecrets(ctx, view); err != nil {
@@ -44,11 +45,11 @@ func (s *Store) Finalize(ctx context.Context, view *View, obj client.Object) (re
 }
 
 // keepsPods reports whether obj's deletion is no order to stop its pods.
-func (s *Store) keepsPods(ctx context.Context, view *View, obj client.Object) (bool, error) {
+func (s *Store) keepsPods(ctx context.Context, view *View, obj client.Object, removal Changes) (bool, error) {
 	if strings.EqualFold(obj.GetAnnotations()[v1alpha1.AnnotationOnDelete], v1alpha1.OnDeleteKeep) {
 		return true, nil
 	}
-	if len(RemoveAll(view.Bundles, time.Now()).Lower) == 0 {
+	if len(removal.Lower) == 0 {
 		return false, nil
 	}
 	// Deleting a CRD deletes its objects, and uninstalling Flotilla must stop no pod.

@@ -96,7 +96,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 	p := &pass{worker: w, order: order, memory: w.memory.of(name), result: outcome.Outcome{Order: outcome.Held(order)}}
 	// Set before any pod is read, so that no event can slip in between.
 	p.memory.awaitsPods.Store(true)
-	awaitsPods := false
+	var awaitsPods bool
 	if order.Spec.Remove {
 		err = p.remove(ctx)
 		awaitsPods = !p.result.Done
