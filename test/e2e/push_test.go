@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -16,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/hub"
 	"github.com/flotilla-fleet/flotilla/internal/credentials"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
@@ -201,10 +199,7 @@ func TestJoiningAndLeavingLeaksNoGoroutines(t *testing.T) {
 	s.patch(s.hub, s.cluster(eu1), "{spec: {kubeconfigSecretRef: {name: absent}}}")
 	s.eventually("the hub lets go of it", func() error { return contains(s.cluster(eu1).Status.PushError, "there is no Secret") })
 
-	cfg, err := s.fleet.Hub.Controller.Config(s.ctx)
-	s.must(err)
-	s.stop(s.fleet.Hub.Controller)
-	s.inProcess(func(ctx context.Context) error { return hub.Run(ctx, cfg, hub.Options{}) })
+	s.hubInProcess()
 
 	kubeconfig := s.kubeconfigFor(spoke.Config.Host, pushAccount)
 	var early int
