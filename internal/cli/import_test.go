@@ -27,7 +27,7 @@ spec:
     - secretRef: {name: token}
 status: {availableReplicas: 1}
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: travels, labels: {flotilla.dev/propagate: "true"}}}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: travels, uid: 3f2a-c, labels: {flotilla.dev/propagate: "true"}}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {key: hunter2}}
 ---

@@ -38,6 +38,12 @@ This covers every cluster and namespace, unless you name some or give -n.`,
   kubectl flotilla orphans -n team --workload runner/ci --delete`,
 		ValidArgsFunction: a.completeClusters(),
 		RunE: func(cmd *cobra.Command, clusters []string) error {
+			for _, flag := range []string{"namespace", "workload"} {
+				// As from a variable that isn't set. It would widen --delete to the whole fleet.
+				if f := cmd.Flag(flag); f.Changed && f.Value.String() == "" {
+					return usageErrorf("--%s is empty: give it a value, or leave it out", flag)
+				}
+			}
 			return o.waiting.bound(cmd.Context(), func(ctx context.Context) error { return o.run(ctx, a, clusters) })
 		},
 	}

@@ -66,7 +66,7 @@ func (c cluster) issueToken(ctx context.Context, name string) (string, error) {
 	accounts := c.dynamic.Resource(corev1.SchemeGroupVersion.WithResource("serviceaccounts")).Namespace(namespace)
 	err := await(ctx, accounts, names.Agent, func(a *corev1.ServiceAccount) bool { return a.DeletionTimestamp == nil })
 	if errors.Is(err, context.DeadlineExceeded) {
-		return "", fmt.Errorf("timed out waiting for the hub to create access for %s: %w", name, c.explainSetup(ctx, name))
+		return "", notReady("timed out waiting for the hub to create access for %s: %w", name, c.explainSetup(ctx, name))
 	}
 	if err != nil {
 		return "", fmt.Errorf("waiting for the hub to create access for %s: %w", name, err)

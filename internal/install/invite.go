@@ -43,6 +43,9 @@ func invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]json.
 	if j.registered != nil && j.registered.Spec.ClusterID != "" && !j.Replace {
 		say(j.Progress, "Only the cluster that joined as %s before can use this invitation; for another, add --replace", j.Name)
 	}
+	if j.registered != nil && j.registered.Spec.KubeconfigSecretRef != nil {
+		say(j.Progress, "The hub goes on serving %s. Once the agent runs, remove spec.kubeconfigSecretRef from the RemoteCluster", j.Name)
+	}
 	access, err := j.admit(ctx, hub)
 	if err != nil {
 		return nil, err

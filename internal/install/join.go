@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/deploy"
+	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 // Join registers a spoke at the hub, installs its agent and gives that its credentials. The hub
@@ -39,7 +42,7 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 		return err
 	}
 	say(j.Progress, "Gave the agent credentials for %s", access.Server)
-	return nil
+	return j.endPush(ctx)
 }
 
 // survey reads both sides, and changes neither.
@@ -50,7 +53,28 @@ func (j *joining) survey(ctx context.Context, hub, spoke *rest.Config) error {
 	if err := j.readSpoke(ctx, spoke); err != nil {
 		return fmt.Errorf("on the spoke: %w", err)
 	}
-	return j.conflict()
+	if err := j.conflict(); err != nil {
+		return err
+	}
+	if j.earlier.hubID != "" && j.earlier.hubID != j.hubID {
+		// A rebuilt hub is another one too, so this can't be refused.
+		say(j.Progress, "Warning: the spoke was joined to another hub, at %s, and now leaves it", text.Line(j.earlier.Server, 200))
+	}
+	return j.checkOtherNames(ctx)
+}
+
+// checkOtherNames refuses a spoke that the hub knows by another name. In push mode, only the hub can tell.
+func (j *joining) checkOtherNames(ctx context.Context) error {
+	all, err := j.hub.dynamic.Resource(remoteClusters).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("at the hub: %w", err)
+	}
+	for _, rc := range all.Items {
+		if id, _, _ := unstructured.NestedString(rc.Object, "spec", "clusterID"); id == j.spokeID && rc.GetName() != j.Name && rc.GetDeletionTimestamp() == nil {
+			return fmt.Errorf("the spoke is joined as %q, not as %q: check the name and --spoke-context", rc.GetName(), j.Name)
+		}
+	}
+	return nil
 }
 
 // admit does the hub's side of a join, and returns the agent's credentials.
@@ -85,7 +109,7 @@ func (j *joining) admit(ctx context.Context, hub *rest.Config) (access membershi
 			return access, err
 		}
 	}
-	return access, j.endPush(ctx)
+	return access, nil
 }
 
 // joining is a join and what it found on both sides before changing either.

@@ -49,6 +49,9 @@ func Leave(ctx context.Context, hub, spoke *rest.Config, options LeaveOptions) (
 		if err := j.mistaken(); err != nil {
 			return Remains{}, err
 		}
+		if err := j.checkOtherNames(ctx); err != nil {
+			return Remains{}, err
+		}
 	}
 
 	var remains Remains

@@ -188,7 +188,7 @@ func (j *joining) endPush(ctx context.Context) error {
 		return err
 	}
 	say(j.Progress, "Ended push mode")
-	if err := j.dropKubeconfig(ctx); err != nil || j.spokeID == "" {
+	if err := j.dropKubeconfig(ctx); err != nil {
 		return err
 	}
 	// The hub needs its account to release the Lease. Otherwise the agent has to wait that out.

@@ -37,7 +37,7 @@ func Holds(d *manifest.Document) bool {
 }
 
 // Convert makes upstream's objects Flotilla's, and returns those. It checks them and the ones that
-// were Flotilla's already, and leaves all others as they are.
+// were Flotilla's already, and takes from exported ones what an API server added.
 func Convert(documents []*manifest.Document) (converted []*manifest.Document, err error) {
 	var faults []error
 	for _, d := range documents {
@@ -45,8 +45,11 @@ func Convert(documents []*manifest.Document) (converted []*manifest.Document, er
 			d.SetAPIVersion(v1alpha1.GroupVersion.String())
 			converted = append(converted, d)
 		}
-		if d.Object.GroupVersionKind().Group == v1alpha1.GroupVersion.Group {
+		ours := d.Object.GroupVersionKind().Group == v1alpha1.GroupVersion.Group
+		if exported := d.Object.GetUID() != "" || d.Object.GetResourceVersion() != ""; ours || exported {
 			d.Clean()
+		}
+		if ours {
 			faults = append(faults, d.Check())
 		}
 	}

@@ -123,6 +123,9 @@ func TestJourneysPassWithPushAndPullMixed(t *testing.T) {
 	s.eventually("the hub has a token of its own", func() error {
 		return contains(s.kubeconfigSecret(eu1).Annotations["flotilla.dev/renewal"], "due")
 	})
+	// A push spoke holds no name of its own, so only the hub can catch these slips.
+	s.pluginRefuses(`joined as "eu-1"`, "leave", "typo", "--spoke-context", eu1)
+	s.pluginRefuses(`joined as "eu-1"`, "join", "typo", "--spoke-context", eu1)
 	t.Run("journeys", func(t *testing.T) {
 		for name, journey := range map[string]func(*testing.T){
 			"each kind": TestEachKindFromApplyToDelete, "why": TestDescribeSaysWhyOnEachCluster, "drift": TestDriftIsRepaired,

@@ -17,7 +17,7 @@ var dryRun = []string{metav1.DryRunAll}
 // Try returns an object as it is, or nil, and as applying a manifest would leave it, with the API
 // server's defaults and checks. It stores nothing.
 func (h *Hub) Try(ctx context.Context, resource schema.GroupVersionResource, manifest *unstructured.Unstructured) (before, after *unstructured.Unstructured, err error) {
-	objects := h.client.Resource(resource).Namespace(manifest.GetNamespace())
+	objects := h.resource(resource).Namespace(manifest.GetNamespace())
 	before, err = objects.Get(ctx, manifest.GetName(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		after, err = h.TryNew(ctx, resource, manifest)
@@ -51,7 +51,7 @@ func (h *Hub) Try(ctx context.Context, resource schema.GroupVersionResource, man
 
 // TryNew is Try for an object that doesn't exist.
 func (h *Hub) TryNew(ctx context.Context, resource schema.GroupVersionResource, manifest *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	return h.client.Resource(resource).Namespace(manifest.GetNamespace()).Create(ctx, manifest,
+	return h.resource(resource).Namespace(manifest.GetNamespace()).Create(ctx, manifest,
 		metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -28,7 +29,7 @@ var contention = wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor
 
 // Hub writes to the hub.
 type Hub struct {
-	client dynamic.Interface
+	client, quiet dynamic.Interface
 }
 
 // New applies the config's timeout, or 30 seconds, to each request.
@@ -36,7 +37,20 @@ func New(config *rest.Config) (*Hub, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout, config.QPS = cmp.Or(config.Timeout, defaultTimeout), -1
 	c, err := dynamic.NewForConfig(config)
-	return &Hub{client: c}, err
+	if err != nil {
+		return nil, err
+	}
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	quiet, err := dynamic.NewForConfig(config)
+	return &Hub{client: c, quiet: quiet}, err
+}
+
+// resource passes on no warning about a Secret, which an admission policy may quote in it.
+func (h *Hub) resource(r schema.GroupVersionResource) dynamic.NamespaceableResourceInterface {
+	if r.Resource == "secrets" {
+		return h.quiet.Resource(r)
+	}
+	return h.client.Resource(r)
 }
 
 // Get returns the object that q names.

@@ -128,11 +128,11 @@ func refusal(d *manifest.Document, err error) error {
 	switch {
 	case !ok || apierrors.IsUnauthorized(err):
 		return err
-	case apierrors.IsForbidden(err):
-		return d.Errorf("", "the hub refuses even a dry run, for which you need the right to apply it: %v", err)
 	case upstream.IsSecret(d):
 		// The message may quote the data.
 		return d.Errorf("", "the hub refuses it as %s; \"kubectl apply --dry-run=server\" gives the details", cmp.Or(status.ErrStatus.Reason, "malformed"))
+	case apierrors.IsForbidden(err):
+		return d.Errorf("", "the hub refuses even a dry run, for which you need the right to apply it: %v", err)
 	case !apierrors.IsInvalid(err) || status.ErrStatus.Details == nil || len(status.ErrStatus.Details.Causes) == 0:
 		return d.Errorf("", "%v", err)
 	}
