@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -207,18 +208,38 @@ func record[T client.Object](s *story, c client.WithWatch, list client.ObjectLis
 	s.Cleanup(cancel)
 	watcher, err := c.Watch(ctx, list, opts...)
 	s.must(err)
-	done := make(chan []T, 1)
+	var versions []T
+	ended := make(chan error, 1)
 	go func() {
-		var versions []T
-		for event := range watcher.ResultChan() {
-			if obj, ok := event.Object.(T); ok && event.Type != watch.Error {
-				versions = append(versions, obj)
+		var err error
+		// An API server may end a watch at any time, as it does one that falls behind.
+		for err == nil {
+			for event := range watcher.ResultChan() {
+				if obj, ok := event.Object.(T); ok && event.Type != watch.Error {
+					versions = append(versions, obj)
+				} else {
+					err = apierrors.FromObject(event.Object)
+				}
+			}
+			resume := &client.ListOptions{Raw: &metav1.ListOptions{}}
+			if len(versions) > 0 {
+				resume.Raw.ResourceVersion = versions[len(versions)-1].GetResourceVersion()
+			}
+			if err == nil {
+				watcher, err = c.Watch(ctx, list, append(slices.Clone(opts), resume)...)
 			}
 		}
-		done <- versions
+		if ctx.Err() != nil {
+			err = nil
+		}
+		ended <- err
 	}()
 	return func() []T {
-		watcher.Stop()
-		return <-done
+		s.Helper()
+		cancel()
+		if err := <-ended; err != nil {
+			s.Fatalf("the record has a gap: %v", err)
+		}
+		return versions
 	}
 }
