@@ -72,6 +72,10 @@ e2e: ## Test the image on kind clusters with real pods; needs Docker, and honour
 soak: tools ## Mix kills, cuts and edits over 100 workloads for ten minutes: SEED=1 SOAK_TIME=10m
 	go test -timeout 0 -count 1 -v -run '^TestSoak$$' ./test/e2e -soak.time $(or $(SOAK_TIME),10m) -soak.seed $(or $(SEED),1) $(TESTFLAGS)
 
+.PHONY: bench
+bench: tools ## Measure speed and size, in about 25 minutes, or a part: BENCHFLAGS='-only three'
+	go run ./test/bench $(BENCHFLAGS)
+
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go vet $(PACKAGES)

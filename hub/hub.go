@@ -32,6 +32,8 @@ type Options struct {
 	HealthAddress string
 	// MetricsAddress serves /metrics. Empty or "0" serves nothing.
 	MetricsAddress string
+	// ProfileAddress serves /debug/pprof, with no authentication. Empty or "0" serves nothing.
+	ProfileAddress string
 	// OCM makes the hub import the ManagedClusters of an Open Cluster Management hub in its cluster,
 	// and lets workloads follow its Placements.
 	OCM bool
@@ -41,7 +43,7 @@ type Options struct {
 func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	mgr, err := process.NewManager(process.Config(cfg, names.Hub), process.Identity{
 		Name: names.Hub, Namespace: names.HubNamespace,
-		LeaderElection: opts.LeaderElection, HealthAddress: opts.HealthAddress, Logger: log.FromContext(ctx),
+		LeaderElection: opts.LeaderElection, HealthAddress: opts.HealthAddress, ProfileAddress: opts.ProfileAddress, Logger: log.FromContext(ctx),
 	}, manager.Options{
 		Cache:  cacheOptions(),
 		Client: client.Options{Cache: &client.CacheOptions{Unstructured: true}},

@@ -29,6 +29,8 @@ type Options struct {
 	HealthAddress string
 	// MetricsAddress serves /metrics. Empty or "0" serves nothing.
 	MetricsAddress string
+	// ProfileAddress serves /debug/pprof, with no authentication. Empty or "0" serves nothing.
+	ProfileAddress string
 	// AllowNamespaces lists existing namespaces that workloads may use, besides those labelled
 	// flotilla.dev/allow=true. "*" allows all but kube-* and flotilla-*.
 	AllowNamespaces []string
@@ -46,7 +48,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	cfg = process.Config(cfg, names.Agent)
 	mgr, err := process.NewManager(cfg, process.Identity{
 		Name: names.Agent, Namespace: names.AgentNamespace,
-		LeaderElection: opts.LeaderElection, HealthAddress: opts.HealthAddress, Logger: log.FromContext(ctx),
+		LeaderElection: opts.LeaderElection, HealthAddress: opts.HealthAddress, ProfileAddress: opts.ProfileAddress, Logger: log.FromContext(ctx),
 	}, manager.Options{Cache: cache.Options{
 		DefaultNamespaces:    map[string]cache.Config{names.AgentNamespace: {}},
 		DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", credentials.SecretName),

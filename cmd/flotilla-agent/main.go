@@ -21,6 +21,7 @@ func main() {
 			LeaderElection:  flags.LeaderElect,
 			HealthAddress:   flags.HealthAddress,
 			MetricsAddress:  flags.MetricsAddress,
+			ProfileAddress:  flags.ProfileAddress,
 			AllowNamespaces: strings.FieldsFunc(*allow, func(r rune) bool { return r == ',' || r == ' ' }),
 		})
 	})

@@ -16,7 +16,8 @@ func main() {
 	ocm := flag.Bool("ocm", false, "Import the ManagedClusters of Open Cluster Management, and follow its Placements.")
 	process.Main(names.Hub, func(ctx context.Context, cfg *rest.Config, flags process.Flags) error {
 		return hub.Run(ctx, cfg, hub.Options{
-			LeaderElection: flags.LeaderElect, HealthAddress: flags.HealthAddress, MetricsAddress: flags.MetricsAddress, OCM: *ocm,
+			LeaderElection: flags.LeaderElect, HealthAddress: flags.HealthAddress, MetricsAddress: flags.MetricsAddress,
+			ProfileAddress: flags.ProfileAddress, OCM: *ocm,
 		})
 	})
 }

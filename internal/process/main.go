@@ -22,6 +22,7 @@ type Flags struct {
 	LeaderElect    bool
 	HealthAddress  string
 	MetricsAddress string
+	ProfileAddress string
 }
 
 // Main parses the command line, sets up logging and calls run until a signal arrives.
@@ -31,6 +32,7 @@ func Main(program string, run func(context.Context, *rest.Config, Flags) error) 
 	flag.BoolVar(&flags.LeaderElect, "leader-elect", true, "Act only while holding the leader lease.")
 	flag.StringVar(&flags.HealthAddress, "health-address", ":8081", `Address that serves /healthz and /readyz; "0" for none.`)
 	flag.StringVar(&flags.MetricsAddress, "metrics-address", "0", `Address that serves /metrics, such as ":8080"; "0" for none.`)
+	flag.StringVar(&flags.ProfileAddress, "profile-address", "0", `Address that serves /debug/pprof to anyone, such as "localhost:6060"; "0" for none.`)
 	verbosity := flag.Int("v", 0, "Log verbosity.")
 	flag.Parse()
 	if flag.NArg() > 0 {

@@ -55,6 +55,7 @@ type Identity struct {
 	Name, Namespace string
 	LeaderElection  bool
 	HealthAddress   string
+	ProfileAddress  string
 	Logger          logr.Logger
 }
 
@@ -64,6 +65,7 @@ func NewManager(cfg *rest.Config, id Identity, opts manager.Options) (manager.Ma
 	opts.Logger = id.Logger
 	opts.Metrics = metricsserver.Options{BindAddress: "0"}
 	opts.HealthProbeBindAddress = id.HealthAddress
+	opts.PprofBindAddress = id.ProfileAddress
 	opts.LeaderElection = id.LeaderElection
 	opts.LeaderElectionID = id.Name
 	opts.LeaderElectionNamespace = id.Namespace

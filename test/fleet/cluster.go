@@ -73,6 +73,14 @@ func (c *Cluster) StopAPIServer() { c.plane.Halt() }
 // StartAPIServer undoes StopAPIServer, and returns once the cluster runs pods again.
 func (c *Cluster) StartAPIServer(ctx context.Context) error { return c.plane.Restart(ctx) }
 
+// PIDs returns the process IDs of the cluster's etcd and API server.
+func (c *Cluster) PIDs() (etcd, apiServer int) { return c.plane.PIDs() }
+
+// ServiceAccountConfig returns a config with only the rights of an existing service account.
+func (c *Cluster) ServiceAccountConfig(ctx context.Context, namespace, name string) (*rest.Config, error) {
+	return c.plane.ServiceAccountConfig(ctx, namespace, name)
+}
+
 // Backdate returns one of the cluster's tokens as if it had been issued that much earlier.
 func (c *Cluster) Backdate(token string, by time.Duration) (string, error) {
 	return c.plane.Backdate(token, by)

@@ -1,5 +1,5 @@
 // Package fleet starts a hub and its spokes, with Flotilla installed the way a user would install it.
-// It serves the demo and the end-to-end tests.
+// It serves the demo, the end-to-end tests and the benchmark.
 package fleet
 
 import (
@@ -41,6 +41,12 @@ type Options struct {
 	Namespace string
 	// Audit records each cluster's writes in Cluster.Audit.
 	Audit bool
+	// Beat is the spokes' heartbeatSeconds. The default is HeartbeatSeconds.
+	Beat int32
+	// BareHub leaves out all of the hub cluster but etcd and the API server.
+	BareHub bool
+	// Profile makes Flotilla's programs serve profiles at Program.ProfileURL.
+	Profile bool
 	// HubArgs and AgentArgs are extra flags for every start of those programs.
 	HubArgs, AgentArgs []string
 	// Kind, if set, makes each cluster a kind cluster, with Flotilla installed from its image by the plugin.

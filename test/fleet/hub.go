@@ -30,7 +30,7 @@ type Hub struct {
 func (h *Hub) start(ctx context.Context) (err error) {
 	opts := h.fleet.clusterOptions(HubName)
 	// The node is for the hub's own Deployment, whose pod is simulated like any other.
-	opts.Nodes = 1
+	opts.Nodes, opts.Bare = 1, h.fleet.opts.BareHub
 	opts.Prepare = func(ctx context.Context, config *rest.Config) error {
 		if err := install.Hub(ctx, config, install.HubOptions{Image: image}); err != nil {
 			return fmt.Errorf("installing Flotilla: %w", err)

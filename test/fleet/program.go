@@ -28,6 +28,8 @@ type Program struct {
 	HealthURL string
 	// MetricsURL is that of /metrics.
 	MetricsURL string
+	// ProfileURL is the base of /debug/pprof, which is served with Options.Profile.
+	ProfileURL string
 
 	name       string
 	path       string
@@ -35,8 +37,8 @@ type Program struct {
 	kubeconfig string
 	cluster    *Cluster
 	namespace  string
-	health     *loopback.Port
-	metrics    *loopback.Port
+
+	health, metrics, profile *loopback.Port
 
 	mu      sync.Mutex
 	process *process.Process // The latest run, or nil.
@@ -45,28 +47,29 @@ type Program struct {
 
 // newProgram relies on each program's service account and Lease being named after it.
 func (f *Fleet) newProgram(name, program string, cluster *Cluster, namespace string, args []string) (*Program, error) {
-	health, err := loopback.Reserve()
-	if err != nil {
-		return nil, err
-	}
-	metrics, err := loopback.Reserve()
-	if err != nil {
-		health.Close()
-		return nil, err
-	}
-	return &Program{
+	p := &Program{
 		Log:        filepath.Join(f.Logs, name+".log"),
-		HealthURL:  "http://" + health.Address(),
-		MetricsURL: "http://" + metrics.Address() + "/metrics",
 		name:       name,
 		path:       filepath.Join(f.Bin, program),
 		args:       args,
 		kubeconfig: filepath.Join(f.state, name+".kubeconfig"),
 		cluster:    cluster,
 		namespace:  namespace,
-		health:     health,
-		metrics:    metrics,
-	}, nil
+	}
+	var errs [3]error
+	p.health, errs[0] = loopback.Reserve()
+	p.metrics, errs[1] = loopback.Reserve()
+	p.profile, errs[2] = loopback.Reserve()
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	p.HealthURL = "http://" + p.health.Address()
+	p.MetricsURL = "http://" + p.metrics.Address() + "/metrics"
+	p.ProfileURL = "http://" + p.profile.Address() + "/debug/pprof"
+	if f.opts.Profile {
+		p.args = append(slices.Clone(args), "--profile-address="+p.profile.Address())
+	}
+	return p, nil
 }
 
 // Config returns the program's own credentials, for a test that runs it in-process instead.
@@ -204,7 +207,10 @@ func (p *Program) err() error {
 
 func (p *Program) close() error {
 	p.Kill()
-	p.health.Close()
-	p.metrics.Close()
+	for _, port := range []*loopback.Port{p.health, p.metrics, p.profile} {
+		if port != nil {
+			port.Close()
+		}
+	}
 	return p.Err()
 }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,7 +66,7 @@ func (s *Spoke) JoinOptions() install.JoinOptions {
 	return install.JoinOptions{
 		Name:                 s.Name,
 		Labels:               maps.Clone(s.spec.Labels),
-		HeartbeatSeconds:     HeartbeatSeconds,
+		HeartbeatSeconds:     cmp.Or(s.fleet.opts.Beat, HeartbeatSeconds),
 		PrivilegedNamespaces: "*",
 		HubURL:               s.HubURL,
 		Image:                image,

@@ -25,7 +25,7 @@ const (
 func (c *Cluster) startAPIServer(ctx context.Context) error {
 	// Simulated nodes are ready at once, and the taint for new ones would take seconds to lift.
 	disabledPlugins := []string{"TaintNodesByCondition"}
-	if c.bare {
+	if c.opts.Bare {
 		// With no controller to make service accounts, this plugin would refuse every pod.
 		disabledPlugins = append(disabledPlugins, "ServiceAccount")
 	}

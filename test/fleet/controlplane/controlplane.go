@@ -39,6 +39,8 @@ type Options struct {
 
 	// Nodes is how many nodes Start makes. The default is 3.
 	Nodes int
+	// Bare runs no controllers, as StartAPIServer does.
+	Bare bool
 	// Prepare, if set, runs once the API server is ready and before the controllers, and again in a Rebuild. The
 	// garbage collector knows the CRDs installed here from its start; it takes up to 30 seconds to notice later ones.
 	Prepare func(context.Context, *rest.Config) error
@@ -55,7 +57,6 @@ type Cluster struct {
 	Audit *audit.Log
 
 	opts      Options
-	bare      bool // It has no controllers.
 	tools     binaries.Tools
 	logs      string
 	state     string
@@ -74,21 +75,18 @@ type Cluster struct {
 // StartAPIServer runs only etcd and kube-apiserver, with RBAC on. Nothing acts on what is stored:
 // no pods are made and no namespace finishes deleting. ctx bounds the start, not the cluster's life.
 func StartAPIServer(ctx context.Context, opts Options) (*Cluster, error) {
-	return start(ctx, opts, true)
+	opts.Bare = true
+	return Start(ctx, opts)
 }
 
 // Start runs a whole cluster, and returns once it has run a pod. Only its kubelets and volume provisioner
 // are simulated: see package kubelet. ctx bounds the start, not the cluster's life.
 func Start(ctx context.Context, opts Options) (*Cluster, error) {
-	return start(ctx, opts, false)
-}
-
-func start(ctx context.Context, opts Options, bare bool) (*Cluster, error) {
 	tools, err := binaries.EnsureTools(ctx, opts.Progress)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Name: cmp.Or(opts.Name, "cluster"), opts: opts, bare: bare, tools: tools}
+	c := &Cluster{Name: cmp.Or(opts.Name, "cluster"), opts: opts, tools: tools}
 	if err = c.prepare(); err == nil {
 		err = c.boot(ctx, c.furnish)
 	}
@@ -130,7 +128,7 @@ func (c *Cluster) boot(ctx context.Context, furnish func(context.Context) error)
 			return err
 		}
 	}
-	if c.bare {
+	if c.opts.Bare {
 		return nil
 	}
 	return c.startControllers(ctx)
@@ -143,7 +141,7 @@ func (c *Cluster) furnish(ctx context.Context) error {
 			return err
 		}
 	}
-	if c.bare {
+	if c.opts.Bare {
 		return nil
 	}
 	return c.createInfrastructure(ctx, cmp.Or(c.opts.Nodes, 3))
@@ -171,6 +169,13 @@ func (c *Cluster) makeFolders() error {
 	}
 	c.Audit = &audit.Log{Path: filepath.Join(c.logs, c.Name+"-audit.log")}
 	return os.WriteFile(c.Audit.Path, nil, 0o600)
+}
+
+// PIDs returns the process IDs of etcd and the API server.
+func (c *Cluster) PIDs() (etcd, apiServer int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.etcd.PID(), c.apiServer.PID()
 }
 
 // Err describes every process of the cluster that has crashed.

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+// wakes counts the workloads that the hub reconciles after each kind of change to cluster 0, of region 0.
+func (l *large) wakes(ctx context.Context) error {
+	l.say("What wakes workloads")
+	agent := l.agents[0]
+	count := func(name string, atMost int, note string, do func() error) error {
+		before, err := awaitIdle(ctx, l.hub)
+		if err := errors.Join(err, do()); err != nil {
+			return err
+		}
+		after, err := awaitIdle(ctx, l.hub)
+		l.table.add(figure{"Reconciles for " + name, after.reconciles - before.reconciles, "", new(float64(atMost)), note})
+		return err
+	}
+	label := func(key, value string) func() error {
+		return func() error {
+			rc := &v1alpha1.RemoteCluster{}
+			rc.Name = agent.Name
+			return l.pools.hub.Patch(ctx, rc, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, key, value)))
+		}
+	}
+	beat := func() error { return pause(ctx, l.period()+time.Second) }
+
+	// One workload for each region that fits nowhere, and one that selects by a label that no cluster has yet.
+	waiting := numbered(late, "waiting", regions)
+	err := inParallel(ctx, regions, func(ctx context.Context, i int) error {
+		pool := newPool(waiting[i])
+		pool.Spec.Template.Resources.Requests[corev1.ResourceCPU] = resource.MustParse("1000")
+		pool.Spec.Placement = inRegion(i)
+		pool.Spec.Placement.Strategy = v1alpha1.StrategyCapacity
+		return l.pools.hub.Create(ctx, pool)
+	})
+	picky := newPool(client.ObjectKey{Namespace: late, Name: "picky"})
+	picky.Spec.Replicas, picky.Spec.Placement = 0, inRegion(0)
+	picky.Spec.Placement.ClusterSelector.MatchLabels["gpu"] = "true"
+	if err := errors.Join(err, l.pools.hub.Create(ctx, picky)); err != nil {
+		return err
+	}
+	// These two come first: a workload that waits for room also looks again each minute.
+	err = errors.Join(
+		count("a capacity report", 1, fmt.Sprintf("%d workloads wait for room, and one may use that cluster", regions), func() error {
+			agent.Run("neighbour", 1)
+			return beat()
+		}),
+		count("a heartbeat from every cluster", 0, "", beat),
+	)
+	for _, key := range waiting {
+		err = errors.Join(err, l.pools.hub.Delete(ctx, newPool(key)))
+	}
+	return errors.Join(err,
+		count("a label that nothing reads", 0, "", label("rack", "7")),
+		count("a label that one workload selects by", 1, "", label("gpu", "true")),
+	)
+}
