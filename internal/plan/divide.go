@@ -44,7 +44,7 @@ func (d divider) bySpread(slots []*slot, extra int64) int64 {
 	for _, s := range slots {
 		groups[s.group] = append(groups[s.group], s)
 	}
-	seed := hash(hash(0, d.Namespace), d.Name)
+	seed := d.seed()
 	values := slices.SortedFunc(maps.Keys(groups), func(a, b string) int {
 		return cmp.Or(cmp.Compare(hash(seed, a), hash(seed, b)), cmp.Compare(a, b))
 	})

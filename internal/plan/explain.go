@@ -15,9 +15,11 @@ import (
 const shownClusters = 3
 
 // Reasons says, for every cluster, why its target is no higher. Each is a clause such as "it is drained".
+// It plans again, so it may call Input.Room.
 func (r *Result) Reasons() map[string]string {
-	reasons := make(map[string]string, len(r.slots))
-	for _, s := range r.slots {
+	slots := planAll(&r.planner.Input).planner.slots
+	reasons := make(map[string]string, len(slots))
+	for _, s := range slots {
 		reasons[s.Name] = s.reason()
 	}
 	return reasons
@@ -102,10 +104,10 @@ func (p *planner) whyNoRoom() string {
 		}
 	}
 	switch {
-	case len(p.slots) == 0:
+	case len(p.Clusters) == 0:
 		return "The fleet is empty; add a cluster with kubectl flotilla join."
 	case len(by) == 0:
-		return "spec.placement matches none of the fleet's " + text.Count(len(p.slots), "cluster") + "."
+		return "spec.placement matches none of the fleet's " + text.Count(len(p.Clusters), "cluster") + "."
 	}
 	reasons := slices.SortedFunc(maps.Keys(by), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(by[b]), len(by[a])), cmp.Compare(a, b))

@@ -91,7 +91,7 @@ type Result struct {
 	// WantsRoom is true when more room on some cluster would change the plan.
 	WantsRoom bool
 
-	slots []*slot
+	planner *planner
 }
 
 // planner holds one plan in the making.
@@ -110,7 +110,27 @@ type planner struct {
 
 // Plan decides the shares.
 func Plan(in Input) Result {
-	p := &planner{Input: in, count: int64(in.Count), slots: slotsOf(&in), memory: in.Memory}
+	p := plannerOf(&in)
+	entered, partial := p.shortlist()
+	if res := p.plan(entered); res.Unplaced == 0 || !partial {
+		return res
+	}
+	// Its message names the clusters that could have taken more.
+	return planAll(&in)
+}
+
+// planAll gives the same result as Plan, with a slot for every cluster.
+func planAll(in *Input) Result {
+	p := plannerOf(in)
+	return p.plan(p.everyone())
+}
+
+func plannerOf(in *Input) *planner {
+	return &planner{Input: *in, count: int64(in.Count), memory: in.Memory}
+}
+
+func (p *planner) plan(entered []entrant) Result {
+	p.slots = slotsOf(&p.Input, entered)
 	p.noteRequests()
 	p.noteRevision()
 	for _, s := range p.slots {
@@ -122,13 +142,13 @@ func Plan(in Input) Result {
 	rollout := p.roll()
 
 	res := Result{
-		Shares:    make(map[string]Share, len(in.Current)),
+		Shares:    make(map[string]Share, len(p.Current)),
 		Desired:   desired,
 		Unplaced:  desired - sum(p.slots, func(s *slot) int64 { return s.target }),
 		Rollout:   rollout,
 		Wake:      p.wake,
 		WantsRoom: p.wantsRoom,
-		slots:     p.slots,
+		planner:   p,
 	}
 	for _, s := range p.slots {
 		if s.next > 0 {

@@ -1,10 +1,8 @@
 package plan
 
 import (
-	"cmp"
 	"math"
 	"slices"
-	"strings"
 )
 
 // unlimited is more than any count, and small enough to add up over any fleet.
@@ -32,22 +30,13 @@ type slot struct {
 	Cluster
 	current Current
 	note    Note
-	preference
+	verdict
 
-	tier tier
-	// group is its value of the spreadBy label.
-	group string
-	// away is true while the cluster is silent, or only just back after its share was replaced.
-	away     bool
-	cordoned bool
 	// used is true if the last plan had chosen the cluster for replicas.
 	used bool
 
 	// share is the current one, and before the last plan's target, both less what a scale-down takes.
 	share, before int64
-	// most bounds the target, for the reason in why.
-	most int64
-	why  string
 	// target is the share to end with, and next the one to order now.
 	target, next int64
 
@@ -55,29 +44,28 @@ type slot struct {
 	revision string
 }
 
-// slotsOf orders the clusters by a hash, which breaks every tie.
-func slotsOf(in *Input) []*slot {
-	type ranked struct {
-		rank  uint64
-		index int
-	}
-	seed := hash(hash(0, in.Namespace), in.Name)
-	order := make([]ranked, len(in.Clusters))
-	for i := range order {
-		order[i] = ranked{hash(seed, in.Clusters[i].Name), i}
-	}
-	slices.SortFunc(order, func(a, b ranked) int {
-		if a.rank != b.rank {
-			return cmp.Compare(a.rank, b.rank)
-		}
-		return strings.Compare(in.Clusters[a.index].Name, in.Clusters[b.index].Name)
-	})
+// verdict is how a cluster was judged.
+type verdict struct {
+	preference
+	tier tier
+	// group is its value of the spreadBy label.
+	group string
+	// away is true while the cluster is silent, or only just back after its share was replaced.
+	away     bool
+	cordoned bool
+	// most bounds the target, for the reason in why.
+	most int64
+	why  string
+}
 
+// slotsOf orders the entrants by rank, which breaks every tie.
+func slotsOf(in *Input, order []entrant) []*slot {
+	slices.SortFunc(order, byRank)
 	// A plan passes over the slots many times, so they lie in memory in that order.
 	store, slots := make([]slot, len(order)), make([]*slot, len(order))
 	for i := range order {
 		s := &store[i]
-		s.Cluster = in.Clusters[order[i].index]
+		s.Cluster = *order[i].Cluster
 		s.current, s.note = in.Current[s.Name], in.Memory.Notes[s.Name]
 		s.share = int64(s.current.Replicas)
 		s.before = s.share

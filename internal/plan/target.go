@@ -70,7 +70,7 @@ func (p *planner) staysPut() bool {
 }
 
 // crowded reports whether maxClusters may leave a cluster out.
-func (p *planner) crowded() bool { return p.Policy.maxClusters < len(p.slots) }
+func (p *planner) crowded() bool { return p.Policy.maxClusters < len(p.Clusters) }
 
 // shrink lowers the last targets until they add up to no more than the count. After a scale-down the
 // shares follow at once. Any other excess, as when memory was lost during a move, leaves like a move.

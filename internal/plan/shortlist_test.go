@@ -1,0 +1,53 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+)
+
+// withTwins adds that many idle copies of each cluster.
+func withTwins(in Input, twins int) Input {
+	originals, room := in.Clusters, in.Room
+	in.Clusters = slices.Clone(originals)
+	for _, c := range originals {
+		for i := range twins {
+			twin := c
+			twin.Name = fmt.Sprint(c.Name, "/", i)
+			in.Clusters = append(in.Clusters, twin)
+		}
+	}
+	in.Room = func(cluster, revision string) int64 {
+		original, _, _ := strings.Cut(cluster, "/")
+		return room(original, revision)
+	}
+	return in
+}
+
+func TestTheShortlistChangesNoPlan(t *testing.T) {
+	t.Parallel()
+	var plans, shortened int
+	for seed := *firstSeed; seed < *firstSeed+*histories/20; seed++ {
+		newStory(seed).breach(func(in Input) Result {
+			crowded := withTwins(in, 2+plans%11)
+			if plans++; plans%2 == 0 {
+				crowded.Count %= 5
+			}
+			got, want := Plan(crowded), planAll(&crowded)
+			if _, partial := plannerOf(&crowded).shortlist(); partial {
+				shortened++
+			}
+			if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Result{})); diff != "" {
+				t.Fatalf("with -seed %d (-all +shortlist):\n%s", seed, diff)
+			}
+			return Plan(in)
+		})
+	}
+	if shortened < plans/10 {
+		t.Errorf("only %d of %d plans left a cluster out", shortened, plans)
+	}
+}
