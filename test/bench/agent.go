@@ -37,7 +37,7 @@ func (b *bench) agent(ctx context.Context) error {
 			return err
 		}
 		b.say("%d other pods", agentPods-agentWorkloads)
-		b.record(ctx, "agent", spoke.Agent, time.Minute)
+		b.record(ctx, "agent", programProfiler(spoke.Agent), time.Minute)
 		if err := crowd(ctx, spoke.Client); err != nil {
 			return err
 		}
@@ -52,7 +52,7 @@ func (b *bench) agent(ctx context.Context) error {
 		if err := errors.Join(spoke.Agent.Stop(), spoke.Agent.Start(ctx)); err != nil {
 			return err
 		}
-		b.record(ctx, "agent-restart", spoke.Agent, 2*defaultBeat*time.Second)
+		b.record(ctx, "agent-restart", programProfiler(spoke.Agent), 2*defaultBeat*time.Second)
 		if err := pause(ctx, 3*defaultBeat*time.Second); err != nil {
 			return err
 		}

@@ -88,7 +88,12 @@ func (fl *floor) run(ctx context.Context, pools ...client.ObjectKey) (time.Durat
 func (fl *floor) clear(ctx context.Context) error {
 	return inParallel(ctx, len(fl.spokes), func(ctx context.Context, i int) error {
 		c := fl.spokes[i].Client
-		if err := c.DeleteAllOf(ctx, &appsv1.Deployment{}, client.InNamespace(floorNamespace)); err != nil {
+		var all appsv1.DeploymentList
+		if err := c.List(ctx, &all, client.InNamespace(floorNamespace)); err != nil {
+			return err
+		}
+		// One call for them all could run out of time.
+		if err := inParallel(ctx, len(all.Items), func(ctx context.Context, i int) error { return c.Delete(ctx, &all.Items[i]) }); err != nil {
 			return err
 		}
 		return wait.PollUntilContextCancel(ctx, time.Second, false, func(ctx context.Context) (bool, error) {

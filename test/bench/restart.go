@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -42,7 +43,7 @@ func (l *large) restart(ctx context.Context) error {
 	}
 	err := l.catchUp(ctx, "cold restart", func() error {
 		err := l.hub.Start(ctx)
-		l.record(ctx, "scale-restart", l.hub, 20*time.Second)
+		l.record(ctx, "scale-restart", programProfiler(l.hub), 20*time.Second)
 		return err
 	})
 	if err != nil {
@@ -57,7 +58,7 @@ func (l *large) restart(ctx context.Context) error {
 		return err
 	}
 	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		_, err := fetch(ctx, successor.HealthURL+"/readyz")
+		_, err := fetch(ctx, http.DefaultClient, successor.HealthURL+"/readyz")
 		return err == nil, successor.Err()
 	})
 	if err != nil {

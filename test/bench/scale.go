@@ -150,7 +150,9 @@ func (l *large) fill(ctx context.Context, workloads int) error {
 	for i := range l.keys {
 		l.keys[i].Namespace = namespaces[1+i%tenants]
 	}
-	l.record(ctx, l.name+"-fill", l.hub, min(time.Minute, time.Duration(workloads)*20*time.Millisecond+time.Second))
+	window := min(time.Minute, time.Duration(workloads)*20*time.Millisecond+time.Second)
+	l.record(ctx, l.name+"-hub", programProfiler(l.hub), window)
+	l.record(ctx, l.name+"-apiserver", apiServerProfiler(&l.fleet.Hub.Cluster), window)
 	took, err := l.pools.run(ctx, halfByRegion, l.keys...)
 	if err != nil {
 		return err

@@ -93,8 +93,8 @@ func (t *three) burst(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.record(ctx, "three-hub", t.fleet.Hub.Controller, 2*direct)
-	t.record(ctx, "three-agent", t.fleet.Spokes[0].Agent, 2*direct)
+	t.record(ctx, "three-hub", programProfiler(t.fleet.Hub.Controller), 2*direct)
+	t.record(ctx, "three-agent", programProfiler(t.fleet.Spokes[0].Agent), 2*direct)
 	var took time.Duration
 	writes, err := writesDuring(t.fleet.Clusters(), func() (err error) {
 		took, err = t.pools.run(ctx, nil, numbered(tenant, "burst", burst)...)

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/procfs"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 )
@@ -42,14 +43,14 @@ func costOf(pids ...int) (cost, error) {
 	return total, nil
 }
 
-func fetch(ctx context.Context, url string) ([]byte, error) {
+func fetch(ctx context.Context, c *http.Client, url string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
 	if err != nil {
 		return nil, err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := c.Do(request)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +65,7 @@ func fetch(ctx context.Context, url string) ([]byte, error) {
 type work struct{ reconciles, queued, running float64 }
 
 func workOf(ctx context.Context, hub *fleet.Program) (work, error) {
-	page, err := fetch(ctx, hub.MetricsURL)
+	page, err := fetch(ctx, http.DefaultClient, hub.MetricsURL)
 	if err != nil {
 		return work{}, err
 	}
@@ -94,13 +95,32 @@ func awaitIdle(ctx context.Context, hub *fleet.Program) (work, error) {
 	return last, err
 }
 
+// profiler fetches a path below /debug/pprof.
+type profiler func(ctx context.Context, path string) ([]byte, error)
+
+func programProfiler(p *fleet.Program) profiler {
+	return func(ctx context.Context, path string) ([]byte, error) {
+		return fetch(ctx, http.DefaultClient, p.ProfileURL+path)
+	}
+}
+
+func apiServerProfiler(c *fleet.Cluster) profiler {
+	return func(ctx context.Context, path string) ([]byte, error) {
+		admin, err := rest.HTTPClientFor(c.Config)
+		if err != nil {
+			return nil, err
+		}
+		return fetch(ctx, admin, c.Config.Host+"/debug/pprof"+path)
+	}
+}
+
 // record starts a CPU profile of that length, followed by one of the heap, if profiles were asked for.
-func (b *bench) record(ctx context.Context, name string, program *fleet.Program, length time.Duration) {
+func (b *bench) record(ctx context.Context, name string, from profiler, length time.Duration) {
 	if !b.profile {
 		return
 	}
 	save := func(kind, path string) error {
-		data, err := fetch(ctx, program.ProfileURL+path)
+		data, err := from(ctx, path)
 		if err != nil {
 			return err
 		}

@@ -48,7 +48,6 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		"--service-cluster-ip-range=10.96.0.0/16",
 		"--allow-privileged=true",
 		"--disable-admission-plugins=" + strings.Join(disabledPlugins, ","),
-		"--profiling=false",
 	}
 	if c.Audit != nil {
 		// Rotation would move the entries that marks point at.
