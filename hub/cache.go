@@ -1,21 +1,28 @@
 package hub
 
 import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
+	"github.com/flotilla-fleet/flotilla/hub/internal/stream"
 	"github.com/flotilla-fleet/flotilla/internal/match"
 	"github.com/flotilla-fleet/flotilla/internal/process"
 )
 
 // cacheOptions keep the hub's memory independent of what else its cluster holds.
-func cacheOptions() cache.Options {
+func cacheOptions(source *stream.Source) cache.Options {
 	ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy})}
 	byObject := map[client.Object]cache.ByObject{
 		&coordinationv1.Lease{}:      ours,
@@ -29,5 +36,17 @@ func cacheOptions() cache.Options {
 			byObject[obj] = ours
 		}
 	}
-	return cache.Options{ByObject: byObject, DefaultTransform: process.TrimMetadata}
+	return cache.Options{ByObject: byObject, DefaultTransform: process.TrimMetadata, NewInformer: source.NewInformer}
+}
+
+// filled makes a hub ready once its caches are, so that an upgrade keeps the old leader until the new one can act at once.
+func filled(c cache.Cache) healthz.Checker {
+	return func(r *http.Request) error {
+		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+		defer cancel()
+		if !c.WaitForCacheSync(ctx) {
+			return errors.New("still listing")
+		}
+		return nil
+	}
 }

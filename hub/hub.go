@@ -16,7 +16,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/ocm"
 	"github.com/flotilla-fleet/flotilla/hub/internal/push"
+	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
+	"github.com/flotilla-fleet/flotilla/hub/internal/stream"
 	"github.com/flotilla-fleet/flotilla/hub/internal/workload"
 	"github.com/flotilla-fleet/flotilla/hub/internal/ytsaurus"
 	"github.com/flotilla-fleet/flotilla/internal/metrics"
@@ -41,11 +43,16 @@ type Options struct {
 
 // Run runs a hub in the cluster of cfg until ctx ends. It logs to the logger in ctx.
 func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
-	mgr, err := process.NewManager(process.Config(cfg, names.Hub), process.Identity{
+	cfg = process.Config(cfg, names.Hub)
+	source, err := stream.NewSource(cfg)
+	if err != nil {
+		return err
+	}
+	mgr, err := process.NewManager(cfg, process.Identity{
 		Name: names.Hub, Namespace: names.HubNamespace,
 		LeaderElection: opts.LeaderElection, HealthAddress: opts.HealthAddress, ProfileAddress: opts.ProfileAddress, Logger: log.FromContext(ctx),
 	}, manager.Options{
-		Cache:  cacheOptions(),
+		Cache:  cacheOptions(source),
 		Client: client.Options{Cache: &client.CacheOptions{Unstructured: true}},
 	})
 	if err != nil {
@@ -57,11 +64,18 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err := metrics.Serve(mgr, names.Hub, opts.MetricsAddress, census.Of(mgr.GetCache())); err != nil {
 		return err
 	}
+	if err := mgr.AddReadyzCheck("caches", filled(mgr.GetCache())); err != nil {
+		return err
+	}
 	return mgr.Start(ctx)
 }
 
 func addControllers(ctx context.Context, mgr manager.Manager, opts Options) error {
-	store, err := bundles.NewStore(ctx, mgr)
+	clusters, err := roster.New(ctx, mgr.GetCache())
+	if err != nil {
+		return err
+	}
+	store, err := bundles.NewStore(ctx, mgr, clusters)
 	if err != nil {
 		return err
 	}
@@ -76,10 +90,10 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts Options) erro
 	if err != nil {
 		return err
 	}
-	if err := workload.Setup(ctx, mgr, store, clock, placements); err != nil {
+	if err := workload.Setup(ctx, mgr, store, clusters, clock, placements); err != nil {
 		return err
 	}
-	if err := bundlestate.Setup(mgr, store); err != nil {
+	if err := bundlestate.Setup(mgr, store, clusters); err != nil {
 		return err
 	}
 	return ytsaurus.Setup(mgr)

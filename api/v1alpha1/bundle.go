@@ -27,8 +27,10 @@ type Bundle struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// +required
+	// +structType=atomic
 	Spec BundleSpec `json:"spec"`
 	// +optional
+	// +structType=atomic
 	Status BundleStatus `json:"status,omitzero"`
 }
 
@@ -181,6 +183,7 @@ type AppliedBundle struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// +required
+	// +structType=atomic
 	Spec AppliedBundleSpec `json:"spec"`
 }
 

@@ -26,6 +26,7 @@ type RemoteExecNodes struct {
 	Spec RemoteExecNodesSpec `json:"spec"`
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
+	// +structType=atomic
 	Status RemoteExecNodesStatus `json:"status,omitzero"`
 }
 

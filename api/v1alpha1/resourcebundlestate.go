@@ -25,6 +25,7 @@ type ResourceBundleState struct {
 	Spec ResourceBundleStateSpec `json:"spec"`
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
+	// +structType=atomic
 	Status ResourceBundleStateStatus `json:"status,omitzero"`
 }
 

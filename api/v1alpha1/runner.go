@@ -31,6 +31,7 @@ type Runner struct {
 	// Status is what the live clusters report.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
+	// +structType=atomic
 	Status FleetStatus `json:"status,omitzero"`
 }
 

@@ -30,6 +30,7 @@ type WorkerPool struct {
 	// Status is what the live clusters report.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
+	// +structType=atomic
 	Status FleetStatus `json:"status,omitzero"`
 }
 

@@ -31,6 +31,11 @@ spec:
           imagePullPolicy: IfNotPresent
           command: [/flotilla-hub]
           args: [--leader-elect=true, "--metrics-address=:8080"]
+          env:
+            # Go then collects garbage more often near the limit, where it would be killed.
+            - name: GOMEMLIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
           ports:
             - {name: health, containerPort: 8081, protocol: TCP}
             - {name: metrics, containerPort: 8080, protocol: TCP}

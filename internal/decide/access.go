@@ -2,11 +2,13 @@ package decide
 
 import (
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/plan"
 	"github.com/flotilla-fleet/flotilla/internal/revision"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
@@ -25,53 +27,94 @@ func picks(s *metav1.LabelSelector, set map[string]string) bool {
 	return err == nil && selector.Matches(labels.Set(set))
 }
 
-// barred says why the workload may not run on a cluster, or "" if it may.
-func (d *Draft) barred(rc *v1alpha1.RemoteCluster) string {
-	if d.Decided != nil && !d.Decided.Has(rc.Name) {
-		return "OCM Placement " + d.Workload.FleetSpec().Placement.OCMPlacement + " doesn't select it"
+// likeness is what decides whether a cluster's gate admits a workload. A cluster's name and domain
+// reach the pod too, but grant it nothing.
+type likeness struct {
+	gate      int
+	overrides uint64
+	native    bool
+}
+
+// clusters returns the fleet's, each with the reason why the workload may not run there, if any.
+func (d *Draft) clusters(policy *plan.Policy) []plan.Cluster {
+	clusters, shared := d.Fleet.clusters, true
+	known := map[likeness]string{}
+	for i, m := range d.Fleet.members {
+		c, b := &d.Fleet.clusters[i], d.Bundles[m.Name]
+		if len(d.Current.Overrides) > 0 && b == nil && !policy.Selects(*c) {
+			// Its combination of overrides needn't be rendered.
+			continue
+		}
+		target := targetOf(m.RemoteCluster, b)
+		like := likeness{m.gate, d.Current.Matched(target), target.Cluster.NativeWorkerPools}
+		why, ok := known[like]
+		if !ok {
+			if why, ok = d.barred(m.RemoteCluster); ok {
+				known[like] = why
+			}
+		}
+		if d.Decided != nil && !d.Decided.Has(c.Name) {
+			why = "OCM Placement " + d.Workload.FleetSpec().Placement.OCMPlacement + " doesn't select it"
+		}
+		if why == "" {
+			continue
+		}
+		if shared {
+			clusters, shared = slices.Clone(clusters), false
+		}
+		clusters[i].Barred = why
 	}
+	return clusters
+}
+
+// barred says why the workload may not run on a cluster, or "" if it may. judged is false if there is no pod to judge.
+func (d *Draft) barred(rc *v1alpha1.RemoteCluster) (why string, judged bool) {
 	namespace := d.Workload.GetNamespace()
 	if why := Closed(rc, namespace, d.NamespaceLabels); why != "" {
-		return why
+		return why, true
 	}
-	if privileges := d.refusedPrivileges(rc, d.Current.ID); privileges != "" {
-		return fmt.Sprintf("the pod goes beyond Pod Security baseline (%s), so the RemoteCluster's spec.privilegedNamespaces must match namespace %s",
+	privileges, judged := d.refusedPrivileges(rc, d.Current.ID)
+	if privileges != "" {
+		why = fmt.Sprintf("the pod goes beyond Pod Security baseline (%s), so the RemoteCluster's spec.privilegedNamespaces must match namespace %s",
 			text.Line(privileges, 200), namespace)
 	}
-	return ""
+	return why, judged
 }
 
 // refusedPrivileges lists what a revision's pod asks for that the cluster doesn't grant its namespace.
 // It judges the rendered pod, so an override or a sidecar counts like any other field.
-func (d *Draft) refusedPrivileges(rc *v1alpha1.RemoteCluster, id string) string {
+func (d *Draft) refusedPrivileges(rc *v1alpha1.RemoteCluster, id string) (privileges string, judged bool) {
 	if picks(rc.Spec.PrivilegedNamespaces, d.NamespaceLabels) {
-		return ""
+		return "", true
 	}
 	content, _ := d.content(id)
 	if content == nil {
-		return ""
+		return "", false
 	}
 	key := renderKey{d.Current.Workload, id, content.ClusterInputs(targetOf(rc, d.Bundles[rc.Name]))}
 	privileges, ok := d.decider.privileges.Get(key)
 	if ok {
-		return privileges
+		return privileges, true
 	}
 	rendered, err := d.Render(rc.Name, id)
 	if err != nil {
 		// Nothing can be ordered from it either, and that reports the fault.
-		return ""
+		return "", false
 	}
 	if privileges, err = revision.Privileges(rendered); err != nil {
 		privileges = err.Error()
 	}
 	d.decider.privileges.Add(key, privileges)
-	return privileges
+	return privileges, true
 }
 
 // permitted returns the revision to order in place of id. A cluster is admitted by the current
 // revision, so it never newly gets an earlier one that asks for more than it grants.
 func (d *Draft) permitted(cluster, id string) string {
-	if b := d.Bundles[cluster]; id == d.Current.ID || b != nil && !b.Spec.Remove && b.Spec.Revision == id || d.refusedPrivileges(d.Fleet[cluster], id) == "" {
+	if b := d.Bundles[cluster]; id == d.Current.ID || b != nil && !b.Spec.Remove && b.Spec.Revision == id {
+		return id
+	}
+	if refused, _ := d.refusedPrivileges(d.Fleet.Records[cluster], id); refused == "" {
 		return id
 	}
 	return d.Current.ID

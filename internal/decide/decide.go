@@ -53,8 +53,8 @@ type Facts struct {
 	NamespaceLabels map[string]string
 	// Decided has the clusters that its OCM Placement selects, and is nil if it names none.
 	Decided sets.Set[string]
-	// Fleet has the RemoteClusters that aren't being deleted, and Bundles the workload's on those, by cluster.
-	Fleet   map[string]*v1alpha1.RemoteCluster
+	Fleet   *Fleet
+	// Bundles are the workload's on the clusters of Fleet, by cluster.
 	Bundles map[string]*v1alpha1.Bundle
 }
 
@@ -85,7 +85,7 @@ func (d *Decider) Draft(facts Facts) (*Draft, error) {
 // Moment is what a decision depends on besides the workload's own Facts.
 type Moment struct {
 	Now time.Time
-	// Silence judges the fleet's silent clusters.
+	// Silence judges the fleet's silent clusters. The slice may be the Fleet's own.
 	Silence func([]plan.Cluster, time.Time) plan.Silence
 	// Fit says how many more of the rendered pods a cluster has room for.
 	Fit func(*v1alpha1.RemoteCluster, v1alpha1.Rendered) (int64, error)
@@ -119,14 +119,7 @@ func (d *Draft) Decide(at Moment) (Decision, error) {
 		Namespace: w.GetNamespace(), Name: w.GetName(), Count: w.Count(), Ordered: d.Kind.Ordered, Policy: policy,
 		Revision: d.Current.ID, History: d.Past.IDs(), Memory: d.Past.Memory(),
 		Approve: w.GetAnnotations()[v1alpha1.AnnotationApprove], Rebalance: w.GetAnnotations()[v1alpha1.AnnotationRebalance],
-		Clusters: make([]plan.Cluster, 0, len(d.Fleet)), Current: make(map[string]plan.Current, len(d.Bundles)), Now: at.Now,
-	}
-	for _, rc := range d.Fleet {
-		cluster := plan.ClusterOf(rc)
-		if policy.Selects(cluster) || d.Bundles[rc.Name] != nil {
-			cluster.Barred = d.barred(rc)
-		}
-		in.Clusters = append(in.Clusters, cluster)
+		Clusters: d.clusters(&policy), Current: make(map[string]plan.Current, len(d.Bundles)), Now: at.Now,
 	}
 	for cluster, b := range d.Bundles {
 		in.Current[cluster] = plan.CurrentOf(b)
@@ -139,7 +132,7 @@ func (d *Draft) Decide(at Moment) (Decision, error) {
 		var fit int64
 		rendered, err := d.Render(cluster, id)
 		if err == nil {
-			fit, err = at.Fit(d.Fleet[cluster], rendered)
+			fit, err = at.Fit(d.Fleet.Records[cluster], rendered)
 		}
 		fitErr = cmp.Or(fitErr, err)
 		return fit

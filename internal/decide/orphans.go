@@ -1,8 +1,6 @@
 package decide
 
 import (
-	"slices"
-
 	"github.com/flotilla-fleet/flotilla/internal/capacity"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
@@ -13,10 +11,10 @@ import (
 // cluster that the workload's own pods fill.
 func (d *Draft) countOrphans(in *plan.Input) {
 	ref := d.Current.Workload
-	for _, c := range in.Clusters {
-		status := &d.Fleet[c.Name].Status
+	for _, i := range d.Fleet.orphans[ref] {
+		c, status := in.Clusters[i], &d.Fleet.members[i].Status
 		// A report is untrusted, so it mustn't bring the workload where it may not go anyway.
-		if !slices.Contains(status.Orphans, ref) || d.Bundles[c.Name] != nil || !in.Admits(c) {
+		if d.Bundles[c.Name] != nil || !in.Admits(c) {
 			continue
 		}
 		if pods := min(capacity.CountedOf(&status.Capacity).Pods(names.Bundle(ref)), in.Count); pods > 0 {

@@ -44,7 +44,7 @@ func (d *Draft) Render(cluster, id string) (v1alpha1.Rendered, error) {
 		return v1alpha1.Rendered{}, err
 	}
 	b := d.Bundles[cluster]
-	target := targetOf(d.Fleet[cluster], b)
+	target := targetOf(d.Fleet.Records[cluster], b)
 	// Not rendering again is why an upgrade of Flotilla restarts no pod.
 	if b != nil && b.Spec.Revision == id && !b.Spec.Remove && (content == nil || b.Spec.ClusterInputs == content.ClusterInputs(target)) {
 		return b.Spec.Rendered, nil

@@ -21,17 +21,23 @@ func (d *Draft) awaitRejoins(decision *Decision, clusters []plan.Cluster, now ti
 		return
 	}
 	var holding, absent []string
+	for cluster, b := range d.Bundles {
+		if Held(b) != nil {
+			holding = append(holding, cluster)
+		}
+	}
+	if len(holding) == 0 {
+		return
+	}
 	for _, c := range clusters {
-		if b := d.Bundles[c.Name]; b != nil && Held(b) != nil {
-			holding = append(holding, c.Name)
-		} else if !c.Joined && decision.Policy.Selects(c) {
+		if !c.Joined && decision.Policy.Selects(c) && !slices.Contains(holding, c.Name) {
 			absent = append(absent, c.Name)
 		}
 	}
-	if len(holding) == 0 || len(absent) == 0 {
+	if len(absent) == 0 {
 		return
 	}
-	slices.Sort(absent)
+	slices.Sort(holding)
 	decision.Untouched = holding
 	result := &decision.Plan
 	result.Placed, result.Reason = false, v1alpha1.ReasonMoving

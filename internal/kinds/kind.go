@@ -90,6 +90,9 @@ func (k Kind) Render(fields Fields, ctx render.Context) (render.Output, error) {
 	return k.render(fields, ctx)
 }
 
+// HasNeeds reports whether Needs can name anything.
+func (k Kind) HasNeeds() bool { return k.needs != nil }
+
 // Needs names, in order, the hub objects that w's rendering reads, with those that its overrides
 // name. It passes over an override that is at fault. An informer's index calls it on any input, so it
 // merges only the few fields that matter.

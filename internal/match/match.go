@@ -2,6 +2,7 @@
 package match
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -49,6 +50,18 @@ func (m Matcher) Matches(name string, clusterLabels map[string]string) bool {
 		return false
 	}
 	return m.selector == nil || m.selector.Matches(labels.Set(clusterLabels))
+}
+
+// Keys lists the labels that a selector reads.
+func Keys(s *metav1.LabelSelector) []string {
+	if s == nil {
+		return nil
+	}
+	keys := slices.Collect(maps.Keys(s.MatchLabels))
+	for _, term := range s.MatchExpressions {
+		keys = append(keys, term.Key)
+	}
+	return keys
 }
 
 // HasLabel selects the objects that carry a label, whatever its value. The key must be a constant.

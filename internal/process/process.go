@@ -23,8 +23,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/fair"
 	"github.com/flotilla-fleet/flotilla/internal/version"
 )
 
@@ -89,4 +91,11 @@ func ControllerOptions[R comparable](workers int) controller.TypedOptions[R] {
 		// One process may run several hubs or agents in turn.
 		SkipNameValidation: new(true),
 	}
+}
+
+// TenantOptions are ControllerOptions for objects that tenants make. Namespaces take turns.
+func TenantOptions(workers int) controller.Options {
+	opts := ControllerOptions[reconcile.Request](workers)
+	opts.NewQueue = fair.By(func(req reconcile.Request) string { return req.Namespace })
+	return opts
 }

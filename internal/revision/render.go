@@ -36,6 +36,14 @@ func (c *Content) ClusterInputs(t Target) string {
 	return names.Hash(16, parts...)
 }
 
+// Matched has a bit for each of the at most 64 overrides that match t.
+func (c *Content) Matched(t Target) (set uint64) {
+	for _, i := range c.matching(t) {
+		set |= 1 << i
+	}
+	return set
+}
+
 // Render makes the revision for one cluster. Copies of ConfigMaps come first among the objects. An
 // *InvalidError tells of a fault that only this cluster's inputs bring out.
 func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {

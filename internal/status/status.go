@@ -9,22 +9,32 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Replace sets obj's whole status. An edit of the spec is no conflict, since the status says which
-// generation it describes; an object recreated under the same name is.
+// Replace sets obj's whole status at the API server, and of obj itself only the resource version. An edit of
+// the spec is no conflict, since the status says which generation it describes;
+// an object recreated under the same name is.
 func Replace[S any](ctx context.Context, c client.Client, obj client.Object, status S) error {
 	value, err := json.Marshal(status)
 	if err != nil {
 		return err
 	}
 	body := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`, obj.GetUID(), value)
-	if err := c.Status().Patch(ctx, obj, client.RawPatch(types.JSONPatchType, body)); err != nil {
+	// Asking for only the metadata spares decoding the whole object.
+	answer := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
+	kind, err := c.GroupVersionKindFor(obj)
+	if err != nil {
+		return err
+	}
+	answer.SetGroupVersionKind(kind)
+	if err := c.Status().Patch(ctx, answer, client.RawPatch(types.JSONPatchType, body)); err != nil {
 		return fmt.Errorf("writing status: %w", err)
 	}
+	obj.SetResourceVersion(answer.ResourceVersion)
 	return nil
 }
 

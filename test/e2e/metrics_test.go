@@ -191,13 +191,16 @@ func TestMetricsOfAStandbySayNothingOfTheFleet(t *testing.T) {
 	port, err := loopback.Reserve()
 	s.must(err)
 	defer port.Close()
+	profiles, err := loopback.Reserve()
+	s.must(err)
+	defer profiles.Close()
 
 	for program, run := range map[string]func(context.Context) error{
 		"flotilla-hub": func(ctx context.Context) error {
-			return hub.Run(ctx, hubConfig, hub.Options{LeaderElection: true, MetricsAddress: port.Address()})
+			return hub.Run(ctx, hubConfig, hub.Options{LeaderElection: true, MetricsAddress: port.Address(), ProfileAddress: profiles.Address()})
 		},
 		"flotilla-agent": func(ctx context.Context) error {
-			return spoke.Run(ctx, agentConfig, spoke.Options{LeaderElection: true, MetricsAddress: port.Address()})
+			return spoke.Run(ctx, agentConfig, spoke.Options{LeaderElection: true, MetricsAddress: port.Address(), ProfileAddress: profiles.Address()})
 		},
 	} {
 		for range 2 {
@@ -205,9 +208,23 @@ func TestMetricsOfAStandbySayNothingOfTheFleet(t *testing.T) {
 			ended := make(chan error, 1)
 			go func() { ended <- run(ctx) }()
 			all := s.awaitSamples("http://"+port.Address()+"/metrics", samples{fmt.Sprintf("flotilla_leader{program=%q}", program): 0})
+			s.eventually("it serves profiles", func() error { return answers(ctx, "http://"+profiles.Address()+"/debug/pprof/heap") })
 			stop()
 			s.must(<-ended)
 			s.must(equal(all.ownNames(), map[string]bool{"flotilla_leader": true, "flotilla_build_info": true, "flotilla_drift_repairs_total": true}))
 		}
 	}
+}
+
+func answers(ctx context.Context, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	return equal(response.StatusCode, http.StatusOK)
 }

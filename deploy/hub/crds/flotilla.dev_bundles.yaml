@@ -211,6 +211,7 @@ spec:
             required:
             - workload
             type: object
+            x-kubernetes-map-type: atomic
           status:
             description: 'BundleStatus is bundle state: what the agent sees of one
               Bundle on its cluster.'
@@ -494,6 +495,7 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

@@ -389,6 +389,7 @@ spec:
                   out. The counts stay exact.
                 type: boolean
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

@@ -226,6 +226,7 @@ spec:
             - source
             - workload
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

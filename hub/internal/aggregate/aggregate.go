@@ -11,7 +11,6 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
@@ -40,7 +39,7 @@ func reportsOf(view *bundles.View) []report {
 	reports := make([]report, 0, len(view.Bundles))
 	for _, cluster := range slices.Sorted(maps.Keys(view.Bundles)) {
 		b := view.Bundles[cluster]
-		r := report{cluster: cluster, spec: &b.Spec, silent: !plan.ClusterOf(view.Fleet[cluster]).Live}
+		r := report{cluster: cluster, spec: &b.Spec, silent: !view.Fleet.Live(cluster)}
 		if r.state = stateOf(b, r.silent); !r.silent {
 			r.status = b.Status
 			r.status.ReadyReplicas = min(r.status.ReadyReplicas, r.status.Replicas)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
 )
 
 var crdKind = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
@@ -37,7 +36,7 @@ func (s *Store) Finalize(ctx context.Context, view *View, obj client.Object) (re
 		return false, err
 	}
 	for cluster := range view.Bundles {
-		if !keep && plan.ClusterOf(view.Fleet[cluster]).Live {
+		if !keep && view.Fleet.Live(cluster) {
 			return false, nil
 		}
 	}

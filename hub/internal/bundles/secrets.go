@@ -77,7 +77,7 @@ func (s *Store) PruneSecrets(ctx context.Context, view *View, keep ...string) er
 		needed := slices.Contains(keep, c.Name)
 		if cluster, beside := names.ClusterOf(c.Namespace); beside {
 			b := view.Bundles[cluster]
-			needed = view.Fleet[cluster] == nil || b != nil && slices.Contains(b.Spec.Secrets, c.Name)
+			needed = view.Fleet.Records[cluster] == nil || b != nil && slices.Contains(b.Spec.Secrets, c.Name)
 		}
 		if needed {
 			return nil

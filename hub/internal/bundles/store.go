@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
+	"github.com/flotilla-fleet/flotilla/internal/decide"
 	"github.com/flotilla-fleet/flotilla/internal/lag"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 )
@@ -31,50 +33,42 @@ var ErrBehind = errors.New("the cache is behind")
 type Store struct {
 	client   client.Client
 	uncached client.Reader
+	roster   *roster.Roster
 	writes   lag.Tracker[v1alpha1.WorkloadReference]
 }
 
 // NewStore adds the indexes that a Store needs to mgr's cache.
-func NewStore(ctx context.Context, mgr manager.Manager) (*Store, error) {
+func NewStore(ctx context.Context, mgr manager.Manager, clusters *roster.Roster) (*Store, error) {
 	err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.Bundle{}, byBundleName, func(b client.Object) []string {
 		return []string{b.GetName()}
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Store{client: mgr.GetClient(), uncached: mgr.GetAPIReader()}, indexSecrets(ctx, mgr)
+	return &Store{client: mgr.GetClient(), uncached: mgr.GetAPIReader(), roster: clusters}, indexSecrets(ctx, mgr)
 }
-
-// Fleet is the RemoteClusters that aren't being deleted, by name. They must not be changed.
-type Fleet map[string]*v1alpha1.RemoteCluster
 
 // View is the fleet and one workload's Bundles in it.
 type View struct {
 	Ref     v1alpha1.WorkloadReference
-	Fleet   Fleet
+	Fleet   *decide.Fleet
 	Bundles Set
 }
 
 // Observe returns a view that is no older than the last write for ref, or ErrBehind.
 func (s *Store) Observe(ctx context.Context, ref v1alpha1.WorkloadReference) (*View, error) {
-	var clusters v1alpha1.RemoteClusterList
-	if err := s.client.List(ctx, &clusters, client.UnsafeDisableDeepCopy); err != nil {
+	fleet, err := s.roster.Fleet(ctx)
+	if err != nil {
 		return nil, err
 	}
-	view := &View{Ref: ref, Fleet: Fleet{}, Bundles: Set{}}
-	for i := range clusters.Items {
-		if rc := &clusters.Items[i]; rc.DeletionTimestamp == nil {
-			view.Fleet[rc.Name] = rc
-		}
-	}
-
+	view := &View{Ref: ref, Fleet: fleet, Bundles: Set{}}
 	list, err := s.list(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
 	for i := range list.Items {
 		b := &list.Items[i]
-		if cluster, ok := names.ClusterOf(b.Namespace); ok && view.Fleet[cluster] != nil {
+		if cluster, ok := names.ClusterOf(b.Namespace); ok && fleet.Records[cluster] != nil {
 			view.Bundles[cluster] = b
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
 	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
+	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
 	"github.com/flotilla-fleet/flotilla/internal/lag"
 	"github.com/flotilla-fleet/flotilla/internal/process"
 	"github.com/flotilla-fleet/flotilla/internal/status"
@@ -36,15 +37,23 @@ type reconciler struct {
 }
 
 // Setup adds the controller to mgr.
-func Setup(mgr manager.Manager, store *bundles.Store) error {
+func Setup(mgr manager.Manager, store *bundles.Store, clusters *roster.Roster) error {
 	r := &reconciler{client: mgr.GetClient(), store: store, pace: status.NewPace(time.Second)}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.ResourceBundleState{}).
-		WithOptions(process.ControllerOptions[reconcile.Request](2)).
+		WithOptions(process.TenantOptions(2)).
 		WatchesRawSource(bundles.Changed(mgr, kind)).
-		WatchesRawSource(bundles.FleetChanged(mgr, func(ctx context.Context) []reconcile.Request { return r.in(ctx, metav1.NamespaceAll) })).
+		WatchesRawSource(clusters.Changed(r.fleetChanged)).
 		WatchesRawSource(inputs.NamespaceChanged(mgr, r.in)).
 		Complete(r)
+}
+
+func (r *reconciler) fleetChanged(ctx context.Context, c *roster.Change, q roster.Queue) {
+	if c.State || c.Labels {
+		for _, req := range r.in(ctx, metav1.NamespaceAll) {
+			q.Add(req)
+		}
+	}
 }
 
 func (r *reconciler) in(ctx context.Context, namespace string) []reconcile.Request {
@@ -93,7 +102,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	}
 	var fault *aggregate.Fault
 	var writeErr error
-	if want, err := orders(state, namespaceLabels, view.Fleet); err != nil {
+	if want, err := orders(state, namespaceLabels, view.Fleet.Records); err != nil {
 		fault = &aggregate.Fault{Reason: v1alpha1.ReasonInvalidSpec, Message: err.Error()}
 	} else if writeErr = r.store.Write(ctx, view, bundles.Diff(view.Ref, view.Bundles, want, time.Now())); status.Outdated(writeErr) {
 		return reconcile.Result{}, writeErr

@@ -12,7 +12,7 @@ import (
 )
 
 // orders tells each selected cluster what to watch. An error names the field at fault.
-func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]string, fleet bundles.Fleet) (map[string]bundles.Order, error) {
+func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]string, fleet map[string]*v1alpha1.RemoteCluster) (map[string]bundles.Order, error) {
 	if err := names.CheckNamespace(state.Namespace); err != nil {
 		return nil, err
 	}

@@ -53,19 +53,23 @@ func (l *Ledger) Begin(ref v1alpha1.WorkloadReference) *Turn {
 }
 
 // Fit returns how many more of the rendered pods fit on a cluster.
-func (t *Turn) Fit(ctx context.Context, rc *v1alpha1.RemoteCluster, rendered v1alpha1.Rendered) (int64, error) {
+func (t *Turn) Fit(ctx context.Context, cluster string, rendered v1alpha1.Rendered) (int64, error) {
 	l := t.ledger
 	if !t.asked {
 		l.planning.Lock()
 		t.asked = true
 	}
+	var rc v1alpha1.RemoteCluster
+	if err := l.cache.Get(ctx, client.ObjectKey{Name: cluster}, &rc, client.UnsafeDisableDeepCopy); err != nil {
+		return 0, client.IgnoreNotFound(err)
+	}
 	// Claims are read before the cache: one that is released in between is in the cache by then.
-	claims := l.claimsOn(rc.Name)
+	claims := l.claimsOn(cluster)
 	var list v1alpha1.BundleList
 	if err := l.cache.List(ctx, &list, client.InNamespace(names.ClusterNamespace(rc.Name)), client.UnsafeDisableDeepCopy); err != nil {
 		return 0, err
 	}
-	return l.decider.Fit(rc, t.bundle, rendered, list.Items, claims)
+	return l.decider.Fit(&rc, t.bundle, rendered, list.Items, claims)
 }
 
 // End claims the room for the orders that the plan led to, if any.

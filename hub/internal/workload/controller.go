@@ -50,10 +50,11 @@ type shared struct {
 
 type reconciler struct {
 	*shared
-	kind      kinds.Kind
-	pace      *status.Pace
-	writes    lag.Tracker[client.ObjectKey]
-	interests interests
+	kind kinds.Kind
+	// pace spaces out all status writes, and falls those that lower the count of ready replicas.
+	pace, falls *status.Pace
+	writes      lag.Tracker[client.ObjectKey]
+	interests   *interests
 }
 
 // newObject returns the form in which the hub watches a kind. A typed informer would stall for
@@ -69,7 +70,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
-	r.interests.set(key, interest{planning: true})
+	rooms := r.interests.begin(key)
 	view, err := r.bundles.Observe(ctx, v1alpha1.WorkloadReference{Kind: r.kind.Name, Namespace: key.Namespace, Name: key.Name})
 	if err != nil {
 		return reconcile.Result{}, err
@@ -117,20 +118,23 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 		// Only an edit mends it, and that brings its own event.
 		err = nil
 	}
-	r.interests.set(key, interestOf(policy, &sum))
+	missedRoom := r.interests.end(key, interestOf(w.FleetSpec(), policy, &sum), rooms)
 	res, reportErr := r.report(ctx, obj, w, sum.Status())
-	res.RequeueAfter = nextLook(&sum.Plan, res.RequeueAfter, time.Now())
+	res.RequeueAfter = nextLook(&sum.Plan, res.RequeueAfter, missedRoom, time.Now())
 	return res, errors.Join(err, reportErr)
 }
 
 // nextLook is the soonest of the plan's timers and a wait for the status, or 0 if there is none.
-func nextLook(result *plan.Result, wait time.Duration, now time.Time) time.Duration {
+func nextLook(result *plan.Result, wait time.Duration, missedRoom bool, now time.Time) time.Duration {
 	sooner := func(d time.Duration) { wait = min(cmp.Or(wait, d), d) }
 	if !result.Wake.IsZero() {
 		sooner(max(result.Wake.Sub(now), time.Millisecond))
 	}
 	if result.WantsRoom {
 		sooner(roomPoll)
+	}
+	if missedRoom {
+		sooner(roomDelay)
 	}
 	return wait
 }

@@ -4,8 +4,10 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
 )
 
@@ -28,6 +30,8 @@ func TestAChangeWakesOnlyThoseItCanAffect(t *testing.T) {
 		{"u", interest{policy: in("us")}},
 		{"b", interest{policy: in("asia"), brake: true}},
 		{"r", interest{policy: in("eu"), room: true}},
+		{"w", interest{policy: in("asia"), room: true, unplaced: true}},
+		{"o", interest{policy: in("eu"), labels: []string{"gpu"}}},
 		{"f", interest{}},
 	}
 	before := &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{Name: "eu-1", Labels: map[string]string{"region": "eu"}}}
@@ -35,25 +39,41 @@ func TestAChangeWakesOnlyThoseItCanAffect(t *testing.T) {
 		edit func(*v1alpha1.RemoteCluster)
 		want string
 	}{
-		"a new version":      {func(rc *v1alpha1.RemoteCluster) { rc.Status.Version = "v2" }, ""},
-		"a capacity report":  {func(rc *v1alpha1.RemoteCluster) { rc.Status.Free.Pods++ }, "r"},
-		"an unrelated label": {func(rc *v1alpha1.RemoteCluster) { rc.Labels["owner"] = "ops" }, "rf"},
-		"a new region":       {func(rc *v1alpha1.RemoteCluster) { rc.Labels["region"] = "us" }, "eurf"},
-		"a taint":            {func(rc *v1alpha1.RemoteCluster) { rc.Generation++ }, "ebrf"},
+		"a new version":          {func(rc *v1alpha1.RemoteCluster) { rc.Status.Version = "v2" }, ""},
+		"a capacity report":      {func(rc *v1alpha1.RemoteCluster) { rc.Status.Free.Pods++ }, "r"},
+		"an unrelated label":     {func(rc *v1alpha1.RemoteCluster) { rc.Labels["owner"] = "ops" }, "f"},
+		"a label of an override": {func(rc *v1alpha1.RemoteCluster) { rc.Labels["gpu"] = "" }, "of"},
+		"a new region":           {func(rc *v1alpha1.RemoteCluster) { rc.Labels["region"] = "us" }, "eurof"},
+		"a taint":                {func(rc *v1alpha1.RemoteCluster) { rc.Generation++ }, "ebrof"},
+		"its deletion":           {func(rc *v1alpha1.RemoteCluster) { rc.DeletionTimestamp = new(metav1.Now()) }, "ebrwof"},
 		"its first heartbeat": {func(rc *v1alpha1.RemoteCluster) {
 			rc.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: v1alpha1.ReasonHeartbeat}}
-		}, "ebrf"},
+		}, "ebrof"},
 	} {
 		after := before.DeepCopy()
 		tc.edit(after)
 		var woken string
 		for _, w := range workloads {
-			if c := changeOf(before, after); w.affectedBy(&c) {
+			if c := roster.ChangeOf(before, after); c.Room && w.room && w.selects(c) || (c.State || c.Labels) && w.affectedBy(c) {
 				woken += w.letter
 			}
 		}
 		if woken != tc.want {
 			t.Errorf("%s wakes %q, want %q", name, woken, tc.want)
 		}
+	}
+}
+
+func TestRoomThatComesFreeDuringAPlanIsNotMissed(t *testing.T) {
+	in, key := newInterests(), client.ObjectKey{Name: "web"}
+	for _, waits := range []bool{false, true} {
+		rooms := in.begin(key)
+		in.wantingRoom(func(interest) bool { return true })
+		if missed := in.end(key, interest{room: waits}, rooms); missed != waits {
+			t.Errorf("waits for room: %t, and is told to look again: %t", waits, missed)
+		}
+	}
+	if in.end(key, interest{room: true}, in.begin(key)) {
+		t.Error("it is told to look again, though nothing changed")
 	}
 }

@@ -59,7 +59,7 @@ func (r *reconciler) decide(ctx context.Context, draft *decide.Draft, now time.T
 	turn := r.ledger.Begin(draft.Current.Workload)
 	defer func() { turn.End(decision.Orders) }()
 	return draft.Decide(decide.Moment{Now: now, Silence: r.clock.Read, Fit: func(rc *v1alpha1.RemoteCluster, rendered v1alpha1.Rendered) (int64, error) {
-		return turn.Fit(ctx, rc, rendered)
+		return turn.Fit(ctx, rc.Name, rendered)
 	}})
 }
 

@@ -31,7 +31,13 @@ func (r *reconciler) report(ctx context.Context, obj client.Object, w v1alpha1.W
 	if equality.Semantic.DeepEqual(before, next) {
 		return reconcile.Result{}, nil
 	}
-	if wait := r.pace.Wait(w.GetUID()); wait > 0 && next.ReadyReplicas >= before.ReadyReplicas && !aggregate.Urgent(before.Conditions, next.Conditions) {
+	// The first fall is told at once. Those that follow it may be one for each cluster.
+	falls := next.ReadyReplicas < before.ReadyReplicas
+	pace := r.pace
+	if falls {
+		pace = r.falls
+	}
+	if wait := pace.Wait(w.GetUID()); wait > 0 && !aggregate.Urgent(before.Conditions, next.Conditions) {
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 	*w.FleetStatus() = next
@@ -43,7 +49,9 @@ func (r *reconciler) report(ctx context.Context, obj client.Object, w v1alpha1.W
 	if err := status.Replace(ctx, r.client, obj, whole); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	r.pace.Mark(w.GetUID())
+	if r.pace.Mark(w.GetUID()); falls {
+		r.falls.Mark(w.GetUID())
+	}
 	r.writes.Wrote(client.ObjectKeyFromObject(obj), obj)
 
 	for _, e := range newsOf(&before, &next) {

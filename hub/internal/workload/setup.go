@@ -24,6 +24,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
 	"github.com/flotilla-fleet/flotilla/hub/internal/ocm"
 	"github.com/flotilla-fleet/flotilla/hub/internal/room"
+	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
 	"github.com/flotilla-fleet/flotilla/internal/decide"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
@@ -36,7 +37,7 @@ import (
 const byNeed = "need"
 
 // Setup adds a controller for each kind to mgr.
-func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clock *silence.Clock, placements *ocm.OCM) error {
+func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clusters *roster.Roster, clock *silence.Clock, placements *ocm.OCM) error {
 	revisions, err := history.NewStore(ctx, mgr)
 	if err != nil {
 		return err
@@ -47,15 +48,15 @@ func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clock
 		inputs: inputs.NewReader(mgr), clock: clock, ledger: room.NewLedger(mgr.GetCache(), decider), decider: decider, ocm: placements,
 	}
 	for _, kind := range kinds.All() {
-		r := &reconciler{shared: common, kind: kind, pace: status.NewPace(time.Second), interests: interests{by: map[client.ObjectKey]interest{}}}
-		if err := r.setup(ctx, mgr); err != nil {
+		r := &reconciler{shared: common, kind: kind, pace: status.NewPace(time.Second), falls: status.NewPace(time.Second), interests: newInterests()}
+		if err := r.setup(ctx, mgr, clusters); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *reconciler) setup(ctx context.Context, mgr manager.Manager) error {
+func (r *reconciler) setup(ctx context.Context, mgr manager.Manager, clusters *roster.Roster) error {
 	if err := mgr.GetFieldIndexer().IndexField(ctx, newObject(r.kind), byNeed, r.needs); err != nil {
 		return err
 	}
@@ -65,9 +66,9 @@ func (r *reconciler) setup(ctx context.Context, mgr manager.Manager) error {
 		Named(strings.ToLower(r.kind.Name)).
 		For(newObject(r.kind)).
 		Owns(&appsv1.ControllerRevision{}, builder.WithPredicates(later)).
-		WithOptions(process.ControllerOptions[reconcile.Request](8)).
+		WithOptions(process.TenantOptions(8)).
 		WatchesRawSource(bundles.Changed(mgr, r.kind.Name)).
-		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.RemoteCluster{}, r.fleetChanged())).
+		WatchesRawSource(clusters.Changed(r.fleetChanged)).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, r.roomFreed())).
 		Watches(&v1alpha1.RemoteYtsaurus{}, handler.EnqueueRequestsFromMapFunc(r.ytsaurusChanged),
 			builder.WithPredicates(later, predicate.GenerationChangedPredicate{})).
@@ -85,13 +86,16 @@ func (r *reconciler) needs(obj client.Object) []string {
 	if !ok {
 		return nil
 	}
+	var keys []string
+	if placement, _, _ := unstructured.NestedString(u.Object, "spec", "placement", "ocmPlacement"); placement != "" {
+		keys = append(keys, "Placement/"+placement, "Placement/")
+	}
+	if !r.kind.HasNeeds() {
+		return keys
+	}
 	// What decodes is enough to tell.
 	w, _ := r.kind.Decode(u)
 	needs := r.kind.Needs(w)
-	var keys []string
-	if placement := ocmPlacement(w); placement != "" {
-		keys = append(keys, "Placement/"+placement, "Placement/")
-	}
 	for _, name := range needs.Ytsaurus {
 		keys = append(keys, "RemoteYtsaurus/"+name)
 	}

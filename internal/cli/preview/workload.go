@@ -26,7 +26,11 @@ func (w *world) plan(ctx context.Context, s subject) (report.Planned, error) {
 		Edited: s.before != nil && s.before.GetGeneration() != s.after.GetGeneration(),
 	}
 	workload, err := s.kind.Decode(s.after)
-	facts := decide.Facts{Kind: s.kind, Workload: workload, Inputs: w.source(ctx, p.Namespace), Fleet: w.fleet, Bundles: w.bundlesOf(p.WorkloadReference, workload)}
+	facts := decide.Facts{
+		Kind: s.kind, Workload: workload, Inputs: w.source(ctx, p.Namespace), Bundles: w.bundlesOf(p.WorkloadReference, workload),
+		// A Fleet of its own, since silence changes it.
+		Fleet: decide.NewFleet(w.fleet),
+	}
 	if err != nil {
 		err = &revision.InvalidError{Err: err}
 	} else if !p.New {

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
 
+	"github.com/flotilla-fleet/flotilla/internal/fair"
 	"github.com/flotilla-fleet/flotilla/internal/lag"
 	"github.com/flotilla-fleet/flotilla/internal/process"
 	"github.com/flotilla-fleet/flotilla/internal/status"
@@ -33,9 +34,16 @@ type Worker interface {
 	Reconcile(ctx context.Context, bundle string) (reconcile.Result, error)
 }
 
+// Connection is a *Spoke or a *Hub.
+type Connection interface {
+	cluster.Cluster
+	// tenantOf returns the namespace of a Bundle's workload, if it is known.
+	tenantOf(ctx context.Context, bundle string) string
+}
+
 // multiController is one queue and one pool of workers for every connection of type C. It stands in for
 // multicluster-runtime's own controller, which keeps a goroutine for each cluster that it ever engaged.
-type multiController[C cluster.Cluster] struct {
+type multiController[C Connection] struct {
 	controller.TypedController[mcreconcile.Request]
 	newWorker func(C) Worker
 	// started is closed once queue is set.
@@ -50,9 +58,10 @@ type multiController[C cluster.Cluster] struct {
 // lane limits one connection to WorkersPerSpoke, so that one that hangs leaves workers for the rest.
 type lane struct {
 	Worker
-	ended   <-chan struct{}
-	busy    int
-	waiting []mcreconcile.Request
+	tenantOf func(bundle string) string
+	ended    <-chan struct{}
+	busy     int
+	waiting  []mcreconcile.Request
 }
 
 // unforgetting leaves it to dispatch to end a backoff. A request that only waits for its lane looks
@@ -64,10 +73,11 @@ type unforgetting struct {
 func (unforgetting) Forget(mcreconcile.Request) {}
 
 // AddController adds a controller that serves each *Spoke or each *Hub with a Worker of its own.
-func AddController[C cluster.Cluster](mgr mcmanager.Manager, name string, workers int, newWorker func(C) Worker) error {
+func AddController[C Connection](mgr mcmanager.Manager, name string, workers int, newWorker func(C) Worker) error {
 	c := &multiController[C]{newWorker: newWorker, started: make(chan struct{}), lanes: map[multicluster.ClusterName]*lane{}}
 	opts := process.ControllerOptions[mcreconcile.Request](workers)
 	c.backoff, opts.RateLimiter = opts.RateLimiter, unforgetting{opts.RateLimiter}
+	opts.NewQueue = fair.By(c.tenantOf)
 	opts.Reconciler, opts.Logger = reconcile.TypedFunc[mcreconcile.Request](c.dispatch), mgr.GetLogger()
 	var err error
 	if c.TypedController, err = controller.NewTypedUnmanaged(name, opts); err != nil {
@@ -95,7 +105,7 @@ func (c *multiController[C]) Engage(ctx context.Context, name multicluster.Clust
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	l := &lane{Worker: c.newWorker(conn), ended: ctx.Done()}
+	l := &lane{Worker: c.newWorker(conn), ended: ctx.Done(), tenantOf: func(bundle string) string { return conn.tenantOf(ctx, bundle) }}
 	c.mu.Lock()
 	c.lanes[name] = l
 	c.mu.Unlock()
@@ -160,10 +170,22 @@ func (c *multiController[C]) enter(req mcreconcile.Request) *lane {
 
 func (c *multiController[C]) leave(l *lane) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	l.busy--
-	if len(l.waiting) > 0 {
-		c.queue.Add(l.waiting[0])
-		l.waiting = l.waiting[1:]
+	next := l.waiting[:min(1, len(l.waiting))]
+	l.waiting = l.waiting[len(next):]
+	c.mu.Unlock()
+	for _, req := range next {
+		c.queue.Add(req)
 	}
+}
+
+// tenantOf gives each namespace on each spoke its own turn in the queue.
+func (c *multiController[C]) tenantOf(req mcreconcile.Request) string {
+	c.mu.Lock()
+	l := c.lanes[req.ClusterName]
+	c.mu.Unlock()
+	if l == nil {
+		return ""
+	}
+	return string(req.ClusterName) + "/" + l.tenantOf(req.Name)
 }

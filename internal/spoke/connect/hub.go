@@ -77,6 +77,13 @@ func (h *Hub) Bundle(ctx context.Context, name string) (*v1alpha1.Bundle, error)
 	return b, nil
 }
 
+func (h *Hub) tenantOf(ctx context.Context, bundle string) string {
+	if b, _ := h.Bundle(ctx, bundle); b != nil {
+		return b.Spec.Workload.Namespace
+	}
+	return ""
+}
+
 // explainRefusal adds what to do about a hub that turns the agent away.
 func explainRefusal(name string, err error) error {
 	if apierrors.IsUnauthorized(err) {

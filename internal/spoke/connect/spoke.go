@@ -52,6 +52,13 @@ func dialSpoke(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Conf
 	return s, nil
 }
 
+func (s *Spoke) tenantOf(ctx context.Context, bundle string) string {
+	if order, _ := s.Order(ctx, bundle); order != nil {
+		return order.Spec.Workload.Namespace
+	}
+	return ""
+}
+
 // Probe checks that the spoke answers, and returns its Kubernetes version.
 func (s *Spoke) Probe(ctx context.Context) (string, error) {
 	native, err := s.servesNative(ctx)

@@ -1,10 +1,12 @@
 package inventory
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,11 +68,32 @@ func trimPod(pod *corev1.Pod) {
 	}
 }
 
+// shapes lets pods that ask for the same share one list of containers, which is otherwise half of a trimmed pod.
+var shapes, _ = lru.New[string, []corev1.Container](1024) // It fails only for a size below 1.
+
 // requests keeps what a pod's use of its node is computed from.
 func requests(containers []corev1.Container) []corev1.Container {
+	// A copy, since an informer may trim a pod twice.
+	trimmed := make([]corev1.Container, len(containers))
 	for i, c := range containers {
-		containers[i] = corev1.Container{Name: c.Name, RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: c.Resources.Requests}}
+		trimmed[i] = corev1.Container{RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: c.Resources.Requests}}
 	}
+	return shared(trimmed)
+}
+
+// shared returns an equal list that other pods may have too.
+func shared(containers []corev1.Container) []corev1.Container {
+	if len(containers) == 0 {
+		return nil
+	}
+	key, err := json.Marshal(containers)
+	if err != nil {
+		return containers
+	}
+	if known, ok := shapes.Get(string(key)); ok {
+		return known
+	}
+	shapes.Add(string(key), containers)
 	return containers
 }
 

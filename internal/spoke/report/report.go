@@ -80,7 +80,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 		if t.stale.IsZero() {
 			t.stale = now
 		}
-		if wait := t.stale.Add(coalesce).Sub(now); wait > 0 && !urgent(&b.Status, next) && !w.hub.Backlog.Has(name) {
+		if wait := t.stale.Add(delay(b, next)).Sub(now); wait > 0 && !w.hub.Backlog.Has(name) {
 			return reconcile.Result{RequeueAfter: wait}, nil
 		}
 		if err := w.write(ctx, b, next); err != nil {

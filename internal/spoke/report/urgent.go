@@ -7,8 +7,24 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// coalesce is how long news that isn't urgent waits for more.
-const coalesce = time.Second
+const (
+	// coalesce is how long news that isn't urgent waits for more.
+	coalesce = time.Second
+	// starting is that wait while a new Bundle's pods are merely starting, which the hub assumes anyway.
+	starting = 10 * time.Second
+)
+
+// delay is how long a Bundle's next status may wait for more news.
+func delay(b *v1alpha1.Bundle, next *v1alpha1.BundleStatus) time.Duration {
+	switch {
+	case urgent(&b.Status, next):
+		return 0
+	case b.Generation == 1 && b.Status.ObservedGeneration == 0 && !b.Spec.Observe.Only && next.ReadyReplicas == 0 && next.UnschedulableReplicas == 0:
+		return starting
+	default:
+		return coalesce
+	}
+}
 
 // urgent reports whether the hub must hear of a change at once: it is waiting for it, or it
 // believes something that is no longer true.

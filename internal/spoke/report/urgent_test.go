@@ -2,6 +2,7 @@ package report
 
 import (
 	"testing"
+	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
@@ -28,6 +29,28 @@ func TestUrgent(t *testing.T) {
 	} {
 		if got := urgent(&c.before, &c.after); got != c.want {
 			t.Errorf("%s: urgent is %t", name, got)
+		}
+	}
+}
+
+func TestOnlyANewBundlesStartingPodsWaitLonger(t *testing.T) {
+	type status = v1alpha1.BundleStatus
+	for name, tc := range map[string]struct {
+		generation int64
+		next       status
+		want       time.Duration
+	}{
+		"pods start":            {1, status{Replicas: 2, ScheduledReplicas: 2}, starting},
+		"one is ready":          {1, status{Replicas: 2, ReadyReplicas: 1}, coalesce},
+		"one finds no node":     {1, status{Replicas: 2, UnschedulableReplicas: 1}, coalesce},
+		"the order has changed": {2, status{Replicas: 2}, coalesce},
+		"all are ready":         {1, status{Replicas: 2, ReadyReplicas: 2, Ready: true}, 0},
+		"one fails":             {1, status{Replicas: 2, Problems: []v1alpha1.Problem{{Reason: "ErrImagePull"}}}, 0},
+	} {
+		b := &v1alpha1.Bundle{}
+		b.Generation, tc.next.ObservedGeneration = tc.generation, tc.generation
+		if got := delay(b, &tc.next); got != tc.want {
+			t.Errorf("%s: waits %s, want %s", name, got, tc.want)
 		}
 	}
 }

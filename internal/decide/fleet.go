@@ -1,0 +1,49 @@
+package decide
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/plan"
+)
+
+// Fleet is the clusters at one moment, with what every workload's plan needs of them worked out once.
+// Nothing in it is changed, so goroutines may share it.
+type Fleet struct {
+	// Records are the RemoteClusters that aren't being deleted, by name.
+	Records map[string]*v1alpha1.RemoteCluster
+
+	// clusters and members are in the same order.
+	clusters []plan.Cluster
+	members  []member
+	// orphans has the positions of the clusters that list a workload as an orphan.
+	orphans map[v1alpha1.WorkloadReference][]int
+}
+
+type member struct {
+	*v1alpha1.RemoteCluster
+	// gate is equal for clusters that admit the same namespaces, with the same privileges.
+	gate int
+}
+
+// NewFleet keeps records, which must not be changed afterwards.
+func NewFleet(records map[string]*v1alpha1.RemoteCluster) *Fleet {
+	f := &Fleet{Records: records, orphans: map[v1alpha1.WorkloadReference][]int{}}
+	gates := map[[2]string]int{}
+	for i, name := range slices.Sorted(maps.Keys(records)) {
+		rc := records[name]
+		selectors := [2]string{rc.Spec.NamespaceSelector.String(), rc.Spec.PrivilegedNamespaces.String()}
+		if _, known := gates[selectors]; !known {
+			gates[selectors] = i
+		}
+		f.clusters, f.members = append(f.clusters, plan.ClusterOf(rc)), append(f.members, member{rc, gates[selectors]})
+		for _, ref := range rc.Status.Orphans {
+			f.orphans[ref] = append(f.orphans[ref], i)
+		}
+	}
+	return f
+}
+
+// Live reports whether the heartbeats of one of its clusters arrive.
+func (f *Fleet) Live(cluster string) bool { return plan.ClusterOf(f.Records[cluster]).Live }
