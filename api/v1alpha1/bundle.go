@@ -57,8 +57,18 @@ func (r WorkloadReference) String() string {
 	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
 
+// Protocol is the one that an agent of this version speaks. It rises with each addition to
+// BundleSpec that an earlier agent must not ignore.
+const Protocol = 1
+
 // BundleSpec is the hub's order to one cluster.
 type BundleSpec struct {
+	// MinProtocol is the least protocol that an agent must speak to carry out this order. Absent
+	// means 1. An agent that speaks less takes nothing of it, and reports AgentTooOld.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	MinProtocol int32 `json:"minProtocol,omitempty"`
+
 	// Workload is what this is a share of.
 	Workload WorkloadReference `json:"workload"`
 
@@ -94,6 +104,27 @@ type BundleSpec struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	Supersedes string `json:"supersedes,omitempty"`
+
+	// Predecessors lists this Bundle's earlier orders, from the last that the agent answered, or
+	// the latest 32 of them. An agent that holds one of these generations with another issuedAt
+	// has it from another history.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Predecessors []PastOrder `json:"predecessors,omitempty"`
+}
+
+// MaxPredecessors is the most earlier orders that a Bundle lists.
+const MaxPredecessors = 32
+
+// PastOrder identifies an order that a Bundle gave before.
+type PastOrder struct {
+	// Generation is the Bundle's at the time.
+	Generation int64 `json:"generation"`
+
+	// IssuedAt is when the hub issued it.
+	// +optional
+	IssuedAt metav1.MicroTime `json:"issuedAt,omitzero"`
 }
 
 // Rendered is one revision of a workload, made for one cluster. It doesn't depend on the share.

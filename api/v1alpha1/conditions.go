@@ -65,6 +65,24 @@ const (
 	ReasonSetupFailed = "SetupFailed"
 )
 
+// Values of a RemoteCluster's status.pushReason.
+const (
+	// PushLeaseHeld: the hub has reached the spoke, and waits for an agent or another hub to give up its Lease.
+	PushLeaseHeld = "LeaseHeld"
+	// PushUnreachable: the hub can't connect to the spoke's API server.
+	PushUnreachable = "Unreachable"
+	// PushTimeout: the spoke's API server doesn't answer.
+	PushTimeout = "Timeout"
+	// PushUnauthorized: the spoke refuses the hub's credentials.
+	PushUnauthorized = "Unauthorized"
+	// PushForbidden: the hub's account on the spoke lacks a right.
+	PushForbidden = "Forbidden"
+	// PushMissingCRD: the spoke lacks Flotilla's CRD.
+	PushMissingCRD = "MissingCRD"
+	// PushFailed: any other cause, such as a bad kubeconfig.
+	PushFailed = "Failed"
+)
+
 // Reasons of problems that Flotilla names itself. Others are Kubernetes' own, such as
 // ImagePullBackOff, CrashLoopBackOff, OOMKilled and Unschedulable.
 const (
@@ -80,6 +98,8 @@ const (
 	ProblemReportRefused = "ReportRefused"
 	// ProblemRemovalBlocked: a pod outlives the objects of a share that is being removed.
 	ProblemRemovalBlocked = "RemovalBlocked"
+	// ProblemAgentTooOld: an order needs a later protocol than the cluster's agent speaks.
+	ProblemAgentTooOld = "AgentTooOld"
 	// ProblemNoController: substrate's controller makes no Deployment for a native WorkerPool.
 	ProblemNoController = "NoController"
 	// ProblemQuotaExceeded: a ResourceQuota refuses pods.

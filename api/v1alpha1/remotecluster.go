@@ -124,6 +124,12 @@ type RemoteClusterStatus struct {
 	// +kubebuilder:validation:MaxLength=512
 	PushError string `json:"pushError,omitempty"`
 
+	// PushReason names the cause of pushError, for programs: LeaseHeld, Unreachable, Timeout,
+	// Unauthorized, Forbidden, MissingCRD or Failed. Later versions may add others.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	PushReason string `json:"pushReason,omitempty"`
+
 	// Claims are the first 32 of the ManagedCluster's, for a cluster that follows Open Cluster Management.
 	// +optional
 	// +listType=atomic

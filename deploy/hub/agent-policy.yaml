@@ -25,7 +25,7 @@ spec:
       reason: Forbidden
       expression: >-
         request.kind.kind != 'RemoteCluster' ||
-        ['conditions', 'observedGeneration', 'pendingRemovals', 'pendingRemovalCount', 'claims', 'pushError'].all(field,
+        ['conditions', 'observedGeneration', 'pendingRemovals', 'pendingRemovalCount', 'claims', 'pushError', 'pushReason'].all(field,
           dyn(object).?status[?field] == dyn(oldObject).?status[?field])
     - message: an agent may not change its Lease's metadata
       reason: Forbidden

@@ -591,6 +591,12 @@ spec:
                   the cluster.
                 maxLength: 512
                 type: string
+              pushReason:
+                description: |-
+                  PushReason names the cause of pushError, for programs: LeaseHeld, Unreachable, Timeout,
+                  Unauthorized, Forbidden, MissingCRD or Failed. Later versions may add others.
+                maxLength: 64
+                type: string
               version:
                 description: Version is the spoke's Kubernetes version.
                 maxLength: 64

@@ -81,6 +81,17 @@ spec:
                 format: date-time
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
+              minProtocol:
+                description: |-
+                  MinProtocol is the least protocol that an agent must speak to carry out this order. Absent
+                  means 1. An agent that speaks less takes nothing of it, and reports AgentTooOld.
+                format: int32
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               objects:
                 description: Objects are applied in the workload's namespace.
                 items:
@@ -144,6 +155,32 @@ spec:
                       of a current pod.
                     type: string
                 type: object
+              predecessors:
+                description: |-
+                  Predecessors lists this Bundle's earlier orders, from the last that the agent answered, or
+                  the latest 32 of them. An agent that holds one of these generations with another issuedAt
+                  has it from another history.
+                items:
+                  description: PastOrder identifies an order that a Bundle gave before.
+                  properties:
+                    generation:
+                      description: Generation is the Bundle's at the time.
+                      format: int64
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: must be a whole number
+                        rule: type(self) == int
+                    issuedAt:
+                      description: IssuedAt is when the hub issued it.
+                      format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                  required:
+                  - generation
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               remove:
                 description: Remove orders the agent to delete what it created for
                   this Bundle. Nothing else does.

@@ -120,15 +120,25 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time) {
 
 // reissue returns a copy of old with that spec, or nil if it has it.
 func reissue(old *v1alpha1.Bundle, spec v1alpha1.BundleSpec, now time.Time) *v1alpha1.Bundle {
-	spec.IssuedAt, spec.Supersedes = old.Spec.IssuedAt, old.Spec.Supersedes
+	spec.IssuedAt, spec.Supersedes, spec.Predecessors = old.Spec.IssuedAt, old.Spec.Supersedes, old.Spec.Predecessors
 	if held := decide.Held(old); held != nil {
 		spec.Supersedes = held.Token
 	}
 	if equality.Semantic.DeepEqual(spec, old.Spec) {
 		return nil
 	}
-	spec.IssuedAt = metav1.NewMicroTime(now)
+	spec.IssuedAt, spec.Predecessors = metav1.NewMicroTime(now), predecessors(old)
 	return &v1alpha1.Bundle{ObjectMeta: *old.ObjectMeta.DeepCopy(), Spec: *spec.DeepCopy()}
+}
+
+// predecessors lists the orders up to old's whose generation the agent may hold, from this history or another.
+func predecessors(old *v1alpha1.Bundle) []v1alpha1.PastOrder {
+	if old.Generation == 0 {
+		return nil
+	}
+	past := slices.DeleteFunc(slices.Clone(old.Spec.Predecessors), func(o v1alpha1.PastOrder) bool { return o.Generation < old.Status.ObservedGeneration })
+	past = append(past, v1alpha1.PastOrder{Generation: old.Generation, IssuedAt: old.Spec.IssuedAt})
+	return past[max(0, len(past)-v1alpha1.MaxPredecessors):]
 }
 
 func blank(ref v1alpha1.WorkloadReference, cluster string) *v1alpha1.Bundle {

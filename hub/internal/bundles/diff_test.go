@@ -97,6 +97,45 @@ func TestDiff(t *testing.T) {
 	}
 }
 
+func TestPredecessors(t *testing.T) {
+	const most = v1alpha1.MaxPredecessors
+	at := func(generation int64) time.Time { return issued.Add(time.Duration(generation) * time.Minute) }
+	for name, tc := range map[string]struct {
+		// The agent answers each order up to answered, and the last lists those from oldest on.
+		orders, answered, oldest int64
+	}{
+		"the first order":         {1, 0, 1},
+		"each answered":           {5, 4, 4},
+		"a cut link":              {5, 2, 2},
+		"none answered":           {5, 0, 1},
+		"more than can be listed": {most + 9, 2, 9},
+	} {
+		t.Run(name, func(t *testing.T) {
+			have, want := Set{}, map[string]Order{}
+			var listed []v1alpha1.PastOrder
+			for generation := int64(1); generation <= tc.orders; generation++ {
+				want["a"] = order(want["a"].Replicas + 1)
+				cached := have["a"].DeepCopy()
+				b := Diff(ref, have, want, at(generation)).Raise[0]
+				if diff := cmp.Diff(cached, have["a"]); diff != "" {
+					t.Fatalf("it changes the cache: %s", diff)
+				}
+				b.Generation, b.Status.ObservedGeneration = generation, min(generation, tc.answered)
+				have["a"] = b
+				if writes := told(Diff(ref, have, want, now)); writes != nil {
+					t.Fatalf("order %d costs more writes: %v", generation, writes)
+				}
+				if generation >= tc.oldest && generation < tc.orders {
+					listed = append(listed, v1alpha1.PastOrder{Generation: generation, IssuedAt: metav1.NewMicroTime(at(generation))})
+				}
+			}
+			if diff := cmp.Diff(listed, have["a"].Spec.Predecessors); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
 func TestDeletion(t *testing.T) {
 	have := Set{
 		"running":  bundle("running", 2),

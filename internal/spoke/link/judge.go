@@ -1,6 +1,7 @@
 package link
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -30,13 +31,21 @@ func Judge(b *v1alpha1.Bundle, held *v1alpha1.AppliedBundle) Verdict {
 	switch sameObject := source.UID == b.UID; {
 	case sameObject && b.Generation == source.Generation && b.Spec.IssuedAt.Equal(&held.Spec.IssuedAt):
 		return Current
-	case sameObject && b.Generation > source.Generation:
+	case sameObject && b.Generation > source.Generation && !forked(b, held):
 		return Accept
 	case held.Spec.Remove, b.Spec.Supersedes == Describe(held).Token:
 		return Accept
 	default:
 		return Hold
 	}
+}
+
+// forked reports whether b's history has another order under the held one's generation, as when a
+// restored hub has rewritten b past it.
+func forked(b *v1alpha1.Bundle, held *v1alpha1.AppliedBundle) bool {
+	return slices.ContainsFunc(b.Spec.Predecessors, func(past v1alpha1.PastOrder) bool {
+		return past.Generation == held.Spec.Source.Generation && !past.IssuedAt.Equal(&held.Spec.IssuedAt)
+	})
 }
 
 // Describe tells the hub about a held order.

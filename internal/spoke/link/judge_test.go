@@ -18,6 +18,15 @@ func TestJudge(t *testing.T) {
 		}}
 	}
 	token := Describe(holding(false)).Token
+	// after is an order that follows generations 4, 5 and so on, issued at those seconds.
+	after := func(supersedes string, seconds ...int64) v1alpha1.BundleSpec {
+		spec := v1alpha1.BundleSpec{IssuedAt: at(99), Supersedes: supersedes}
+		for i, second := range seconds {
+			spec.Predecessors = append(spec.Predecessors, v1alpha1.PastOrder{Generation: int64(4 + i), IssuedAt: at(second)})
+		}
+		return spec
+	}
+	forgetful := v1alpha1.BundleSpec{Predecessors: []v1alpha1.PastOrder{{Generation: 6, IssuedAt: at(60)}}}
 	for name, c := range map[string]struct {
 		held       *v1alpha1.AppliedBundle
 		uid        types.UID
@@ -36,6 +45,14 @@ func TestJudge(t *testing.T) {
 		"an answer to the report":       {holding(false), "b", 2, v1alpha1.BundleSpec{Supersedes: token}, Accept},
 		"an answer to another report":   {holding(false), "b", 2, v1alpha1.BundleSpec{Supersedes: "other"}, Hold},
 		"anything after a removal":      {holding(true), "b", 1, v1alpha1.BundleSpec{}, Accept},
+
+		"orders that the agent missed":     {holding(false), "a", 8, after("", 40, 50, 60, 70), Accept},
+		"missed while the clock went back": {holding(false), "a", 8, after("", 40, 50, 20, 60), Accept},
+		"too many missed to tell":          {holding(false), "a", 7, forgetful, Accept},
+		"a restored hub that overtook":     {holding(false), "a", 7, after("", 40, 70, 80), Hold},
+		"one with a slow clock":            {holding(false), "a", 7, after("", 40, 10, 20), Hold},
+		"its answer to the report":         {holding(false), "a", 7, after(token, 40, 70, 80), Accept},
+		"one that overtook a removal":      {holding(true), "a", 7, after("", 40, 70, 80), Accept},
 	} {
 		b := &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{UID: c.uid, Generation: c.generation}, Spec: c.spec}
 		if got := Judge(b, c.held); got != c.want {

@@ -79,7 +79,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 
 func (w *worker) follow(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.AppliedBundle) error {
 	verdict := Judge(b, held)
-	if verdict == Hold {
+	if verdict == Hold || TooNew(b) {
 		return nil
 	}
 	if err := w.stash(ctx, b); err != nil {

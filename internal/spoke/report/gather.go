@@ -28,6 +28,11 @@ func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now t
 	if err != nil {
 		return nil, 0, err
 	}
+	tooNew := link.TooNew(b)
+	if tooNew && (order == nil || order.Spec.Observe.Only) {
+		// Nothing runs, and what an earlier selector matches would pass for this one's.
+		return answer(b, v1alpha1.BundleStatus{}), 0, nil
+	}
 	var result outcome.Outcome
 	var known bool
 	if order != nil {
@@ -37,7 +42,7 @@ func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now t
 	barred := known && result.Barred || !known && b.Spec.Observe.Only
 	refusal, refused := w.hub.Refusals.Get(b.Name, outcome.Offered(b))
 	verdict := link.Judge(b, order)
-	if verdict == link.Accept {
+	if verdict == link.Accept && !tooNew {
 		// Only a failure to copy it is worth a report. What runs is then judged by the new order.
 		order = &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: outcome.Offered(b).Source, BundleSpec: b.Spec}}
 		result, known = outcome.Outcome{}, refused
@@ -62,14 +67,22 @@ func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now t
 		return nil, 0, err
 	}
 	next, again := observe.State(in)
-	next.ObservedGeneration, next.ProvenRevision = b.Generation, b.Status.ProvenRevision
-	if next.Ready && next.UpdatedReplicas > 0 {
-		next.ProvenRevision = next.Revision
-	}
 	if verdict == link.Hold {
 		next.Held = link.Describe(order)
 	}
-	return &next, again, nil
+	return answer(b, next), again, nil
+}
+
+// answer relates the state of what runs to b.
+func answer(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) *v1alpha1.BundleStatus {
+	if link.TooNew(b) {
+		state = link.Decline(b, state)
+	}
+	state.ObservedGeneration, state.ProvenRevision = b.Generation, b.Status.ProvenRevision
+	if state.Ready && state.UpdatedReplicas > 0 {
+		state.ProvenRevision = state.Revision
+	}
+	return &state
 }
 
 // gather reads from the cache what an order's state is computed from.
