@@ -123,7 +123,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		if rc.Status.PushError == "" {
 			return reconcile.Result{}, nil
 		}
-		return reconcile.Result{}, setError(ctx, r.client, req.Name, "")
+		return reconcile.Result{}, setError(ctx, r.client, req.Name, "", "")
 	}
 	if err := r.prepare(ctx); err != nil {
 		return reconcile.Result{}, err

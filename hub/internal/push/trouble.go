@@ -16,10 +16,11 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
-// trouble writes one cluster's status.pushError.
+// trouble writes one cluster's status.pushError and status.pushReason.
 type trouble struct {
 	client  client.Client
 	cluster string
@@ -33,13 +34,13 @@ type trouble struct {
 func (t *trouble) report(ctx context.Context, failure error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	cause, message := explain(failure)
+	reason, cause, message := explain(failure)
 	if cause == t.cause && (failure != nil || !shown(ctx, t.client, t.cluster)) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
 	defer cancel()
-	if err := setError(ctx, t.client, t.cluster, message); err != nil {
+	if err := setError(ctx, t.client, t.cluster, reason, message); err != nil {
 		log.FromContext(ctx).Error(err, "Can't report on the connection to the spoke")
 		return
 	}
@@ -48,33 +49,38 @@ func (t *trouble) report(ctx context.Context, failure error) {
 
 var digits = regexp.MustCompile(`[0-9]+`)
 
-func explain(err error) (cause, message string) {
+// explain gives the status for an error, and a cause that stays the same while only details differ.
+func explain(err error) (reason, cause, message string) {
 	network, isNetwork := errors.AsType[net.Error](err)
 	switch {
 	case err == nil:
-		return "", ""
+		return "", "", ""
 	case apierrors.IsUnauthorized(err):
-		cause = "The spoke refuses the hub's credentials, which have expired or were revoked. Run kubectl flotilla join --push again"
+		reason, cause = v1alpha1.PushUnauthorized, "The spoke refuses the hub's credentials, which have expired or were revoked. Run kubectl flotilla join --push again"
 	case apierrors.IsForbidden(err):
-		cause = "The hub's account on the spoke lacks a right. Run kubectl flotilla join --push again"
+		reason, cause = v1alpha1.PushForbidden, "The hub's account on the spoke lacks a right. Run kubectl flotilla join --push again"
 	case apierrors.IsNotFound(err):
-		cause = "The spoke lacks Flotilla's CRD. Run kubectl flotilla join --push again"
+		reason, cause = v1alpha1.PushMissingCRD, "The spoke lacks Flotilla's CRD. Run kubectl flotilla join --push again"
 	case errors.Is(err, context.DeadlineExceeded), isNetwork && network.Timeout():
-		cause = "The spoke's API server doesn't answer"
+		reason, cause = v1alpha1.PushTimeout, "The spoke's API server doesn't answer"
 	case isNetwork:
-		cause = "The hub can't connect to the spoke's API server"
+		reason, cause = v1alpha1.PushUnreachable, "The hub can't connect to the spoke's API server"
 	default:
-		return digits.ReplaceAllString(err.Error(), ""), text.Line("The hub can't serve the spoke: "+err.Error(), v1alpha1.MaxMessageLength)
+		if reason = v1alpha1.PushFailed; errors.Is(err, connect.ErrLeaseHeld) {
+			reason = v1alpha1.PushLeaseHeld
+		}
+		return reason, digits.ReplaceAllString(err.Error(), ""), text.Line("The hub can't serve the spoke: "+err.Error(), v1alpha1.MaxMessageLength)
 	}
-	return cause, text.Line(cause+": "+err.Error(), v1alpha1.MaxMessageLength)
+	return reason, cause, text.Line(cause+": "+err.Error(), v1alpha1.MaxMessageLength)
 }
 
-func setError(ctx context.Context, c client.Client, cluster, message string) error {
-	var value *string
-	if message != "" {
-		value = &message
+// setError clears both fields if reason is empty.
+func setError(ctx context.Context, c client.Client, cluster, reason, message string) error {
+	fields := map[string]*string{"pushReason": nil, "pushError": nil}
+	if reason != "" {
+		fields["pushReason"], fields["pushError"] = &reason, &message
 	}
-	patch, err := json.Marshal(map[string]map[string]*string{"status": {"pushError": value}})
+	patch, err := json.Marshal(map[string]map[string]*string{"status": fields})
 	if err != nil {
 		return err
 	}

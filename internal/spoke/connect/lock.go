@@ -19,6 +19,9 @@ import (
 
 var errLeaseLost = errors.New("the spoke's Lease couldn't be renewed in time")
 
+// ErrLeaseHeld means that the spoke answers, and has another writer.
+var ErrLeaseHeld = errors.New("an agent or another hub serves this cluster")
+
 // lock waits for the Lease by which agents elect their leader, so that a spoke never has two writers
 // whatever its mode. Losing it drops the connection. The caller must call unlock, even after an error.
 func (s *Spoke) lock(ctx context.Context, identity string, waiting func(error)) (unlock func(), err error) {
@@ -38,7 +41,7 @@ func (s *Spoke) lock(ctx context.Context, identity string, waiting func(error)) 
 		OnStoppedLeading: func() { s.Drop(errLeaseLost) },
 		OnNewLeader: func(holder string) {
 			if holder != identity && holder != "" {
-				waiting(fmt.Errorf("%s holds Lease %s/%s there: an agent or another hub serves this cluster", holder, names.AgentNamespace, names.Agent))
+				waiting(fmt.Errorf("%s holds Lease %s/%s there: %w", holder, names.AgentNamespace, names.Agent, ErrLeaseHeld))
 			}
 		},
 	})
