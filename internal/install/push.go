@@ -160,7 +160,7 @@ func (j *joining) provePush(ctx context.Context) error {
 		if err != nil || rc == nil {
 			return nil, err
 		}
-		if trouble = rc.Status.PushError; strings.Contains(trouble, "holds Lease") || j.spoke.heldByHub(ctx) {
+		if trouble = rc.Status.PushError; rc.Status.PushReason == v1alpha1.PushLeaseHeld || j.spoke.heldByHub(ctx) {
 			return nil, nil
 		}
 		return []string{"the hub to reach the spoke"}, nil
@@ -171,7 +171,15 @@ func (j *joining) provePush(ctx context.Context) error {
 	ctx, cancel = afterDeadline(ctx)
 	defer cancel()
 	return errors.Join(fmt.Errorf("the hub didn't reach the spoke, so its agent stays; check --spoke-url. %s", text.Line(trouble, v1alpha1.MaxMessageLength)),
-		j.patchRecord(ctx, `{"spec":{"kubeconfigSecretRef":null}}`))
+		j.abandonPush(ctx))
+}
+
+// abandonPush takes back the hub's access to the spoke, which nothing else would once the record no longer names it.
+func (j *joining) abandonPush(ctx context.Context) error {
+	if err := j.patchRecord(ctx, `{"spec":{"kubeconfigSecretRef":null}}`); err != nil {
+		return err
+	}
+	return errors.Join(j.deleteKubeconfig(ctx), j.spoke.dismissHub(ctx))
 }
 
 func (c cluster) heldByHub(ctx context.Context) bool {
@@ -200,11 +208,16 @@ func (j *joining) endPush(ctx context.Context) error {
 		}
 		return []string{"the hub to let go"}, nil
 	})
+	return j.spoke.dismissHub(ctx)
+}
+
+// dismissHub deletes the hub's account on a spoke.
+func (c cluster) dismissHub(ctx context.Context) error {
 	account, err := deploy.Push.Objects()
 	if err != nil {
 		return err
 	}
-	return j.spoke.delete(ctx, account)
+	return c.delete(ctx, account)
 }
 
 // dropKubeconfig deletes the one that JoinPush stored, if any.
@@ -212,6 +225,10 @@ func (j *joining) dropKubeconfig(ctx context.Context) error {
 	if j.registered == nil || j.registered.Spec.KubeconfigSecretRef == nil {
 		return nil
 	}
+	return j.deleteKubeconfig(ctx)
+}
+
+func (j *joining) deleteKubeconfig(ctx context.Context) error {
 	return j.hub.CoreV1().Secrets(names.HubNamespace).DeleteCollection(ctx, metav1.DeleteOptions{},
 		metav1.ListOptions{LabelSelector: v1alpha1.LabelCluster + "=" + j.Name})
 }

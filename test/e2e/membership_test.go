@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -31,6 +32,9 @@ func TestMembership(t *testing.T) {
 		chapter{"ABrokenWatchIsNotHealthy", brokenWatchIsNotHealthy},
 		chapter{"AnInviteMendsAnExpiredToken", inviteMendsAnExpiredToken},
 		chapter{"ACopyIsRefusedAndASuccessorInheritsNothing", copyAndSuccessor},
+		chapter{"AnInviteHandsANameOver", inviteHandsANameOver},
+		chapter{"AnUnreachableSpokeKeepsItsAgent", unreachableSpokeKeepsItsAgent},
+		chapter{"APushClusterLeaves", pushClusterLeaves},
 		chapter{"TheHubsOwnClusterJoinsAndLeaves", hubJoinsAndLeaves},
 		chapter{"AForcedLeaveListsWhatRemains", forcedLeave},
 	)
@@ -88,6 +92,25 @@ func copyAndSuccessor(s *story) {
 	s.must(second.Gate.Open(s.ctx, s.ns))
 	w.awaitReady(bothSpokes)
 	check()
+}
+
+func inviteHandsANameOver(s *story) {
+	w := s.create("Runner", "w", noFailover+"image: v1, replicas: 4")
+	w.awaitReady(bothSpokes)
+	_, revoked := s.access(eu2)
+	second := s.fleet.Spoke(eu2)
+	s.must(second.Rebuild(s.ctx))
+	invitation := s.plugin(s.memberArgs("invite", eu2, "--replace")...)
+	if err := s.keepAskingForTokens(revoked)(); !apierrors.IsUnauthorized(err) {
+		s.Fatalf("the old credentials got %v", err)
+	}
+	s.must(errors.Join(equal(s.cluster(eu2).Spec.ClusterID, ""), equal(w.bundle(eu2).Status, v1alpha1.BundleStatus{})))
+
+	_, err := s.fleet.Kubectl(s.ctx, invitation, "apply", "--context", eu2, "-f", "-")
+	s.must(errors.Join(err, second.Agent.Start(s.ctx)))
+	w.awaitTakeover(bothSpokes)
+	system := get[corev1.Namespace](s, s.spoke(eu2), metav1.NamespaceSystem)
+	s.must(errors.Join(equal(s.cluster(eu2).Spec.ClusterID, string(system.UID)), equal(len(w.pods(eu2)), 2)))
 }
 
 // keepAskingForTokens renews a token as fast as a test polls, always with the newest. The function

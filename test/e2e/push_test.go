@@ -1,21 +1,25 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/credentials"
+	"github.com/flotilla-fleet/flotilla/internal/install"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
@@ -56,7 +60,10 @@ func (s *story) switchToPush(name, url string, meanwhile func()) (pull func()) {
 func (s *story) awaitServed(name string) {
 	s.Helper()
 	s.awaitBeats(name, 2)
-	s.eventually("the hub serves "+name, func() error { return equal(s.cluster(name).Status.PushError, "") })
+	s.eventually("the hub serves "+name, func() error {
+		status := s.cluster(name).Status
+		return equal(status.PushReason+status.PushError, "")
+	})
 	s.awaitLive(name)
 }
 
@@ -118,7 +125,7 @@ func TestJourneysPassWithPushAndPullMixed(t *testing.T) {
 	s.must(err)
 
 	pull := s.switchToPush(eu1, spoke.Config.Host, func() {
-		s.eventually("the hub waits for the agent", func() error { return contains(s.cluster(eu1).Status.PushError, "holds Lease") })
+		s.eventually("the hub waits for the agent", func() error { return equal(s.cluster(eu1).Status.PushReason, v1alpha1.PushLeaseHeld) })
 	})
 	s.eventually("the hub has a token of its own", func() error {
 		return contains(s.kubeconfigSecret(eu1).Annotations["flotilla.dev/renewal"], "due")
@@ -192,6 +199,53 @@ func TestEachBrokenPushClusterShowsItsOwnCause(t *testing.T) {
 	s.kubectl("flotilla", "join", eu1, "--push", "--spoke-context", eu1)
 	w.awaitReady(oneEach)
 	s.must(errors.Join(equal(w.podUIDs(), pods), equal(s.fleet.Hub.Controller.PID(), pid)))
+}
+
+// noPushAccess is nil if the hub has neither a kubeconfig for a spoke nor an account there.
+func (s *story) noPushAccess(name string) error {
+	errs := []error{
+		s.hub.Get(s.ctx, client.ObjectKey{Namespace: names.HubNamespace, Name: name}, &corev1.Secret{}),
+		s.spoke(name).Get(s.ctx, pushAccount, &corev1.ServiceAccount{}),
+		s.spoke(name).Get(s.ctx, client.ObjectKey{Name: "flotilla-push"}, &rbacv1.ClusterRoleBinding{}),
+	}
+	for _, err := range errs {
+		if !apierrors.IsNotFound(err) {
+			return fmt.Errorf("reading the kubeconfig, the account and its binding gave %v", errs)
+		}
+	}
+	return nil
+}
+
+func unreachableSpokeKeepsItsAgent(s *story) {
+	spoke := s.fleet.Spoke(eu2)
+	relay, url := s.relayTo(eu2)
+	relay.Cut()
+	ctx, giveUp := context.WithCancel(s.ctx)
+	defer giveUp()
+	done := make(chan error, 1)
+	go func() {
+		done <- install.JoinPush(ctx, s.fleet.Hub.Config, spoke.Config, url, install.JoinOptions{Name: eu2})
+	}()
+	s.eventually("the hub fails to connect", func() error { return equal(s.cluster(eu2).Status.PushReason, v1alpha1.PushUnreachable) })
+	s.awaitBeats(eu2, 2)
+	// By itself it would wait for much longer.
+	giveUp()
+	s.must(contains(fmt.Sprint(<-done), "its agent stays", "can't connect"))
+
+	s.access(eu2)
+	s.must(errors.Join(s.spoke(eu2).Get(s.ctx, client.ObjectKey{Namespace: names.AgentNamespace, Name: names.Agent}, &appsv1.Deployment{}),
+		equal(s.cluster(eu2).Spec.KubeconfigSecretRef, nil), s.noPushAccess(eu2)))
+	s.awaitServed(eu2)
+}
+
+func pushClusterLeaves(s *story) {
+	w := s.create("Runner", "w", "image: v1, replicas: 4")
+	w.awaitReady(bothSpokes)
+	s.switchToPush(eu2, s.fleet.Spoke(eu2).Config.Host, func() {})
+	s.must(contains(s.plugin("leave", eu2, "--spoke-context", eu2), "eu-2 has left"))
+	s.must(errors.Join(s.absent(s.hub, eu2, &v1alpha1.RemoteCluster{}), s.noPushAccess(eu2), s.noAgentOn(eu2), equal(w.kindsOn(eu2), nil)))
+	w.awaitReady(shares{eu1: 4})
+	s.rejoin(eu2)
 }
 
 func TestJoiningAndLeavingLeaksNoGoroutines(t *testing.T) {

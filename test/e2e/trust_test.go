@@ -51,6 +51,7 @@ func agentKeepsToItsOwn(s *story) {
 		"judge its own health":        c.Status().Patch(ctx, s.cluster(eu1), merge(silentForEver)),
 		"drop the hub's verdict":      c.Status().Patch(ctx, s.cluster(eu1), merge(`{"status":null}`)),
 		"list its own removals":       c.Status().Patch(ctx, s.cluster(eu1), merge(`{"status":{"pendingRemovalCount":3}}`)),
+		"speak for push mode":         c.Status().Patch(ctx, s.cluster(eu1), merge(`{"status":{"pushReason":"LeaseHeld"}}`)),
 		"hold up its own revocation":  c.Patch(ctx, s.lease(eu1), merge(`{"metadata":{"finalizers":["example.com/stay"]}}`)),
 		"hide its Lease from the hub": c.Patch(ctx, s.lease(eu1), merge(`{"metadata":{"labels":null}}`)),
 	} {
