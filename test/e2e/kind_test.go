@@ -19,6 +19,8 @@ var journeys = []func(*testing.T){
 	TestDescribeSaysWhyOnEachCluster,
 	TestStatefulSetRefusalsReachTheHub,
 	TestRemovalWaitsOnlyForLiveClusters,
+	TestAStageWaitsForApprovalOfThisRevision,
+	TestADrainWithNowhereToGoRemovesNothing,
 }
 
 const (

@@ -138,13 +138,13 @@ func TestSoakCountsOnlyWhileTheNewRevisionIsReady(t *testing.T) {
 func TestAStageWaitsForApprovalOfThisRevision(t *testing.T) {
 	t.Parallel()
 	s := begin(t)
-	w := s.create("Runner", "w", "image: v1, replicas: 3, "+gatedAfterEU1)
+	w := s.create("Runner", "w", "image: "+firstImage+", replicas: 3, "+gatedAfterEU1)
 	w.awaitReady(oneEach)
-	w.edit("image: v2")
+	w.edit("image: " + secondImage)
 	earlier := w.awaitPhase(v1alpha1.RolloutAwaitingApproval, eu1)
 	w.awaitEvent("RolloutAwaitingApproval", "others")
 
-	w.edit("image: v3")
+	w.edit("env: [{name: A, value: a}]")
 	w.approve(earlier)
 	w.awaitCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonAwaitingApproval, "rollout approve")
 	status := w.awaitPhase(v1alpha1.RolloutAwaitingApproval, eu1)
