@@ -120,6 +120,13 @@ func standbyFinishesAMove(s *story) {
 	s.must(errors.Join(standby.Stop(), hub.Controller.Start(s.ctx)))
 }
 
+// reorder has the hub give eu-1 an order that changes no pod.
+func (w workload) reorder(adopt bool) {
+	w.s.Helper()
+	w.annotate(v1alpha1.AnnotationAdopt, fmt.Sprint(adopt))
+	w.s.eventually("the hub has given the order", func() error { return equal(w.bundle(eu1).Spec.Adopt, adopt) })
+}
+
 func restoreReplaysNoRemoval(s *story) {
 	const spec = "image: v1, replicas: 2, " + onEU1
 	workloads, back := s.settledEstate(), s.create("Runner", "back", spec)
@@ -136,18 +143,24 @@ func restoreReplaysNoRemoval(s *story) {
 	late := s.create("Runner", "late", spec)
 	late.awaitReady(shares{eu1: 2})
 	// These Bundles are now newer on the spokes than in the backup, with the same share.
-	workloads[0].annotate(v1alpha1.AnnotationAdopt, "true")
-	s.eventually("the agent has the newer order", func() error {
-		b := workloads[0].bundle(eu1)
-		return errors.Join(equal(b.Spec.Adopt, true), equal(b.Status.ObservedGeneration, b.Generation))
-	})
+	for _, w := range workloads {
+		w.reorder(true)
+		w.awaitTakeover(bothSpokes)
+	}
+	overtaken := workloads[1]
 	workloads = append(workloads, back)
 	check, checkLate := s.undisturbed(workloads...), s.undisturbed(late)
 
+	held := overtaken.bundle(eu1).Generation
+	s.cut(eu1)
 	s.must(s.fleet.Hub.Restore(s.ctx, snapshot))
+	overtaken.reorder(true)
+	overtaken.reorder(false)
+	s.must(errors.Join(equal(overtaken.bundle(eu1).Generation > held, true), equal(overtaken.bundle(eu1).Spec.Supersedes, "")))
 	s.heal(eu1, eu2)
 	s.awaitOrphans(eu1, "back", "late")
 	s.settledEstate()
+	s.must(equal(overtaken.bundle(eu1).Spec.Supersedes != "", true))
 	s.must(contains(s.plugin("orphans"), "runner/back", "runner/late", s.ns, eu1))
 	checkLate()
 
