@@ -119,7 +119,8 @@ func (j *joining) deregister(ctx context.Context) (Remains, error) {
 	say(j.Progress, "Deleted the RemoteCluster; waiting for the hub to revoke its access")
 	return remains, j.explainWait(ctx, awaitNone(ctx, func(ctx context.Context) ([]string, error) {
 		rc, err := j.hub.findRemoteCluster(ctx, j.Name)
-		if rc == nil {
+		// A cluster that OCM still accepts is imported again at once.
+		if rc == nil || rc.UID != j.registered.UID {
 			return nil, err
 		}
 		return []string{"the hub to release " + j.Name}, nil

@@ -89,16 +89,13 @@ func (s *story) deliver(spoke string) {
 
 func TestBesideAnOCMHub(t *testing.T) {
 	t.Parallel()
-	f, err := fleet.Start(t.Context(), fleet.Options{Audit: true, HubArgs: []string{"--ocm"}, Spokes: []fleet.SpokeSpec{{Name: eu1}, {Name: eu2, Unjoined: true}}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := f.Stop(); err != nil {
-			t.Error(err)
-		}
-	})
-	s := beginOn(t, f)
+	runChaptersOn(t, fleet.Options{HubArgs: []string{"--ocm"}, Spokes: []fleet.SpokeSpec{{Name: eu1}, {Name: eu2, Unjoined: true}}},
+		chapter{"WorkloadsFollowAPlacement", followsAPlacement},
+		chapter{"LeavingRecallsTheAgent", leavingRecallsTheAgent},
+	)
+}
+
+func followsAPlacement(s *story) {
 	writes := s.writes()
 
 	s.create("Runner", "plain", "image: v1, "+onEU1).awaitReady(shares{eu1: 1})
@@ -117,7 +114,7 @@ func TestBesideAnOCMHub(t *testing.T) {
 	s.decision("gpus-1", eu1)
 	s.selects(1)
 	w.awaitReady(shares{eu1: 2})
-	gate := f.Spoke(eu2).Gate
+	gate := s.fleet.Spoke(eu2).Gate
 	s.must(gate.Hold(s.ctx, s.ns))
 	s.decision("gpus-1", eu2)
 	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonMoving)
@@ -138,6 +135,31 @@ func TestBesideAnOCMHub(t *testing.T) {
 	s.awaitLive(eu2)
 	s.must(equal(w.podUIDs(), pods))
 	s.must(equal(writes().Where(func(w audit.Write) bool { return strings.HasSuffix(w.Group, "open-cluster-management.io") }), audit.Writes{}))
+}
+
+func leavingRecallsTheAgent(s *story) {
+	s.manage(eu2, "", "")
+	w := s.create("Runner", "w", "image: v1, replicas: 2")
+	w.awaitReady(shares{eu1: 1, eu2: 1})
+	// OCM's own finalizer keeps the ManifestWork until the klusterlet has acted on it.
+	hub := func(args ...string) string {
+		s.Helper()
+		out, err := s.fleet.Kubectl(s.ctx, "", append(args, "--namespace", eu2)...)
+		s.must(err)
+		return out
+	}
+	hub("patch", "manifestwork", names.Agent, "--type=merge", "--patch", `{"metadata":{"finalizers":["`+workv1.ManifestWorkFinalizer+`"]}}`)
+
+	s.must(contains(s.plugin("leave", eu2), "eu-2 has left"))
+	w.awaitReady(shares{eu1: 2})
+	var work workv1.ManifestWork
+	s.must(json.Unmarshal([]byte(hub("get", "manifestwork", names.Agent, "-o", "json")), &work))
+	s.must(errors.Join(equal(work.DeletionTimestamp != nil, true), equal(work.Spec.DeleteOption.PropagationPolicy, workv1.DeletePropagationPolicyTypeForeground),
+		equal(len(w.pods(eu2)), 0)))
+	s.eventually("it is imported again", func() error {
+		var rc v1alpha1.RemoteCluster
+		return errors.Join(s.hub.Get(s.ctx, client.ObjectKey{Name: eu2}, &rc), is(rc.Status.Conditions, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonNeverJoined))
+	})
 }
 
 func (s *story) importsAndFollows() *unstructured.Unstructured {

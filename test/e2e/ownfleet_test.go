@@ -27,6 +27,14 @@ type chapter struct {
 // runChapters runs them in turn on a new fleet of eu-1 and eu-2, until one fails.
 func runChapters(t *testing.T, chapters ...chapter) {
 	t.Helper()
+	// A leader exits when its API server fails, and no kubelet would start it again.
+	alone := []string{"--leader-elect=false"}
+	runChaptersOn(t, fleet.Options{Spokes: fleet.DefaultSpokes()[:2], HubArgs: alone, AgentArgs: alone}, chapters...)
+}
+
+// runChaptersOn does that on a fleet of the test's choice.
+func runChaptersOn(t *testing.T, options fleet.Options, chapters ...chapter) {
+	t.Helper()
 	dir, err := os.MkdirTemp("", "flotilla-e2e-") //nolint:usetesting // The logs must outlast a failure.
 	if err != nil {
 		t.Fatal(err)
@@ -38,9 +46,8 @@ func runChapters(t *testing.T, chapters ...chapter) {
 			_ = os.RemoveAll(dir)
 		}
 	})
-	// A leader exits when its API server fails, and no kubelet would start it again.
-	alone := []string{"--leader-elect=false"}
-	f, err := fleet.Start(t.Context(), fleet.Options{Dir: dir, Audit: true, Spokes: fleet.DefaultSpokes()[:2], HubArgs: alone, AgentArgs: alone})
+	options.Dir, options.Audit = dir, true
+	f, err := fleet.Start(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
 	}
