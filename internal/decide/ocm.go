@@ -14,7 +14,9 @@ import (
 // never removes a pod.
 func Decided(namespace, name string, placement *clusterv1beta1.Placement, pages []clusterv1beta1.PlacementDecision) (sets.Set[string], error) {
 	clusters := sets.New[string]()
+	var owned bool
 	for i := range pages {
+		owned = owned || len(pages[i].OwnerReferences) > 0
 		for _, decision := range pages[i].Status.Decisions {
 			clusters.Insert(decision.ClusterName)
 		}
@@ -22,7 +24,7 @@ func Decided(namespace, name string, placement *clusterv1beta1.Placement, pages 
 	switch {
 	case len(pages) == 0:
 		return nil, Undecided(namespace, name, "has no PlacementDecision")
-	case placement != nil && placement.DeletionTimestamp != nil, placement == nil && len(pages[0].OwnerReferences) > 0:
+	case placement != nil && placement.DeletionTimestamp != nil, placement == nil && owned:
 		// Its pages go one by one.
 		return nil, Undecided(namespace, name, "has been deleted")
 	case len(clusters) == 0:
