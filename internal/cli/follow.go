@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
@@ -48,7 +46,7 @@ func follow[P report.Progress](ctx context.Context, a *app, o *output, load func
 		case trouble == nil:
 			last, loaded = r, true
 			over, outcome = r.Outcome()
-		case !loaded || !passing(trouble):
+		case !loaded || !read.IsOutage(trouble):
 			err = trouble
 		default:
 			outcome = trouble
@@ -78,13 +76,6 @@ func follow[P report.Progress](ctx context.Context, a *app, o *output, load func
 		return last, err
 	}
 	return last, exitError{exitNotReady, outcome}
-}
-
-// passing reports whether an error is the link's or the API server's, which a long wait outlasts.
-func passing(err error) bool {
-	_, network := errors.AsType[net.Error](err)
-	_, server := errors.AsType[*apierrors.StatusError](err)
-	return network || server
 }
 
 type follower struct {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 )
 
@@ -130,8 +131,11 @@ func (s *subject) showHubAPause(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, hubPatience)
 	defer cancel()
 	for r, err := range reloads(ctx, s.reader, false, s.loadRollout) {
-		if err == nil && r.State != report.StatePending {
+		switch {
+		case err == nil && r.State != report.StatePending:
 			return nil
+		case err != nil && !read.IsOutage(err):
+			return fmt.Errorf("%s is left paused: %w", s.Argument(), err)
 		}
 	}
 	return fmt.Errorf("the hub doesn't answer, so %s is left paused: run this again once the hub runs", s.Argument())

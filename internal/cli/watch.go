@@ -65,13 +65,14 @@ func (a *app) newWatcher(o *output) *watcher {
 	return w
 }
 
-// run fails only at the start. Later errors are shown, and it carries on until ctx ends.
+// run carries on until ctx ends. Once it has started, it shows an outage and waits for its end.
 func (w *watcher) run(ctx context.Context, hub *read.Hub, load loader) (err error) {
 	var last report.Report
 	started := false
 	for r, trouble := range reloads(ctx, hub, w.live != nil, load) {
-		if !started && trouble != nil {
-			return trouble
+		if trouble != nil && (!started || !read.IsOutage(trouble)) {
+			err = trouble
+			break
 		}
 		if started, last = true, r; trouble != nil {
 			last = nil

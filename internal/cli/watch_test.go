@@ -42,14 +42,20 @@ func (o *transcript) next(t *testing.T, phrase string) {
 	})
 }
 
-func TestWatchOutlivesTheLink(t *testing.T) {
+// relayed returns a link to the hub that can be cut, and a kubeconfig that uses it, in namespace team.
+func relayed(t *testing.T) (*loopback.Relay, string) {
+	t.Helper()
 	link, err := loopback.NewRelay(strings.TrimPrefix(hub.Config.Host, "https://"))
 	must(t, err)
 	t.Cleanup(link.Close)
 	config, kubeconfig := rest.CopyConfig(hub.Config), filepath.Join(t.TempDir(), "config")
 	config.Host = "https://" + link.Address()
 	must(t, controlplane.WriteKubeconfig(kubeconfig, controlplane.Context{Name: "hub", Namespace: "team", Config: config}))
+	return link, kubeconfig
+}
 
+func TestWatchOutlivesTheLink(t *testing.T) {
+	link, kubeconfig := relayed(t)
 	ctx, interrupt := context.WithCancel(t.Context())
 	out, code := &transcript{}, make(chan int, 1)
 	go func() {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
 )
@@ -58,7 +57,7 @@ func (h *Hub) follow(ctx context.Context, q Query, m *mirror, resourceVersion st
 		delay := relistDelay
 		if err == nil {
 			h.watch(ctx, q, m, resourceVersion)
-		} else if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		} else if !IsOutage(err) {
 			delay = refusedDelay
 		}
 		select {

@@ -110,7 +110,7 @@ func (h *Hub) fetch(ctx context.Context, q Query) (objects []*unstructured.Unstr
 		page, err := h.client.Resource(q.Resource).Namespace(q.Namespace).List(ctx, options)
 		cancel()
 		if err != nil {
-			return nil, "", err
+			return nil, "", judged(err)
 		}
 		for i := range page.Items {
 			objects = append(objects, q.tamed(&page.Items[i]))

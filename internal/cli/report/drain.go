@@ -8,12 +8,14 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/install"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
 	"github.com/flotilla-fleet/flotilla/internal/text"
@@ -54,7 +56,9 @@ type Remnant struct {
 // Draining reports on clusters that have the drain taint.
 func Draining(ctx context.Context, hub *read.Hub, clusters []string) (*Drain, error) {
 	registered, err := read.List[v1alpha1.RemoteCluster](ctx, hub, RemoteClusters)
-	if err != nil {
+	if apierrors.IsNotFound(err) {
+		return nil, install.ErrNotInstalled
+	} else if err != nil {
 		return nil, err
 	}
 	found, err := Find(ctx, hub, Scope{All: true, Namespace: metav1.NamespaceDefault, Kinds: WorkloadKinds()})

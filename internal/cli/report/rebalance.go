@@ -45,6 +45,11 @@ func Rebalancing(ctx context.Context, hub *read.Hub, before *Overview) (*Rebalan
 	if err != nil {
 		return nil, err
 	}
+	if before.scope.Name != "" {
+		if _, err := now.One(); err != nil {
+			return nil, err
+		}
+	}
 	was := map[v1alpha1.WorkloadReference]*Workload{}
 	for i, w := range before.Workloads {
 		was[w.WorkloadReference] = &before.Workloads[i]
