@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 const (
@@ -69,14 +68,10 @@ func (o *output) print(a *app, r report.Report) error {
 	return err
 }
 
-// rawControls are those that JSON allows unescaped, and that a terminal would obey.
-var rawControls = regexp.MustCompile(`[\x{7f}-\x{9f}]`)
-
 // encode prints a value as YAML, unless the format is JSON.
 func (o *output) encode(a *app, value any) error {
 	data, err := json.MarshalIndent(value, "", "  ")
-	data = rawControls.ReplaceAllFunc(data, func(control []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(control)[0]) })
-	if data = append(data, '\n'); err == nil && o.format != formatJSON {
+	if data = append(text.EscapeControls(data), '\n'); err == nil && o.format != formatJSON {
 		data, err = yaml.JSONToYAML(data)
 	}
 	if err == nil {

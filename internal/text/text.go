@@ -2,7 +2,9 @@
 package text
 
 import (
+	"bytes"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -38,6 +40,14 @@ func printable(s string) string {
 	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, "?"), func(r rune) bool {
 		return r == ' ' || !unicode.IsPrint(r)
 	}), " ")
+}
+
+// rawControls are those that JSON allows unescaped. A terminal obeys them, and YAML's parser refuses them.
+var rawControls = regexp.MustCompile(`[\x{7f}-\x{9f}]`)
+
+// EscapeControls returns the same JSON value, with no control character left raw in its strings.
+func EscapeControls(json []byte) []byte {
+	return rawControls.ReplaceAllFunc(json, func(control []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(control)[0]) })
 }
 
 // List names the first few items and counts the rest: "a, b, c and 4 more".

@@ -126,7 +126,10 @@ func (p *Plan) Manifests() ([]byte, error) {
 		for _, shares := range alike {
 			clusters := strings.Join(collect(shares, func(s PlannedShare) string { return s.Cluster }), ", ")
 			for _, object := range shares[0].Objects {
-				data, err := yaml.Marshal(object)
+				data, err := json.Marshal(object)
+				if err == nil {
+					data, err = yaml.JSONToYAML(text.EscapeControls(data))
+				}
 				if err != nil {
 					return nil, err
 				}
