@@ -52,7 +52,9 @@ func TestWaitsEndWhenRightsAreTakenAway(t *testing.T) {
 	link, kubeconfig := relayed(t)
 	flags := " --as operator --kubeconfig " + kubeconfig
 	drains := waiting(t, flags, map[string]string{"drain eu-1": "2 replicas"})
-	others := waiting(t, flags, map[string]string{"status -w": "1/2", "clusters -w": "1/2", "rollout status ci": "Waiting.", "rebalance ci": "Pending"})
+	others := waiting(t, flags, map[string]string{
+		"status -w": "1/2", "clusters -w": "1/2", "rollout status ci": "Waiting.", "rebalance ci": "Pending", "rebalance --all": "Pending",
+	})
 
 	// An API server checks rights only as a watch starts.
 	link.Cut()

@@ -87,7 +87,7 @@ func Find(ctx context.Context, hub *read.Hub, scope Scope) (*Overview, error) {
 	case len(refused)+len(missing) == len(kinds):
 		return refusal(ctx, hub, scope)
 	case len(refused) > 0:
-		o.Warnings = append(o.Warnings, fmt.Sprintf("You may not list %s, so none are shown.", strings.Join(refused, ", ")))
+		o.Warnings = append(o.Warnings, fmt.Sprintf("You may not list %s, so none are shown: ask for the view role.", strings.Join(refused, ", ")))
 	}
 	if len(missing) > 0 {
 		o.Warnings = append(o.Warnings, fmt.Sprintf(`The hub doesn't serve %s: "kubectl flotilla install" upgrades it.`, strings.Join(missing, ", ")))

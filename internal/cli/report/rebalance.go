@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -41,9 +42,13 @@ func (m Move) String() string { return fmt.Sprintf("%s %d → %d", m.Cluster, m.
 
 // Rebalancing compares workloads with what they were before the request.
 func Rebalancing(ctx context.Context, hub *read.Hub, before *Overview) (*Rebalance, error) {
-	now, err := Workloads(ctx, hub, before.scope)
+	now, err := Find(ctx, hub, before.scope)
 	if err != nil {
 		return nil, err
+	}
+	if !slices.Equal(now.Warnings, before.Warnings) && len(now.Workloads) < len(before.Workloads) {
+		// Those that have gone out of sight mustn't pass for balanced.
+		return nil, fmt.Errorf("some of the workloads can't be seen any more. %s", strings.Join(now.Warnings, " "))
 	}
 	if before.scope.Name != "" {
 		if _, err := now.One(); err != nil {
@@ -54,7 +59,7 @@ func Rebalancing(ctx context.Context, hub *read.Hub, before *Overview) (*Rebalan
 	for i, w := range before.Workloads {
 		was[w.WorkloadReference] = &before.Workloads[i]
 	}
-	r := &Rebalance{Workloads: []Rebalanced{}, Warnings: now.Warnings}
+	r := &Rebalance{Workloads: []Rebalanced{}, Warnings: append(now.Warnings, hubWarnings(ctx, hub)...)}
 	for _, w := range now.Workloads {
 		if old := was[w.WorkloadReference]; old != nil {
 			r.Workloads = append(r.Workloads, rebalanced(old, &w))
