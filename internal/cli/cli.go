@@ -10,10 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
 )
 
 // Groups of the command list in the help.
@@ -62,6 +65,9 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	a.complain(err)
 	code := exitCode(err)
 	if code == exitUsage {
+		if cmd.Name() == "help" {
+			cmd = root
+		}
 		sayf(a.ErrOut, "See %q.", cmd.CommandPath()+" --help")
 	}
 	return code
@@ -88,6 +94,7 @@ Commands talk to the hub, which is kubectl's current context or --context.`,
 	root.SetOut(a.Out)
 	root.SetErr(a.ErrOut)
 	root.SetUsageFunc(usage)
+	root.SetHelpCommand(helpCommand())
 	root.AddGroup(
 		&cobra.Group{ID: groupLook, Title: "See the fleet"},
 		&cobra.Group{ID: groupChange, Title: "Change workloads"},
@@ -112,5 +119,20 @@ Commands talk to the hub, which is kubectl's current context or --context.`,
 
 // sayf writes a line whose loss is no reason to fail.
 func sayf(w io.Writer, format string, args ...any) {
-	_, _ = fmt.Fprintf(w, format+"\n", args...)
+	_, _ = fmt.Fprintf(prose{w}, format+"\n", args...)
+}
+
+// prose takes whole lines, and folds them to fit a terminal.
+type prose struct{ to io.Writer }
+
+func (p prose) Write(data []byte) (int, error) {
+	s := screen.Of(p.to)
+	var lines []screen.Line
+	for line := range strings.Lines(string(data)) {
+		lines = append(lines, s.Fold(screen.Plain.Text(line))...)
+	}
+	if _, err := io.WriteString(p.to, s.Render(lines)); err != nil {
+		return 0, err
+	}
+	return len(data), nil
 }

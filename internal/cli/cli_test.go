@@ -10,12 +10,14 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
 	"github.com/flotilla-fleet/flotilla/test/fleet/loopback"
 )
 
 func TestMistakesSayWhatToDo(t *testing.T) {
 	for line, phrase := range map[string]string{
 		"stauts":                                "status",
+		"help stauts":                           "Did you mean this? status",
 		"status --wach":                         "unknown flag",
 		"status -o table":                       "wide, json, yaml",
 		"status pod/x":                          "runner",
@@ -62,6 +64,9 @@ func TestFailuresSayWhatToDo(t *testing.T) {
 func TestEveryHelpHasExamplesAndFits(t *testing.T) {
 	root := run(t, "--help").wants(0, "Examples:")
 	root.fits(56)
+	if run(t, "help rollout undo").wants(0).out != run(t, "rollout undo --help").out {
+		t.Error("help and --help differ")
+	}
 	commands := regexp.MustCompile(`(?m)^  ([a-z]+)  +[A-Z]`).FindAllStringSubmatch(root.out, -1)
 	if len(commands) < 6 {
 		t.Fatalf("found only %q", commands)
@@ -86,6 +91,7 @@ func TestCompletion(t *testing.T) {
 		{"status -n team runner", "", "ci"},
 		{"status", "", ""},
 		{"status -n", "te", "team"},
+		{"help rollout", "un", "undo"},
 		{"status -o", "j", "json"},
 		{"clusters eu-1", "", "us-1"},
 		{"join", "e", "eu-1"},
@@ -116,4 +122,13 @@ func TestInstallAndJoin(t *testing.T) {
 
 	must(t, setPods(t.Context(), names.AgentNamespace, names.Agent, 0))
 	run(t, "join local --spoke-context hub --timeout 5s").wants(3, "flotilla-agent has no ready pod")
+}
+
+func TestUninstallInTheWrongClusterSaysSo(t *testing.T) {
+	other, err := controlplane.StartAPIServer(t.Context(), controlplane.Options{Name: "other"})
+	must(t, err)
+	t.Cleanup(func() { must(t, other.Stop()) })
+	for _, line := range []string{"uninstall", "uninstall --agent"} {
+		run(t, line, "--kubeconfig", other.Kubeconfig).wants(0, "or was never at "+other.Config.Host, "--context").lacks("Stopping", "Removing")
+	}
 }

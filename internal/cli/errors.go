@@ -43,10 +43,11 @@ func exitCode(err error) int {
 	return exitFailed
 }
 
-// complain leaves wrapping to the terminal, so that scripts and search engines get whole messages.
 func (a *app) complain(err error) {
 	s := screen.Of(a.ErrOut)
-	_, _ = fmt.Fprint(a.ErrOut, s.Render(errorLines(err)))
+	for _, line := range errorLines(err) {
+		_, _ = fmt.Fprint(a.ErrOut, s.Render(s.Fold(line)))
+	}
 }
 
 func errorLines(err error) []screen.Line {

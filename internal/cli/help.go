@@ -46,6 +46,32 @@ func commandList(parent *cobra.Command, group string) string {
 	return list.String()
 }
 
+// helpCommand replaces cobra's, which answers an unknown topic with exit code 0.
+func helpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "help [COMMAND]", Short: "Show a command's help", GroupID: groupOther,
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			var topics []string
+			if parent, _, err := cmd.Root().Find(args); err == nil {
+				for _, child := range parent.Commands() {
+					if child.IsAvailableCommand() {
+						topics = append(topics, child.Name())
+					}
+				}
+			}
+			return offer(topics, typed)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			topic, _, err := cmd.Root().Find(args)
+			if err != nil {
+				return exitError{exitUsage, err}
+			}
+			topic.InitDefaultHelpFlag()
+			return topic.Help()
+		},
+	}
+}
+
 func optionsCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "options",

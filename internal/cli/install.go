@@ -12,7 +12,7 @@ func init() { register(installCommand) }
 
 func installCommand(a *app) *cobra.Command {
 	var (
-		options = install.HubOptions{Progress: a.ErrOut}
+		options = install.HubOptions{Progress: prose{a.ErrOut}}
 		waiting waitFlags
 		ocm     bool
 	)

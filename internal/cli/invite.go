@@ -32,7 +32,7 @@ can't keep an earlier invitation's settings: give the same flags each time.`,
 		Args:              needs("the cluster's name"),
 		ValidArgsFunction: a.completeOneCluster,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			member.Name, member.Progress = args[0], a.ErrOut
+			member.Name, member.Progress = args[0], prose{a.ErrOut}
 			if err := member.check(); err != nil {
 				return err
 			}

@@ -112,7 +112,7 @@ access to the spoke. Joining again in another way restarts no pod.`,
 			if err := j.checkMode(cmd); err != nil {
 				return err
 			}
-			j.Name, j.Progress = args[0], a.ErrOut
+			j.Name, j.Progress = args[0], prose{a.ErrOut}
 			return j.waiting.bound(cmd.Context(), func(ctx context.Context) error { return j.run(ctx, a) })
 		},
 	}

@@ -59,7 +59,7 @@ func (l *leaveFlags) run(ctx context.Context, a *app, name string) error {
 			return err
 		}
 	}
-	options := install.LeaveOptions{Name: name, Progress: a.ErrOut}
+	options := install.LeaveOptions{Name: name, Progress: prose{a.ErrOut}}
 	if !l.force {
 		options.Drain = func(ctx context.Context) error {
 			if err := a.startDrain(ctx, name); err != nil {

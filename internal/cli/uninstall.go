@@ -4,8 +4,14 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/install"
+	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
@@ -32,31 +38,73 @@ installed later takes over the workloads that are applied to it again.`,
   kubectl flotilla uninstall --agent --context prod-eu`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := a.hubConfig()
-			if err != nil {
-				return err
-			}
 			return waiting.bound(cmd.Context(), func(ctx context.Context) error {
 				if agent {
-					if err := install.UninstallAgent(ctx, config, a.ErrOut); err != nil {
-						return err
-					}
-					sayf(a.Out, "The agent is removed. The pods of its workloads keep running.")
-					return nil
+					return a.uninstallAgent(ctx)
 				}
-				spokes, err := install.Uninstall(ctx, config, a.ErrOut)
-				if err != nil {
-					return err
-				}
-				sayf(a.Out, "The hub is removed.")
-				if len(spokes) > 0 {
-					sayf(a.Out, "Pods and agents keep running on %s. To remove an agent, run there: kubectl flotilla uninstall --agent", text.List(spokes))
-				}
-				return nil
+				return a.uninstallHub(ctx)
 			})
 		},
 	}
 	cmd.Flags().BoolVar(&agent, "agent", false, "Remove the current cluster's agent, and not a hub")
 	waiting.addTimeoutTo(cmd)
 	return cmd
+}
+
+func (a *app) uninstallHub(ctx context.Context) error {
+	config, err := a.hubConfig()
+	if err != nil {
+		return err
+	}
+	if a.lacks(ctx, names.HubNamespace, report.RemoteClusters) {
+		// An uninstall that was interrupted may have left roles.
+		if _, err := install.Uninstall(ctx, config, nil); err != nil {
+			return err
+		}
+		sayf(a.Out, "The hub is removed already, or was never at %s. Choose another cluster with --context, or remove an agent with --agent.", config.Host)
+		return nil
+	}
+	spokes, err := install.Uninstall(ctx, config, prose{a.ErrOut})
+	if err != nil {
+		return err
+	}
+	sayf(a.Out, "The hub is removed.")
+	if len(spokes) > 0 {
+		sayf(a.Out, "Pods and agents keep running on %s. To remove an agent, run there: kubectl flotilla uninstall --agent", text.List(spokes))
+	}
+	return nil
+}
+
+func (a *app) uninstallAgent(ctx context.Context) error {
+	config, err := a.hubConfig()
+	if err != nil {
+		return err
+	}
+	if a.lacks(ctx, names.AgentNamespace, read.Query{Resource: v1alpha1.GroupVersion.WithResource("appliedbundles")}) {
+		if err := install.UninstallAgent(ctx, config, nil); err != nil {
+			return err
+		}
+		sayf(a.Out, "The agent is removed already, or was never at %s. Choose the spoke with --context.", config.Host)
+		return nil
+	}
+	if err := install.UninstallAgent(ctx, config, prose{a.ErrOut}); err != nil {
+		return err
+	}
+	sayf(a.Out, "The agent is removed. The pods of its workloads keep running.")
+	return nil
+}
+
+// lacks reports whether the current cluster is known to have neither a namespace nor a kind. With
+// the wrong context, a plain report of success would mislead.
+func (a *app) lacks(ctx context.Context, namespace string, kind read.Query) bool {
+	cluster, err := a.hub()
+	if err != nil {
+		return false
+	}
+	found, err := read.Objects(ctx, cluster, read.Query{Resource: corev1.SchemeGroupVersion.WithResource("namespaces"), Name: namespace})
+	if err != nil || len(found) > 0 {
+		return false
+	}
+	_, err = read.Objects(ctx, cluster, kind)
+	return apierrors.IsNotFound(err)
 }

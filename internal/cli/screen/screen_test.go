@@ -78,3 +78,26 @@ func TestLiveFitsTheWindowAndRestoresIt(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestACommandStaysOnOneLine(t *testing.T) {
+	s := screen.Screen{Width: 50}
+	got := s.Render(s.Paragraph(screen.Plain.Text(`Apply a fix, or run kubectl flotilla rollout undo runner/ci. Then see "kubectl flotilla status -A" for the rest.`)))
+	if want := `Apply a fix, or run
+  kubectl flotilla rollout undo runner/ci. Then
+  see "kubectl flotilla status -A" for the rest.
+`; got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestAMessageFoldsOnlyOnATerminal(t *testing.T) {
+	const prose, command = "the rollout has halted at the first of its stages. See:", "kubectl flotilla rollout status runner/ci -n team"
+	for s, want := range map[screen.Screen]string{
+		{Width: 40}:             prose + " " + command + "\n",
+		{Width: 40, Height: 24}: "the rollout has halted at the first of\n  its stages. See:\n  " + command + "\n",
+	} {
+		if got := s.Render(s.Fold(screen.Plain.Text(prose + " " + command))); got != want {
+			t.Errorf("on %+v got\n%swant\n%s", s, got, want)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package screen
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -10,6 +11,25 @@ func (s Screen) Paragraph(text Line) []Line {
 	return s.hang(nil, spaces(2), text)
 }
 
+// Fold is for a message. In a pipe it stays whole, for grep. On a terminal it breaks between words,
+// and what is wider than the screen is left to the terminal, so that it can still be copied.
+func (s Screen) Fold(text Line) []Line {
+	if !s.Terminal() {
+		return []Line{text}
+	}
+	lines := []Line{nil}
+	for i, phrase := range phrases(text) {
+		if i > 0 && lines[len(lines)-1].Width()+phrase.visible() > s.Width {
+			lines = append(lines, spaces(2))
+		}
+		lines[len(lines)-1] = append(lines[len(lines)-1], phrase...)
+	}
+	return lines
+}
+
+// visible is the width without the spaces at the end.
+func (l Line) visible() int { return Plain.Text(l.String()).Width() }
+
 // hang wraps text, with first before its first line and rest before the others.
 func (s Screen) hang(first, rest, text Line) []Line {
 	var lines []Line
@@ -18,8 +38,16 @@ func (s Screen) hang(first, rest, text Line) []Line {
 		lines = append(lines, line)
 		line, empty = slices.Clone(rest), true
 	}
-	for _, word := range words(text) {
-		visible := Plain.Text(word.String()).Width()
+	var units []Line
+	for _, phrase := range phrases(text) {
+		if rest.Width()+phrase.visible() <= s.Width {
+			units = append(units, phrase)
+		} else {
+			units = append(units, words(phrase)...)
+		}
+	}
+	for _, word := range units {
+		visible := word.visible()
 		if !empty && line.Width()+visible > s.Width {
 			breakLine()
 		}
@@ -38,6 +66,26 @@ func (s Screen) hang(first, rest, text Line) []Line {
 		}
 	}
 	return append(lines, line)
+}
+
+var (
+	commandStart = regexp.MustCompile(`^"?kubectl$`)
+	commandEnd   = regexp.MustCompile(`[".,;:]$`)
+)
+
+// phrases is words, but a kubectl command is one, up to the next punctuation: people paste it.
+func phrases(text Line) []Line {
+	var all []Line
+	inCommand := false
+	for _, word := range words(text) {
+		if inCommand {
+			all[len(all)-1] = append(all[len(all)-1], word...)
+		} else {
+			all = append(all, word)
+		}
+		inCommand = (inCommand || commandStart.MatchString(word.String())) && !commandEnd.MatchString(word.String())
+	}
+	return all
 }
 
 // words splits text. Each word keeps the spaces after it.
