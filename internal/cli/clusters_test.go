@@ -36,7 +36,7 @@ func TestClusters(t *testing.T) {
 		eu-1  Ready       8/8      agent v1.34.3 3     region=eu
 		us-1  Ready       0/5      agent v1.34.3 3     region=us`,
 		"eu-2: The reason is Silent.", "it removes Runner team/old.", "Runner team/old and 119 more",
-	).fits(14)
+	).fits(15)
 	run(t, "clusters").wants(0, "namespace default; -A counts all")
 	run(t, "clusters -l region=us -o wide --check").wants(0, "AGENT", "v0.1.0").lacks("eu-1")
 	run(t, "clusters eu-1 eu-2 --check").wants(3, "not ready: eu-2").lacks("us-1")
@@ -90,4 +90,13 @@ func TestClustersShowCapacityAndMode(t *testing.T) {
 	merge(t, &v1alpha1.RemoteCluster{ObjectMeta: named("", "eu-1")}, `{"spec": {"kubeconfigSecretRef": {"name": "eu-1"}}}`)
 	run(t, "clusters").wants(0, "eu-1 Ready - ██░░░ 50% ████░ 99% push", "eu-2 Silent - ? ? agent").fits(12)
 	run(t, "clusters -o wide").wants(0, "50% of 96", "99% of 384Gi", "nvidia.com/gpu", "25% of 8")
+}
+
+func TestClustersNameAnOrphanOnce(t *testing.T) {
+	for _, name := range []string{"eu-1", "eu-2"} {
+		rc := remoteCluster(t, name, v1alpha1.ReasonHeartbeat)
+		rc.Status.Orphans, rc.Status.OrphanCount = []v1alpha1.WorkloadReference{{Kind: "Runner", Namespace: "team", Name: "old"}}, 1
+		must(t, patchStatus(t.Context(), rc, rc.Status))
+	}
+	run(t, "clusters").wants(0, "eu-1, eu-2: Still running, and no longer at the hub: Runner team/old.", "kubectl flotilla orphans")
 }

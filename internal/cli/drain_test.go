@@ -138,3 +138,11 @@ func TestDrainOfASilentClusterEndsAtTheOrder(t *testing.T) {
 	merge(t, b, `{"spec": {"replicas": 0, "remove": true}}`)
 	run(t, "drain eu-1").wants(0, "except for", "removes these pods when it returns")
 }
+
+func TestDrainCountsOnlyWorkloadsWithReplicasLeft(t *testing.T) {
+	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	order(t, "ci", v1alpha1.BundleSpec{Replicas: 1})
+	order(t, "web", v1alpha1.BundleSpec{Remove: true})
+	order(t, "api", v1alpha1.BundleSpec{Remove: true})
+	run(t, "drain eu-1 --timeout 3s").wants(3, "1 replica of 1 workload left", "team/runner/web: The last pods are stopping", "3 workloads yet to leave")
+}

@@ -77,3 +77,12 @@ func TestPlanKnowsWhichClustersAdmitANamespace(t *testing.T) {
 {apiVersion: flotilla.dev/v1alpha1, kind: RemoteCluster, metadata: {name: eu-1}, spec: {namespaceSelector: null}}`)).wants(0, "eu-1 0 1")
 	run(t, "plan -f", file(t, runnerHead+"  placement: {ocmPlacement: gpus}")).wants(1, "OCM Placement default/gpus")
 }
+
+func TestPlanSaysThatASilentClusterWaits(t *testing.T) {
+	remoteCluster(t, "eu-1", v1alpha1.ReasonSilent)
+	remoteCluster(t, "eu-2", v1alpha1.ReasonHeartbeat)
+	runner(t, "team", "ci", statusOf("ClusterSilent", "", share("eu-1", 0, 4, "Silent")))
+	order(t, "ci", v1alpha1.BundleSpec{Replicas: 4})
+	run(t, "plan -n team -f", file(t, runnerHead+"  replicas: 2\n")).wants(0, "2 to stop", "silent cluster until it returns: eu-1.")
+	run(t, "plan -n team --without eu-1").wants(0, "4 lost").lacks("until it returns")
+}

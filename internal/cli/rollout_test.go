@@ -77,3 +77,21 @@ func TestRolloutMistakes(t *testing.T) {
 		run(t, "rollout "+verb+" --help").wants(0, "Examples:", "kubectl flotilla rollout "+verb).fits(40)
 	}
 }
+
+func TestAPauseShowsBeforeItHoldsAChange(t *testing.T) {
+	status := statusOf("Ready", "", share("eu-1", 1, 1, "Ready"))
+	status.ObservedGeneration, status.Rollout = 2, &v1alpha1.RolloutStatus{Phase: v1alpha1.RolloutComplete, LastGoodRevision: status.Revision}
+	runner(t, "team", "ci", status)
+	run(t, "status ci -n team").wants(0).lacks("paused")
+	run(t, "rollout pause ci -n team").wants(0)
+	for _, line := range []string{"status ci -n team", "rollout status ci -n team"} {
+		run(t, line).wants(0, "Rollouts are paused", "kubectl flotilla rollout resume runner/ci -n team")
+	}
+}
+
+func TestATimeoutGivesACommandToPaste(t *testing.T) {
+	status := statusOf("Progressing", "", share("eu-1", 1, 1, "Ready"))
+	status.Rollout = &v1alpha1.RolloutStatus{Phase: v1alpha1.RolloutAwaitingApproval, Message: "To go on: kubectl flotilla rollout approve"}
+	runner(t, "team", "ci", status)
+	run(t, "rollout status ci -n team --timeout 3s").wants(3, "isn't complete. To go on: kubectl flotilla rollout approve runner/ci -n team")
+}

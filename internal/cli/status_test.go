@@ -117,11 +117,11 @@ func TestStatusOfBundleState(t *testing.T) {
 	state := create(t, &v1alpha1.ResourceBundleState{ObjectMeta: named("team", "dns")})
 	must(t, patchStatus(t.Context(), state, v1alpha1.ResourceBundleStateStatus{
 		ObservedGeneration: 1, PodCount: 2, ReadyPodCount: 1, Conditions: readyCondition("Progressing", "Waiting for eu-1."),
-		Clusters:    []v1alpha1.ClusterState{{Name: "eu-1", PodCount: 2, ReadyPodCount: 1, State: "Progressing"}},
+		Clusters:    []v1alpha1.ClusterState{{Name: "eu-1", PodCount: 2, ReadyPodCount: 1, State: "Progressing"}, {Name: "eu-2", State: "Silent"}},
 		PodStatuses: []v1alpha1.ClusterPod{{Cluster: "eu-1", PodSummary: v1alpha1.PodSummary{Name: "dns-1", Phase: "Running", Restarts: 2}}},
 	}))
 	as := tenant(t, "team")
-	run(t, "status -n team"+as).wants(0, "resourcebundlestate/dns ████░░░░ 1/2 Progressing 1/2 ~")
+	run(t, "status -n team"+as).wants(0, "resourcebundlestate/dns ████░░░░ 1/2 Progressing 1/2 ~ ?").lacks("?/0")
 	run(t, "status dns -n team"+as).wants(0, "Pod dns-1 Running, not ready, 2 restarts").lacks("Bundles")
 }
 
@@ -214,4 +214,16 @@ func remoteCluster(t *testing.T, name, reason string) *v1alpha1.RemoteCluster {
 	}
 	must(t, patchStatus(t.Context(), rc, status))
 	return rc
+}
+
+func TestStatusGivesUpTheBarBeforeTheClusters(t *testing.T) {
+	runner(t, "team", "a-name-of-some-length-too", statusOf("RolloutHalted", "Halted.",
+		share("eu-1", 12, 12, "Ready"), share("eu-2", 6, 6, "Ready"), share("us-1", 5, 6, "Failing")))
+	run(t, "status -n team").wants(0, "23/24 RolloutHalted 12/12 6/6 5/6 !").fits(10)
+}
+
+func TestStatusOfAClusterPointsToClusters(t *testing.T) {
+	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	run(t, "status eu-1").wants(1, "kubectl flotilla clusters eu-1")
+	run(t, "status runner/eu-1").wants(1, `no Runner "eu-1"`)
 }

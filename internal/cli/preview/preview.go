@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
@@ -21,6 +22,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/manifest"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 // Question is what to suppose.
@@ -101,7 +104,23 @@ func Ask(ctx context.Context, reader *read.Hub, writer *edit.Hub, q Question) (*
 			w.answer.Unaffected++
 		}
 	}
+	w.warnOfSilence()
 	return w.answer, nil
+}
+
+// warnOfSilence names the clusters on which the plan starts or stops pods, and that can't hear of it.
+func (w *world) warnOfSilence() {
+	silent := sets.New[string]()
+	for _, p := range w.answer.Workloads {
+		for _, share := range p.Clusters {
+			if rc := w.fleet[share.Cluster]; rc != nil && !share.Lost && (share.Before != share.After || share.Restarts) && !plan.ClusterOf(rc).Live {
+				silent.Insert(share.Cluster)
+			}
+		}
+	}
+	if len(silent) > 0 {
+		w.warnf("No pod changes on a silent cluster until it returns: %s.", text.List(sets.List(silent)))
+	}
 }
 
 func (w *world) warnf(format string, args ...any) {

@@ -29,6 +29,9 @@ func Describe(ctx context.Context, hub *read.Hub, scope Scope) (*Detail, error) 
 	}
 	d := &Detail{Warnings: hubWarnings(ctx, hub)}
 	if d.Workload, err = found.One(); err != nil {
+		if len(found.Workloads) == 0 && len(scope.Kinds) == 0 && isCluster(ctx, hub, scope.Name) {
+			return nil, fmt.Errorf(`%s is a cluster, not a workload: run "kubectl flotilla clusters %[1]s"`, scope.Name)
+		}
 		return nil, err
 	}
 	bundles, err := read.List[read.Object[v1alpha1.BundleStatus]](ctx, hub, read.Query{
@@ -56,6 +59,11 @@ func Describe(ctx context.Context, hub *read.Hub, scope Scope) (*Detail, error) 
 		}
 	}
 	return d, nil
+}
+
+func isCluster(ctx context.Context, hub *read.Hub, name string) bool {
+	found, _ := read.Objects(ctx, hub, read.Query{Resource: RemoteClusters.Resource, Name: name})
+	return len(found) > 0
 }
 
 // Check implements Checked.

@@ -121,7 +121,7 @@ func remnantOf(order *v1alpha1.BundleSpec, cluster plan.Cluster, w *Workload) Re
 	}
 	switch {
 	case order.Remove && cluster.Live:
-		return is(v1alpha1.ReasonRemoving, "Its last pods are stopping.")
+		return is(v1alpha1.ReasonRemoving, "The last pods are stopping.")
 	case order.Remove:
 		r.Settled = true
 		return is(v1alpha1.ReasonRemoving, "The cluster is silent. It removes these pods when it returns.")
@@ -175,7 +175,7 @@ func (d *Drain) Outcome() (over bool, err error) {
 	case len(d.undrained) > 0:
 		return true, fmt.Errorf("the drain was called off: someone uncordoned %s", text.List(d.undrained))
 	case len(awaited) > 0:
-		return false, fmt.Errorf("%s yet to leave. The drain goes on until \"kubectl flotilla uncordon\"\n%s", counted(len(awaited), "share"), d.sentence(awaited[0]))
+		return false, fmt.Errorf("%s yet to leave. The drain goes on until \"kubectl flotilla uncordon\"\n%s", workloadsOf(awaited), d.sentence(awaited[0]))
 	case len(d.unseen) > 0:
 		return false, errors.New("the hub hasn't acted on the drain yet")
 	default:
@@ -194,8 +194,9 @@ func (d *Drain) sentence(r Remnant) string { return d.label(r) + ": " + r.State 
 
 func (d *Drain) headline() screen.Line {
 	clusters, awaited := text.List(d.Clusters), d.awaited()
+	holding := slices.DeleteFunc(slices.Clone(awaited), func(r Remnant) bool { return r.Replicas == 0 })
 	var replicas int64
-	for _, r := range awaited {
+	for _, r := range holding {
 		replicas += int64(r.Replicas)
 	}
 	switch over, err := d.Outcome(); {
@@ -210,8 +211,12 @@ func (d *Drain) headline() screen.Line {
 	case replicas == 0:
 		return screen.Bold.Textf("Draining %s: the last pods are stopping.", clusters)
 	default:
-		return screen.Bold.Textf("Draining %s: %s of %s left.", clusters, text.Count(replicas, "replica"), counted(len(groups(awaited, Remnant.String)), "workload"))
+		return screen.Bold.Textf("Draining %s: %s of %s left.", clusters, text.Count(replicas, "replica"), workloadsOf(holding))
 	}
+}
+
+func workloadsOf(shares []Remnant) string {
+	return counted(len(groups(shares, Remnant.String)), "workload")
 }
 
 // Log implements Progress.

@@ -173,8 +173,12 @@ func (f *Fleet) notes() []screen.Line {
 		if c.PendingRemovalCount > 0 {
 			all = append(all, note(StatePending, c.Name, "When it returns, it removes "+listed(c.PendingRemovals, c.PendingRemovalCount)+"."))
 		}
-		if c.OrphanCount > 0 {
-			all = append(all, note(StatePending, c.Name, "It still runs what the hub no longer has: "+listed(c.Orphans, c.OrphanCount)+"."))
+	}
+	orphans := func(c Cluster) string { return listed(c.Orphans, c.OrphanCount) }
+	for _, alike := range groups(f.Clusters, orphans) {
+		if alike[0].OrphanCount > 0 {
+			all = append(all, note(StatePending, text.List(collect(alike, Cluster.name)),
+				"Still running, and no longer at the hub: "+orphans(alike[0])+`. See "kubectl flotilla orphans".`))
 		}
 	}
 	return all

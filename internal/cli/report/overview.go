@@ -111,6 +111,11 @@ func (o *Overview) table(s screen.Screen, now time.Time) []screen.Line {
 		if s.Wide || screen.Fits(s, matrix, o.Workloads) {
 			return slices.Concat(screen.Table(s, matrix, o.Workloads), legend(s, states))
 		}
+		// Trouble widens the table, just when the clusters matter more than the bar.
+		matrix[1].Cell = Workload.fraction
+		if screen.Fits(s, matrix, o.Workloads) {
+			return slices.Concat(screen.Table(s, matrix, o.Workloads), legend(s, states))
+		}
 	}
 	columns = append(columns, column{Title: "CLUSTERS", Need: screen.IfRoom, Cell: func(w Workload) screen.Line {
 		if s.Wide || len(w.Clusters) == 0 {

@@ -74,7 +74,7 @@ func (r *Rollout) Outcome() (over bool, err error) {
 	case state == string(v1alpha1.RolloutComplete):
 		return true, nil
 	default:
-		return false, fmt.Errorf("the rollout of %s is at %s. %s", r.Argument(), state, message)
+		return false, fmt.Errorf("the rollout of %s isn't complete. %s", r.Argument(), r.withTarget(message))
 	}
 }
 
@@ -135,6 +135,14 @@ func (w *Workload) withTarget(message string) string {
 	return message
 }
 
+// idlePause tells of a pause that holds nothing yet, and would surprise whoever makes the next change.
+func (w *Workload) idlePause(s screen.Screen) []screen.Line {
+	if !w.Paused || w.Rollout == nil || w.Rollout.Phase != v1alpha1.RolloutComplete || w.State == StatePending {
+		return nil
+	}
+	return s.Paragraph(screen.Busy.Text(w.withTarget("Rollouts are paused, so the next change waits for: kubectl flotilla rollout resume")))
+}
+
 // Lines implements Report.
 func (r *Rollout) Lines(s screen.Screen, now time.Time) []screen.Line {
 	state, message := r.phase()
@@ -154,7 +162,7 @@ func (r *Rollout) Lines(s screen.Screen, now time.Time) []screen.Line {
 	if nodes == nil {
 		nodes = r.turnNodes(s, members)
 	}
-	return screen.Sections(slices.Concat(head, s.Tree(nodes)), why, r.Warnings.lines(s))
+	return screen.Sections(slices.Concat(head, s.Tree(nodes)), slices.Concat(why, r.idlePause(s)), r.Warnings.lines(s))
 }
 
 func (w *Workload) rolloutSummary(state string) screen.Line {

@@ -47,7 +47,7 @@ func (d *Detail) Lines(s screen.Screen, now time.Time) []screen.Line {
 	if d.Limited && len(d.Clusters) > 0 {
 		hints = append(hints, s.Paragraph(screen.Faint.Text("Objects and further pods are left out, since you may not list Bundles."))...)
 	}
-	return screen.Sections(slices.Concat(head, why, s.Tree(nodes)), hints, d.Warnings.lines(s))
+	return screen.Sections(slices.Concat(head, why, d.idlePause(s), s.Tree(nodes)), hints, d.Warnings.lines(s))
 }
 
 // explanation gives the placement, a change that is under way, and whatever else keeps it from Ready.

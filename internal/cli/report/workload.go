@@ -54,7 +54,9 @@ type Workload struct {
 	Stalled   bool                    `json:"stalled,omitempty"`
 	Placement Placement               `json:"placement,omitzero"`
 	Rollout   *v1alpha1.RolloutStatus `json:"rollout,omitempty"`
-	Clusters  []Share                 `json:"clusters"`
+	// Paused is spec.rollout.paused, which Rollout shows only while it holds a change.
+	Paused   bool    `json:"paused,omitempty"`
+	Clusters []Share `json:"clusters"`
 
 	uid types.UID
 	// unseen is true until the hub has written any figures.
@@ -99,13 +101,16 @@ type stored struct {
 		Placement struct {
 			Tolerations []clusterv1beta1.Toleration `json:"tolerations"`
 		} `json:"placement"`
+		Rollout struct {
+			Paused bool `json:"paused"`
+		} `json:"rollout"`
 	} `json:"spec"`
 }
 
 func (k Kind) workload(object stored) Workload {
 	s := object.Status
 	w := newWorkload(k, object.Object, s.ObservedGeneration, s.Conditions)
-	w.tolerations = object.Spec.Placement.Tolerations
+	w.tolerations, w.Paused = object.Spec.Placement.Tolerations, object.Spec.Rollout.Paused
 	w.DesiredReplicas, w.ReadyReplicas, w.UpdatedReplicas = s.DesiredReplicas, s.ReadyReplicas, s.UpdatedReplicas
 	w.UnplacedReplicas, w.Revision = s.UnplacedReplicas, s.Revision
 	if placed := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionPlaced); placed != nil {
@@ -168,12 +173,24 @@ func (w Workload) readiness() screen.Line {
 	return readiness(int64(w.ReadyReplicas), int64(w.DesiredReplicas), styleOf(w.State))
 }
 
+func (w Workload) fraction() screen.Line {
+	if w.unseen {
+		return nil
+	}
+	return screen.Plain.Textf("%d/%d", w.ReadyReplicas, w.DesiredReplicas)
+}
+
 func (s Share) state() string { return string(s.State) }
 
 // fraction doesn't say 0 of a silent cluster, whose pods may well be running.
 func (s Share) fraction() screen.Line {
-	if s.State == v1alpha1.ShareSilent {
+	switch {
+	case s.State != v1alpha1.ShareSilent:
+		return screen.Plain.Textf("%d/%d", s.ReadyReplicas, s.Replicas)
+	case s.Replicas == 0:
+		// A ResourceBundleState doesn't know how many pods there are either.
+		return screen.Plain.Text("?")
+	default:
 		return screen.Plain.Textf("?/%d", s.Replicas)
 	}
-	return screen.Plain.Textf("%d/%d", s.ReadyReplicas, s.Replicas)
 }
