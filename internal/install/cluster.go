@@ -42,6 +42,14 @@ const (
 // ErrNotInstalled means that the cluster taken for the hub doesn't serve Flotilla's API.
 var ErrNotInstalled = errors.New(`this cluster has no Flotilla hub: choose the hub with --context, or run "kubectl flotilla install"`)
 
+// atHub says which side an error comes from, unless it does so itself.
+func atHub(err error) error {
+	if errors.Is(err, ErrNotInstalled) {
+		return err
+	}
+	return fmt.Errorf("at the hub: %w", err)
+}
+
 var remoteClusters = v1alpha1.GroupVersion.WithResource("remoteclusters")
 
 // cluster is a connection to a hub or a spoke. It does no discovery, which no context could bound.

@@ -38,7 +38,7 @@ func invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]json.
 	defer cancel()
 	j := joining{JoinOptions: options}
 	if err := j.readHub(ctx, hub); err != nil {
-		return nil, fmt.Errorf("at the hub: %w", err)
+		return nil, atHub(err)
 	}
 	if j.registered != nil && j.registered.Spec.ClusterID != "" && !j.Replace {
 		say(j.Progress, "Only the cluster that joined as %s before can use this invitation; for another, add --replace", j.Name)

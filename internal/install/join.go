@@ -48,7 +48,7 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 // survey reads both sides, and changes neither.
 func (j *joining) survey(ctx context.Context, hub, spoke *rest.Config) error {
 	if err := j.readHub(ctx, hub); err != nil {
-		return fmt.Errorf("at the hub: %w", err)
+		return atHub(err)
 	}
 	if err := j.readSpoke(ctx, spoke); err != nil {
 		return fmt.Errorf("on the spoke: %w", err)
@@ -67,7 +67,7 @@ func (j *joining) survey(ctx context.Context, hub, spoke *rest.Config) error {
 func (j *joining) checkOtherNames(ctx context.Context) error {
 	all, err := j.hub.dynamic.Resource(remoteClusters).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return fmt.Errorf("at the hub: %w", err)
+		return atHub(err)
 	}
 	for _, rc := range all.Items {
 		if id, _, _ := unstructured.NestedString(rc.Object, "spec", "clusterID"); id == j.spokeID && rc.GetName() != j.Name && rc.GetDeletionTimestamp() == nil {

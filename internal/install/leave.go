@@ -40,7 +40,7 @@ type Remains struct {
 func Leave(ctx context.Context, hub, spoke *rest.Config, options LeaveOptions) (Remains, error) {
 	j := joining{JoinOptions: JoinOptions{Name: options.Name, Progress: options.Progress}}
 	if err := j.readHub(ctx, hub); err != nil {
-		return Remains{}, fmt.Errorf("at the hub: %w", err)
+		return Remains{}, atHub(err)
 	}
 	if spoke != nil {
 		if err := j.readSpoke(ctx, spoke); err != nil {

@@ -55,7 +55,7 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	}
 	say(j.Progress, "Gave the hub an account on the spoke")
 	if err := j.storeKubeconfig(ctx, hub, kubeconfig); err != nil {
-		return fmt.Errorf("at the hub: %w", err)
+		return atHub(err)
 	}
 	if err := j.enrolForPush(ctx); err != nil {
 		return fmt.Errorf("registering %s at the hub: %w", j.Name, err)

@@ -78,6 +78,9 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 
 func (p *planner) awaited(leaving []*slot) string {
 	if short := where(p.slots, func(s *slot) bool { return p.readyAt(s, s.target) < s.target }); len(short) > 0 {
+		if silent := where(short, func(s *slot) bool { return !s.Live }); len(silent) > 0 {
+			return "the replicas on silent " + list(silent) + " are ready or replaced"
+		}
 		return "the replicas on " + list(short) + " are ready"
 	}
 	return "there is a report from " + list(leaving)

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/names"
 )
 
 func TestAnOrderOfALaterProtocolIsDeclined(t *testing.T) {
@@ -40,7 +41,12 @@ func TestAnOrderOfALaterProtocolIsDeclined(t *testing.T) {
 	// This drift costs no pod.
 	s.tamper(`{"metadata":{"labels":{"flotilla.dev/bundle":null}}}`)
 	s.awaitRepair(spec)
+
+	// After a downgrade, an agent holds what a later one accepted.
+	held := &v1alpha1.AppliedBundle{ObjectMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: w.bundle(eu1).Name}}
+	s.patch(s.spoke(eu1), held, fmt.Sprintf("{spec: {minProtocol: %d, replicas: 3}}", v1alpha1.Protocol+1))
 	s.awaitBeats(eu1, 2)
+	s.must(equal(get[appsv1.Deployment](s, s.spoke(eu1), "w").Spec, spec))
 
 	w.edit("overrides: null")
 	s.must(equal(w.awaitReady(shares{eu1: 1}).Problems, nil))

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cached"
 	"github.com/flotilla-fleet/flotilla/internal/revision"
 )
 
@@ -36,27 +37,29 @@ func ConfigMapMetadata() *metav1.PartialObjectMetadata {
 
 // In returns the inputs of one namespace, for as long as ctx lasts.
 func (r *Reader) In(ctx context.Context, namespace string) revision.Source {
-	return namespaced{r, func(from client.Reader, name string, into client.Object) (bool, error) {
-		err := from.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, into, client.UnsafeDisableDeepCopy)
-		return err == nil, client.IgnoreNotFound(err)
-	}}
+	return namespaced{r, ctx, namespace}
 }
 
 type namespaced struct {
 	*Reader
-	get func(from client.Reader, name string, into client.Object) (found bool, err error)
+	ctx       context.Context
+	namespace string
+}
+
+func (s namespaced) key(name string) client.ObjectKey {
+	return client.ObjectKey{Namespace: s.namespace, Name: name}
 }
 
 func (s namespaced) Ytsaurus(name string) (*v1alpha1.RemoteYtsaurus, error) {
-	return cached(s, name, &v1alpha1.RemoteYtsaurus{})
+	return cached.Get(s.ctx, s.cache, s.key(name), &v1alpha1.RemoteYtsaurus{})
 }
 
 func (s namespaced) Secret(name string) (*corev1.Secret, error) {
-	return cached(s, name, &corev1.Secret{})
+	return cached.Get(s.ctx, s.cache, s.key(name), &corev1.Secret{})
 }
 
 func (s namespaced) ConfigMap(name string) (*corev1.ConfigMap, error) {
-	known, err := cached(s, name, ConfigMapMetadata())
+	known, err := cached.Get(s.ctx, s.cache, s.key(name), ConfigMapMetadata())
 	if known == nil {
 		return nil, err
 	}
@@ -64,18 +67,10 @@ func (s namespaced) ConfigMap(name string) (*corev1.ConfigMap, error) {
 		return m, nil
 	}
 	m := &corev1.ConfigMap{}
-	if found, err := s.get(s.uncached, name, m); !found {
-		return nil, err
+	if err := s.uncached.Get(s.ctx, s.key(name), m); err != nil {
+		return nil, client.IgnoreNotFound(err)
 	}
 	m.ManagedFields, m.Annotations = nil, nil
 	s.configMaps.Add(m.UID, m)
 	return m, nil
-}
-
-func cached[T client.Object](s namespaced, name string, into T) (T, error) {
-	if found, err := s.get(s.cache, name, into); !found {
-		var none T
-		return none, err
-	}
-	return into, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/cached"
 	"github.com/flotilla-fleet/flotilla/internal/decide"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 )
@@ -59,9 +60,9 @@ func (t *Turn) Fit(ctx context.Context, cluster string, rendered v1alpha1.Render
 		l.planning.Lock()
 		t.asked = true
 	}
-	var rc v1alpha1.RemoteCluster
-	if err := l.cache.Get(ctx, client.ObjectKey{Name: cluster}, &rc, client.UnsafeDisableDeepCopy); err != nil {
-		return 0, client.IgnoreNotFound(err)
+	rc, err := cached.Get(ctx, l.cache, client.ObjectKey{Name: cluster}, &v1alpha1.RemoteCluster{})
+	if rc == nil {
+		return 0, err
 	}
 	// Claims are read before the cache: one that is released in between is in the cache by then.
 	claims := l.claimsOn(cluster)
@@ -69,7 +70,7 @@ func (t *Turn) Fit(ctx context.Context, cluster string, rendered v1alpha1.Render
 	if err := l.cache.List(ctx, &list, client.InNamespace(names.ClusterNamespace(rc.Name)), client.UnsafeDisableDeepCopy); err != nil {
 		return 0, err
 	}
-	return l.decider.Fit(&rc, t.bundle, rendered, list.Items, claims)
+	return l.decider.Fit(rc, t.bundle, rendered, list.Items, claims)
 }
 
 // End claims the room for the orders that the plan led to, if any.

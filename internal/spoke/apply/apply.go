@@ -94,6 +94,11 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 		return reconcile.Result{}, err
 	}
 	p := &pass{worker: w, order: order, memory: w.memory.of(name), result: outcome.Outcome{Order: outcome.Held(order)}}
+	if order.Spec.MinProtocol > v1alpha1.Protocol {
+		// A later agent accepted it. Repairing by a part of it could undo the rest.
+		w.spoke.Outcomes.Set(name, p.result)
+		return reconcile.Result{}, nil
+	}
 	// Set before any pod is read, so that no event can slip in between.
 	p.memory.awaitsPods.Store(true)
 	var awaitsPods bool

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cached"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/process"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
@@ -70,11 +71,7 @@ func (h *Hub) RemoteCluster(ctx context.Context) (*v1alpha1.RemoteCluster, error
 
 // Bundle returns a Bundle, which must not be changed, or nil.
 func (h *Hub) Bundle(ctx context.Context, name string) (*v1alpha1.Bundle, error) {
-	b := &v1alpha1.Bundle{}
-	if err := h.GetCache().Get(ctx, client.ObjectKey{Namespace: h.Namespace, Name: name}, b, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return b, nil
+	return cached.Get(ctx, h.GetCache(), client.ObjectKey{Namespace: h.Namespace, Name: name}, &v1alpha1.Bundle{})
 }
 
 func (h *Hub) tenantOf(ctx context.Context, bundle string) string {

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cached"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 )
 
@@ -24,11 +25,7 @@ type Finder struct {
 
 // Order returns an AppliedBundle, or nil.
 func (f Finder) Order(ctx context.Context, name string) (*v1alpha1.AppliedBundle, error) {
-	order := &v1alpha1.AppliedBundle{}
-	if err := f.Cache.Get(ctx, client.ObjectKey{Namespace: names.AgentNamespace, Name: name}, order, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return order, nil
+	return cached.Get(ctx, f.Cache, client.ObjectKey{Namespace: names.AgentNamespace, Name: name}, &v1alpha1.AppliedBundle{})
 }
 
 // Labelled returns the objects of a kind, in one namespace, that carry a Bundle's label.

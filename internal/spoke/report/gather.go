@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cached"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/link"
@@ -102,11 +103,11 @@ func (w *worker) gather(ctx context.Context, order *v1alpha1.AppliedBundle, in *
 	switch {
 	case delegate != nil:
 		key.Name = delegate.Deployment
-		in.Deployment, err = cached(ctx, w.spoke, key, &appsv1.Deployment{})
+		in.Deployment, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.Deployment{})
 	case scaler.Kind == "Deployment":
-		in.Deployment, err = cached(ctx, w.spoke, key, &appsv1.Deployment{})
+		in.Deployment, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.Deployment{})
 	case scaler.Kind == "StatefulSet":
-		in.StatefulSet, err = cached(ctx, w.spoke, key, &appsv1.StatefulSet{})
+		in.StatefulSet, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.StatefulSet{})
 	}
 	if err != nil {
 		return err
@@ -139,22 +140,13 @@ func (w *worker) warned(ctx context.Context, obj client.Object) []string {
 	key := client.ObjectKey{Namespace: event.InvolvedObject.Namespace, Name: event.InvolvedObject.Name}
 	switch event.InvolvedObject.Kind {
 	case "Pod":
-		if pod, _ := cached(ctx, w.spoke, key, &corev1.Pod{}); pod != nil {
+		if pod, _ := cached.Get(ctx, w.spoke.Cache, key, &corev1.Pod{}); pod != nil {
 			return w.spoke.Observers(ctx, pod)
 		}
 	case "StatefulSet":
-		if set, _ := cached(ctx, w.spoke, key, &appsv1.StatefulSet{}); set != nil {
+		if set, _ := cached.Get(ctx, w.spoke.Cache, key, &appsv1.StatefulSet{}); set != nil {
 			return connect.Owner(ctx, set)
 		}
 	}
 	return nil
-}
-
-// cached returns nil for an object that is absent.
-func cached[T client.Object](ctx context.Context, spoke *connect.Spoke, key client.ObjectKey, into T) (T, error) {
-	if err := spoke.Cache.Get(ctx, key, into, client.UnsafeDisableDeepCopy); err != nil {
-		var none T
-		return none, client.IgnoreNotFound(err)
-	}
-	return into, nil
 }

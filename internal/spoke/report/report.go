@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -20,6 +21,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 	"github.com/flotilla-fleet/flotilla/internal/status"
 )
+
+// refusalRetry is how often a refused report is offered again, since no event tells that the refusal has ended.
+const refusalRetry = time.Minute
 
 type worker struct {
 	hub    *connect.Hub
@@ -83,8 +87,12 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 		if wait := t.stale.Add(delay(b, next)).Sub(now); wait > 0 && !w.hub.Backlog.Has(name) {
 			return reconcile.Result{RequeueAfter: wait}, nil
 		}
-		if err := w.write(ctx, b, next); err != nil {
+		refused, err := w.write(ctx, b, next)
+		if err != nil {
 			return reconcile.Result{}, err
+		}
+		if refused {
+			again = min(cmp.Or(again, refusalRetry), refusalRetry)
 		}
 	}
 	t.stale = time.Time{}
@@ -92,29 +100,29 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 	return reconcile.Result{RequeueAfter: again}, nil
 }
 
-func (w *worker) write(ctx context.Context, b *v1alpha1.Bundle, next *v1alpha1.BundleStatus) error {
+func (w *worker) write(ctx context.Context, b *v1alpha1.Bundle, next *v1alpha1.BundleStatus) (refused bool, err error) {
 	written := &v1alpha1.Bundle{}
 	written.Namespace, written.Name, written.UID = b.Namespace, b.Name, b.UID
-	err := status.Replace(ctx, w.hub.GetClient(), written, next)
-	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
+	err = status.Replace(ctx, w.hub.GetClient(), written, next)
+	if refused = apierrors.IsInvalid(err) || apierrors.IsForbidden(err); refused {
 		// One report that is refused for what it says mustn't silence the cluster.
 		log.FromContext(ctx).Error(err, "The hub refuses a report")
 		bare := bareOf(next)
 		if equality.Semantic.DeepEqual(bare, b.Status) {
-			return nil
+			return true, nil
 		}
 		err = status.Replace(ctx, w.hub.GetClient(), written, bare)
 	}
 	switch {
 	case err == nil:
 		w.writes.Wrote(b.Name, written)
-		return nil
+		return refused, nil
 	case apierrors.IsNotFound(err):
-		return nil
+		return false, nil
 	default:
 		// The hub would go on believing the last report.
 		w.hub.Backlog.Add(b.Name)
-		return err
+		return false, err
 	}
 }
 

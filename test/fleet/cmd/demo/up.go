@@ -3,9 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -92,7 +94,27 @@ func placeExamples(ctx context.Context, root string) error {
 	if err := kubectl(ctx, root, "", "wait", "-n", demo.Namespace, "--for=condition=Ready", "--timeout=2m", "--all", workloadKinds); err != nil {
 		return err
 	}
+	if err := awaitCount(ctx, root); err != nil {
+		return err
+	}
 	return os.WriteFile(placed, nil, 0o600)
+}
+
+// awaitCount waits until the ResourceBundleState has seen every pod, which may be a second after the workloads.
+func awaitCount(ctx context.Context, root string) error {
+	var counts strings.Builder
+	if err := kubectlTo(ctx, &counts, root, "", "get", "-n", demo.Namespace, workloadKinds, "-o", "jsonpath={.items[*].status.readyReplicas}"); err != nil {
+		return err
+	}
+	var pods int
+	for count := range strings.FieldsSeq(counts.String()) {
+		n, err := strconv.Atoi(count)
+		if err != nil {
+			return err
+		}
+		pods += n
+	}
+	return kubectl(ctx, root, "", "wait", "-n", demo.Namespace, fmt.Sprint("--for=jsonpath={.status.readyPodCount}=", pods), "--timeout=1m", "resourcebundlestate/everything")
 }
 
 func showFleet(ctx context.Context, root string) error {
@@ -106,6 +128,10 @@ func showFleet(ctx context.Context, root string) error {
 }
 
 func kubectl(ctx context.Context, root, stdin string, args ...string) error {
+	return kubectlTo(ctx, os.Stdout, root, stdin, args...)
+}
+
+func kubectlTo(ctx context.Context, out io.Writer, root, stdin string, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, kubectlTimeout)
 	defer cancel()
 	bin := filepath.Join(root, demo.Bin)
@@ -117,7 +143,7 @@ func kubectl(ctx context.Context, root, stdin string, args ...string) error {
 		"KUBECACHEDIR="+filepath.Join(root, demo.State, "kubectl.cache"),
 		"KUBERC=off",
 	)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), os.Stdout, os.Stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), out, os.Stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("kubectl %s: %w", strings.Join(args, " "), err)
 	}
