@@ -9,20 +9,34 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
-	"github.com/flotilla-fleet/flotilla/hub/internal/stream"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/match"
 	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/stream"
 )
 
 // cacheOptions keep the hub's memory independent of what else its cluster holds.
-func cacheOptions(source *stream.Source) cache.Options {
+func cacheOptions(cfg *rest.Config) (cache.Options, error) {
+	httpClient, err := rest.HTTPClientFor(cfg)
+	if err != nil {
+		return cache.Options{}, err
+	}
+	// Given its HTTP client, it sets no timeout.
+	raw, err := discovery.NewDiscoveryClientForConfigAndClient(cfg, httpClient)
+	if err != nil {
+		return cache.Options{}, err
+	}
 	ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy})}
 	byObject := map[client.Object]cache.ByObject{
 		&coordinationv1.Lease{}:      ours,
@@ -36,7 +50,22 @@ func cacheOptions(source *stream.Source) cache.Options {
 			byObject[obj] = ours
 		}
 	}
-	return cache.Options{ByObject: byObject, DefaultTransform: process.TrimMetadata, NewInformer: source.NewInformer}
+	return cache.Options{ByObject: byObject, DefaultTransform: process.TrimMetadata, NewInformer: stream.Informers(raw.RESTClient(), numerous)}, nil
+}
+
+// numerous is the stream.Path of the kinds that a hub holds by the thousand.
+func numerous(kind runtime.Object) string {
+	switch kind := kind.(type) {
+	case *v1alpha1.Bundle:
+		return "bundles"
+	case *v1alpha1.RemoteCluster:
+		return "remoteclusters"
+	case *unstructured.Unstructured:
+		if workload, ok := kinds.Named(kind.GetKind()); ok && workload.GVK() == kind.GroupVersionKind() {
+			return workload.Plural
+		}
+	}
+	return ""
 }
 
 // filled makes a hub ready once its caches are, so that an upgrade keeps the old leader until the new one can act at once.

@@ -18,7 +18,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/push"
 	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
-	"github.com/flotilla-fleet/flotilla/hub/internal/stream"
 	"github.com/flotilla-fleet/flotilla/hub/internal/workload"
 	"github.com/flotilla-fleet/flotilla/hub/internal/ytsaurus"
 	"github.com/flotilla-fleet/flotilla/internal/metrics"
@@ -44,7 +43,7 @@ type Options struct {
 // Run runs a hub in the cluster of cfg until ctx ends. It logs to the logger in ctx.
 func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	cfg = process.Config(cfg, names.Hub)
-	source, err := stream.NewSource(cfg)
+	caches, err := cacheOptions(cfg)
 	if err != nil {
 		return err
 	}
@@ -52,7 +51,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 		Name: names.Hub, Namespace: names.HubNamespace,
 		LeaderElection: opts.LeaderElection, HealthAddress: opts.HealthAddress, ProfileAddress: opts.ProfileAddress, Logger: log.FromContext(ctx),
 	}, manager.Options{
-		Cache:  cacheOptions(source),
+		Cache:  caches,
 		Client: client.Options{Cache: &client.CacheOptions{Unstructured: true}},
 	})
 	if err != nil {

@@ -24,7 +24,7 @@ type queue[R comparable] struct {
 	backlog map[string]int
 }
 
-// By returns a controller's NewQueue.
+// By returns a controller's NewQueue. tenantOf must not use the queue.
 func By[R comparable](tenantOf func(R) string) func(string, workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {
 	return func(name string, limiter workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {
 		return &queue[R]{
@@ -57,12 +57,14 @@ func (q *queue[R]) AddWithOpts(opts priorityqueue.AddOpts, items ...R) {
 
 // enter counts an item in, and returns how many others its tenant has waiting.
 func (q *queue[R]) enter(item R) uint {
-	tenant := q.tenantOf(item)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.leave(item)
-	q.waiting[item] = tenant
-	q.backlog[tenant]++
+	tenant, counted := q.waiting[item]
+	if !counted {
+		tenant = q.tenantOf(item)
+		q.waiting[item] = tenant
+		q.backlog[tenant]++
+	}
 	return uint(q.backlog[tenant] - 1)
 }
 

@@ -48,7 +48,7 @@ func main() {
 	flag.BoolVar(&b.profile, "profile", false, "Also write CPU and heap profiles of Flotilla's programs, which slows them a little.")
 	flag.IntVar(&b.clusters, "clusters", 1000, "Simulated clusters in part scale; at least 300.")
 	flag.IntVar(&b.workloads, "workloads", 10000, "Workloads in part scale.")
-	flag.IntVar(&b.beat, "heartbeat", 10, "Seconds between the heartbeats of simulated clusters.")
+	flag.IntVar(&b.beat, "heartbeat", 30, "Seconds between the heartbeats of simulated clusters.")
 	flag.Parse()
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())

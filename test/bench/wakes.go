@@ -51,19 +51,34 @@ func (l *large) wakes(ctx context.Context) error {
 	if err := errors.Join(err, l.pools.hub.Create(ctx, picky)); err != nil {
 		return err
 	}
-	// These two come first: a workload that waits for room also looks again each minute.
-	err = errors.Join(
-		count("a capacity report", 1, fmt.Sprintf("%d workloads wait for room, and one may use that cluster", regions), func() error {
-			agent.Run("neighbour", 1)
-			return beat()
-		}),
-		count("a heartbeat from every cluster", 0, "", beat),
-	)
+	// This must be quick: a workload that waits for room also looks again each minute.
+	err = count("a capacity report", 1, fmt.Sprintf("%d workloads wait for room, and one may use that cluster", regions), func() error {
+		agent.Run("neighbour", 1)
+		return beat()
+	})
 	for _, key := range waiting {
 		err = errors.Join(err, l.pools.hub.Delete(ctx, newPool(key)))
 	}
 	return errors.Join(err,
+		count("a heartbeat from every cluster", 0, "", func() error { return l.idle(beat) }),
 		count("a label that nothing reads", 0, "", label("rack", "7")),
 		count("a label that one workload selects by", 1, "", label("gpu", "true")),
 	)
+}
+
+// idle measures what heartbeats alone cost.
+func (l *large) idle(window func() error) error {
+	etcd, apiServer := l.fleet.Hub.PIDs()
+	hubBefore, hubErr := costOf(l.hub.PID())
+	restBefore, restErr := costOf(etcd, apiServer)
+	start := time.Now()
+	if err := errors.Join(hubErr, restErr, window()); err != nil {
+		return err
+	}
+	hub, hubErr := costOf(l.hub.PID())
+	rest, restErr := costOf(etcd, apiServer)
+	seconds := time.Since(start).Seconds()
+	l.table.add(figure{"Hub's CPU at rest", (hub.cpu - hubBefore.cpu) / seconds, "cores", nil,
+		fmt.Sprintf("API server and etcd %.2f", (rest.cpu-restBefore.cpu)/seconds)})
+	return errors.Join(hubErr, restErr)
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"reflect"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -39,7 +41,7 @@ func Setup(mgr manager.Manager, clock *silence.Clock) error {
 		pulses: pulses{clusters: map[string]pulse{}}, clock: clock,
 	}
 	b := builder.ControllerManagedBy(mgr).
-		For(&v1alpha1.RemoteCluster{}).
+		For(&v1alpha1.RemoteCluster{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: moreThanCapacity})).
 		WithOptions(process.ControllerOptions[reconcile.Request](4)).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &coordinationv1.Lease{}, r.heartbeats())).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(r.pendingRemoval)))
@@ -49,6 +51,18 @@ func Setup(mgr manager.Manager, clock *silence.Clock) error {
 		}))
 	}
 	return b.Complete(r)
+}
+
+// moreThanCapacity skips capacity reports, which in a busy fleet come with every heartbeat.
+func moreThanCapacity(e event.UpdateEvent) bool {
+	before, wasCluster := e.ObjectOld.(*v1alpha1.RemoteCluster)
+	after, isCluster := e.ObjectNew.(*v1alpha1.RemoteCluster)
+	if !wasCluster || !isCluster {
+		return true
+	}
+	reported := *before
+	reported.ResourceVersion, reported.Status.Capacity = after.ResourceVersion, after.Status.Capacity
+	return !reflect.DeepEqual(&reported, after)
 }
 
 func request(cluster string) reconcile.Request {

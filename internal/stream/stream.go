@@ -1,5 +1,5 @@
-// Package stream watches the kinds that a hub holds by the ten thousand. client-go scans each JSON
-// event nine times, which is most of what a hub's start costs. This scans it twice.
+// Package stream watches Flotilla's own kinds. client-go scans each JSON event nine times, which is
+// most of what a hub's start costs. This scans it twice.
 package stream
 
 import (
@@ -15,61 +15,35 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/json"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/kinds"
 )
 
-// Source makes informers on one API server.
-type Source struct{ client rest.Interface }
+// Path returns the path below Flotilla's API group at which a cache watches a kind, such as "bundles".
+// It is empty for a kind that is left to client-go, as one that the cache filters by label or field must be.
+type Path func(kind runtime.Object) string
 
-// NewSource connects on first use.
-func NewSource(cfg *rest.Config) (*Source, error) {
-	httpClient, err := rest.HTTPClientFor(cfg)
-	if err != nil {
-		return nil, err
-	}
-	// Given its HTTP client, it sets no timeout that would end a watch.
-	raw, err := discovery.NewDiscoveryClientForConfigAndClient(cfg, httpClient)
-	if err != nil {
-		return nil, err
-	}
-	return &Source{raw.RESTClient()}, nil
-}
-
-// NewInformer is a cache's option of that name. That cache must not filter Bundles or workloads.
-func (s *Source) NewInformer(lw toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-	if resource := resourceOf(kind); resource != "" {
-		lw = &toolscache.ListWatch{
-			ListWithContextFunc: toolscache.ToListerWithContext(lw).ListWithContext,
-			WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-				return s.watch(ctx, resource, kind, opts)
-			},
+// Informers returns a cache's NewInformer. The client must have no timeout.
+func Informers(client rest.Interface, pathOf Path) func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer {
+	return func(lw toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+		if path := pathOf(kind); path != "" {
+			lw = &toolscache.ListWatch{
+				ListWithContextFunc: toolscache.ToListerWithContext(lw).ListWithContext,
+				WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+					return open(ctx, client.Get().AbsPath("/apis", v1alpha1.GroupVersion.String(), path), kind, opts)
+				},
+			}
 		}
+		return toolscache.NewSharedIndexInformer(lw, kind, resync, indexers)
 	}
-	return toolscache.NewSharedIndexInformer(lw, kind, resync, indexers)
 }
 
-func resourceOf(kind runtime.Object) string {
-	switch kind := kind.(type) {
-	case *v1alpha1.Bundle:
-		return "bundles"
-	case *unstructured.Unstructured:
-		if workload, ok := kinds.Named(kind.GetKind()); ok && workload.GVK() == kind.GroupVersionKind() {
-			return workload.Plural
-		}
-	}
-	return ""
-}
-
-func (s *Source) watch(ctx context.Context, resource string, kind runtime.Object, opts metav1.ListOptions) (watch.Interface, error) {
+func open(ctx context.Context, request *rest.Request, kind runtime.Object, opts metav1.ListOptions) (watch.Interface, error) {
 	opts.Watch = true
-	body, err := s.client.Get().AbsPath("/apis", v1alpha1.GroupVersion.String(), resource).
-		SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
+	body, err := request.SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
 	if utilnet.IsProbableEOF(err) || utilnet.IsTimeout(err) {
 		// The informer then resumes, where an error would make it list again.
 		return watch.NewEmptyWatch(), nil
