@@ -16,10 +16,11 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
+	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/match"
 	"github.com/flotilla-fleet/flotilla/internal/process"
@@ -68,14 +69,21 @@ func numerous(kind runtime.Object) string {
 	return ""
 }
 
-// filled makes a hub ready once its caches are, so that an upgrade keeps the old leader until the new one can act at once.
-func filled(c cache.Cache) healthz.Checker {
-	return func(r *http.Request) error {
+// warmUp has a standby fill its caches, and be ready only once they are full. An upgrade then keeps
+// the old leader until the new one can act at once. The kinds that have an index need no asking.
+func warmUp(ctx context.Context, mgr manager.Manager) error {
+	unindexed := append(cluster.Created(), &coordinationv1.Lease{}, inputs.ConfigMapMetadata(), &v1alpha1.RemoteYtsaurus{}, &v1alpha1.ResourceBundleState{})
+	for _, kind := range unindexed {
+		if _, err := mgr.GetCache().GetInformer(ctx, kind); err != nil {
+			return err
+		}
+	}
+	return mgr.AddReadyzCheck("caches", func(r *http.Request) error {
 		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
 		defer cancel()
-		if !c.WaitForCacheSync(ctx) {
+		if !mgr.GetCache().WaitForCacheSync(ctx) {
 			return errors.New("still listing")
 		}
 		return nil
-	}
+	})
 }

@@ -63,7 +63,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err := metrics.Serve(mgr, names.Hub, opts.MetricsAddress, census.Of(mgr.GetCache())); err != nil {
 		return err
 	}
-	if err := mgr.AddReadyzCheck("caches", filled(mgr.GetCache())); err != nil {
+	if err := warmUp(ctx, mgr); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

@@ -26,6 +26,11 @@ spec:
 		t.Fatal(err)
 	}
 	gpu, others := map[string]string{"gpu": "true"}, &metav1.LabelSelector{MatchLabels: map[string]string{"team": "other"}}
+	tiers := func(values ...string) v1alpha1.RemoteClusterSpec {
+		return v1alpha1.RemoteClusterSpec{PrivilegedNamespaces: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: "tier", Operator: metav1.LabelSelectorOpIn, Values: values},
+		}}}
+	}
 	cases := map[string]struct {
 		labels map[string]string
 		spec   v1alpha1.RemoteClusterSpec
@@ -37,6 +42,8 @@ spec:
 		"d": {labels: gpu, spec: v1alpha1.RemoteClusterSpec{PrivilegedNamespaces: others}, want: "beyond Pod Security baseline"},
 		"e": {spec: v1alpha1.RemoteClusterSpec{NamespaceSelector: others}, want: "isn't open to namespace team"},
 		"f": {},
+		"g": {labels: gpu, spec: tiers("ci", "ml")},
+		"h": {labels: gpu, spec: tiers("ci ml"), want: "beyond Pod Security baseline"},
 	}
 	records := map[string]*v1alpha1.RemoteCluster{}
 	for name, tc := range cases {
@@ -44,7 +51,7 @@ spec:
 	}
 	kind, _ := kinds.Named("PodSpecWorkload")
 	fleet := NewFleet(records)
-	draft, err := New().Draft(Facts{Kind: kind, Workload: &workload, Inputs: &revision.Objects{}, Fleet: fleet})
+	draft, err := New().Draft(Facts{Kind: kind, Workload: &workload, Inputs: &revision.Objects{}, Fleet: fleet, NamespaceLabels: map[string]string{"tier": "ci"}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,8 +1,11 @@
 package decide
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
@@ -30,10 +33,12 @@ type member struct {
 // NewFleet keeps records, which must not be changed afterwards.
 func NewFleet(records map[string]*v1alpha1.RemoteCluster) *Fleet {
 	f := &Fleet{Records: records, orphans: map[v1alpha1.WorkloadReference][]int{}}
-	gates := map[[2]string]int{}
+	gates := map[string]int{}
 	for i, name := range slices.Sorted(maps.Keys(records)) {
 		rc := records[name]
-		selectors := [2]string{rc.Spec.NamespaceSelector.String(), rc.Spec.PrivilegedNamespaces.String()}
+		// A selector's String is the same for "a b" as for "a" and "b". Its JSON can't fail.
+		encoded, _ := json.Marshal([]*metav1.LabelSelector{rc.Spec.NamespaceSelector, rc.Spec.PrivilegedNamespaces})
+		selectors := string(encoded)
 		if _, known := gates[selectors]; !known {
 			gates[selectors] = i
 		}

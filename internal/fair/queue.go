@@ -1,4 +1,4 @@
-// Package fair has a work queue in which one tenant's burst doesn't hold up the others.
+// Package fair orders work so that one tenant's burst doesn't hold up the others.
 package fair
 
 import (
@@ -18,10 +18,18 @@ import (
 type queue[R comparable] struct {
 	priorityqueue.PriorityQueue[R]
 	tenantOf func(R) string
+	limiter  workqueue.TypedRateLimiter[R]
 
 	mu      sync.Mutex
 	waiting map[R]string
 	backlog map[string]int
+	// alarms hold back delayed items, so that each gets its priority when it is due.
+	alarms map[R]alarm
+}
+
+type alarm struct {
+	*time.Timer
+	due time.Time
 }
 
 // By returns a controller's NewQueue. tenantOf must not use the queue.
@@ -29,30 +37,55 @@ func By[R comparable](tenantOf func(R) string) func(string, workqueue.TypedRateL
 	return func(name string, limiter workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {
 		return &queue[R]{
 			PriorityQueue: priorityqueue.New(name, func(o *priorityqueue.Opts[R]) { o.RateLimiter = limiter }),
-			tenantOf:      tenantOf, waiting: map[R]string{}, backlog: map[string]int{},
+			tenantOf:      tenantOf, limiter: limiter, waiting: map[R]string{}, backlog: map[string]int{}, alarms: map[R]alarm{},
 		}
 	}
 }
 
 // AddLast adds an item that can wait for all that was added otherwise.
 func AddLast[R comparable](q workqueue.TypedRateLimitingInterface[R], item R) {
+	addWith(q, item, handler.LowPriority)
+}
+
+// AddInTurn is Add, also in a handler whose Add would put the objects of a start-up last.
+func AddInTurn[R comparable](q workqueue.TypedRateLimitingInterface[R], item R) { addWith(q, item, 0) }
+
+func addWith[R comparable](q workqueue.TypedRateLimitingInterface[R], item R, priority int) {
 	if ordered, ok := q.(priorityqueue.PriorityQueue[R]); ok {
-		ordered.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority)}, item)
+		ordered.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, item)
 	} else {
 		q.Add(item)
 	}
 }
 
 func (q *queue[R]) AddWithOpts(opts priorityqueue.AddOpts, items ...R) {
-	// A timer inherits the priority of the reconcile that set it, though it may be a failover's.
-	if ptr.Deref(opts.Priority, 0) <= handler.LowPriority && opts.After == 0 && !opts.RateLimited {
-		q.PriorityQueue.AddWithOpts(opts, items...)
-		return
-	}
 	for _, item := range items {
-		opts.Priority = new(-bits.Len(q.enter(item)))
-		q.PriorityQueue.AddWithOpts(opts, item)
+		switch {
+		case opts.RateLimited:
+			q.addLater(item, q.limiter.When(item))
+		case opts.After > 0:
+			// It may be a failover's timer, whatever the priority of the reconcile that set it.
+			q.addLater(item, opts.After)
+		case ptr.Deref(opts.Priority, 0) <= handler.LowPriority:
+			q.PriorityQueue.AddWithOpts(opts, item)
+		default:
+			q.PriorityQueue.AddWithOpts(priorityqueue.AddOpts{Priority: new(-bits.Len(q.enter(item)))}, item)
+		}
 	}
+}
+
+// addLater keeps the earliest of an item's times, until the item is next taken.
+func (q *queue[R]) addLater(item R, after time.Duration) {
+	due := time.Now().Add(after)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if set, ok := q.alarms[item]; ok {
+		if set.due.Before(due) {
+			return
+		}
+		set.Stop()
+	}
+	q.alarms[item] = alarm{time.AfterFunc(after, func() { q.Add(item) }), due}
 }
 
 // enter counts an item in, and returns how many others its tenant has waiting.
@@ -69,6 +102,10 @@ func (q *queue[R]) enter(item R) uint {
 }
 
 func (q *queue[R]) leave(item R) {
+	if set, ok := q.alarms[item]; ok {
+		set.Stop()
+		delete(q.alarms, item)
+	}
 	if tenant, ok := q.waiting[item]; ok {
 		delete(q.waiting, item)
 		if q.backlog[tenant]--; q.backlog[tenant] == 0 {
@@ -83,6 +120,15 @@ func (q *queue[R]) GetWithPriority() (item R, priority int, shutdown bool) {
 	defer q.mu.Unlock()
 	q.leave(item)
 	return item, priority, shutdown
+}
+
+func (q *queue[R]) ShutDown() {
+	q.PriorityQueue.ShutDown()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for item := range q.alarms {
+		q.leave(item)
+	}
 }
 
 func (q *queue[R]) Get() (item R, shutdown bool) {

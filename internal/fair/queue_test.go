@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -44,6 +45,7 @@ func TestABurstHoldsUpNoOtherTenant(t *testing.T) {
 	q := newQueue(t)
 	addMany(q.Add, "noisy", 1000)
 	addMany(q.Add, "noisy", 1000)
+	addMany(func(item string) { q.AddAfter(item+"/asleep", time.Hour) }, "quiet", 1000)
 	addMany(q.Add, "quiet", 20)
 	order := drain(q)
 	if len(order) != 1020 {
@@ -77,4 +79,25 @@ func TestATimerSetAtStartUpDoesNotComeLast(t *testing.T) {
 	if at := slices.Index(drain(q), "quiet/0"); err != nil || at != 1 {
 		t.Errorf("it came at %d, want 1 (%v)", at, err)
 	}
+}
+
+func TestAnItemKeepsItsEarliestTimeUntilItIsTaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, start := newQueue(t), time.Now()
+		for _, after := range []time.Duration{time.Hour, time.Second, time.Minute} {
+			q.AddAfter("a/0", after)
+		}
+		q.AddAfter("a/1", 2*time.Second)
+		q.Add("a/1")
+		q.AddAfter("a/2", 2*time.Hour)
+		var got []string
+		for range 3 {
+			item, _ := q.Get()
+			q.Done(item)
+			got = append(got, fmt.Sprint(item, " at ", time.Since(start)))
+		}
+		if want := []string{"a/1 at 0s", "a/0 at 1s", "a/2 at 2h0m0s"}; !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	})
 }

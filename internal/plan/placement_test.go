@@ -328,3 +328,12 @@ func TestCrashingPodsDoNotSpill(t *testing.T) {
 	s.revision = "crashing"
 	s.expect(time.Hour, "a=2 b=2")
 }
+
+func TestAMoveNamesTheSilentClusterThatItWaitsFor(t *testing.T) {
+	s := newScene(t, 3, 6, ``)
+	s.expect(0, "a=2 b=2 c=2")
+	s.cut(s.spoke("a"))
+	s.expect(silentAfter, "a=2 b=2 c=2")
+	s.set(`placement: {clusterNames: [a, b]}`)
+	s.expect(0, "a=2 b=4 c=2", "Moving", "on c until the replicas on silent a are ready or replaced")
+}

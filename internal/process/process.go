@@ -93,9 +93,9 @@ func ControllerOptions[R comparable](workers int) controller.TypedOptions[R] {
 	}
 }
 
-// TenantOptions are ControllerOptions for objects that tenants make. Namespaces take turns.
-func TenantOptions(workers int) controller.Options {
+// TenantOptions are ControllerOptions for objects that tenants make. They take turns.
+func TenantOptions(workers int, tenantOf func(reconcile.Request) string) controller.Options {
 	opts := ControllerOptions[reconcile.Request](workers)
-	opts.NewQueue = fair.By(func(req reconcile.Request) string { return req.Namespace })
+	opts.NewQueue = fair.By(tenantOf)
 	return opts
 }

@@ -56,7 +56,7 @@ func (l *large) everywhere(ctx context.Context) error {
 	})
 }
 
-// failover silences a cluster, and has another tenant start a burst just before the replacement is due.
+// failover silences a cluster, and has another tenant start a burst ten seconds before the replacement is due.
 func (l *large) failover(ctx context.Context) error {
 	const after, noisy = 10 * time.Second, "noisy"
 	l.say("A failover during another tenant's burst")
@@ -81,14 +81,18 @@ func (l *large) failover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	due, keys := silent.Since.Add(after), numbered(noisy, "pool", len(l.keys)/10)
+	due, keys := silent.Since.Add(after), numbered(noisy, "pool", 1000)
 	var burst errgroup.Group
 	burst.Go(func() error {
 		_, err := l.pools.run(ctx, halfByRegion, keys...)
 		return err
 	})
 	end, err := l.pools.ready.await(ctx, due, key)
+	outstanding := l.pools.ready.lacking(keys)
+	if err == nil && outstanding == 0 {
+		err = errors.New("the burst was over before the failover, so it shows nothing")
+	}
 	l.table.add(figure{"Failover during another tenant's burst, due to Ready", end.Sub(due).Seconds(), "s", new(2.0),
-		fmt.Sprintf("%d of that tenant's %d weren't Ready yet", l.pools.ready.lacking(keys), len(keys))})
+		fmt.Sprintf("%d of that tenant's %d weren't Ready yet", outstanding, len(keys))})
 	return errors.Join(err, burst.Wait())
 }

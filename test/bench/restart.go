@@ -34,8 +34,8 @@ func (l *large) newcomers(ctx context.Context) error {
 	return nil
 }
 
-// restart measures two kinds. After a crash, the one hub starts with empty caches. In an upgrade,
-// its successor is ready before it stops.
+// restart measures two kinds. In a cold one the hub stops, and then starts with empty caches. In a
+// rolling one its successor is ready before it stops.
 func (l *large) restart(ctx context.Context) error {
 	l.say("Restarting the hub")
 	if err := l.hub.Stop(); err != nil {

@@ -174,7 +174,13 @@ func (l *large) fill(ctx context.Context, workloads int) error {
 }
 
 // finish checks that the figures come from a healthy fleet.
-func (l *large) finish(context.Context) error {
+func (l *large) finish(ctx context.Context) error {
+	// Those on the cluster that fell silent have failed over by then.
+	bounded, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	if _, err := l.pools.ready.await(bounded, l.started, l.keys...); err != nil {
+		return err
+	}
 	var failures int64
 	for _, agent := range l.agents {
 		failures += agent.Failures.Load()

@@ -96,25 +96,22 @@ func (t *three) burst(ctx context.Context) error {
 	t.record(ctx, "three-hub", programProfiler(t.fleet.Hub.Controller), 2*direct)
 	t.record(ctx, "three-agent", programProfiler(t.fleet.Spokes[0].Agent), 2*direct)
 	var took time.Duration
-	var after cost
 	writes, err := writesDuring(t.fleet.Clusters(), func() (err error) {
-		if took, err = t.pools.run(ctx, nil, numbered(tenant, "burst", burst)...); err != nil {
-			return err
-		}
-		after, err = costOf(own...)
+		took, err = t.pools.run(ctx, nil, numbered(tenant, "burst", burst)...)
 		// The last capacity reports come with the next heartbeats.
 		return errors.Join(err, pause(ctx, (defaultBeat+2)*time.Second))
 	})
 	if err != nil {
 		return err
 	}
+	after, err := costOf(own...)
 	atHub, atSpokes := writes[0], slices.Concat(writes[1:]...)
 	t.table.add(figure{"200 at once, until all are Ready", took.Seconds() / direct.Seconds(), "× floor", new(2.0),
 		fmt.Sprintf("%.1f s; floor %.1f s", took.Seconds(), direct.Seconds())})
 	t.table.add(figure{"CPU for those, hub and agents", after.cpu - before.cpu, "s", new(10.0), ""})
 	t.table.add(figure{"Hub writes a workload", float64(len(atHub)) / burst, "", new(14.0), breakdown(atHub, burst)})
 	t.table.add(figure{"Spoke writes a workload", float64(len(atSpokes)) / burst, "", new(6.0), breakdown(atSpokes, burst)})
-	return nil
+	return err
 }
 
 func (t *three) rest(ctx context.Context) error {

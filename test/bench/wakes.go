@@ -18,13 +18,13 @@ import (
 func (l *large) wakes(ctx context.Context) error {
 	l.say("What wakes workloads")
 	agent := l.agents[0]
-	count := func(name string, atMost int, note string, do func() error) error {
+	count := func(name string, atMost *float64, note string, do func() error) error {
 		before, err := awaitIdle(ctx, l.hub)
 		if err := errors.Join(err, do()); err != nil {
 			return err
 		}
 		after, err := awaitIdle(ctx, l.hub)
-		l.table.add(figure{"Reconciles for " + name, after.reconciles - before.reconciles, "", new(float64(atMost)), note})
+		l.table.add(figure{"Reconciles for " + name, after.reconciles - before.reconciles, "", atMost, note})
 		return err
 	}
 	label := func(key, value string) func() error {
@@ -52,7 +52,7 @@ func (l *large) wakes(ctx context.Context) error {
 		return err
 	}
 	// This must be quick: a workload that waits for room also looks again each minute.
-	err = count("a capacity report", 1, fmt.Sprintf("%d workloads wait for room, and one may use that cluster", regions), func() error {
+	err = count("a capacity report", new(1.0), fmt.Sprintf("%d workloads wait for room, and one may use that cluster", regions), func() error {
 		agent.Run("neighbour", 1)
 		return beat()
 	})
@@ -60,9 +60,10 @@ func (l *large) wakes(ctx context.Context) error {
 		err = errors.Join(err, l.pools.hub.Delete(ctx, newPool(key)))
 	}
 	return errors.Join(err,
-		count("a heartbeat from every cluster", 0, "", func() error { return l.idle(beat) }),
-		count("a label that nothing reads", 0, "", label("rack", "7")),
-		count("a label that one workload selects by", 1, "", label("gpu", "true")),
+		count("a heartbeat from every cluster", new(0.0), "", func() error { return l.idle(beat) }),
+		count("a label that nothing reads", new(0.0), "", label("rack", "7")),
+		count("a label that one workload selects by", new(1.0), "", label("gpu", "true")),
+		count("a new region", nil, fmt.Sprintf("%d select the old one or the new, and some of those move", len(l.keys)/regions), label("region", "r1")),
 	)
 }
 

@@ -41,7 +41,7 @@ func Setup(mgr manager.Manager, store *bundles.Store, clusters *roster.Roster) e
 	r := &reconciler{client: mgr.GetClient(), store: store, pace: status.NewPace(time.Second)}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.ResourceBundleState{}).
-		WithOptions(process.TenantOptions(2)).
+		WithOptions(process.TenantOptions(2, func(req reconcile.Request) string { return req.Namespace })).
 		WatchesRawSource(bundles.Changed(mgr, kind)).
 		WatchesRawSource(clusters.Changed(r.fleetChanged)).
 		WatchesRawSource(inputs.NamespaceChanged(mgr, r.in)).

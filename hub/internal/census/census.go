@@ -97,7 +97,7 @@ func countKind(s *metrics.Scrape, kind string, all []unstructured.Unstructured) 
 	byReason := func(gauge metrics.Gauge, condition string, reasons []string) {
 		counts := map[string]float64{}
 		for i := range all {
-			counts[among(reasons, reasonOf(&all[i], condition))]++
+			counts[among(reasons, ReasonOf(&all[i], condition))]++
 		}
 		for _, reason := range reasons {
 			s.Set(gauge, counts[reason], kind, reason)
@@ -107,8 +107,9 @@ func countKind(s *metrics.Scrape, kind string, all []unstructured.Unstructured) 
 	byReason(placements, v1alpha1.ConditionPlaced, placedReasons)
 }
 
-// reasonOf copies and decodes nothing, since every scrape reads every workload.
-func reasonOf(w *unstructured.Unstructured, condition string) string {
+// ReasonOf returns the reason of one of a workload's conditions. It copies and decodes nothing, since
+// every scrape reads every workload.
+func ReasonOf(w *unstructured.Unstructured, condition string) string {
 	field, _, _ := unstructured.NestedFieldNoCopy(w.Object, "status", "conditions")
 	conditions, _ := field.([]any)
 	for _, item := range conditions {

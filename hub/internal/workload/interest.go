@@ -102,6 +102,13 @@ func (in *interests) of(key client.ObjectKey) interest {
 	return in.all[key]
 }
 
+func (in *interests) has(key client.ObjectKey) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	_, has := in.all[key]
+	return has
+}
+
 // affectedBy lists those that a change of state or labels can affect.
 func (in *interests) affectedBy(c *roster.Change) []client.ObjectKey {
 	in.mu.Lock()

@@ -1,9 +1,12 @@
 package workload
 
 import (
+	"fmt"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -44,7 +47,7 @@ func TestAChangeWakesOnlyThoseItCanAffect(t *testing.T) {
 		"an unrelated label":     {func(rc *v1alpha1.RemoteCluster) { rc.Labels["owner"] = "ops" }, "f"},
 		"a label of an override": {func(rc *v1alpha1.RemoteCluster) { rc.Labels["gpu"] = "" }, "of"},
 		"a new region":           {func(rc *v1alpha1.RemoteCluster) { rc.Labels["region"] = "us" }, "eurof"},
-		"a taint":                {func(rc *v1alpha1.RemoteCluster) { rc.Generation++ }, "ebrof"},
+		"a taint":                {func(rc *v1alpha1.RemoteCluster) { rc.Spec.Taints = []clusterv1.Taint{{Key: "gpu"}} }, "ebrof"},
 		"its deletion":           {func(rc *v1alpha1.RemoteCluster) { rc.DeletionTimestamp = new(metav1.Now()) }, "ebrwof"},
 		"its first heartbeat": {func(rc *v1alpha1.RemoteCluster) {
 			rc.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: v1alpha1.ReasonHeartbeat}}
@@ -75,5 +78,20 @@ func TestRoomThatComesFreeDuringAPlanIsNotMissed(t *testing.T) {
 	}
 	if in.end(key, interest{room: true}, in.begin(key)) {
 		t.Error("it is told to look again, though nothing changed")
+	}
+}
+
+func TestOnlyAWorkloadAtRestWaitsAtStartUp(t *testing.T) {
+	for _, tc := range []struct {
+		observed      int
+		ready, placed string
+		want          bool
+	}{{2, "Ready", "Placed", true}, {1, "Ready", "Placed", false}, {2, "ClusterSilent", "Placed", false}, {2, "Ready", "Moving", false}} {
+		var w unstructured.Unstructured
+		err := w.UnmarshalJSON(fmt.Appendf(nil, `{"kind": "Runner", "metadata": {"generation": 2}, "status": {"observedGeneration": %d,
+			"conditions": [{"type": "Ready", "reason": %q}, {"type": "Placed", "reason": %q}]}}`, tc.observed, tc.ready, tc.placed))
+		if err != nil || settled(&w) != tc.want {
+			t.Errorf("%+v: settled is %t (%v)", tc, settled(&w), err)
+		}
 	}
 }

@@ -66,7 +66,8 @@ func (r *reconciler) setup(ctx context.Context, mgr manager.Manager, clusters *r
 		Named(strings.ToLower(r.kind.Name)).
 		For(newObject(r.kind)).
 		Owns(&appsv1.ControllerRevision{}, builder.WithPredicates(later)).
-		WithOptions(process.TenantOptions(8)).
+		WithOptions(process.TenantOptions(8, r.tenantOf)).
+		WatchesRawSource(source.Kind(mgr.GetCache(), newObject(r.kind), handler.TypedFuncs[*unstructured.Unstructured, reconcile.Request]{CreateFunc: unsettledFirst})).
 		WatchesRawSource(bundles.Changed(mgr, r.kind.Name)).
 		WatchesRawSource(clusters.Changed(r.fleetChanged)).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, r.roomFreed())).

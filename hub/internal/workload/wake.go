@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
+	"github.com/flotilla-fleet/flotilla/hub/internal/census"
 	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
 	"github.com/flotilla-fleet/flotilla/internal/fair"
 	"github.com/flotilla-fleet/flotilla/internal/names"
@@ -46,6 +48,28 @@ func (r *reconciler) fleetChanged(ctx context.Context, c *roster.Change, q roste
 			fair.AddLast(q, req)
 		}
 	}
+}
+
+// tenantOf gives a namespace's new workloads a turn of their own, so that a burst of them doesn't
+// delay the status or the failover of its others.
+func (r *reconciler) tenantOf(req reconcile.Request) string {
+	if !r.interests.has(req.NamespacedName) {
+		return req.Namespace + "/new"
+	}
+	return req.Namespace
+}
+
+// unsettledFirst puts the workloads that have something under way ahead of the rest at start-up.
+func unsettledFirst(_ context.Context, e event.TypedCreateEvent[*unstructured.Unstructured], q roster.Queue) {
+	if e.IsInInitialList && !settled(e.Object) {
+		fair.AddInTurn(q, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.Object)})
+	}
+}
+
+func settled(w *unstructured.Unstructured) bool {
+	observed, _, _ := unstructured.NestedInt64(w.Object, "status", "observedGeneration")
+	return observed == w.GetGeneration() && census.ReasonOf(w, v1alpha1.ConditionReady) == v1alpha1.ReasonReady &&
+		census.ReasonOf(w, v1alpha1.ConditionPlaced) == v1alpha1.ReasonPlaced
 }
 
 // residents lists the workloads that have a Bundle on a cluster.

@@ -38,7 +38,7 @@ func (w *worker) Triggers() []connect.Trigger {
 	triggers := []connect.Trigger{
 		w.spoke.On(&v1alpha1.AppliedBundle{}, connect.Itself, nil),
 		w.spoke.On(&corev1.Namespace{}, w.spoke.Tenants, nil),
-		w.spoke.On(&corev1.Pod{}, w.awaitingPods, nil),
+		w.spoke.On(&corev1.Pod{}, w.awaitingPods, connect.Unchanged[corev1.Pod]),
 	}
 	for _, kind := range w.kinds {
 		triggers = append(triggers, w.spoke.On(kind.New(), connect.Owner, onlyStatusChanged))

@@ -15,6 +15,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
@@ -23,8 +24,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/process"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/internal/stream"
 )
 
 // syncTimeout bounds the first listing of a large cluster.
@@ -62,8 +65,8 @@ func (c *connection) get(ctx context.Context, path string) ([]byte, error) {
 	return body, result.Error()
 }
 
-// watch starts the caches, and returns once every one is full.
-func (c *connection) watch(ctx context.Context, watches []inventory.Watch, transform toolscache.TransformFunc) error {
+// watch starts the caches, and returns once every one is full. orders is the namespace of the Bundles or AppliedBundles.
+func (c *connection) watch(ctx context.Context, orders string, watches []inventory.Watch, transform toolscache.TransformFunc) error {
 	filters := map[client.Object]cache.ByObject{}
 	for _, w := range watches {
 		filters[w.Object] = w.Filter
@@ -75,6 +78,7 @@ func (c *connection) watch(ctx context.Context, watches []inventory.Watch, trans
 		o.Client.Cache = &client.CacheOptions{Unstructured: true}
 		o.Cache = cache.Options{
 			ByObject: filters, DefaultTransform: transform, ReaderFailOnMissingInformer: true, DefaultWatchErrorHandler: c.watchFailed,
+			NewInformer: stream.Informers(c.raw, ordersIn(orders)),
 		}
 	})
 	if err != nil {
@@ -98,6 +102,19 @@ func (c *connection) watch(ctx context.Context, watches []inventory.Watch, trans
 		return context.Cause(syncing)
 	}
 	return nil
+}
+
+func ordersIn(namespace string) stream.Path {
+	return func(kind runtime.Object) string {
+		switch kind.(type) {
+		case *v1alpha1.Bundle:
+			return "namespaces/" + namespace + "/bundles"
+		case *v1alpha1.AppliedBundle:
+			return "namespaces/" + namespace + "/appliedbundles"
+		default:
+			return ""
+		}
+	}
 }
 
 func (c *connection) watchFailed(_ context.Context, _ *toolscache.Reflector, err error) {

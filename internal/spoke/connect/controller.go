@@ -2,7 +2,6 @@ package connect
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"k8s.io/client-go/util/workqueue"
@@ -61,7 +60,7 @@ type lane struct {
 	tenantOf func(bundle string) string
 	ended    <-chan struct{}
 	busy     int
-	waiting  []mcreconcile.Request
+	waiting  fair.Turns[mcreconcile.Request]
 }
 
 // unforgetting leaves it to dispatch to end a backoff. A request that only waits for its lane looks
@@ -151,6 +150,7 @@ func (c *multiController[C]) dispatch(ctx context.Context, req mcreconcile.Reque
 }
 
 func (c *multiController[C]) enter(req mcreconcile.Request) *lane {
+	tenant := c.tenantOf(req)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l := c.lanes[req.ClusterName]
@@ -159,9 +159,7 @@ func (c *multiController[C]) enter(req mcreconcile.Request) *lane {
 		return nil
 	}
 	if l.busy == WorkersPerSpoke {
-		if !slices.Contains(l.waiting, req) {
-			l.waiting = append(l.waiting, req)
-		}
+		l.waiting.Push(tenant, req)
 		return nil
 	}
 	l.busy++
@@ -171,11 +169,10 @@ func (c *multiController[C]) enter(req mcreconcile.Request) *lane {
 func (c *multiController[C]) leave(l *lane) {
 	c.mu.Lock()
 	l.busy--
-	next := l.waiting[:min(1, len(l.waiting))]
-	l.waiting = l.waiting[len(next):]
+	next, ok := l.waiting.Pop()
 	c.mu.Unlock()
-	for _, req := range next {
-		c.queue.Add(req)
+	if ok {
+		c.queue.Add(next)
 	}
 }
 

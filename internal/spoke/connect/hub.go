@@ -43,7 +43,7 @@ func dialHub(ctx context.Context, drop context.CancelCauseFunc, spoke *Spoke, na
 		return nil, fmt.Errorf("reading RemoteCluster %s: %w", name, err)
 	}
 	own := map[string]cache.Config{h.Namespace: {}}
-	err = h.watch(ctx, []inventory.Watch{
+	err = h.watch(ctx, h.Namespace, []inventory.Watch{
 		{Object: &v1alpha1.RemoteCluster{}, Filter: cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", name)}},
 		{Object: &v1alpha1.Bundle{}, Filter: cache.ByObject{Namespaces: own}},
 		{Object: &corev1.Secret{}, Filter: cache.ByObject{Namespaces: own}},

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 )
@@ -40,7 +41,7 @@ func dialSpoke(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Conf
 	if s.Native, err = s.servesNative(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.watch(ctx, inventory.Watches(s.Native), inventory.Trim); err != nil {
+	if err := s.watch(ctx, names.AgentNamespace, inventory.Watches(s.Native), inventory.Trim); err != nil {
 		return nil, err
 	}
 	s.Finder = inventory.Finder{Cache: s.GetCache()}

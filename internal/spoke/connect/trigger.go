@@ -2,6 +2,8 @@ package connect
 
 import (
 	"context"
+	"maps"
+	"reflect"
 
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,6 +16,7 @@ import (
 type Trigger func(ctx context.Context, wake func(bundle string)) error
 
 // On is a Trigger on a cached kind. With ignore, it skips the updates for which that is true.
+// Of what can change in an object, bundles may go only by its labels.
 func (c *connection) On(kind client.Object, bundles func(context.Context, client.Object) []string, ignore func(before, after client.Object) bool) Trigger {
 	return func(ctx context.Context, wake func(string)) error {
 		notify := func(in any) {
@@ -29,12 +32,29 @@ func (c *connection) On(kind client.Object, bundles func(context.Context, client
 		return c.handle(ctx, kind, toolscache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(old, updated any) {
 			before, _ := old.(client.Object)
 			after, _ := updated.(client.Object)
-			if ignore == nil || !ignore(before, after) {
-				notify(old)
-				notify(updated)
+			if ignore != nil && ignore(before, after) {
+				return
 			}
+			if !maps.Equal(before.GetLabels(), after.GetLabels()) {
+				notify(old)
+			}
+			notify(updated)
 		}})
 	}
+}
+
+// Unchanged is an ignore for a kind that is trimmed: it skips the updates of all that the cache drops.
+func Unchanged[T any, P interface {
+	*T
+	client.Object
+}](before, after client.Object) bool {
+	was, ok := before.(P)
+	if !ok {
+		return false
+	}
+	renumbered := P(new(*was))
+	renumbered.SetResourceVersion(after.GetResourceVersion())
+	return reflect.DeepEqual(renumbered, after)
 }
 
 // Itself maps a Bundle or an AppliedBundle to its own name.

@@ -85,10 +85,18 @@ func (f Finder) Services(ctx context.Context, order *v1alpha1.AppliedBundle) ([]
 }
 
 func observed(order *v1alpha1.BundleSpec) ([]client.ListOption, error) {
-	selector, err := metav1.LabelSelectorAsSelector(order.Observe.Selector)
+	selector, err := selectorOf(order)
 	return []client.ListOption{
 		client.InNamespace(order.Workload.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy,
 	}, err
+}
+
+// selectorOf doesn't check plain labels again for every event. The hub has, and a bad one matches nothing.
+func selectorOf(order *v1alpha1.BundleSpec) (labels.Selector, error) {
+	if s := order.Observe.Selector; s != nil && len(s.MatchExpressions) == 0 {
+		return labels.SelectorFromValidatedSet(s.MatchLabels), nil
+	}
+	return metav1.LabelSelectorAsSelector(order.Observe.Selector)
 }
 
 // Warnings returns the Warning events about one object.
@@ -108,7 +116,7 @@ func (f Finder) Observers(ctx context.Context, obj client.Object) []string {
 		}))
 	}
 	return slices.Concat(bundles, f.orders(ctx, byLooseNamespace, obj.GetNamespace(), func(order *v1alpha1.AppliedBundle) bool {
-		selector, err := metav1.LabelSelectorAsSelector(order.Spec.Observe.Selector)
+		selector, err := selectorOf(&order.Spec.BundleSpec)
 		return err == nil && selector.Matches(labels.Set(set))
 	}))
 }

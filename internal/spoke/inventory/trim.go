@@ -1,7 +1,7 @@
 package inventory
 
 import (
-	"encoding/json"
+	"encoding/binary"
 	"maps"
 	"slices"
 	"strings"
@@ -49,6 +49,10 @@ func Trim(in any) (any, error) {
 	case *appsv1.Deployment:
 		if owner := metav1.GetControllerOf(o); owner == nil || owner.Kind != NativeWorkerPool.Kind {
 			o.Spec = appsv1.DeploymentSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}
+			o.Status = appsv1.DeploymentStatus{
+				ObservedGeneration: o.Status.ObservedGeneration,
+				Conditions:         only(o.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure }),
+			}
 		}
 	}
 	return in, nil
@@ -86,9 +90,13 @@ func shared(containers []corev1.Container) []corev1.Container {
 	if len(containers) == 0 {
 		return nil
 	}
-	key, err := json.Marshal(containers)
-	if err != nil {
-		return containers
+	var key []byte
+	for i := range containers {
+		data, err := containers[i].Marshal()
+		if err != nil {
+			return containers
+		}
+		key = append(binary.AppendUvarint(key, uint64(len(data))), data...)
 	}
 	if known, ok := shapes.Get(string(key)); ok {
 		return known

@@ -52,12 +52,12 @@ func (w *worker) Triggers() []connect.Trigger {
 		connect.OnOutcome(&w.hub.Refusals),
 		connect.OnOutcome(&w.spoke.Outcomes),
 		w.spoke.On(&v1alpha1.AppliedBundle{}, connect.Itself, nil),
-		w.spoke.On(&corev1.Pod{}, w.spoke.Observers, nil),
+		w.spoke.On(&corev1.Pod{}, w.spoke.Observers, connect.Unchanged[corev1.Pod]),
 		w.spoke.On(&corev1.Service{}, w.spoke.Observers, nil),
 		w.spoke.On(&appsv1.StatefulSet{}, connect.Owner, nil),
 		w.spoke.On(&appsv1.Deployment{}, func(ctx context.Context, d client.Object) []string {
 			return append(connect.Owner(ctx, d), w.spoke.Delegators(ctx, d)...)
-		}, nil),
+		}, connect.Unchanged[appsv1.Deployment]),
 		w.spoke.On(&corev1.Event{}, w.warned, nil),
 	}
 }

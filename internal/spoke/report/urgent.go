@@ -11,7 +11,7 @@ const (
 	// coalesce is how long news that isn't urgent waits for more.
 	coalesce = time.Second
 	// starting is that wait while a new Bundle's pods are merely starting, which the hub assumes anyway.
-	starting = 10 * time.Second
+	starting = 30 * time.Second
 )
 
 // delay is how long a Bundle's next status may wait for more news.
