@@ -44,7 +44,8 @@ func (r *reconciler) place(ctx context.Context, w v1alpha1.Workload, sum *aggreg
 		return nil, err
 	}
 	sum.Plan = decision.Plan
-	return &decision.Policy, r.act(ctx, w, draft, &decision, sum)
+	// A copy, since it is kept until the next plan, and a pointer would keep all of this one.
+	return new(decision.Policy), r.act(ctx, w, draft, &decision, sum)
 }
 
 func ocmPlacement(w v1alpha1.Workload) string {
