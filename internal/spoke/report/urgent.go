@@ -16,10 +16,12 @@ const (
 
 // delay is how long a Bundle's next status may wait for more news.
 func delay(b *v1alpha1.Bundle, next *v1alpha1.BundleStatus) time.Duration {
+	first := b.Generation == 1 && b.Status.ObservedGeneration == 0 && !b.Spec.Observe.Only
 	switch {
 	case urgent(&b.Status, next):
 		return 0
-	case b.Generation == 1 && b.Status.ObservedGeneration == 0 && !b.Spec.Observe.Only && next.ReadyReplicas == 0 && next.UnschedulableReplicas == 0:
+	// With every pod ready, only their controller has yet to say that it has seen the order.
+	case first && next.UnschedulableReplicas == 0 && (next.ReadyReplicas == 0 || next.ReadyReplicas == b.Spec.Replicas):
 		return starting
 	default:
 		return coalesce
