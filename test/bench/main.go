@@ -24,7 +24,7 @@ import (
 )
 
 // runTimeout bounds a part that never ends.
-const runTimeout = time.Hour
+const runTimeout = 2 * time.Hour
 
 // bench is one run.
 type bench struct {
