@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
-//go:embed hub push spoke
+//go:embed hub manifests push spoke
 var files embed.FS
 
 // Base is a folder with a kustomization that only lists files.
@@ -26,6 +26,8 @@ const (
 	Spoke Base = "spoke"
 	// Push is the hub's account on a spoke that has no agent.
 	Push Base = "push"
+	// Manifests is a spoke's opt-in to ManifestWorkloads, for an agent and for push mode alike.
+	Manifests Base = "manifests"
 )
 
 // Files lists the base's manifests, relative to its folder, in the order to apply them.

@@ -3,10 +3,9 @@ package v1alpha1
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 )
 
-func init() { register(&Bundle{}, &BundleList{}, &AppliedBundle{}, &AppliedBundleList{}) }
+func init() { register(&Bundle{}, &BundleList{}) }
 
 // Bundle is one workload's share on one cluster. The hub writes its spec, and the cluster's agent
 // its status.
@@ -59,7 +58,7 @@ func (r WorkloadReference) String() string {
 
 // Protocol is the one that an agent of this version speaks. It rises with each addition to
 // BundleSpec that an earlier agent must not ignore.
-const Protocol = 1
+const Protocol = 2
 
 // BundleSpec is the hub's order to one cluster.
 type BundleSpec struct {
@@ -72,7 +71,7 @@ type BundleSpec struct {
 	// Workload is what this is a share of.
 	Workload WorkloadReference `json:"workload"`
 
-	// Replicas is the share. The agent sets it as spec.replicas on the one object that scales.
+	// Replicas is the share. The agent sets it as spec.replicas on the scaleTarget.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
@@ -84,6 +83,11 @@ type BundleSpec struct {
 	// Adopt lets the agent take over same-named objects that no Bundle owns.
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
+
+	// Privileged is true for a ManifestWorkload whose namespace the RemoteCluster's
+	// privilegedNamespaces selects. The spoke's namespace then needn't enforce Pod Security.
+	// +optional
+	Privileged bool `json:"privileged,omitempty"`
 
 	// Replaced marks a share that was replaced elsewhere while the cluster was silent. It asks
 	// nothing of the agent but an answer to the new generation, so that the hub has a fresh report
@@ -148,20 +152,48 @@ type Rendered struct {
 	// +kubebuilder:validation:items:XPreserveUnknownFields
 	Objects []runtime.RawExtension `json:"objects,omitempty"`
 
+	// ScaleTarget is the object whose spec.replicas is the share. A ManifestWorkload that divides
+	// nothing has none. For any other kind, absent means the one object that has replicas.
+	// +optional
+	ScaleTarget *ObjectReference `json:"scaleTarget,omitempty"`
+
 	// Secrets names Secrets beside this Bundle that are copied to the workload's namespace first.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=128
 	Secrets []string `json:"secrets,omitempty"`
 
+	// SecretNames maps entries of secrets to the names that they take in the workload's namespace.
+	// A Secret that isn't listed here keeps the name that it has beside the Bundle.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=128
+	SecretNames map[string]string `json:"secretNames,omitempty"`
+
 	// Observe says what the status reports on.
 	// +optional
 	Observe Observation `json:"observe,omitzero"`
 }
 
+// ObjectReference names an object on a spoke. If its kind has namespaces, it is in the workload's.
+type ObjectReference struct {
+	// APIVersion is its group and version.
+	// +kubebuilder:validation:MaxLength=317
+	APIVersion string `json:"apiVersion"`
+	// Kind is its kind.
+	// +kubebuilder:validation:MaxLength=63
+	Kind string `json:"kind"`
+	// Name is its name.
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+}
+
+// String gives the reference as people read it: "Deployment web".
+func (r ObjectReference) String() string { return r.Kind + " " + r.Name }
+
 // Observation picks the pods and services of a Bundle's status.
 type Observation struct {
-	// Selector matches them in the workload's namespace.
+	// Selector matches them in the workload's namespace. A ManifestWorkload has none: its pods are
+	// those that the scaleTarget owns.
 	// +optional
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 
@@ -195,50 +227,4 @@ type BundleList struct {
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata,omitempty"`
 	Items           []Bundle `json:"items"`
-}
-
-// AppliedBundle is an agent's own copy of a Bundle. With it, the agent repairs drift while the hub
-// is out of reach. Deleting one stops no pod.
-//
-// +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=flotilla
-// +kubebuilder:printcolumn:name="Kind",type=string,JSONPath=`.spec.workload.kind`
-// +kubebuilder:printcolumn:name="In",type=string,JSONPath=`.spec.workload.namespace`
-// +kubebuilder:printcolumn:name="Workload",type=string,JSONPath=`.spec.workload.name`
-// +kubebuilder:printcolumn:name="Share",type=integer,JSONPath=`.spec.replicas`
-// +kubebuilder:printcolumn:name="Revision",type=string,JSONPath=`.spec.revision`
-// +kubebuilder:printcolumn:name="Remove",type=boolean,JSONPath=`.spec.remove`
-// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
-type AppliedBundle struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata,omitempty"`
-
-	// +required
-	// +structType=atomic
-	Spec AppliedBundleSpec `json:"spec"`
-}
-
-// AppliedBundleSpec is the last order that the agent accepted.
-type AppliedBundleSpec struct {
-	// Source is the Bundle that it was copied from.
-	Source BundleSource `json:"source"`
-
-	BundleSpec `json:",inline"`
-}
-
-// BundleSource identifies one version of one Bundle.
-type BundleSource struct {
-	// UID is the Bundle's.
-	UID types.UID `json:"uid"`
-	// Generation is the Bundle's at the time.
-	Generation int64 `json:"generation"`
-}
-
-// AppliedBundleList is a list of AppliedBundles.
-//
-// +kubebuilder:object:root=true
-type AppliedBundleList struct {
-	metav1.TypeMeta `json:",inline"`
-	metav1.ListMeta `json:"metadata,omitempty"`
-	Items           []AppliedBundle `json:"items"`
 }

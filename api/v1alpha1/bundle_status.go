@@ -82,6 +82,20 @@ type BundleStatus struct {
 	// +kubebuilder:validation:Maximum=1000000
 	ReadySpan int32 `json:"readySpan,omitempty"`
 
+	// UnhealthyObjects counts a ManifestWorkload's objects, other than the divided one, that aren't
+	// known to be applied and healthy. While there is one, no replica here replaces another in a move.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
+	UnhealthyObjects int32 `json:"unhealthyObjects,omitempty"`
+
+	// KeptObjects lists up to 20 objects that the workload no longer has here, and that the agent
+	// never deletes, such as volume claims.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	KeptObjects []ObjectReference `json:"keptObjects,omitempty"`
+
 	// Resources lists the objects that the agent has applied.
 	// +optional
 	// +listType=atomic
@@ -131,7 +145,7 @@ type HeldOrder struct {
 // AppliedResource is an object on a spoke.
 type AppliedResource struct {
 	// APIVersion is its group and version.
-	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:MaxLength=317
 	APIVersion string `json:"apiVersion"`
 	// Kind is its kind.
 	// +kubebuilder:validation:MaxLength=64

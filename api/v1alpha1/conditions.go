@@ -100,6 +100,19 @@ const (
 	ProblemRemovalBlocked = "RemovalBlocked"
 	// ProblemAgentTooOld: an order needs a later protocol than the cluster's agent speaks.
 	ProblemAgentTooOld = "AgentTooOld"
+	// ProblemForbidden: a right is missing on the spoke. The message says how its owner grants it.
+	ProblemForbidden = "Forbidden"
+	// ProblemKindNotServed: the spoke doesn't serve the kind of one of the workload's objects.
+	ProblemKindNotServed = "KindNotServed"
+	// ProblemWatchFailed: the agent can't watch the kind of one of the workload's objects.
+	ProblemWatchFailed = "WatchFailed"
+	// ProblemImmutableField: a change needs the object to be replaced.
+	ProblemImmutableField = "ImmutableField"
+	// ProblemObjectUnhealthy: an object of a ManifestWorkload, other than the divided one, isn't healthy.
+	ProblemObjectUnhealthy = "ObjectUnhealthy"
+	// ProblemPodSecurityNotEnforced: a ManifestWorkload could make pods that the hub never sees, and
+	// the spoke's namespace doesn't enforce Pod Security baseline.
+	ProblemPodSecurityNotEnforced = "PodSecurityNotEnforced"
 	// ProblemNoController: substrate's controller makes no Deployment for a native WorkerPool.
 	ProblemNoController = "NoController"
 	// ProblemQuotaExceeded: a ResourceQuota refuses pods.

@@ -54,6 +54,10 @@ const (
 	TaintDrain = "flotilla.dev/drain"
 )
 
+// AnnotationRecreate, set to "true" on an object in a ManifestWorkload, lets the agent delete and
+// create the object when a change touches an immutable field. That stops the object's pods.
+const AnnotationRecreate = "flotilla.dev/recreate"
+
 // AnnotationTemplateHash on a pod identifies the template that it was made from.
 const AnnotationTemplateHash = "flotilla.dev/template-hash"
 

@@ -161,6 +161,20 @@ type ClusterReport struct {
 	// +kubebuilder:validation:MaxLength=64
 	AgentVersion string `json:"agentVersion,omitempty"`
 
+	// Protocol is the highest Bundle protocol that both the agent and the spoke's AppliedBundle CRD
+	// support. Absent means 1.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	Protocol int32 `json:"protocol,omitempty"`
+
+	// Features lists what the spoke's owner has opted in to. Manifests lets the cluster run
+	// ManifestWorkloads. Later versions may add others.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=64
+	Features []Feature `json:"features,omitempty"`
+
 	// Nodes counts the spoke's nodes.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
@@ -181,6 +195,12 @@ type ClusterReport struct {
 	// +kubebuilder:validation:Minimum=0
 	OrphanCount int32 `json:"orphanCount,omitempty"`
 }
+
+// Feature is something that an agent can do once the spoke's owner has granted the rights for it.
+type Feature string
+
+// FeatureManifests is granted by "kubectl flotilla join --manifests".
+const FeatureManifests Feature = "Manifests"
 
 // MaxListedWorkloads is the most orphans, and the most pending removals, that a RemoteCluster lists.
 const MaxListedWorkloads = 100

@@ -71,6 +71,13 @@ type FleetStatus struct {
 	// +kubebuilder:validation:MaxItems=20
 	Problems []ClusterProblem `json:"problems,omitempty"`
 
+	// KeptObjects lists up to 20 objects that were removed from a ManifestWorkload and remain on its
+	// clusters, because Flotilla never deletes them: volume claims, for example.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	KeptObjects []ClusterObject `json:"keptObjects,omitempty"`
+
 	// Conditions are Ready, Placed, Reconciling and Stalled.
 	// +optional
 	// +listType=map
@@ -179,4 +186,12 @@ type ClusterProblem struct {
 	Cluster string `json:"cluster"`
 
 	Problem `json:",inline"`
+}
+
+// ClusterObject is an object on one cluster.
+type ClusterObject struct {
+	// Cluster is the RemoteCluster's name.
+	Cluster string `json:"cluster"`
+
+	ObjectReference `json:",inline"`
 }

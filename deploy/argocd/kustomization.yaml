@@ -6,6 +6,7 @@ configMapGenerator:
     behavior: merge
     options: {disableNameSuffixHash: true}
     files:
+      - resource.customizations.health.flotilla.dev_ManifestWorkload=health.lua
       - resource.customizations.health.flotilla.dev_PodSpecWorkload=health.lua
       - resource.customizations.health.flotilla.dev_RemoteCluster=health.lua
       - resource.customizations.health.flotilla.dev_RemoteExecNodes=health.lua

@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - crds/flotilla.dev_bundles.yaml
+  - crds/flotilla.dev_manifestworkloads.yaml
   - crds/flotilla.dev_podspecworkloads.yaml
   - crds/flotilla.dev_remoteclusters.yaml
   - crds/flotilla.dev_remoteexecnodes.yaml

@@ -11,7 +11,7 @@ metadata:
 rules:
   # Users' objects: the hub patches only finalizers, one label and status.
   - apiGroups: [flotilla.dev]
-    resources: [workerpools, remoteexecnodes, runners, podspecworkloads, resourcebundlestates, remoteytsaurus, remoteclusters]
+    resources: [workerpools, remoteexecnodes, runners, podspecworkloads, manifestworkloads, resourcebundlestates, remoteytsaurus, remoteclusters]
     verbs: [get, list, watch, patch]
   - apiGroups: [flotilla.dev]
     resources:
@@ -19,6 +19,7 @@ rules:
       - remoteexecnodes/status
       - runners/status
       - podspecworkloads/status
+      - manifestworkloads/status
       - resourcebundlestates/status
       - remoteytsaurus/status
       - remoteclusters/status
@@ -51,6 +52,7 @@ rules:
       - remoteexecnodes.flotilla.dev
       - runners.flotilla.dev
       - podspecworkloads.flotilla.dev
+      - manifestworkloads.flotilla.dev
       - resourcebundlestates.flotilla.dev
     verbs: [get]
   # Config that travels. Secrets are written only in flotilla-system and in cluster namespaces.

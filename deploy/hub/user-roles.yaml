@@ -12,6 +12,7 @@ rules:
   - apiGroups: [flotilla.dev]
     resources:
       - bundles
+      - manifestworkloads
       - podspecworkloads
       - remoteclusters
       - remoteexecnodes
@@ -21,7 +22,7 @@ rules:
       - workerpools
     verbs: [get, list, watch]
   - apiGroups: [flotilla.dev]
-    resources: [podspecworkloads/scale, remoteexecnodes/scale, runners/scale, workerpools/scale]
+    resources: [manifestworkloads/scale, podspecworkloads/scale, remoteexecnodes/scale, runners/scale, workerpools/scale]
     verbs: [get]
 ---
 # No Bundles, RemoteClusters or statuses: writing those would get around the hub's checks.
@@ -37,8 +38,21 @@ rules:
     resources: [podspecworkloads, remoteexecnodes, remoteytsaurus, resourcebundlestates, runners, workerpools]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [flotilla.dev]
-    resources: [podspecworkloads/scale, remoteexecnodes/scale, runners/scale, workerpools/scale]
+    resources: [manifestworkloads/scale, podspecworkloads/scale, remoteexecnodes/scale, runners/scale, workerpools/scale]
     verbs: [get, update, patch]
+---
+# A ManifestWorkload is applied with the rights of the namespace's admin on each spoke. With edit,
+# writing one would be a way to gain them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla-admin
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [flotilla.dev]
+    resources: [manifestworkloads]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 # For a ClusterRoleBinding: it shows tenants the clusters and their labels, and no one's workloads.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -49,6 +49,9 @@ rules:
   - apiGroups: [flotilla.dev]
     resources: [appliedbundles]
     verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [flotilla.dev]
+    resources: [appliedbundles/status]
+    verbs: [patch]
   # Its token for the hub, and its own copies of travelling Secrets.
   - apiGroups: [""]
     resources: [secrets]

@@ -33,12 +33,17 @@ type likeness struct {
 	gate      int
 	overrides uint64
 	native    bool
+	// support is equal for clusters with the same protocol and features.
+	support int
 }
+
+// verdict says why a workload may not run on a cluster, and what the cluster lacks to run it.
+type verdict struct{ barred, unsupported string }
 
 // clusters returns the fleet's, each with the reason why the workload may not run there, if any.
 func (d *Draft) clusters(policy *plan.Policy) []plan.Cluster {
 	clusters, shared := d.Fleet.clusters, true
-	known := map[likeness]string{}
+	known := map[likeness]verdict{}
 	for i, m := range d.Fleet.members {
 		c, b := &d.Fleet.clusters[i], d.Bundles[m.Name]
 		if len(d.Current.Overrides) > 0 && b == nil && !policy.Selects(*c) {
@@ -46,23 +51,24 @@ func (d *Draft) clusters(policy *plan.Policy) []plan.Cluster {
 			continue
 		}
 		target := targetOf(m.RemoteCluster, b)
-		like := likeness{m.gate, d.Current.Matched(target), target.Cluster.NativeWorkerPools}
-		why, ok := known[like]
+		like := likeness{m.gate, d.Current.Matched(target), target.Cluster.NativeWorkerPools, m.support}
+		v, ok := known[like]
 		if !ok {
-			if why, ok = d.barred(m.RemoteCluster); ok {
-				known[like] = why
+			v.unsupported = d.unsupported(m.RemoteCluster)
+			if v.barred, ok = d.barred(m.RemoteCluster); ok {
+				known[like] = v
 			}
 		}
 		if d.Decided != nil && !d.Decided.Has(c.Name) {
-			why = "OCM Placement " + d.Workload.FleetSpec().Placement.OCMPlacement + " doesn't select it"
+			v.barred = "OCM Placement " + d.Workload.FleetSpec().Placement.OCMPlacement + " doesn't select it"
 		}
-		if why == "" {
+		if v == (verdict{}) {
 			continue
 		}
 		if shared {
 			clusters, shared = slices.Clone(clusters), false
 		}
-		clusters[i].Barred = why
+		clusters[i].Barred, clusters[i].Unsupported = v.barred, v.unsupported
 	}
 	return clusters
 }

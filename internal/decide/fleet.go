@@ -2,6 +2,7 @@ package decide
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -28,12 +29,14 @@ type member struct {
 	*v1alpha1.RemoteCluster
 	// gate is equal for clusters that admit the same namespaces, with the same privileges.
 	gate int
+	// support is equal for clusters with the same protocol and features.
+	support int
 }
 
 // NewFleet keeps records, which must not be changed afterwards.
 func NewFleet(records map[string]*v1alpha1.RemoteCluster) *Fleet {
 	f := &Fleet{Records: records, orphans: map[v1alpha1.WorkloadReference][]int{}}
-	gates := map[string]int{}
+	gates, supports := map[string]int{}, map[string]int{}
 	for i, name := range slices.Sorted(maps.Keys(records)) {
 		rc := records[name]
 		// A selector's String is the same for "a b" as for "a" and "b". Its JSON can't fail.
@@ -42,7 +45,11 @@ func NewFleet(records map[string]*v1alpha1.RemoteCluster) *Fleet {
 		if _, known := gates[selectors]; !known {
 			gates[selectors] = i
 		}
-		f.clusters, f.members = append(f.clusters, plan.ClusterOf(rc)), append(f.members, member{rc, gates[selectors]})
+		support := fmt.Sprintf("%d %q", rc.Status.Protocol, rc.Status.Features)
+		if _, known := supports[support]; !known {
+			supports[support] = i
+		}
+		f.clusters, f.members = append(f.clusters, plan.ClusterOf(rc)), append(f.members, member{rc, gates[selectors], supports[support]})
 		for _, ref := range rc.Status.Orphans {
 			f.orphans[ref] = append(f.orphans[ref], i)
 		}

@@ -21,6 +21,11 @@ const (
 	// Agent names an agent's Deployment and leader Lease, its ServiceAccount on either side, and
 	// its heartbeat Lease at the hub.
 	Agent = "flotilla-agent"
+	// ApplierNamespace exists on a spoke that takes ManifestWorkloads. It is empty, and only gives
+	// the appliers their names.
+	ApplierNamespace = "flotilla-appliers"
+	// ApplierBinding names the RoleBinding that makes an applier the admin of its workload namespace.
+	ApplierBinding = "flotilla-applier"
 
 	clusterNamespacePrefix = "flotilla-cluster-"
 )
@@ -33,6 +38,11 @@ func ClusterNamespace(cluster string) string {
 // ClusterOf is the inverse of ClusterNamespace.
 func ClusterOf(namespace string) (cluster string, ok bool) {
 	return strings.CutPrefix(namespace, clusterNamespacePrefix)
+}
+
+// Applier is the user that an agent impersonates for the ManifestWorkloads of one namespace.
+func Applier(namespace string) string {
+	return "system:serviceaccount:" + ApplierNamespace + ":" + namespace
 }
 
 // Reserved reports whether workloads are barred from a namespace, at the hub and on spokes.

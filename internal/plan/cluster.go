@@ -27,6 +27,9 @@ type Cluster struct {
 	// Barred, unless empty, says why this workload may not run there, as a clause such as "it isn't
 	// open to namespace team". Replicas move off a barred cluster, and it gets no new revision.
 	Barred string
+	// Unsupported, unless empty, says what the cluster lacks to run this workload, as a clause such as
+	// "its agent is too old". The cluster keeps the share that it has, and gets no more.
+	Unsupported string
 }
 
 // ClusterOf reads a RemoteCluster.

@@ -48,7 +48,7 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 	silent := where(p.slots, func(s *slot) bool { return !s.Live && s.target > 0 })
 	spilled := where(p.slots, func(s *slot) bool { return s.why == whySpilled && s.target >= s.most })
 	summary := fmt.Sprintf("%s on %s.", text.Count(res.Desired, "replica"),
-		text.Count(sum(p.slots, func(s *slot) int64 { return min(1, s.target) }), "cluster"))
+		text.Count(sum(p.slots, func(s *slot) int64 { return min(1, s.target) }), "cluster")) + p.unsupported()
 
 	switch {
 	case len(silent) > 0 && p.Silence.Braked && p.Policy.failover.enabled:
@@ -74,6 +74,21 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 	default:
 		return true, v1alpha1.ReasonPlaced, summary
 	}
+}
+
+// unsupported names the selected clusters that lack something, since nothing else would show why they stay empty.
+func (p *planner) unsupported() string {
+	by := map[string][]*slot{}
+	for i := range p.Clusters {
+		if c := &p.Clusters[i]; c.Unsupported != "" && c.Joined && c.Barred == "" && p.Policy.Selects(*c) {
+			by[c.Unsupported] = append(by[c.Unsupported], &slot{Cluster: *c})
+		}
+	}
+	var sentences strings.Builder
+	for _, why := range slices.Sorted(maps.Keys(by)) {
+		fmt.Fprintf(&sentences, " No new replicas go to %s: %s.", list(by[why]), why)
+	}
+	return sentences.String()
 }
 
 func (p *planner) awaited(leaving []*slot) string {

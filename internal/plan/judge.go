@@ -129,6 +129,9 @@ func (p *planner) judgeSilence(s *slot) {
 
 // limitByShare adds the limits that hold a cluster at what it has.
 func (s *slot) limitByShare() {
+	if s.Unsupported != "" {
+		s.limit(s.share, s.Unsupported)
+	}
 	switch {
 	case !s.Live:
 		s.limit(s.before, whySilent)

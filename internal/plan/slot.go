@@ -99,7 +99,7 @@ func (s *slot) limit(most int64, why string) {
 }
 
 // frozen reports whether a cluster keeps what it has and gets no more.
-func (s *slot) frozen() bool { return s.tier < tierFailed && (s.away || s.cordoned) }
+func (s *slot) frozen() bool { return s.tier < tierFailed && (s.away || s.cordoned || s.Unsupported != "") }
 
 // known reports whether the cluster's report describes the present. A report from before a silence
 // doesn't, so a replaced share counts only once the cluster has answered the lifting of that mark.

@@ -61,6 +61,9 @@ func write(ctx *genall.GenerationContext, def apiextensionsv1.CustomResourceDefi
 			crd.EditSchema(version.Schema.OpenAPIV3Schema, exactIntegers{})
 		}
 	}
+	if def.Spec.Names.Kind == "ManifestWorkload" {
+		refuseSecrets(def.Spec.Versions[0].Schema.OpenAPIV3Schema)
+	}
 	side := "hub"
 	if def.Spec.Names.Kind == "AppliedBundle" {
 		side = "spoke"

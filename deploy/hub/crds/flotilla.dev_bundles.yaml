@@ -127,7 +127,9 @@ spec:
                       Bundle has no objects: nothing is then created or deleted.'
                     type: boolean
                   selector:
-                    description: Selector matches them in the workload's namespace.
+                    description: |-
+                      Selector matches them in the workload's namespace. A ManifestWorkload has none: its pods are
+                      those that the scaleTarget owns.
                     properties:
                       matchExpressions:
                         items:
@@ -184,6 +186,11 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
+              privileged:
+                description: |-
+                  Privileged is true for a ManifestWorkload whose namespace the RemoteCluster's
+                  privilegedNamespaces selects. The spoke's namespace then needn't enforce Pod Security.
+                type: boolean
               remove:
                 description: Remove orders the agent to delete what it created for
                   this Bundle. Nothing else does.
@@ -196,7 +203,7 @@ spec:
                 type: boolean
               replicas:
                 description: Replicas is the share. The agent sets it as spec.replicas
-                  on the one object that scales.
+                  on the scaleTarget.
                 format: int32
                 maximum: 100000
                 minimum: 0
@@ -208,6 +215,36 @@ spec:
                 description: Revision identifies the revision.
                 maxLength: 32
                 type: string
+              scaleTarget:
+                description: |-
+                  ScaleTarget is the object whose spec.replicas is the share. A ManifestWorkload that divides
+                  nothing has none. For any other kind, absent means the one object that has replicas.
+                properties:
+                  apiVersion:
+                    description: APIVersion is its group and version.
+                    maxLength: 317
+                    type: string
+                  kind:
+                    description: Kind is its kind.
+                    maxLength: 63
+                    type: string
+                  name:
+                    description: Name is its name.
+                    maxLength: 253
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              secretNames:
+                additionalProperties:
+                  type: string
+                description: |-
+                  SecretNames maps entries of secrets to the names that they take in the workload's namespace.
+                  A Secret that isn't listed here keeps the name that it has beside the Bundle.
+                maxProperties: 128
+                type: object
               secrets:
                 description: Secrets names Secrets beside this Bundle that are copied
                   to the workload's namespace first.
@@ -290,6 +327,34 @@ spec:
                 - replicas
                 - token
                 type: object
+              keptObjects:
+                description: |-
+                  KeptObjects lists up to 20 objects that the workload no longer has here, and that the agent
+                  never deletes, such as volume claims.
+                items:
+                  description: ObjectReference names an object on a spoke. If its
+                    kind has namespaces, it is in the workload's.
+                  properties:
+                    apiVersion:
+                      description: APIVersion is its group and version.
+                      maxLength: 317
+                      type: string
+                    kind:
+                      description: Kind is its kind.
+                      maxLength: 63
+                      type: string
+                    name:
+                      description: Name is its name.
+                      maxLength: 253
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation that this report
                   answers.
@@ -439,7 +504,7 @@ spec:
                   properties:
                     apiVersion:
                       description: APIVersion is its group and version.
-                      maxLength: 64
+                      maxLength: 317
                       type: string
                     kind:
                       description: Kind is its kind.
@@ -510,6 +575,17 @@ spec:
                 maxItems: 20
                 type: array
                 x-kubernetes-list-type: atomic
+              unhealthyObjects:
+                description: |-
+                  UnhealthyObjects counts a ManifestWorkload's objects, other than the divided one, that aren't
+                  known to be applied and healthy. While there is one, no replica here replaces another in a move.
+                format: int32
+                maximum: 1000000
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               unschedulableReplicas:
                 description: |-
                   UnschedulableReplicas counts what the cluster has no room for: those of replicas whose

@@ -330,6 +330,18 @@ spec:
                   name>=<pods>, and ends in "..." if some didn't fit.
                 maxLength: 24576
                 type: string
+              features:
+                description: |-
+                  Features lists what the spoke's owner has opted in to. Manifests lets the cluster run
+                  ManifestWorkloads. Later versions may add others.
+                items:
+                  description: Feature is something that an agent can do once the
+                    spoke's owner has granted the rights for it.
+                  maxLength: 64
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: set
               free:
                 description: Free is what the requests of the pods on them leave of
                   that.
@@ -586,6 +598,17 @@ spec:
                 maxItems: 100
                 type: array
                 x-kubernetes-list-type: atomic
+              protocol:
+                description: |-
+                  Protocol is the highest Bundle protocol that both the agent and the spoke's AppliedBundle CRD
+                  support. Absent means 1.
+                format: int32
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               pushError:
                 description: PushError says, in push mode, why the hub can't serve
                   the cluster.

@@ -2834,6 +2834,37 @@ spec:
                   under strategy Duplicated.
                 format: int32
                 type: integer
+              keptObjects:
+                description: |-
+                  KeptObjects lists up to 20 objects that were removed from a ManifestWorkload and remain on its
+                  clusters, because Flotilla never deletes them: volume claims, for example.
+                items:
+                  description: ClusterObject is an object on one cluster.
+                  properties:
+                    apiVersion:
+                      description: APIVersion is its group and version.
+                      maxLength: 317
+                      type: string
+                    cluster:
+                      description: Cluster is the RemoteCluster's name.
+                      type: string
+                    kind:
+                      description: Kind is its kind.
+                      maxLength: 63
+                      type: string
+                    name:
+                      description: Name is its name.
+                      maxLength: 253
+                      type: string
+                  required:
+                  - apiVersion
+                  - cluster
+                  - kind
+                  - name
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes, or -1 until the hub has seen one.

@@ -124,7 +124,9 @@ spec:
                       Bundle has no objects: nothing is then created or deleted.'
                     type: boolean
                   selector:
-                    description: Selector matches them in the workload's namespace.
+                    description: |-
+                      Selector matches them in the workload's namespace. A ManifestWorkload has none: its pods are
+                      those that the scaleTarget owns.
                     properties:
                       matchExpressions:
                         items:
@@ -181,6 +183,11 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
+              privileged:
+                description: |-
+                  Privileged is true for a ManifestWorkload whose namespace the RemoteCluster's
+                  privilegedNamespaces selects. The spoke's namespace then needn't enforce Pod Security.
+                type: boolean
               remove:
                 description: Remove orders the agent to delete what it created for
                   this Bundle. Nothing else does.
@@ -193,7 +200,7 @@ spec:
                 type: boolean
               replicas:
                 description: Replicas is the share. The agent sets it as spec.replicas
-                  on the one object that scales.
+                  on the scaleTarget.
                 format: int32
                 maximum: 100000
                 minimum: 0
@@ -205,6 +212,36 @@ spec:
                 description: Revision identifies the revision.
                 maxLength: 32
                 type: string
+              scaleTarget:
+                description: |-
+                  ScaleTarget is the object whose spec.replicas is the share. A ManifestWorkload that divides
+                  nothing has none. For any other kind, absent means the one object that has replicas.
+                properties:
+                  apiVersion:
+                    description: APIVersion is its group and version.
+                    maxLength: 317
+                    type: string
+                  kind:
+                    description: Kind is its kind.
+                    maxLength: 63
+                    type: string
+                  name:
+                    description: Name is its name.
+                    maxLength: 253
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              secretNames:
+                additionalProperties:
+                  type: string
+                description: |-
+                  SecretNames maps entries of secrets to the names that they take in the workload's namespace.
+                  A Secret that isn't listed here keeps the name that it has beside the Bundle.
+                maxProperties: 128
+                type: object
               secrets:
                 description: Secrets names Secrets beside this Bundle that are copied
                   to the workload's namespace first.
@@ -264,9 +301,67 @@ spec:
             - workload
             type: object
             x-kubernetes-map-type: atomic
+          status:
+            description: Status is kept only for a ManifestWorkload.
+            properties:
+              inventory:
+                description: |-
+                  Inventory lists every object that may exist on the spoke for this workload. The agent records
+                  an object before it creates it, and drops the entry once the object is gone.
+                items:
+                  description: InventoryEntry is one object that an agent has applied,
+                    or is about to apply.
+                  properties:
+                    apiVersion:
+                      description: APIVersion is its group and version.
+                      maxLength: 317
+                      type: string
+                    divided:
+                      description: Divided is true if the object's replicas are the
+                        share, or were when it was last applied.
+                      type: boolean
+                    kind:
+                      description: Kind is its kind.
+                      maxLength: 63
+                      type: string
+                    name:
+                      description: Name is its name.
+                      maxLength: 253
+                      type: string
+                    run:
+                      description: Run is set for a Job that has been created.
+                      properties:
+                        failure:
+                          description: Failure says why the Job failed, if it did.
+                          type: string
+                        finished:
+                          description: Finished is true once the agent has seen the
+                            Job complete or fail.
+                          type: boolean
+                        hash:
+                          description: Hash identifies the Job's content.
+                          type: string
+                      required:
+                      - hash
+                      type: object
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              suggestedGrant:
+                description: |-
+                  SuggestedGrant is set while the problem Forbidden lasts. It holds RBAC manifests with the rights
+                  that the applier lacks, for the spoke's owner to review and apply.
+                type: string
+            type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
     served: true
     storage: true
-    subresources: {}
+    subresources:
+      status: {}

@@ -14,6 +14,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/decide"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
 // Set is one workload's Bundles, by cluster. They come from a cache, and must not be changed.
@@ -121,6 +122,7 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time) {
 // reissue returns a copy of old with that spec, or nil if it has it.
 func reissue(old *v1alpha1.Bundle, spec v1alpha1.BundleSpec, now time.Time) *v1alpha1.Bundle {
 	spec.IssuedAt, spec.Supersedes, spec.Predecessors = old.Spec.IssuedAt, old.Spec.Supersedes, old.Spec.Predecessors
+	spec.MinProtocol = protocol.Min(&spec)
 	if held := decide.Held(old); held != nil {
 		spec.Supersedes = held.Token
 	}

@@ -39,7 +39,8 @@ func ChangeOf(before, after *v1alpha1.RemoteCluster) *Change {
 		Room:       !equality.Semantic.DeepEqual(before.Status.Capacity, after.Status.Capacity),
 	}
 	c.State = c.Membership || was.Live != is.Live || was.Joined != is.Joined || !was.Since.Equal(is.Since) ||
-		!equality.Semantic.DeepEqual(before.Spec, after.Spec) || before.Status.NativeWorkerPools != after.Status.NativeWorkerPools
+		!equality.Semantic.DeepEqual(before.Spec, after.Spec) || before.Status.NativeWorkerPools != after.Status.NativeWorkerPools ||
+		before.Status.Protocol != after.Status.Protocol || !slices.Equal(before.Status.Features, after.Status.Features)
 	for _, ref := range after.Status.Orphans {
 		if !slices.Contains(before.Status.Orphans, ref) {
 			c.Orphaned = append(c.Orphaned, ref)

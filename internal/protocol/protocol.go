@@ -1,0 +1,21 @@
+// Package protocol holds the rules for Bundles that the hub and the agents must agree on. It is pure.
+package protocol
+
+import "github.com/flotilla-fleet/flotilla/api/v1alpha1"
+
+// Manifests is the protocol that added ManifestWorkloads.
+const Manifests = 2
+
+// Min returns the minProtocol that a Bundle's spec needs, be it a share or a removal. It is 0 where
+// protocol 1 gives the same result, so that such a Bundle is stored as it always was.
+func Min(spec *v1alpha1.BundleSpec) int32 {
+	if CarriesManifests(spec) {
+		return Manifests
+	}
+	return 0
+}
+
+// CarriesManifests reports whether a Bundle's objects are a user's own, and not rendered by Flotilla.
+func CarriesManifests(spec *v1alpha1.BundleSpec) bool {
+	return spec.Workload.Kind == v1alpha1.ManifestWorkloadKind
+}
