@@ -23,10 +23,13 @@ const (
 // controllers are the ones whose work Flotilla depends on or can observe. Each other one would cost CPU.
 var controllers = []string{
 	"clusterrole-aggregation-controller",
+	"daemonset-controller",
 	"deployment-controller",
+	"disruption-controller",
 	"ephemeral-volume-controller",
 	"garbage-collector-controller",
 	"horizontal-pod-autoscaler-controller",
+	"job-controller",
 	"namespace-controller",
 	"node-lifecycle-controller",
 	"persistentvolume-binder-controller",
@@ -38,6 +41,7 @@ var controllers = []string{
 	"serviceaccount-controller",
 	"serviceaccount-token-controller",
 	"statefulset-controller",
+	"ttl-after-finished-controller",
 }
 
 func (c *Cluster) startControllers(ctx context.Context) error {

@@ -49,6 +49,9 @@ spec:
           {{ $initialized := true }}
           {{ $pulled := true }}
           {{ $unready := list }}
+          {{ $batch := has .spec.restartPolicy (list "Never" "OnFailure") }}
+          {{ $active := false }}
+          {{ $failed := false }}
           # A precondition: a status worked out from an older pod must not land on a newer one.
           metadata:
             resourceVersion: {{ .metadata.resourceVersion | Quote }}
@@ -74,22 +77,30 @@ spec:
               {{ if not $initialized }}{{ $state = "queued" }}{{ end }}
 
               {{ $runsOnce := and $init (ne (or .restartPolicy "") "Always") }}
-              {{ $finished := and $runsOnce (eq $state "ready") }}
+              {{ $exits := or $runsOnce (and $batch (not $init)) }}
+              {{ $finished := and $exits (eq $state "ready") }}
               {{ $running := and (has $state (list "ready" "held")) (not $finished) }}
               {{ $crashed := has $state (list "crashing" "oomkilled") }}
+              {{ $cause := ternary "reason: OOMKilled, exitCode: 137" "reason: Error, exitCode: 1, message: 'fatal: simulated crash'" (eq $state "oomkilled") }}
+              {{ $crash := printf "{%s, startedAt: %s, finishedAt: %s}" $cause $since $since }}
+              {{ $died := and $batch $exits $crashed }}
+              {{ if $died }}{{ $failed = true }}{{ end }}
+              {{ if and $exits (not $finished) (not $died) (ne $state "queued") }}{{ $active = true }}{{ end }}
               {{ if and $init (not $finished) (or $runsOnce (not $running)) }}{{ $initialized = false }}{{ end }}
               {{ if eq $state "missing" }}{{ $pulled = false }}{{ end }}
-              {{ if and (ne $state "ready") (not $runsOnce) }}{{ $unready = append $unready .name }}{{ end }}
+              {{ if and (or (ne $state "ready") $finished) (not $runsOnce) }}{{ $unready = append $unready .name }}{{ end }}
               - name: {{ .name | Quote }}
                 image: {{ .image | Quote }}
-                ready: {{ eq $state "ready" }}
+                ready: {{ and (eq $state "ready") (or $init (not $finished)) }}
                 started: {{ $running }}
-                restartCount: {{ ternary 3 (or $before.restartCount 0) $crashed }}
+                restartCount: {{ ternary 3 (or $before.restartCount 0) (and $crashed (not $died)) }}
                 state:
                   {{ if $finished }}
                   terminated: {reason: Completed, exitCode: 0, startedAt: {{ $since }}, finishedAt: {{ $since }}}
                   {{ else if $running }}
                   running: {startedAt: {{ $since }}}
+                  {{ else if $died }}
+                  terminated: {{ $crash }}
                   {{ else if $crashed }}
                   waiting:
                     reason: CrashLoopBackOff
@@ -101,25 +112,19 @@ spec:
                   {{ else }}
                   waiting: {reason: PodInitializing}
                   {{ end }}
-                {{ if $crashed }}
+                {{ if and $crashed (not $died) }}
                 lastState:
-                  terminated:
-                    startedAt: {{ $since }}
-                    finishedAt: {{ $since }}
-                    {{ if eq $state "oomkilled" }}
-                    reason: OOMKilled
-                    exitCode: 137
-                    {{ else }}
-                    reason: Error
-                    exitCode: 1
-                    message: "fatal: simulated crash"
-                    {{ end }}
+                  terminated: {{ $crash }}
                 {{ end }}
               {{ end }}
             {{ end }}
             {{ end }}
 
+            {{ if and $batch (not $active) (or $initialized $failed) }}
+            phase: {{ ternary "Failed" "Succeeded" $failed }}
+            {{ else }}
             phase: {{ ternary "Running" "Pending" (or (and $initialized $pulled) (eq .status.phase "Running")) }}
+            {{ end }}
             conditions:
               {{ range $type := list "Initialized" "ContainersReady" "Ready" }}
               {{ $met := ternary $initialized (empty $unready) (eq $type "Initialized") }}
