@@ -33,7 +33,7 @@ can't keep an earlier invitation's settings: give the same flags each time.`,
 		ValidArgsFunction: a.completeOneCluster,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			member.Name, member.Progress = args[0], prose{a.ErrOut}
-			if err := member.check(); err != nil {
+			if err := member.check(cmd); err != nil {
 				return err
 			}
 			hub, err := a.hubConfig()

@@ -16,7 +16,8 @@ func init() { register(joinCommand) }
 type memberFlags struct {
 	install.JoinOptions
 
-	caFile string
+	caFile    string
+	manifests bool
 }
 
 func (j *memberFlags) addTo(cmd *cobra.Command) {
@@ -29,13 +30,17 @@ func (j *memberFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&j.Image, "image", "", "The agent's `image`, if not the hub's")
 	flags.StringSliceVar(&j.AllowNamespaces, "allow-namespaces", nil, "Existing `namespaces` that workloads may use, or \"*\"; at first, only default")
 	flags.StringVar(&j.PrivilegedNamespaces, "privileged-namespaces", "", "A label `selector` of the hub's namespaces that may run privileged pods, or \"*\"")
+	flags.BoolVar(&j.manifests, "manifests", false, "Let the spoke run ManifestWorkloads; =false takes that back")
 	flags.Int32Var(&j.HeartbeatSeconds, "heartbeat-seconds", 0, "The `seconds` between heartbeats; at first, 10")
 	flags.StringVar(&j.ClusterDomain, "cluster-domain", "", "The spoke's DNS `domain`; at first, cluster.local")
 	flags.BoolVar(&j.Replace, "replace", false, "Revoke the name's credentials, and give it to this cluster")
 	flags.Lookup("labels").DefValue = ""
 }
 
-func (j *memberFlags) check() (err error) {
+func (j *memberFlags) check(cmd *cobra.Command) (err error) {
+	if cmd.Flags().Changed("manifests") {
+		j.Manifests = &j.manifests
+	}
 	if j.caFile != "" {
 		if j.HubCA, err = os.ReadFile(j.caFile); err != nil {
 			return usageErrorf("invalid --hub-ca: %w", err)
@@ -113,6 +118,9 @@ access to the spoke. Joining again in another way restarts no pod.`,
 				return err
 			}
 			j.Name, j.Progress = args[0], prose{a.ErrOut}
+			if err := j.check(cmd); err != nil {
+				return err
+			}
 			return j.waiting.bound(cmd.Context(), func(ctx context.Context) error { return j.run(ctx, a) })
 		},
 	}
@@ -143,9 +151,6 @@ func (j *joinFlags) checkMode(cmd *cobra.Command) error {
 }
 
 func (j *joinFlags) run(ctx context.Context, a *app) (err error) {
-	if err := j.check(); err != nil {
-		return err
-	}
 	var spoke *rest.Config
 	if !j.ocm {
 		if spoke, err = j.spoke.config(a); err != nil {

@@ -33,6 +33,9 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	if err := j.recallAgent(ctx, true); err != nil {
 		return fmt.Errorf("taking the agent over from OCM: %w", err)
 	}
+	if err := j.setManifests(ctx); err != nil {
+		return err
+	}
 	image, err := j.spoke.apply(ctx, deploy.Spoke, settings{image: j.Image, peerImage: j.hub.hubImage(ctx), allowNamespaces: j.AllowNamespaces})
 	if err != nil {
 		return fmt.Errorf("on the spoke: %w", err)

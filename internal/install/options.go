@@ -44,6 +44,8 @@ type JoinOptions struct {
 	Image string
 	// AllowNamespaces are the spoke's existing namespaces that workloads may use, or "*" for all.
 	AllowNamespaces []string
+	// Manifests opts the spoke in to ManifestWorkloads, or if false takes that back.
+	Manifests *bool
 	// Replace revokes every earlier credential for the name, and gives the name to this cluster.
 	Replace bool
 	// Progress, if set, gets a line for each step.

@@ -54,6 +54,9 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 		return fmt.Errorf("on the spoke: %w", err)
 	}
 	say(j.Progress, "Gave the hub an account on the spoke")
+	if err := j.setManifests(ctx); err != nil {
+		return err
+	}
 	if err := j.storeKubeconfig(ctx, hub, kubeconfig); err != nil {
 		return atHub(err)
 	}

@@ -78,8 +78,12 @@ func UninstallAgent(ctx context.Context, spoke *rest.Config, progress io.Writer)
 	if err != nil {
 		return err
 	}
+	manifests, err := deploy.Manifests.Objects()
+	if err != nil {
+		return err
+	}
 	say(progress, "Removing the agent from %s", spoke.Host)
-	return c.remove(ctx, slices.Concat(base, push))
+	return c.remove(ctx, slices.Concat(manifests, base, push))
 }
 
 // agentAccess lists what the hub created for its clusters, and names those clusters.

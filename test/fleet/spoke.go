@@ -70,6 +70,7 @@ func (s *Spoke) JoinOptions() install.JoinOptions {
 		PrivilegedNamespaces: "*",
 		HubURL:               s.HubURL,
 		Image:                image,
+		Manifests:            new(true),
 	}
 }
 
