@@ -29,6 +29,8 @@ const (
 	ReasonPlaced = "Placed"
 	// ReasonMoving: some replicas stay where they are until their replacements are ready.
 	ReasonMoving = "Moving"
+	// ReasonPinned: replicas that should leave a cluster stay there, because spec.volumes is Pinned.
+	ReasonPinned = "Pinned"
 	// ReasonUnplaced: some replicas have no cluster to go to.
 	ReasonUnplaced = "Unplaced"
 	// ReasonFailedOver: a silent cluster's share has been replaced elsewhere.

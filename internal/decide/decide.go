@@ -96,7 +96,9 @@ type Order struct {
 	Replicas int32
 	Rendered v1alpha1.Rendered
 	Adopt    bool
-	Replaced bool
+	// Privileged is set only for a ManifestWorkload, whose agent acts on it.
+	Privileged bool
+	Replaced   bool
 }
 
 // Decision is a plan, with its shares turned into orders by cluster.
@@ -111,12 +113,12 @@ type Decision struct {
 // Decide plans and renders. With an error, the Decision is zero.
 func (d *Draft) Decide(at Moment) (Decision, error) {
 	w := d.Workload
-	policy, err := plan.Compile(w.FleetSpec())
+	policy, err := d.policy()
 	if err != nil {
 		return Decision{}, &revision.InvalidError{Err: err}
 	}
 	in := plan.Input{
-		Namespace: w.GetNamespace(), Name: w.GetName(), Count: w.Count(), Ordered: d.Kind.Ordered, Policy: policy,
+		Namespace: w.GetNamespace(), Name: w.GetName(), Count: w.Count(), Ordered: d.ordered(), Policy: policy,
 		Revision: d.Current.ID, History: d.Past.IDs(), Memory: d.Past.Memory(),
 		Approve: w.GetAnnotations()[v1alpha1.AnnotationApprove], Rebalance: w.GetAnnotations()[v1alpha1.AnnotationRebalance],
 		Clusters: d.clusters(&policy), Current: make(map[string]plan.Current, len(d.Bundles)), Now: at.Now,

@@ -32,7 +32,8 @@ func (d *Draft) orders(shares map[string]plan.Share, adopt bool) (map[string]Ord
 		if err != nil {
 			return nil, err
 		}
-		want[cluster] = Order{Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Replaced: share.Replaced}
+		privileged := d.Kind.Name == v1alpha1.ManifestWorkloadKind && picks(d.Fleet.Records[cluster].Spec.PrivilegedNamespaces, d.NamespaceLabels)
+		want[cluster] = Order{Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Privileged: privileged, Replaced: share.Replaced}
 	}
 	return want, nil
 }

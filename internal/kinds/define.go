@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/lenient"
 	"github.com/flotilla-fleet/flotilla/internal/render"
 )
 
@@ -28,6 +29,11 @@ func needs[F any](of func(fields F, workload string) render.Needs, from ...strin
 			return of(f, workload)
 		}
 	}
+}
+
+// merges is the trait of a kind that applies overrides in its own way.
+func merges(merge func(fields, patch map[string]any) (map[string]any, error)) trait {
+	return func(k *Kind) { k.merge = merge }
 }
 
 // summarizes is the trait of a kind with status fields of its own.
@@ -67,10 +73,10 @@ func define[W, F any, P interface {
 
 func typed[F any](fields Fields) (F, error) {
 	var f F
-	s := sieve{strict: true}
-	readable := s.object(fields, reflect.TypeFor[F](), specPath)
+	s := lenient.Decoder{Strict: true}
+	readable := s.Object(fields, reflect.TypeFor[F](), specPath)
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(readable, &f); err != nil {
 		return f, err
 	}
-	return f, s.err()
+	return f, s.Err()
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/lenient"
 	"github.com/flotilla-fleet/flotilla/internal/render"
 )
 
@@ -32,6 +33,8 @@ type Kind struct {
 	fieldsType reflect.Type
 	render     func(Fields, render.Context) (render.Output, error)
 	summarize  func(v1alpha1.Workload)
+	// merge, if set, applies an override in place of a strategic merge on fieldsType.
+	merge func(fields, patch map[string]any) (map[string]any, error)
 
 	needs func(fields Fields, workload string) render.Needs
 	// needsFrom names the fields that needs reads.
@@ -54,10 +57,10 @@ func (k Kind) Reference(w v1alpha1.Workload) v1alpha1.WorkloadReference {
 // names the field, the workload lacks the values at fault: it can be reported on, but not rendered.
 func (k Kind) Decode(u *unstructured.Unstructured) (v1alpha1.Workload, error) {
 	w := k.New()
-	var s sieve
-	readable := s.object(u.Object, reflect.TypeOf(w).Elem(), nil)
+	var s lenient.Decoder
+	readable := s.Object(u.Object, reflect.TypeOf(w).Elem(), nil)
 	err := runtime.DefaultUnstructuredConverter.FromUnstructured(readable, w)
-	return w, cmp.Or(s.err(), err)
+	return w, cmp.Or(s.Err(), err)
 }
 
 // Fields returns w's own fields.
@@ -71,7 +74,7 @@ func (k Kind) Fields(w v1alpha1.Workload) (Fields, error) {
 
 // Owns reports whether the spec field with that JSON name is one of the kind's own.
 func (k Kind) Owns(name string) bool {
-	_, ok := jsonFields(k.fieldsType)[name]
+	_, ok := lenient.JSONFields(k.fieldsType)[name]
 	return ok
 }
 

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-fleet/flotilla/internal/kinds/lenient"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
@@ -27,7 +28,7 @@ func (k Kind) ParsePatch(raw []byte, path *field.Path) (Patch, error) {
 	if err := json.Unmarshal(raw, &patch); err != nil || patch == nil {
 		return nil, field.Required(path, "must be an object")
 	}
-	spec := jsonFields(jsonFields(reflect.TypeOf(k.New()).Elem())["spec"])
+	spec := lenient.JSONFields(lenient.JSONFields(reflect.TypeOf(k.New()).Elem())["spec"])
 	for _, name := range slices.Sorted(maps.Keys(patch)) {
 		if spec[name] != nil && !k.Owns(name) {
 			return nil, field.Forbidden(path.Child(name), "holds for the whole fleet, so an override can't change it")
@@ -36,9 +37,9 @@ func (k Kind) ParsePatch(raw []byte, path *field.Path) (Patch, error) {
 	if fault := longList(patch, path); fault != nil {
 		return nil, fault
 	}
-	s := sieve{strict: true, directives: true}
-	s.object(patch, k.fieldsType, path)
-	return patch, s.err()
+	s := lenient.Decoder{Strict: true, Directives: true}
+	s.Object(patch, k.fieldsType, path)
+	return patch, s.Err()
 }
 
 // Apply returns fields with patch merged in, and changes neither.
@@ -52,6 +53,9 @@ func (k Kind) Apply(fields Fields, patch Patch) (patched Fields, err error) {
 			patched, err = nil, fmt.Errorf("not a strategic merge patch: %v", r)
 		}
 	}()
+	if k.merge != nil {
+		return k.merge(fields, patch)
+	}
 	merged, err := strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(
 		runtime.DeepCopyJSON(fields), runtime.DeepCopyJSON(patch), strategicpatch.PatchMetaFromStruct{T: k.fieldsType})
 	return Fields(merged), err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/manifests"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/podspec"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/runner"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/workerpool"
@@ -18,6 +19,7 @@ var registry = []Kind{
 		needs(execnodes.Needs, "name", "remoteClusterSpec", "configOverrides"), summarizes(execnodes.Summarize)),
 	define[v1alpha1.Runner]("runners", runner.Render),
 	define[v1alpha1.PodSpecWorkload]("podspecworkloads", podspec.Render, passesLabels, passesAnnotations),
+	define[v1alpha1.ManifestWorkload]("manifestworkloads", manifests.Render, merges(manifests.Patch)),
 }
 
 // All returns every kind, always in the same order.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/validate"
 
 	"github.com/flotilla-fleet/flotilla/deploy"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/lenient"
 )
 
 // Admit does for patched fields what the API server did for the spec: it returns them with the CRD's
@@ -29,9 +30,9 @@ func (k Kind) Admit(fields Fields) (Fields, error) {
 	if schema == nil {
 		return nil, fmt.Errorf("deploy/hub has no CRD for %s", k.Name)
 	}
-	s := sieve{strict: true}
-	admitted := s.object(fields, k.fieldsType, specPath)
-	if err := s.err(); err != nil {
+	s := lenient.Decoder{Strict: true}
+	admitted := s.Object(fields, k.fieldsType, specPath)
+	if err := s.Err(); err != nil {
 		return nil, err
 	}
 	fillDefaults(admitted, schema)

@@ -53,6 +53,7 @@ func (p *planner) choose(limit int, why string) {
 	})
 	for _, c := range open[limit:] {
 		c.limit(0, why)
+		p.pin(c.slot)
 	}
 }
 
@@ -60,7 +61,7 @@ func (p *planner) standingOf(s *slot) standing {
 	switch {
 	case s.used && s.away:
 		return standingSilent
-	case !s.used || p.rebalancing:
+	case !s.used || p.rebalancing && !p.Policy.pinned:
 		return standingUnused
 	case s.before > 0:
 		return standingRunning

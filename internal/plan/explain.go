@@ -49,8 +49,11 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 	spilled := where(p.slots, func(s *slot) bool { return s.why == whySpilled && s.target >= s.most })
 	summary := fmt.Sprintf("%s on %s.", text.Count(res.Desired, "replica"),
 		text.Count(sum(p.slots, func(s *slot) int64 { return min(1, s.target) }), "cluster")) + p.unsupported()
+	pinned := p.explainPinned()
 
 	switch {
+	case pinned != "":
+		return false, v1alpha1.ReasonPinned, pinned
 	case len(silent) > 0 && p.Silence.Braked && p.Policy.failover.enabled:
 		return false, v1alpha1.ReasonFailoverHeld, fmt.Sprintf(
 			"Failover from %s is held: most of the fleet is silent, so the hub is the likelier fault. "+
@@ -103,6 +106,8 @@ func (p *planner) awaited(leaving []*slot) string {
 
 func (p *planner) whySilentStay(silent []*slot) string {
 	switch {
+	case p.Policy.pinned:
+		return fmt.Sprintf("Those on silent %s aren't replaced: spec.volumes is Pinned.", list(silent))
 	case !p.Policy.failover.enabled:
 		return fmt.Sprintf("Those on silent %s aren't replaced: there is no failover.", list(silent))
 	case silent[0].tier == tierFailed:

@@ -58,6 +58,8 @@ type Current struct {
 	// Done is true when the pods are exactly the share, all of its revision, and ready.
 	Done                            bool
 	Ready, Scheduled, Unschedulable int32
+	// Unhealthy is true while another object of the workload isn't healthy there. Its ready pods then replace none elsewhere.
+	Unhealthy bool
 	// ReadySpan is one more than a StatefulSet's highest ready ordinal.
 	ReadySpan int32
 }

@@ -30,7 +30,7 @@ type Policy struct {
 	preferences     []preference
 	maxClusters     int
 	spreadBy        string
-	manual          bool
+	manual, pinned  bool
 	maxUnavailable  intstr.IntOrString
 	failover, spill delay
 
@@ -129,6 +129,12 @@ func checkPortion(v intstr.IntOrString, path *field.Path) error {
 func portion(v intstr.IntOrString, of int64, roundUp bool) int64 {
 	n, _ := intstr.GetScaledValueFromIntOrPercent(&v, int(of), roundUp)
 	return int64(n)
+}
+
+// Duplicate puts the whole count on every selected cluster, whatever the placement's strategy.
+func (p *Policy) Duplicate() {
+	p.strategy = v1alpha1.StrategyDuplicated
+	p.failover.enabled, p.spill.enabled = false, false
 }
 
 // Selects reports whether the placement's selector and names pass the cluster.

@@ -21,7 +21,7 @@ func CurrentOf(b *v1alpha1.Bundle) Current {
 		Reported: status.ObservedGeneration == b.Generation,
 		Done:     status.Ready && status.Revision == b.Spec.Revision,
 		Ready:    min(status.ReadyReplicas, status.Replicas), ReadySpan: status.ReadySpan,
-		Scheduled: status.ScheduledReplicas, Unschedulable: status.UnschedulableReplicas,
+		Scheduled: status.ScheduledReplicas, Unschedulable: status.UnschedulableReplicas, Unhealthy: status.UnhealthyObjects > 0,
 	}
 	if held := status.Held; held != nil && held.Token != b.Spec.Supersedes {
 		// The agent runs an order from another history, and the report is about that one.

@@ -37,6 +37,7 @@ type likeness struct {
 	tier           tier
 	most           int64
 	live, cordoned bool
+	unsupported    bool
 	group          string
 }
 
@@ -80,7 +81,7 @@ func (p *planner) shortlist() (entered []entrant, partial bool) {
 		}
 		s.Cluster, s.verdict = *c, verdict{}
 		p.judge(s)
-		if like := (likeness{s.preference, s.tier, s.most, s.Live, s.cordoned, s.group}); group == nil || like != last {
+		if like := (likeness{s.preference, s.tier, s.most, s.Live, s.cordoned, s.Unsupported != "", s.group}); group == nil || like != last {
 			if last, group = like, groups[like]; group == nil {
 				group = &finalists{cutoff: math.MaxUint64}
 				groups[like] = group

@@ -56,6 +56,8 @@ type verdict struct {
 	// most bounds the target, for the reason in why.
 	most int64
 	why  string
+	// pinnedDespite is why its replicas would leave, if they weren't pinned.
+	pinnedDespite string
 }
 
 // slotsOf orders the entrants by rank, which breaks every tie.
@@ -99,7 +101,9 @@ func (s *slot) limit(most int64, why string) {
 }
 
 // frozen reports whether a cluster keeps what it has and gets no more.
-func (s *slot) frozen() bool { return s.tier < tierFailed && (s.away || s.cordoned || s.Unsupported != "") }
+func (s *slot) frozen() bool {
+	return s.tier < tierFailed && (s.away || s.cordoned || s.Unsupported != "")
+}
 
 // known reports whether the cluster's report describes the present. A report from before a silence
 // doesn't, so a replaced share counts only once the cluster has answered the lifting of that mark.

@@ -74,7 +74,7 @@ func (p *planner) readyEnd(s *slot) int64 {
 
 // readyAt is how many ready pods a cluster is sure to have with that share.
 func (p *planner) readyAt(s *slot, share int64) int64 {
-	if !s.known() {
+	if !s.known() || s.current.Unhealthy {
 		return 0
 	}
 	return max(0, int64(s.current.Ready)-max(0, p.readyEnd(s)-share))

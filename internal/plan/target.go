@@ -12,6 +12,7 @@ func (p *planner) setTargets() int64 {
 	p.shrink()
 	for _, s := range p.slots {
 		s.limitByShare()
+		p.pin(s)
 	}
 	if p.Policy.duplicated() {
 		return p.duplicate()
@@ -59,12 +60,12 @@ func (p *planner) setTargets() int64 {
 
 // staysPut reports whether replicas stay on any cluster that may keep them.
 func (p *planner) staysPut() bool {
-	if p.rebalancing {
+	if p.rebalancing && !p.Policy.pinned {
 		return false
 	}
 	// What a scale-down takes from a frozen cluster mustn't pass for an uneven spread, or for a free
 	// place among maxClusters: other shares would rise.
-	return p.Policy.manual || slices.ContainsFunc(p.slots, func(s *slot) bool {
+	return p.Policy.manual || p.Policy.pinned || slices.ContainsFunc(p.slots, func(s *slot) bool {
 		return s.frozen() && (p.Policy.spreadBy != "" && s.away || p.crowded() && s.used && s.most == 0)
 	})
 }

@@ -42,9 +42,15 @@ type Inputs struct {
 
 // Output is a workload rendered for one cluster.
 type Output struct {
-	// Objects have their apiVersion, kind, name and namespace set. Exactly one of them scales, and
-	// the agent sets its spec.replicas.
+	// Objects have their apiVersion, kind and name set.
 	Objects []client.Object
+	// ScaleTarget is the one of them whose spec.replicas the agent sets to the share, or nil.
+	ScaleTarget client.Object
+	// AsWritten is true for a user's own objects, whose names and pod templates must be left alone.
+	AsWritten bool
+	// Secrets names hub Secrets that must travel, and keep their names in the workload's namespace.
+	Secrets []string
+	Claims  Claims
 	// Selector matches the pods.
 	Selector map[string]string
 	// PullSecretVolumes name the Secret volumes from which a container runtime inside the pod reads its

@@ -35,7 +35,12 @@ func Build(kind kinds.Kind, w v1alpha1.Workload, src Source, previous *Content) 
 	if err != nil {
 		return nil, err
 	}
-	if err := r.pack(found.references, src, previous); err != nil {
+	if carrier, ok := w.(*v1alpha1.ManifestWorkload); ok {
+		if err := found.claims.Check(carrier.Spec.Volumes); err != nil {
+			return nil, &InvalidError{Err: err}
+		}
+	}
+	if err := r.pack(found, src, previous); err != nil {
 		return nil, err
 	}
 	if err := r.seal(); err != nil {
@@ -61,7 +66,8 @@ func (c *Content) readSpec(w v1alpha1.Workload) (err error) {
 	if err != nil {
 		return &InvalidError{Err: err}
 	}
-	if len(spec) > maxSpecBytes {
+	// A ManifestWorkload's own limit on its objects names the largest.
+	if _, carrier := w.(*v1alpha1.ManifestWorkload); !carrier && len(spec) > maxSpecBytes {
 		return tooLarge("spec", len(spec), maxSpecBytes)
 	}
 	return c.compile()

@@ -70,6 +70,9 @@ func (e surveyed) size() int {
 	for ref := range e.found.references {
 		size += perReference + len(ref.name)
 	}
+	for key, value := range e.found.selector {
+		size += perReference + len(key) + len(value)
+	}
 	if e.err != nil {
 		size += len(e.err.Error())
 	}

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
@@ -136,7 +137,7 @@ func TestPrivileges(t *testing.T) {
 			t.Errorf("%s: got %q, %v; want %q", c.name, got, err, c.want)
 		}
 	}
-	if _, err := revision.Privileges(v1alpha1.Rendered{}); err == nil {
-		t.Error("no pod passed for a harmless one")
+	if _, err := revision.Privileges(v1alpha1.Rendered{Objects: []runtime.RawExtension{{Raw: []byte(`{"apiVersion":"apps/v1","kind":"Deployment"}`)}}}); err == nil {
+		t.Error("an unreadable pod passed for a harmless one")
 	}
 }

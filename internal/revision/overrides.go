@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -77,6 +78,9 @@ type findings struct {
 	references sets.Set[reference]
 	// selector has the labels that all renderings share.
 	selector map[string]string
+	// listed has the Secrets that must travel.
+	listed []string
+	claims render.Claims
 }
 
 // survey gathers the findings of a content.
@@ -139,6 +143,8 @@ func (s *survey) try(cluster render.Cluster, base patched, overrides ...int) (pa
 	if err != nil {
 		return p, err
 	}
+	s.listed = slices.Clone(out.Secrets)
+	s.claims = render.Claims{MadeBy: cmp.Or(s.claims.MadeBy, out.Claims.MadeBy), DeletedBy: cmp.Or(s.claims.DeletedBy, out.Claims.DeletedBy)}
 	eachReference(out, func(r reference, _ *string) { s.references.Insert(r) })
 	if s.selector == nil {
 		s.selector = maps.Clone(out.Selector)

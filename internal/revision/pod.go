@@ -1,58 +1,70 @@
 package revision
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	psa "k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/manifests"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/workerpool"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
-// Pod returns the pod that rendered runs. For a native WorkerPool, it is the one that substrate's
-// controller makes.
-func Pod(rendered v1alpha1.Rendered) (*corev1.PodTemplateSpec, error) {
+// template is the pod that one rendered object makes.
+type template struct {
+	object v1alpha1.ObjectReference
+	pod    *corev1.PodTemplateSpec
+}
+
+// templatesOf lists every pod template. For a native WorkerPool, that is the pod that substrate's controller makes.
+func templatesOf(rendered v1alpha1.Rendered) ([]template, error) {
+	var templates []template
 	for _, raw := range rendered.Objects {
-		var object struct {
-			metav1.TypeMeta
-			Spec struct {
-				Template json.RawMessage `json:"template"`
-			} `json:"spec"`
-		}
-		if err := json.Unmarshal(raw.Raw, &object); err != nil {
+		object := &unstructured.Unstructured{}
+		if err := object.UnmarshalJSON(raw.Raw); err != nil {
 			return nil, fmt.Errorf("reading a rendered object: %w", err)
 		}
-		var pod corev1.PodTemplateSpec
-		var err error
-		switch {
-		case object.GroupVersionKind() == workerpool.Native:
+		pod, err := manifests.PodTemplate(object)
+		if rendered.Form == v1alpha1.FormNative && object.GroupVersionKind().GroupKind() == workerpool.Native.GroupKind() {
+			pod = &corev1.PodTemplateSpec{}
 			pod.Spec, err = workerpool.NativePod(raw.Raw)
-		case object.Spec.Template != nil:
-			err = json.Unmarshal(object.Spec.Template, &pod)
-		default:
-			continue
 		}
 		if err != nil {
-			return nil, fmt.Errorf("reading the pod of a rendered %s: %w", object.Kind, err)
+			return nil, fmt.Errorf("reading the pod of a rendered %s: %w", object.GetKind(), err)
 		}
-		return &pod, nil
+		if pod != nil {
+			templates = append(templates, template{protocol.ReferenceTo(object), pod})
+		}
 	}
-	return nil, errors.New("no rendered object makes pods")
+	return templates, nil
+}
+
+// Pod returns the pod that the share counts. It is empty if nothing is divided.
+func Pod(rendered v1alpha1.Rendered) (*corev1.PodTemplateSpec, error) {
+	templates, err := templatesOf(rendered)
+	target := protocol.ScaleTarget(&rendered)
+	for _, t := range templates {
+		if target != nil && t.object == *target {
+			return t.pod, nil
+		}
+	}
+	return &corev1.PodTemplateSpec{}, err
 }
 
 var podSecurity = sync.OnceValues(func() (policy.Evaluator, error) {
 	return policy.NewEvaluator(policy.DefaultChecks(), nil)
 })
 
-// Privileges says how the rendered pod goes beyond the Pod Security level "baseline", or "" if it doesn't.
+// Privileges says how the rendered pods go beyond the Pod Security level "baseline", or "" if none does.
+// Where there are several templates, it names their objects.
 func Privileges(rendered v1alpha1.Rendered) (string, error) {
-	pod, err := Pod(rendered)
+	templates, err := templatesOf(rendered)
 	if err != nil {
 		return "", err
 	}
@@ -61,6 +73,15 @@ func Privileges(rendered v1alpha1.Rendered) (string, error) {
 		return "", err
 	}
 	baseline := psa.LevelVersion{Level: psa.LevelBaseline, Version: psa.LatestVersion()}
-	result := policy.AggregateCheckResults(evaluator.EvaluatePod(baseline, &pod.ObjectMeta, &pod.Spec))
-	return result.ForbiddenDetail(), nil
+	var details []string
+	for _, t := range templates {
+		switch result := policy.AggregateCheckResults(evaluator.EvaluatePod(baseline, &t.pod.ObjectMeta, &t.pod.Spec)); {
+		case result.Allowed:
+		case len(templates) > 1:
+			details = append(details, t.object.String()+": "+result.ForbiddenDetail())
+		default:
+			details = append(details, result.ForbiddenDetail())
+		}
+	}
+	return strings.Join(details, "; "), nil
 }

@@ -47,6 +47,9 @@ func eachReference(out render.Output, visit func(r reference, name *string)) {
 			visit(reference{u, *name}, name)
 		}
 	})
+	for i := range out.Secrets {
+		v(asSecret, &out.Secrets[i])
+	}
 	for _, o := range out.Objects {
 		if template := render.PodTemplate(o); template != nil {
 			v.pod(&template.Spec, out.PullSecretVolumes)

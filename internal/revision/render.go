@@ -15,6 +15,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/render"
 )
 
@@ -55,15 +56,22 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 	if err != nil {
 		return v1alpha1.Rendered{}, err
 	}
+	var secretNames map[string]string
+	for _, name := range out.Secrets {
+		put(&secretNames, c.copies[reference{asSecret, name}], name)
+	}
 	configMaps, secrets, err := c.redirect(out, p)
 	if err != nil {
 		return v1alpha1.Rendered{}, err
 	}
-	rendered := v1alpha1.Rendered{Revision: c.id, ClusterInputs: c.ClusterInputs(t), Variant: out.Variant, Secrets: secrets}
+	rendered := v1alpha1.Rendered{Revision: c.id, ClusterInputs: c.ClusterInputs(t), Variant: out.Variant, Secrets: secrets, SecretNames: secretNames}
+	if out.ScaleTarget != nil {
+		rendered.ScaleTarget = new(protocol.ReferenceTo(out.ScaleTarget))
+	}
 	if rendered.Observe, err = observe(out); err != nil {
 		return v1alpha1.Rendered{}, err
 	}
-	if rendered.Objects, err = c.own(append(configMaps, out.Objects...)); err != nil {
+	if rendered.Objects, err = c.own(append(configMaps, out.Objects...), out.AsWritten); err != nil {
 		return v1alpha1.Rendered{}, err
 	}
 	if len(rendered.Objects) > maxItems || len(secrets) > maxItems {
@@ -104,6 +112,10 @@ func (c *Content) redirect(out render.Output, p patched) (configMaps []client.Ob
 
 // observe stamps the pod template with its hash, and says how to tell a current pod.
 func observe(out render.Output) (v1alpha1.Observation, error) {
+	if out.AsWritten {
+		// The agent goes by the pods' owners, and by what their controller reports.
+		return v1alpha1.Observation{}, nil
+	}
 	observation := v1alpha1.Observation{Selector: &metav1.LabelSelector{MatchLabels: out.Selector}}
 	if d := out.Delegate; d != nil {
 		pod, err := plain(&d.PodSpec)
@@ -122,7 +134,7 @@ func observe(out render.Output) (v1alpha1.Observation, error) {
 	for _, o := range out.Objects {
 		if m, ok := o.(*corev1.ConfigMap); ok {
 			shaping = append(shaping, ConfigData{Data: m.Data, BinaryData: m.BinaryData})
-		} else if t := render.PodTemplate(o); t != nil {
+		} else if t := render.PodTemplate(o); o == out.ScaleTarget {
 			object, err := plain(o)
 			if err != nil {
 				return observation, err
@@ -141,15 +153,19 @@ func observe(out render.Output) (v1alpha1.Observation, error) {
 
 // own labels the objects as this workload's, and encodes them as an API server would return them in a
 // Bundle, so that the two compare equal byte for byte.
-func (c *Content) own(objects []client.Object) ([]runtime.RawExtension, error) {
+func (c *Content) own(objects []client.Object, asWritten bool) ([]runtime.RawExtension, error) {
 	ownership := names.PodLabels(c.Workload)
 	ownership[v1alpha1.LabelBundle] = names.Bundle(c.Workload)
-	ownership[v1alpha1.LabelManagedBy] = v1alpha1.ManagedBy
 
 	var encoded []runtime.RawExtension
 	size := 0
 	for _, o := range objects {
-		o.SetLabels(render.Merge(o.GetLabels(), ownership))
+		labels := render.Merge(o.GetLabels(), ownership)
+		// A chart's own value stays, since one of its selectors may match it.
+		if !asWritten || labels[v1alpha1.LabelManagedBy] == "" {
+			labels[v1alpha1.LabelManagedBy] = v1alpha1.ManagedBy
+		}
+		o.SetLabels(labels)
 		object, err := plain(o)
 		if err != nil {
 			return nil, err

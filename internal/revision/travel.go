@@ -16,9 +16,9 @@ import (
 )
 
 // pack adds to the revision those of the referenced objects that travel.
-func (r *Revision) pack(references sets.Set[reference], src Source, previous *Content) error {
+func (r *Revision) pack(found findings, src Source, previous *Content) error {
 	onSpoke := sets.New[string]()
-	for _, ref := range slices.SortedFunc(maps.Keys(references), func(a, b reference) int {
+	for _, ref := range slices.SortedFunc(maps.Keys(found.references), func(a, b reference) int {
 		return cmp.Or(cmp.Compare(a.use, b.use), cmp.Compare(a.name, b.name))
 	}) {
 		pack := r.packSecret
@@ -30,6 +30,9 @@ func (r *Revision) pack(references sets.Set[reference], src Source, previous *Co
 		case err != nil:
 			return err
 		case label == "true":
+		case slices.Contains(found.listed, ref.name):
+			return &MissingError{Kind: ref.kind(), Namespace: r.Workload.Namespace, Name: ref.name,
+				Why: `is listed in spec.secrets, and doesn't exist at the hub with the label flotilla.dev/propagate: "true"`}
 		case label != "false" && previous.sends(ref):
 			return &MissingError{Kind: ref.kind(), Namespace: r.Workload.Namespace, Name: ref.name, Travelled: true}
 		case !onSpoke.Has(ref.String()):

@@ -88,6 +88,18 @@ func problemsOf(reports []report) []v1alpha1.ClusterProblem {
 	return problems
 }
 
+// keptOf lists the first objects that the agents have left in place.
+func keptOf(reports []report) []v1alpha1.ClusterObject {
+	var kept []v1alpha1.ClusterObject
+	for _, r := range reports {
+		for _, o := range first(r.status.KeptObjects, v1alpha1.MaxSummaries-len(kept)) {
+			o.APIVersion, o.Kind, o.Name = name(o.APIVersion), bounded(o.Kind, 63), name(o.Name)
+			kept = append(kept, v1alpha1.ClusterObject{Cluster: r.cluster, ObjectReference: o})
+		}
+	}
+	return kept
+}
+
 func clustersIn(reports []report, state v1alpha1.ShareState) []string {
 	var clusters []string
 	for _, r := range reports {

@@ -22,6 +22,8 @@ type Workload struct {
 	Deleting   bool
 	// Revision is empty when a Fault keeps the hub from making one.
 	Revision string
+	// Selector is set where the pods lack Flotilla's labels.
+	Selector string
 	Plan     plan.Result
 	View     *bundles.View
 	Fault    *Fault
@@ -39,8 +41,9 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 		UnplacedReplicas:   clamp(w.Plan.Unplaced),
 		Revision:           w.Revision,
 		ObservedRebalance:  w.Previous.ObservedRebalance,
-		Selector:           labels.FormatLabels(names.PodLabels(w.View.Ref)),
+		Selector:           w.selector(),
 		Problems:           first(problems, v1alpha1.MaxProblems),
+		KeptObjects:        keptOf(reports),
 	}
 	if w.Fault == nil && !w.Deleting {
 		s.Rollout, s.ObservedRebalance = &w.Plan.Rollout, w.Plan.Memory.Rebalance
@@ -69,6 +72,13 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 	c.set(v1alpha1.ConditionPlaced, w.placed())
 	s.Conditions = c.list
 	return s
+}
+
+func (w Workload) selector() string {
+	if w.Revision == "" && w.Previous.Selector != "" {
+		return w.Previous.Selector
+	}
+	return cmp.Or(w.Selector, labels.FormatLabels(names.PodLabels(w.View.Ref)))
 }
 
 func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1alpha1.ClusterProblem) verdict {

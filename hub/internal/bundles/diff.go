@@ -53,7 +53,9 @@ func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]Order, now t
 	var changes Changes
 	for _, cluster := range slices.Sorted(maps.Keys(want)) {
 		order, old := want[cluster], have[cluster]
-		spec := v1alpha1.BundleSpec{Workload: ref, Replicas: order.Replicas, Rendered: order.Rendered, Adopt: order.Adopt, Replaced: order.Replaced}
+		spec := v1alpha1.BundleSpec{
+			Workload: ref, Replicas: order.Replicas, Rendered: order.Rendered, Adopt: order.Adopt, Privileged: order.Privileged, Replaced: order.Replaced,
+		}
 		if old == nil {
 			old = blank(ref, cluster)
 		}
@@ -114,6 +116,10 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time) {
 	}
 	// The agent needs only the selector, to see the pods go.
 	rendered := v1alpha1.Rendered{Revision: old.Spec.Revision, Variant: old.Spec.Variant, Observe: old.Spec.Observe}
+	if protocol.CarriesManifests(&old.Spec) {
+		// An agent that has lost its inventory can't find objects of any kind by their labels.
+		rendered.Objects, rendered.ScaleTarget = old.Spec.Objects, old.Spec.ScaleTarget
+	}
 	if b := reissue(old, v1alpha1.BundleSpec{Workload: old.Spec.Workload, Rendered: rendered, Remove: true}, now); b != nil {
 		c.Lower = append(c.Lower, b)
 	}

@@ -99,6 +99,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 		Generation: w.GetGeneration(), Deleting: w.GetDeletionTimestamp() != nil, Plan: plan.Result{Desired: int64(w.Count())},
 		View: view, Previous: w.FleetStatus(), Now: time.Now(),
 	}
+	defer r.reportKept(obj, keptByRemovals(view.Bundles), view.Bundles)
 	var policy *plan.Policy
 	switch {
 	case sum.Deleting:

@@ -39,6 +39,9 @@ func (r *reconciler) place(ctx context.Context, w v1alpha1.Workload, sum *aggreg
 		return nil, err
 	}
 	sum.Revision = draft.Current.ID
+	if r.kind.Name == v1alpha1.ManifestWorkloadKind {
+		sum.Selector = draft.Current.Selector
+	}
 	decision, err := r.decide(ctx, draft, sum.Now)
 	if err != nil {
 		return nil, err

@@ -109,7 +109,7 @@ func placementNews(before, after *v1alpha1.FleetStatus) []news {
 	switch is.Reason {
 	case v1alpha1.ReasonMoving:
 		return []news{{corev1.EventTypeNormal, is.Reason, "Plan", is.Message}}
-	case v1alpha1.ReasonUnplaced, v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, v1alpha1.ReasonSpilled:
+	case v1alpha1.ReasonPinned, v1alpha1.ReasonUnplaced, v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, v1alpha1.ReasonSpilled:
 		return []news{{corev1.EventTypeWarning, is.Reason, "Plan", is.Message}}
 	default:
 		return nil

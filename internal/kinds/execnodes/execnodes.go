@@ -67,8 +67,9 @@ func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.O
 	if err != nil {
 		return render.Output{}, err
 	}
+	set := n.statefulSet(pod)
 	out := render.Output{
-		Objects:  append(configMaps, n.headlessService(), n.monitoringService(), n.statefulSet(pod)),
+		Objects: append(configMaps, n.headlessService(), n.monitoringService(), set), ScaleTarget: set,
 		Selector: n.selector(),
 	}
 	if n.mountsPullSecret() {

@@ -42,7 +42,7 @@ func Render(fields v1alpha1.PodSpecWorkloadFields, ctx render.Context) (render.O
 		service.Labels = map[string]string{label: ctx.Workload.Name}
 		objects = append(objects, service)
 	}
-	return render.Output{Objects: objects, Selector: selector}, nil
+	return render.Output{Objects: objects, ScaleTarget: deployment, Selector: selector}, nil
 }
 
 // check repeats the CRD's CEL rules, which the API server doesn't apply to an override.

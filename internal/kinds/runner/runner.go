@@ -54,7 +54,7 @@ func Render(fields v1alpha1.RunnerFields, ctx render.Context) (render.Output, er
 		ImagePullSecrets:              f.ImagePullSecrets,
 		TerminationGracePeriodSeconds: f.TerminationGracePeriodSeconds,
 	})
-	return render.Output{Objects: append([]client.Object{deployment}, services...), Selector: selector}, nil
+	return render.Output{Objects: append([]client.Object{deployment}, services...), ScaleTarget: deployment, Selector: selector}, nil
 }
 
 // check repeats the CRD's CEL rules, which the API server doesn't apply to an override.

@@ -42,8 +42,9 @@ func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output
 
 	if !ctx.Cluster.NativeWorkerPools {
 		selector := ctx.Selector(label)
+		deployment := ctx.Deployment(name, selector, pod(f))
 		return render.Output{
-			Objects:  []client.Object{ctx.Deployment(name, selector, pod(f))},
+			Objects: []client.Object{deployment}, ScaleTarget: deployment,
 			Selector: selector,
 			Variant:  v1alpha1.Variant{Form: v1alpha1.FormDeployment},
 		}, nil
@@ -53,7 +54,7 @@ func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output
 		return render.Output{}, err
 	}
 	return render.Output{
-		Objects: []client.Object{pool},
+		Objects: []client.Object{pool}, ScaleTarget: pool,
 		// Substrate gives its pods no other label.
 		Selector: map[string]string{label: ctx.Workload.Name},
 		Delegate: &render.Delegate{Deployment: name, PodSpec: chosen(f)},

@@ -1,4 +1,5 @@
-package kinds
+// Package lenient checks decoded JSON against a Go type, and names the field at fault.
+package lenient
 
 import (
 	"encoding/json"
@@ -16,42 +17,42 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
-// sieve copies the parts of decoded JSON that fit a Go type, and notes the others. A decoder would
+// Decoder copies the parts of decoded JSON that fit a Go type, and notes the others. encoding/json would
 // stop at the first misfit, and not say where it is.
-type sieve struct {
-	// strict makes an unknown field a fault.
-	strict bool
-	// directives lets through the keys that steer a strategic merge.
-	directives bool
+type Decoder struct {
+	// Strict makes an unknown field a fault.
+	Strict bool
+	// Directives lets through the keys that steer a strategic merge.
+	Directives bool
 	faults     field.ErrorList
 }
 
-// err returns the first fault by name, so that the same input always gives the same message.
-func (s *sieve) err() error {
+// Err returns the first fault by name, so that the same input always gives the same message.
+func (s *Decoder) Err() error {
 	if len(s.faults) == 0 {
 		return nil
 	}
 	return slices.MinFunc(s.faults, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
 }
 
-func (s *sieve) refuse(v any, path *field.Path, why string) any {
+func (s *Decoder) refuse(v any, path *field.Path, why string) any {
 	s.faults = append(s.faults, field.Invalid(path, text.Line(fmt.Sprint(v), 64), why))
 	return nil
 }
 
-// object sifts the entries of a struct or a map.
-func (s *sieve) object(entries map[string]any, t reflect.Type, path *field.Path) map[string]any {
+// Object sifts the entries of a struct or a map.
+func (s *Decoder) Object(entries map[string]any, t reflect.Type, path *field.Path) map[string]any {
 	kept := make(map[string]any, len(entries))
 	for key, v := range entries {
 		var inner reflect.Type
 		if t.Kind() == reflect.Map {
 			inner = t.Elem()
 		} else {
-			inner = jsonFields(t)[key]
+			inner = JSONFields(t)[key]
 		}
 		switch {
-		case s.directives && directive.MatchString(key):
-		case inner == nil && s.strict:
+		case s.Directives && directive.MatchString(key):
+		case inner == nil && s.Strict:
 			s.faults = append(s.faults, field.Forbidden(path.Child(text.Line(key, 64)), "unknown field"))
 		case inner != nil && v != nil:
 			if v = s.value(v, inner, path.Child(key)); v != nil {
@@ -65,7 +66,7 @@ func (s *sieve) object(entries map[string]any, t reflect.Type, path *field.Path)
 var directive = regexp.MustCompile(`^\$(patch|retainKeys|setElementOrder/.+|deleteFromPrimitiveList/.+)$`)
 
 // value returns what fits of v, or nil.
-func (s *sieve) value(v any, t reflect.Type, path *field.Path) any {
+func (s *Decoder) value(v any, t reflect.Type, path *field.Path) any {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -75,7 +76,7 @@ func (s *sieve) value(v any, t reflect.Type, path *field.Path) any {
 	switch t.Kind() {
 	case reflect.Struct, reflect.Map:
 		if entries, ok := v.(map[string]any); ok {
-			return s.object(entries, t, path)
+			return s.Object(entries, t, path)
 		}
 		return s.refuse(v, path, "must be an object")
 	case reflect.Slice:
@@ -113,7 +114,7 @@ func (s *sieve) value(v any, t reflect.Type, path *field.Path) any {
 var vastQuantity = regexp.MustCompile(`[eE][-+]?0*[1-9][0-9]{2}|.{65}`)
 
 // custom sifts a value whose type reads its own JSON.
-func (s *sieve) custom(v any, t reflect.Type, path *field.Path) any {
+func (s *Decoder) custom(v any, t reflect.Type, path *field.Path) any {
 	data, err := json.Marshal(v)
 	quantity := t == reflect.TypeFor[resource.Quantity]()
 	if quantity && vastQuantity.Match(data) {
@@ -134,8 +135,8 @@ func (s *sieve) custom(v any, t reflect.Type, path *field.Path) any {
 
 var jsonFieldsOf sync.Map
 
-// jsonFields returns the types of a struct's fields by their JSON names, with those that it embeds.
-func jsonFields(t reflect.Type) map[string]reflect.Type {
+// JSONFields returns the types of a struct's fields by their JSON names, with those that it embeds.
+func JSONFields(t reflect.Type) map[string]reflect.Type {
 	cached, _ := jsonFieldsOf.Load(t)
 	if fields, ok := cached.(map[string]reflect.Type); ok {
 		return fields
@@ -144,7 +145,7 @@ func jsonFields(t reflect.Type) map[string]reflect.Type {
 	for f := range t.Fields() {
 		switch name, _, _ := strings.Cut(f.Tag.Get("json"), ","); {
 		case name == "" && f.Anonymous:
-			maps.Copy(fields, jsonFields(f.Type))
+			maps.Copy(fields, JSONFields(f.Type))
 		case name != "" && name != "-":
 			fields[name] = f.Type
 		}

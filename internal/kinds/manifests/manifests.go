@@ -1,0 +1,114 @@
+// Package manifests renders a ManifestWorkload: the user's own objects, checked and left as written.
+package manifests
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+const (
+	maxObjects = 128
+	maxBytes   = 512 << 10
+)
+
+var objectsPath = field.NewPath("spec", "objects")
+
+// assigned are the fields of metadata that an API server sets. They differ on each cluster.
+var assigned = []string{
+	"uid", "resourceVersion", "generation", "managedFields", "selfLink", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
+}
+
+// Key returns an object's key in spec.objects, which is what "kubectl get -o name" prints.
+func Key(o *unstructured.Unstructured) string {
+	kind := o.GroupVersionKind().GroupKind()
+	kind.Kind = strings.ToLower(kind.Kind)
+	return kind.String() + "/" + o.GetName()
+}
+
+// Check returns the fault for which the hub would refuse w before any override, or nil.
+func Check(w *v1alpha1.ManifestWorkload) error {
+	out, err := Render(w.Spec.ManifestWorkloadFields, render.Context{Workload: v1alpha1.WorkloadReference{Namespace: w.Namespace}})
+	if err != nil {
+		return err
+	}
+	return out.Claims.Check(w.Spec.Volumes)
+}
+
+// Render checks the objects of a ManifestWorkload, and returns them in the order of their keys.
+// They have no namespace, since only the spoke knows which kinds take one.
+func Render(fields v1alpha1.ManifestWorkloadFields, ctx render.Context) (render.Output, error) {
+	if err := checkSize(fields); err != nil {
+		return render.Output{}, err
+	}
+	out := render.Output{AsWritten: true, Secrets: slices.Clone(fields.Secrets)}
+	var objects []*unstructured.Unstructured
+	for _, key := range slices.Sorted(maps.Keys(fields.Objects)) {
+		o := &unstructured.Unstructured{}
+		if err := json.Unmarshal(fields.Objects[key].Raw, &o.Object); err != nil || o.Object == nil {
+			return render.Output{}, field.Required(pathOf(key), "must be a Kubernetes object")
+		}
+		if err := checkObject(key, o, ctx.Workload.Namespace); err != nil {
+			return render.Output{}, err
+		}
+		pod, err := PodTemplate(o)
+		if err != nil {
+			return render.Output{}, err
+		}
+		noteClaims(&out.Claims, o, pod)
+		for _, name := range append([]string{"namespace"}, assigned...) {
+			unstructured.RemoveNestedField(o.Object, "metadata", name)
+		}
+		if key == fields.Divide {
+			// The share takes its place, so an edit of it changes nothing on a spoke.
+			unstructured.RemoveNestedField(o.Object, "spec", "replicas")
+			out.ScaleTarget = o
+			out.Selector, _, _ = unstructured.NestedStringMap(o.Object, "spec", "selector", "matchLabels")
+		}
+		objects, out.Objects = append(objects, o), append(out.Objects, o)
+	}
+	if fields.Divide == "" {
+		return out, nil
+	}
+	if out.ScaleTarget == nil {
+		return render.Output{}, field.Invalid(field.NewPath("spec", "divide"), fields.Divide, "must be a key of spec.objects")
+	}
+	for _, o := range objects {
+		if Autoscales(o) == fields.Divide {
+			return render.Output{}, field.Forbidden(pathOf(Key(o)), "it scales "+fields.Divide+
+				", whose replicas the hub divides; remove it, and scale the ManifestWorkload")
+		}
+	}
+	return out, nil
+}
+
+func checkSize(fields v1alpha1.ManifestWorkloadFields) error {
+	if len(fields.Objects) == 0 {
+		return field.Required(objectsPath, "needs at least one object")
+	}
+	if len(fields.Objects) > maxObjects {
+		return field.TooMany(objectsPath, len(fields.Objects), maxObjects)
+	}
+	size, largest := 0, ""
+	for _, key := range slices.Sorted(maps.Keys(fields.Objects)) {
+		raw := fields.Objects[key].Raw
+		if size += len(raw); len(raw) > len(fields.Objects[largest].Raw) {
+			largest = key
+		}
+	}
+	if size > maxBytes {
+		return fmt.Errorf("spec.objects takes %d KiB, and the limit is %d KiB; the largest is %s", (size+1023)>>10, maxBytes>>10, text.Line(largest, 128))
+	}
+	return nil
+}
+
+func pathOf(key string) *field.Path { return objectsPath.Key(text.Line(key, 128)) }

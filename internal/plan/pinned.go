@@ -1,0 +1,35 @@
+package plan
+
+import "fmt"
+
+const whyPinned = "its share is pinned by spec.volumes"
+
+// Pin makes every share stay on its cluster, which has its data. Only a scale-down lowers one.
+func (p *Policy) Pin() {
+	p.pinned = true
+	p.failover.enabled, p.spill.enabled = false, false
+}
+
+// pin undoes every verdict that would take replicas from a cluster. It still gets no more than the verdict allows.
+func (p *planner) pin(s *slot) {
+	if !p.Policy.pinned || s.before <= s.most {
+		return
+	}
+	s.pinnedDespite = s.why
+	s.most, s.why = s.before, whyPinned
+	if s.tier == tierOut {
+		s.tier = tierReluctant
+	}
+}
+
+// explainPinned names the shares that would move if they weren't pinned.
+func (p *planner) explainPinned() string {
+	stuck := where(p.slots, func(s *slot) bool { return s.pinnedDespite != "" && s.next > 0 })
+	if len(stuck) == 0 {
+		return ""
+	}
+	why := stuck[0].pinnedDespite
+	stuck = where(stuck, func(s *slot) bool { return s.pinnedDespite == why })
+	return fmt.Sprintf("The replicas on %s stay although %s: spec.volumes is Pinned, and a move carries no data. "+
+		"To move them without their data, set spec.volumes to Disposable.", list(stuck), why)
+}
