@@ -212,7 +212,8 @@ type Observation struct {
 
 // Delegate describes a Deployment that another controller makes.
 type Delegate struct {
-	// Deployment is its name.
+	// Deployment is its name. Agents of protocol 2 find it by its owner instead, and judge it by
+	// that owner's spec. Both fields are empty in a Bundle that only they can run.
 	Deployment string `json:"deployment"`
 
 	// PodSpec holds fields that its pod spec has once that controller has caught up.

@@ -117,6 +117,10 @@ const (
 	ProblemPodSecurityNotEnforced = "PodSecurityNotEnforced"
 	// ProblemNoController: substrate's controller makes no Deployment for a native WorkerPool.
 	ProblemNoController = "NoController"
+	// ProblemUnsupportedField: the spoke's substrate has no field for one that a WorkerPool sets.
+	ProblemUnsupportedField = "UnsupportedField"
+	// ProblemStaleDeployment: a native WorkerPool still owns the Deployment of an earlier substrate.
+	ProblemStaleDeployment = "StaleDeployment"
 	// ProblemQuotaExceeded: a ResourceQuota refuses pods.
 	ProblemQuotaExceeded = "QuotaExceeded"
 	// ProblemFailedCreate: admission refuses pods.

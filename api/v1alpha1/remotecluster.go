@@ -184,6 +184,10 @@ type ClusterReport struct {
 	// +optional
 	NativeWorkerPools bool `json:"nativeWorkerPools,omitempty"`
 
+	// WorkerPoolAPI says in which version, and with which fields, the spoke serves them.
+	// +optional
+	WorkerPoolAPI *WorkerPoolAPI `json:"workerPoolAPI,omitempty"`
+
 	// Orphans lists up to 100 workloads that run on the spoke and have no Bundle at the hub.
 	// +optional
 	// +listType=atomic

@@ -54,6 +54,19 @@ func TestImport(t *testing.T) {
 	run(t, "import a.yaml").wants(2, "-f a.yaml")
 }
 
+func TestImportTakesEachGenerationOfWorkerPool(t *testing.T) {
+	for _, pool := range []string{
+		`apiVersion: ate.dev/v1alpha1, spec: {replicas: 1, ateomImage: w, sandboxClass: microvm, sandboxConfigName: small}`,
+		`apiVersion: ate.dev/v1alpha1, spec: {replicas: 1, workerImage: w, sandboxClass: microvm}`,
+		`apiVersion: ate.dev/v1, spec: {replicas: 1, workerImage: w, sandboxClasses: [{name: microvm, configRef: {name: small}}],
+		  template: {labels: {team: ml}, annotations: {note: a}, serviceAccountName: worker}}`,
+	} {
+		run(t, "import -f", file(t, "{kind: WorkerPool, metadata: {name: w}, "+strings.ReplaceAll(pool, "\t", "")+"}")).
+			wants(0, "apiVersion: flotilla.dev/v1alpha1", "microvm", "Converted 1 object").lacks("would refuse", "gvisor")
+	}
+	run(t, "import -f", file(t, `{apiVersion: ate.dev/v1, kind: WorkerPool, metadata: {name: w}, spec: {replicas: 1}}`)).wants(0, "would refuse", "spec.workerImage")
+}
+
 func TestUpstreamsSamplesImportAndPlan(t *testing.T) {
 	root := os.Getenv("FLOTILLA_UPSTREAM")
 	if root == "" {

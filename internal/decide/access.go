@@ -1,8 +1,10 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -33,7 +35,7 @@ type likeness struct {
 	gate      int
 	overrides uint64
 	native    bool
-	// support is equal for clusters with the same protocol and features.
+	// support is equal for clusters with the same protocol, features and substrate.
 	support int
 }
 
@@ -54,10 +56,14 @@ func (d *Draft) clusters(policy *plan.Policy) []plan.Cluster {
 		like := likeness{m.gate, d.Current.Matched(target), target.Cluster.NativeWorkerPools, m.support}
 		v, ok := known[like]
 		if !ok {
-			v.unsupported = d.unsupported(m.RemoteCluster)
+			v.unsupported = cmp.Or(d.unsupported(m.RemoteCluster), d.unsupportedPool(m.RemoteCluster, d.Current.ID))
 			if v.barred, ok = d.barred(m.RemoteCluster); ok {
 				known[like] = v
 			}
+		}
+		if strings.HasPrefix(v.unsupported, whyNoSubstrate) && formOf(b) == v1alpha1.FormDeployment {
+			// No rollout could ever update these workers, so they move off.
+			v.barred = cmp.Or(v.barred, v.unsupported)
 		}
 		if d.Decided != nil && !d.Decided.Has(c.Name) {
 			v.barred = "OCM Placement " + d.Workload.FleetSpec().Placement.OCMPlacement + " doesn't select it"
@@ -115,12 +121,13 @@ func (d *Draft) refusedPrivileges(rc *v1alpha1.RemoteCluster, id string) (privil
 }
 
 // permitted returns the revision to order in place of id. A cluster is admitted by the current
-// revision, so it never newly gets an earlier one that asks for more than it grants.
+// revision, so it never newly gets an earlier one that asks for more than it grants or serves.
 func (d *Draft) permitted(cluster, id string) string {
 	if b := d.Bundles[cluster]; id == d.Current.ID || b != nil && !b.Spec.Remove && b.Spec.Revision == id {
 		return id
 	}
-	if refused, _ := d.refusedPrivileges(d.Fleet.Records[cluster], id); refused == "" {
+	rc := d.Fleet.Records[cluster]
+	if refused, _ := d.refusedPrivileges(rc, id); refused == "" && (d.unsupportedPool(rc, id) == "" || d.unsupportedPool(rc, d.Current.ID) != "") {
 		return id
 	}
 	return d.Current.ID

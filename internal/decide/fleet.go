@@ -29,7 +29,7 @@ type member struct {
 	*v1alpha1.RemoteCluster
 	// gate is equal for clusters that admit the same namespaces, with the same privileges.
 	gate int
-	// support is equal for clusters with the same protocol and features.
+	// support is equal for clusters with the same protocol, features and substrate.
 	support int
 }
 
@@ -45,7 +45,7 @@ func NewFleet(records map[string]*v1alpha1.RemoteCluster) *Fleet {
 		if _, known := gates[selectors]; !known {
 			gates[selectors] = i
 		}
-		support := fmt.Sprintf("%d %q", rc.Status.Protocol, rc.Status.Features)
+		support := fmt.Sprintf("%d %q %t %q", rc.Status.Protocol, rc.Status.Features, rc.Status.NativeWorkerPools, rc.Status.WorkerPoolAPI)
 		if _, known := supports[support]; !known {
 			supports[support] = i
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/plan"
 	"github.com/flotilla-fleet/flotilla/internal/render"
 	"github.com/flotilla-fleet/flotilla/internal/revision"
+	"github.com/flotilla-fleet/flotilla/internal/substrate"
 )
 
 // renderKey identifies a rendered revision. Clusters with equal inputs share one.
@@ -87,17 +88,15 @@ func (d *Draft) Secrets(ids []string) ([]string, error) {
 	return copies, nil
 }
 
-// targetOf describes a cluster for rendering. A WorkerPool keeps the form that it first took there.
+// targetOf describes a cluster for rendering. A WorkerPool keeps the form that it first took there,
+// unless it has a workerImage, which only the native form can run.
 func targetOf(rc *v1alpha1.RemoteCluster, b *v1alpha1.Bundle) revision.Target {
-	cluster := render.Cluster{Name: rc.Name, Domain: rc.Spec.ClusterDomain, NativeWorkerPools: rc.Status.NativeWorkerPools}
-	if b != nil {
-		form := b.Spec.Form
-		if held := Held(b); held != nil {
-			form = held.Form
-		}
-		if form != "" {
-			cluster.NativeWorkerPools = form == v1alpha1.FormNative
-		}
+	cluster := render.Cluster{
+		Name: rc.Name, Domain: rc.Spec.ClusterDomain,
+		NativeWorkerPools: rc.Status.NativeWorkerPools, WorkerPools: substrate.DialectOf(rc.Status.WorkerPoolAPI),
+	}
+	if form := formOf(b); form != "" {
+		cluster.NativeWorkerPools = form == v1alpha1.FormNative
 	}
 	return revision.Target{Cluster: cluster, Labels: rc.Labels}
 }

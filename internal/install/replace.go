@@ -65,7 +65,7 @@ func (j *joining) handOver(ctx context.Context) error {
 	return j.patchRecord(ctx, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}},"spec":{"clusterID":%[2]q}}`, annotationSpokeID, j.spokeID))
 }
 
-// forgetReport leaves nativeWorkerPools, by which the hub renders, until the successor has spoken.
+// forgetReport leaves nativeWorkerPools and workerPoolAPI, by which the hub renders, until the successor has spoken.
 const forgetReport = `{"status":{"claimedBy":null,"version":null,"agentVersion":null,"nodes":null,"orphans":null,"orphanCount":null,
 	"allocatable":null,"free":null,"nodeShapes":null,"counted":null}}`
 

@@ -116,6 +116,13 @@ func (s server) refusals(t *testing.T) {
 		{"WorkerPool", `ateomImage: a, replicas: -1`, "spec.replicas"},
 		{"WorkerPool", `ateomImage: a`, "spec.replicas"},
 		{"WorkerPool", `replicas: 1`, "spec.ateomImage"},
+		{"WorkerPool", `ateomImage: a, workerImage: a, replicas: 1`, "exactly one of spec.workerImage"},
+		{"WorkerPool", `workerImage: a, replicas: 1, sandboxClasses: []`, "spec.sandboxClasses"},
+		{"WorkerPool", `workerImage: a, replicas: 1, sandboxClasses: [{name: gvisor}, {name: microvm}]`, "spec.sandboxClasses"},
+		{"WorkerPool", `workerImage: a, replicas: 1, sandboxClasses: [{name: gvisor}], sandboxClass: microvm`, "contradicts"},
+		{"WorkerPool", `workerImage: a, replicas: 1, sandboxClasses: [{name: gvisor}], sandboxConfigName: c`, "use configRef"},
+		{"WorkerPool", `workerImage: a, replicas: 1, template: {labels: {ate.dev/worker-pool: b}}`, "spec.template.labels"},
+		{"WorkerPool", `workerImage: a, replicas: 1, template: {annotations: {x.flotilla.dev/a: b}}`, "spec.template.annotations"},
 		{"WorkerPool", `ateomImage: a, replicas: 1, sandboxClass: none`, "spec.sandboxClass"},
 		{"WorkerPool", `ateomImage: a, replicas: 1, runDir: /run/../etc`, "spec.runDir"},
 		{"PodSpecWorkload", onePod + `, replicas: -1`, "spec.replicas"},
@@ -201,6 +208,8 @@ func (s server) runs(t *testing.T, u *unstructured.Unstructured) {
 }
 
 func (s server) roundTrip(t *testing.T) {
+	s.runs(t, object(t, "WorkerPool", `workerImage: a, replicas: 1, sandboxClasses: [{name: microvm, configRef: {name: c}}],
+		template: {labels: {a: b}, serviceAccountName: w}, overrides: [{patch: {sandboxClasses: [{name: gvisor}]}}]`))
 	for kind, spec := range map[string]string{
 		"Runner":          `image: r, args: ["<a> & é"], nodeSelector: {a: b}, overrides: [{patch: {nodeSelector: null}}]`,
 		"WorkerPool":      `ateomImage: a, replicas: 1, sandboxClass: microvm`,

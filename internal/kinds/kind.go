@@ -80,7 +80,10 @@ func (k Kind) Owns(name string) bool {
 
 // Reads returns the part of c that the kind's rendering sees.
 func (k Kind) Reads(c render.Cluster) render.Cluster {
-	seen := render.Cluster{NativeWorkerPools: c.NativeWorkerPools && k.readsNativeWorkerPools}
+	var seen render.Cluster
+	if k.readsNativeWorkerPools {
+		seen.NativeWorkerPools, seen.WorkerPools = c.NativeWorkerPools, c.WorkerPools
+	}
 	if k.readsAddress {
 		seen.Name, seen.Domain = c.Name, c.Domain
 	}

@@ -6,11 +6,18 @@ import "github.com/flotilla-fleet/flotilla/api/v1alpha1"
 // Manifests is the protocol that added ManifestWorkloads.
 const Manifests = 2
 
+// DelegatesByOwner is the protocol whose agents take any version of an ate.dev WorkerPool, and find
+// its Deployment by owner.
+const DelegatesByOwner = 2
+
 // Min returns the minProtocol that a Bundle's spec needs, be it a share or a removal. It is 0 where
 // protocol 1 gives the same result, so that such a Bundle is stored as it always was.
 func Min(spec *v1alpha1.BundleSpec) int32 {
 	if CarriesManifests(spec) {
 		return Manifests
+	}
+	if d := spec.Observe.Delegate; d != nil && d.Deployment == "" {
+		return DelegatesByOwner
 	}
 	return 0
 }

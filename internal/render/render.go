@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/substrate"
 )
 
 // Context is all that rendering may depend on besides the kind's own fields.
@@ -24,6 +25,8 @@ type Cluster struct {
 	Domain string
 	// NativeWorkerPools asks for an ate.dev WorkerPool in place of a Deployment.
 	NativeWorkerPools bool
+	// WorkerPools says how to write an ate.dev WorkerPool there.
+	WorkerPools substrate.Dialect
 }
 
 // Needs names the hub objects, in the workload's namespace, that rendering reads.

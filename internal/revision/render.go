@@ -17,6 +17,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/substrate"
 )
 
 // Target is a cluster to render for.
@@ -31,10 +32,19 @@ type Target struct {
 func (c *Content) ClusterInputs(t Target) string {
 	seen := c.kind.Reads(t.Cluster)
 	parts := []string{seen.Name, seen.Domain, strconv.FormatBool(seen.NativeWorkerPools)}
+	// Left out wherever it changes nothing, so that the hashes from before there were dialects stay.
+	if seen.WorkerPools != (substrate.Dialect{}) && (seen.NativeWorkerPools || c.sets("workerImage")) {
+		parts = append(parts, seen.WorkerPools.String())
+	}
 	for _, i := range c.matching(t) {
 		parts = append(parts, strconv.Itoa(i))
 	}
 	return names.Hash(16, parts...)
+}
+
+// sets reports whether the spec, or any of its overrides, gives a value to a top-level field.
+func (c *Content) sets(name string) bool {
+	return c.Fields[name] != nil || slices.ContainsFunc(c.Overrides, func(o Override) bool { return o.Patch[name] != nil })
 }
 
 // Matched has a bit for each of the at most 64 overrides that match t.

@@ -624,6 +624,29 @@ spec:
                 description: Version is the spoke's Kubernetes version.
                 maxLength: 64
                 type: string
+              workerPoolAPI:
+                description: WorkerPoolAPI says in which version, and with which fields,
+                  the spoke serves them.
+                properties:
+                  fields:
+                    description: |-
+                      Fields lists the fields of its spec, two levels deep, such as "template.labels". It is absent if
+                      the spoke publishes no schema.
+                    items:
+                      maxLength: 128
+                      type: string
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: set
+                  version:
+                    description: 'Version is the one that the agent uses: v1alpha1
+                      while that is served, or else the preferred one.'
+                    maxLength: 63
+                    pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - version
+                type: object
             type: object
         type: object
         x-kubernetes-validations:

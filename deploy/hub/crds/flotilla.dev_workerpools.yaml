@@ -40,7 +40,8 @@ spec:
       openAPIV3Schema:
         description: |-
           WorkerPool runs Agent Substrate workers across the fleet. A cluster that serves ate.dev
-          WorkerPools gets one of those, with this object's labels. Any other gets the Deployment itself.
+          WorkerPools gets one of those, in the version and fields that it serves, with this object's labels.
+          Any other cluster gets the Deployment itself, unless the pool has a workerImage.
         properties:
           apiVersion:
             type: string
@@ -52,7 +53,9 @@ spec:
             description: WorkerPoolSpec says which workers to run, how many and where.
             properties:
               ateomImage:
-                description: AteomImage is the workers' image.
+                description: |-
+                  AteomImage is substrate's earlier name for workerImage. A pool that uses it also goes to
+                  clusters without substrate, as a Deployment.
                 minLength: 1
                 type: string
               overrides:
@@ -497,12 +500,45 @@ spec:
               sandboxClass:
                 default: gvisor
                 description: |-
-                  SandboxClass is gvisor or microvm. Workers of class microvm mount /dev/kvm, and run only on
-                  nodes labelled ate.dev/sandboxClass=microvm.
+                  SandboxClass is gvisor or microvm. Workers of class microvm need /dev/kvm. The default has no
+                  effect beside sandboxClasses.
                 enum:
                 - gvisor
                 - microvm
                 type: string
+              sandboxClasses:
+                description: |-
+                  SandboxClasses holds the pool's one sandbox class. It takes the place of sandboxClass and
+                  sandboxConfigName. A substrate that serves this field refuses a change of the class's name.
+                items:
+                  description: WorkerSandboxClass is a sandbox class that a pool runs.
+                  properties:
+                    configRef:
+                      description: |-
+                        ConfigRef names a SandboxConfig of that class on each spoke. Without it, substrate takes the
+                        class's default.
+                      properties:
+                        name:
+                          description: Name is the SandboxConfig's.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    name:
+                      description: Name is gvisor or microvm.
+                      enum:
+                      - gvisor
+                      - microvm
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 1
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
               sandboxConfigName:
                 description: |-
                   SandboxConfigName names a SandboxConfig of the same class on each spoke. Without it, substrate
@@ -512,6 +548,24 @@ spec:
                 description: Template says which nodes the workers run on, and what
                   they take there.
                 properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations go onto the workers' Deployment and pods.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: keys under ate.dev and flotilla.dev are reserved
+                      rule: self.all(key, !key.matches('(^|[.])(ate|flotilla)[.]dev/'))
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels go onto the workers' Deployment and pods.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: keys under ate.dev and flotilla.dev are reserved
+                      rule: self.all(key, !key.matches('(^|[.])(ate|flotilla)[.]dev/'))
                   nodeAffinity:
                     description: NodeAffinity is the pod's affinity.nodeAffinity.
                     properties:
@@ -662,6 +716,12 @@ spec:
                           x-kubernetes-int-or-string: true
                         type: object
                     type: object
+                  serviceAccountName:
+                    description: ServiceAccountName names a ServiceAccount, which
+                      must exist on each spoke.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
                   tolerations:
                     description: Tolerations let the workers run on tainted nodes.
                     items:
@@ -682,10 +742,26 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              workerImage:
+                description: |-
+                  WorkerImage is the workers' image. Such workers need substrate's controller, so the pool goes
+                  only to clusters that run substrate.
+                minLength: 1
+                type: string
             required:
-            - ateomImage
             - replicas
             type: object
+            x-kubernetes-validations:
+            - message: exactly one of spec.workerImage and spec.ateomImage is required
+              rule: has(self.ateomImage) != has(self.workerImage)
+            - message: 'spec.sandboxConfigName can''t be set beside spec.sandboxClasses:
+                use configRef there'
+              rule: '!has(self.sandboxClasses) || !has(self.sandboxConfigName) ||
+                size(self.sandboxConfigName) == 0'
+            - message: 'spec.sandboxClass contradicts spec.sandboxClasses: remove
+                it'
+              rule: '!has(self.sandboxClasses) || self.sandboxClass == ''gvisor''
+                || self.sandboxClasses.all(c, c.name == self.sandboxClass)'
           status:
             default:
               observedGeneration: -1

@@ -108,7 +108,9 @@ spec:
                       the Deployment from our objects.
                     properties:
                       deployment:
-                        description: Deployment is its name.
+                        description: |-
+                          Deployment is its name. Agents of protocol 2 find it by its owner instead, and judge it by
+                          that owner's spec. Both fields are empty in a Bundle that only they can run.
                         type: string
                       podSpec:
                         description: PodSpec holds fields that its pod spec has once

@@ -40,6 +40,7 @@ func ChangeOf(before, after *v1alpha1.RemoteCluster) *Change {
 	}
 	c.State = c.Membership || was.Live != is.Live || was.Joined != is.Joined || !was.Since.Equal(is.Since) ||
 		!equality.Semantic.DeepEqual(before.Spec, after.Spec) || before.Status.NativeWorkerPools != after.Status.NativeWorkerPools ||
+		!equality.Semantic.DeepEqual(before.Status.WorkerPoolAPI, after.Status.WorkerPoolAPI) ||
 		before.Status.Protocol != after.Status.Protocol || !slices.Equal(before.Status.Features, after.Status.Features)
 	for _, ref := range after.Status.Orphans {
 		if !slices.Contains(before.Status.Orphans, ref) {

@@ -187,7 +187,7 @@ func objectsOf(rendered v1alpha1.Rendered, share int32) ([]map[string]any, error
 			return nil, err
 		}
 		objects[i] = object.Object
-		if spec, ok := object.Object["spec"].(map[string]any); ok && (spec["template"] != nil || object.GroupVersionKind() == workerpool.Native) {
+		if spec, ok := object.Object["spec"].(map[string]any); ok && (spec["template"] != nil || object.GroupVersionKind().GroupKind() == workerpool.Native.GroupKind()) {
 			spec["replicas"] = int64(share)
 		}
 	}

@@ -2,52 +2,35 @@ package workerpool
 
 import (
 	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/substrate"
 )
 
-const (
-	// defaultRunDir is where substrate's node daemon looks for workers of either class.
-	defaultRunDir = "/var/lib/ateom-gvisor"
-	// classKey is both the label and the taint of nodes that can run virtual machines.
-	classKey = "ate.dev/sandboxClass"
-)
+// defaultRunDir is where substrate's node daemon looks for workers of either class.
+const defaultRunDir = "/var/lib/ateom-gvisor"
 
 // chosen is the part of a worker's pod that follows from the pool's fields. The rest differs between
 // releases of substrate, so an agent can't wait for it to appear.
-func chosen(f *v1alpha1.WorkerPoolFields) corev1.PodSpec {
-	t := ptr.Deref(f.Template, v1alpha1.WorkerTemplate{})
-	spec := corev1.PodSpec{
-		Containers: []corev1.Container{{
-			Name:      "ateom",
-			Image:     f.AteomImage,
-			Resources: corev1.ResourceRequirements{Requests: t.Resources.Requests, Limits: t.Resources.Limits},
-		}},
-		NodeSelector:      t.NodeSelector,
-		Tolerations:       t.Tolerations,
-		PriorityClassName: t.PriorityClassName,
-	}
-	if t.NodeAffinity != nil {
-		spec.Affinity = &corev1.Affinity{NodeAffinity: t.NodeAffinity}
-	}
-	if f.SandboxClass == v1alpha1.SandboxMicroVM {
-		class := string(f.SandboxClass)
-		spec.NodeSelector = render.Merge(spec.NodeSelector, map[string]string{classKey: class})
-		spec.Tolerations = append(spec.Tolerations, corev1.Toleration{
-			Key: classKey, Operator: corev1.TolerationOpEqual, Value: class, Effect: corev1.TaintEffectNoSchedule,
-		})
+func chosen(pool substrate.Pool) corev1.PodSpec {
+	spec := pool.PodTemplate().Spec
+	if pool.Class == v1alpha1.SandboxMicroVM {
+		spec.NodeSelector = render.Merge(spec.NodeSelector, map[string]string{substrate.ClassKey: string(pool.Class)})
+		spec.Tolerations = append(slices.Clip(spec.Tolerations), pool.ClassToleration())
 	}
 	return spec
 }
 
 // pod is a worker's whole pod.
-func pod(f *v1alpha1.WorkerPoolFields) corev1.PodSpec {
+func pod(pool substrate.Pool, runDir string) corev1.PodSpec {
 	const root int64 = 0
-	spec := chosen(f)
+	spec := chosen(pool)
+	// The API server copies the account here. Unless that copy is ours too, it outlives a removal and restores the account.
+	spec.DeprecatedServiceAccount = spec.ServiceAccountName
 	spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(root), RunAsGroup: new(root)}
 
 	ateom := &spec.Containers[0]
@@ -65,9 +48,9 @@ func pod(f *v1alpha1.WorkerPoolFields) corev1.PodSpec {
 		})
 		ateom.VolumeMounts = append(ateom.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path})
 	}
-	mount("run-ateom", cmp.Or(f.RunDir, defaultRunDir), corev1.HostPathDirectoryOrCreate)
-	if f.SandboxClass == v1alpha1.SandboxMicroVM {
-		mount("dev-kvm", "/dev/kvm", corev1.HostPathCharDev)
+	mount("run-ateom", cmp.Or(runDir, defaultRunDir), corev1.HostPathDirectoryOrCreate)
+	if pool.Class == v1alpha1.SandboxMicroVM {
+		mount("dev-kvm", substrate.KVMDevice, corev1.HostPathCharDev)
 	}
 	return spec
 }

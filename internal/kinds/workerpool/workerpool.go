@@ -3,81 +3,86 @@
 package workerpool
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
-	"path"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/substrate"
 )
 
-// Native is substrate's own kind.
-var Native = schema.GroupVersionKind{Group: "ate.dev", Version: "v1alpha1", Kind: "WorkerPool"}
-
-const label = "ate.dev/worker-pool"
+// Native is substrate's own kind, in its first version.
+var Native = substrate.WorkerPool.WithVersion(substrate.FirstVersion)
 
 // Render makes the one object of a WorkerPool.
 func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output, error) {
 	f := fields.DeepCopy()
-	if dir := f.RunDir; dir != "" && (!path.IsAbs(dir) || dir != path.Clean(dir) || dir == "/" || strings.Contains(dir, ":")) {
-		// The API server doesn't apply the CRD's CEL rule to an override.
-		return render.Output{}, field.Invalid(field.NewPath("spec", "runDir"), dir,
-			"must be an absolute path below /, with no colon, dot segment or trailing slash")
+	if err := check(f); err != nil {
+		return render.Output{}, err
 	}
-	f.SandboxClass = cmp.Or(f.SandboxClass, v1alpha1.SandboxGVisor)
 	if f.Template != nil {
 		f.Template.Resources.Claims = nil
 	}
-	name := ctx.Workload.Name + "-deployment"
+	pool, name := substrate.PoolOf(f), ctx.Workload.Name+"-deployment"
 
-	if !ctx.Cluster.NativeWorkerPools {
-		selector := ctx.Selector(label)
-		deployment := ctx.Deployment(name, selector, pod(f))
+	if !ctx.Cluster.NativeWorkerPools && f.WorkerImage == "" {
+		selector := ctx.Selector(substrate.PoolLabel)
+		deployment := ctx.Deployment(name, selector, pod(pool, f.RunDir))
+		t := pool.Template()
+		deployment.Labels, deployment.Annotations = maps.Clone(t.Labels), maps.Clone(t.Annotations)
+		deployment.Spec.Template.Labels, deployment.Spec.Template.Annotations = render.Merge(t.Labels, selector), t.Annotations
 		return render.Output{
 			Objects: []client.Object{deployment}, ScaleTarget: deployment,
 			Selector: selector,
 			Variant:  v1alpha1.Variant{Form: v1alpha1.FormDeployment},
 		}, nil
 	}
-	pool, err := native(*f, ctx)
+	object, err := native(pool, ctx)
 	if err != nil {
 		return render.Output{}, err
 	}
+	delegate := &render.Delegate{}
+	if fitsProtocol1(f, ctx.Cluster.WorkerPools) {
+		delegate = &render.Delegate{Deployment: name, PodSpec: chosen(pool)}
+	}
 	return render.Output{
-		Objects: []client.Object{pool}, ScaleTarget: pool,
-		// Substrate gives its pods no other label.
-		Selector: map[string]string{label: ctx.Workload.Name},
-		Delegate: &render.Delegate{Deployment: name, PodSpec: chosen(f)},
+		Objects: []client.Object{object}, ScaleTarget: object,
+		// Substrate gives its pods no label of ours.
+		Selector: map[string]string{substrate.PoolLabel: ctx.Workload.Name},
+		Delegate: delegate,
 		Variant:  v1alpha1.Variant{Form: v1alpha1.FormNative},
 	}, nil
 }
 
-func native(f v1alpha1.WorkerPoolFields, ctx render.Context) (*unstructured.Unstructured, error) {
-	f.RunDir = "" // The one field that substrate lacks.
-	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&f)
+// fitsProtocol1 reports whether an agent that knows only substrate's first API, and goes by the
+// Deployment's name and pod spec, can run and judge the pool.
+func fitsProtocol1(f *v1alpha1.WorkerPoolFields, dialect substrate.Dialect) bool {
+	t := substrate.PoolOf(f).Template()
+	return dialect == substrate.Dialect{} && f.WorkerImage == "" && len(t.Labels)+len(t.Annotations) == 0 && t.ServiceAccountName == ""
+}
+
+func native(pool substrate.Pool, ctx render.Context) (*unstructured.Unstructured, error) {
+	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(ctx.Cluster.WorkerPools.Spec(pool))
 	if err != nil {
 		return nil, fmt.Errorf("encoding the ate.dev WorkerPool: %w", err)
 	}
-	pool := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
-	pool.SetGroupVersionKind(Native)
-	pool.SetNamespace(ctx.Workload.Namespace)
-	pool.SetName(ctx.Workload.Name)
+	object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
+	object.SetGroupVersionKind(ctx.Cluster.WorkerPools.GroupVersionKind())
+	object.SetNamespace(ctx.Workload.Namespace)
+	object.SetName(ctx.Workload.Name)
 	// Substrate's worker selectors match these.
-	pool.SetLabels(maps.Clone(ctx.Labels))
-	return pool, nil
+	object.SetLabels(maps.Clone(ctx.Labels))
+	return object, nil
 }
 
-// NativePod returns the pod that substrate's controller makes for an ate.dev WorkerPool, given as JSON.
+// NativePod returns the pod that substrate's controller makes for an ate.dev WorkerPool, given as
+// JSON, as far as room and privileges go.
 func NativePod(pool []byte) (corev1.PodSpec, error) {
 	var object struct {
 		Spec v1alpha1.WorkerPoolFields `json:"spec"`
@@ -85,5 +90,11 @@ func NativePod(pool []byte) (corev1.PodSpec, error) {
 	if err := json.Unmarshal(pool, &object); err != nil {
 		return corev1.PodSpec{}, fmt.Errorf("reading an ate.dev WorkerPool: %w", err)
 	}
-	return pod(&object.Spec), nil
+	read := substrate.PoolOf(&object.Spec)
+	spec := pod(read, "")
+	if object.Spec.WorkerImage != "" {
+		// A later substrate may find nodes for microvm by a device, and not by their label.
+		spec.NodeSelector = read.Template().NodeSelector
+	}
+	return spec, nil
 }

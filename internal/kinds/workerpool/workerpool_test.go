@@ -11,6 +11,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/workerpool"
 	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/substrate"
 )
 
 type fields = v1alpha1.WorkerPoolFields
@@ -104,12 +105,86 @@ func TestBadRunDir(t *testing.T) {
 }
 
 func TestEveryFieldCounts(t *testing.T) {
-	for inert, native := range map[string]bool{"runDir": true, "sandboxConfigName": false} {
+	classes := &[]v1alpha1.WorkerSandboxClass{{Name: v1alpha1.SandboxGVisor}}
+	for native, inert := range map[bool]map[string]string{
+		true:  {"runDir": "is for the other form"},
+		false: {"sandboxConfigName": "is for the other form", "sandboxClasses.configRef": "is for the other form", "workerImage": "is refused beside ateomImage"},
+	} {
+		inert["template.resources.claims"] = "substrate ignores them"
+		bases := []fields{{AteomImage: "a"}, {AteomImage: "a", SandboxClasses: classes}}
+		if native {
+			bases = append(bases, fields{WorkerImage: "a"})
+		}
 		kindtest.EveryFieldCounts(t, kindtest.Fields[fields]{
-			Render: renderer(native),
-			Bases:  []fields{{AteomImage: "a"}},
-			Values: map[string][]string{"sandboxClass": {`"microvm"`}},
-			Inert:  map[string]string{inert: "is for the other form", "template.resources.claims": "substrate ignores them"},
+			Render: renderer(native), Bases: bases, Inert: inert,
+			Values: map[string][]string{"sandboxClass": {`"microvm"`}, "sandboxClasses.name": {`"microvm"`}},
 		})
 	}
+}
+
+// serving renders for a spoke whose substrate has those fields.
+func serving(version string, served ...string) func(fields) (render.Output, error) {
+	ctx := kindtest.Context("WorkerPool", "pool")
+	ctx.Cluster.NativeWorkerPools = true
+	ctx.Cluster.WorkerPools = substrate.DialectOf(&v1alpha1.WorkerPoolAPI{Version: version, Fields: served})
+	return func(f fields) (render.Output, error) { return workerpool.Render(f, ctx) }
+}
+
+func TestEachSpokeGetsTheFieldsThatItServes(t *testing.T) {
+	const (
+		oldest = `{ateomImage: w, sandboxClass: microvm, sandboxConfigName: small}`
+		newest = `{workerImage: w, sandboxClasses: [{name: microvm, configRef: {name: small}}]}`
+	)
+	for _, c := range []struct {
+		version string
+		served  []string
+		want    string
+	}{
+		{"v1alpha1", []string{"ateomImage", "sandboxClass", "sandboxConfigName"}, oldest},
+		{"v1alpha1", []string{"workerImage", "sandboxClass"}, `{workerImage: w, sandboxClass: microvm, sandboxConfigName: small}`},
+		{"v1alpha1", []string{"workerImage", "sandboxClasses"}, newest},
+		{"v1", []string{"workerImage", "sandboxClasses"}, newest},
+		{"v1", []string{"ateomImage", "sandboxClass"}, oldest},
+		{"v1alpha1", nil, oldest},
+		{"v1", nil, newest},
+	} {
+		// The hub's CRD adds sandboxClass: gvisor to the second.
+		for _, written := range []string{oldest, strings.Replace(newest, "{", "{sandboxClass: gvisor, ", 1)} {
+			pool := kindtest.Object[*unstructured.Unstructured](t, kindtest.Render(t, serving(c.version, c.served...), written))
+			kindtest.Equal(t, []any{pool.GetAPIVersion(), pool.Object["spec"]}, `[ate.dev/`+c.version+`, `+c.want+`]`)
+		}
+	}
+	classless := kindtest.Render(t, serving("v1alpha1", "ateomImage", "replicas"), `{ateomImage: w, sandboxClass: gvisor}`)
+	kindtest.Equal(t, kindtest.Object[*unstructured.Unstructured](t, classless).Object["spec"], `{ateomImage: w}`)
+}
+
+func TestWorkerImageIsNeverADeployment(t *testing.T) {
+	kindtest.Equal(t, kindtest.Render(t, renderer(false), `workerImage: w`).Variant, `form: Native`)
+}
+
+func TestTemplateMetadataAndAccountReachTheDeployment(t *testing.T) {
+	d := kindtest.Object[*appsv1.Deployment](t, kindtest.Render(t, renderer(false),
+		`{ateomImage: w, template: {labels: {team: ml}, annotations: {note: "a b"}, serviceAccountName: worker}}`))
+	kindtest.Equal(t, d.ObjectMeta, `{name: pool-deployment, namespace: team, labels: {team: ml}, annotations: {note: a b}}`)
+	kindtest.Equal(t, d.Spec.Template.ObjectMeta,
+		`{labels: {team: ml, ate.dev/worker-pool: pool, flotilla.dev/kind: WorkerPool, flotilla.dev/name: pool}, annotations: {note: a b}}`)
+	kindtest.Equal(t, []any{len(d.Spec.Selector.MatchLabels), d.Spec.Template.Spec.ServiceAccountName}, `[3, worker]`)
+}
+
+func TestFaultsThatAnOverrideCanBring(t *testing.T) {
+	for spec, want := range map[string]string{
+		`{}`:                              "spec.workerImage: Required",
+		`{workerImage: a, ateomImage: a}`: "spec.workerImage: Forbidden",
+		`{workerImage: a, sandboxClasses: [{name: gvisor}], sandboxConfigName: c}`:  "spec.sandboxConfigName",
+		`{workerImage: a, sandboxClasses: [{name: gvisor}], sandboxClass: microvm}`: "spec.sandboxClass:",
+		`{workerImage: a, template: {labels: {ate.dev/worker-pool: other}}}`:        "spec.template.labels",
+		`{workerImage: a, template: {labels: {flotilla.dev/name: other}}}`:          "spec.template.labels",
+		`{workerImage: a, template: {labels: {team: "a b"}}}`:                       "spec.template.labels",
+		`{workerImage: a, template: {annotations: {x.ate.dev/a: b}}}`:               "spec.template.annotations",
+	} {
+		if _, err := renderer(true)(kindtest.Parse[fields](t, spec)); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error about %s", spec, err, want)
+		}
+	}
+	kindtest.Render(t, renderer(true), `{workerImage: a, template: {labels: {climate.dev/zone: a}}}`)
 }
