@@ -24,7 +24,7 @@ or with -A of all. Columns that don't fit come with -o wide.`,
 		Example: `  # The fleet, and all that runs on it
   kubectl flotilla clusters -A
 
-  # One region, with agent versions and labels
+  # One region, with agent versions, features and labels
   kubectl flotilla clusters -l region=eu -o wide
 
   # See a cluster come back

@@ -21,7 +21,9 @@ func TestClusters(t *testing.T) {
 
 	troubledTeam(t, pullMessage)
 	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
-	remoteCluster(t, "us-1", v1alpha1.ReasonHeartbeat)
+	upgraded := remoteCluster(t, "us-1", v1alpha1.ReasonHeartbeat)
+	upgraded.Status.Protocol, upgraded.Status.Features = 2, []v1alpha1.Feature{v1alpha1.FeatureManifests}
+	must(t, patchStatus(t.Context(), upgraded, upgraded.Status))
 	remoteCluster(t, "ap-1", v1alpha1.ReasonNeverJoined)
 	silent := remoteCluster(t, "eu-2", v1alpha1.ReasonSilent)
 	old := []v1alpha1.WorkloadReference{{Kind: "Runner", Namespace: "team", Name: "old"}}
@@ -38,10 +40,11 @@ func TestClusters(t *testing.T) {
 		"eu-2: The reason is Silent.", "it removes Runner team/old.", "Runner team/old and 119 more",
 	).fits(15)
 	run(t, "clusters").wants(0, "namespace default; -A counts all")
-	run(t, "clusters -l region=us -o wide --check").wants(0, "AGENT", "v0.1.0").lacks("eu-1")
+	run(t, "clusters -l region=us -o wide --check").wants(0, "AGENT PROTOCOL FEATURES", "v0.1.0 2 Manifests").lacks("eu-1")
 	run(t, "clusters eu-1 eu-2 --check").wants(3, "not ready: eu-2").lacks("us-1")
 	run(t, "clusters eu-9").wants(1, "no cluster named eu-9")
-	run(t, "version").wants(0, "Hub: "+hubImage, "Agents: v0.1.0 on eu-1, eu-2, us-1")
+	run(t, "version").wants(0, "Hub: "+hubImage, "Agents: v0.1.0 on eu-1, eu-2, us-1",
+		"Protocol: 1 on eu-1, eu-2 Protocol: 2 on us-1 Feature: Manifests on us-1")
 }
 
 func TestOneUnreadableReportHidesNoOther(t *testing.T) {

@@ -98,8 +98,8 @@ access to the spoke. Joining again in another way restarts no pod.`,
   kubectl flotilla join local --context hub --spoke-context hub \
     --hub-url https://kubernetes.default.svc
 
-  # Open namespaces that already exist on the spoke
-  kubectl flotilla join eu-1 --spoke-context prod-eu --allow-namespaces ci,ml
+  # Take wrapped Helm charts too, and open a namespace that the spoke has
+  kubectl flotilla join us --spoke-context us --manifests --allow-namespaces ci
 
   # Let worker pools and exec nodes run, from namespaces labelled trusted=true
   kubectl flotilla join eu-1 --spoke-context prod-eu \

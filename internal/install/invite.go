@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/client-go/rest"
@@ -55,9 +56,13 @@ func invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]json.
 	if err != nil {
 		return nil, err
 	}
+	rights, err := manifestRights(j.Manifests)
+	if err != nil {
+		return nil, err
+	}
 	chosen := settings{image: j.Image, peerImage: j.hub.hubImage(ctx), allowNamespaces: j.AllowNamespaces}
 	var manifests []json.RawMessage
-	for _, object := range objects {
+	for _, object := range slices.Concat(rights, objects) {
 		if object.GetKind() != "Deployment" {
 			manifests, err = appendDocument(manifests, object)
 		} else if deployment, _, failed := chosen.adjust(object, &appsv1.Deployment{}); failed != nil {

@@ -34,7 +34,7 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 		return fmt.Errorf("taking the agent over from OCM: %w", err)
 	}
 	if err := j.setManifests(ctx); err != nil {
-		return err
+		return fmt.Errorf("on the spoke: %w", err)
 	}
 	image, err := j.spoke.apply(ctx, deploy.Spoke, settings{image: j.Image, peerImage: j.hub.hubImage(ctx), allowNamespaces: j.AllowNamespaces})
 	if err != nil {

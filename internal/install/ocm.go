@@ -37,6 +37,11 @@ func JoinOCM(ctx context.Context, hub *rest.Config, options JoinOptions) error {
 	if err := c.checkManaged(ctx, options.Name); err != nil {
 		return err
 	}
+	if options.Manifests == nil {
+		if options.Manifests, err = c.deliveredManifests(ctx, options.Name); err != nil {
+			return fmt.Errorf("reading ManifestWork %s/%s: %w", options.Name, names.Agent, err)
+		}
+	}
 	labels := map[string]string{v1alpha1.LabelOCM: "true"}
 	maps.Copy(labels, options.Labels)
 	options.Labels = labels

@@ -55,7 +55,7 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	}
 	say(j.Progress, "Gave the hub an account on the spoke")
 	if err := j.setManifests(ctx); err != nil {
-		return err
+		return fmt.Errorf("on the spoke: %w", err)
 	}
 	if err := j.storeKubeconfig(ctx, hub, kubeconfig); err != nil {
 		return atHub(err)

@@ -78,12 +78,19 @@ func UninstallAgent(ctx context.Context, spoke *rest.Config, progress io.Writer)
 	if err != nil {
 		return err
 	}
-	manifests, err := deploy.Manifests.Objects()
-	if err != nil {
+	if err := c.awaitManifestRemovals(ctx, progress); err != nil {
 		return err
 	}
 	say(progress, "Removing the agent from %s", spoke.Host)
-	return c.remove(ctx, slices.Concat(manifests, base, push))
+	// Each half waits for a namespace to go, and the two can go together.
+	agent := slices.Concat(base, push)
+	if err := c.delete(ctx, agent); err != nil {
+		return err
+	}
+	if err := c.revokeManifests(ctx); err != nil {
+		return err
+	}
+	return c.remove(ctx, agent)
 }
 
 // agentAccess lists what the hub created for its clusters, and names those clusters.

@@ -189,10 +189,14 @@ func (s *story) importsAndFollows() *unstructured.Unstructured {
 func (s *story) joinsThroughAManifestWork() {
 	s.Helper()
 	spoke := s.fleet.Spoke(eu2)
-	s.kubectl("flotilla", "join", eu2, "--ocm", "--hub-url", spoke.HubURL, "--heartbeat-seconds=2", "--wait=false")
+	join := []string{"flotilla", "join", eu2, "--ocm", "--hub-url", spoke.HubURL, "--heartbeat-seconds=2", "--wait=false"}
+	// A repeat without the flag keeps the opt-in in the ManifestWork.
+	s.kubectl(append(join, "--manifests")...)
+	s.kubectl(join...)
 	s.deliver(eu2)
 	s.must(spoke.Agent.Start(s.ctx))
 	s.awaitLive(eu2)
+	s.must(contains(s.kubectl("get", "clusterrolebinding", "flotilla-manifests", "--context", eu2, "-o", "jsonpath={.subjects}"), names.Agent))
 
 	tokens := func() (given, used string) {
 		var secret corev1.Secret

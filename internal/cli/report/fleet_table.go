@@ -88,6 +88,13 @@ func (f *Fleet) columns(s screen.Screen, now time.Time) []screen.Column[Cluster]
 			return strconv.Itoa(int(c.Nodes))
 		}),
 		words("AGENT", screen.IfWide, func(c Cluster) string { return c.AgentVersion }),
+		words("PROTOCOL", screen.IfWide, func(c Cluster) string {
+			if c.AgentVersion == "" {
+				return ""
+			}
+			return strconv.Itoa(int(max(1, c.Protocol)))
+		}),
+		words("FEATURES", screen.IfWide, func(c Cluster) string { return strings.Join(featureNames(c.Features), ",") }),
 		words("AGE", screen.IfWide, func(c Cluster) string { return age(c.Created, now) }),
 		words("LABELS", screen.IfRoom, func(c Cluster) string {
 			shown := maps.Clone(c.Labels)
@@ -118,6 +125,10 @@ func (c Cluster) status() screen.Line {
 
 func (c Cluster) hasTaint(key string) bool {
 	return slices.ContainsFunc(c.Taints, func(t clusterv1.Taint) bool { return t.Key == key })
+}
+
+func featureNames(features []v1alpha1.Feature) []string {
+	return collect(features, func(f v1alpha1.Feature) string { return string(f) })
 }
 
 func taintText(t clusterv1.Taint) string {

@@ -22,6 +22,10 @@ type Versions struct {
 	HubImage string `json:"hubImage,omitempty"`
 	// Agents lists clusters by their agent's version.
 	Agents map[string][]string `json:"agents,omitempty"`
+	// Protocols lists clusters by the highest Bundle protocol that they support.
+	Protocols map[int32][]string `json:"protocols,omitempty"`
+	// Features lists the clusters that have opted in to each feature.
+	Features map[string][]string `json:"features,omitempty"`
 }
 
 // ReadHub adds what the user may see of the hub and the agents.
@@ -33,10 +37,15 @@ func (v *Versions) ReadHub(ctx context.Context, hub *read.Hub) error {
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
-	v.Agents = map[string][]string{}
+	v.Agents, v.Protocols, v.Features = map[string][]string{}, map[int32][]string{}, map[string][]string{}
 	for _, c := range clusters {
 		if version := c.Status.AgentVersion; version != "" {
 			v.Agents[version] = append(v.Agents[version], c.Name)
+			protocol := max(1, c.Status.Protocol)
+			v.Protocols[protocol] = append(v.Protocols[protocol], c.Name)
+		}
+		for _, feature := range featureNames(c.Status.Features) {
+			v.Features[feature] = append(v.Features[feature], c.Name)
 		}
 	}
 	deployments, err := read.List[appsv1.Deployment](ctx, hub, HubDeployment)
@@ -57,6 +66,12 @@ func (v *Versions) Lines(s screen.Screen, _ time.Time) []screen.Line {
 	}
 	for _, version := range slices.Sorted(maps.Keys(v.Agents)) {
 		lines = append(lines, s.Paragraph(screen.Plain.Textf("Agents: %s on %s", version, text.List(v.Agents[version])))...)
+	}
+	for _, protocol := range slices.Sorted(maps.Keys(v.Protocols)) {
+		lines = append(lines, s.Paragraph(screen.Plain.Textf("Protocol: %d on %s", protocol, text.List(v.Protocols[protocol])))...)
+	}
+	for _, feature := range slices.Sorted(maps.Keys(v.Features)) {
+		lines = append(lines, s.Paragraph(screen.Plain.Textf("Feature: %s on %s", feature, text.List(v.Features[feature])))...)
 	}
 	return lines
 }
