@@ -51,6 +51,9 @@ type Options struct {
 	HubArgs, AgentArgs []string
 	// Kind, if set, makes each cluster a kind cluster, with Flotilla installed from its image by the plugin.
 	Kind *KindOptions
+	// Release, if set, installs, joins and runs that release in place of the checkout. See Program.Upgrade.
+	// It doesn't work with Kind.
+	Release *binaries.Release
 	// Progress, if set, gets a line for each step.
 	Progress io.Writer
 }
@@ -88,6 +91,8 @@ type Fleet struct {
 	scratch string // What Stop removes.
 	report  *binaries.Reporter
 	reaper  *kind.Reaper
+	// releaseBin holds the programs of Options.Release.
+	releaseBin string
 }
 
 // Start builds what is missing, starts the clusters and returns once every joined spoke is Ready.
@@ -98,6 +103,9 @@ func Start(ctx context.Context, opts Options) (*Fleet, error) {
 	}
 	if err := checkNames(opts.Spokes); err != nil {
 		return nil, err
+	}
+	if opts.Release != nil && opts.Kind != nil {
+		return nil, errors.New("a fleet on kind can't start on an earlier release")
 	}
 	f := &Fleet{opts: opts, report: binaries.NewReporter(opts.Progress)}
 	f.Hub = &Hub{Cluster: Cluster{Name: HubName}, fleet: f}

@@ -32,6 +32,9 @@ func (h *Hub) start(ctx context.Context) (err error) {
 	// The node is for the hub's own Deployment, whose pod is simulated like any other.
 	opts.Nodes, opts.Bare = 1, h.fleet.opts.BareHub
 	opts.Prepare = func(ctx context.Context, config *rest.Config) error {
+		if h.fleet.opts.Release != nil {
+			return h.installRelease(ctx, config)
+		}
 		if err := install.Hub(ctx, config, install.HubOptions{Image: image}); err != nil {
 			return fmt.Errorf("installing Flotilla: %w", err)
 		}

@@ -22,10 +22,14 @@ const kubectlTimeout = 3 * time.Minute
 // Kubectl runs the real kubectl, with the flotilla plugin, against the hub unless args name another --context.
 // It returns the standard output. On failure, the error holds the standard error.
 func (f *Fleet) Kubectl(ctx context.Context, stdin string, args ...string) (string, error) {
+	return f.runKubectl(ctx, f.Bin, stdin, args)
+}
+
+func (f *Fleet) runKubectl(ctx context.Context, pluginDir, stdin string, args []string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubectlTimeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
-	cmd := f.KubectlCommand(ctx, args...)
+	cmd := f.kubectlCommand(ctx, pluginDir, args)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	// Pdeathsig is tied to the thread that forks.
 	runtime.LockOSThread()
@@ -40,10 +44,14 @@ func (f *Fleet) Kubectl(ctx context.Context, stdin string, args ...string) (stri
 
 // KubectlCommand prepares what Kubectl runs, for a test that needs warnings or streaming output.
 func (f *Fleet) KubectlCommand(ctx context.Context, args ...string) *exec.Cmd {
+	return f.kubectlCommand(ctx, f.Bin, args)
+}
+
+func (f *Fleet) kubectlCommand(ctx context.Context, pluginDir string, args []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(f.Bin, "kubectl"), args...)
 	cmd.Env = append(os.Environ(),
 		"KUBECONFIG="+f.Kubeconfig,
-		"PATH="+f.Bin+string(os.PathListSeparator)+os.Getenv("PATH"),
+		"PATH="+pluginDir+string(os.PathListSeparator)+os.Getenv("PATH"),
 		// The user's own cache and preferences are neither read nor changed.
 		"KUBECACHEDIR="+filepath.Join(f.state, "kubectl.cache"),
 		"KUBERC=off",
@@ -56,6 +64,11 @@ func (f *Fleet) fillBin(ctx context.Context) error {
 	tools, err := binaries.EnsureTools(ctx, f.report)
 	if err != nil {
 		return err
+	}
+	if f.opts.Release != nil {
+		if f.releaseBin, err = f.opts.Release.Build(ctx, f.report); err != nil {
+			return err
+		}
 	}
 	return f.linkPrograms(ctx, tools.Kubectl, binaries.HubPackage, binaries.AgentPackage, binaries.PluginPackage)
 }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,9 @@ type Program struct {
 	ProfileURL string
 
 	name       string
-	path       string
+	program    string // Such as flotilla-hub.
+	bin        string // The folder that the next run starts it from.
+	currentBin string // The folder with the checkout's build.
 	args       []string
 	kubeconfig string
 	cluster    *Cluster
@@ -50,7 +53,9 @@ func (f *Fleet) newProgram(name, program string, cluster *Cluster, namespace str
 	p := &Program{
 		Log:        filepath.Join(f.Logs, name+".log"),
 		name:       name,
-		path:       filepath.Join(f.Bin, program),
+		program:    program,
+		bin:        cmp.Or(f.releaseBin, f.Bin),
+		currentBin: f.Bin,
 		args:       args,
 		kubeconfig: filepath.Join(f.state, name+".kubeconfig"),
 		cluster:    cluster,
@@ -74,7 +79,7 @@ func (f *Fleet) newProgram(name, program string, cluster *Cluster, namespace str
 
 // Config returns the program's own credentials, for a test that runs it in-process instead.
 func (p *Program) Config(ctx context.Context) (*rest.Config, error) {
-	return p.cluster.plane.ServiceAccountConfig(ctx, p.namespace, filepath.Base(p.path))
+	return p.cluster.plane.ServiceAccountConfig(ctx, p.namespace, p.program)
 }
 
 // Start runs the program with extra flags for this run, and returns once it answers /healthz.
@@ -96,7 +101,7 @@ func (p *Program) Start(ctx context.Context, args ...string) error {
 	}
 	run, err := process.Start(process.Spec{
 		Name: p.name,
-		Path: p.path,
+		Path: filepath.Join(p.bin, p.program),
 		Args: slices.Concat([]string{
 			"--kubeconfig=" + p.kubeconfig, "--health-address=" + p.health.Address(), "--metrics-address=" + p.metrics.Address(),
 		}, p.args, args),
@@ -154,7 +159,7 @@ func (p *Program) Kill() {
 
 // DropLease deletes the leader's Lease, so that a successor takes over at once.
 func (p *Program) DropLease(ctx context.Context) error {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: filepath.Base(p.path)}}
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: p.program}}
 	if err := client.IgnoreNotFound(p.cluster.Client.Delete(ctx, lease)); err != nil {
 		return fmt.Errorf("deleting the Lease of %s: %w", p.name, err)
 	}

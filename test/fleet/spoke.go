@@ -54,7 +54,12 @@ func (s *Spoke) connect(ctx context.Context) (err error) {
 	if s.spec.Unjoined {
 		return nil
 	}
-	if err := s.Join(ctx, s.JoinOptions()); err != nil {
+	if f.opts.Release != nil {
+		err = s.JoinWithRelease(ctx)
+	} else {
+		err = s.Join(ctx, s.JoinOptions())
+	}
+	if err != nil {
 		return err
 	}
 	f.report.Printf("%s has joined", s.Name)
@@ -80,12 +85,17 @@ func (s *Spoke) Join(ctx context.Context, options install.JoinOptions) error {
 	if err := install.Join(ctx, hub.Config, s.Config, options); err != nil {
 		return withLog(ctx, fmt.Errorf("joining %s: %w", s.Name, err), hub.Controller)
 	}
+	return s.startAgent(ctx, options.Name)
+}
+
+// startAgent starts the agent unless it is running, and waits until the RemoteCluster of that name is Ready.
+func (s *Spoke) startAgent(ctx context.Context, name string) error {
 	if s.Agent.PID() == 0 {
 		if err := s.Agent.Start(ctx); err != nil {
 			return err
 		}
 	}
-	if err := install.WaitReady(ctx, hub.Config, options.Name); err != nil {
+	if err := install.WaitReady(ctx, s.fleet.Hub.Config, name); err != nil {
 		return withLog(ctx, fmt.Errorf("waiting for %s: %w", s.Name, err), s.Agent)
 	}
 	return nil
