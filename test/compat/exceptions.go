@@ -1,0 +1,28 @@
+package compat
+
+// exception allows one change, given exactly as the check prints it.
+type exception struct {
+	release string
+	area    Area
+	change  string
+	// reason says why no user of that release breaks.
+	reason string
+}
+
+var exceptions = []exception{
+	{
+		release: "release-1", area: AreaGo,
+		change: "./api/v1alpha1.Protocol: value changed from 1 to 2",
+		reason: "It is documented as the protocol of this version's agent, which rises. Bundles that need nothing new still ask for protocol 1.",
+	},
+	{
+		release: "release-1", area: AreaCRDs,
+		change: "WorkerPool v1alpha1 .spec.ateomImage: no longer required",
+		reason: "Only a pool with the new workerImage may lack it, so every pool written for release 1 still has it.",
+	},
+	{
+		release: "release-1", area: AreaCRDs,
+		change: "WorkerPool v1alpha1 .spec: new rule has(self.ateomImage) != has(self.workerImage)",
+		reason: "Every pool of release 1 passes: ateomImage was required, and workerImage didn't exist.",
+	},
+}
