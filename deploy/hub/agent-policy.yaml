@@ -17,6 +17,11 @@ spec:
         operations: [UPDATE]
         resources: [leases]
         resourceNames: [flotilla-agent]
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        operations: [CREATE]
+        resources: [serviceaccounts/token]
+        resourceNames: [flotilla-agent]
   matchConditions:
     - name: agents
       expression: request.userInfo.username.startsWith('system:serviceaccount:flotilla-cluster-')
@@ -33,6 +38,12 @@ spec:
         request.kind.kind != 'Lease' ||
         ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(field,
           dyn(object).metadata[?field] == dyn(oldObject).metadata[?field])
+    # Kubernetes 1.34 and later put the ServiceAccount's UID in the request. An impersonated user has none.
+    - message: this token is of a ServiceAccount that was deleted
+      reason: Forbidden
+      expression: >-
+        request.kind.kind != 'TokenRequest' || !has(request.userInfo.uid) ||
+        dyn(object).?metadata.?uid.orValue(request.userInfo.uid) == request.userInfo.uid
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -60,19 +60,26 @@ func (c cluster) membership(ctx context.Context) (membership, error) {
 	return membership{Hub: held, hubID: secret.Annotations[annotationHubID], chosen: secret.Annotations[annotationChosen] == "true"}, nil
 }
 
-// issueToken waits for the hub controller to give a cluster its identity, and gets a token for that.
-func (c cluster) issueToken(ctx context.Context, name string) (string, error) {
-	namespace := names.ClusterNamespace(name)
-	accounts := c.dynamic.Resource(corev1.SchemeGroupVersion.WithResource("serviceaccounts")).Namespace(namespace)
+// awaitAccount waits for the hub controller to give a cluster its identity.
+func (c cluster) awaitAccount(ctx context.Context, name string) error {
+	accounts := c.dynamic.Resource(corev1.SchemeGroupVersion.WithResource("serviceaccounts")).Namespace(names.ClusterNamespace(name))
 	err := await(ctx, accounts, names.Agent, func(a *corev1.ServiceAccount) bool { return a.DeletionTimestamp == nil })
 	if errors.Is(err, context.DeadlineExceeded) {
-		return "", notReady("timed out waiting for the hub to create access for %s: %w", name, c.explainSetup(ctx, name))
+		return notReady("timed out waiting for the hub to create access for %s: %w", name, c.explainSetup(ctx, name))
 	}
 	if err != nil {
-		return "", fmt.Errorf("waiting for the hub to create access for %s: %w", name, err)
+		return fmt.Errorf("waiting for the hub to create access for %s: %w", name, err)
+	}
+	return nil
+}
+
+// issueToken gets a token for a cluster's identity, once it has one.
+func (c cluster) issueToken(ctx context.Context, name string) (string, error) {
+	if err := c.awaitAccount(ctx, name); err != nil {
+		return "", err
 	}
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(firstTokenLife.Seconds()))}}
-	granted, err := c.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, names.Agent, request, metav1.CreateOptions{})
+	granted, err := c.CoreV1().ServiceAccounts(names.ClusterNamespace(name)).CreateToken(ctx, names.Agent, request, metav1.CreateOptions{})
 	if err != nil {
 		return "", fmt.Errorf("getting a token for the agent from the hub: %w", err)
 	}

@@ -34,6 +34,9 @@ func Hub(ctx context.Context, hub *rest.Config, options HubOptions) error {
 	if err != nil {
 		return err
 	}
+	if err := c.awaitRevokedTokens(ctx, options.Progress, deploy.Hub); err != nil {
+		return err
+	}
 	say(options.Progress, "Applying the hub's CRDs, roles and Deployment to %s", hub.Host)
 	image, err := c.apply(ctx, deploy.Hub, settings{image: options.Image, ocm: options.OCM})
 	if err != nil {

@@ -30,6 +30,9 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	if err != nil {
 		return err
 	}
+	if err := j.awaitRevokedOnSpoke(ctx); err != nil {
+		return err
+	}
 	if err := j.recallAgent(ctx, true); err != nil {
 		return fmt.Errorf("taking the agent over from OCM: %w", err)
 	}

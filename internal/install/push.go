@@ -45,6 +45,14 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 		say(j.Progress, "Warning: a pod can't reach the spoke at %s, a loopback address; give --spoke-url", route.Server)
 	}
 
+	if j.Replace {
+		if err := j.spoke.dismissHub(ctx); err != nil {
+			return fmt.Errorf("on the spoke: %w", err)
+		}
+	}
+	if err := j.awaitRevokedOnSpoke(ctx); err != nil {
+		return err
+	}
 	base, err := deploy.Spoke.Objects()
 	if err != nil {
 		return err
@@ -144,6 +152,12 @@ func (j *joining) enrolForPush(ctx context.Context) error {
 	if err := j.revoke(ctx); err != nil {
 		return err
 	}
+	if j.Replace && j.registered != nil {
+		// Until the hub has made a new account, the old agent could write its reports back.
+		if err := j.hub.awaitAccount(ctx, j.Name); err != nil {
+			return err
+		}
+	}
 	if err := j.settleName(ctx); err != nil {
 		return err
 	}
@@ -214,13 +228,13 @@ func (j *joining) endPush(ctx context.Context) error {
 	return j.spoke.dismissHub(ctx)
 }
 
-// dismissHub deletes the hub's account on a spoke.
+// dismissHub deletes the hub's account on a spoke. Its Role stays, for awaitRevokedTokens.
 func (c cluster) dismissHub(ctx context.Context) error {
 	account, err := deploy.Push.Objects()
 	if err != nil {
 		return err
 	}
-	return c.delete(ctx, account)
+	return c.delete(ctx, exceptKind(account, "Role"))
 }
 
 // dropKubeconfig deletes the one that JoinPush stored, if any.

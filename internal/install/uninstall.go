@@ -48,7 +48,7 @@ func Uninstall(ctx context.Context, hub *rest.Config, progress io.Writer) (spoke
 		return nil, fmt.Errorf("finding the agents' access: %w", err)
 	}
 	say(progress, "Revoking the agents' access")
-	if err := c.delete(ctx, access); err != nil {
+	if err := c.delete(ctx, exceptKind(access, "ClusterRole")); err != nil {
 		return nil, err
 	}
 	say(progress, "Deleting the CRDs")
@@ -59,7 +59,7 @@ func Uninstall(ctx context.Context, hub *rest.Config, progress io.Writer) (spoke
 		return nil, fmt.Errorf("deleting the workloads' revisions: %w", err)
 	}
 	say(progress, "Deleting the namespaces and roles")
-	return spokes, c.remove(ctx, slices.Concat(base, access))
+	return spokes, c.removeRolesLast(ctx, slices.Concat(base, access), progress)
 }
 
 // UninstallAgent removes the agent from a spoke, and stops no pod of a workload.
@@ -84,13 +84,13 @@ func UninstallAgent(ctx context.Context, spoke *rest.Config, progress io.Writer)
 	say(progress, "Removing the agent from %s", spoke.Host)
 	// Each half waits for a namespace to go, and the two can go together.
 	agent := slices.Concat(base, push)
-	if err := c.delete(ctx, agent); err != nil {
+	if err := c.delete(ctx, exceptKind(agent, "ClusterRole")); err != nil {
 		return err
 	}
 	if err := c.revokeManifests(ctx); err != nil {
 		return err
 	}
-	return c.remove(ctx, agent)
+	return c.removeRolesLast(ctx, agent, progress)
 }
 
 // agentAccess lists what the hub created for its clusters, and names those clusters.

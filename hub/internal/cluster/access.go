@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -22,6 +23,9 @@ const (
 	agentRole      = "flotilla-agent-at-hub"
 	hubSecretsRole = "flotilla-hub-secrets" //nolint:gosec // A role's name.
 )
+
+// ownerKind owns an agent's ServiceAccount.
+const ownerKind = "RemoteCluster"
 
 // access is what the hub creates for one cluster.
 type access struct {
@@ -65,52 +69,79 @@ func accessFor(cluster string) access {
 	}
 }
 
+// errTerminating means that the cluster's namespace, and the Lease in it, are left over from an earlier agent.
+var errTerminating = errors.New("is still being deleted; the hub creates it again when it is gone")
+
 // grant creates or mends the cluster's namespace, Lease and identity, and says how long any of that must wait.
-func (r *reconciler) grant(ctx context.Context, cluster string) (time.Duration, error) {
-	a := accessFor(cluster)
-	if err := r.ensureNamespace(ctx, a.namespace); err != nil {
+func (r *reconciler) grant(ctx context.Context, rc *v1alpha1.RemoteCluster) (time.Duration, error) {
+	a := accessFor(rc.Name)
+	ns, err := r.namespace(ctx, a.namespace.Name)
+	switch {
+	case err != nil:
 		return 0, err
+	case ns != nil && !ours(ns, a.namespace):
+		return 0, fmt.Errorf("namespace %s exists and the hub didn't create it: delete it, or give the cluster another name", ns.Name)
+	case ns != nil && ns.DeletionTimestamp == nil && r.agentIsBound(ctx, rc, a):
+		return 0, r.ensure(ctx, a.lease, a.ownRecord, a.hubBinding)
 	}
-	wait, err := r.coolingOff(ctx, cluster, a)
+
+	valid, wait, err := r.checkAccount(ctx, rc, a, ns)
+	switch {
+	case err != nil:
+	case ns == nil:
+		err = r.client.Create(ctx, a.namespace)
+	case ns.DeletionTimestamp != nil:
+		err = errors.Join(r.ensure(ctx, a.ownRecord), fmt.Errorf("namespace %s %w", ns.Name, errTerminating))
+	}
 	if err != nil {
+		return wait, err
+	}
+	if err := r.ensure(ctx, a.lease, a.ownRecord, a.hubBinding); err != nil || wait > 0 {
+		return wait, err
+	}
+	if err := r.ensure(ctx, a.ownRecordFor, a.agentBinding); err != nil || valid {
 		return 0, err
 	}
-	wanted := []client.Object{a.lease, a.ownRecord, a.ownRecordFor, a.agentBinding, a.hubBinding}
-	if wait == 0 {
-		// The ServiceAccount comes last: join takes it as the sign that the rest is there.
-		wanted = append(wanted, a.account)
-	}
-	for _, want := range wanted {
-		if err := r.ensure(ctx, want); err != nil {
-			return 0, err
+	// The ServiceAccount comes last: join takes it as the sign that the rest is there.
+	return 0, r.createAccount(ctx, rc, a.account)
+}
+
+// agentIsBound reports whether the cache shows a valid ServiceAccount with both its bindings.
+func (r *reconciler) agentIsBound(ctx context.Context, rc *v1alpha1.RemoteCluster, a access) bool {
+	for _, want := range []client.Object{a.ownRecordFor, a.agentBinding} {
+		have, _ := want.DeepCopyObject().(client.Object)
+		if r.client.Get(ctx, client.ObjectKeyFromObject(want), have) != nil || !sameGrants(have, want) {
+			return false
 		}
 	}
-	return wait, nil
+	account := &corev1.ServiceAccount{}
+	return r.client.Get(ctx, client.ObjectKeyFromObject(a.account), account) == nil && r.accounts.accept(rc, account)
 }
 
-func (r *reconciler) ensureNamespace(ctx context.Context, want *corev1.Namespace) error {
-	have, err := r.namespace(ctx, want.Name)
+func (r *reconciler) createAccount(ctx context.Context, rc *v1alpha1.RemoteCluster, account *corev1.ServiceAccount) error {
+	account.OwnerReferences = []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: ownerKind, Name: rc.Name, UID: rc.UID}}
+	err := r.client.Create(ctx, account)
 	switch {
-	case apierrors.IsNotFound(err):
-		return r.client.Create(ctx, want)
-	case err != nil:
-		return err
-	case !ours(have, want):
-		return fmt.Errorf("namespace %s exists and the hub didn't create it: delete it, or give the cluster another name", want.Name)
-	case have.DeletionTimestamp != nil:
-		return fmt.Errorf("namespace %s is still being deleted; the hub creates it again when it is gone", want.Name)
+	case err == nil:
+		r.accounts.set(rc.Name, accountState{uid: account.UID})
+	case !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err):
+		// It may have been created all the same.
+		r.accounts.forget(rc.Name)
 	}
-	return nil
+	return err
 }
 
-// namespace reads through the cache, which may lack one that was created a moment ago.
+// namespace is nil if there is none. It reads through the cache, which may lack one that was created a moment ago.
 func (r *reconciler) namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
 	ns := &corev1.Namespace{}
 	err := r.client.Get(ctx, client.ObjectKey{Name: name}, ns)
 	if apierrors.IsNotFound(err) {
 		err = r.uncached.Get(ctx, client.ObjectKey{Name: name}, ns)
 	}
-	return ns, err
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return ns, nil
 }
 
 func ours(have, want client.Object) bool {
@@ -118,17 +149,30 @@ func ours(have, want client.Object) bool {
 		have.GetLabels()[v1alpha1.LabelCluster] == want.GetLabels()[v1alpha1.LabelCluster]
 }
 
-func (r *reconciler) ensure(ctx context.Context, want client.Object) error {
+func (r *reconciler) ensure(ctx context.Context, wanted ...client.Object) error {
+	for _, want := range wanted {
+		if err := r.ensureOne(ctx, want); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reconciler) ensureOne(ctx context.Context, want client.Object) error {
 	have, _ := want.DeepCopyObject().(client.Object)
 	err := r.client.Get(ctx, client.ObjectKeyFromObject(want), have)
 	switch {
 	case apierrors.IsNotFound(err):
 		return client.IgnoreAlreadyExists(r.client.Create(ctx, want))
-	case err != nil || equality.Semantic.DeepEqual(grantsOf(have), grantsOf(want)):
+	case err != nil || sameGrants(have, want):
 		return err
 	}
 	want.SetResourceVersion(have.GetResourceVersion())
 	return r.client.Update(ctx, want)
+}
+
+func sameGrants(have, want client.Object) bool {
+	return equality.Semantic.DeepEqual(grantsOf(have), grantsOf(want))
 }
 
 type grants struct {
@@ -147,25 +191,4 @@ func grantsOf(obj client.Object) grants {
 	default:
 		return grants{}
 	}
-}
-
-// revoke takes the agent's access away, and only then drops its Bundles, so that it never sees them go.
-func (r *reconciler) revoke(ctx context.Context, cluster string) error {
-	a := accessFor(cluster)
-	doomed := []client.Object{a.ownRecordFor, a.ownRecord}
-	ns, err := r.namespace(ctx, a.namespace.Name)
-	if client.IgnoreNotFound(err) != nil {
-		return err
-	}
-	if err == nil && ours(ns, a.namespace) && ns.DeletionTimestamp == nil {
-		// The Bundles go with the namespace.
-		doomed = append(doomed, a.account, a.agentBinding, a.namespace)
-	}
-	for _, obj := range doomed {
-		if err := r.client.Delete(ctx, obj); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("revoking the agent's access: %w", err)
-		}
-	}
-	r.revoked.note(cluster, time.Now())
-	return nil
 }

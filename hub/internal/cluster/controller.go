@@ -39,7 +39,7 @@ type reconciler struct {
 	uncached client.Reader
 	events   events.EventRecorder
 	pulses   pulses
-	revoked  revocations
+	accounts accountStates
 	clock    *silence.Clock
 	writes   lag.Tracker[string]
 }
@@ -51,11 +51,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
 	rc := &v1alpha1.RemoteCluster{}
 	if err := r.client.Get(ctx, client.ObjectKey{Name: name}, rc); err != nil {
-		if apierrors.IsNotFound(err) {
-			r.pulses.forget(name)
-			r.writes.Retain(name)
+		if !apierrors.IsNotFound(err) {
+			return reconcile.Result{}, err
 		}
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+		r.pulses.forget(name)
+		r.writes.Retain(name)
+		wait, err := r.cleanUp(ctx, name)
+		return reconcile.Result{RequeueAfter: wait}, err
 	}
 	if r.writes.Waits(name, rc) {
 		return reconcile.Result{}, bundles.ErrBehind
@@ -64,6 +66,8 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		if err := r.revoke(ctx, name); err != nil {
 			return reconcile.Result{}, err
 		}
+		// A successor may be registered before any pass finds the name free.
+		r.pulses.forget(name)
 		return reconcile.Result{}, patch.Release(ctx, r.client, rc)
 	}
 	if !patch.Held(rc) || rc.Labels[v1alpha1.LabelCluster] != name {
@@ -81,7 +85,10 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		return reconcile.Result{}, err
 	}
 
-	cooling, setupErr := r.grant(ctx, name)
+	cooling, setupErr := r.grant(ctx, rc)
+	if errors.Is(setupErr, errTerminating) && !plan.ClusterOf(rc).Joined {
+		r.pulses.forget(name)
+	}
 	ready, recheck, err := r.health(ctx, rc)
 	if err != nil {
 		return reconcile.Result{}, errors.Join(setupErr, err)
