@@ -171,6 +171,16 @@ type RemoteExecNodesFields struct {
 	// +optional
 	Affinity *corev1.Affinity `json:"affinity,omitempty"`
 
+	// ServiceAccountName names the pods' ServiceAccount, which must exist on each spoke.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	ServiceAccountName string `json:"serviceAccountName,omitempty"`
+
+	// PriorityClassName names the pods' PriorityClass, which must exist on each spoke.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	PriorityClassName string `json:"priorityClassName,omitempty"`
+
 	// RuntimeClassName is the pod's.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253

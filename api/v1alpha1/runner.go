@@ -100,6 +100,39 @@ type RunnerFields struct {
 	// +kubebuilder:validation:XValidation:rule="!has(self.claims)",fieldPath=".claims",reason=FieldValueForbidden,message="a Runner has no resource claims; use a PodSpecWorkload"
 	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
 
+	// VolumeMounts mount volumes into the container.
+	// +optional
+	// +listType=map
+	// +listMapKey=mountPath
+	VolumeMounts []corev1.VolumeMount `json:"volumeMounts,omitempty" patchStrategy:"merge" patchMergeKey:"mountPath"`
+
+	// SecurityContext is the container's.
+	// +optional
+	SecurityContext *corev1.SecurityContext `json:"securityContext,omitempty"`
+
+	// Lifecycle holds the container's hooks. A preStop hook can wait for a job to finish, within
+	// terminationGracePeriodSeconds.
+	// +optional
+	Lifecycle *corev1.Lifecycle `json:"lifecycle,omitempty"`
+
+	// InitContainers run in order before the container. One with restartPolicy Always keeps running beside it.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:XValidation:rule="self.all(c, has(c.image) && c.image.size() > 0)",reason=FieldValueRequired,message="every container needs an image"
+	// +kubebuilder:validation:XValidation:rule="self.all(c, c.name != 'runtime')",message="the name runtime is the main container's"
+	InitContainers []corev1.Container `json:"initContainers,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
+
+	// Volumes are the pod's. A ConfigMap or Secret that one names can travel from the hub.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	Volumes []corev1.Volume `json:"volumes,omitempty" patchStrategy:"merge,retainKeys" patchMergeKey:"name"`
+
+	// PodSecurityContext is the pod's securityContext.
+	// +optional
+	PodSecurityContext *corev1.PodSecurityContext `json:"podSecurityContext,omitempty"`
+
 	// NodeSelector holds labels that a pod's node must have.
 	// +optional
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
@@ -108,6 +141,15 @@ type RunnerFields struct {
 	// +optional
 	// +listType=atomic
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+
+	// Affinity says which nodes of a cluster the pods need or prefer. It doesn't choose clusters.
+	// +optional
+	Affinity *corev1.Affinity `json:"affinity,omitempty"`
+
+	// PriorityClassName names the pods' PriorityClass, which must exist on each spoke.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	PriorityClassName string `json:"priorityClassName,omitempty"`
 
 	// ServiceAccountName names the pods' ServiceAccount, which must exist on each spoke.
 	// +optional

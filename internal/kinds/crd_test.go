@@ -112,6 +112,9 @@ func (s server) refusals(t *testing.T) {
 		{"Runner", `image: r, placement: {strategy: Random}`, "spec.placement.strategy"},
 		{"Runner", `image: r, resources: {limits: {cpu: lots}}`, "spec.resources.limits.cpu"},
 		{"Runner", `image: r, resources: {claims: [{name: gpu}]}`, "spec.resources.claims"},
+		{"Runner", `image: r, initContainers: [{name: a}]`, "spec.initContainers: Required value: every container needs an image"},
+		{"Runner", `image: r, initContainers: [{name: runtime, image: i}]`, "the name runtime is the main container's"},
+		{"Runner", `image: r, volumes: [{name: v}, {name: v}]`, "spec.volumes[1]"},
 		{"Runner", `image: r, overrides: [{clusterNames: [eu-1]}]`, "spec.overrides[0].patch"},
 		{"WorkerPool", `ateomImage: a, replicas: -1`, "spec.replicas"},
 		{"WorkerPool", `ateomImage: a`, "spec.replicas"},
@@ -211,9 +214,13 @@ func (s server) roundTrip(t *testing.T) {
 	s.runs(t, object(t, "WorkerPool", `workerImage: a, replicas: 1, sandboxClasses: [{name: microvm, configRef: {name: c}}],
 		template: {labels: {a: b}, serviceAccountName: w}, overrides: [{patch: {sandboxClasses: [{name: gvisor}]}}]`))
 	for kind, spec := range map[string]string{
-		"Runner":          `image: r, args: ["<a> & é"], nodeSelector: {a: b}, overrides: [{patch: {nodeSelector: null}}]`,
+		"Runner": `image: r, args: ["<a> & é"], nodeSelector: {a: b}, priorityClassName: ci,
+			volumes: [{name: v, ephemeral: {volumeClaimTemplate: {metadata: {labels: {a: b}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}],
+			volumeMounts: [{name: v, mountPath: /v}], securityContext: {runAsUser: 1}, podSecurityContext: {fsGroup: 2}, lifecycle: {preStop: {exec: {command: [stop]}}},
+			affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone}]}},
+			overrides: [{patch: {nodeSelector: null, initContainers: [{name: a, image: a, restartPolicy: Always, ports: [{containerPort: 81}]}]}}]`,
 		"WorkerPool":      `ateomImage: a, replicas: 1, sandboxClass: microvm`,
-		"RemoteExecNodes": kindtest.ExecNodes + `, overrides: [{patch: {jobEnvironment: {cri: {}}}}]`,
+		"RemoteExecNodes": kindtest.ExecNodes + `, serviceAccountName: nodes, priorityClassName: batch, overrides: [{patch: {jobEnvironment: {cri: {}}}}]`,
 		"PodSpecWorkload": `podSpec: {containers: [
 			{name: a, image: a, ports: [{containerPort: 80}, {name: web, containerPort: 81}], readinessProbe: {grpc: {port: 80}}},
 			{name: b, image: b, ports: [{name: web, containerPort: 82}]}],

@@ -1702,6 +1702,11 @@ spec:
                   a key under flotilla.dev/.
                 maxProperties: 128
                 type: object
+              priorityClassName:
+                description: PriorityClassName names the pods' PriorityClass, which
+                  must exist on each spoke.
+                maxLength: 253
+                type: string
               privileged:
                 default: true
                 description: Privileged applies to every container that has no setting
@@ -1910,6 +1915,11 @@ spec:
                 type: object
               runtimeClassName:
                 description: RuntimeClassName is the pod's.
+                maxLength: 253
+                type: string
+              serviceAccountName:
+                description: ServiceAccountName names the pods' ServiceAccount, which
+                  must exist on each spoke.
                 maxLength: 253
                 type: string
               setHostnameAsFqdn:

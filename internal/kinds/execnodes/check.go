@@ -15,6 +15,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
+	"github.com/flotilla-fleet/flotilla/internal/render"
 )
 
 const noDelivery = "remote nodes can't deliver logs with timbertruck"
@@ -24,7 +25,7 @@ const noDelivery = "remote nodes can't deliver logs with timbertruck"
 func (n nodes) check() error {
 	for _, check := range []func() *field.Error{
 		n.checkImage, n.checkInputs, n.checkVolumes, n.checkMounts, n.checkLocations, n.checkJobs,
-		n.checkResources, n.checkNetwork, n.checkTLS, n.checkLoggers, n.checkPodMetadata,
+		n.checkResources, n.checkNetwork, n.checkTLS, n.checkLoggers, n.checkPodMetadata, n.checkReferences,
 	} {
 		if fault := check(); fault != nil {
 			return fault
@@ -55,6 +56,11 @@ func (n nodes) checkInputs() *field.Error {
 		}
 	}
 	return nil
+}
+
+func (n nodes) checkReferences() *field.Error {
+	return cmp.Or(render.CheckReference(spec.Child("serviceAccountName"), n.ServiceAccountName),
+		render.CheckReference(spec.Child("priorityClassName"), n.PriorityClassName))
 }
 
 func (n nodes) checkJobs() *field.Error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
+	"github.com/flotilla-fleet/flotilla/internal/render"
 )
 
 // maxSocketPath is Linux's limit.
@@ -34,7 +34,7 @@ func (n nodes) checkVolumes() *field.Error {
 	for i, v := range n.Volumes {
 		at := spec.Child("volumes").Index(i)
 		unique(at.Child("name"), v.Name, volumes)
-		if countSources(v) > 1 {
+		if render.CountSet(userSource(v)) > 1 {
 			faults = append(faults, field.Forbidden(at, "a volume has only one source"))
 		}
 		if v.EmptyDir != nil {
@@ -50,16 +50,6 @@ func (n nodes) checkVolumes() *field.Error {
 		faults = append(faults, checkClaim(at.Child("spec"), claim.Spec))
 	}
 	return cmp.Or(faults...)
-}
-
-func countSources(v v1alpha1.ExecNodeVolume) int {
-	count := 0
-	for _, source := range reflect.ValueOf(userSource(v)).Fields() {
-		if !source.IsZero() {
-			count++
-		}
-	}
-	return count
 }
 
 func checkClaim(at *field.Path, claim corev1.PersistentVolumeClaimSpec) *field.Error {

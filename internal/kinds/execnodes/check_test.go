@@ -44,6 +44,8 @@ func TestFaultsNameTheirField(t *testing.T) {
 		{`remoteClusterSpec: {name: gone}`, `spec.remoteClusterSpec.name: Not found: "gone"`},
 		{`remoteClusterSpec: {name: hostless}`, "spec.remoteClusterSpec.name: Invalid"},
 		{`remoteClusterSpec: {name: vast}`, "spec: Invalid value: can't write ytserver-exec-node.yson: longer than"},
+		{`serviceAccountName: Nodes`, `spec.serviceAccountName: Invalid value: "Nodes"`},
+		{`priorityClassName: High`, `spec.priorityClassName: Invalid value: "High"`},
 		{`configOverrides: {name: gone}`, `spec.configOverrides.name: Not found: "gone"`},
 
 		{thirdLocation(`Logs, path: /ytlogs`), `spec.locations[2].path: Invalid value: "/ytlogs": must lie in`},

@@ -33,6 +33,8 @@ func (n nodes) pod() (corev1.PodSpec, error) {
 		NodeSelector:                  n.NodeSelector,
 		Tolerations:                   n.Tolerations,
 		Affinity:                      n.Affinity,
+		ServiceAccountName:            n.ServiceAccountName,
+		PriorityClassName:             n.PriorityClassName,
 		RuntimeClassName:              n.RuntimeClassName,
 		TerminationGracePeriodSeconds: n.TerminationGracePeriodSeconds,
 	}

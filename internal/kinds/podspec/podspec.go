@@ -21,14 +21,8 @@ func Render(fields v1alpha1.PodSpecWorkloadFields, ctx render.Context) (render.O
 	if err := check(pod); err != nil {
 		return render.Output{}, err
 	}
-	// Server-side apply keys a port by its number and protocol.
-	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
-		for _, c := range containers {
-			for i, port := range c.Ports {
-				c.Ports[i].Protocol = cmp.Or(port.Protocol, corev1.ProtocolTCP)
-			}
-		}
-	}
+	render.DefaultProtocols(pod.InitContainers)
+	render.DefaultProtocols(pod.Containers)
 
 	selector := ctx.Selector(label)
 	deployment := ctx.Deployment(ctx.Workload.Name, selector, *pod)

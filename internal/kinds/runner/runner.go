@@ -4,7 +4,6 @@ package runner
 import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -14,8 +13,9 @@ import (
 
 const (
 	// label holds the Runner's name. Upstream's holds its UID, which a rebuilt hub would change.
-	label       = "cloudlab.training/runner"
-	defaultPort = 80
+	label         = "cloudlab.training/runner"
+	containerName = "runtime"
+	defaultPort   = 80
 )
 
 // Render makes the objects of a Runner.
@@ -25,17 +25,7 @@ func Render(fields v1alpha1.RunnerFields, ctx render.Context) (render.Output, er
 		return render.Output{}, err
 	}
 	selector := ctx.Selector(label)
-	container := corev1.Container{
-		Name:                     "runtime",
-		Image:                    f.Image,
-		ImagePullPolicy:          corev1.PullIfNotPresent,
-		Command:                  f.Command,
-		Args:                     f.Args,
-		Env:                      f.Env,
-		EnvFrom:                  f.EnvFrom,
-		Resources:                f.Resources,
-		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-	}
+	container := mainContainer(f)
 	var services []client.Object
 	if port := ptr.Deref(f.Port, defaultPort); port != 0 {
 		target := intstr.FromInt32(port)
@@ -46,8 +36,14 @@ func Render(fields v1alpha1.RunnerFields, ctx render.Context) (render.Output, er
 		services = append(services, ctx.Service(selector,
 			corev1.ServicePort{Name: "http", Protocol: corev1.ProtocolTCP, Port: port, TargetPort: target}))
 	}
+	render.DefaultProtocols(f.InitContainers)
 	deployment := ctx.Deployment(ctx.Workload.Name, selector, corev1.PodSpec{
+		InitContainers:                f.InitContainers,
 		Containers:                    []corev1.Container{container},
+		Volumes:                       f.Volumes,
+		SecurityContext:               f.PodSecurityContext,
+		Affinity:                      f.Affinity,
+		PriorityClassName:             f.PriorityClassName,
 		NodeSelector:                  f.NodeSelector,
 		Tolerations:                   f.Tolerations,
 		ServiceAccountName:            f.ServiceAccountName,
@@ -57,10 +53,19 @@ func Render(fields v1alpha1.RunnerFields, ctx render.Context) (render.Output, er
 	return render.Output{Objects: append([]client.Object{deployment}, services...), ScaleTarget: deployment, Selector: selector}, nil
 }
 
-// check repeats the CRD's CEL rules, which the API server doesn't apply to an override.
-func check(f *v1alpha1.RunnerFields) error {
-	if len(f.Resources.Claims) > 0 {
-		return field.Forbidden(field.NewPath("spec", "resources", "claims"), "a Runner has no resource claims; use a PodSpecWorkload")
+func mainContainer(f *v1alpha1.RunnerFields) corev1.Container {
+	return corev1.Container{
+		Name:                     containerName,
+		Image:                    f.Image,
+		ImagePullPolicy:          corev1.PullIfNotPresent,
+		Command:                  f.Command,
+		Args:                     f.Args,
+		Env:                      f.Env,
+		EnvFrom:                  f.EnvFrom,
+		Resources:                f.Resources,
+		VolumeMounts:             f.VolumeMounts,
+		SecurityContext:          f.SecurityContext,
+		Lifecycle:                f.Lifecycle,
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
-	return nil
 }
