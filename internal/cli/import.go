@@ -80,7 +80,7 @@ func (a *app) printDocuments(documents []*manifest.Document, out *output) error 
 		for i, d := range documents {
 			items[i] = d.Object.Object
 		}
-		return out.encode(a, map[string]any{"apiVersion": "v1", "kind": "List", "items": items})
+		return out.encode(a, listOf(items))
 	}
 	parts := make([][]byte, len(documents))
 	for i, d := range documents {

@@ -70,12 +70,21 @@ func (o *output) print(a *app, r report.Report) error {
 
 // encode prints a value as YAML, unless the format is JSON.
 func (o *output) encode(a *app, value any) error {
-	data, err := json.MarshalIndent(value, "", "  ")
-	if data = append(text.EscapeControls(data), '\n'); err == nil && o.format != formatJSON {
-		data, err = yaml.JSONToYAML(data)
-	}
+	data, err := o.marshal(value)
 	if err == nil {
 		_, err = a.Out.Write(data)
 	}
 	return err
+}
+
+func (o *output) marshal(value any) ([]byte, error) {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if data = append(text.EscapeControls(data), '\n'); err == nil && o.format != formatJSON {
+		return yaml.JSONToYAML(data)
+	}
+	return data, err
+}
+
+func listOf(items []map[string]any) map[string]any {
+	return map[string]any{"apiVersion": "v1", "kind": "List", "items": items}
 }

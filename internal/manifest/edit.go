@@ -18,6 +18,11 @@ var serverFields = []string{
 	"managedFields", "selfLink", "ownerReferences", "finalizers",
 }
 
+// Exported reports whether the object was read from a cluster. It is false after Clean.
+func (d *Document) Exported() bool {
+	return d.Object.GetUID() != "" || d.Object.GetResourceVersion() != ""
+}
+
 // Clean removes what "kubectl get -o yaml" adds to a manifest.
 func (d *Document) Clean() {
 	d.remove("status")

@@ -57,6 +57,16 @@ func eachReference(out render.Output, visit func(r reference, name *string)) {
 	}
 }
 
+// SecretsUsedBy names the Secrets that a pod refers to.
+func SecretsUsedBy(pod *corev1.PodSpec) (names []string) {
+	visitor(func(u use, name *string) {
+		if u != asConfigMap && *name != "" {
+			names = append(names, *name)
+		}
+	}).pod(pod, nil)
+	return names
+}
+
 type visitor func(u use, name *string)
 
 // pod passes over ephemeral containers, which a template can't have.

@@ -43,7 +43,7 @@ func printable(s string) string {
 }
 
 // rawControls are those that JSON allows unescaped. A terminal obeys them, and YAML's parser refuses them.
-var rawControls = regexp.MustCompile(`[\x{7f}-\x{9f}]`)
+var rawControls = regexp.MustCompile(`[\x{7f}-\x{9f}\x{fffe}\x{ffff}]`)
 
 // EscapeControls returns the same JSON value, with no control character left raw in its strings.
 func EscapeControls(json []byte) []byte {

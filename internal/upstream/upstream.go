@@ -46,7 +46,7 @@ func Convert(documents []*manifest.Document) (converted []*manifest.Document, er
 			converted = append(converted, d)
 		}
 		ours := d.Object.GroupVersionKind().Group == v1alpha1.GroupVersion.Group
-		if exported := d.Object.GetUID() != "" || d.Object.GetResourceVersion() != ""; ours || exported {
+		if ours || d.Exported() {
 			d.Clean()
 		}
 		if ours {
