@@ -115,6 +115,8 @@ const (
 	// ProblemPodSecurityNotEnforced: a ManifestWorkload could make pods that the hub never sees, and
 	// the spoke's namespace doesn't enforce Pod Security baseline.
 	ProblemPodSecurityNotEnforced = "PodSecurityNotEnforced"
+	// ProblemUpdateHeld: the divided object is paused, or its update strategy leaves pods on an earlier template.
+	ProblemUpdateHeld = "UpdateHeld"
 	// ProblemNoController: substrate's controller makes no Deployment for a native WorkerPool.
 	ProblemNoController = "NoController"
 	// ProblemUnsupportedField: the spoke's substrate has no field for one that a WorkerPool sets.

@@ -42,6 +42,10 @@ rules:
     resources: [clusterroles]
     resourceNames: [admin]
     verbs: [bind]
+  # Whether a pending claim only waits for its first pod.
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

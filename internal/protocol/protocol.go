@@ -26,3 +26,6 @@ func Min(spec *v1alpha1.BundleSpec) int32 {
 func CarriesManifests(spec *v1alpha1.BundleSpec) bool {
 	return spec.Workload.Kind == v1alpha1.ManifestWorkloadKind
 }
+
+// TooNew reports whether a Bundle's spec may depend on a field that an agent of that protocol doesn't know.
+func TooNew(spec *v1alpha1.BundleSpec, spoken int32) bool { return spec.MinProtocol > spoken }

@@ -114,11 +114,11 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time) {
 		c.Drop = append(c.Drop, old)
 		return
 	}
-	// The agent needs only the selector, to see the pods go.
-	rendered := v1alpha1.Rendered{Revision: old.Spec.Revision, Variant: old.Spec.Variant, Observe: old.Spec.Observe}
+	// The agent needs only to know what runs the pods, and how to see them go.
+	rendered := v1alpha1.Rendered{Revision: old.Spec.Revision, Variant: old.Spec.Variant, Observe: old.Spec.Observe, ScaleTarget: protocol.ScaleTarget(&old.Spec.Rendered)}
 	if protocol.CarriesManifests(&old.Spec) {
 		// An agent that has lost its inventory can't find objects of any kind by their labels.
-		rendered.Objects, rendered.ScaleTarget = old.Spec.Objects, old.Spec.ScaleTarget
+		rendered.Objects, rendered.SecretNames = old.Spec.Objects, old.Spec.SecretNames
 	}
 	if b := reissue(old, v1alpha1.BundleSpec{Workload: old.Spec.Workload, Rendered: rendered, Remove: true}, now); b != nil {
 		c.Lower = append(c.Lower, b)

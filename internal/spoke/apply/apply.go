@@ -3,8 +3,8 @@
 package apply
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
@@ -22,16 +24,22 @@ import (
 // lookAgain is how often the agent checks on what it can't watch, such as another's object in its way.
 const lookAgain = 10 * time.Second
 
+const (
+	// soon is how often it checks on what takes a moment.
+	soon = 200 * time.Millisecond
+	// longestSilence is how long passes may end in such a wait before that is reported.
+	longestSilence = 12 * time.Second
+)
+
 type worker struct {
 	spoke  *connect.Spoke
-	client client.Client
 	kinds  []inventory.Kind
 	memory memories
 }
 
 // NewWorker serves one spoke.
 func NewWorker(spoke *connect.Spoke) connect.Worker {
-	return &worker{spoke: spoke, client: spoke.GetClient(), kinds: inventory.Kinds(spoke.Native)}
+	return &worker{spoke: spoke, kinds: inventory.Kinds(spoke.Native)}
 }
 
 func (w *worker) Triggers() []connect.Trigger {
@@ -39,6 +47,8 @@ func (w *worker) Triggers() []connect.Trigger {
 		w.spoke.On(&v1alpha1.AppliedBundle{}, connect.Itself, nil),
 		w.spoke.On(&corev1.Namespace{}, w.spoke.Tenants, nil),
 		w.spoke.On(&corev1.Pod{}, w.awaitingPods, connect.Unchanged[corev1.Pod]),
+		w.spoke.OnCarried(false),
+		w.spoke.OnWatchHealth(),
 	}
 	for _, kind := range w.kinds {
 		triggers = append(triggers, w.spoke.On(kind.New(), connect.Owner, onlyStatusChanged))
@@ -59,8 +69,7 @@ func (w *worker) awaitingPods(ctx context.Context, pod client.Object) []string {
 // onlyStatusChanged skips a Deployment's progress, which is most of its events.
 func onlyStatusChanged(before, after client.Object) bool {
 	_, isDeployment := after.(*appsv1.Deployment)
-	return isDeployment && overQuota(before) == overQuota(after) && before.GetUID() == after.GetUID() && before.GetGeneration() == after.GetGeneration() &&
-		maps.Equal(before.GetLabels(), after.GetLabels()) && inventory.Applied(before) == inventory.Applied(after)
+	return isDeployment && overQuota(before) == overQuota(after) && inventory.SameSpec(before, after)
 }
 
 // pass is one reconcile of one order.
@@ -68,7 +77,16 @@ type pass struct {
 	*worker
 	order  *v1alpha1.AppliedBundle
 	memory *memory
-	result outcome.Outcome
+	store  store
+	// applier is set for a ManifestWorkload.
+	applier *applier.Applier
+	// ns is the workload's namespace, once it is known to exist.
+	ns *corev1.Namespace
+	// ordered has the order's objects, and forbidden those for which the applier lacks a right.
+	ordered, forbidden []*object
+	// waitingFor, if set, names something that takes a moment. The pass then has no outcome yet.
+	waitingFor string
+	result     outcome.Outcome
 	// again is when to come back if no event does. Zero is never.
 	again time.Duration
 }
@@ -77,6 +95,10 @@ func (p *pass) namespace() string { return p.order.Spec.Workload.Namespace }
 
 func (p *pass) problem(reason, message string) {
 	p.result.Problems = append(p.result.Problems, v1alpha1.Problem{Reason: reason, Count: 1, Message: message})
+}
+
+func (p *pass) wait(what string) {
+	p.waitingFor = cmp.Or(p.waitingFor, what)
 }
 
 func (p *pass) comeBack(after time.Duration) {
@@ -91,23 +113,21 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 		// Its objects stay: only an order removes them.
 		w.spoke.Outcomes.Forget(name)
 		w.memory.forget(name)
+		w.spoke.Appliers.Release(name)
 		return reconcile.Result{}, err
 	}
 	p := &pass{worker: w, order: order, memory: w.memory.of(name), result: outcome.Outcome{Order: outcome.Held(order)}}
-	if order.Spec.MinProtocol > v1alpha1.Protocol {
+	if protocol.TooNew(&order.Spec.BundleSpec, w.spoke.Protocol) {
 		// A later agent accepted it. Repairing by a part of it could undo the rest.
 		w.spoke.Outcomes.Set(name, p.result)
 		return reconcile.Result{}, nil
 	}
+	if last, ok := w.spoke.Outcomes.Get(name, p.result.Order); ok && last.Done && order.Spec.Remove {
+		return reconcile.Result{}, nil
+	}
 	// Set before any pod is read, so that no event can slip in between.
 	p.memory.awaitsPods.Store(true)
-	var awaitsPods bool
-	if order.Spec.Remove {
-		err = p.remove(ctx)
-		awaitsPods = !p.result.Done
-	} else {
-		awaitsPods, err = p.converge(ctx)
-	}
+	awaitsPods, err := p.run(ctx)
 	p.memory.awaitsPods.Store(awaitsPods)
 
 	if status.Outdated(err) {
@@ -115,48 +135,67 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 	}
 	if err != nil {
 		p.result.Done = false
-		p.problem(v1alpha1.ProblemApplyFailed, err.Error())
+		p.problem(reasonOf(err), err.Error())
+	}
+	if p.stillWaiting() && err == nil {
+		return reconcile.Result{RequeueAfter: soon}, nil
+	}
+	if order.Spec.Remove && p.result.Done {
+		w.spoke.Appliers.Release(name)
 	}
 	w.spoke.Outcomes.Set(name, p.result)
-	return reconcile.Result{RequeueAfter: p.again}, err
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: p.again}, nil
 }
 
-// converge applies the order's objects, then clears away what earlier orders left.
-func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
-	if allowed, err := p.admit(ctx); !allowed {
-		return false, err
+// stillWaiting reports whether the outcome can wait for what the pass waits for. Otherwise that becomes its problem.
+func (p *pass) stillWaiting() bool {
+	since := &p.memory.waitingSince
+	if p.waitingFor == "" {
+		*since = time.Time{}
+		return false
 	}
-	objects, complete, err := p.desired(ctx)
-	if !complete {
-		return false, err
+	if since.IsZero() {
+		*since = time.Now()
 	}
-	if ok, err := p.survey(ctx, objects); !ok {
-		return false, err
+	if time.Since(*since) < longestSilence {
+		return true
 	}
-	keepSelector(objects)
-	var pods []corev1.Pod
-	if !p.order.Spec.Observe.Only {
-		if pods, err = p.spoke.Pods(ctx, &p.order.Spec.BundleSpec); err != nil {
-			return false, err
-		}
-	}
-	old := outdated(pods, p.order.Spec.Observe.TemplateHash)
-	if old {
-		makeRoom(objects, pods, &p.order.Spec.BundleSpec)
-	}
+	p.result.Done = false
+	p.problem(v1alpha1.ProblemApplyFailed, "The agent is still waiting for "+p.waitingFor+".")
+	p.comeBack(patience)
+	return false
+}
 
-	p.result.Done = true
-	for _, o := range objects {
-		// Pods must not start on config that couldn't be written.
-		if err := p.put(ctx, o); err != nil {
+func reasonOf(err error) string {
+	switch {
+	case applier.LacksRight(err):
+		return v1alpha1.ProblemForbidden
+	case inventory.Unwatched(err):
+		return v1alpha1.ProblemWatchFailed
+	default:
+		return v1alpha1.ProblemApplyFailed
+	}
+}
+
+func (p *pass) run(ctx context.Context) (awaitsPods bool, err error) {
+	p.store = agentStore{p}
+	if protocol.CarriesManifests(&p.order.Spec.BundleSpec) {
+		if err := p.impersonate(); err != nil {
 			return false, err
 		}
 	}
-	if !p.result.Done || p.order.Spec.Observe.Only {
-		return false, nil
+	if p.order.Spec.Remove {
+		err = p.remove(ctx)
+		awaitsPods = !p.result.Done
+	} else {
+		p.memory.salvaged = false
+		awaitsPods, err = p.converge(ctx)
 	}
-	if err := p.prune(ctx, objects, old); err != nil {
-		return true, err
+	if p.applier != nil {
+		err = cmp.Or(err, p.finishManifests(ctx))
 	}
-	return old, p.unstick(ctx, objects, pods)
+	return awaitsPods, err
 }

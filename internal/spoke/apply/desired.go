@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,39 +12,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 )
 
 // hashAnnotation identifies what was last applied to an object, bar its share.
 const hashAnnotation = "flotilla.dev/applied-hash"
 
-// object is one object of an order.
-type object struct {
-	kind inventory.Kind
-	want *unstructured.Unstructured
-	hash string
-	// live is nil if there is no such object yet.
-	live client.Object
-	// foreign is true if live is to be adopted.
-	foreign bool
-}
-
-func (o *object) String() string { return o.kind.Kind + " " + o.want.GetName() }
-
 // desired decodes the order's objects, in the order to apply them. It is incomplete while a Secret
 // hasn't arrived.
 func (p *pass) desired(ctx context.Context) (objects []*object, complete bool, err error) {
-	stash, err := p.spoke.Stash(ctx, p.order.Name)
-	if err != nil {
-		return nil, false, err
+	var stash []corev1.Secret
+	if len(p.order.Spec.Secrets) > 0 {
+		if stash, err = p.spoke.Stash(ctx, p.order.Name); err != nil {
+			return nil, false, err
+		}
 	}
 	for _, name := range p.order.Spec.Secrets {
 		i := slices.IndexFunc(stash, func(s corev1.Secret) bool { return s.Name == name })
+		name = cmp.Or(p.order.Spec.SecretNames[name], name)
 		if i < 0 {
 			if p.memory.overdue("Secret "+name, patience) {
 				p.problem(v1alpha1.ProblemMissingConfig, fmt.Sprintf("Secret %s hasn't arrived from the hub.", name))
@@ -51,62 +41,72 @@ func (p *pass) desired(ctx context.Context) (objects []*object, complete bool, e
 			p.comeBack(patience)
 			return nil, false, nil
 		}
-		o, err := p.secret(&stash[i])
+		o, err := p.secret(name, &stash[i])
 		if err != nil {
 			return nil, false, err
 		}
 		objects = append(objects, o)
 	}
-	for _, raw := range p.order.Spec.Objects {
-		want := &unstructured.Unstructured{}
-		if err := want.UnmarshalJSON(raw.Raw); err != nil {
-			return nil, false, fmt.Errorf("decoding an object of the order: %w", err)
-		}
-		o, err := p.prepare(want, names.Hash(16, string(raw.Raw)))
-		if err != nil {
-			return nil, false, err
-		}
-		objects = append(objects, o)
+	decoded, err := p.decode()
+	if err != nil {
+		return nil, false, err
 	}
-	slices.SortStableFunc(objects, func(a, b *object) int {
-		return p.kindIndex(a.kind.GroupVersionKind) - p.kindIndex(b.kind.GroupVersionKind)
-	})
+	objects = append(objects, decoded...)
+	slices.SortStableFunc(objects, func(a, b *object) int { return int(a.stage() - b.stage()) })
 	return objects, true, nil
 }
 
-func (p *pass) kindIndex(gvk schema.GroupVersionKind) int {
-	return slices.IndexFunc(p.kinds, func(k inventory.Kind) bool { return k.GroupVersionKind == gvk })
+// decode reads the order's objects, and gives the share to the one that it names.
+func (p *pass) decode() ([]*object, error) {
+	target := protocol.ScaleTarget(&p.order.Spec.Rendered)
+	var objects []*object
+	for _, raw := range p.order.Spec.Objects {
+		want := &unstructured.Unstructured{}
+		if err := want.UnmarshalJSON(raw.Raw); err != nil {
+			return nil, fmt.Errorf("decoding an object of the order: %w", err)
+		}
+		o := p.prepare(want, names.Hash(16, string(raw.Raw)))
+		if o.scales = target != nil && *target == o.ObjectReference; o.scales {
+			if err := unstructured.SetNestedField(want.Object, int64(p.order.Spec.Replicas), "spec", "replicas"); err != nil {
+				return nil, fmt.Errorf("giving %s its share: %w", o, err)
+			}
+		}
+		clearRollingUpdate(o)
+		objects = append(objects, o)
+	}
+	return objects, nil
 }
 
-func (p *pass) secret(stashed *corev1.Secret) (*object, error) {
+// clearRollingUpdate lets an object leave the strategy RollingUpdate. The settings that the API server
+// filled in for that have no owner, so an apply would leave them, and be refused for them.
+func clearRollingUpdate(o *object) {
+	name := map[string]string{kindDeployment: "strategy", kindStatefulSet: "updateStrategy"}[o.groupKind()]
+	value, _, _ := unstructured.NestedFieldNoCopy(o.want.Object, "spec", name)
+	if strategy, ok := value.(map[string]any); ok && (strategy["type"] == "Recreate" || strategy["type"] == "OnDelete") && strategy["rollingUpdate"] == nil {
+		strategy["rollingUpdate"] = nil
+	}
+}
+
+func (p *pass) secret(name string, stashed *corev1.Secret) (*object, error) {
 	labels := names.PodLabels(p.order.Spec.Workload)
 	labels[v1alpha1.LabelManagedBy] = v1alpha1.ManagedBy
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&corev1.Secret{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-		ObjectMeta: metav1.ObjectMeta{Name: stashed.Name, Labels: labels},
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: kindSecret},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
 		Type:       stashed.Type, Data: stashed.Data,
 	})
 	if err != nil {
 		return nil, err
 	}
 	// Whoever may read only metadata learns nothing from this hash.
-	return p.prepare(&unstructured.Unstructured{Object: content}, names.Hash(16, string(stashed.UID), stashed.ResourceVersion))
+	return p.prepare(&unstructured.Unstructured{Object: content}, names.Hash(16, string(stashed.UID), stashed.ResourceVersion)), nil
 }
 
-// prepare confines an object to the order's namespace and label, and gives it its share.
-func (p *pass) prepare(want *unstructured.Unstructured, hash string) (*object, error) {
-	i := p.kindIndex(want.GroupVersionKind())
-	if i < 0 {
-		return nil, fmt.Errorf("this spoke takes no %s of %s", want.GetKind(), want.GetAPIVersion())
-	}
-	o := &object{kind: p.kinds[i], want: want, hash: hash}
-	want.SetNamespace(p.namespace())
+// prepare marks an object as the Bundle's.
+func (p *pass) prepare(want *unstructured.Unstructured, hash string) *object {
 	want.SetLabels(with(want.GetLabels(), map[string]string{v1alpha1.LabelBundle: p.order.Name}))
 	want.SetAnnotations(with(want.GetAnnotations(), map[string]string{hashAnnotation: hash}))
-	if o.kind.Scales {
-		return o, unstructured.SetNestedField(want.Object, int64(p.order.Spec.Replicas), "spec", "replicas")
-	}
-	return o, nil
+	return &object{ObjectReference: protocol.ReferenceTo(want), want: want, hash: hash}
 }
 
 func with(base, more map[string]string) map[string]string {

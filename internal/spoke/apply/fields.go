@@ -104,3 +104,15 @@ func (t fieldTree) merge(other fieldTree) {
 		t[name].merge(child)
 	}
 }
+
+// remove takes one field out of t, and with it the maps that would be left empty. An empty tree would own its whole value.
+func (t fieldTree) remove(path []string) (removed bool) {
+	child, ok := t[path[0]]
+	if !ok || len(path) > 1 && !child.remove(path[1:]) {
+		return false
+	}
+	if _, itself := child["."]; len(path) == 1 || len(child) == 0 || itself && len(child) == 1 {
+		delete(t, path[0])
+	}
+	return true
+}

@@ -27,6 +27,9 @@ type memory struct {
 	objects    map[string]*objectMemory
 	waitingFor string
 	since      time.Time
+	// waitingSince is when the passes began to end in a wait, or zero.
+	waitingSince time.Time
+	inventoryRecord
 }
 
 // objectMemory describes an object as it was when last found to be as ordered.
@@ -34,6 +37,8 @@ type objectMemory struct {
 	version, hash, fields string
 	replicas              int32
 	contest               contest
+	// accepted identifies the write that last passed its dry run.
+	accepted string
 }
 
 func (m *memories) of(bundle string) *memory {
@@ -60,11 +65,23 @@ func (m *memories) awaitsPods(bundle string) bool {
 	return m.bundles[bundle] != nil && m.bundles[bundle].awaitsPods.Load()
 }
 
+func memoryKey(o *object) string { return o.groupKind() + "/" + o.Name }
+
 func (m *memory) object(o *object) *objectMemory {
-	if m.objects[o.String()] == nil {
-		m.objects[o.String()] = &objectMemory{}
+	key := memoryKey(o)
+	if m.objects[key] == nil {
+		m.objects[key] = &objectMemory{}
 	}
-	return m.objects[o.String()]
+	return m.objects[key]
+}
+
+// retain forgets all objects but these.
+func (m *memory) retain(objects []*object) {
+	kept := make(map[string]*objectMemory, len(objects))
+	for _, o := range objects {
+		kept[memoryKey(o)] = m.object(o)
+	}
+	m.objects = kept
 }
 
 // overdue reports whether the order has been waiting for the same thing for that long.
@@ -79,8 +96,12 @@ func (m *objectMemory) wrote(obj client.Object, hash string, replicas int32) {
 	m.version, m.hash, m.fields, m.replicas = obj.GetResourceVersion(), hash, inventory.Applied(obj), replicas
 }
 
-// behind reports whether a cached object is older than the one remembered.
-func (m *objectMemory) behind(cached client.Object) bool {
-	order, err := resourceversion.CompareResourceVersion(cached.GetResourceVersion(), m.version)
+// behind reports whether the cached version of o is older than the one remembered.
+func (m *memory) behind(o *object) bool {
+	past := m.objects[memoryKey(o)]
+	if past == nil {
+		return false
+	}
+	order, err := resourceversion.CompareResourceVersion(o.live.GetResourceVersion(), past.version)
 	return err == nil && order < 0
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	psa "k8s.io/pod-security-admission/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -25,7 +26,7 @@ func (p *pass) admit(ctx context.Context) (bool, error) {
 		return bar(err.Error())
 	}
 	ns := &corev1.Namespace{}
-	err := p.client.Get(ctx, client.ObjectKey{Name: p.namespace()}, ns)
+	err := p.spoke.Cache.Get(ctx, client.ObjectKey{Name: p.namespace()}, ns)
 	observes := p.order.Spec.Observe.Only
 	if apierrors.IsNotFound(err) {
 		if observes {
@@ -45,12 +46,16 @@ func (p *pass) admit(ctx context.Context) (bool, error) {
 		p.problem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("Namespace %s is being deleted on the spoke. The agent creates it again when it is gone.", ns.Name))
 		return false, nil
 	}
+	p.ns = ns
 	return true, nil
 }
 
 func (p *pass) createNamespace(ctx context.Context) (*corev1.Namespace, error) {
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: p.namespace(), Labels: map[string]string{v1alpha1.LabelAllow: "true"}}}
-	err := p.client.Create(ctx, ns)
+	if p.applier != nil && !p.order.Spec.Privileged {
+		ns.Labels[psa.EnforceLevelLabel] = string(psa.LevelBaseline)
+	}
+	err := p.spoke.GetClient().Create(ctx, ns)
 	if apierrors.IsAlreadyExists(err) {
 		ns = &corev1.Namespace{}
 		err = p.spoke.GetAPIReader().Get(ctx, client.ObjectKey{Name: p.namespace()}, ns)

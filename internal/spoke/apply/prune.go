@@ -9,53 +9,105 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 )
 
-// prune deletes the Bundle's objects that are no longer ordered. Their labels are the inventory, so
-// a crash can't lose track of one. Config stays for as long as older pods might read it.
-func (p *pass) prune(ctx context.Context, ordered []*object, oldPods bool) error {
-	for _, kind := range p.kinds {
-		if kind.Config && oldPods {
+// prune deletes the Bundle's objects that are no longer ordered, and reports whether any has to wait.
+// What pods may use stays for as long as older pods run.
+func (p *pass) prune(ctx context.Context, ordered []*object, oldPods bool) (waits bool, err error) {
+	stale, err := p.store.stale(ctx, ordered, false)
+	if stale = p.setAsideKept(stale); len(stale) == 0 || err != nil {
+		return false, err
+	}
+	replacing := false
+	if p.applier != nil {
+		// These pods carry no hash of ours.
+		if oldPods, replacing, err = p.rollingOut(ctx, ordered); err != nil {
+			return true, err
+		}
+		oldPods = oldPods || slices.ContainsFunc(stale, func(o *object) bool { return o.stage() == stageWorkloads })
+		p.comeBack(patience)
+	}
+	for _, o := range stale {
+		used := o.kind.Config || p.applier != nil && o.stage() != stageWorkloads
+		if used && oldPods || o.scales && replacing {
+			waits = true
 			continue
 		}
-		labelled, err := p.spoke.Labelled(ctx, kind, p.namespace(), p.order.Name)
-		if err != nil {
-			return err
-		}
-		stale := slices.DeleteFunc(labelled, func(live client.Object) bool {
-			return slices.ContainsFunc(ordered, func(o *object) bool { return o.kind.Kind == kind.Kind && o.want.GetName() == live.GetName() })
-		})
-		if _, err := p.deleteOwn(ctx, kind, stale); err != nil {
-			return err
-		}
+		p.deleteStale(ctx, o)
 	}
-	return nil
+	return waits || len(stale) > 0 && p.applier != nil, nil
 }
 
-// deleteOwn deletes those that the agent applied, and counts them. Someone's copy of one carries
-// the label too, and is left alone.
-func (p *pass) deleteOwn(ctx context.Context, kind inventory.Kind, labelled []client.Object) (int, error) {
-	own := 0
-	for _, live := range labelled {
-		name := kind.Kind + " " + live.GetName()
-		if inventory.Applied(live) == "" {
-			continue
+// rollingOut reports whether pods of an earlier template may still run, and whether the divided object lacks ready pods.
+func (p *pass) rollingOut(ctx context.Context, ordered []*object) (oldPods, short bool, err error) {
+	for _, o := range ordered {
+		pods, err := p.runningPods(ctx, o)
+		if err != nil {
+			return true, true, inventory.IgnoreUnwatched(err)
 		}
-		if own++; live.GetDeletionTimestamp() != nil {
-			continue
+		ready := 0
+		for i := range pods {
+			oldPods = oldPods || pods[i].DeletionTimestamp != nil
+			if inventory.Ready(&pods[i]) {
+				ready++
+			}
 		}
-		if err := p.delete(ctx, live); err != nil {
-			return own, fmt.Errorf("deleting %s: %w", name, err)
-		}
-		delete(p.memory.objects, name)
-		log.FromContext(ctx).Info("Deleted", "object", name)
+		live, _ := o.live.(*unstructured.Unstructured)
+		oldPods = oldPods || len(pods) > 0 && live != nil && !rolledOut(live)
+		short = short || o.scales && ready < int(p.order.Spec.Replicas)
 	}
-	return own, nil
+	return oldPods, short, nil
+}
+
+// rolledOut reports whether a controller has seen its object's template, and counts no pod of another.
+func rolledOut(o *unstructured.Unstructured) bool {
+	count := func(name string) int64 {
+		n, _, _ := unstructured.NestedInt64(o.Object, "status", name)
+		return n
+	}
+	switch o.GetKind() {
+	case "Deployment", "StatefulSet":
+		return count("observedGeneration") >= o.GetGeneration() && count("updatedReplicas") >= count("replicas")
+	case "DaemonSet":
+		return count("observedGeneration") >= o.GetGeneration() && count("updatedNumberScheduled") >= count("currentNumberScheduled")
+	default:
+		return true
+	}
+}
+
+// runningPods returns the pods of one of a ManifestWorkload's objects, except those that have ended.
+func (p *pass) runningPods(ctx context.Context, o *object) ([]corev1.Pod, error) {
+	pods, err := p.spoke.PodsOf(ctx, p.namespace(), o.ObjectReference)
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return inventory.Ended(&pod) }), err
+}
+
+// setAsideKept lists in the outcome the objects that are never deleted, and returns the others.
+func (p *pass) setAsideKept(stale []*object) []*object {
+	p.result.Kept = nil
+	return slices.DeleteFunc(stale, func(o *object) bool {
+		if o.kept() {
+			p.result.Kept = append(p.result.Kept, o.ObjectReference)
+		}
+		return o.kept()
+	})
+}
+
+// deleteStale deletes an object that is no longer ordered, unless it is on its way out.
+func (p *pass) deleteStale(ctx context.Context, o *object) {
+	if o.err != nil || o.live == nil || o.terminating() {
+		return
+	}
+	if err := p.delete(ctx, p.store.writer(), o.live); err != nil {
+		p.refuse(o, err)
+		return
+	}
+	delete(p.memory.objects, memoryKey(o))
+	log.FromContext(ctx).Info("Deleted", "object", o.String())
 }
 
 // outdated reports whether a pod of an earlier template still runs.
@@ -75,7 +127,7 @@ func (p *pass) unstick(ctx context.Context, ordered []*object, pods []corev1.Pod
 			continue
 		}
 		if pod := stuck(set, pods, &p.order.Spec.BundleSpec); pod != nil {
-			if err := p.delete(ctx, pod); err != nil {
+			if err := p.delete(ctx, p.spoke.GetClient(), pod); err != nil {
 				return fmt.Errorf("deleting pod %s: %w", pod.Name, err)
 			}
 			log.FromContext(ctx).Info("Deleted a pod that was stuck on an earlier revision", "pod", pod.Name)

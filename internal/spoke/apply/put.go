@@ -14,14 +14,16 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/metrics"
-	"github.com/flotilla-fleet/flotilla/internal/secrets"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 )
 
 // put writes one object if a field that the agent owns differs.
 func (p *pass) put(ctx context.Context, o *object) error {
-	if o.live != nil && o.live.GetDeletionTimestamp() != nil {
+	if o.cleanedUp {
+		return p.noteCarried(ctx, o)
+	}
+	if o.terminating() {
 		if p.result.Done = false; p.memory.overdue(o.String()+string(o.live.GetUID()), patience) {
 			p.problem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
 		}
@@ -36,7 +38,7 @@ func (p *pass) put(ctx context.Context, o *object) error {
 	} else if differs {
 		written, err := p.write(ctx, o, drift != "")
 		if err != nil {
-			return describe(o, err)
+			return err
 		}
 		if written == nil {
 			p.result.Done = false
@@ -60,10 +62,12 @@ func (p *pass) put(ctx context.Context, o *object) error {
 		return nil
 	}
 	p.result.Resources = append(p.result.Resources, v1alpha1.AppliedResource{
-		APIVersion: o.want.GetAPIVersion(), Kind: o.kind.Kind, Name: o.want.GetName(), UID: o.live.GetUID(),
+		APIVersion: o.APIVersion, Kind: o.Kind, Name: o.Name, UID: o.live.GetUID(),
 	})
-	if o.kind.Scales {
-		p.result.Scaler = outcome.Scaler{Kind: o.kind.Kind, Name: o.want.GetName(), UID: o.live.GetUID(), Generation: o.live.GetGeneration()}
+	if o.scales {
+		p.result.Scaler = outcome.Scaler{Kind: o.Kind, Name: o.Name, UID: o.live.GetUID(), Generation: o.live.GetGeneration()}
+	} else if p.applier != nil {
+		return p.noteCarried(ctx, o)
 	}
 	return nil
 }
@@ -71,7 +75,7 @@ func (p *pass) put(ctx context.Context, o *object) error {
 // compare reports whether o needs writing. If the cause is another's change and not a new order,
 // drift names it.
 func (p *pass) compare(o *object, past *objectMemory) (drift string, differs bool) {
-	ordered := past.hash == o.hash && (!o.kind.Scales || past.replicas == p.order.Spec.Replicas)
+	ordered := past.hash == o.hash && (!o.scales || past.replicas == p.order.Spec.Replicas)
 	if o.live == nil {
 		if ordered {
 			return "the existence", true
@@ -84,7 +88,7 @@ func (p *pass) compare(o *object, past *objectMemory) (drift string, differs boo
 		return "", true
 	case o.live.GetAnnotations()[hashAnnotation] != o.hash:
 		drift = "metadata.annotations"
-	case o.kind.Scales && replicas != p.order.Spec.Replicas:
+	case o.scales && replicas != p.order.Spec.Replicas:
 		drift = "spec.replicas"
 	case ordered && past.fields == fields:
 		return "", false
@@ -104,6 +108,12 @@ func (p *pass) compare(o *object, past *objectMemory) (drift string, differs boo
 
 // write applies o. It returns nil if the object had to be deleted first.
 func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object, error) {
+	if o.replace {
+		log.FromContext(ctx).Info("Replacing", "object", o.String())
+		// Nothing tells of the end of an object that isn't the Bundle's yet.
+		p.comeBack(soon)
+		return nil, p.delete(ctx, p.store.writer(), o.live)
+	}
 	if o.foreign {
 		if err := p.takeOver(ctx, o); err != nil {
 			return nil, err
@@ -130,7 +140,7 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 }
 
 // serverSideApply writes only to the very object that was surveyed, or only if there is still none.
-func (p *pass) serverSideApply(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
+func (p *pass) serverSideApply(ctx context.Context, o *object, opts ...client.ApplyOption) (*unstructured.Unstructured, error) {
 	applied := o.want.DeepCopy()
 	if o.live != nil {
 		applied.SetUID(o.live.GetUID())
@@ -138,8 +148,8 @@ func (p *pass) serverSideApply(ctx context.Context, o *object) (*unstructured.Un
 		// No object has this version, and a create ignores it.
 		applied.SetResourceVersion("1")
 	}
-	err := p.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(applied), client.FieldOwner(inventory.FieldManager), client.ForceOwnership)
-	if err != nil {
+	opts = append(opts, client.FieldOwner(inventory.FieldManager), client.ForceOwnership)
+	if err := p.store.writer().Apply(ctx, client.ApplyConfigurationFromUnstructured(applied), opts...); err != nil {
 		return nil, err
 	}
 	return applied, nil
@@ -151,22 +161,18 @@ func (p *pass) recreate(ctx context.Context, o *object) error {
 		return err
 	}
 	log.FromContext(ctx).Info("Recreating, to change an immutable field", "object", o.String())
-	return p.delete(ctx, o.live)
+	return p.delete(ctx, p.store.writer(), o.live)
 }
 
 // validAlone checks that the spoke would take the object as a new one. Validation comes before the
 // check for a namesake, so AlreadyExists is a yes.
 func (p *pass) validAlone(ctx context.Context, o *object) error {
-	return client.IgnoreAlreadyExists(p.client.Create(ctx, o.want.DeepCopy(), client.DryRunAll))
+	return client.IgnoreAlreadyExists(p.store.writer().Create(ctx, o.want.DeepCopy(), client.DryRunAll))
 }
 
-func (p *pass) delete(ctx context.Context, obj client.Object) error {
-	return client.IgnoreNotFound(p.client.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
-}
-
-func describe(o *object, err error) error {
-	if o.kind.Kind == "Secret" {
-		err = secrets.Redact(err)
-	}
-	return fmt.Errorf("applying %s: %w", o, err)
+// delete deletes that very object, which may come from a cache.
+func (p *pass) delete(ctx context.Context, as client.Writer, obj client.Object) error {
+	// A client may decode the answer into what it is given.
+	disposable, _ := obj.DeepCopyObject().(client.Object)
+	return client.IgnoreNotFound(as.Delete(ctx, disposable, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }

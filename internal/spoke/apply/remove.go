@@ -1,18 +1,22 @@
 package apply
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"time"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cached"
 	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 )
 
 // remove deletes what the Bundle owns, and is done once that and its pods are gone.
@@ -21,94 +25,128 @@ func (p *pass) remove(ctx context.Context) error {
 		p.result.Done, p.result.Barred = true, true
 		return nil
 	}
-	if last, ok := p.spoke.Outcomes.Get(p.order.Name, p.result.Order); ok && last.Done {
-		p.result = last
-		return nil
-	}
-	cached := func(kind inventory.Kind) ([]client.Object, error) {
-		return p.spoke.Labelled(ctx, kind, p.namespace(), p.order.Name)
-	}
-	if left, err := p.deleteAll(ctx, cached); left > 0 || err != nil {
-		return err
-	}
-	if left, err := p.deleteStrays(ctx); left > 0 || err != nil {
-		return err
-	}
-	// The cache may lack an object that was created a moment ago.
-	left, err := p.deleteAll(ctx, func(kind inventory.Kind) ([]client.Object, error) {
-		return inventory.List(ctx, p.spoke.GetAPIReader(), kind, client.InNamespace(p.namespace()), client.MatchingLabels{v1alpha1.LabelBundle: p.order.Name})
-	})
-	if p.result.Done = left == 0; !p.result.Done {
-		p.comeBack(patience)
-	}
-	return err
-}
-
-func (p *pass) deleteAll(ctx context.Context, list func(inventory.Kind) ([]client.Object, error)) (left int, err error) {
-	for _, kind := range slices.Backward(p.kinds) {
-		labelled, err := list(kind)
-		if err != nil {
-			return 0, fmt.Errorf("listing each %s: %w", kind.Kind, err)
+	if p.applier != nil {
+		if ready, err := p.prepareRemoval(ctx); !ready {
+			return err
 		}
-		own, err := p.deleteOwn(ctx, kind, labelled)
-		if err != nil {
-			return 0, err
+	}
+	// The cache may lack an object that was created a moment ago, so the API server has the last word.
+	for _, fresh := range []bool{false, true} {
+		owned, err := p.store.stale(ctx, nil, fresh)
+		if err != nil || p.waitingFor != "" {
+			return err
 		}
-		left += own
-	}
-	return left, nil
-}
-
-// deleteStrays counts the pods that are left, and deletes those that no controller will.
-func (p *pass) deleteStrays(ctx context.Context) (int, error) {
-	pods, err := p.spoke.Pods(ctx, &p.order.Spec.BundleSpec)
-	if err != nil || len(pods) == 0 {
-		return 0, err
-	}
-	if p.order.Spec.Observe.Delegate != nil {
-		return p.ownDelegated(ctx, pods)
-	}
-	for i := range pods {
-		if pod := &pods[i]; metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && pod.Annotations[v1alpha1.AnnotationTemplateHash] != "" {
-			if err := p.delete(ctx, pod); err != nil {
-				return 0, fmt.Errorf("deleting pod %s: %w", pod.Name, err)
+		owned = p.setAsideKept(owned)
+		if p.applier == nil && !slices.ContainsFunc(owned, func(o *object) bool { return o.scales }) {
+			if left, err := p.deleteStrays(ctx); left > 0 || err != nil {
+				return err
 			}
 		}
-	}
-	// One that only borrows the labels isn't the workload's.
-	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[v1alpha1.AnnotationTemplateHash] == "" })
-	p.explainSurvivor(pods)
-	return len(pods), nil
-}
-
-// explainSurvivor names what keeps a pod running long after the garbage collector should have taken it.
-func (p *pass) explainSurvivor(pods []corev1.Pod) {
-	const collected = 30 * time.Second
-	var owners []string
-	for i := range pods {
-		if owner := metav1.GetControllerOfNoCopy(&pods[i]); owner != nil && pods[i].DeletionTimestamp == nil {
-			owners = append(owners, owner.Kind+" "+owner.Name)
+		if len(owned) > 0 {
+			p.deleteNext(ctx, owned)
+			p.comeBack(patience)
+			return nil
+		}
+		if p.applier != nil {
+			break
 		}
 	}
-	if len(owners) == 0 {
-		return
+	if p.result.Done = true; len(p.result.Kept) > 0 {
+		log.FromContext(ctx).Info("Left in place", "objects", p.result.Kept)
 	}
-	if owner := slices.Min(owners); p.memory.overdue(owner, collected) {
-		p.problem(v1alpha1.ProblemRemovalBlocked, owner+" on the spoke still runs pods with this workload's labels. Delete it, or change their labels.")
-	} else {
-		p.comeBack(collected)
+	return nil
+}
+
+// removalStep orders a removal: the object that scales, then whatever else may run pods, then what pods use.
+func removalStep(o *object) int {
+	switch {
+	case o.scales:
+		return 0
+	case o.stage() >= stageWorkloads:
+		return 1
+	default:
+		return 2
 	}
 }
 
-// ownDelegated counts a native WorkerPool's pods, unless they belong to a namesake that was never ours.
-func (p *pass) ownDelegated(ctx context.Context, pods []corev1.Pod) (int, error) {
-	i := p.kindIndex(inventory.NativeWorkerPool)
-	if i < 0 {
-		return len(pods), nil
+// deleteNext deletes the objects of the first step that isn't over. A step is over once its pods are gone too.
+func (p *pass) deleteNext(ctx context.Context, owned []*object) {
+	slices.SortStableFunc(owned, func(a, b *object) int { return cmp.Or(removalStep(a)-removalStep(b), int(b.stage()-a.stage())) })
+	step := slices.DeleteFunc(slices.Clone(owned), func(o *object) bool { return removalStep(o) != removalStep(owned[0]) })
+	var pods []corev1.Pod
+	for _, o := range step {
+		p.deleteStale(ctx, o)
+		pods = append(pods, o.pods...)
 	}
-	err := p.spoke.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: p.namespace(), Name: p.order.Spec.Workload.Name}, p.kinds[i].New())
-	if err == nil {
-		return 0, nil
+	if i := slices.IndexFunc(step, func(o *object) bool { return o.terminating() && len(o.live.GetFinalizers()) > 0 }); i < 0 {
+		p.explainSurvivor(pods)
+	} else if o := step[i]; p.memory.overdue(o.String(), collected) {
+		p.problem(v1alpha1.ProblemRemovalBlocked, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
 	}
-	return len(pods), client.IgnoreNotFound(err)
+}
+
+// prepareRemoval gets the applier ready to remove a ManifestWorkload, and reports whether to go on.
+func (p *pass) prepareRemoval(ctx context.Context) (_ bool, err error) {
+	if p.ns, err = cached.Get(ctx, p.spoke.Cache, client.ObjectKey{Name: p.namespace()}, &corev1.Namespace{}); err != nil {
+		return false, err
+	}
+	if p.ns != nil && p.ns.DeletionTimestamp != nil {
+		// The applier's rights go with the namespace, and so do most of the objects.
+		p.result.Done = len(p.memory.inventory) == 0
+		p.waitForNamespace()
+		return false, nil
+	}
+	if p.ns == nil {
+		p.forgetNamespaced(ctx)
+	}
+	if len(p.memory.inventory) == 0 {
+		err := p.salvage(ctx)
+		return err == nil, err
+	}
+	p.memory.salvaged = true
+	return p.bind(ctx, p.applier.Bind)
+}
+
+func (p *pass) waitForNamespace() {
+	if !p.result.Done && p.memory.overdue(p.namespace(), collected) {
+		p.problem(v1alpha1.ProblemRemovalBlocked, "Namespace "+p.namespace()+" is being deleted on the spoke. The removal goes on when it is gone.")
+	}
+	p.comeBack(patience)
+}
+
+// forgetNamespaced drops from the inventory what went with the namespace.
+func (p *pass) forgetNamespaced(ctx context.Context) {
+	for _, ref := range p.memory.references() {
+		if kind, err := p.spoke.Appliers.Kinds.FindAnyVersion(ctx, protocol.KindOf(ref)); err == nil && !kind.ClusterScoped {
+			p.memory.drop(&object{ObjectReference: ref})
+		}
+	}
+}
+
+// salvage rebuilds an inventory that was lost with its AppliedBundle, from the objects that were last
+// ordered. An empty one more often means that nothing was ever applied, so a refusal is no obstacle.
+func (p *pass) salvage(ctx context.Context) error {
+	if p.memory.salvaged || p.ns == nil || !open(p.ns, p.spoke.AllowNamespaces) {
+		return nil
+	}
+	objects, err := p.decode()
+	if err != nil {
+		return err
+	}
+	for _, name := range p.order.Spec.SecretNames {
+		objects = append(objects, &object{ObjectReference: v1alpha1.ObjectReference{APIVersion: "v1", Kind: kindSecret, Name: name}})
+	}
+	for _, o := range objects {
+		if o.kind, err = p.store.kind(ctx, o.gvk()); err == nil {
+			err = p.confirm(ctx, o)
+		}
+		if err != nil && !applier.LacksRight(err) && !errors.Is(err, applier.ErrNotServed) {
+			return err
+		}
+		if o.live != nil && owns(p.order.Name, o.live) {
+			p.memory.record(o)
+		}
+	}
+	p.memory.salvaged = true
+	return nil
 }

@@ -22,7 +22,7 @@ func makeRoom(objects []*object, pods []corev1.Pod, order *v1alpha1.BundleSpec) 
 		return pod.Annotations[v1alpha1.AnnotationTemplateHash] == order.Observe.TemplateHash && lacksRoom(&pod)
 	})
 	for _, o := range objects {
-		if o.kind.Kind != "Deployment" || order.Replicas > smallShare || !crowded && !overQuota(o.live) {
+		if !o.scales || o.groupKind() != kindDeployment || order.Replicas > smallShare || !crowded && !overQuota(o.live) {
 			continue
 		}
 		// The spec is a map, since the share was set in it.

@@ -16,10 +16,10 @@ import (
 // would take it along.
 func (p *pass) takeOver(ctx context.Context, o *object) error {
 	live := o.kind.New()
-	if err := p.spoke.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(o.want), live); err != nil {
+	if err := p.store.reader().Get(ctx, client.ObjectKeyFromObject(o.want), live); err != nil {
 		return err
 	}
-	entries, err := foldManagers(live.GetManagedFields(), o.want.GetAPIVersion())
+	entries, err := foldManagers(live.GetManagedFields(), o.APIVersion, p.applier != nil)
 	if err != nil {
 		return err
 	}
@@ -39,16 +39,28 @@ func (p *pass) takeOver(ctx context.Context, o *object) error {
 	if err != nil {
 		return err
 	}
-	return p.client.Patch(ctx, live, client.RawPatch(types.MergePatchType, body))
+	return p.store.writer().Patch(ctx, live, client.RawPatch(types.MergePatchType, body))
 }
 
-func foldManagers(entries []metav1.ManagedFieldsEntry, apiVersion string) ([]metav1.ManagedFieldsEntry, error) {
+// restartStamp is the annotation of kubectl rollout restart. Removing it would restart the pods again.
+var restartStamp = []string{"f:spec", "f:template", "f:metadata", "f:annotations", "f:kubectl.kubernetes.io/restartedAt"}
+
+// foldManagers moves the fields of other managers to the agent. For an object that is applied as
+// written, it leaves what an autoscaler or a restart has set.
+func foldManagers(entries []metav1.ManagedFieldsEntry, apiVersion string, asWritten bool) ([]metav1.ManagedFieldsEntry, error) {
 	ours := fieldTree{}
 	var others []metav1.ManagedFieldsEntry
 	for _, entry := range entries {
 		var tree fieldTree
 		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &tree) != nil {
 			continue
+		}
+		if asWritten && entry.Subresource != "" {
+			others = append(others, entry)
+			continue
+		}
+		if asWritten {
+			tree.remove(restartStamp)
 		}
 		for name, child := range tree {
 			if inventory.IsAgent(entry) || name != "f:metadata" && name != "f:status" {

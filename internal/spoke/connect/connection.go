@@ -1,19 +1,17 @@
 // Package connect keeps the connections that the spoke controllers work through: one to each spoke,
 // and for each spoke one to the hub. It is their multicluster-runtime provider.
 //
-// A connection either works in full or ends. Its caches end with it, so no controller ever reads
-// one that has gone stale.
+// No controller ever reads a cache that has gone stale. A connection ends, with its caches, when an
+// essential watch fails. The cache of an optional one refuses to be read until that watch works again.
 package connect
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -39,6 +37,7 @@ type connection struct {
 	config *rest.Config
 	http   *http.Client
 	raw    rest.Interface
+	guard  *guardedCache
 	// Drop ends the connection. A new one is made after it.
 	Drop context.CancelCauseFunc
 }
@@ -65,28 +64,37 @@ func (c *connection) get(ctx context.Context, path string) ([]byte, error) {
 	return body, result.Error()
 }
 
-// watch starts the caches, and returns once every one is full. orders is the namespace of the Bundles or AppliedBundles.
+// watch starts the caches, and returns once each is full or has failed. orders is the namespace of the Bundles or AppliedBundles.
 func (c *connection) watch(ctx context.Context, orders string, watches []inventory.Watch, transform toolscache.TransformFunc) error {
 	filters := map[client.Object]cache.ByObject{}
+	c.guard = &guardedCache{optional: map[string]*optionalWatch{}}
 	for _, w := range watches {
-		filters[w.Object] = w.Filter
+		if filters[w.Object] = w.Filter; w.Optional {
+			c.guard.optional[kindOf(w.Object)] = &optionalWatch{kind: kindOf(w.Object), changed: &c.guard.changed}
+		}
 	}
 	var err error
 	c.Cluster, err = cluster.New(c.config, func(o *cluster.Options) {
 		o.Scheme, o.HTTPClient = process.Scheme, c.http
 		o.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return mapper, nil }
-		o.Client.Cache = &client.CacheOptions{Unstructured: true}
+		o.Client.Cache = &client.CacheOptions{Unstructured: true, Reader: c.guard}
 		o.Cache = cache.Options{
 			ByObject: filters, DefaultTransform: transform, ReaderFailOnMissingInformer: true, DefaultWatchErrorHandler: c.watchFailed,
-			NewInformer: stream.Informers(c.raw, ordersIn(orders)),
+			NewInformer: c.guard.informers(stream.Informers(c.raw, ordersIn(orders))),
 		}
 	})
 	if err != nil {
 		return err
 	}
+	c.guard.Reader = c.GetCache()
+	var essential []cache.Informer
 	for _, w := range watches {
-		if _, err := c.GetCache().GetInformer(ctx, w.Object); err != nil {
+		informer, err := c.GetCache().GetInformer(ctx, w.Object)
+		if err != nil {
 			return err
+		}
+		if !w.Optional {
+			essential = append(essential, informer)
 		}
 		for name, index := range w.Indexes {
 			if err := c.GetFieldIndexer().IndexField(ctx, w.Object, name, index); err != nil {
@@ -98,8 +106,22 @@ func (c *connection) watch(ctx context.Context, orders string, watches []invento
 
 	syncing, cancel := context.WithTimeoutCause(ctx, syncTimeout, errors.New("the API server takes too long to list"))
 	defer cancel()
-	if !c.GetCache().WaitForCacheSync(syncing) {
-		return context.Cause(syncing)
+	for _, informer := range essential {
+		if !toolscache.WaitForCacheSync(syncing.Done(), informer.HasSynced) {
+			return context.Cause(syncing)
+		}
+	}
+	// One that is slower still harms only what needs it.
+	toolscache.WaitForCacheSync(syncing.Done(), c.guard.settled)
+	return context.Cause(ctx)
+}
+
+// Unwatched returns a *inventory.WatchError if the watch of one of these kinds doesn't work.
+func (c *connection) Unwatched(kinds ...client.Object) error {
+	for _, kind := range kinds {
+		if err := c.guard.check(kind); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -117,9 +139,12 @@ func ordersIn(namespace string) stream.Path {
 	}
 }
 
-func (c *connection) watchFailed(_ context.Context, _ *toolscache.Reflector, err error) {
-	// These are how a healthy watch ends.
-	if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) && !errors.Is(err, io.EOF) {
+func (c *connection) watchFailed(ctx context.Context, _ *toolscache.Reflector, err error) {
+	switch alone := inventory.FailureHandler(ctx); {
+	case inventory.OrdinaryEnd(err):
+	case alone != nil:
+		alone(err)
+	default:
 		c.Drop(fmt.Errorf("a watch broke: %w", err))
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 )
@@ -27,6 +28,9 @@ type Spoke struct {
 	ID string
 	// Native is true if it serves ate.dev WorkerPools.
 	Native bool
+	// Protocol is the highest that both this code and the spoke's AppliedBundle CRD support.
+	Protocol int32
+	Appliers *applier.Pool
 	// AllowNamespaces lists existing namespaces that workloads may use without a label, or "*".
 	AllowNamespaces []string
 	Outcomes        outcome.Board
@@ -41,10 +45,14 @@ func dialSpoke(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Conf
 	if s.Native, err = s.servesNative(ctx); err != nil {
 		return nil, err
 	}
+	if s.Protocol, err = s.servedProtocol(ctx); err != nil {
+		return nil, fmt.Errorf("looking for the AppliedBundle CRD: %w", err)
+	}
+	s.Appliers = applier.NewPool(ctx, cfg, s.http.Transport, s.get)
 	if err := s.watch(ctx, names.AgentNamespace, inventory.Watches(s.Native), inventory.Trim); err != nil {
 		return nil, err
 	}
-	s.Finder = inventory.Finder{Cache: s.GetCache()}
+	s.Finder = inventory.Finder{Cache: s.guard}
 	var system corev1.Namespace
 	if err := s.Cache.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &system); err != nil {
 		return nil, fmt.Errorf("reading the spoke's identity: %w", err)
@@ -68,6 +76,15 @@ func (s *Spoke) Probe(ctx context.Context) (string, error) {
 	}
 	if native != s.Native {
 		err := errors.New("ate.dev WorkerPools were installed or removed")
+		s.Drop(err)
+		return "", err
+	}
+	served, err := s.servedProtocol(ctx)
+	if err != nil {
+		return "", err
+	}
+	if served != s.Protocol {
+		err := errors.New("the AppliedBundle CRD was upgraded or downgraded")
 		s.Drop(err)
 		return "", err
 	}

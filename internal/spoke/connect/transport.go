@@ -14,9 +14,11 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
 
 	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 )
 
 // idleWatch is how long a watch may deliver nothing, not even the bookmark that comes each minute,
@@ -63,7 +65,12 @@ func (w *watchdog) noteAnswer(url string, status int, failed func(error)) {
 	defer w.mu.Unlock()
 	switch timer := w.throttled[url]; {
 	case status == http.StatusTooManyRequests && timer == nil:
-		w.throttled[url] = time.AfterFunc(process.CallTimeout, func() { failed(errors.New("the API server keeps turning it away as one request too many")) })
+		w.throttled[url] = time.AfterFunc(process.CallTimeout, func() {
+			w.mu.Lock()
+			delete(w.throttled, url)
+			w.mu.Unlock()
+			failed(errors.New("the API server keeps turning it away as one request too many"))
+		})
 	case status != http.StatusTooManyRequests && timer != nil:
 		timer.Stop()
 		delete(w.throttled, url)
@@ -75,20 +82,31 @@ func (w *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 		return w.next.RoundTrip(req)
 	}
 	failed := func(err error) { w.fail(fmt.Errorf("watching %s: %w", path.Base(req.URL.Path), err)) }
-	unanswered := time.AfterFunc(3*process.CallTimeout, func() { failed(errors.New("the API server doesn't answer")) })
-	resp, err := w.next.RoundTrip(req)
+	alone := inventory.FailureHandler(req.Context())
+	if alone != nil {
+		failed = alone
+	}
+	call, hangUp := context.WithCancel(req.Context())
+	unanswered := time.AfterFunc(3*process.CallTimeout, func() {
+		failed(errors.New("the API server doesn't answer"))
+		hangUp()
+	})
+	resp, err := w.next.RoundTrip(req.WithContext(call))
 	unanswered.Stop()
 	if err != nil {
-		if req.Context().Err() == nil {
+		if call.Err() == nil {
 			failed(err)
 		}
+		hangUp()
 		return nil, err
 	}
-	w.noteAnswer(req.URL.Path, resp.StatusCode, failed)
-	body := &idleBody{ReadCloser: resp.Body}
+	// Several appliers may watch one path.
+	watched := fmt.Sprintf("%s %s %s", req.URL.Path, req.URL.Query().Get("fieldSelector"), req.Header.Get(transport.ImpersonateUserHeader))
+	w.noteAnswer(watched, resp.StatusCode, failed)
+	body := &idleBody{ReadCloser: resp.Body, hangUp: hangUp}
 	body.idle = time.AfterFunc(idleWatch, func() {
-		// Events are the one kind that gets no bookmarks.
-		if !body.delivered.Load() && path.Base(req.URL.Path) != "events" {
+		// The essential watches prove the link. Not every other kind gets bookmarks.
+		if !body.delivered.Load() && alone == nil {
 			failed(errors.New("it opens, and delivers nothing"))
 		}
 		_ = body.ReadCloser.Close()
@@ -99,6 +117,7 @@ func (w *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 
 type idleBody struct {
 	io.ReadCloser
+	hangUp    context.CancelFunc
 	idle      *time.Timer
 	delivered atomic.Bool
 }
@@ -118,5 +137,6 @@ func (b *idleBody) Read(p []byte) (int, error) {
 
 func (b *idleBody) Close() error {
 	b.idle.Stop()
+	defer b.hangUp()
 	return b.ReadCloser.Close()
 }

@@ -6,8 +6,11 @@ import (
 	"reflect"
 
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 )
@@ -76,6 +79,33 @@ func OnOutcome(board *outcome.Board) Trigger {
 	}
 }
 
+// OnWatchHealth is a Trigger for every Bundle when an optional watch fails or recovers.
+func (s *Spoke) OnWatchHealth() Trigger {
+	return func(ctx context.Context, wake func(string)) error {
+		s.guard.changed.Listen(ctx, func(struct{}) {
+			var orders v1alpha1.AppliedBundleList
+			// It fails only as the connection ends.
+			_ = s.Cache.List(ctx, &orders, client.UnsafeDisableDeepCopy)
+			for i := range orders.Items {
+				wake(orders.Items[i].Name)
+			}
+		})
+		return nil
+	}
+}
+
+// OnCarried is a Trigger on the objects of ManifestWorkloads, with or without the changes of their status.
+func (s *Spoke) OnCarried(status bool) Trigger {
+	return func(ctx context.Context, wake func(string)) error {
+		s.Appliers.Changes.Listen(ctx, func(change applier.Change) {
+			if status || !change.StatusOnly {
+				wake(change.Bundle)
+			}
+		})
+		return nil
+	}
+}
+
 // Changes signals after any change to a cached kind, until ctx ends.
 func (c *connection) Changes(ctx context.Context, kind client.Object) (<-chan struct{}, error) {
 	changed := make(chan struct{}, 1)
@@ -92,7 +122,7 @@ func (c *connection) Changes(ctx context.Context, kind client.Object) (<-chan st
 
 // handle passes a cached kind's events to handler until ctx ends.
 func (c *connection) handle(ctx context.Context, kind client.Object, handler toolscache.ResourceEventHandler) error {
-	informer, err := c.GetCache().GetInformer(ctx, kind)
+	informer, err := c.GetCache().GetInformer(ctx, kind, cache.BlockUntilSynced(false))
 	if err != nil {
 		return err
 	}

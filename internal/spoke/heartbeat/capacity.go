@@ -53,22 +53,30 @@ func (g *gauge) report(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
 		default:
 		}
 	}
-	if g.last == nil {
+	if g.last == nil || g.hub.Spoke.Unwatched(&corev1.Node{}, &corev1.Pod{}) != nil {
 		measured, err := measure(ctx, g.hub.Spoke.Finder)
+		if inventory.Unwatched(err) {
+			// Room that can't be seen isn't offered. The watch's failure is logged already.
+			return g.write(ctx, rc, &v1alpha1.Capacity{})
+		}
 		if err != nil {
 			return fmt.Errorf("measuring capacity: %w", err)
 		}
 		g.last = &measured
 	}
-	if equality.Semantic.DeepEqual(*g.last, rc.Status.Capacity) {
+	return g.write(ctx, rc, g.last)
+}
+
+func (g *gauge) write(ctx context.Context, rc *v1alpha1.RemoteCluster, room *v1alpha1.Capacity) error {
+	if equality.Semantic.DeepEqual(*room, rc.Status.Capacity) {
 		return nil
 	}
 	// Every field is set, since a patch of only those that differ from an old view would mix two reports.
 	patch, err := json.Marshal([]operation{
-		{"add", "/status/allocatable", g.last.Allocatable},
-		{"add", "/status/free", g.last.Free},
-		{"add", "/status/nodeShapes", append([]v1alpha1.NodeShape{}, g.last.NodeShapes...)},
-		{"add", "/status/counted", g.last.Counted},
+		{"add", "/status/allocatable", room.Allocatable},
+		{"add", "/status/free", room.Free},
+		{"add", "/status/nodeShapes", append([]v1alpha1.NodeShape{}, room.NodeShapes...)},
+		{"add", "/status/counted", room.Counted},
 	})
 	if err == nil {
 		err = g.hub.GetClient().Status().Patch(ctx, rc.DeepCopy(), client.RawPatch(types.JSONPatchType, patch))
@@ -94,7 +102,7 @@ func measure(ctx context.Context, spoke inventory.Finder) (v1alpha1.Capacity, er
 		if order.Spec.Observe.Only {
 			continue
 		}
-		own, err := spoke.Pods(ctx, &order.Spec.BundleSpec)
+		own, err := spoke.Pods(ctx, order)
 		if err != nil {
 			return v1alpha1.Capacity{}, err
 		}

@@ -9,9 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 	"github.com/flotilla-fleet/flotilla/internal/version"
 )
@@ -19,15 +21,22 @@ import (
 // describe writes the agent's part of the RemoteCluster's status, if it has changed.
 func describe(ctx context.Context, hub *connect.Hub, rc *v1alpha1.RemoteCluster, kubernetes string) error {
 	var nodes corev1.NodeList
-	if err := hub.Spoke.Cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
+	if err := hub.Spoke.Cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy); inventory.IgnoreUnwatched(err) != nil {
 		return err
 	}
 	orphans, err := orphansOf(ctx, hub)
 	if err != nil {
 		return err
 	}
+	features, err := hub.Spoke.Features(ctx)
+	if err != nil {
+		// That is no reason to fall silent.
+		log.FromContext(ctx).Error(err, "Can't tell what the spoke has opted in to")
+		features = rc.Status.Features
+	}
 	report := v1alpha1.ClusterReport{
 		Version: text.Line(kubernetes, 64), AgentVersion: text.Line(version.String(), 64), NativeWorkerPools: hub.Spoke.Native,
+		Protocol: hub.Spoke.Protocol, Features: features,
 		Nodes: int32(len(nodes.Items)), OrphanCount: int32(len(orphans)), Orphans: orphans[:min(len(orphans), v1alpha1.MaxListedWorkloads)],
 	}
 	if equality.Semantic.DeepEqual(report, rc.Status.ClusterReport) {

@@ -17,6 +17,7 @@ import (
 const (
 	byBundle            = "bundle"
 	byWorkload          = "workload"
+	byOwner             = "owner"
 	bySubject           = "subject"
 	byWorkloadNamespace = "workloadNamespace"
 	byLooseNamespace    = "looseNamespace"
@@ -27,6 +28,8 @@ type Watch struct {
 	Object  client.Object
 	Filter  cache.ByObject
 	Indexes map[string]client.IndexerFunc
+	// Optional lets the connection go on while this watch doesn't work. Its readers then get a *WatchError.
+	Optional bool
 }
 
 // Watches lists all that an agent caches of a spoke.
@@ -35,23 +38,25 @@ func Watches(native bool) []Watch {
 		{
 			Object:  &v1alpha1.AppliedBundle{},
 			Filter:  cache.ByObject{Namespaces: map[string]cache.Config{names.AgentNamespace: {}}},
-			Indexes: map[string]client.IndexerFunc{byWorkloadNamespace: workloadNamespace, byLooseNamespace: looseNamespace},
+			Indexes: map[string]client.IndexerFunc{byWorkloadNamespace: workloadNamespace, byLooseNamespace: looseNamespace, byOwner: carriedOwners},
 		},
 		{Object: &corev1.Namespace{}},
-		{Object: &corev1.Node{}},
+		{Object: &corev1.Node{}, Optional: true},
 		{
-			Object:  &corev1.Pod{},
-			Indexes: map[string]client.IndexerFunc{byWorkload: func(p client.Object) []string { return keys(workloadKey(p.GetLabels())) }},
+			Object: &corev1.Pod{}, Optional: true,
+			Indexes: map[string]client.IndexerFunc{
+				byWorkload: func(p client.Object) []string { return keys(workloadKey(p.GetLabels())) }, byOwner: podOwners,
+			},
 		},
 		{
-			Object:  &corev1.Event{},
+			Object: &corev1.Event{}, Optional: true,
 			Filter:  cache.ByObject{Field: fields.OneTermEqualSelector("type", corev1.EventTypeWarning)},
 			Indexes: map[string]client.IndexerFunc{bySubject: subject},
 		},
 	}
 	for _, kind := range Kinds(native) {
 		watch := Watch{
-			Object:  kind.New(),
+			Object: kind.New(), Optional: true,
 			Filter:  cache.ByObject{Label: match.HasLabel(v1alpha1.LabelBundle)},
 			Indexes: map[string]client.IndexerFunc{byBundle: func(o client.Object) []string { return keys(BundleOf(o)) }},
 		}
@@ -103,7 +108,7 @@ func workloadNamespace(obj client.Object) []string {
 
 func looseNamespace(obj client.Object) []string {
 	a, ok := obj.(*v1alpha1.AppliedBundle)
-	if !ok || selectorKey(a.Spec.Observe.Selector) == workloadKey(names.PodLabels(a.Spec.Workload)) {
+	if !ok || a.Spec.Observe.Selector == nil || selectorKey(a.Spec.Observe.Selector) == workloadKey(names.PodLabels(a.Spec.Workload)) {
 		return nil
 	}
 	return []string{a.Spec.Workload.Namespace}

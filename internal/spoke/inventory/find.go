@@ -16,6 +16,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cached"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
 // Finder reads a cache made from Watches. What it returns is shared, and must not be changed.
@@ -57,7 +58,11 @@ func (f Finder) Stash(ctx context.Context, bundle string) ([]corev1.Secret, erro
 }
 
 // Pods returns the pods that an order observes.
-func (f Finder) Pods(ctx context.Context, order *v1alpha1.BundleSpec) ([]corev1.Pod, error) {
+func (f Finder) Pods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
+	order := &applied.Spec.BundleSpec
+	if protocol.CarriesManifests(order) {
+		return f.dividedPods(ctx, applied)
+	}
 	opts, err := observed(order)
 	if err != nil || order.Observe.Selector == nil {
 		return nil, err
@@ -99,11 +104,11 @@ func selectorOf(order *v1alpha1.BundleSpec) (labels.Selector, error) {
 	return metav1.LabelSelectorAsSelector(order.Observe.Selector)
 }
 
-// Warnings returns the Warning events about one object.
+// Warnings returns the Warning events about one object. They only add detail, so there are none while they can't be watched.
 func (f Finder) Warnings(ctx context.Context, uid types.UID) ([]corev1.Event, error) {
 	var list corev1.EventList
 	err := f.Cache.List(ctx, &list, client.MatchingFields{bySubject: string(uid)}, client.UnsafeDisableDeepCopy)
-	return list.Items, err
+	return list.Items, IgnoreUnwatched(err)
 }
 
 // Observers names the Bundles whose state a pod or Service may be part of.
@@ -114,6 +119,11 @@ func (f Finder) Observers(ctx context.Context, obj client.Object) []string {
 		bundles = append(bundles, names.Bundle(v1alpha1.WorkloadReference{
 			Kind: set[v1alpha1.LabelKind], Namespace: obj.GetNamespace(), Name: set[v1alpha1.LabelName],
 		}))
+	}
+	if _, isPod := obj.(*corev1.Pod); isPod {
+		for _, owner := range podOwners(obj) {
+			bundles = append(bundles, f.Carriers(ctx, obj.GetNamespace(), owner)...)
+		}
 	}
 	return slices.Concat(bundles, f.orders(ctx, byLooseNamespace, obj.GetNamespace(), func(order *v1alpha1.AppliedBundle) bool {
 		selector, err := selectorOf(&order.Spec.BundleSpec)

@@ -22,31 +22,49 @@ const FieldManager = names.Agent
 // NativeWorkerPool is substrate's own kind, which only some spokes serve.
 var NativeWorkerPool = schema.GroupVersionKind{Group: "ate.dev", Version: "v1alpha1", Kind: "WorkerPool"}
 
-// Kind is a kind that workloads render. An agent applies no other.
+// Kind is a kind of object that the agent applies.
 type Kind struct {
 	schema.GroupVersionKind
-	// Scales marks the kinds whose spec.replicas is the share.
-	Scales bool
 	// Config marks the kinds that running pods may still read.
 	Config  bool
 	New     func() client.Object
 	NewList func() client.ObjectList
+	// Resource and ClusterScoped are known only of a Dynamic kind. The others have namespaces.
+	Resource      string
+	ClusterScoped bool
 }
 
-// Kinds lists what a spoke can take, in the order to apply it: what pods need comes before pods.
+// Kinds lists what the agent applies with its own rights: the kinds that Flotilla renders.
 func Kinds(native bool) []Kind {
 	core, apps := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion
 	kinds := []Kind{
-		{core.WithKind("Secret"), false, true, object[corev1.Secret], list[corev1.SecretList]},
-		{core.WithKind("ConfigMap"), false, true, object[corev1.ConfigMap], list[corev1.ConfigMapList]},
-		{core.WithKind("Service"), false, false, object[corev1.Service], list[corev1.ServiceList]},
-		{apps.WithKind("Deployment"), true, false, object[appsv1.Deployment], list[appsv1.DeploymentList]},
-		{apps.WithKind("StatefulSet"), true, false, object[appsv1.StatefulSet], list[appsv1.StatefulSetList]},
+		{GroupVersionKind: core.WithKind("Secret"), Config: true, New: object[corev1.Secret], NewList: list[corev1.SecretList]},
+		{GroupVersionKind: core.WithKind("ConfigMap"), Config: true, New: object[corev1.ConfigMap], NewList: list[corev1.ConfigMapList]},
+		{GroupVersionKind: core.WithKind("Service"), New: object[corev1.Service], NewList: list[corev1.ServiceList]},
+		{GroupVersionKind: apps.WithKind("Deployment"), New: object[appsv1.Deployment], NewList: list[appsv1.DeploymentList]},
+		{GroupVersionKind: apps.WithKind("StatefulSet"), New: object[appsv1.StatefulSet], NewList: list[appsv1.StatefulSetList]},
 	}
 	if native {
-		kinds = append(kinds, Kind{NativeWorkerPool, true, false, newNativePool, newNativePoolList})
+		kinds = append(kinds, Dynamic(NativeWorkerPool, "workerpools", true))
 	}
 	return kinds
+}
+
+// Dynamic describes a kind that has no Go type here.
+func Dynamic(gvk schema.GroupVersionKind, resource string, namespaced bool) Kind {
+	return Kind{
+		GroupVersionKind: gvk, Resource: resource, ClusterScoped: !namespaced,
+		New: func() client.Object {
+			u := &unstructured.Unstructured{}
+			u.SetGroupVersionKind(gvk)
+			return u
+		},
+		NewList: func() client.ObjectList {
+			u := &unstructured.UnstructuredList{}
+			u.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
+			return u
+		},
+	}
 }
 
 func object[T any, P interface {
@@ -61,18 +79,6 @@ func list[T any, P interface {
 	client.ObjectList
 }]() client.ObjectList {
 	return P(new(T))
-}
-
-func newNativePool() client.Object {
-	u := &unstructured.Unstructured{}
-	u.SetGroupVersionKind(NativeWorkerPool)
-	return u
-}
-
-func newNativePoolList() client.ObjectList {
-	u := &unstructured.UnstructuredList{}
-	u.SetGroupVersionKind(NativeWorkerPool.GroupVersion().WithKind(NativeWorkerPool.Kind + "List"))
-	return u
 }
 
 // BundleOf returns the name of the Bundle that obj is labelled with, if any.

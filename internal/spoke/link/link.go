@@ -17,8 +17,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/lag"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/secrets"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 	"github.com/flotilla-fleet/flotilla/internal/status"
 )
@@ -43,6 +45,7 @@ func (w *worker) Triggers() []connect.Trigger {
 		w.spoke.On(&v1alpha1.AppliedBundle{}, connect.Itself, nil),
 		w.spoke.On(&corev1.Secret{}, connect.Owner, nil),
 		connect.OnOutcome(&w.spoke.Outcomes),
+		w.spoke.OnWatchHealth(),
 	}
 }
 
@@ -79,7 +82,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 
 func (w *worker) follow(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.AppliedBundle) error {
 	verdict := Judge(b, held)
-	if verdict == Hold || TooNew(b) {
+	if verdict == Hold || protocol.TooNew(&b.Spec, w.spoke.Protocol) {
 		return nil
 	}
 	if err := w.stash(ctx, b); err != nil {
@@ -157,7 +160,8 @@ func (w *worker) stash(ctx context.Context, b *v1alpha1.Bundle) error {
 func (w *worker) pruneStash(ctx context.Context, bundle string, keep []string) error {
 	stash, err := w.spoke.Stash(ctx, bundle)
 	if err != nil {
-		return err
+		// The watch's recovery brings the events that lead here again.
+		return inventory.IgnoreUnwatched(err)
 	}
 	for i := range stash {
 		if !slices.Contains(keep, stash[i].Name) {

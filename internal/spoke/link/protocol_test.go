@@ -9,14 +9,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-func TestTooNew(t *testing.T) {
-	for protocol, want := range map[int32]bool{0: false, v1alpha1.Protocol: false, v1alpha1.Protocol + 1: true} {
-		if got := TooNew(&v1alpha1.Bundle{Spec: v1alpha1.BundleSpec{MinProtocol: protocol}}); got != want {
-			t.Errorf("protocol %d: %v, want %v", protocol, got, want)
-		}
-	}
-}
-
 func TestDecline(t *testing.T) {
 	type status = v1alpha1.BundleStatus
 	b := &v1alpha1.Bundle{Spec: v1alpha1.BundleSpec{MinProtocol: v1alpha1.Protocol + 1, Rendered: v1alpha1.Rendered{Revision: "new"}}}
@@ -32,7 +24,7 @@ func TestDecline(t *testing.T) {
 		"an earlier removal":      {status{Revision: "new", Removed: true}, status{Revision: "new"}, 1},
 		"a full list of problems": {status{Problems: make([]v1alpha1.Problem, v1alpha1.MaxSummaries)}, status{Revision: "new"}, v1alpha1.MaxSummaries},
 	} {
-		got := Decline(b, c.runs)
+		got := Decline(b, v1alpha1.Protocol, c.runs)
 		if diff := cmp.Diff(c.want, got, cmpopts.IgnoreFields(status{}, "Problems")); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 	"github.com/flotilla-fleet/flotilla/internal/summary"
@@ -27,7 +28,9 @@ type Input struct {
 	// Deployment or StatefulSet runs the pods. Both are nil if there is neither.
 	Deployment  *appsv1.Deployment
 	StatefulSet *appsv1.StatefulSet
-	// Warnings holds the events about the StatefulSet and about each pod that isn't ready.
+	// Carried has a ManifestWorkload's objects other than the divided one.
+	Carried []Carried
+	// Warnings holds the events about the StatefulSet, about those objects, and about each pod that isn't ready.
 	Warnings map[types.UID][]corev1.Event
 	// Since is when the agent first reported on this order.
 	Since time.Time
@@ -50,6 +53,7 @@ func State(in Input) (state v1alpha1.BundleStatus, again time.Duration) {
 	o := &observer{Input: in, problems: slices.Clone(in.Outcome.Problems)}
 	o.state.Revision = in.Order.Revision
 	o.state.Resources = first(in.Outcome.Resources)
+	o.state.KeptObjects = first(in.Outcome.Kept)
 	o.countPods()
 	o.countServices()
 
@@ -58,6 +62,8 @@ func State(in Input) (state v1alpha1.BundleStatus, again time.Duration) {
 		s.Removed = in.Outcome.Done
 	case in.Order.Observe.Only:
 		s.Ready = in.Outcome.Done && !o.unsteady && s.ReadyReplicas == s.Replicas
+	case protocol.CarriesManifests(in.Order):
+		o.judgeManifests()
 	default:
 		caughtUp := o.inspectController()
 		share := in.Order.Replicas

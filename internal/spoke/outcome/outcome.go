@@ -4,14 +4,13 @@ package outcome
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/wake"
 )
 
 // Order identifies an order. A restored hub uses a generation again, so that alone doesn't.
@@ -40,6 +39,21 @@ type Outcome struct {
 	Problems  []v1alpha1.Problem
 	Resources []v1alpha1.AppliedResource
 	Scaler    Scaler
+	// Carried lists a ManifestWorkload's objects other than the divided one, as they were last applied.
+	Carried []Carried
+	// Kept lists the objects that are no longer ordered, and that the agent never deletes.
+	Kept []v1alpha1.ObjectReference
+}
+
+// Carried is one object of a ManifestWorkload.
+type Carried struct {
+	v1alpha1.ObjectReference
+	// UID is empty for a Job that has been cleaned up. Failure then says why it failed, if it did.
+	UID        types.UID
+	Generation int64
+	Failure    string
+	// BindsLazily is true for a claim that gets its volume only once a pod uses it.
+	BindsLazily bool
 }
 
 // Scaler is the object that runs the pods, as it was last applied. It is zero if there is none.
@@ -53,7 +67,7 @@ type Scaler struct {
 type Board struct {
 	mu        sync.Mutex
 	outcomes  map[string]Outcome
-	listeners map[*func(bundle string)]struct{}
+	listeners wake.Listeners[string]
 }
 
 // Get returns the outcome of that very order, if there is one yet.
@@ -72,12 +86,9 @@ func (b *Board) Set(bundle string, o Outcome) {
 	}
 	same := equality.Semantic.DeepEqual(b.outcomes[bundle], o)
 	b.outcomes[bundle] = o
-	listeners := slices.Collect(maps.Keys(b.listeners))
 	b.mu.Unlock()
 	if !same {
-		for _, wake := range listeners {
-			(*wake)(bundle)
-		}
+		b.listeners.Notify(bundle)
 	}
 }
 
@@ -88,17 +99,7 @@ func (b *Board) Forget(bundle string) {
 	delete(b.outcomes, bundle)
 }
 
-// Listen calls wake for each new outcome until ctx ends.
-func (b *Board) Listen(ctx context.Context, wake func(bundle string)) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.listeners == nil {
-		b.listeners = map[*func(string)]struct{}{}
-	}
-	b.listeners[&wake] = struct{}{}
-	context.AfterFunc(ctx, func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		delete(b.listeners, &wake)
-	})
+// Listen calls listener for each new outcome until ctx ends.
+func (b *Board) Listen(ctx context.Context, listener func(bundle string)) {
+	b.listeners.Listen(ctx, listener)
 }

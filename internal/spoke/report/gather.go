@@ -12,16 +12,22 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cached"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/link"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/observe"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
+	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 // applyPatience is how long an order may go without an outcome before that is reported. Until then
 // it may hold back the whole cluster's heartbeat.
 const applyPatience = 15 * time.Second
+
+// watchRetry is how often to look whether a watch works again.
+const watchRetry = 5 * time.Second
 
 // state returns what b's status should be, or nil while its order is still being copied or applied.
 func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now time.Time) (*v1alpha1.BundleStatus, time.Duration, error) {
@@ -29,10 +35,10 @@ func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now t
 	if err != nil {
 		return nil, 0, err
 	}
-	tooNew := link.TooNew(b)
+	tooNew := protocol.TooNew(&b.Spec, w.spoke.Protocol)
 	if tooNew && (order == nil || order.Spec.Observe.Only) {
 		// Nothing runs, and what an earlier selector matches would pass for this one's.
-		return answer(b, v1alpha1.BundleStatus{}), 0, nil
+		return w.answer(b, v1alpha1.BundleStatus{}), 0, nil
 	}
 	var result outcome.Outcome
 	var known bool
@@ -45,7 +51,11 @@ func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now t
 	verdict := link.Judge(b, order)
 	if verdict == link.Accept && !tooNew {
 		// Only a failure to copy it is worth a report. What runs is then judged by the new order.
-		order = &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: outcome.Offered(b).Source, BundleSpec: b.Spec}}
+		offered := &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: outcome.Offered(b).Source, BundleSpec: b.Spec}}
+		if order != nil {
+			offered.Status = order.Status
+		}
+		order = offered
 		result, known = outcome.Outcome{}, refused
 	}
 	if t.order != outcome.Held(order) {
@@ -64,20 +74,42 @@ func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now t
 	result.Barred = barred
 
 	in := observe.Input{Order: &order.Spec.BundleSpec, Outcome: result, Since: t.ordered, Now: now}
-	if err := w.gather(ctx, order, &in); err != nil {
-		return nil, 0, err
+	unseen := w.gather(ctx, order, &in)
+	if inventory.IgnoreUnwatched(unseen) != nil {
+		return nil, 0, unseen
 	}
 	next, again := observe.State(in)
 	if verdict == link.Hold {
 		next.Held = link.Describe(order)
 	}
-	return answer(b, next), again, nil
+	if unseen != nil {
+		return withoutPods(b, &next, unseen), watchRetry, nil
+	}
+	return w.answer(b, next), again, nil
+}
+
+// withoutPods is the report while pods can't be watched. It answers no generation, so the hub neither
+// counts the share's replicas as ready nor takes them for unready ones that it may stop.
+func withoutPods(b *v1alpha1.Bundle, state *v1alpha1.BundleStatus, cause error) *v1alpha1.BundleStatus {
+	return &v1alpha1.BundleStatus{
+		Revision: state.Revision, ProvenRevision: b.Status.ProvenRevision, Held: state.Held,
+		Problems: []v1alpha1.Problem{unwatched(cause)},
+	}
+}
+
+func unwatched(cause error) v1alpha1.Problem {
+	problem := v1alpha1.Problem{Reason: v1alpha1.ProblemWatchFailed, Count: 1, Message: "The agent can't see what runs: " + cause.Error()}
+	if applier.LacksRight(cause) {
+		problem.Reason, problem.Message = v1alpha1.ProblemForbidden, "The agent lacks a right, which kubectl flotilla join restores: "+cause.Error()
+	}
+	problem.Message = text.Line(problem.Message, v1alpha1.MaxMessageLength)
+	return problem
 }
 
 // answer relates the state of what runs to b.
-func answer(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) *v1alpha1.BundleStatus {
-	if link.TooNew(b) {
-		state = link.Decline(b, state)
+func (w *worker) answer(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) *v1alpha1.BundleStatus {
+	if protocol.TooNew(&b.Spec, w.spoke.Protocol) {
+		state = link.Decline(b, w.spoke.Protocol, state)
 	}
 	state.ObservedGeneration, state.ProvenRevision = b.Generation, b.Status.ProvenRevision
 	if state.Ready && state.UpdatedReplicas > 0 {
@@ -93,21 +125,13 @@ func (w *worker) gather(ctx context.Context, order *v1alpha1.AppliedBundle, in *
 	if in.Outcome.Barred || delegate != nil && scaler.UID == "" && (!in.Order.Remove || in.Outcome.Done) {
 		return nil
 	}
-	if in.Pods, err = w.spoke.Pods(ctx, in.Order); err != nil {
+	if in.Pods, err = w.spoke.Pods(ctx, order); err != nil {
 		return err
 	}
-	if in.Services, err = w.spoke.Services(ctx, order); err != nil {
-		return err
-	}
-	key := client.ObjectKey{Namespace: in.Order.Workload.Namespace, Name: scaler.Name}
-	switch {
-	case delegate != nil:
-		key.Name = delegate.Deployment
-		in.Deployment, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.Deployment{})
-	case scaler.Kind == "Deployment":
-		in.Deployment, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.Deployment{})
-	case scaler.Kind == "StatefulSet":
-		in.StatefulSet, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.StatefulSet{})
+	if protocol.CarriesManifests(in.Order) {
+		err = w.gatherCarried(ctx, order, in)
+	} else {
+		err = w.gatherRendered(ctx, order, in)
 	}
 	if err != nil {
 		return err
@@ -117,9 +141,15 @@ func (w *worker) gather(ctx context.Context, order *v1alpha1.AppliedBundle, in *
 	if in.StatefulSet != nil {
 		subjects = append(subjects, in.StatefulSet.UID)
 	}
-	for i := range in.Pods {
-		if !inventory.Ready(&in.Pods[i]) {
-			subjects = append(subjects, in.Pods[i].UID)
+	groups := [][]corev1.Pod{in.Pods}
+	for _, carried := range in.Carried {
+		groups, subjects = append(groups, carried.Pods), append(subjects, carried.UID)
+	}
+	for _, pods := range groups {
+		for i := range pods {
+			if !inventory.Ready(&pods[i]) {
+				subjects = append(subjects, pods[i].UID)
+			}
 		}
 	}
 	in.Warnings = map[types.UID][]corev1.Event{}
@@ -129,6 +159,30 @@ func (w *worker) gather(ctx context.Context, order *v1alpha1.AppliedBundle, in *
 		}
 	}
 	return nil
+}
+
+// gatherRendered reads the Services and the controller of a kind that Flotilla renders. Where their
+// watch doesn't work, the apply names that problem for the workloads that have such an object.
+func (w *worker) gatherRendered(ctx context.Context, order *v1alpha1.AppliedBundle, in *observe.Input) (err error) {
+	if in.Services, err = w.spoke.Services(ctx, order); inventory.Unwatched(err) && in.Order.Observe.Only {
+		in.Outcome.Problems = append(slices.Clip(in.Outcome.Problems), unwatched(err))
+	} else if inventory.IgnoreUnwatched(err) != nil {
+		return err
+	}
+	delegate, scaler := in.Order.Observe.Delegate, in.Outcome.Scaler
+	key := client.ObjectKey{Namespace: in.Order.Workload.Namespace, Name: scaler.Name}
+	switch {
+	case delegate != nil:
+		key.Name = delegate.Deployment
+		if in.Deployment, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.Deployment{}); inventory.Unwatched(err) {
+			in.Outcome.Problems = append(slices.Clip(in.Outcome.Problems), unwatched(err))
+		}
+	case scaler.Kind == "Deployment":
+		in.Deployment, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.Deployment{})
+	case scaler.Kind == "StatefulSet":
+		in.StatefulSet, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.StatefulSet{})
+	}
+	return inventory.IgnoreUnwatched(err)
 }
 
 // warned names the Bundles that an event is about.
@@ -147,6 +201,8 @@ func (w *worker) warned(ctx context.Context, obj client.Object) []string {
 		if set, _ := cached.Get(ctx, w.spoke.Cache, key, &appsv1.StatefulSet{}); set != nil {
 			return connect.Owner(ctx, set)
 		}
+	default:
+		return w.spoke.Carriers(ctx, key.Namespace, event.InvolvedObject.Kind+" "+key.Name)
 	}
 	return nil
 }

@@ -59,6 +59,8 @@ func (w *worker) Triggers() []connect.Trigger {
 			return append(connect.Owner(ctx, d), w.spoke.Delegators(ctx, d)...)
 		}, connect.Unchanged[appsv1.Deployment]),
 		w.spoke.On(&corev1.Event{}, w.warned, nil),
+		w.spoke.OnCarried(true),
+		w.spoke.OnWatchHealth(),
 	}
 }
 
@@ -129,7 +131,7 @@ func (w *worker) write(ctx context.Context, b *v1alpha1.Bundle, next *v1alpha1.B
 // bareOf leaves out all text that came from the spoke.
 func bareOf(state *v1alpha1.BundleStatus) v1alpha1.BundleStatus {
 	bare := *state
-	bare.Resources, bare.PodStatuses, bare.ServiceStatuses = nil, nil, nil
+	bare.Resources, bare.PodStatuses, bare.ServiceStatuses, bare.KeptObjects = nil, nil, nil, nil
 	bare.Problems = []v1alpha1.Problem{{Reason: v1alpha1.ProblemReportRefused, Count: 1, Message: "The hub refuses the details of this report. See the agent's log."}}
 	return bare
 }

@@ -37,7 +37,8 @@ func urgent(before, after *v1alpha1.BundleStatus) bool {
 		return true
 	case after.Held != nil && (before.Held == nil || before.Held.Token != after.Held.Token):
 		return true
-	case !answers && (before.Ready && !after.Ready || after.ReadyReplicas < before.ReadyReplicas):
+	case !answers && (before.Ready && !after.Ready || after.ReadyReplicas < before.ReadyReplicas ||
+		before.UnhealthyObjects == 0 && after.UnhealthyObjects > 0):
 		return true
 	}
 	return slices.ContainsFunc(after.Problems, func(p v1alpha1.Problem) bool {

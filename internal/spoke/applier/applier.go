@@ -1,0 +1,180 @@
+// Package applier reads, watches and writes the objects of ManifestWorkloads. It does so only by
+// impersonating the applier of the workload's namespace, never with the agent's own rights.
+package applier
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	rbacv1apply "k8s.io/client-go/applyconfigurations/rbac/v1"
+	"k8s.io/client-go/dynamic"
+	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/wake"
+)
+
+// Change is news of one of a Bundle's objects, or of its watch.
+type Change struct {
+	Bundle string
+	// StatusOnly is true if nothing changed that an apply would act on.
+	StatusOnly bool
+}
+
+// Pool holds the appliers of one connection to a spoke.
+type Pool struct {
+	Kinds   *Kinds
+	Changes wake.Listeners[Change]
+
+	// connection ends every watch.
+	connection context.Context
+	config     *rest.Config
+	transport  http.RoundTripper
+
+	// mu also guards the maps of each Applier and watch.
+	mu       sync.Mutex
+	appliers map[string]*Applier
+	byBundle map[string]*Applier
+}
+
+// NewPool returns appliers that last as long as connection. transport authenticates as the agent, and get reads a path with it.
+func NewPool(connection context.Context, config *rest.Config, transport http.RoundTripper, get func(context.Context, string) ([]byte, error)) *Pool {
+	return &Pool{
+		Kinds: newKinds(get), connection: connection, config: config, transport: transport,
+		appliers: map[string]*Applier{}, byBundle: map[string]*Applier{},
+	}
+}
+
+// Applier acts for the ManifestWorkloads of one namespace.
+type Applier struct {
+	// Client has no cache.
+	Client    client.Client
+	namespace string
+	pool      *Pool
+	dynamic   dynamic.Interface
+	reviews   authorizationv1.AuthorizationV1Interface
+
+	// boundIn is the UID of the namespace in which its RoleBinding was last seen to work.
+	boundIn types.UID
+	watches map[watchKey]*watch
+	// held has, for each Bundle, the watch that serves each of its objects.
+	held map[string]map[v1alpha1.ObjectReference]*watch
+}
+
+func (p *Pool) httpAs(namespace string) *http.Client {
+	return &http.Client{Transport: transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{UserName: names.Applier(namespace)}, p.transport)}
+}
+
+// For returns the applier for a Bundle in that namespace. Release must follow once the Bundle is gone.
+func (p *Pool) For(bundle, namespace string) (_ *Applier, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a := p.appliers[namespace]
+	if a == nil {
+		a = &Applier{namespace: namespace, pool: p, watches: map[watchKey]*watch{}, held: map[string]map[v1alpha1.ObjectReference]*watch{}}
+		impersonating := p.httpAs(namespace)
+		if a.Client, err = client.New(p.config, client.Options{HTTPClient: impersonating, Scheme: process.Scheme, Mapper: p.Kinds}); err != nil {
+			return nil, err
+		}
+		if a.dynamic, err = dynamic.NewForConfigAndClient(p.config, impersonating); err != nil {
+			return nil, err
+		}
+		if a.reviews, err = authorizationv1.NewForConfigAndClient(p.config, impersonating); err != nil {
+			return nil, err
+		}
+		p.appliers[namespace] = a
+	}
+	if a.held[bundle] == nil {
+		a.held[bundle], p.byBundle[bundle] = map[v1alpha1.ObjectReference]*watch{}, a
+	}
+	return a, nil
+}
+
+// Release ends the watches that only this Bundle needed.
+func (p *Pool) Release(bundle string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a := p.byBundle[bundle]
+	if a == nil {
+		return
+	}
+	for ref := range a.held[bundle] {
+		a.release(bundle, ref)
+	}
+	delete(p.byBundle, bundle)
+	if delete(a.held, bundle); len(a.held) == 0 {
+		delete(p.appliers, a.namespace)
+	}
+}
+
+// MayImpersonate reports whether the spoke lets the agent act as appliers.
+func (p *Pool) MayImpersonate(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
+	defer cancel()
+	// No workload lives in the appliers' own namespace, so this name has no right but to ask for the version.
+	probe, err := authorizationv1.NewForConfigAndClient(p.config, p.httpAs(names.ApplierNamespace))
+	if err != nil {
+		return false, err
+	}
+	err = probe.RESTClient().Get().AbsPath("/version").MaxRetries(0).Do(ctx).Error()
+	if apierrors.IsForbidden(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Bind makes the applier the admin of its namespace, and reports whether that has taken effect. agent has the agent's own rights.
+func (a *Applier) Bind(ctx context.Context, agent client.Client, namespace types.UID) (bool, error) {
+	a.pool.mu.Lock()
+	known := a.boundIn == namespace
+	a.pool.mu.Unlock()
+	if known {
+		return true, nil
+	}
+	return a.Rebind(ctx, agent, namespace)
+}
+
+// Rebind is Bind for an applier that may have lost its RoleBinding.
+func (a *Applier) Rebind(ctx context.Context, agent client.Client, namespace types.UID) (bool, error) {
+	var binding rbacv1.RoleBinding
+	err := a.Client.Get(ctx, client.ObjectKey{Namespace: a.namespace, Name: names.ApplierBinding}, &binding)
+	a.pool.mu.Lock()
+	if a.boundIn = ""; err == nil {
+		a.boundIn = namespace
+	}
+	a.pool.mu.Unlock()
+	if err == nil || CannotImpersonate(err) || !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+		return err == nil, err
+	}
+	err = agent.Apply(ctx, rbacv1apply.RoleBinding(names.ApplierBinding, a.namespace).
+		WithLabels(map[string]string{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy}).
+		WithRoleRef(rbacv1apply.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("ClusterRole").WithName("admin")).
+		WithSubjects(rbacv1apply.Subject().WithKind(rbacv1.ServiceAccountKind).WithNamespace(names.ApplierNamespace).WithName(a.namespace)),
+		client.FieldOwner(names.ApplierBinding), client.ForceOwnership)
+	if err != nil {
+		return false, fmt.Errorf("making the applier the admin of namespace %s: %w", a.namespace, err)
+	}
+	return false, nil
+}
+
+// CannotImpersonate reports whether err says that the spoke hasn't opted in.
+func CannotImpersonate(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot impersonate")
+}
+
+// LacksRight reports whether err comes from RBAC. Admission and quotas answer Forbidden too.
+func LacksRight(err error) bool {
+	return apierrors.IsForbidden(err) &&
+		(strings.Contains(err.Error(), `" cannot `) || strings.Contains(err.Error(), "attempting to grant RBAC permissions"))
+}

@@ -1,0 +1,161 @@
+package applier
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/auth/rbac/validation"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/names"
+)
+
+// Rights are RBAC rules in a workload's namespace, and across the cluster.
+type Rights struct {
+	Namespaced, Cluster []rbacv1.PolicyRule
+}
+
+// Add adds rules in one of the two scopes.
+func (r *Rights) Add(clusterWide bool, rules ...rbacv1.PolicyRule) {
+	if clusterWide {
+		r.Cluster = append(r.Cluster, rules...)
+	} else {
+		r.Namespaced = append(r.Namespaced, rules...)
+	}
+}
+
+// Held asks the spoke which rights the applier has.
+func (a *Applier) Held(ctx context.Context) (Rights, error) {
+	var held Rights
+	// No binding in the appliers' own namespace names one, so what holds there holds everywhere.
+	for clusterWide, namespace := range map[bool]string{false: a.namespace, true: names.ApplierNamespace} {
+		review, err := a.reviews.SelfSubjectRulesReviews().Create(ctx,
+			&authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}, metav1.CreateOptions{})
+		if err != nil {
+			return Rights{}, fmt.Errorf("asking which rights the applier has: %w", err)
+		}
+		for _, r := range review.Status.ResourceRules {
+			held.Add(clusterWide, rbacv1.PolicyRule{Verbs: r.Verbs, APIGroups: r.APIGroups, Resources: r.Resources, ResourceNames: r.ResourceNames})
+		}
+		for _, r := range review.Status.NonResourceRules {
+			held.Add(clusterWide, rbacv1.PolicyRule{Verbs: r.Verbs, NonResourceURLs: r.NonResourceURLs})
+		}
+	}
+	return held, nil
+}
+
+// maxCombinations bounds the comparison of rights, which multiplies out the lists of each rule. A tenant writes those lists.
+const maxCombinations = 10000
+
+// TooMany reports whether r is too large to compare.
+func (r Rights) TooMany() bool {
+	total := 0
+	for _, rule := range slices.Concat(r.Namespaced, r.Cluster) {
+		product := len(rule.Verbs)
+		for _, n := range []int{len(rule.APIGroups), len(rule.Resources) + len(rule.NonResourceURLs), len(rule.ResourceNames)} {
+			product = min(product*max(1, n), maxCombinations+1)
+		}
+		total += product
+	}
+	return total > maxCombinations
+}
+
+// Without returns the rights of r that held doesn't cover.
+func (r Rights) Without(held Rights) Rights {
+	return Rights{Namespaced: uncovered(r.Namespaced, held.Namespaced), Cluster: uncovered(r.Cluster, held.Cluster)}
+}
+
+// uncovered returns one rule for each resource and name.
+func uncovered(needed, held []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	_, atoms := validation.Covers(held, needed)
+	var rules []rbacv1.PolicyRule
+	position := map[string]int{}
+	for _, atom := range atoms {
+		i, seen := position[targetOf(atom)]
+		switch {
+		case !seen:
+			position[targetOf(atom)] = len(rules)
+			rules = append(rules, atom)
+		case !slices.Contains(rules[i].Verbs, atom.Verbs[0]):
+			rules[i].Verbs = append(rules[i].Verbs, atom.Verbs[0])
+		}
+	}
+	return rules
+}
+
+// targetOf names what a rule with one resource is about, as kubectl would: clusterroles.rbac.authorization.k8s.io/logs.
+func targetOf(rule rbacv1.PolicyRule) string {
+	target := strings.Join(slices.Concat(rule.NonResourceURLs, rule.Resources), "")
+	if group := strings.Join(rule.APIGroups, ""); group != "" {
+		target += "." + group
+	}
+	return strings.Join(append([]string{target}, rule.ResourceNames...), "/")
+}
+
+// Empty reports whether there is no rule.
+func (r Rights) Empty() bool { return len(r.Namespaced)+len(r.Cluster) == 0 }
+
+// String lists the result of Without in a few words for each rule.
+func (r Rights) String() string {
+	var parts []string
+	for i, rule := range slices.Concat(r.Namespaced, r.Cluster) {
+		part := strings.Join(rule.Verbs, ",") + " " + strings.Replace(targetOf(rule), "."+rbacv1.GroupName, "", 1)
+		if i >= len(r.Namespaced) && len(rule.ResourceNames) == 0 {
+			part += " cluster-wide"
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, "; ")
+}
+
+// Unlimited reports whether whoever holds r could give itself any other right.
+func (r Rights) Unlimited() bool {
+	allows := func(values []string, wanted ...string) bool {
+		return slices.ContainsFunc(values, func(v string) bool { return v == "*" || slices.Contains(wanted, v) })
+	}
+	return slices.ContainsFunc(slices.Concat(r.Namespaced, r.Cluster), func(rule rbacv1.PolicyRule) bool {
+		anyRole := len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, "cluster-admin")
+		return allows(rule.APIGroups, rbacv1.GroupName) && allows(rule.Resources, "roles", "clusterroles") &&
+			(allows(rule.Verbs, "escalate") || allows(rule.Verbs, "bind") && anyRole)
+	})
+}
+
+// Manifests returns roles and bindings that give r to a workload's applier. Their names end in a hash
+// of the rules, so a later grant adds to an earlier one.
+func (r Rights) Manifests(workload v1alpha1.WorkloadReference) (string, error) {
+	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: names.ApplierNamespace, Name: workload.Namespace}}
+	name := fmt.Sprintf("flotilla:%s:%s:%s", workload.Namespace, workload.Name, names.Hash(8, r.String()))
+	var documents []string
+	for _, scope := range []struct {
+		kind, namespace string
+		rules           []rbacv1.PolicyRule
+	}{{"Role", workload.Namespace, r.Namespaced}, {"ClusterRole", "", r.Cluster}} {
+		if len(scope.rules) == 0 {
+			continue
+		}
+		typeOf := func(kind string) metav1.TypeMeta {
+			return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
+		}
+		metadata := metav1.ObjectMeta{Namespace: scope.namespace, Name: name}
+		// The cluster-scoped kinds have the same fields.
+		role, err := yaml.Marshal(rbacv1.Role{TypeMeta: typeOf(scope.kind), ObjectMeta: metadata, Rules: scope.rules})
+		if err != nil {
+			return "", err
+		}
+		binding, err := yaml.Marshal(rbacv1.RoleBinding{
+			TypeMeta: typeOf(scope.kind + "Binding"), ObjectMeta: metadata,
+			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: scope.kind, Name: name}, Subjects: subjects,
+		})
+		if err != nil {
+			return "", err
+		}
+		documents = append(documents, string(role), string(binding))
+	}
+	return strings.Join(documents, "---\n"), nil
+}
