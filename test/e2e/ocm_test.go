@@ -22,6 +22,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
+	"github.com/flotilla-fleet/flotilla/test/fleet/revoked"
 )
 
 const ocmGroup = "cluster.open-cluster-management.io"
@@ -150,16 +151,23 @@ func leavingRecallsTheAgent(s *story) {
 	}
 	hub("patch", "manifestwork", names.Agent, "--type=merge", "--patch", `{"metadata":{"finalizers":["`+workv1.ManifestWorkFinalizer+`"]}}`)
 
+	_, access := s.access(eu2)
+	account := client.ObjectKey{Namespace: names.ClusterNamespace(eu2), Name: names.Agent}
+	verdict := revoked.NewHolder(access.Config(), account, "/apis/flotilla.dev/v1alpha1/remoteclusters/"+eu2, "/api/v1/namespaces/"+account.Namespace+"/secrets").KeepTrying(s.ctx)
+
 	s.must(contains(s.plugin("leave", eu2), "eu-2 has left"))
 	w.awaitReady(shares{eu1: 2})
 	var work workv1.ManifestWork
 	s.must(json.Unmarshal([]byte(hub("get", "manifestwork", names.Agent, "-o", "json")), &work))
 	s.must(errors.Join(equal(work.DeletionTimestamp != nil, true), equal(work.Spec.DeleteOption.PropagationPolicy, workv1.DeletePropagationPolicyTypeForeground),
 		equal(len(w.pods(eu2)), 0)))
-	s.eventually("it is imported again", func() error {
+	s.eventually("it is imported again, and has a new account", func() error {
 		var rc v1alpha1.RemoteCluster
-		return errors.Join(s.hub.Get(s.ctx, client.ObjectKey{Name: eu2}, &rc), is(rc.Status.Conditions, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonNeverJoined))
+		return errors.Join(s.hub.Get(s.ctx, account, &corev1.ServiceAccount{}), s.hub.Get(s.ctx, client.ObjectKey{Name: eu2}, &rc),
+			is(rc.Status.Conditions, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonNeverJoined))
 	})
+	// The agent that left is still running.
+	s.must(errors.Join(verdict(), equal(s.cluster(eu2).Spec.ClusterID, ""), equal(len(w.pods(eu2)), 0)))
 }
 
 func (s *story) importsAndFollows() *unstructured.Unstructured {

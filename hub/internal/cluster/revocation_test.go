@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -148,7 +149,7 @@ func (m *member) deregister() {
 }
 
 func (m *member) forceDeregister() {
-	m.must(m.admin.Patch(m.Context(), m.record(), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
+	m.patch(m.record(), `{"metadata":{"finalizers":null}}`)
 	m.deregister()
 }
 
@@ -160,6 +161,23 @@ func (m *member) awaitUnbound() {
 	m.Helper()
 	m.awaitGone(&rbacv1.RoleBinding{ObjectMeta: m.meta()})
 	m.awaitGone(&rbacv1.ClusterRoleBinding{ObjectMeta: m.clusterMeta()})
+}
+
+func (m *member) awaitReason(reason string) {
+	m.Helper()
+	m.eventually(m.name+" is "+reason, func() error {
+		rc := m.record()
+		err := m.get(rc)
+		if ready := meta.FindStatusCondition(rc.Status.Conditions, v1alpha1.ConditionReady); ready == nil || ready.Reason != reason {
+			return errors.Join(err, fmt.Errorf("the condition is %v", ready))
+		}
+		return nil
+	})
+}
+
+func (m *member) patch(obj client.Object, patch string) {
+	m.Helper()
+	m.must(m.admin.Patch(m.Context(), obj, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
 // finishNamespace does the namespace controller's work, without its delay.
@@ -266,25 +284,34 @@ func TestRevocation(t *testing.T) {
 
 	t.Run("a ServiceAccount with a finalizer loses its bindings, and the status says why", func(t *testing.T) {
 		m := join(t, "held")
-		m.must(m.admin.Patch(t.Context(), &corev1.ServiceAccount{ObjectMeta: m.meta()},
-			client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":["example.com/hold"]}}`))))
+		m.patch(&corev1.ServiceAccount{ObjectMeta: m.meta()}, `{"metadata":{"finalizers":["example.com/hold"]}}`)
 		m.deleteAccount()
 		m.awaitUnbound()
-		m.eventually("the hub names the cause", func() error {
-			rc := m.record()
-			err := m.get(rc)
-			if ready := meta.FindStatusCondition(rc.Status.Conditions, v1alpha1.ConditionReady); ready == nil || ready.Reason != v1alpha1.ReasonSetupFailed {
-				return errors.Join(err, fmt.Errorf("the condition is %v", ready))
-			}
-			return nil
-		})
+		m.awaitReason(v1alpha1.ReasonSetupFailed)
 	})
 
-	t.Run("a deleted binding comes back, and revokes nothing", func(t *testing.T) {
+	t.Run("an account with no owner, as release 1 made them, is kept and gets a deleted binding back", func(t *testing.T) {
 		m := join(t, "mended")
+		stop()
+		account := &corev1.ServiceAccount{ObjectMeta: m.meta()}
+		m.patch(account, `{"metadata":{"ownerReferences":null}}`)
 		binding := &rbacv1.RoleBinding{ObjectMeta: m.meta()}
 		m.must(m.admin.Delete(t.Context(), binding))
+		stop = e.startHub()
 		m.eventually("it is back", func() error { return errors.Join(m.get(binding), m.holder.HasRights(t.Context())) })
+		if m.must(m.get(account)); account.UID != m.uid {
+			t.Error("the ServiceAccount was replaced")
+		}
+	})
+
+	t.Run("a successor doesn't inherit the heartbeat of a revoked agent", func(t *testing.T) {
+		m := join(t, "succeeded")
+		m.patch(&coordinationv1.Lease{ObjectMeta: m.meta()}, `{"spec":{"holderIdentity":"old","renewTime":"2026-01-01T00:00:00.000000Z"}}`)
+		m.deregister()
+		stop()
+		m.register()
+		stop = e.startHub()
+		m.awaitReason(v1alpha1.ReasonSetupFailed)
 	})
 
 	t.Run("a RemoteCluster that goes without its finalizer leaves no access", func(t *testing.T) {
