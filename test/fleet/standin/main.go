@@ -3,6 +3,7 @@
 //
 //	standin             answers HTTP with its pod's name, until SIGTERM
 //	standin get URL     prints what that address answers
+//	standin post PATH JSON  creates an object at its cluster's API server, as its service account
 //	standin crash TEXT  logs many lines and then TEXT, and exits with code 42
 package main
 
@@ -28,6 +29,8 @@ func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 2 && args[0] == "get":
 		err = get(ctx, args[1])
+	case len(args) == 3 && args[0] == "post":
+		err = post(ctx, args[1], args[2])
 	case len(args) == 2 && args[0] == "crash":
 		crash(args[1])
 	default:
