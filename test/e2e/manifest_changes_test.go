@@ -73,7 +73,10 @@ func TestAnImmutableFieldNeedsLeaveToRecreate(t *testing.T) {
 	before := get[appsv1.Deployment](s, s.spoke(eu1), "web")
 	s.must(equal(before.Spec.Strategy.Type, appsv1.RecreateDeploymentStrategyType))
 
-	web = strings.ReplaceAll(web, "app: web", "app: renamed")
+	s.carry(spec, deployment("web", "v1"), claim("")).awaitReady(shares{eu1: 1})
+	s.must(equal(get[appsv1.Deployment](s, s.spoke(eu1), "web").Spec.Strategy.Type, appsv1.RollingUpdateDeploymentStrategyType))
+
+	web = strings.ReplaceAll(deployment("web", "v1"), "app: web", "app: renamed")
 	s.carry(spec, web, claim(""))
 	w.awaitProblem(eu1, v1alpha1.ProblemImmutableField, "Deployment web", "spec.selector", v1alpha1.AnnotationRecreate)
 	recreate := strings.NewReplacer("metadata: {name:", `metadata: {annotations: {flotilla.dev/recreate: "true"}, name:`)

@@ -89,7 +89,7 @@ func TestATenantGainsNothingBeyondAdmin(t *testing.T) {
 	web, makesPods := deployment("web", "v1"), roleOf(`{apiGroups: [""], resources: [pods], verbs: [create]}`)
 
 	for object, says := range map[string]string{
-		deployment("second", "v1", hostPID): "Deployment second: hostPID",
+		deployment("second", "v1", hostPID): "Deployment second: host namespaces",
 		`{apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly}, spec: {schedule: "* * * * *", jobTemplate: {spec: {template: {spec: {
 		  restartPolicy: Never, containers: [{name: c, image: v1, securityContext: {privileged: true}}]}}}}}}`: "CronJob nightly: ",
 	} {

@@ -71,20 +71,9 @@ func (p *pass) decode() ([]*object, error) {
 				return nil, fmt.Errorf("giving %s its share: %w", o, err)
 			}
 		}
-		clearRollingUpdate(o)
 		objects = append(objects, o)
 	}
 	return objects, nil
-}
-
-// clearRollingUpdate lets an object leave the strategy RollingUpdate. The settings that the API server
-// filled in for that have no owner, so an apply would leave them, and be refused for them.
-func clearRollingUpdate(o *object) {
-	name := map[string]string{kindDeployment: "strategy", kindStatefulSet: "updateStrategy"}[o.groupKind()]
-	value, _, _ := unstructured.NestedFieldNoCopy(o.want.Object, "spec", name)
-	if strategy, ok := value.(map[string]any); ok && (strategy["type"] == "Recreate" || strategy["type"] == "OnDelete") && strategy["rollingUpdate"] == nil {
-		strategy["rollingUpdate"] = nil
-	}
 }
 
 func (p *pass) secret(name string, stashed *corev1.Secret) (*object, error) {

@@ -100,8 +100,8 @@ func (p *pass) try(ctx context.Context, o *object) error {
 	switch {
 	case alone != nil && !applier.LacksRight(alone):
 		return alone
-	case !immutableWords.MatchString(err.Error()) && o.foreign && alone == nil:
-		// It only clashes with fields that the adoption removes.
+	case !immutableWords.MatchString(err.Error()) && alone == nil && (o.foreign || leftStrategy(o, err) != ""):
+		// It only clashes with fields that the write removes first.
 		return nil
 	case !immutableWords.MatchString(err.Error()):
 		return err

@@ -125,6 +125,11 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 		return written, err
 	case o.kind.Config && strings.Contains(err.Error(), "field is immutable"):
 		return nil, p.recreate(ctx, o)
+	case leftStrategy(o, err) != "":
+		if err := p.leaveRollingUpdate(ctx, o, leftStrategy(o, err)); err != nil {
+			return nil, err
+		}
+		return p.serverSideApply(ctx, o)
 	case repair:
 		// Another's edit may exclude ours, as one kind of probe does another.
 		if err := p.validAlone(ctx, o); err != nil {
