@@ -1,4 +1,5 @@
-# Four workers, in region eu only.
+# Four workers, in region eu only. With ateomImage they also run where substrate isn't installed.
+# With workerImage, as in substrate's present manifests, they go only to clusters that run it.
 apiVersion: flotilla.dev/v1alpha1
 kind: WorkerPool
 metadata:

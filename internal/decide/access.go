@@ -61,7 +61,7 @@ func (d *Draft) clusters(policy *plan.Policy) []plan.Cluster {
 				known[like] = v
 			}
 		}
-		if strings.HasPrefix(v.unsupported, whyNoSubstrate) && formOf(b) == v1alpha1.FormDeployment {
+		if strings.HasPrefix(v.unsupported, whyNoSubstrate) && formOf(b) == v1alpha1.FormDeployment && !b.Spec.Remove {
 			// No rollout could ever update these workers, so they move off.
 			v.barred = cmp.Or(v.barred, v.unsupported)
 		}

@@ -29,7 +29,7 @@ const (
 func (w workload) kindsOn(spoke string) []string {
 	w.s.Helper()
 	var found []string
-	for _, kind := range inventory.Kinds(false) {
+	for _, kind := range inventory.Kinds("") {
 		objects, err := inventory.List(w.s.ctx, w.s.spoke(spoke), kind, client.InNamespace(w.s.ns), client.MatchingLabels{v1alpha1.LabelBundle: names.Bundle(w.ref())})
 		w.s.must(err)
 		for _, obj := range objects {

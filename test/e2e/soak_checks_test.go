@@ -76,7 +76,7 @@ func (k *soak) noStrays() error {
 			copied[copies.Items[i].Name] = true
 		}
 		strays = append(strays, equal(copied, ordered))
-		for _, kind := range inventory.Kinds(false) {
+		for _, kind := range inventory.Kinds("") {
 			objects, err := inventory.List(k.ctx, spoke.Client, kind, client.HasLabels{v1alpha1.LabelBundle})
 			k.must(err)
 			for _, obj := range objects {

@@ -2,83 +2,174 @@ package e2e
 
 import (
 	"errors"
-	"fmt"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 )
 
-const substrateCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: workerpools.ate.dev}, spec: {
-  group: ate.dev, scope: Namespaced, names: {plural: workerpools, kind: WorkerPool},
-  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
-
-// playSubstrate waits for the native pool to have that image, and makes its Deployment as substrate's controller would.
-func (s *story) playSubstrate(spoke, image string) *unstructured.Unstructured {
-	s.Helper()
-	pool := &unstructured.Unstructured{}
-	pool.SetGroupVersionKind(inventory.NativeWorkerPool)
-	s.eventually("the native pool has "+image, func() error {
-		err := s.spoke(spoke).Get(s.ctx, s.key("w"), pool)
-		has, _, _ := unstructured.NestedString(pool.Object, "spec", "ateomImage")
-		return errors.Join(err, equal(has, image))
-	})
-	replicas, _ := inventory.Replicas(pool)
-	s.applyOn(spoke, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment,
-  metadata: {name: w-deployment, ownerReferences: [{apiVersion: ate.dev/v1alpha1, kind: WorkerPool, name: w, uid: %s, controller: true}]},
-  spec: {replicas: %d, selector: {matchLabels: {ate.dev/worker-pool: w}},
-    template: {metadata: {labels: {ate.dev/worker-pool: w}}, spec: {containers: [{name: ateom, image: %s}]}}}}`, pool.GetUID(), replicas, image))
-	return pool
-}
-
-// It runs alone, because it changes what every new WorkerPool on us-1 becomes.
-func TestWorkerPoolIsNativeWhereSubstrateIsInstalled(t *testing.T) {
+// It runs alone, because it changes what every new WorkerPool becomes. The steps share the three
+// installations, and the last one upgrades one of them.
+func TestWorkerPoolRunsOnEachGenerationOfSubstrate(t *testing.T) {
 	s := begin(t)
-	const both = "replicas: 4, rollout: {maxConcurrent: 2}, placement: {clusterNames: [eu-1, us-1]}"
-	early := s.create("WorkerPool", "early", "ateomImage: v1, "+both)
-	early.awaitReady(shares{eu1: 2, us1: 2})
+	for _, spoke := range []string{eu1, eu2, us1} {
+		s.setAsideForMicroVMs(spoke)
+	}
+	early := s.create("WorkerPool", "early", "ateomImage: v1, replicas: 2, rollout: {maxConcurrent: 2}, placement: {clusterNames: [eu-1, us-1]}")
+	early.awaitReady(shares{eu1: 1, us1: 1})
 	pods := early.podUIDs()
 
-	serves := func(native bool) {
-		s.eventually("the hub knows what us-1 serves", func() error { return equal(s.cluster(us1).Status.NativeWorkerPools, native) })
-		s.heal(us1)
+	first := s.installSubstrate(eu1, firstGeneration, "v1alpha1")
+	t.Log("A pool keeps its form when substrate arrives.")
+	s.must(errors.Join(equal(rowOf(early.awaitReady(shares{eu1: 1, us1: 1}), eu1).Form, v1alpha1.FormDeployment), equal(early.podUIDs(), pods)))
+
+	t.Log("With a workerImage it turns native where substrate runs, leaves the other clusters, and says why.")
+	early.edit("ateomImage: null, workerImage: v2")
+	status := early.awaitReady(shares{eu1: 2})
+	s.must(errors.Join(equal(rowOf(status, eu1).Form, v1alpha1.FormNative),
+		is(status.Conditions, v1alpha1.ConditionPlaced, metav1.ConditionTrue, v1alpha1.ReasonPlaced, "us-1", "needs substrate")))
+	early.delete()
+
+	second, third := s.installSubstrate(eu2, secondGeneration, "v1alpha1"), s.installSubstrate(us1, thirdGeneration, "v1")
+	for _, step := range []func(*story, [3]*substrateStandIn){
+		eachGenerationGetsItsOwnFields, removalsWaitForTheController, anInvalidPodIsNamed, anUnsupportedFieldIsNamed, anUnresolvedClassIsNamed, substrateIsUpgraded,
+	} {
+		step(s, [3]*substrateStandIn{first, second, third})
 	}
-	s.applyOn(us1, substrateCRD)
-	s.Cleanup(func() {
-		s.must(s.spoke(us1).Delete(s.ctx, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "workerpools.ate.dev"}}))
-		serves(false)
+}
+
+// setAsideForMicroVMs labels a spoke's first node until the test ends.
+func (s *story) setAsideForMicroVMs(spoke string) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: spoke + "-node-1"}}
+	s.patch(s.spoke(spoke), node, "{metadata: {labels: {ate.dev/sandboxClass: microvm}}}")
+	s.Cleanup(func() { s.patch(s.spoke(spoke), node, "{metadata: {labels: {ate.dev/sandboxClass: null}}}") })
+}
+
+// hasSpec is nil if the native pool's spec is exactly want, the inside of a YAML flow map.
+func (c *substrateStandIn) hasSpec(name, want string) error {
+	var parsed map[string]any
+	err := yaml.Unmarshal([]byte("{"+want+"}"), &parsed)
+	wanted, _ := yaml.Marshal(parsed)
+	got, _ := yaml.Marshal(c.pool(name).Object["spec"])
+	return errors.Join(err, equal(string(got), string(wanted)))
+}
+
+// workers identifies the pods of a native pool.
+func (c *substrateStandIn) workers(name string) map[types.UID]bool {
+	var pods corev1.PodList
+	c.s.must(c.s.spoke(c.spoke).List(c.s.ctx, &pods, client.InNamespace(c.s.ns), client.MatchingLabels{"ate.dev/worker-pool": name}))
+	uids := map[types.UID]bool{}
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp == nil {
+			uids[pod.UID] = true
+		}
+	}
+	return uids
+}
+
+func eachGenerationGetsItsOwnFields(s *story, on [3]*substrateStandIn) {
+	// An API server rounds these quantities in a Deployment, and not in a pool.
+	s.apply(`{kind: WorkerPool, metadata: {name: all, labels: {workload: agents}}, spec: {replicas: 3, rollout: {maxConcurrent: 3},
+  workerImage: v1, sandboxClasses: [{name: microvm}], template: {resources: {requests: {cpu: 100u, memory: 0.1Gi}}}}}`)
+	w := s.workload("WorkerPool", "all")
+	w.awaitReady(shares{eu1: 1, eu2: 1, us1: 1})
+	const rest = ", replicas: 1, template: {resources: {requests: {cpu: 100u, memory: 107374182400m}}}"
+	s.must(errors.Join(
+		on[0].hasSpec("all", "ateomImage: v1, sandboxClass: microvm"+rest),
+		on[1].hasSpec("all", "workerImage: v1, sandboxClass: microvm"+rest),
+		on[2].hasSpec("all", "workerImage: v1, sandboxClasses: [{name: microvm}]"+rest),
+		equal(on[2].pool("all").GetLabels()["workload"], "agents"), equal(w.kindsOn(us1), nil)))
+
+	w.edit("sandboxClasses: [{name: gvisor}]")
+	w.awaitProblem(us1, v1alpha1.ProblemImmutableField, "immutable")
+	w.delete()
+}
+
+func removalsWaitForTheController(s *story, on [3]*substrateStandIn) {
+	w := s.create("WorkerPool", "shrinks", `ateomImage: v1, replicas: 1, sandboxClass: microvm, placement: {clusterNames: [eu-1]},
+  template: {tolerations: [{key: spot, operator: Exists}], resources: {limits: {cpu: 1}}}`)
+	status := w.awaitReady(shares{eu1: 1})
+	// It uses nothing that an agent of the first release lacks.
+	s.must(equal(w.bundle(eu1).Spec.MinProtocol, 0))
+
+	for _, edit := range []string{"sandboxClass: gvisor", "template: null"} {
+		on[0].stop()
+		w.edit(edit)
+		s.eventually("eu-1 has answered", func() error {
+			b := w.bundle(eu1)
+			return errors.Join(equal(b.Spec.Revision != status.Revision, true), equal(b.Status.ObservedGeneration, b.Generation))
+		})
+		// The first answer may be from before the agent's cache had the edit.
+		s.awaitBeats(eu1, 2)
+		state := w.bundle(eu1).Status
+		s.must(errors.Join(equal(state.Ready, false), equal([]int32{state.ReadyReplicas, state.UpdatedReplicas}, []int32{1, 0})))
+		on[0].start()
+		status = w.awaitReady(shares{eu1: 1})
+	}
+	w.delete()
+}
+
+func anInvalidPodIsNamed(s *story, on [3]*substrateStandIn) {
+	w := s.create("WorkerPool", "invalid", "ateomImage: v1, replicas: 1, placement: {clusterNames: [eu-1]}, template: {resources: {requests: {cpu: 2}, limits: {cpu: 1}}}")
+	w.awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "spec.template.resources.requests", "less than or equal to cpu limit")
+	w.edit("template: null")
+	w.awaitReady(shares{eu1: 1})
+
+	w.edit("template: {tolerations: [{key: spot, operator: Near}]}")
+	status := w.awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "spec.template.tolerations[0].operator")
+	s.must(errors.Join(equal(status.ReadyReplicas, 1), on[0].hasSpec("invalid", "ateomImage: v1, replicas: 1, sandboxClass: gvisor")))
+	w.delete()
+}
+
+func anUnsupportedFieldIsNamed(s *story, on [3]*substrateStandIn) {
+	w := s.create("WorkerPool", "labelled", "workerImage: v1, replicas: 3, template: {labels: {team: ml}, annotations: {note: a}, serviceAccountName: default}")
+	status := w.awaitReady(shares{us1: 3})
+	s.must(is(status.Conditions, v1alpha1.ConditionPlaced, metav1.ConditionTrue, v1alpha1.ReasonPlaced, "eu-1", "eu-2", "has no spec.template.annotations, spec.template.labels"))
+	s.must(equal(get[appsv1.Deployment](s, s.spoke(us1), "labelled").Spec.Template.Labels["team"], "ml"))
+	w.delete()
+
+	w = s.create("WorkerPool", "edited", "workerImage: v1, replicas: 1, placement: {clusterNames: [eu-2]}")
+	w.awaitReady(shares{eu2: 1})
+	workers := on[1].workers("edited")
+	w.edit("workerImage: v2, sandboxClasses: [{name: gvisor, configRef: {name: small}}]")
+	status = w.awaitProblem(eu2, v1alpha1.ProblemUnsupportedField, "configRef")
+	s.must(errors.Join(equal(status.ReadyReplicas, 1), equal(on[1].workers("edited"), workers)))
+	w.delete()
+}
+
+func anUnresolvedClassIsNamed(s *story, _ [3]*substrateStandIn) {
+	w := s.create("WorkerPool", "unresolved", "ateomImage: v1, replicas: 1, sandboxConfigName: absent, placement: {clusterNames: [us-1]}")
+	w.awaitProblem(us1, "SandboxConfigNotFound", "there is none named absent")
+	w.edit("sandboxConfigName: small")
+	w.awaitReady(shares{us1: 1})
+	w.delete()
+}
+
+func substrateIsUpgraded(s *story, on [3]*substrateStandIn) {
+	w := s.create("WorkerPool", "lasts", "ateomImage: v1, replicas: 1, sandboxClass: microvm, sandboxConfigName: small, placement: {clusterNames: [eu-1]}")
+	revision := w.awaitReady(shares{eu1: 1}).Revision
+	uid := on[0].pool("lasts").GetUID()
+
+	// The version stays, so only the schema shows this upgrade.
+	on[0].upgrade(thirdGeneration, "v1alpha1")
+	w.awaitProblem(eu1, v1alpha1.ProblemStaleDeployment, "kubectl delete deployment lasts-deployment -n "+s.ns)
+	s.kubectl("delete", "deployment", "lasts-deployment", "--context", eu1)
+	w.awaitReady(shares{eu1: 1})
+	workers := on[0].workers("lasts")
+
+	on[0].upgrade(thirdGeneration, "v1", "v1alpha1")
+	s.eventually("the pool is ready as ate.dev/v1", func() error {
+		b := w.bundle(eu1)
+		return errors.Join(contains(string(b.Spec.Objects[0].Raw), `"ate.dev/v1"`), equal(b.Status.ObservedGeneration, b.Generation), equal(b.Status.Ready, true))
 	})
-	serves(true)
-
-	s.apply("{kind: WorkerPool, metadata: {name: w, labels: {workload: agents}}, spec: {ateomImage: v1, " + both + "}}")
-	w := s.workload("WorkerPool", "w")
-	pool := s.playSubstrate(us1, "v1")
-	status := w.awaitReady(shares{eu1: 2, us1: 2})
-	s.must(errors.Join(equal(rowOf(status, us1).Form, v1alpha1.FormNative), equal(rowOf(status, eu1).Form, v1alpha1.FormDeployment),
-		equal(pool.GetLabels()["workload"], "agents"), equal(w.kindsOn(us1), nil)))
-
-	// Ready pods don't count as updated until substrate has caught up.
-	w.edit("ateomImage: v2")
-	s.eventually("us-1 has answered", func() error {
-		b := w.bundle(us1)
-		return errors.Join(equal(b.Spec.Revision != status.Revision, true), equal(b.Status.ObservedGeneration, b.Generation))
-	})
-	state := w.bundle(us1).Status
-	s.must(errors.Join(equal(state.Ready, false), equal([]int32{state.ReadyReplicas, state.UpdatedReplicas}, []int32{2, 0})))
-	s.playSubstrate(us1, "v2")
-	w.awaitReady(shares{eu1: 2, us1: 2})
-
-	s.must(errors.Join(equal(rowOf(early.awaitReady(shares{eu1: 2, us1: 2}), us1).Form, v1alpha1.FormDeployment), equal(early.podUIDs(), pods)))
-
-	// The garbage collector takes half a minute to learn of a new kind, so the test does its job too.
-	s.must(s.hub.Delete(s.ctx, w.object()))
-	s.eventually("the native pool is gone", func() error { return s.absent(s.spoke(us1), "w", pool) })
-	s.must(client.IgnoreNotFound(s.spoke(us1).Delete(s.ctx, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "w-deployment"}})))
-	s.eventually("the workload is gone", func() error { return s.absent(s.hub, "w", w.object()) })
+	s.must(errors.Join(
+		equal(w.awaitReady(shares{eu1: 1}).Revision, revision), equal(on[0].pool("lasts").GetUID(), uid), equal(on[0].workers("lasts"), workers),
+		on[0].hasSpec("lasts", "workerImage: v1, replicas: 1, sandboxClasses: [{name: microvm, configRef: {name: small}}]")))
+	w.delete()
 }

@@ -39,7 +39,7 @@ type worker struct {
 
 // NewWorker serves one spoke.
 func NewWorker(spoke *connect.Spoke) connect.Worker {
-	return &worker{spoke: spoke, kinds: inventory.Kinds(spoke.Native)}
+	return &worker{spoke: spoke, kinds: inventory.Kinds(spoke.PoolVersion)}
 }
 
 func (w *worker) Triggers() []connect.Trigger {

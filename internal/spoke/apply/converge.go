@@ -35,7 +35,7 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	var pods []corev1.Pod
 	if p.applier != nil {
 		writable, err = p.preflight(ctx, objects)
-	} else if !anyRefused(objects) {
+	} else if p.preparePools(ctx, objects); !anyRefused(objects) {
 		pods, old, err = p.fitToPods(ctx, objects)
 	}
 	if err != nil || anyRefused(objects) || p.waitingFor != "" && len(writable) == 0 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/internal/substrate"
 )
 
 // collected is how long the garbage collector, or a finalizer, may take before that is a problem.
@@ -59,7 +60,7 @@ func (p *pass) explainSurvivor(pods []corev1.Pod) {
 
 // ownDelegated counts a native WorkerPool's pods, unless they belong to a namesake that was never ours.
 func (p *pass) ownDelegated(ctx context.Context, pods []corev1.Pod) (int, error) {
-	i := slices.IndexFunc(p.kinds, func(k inventory.Kind) bool { return k.GroupKind() == inventory.NativeWorkerPool.GroupKind() })
+	i := slices.IndexFunc(p.kinds, func(k inventory.Kind) bool { return k.GroupKind() == substrate.WorkerPool })
 	if i < 0 {
 		return len(pods), nil
 	}

@@ -76,7 +76,7 @@ func (c *connection) watch(ctx context.Context, orders string, watches []invento
 	var err error
 	c.Cluster, err = cluster.New(c.config, func(o *cluster.Options) {
 		o.Scheme, o.HTTPClient = process.Scheme, c.http
-		o.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return mapper, nil }
+		o.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return mapperFor(watches), nil }
 		o.Client.Cache = &client.CacheOptions{Unstructured: true, Reader: c.guard}
 		o.Cache = cache.Options{
 			ByObject: filters, DefaultTransform: transform, ReaderFailOnMissingInformer: true, DefaultWatchErrorHandler: c.watchFailed,
@@ -149,6 +149,17 @@ func (c *connection) watchFailed(ctx context.Context, _ *toolscache.Reflector, e
 	}
 }
 
+// mapperFor adds the watched kinds that have no Go type, whose version differs between spokes.
+func mapperFor(watches []inventory.Watch) meta.RESTMapper {
+	untyped := meta.NewDefaultRESTMapper(nil)
+	for _, w := range watches {
+		if _, ok := w.Object.(runtime.Unstructured); ok {
+			untyped.Add(w.Object.GetObjectKind().GroupVersionKind(), meta.RESTScopeNamespace)
+		}
+	}
+	return meta.MultiRESTMapper{mapper, untyped}
+}
+
 // mapper is fixed, because discovery takes no context and can't be bounded.
 var mapper = func() meta.RESTMapper {
 	m := meta.NewDefaultRESTMapper(nil)
@@ -163,6 +174,5 @@ var mapper = func() meta.RESTMapper {
 	for gvk := range process.Scheme.AllKnownTypes() {
 		add(gvk)
 	}
-	add(inventory.NativeWorkerPool)
 	return m
 }()

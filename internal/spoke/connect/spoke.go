@@ -5,10 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
@@ -26,8 +24,9 @@ type Spoke struct {
 	inventory.Finder
 	// ID is the spoke's identity: the UID of its kube-system.
 	ID string
-	// Native is true if it serves ate.dev WorkerPools.
-	Native bool
+	// PoolVersion is the version in which it serves ate.dev WorkerPools, or "" if it serves none.
+	PoolVersion string
+	poolSchema  poolSchema
 	// Protocol is the highest that both this code and the spoke's AppliedBundle CRD support.
 	Protocol int32
 	Appliers *applier.Pool
@@ -42,14 +41,15 @@ func dialSpoke(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Conf
 		return nil, err
 	}
 	s := &Spoke{connection: conn}
-	if s.Native, err = s.servesNative(ctx); err != nil {
+	if s.PoolVersion, err = s.servedPoolVersion(ctx); err != nil {
 		return nil, err
 	}
+	s.refreshPoolSchema(ctx)
 	if s.Protocol, err = s.servedProtocol(ctx); err != nil {
 		return nil, fmt.Errorf("looking for the AppliedBundle CRD: %w", err)
 	}
 	s.Appliers = applier.NewPool(ctx, cfg, s.http.Transport, s.get)
-	if err := s.watch(ctx, names.AgentNamespace, inventory.Watches(s.Native), inventory.Trim); err != nil {
+	if err := s.watch(ctx, names.AgentNamespace, inventory.Watches(s.PoolVersion), inventory.Trim); err != nil {
 		return nil, err
 	}
 	s.Finder = inventory.Finder{Cache: s.guard}
@@ -70,13 +70,7 @@ func (s *Spoke) tenantOf(ctx context.Context, bundle string) string {
 
 // Probe checks that the spoke answers, and returns its Kubernetes version.
 func (s *Spoke) Probe(ctx context.Context) (string, error) {
-	native, err := s.servesNative(ctx)
-	if err != nil {
-		return "", err
-	}
-	if native != s.Native {
-		err := errors.New("ate.dev WorkerPools were installed or removed")
-		s.Drop(err)
+	if err := s.probeSubstrate(ctx); err != nil {
 		return "", err
 	}
 	served, err := s.servedProtocol(ctx)
@@ -95,17 +89,4 @@ func (s *Spoke) Probe(ctx context.Context) (string, error) {
 	var info version.Info
 	err = json.Unmarshal(body, &info)
 	return info.GitVersion, err
-}
-
-func (s *Spoke) servesNative(ctx context.Context) (bool, error) {
-	body, err := s.get(ctx, "/apis/"+inventory.NativeWorkerPool.GroupVersion().String())
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	if err != nil {
-		return false, err
-	}
-	var served metav1.APIResourceList
-	err = json.Unmarshal(body, &served)
-	return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == "workerpools" }), err
 }

@@ -34,8 +34,14 @@ func describe(ctx context.Context, hub *connect.Hub, rc *v1alpha1.RemoteCluster,
 		log.FromContext(ctx).Error(err, "Can't tell what the spoke has opted in to")
 		features = rc.Status.Features
 	}
+	pools := hub.Spoke.WorkerPoolAPI()
+	if last := rc.Status.WorkerPoolAPI; pools != nil && last != nil && pools.Version == last.Version && len(pools.Fields) == 0 {
+		// A schema that can't be read just now mustn't make the hub rewrite pools by a guess.
+		pools = last
+	}
 	report := v1alpha1.ClusterReport{
-		Version: text.Line(kubernetes, 64), AgentVersion: text.Line(version.String(), 64), NativeWorkerPools: hub.Spoke.Native,
+		Version: text.Line(kubernetes, 64), AgentVersion: text.Line(version.String(), 64),
+		NativeWorkerPools: pools != nil, WorkerPoolAPI: pools,
 		Protocol: hub.Spoke.Protocol, Features: features,
 		Nodes: int32(len(nodes.Items)), OrphanCount: int32(len(orphans)), Orphans: orphans[:min(len(orphans), v1alpha1.MaxListedWorkloads)],
 	}

@@ -33,7 +33,7 @@ type Watch struct {
 }
 
 // Watches lists all that an agent caches of a spoke.
-func Watches(native bool) []Watch {
+func Watches(poolVersion string) []Watch {
 	watches := []Watch{
 		{
 			Object:  &v1alpha1.AppliedBundle{},
@@ -54,7 +54,7 @@ func Watches(native bool) []Watch {
 			Indexes: map[string]client.IndexerFunc{bySubject: subject},
 		},
 	}
-	for _, kind := range Kinds(native) {
+	for _, kind := range Kinds(poolVersion) {
 		watch := Watch{
 			Object: kind.New(), Optional: true,
 			Filter:  cache.ByObject{Label: match.HasLabel(v1alpha1.LabelBundle)},
@@ -65,9 +65,9 @@ func Watches(native bool) []Watch {
 			// A ResourceBundleState may select any.
 			watch.Filter.Label = labels.Everything()
 		case *appsv1.Deployment:
-			if native {
-				// The one that substrate makes has no labels.
-				watch.Filter.Label = labels.Everything()
+			if poolVersion != "" {
+				// The one that substrate makes has no label of ours.
+				watch.Filter.Label, watch.Indexes[byPool] = labels.Everything(), poolUID
 			}
 		}
 		watches = append(watches, watch)

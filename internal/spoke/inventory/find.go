@@ -131,14 +131,6 @@ func (f Finder) Observers(ctx context.Context, obj client.Object) []string {
 	}))
 }
 
-// Delegators names the Bundles that leave the making of this Deployment to another controller.
-func (f Finder) Delegators(ctx context.Context, deployment client.Object) []string {
-	return f.orders(ctx, byLooseNamespace, deployment.GetNamespace(), func(order *v1alpha1.AppliedBundle) bool {
-		delegate := order.Spec.Observe.Delegate
-		return delegate != nil && delegate.Deployment == deployment.GetName()
-	})
-}
-
 // Tenants names the Bundles that use a namespace.
 func (f Finder) Tenants(ctx context.Context, namespace client.Object) []string {
 	return f.orders(ctx, byWorkloadNamespace, namespace.GetName(), func(*v1alpha1.AppliedBundle) bool { return true })

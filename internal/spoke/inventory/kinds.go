@@ -19,9 +19,6 @@ import (
 // FieldManager owns the fields that an agent applies.
 const FieldManager = names.Agent
 
-// NativeWorkerPool is substrate's own kind, which only some spokes serve.
-var NativeWorkerPool = schema.GroupVersionKind{Group: "ate.dev", Version: "v1alpha1", Kind: "WorkerPool"}
-
 // Kind is a kind of object that the agent applies.
 type Kind struct {
 	schema.GroupVersionKind
@@ -35,7 +32,8 @@ type Kind struct {
 }
 
 // Kinds lists what the agent applies with its own rights: the kinds that Flotilla renders.
-func Kinds(native bool) []Kind {
+// poolVersion is that of its ate.dev WorkerPools, if it has any.
+func Kinds(poolVersion string) []Kind {
 	core, apps := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion
 	kinds := []Kind{
 		{GroupVersionKind: core.WithKind("Secret"), Config: true, New: object[corev1.Secret], NewList: list[corev1.SecretList]},
@@ -44,8 +42,8 @@ func Kinds(native bool) []Kind {
 		{GroupVersionKind: apps.WithKind("Deployment"), New: object[appsv1.Deployment], NewList: list[appsv1.DeploymentList]},
 		{GroupVersionKind: apps.WithKind("StatefulSet"), New: object[appsv1.StatefulSet], NewList: list[appsv1.StatefulSetList]},
 	}
-	if native {
-		kinds = append(kinds, Dynamic(NativeWorkerPool, "workerpools", true))
+	if poolVersion != "" {
+		kinds = append(kinds, PoolKind(poolVersion))
 	}
 	return kinds
 }

@@ -47,7 +47,7 @@ func Trim(in any) (any, error) {
 	case *appsv1.StatefulSet:
 		o.Spec = appsv1.StatefulSetSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}
 	case *appsv1.Deployment:
-		if owner := metav1.GetControllerOf(o); owner == nil || owner.Kind != NativeWorkerPool.Kind {
+		if poolOf(o) == nil {
 			o.Spec = appsv1.DeploymentSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}
 			o.Status = appsv1.DeploymentStatus{
 				ObservedGeneration: o.Status.ObservedGeneration,

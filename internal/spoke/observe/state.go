@@ -28,6 +28,8 @@ type Input struct {
 	// Deployment or StatefulSet runs the pods. Both are nil if there is neither.
 	Deployment  *appsv1.Deployment
 	StatefulSet *appsv1.StatefulSet
+	// Pool is set instead for a native WorkerPool.
+	Pool NativePool
 	// Carried has a ManifestWorkload's objects other than the divided one.
 	Carried []Carried
 	// Warnings holds the events about the StatefulSet, about those objects, and about each pod that isn't ready.

@@ -120,10 +120,14 @@ func (w *worker) answer(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) *v1alph
 
 // gather reads from the cache what an order's state is computed from.
 func (w *worker) gather(ctx context.Context, order *v1alpha1.AppliedBundle, in *observe.Input) (err error) {
-	delegate, scaler := in.Order.Observe.Delegate, in.Outcome.Scaler
-	// Substrate's pods go by name alone, so they may be those of a WorkerPool that isn't ours.
-	if in.Outcome.Barred || delegate != nil && scaler.UID == "" && (!in.Order.Remove || in.Outcome.Done) {
+	if in.Outcome.Barred {
 		return nil
+	}
+	if in.Order.Observe.Delegate != nil {
+		// Substrate's pods go by name alone, so they may be those of a WorkerPool that isn't ours.
+		if err := w.gatherPool(ctx, order, in); err != nil || in.Pool.Object == nil && in.Outcome.Scaler.UID == "" && (!in.Order.Remove || in.Outcome.Done) {
+			return err
+		}
 	}
 	if in.Pods, err = w.spoke.Pods(ctx, order); err != nil {
 		return err
@@ -169,17 +173,12 @@ func (w *worker) gatherRendered(ctx context.Context, order *v1alpha1.AppliedBund
 	} else if inventory.IgnoreUnwatched(err) != nil {
 		return err
 	}
-	delegate, scaler := in.Order.Observe.Delegate, in.Outcome.Scaler
+	scaler := in.Outcome.Scaler
 	key := client.ObjectKey{Namespace: in.Order.Workload.Namespace, Name: scaler.Name}
-	switch {
-	case delegate != nil:
-		key.Name = delegate.Deployment
-		if in.Deployment, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.Deployment{}); inventory.Unwatched(err) {
-			in.Outcome.Problems = append(slices.Clip(in.Outcome.Problems), unwatched(err))
-		}
-	case scaler.Kind == "Deployment":
+	switch scaler.Kind {
+	case "Deployment":
 		in.Deployment, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.Deployment{})
-	case scaler.Kind == "StatefulSet":
+	case "StatefulSet":
 		in.StatefulSet, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.StatefulSet{})
 	}
 	return inventory.IgnoreUnwatched(err)

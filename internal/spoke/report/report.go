@@ -18,6 +18,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/lag"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 	"github.com/flotilla-fleet/flotilla/internal/status"
 )
@@ -47,7 +48,7 @@ func NewWorker(hub *connect.Hub) connect.Worker {
 }
 
 func (w *worker) Triggers() []connect.Trigger {
-	return []connect.Trigger{
+	triggers := []connect.Trigger{
 		w.hub.On(&v1alpha1.Bundle{}, connect.Itself, nil),
 		connect.OnOutcome(&w.hub.Refusals),
 		connect.OnOutcome(&w.spoke.Outcomes),
@@ -62,6 +63,10 @@ func (w *worker) Triggers() []connect.Trigger {
 		w.spoke.OnCarried(true),
 		w.spoke.OnWatchHealth(),
 	}
+	if version := w.spoke.PoolVersion; version != "" {
+		triggers = append(triggers, w.spoke.On(inventory.PoolKind(version).New(), connect.Owner, nil))
+	}
+	return triggers
 }
 
 func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, error) {
