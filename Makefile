@@ -64,6 +64,10 @@ test: tools ## Run every test, or some: PACKAGES=./test/e2e TESTFLAGS='-run Name
 test-race: tools ## The same with the race detector, also in the hub and agents; needs a C compiler
 	CGO_ENABLED=1 go test -race -timeout 60m $(TESTFLAGS) $(PACKAGES)
 
+.PHONY: compat
+compat: tools ## Compare the APIs, flags and metrics with the pinned releases, and upgrade a fleet from each
+	go test -timeout 20m $(TESTFLAGS) ./test/compat ./test/upgrade
+
 .PHONY: e2e
 e2e: ## Test the image on kind clusters with real pods; needs Docker, and honours KIND_NODE_IMAGE
 	FLOTILLA_FLEET=kind go test -count 1 -timeout 20m -parallel 6 -v $(TESTFLAGS) ./test/e2e
