@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -79,6 +80,20 @@ func TestWorkerImageEndsTheDeploymentForm(t *testing.T) {
 	for cluster, want := range map[string]string{"third": `"ate.dev/v1"`, "bare": `"ate.dev/v1alpha1"`} {
 		if rendered, err := draft.Render(cluster, draft.Current.ID); err != nil || !strings.Contains(string(rendered.Objects[0].Raw), want) {
 			t.Errorf("%s gets %s, %v", cluster, rendered.Objects, err)
+		}
+	}
+}
+
+func TestANewShareSkipsAnEarlierRevisionThatItsClusterLacks(t *testing.T) {
+	earlier, draft := poolDraft(t, `workerImage: a`, nil).Current, poolDraft(t, `ateomImage: a`, nil)
+	data, err := earlier.Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	draft.Past = History{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelRevision: earlier.ID}}, Data: runtime.RawExtension{Raw: data}}}
+	for cluster, want := range map[string]string{"third": earlier.ID, "bare": draft.Current.ID} {
+		if got := draft.permitted(cluster, earlier.ID); got != want {
+			t.Errorf("%s gets revision %s, want %s", cluster, got, want)
 		}
 	}
 }

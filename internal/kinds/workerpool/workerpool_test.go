@@ -162,6 +162,16 @@ func TestWorkerImageIsNeverADeployment(t *testing.T) {
 	kindtest.Equal(t, kindtest.Render(t, renderer(false), `workerImage: w`).Variant, `form: Native`)
 }
 
+func TestOnlyTheFirstGenerationIsKnownToNeedLabelledNodes(t *testing.T) {
+	for image, want := range map[string]string{"ateomImage": `{disk: ssd, ate.dev/sandboxClass: microvm}`, "workerImage": `{disk: ssd}`} {
+		pod, err := workerpool.NativePod([]byte(`{"spec": {"` + image + `": "w", "sandboxClass": "microvm", "template": {"nodeSelector": {"disk": "ssd"}}}}`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		kindtest.Equal(t, pod.NodeSelector, want)
+	}
+}
+
 func TestTemplateMetadataAndAccountReachTheDeployment(t *testing.T) {
 	d := kindtest.Object[*appsv1.Deployment](t, kindtest.Render(t, renderer(false),
 		`{ateomImage: w, template: {labels: {team: ml}, annotations: {note: "a b"}, serviceAccountName: worker}}`))
