@@ -122,10 +122,12 @@ func testUserRoles(t *testing.T, hub side) {
 		}, metav1.CreateOptions{})
 		must(t, err)
 		must(t, wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-			return may(user, "list", "bundles") && may(user, "create", "runners") == writes, nil
+			return may(user, "list", "bundles") && may(user, "create", "runners") == writes &&
+				may(user, "create", "manifestworkloads") == (role == "admin"), nil
 		}))
 		for _, kind := range kinds.All() {
-			if !may(user, "watch", kind.Plural) || may(user, "delete", kind.Plural) != writes ||
+			deletes := writes && (role == "admin" || kind.Name != "ManifestWorkload")
+			if !may(user, "watch", kind.Plural) || may(user, "delete", kind.Plural) != deletes ||
 				may(user, "patch", kind.Plural+"/scale") != writes || may(user, "patch", kind.Plural+"/status") {
 				t.Errorf("%s has the wrong rights to %s", role, kind.Plural)
 			}
