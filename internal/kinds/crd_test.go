@@ -99,7 +99,10 @@ func (s server) plurals(t *testing.T) {
 	}
 }
 
-const onePod = `podSpec: {containers: [{name: a, image: a}]}`
+const (
+	onePod    = `podSpec: {containers: [{name: a, image: a}]}`
+	oneObject = `objects: {service/a: {apiVersion: v1, kind: Service, metadata: {name: a}}}`
+)
 
 func (s server) refusals(t *testing.T) {
 	for _, c := range []struct{ kind, spec, want string }{
@@ -128,6 +131,15 @@ func (s server) refusals(t *testing.T) {
 		{"WorkerPool", `workerImage: a, replicas: 1, template: {annotations: {x.flotilla.dev/a: b}}`, "spec.template.annotations"},
 		{"WorkerPool", `ateomImage: a, replicas: 1, sandboxClass: none`, "spec.sandboxClass"},
 		{"WorkerPool", `ateomImage: a, replicas: 1, runDir: /run/../etc`, "spec.runDir"},
+		{"ManifestWorkload", `objects: {}`, "spec.objects"},
+		{"ManifestWorkload", oneObject + `, replicas: 2`, "must be 0 or 1 without spec.divide"},
+		{"ManifestWorkload", oneObject + `, divide: daemonset.apps/a`, "spec.divide"},
+		{"ManifestWorkload", `objects: {a: {apiVersion: v1, kind: Secret}}`, "spec.objects[a]"},
+		{"ManifestWorkload", `objects: {a: {apiVersion: v1, kind: List}}`, "a List can't be carried"},
+		{"ManifestWorkload", `objects: {a: {apiVersion: v1, kind: SecretList}}`, "a List can't be carried"},
+		{"ManifestWorkload", oneObject + `, overrides: [{patch: {objects: {service/a: {kind: Secret}}}}]`, "spec.overrides[0].patch.objects[service/a]"},
+		{"ManifestWorkload", oneObject + `, overrides: [{patch: {objects: {secret/a: {data: {a: YQ==}}}}}]`, "a Secret can't be inline"},
+		{"ManifestWorkload", oneObject + `, overrides: [{patch: {secrets: [a]}}]`, "spec.overrides[0].patch.secrets"},
 		{"PodSpecWorkload", onePod + `, replicas: -1`, "spec.replicas"},
 		{"PodSpecWorkload", onePod + `, servicePorts: Random`, "spec.servicePorts"},
 		{"PodSpecWorkload", `podSpec: {containers: []}`, "spec.podSpec.containers"},

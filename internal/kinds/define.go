@@ -32,8 +32,8 @@ func needs[F any](of func(fields F, workload string) render.Needs, from ...strin
 }
 
 // merges is the trait of a kind that applies overrides in its own way.
-func merges(merge func(fields, patch map[string]any) (map[string]any, error)) trait {
-	return func(k *Kind) { k.merge = merge }
+func merges(merge func(fields, patch map[string]any) (map[string]any, error), affected func(fields, patch map[string]any) map[string]any) trait {
+	return func(k *Kind) { k.merge, k.affected = merge, affected }
 }
 
 // summarizes is the trait of a kind with status fields of its own.

@@ -35,6 +35,8 @@ type Kind struct {
 	summarize  func(v1alpha1.Workload)
 	// merge, if set, applies an override in place of a strategic merge on fieldsType.
 	merge func(fields, patch map[string]any) (map[string]any, error)
+	// affected, if set, leaves out of fields what a patch has no bearing on.
+	affected func(fields, patch map[string]any) map[string]any
 
 	needs func(fields Fields, workload string) render.Needs
 	// needsFrom names the fields that needs reads.

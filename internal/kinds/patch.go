@@ -44,7 +44,7 @@ func (k Kind) ParsePatch(raw []byte, path *field.Path) (Patch, error) {
 
 // Apply returns fields with patch merged in, and changes neither.
 func (k Kind) Apply(fields Fields, patch Patch) (patched Fields, err error) {
-	if fault := longList(map[string]any(fields), specPath); fault != nil {
+	if fault := longList(map[string]any(k.Affected(fields, patch)), specPath); fault != nil {
 		return nil, fmt.Errorf("can't patch %w", fault)
 	}
 	// The library panics on some malformed directives, and a patch is any tenant's input.
@@ -59,6 +59,14 @@ func (k Kind) Apply(fields Fields, patch Patch) (patched Fields, err error) {
 	merged, err := strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(
 		runtime.DeepCopyJSON(fields), runtime.DeepCopyJSON(patch), strategicpatch.PatchMetaFromStruct{T: k.fieldsType})
 	return Fields(merged), err
+}
+
+// Affected returns fields that render with the same faults as these, as far as patch can cause any. They may be far fewer.
+func (k Kind) Affected(fields Fields, patch Patch) Fields {
+	if k.affected == nil {
+		return fields
+	}
+	return k.affected(fields, patch)
 }
 
 // longList finds the first list in v, by name, that is too long to merge. Directives hold lists too.

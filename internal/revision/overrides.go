@@ -139,7 +139,12 @@ func (s *survey) try(cluster render.Cluster, base patched, overrides ...int) (pa
 	if err != nil {
 		return p, err
 	}
-	out, err := s.content.output(p, cluster)
+	checked := p
+	if len(overrides) == 1 {
+		// The base has passed already.
+		checked.fields = s.content.kind.Affected(p.fields, s.content.Overrides[overrides[0]].Patch)
+	}
+	out, err := s.content.output(checked, cluster)
 	if err != nil {
 		return p, err
 	}

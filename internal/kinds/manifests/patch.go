@@ -50,6 +50,20 @@ func Patch(fields, patch map[string]any) (map[string]any, error) {
 	return patched, nil
 }
 
+// Affected returns the fields with only the objects that a patch names, and the divided one.
+func Affected(fields, patch map[string]any) map[string]any {
+	changes, _ := patch["objects"].(map[string]any)
+	objects, _ := fields["objects"].(map[string]any)
+	objects = maps.Clone(objects)
+	maps.DeleteFunc(objects, func(key string, _ any) bool { return changes[key] == nil && key != fields["divide"] })
+	if len(objects) == 0 {
+		return fields
+	}
+	affected := maps.Clone(fields)
+	affected["objects"] = objects
+	return affected
+}
+
 // merge patches one object as kubectl patch would.
 func merge(object, patch map[string]any) (map[string]any, error) {
 	if typed, err := scheme.Scheme.New((&unstructured.Unstructured{Object: object}).GroupVersionKind()); err == nil {

@@ -100,7 +100,7 @@ func (p *pass) try(ctx context.Context, o *object) error {
 	switch {
 	case alone != nil && !applier.LacksRight(alone):
 		return alone
-	case !immutableWords.MatchString(err.Error()) && alone == nil && (o.foreign || leftStrategy(o, err) != ""):
+	case !immutableWords.MatchString(err.Error()) && alone == nil && (o.foreign || staleStrategy(o, err) != nil):
 		// It only clashes with fields that the write removes first.
 		return nil
 	case !immutableWords.MatchString(err.Error()):

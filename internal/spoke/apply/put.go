@@ -115,7 +115,7 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 		return nil, p.delete(ctx, p.store.writer(), o.live)
 	}
 	if o.foreign {
-		if err := p.takeOver(ctx, o); err != nil {
+		if err := p.takeOver(ctx, o, nil); err != nil {
 			return nil, err
 		}
 	}
@@ -125,17 +125,12 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 		return written, err
 	case o.kind.Config && strings.Contains(err.Error(), "field is immutable"):
 		return nil, p.recreate(ctx, o)
-	case leftStrategy(o, err) != "":
-		if err := p.leaveRollingUpdate(ctx, o, leftStrategy(o, err)); err != nil {
-			return nil, err
-		}
-		return p.serverSideApply(ctx, o)
-	case repair:
+	case repair || staleStrategy(o, err) != nil:
 		// Another's edit may exclude ours, as one kind of probe does another.
 		if err := p.validAlone(ctx, o); err != nil {
 			return nil, err
 		}
-		if err := p.takeOver(ctx, o); err != nil {
+		if err := p.takeOver(ctx, o, staleStrategy(o, err)); err != nil {
 			return nil, err
 		}
 		return p.serverSideApply(ctx, o)

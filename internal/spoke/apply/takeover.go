@@ -13,13 +13,13 @@ import (
 
 // takeOver makes the agent the only manager of an object's spec and data, so that its next apply
 // also removes what others put there. An adopted object loses its former owner, whose deletion
-// would take it along.
-func (p *pass) takeOver(ctx context.Context, o *object) error {
+// would take it along. The agent also takes the fields in unowned.
+func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error {
 	live := o.kind.New()
 	if err := p.store.reader().Get(ctx, client.ObjectKeyFromObject(o.want), live); err != nil {
 		return err
 	}
-	entries, err := foldManagers(live.GetManagedFields(), o.APIVersion, p.applier != nil)
+	entries, err := foldManagers(live.GetManagedFields(), o.APIVersion, p.applier != nil, unowned)
 	if err != nil {
 		return err
 	}
@@ -47,8 +47,9 @@ var restartStamp = []string{"f:spec", "f:template", "f:metadata", "f:annotations
 
 // foldManagers moves the fields of other managers to the agent. For an object that is applied as
 // written, it leaves what an autoscaler or a restart has set.
-func foldManagers(entries []metav1.ManagedFieldsEntry, apiVersion string, asWritten bool) ([]metav1.ManagedFieldsEntry, error) {
+func foldManagers(entries []metav1.ManagedFieldsEntry, apiVersion string, asWritten bool, unowned fieldTree) ([]metav1.ManagedFieldsEntry, error) {
 	ours := fieldTree{}
+	ours.merge(unowned)
 	var others []metav1.ManagedFieldsEntry
 	for _, entry := range entries {
 		var tree fieldTree

@@ -1,0 +1,121 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+// settle plans once, and lets every cluster report its new share as ready.
+func settle(in *Input) Result {
+	res := Plan(*in)
+	in.Memory, in.Current = res.Memory, map[string]Current{}
+	for name, share := range res.Shares {
+		in.Current[name] = Current{Order: share.Order, Proven: share.Revision, Reported: true, Done: true, Ready: share.Replicas, Scheduled: share.Replicas}
+	}
+	return res
+}
+
+func TestOnlyAScaleDownLowersAPinnedShare(t *testing.T) {
+	divided := []string{
+		``, `maxClusters: 1`, `maxClusters: 2, spreadBy: region`, `clusterNames: [a]`, `clusterNames: [b, d]`, `strategy: Capacity`,
+		`strategy: Packed, maxClusters: 2`, `preferences: [{maxReplicas: 1}]`, `preferences: [{clusterNames: [a, b], weight: 0}]`,
+		`preferences: [{clusterNames: [d], minReplicas: 5}]`, `rebalance: Manual`, `failover: {afterSeconds: 0}`,
+	}
+	// Leaving this strategy lowers the fleet's total, so it is a scale-down.
+	duplicated := []string{`strategy: Duplicated`, `strategy: Duplicated, maxClusters: 1`, `strategy: Duplicated, clusterNames: [c], rebalance: Manual`}
+	for seed := range uint64(300) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		placements := [][]string{divided, divided, duplicated}[seed%3]
+		s := newScene(t, 4, 6, "placement: {"+placements[0]+"}")
+		in := s.input()
+		in.Room = func(string, string) int64 { return int64(random.IntN(4)) }
+		in.Policy.Pin()
+		var story []string
+		for step := range 30 {
+			count, before := in.Count, maps.Clone(in.Current)
+			c := &in.Clusters[random.IntN(len(in.Clusters))]
+			event := random.IntN(8)
+			switch event {
+			case 0:
+				in.Count = random.Int32N(10)
+			case 1:
+				placement := placements[random.IntN(len(placements))]
+				s.set("placement: {" + placement + "}")
+				in.Policy, story = s.policy, append(story, placement)
+				in.Policy.Pin()
+			case 2:
+				c.Taints = drain
+			case 3:
+				c.Taints, c.Barred = nil, ""
+			case 4:
+				c.Live, c.Since = !c.Live, in.Now
+			case 5:
+				c.Barred = "it is barred"
+			case 6:
+				in.Rebalance = strconv.Itoa(step)
+			}
+			in.Now, story = in.Now.Add(time.Hour), append(story, fmt.Sprintf("%d on %s, count %d", event, c.Name, in.Count))
+			settle(&in)
+			for name, was := range before {
+				if is := in.Current[name]; is.Replicas < was.Replicas && in.Count >= count || is.Replaced {
+					t.Fatalf("seed %d: %s went from %+v to %+v after %q", seed, name, was.Order, is.Order, story)
+				}
+			}
+		}
+	}
+}
+
+func TestPinnedSaysWhatItBlocks(t *testing.T) {
+	s := newScene(t, 2, 4, "")
+	in := s.input()
+	in.Policy.Pin()
+	settle(&in)
+	in.Clusters[0].Taints = drain
+	res := settle(&in)
+	s.compare(fmt.Sprint(res.Placed, res.Shares["a"].Replicas, res.Shares["b"].Replicas), "false 2 2", res.Reason+": "+res.Message,
+		[]string{v1alpha1.ReasonPinned + ": The replicas on a stay although it is drained"})
+	// A scale-down takes from the cluster that is to be emptied.
+	in.Count = 2
+	res = settle(&in)
+	s.compare(fmt.Sprint(res.Placed, res.Shares["a"].Replicas, res.Shares["b"].Replicas), "true 0 2", res.Message, nil)
+}
+
+func TestAClusterThatLacksSupportKeepsItsShareAndGetsNoMore(t *testing.T) {
+	s := newScene(t, 4, 2, "placement: {clusterNames: [a, b]}")
+	in := s.input()
+	settle(&in)
+	s.set("")
+	in.Policy, in.Count = s.policy, 5
+	in.Clusters[0].Unsupported, in.Clusters[2].Unsupported = "it is too old", "it is too old"
+	res := settle(&in)
+	s.compare(fmt.Sprint(res.Shares["a"].Replicas, res.Shares["b"].Replicas, res.Shares["c"].Replicas, res.Shares["d"].Replicas), "1 2 0 2",
+		res.Message, []string{"No new replicas go to a, c: it is too old."})
+}
+
+func TestAnUnhealthyObjectNeitherReplacesNorReleasesReplicas(t *testing.T) {
+	for unhealthy, want := range map[string]string{"": "2 0", "a": "2 0", "b": "2 2"} {
+		s := newScene(t, 2, 2, "placement: {clusterNames: [a]}")
+		in := s.input()
+		settle(&in)
+		s.set("placement: {clusterNames: [b]}")
+		in.Policy = s.policy
+		spoil := func() {
+			if c, ok := in.Current[unhealthy]; ok {
+				c.Unhealthy, c.Done = true, false
+				in.Current[unhealthy] = c
+			}
+		}
+		spoil()
+		first := settle(&in).Shares["a"].Replicas
+		spoil()
+		if got := fmt.Sprint(first, settle(&in).Shares["a"].Replicas); got != want {
+			t.Errorf("with an unhealthy object on %q, the share of a is %s, want %s", unhealthy, got, want)
+		}
+	}
+}
