@@ -45,8 +45,11 @@ func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error
 // restartStamp is the annotation of kubectl rollout restart. Removing it would restart the pods again.
 var restartStamp = []string{"f:spec", "f:template", "f:metadata", "f:annotations", "f:kubectl.kubernetes.io/restartedAt"}
 
+// boundVolume and boundClaim tie a claim and its volume together. No manifest that serves several clusters can give them.
+var boundVolume, boundClaim = []string{"f:spec", "f:volumeName"}, []string{"f:spec", "f:claimRef"}
+
 // foldManagers moves the fields of other managers to the agent. For an object that is applied as
-// written, it leaves what an autoscaler or a restart has set.
+// written, it leaves what an autoscaler, a restart or the volume binder has set.
 func foldManagers(entries []metav1.ManagedFieldsEntry, apiVersion string, asWritten bool, unowned fieldTree) ([]metav1.ManagedFieldsEntry, error) {
 	ours := fieldTree{}
 	ours.merge(unowned)
@@ -62,6 +65,8 @@ func foldManagers(entries []metav1.ManagedFieldsEntry, apiVersion string, asWrit
 		}
 		if asWritten {
 			tree.remove(restartStamp)
+			tree.remove(boundVolume)
+			tree.remove(boundClaim)
 		}
 		for name, child := range tree {
 			if inventory.IsAgent(entry) || name != "f:metadata" && name != "f:status" {
