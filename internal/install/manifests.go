@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -94,7 +97,7 @@ func (c cluster) revokeManifests(ctx context.Context) error {
 func (c cluster) awaitManifestRemovals(ctx context.Context, progress io.Writer) error {
 	announced := false
 	err := awaitNone(ctx, func(ctx context.Context) ([]string, error) {
-		left, err := c.manifestWorkloads(ctx, func(b *v1alpha1.AppliedBundle) bool { return b.Spec.Remove && len(b.Status.Inventory) > 0 })
+		left, err := c.manifestWorkloads(ctx, func(b *v1alpha1.AppliedBundle) bool { return b.Spec.Remove && c.hasObjectsToDelete(ctx, b) })
 		if len(left) == 0 {
 			return nil, err
 		}
@@ -117,6 +120,42 @@ func (c cluster) awaitManifestRemovals(ctx context.Context, progress io.Writer) 
 			err, names.ApplierNamespace)
 	}
 	return err
+}
+
+// hasObjectsToDelete looks at the objects, since a finished removal's inventory still lists those that are kept.
+func (c cluster) hasObjectsToDelete(ctx context.Context, b *v1alpha1.AppliedBundle) bool {
+	return slices.ContainsFunc(b.Status.Inventory, func(entry v1alpha1.InventoryEntry) bool {
+		kind := protocol.KindOf(entry.ObjectReference)
+		served, err := c.servedResource(ctx, kind)
+		if err != nil || served == nil {
+			return client.IgnoreNotFound(err) != nil
+		}
+		namespace := b.Spec.Workload.Namespace
+		if !served.Namespaced {
+			namespace = ""
+		}
+		live, err := c.dynamic.Resource(kind.GroupVersion().WithResource(served.Name)).Namespace(namespace).Get(ctx, entry.Name, metav1.GetOptions{})
+		if err != nil {
+			return !apierrors.IsNotFound(err)
+		}
+		return !protocol.Kept(kind.GroupKind(), live.GetAnnotations())
+	})
+}
+
+// servedResource is nil if the cluster doesn't serve the kind. Unlike the discovery client, it obeys ctx.
+func (c cluster) servedResource(ctx context.Context, kind schema.GroupVersionKind) (*metav1.APIResource, error) {
+	prefix := "/apis"
+	if kind.Group == "" {
+		prefix = "/api"
+	}
+	var served metav1.APIResourceList
+	err := c.Discovery().RESTClient().Get().AbsPath(prefix, kind.GroupVersion().String()).Do(ctx).Into(&served)
+	for i := range served.APIResources {
+		if resource := &served.APIResources[i]; resource.Kind == kind.Kind && !strings.Contains(resource.Name, "/") {
+			return resource, nil
+		}
+	}
+	return nil, err
 }
 
 // manifestWorkloads names the ManifestWorkloads on a spoke whose AppliedBundles match.

@@ -63,7 +63,8 @@ func TestOptingInToManifests(t *testing.T) {
 	s.wantOptIn(t, true)
 	s.wantApplier(t, corev1.NamespaceDefault, true)
 
-	s.setInventory(t, "leaving", "null")
+	// What the agent keeps stays in the inventory, and holds nothing up.
+	must(t, s.CoreV1().ConfigMaps(corev1.NamespaceDefault).Delete(ctx, "settings", metav1.DeleteOptions{}))
 	if said := join(new(false)); !strings.Contains(said, "or remove ManifestWorkload default/running here") {
 		t.Errorf("no warning of what still runs in %q", said)
 	}
@@ -131,12 +132,11 @@ func (s side) applyBundle(t *testing.T, name string, remove bool) {
 	s.applyYAML(t, fmt.Sprintf(`{apiVersion: flotilla.dev/v1alpha1, kind: AppliedBundle, metadata: {name: %s, namespace: %s}, spec: {
 		source: {uid: u, generation: 1}, workload: {kind: ManifestWorkload, namespace: default, name: %[1]s}, remove: %[3]v,
 		issuedAt: "2026-01-01T00:00:00.000000Z", observe: {}}}`, name, names.AgentNamespace, remove))
-	s.setInventory(t, name, `[{"apiVersion": "v1", "kind": "ConfigMap", "name": "settings"}]`)
-}
-
-func (s side) setInventory(t *testing.T, name, inventory string) {
-	t.Helper()
+	s.applyYAML(t, `[{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: default}},
+		{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: kept, annotations: {helm.sh/resource-policy: keep}}}]`)
+	status := `{"status": {"inventory": [{"apiVersion": "example.com/v1", "kind": "Unserved", "name": "a"},
+		{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "name": "kept"}, {"apiVersion": "v1", "kind": "ConfigMap", "name": "settings"}]}}`
 	_, err := s.dynamic.Resource(v1alpha1.GroupVersion.WithResource("appliedbundles")).Namespace(names.AgentNamespace).
-		Patch(t.Context(), name, types.MergePatchType, []byte(`{"status": {"inventory": `+inventory+`}}`), metav1.PatchOptions{}, "status")
+		Patch(t.Context(), name, types.MergePatchType, []byte(status), metav1.PatchOptions{}, "status")
 	must(t, err)
 }

@@ -88,13 +88,12 @@ func (o *object) stage() stage {
 
 // holdsData reports whether deleting the object would lose data for good.
 func (o *object) holdsData() bool {
-	kind := o.groupKind()
-	return kind == kindClaim || kind == "PersistentVolume" || kind == kindCRD
+	return protocol.HoldsData(protocol.KindOf(o.ObjectReference).GroupKind())
 }
 
 // kept reports whether the agent must never delete the object.
 func (o *object) kept() bool {
-	return o.live != nil && (o.holdsData() || o.live.GetAnnotations()[inventory.AnnotationResourcePolicy] == "keep")
+	return o.live != nil && protocol.Kept(protocol.KindOf(o.ObjectReference).GroupKind(), o.live.GetAnnotations())
 }
 
 func (o *object) terminating() bool { return o.live != nil && o.live.GetDeletionTimestamp() != nil }

@@ -11,11 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
 const (
-	// AnnotationResourcePolicy, set to keep, is Helm's way to say that an object must outlive its release.
-	AnnotationResourcePolicy = "helm.sh/resource-policy"
 	// AnnotationSelectedNode is on a claim that binds lazily, once a pod uses it.
 	AnnotationSelectedNode = "volume.kubernetes.io/selected-node"
 )
@@ -45,7 +44,7 @@ func TrimCarried(full *unstructured.Unstructured) *unstructured.Unstructured {
 	trimmed.SetManagedFields(only(full.GetManagedFields(), IsAgent))
 	annotations := full.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
-		return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") && key != AnnotationResourcePolicy && key != AnnotationSelectedNode
+		return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") && key != protocol.AnnotationResourcePolicy && key != AnnotationSelectedNode
 	})
 	trimmed.SetAnnotations(annotations)
 	return trimmed
