@@ -27,6 +27,7 @@ func drainCommand(a *app) *cobra.Command {
 
 A replica stops only once its replacement is ready. One with nowhere to go stays
 until there is a place. Workloads that tolerate the drain aren't waited for.
+A ManifestWorkload whose spec.volumes is Pinned never moves, and blocks a drain.
 
 This adds the taint flotilla.dev/drain:NoSelect to the RemoteCluster, and the
 hub does the rest: stopping this command doesn't stop the drain, and running it

@@ -28,7 +28,9 @@ hub, and changes no file.
 
 Comments and anchors are kept, and what a cluster added, such as status, is
 dropped. Other documents pass through, except Secrets, which are never printed.
-Notes on standard error say what else each workload needs.`,
+Notes on standard error say what else each workload needs.
+
+For a Helm chart, a plain Deployment or any other manifests, use "wrap".`,
 		Example: `  # Convert a folder, and see where its workloads would run
   kubectl flotilla import -f manifests/ > fleet.yaml
   kubectl flotilla plan -f fleet.yaml
@@ -61,7 +63,7 @@ func (a *app) importDocuments(documents []*manifest.Document, out *output) error
 	if err := a.printDocuments(shown, out); err != nil {
 		return err
 	}
-	notes := upstream.Advice(documents)
+	notes := slices.Concat(upstream.Advice(documents), upstream.Unconverted(documents))
 	for _, d := range documents {
 		if upstream.IsSecret(d) {
 			notes = append(notes, d.String()+" is left out, so that its data isn't printed. Apply it from "+d.File+".")

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -94,4 +95,7 @@ func (a *app) showRemains(name string, remains install.Remains) {
 		sayf(a.Out, "  and %d more", remains.Unlisted)
 	}
 	sayf(a.Out, "To find them, run on the spoke: kubectl get deploy,sts,svc,cm,secret -A -l %s", v1alpha1.LabelBundle)
+	if slices.ContainsFunc(remains.Workloads, func(w v1alpha1.WorkloadReference) bool { return w.Kind == v1alpha1.ManifestWorkloadKind }) {
+		sayf(a.Out, "A ManifestWorkload's objects of other kinds have that label too.")
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
 // Orphan is a workload that runs on a spoke and has no Bundle at the hub.
@@ -52,15 +53,15 @@ func (o Orphan) removal() (*unstructured.Unstructured, error) {
 	}
 	labels := names.WorkloadLabels(o.WorkloadReference)
 	labels[v1alpha1.LabelCluster] = o.Cluster
+	spec := v1alpha1.BundleSpec{Workload: o.WorkloadReference, Remove: true, IssuedAt: metav1.NowMicro()}
+	if !protocol.CarriesManifests(&spec) {
+		spec.Observe.Selector = &metav1.LabelSelector{MatchLabels: names.PodLabels(o.WorkloadReference)}
+	}
+	spec.MinProtocol = protocol.Min(&spec)
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&v1alpha1.Bundle{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Bundle"},
 		ObjectMeta: metav1.ObjectMeta{Name: names.Bundle(o.WorkloadReference), Labels: labels},
-		Spec: v1alpha1.BundleSpec{
-			Workload: o.WorkloadReference, Remove: true, IssuedAt: metav1.NowMicro(),
-			Rendered: v1alpha1.Rendered{Observe: v1alpha1.Observation{
-				Selector: &metav1.LabelSelector{MatchLabels: names.PodLabels(o.WorkloadReference)},
-			}},
-		},
+		Spec:       spec,
 	})
 	return &unstructured.Unstructured{Object: content}, err
 }

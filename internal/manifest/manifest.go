@@ -229,10 +229,13 @@ func (d *Document) Errorf(field, format string, args ...any) *Error {
 // Place gives the file and line of a field such as "spec.env[0].name", or of as much of it as the file has.
 func (d *Document) Place(field string) string { return fmt.Sprintf("%s:%d", d.File, d.lineOf(field)) }
 
+// fieldStep takes a key in brackets whole, since it may have dots: spec.objects[deployment.apps/web].
+var fieldStep = regexp.MustCompile(`\[[^\]]*\]|[^.\[]+`)
+
 func (d *Document) lineOf(field string) int {
 	node, line := d.node, d.node.Line
-	for step := range strings.FieldsFuncSeq(field, func(r rune) bool { return r == '.' || r == '[' || r == ']' }) {
-		key, value := entry(node, step)
+	for _, step := range fieldStep.FindAllString(field, -1) {
+		key, value := entry(node, strings.Trim(step, "[]"))
 		if key == nil {
 			break
 		}

@@ -77,7 +77,11 @@ func (w *world) admit(d *manifest.Document) (resource schema.GroupVersionResourc
 			return resource, err
 		}
 	}
-	switch resource = influences[gvk]; {
+	resource = influences[gvk]
+	if resource != configMaps && resource != secrets {
+		w.warnOfLabel(d, isWorkload || !resource.Empty())
+	}
+	switch {
 	case isWorkload:
 		resource = v1alpha1.GroupVersion.WithResource(kind.Plural)
 	case resource.Empty():
@@ -93,6 +97,18 @@ func (w *world) admit(d *manifest.Document) (resource schema.GroupVersionResourc
 	}
 	d.Object.SetNamespace(namespace)
 	return resource, nil
+}
+
+// warnOfLabel is for a kind that the label can't send anywhere. atHub is true for one that does its job at the hub.
+func (w *world) warnOfLabel(d *manifest.Document, atHub bool) {
+	if _, labelled, _ := unstructured.NestedFieldNoCopy(d.Object.Object, "metadata", "labels", v1alpha1.LabelPropagate); !labelled {
+		return
+	}
+	advice := " To send it to the clusters, put it in a ManifestWorkload: " + upstream.WrapCommand
+	if atHub {
+		advice = ""
+	}
+	w.warnf("The label %s does nothing on %s: only ConfigMaps and Secrets travel by it.%s", v1alpha1.LabelPropagate, d, advice)
 }
 
 func (w *world) try(ctx context.Context, resource schema.GroupVersionResource, d *manifest.Document) (before, after *unstructured.Unstructured, err error) {

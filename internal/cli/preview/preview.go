@@ -113,7 +113,7 @@ func (w *world) warnOfSilence() {
 	silent := sets.New[string]()
 	for _, p := range w.answer.Workloads {
 		for _, share := range p.Clusters {
-			if rc := w.fleet[share.Cluster]; rc != nil && !share.Lost && (share.Before != share.After || share.Restarts) && !plan.ClusterOf(rc).Live {
+			if rc := w.fleet[share.Cluster]; rc != nil && !share.Lost && (share.Before != share.After || share.Restarts || len(share.OtherRestarts) > 0) && !plan.ClusterOf(rc).Live {
 				silent.Insert(share.Cluster)
 			}
 		}

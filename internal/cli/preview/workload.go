@@ -8,12 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/kinds/workerpool"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
 	"github.com/flotilla-fleet/flotilla/internal/revision"
@@ -26,6 +23,9 @@ func (w *world) plan(ctx context.Context, s subject) (report.Planned, error) {
 		Edited: s.before != nil && s.before.GetGeneration() != s.after.GetGeneration(),
 	}
 	workload, err := s.kind.Decode(s.after)
+	if m, ok := workload.(*v1alpha1.ManifestWorkload); ok && err == nil {
+		p.Undivided = m.Spec.Divide == ""
+	}
 	facts := decide.Facts{
 		Kind: s.kind, Workload: workload, Inputs: w.source(ctx, p.Namespace), Bundles: w.bundlesOf(p.WorkloadReference, workload),
 		// A Fleet of its own, since silence changes it.
@@ -155,13 +155,16 @@ func (w *world) listShares(p *report.Planned, draft *decide.Draft, result *plan.
 			}
 			if row.Before > 0 {
 				running, err := w.running(draft, cluster)
-				row.Restarts = err != nil || !reflect.DeepEqual(running.Observe, next.Observe)
+				if row.Restarts = err != nil || !reflect.DeepEqual(running.Observe, next.Observe); err == nil && p.Kind == v1alpha1.ManifestWorkloadKind {
+					if err := addManifestRestarts(&row, &running, &next); err != nil {
+						return err
+					}
+				}
 			}
 			if w.Render {
-				if row.Objects, err = objectsOf(next, row.After); err != nil {
+				if err := addObjects(&row, &next); err != nil {
 					return err
 				}
-				row.Secrets = next.Secrets
 			}
 		}
 		p.Clusters = append(p.Clusters, row)
@@ -176,20 +179,4 @@ func (w *world) running(draft *decide.Draft, cluster string) (v1alpha1.Rendered,
 		return draft.Render(cluster, sent.Revision)
 	}
 	return sent, nil
-}
-
-// objectsOf adds the share to the object that scales, as the agent does.
-func objectsOf(rendered v1alpha1.Rendered, share int32) ([]map[string]any, error) {
-	objects := make([]map[string]any, len(rendered.Objects))
-	for i, raw := range rendered.Objects {
-		var object unstructured.Unstructured
-		if err := object.UnmarshalJSON(raw.Raw); err != nil {
-			return nil, err
-		}
-		objects[i] = object.Object
-		if spec, ok := object.Object["spec"].(map[string]any); ok && (spec["template"] != nil || object.GroupVersionKind().GroupKind() == workerpool.Native.GroupKind()) {
-			spec["replicas"] = int64(share)
-		}
-	}
-	return objects, nil
 }

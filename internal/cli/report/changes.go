@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/revision"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
@@ -45,8 +47,18 @@ func travelling(c *revision.Content) sets.Set[string] {
 
 // SpecChanges is the part of Changes that is in the workload itself: "image: a → b".
 func SpecChanges(from, to *revision.Content) []string {
+	was, is := maps.Clone(from.Fields), maps.Clone(to.Fields)
+	var objects []string
+	if to.Workload.Kind == v1alpha1.ManifestWorkloadKind {
+		before, _ := was["objects"].(map[string]any)
+		after, _ := is["objects"].(map[string]any)
+		objects = objectChanges(before, after)
+		delete(was, "objects")
+		delete(is, "objects")
+	}
 	return slices.Concat(
-		differences("", generic(from.Fields), generic(to.Fields)),
+		differences("", generic(was), generic(is)),
+		objects,
 		differences("overrides", generic(from.Overrides), generic(to.Overrides)),
 		differences("metadata.labels", generic(from.Labels), generic(to.Labels)),
 		differences("metadata.annotations", generic(from.Annotations), generic(to.Annotations)),
@@ -67,20 +79,45 @@ func differences(path string, a, b any) (found []string) {
 	listB, isListB := b.([]any)
 	switch {
 	case isMapA && (isMapB || b == nil), isMapB && a == nil:
-		if path != "" {
-			path += "."
-		}
 		for _, key := range sets.List(sets.KeySet(mapA).Union(sets.KeySet(mapB))) {
-			found = append(found, differences(path+key, mapA[key], mapB[key])...)
+			found = append(found, differences(childPath(path, key), mapA[key], mapB[key])...)
 		}
 	case isListA && isListB && len(listA) == len(listB):
 		for i := range listA {
 			found = append(found, differences(fmt.Sprintf("%s[%d]", path, i), listA[i], listB[i])...)
 		}
-	case written(a) != written(b):
+	case written(a) == written(b):
+	case strings.Contains(written(a), "\n") && strings.Contains(written(b), "\n"):
+		found = []string{changedLines(path, written(a), written(b))}
+	default:
 		found = []string{fmt.Sprintf("%s: %s → %s", text.Line(path, maxValue), text.Line(written(a), maxValue), text.Line(written(b), maxValue))}
 	}
 	return found
+}
+
+func childPath(path, key string) string {
+	if path == "" || strings.HasPrefix(key, "[") {
+		return path + key
+	}
+	return path + "." + key
+}
+
+// changedLines leaves out the lines with which both texts start and end, as most of a config file does.
+func changedLines(path, from, to string) string {
+	was, is, first := strings.Split(from, "\n"), strings.Split(to, "\n"), 1
+	for len(was) > 0 && len(is) > 0 && was[0] == is[0] {
+		was, is, first = was[1:], is[1:], first+1
+	}
+	for len(was) > 0 && len(is) > 0 && was[len(was)-1] == is[len(is)-1] {
+		was, is = was[:len(was)-1], is[:len(is)-1]
+	}
+	show := func(lines []string) string {
+		if len(lines) == 0 {
+			return written(nil)
+		}
+		return written(text.Line(strings.Join(lines, " ⏎ "), maxValue))
+	}
+	return fmt.Sprintf("%s, line %d: %s → %s", text.Line(path, maxValue), first, show(was), show(is))
 }
 
 func written(value any) string {

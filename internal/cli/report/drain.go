@@ -136,6 +136,8 @@ func remnantOf(order *v1alpha1.BundleSpec, cluster plan.Cluster, w *Workload) Re
 		return is(stateStaying, "Its spec.placement.tolerations let it stay until "+until.Local().Format(time.DateTime)+".")
 	case w.Stalled && !w.RolloutFailed():
 		return is(stateBlocked, "Nothing moves until this is mended: "+w.Message)
+	case w.pinned && w.State != StatePending && w.State != v1alpha1.ReasonRemoving:
+		return is(stateBlocked, "Its spec.volumes is Pinned, and a move carries no data. To move it without its data, set spec.volumes to Disposable.")
 	case w.Placement.Reason == v1alpha1.ReasonUnplaced:
 		return is(stateBlocked, w.Placement.Message+" Widen spec.placement, open another cluster, or scale down.")
 	case w.Placement.Placed || w.State == StatePending:

@@ -33,6 +33,8 @@ type Planned struct {
 	Named  bool `json:"named,omitempty"`
 	New    bool `json:"new,omitempty"`
 	Edited bool `json:"edited,omitempty"`
+	// Undivided is true for a ManifestWorkload whose replicas are whole copies, one on each cluster.
+	Undivided bool `json:"undivided,omitempty"`
 	// Stalled says why the hub would leave the shares as they are.
 	Stalled string `json:"stalled,omitempty"`
 
@@ -56,8 +58,10 @@ type PlannedShare struct {
 
 	Lost bool `json:"lost,omitempty"`
 	// Restarts is true if pods that it keeps are replaced.
-	Restarts bool   `json:"restarts,omitempty"`
-	Stage    string `json:"stage,omitempty"`
+	Restarts bool `json:"restarts,omitempty"`
+	// OtherRestarts are the keys of a ManifestWorkload's undivided objects whose pods are replaced.
+	OtherRestarts []string `json:"otherRestarts,omitempty"`
+	Stage         string   `json:"stage,omitempty"`
 	// Reason says why it gets no more.
 	Reason string `json:"reason,omitempty"`
 
@@ -66,10 +70,12 @@ type PlannedShare struct {
 	Secrets []string `json:"secrets,omitempty"`
 }
 
+func (s PlannedShare) restartsAny() bool { return s.Restarts || len(s.OtherRestarts) > 0 }
+
 // Affected reports whether a share or the revision would change.
 func (p *Planned) Affected() bool {
 	return p.Revision != p.PreviousRevision || slices.ContainsFunc(p.Clusters, func(s PlannedShare) bool {
-		return s.Before != s.After || s.Restarts && p.Rollout.LastGoodRevision == p.Revision
+		return s.Before != s.After || s.restartsAny() && p.Rollout.LastGoodRevision == p.Revision
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
 	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/upstream"
 )
 
 // maxPlanRows is how many clusters of one workload get a row, without -o wide.
@@ -22,6 +23,9 @@ func (p *Plan) Lines(s screen.Screen, _ time.Time) []screen.Line {
 	footer := s.Paragraph(p.summary())
 	if len(p.Ignored) > 0 {
 		footer = append(footer, s.Paragraph(screen.Faint.Textf("No plan depends on %s.", text.List(p.Ignored)))...)
+		if len(p.Workloads) == 0 {
+			footer = append(footer, s.Paragraph(screen.Plain.Text("To send plain manifests to the fleet: "+upstream.WrapCommand))...)
+		}
 	}
 	return screen.Sections(append(sections, footer, p.Warnings.lines(s))...)
 }
@@ -51,7 +55,7 @@ func (p *Planned) lines(s screen.Screen) []screen.Line {
 	if p.Stalled != "" {
 		return append(head, s.Paragraph(note(v1alpha1.ReasonFailing, "The hub would start and stop no pod", p.Stalled))...)
 	}
-	if !s.Wide && !p.New && !p.Affected() && p.short() == 0 {
+	if !s.Wide && !p.New && !p.Affected() && p.short() == 0 && p.Placement.Reason != v1alpha1.ReasonPinned {
 		return head
 	}
 	var lines []screen.Line
@@ -68,8 +72,15 @@ func (p *Planned) lines(s screen.Screen) []screen.Line {
 		say(screen.Bad, "%s", p.Placement.Message)
 	case short > 0:
 		say(screen.Bad, "%s wouldn't be replaced. %s", text.Count(short, "replica"), lastSentences(p.Placement))
+	case p.Placement.Reason == v1alpha1.ReasonPinned:
+		say(screen.Busy, "%s", p.Placement.Message)
 	case p.Placement.Reason == v1alpha1.ReasonMoving:
 		say(screen.Faint, "A replica that moves stops once its replacement is ready.")
+	}
+	for _, alike := range groups(p.Clusters, func(c PlannedShare) string { return strings.Join(c.OtherRestarts, " ") }) {
+		if others := alike[0].OtherRestarts; len(others) > 0 {
+			say(screen.Busy, "The pods of %s start afresh on %s.", text.List(others), clusterList(s, alike))
+		}
 	}
 	if len(p.OnSpoke) > 0 && p.Revision != p.PreviousRevision {
 		say(screen.Busy, "Each cluster must have its own %s. Only what is labelled %s=true at the hub travels.", strings.Join(p.OnSpoke, ", "), v1alpha1.LabelPropagate)
@@ -125,13 +136,17 @@ func (p *Planned) table(s screen.Screen) []screen.Line {
 		rows = rows[:maxPlanRows]
 	}
 	type column = screen.Column[PlannedShare]
+	unit := "PODS"
+	if p.Undivided {
+		unit = "COPIES"
+	}
 	columns := []column{
 		{Title: "CLUSTER", Cell: func(c PlannedShare) screen.Line { return screen.Plain.Text(c.Cluster) }},
 		{Title: "NOW", Cell: func(c PlannedShare) screen.Line { return screen.Plain.Textf("%d", c.Before) }},
 		{Title: "AFTER", Cell: func(c PlannedShare) screen.Line { return screen.Plain.Textf("%d", c.After) }},
-		{Title: "PODS", Cell: PlannedShare.effect},
+		{Title: unit, Cell: PlannedShare.effect},
 	}
-	if p.Rollout.LastGoodRevision != p.Revision && slices.ContainsFunc(rows, func(c PlannedShare) bool { return c.Stage != "" && c.Restarts }) {
+	if p.Rollout.LastGoodRevision != p.Revision && slices.ContainsFunc(rows, func(c PlannedShare) bool { return c.Stage != "" && c.restartsAny() }) {
 		columns = append(columns, column{Title: "STAGE", Need: screen.IfRoom, Cell: func(c PlannedShare) screen.Line { return screen.Plain.Text(c.Stage) }})
 	}
 	columns = append(columns, column{Title: "WHY NO MORE", Need: screen.IfWide, Cell: func(c PlannedShare) screen.Line { return screen.Plain.Text(c.Reason) }})
@@ -160,7 +175,7 @@ func (p *Planned) revisionLines(s screen.Screen) []screen.Line {
 	}
 	var pace string
 	switch r := p.Rollout; {
-	case !slices.ContainsFunc(p.Clusters, func(c PlannedShare) bool { return c.Restarts }):
+	case !slices.ContainsFunc(p.Clusters, PlannedShare.restartsAny):
 		pace = "which restarts no pod"
 	case r.Phase == v1alpha1.RolloutPaused:
 		pace = "held while the rollout is paused"

@@ -25,7 +25,7 @@ type Rebalance struct {
 type Rebalanced struct {
 	v1alpha1.WorkloadReference `json:",inline"`
 
-	// State is Pending, Moving, Blocked or Balanced.
+	// State is Pending, Moving, Blocked, Balanced or Pinned.
 	State   string `json:"state"`
 	Message string `json:"message,omitempty"`
 	Moves   []Move `json:"moves"`
@@ -78,6 +78,8 @@ func rebalanced(before, w *Workload) Rebalanced {
 		r.State, r.Message = StatePending, "Waiting for the hub."
 	case w.Placement.Reason == v1alpha1.ReasonUnplaced:
 		r.State, r.Message = stateBlocked, w.Placement.Message
+	case w.pinned:
+		r.State, r.Message = v1alpha1.ReasonPinned, "Its spec.volumes is Pinned, so no share moves."
 	case leaving && w.State == v1alpha1.ReasonFailing:
 		r.State, r.Message = v1alpha1.ReasonMoving, w.Placement.Message+" "+w.Message
 	case leaving:
@@ -111,7 +113,7 @@ func movesBetween(before, after map[string]int32) []Move {
 func (r *Rebalance) Outcome() (over bool, err error) {
 	for _, w := range r.Workloads {
 		switch w.State {
-		case stateBalanced:
+		case stateBalanced, v1alpha1.ReasonPinned:
 		case stateBlocked:
 			err = fmt.Errorf("%s isn't balanced: %s", qualified(w.WorkloadReference), w.Message)
 		default:

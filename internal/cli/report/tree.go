@@ -22,6 +22,8 @@ const (
 	// maxExamples is how many kinds of trouble are shown in full in a larger fleet.
 	maxExamples = 6
 	maxPods     = 3
+	// maxObjects is the most objects of a ManifestWorkload that get a line each on a cluster.
+	maxObjects = 3
 )
 
 // Lines implements Report.
@@ -47,7 +49,18 @@ func (d *Detail) Lines(s screen.Screen, now time.Time) []screen.Line {
 	if d.Limited && len(d.Clusters) > 0 {
 		hints = append(hints, s.Paragraph(screen.Faint.Text("Objects and further pods are left out, since you may not list Bundles."))...)
 	}
-	return screen.Sections(slices.Concat(head, why, d.idlePause(s), s.Tree(nodes)), hints, d.Warnings.lines(s))
+	return screen.Sections(slices.Concat(head, why, d.idlePause(s), s.Tree(nodes)), d.keptLines(s), hints, d.Warnings.lines(s))
+}
+
+func (d *Detail) keptLines(s screen.Screen) []screen.Line {
+	if len(d.KeptObjects) == 0 {
+		return nil
+	}
+	nodes := collect(groups(d.KeptObjects, func(o v1alpha1.ClusterObject) string { return o.String() }), func(alike []v1alpha1.ClusterObject) screen.Node {
+		clusters := collect(alike, func(o v1alpha1.ClusterObject) string { return o.Cluster })
+		return screen.Node{Label: screen.Plain.Textf("%s on %s", alike[0].ObjectReference, strings.Join(clusters, ", "))}
+	})
+	return append(s.Paragraph(screen.Plain.Text("No longer in the spec, and kept until you delete them on the spoke:")), s.Tree(nodes)...)
 }
 
 // explanation gives the placement, a change that is under way, and whatever else keeps it from Ready.
@@ -150,16 +163,23 @@ func (d *Detail) clusterNode(share Share, nameWidth int, wide bool) screen.Node 
 	bar := screen.Bar(int64(share.ReadyReplicas), int64(share.Replicas), styleOf(share.state()))
 	node := screen.Node{Label: screen.Join("  ",
 		screen.Bold.Text(share.Name).Pad(nameWidth), screen.Join(" ", bar, share.fraction()), stateText(share.state()), remark)}
-	node.Children = slices.Concat(share.objectNodes(), share.problemNodes(wide))
+	node.Children = slices.Concat(share.objectNodes(!wide && d.Kind == v1alpha1.ManifestWorkloadKind), share.problemNodes(wide))
 	return node
 }
 
-func (s Share) objectNodes() []screen.Node {
+// objectNodes lists the objects, or with fold counts them if there are many. Services show their addresses either way.
+func (s Share) objectNodes(fold bool) []screen.Node {
 	var nodes []screen.Node
 	for _, object := range s.Objects {
 		if object.Kind != "Service" || !slices.ContainsFunc(s.Services, func(svc v1alpha1.ServiceSummary) bool { return svc.Name == object.Name }) {
 			nodes = append(nodes, screen.Node{Label: screen.Plain.Text(object.Kind + " " + object.Name)})
 		}
+	}
+	if fold && len(nodes) > maxObjects {
+		nodes = []screen.Node{{Label: screen.Faint.Textf("%s; -o wide lists them", counted(len(s.Objects), "object"))}}
+	}
+	if len(s.Objects) == v1alpha1.MaxSummaries {
+		nodes = append(nodes, screen.Node{Label: screen.Faint.Textf("There may be more: a cluster reports its first %d.", len(s.Objects))})
 	}
 	for _, service := range s.Services {
 		var waiting screen.Line

@@ -57,6 +57,8 @@ type Workload struct {
 	// Paused is spec.rollout.paused, which Rollout shows only while it holds a change.
 	Paused   bool    `json:"paused,omitempty"`
 	Clusters []Share `json:"clusters"`
+	// KeptObjects have left a ManifestWorkload's spec, and remain on its clusters.
+	KeptObjects []v1alpha1.ClusterObject `json:"keptObjects,omitempty"`
 
 	uid types.UID
 	// unseen is true until the hub has written any figures.
@@ -64,6 +66,8 @@ type Workload struct {
 	// unanswered is true while the hub has yet to act on a request to rebalance.
 	unanswered  bool
 	tolerations []clusterv1beta1.Toleration
+	// pinned is true if its volumes keep every share where it is.
+	pinned bool
 }
 
 // Placement is a workload's Placed condition.
@@ -104,6 +108,8 @@ type stored struct {
 		Rollout struct {
 			Paused bool `json:"paused"`
 		} `json:"rollout"`
+		// Volumes is a ManifestWorkload's policy, and a Runner's list.
+		Volumes any `json:"volumes"`
 	} `json:"spec"`
 }
 
@@ -111,6 +117,7 @@ func (k Kind) workload(object stored) Workload {
 	s := object.Status
 	w := newWorkload(k, object.Object, s.ObservedGeneration, s.Conditions)
 	w.tolerations, w.Paused = object.Spec.Placement.Tolerations, object.Spec.Rollout.Paused
+	w.pinned, w.KeptObjects = object.Spec.Volumes == string(v1alpha1.VolumesPinned), s.KeptObjects
 	w.DesiredReplicas, w.ReadyReplicas, w.UpdatedReplicas = s.DesiredReplicas, s.ReadyReplicas, s.UpdatedReplicas
 	w.UnplacedReplicas, w.Revision = s.UnplacedReplicas, s.Revision
 	if placed := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionPlaced); placed != nil {

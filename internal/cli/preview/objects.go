@@ -1,0 +1,80 @@
+package preview
+
+import (
+	"cmp"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/manifests"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+)
+
+func decodeObjects(rendered *v1alpha1.Rendered) ([]*unstructured.Unstructured, error) {
+	objects := make([]*unstructured.Unstructured, len(rendered.Objects))
+	for i, raw := range rendered.Objects {
+		objects[i] = &unstructured.Unstructured{}
+		if err := objects[i].UnmarshalJSON(raw.Raw); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
+
+func isScaleTarget(rendered *v1alpha1.Rendered, o *unstructured.Unstructured) bool {
+	target := protocol.ScaleTarget(rendered)
+	return target != nil && protocol.SameObject(*target, protocol.ReferenceTo(o))
+}
+
+// addObjects gives a row what its cluster would apply, with the share set as the agent sets it.
+func addObjects(row *report.PlannedShare, rendered *v1alpha1.Rendered) error {
+	objects, err := decodeObjects(rendered)
+	for _, o := range objects {
+		if spec, ok := o.Object["spec"].(map[string]any); ok && isScaleTarget(rendered, o) {
+			spec["replicas"] = int64(row.After)
+		}
+		row.Objects = append(row.Objects, o.Object)
+	}
+	for _, name := range rendered.Secrets {
+		row.Secrets = append(row.Secrets, cmp.Or(rendered.SecretNames[name], name))
+	}
+	return err
+}
+
+// addManifestRestarts compares the objects themselves, since a ManifestWorkload's pod templates carry no hash.
+func addManifestRestarts(row *report.PlannedShare, running, next *v1alpha1.Rendered) error {
+	before, err := decodeObjects(running)
+	if err != nil {
+		return err
+	}
+	runs := map[string]*unstructured.Unstructured{}
+	for _, o := range before {
+		runs[manifests.Key(o)] = o
+	}
+	after, err := decodeObjects(next)
+	for _, o := range after {
+		switch old := runs[manifests.Key(o)]; {
+		case old == nil || !replacesPods(old, o):
+		case isScaleTarget(next, o):
+			row.Restarts = true
+		default:
+			row.OtherRestarts = append(row.OtherRestarts, manifests.Key(o))
+		}
+	}
+	return err
+}
+
+func replacesPods(before, after *unstructured.Unstructured) bool {
+	switch after.GroupVersionKind().GroupKind().String() {
+	case "Job.batch":
+		return !reflect.DeepEqual(before, after)
+	case "Deployment.apps", "StatefulSet.apps", "DaemonSet.apps":
+		was, _, _ := unstructured.NestedFieldNoCopy(before.Object, "spec", "template")
+		is, _, _ := unstructured.NestedFieldNoCopy(after.Object, "spec", "template")
+		return !reflect.DeepEqual(was, is)
+	default:
+		return false
+	}
+}

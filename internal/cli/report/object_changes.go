@@ -1,0 +1,74 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flotilla-fleet/flotilla/internal/text"
+)
+
+// objectChanges compares two versions of a ManifestWorkload's objects. A new chart version edits a
+// label on every object, so a change that several objects share is listed once, after the others.
+func objectChanges(from, to map[string]any) (changes []string) {
+	affected := map[string][]string{}
+	for _, key := range sets.List(sets.KeySet(from).Union(sets.KeySet(to))) {
+		name := text.Line(key, maxValue)
+		switch was, is := from[key], to[key]; {
+		case was == nil:
+			changes = append(changes, name+" added")
+		case is == nil:
+			changes = append(changes, name+" removed")
+		case !reflect.DeepEqual(was, is):
+			found := differences("", byName(was), byName(is))
+			if len(found) == 0 {
+				found = []string{"the order of a list, or an empty field, changed"}
+			}
+			for _, change := range found {
+				affected[change] = append(affected[change], name)
+			}
+		}
+	}
+	for _, change := range slices.SortedFunc(maps.Keys(affected), func(a, b string) int {
+		return cmp.Or(len(affected[a])-len(affected[b]), slices.Compare(affected[a], affected[b]), cmp.Compare(a, b))
+	}) {
+		subject := affected[change][0]
+		if n := len(affected[change]); n > 1 {
+			subject = counted(n, "object")
+		}
+		changes = append(changes, subject+": "+change)
+	}
+	return changes
+}
+
+// byName turns each list of named items into a map with keys such as "[app]", so that an added
+// container or variable shows as itself and not as a new list.
+func byName(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		fields := map[string]any{}
+		for key, field := range value {
+			fields[key] = byName(field)
+		}
+		return fields
+	case []any:
+		items, named := collect(value, byName), map[string]any{}
+		for _, item := range items {
+			fields, _ := item.(map[string]any)
+			name, _ := fields["name"].(string)
+			if name == "" || named["["+name+"]"] != nil {
+				return items
+			}
+			if fields = maps.Clone(fields); len(fields) > 1 {
+				delete(fields, "name")
+			}
+			named["["+name+"]"] = fields
+		}
+		return named
+	default:
+		return value
+	}
+}
