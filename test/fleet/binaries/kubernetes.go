@@ -43,7 +43,7 @@ func findKubernetes(ctx context.Context, root, releases string, report *Reporter
 	err := installOnce(ctx, dir, report, func(staging string) error {
 		if micromamba, err := exec.LookPath("micromamba"); err == nil {
 			defer report.Step("Installing Kubernetes " + KubernetesVersion + " from conda-forge (once)")()
-			return installFromConda(ctx, micromamba, staging)
+			return installFromConda(ctx, micromamba, staging, kubernetesPrograms, "kubernetes-server="+KubernetesVersion, "kubernetes-client="+KubernetesVersion)
 		}
 		base := fmt.Sprintf("%s/v%s/bin/%s/%s", releases, KubernetesVersion, runtime.GOOS, runtime.GOARCH)
 		return downloadRelease(ctx, base, staging, report)
@@ -69,14 +69,13 @@ func checkPrograms(dir string) error {
 }
 
 // installFromConda keeps only the programs needed. They don't depend on the rest of the environment.
-func installFromConda(ctx context.Context, micromamba, dir string) error {
+func installFromConda(ctx context.Context, micromamba, dir string, programs []string, packages ...string) error {
 	prefix := filepath.Join(dir, "conda")
-	err := run(exec.CommandContext(ctx, micromamba, "create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge",
-		"kubernetes-server="+KubernetesVersion, "kubernetes-client="+KubernetesVersion))
+	err := run(exec.CommandContext(ctx, micromamba, append([]string{"create", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge"}, packages...)...))
 	if err != nil {
 		return err
 	}
-	for _, name := range kubernetesPrograms {
+	for _, name := range programs {
 		if err := os.Rename(filepath.Join(prefix, "bin", name), filepath.Join(dir, name)); err != nil {
 			return fmt.Errorf("taking %s from the conda-forge package: %w", name, err)
 		}

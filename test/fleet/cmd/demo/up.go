@@ -18,7 +18,7 @@ const (
 	// placed marks a fleet whose examples turned Ready, so that a second run leaves the user's edits alone.
 	placed = demo.State + "/examples.placed"
 
-	workloadKinds  = "podspecworkloads,remoteexecnodes,runners,workerpools"
+	workloadKinds  = "manifestworkloads,podspecworkloads,remoteexecnodes,runners,workerpools"
 	kubectlTimeout = 5 * time.Minute
 )
 
