@@ -6,8 +6,10 @@ import (
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
@@ -20,6 +22,8 @@ func objectChanges(from, to map[string]any) (changes []string) {
 		switch was, is := from[key], to[key]; {
 		case was == nil:
 			changes = append(changes, name+" added")
+		case is == nil && isKept(was):
+			changes = append(changes, name+" leaves the spec, and stays on the clusters")
 		case is == nil:
 			changes = append(changes, name+" removed")
 		case !reflect.DeepEqual(was, is):
@@ -42,6 +46,12 @@ func objectChanges(from, to map[string]any) (changes []string) {
 		changes = append(changes, subject+": "+change)
 	}
 	return changes
+}
+
+func isKept(object any) bool {
+	content, _ := object.(map[string]any)
+	o := unstructured.Unstructured{Object: content}
+	return protocol.Kept(o.GroupVersionKind().GroupKind(), o.GetAnnotations())
 }
 
 // byName turns each list of named items into a map with keys such as "[app]", so that an added

@@ -19,6 +19,7 @@ func TestObjectChanges(t *testing.T) {
 configmap/a: {chart: v1, data: {conf: "a\nb\nc\n", more: "a\nc\n"}}
 deployment.apps/a: {chart: v1, containers: [{name: app, image: "a:1", env: [{name: B, value: b}]}], pullSecrets: []}
 job.batch/old: {}
+persistentvolumeclaim/data: {apiVersion: v1, kind: PersistentVolumeClaim}
 service/a: {ports: [{name: a, port: 1}, {name: b, port: 2}]}
 service/same: {big: 9007199254740992}
 widget/a: {big: 9007199254740992}
@@ -33,6 +34,7 @@ widget/a: {big: 9007199254740993}
 	want := []string{
 		"job.batch/new added",
 		"job.batch/old removed",
+		"persistentvolumeclaim/data leaves the spec, and stays on the clusters",
 		"configmap/a: data.conf, line 2: b → B",
 		"configmap/a: data.more, line 2: (none) → b1 ⏎ b2",
 		"deployment.apps/a: containers[app].env[A].value: (none) → a",
