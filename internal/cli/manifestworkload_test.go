@@ -79,7 +79,8 @@ func TestPlanOfAWrappedChart(t *testing.T) {
 	run(t, "plan -f", file(t, run(t, "wrap shop --divide none -f", input).out)).wants(0, "COPIES eu-1 0 1")
 
 	misplaced := strings.Replace(wrapped, "name: cache", "name: cache\n        namespace: other", 1)
-	line := 1 + strings.Count(misplaced[:strings.Index(misplaced, "namespace: other")], "\n")
+	above, _, _ := strings.Cut(misplaced, "namespace: other")
+	line := 1 + strings.Count(above, "\n")
 	run(t, "plan -f", file(t, misplaced)).wants(1, fmt.Sprintf("f.yaml:%d: spec.objects[deployment.apps/cache].metadata.namespace", line))
 	inline := `{apiVersion: flotilla.dev/v1alpha1, kind: ManifestWorkload, metadata: {name: a}, spec: {objects: {secret/a: {apiVersion: v1, kind: Secret, stringData: {k: hunter2}}}}}`
 	run(t, "plan -f", file(t, inline)).wants(1, "can't be inline").lacks("hunter2")

@@ -2,7 +2,7 @@ package protocol
 
 import "k8s.io/apimachinery/pkg/runtime/schema"
 
-// AnnotationResourcePolicy, set to keep, is Helm's way to say that an object must outlive its release.
+// AnnotationResourcePolicy is Helm's way to say, with the value keep, that an object must outlive its release.
 const AnnotationResourcePolicy = "helm.sh/resource-policy"
 
 // HoldsData reports whether deleting an object of the kind would lose data for good.
