@@ -122,6 +122,10 @@ func (e *testEnv) placeManifestWorkload() {
 			return equal(support{status.Protocol, status.Features}, want)
 		})
 	}
+	// docs/operations.md gives this command.
+	out, err := e.fleet.Kubectl(e.ctx, "", "get", "remoteclusters", "-o", "custom-columns=NAME:.metadata.name,PROTOCOL:.status.protocol,FEATURES:.status.features")
+	e.must(err, contains(out, "edge 1 <none>", "[Manifests]", "eu-2 <none> <none>"))
+
 	e.applyAtHub(manifestsNamespace, chartManifest)
 	status := e.awaitReady(chart, shares{eu1: 3})
 	why := fmt.Sprintf("No new replicas go to %s, %s: Flotilla on the spoke is too old for this workload (to upgrade it: kubectl flotilla join --manifests)", edge, eu2)

@@ -60,6 +60,13 @@ func (e *testEnv) writeWithOldPlugin() {
 	}
 	e.awaitReady(chart, shares{eu2: 3})
 	e.oldPlugin("uncordon", eu1, edge)
+	// A rebalance happens once, with the clusters as the hub then knows them.
+	for _, spoke := range []string{eu1, edge} {
+		e.eventually("the hub has seen "+spoke+" uncordoned", func() error {
+			rc := e.remoteCluster(spoke)
+			return equal(rc.Status.ObservedGeneration, rc.Generation)
+		})
+	}
 	e.oldPlugin("rebalance", "runner/ci", "-n", steadyNamespace, "--timeout", waitTimeout.String())
 	e.awaitReady(everyKind(steadyNamespace)[0], shares{eu1: 1, eu2: 1, edge: 1})
 }
