@@ -20,7 +20,7 @@ func BuildAPIDiff(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer unlock()
-	if err := goBuild(ctx, filepath.Join(root, "tools", "apidiff"), false, "-o", program, "."); err != nil {
+	if err := goBuild(ctx, filepath.Join(root, "tools", "apidiff"), "-o", program, "."); err != nil {
 		return "", fmt.Errorf("building tools/apidiff: %w", err)
 	}
 	listSources(root)

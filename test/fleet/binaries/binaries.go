@@ -88,7 +88,7 @@ func buildTools(ctx context.Context, root string, report *Reporter) (string, err
 	}
 	return dir, installOnce(ctx, dir, report, func(staging string) error {
 		defer report.Step("Building etcd and kwok (once; a few minutes)")()
-		if err := goBuild(ctx, module, false, "-o", staging+"/", "tool"); err != nil {
+		if err := goBuild(ctx, module, "-o", staging+"/", "tool"); err != nil {
 			return fmt.Errorf("building etcd and kwok: %w", err)
 		}
 		// Go names a binary after its package, and etcd's is go.etcd.io/etcd/server/v3.

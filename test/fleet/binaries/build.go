@@ -41,7 +41,11 @@ func Build(ctx context.Context, progress io.Writer, title string, packages ...st
 	defer unlock()
 
 	defer report.Step("Building " + title)()
-	if err := goBuild(ctx, root, raceEnabled, slices.Concat([]string{"-o", dir + "/"}, packages)...); err != nil {
+	flags := []string{"-o", dir + "/"}
+	if raceEnabled {
+		flags = append(flags, "-race")
+	}
+	if err := goBuild(ctx, root, slices.Concat(flags, packages)...); err != nil {
 		return "", fmt.Errorf("building %s: %w", strings.Join(packages, ", "), err)
 	}
 	listSources(root)
@@ -59,13 +63,13 @@ func listSources(root string) {
 	})
 }
 
-func goBuild(ctx context.Context, dir string, race bool, args ...string) error {
+func goBuild(ctx context.Context, dir string, args ...string) error {
 	// The same setting as the Makefile's, so that both fill one build cache.
-	build, cgo := []string{"build"}, "CGO_ENABLED=0"
-	if race {
-		build, cgo = []string{"build", "-race"}, "CGO_ENABLED=1"
+	cgo := "CGO_ENABLED=0"
+	if slices.Contains(args, "-race") {
+		cgo = "CGO_ENABLED=1"
 	}
-	cmd := exec.CommandContext(ctx, "go", slices.Concat(build, args)...)
+	cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"build"}, args)...)
 	cmd.Dir = dir
 	cmd.Env = append(os.Environ(), cgo, "GOWORK=off")
 	return run(cmd)

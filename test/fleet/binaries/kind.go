@@ -43,7 +43,7 @@ func EnsureKindTools(ctx context.Context, progress io.Writer) (tools KindTools, 
 	tools.Kind = filepath.Join(dir, "kind")
 	return tools, installOnce(ctx, dir, report, func(staging string) error {
 		defer report.Step("Building kind (once)")()
-		return goBuild(ctx, filepath.Join(root, "tools", "kind"), false, "-o", staging+"/", "tool")
+		return goBuild(ctx, filepath.Join(root, "tools", "kind"), "-o", staging+"/", "tool")
 	})
 }
 

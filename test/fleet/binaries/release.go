@@ -49,7 +49,7 @@ func (r Release) Build(ctx context.Context, progress io.Writer) (string, error) 
 		defer report.Step("Building " + r.Name + " (once)")()
 		stamp := "-ldflags=-s -X github.com/flotilla-fleet/flotilla/internal/version.stamped=" + r.Name
 		// The repository around the cache is at another commit, so Go must not record it.
-		if err := goBuild(ctx, source, false, "-buildvcs=false", stamp, "-o", staging+"/", HubPackage, AgentPackage, PluginPackage); err != nil {
+		if err := goBuild(ctx, source, "-buildvcs=false", stamp, "-o", staging+"/", HubPackage, AgentPackage, PluginPackage); err != nil {
 			return fmt.Errorf("building %s: %w", r.Name, err)
 		}
 		return nil
