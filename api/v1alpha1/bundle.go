@@ -163,15 +163,26 @@ type Rendered struct {
 	// +kubebuilder:validation:MaxItems=128
 	Secrets []string `json:"secrets,omitempty"`
 
-	// SecretNames maps entries of secrets to the names that they take in the workload's namespace.
-	// A Secret that isn't listed here keeps the name that it has beside the Bundle.
+	// SecretTargets says what entries of secrets become in the workload's namespace. A Secret that
+	// isn't listed here keeps the name that it has beside the Bundle.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=128
-	SecretNames map[string]string `json:"secretNames,omitempty"`
+	SecretTargets map[string]SecretTarget `json:"secretTargets,omitempty"`
 
 	// Observe says what the status reports on.
 	// +optional
 	Observe Observation `json:"observe,omitzero"`
+}
+
+// SecretTarget is the metadata of a Secret in a workload's namespace.
+type SecretTarget struct {
+	// Name is the Secret's at the hub.
+	// +kubebuilder:validation:MaxLength=253
+	Name string `json:"name"`
+
+	// Labels are the Secret's at the hub, except those of Flotilla and of deployment tools.
+	// +optional
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // ObjectReference names an object on a spoke. If its kind has namespaces, it is in the workload's.

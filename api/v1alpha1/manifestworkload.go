@@ -52,6 +52,7 @@ func (w *ManifestWorkload) FleetStatus() *FleetStatus { return &w.Status }
 // ManifestWorkloadSpec says which objects to apply, how many replicas to run and where.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.divide) || self.replicas <= 1",fieldPath=".replicas",message="must be 0 or 1 without spec.divide, since every selected cluster then gets one copy"
+// +kubebuilder:validation:XValidation:rule="has(self.divide) == has(oldSelf.divide) || oldSelf.replicas == 0",fieldPath=".divide",message="can be added or removed only while replicas is 0: that changes what a share means on every cluster at once, so no rollout could stage it"
 type ManifestWorkloadSpec struct {
 	ManifestWorkloadFields `json:",inline"`
 
@@ -77,6 +78,7 @@ type ManifestWorkloadSpec struct {
 type ManifestWorkloadFields struct {
 	// Divide is the key of the one Deployment or StatefulSet whose replicas are divided among the
 	// clusters. Without it, every selected cluster gets one copy of the objects, and counts as one replica.
+	// It can be added or removed only while replicas is 0.
 	// +optional
 	// +kubebuilder:validation:MaxLength=270
 	// +kubebuilder:validation:Pattern=`^(deployment|statefulset)\.apps/.+$`

@@ -1,6 +1,11 @@
 package decide
 
 import (
+	"slices"
+
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/capacity"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/plan"
@@ -14,6 +19,12 @@ func (d *Draft) countOrphans(in *plan.Input) {
 	for _, i := range d.Fleet.orphans[ref] {
 		c, status := in.Clusters[i], &d.Fleet.members[i].Status
 		// A report is untrusted, so it mustn't bring the workload where it may not go anyway.
+		if in.Policy.Pinned() {
+			// A cordon or a drain wouldn't have moved its share either.
+			c.Taints = slices.DeleteFunc(slices.Clone(c.Taints), func(t clusterv1.Taint) bool {
+				return t.Key == v1alpha1.TaintCordon || t.Key == v1alpha1.TaintDrain
+			})
+		}
 		if d.Bundles[c.Name] != nil || !in.Admits(c) {
 			continue
 		}

@@ -48,6 +48,9 @@ func (k Kind) SetPassed(w metav1.Object, labels, annotations map[string]string) 
 	}
 }
 
+// ForSpokes returns labels without those that must stay at the hub, or nil if none is left.
+func ForSpokes(labels map[string]string) map[string]string { return keep(labels, false) }
+
 // keep returns either the entries that stay at the hub or the others.
 func keep(all map[string]string, staying bool) map[string]string {
 	kept := maps.Clone(all)

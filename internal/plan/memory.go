@@ -52,6 +52,8 @@ type Note struct {
 	Target  int32 `json:"target,omitempty"`
 	// Kept marks one of maxClusters that a scale-down has emptied.
 	Kept bool `json:"kept,omitempty"`
+	// Pinned is the highest share that a Pinned workload has had there. The data of that many replicas is still there.
+	Pinned int32 `json:"pinned,omitempty"`
 
 	Spill Spill `json:"spill,omitzero"`
 	Turn  Turn  `json:"turn,omitzero"`
@@ -119,6 +121,9 @@ func (p *planner) remember() (Memory, bool) {
 		s.note.Leaving, s.note.Target = false, 0
 		if s.share > s.target {
 			s.note.Leaving, s.note.Target = true, narrow(s.target)
+		}
+		if s.note.Pinned = max(s.note.Pinned, narrow(s.target)); !p.Policy.pinned || s.tier == tierOut {
+			s.note.Pinned = 0
 		}
 		if s.note != (Note{}) {
 			if m.Notes == nil {

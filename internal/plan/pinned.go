@@ -10,6 +10,9 @@ func (p *Policy) Pin() {
 	p.failover.enabled, p.spill.enabled = false, false
 }
 
+// Pinned reports whether Pin was called.
+func (p *Policy) Pinned() bool { return p.pinned }
+
 // pin undoes every verdict that would take replicas from a cluster. It still gets no more than the verdict allows.
 func (p *planner) pin(s *slot) {
 	if !p.Policy.pinned || s.before <= s.most {
@@ -20,6 +23,22 @@ func (p *planner) pin(s *slot) {
 	if s.tier == tierOut {
 		s.tier = tierReluctant
 	}
+}
+
+// returnToData gives a scale-up first to the clusters that a scale-down took from, and returns what is left.
+// The part of a silent one stays unplaced, since anywhere else it would start empty.
+func (p *planner) returnToData(d divider, extra int64) int64 {
+	if !p.Policy.pinned {
+		return extra
+	}
+	d.most = func(s *slot) int64 { return min(s.most, int64(s.note.Pinned)) }
+	extra = d.add(p.slots, extra)
+	for _, s := range p.slots {
+		if !s.Live && s.tier < tierOut {
+			extra -= min(extra, max(0, int64(s.note.Pinned)-s.target))
+		}
+	}
+	return extra
 }
 
 // explainPinned names the shares that would move if they weren't pinned.

@@ -86,6 +86,27 @@ func TestPinnedSaysWhatItBlocks(t *testing.T) {
 	s.compare(fmt.Sprint(res.Placed, res.Shares["a"].Replicas, res.Shares["b"].Replicas), "true 0 2", res.Message, nil)
 }
 
+func TestAPinnedShareReturnsToItsData(t *testing.T) {
+	s := newScene(t, 2, 2, "placement: {clusterNames: [a]}")
+	in := s.input()
+	in.Policy.Pin()
+	settle(&in)
+	s.set("placement: {preferences: [{clusterNames: [b], weight: 100}]}")
+	in.Policy = s.policy
+	in.Policy.Pin()
+	scale := func(count int32, want string) {
+		t.Helper()
+		in.Count = count
+		res := settle(&in)
+		s.compare(fmt.Sprint(res.Shares["a"].Replicas, res.Shares["b"].Replicas, res.Unplaced), want, res.Message, nil)
+	}
+	scale(0, "0 0 0")
+	in.Clusters[0].Live = false
+	scale(2, "0 0 2")
+	in.Clusters[0].Live = true
+	scale(3, "2 1 0")
+}
+
 func TestAClusterThatLacksSupportKeepsItsShareAndGetsNoMore(t *testing.T) {
 	s := newScene(t, 4, 2, "placement: {clusterNames: [a, b]}")
 	in := s.input()
@@ -108,6 +129,10 @@ func TestAnUnhealthyObjectNeitherReplacesNorReleasesReplicas(t *testing.T) {
 		spoil := func() {
 			if c, ok := in.Current[unhealthy]; ok {
 				c.Unhealthy, c.Done = true, false
+				if unhealthy == "a" {
+					// As an undivided copy reports.
+					c.Ready = 0
+				}
 				in.Current[unhealthy] = c
 			}
 		}

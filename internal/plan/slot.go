@@ -74,7 +74,7 @@ func slotsOf(in *Input, order []entrant) []*slot {
 		if s.note.Leaving {
 			s.before = min(s.share, int64(s.note.Target))
 		}
-		s.used = s.before > 0 || s.note.Kept
+		s.used = s.before > 0 || s.note.Kept || in.Policy.pinned && s.note.Pinned > 0
 		s.revision = s.current.Revision
 		slots[i] = s
 	}

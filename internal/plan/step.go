@@ -28,7 +28,8 @@ func (p *planner) step(desired int64) {
 		free -= n
 	}
 	for _, s := range donors {
-		if !p.crumbling(s) {
+		// An undivided copy with one unhealthy object has no ready replica, and may well be serving.
+		if !p.crumbling(s) && !s.current.Unhealthy {
 			release(s, s.share-p.readyEnd(s))
 		}
 	}

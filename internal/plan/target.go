@@ -37,6 +37,7 @@ func (p *planner) setTargets() int64 {
 		extra -= s.target
 	}
 	d := divider{planner: p, tier: func(s *slot) tier { return s.tier }, weight: func(s *slot) int64 { return s.weight }}
+	extra = p.returnToData(d, extra)
 	// More replicas on a revision that is failing would be lost, and would hold up their move.
 	d.most = func(s *slot) int64 {
 		if s.tier == tierFailed {

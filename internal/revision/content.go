@@ -35,6 +35,8 @@ type Content struct {
 	ConfigMaps map[string]ConfigData `json:"configMaps,omitempty"`
 	// SecretVersions identify the data of the Secrets that travel, by their names at the hub.
 	SecretVersions map[string]string `json:"secretVersions,omitempty"`
+	// SecretLabels are those of the Secrets that a ManifestWorkload lists. Annotations stay behind, since tools copy the data into them.
+	SecretLabels map[string]map[string]string `json:"secretLabels,omitempty"`
 	// PullSecrets travel too, but their data is no part of a revision.
 	PullSecrets []string `json:"pullSecrets,omitempty"`
 	// OnSpoke lists the references that don't travel, as "Secret/name".

@@ -22,8 +22,8 @@ func TestManifestsArriveAsWritten(t *testing.T) {
 	rev, err := h.try(workload(t, v1alpha1.ManifestWorkloadKind, carriedWeb))
 	must(t, err)
 	out := rendered(t, rev, eu)
-	if len(out.Objects) != 1 || len(out.Secrets) != 1 || out.Secrets[0] == "token" || out.SecretNames[out.Secrets[0]] != "token" {
-		t.Fatalf("%d objects, and the Secrets %v as %v", len(out.Objects), out.Secrets, out.SecretNames)
+	if len(out.Objects) != 1 || len(out.Secrets) != 1 || out.Secrets[0] == "token" || out.SecretTargets[out.Secrets[0]].Name != "token" {
+		t.Fatalf("%d objects, and the Secrets %v as %v", len(out.Objects), out.Secrets, out.SecretTargets)
 	}
 	kindtest.Equal(t, out.Objects[0], `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, labels: {app.kubernetes.io/managed-by: Helm,
   flotilla.dev/kind: ManifestWorkload, flotilla.dev/name: w, flotilla.dev/bundle: `+names.Bundle(rev.Workload)+`}},

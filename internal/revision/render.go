@@ -66,15 +66,15 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 	if err != nil {
 		return v1alpha1.Rendered{}, err
 	}
-	var secretNames map[string]string
+	var targets map[string]v1alpha1.SecretTarget
 	for _, name := range out.Secrets {
-		put(&secretNames, c.copies[reference{asSecret, name}], name)
+		put(&targets, c.copies[reference{asSecret, name}], v1alpha1.SecretTarget{Name: name, Labels: c.SecretLabels[name]})
 	}
 	configMaps, secrets, err := c.redirect(out, p)
 	if err != nil {
 		return v1alpha1.Rendered{}, err
 	}
-	rendered := v1alpha1.Rendered{Revision: c.id, ClusterInputs: c.ClusterInputs(t), Variant: out.Variant, Secrets: secrets, SecretNames: secretNames}
+	rendered := v1alpha1.Rendered{Revision: c.id, ClusterInputs: c.ClusterInputs(t), Variant: out.Variant, Secrets: secrets, SecretTargets: targets}
 	if out.ScaleTarget != nil {
 		rendered.ScaleTarget = new(protocol.ReferenceTo(out.ScaleTarget))
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/names"
 )
 
@@ -76,6 +77,9 @@ func (r *Revision) packSecret(ref reference, src Source) (string, error) {
 	} else {
 		version = secretVersion(r.Workload.Namespace, s)
 		put(&r.SecretVersions, ref.name, version)
+	}
+	if labels := kinds.ForSpokes(s.Labels); labels != nil && r.Workload.Kind == v1alpha1.ManifestWorkloadKind {
+		put(&r.SecretLabels, ref.name, labels)
 	}
 	r.Secrets = append(r.Secrets, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: r.copyName(ref.name, version)},

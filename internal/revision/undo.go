@@ -43,6 +43,7 @@ func (c *Content) ChangedInputs(other *Content) []string {
 		differing("ConfigMap", c.Inputs.ConfigMaps, other.Inputs.ConfigMaps),
 		differing("ConfigMap", c.ConfigMaps, other.ConfigMaps),
 		differing("Secret", c.SecretVersions, other.SecretVersions),
+		differing("Secret", c.SecretLabels, other.SecretLabels),
 	)
 	slices.Sort(changed)
 	return slices.Compact(changed)

@@ -58,6 +58,12 @@ func TestAnInvalidObjectChangesNothing(t *testing.T) {
 	s.must(errors.Join(equal(status.ReadyReplicas, 1), equal(status.UpdatedReplicas, 0), equal(s.running(eu1), pods),
 		equal(s.carriedOn(eu1), []string{"configmap/settings", "deployment.apps/web"}),
 		equal(get[corev1.ConfigMap](s, s.spoke(eu1), "settings").Data["key"], "one")))
+
+	// What the refused order doesn't touch is still scaled and repaired.
+	s.carry(divideWeb+", replicas: 2", configMap("settings", "one"), deployment("web", "v1"), misspelt).awaitProblem(eu1, v1alpha1.ProblemApplyFailed)
+	s.must(s.spoke(eu1).Delete(s.ctx, get[corev1.ConfigMap](s, s.spoke(eu1), "settings")))
+	s.eventually("it is repaired", func() error { return equal(s.carriedOn(eu1), []string{"configmap/settings", "deployment.apps/web"}) })
+	s.must(equal(w.get().FleetStatus().UpdatedReplicas, 0))
 }
 
 func TestAnImmutableFieldNeedsLeaveToRecreate(t *testing.T) {
@@ -86,6 +92,16 @@ func TestAnImmutableFieldNeedsLeaveToRecreate(t *testing.T) {
 
 	s.carry(spec, recreate.Replace(web), claim("")).awaitReady(shares{eu1: 1})
 	s.must(equal(get[appsv1.Deployment](s, s.spoke(eu1), "web").Spec.Selector.MatchLabels["app"], "renamed"))
+	// A rollback lacks the annotation, and may ask for a smaller claim.
+	s.carry(spec, deployment("web", "v1"), strings.Replace(claim(""), "1Gi", "512Mi", 1)).awaitReady(shares{eu1: 1})
+}
+
+func TestARemovedServiceAccountNameStaysRemoved(t *testing.T) {
+	t.Parallel()
+	s := begin(t)
+	s.carry(divideWeb, runnerAccount, deployment("web", "v1", "serviceAccountName: runner")).awaitReady(shares{eu1: 1})
+	s.carry(divideWeb, runnerAccount, deployment("web", "v1")).awaitReady(shares{eu1: 1})
+	s.must(equal(get[appsv1.Deployment](s, s.spoke(eu1), "web").Spec.Template.Spec.ServiceAccountName, ""))
 }
 
 func TestPruningAndRemovalWaitForPodsAndKeepClaims(t *testing.T) {
@@ -249,6 +265,10 @@ func TestAPinnedWorkloadBlocksADrain(t *testing.T) {
 	w := s.carry(spec, set)
 	both := shares{eu1: 1, eu2: 1}
 	w.awaitReady(both)
+	// The StatefulSet alone would wait for ever for the pod of a bad template.
+	s.carry(spec, strings.Replace(set, "image: v1", "image: missing", 1)).await("fails", func(status *v1alpha1.FleetStatus) error {
+		return contains(fmt.Sprint(status.Problems), "ImagePullBackOff")
+	})
 	s.carry(spec, strings.Replace(set, "image: v1", "image: v2", 1)).awaitReady(both)
 	pods := s.running(eu1)
 	s.must(equal(slices.Collect(maps.Values(pods)), []string{"v2"}))
@@ -259,6 +279,9 @@ func TestAPinnedWorkloadBlocksADrain(t *testing.T) {
 	w.edit("volumes: Disposable")
 	w.awaitReady(shares{eu2: 2})
 	get[corev1.PersistentVolumeClaim](s, s.spoke(eu1), "data-db-0")
+	s.eventually("an event lists the claim", func() error {
+		return contains(s.kubectl("get", "events", "--field-selector", "reason=ObjectsKept"), "PersistentVolumeClaim data-db-0")
+	})
 }
 
 func TestARecreatedNamespaceGetsItsApplierAgain(t *testing.T) {

@@ -166,7 +166,7 @@ func TestOverridesPatchCarriedObjectsAndUndoRestoresThem(t *testing.T) {
 	  patch: {objects: {deployment.apps/web: {spec: {template: {spec: {containers: [{name: c, env: [{name: REGION, value: us}]}]}}}}}}}]`
 	w := s.carry(spec, deployment("web", "v1"), configMap("settings", "one"))
 	w.awaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonMissingInput, "token", "spec.secrets")
-	const travels = `labels: {flotilla.dev/propagate: "true"}`
+	const travels = `labels: {flotilla.dev/propagate: "true", team: a}`
 	s.secret("token", travels, "one")
 	both := shares{eu1: 1, us1: 1}
 	first := w.awaitReady(both).Revision
@@ -174,6 +174,8 @@ func TestOverridesPatchCarriedObjectsAndUndoRestoresThem(t *testing.T) {
 		return get[appsv1.Deployment](s, s.spoke(spoke), "web").Spec.Template.Spec.Containers[0]
 	}
 	s.must(errors.Join(equal(container(eu1).Env, nil), equal(container(us1).Env[0].Value, "us"), equal(container(us1).Image, "v1")))
+	labels := get[corev1.Secret](s, s.spoke(us1), "token").Labels
+	s.must(errors.Join(equal(labels["team"], "a"), equal(labels[v1alpha1.LabelPropagate], "")))
 	pods := s.running(us1)
 
 	s.carry(spec, deployment("web", "v1"), configMap("settings", "two"))

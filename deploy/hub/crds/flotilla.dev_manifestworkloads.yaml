@@ -61,6 +61,7 @@ spec:
                 description: |-
                   Divide is the key of the one Deployment or StatefulSet whose replicas are divided among the
                   clusters. Without it, every selected cluster gets one copy of the objects, and counts as one replica.
+                  It can be added or removed only while replicas is 0.
                 maxLength: 270
                 pattern: ^(deployment|statefulset)\.apps/.+$
                 type: string
@@ -586,6 +587,12 @@ spec:
               message: must be 0 or 1 without spec.divide, since every selected cluster
                 then gets one copy
               rule: has(self.divide) || self.replicas <= 1
+            - fieldPath: .divide
+              message: 'can be added or removed only while replicas is 0: that changes
+                what a share means on every cluster at once, so no rollout could stage
+                it'
+              rule: has(self.divide) == has(oldSelf.divide) || oldSelf.replicas ==
+                0
           status:
             default:
               observedGeneration: -1

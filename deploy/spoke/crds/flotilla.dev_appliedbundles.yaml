@@ -236,12 +236,27 @@ spec:
                 - kind
                 - name
                 type: object
-              secretNames:
+              secretTargets:
                 additionalProperties:
-                  type: string
+                  description: SecretTarget is the metadata of a Secret in a workload's
+                    namespace.
+                  properties:
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: Labels are the Secret's at the hub, except those
+                        of Flotilla and of deployment tools.
+                      type: object
+                    name:
+                      description: Name is the Secret's at the hub.
+                      maxLength: 253
+                      type: string
+                  required:
+                  - name
+                  type: object
                 description: |-
-                  SecretNames maps entries of secrets to the names that they take in the workload's namespace.
-                  A Secret that isn't listed here keeps the name that it has beside the Bundle.
+                  SecretTargets says what entries of secrets become in the workload's namespace. A Secret that
+                  isn't listed here keeps the name that it has beside the Bundle.
                 maxProperties: 128
                 type: object
               secrets:

@@ -118,7 +118,7 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time) {
 	rendered := v1alpha1.Rendered{Revision: old.Spec.Revision, Variant: old.Spec.Variant, Observe: old.Spec.Observe, ScaleTarget: protocol.ScaleTarget(&old.Spec.Rendered)}
 	if protocol.CarriesManifests(&old.Spec) {
 		// An agent that has lost its inventory can't find objects of any kind by their labels.
-		rendered.Objects, rendered.SecretNames = old.Spec.Objects, old.Spec.SecretNames
+		rendered.Objects, rendered.SecretTargets = old.Spec.Objects, old.Spec.SecretTargets
 	}
 	if b := reissue(old, v1alpha1.BundleSpec{Workload: old.Spec.Workload, Rendered: rendered, Remove: true}, now); b != nil {
 		c.Lower = append(c.Lower, b)

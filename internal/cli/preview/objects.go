@@ -38,7 +38,7 @@ func addObjects(row *report.PlannedShare, rendered *v1alpha1.Rendered) error {
 		row.Objects = append(row.Objects, o.Object)
 	}
 	for _, name := range rendered.Secrets {
-		row.Secrets = append(row.Secrets, cmp.Or(rendered.SecretNames[name], name))
+		row.Secrets = append(row.Secrets, cmp.Or(rendered.SecretTargets[name].Name, name))
 	}
 	return err
 }

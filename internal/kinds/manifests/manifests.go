@@ -51,7 +51,7 @@ func Render(fields v1alpha1.ManifestWorkloadFields, ctx render.Context) (render.
 		return render.Output{}, err
 	}
 	out := render.Output{AsWritten: true, Secrets: slices.Clone(fields.Secrets)}
-	var objects []*unstructured.Unstructured
+	objects := map[string]*unstructured.Unstructured{}
 	for _, key := range slices.Sorted(maps.Keys(fields.Objects)) {
 		o := &unstructured.Unstructured{}
 		if err := json.Unmarshal(fields.Objects[key].Raw, &o.Object); err != nil || o.Object == nil {
@@ -74,21 +74,26 @@ func Render(fields v1alpha1.ManifestWorkloadFields, ctx render.Context) (render.
 			out.ScaleTarget = o
 			out.Selector, _, _ = unstructured.NestedStringMap(o.Object, "spec", "selector", "matchLabels")
 		}
-		objects, out.Objects = append(objects, o), append(out.Objects, o)
+		objects[key], out.Objects = o, append(out.Objects, o)
 	}
-	if fields.Divide == "" {
-		return out, nil
-	}
-	if out.ScaleTarget == nil {
+	if fields.Divide != "" && out.ScaleTarget == nil {
 		return render.Output{}, field.Invalid(field.NewPath("spec", "divide"), fields.Divide, "must be a key of spec.objects")
 	}
-	for _, o := range objects {
-		if Autoscales(o) == fields.Divide {
-			return render.Output{}, field.Forbidden(pathOf(Key(o)), "it scales "+fields.Divide+
-				", whose replicas the hub divides; remove it, and scale the ManifestWorkload")
+	return out, yieldToAutoscalers(objects, fields.Divide)
+}
+
+// yieldToAutoscalers leaves an object's count to the autoscaler that is carried with it, which the agent would otherwise fight.
+func yieldToAutoscalers(objects map[string]*unstructured.Unstructured, divided string) error {
+	for _, key := range slices.Sorted(maps.Keys(objects)) {
+		switch target := Autoscales(objects[key]); {
+		case objects[target] == nil:
+		case target == divided:
+			return field.Forbidden(pathOf(key), "it scales "+divided+", whose replicas the hub divides; remove it, and scale the ManifestWorkload")
+		default:
+			unstructured.RemoveNestedField(objects[target].Object, "spec", "replicas")
 		}
 	}
-	return out, nil
+	return nil
 }
 
 func checkSize(fields v1alpha1.ManifestWorkloadFields) error {

@@ -3,6 +3,7 @@ package applier
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -119,12 +120,21 @@ func (r Rights) Unlimited() bool {
 	allows := func(values []string, wanted ...string) bool {
 		return slices.ContainsFunc(values, func(v string) bool { return v == "*" || slices.Contains(wanted, v) })
 	}
-	return slices.ContainsFunc(slices.Concat(r.Namespaced, r.Cluster), func(rule rbacv1.PolicyRule) bool {
-		anyRole := len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, "cluster-admin")
-		return allows(rule.APIGroups, rbacv1.GroupName) && allows(rule.Resources, "roles", "clusterroles") &&
-			(allows(rule.Verbs, "escalate") || allows(rule.Verbs, "bind") && anyRole)
+	impersonates := slices.ContainsFunc(r.Cluster, func(rule rbacv1.PolicyRule) bool {
+		return allows(rule.Verbs, "impersonate") && allows(rule.APIGroups, "") && allows(rule.Resources, "users", "groups", "serviceaccounts")
+	})
+	return impersonates || slices.ContainsFunc(slices.Concat(r.Namespaced, r.Cluster), func(rule rbacv1.PolicyRule) bool {
+		if !allows(rule.APIGroups, rbacv1.GroupName) {
+			return false
+		}
+		builtIn := slices.ContainsFunc(rule.ResourceNames, controlPlaneRole.MatchString)
+		return builtIn && allows(rule.Verbs, "bind", "patch", "update", "delete") ||
+			allows(rule.Resources, "roles", "clusterroles") && (allows(rule.Verbs, "escalate") || allows(rule.Verbs, "bind") && len(rule.ResourceNames) == 0)
 	})
 }
+
+// controlPlaneRole matches the roles and bindings that Kubernetes itself runs on.
+var controlPlaneRole = regexp.MustCompile(`^(cluster-admin|system:(controller:.*|kube-controller-manager|kube-scheduler|node))$`)
 
 // Manifests returns roles and bindings that give r to a workload's applier. Their names end in a hash
 // of the rules, so a later grant adds to an earlier one.

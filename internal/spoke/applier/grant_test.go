@@ -34,16 +34,20 @@ func TestOnlyTheMissingRightsAreNamed(t *testing.T) {
 func TestUnlimited(t *testing.T) {
 	const rbac = `apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], `
 	for rule, want := range map[string]bool{
-		rbac + `verbs: [create, patch]`:                        false,
-		rbac + `verbs: [bind], resourceNames: [view]`:          false,
-		`apiGroups: [""], resources: ["*"], verbs: ["*"]`:      false,
-		rbac + `verbs: [bind]`:                                 true,
-		rbac + `verbs: [bind], resourceNames: [cluster-admin]`: true,
-		rbac + `verbs: [escalate], resourceNames: [a]`:         true,
-		rbac + `verbs: ["*"], resourceNames: [a]`:              true,
-		`apiGroups: ["*"], resources: ["*"], verbs: ["*"]`:     true,
+		rbac + `verbs: [create, patch]`:                                  false,
+		rbac + `verbs: [bind], resourceNames: [view]`:                    false,
+		`apiGroups: [apps], resources: ["*"], verbs: ["*"]`:              false,
+		rbac + `verbs: [bind], resourceNames: ["system:auth-delegator"]`: false,
+		rbac + `verbs: [bind], resourceNames: ["system:controller:a"]`:   true,
+		rbac + `verbs: [patch], resourceNames: ["system:node"]`:          true,
+		`apiGroups: [""], resources: [users], verbs: [impersonate]`:      true,
+		rbac + `verbs: [bind]`:                                           true,
+		rbac + `verbs: [bind], resourceNames: [cluster-admin]`:           true,
+		rbac + `verbs: [escalate], resourceNames: [a]`:                   true,
+		rbac + `verbs: ["*"], resourceNames: [a]`:                        true,
+		`apiGroups: ["*"], resources: ["*"], verbs: ["*"]`:               true,
 	} {
-		if got := (Rights{Namespaced: rules(t, "{"+rule+"}")}).Unlimited(); got != want {
+		if got := (Rights{Cluster: rules(t, "{"+rule+"}")}).Unlimited(); got != want {
 			t.Errorf("%s: got %t", rule, got)
 		}
 	}

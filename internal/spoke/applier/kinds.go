@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -37,9 +38,12 @@ func newKinds(get func(context.Context, string) ([]byte, error)) *Kinds {
 }
 
 func (k *Kinds) known(gvk schema.GroupVersionKind) (inventory.Kind, bool) {
+	// An applier uses these two whether or not a Bundle has such an object.
 	if gvk == rbacv1.SchemeGroupVersion.WithKind("RoleBinding") {
-		// Bind needs it before any object is looked up.
 		return inventory.Dynamic(gvk, "rolebindings", true), true
+	}
+	if gvk == corev1.SchemeGroupVersion.WithKind("Pod") {
+		return inventory.Dynamic(gvk, "pods", true), true
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()

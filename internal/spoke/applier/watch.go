@@ -108,10 +108,18 @@ func (a *Applier) DeletedJob(bundle string, ref v1alpha1.ObjectReference) *unstr
 
 // Retain stops watching, for one Bundle, all but these objects.
 func (a *Applier) Retain(bundle string, objects []v1alpha1.ObjectReference) {
+	// An object may be watched in another version than the one that it was applied in.
+	unversioned := func(ref v1alpha1.ObjectReference) string {
+		return protocol.KindOf(ref).GroupKind().String() + "/" + ref.Name
+	}
+	retained := map[string]bool{}
+	for _, ref := range objects {
+		retained[unversioned(ref)] = true
+	}
 	a.pool.mu.Lock()
 	defer a.pool.mu.Unlock()
 	for ref := range a.held[bundle] {
-		if !slices.ContainsFunc(objects, func(o v1alpha1.ObjectReference) bool { return protocol.SameObject(o, ref) }) {
+		if !retained[unversioned(ref)] {
 			a.release(bundle, ref)
 		}
 	}

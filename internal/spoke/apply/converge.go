@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -45,12 +46,19 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	// 3. Write in order. Pods must not start on config that couldn't be written.
 	p.result.Done = p.waitingFor == ""
 	for _, o := range writable {
+		if o.postponed {
+			p.result.Done = false
+			continue
+		}
 		if err := p.put(ctx, o); err != nil {
 			return false, p.writeFailed(o, err)
 		}
 		if !p.result.Done && p.applier != nil && (o.replace || o.terminating()) {
 			break
 		}
+	}
+	if slices.ContainsFunc(writable, func(o *object) bool { return o.postponed }) {
+		return false, p.pruneWebhooks(ctx, objects)
 	}
 	if !p.result.Done || p.order.Spec.Observe.Only {
 		return false, nil
@@ -61,7 +69,8 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	return old || waits, p.unstick(ctx, objects, pods)
+	updating, err := p.unstick(ctx, objects, pods)
+	return old || waits || updating, err
 }
 
 // writeFailed returns the error, to be retried with a back-off, unless it is one that only a grant mends.

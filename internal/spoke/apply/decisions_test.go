@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -81,7 +82,7 @@ func TestOpen(t *testing.T) {
 }
 
 func TestOnlyPodsOfATemplateThatNeverWorksAreStuck(t *testing.T) {
-	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{UID: "set"}}
+	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{UID: "set", Name: "n"}}
 	pod := func(name, hash string, ready corev1.ConditionStatus) corev1.Pod {
 		return corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{
@@ -91,18 +92,22 @@ func TestOnlyPodsOfATemplateThatNeverWorksAreStuck(t *testing.T) {
 			Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}},
 		}
 	}
-	order := &v1alpha1.BundleSpec{Replicas: 3, Rendered: v1alpha1.Rendered{Observe: v1alpha1.Observation{TemplateHash: "v3"}}}
 	for name, c := range map[string]struct {
 		pods []corev1.Pod
 		want string
 	}{
+		"ordered: a bad first install": {[]corev1.Pod{pod("n-0", "v2", "False")}, "n-0"},
+		"ordered: a bad update":        {[]corev1.Pod{pod("n-0", "v3", "True"), pod("n-1", "v3", "True"), pod("n-2", "v2", "False")}, "n-2"},
+		"ordered: after one deletion":  {[]corev1.Pod{pod("n-1", "v2", "False"), pod("n-2", "v2", "False")}, ""},
+		"ordered: a blip":              {[]corev1.Pod{pod("n-0", "v1", "False"), pod("n-1", "v1", "True")}, ""},
 		"beside a template that works": {[]corev1.Pod{pod("n-0", "v2", "False"), pod("n-1", "v1", "True"), pod("n-2", "v1", "False")}, "n-0"},
 		"one at a time":                {[]corev1.Pod{pod("n-9", "v2", "False"), pod("n-10", "v2", "False"), pod("n-11", "v3", "True")}, "n-10"},
 		"a blip during a bad rollout":  {[]corev1.Pod{pod("n-0", "v1", "False"), pod("n-1", "v1", "False"), pod("n-2", "v3", "False")}, ""},
 		"a replacement is yet to come": {[]corev1.Pod{pod("n-0", "v2", "False"), pod("n-1", "v2", "False")}, ""},
 	} {
 		var got string
-		if pod := stuck(set, c.pods, order); pod != nil {
+		u := update{set: set, replicas: 3, current: "v3", templateOf: templateHashOf, ordered: strings.HasPrefix(name, "ordered")}
+		if pod := u.stuck(c.pods); pod != nil {
 			got = pod.Name
 		}
 		if got != c.want {

@@ -33,15 +33,16 @@ func (p *pass) desired(ctx context.Context) (objects []*object, complete bool, e
 	}
 	for _, name := range p.order.Spec.Secrets {
 		i := slices.IndexFunc(stash, func(s corev1.Secret) bool { return s.Name == name })
-		name = cmp.Or(p.order.Spec.SecretNames[name], name)
+		target := p.order.Spec.SecretTargets[name]
+		target.Name = cmp.Or(target.Name, name)
 		if i < 0 {
-			if p.memory.overdue("Secret "+name, patience) {
-				p.problem(v1alpha1.ProblemMissingConfig, fmt.Sprintf("Secret %s hasn't arrived from the hub.", name))
+			if p.memory.overdue("Secret "+target.Name, patience) {
+				p.problem(v1alpha1.ProblemMissingConfig, fmt.Sprintf("Secret %s hasn't arrived from the hub.", target.Name))
 			}
 			p.comeBack(patience)
 			return nil, false, nil
 		}
-		o, err := p.secret(name, &stash[i])
+		o, err := p.secret(target, &stash[i])
 		if err != nil {
 			return nil, false, err
 		}
@@ -76,19 +77,22 @@ func (p *pass) decode() ([]*object, error) {
 	return objects, nil
 }
 
-func (p *pass) secret(name string, stashed *corev1.Secret) (*object, error) {
-	labels := names.PodLabels(p.order.Spec.Workload)
-	labels[v1alpha1.LabelManagedBy] = v1alpha1.ManagedBy
+func (p *pass) secret(target v1alpha1.SecretTarget, stashed *corev1.Secret) (*object, error) {
+	labels := with(map[string]string{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy}, with(target.Labels, names.PodLabels(p.order.Spec.Workload)))
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: kindSecret},
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
+		ObjectMeta: metav1.ObjectMeta{Name: target.Name, Labels: labels},
 		Type:       stashed.Type, Data: stashed.Data,
 	})
 	if err != nil {
 		return nil, err
 	}
 	// Whoever may read only metadata learns nothing from this hash.
-	return p.prepare(&unstructured.Unstructured{Object: content}, names.Hash(16, string(stashed.UID), stashed.ResourceVersion)), nil
+	parts := []string{string(stashed.UID), stashed.ResourceVersion}
+	if len(target.Labels) > 0 {
+		parts = append(parts, fmt.Sprint(target.Labels))
+	}
+	return p.prepare(&unstructured.Unstructured{Object: content}, names.Hash(16, parts...)), nil
 }
 
 // prepare marks an object as the Bundle's.

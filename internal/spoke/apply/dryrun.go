@@ -43,6 +43,11 @@ func (p *pass) dryRun(ctx context.Context, objects []*object) (first []*object) 
 			// A new CRD is served after a moment.
 			o.err = err
 			p.wait(crd.String())
+		case strings.Contains(err.Error(), "failed calling webhook") && p.hasWebhook():
+			// The other changes may be what mends that webhook.
+			o.postponed = true
+			p.problem(v1alpha1.ProblemApplyFailed, describe(o, err).Error())
+			p.comeBack(patience)
 		case errors.Is(err, errImmutable):
 			o.err = err
 			p.problem(v1alpha1.ProblemImmutableField, immutableMessage(o, err))
@@ -58,6 +63,12 @@ func (p *pass) dryRun(ctx context.Context, objects []*object) (first []*object) 
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(objects), func(o *object) bool { return !slices.Contains(first, o) })
+}
+
+func (p *pass) hasWebhook() bool {
+	return slices.ContainsFunc(p.memory.references(), func(ref v1alpha1.ObjectReference) bool {
+		return (&object{ObjectReference: ref}).configuresAdmission()
+	})
 }
 
 // changes reports whether a new order, and not drift, calls for writing o.
@@ -115,7 +126,9 @@ func (p *pass) try(ctx context.Context, o *object) error {
 
 func mayReplace(o *object) bool {
 	kind := o.groupKind()
-	return !o.kept() && (kind == kindSecret || kind == kindJob || o.want.GetAnnotations()[v1alpha1.AnnotationRecreate] == "true")
+	// The annotation of the live object counts too, or a change that needed it couldn't be rolled back.
+	allowed := o.want.GetAnnotations()[v1alpha1.AnnotationRecreate] == "true" || o.live.GetAnnotations()[v1alpha1.AnnotationRecreate] == "true"
+	return !o.kept() && (allowed || kind == kindSecret || kind == kindJob)
 }
 
 func immutableMessage(o *object, err error) string {

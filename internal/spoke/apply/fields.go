@@ -44,7 +44,8 @@ func (t fieldTree) lacks(value any) string {
 func (t fieldTree) lacksInMap(m map[string]any) string {
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		child, ok := t["f:"+key]
-		if !ok && m[key] != nil {
+		// Nobody owns an empty list.
+		if items, isList := m[key].([]any); !ok && m[key] != nil && (!isList || len(items) > 0) {
 			return "." + key
 		}
 		if path := child.lacks(m[key]); path != "" {
@@ -115,4 +116,29 @@ func (t fieldTree) remove(path []string) (removed bool) {
 		delete(t, path[0])
 	}
 	return true
+}
+
+// authored reports whether t has a field that an object sets, other than its metadata.
+func (t fieldTree) authored(object map[string]any) bool {
+	object = maps.Clone(object)
+	delete(object, "metadata")
+	return len(t) > 0 && t.overlaps(object)
+}
+
+func (t fieldTree) overlaps(value any) bool {
+	switch v := value.(type) {
+	case map[string]any:
+		for key, inner := range v {
+			if child, ok := t["f:"+key]; ok && child.overlaps(inner) {
+				return true
+			}
+		}
+	case []any:
+		for _, item := range v {
+			if child, ok := t.item(item); ok && child.overlaps(item) {
+				return true
+			}
+		}
+	}
+	return len(t) == 0
 }

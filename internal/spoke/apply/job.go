@@ -25,10 +25,9 @@ func (p *pass) followJob(o *object) {
 }
 
 // afterDeletion returns the record of a Job that is gone, or nil if it is to run again. last is its
-// last version, if the agent saw it go. If not, it is taken as finished, since running twice does more harm.
+// last version, if the agent saw it go. If not, its result stays unknown, and it isn't run twice.
 func afterDeletion(run v1alpha1.JobRun, last *unstructured.Unstructured) *v1alpha1.JobRun {
 	if run.Finished || last == nil || last.GetAnnotations()[hashAnnotation] != run.Hash {
-		run.Finished = true
 		return &run
 	}
 	if run = runOf(last, run.Hash); !run.Finished {
@@ -42,11 +41,17 @@ func runOf(job *unstructured.Unstructured, hash string) v1alpha1.JobRun {
 	return v1alpha1.JobRun{Hash: hash, Finished: finished, Failure: text.Line(failure, v1alpha1.MaxMessageLength/2)}
 }
 
-// noteJob records how far an applied Job has come, and returns why it failed, if it did.
+// noteJob records how far an applied Job has come, and returns why it isn't healthy, should it be gone.
 func (p *pass) noteJob(o *object) (failure string) {
 	entry := p.memory.record(o)
 	if job, ok := o.live.(*unstructured.Unstructured); ok {
 		entry.Run = new(runOf(job, o.hash))
 	}
-	return entry.Run.Failure
+	if o.cleanedUp && !entry.Run.Finished {
+		return "it was deleted before the agent saw it finish, so its result is unknown. Change the Job to run it again"
+	}
+	if entry.Run.Failure == "" {
+		return ""
+	}
+	return "it failed, and has been cleaned up: " + entry.Run.Failure
 }

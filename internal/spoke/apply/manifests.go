@@ -3,11 +3,12 @@ package apply
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -70,8 +71,7 @@ func enforcesBaseline(labels map[string]string) bool {
 
 // couldMakeUnseenPods is true for a role, a binding, anything that changes pods on admission, and any kind that isn't built in.
 func couldMakeUnseenPods(o *object) bool {
-	group := o.gvk().Group
-	return group == rbacv1.GroupName || group == admissionv1.GroupName || !scheme.Scheme.Recognizes(o.gvk())
+	return o.gvk().Group == rbacv1.GroupName || o.configuresAdmission() || !scheme.Scheme.Recognizes(o.gvk())
 }
 
 // preflight dry-runs a ManifestWorkload's changes, and records what is about to be written. It returns
@@ -88,11 +88,23 @@ func (p *pass) preflight(ctx context.Context, objects []*object) ([]*object, err
 		if o.err == nil && o.groupKind() == kindJob {
 			p.followJob(o)
 		}
+		keepClaimSize(o)
 	}
 	first := p.dryRun(ctx, objects)
 	if anyRefused(objects) {
-		return nil, nil
+		return nil, p.maintain(ctx, objects)
 	}
+	// What a quota may yet refuse goes first in each stage, before any object that exists has changed.
+	objects = slices.Clone(objects)
+	slices.SortStableFunc(objects, func(a, b *object) int {
+		if a.stage() != b.stage() || (a.live == nil) == (b.live == nil) {
+			return int(a.stage() - b.stage())
+		}
+		if a.live == nil {
+			return -1
+		}
+		return 1
+	})
 	if len(first) > 0 {
 		objects = first
 		p.wait("the objects that others depend on")
@@ -102,6 +114,41 @@ func (p *pass) preflight(ctx context.Context, objects []*object) ([]*object, err
 	}
 	return objects, p.saveStatus(ctx, "")
 }
+
+// maintain goes on repairing and scaling the objects that a refused order doesn't change.
+func (p *pass) maintain(ctx context.Context, objects []*object) error {
+	for _, o := range objects {
+		if o.err != nil || o.foreign || o.cleanedUp || o.kind.Empty() || p.waitingFor != "" {
+			continue
+		}
+		if p.memory.object(o).hash == o.hash && o.live == nil || o.live != nil && o.live.GetAnnotations()[hashAnnotation] == o.hash {
+			if err := p.put(ctx, o); err != nil {
+				return p.writeFailed(o, err)
+			}
+		}
+	}
+	// Its pods may lack the rest of the order, so they don't count as updated.
+	p.result.Scaler = outcome.Scaler{}
+	return nil
+}
+
+// keepClaimSize lets a claim stay larger than ordered, as after a rollback. A volume can't shrink, and a request is a minimum.
+func keepClaimSize(o *object) {
+	live, ok := o.live.(*unstructured.Unstructured)
+	if !ok || o.groupKind() != kindClaim {
+		return
+	}
+	path := []string{"spec", "resources", "requests", "storage"}
+	size, _, _ := unstructured.NestedString(live.Object, path...)
+	// An exponent could take minutes to parse, and is left for the spoke to judge.
+	if ordered := o.field(path...); plainSize.MatchString(ordered) && plainSize.MatchString(size) {
+		if has := resource.MustParse(size); has.Cmp(resource.MustParse(ordered)) > 0 {
+			_ = unstructured.SetNestedField(o.want.Object, size, path...) // The path was just read.
+		}
+	}
+}
+
+var plainSize = regexp.MustCompile(`^\d{1,18}(\.\d{1,9})?([KMGTP]i|[kMGTP])?$`)
 
 // noteCarried adds an applied object to those whose health is reported.
 func (p *pass) noteCarried(ctx context.Context, o *object) error {

@@ -52,8 +52,8 @@ func TestAJobThatIsGoneRunsAgainOnlyIfItWasSeenUnfinished(t *testing.T) {
 		"completed":               {started, job("a", "Complete"), &finished},
 		"failed":                  {started, job("a", "Failed"), &failed},
 		"failed before a restart": {failed, nil, &failed},
-		"unseen":                  {started, nil, &finished},
-		"only its predecessor":    {started, job("b", "Failed"), &finished},
+		"unseen":                  {started, nil, &started},
+		"only its predecessor":    {started, job("b", "Failed"), &started},
 		"deleted while running":   {started, job("a", "Suspended"), nil},
 	} {
 		if diff := cmp.Diff(c.want, afterDeletion(c.run, c.last)); diff != "" {

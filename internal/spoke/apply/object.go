@@ -1,6 +1,7 @@
 package apply
 
 import (
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -29,6 +30,10 @@ type object struct {
 	foreign, replace bool
 	// cleanedUp is true for a Job that has run and is gone.
 	cleanedUp bool
+	// unread is true for an object that is no longer ordered, and that the applier may no longer read.
+	unread bool
+	// postponed is true while a webhook that the Bundle itself has keeps it from being written.
+	postponed bool
 	// err is why this pass can't read or write it.
 	err error
 }
@@ -93,8 +98,10 @@ func (o *object) holdsData() bool {
 
 // kept reports whether the agent must never delete the object.
 func (o *object) kept() bool {
-	return o.live != nil && protocol.Kept(protocol.KindOf(o.ObjectReference).GroupKind(), o.live.GetAnnotations())
+	return o.unread || o.live != nil && protocol.Kept(protocol.KindOf(o.ObjectReference).GroupKind(), o.live.GetAnnotations())
 }
+
+func (o *object) configuresAdmission() bool { return o.gvk().Group == admissionv1.GroupName }
 
 func (o *object) terminating() bool { return o.live != nil && o.live.GetDeletionTimestamp() != nil }
 

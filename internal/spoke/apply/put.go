@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/metrics"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 )
@@ -142,6 +144,7 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 // serverSideApply writes only to the very object that was surveyed, or only if there is still none.
 func (p *pass) serverSideApply(ctx context.Context, o *object, opts ...client.ApplyOption) (*unstructured.Unstructured, error) {
 	applied := o.want.DeepCopy()
+	ownAccountAlias(applied)
 	if o.live != nil {
 		applied.SetUID(o.live.GetUID())
 	} else {
@@ -153,6 +156,17 @@ func (p *pass) serverSideApply(ctx context.Context, o *object, opts ...client.Ap
 		return nil, err
 	}
 	return applied, nil
+}
+
+// ownAccountAlias sets a pod template's deprecated serviceAccount. The API server would fill it in with no
+// owner, and restore from it a serviceAccountName that a later order removes.
+func ownAccountAlias(applied *unstructured.Unstructured) {
+	path, _ := protocol.PodTemplatePath(applied.GroupVersionKind().GroupKind())
+	value, _, _ := unstructured.NestedFieldNoCopy(applied.Object, append(slices.Clone(path), "spec")...)
+	if pod, ok := value.(map[string]any); ok && len(path) > 0 && pod["serviceAccount"] == nil {
+		name, _ := pod["serviceAccountName"].(string)
+		pod["serviceAccount"] = name
+	}
 }
 
 // recreate deletes a Secret or ConfigMap that can't be changed in place, for the next pass to create it again.
@@ -167,7 +181,12 @@ func (p *pass) recreate(ctx context.Context, o *object) error {
 // validAlone checks that the spoke would take the object as a new one. Validation comes before the
 // check for a namesake, so AlreadyExists is a yes.
 func (p *pass) validAlone(ctx context.Context, o *object) error {
-	return client.IgnoreAlreadyExists(p.store.writer().Create(ctx, o.want.DeepCopy(), client.DryRunAll))
+	err := p.store.writer().Create(ctx, o.want.DeepCopy(), client.DryRunAll)
+	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
+		// That comes after validation, and counts the namesake.
+		return nil
+	}
+	return client.IgnoreAlreadyExists(err)
 }
 
 // delete deletes that very object, which may come from a cache.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -35,6 +36,7 @@ func (p *pass) refuse(o *object, err error) {
 	case applier.LacksRight(err) && p.applier != nil:
 		// One message covers them all, at the end of the pass.
 		p.forbidden = append(p.forbidden, o)
+		return
 	case applier.LacksRight(err):
 		p.problem(v1alpha1.ProblemForbidden, "The agent lacks a right, which kubectl flotilla join restores: "+describe(o, err).Error())
 	case inventory.Unwatched(err):
@@ -64,6 +66,8 @@ func (p *pass) explainForbidden(ctx context.Context) (string, error) {
 	if len(p.forbidden) == 0 {
 		return "", nil
 	}
+	// Each look costs the spoke a few refused requests for each object.
+	p.comeBack(max(lookAgain, time.Duration(len(p.forbidden))*time.Second))
 	if bound, err := p.bind(ctx, p.applier.Rebind); !bound {
 		return "", err
 	}
@@ -106,7 +110,7 @@ func neededRights(ordered, forbidden []*object) applier.Rights {
 			continue
 		}
 		verbs := []string{"get", "list", "watch"}
-		if o.want != nil {
+		if o.want != nil || o.scales {
 			verbs = append(verbs, "create", "patch")
 		}
 		if !o.holdsData() {

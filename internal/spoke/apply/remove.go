@@ -48,6 +48,7 @@ func (p *pass) remove(ctx context.Context) error {
 			return nil
 		}
 		if p.applier != nil {
+			p.result.Kept = append(p.result.Kept, p.templateClaims(ctx)...)
 			break
 		}
 	}
@@ -57,15 +58,18 @@ func (p *pass) remove(ctx context.Context) error {
 	return nil
 }
 
-// removalStep orders a removal: the object that scales, then whatever else may run pods, then what pods use.
+// removalStep orders a removal. The object that scales goes first, and what pods use goes last.
 func removalStep(o *object) int {
 	switch {
 	case o.scales:
 		return 0
-	case o.stage() >= stageWorkloads:
+	// These need the pods of their webhook or operator until they are gone.
+	case o.configuresAdmission(), o.stage() == stageRest && o.live != nil && len(o.live.GetFinalizers()) > 0:
 		return 1
-	default:
+	case o.stage() == stageWorkloads:
 		return 2
+	default:
+		return 3
 	}
 }
 
@@ -133,8 +137,8 @@ func (p *pass) salvage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range p.order.Spec.SecretNames {
-		objects = append(objects, &object{ObjectReference: v1alpha1.ObjectReference{APIVersion: "v1", Kind: kindSecret, Name: name}})
+	for _, target := range p.order.Spec.SecretTargets {
+		objects = append(objects, &object{ObjectReference: v1alpha1.ObjectReference{APIVersion: "v1", Kind: kindSecret, Name: target.Name}})
 	}
 	for _, o := range objects {
 		if o.kind, err = p.store.kind(ctx, o.gvk()); err == nil {

@@ -108,10 +108,13 @@ func (s applierStore) stale(ctx context.Context, ordered []*object, _ bool) ([]*
 		}
 		o := &object{ObjectReference: entry.ObjectReference, scales: entry.Divided}
 		err := s.lookUp(ctx, o)
-		if err == nil && o.live == nil {
+		if err == nil && (o.live == nil || o.scales && o.kept() && owns(s.order.Name, o.live)) {
 			o.pods, err = s.runningPods(ctx, o)
 		}
 		switch {
+		case o.holdsData() && applier.LacksRight(err):
+			// It is never deleted, so its grant may go.
+			o.unread, stale = true, append(stale, o)
 		case err != nil:
 			// It stays listed, so that no later stage of a removal starts.
 			s.refuse(o, err)

@@ -11,8 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 )
 
 // survey finds each object's namesake on the spoke, and notes what is in the way. One conflict holds
@@ -78,13 +80,19 @@ func owns(bundle string, live client.Object) bool {
 // conflict says why another's object can't be adopted, or "" if it can.
 func (p *pass) conflict(ctx context.Context, o *object) (string, error) {
 	if bundle := inventory.BundleOf(o.live); bundle != "" {
-		// What a removal has left behind belongs to nobody.
-		if other, err := p.spoke.Order(ctx, bundle); other != nil || !o.kept() {
-			labels := o.live.GetLabels()
-			return fmt.Sprintf("%s belongs to %s %s. Give one of the two workloads another name.", o, labels[v1alpha1.LabelKind], labels[v1alpha1.LabelName]), err
-		} else if !p.order.Spec.Adopt {
-			return fmt.Sprintf("%s was left on the spoke by an earlier workload. Delete it there, or take it over by annotating this one with %s=true.",
-				o, v1alpha1.AnnotationAdopt), err
+		other, err := p.spoke.Order(ctx, bundle)
+		labels := o.live.GetLabels()
+		owner := fmt.Sprintf("%s belongs to %s %s. ", o, labels[v1alpha1.LabelKind], labels[v1alpha1.LabelName])
+		switch left := o.kept() && (other == nil || p.hasLeft(other, o)); {
+		case err != nil:
+			return "", err
+		case !left && p.applier != nil:
+			return owner + "Only one workload may have it. Put what several need in a ManifestWorkload of its own, with no divide.", nil
+		case !left:
+			return owner + "Give one of the two workloads another name.", nil
+		case !p.order.Spec.Adopt:
+			return fmt.Sprintf("%s was left on the spoke by another workload. Delete it there, or take it over by annotating this one with %s=true.",
+				o, v1alpha1.AnnotationAdopt), nil
 		}
 	}
 	if !p.order.Spec.Adopt {
@@ -104,6 +112,12 @@ func (p *pass) conflict(ctx context.Context, o *object) (string, error) {
 		return fmt.Sprintf("Adopting %s would cut off its clients: %s. To keep it as it is, make a ManifestWorkload with kubectl flotilla wrap.", o, loss), nil
 	}
 	return "", nil
+}
+
+// hasLeft reports whether another Bundle no longer orders an object, and has only kept it.
+func (p *pass) hasLeft(other *v1alpha1.AppliedBundle, o *object) bool {
+	result, known := p.spoke.Outcomes.Get(other.Name, outcome.Held(other))
+	return known && slices.ContainsFunc(result.Kept, func(ref v1alpha1.ObjectReference) bool { return protocol.SameObject(ref, o.ObjectReference) })
 }
 
 // serviceLoss names a way to reach a Service that replacing its spec would take away, or returns "".

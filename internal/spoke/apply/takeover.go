@@ -19,7 +19,7 @@ func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error
 	if err := p.store.reader().Get(ctx, client.ObjectKeyFromObject(o.want), live); err != nil {
 		return err
 	}
-	entries, err := foldManagers(live.GetManagedFields(), o.APIVersion, p.applier != nil, unowned)
+	entries, err := foldManagers(live.GetManagedFields(), o, p.applier != nil, unowned)
 	if err != nil {
 		return err
 	}
@@ -45,12 +45,10 @@ func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error
 // restartStamp is the annotation of kubectl rollout restart. Removing it would restart the pods again.
 var restartStamp = []string{"f:spec", "f:template", "f:metadata", "f:annotations", "f:kubectl.kubernetes.io/restartedAt"}
 
-// boundVolume and boundClaim tie a claim and its volume together. No manifest that serves several clusters can give them.
-var boundVolume, boundClaim = []string{"f:spec", "f:volumeName"}, []string{"f:spec", "f:claimRef"}
-
 // foldManagers moves the fields of other managers to the agent. For an object that is applied as
-// written, it leaves what an autoscaler, a restart or the volume binder has set.
-func foldManagers(entries []metav1.ManagedFieldsEntry, apiVersion string, asWritten bool, unowned fieldTree) ([]metav1.ManagedFieldsEntry, error) {
+// written, it takes only those of the object's earlier authors. A controller that binds a volume, injects
+// a certificate or scales sets none of the ordered fields.
+func foldManagers(entries []metav1.ManagedFieldsEntry, o *object, asWritten bool, unowned fieldTree) ([]metav1.ManagedFieldsEntry, error) {
 	ours := fieldTree{}
 	ours.merge(unowned)
 	var others []metav1.ManagedFieldsEntry
@@ -59,14 +57,12 @@ func foldManagers(entries []metav1.ManagedFieldsEntry, apiVersion string, asWrit
 		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &tree) != nil {
 			continue
 		}
-		if asWritten && entry.Subresource != "" {
+		if asWritten && !inventory.IsAgent(entry) && (entry.Subresource != "" || o.holdsData() || !tree.authored(o.want.Object)) {
 			others = append(others, entry)
 			continue
 		}
 		if asWritten {
 			tree.remove(restartStamp)
-			tree.remove(boundVolume)
-			tree.remove(boundClaim)
 		}
 		for name, child := range tree {
 			if inventory.IsAgent(entry) || name != "f:metadata" && name != "f:status" {
@@ -85,7 +81,7 @@ func foldManagers(entries []metav1.ManagedFieldsEntry, apiVersion string, asWrit
 	}
 	folded, err := json.Marshal(ours)
 	return append(others, metav1.ManagedFieldsEntry{
-		Manager: inventory.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: apiVersion,
+		Manager: inventory.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: o.APIVersion,
 		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(string(folded)),
 	}), err
 }

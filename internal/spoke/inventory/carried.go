@@ -21,8 +21,8 @@ const (
 
 // specFields are those of a spec that health, or the comparison with an order, depends on.
 var specFields = []string{
-	"replicas", "paused", "progressDeadlineSeconds", "updateStrategy", "parallelism", "completions",
-	"type", "clusterIP", "externalName", "ports", "storageClassName",
+	"replicas", "paused", "progressDeadlineSeconds", "updateStrategy", "podManagementPolicy", "parallelism", "completions",
+	"type", "clusterIP", "externalName", "ports", "storageClassName", "resources",
 }
 
 // TrimCarried returns what the agent reads of a ManifestWorkload's object. It holds no Secret's or ConfigMap's data.

@@ -4,8 +4,10 @@ package link
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -72,6 +74,11 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 
 	if err = w.follow(ctx, b, held); err == nil {
 		w.hub.Refusals.Forget(name)
+	} else if errors.Is(err, errStillNeeded) {
+		w.hub.Refusals.Set(name, outcome.Outcome{Order: outcome.Offered(b), Problems: []v1alpha1.Problem{
+			{Reason: v1alpha1.ProblemRemovalBlocked, Count: 1, Message: "The workload stays for now: " + err.Error() + "."},
+		}})
+		return reconcile.Result{RequeueAfter: time.Second}, nil
 	} else if !status.Outdated(err) {
 		w.hub.Refusals.Set(name, outcome.Outcome{Order: outcome.Offered(b), Problems: []v1alpha1.Problem{
 			{Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: err.Error()},
@@ -96,6 +103,9 @@ func (w *worker) follow(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.
 
 func (w *worker) accept(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.AppliedBundle) error {
 	if b.Spec.Remove {
+		if err := w.checkUnneeded(ctx, held); err != nil {
+			return err
+		}
 		// A cache may show an order that has since been taken back.
 		var fresh v1alpha1.Bundle
 		if err := w.hub.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(b), &fresh); err != nil {

@@ -103,7 +103,7 @@ func healthOf(c Carried) health {
 	live := c.Live
 	switch {
 	case c.UID == "" && c.Failure != "":
-		return health{"it failed, and has been cleaned up: " + c.Failure, true}
+		return health{c.Failure, true}
 	case c.UID == "":
 		return health{}
 	case live == nil || live.GetUID() != c.UID || live.GetGeneration() < c.Generation:

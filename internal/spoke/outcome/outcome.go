@@ -48,7 +48,7 @@ type Outcome struct {
 // Carried is one object of a ManifestWorkload.
 type Carried struct {
 	v1alpha1.ObjectReference
-	// UID is empty for a Job that has been cleaned up. Failure then says why it failed, if it did.
+	// UID is empty for a Job that has been cleaned up. Failure then says why it doesn't count as completed.
 	UID        types.UID
 	Generation int64
 	Failure    string
