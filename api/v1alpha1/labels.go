@@ -54,7 +54,7 @@ const (
 	TaintDrain = "flotilla.dev/drain"
 )
 
-// AnnotationRecreate, set to "true" on an object in a ManifestWorkload, lets the agent delete and
+// AnnotationRecreate is set to "true" on an object in a ManifestWorkload. It lets the agent delete and
 // create the object when a change touches an immutable field. That stops the object's pods.
 const AnnotationRecreate = "flotilla.dev/recreate"
 

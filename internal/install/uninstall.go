@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -121,7 +122,14 @@ func (c cluster) removeCRDs(ctx context.Context, definitions []*unstructured.Uns
 	if err := c.delete(ctx, definitions); err != nil {
 		return err
 	}
+	touched := time.Now()
 	return awaitNone(ctx, func(ctx context.Context) ([]string, error) {
+		if time.Since(touched) > 5*time.Second {
+			touched = time.Now()
+			if err := c.touch(ctx, definitions, touched); err != nil {
+				return nil, err
+			}
+		}
 		var foreign []string
 		for _, definition := range definitions {
 			held, err := c.release(ctx, v1alpha1.GroupVersion.WithResource(schema.ParseGroupResource(definition.GetName()).Resource))
@@ -133,6 +141,19 @@ func (c cluster) removeCRDs(ctx context.Context, definitions []*unstructured.Uns
 		left, err := c.present(ctx, definitions)
 		return append(foreign, left...), err
 	})
+}
+
+// touch annotates the CRDs that are still there. After a conflict or a failure, the API server's cleanup
+// of a CRD can rest for five minutes, and any other change to the CRD wakes it.
+func (c cluster) touch(ctx context.Context, definitions []*unstructured.Unstructured, now time.Time) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"flotilla.dev/uninstalling":%q}}}`, now.UTC().Format(time.RFC3339))
+	for _, definition := range definitions {
+		_, err := c.dynamic.Resource(resourceOf(definition)).Patch(ctx, definition.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // release strips Flotilla's finalizer from every object of a kind, and names the other finalizers.

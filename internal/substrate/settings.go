@@ -13,7 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/names"
 )
 
-// RemovedAnnotation, on an ate.dev WorkerPool, lists hashes of the settings that edits have taken out
+// RemovedAnnotation on an ate.dev WorkerPool lists hashes of the settings that edits have taken out
 // of it. Substrate's controller and webhooks add settings of their own to the Deployment, so only this
 // tells a leftover from an addition.
 const RemovedAnnotation = "flotilla.dev/removed-settings"

@@ -38,9 +38,9 @@ func TestEveryRemovalIsALeftoverUntilTheDeploymentFollows(t *testing.T) {
 		"resources.requests[cpu]": `resources: {requests: {cpu: 1}}`,
 		"resources.limits[cpu]":   `resources: {limits: {cpu: 1}}`,
 		"nodeAffinity":            `nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [` + term + `]}}`,
-		"nodeAffinity ":           `nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: ` + term + `}]}`,
+		"nodeAffinity, preferred": `nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: ` + term + `}]}`,
 	} {
-		field = "template." + strings.TrimSpace(field)
+		field = "template." + strings.TrimSuffix(field, ", preferred")
 		before, after := pool(t, "template: {"+template+"}"), pool(t, "")
 		stale, fresh := before.PodTemplate(), after.PodTemplate()
 		removed := after.Removed(before, "")

@@ -40,7 +40,7 @@ func (s Screen) hang(first, rest, text Line) []Line {
 	}
 	var units []Line
 	for _, phrase := range phrases(text) {
-		if rest.Width()+phrase.visible() <= s.Width {
+		if rest.Width()+phrase.visible() <= s.Width || s.continues(phrase) {
 			units = append(units, phrase)
 		} else {
 			units = append(units, words(phrase)...)
@@ -48,6 +48,14 @@ func (s Screen) hang(first, rest, text Line) []Line {
 	}
 	for _, word := range units {
 		visible := word.visible()
+		if rest.Width()+visible > s.Width && s.continues(word) {
+			if !empty || len(lines) == 0 && first.visible() > 0 {
+				lines = append(lines, line)
+			}
+			command := s.continued(word)
+			lines, line, empty = append(lines, command[:len(command)-1]...), command[len(command)-1], false
+			continue
+		}
 		if !empty && line.Width()+visible > s.Width {
 			breakLine()
 		}
@@ -66,6 +74,27 @@ func (s Screen) hang(first, rest, text Line) []Line {
 		}
 	}
 	return append(lines, line)
+}
+
+const commandIndent, continuation = 2, `\`
+
+// continues reports whether a phrase is a command that can be broken between its words.
+func (s Screen) continues(phrase Line) bool {
+	parts := words(phrase)
+	return len(parts) > 1 && !slices.ContainsFunc(parts, func(word Line) bool { return commandIndent+word.Width()+len(continuation) > s.Width })
+}
+
+// continued breaks a command as a shell allows, and draws no tree beside it, so that it can be pasted.
+func (s Screen) continued(command Line) []Line {
+	lines := []Line{spaces(commandIndent)}
+	for _, word := range words(command) {
+		if last := &lines[len(lines)-1]; last.Width()+word.Width()+len(continuation) > s.Width {
+			*last = append(*last, span{text: continuation})
+			lines = append(lines, spaces(commandIndent))
+		}
+		lines[len(lines)-1] = append(lines[len(lines)-1], word...)
+	}
+	return lines
 }
 
 var (
