@@ -99,6 +99,11 @@ type BundleSpec struct {
 	// +optional
 	Remove bool `json:"remove,omitempty"`
 
+	// RemoveLast makes that removal wait until the namespace's other workloads have no pod on the cluster.
+	// A drain sets it for a ManifestWorkload that divides nothing, whose accounts and policies those pods may need.
+	// +optional
+	RemoveLast bool `json:"removeLast,omitempty"`
+
 	// IssuedAt is when the hub last changed this spec, by its own clock. It tells a new order to
 	// remove from one that a restored backup replays.
 	// +optional
@@ -183,6 +188,10 @@ type SecretTarget struct {
 	// Labels are the Secret's at the hub, except those of Flotilla and of deployment tools.
 	// +optional
 	Labels map[string]string `json:"labels,omitempty"`
+
+	// Keep is true if the Secret at the hub has the annotation helm.sh/resource-policy: keep.
+	// +optional
+	Keep bool `json:"keep,omitempty"`
 }
 
 // ObjectReference names an object on a spoke. If its kind has namespaces, it is in the workload's.

@@ -59,3 +59,8 @@ func NewFleet(records map[string]*v1alpha1.RemoteCluster) *Fleet {
 
 // Live reports whether the heartbeats of one of its clusters arrive.
 func (f *Fleet) Live(cluster string) bool { return plan.ClusterOf(f.Records[cluster]).Live }
+
+// Drained reports whether one of its clusters is being emptied.
+func (f *Fleet) Drained(cluster string) bool {
+	return (&plan.Cluster{Taints: f.Records[cluster].Spec.Taints}).Drained()
+}

@@ -66,7 +66,7 @@ func (j *joining) handOver(ctx context.Context) error {
 }
 
 // forgetReport leaves nativeWorkerPools and workerPoolAPI, by which the hub renders, until the successor has spoken.
-const forgetReport = `{"status":{"claimedBy":null,"version":null,"agentVersion":null,"nodes":null,"orphans":null,"orphanCount":null,
+const forgetReport = `{"status":{"claimedBy":null,"version":null,"agentVersion":null,"protocol":null,"features":null,"nodes":null,"orphans":null,"orphanCount":null,
 	"allocatable":null,"free":null,"nodeShapes":null,"counted":null}}`
 
 func (j *joining) patchRecord(ctx context.Context, patch string, subresource ...string) error {

@@ -43,7 +43,8 @@ func ClusterOf(rc *v1alpha1.RemoteCluster) Cluster {
 	return c
 }
 
-func (c *Cluster) drained() bool {
+// Drained reports whether the cluster has the taint of kubectl flotilla drain.
+func (c *Cluster) Drained() bool {
 	return slices.ContainsFunc(c.Taints, func(t clusterv1.Taint) bool {
 		return t.Key == v1alpha1.TaintDrain && t.Effect == clusterv1.TaintEffectNoSelect
 	})
@@ -76,7 +77,7 @@ func Braked(clusters []Cluster) bool {
 	var silent []time.Time
 	for i := range clusters {
 		switch c := &clusters[i]; {
-		case !c.Joined || c.drained():
+		case !c.Joined || c.Drained():
 		case c.Live:
 			live++
 		default:

@@ -60,6 +60,9 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 				"To replace a cluster's share anyway: kubectl flotilla drain CLUSTER", list(silent))
 	case res.Unplaced > 0:
 		message = fmt.Sprintf("No cluster for %s. %s", text.Count(res.Unplaced, "replica"), p.whyNoRoom())
+		if p.awaitsData {
+			message += " spec.volumes is Pinned, so they wait for the cluster that has their data. To start them empty elsewhere, set it to Disposable."
+		}
 		if len(leaving) > 0 {
 			message += fmt.Sprintf(" Those on %s stay until there is one.", list(leaving))
 		}

@@ -122,7 +122,7 @@ func (p *planner) remember() (Memory, bool) {
 		if s.share > s.target {
 			s.note.Leaving, s.note.Target = true, narrow(s.target)
 		}
-		if s.note.Pinned = max(s.note.Pinned, narrow(s.target)); !p.Policy.pinned || s.tier == tierOut {
+		if s.note.Pinned = max(s.note.Pinned, narrow(s.target)); !p.Policy.pinned || s.why == whyNotSelected {
 			s.note.Pinned = 0
 		}
 		if s.note != (Note{}) {

@@ -1,6 +1,9 @@
 package plan
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 const whyPinned = "its share is pinned by spec.volumes"
 
@@ -26,7 +29,7 @@ func (p *planner) pin(s *slot) {
 }
 
 // returnToData gives a scale-up first to the clusters that a scale-down took from, and returns what is left.
-// The part of a silent one stays unplaced, since anywhere else it would start empty.
+// The part of one that can't take it now stays unplaced, since anywhere else it would start empty.
 func (p *planner) returnToData(d divider, extra int64) int64 {
 	if !p.Policy.pinned {
 		return extra
@@ -34,11 +37,18 @@ func (p *planner) returnToData(d divider, extra int64) int64 {
 	d.most = func(s *slot) int64 { return min(s.most, int64(s.note.Pinned)) }
 	extra = d.add(p.slots, extra)
 	for _, s := range p.slots {
-		if !s.Live && s.tier < tierOut {
-			extra -= min(extra, max(0, int64(s.note.Pinned)-s.target))
+		if s.target >= s.most && !s.givenUp() {
+			owed := min(extra, max(0, int64(s.note.Pinned)-s.target))
+			extra, p.awaitsData = extra-owed, p.awaitsData || owed > 0
 		}
 	}
 	return extra
+}
+
+// givenUp reports whether the workload's own placement keeps replicas from returning to a cluster.
+func (s *slot) givenUp() bool {
+	why := cmp.Or(s.pinnedDespite, s.why)
+	return why == whyNotSelected || why == whyMaxReplicas || why == whyNoWeight || why == whyMaxClusters
 }
 
 // explainPinned names the shares that would move if they weren't pinned.

@@ -103,7 +103,11 @@ func TestAPinnedShareReturnsToItsData(t *testing.T) {
 	scale(0, "0 0 0")
 	in.Clusters[0].Live = false
 	scale(2, "0 0 2")
-	in.Clusters[0].Live = true
+	in.Clusters[0].Live, in.Clusters[0].Taints = true, cordon
+	scale(2, "0 0 2")
+	in.Clusters[0].Taints = drain
+	scale(3, "0 1 2")
+	in.Clusters[0].Taints = nil
 	scale(3, "2 1 0")
 }
 

@@ -108,6 +108,8 @@ type planner struct {
 	// revised is true in the first plan of a revision, and rebalancing in the first after a request.
 	revised, rebalancing bool
 	wantsRoom            bool
+	// awaitsData is true if replicas are unplaced because the cluster with their data can't take them.
+	awaitsData bool
 }
 
 // Plan decides the shares.

@@ -37,6 +37,8 @@ type Content struct {
 	SecretVersions map[string]string `json:"secretVersions,omitempty"`
 	// SecretLabels are those of the Secrets that a ManifestWorkload lists. Annotations stay behind, since tools copy the data into them.
 	SecretLabels map[string]map[string]string `json:"secretLabels,omitempty"`
+	// KeptSecrets are those of them that are marked never to be deleted.
+	KeptSecrets []string `json:"keptSecrets,omitempty"`
 	// PullSecrets travel too, but their data is no part of a revision.
 	PullSecrets []string `json:"pullSecrets,omitempty"`
 	// OnSpoke lists the references that don't travel, as "Secret/name".

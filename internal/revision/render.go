@@ -68,7 +68,7 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 	}
 	var targets map[string]v1alpha1.SecretTarget
 	for _, name := range out.Secrets {
-		put(&targets, c.copies[reference{asSecret, name}], v1alpha1.SecretTarget{Name: name, Labels: c.SecretLabels[name]})
+		put(&targets, c.copies[reference{asSecret, name}], v1alpha1.SecretTarget{Name: name, Labels: c.SecretLabels[name], Keep: slices.Contains(c.KeptSecrets, name)})
 	}
 	configMaps, secrets, err := c.redirect(out, p)
 	if err != nil {

@@ -9,11 +9,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
 // pack adds to the revision those of the referenced objects that travel.
@@ -78,8 +80,13 @@ func (r *Revision) packSecret(ref reference, src Source) (string, error) {
 		version = secretVersion(r.Workload.Namespace, s)
 		put(&r.SecretVersions, ref.name, version)
 	}
-	if labels := kinds.ForSpokes(s.Labels); labels != nil && r.Workload.Kind == v1alpha1.ManifestWorkloadKind {
-		put(&r.SecretLabels, ref.name, labels)
+	if r.Workload.Kind == v1alpha1.ManifestWorkloadKind {
+		if labels := kinds.ForSpokes(s.Labels); labels != nil {
+			put(&r.SecretLabels, ref.name, labels)
+		}
+		if protocol.Kept(schema.GroupKind{Kind: "Secret"}, s.Annotations) {
+			r.KeptSecrets = append(r.KeptSecrets, ref.name)
+		}
 	}
 	r.Secrets = append(r.Secrets, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: r.copyName(ref.name, version)},

@@ -62,6 +62,9 @@ func (w *wrapper) setNamespace() error {
 			moveSubjects(d, from, to)
 			w.warnOfMentions(d, from)
 		}
+		if from == "" && to != "" {
+			w.warnOfOtherAccounts(d, to)
+		}
 	}
 	return nil
 }
@@ -99,6 +102,16 @@ func subjectsOf(d *manifest.Document) []map[string]any {
 		return nil
 	}
 	return mapsAt(d.Object.Object, "subjects")
+}
+
+// warnOfOtherAccounts is for input that names no namespace, where a subject's may or may not have meant the release's own.
+func (w *wrapper) warnOfOtherAccounts(d *manifest.Document, to string) {
+	for _, subject := range subjectsOf(d) {
+		if namespace := stringAt(subject, "namespace"); stringAt(subject, "kind") == rbacv1.ServiceAccountKind && namespace != "" && namespace != to {
+			w.Warnings = append(w.Warnings, fmt.Sprintf(`%s binds the account %s of namespace %s, not of %s. If that is a slip, give "helm template" -n %[4]s too.`,
+				keyOf(d), stringAt(subject, "name"), namespace, to))
+		}
+	}
 }
 
 // moveSubjects covers the three ways in which a binding can name a namespace's service accounts.

@@ -46,6 +46,10 @@ func TestAnotherNamespaceRewritesMetadataAndSubjects(t *testing.T) {
 	}
 }
 
+func TestABindingThatStaysInAnotherNamespaceIsWarnedOf(t *testing.T) {
+	wantSaid(t, mustWrap(t, wrap.Options{Namespace: "new"}, binding).Warnings, "of namespace old, not of new")
+}
+
 func TestOtherMentionsOfTheNamespaceAreWarnedOf(t *testing.T) {
 	for fields, want := range map[string]string{
 		"env: [{name: KUBERNETES_NAMESPACE, value: default}]":                         "spec.env[KUBERNETES_NAMESPACE].value",

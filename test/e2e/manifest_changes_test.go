@@ -276,6 +276,7 @@ func TestAPinnedWorkloadBlocksADrain(t *testing.T) {
 	s.drain(eu1)
 	status := w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonPinned, eu1, "it is drained", "Disposable")
 	s.must(errors.Join(equal(sharesOf(status), both), equal(s.running(eu1), pods)))
+	s.awaitSamples(s.fleet.Hub.Controller.MetricsURL, samples{`flotilla_placements{kind="ManifestWorkload",reason="Pinned"}`: 1})
 	w.edit("volumes: Disposable")
 	w.awaitReady(shares{eu2: 2})
 	get[corev1.PersistentVolumeClaim](s, s.spoke(eu1), "data-db-0")

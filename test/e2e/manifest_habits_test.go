@@ -52,6 +52,16 @@ func TestAChartsOwnWebhookDoesNotBlockItsFix(t *testing.T) {
 	w.awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "ConfigMap settings", "a.example.com")
 	s.must(equal(get[appsv1.Deployment](s, s.spoke(eu1), "web").Spec.Template.Spec.Containers[0].Image, "v2"))
 	s.carry(divideWeb, deployment("web", "v2"), configMap("settings", "two")).awaitReady(shares{eu1: 1})
+
+	// Another's webhook holds back the whole change, also beside one of the chart's own.
+	harmless := strings.Replace(webhook, "[configmaps]", "[podtemplates]", 1)
+	s.carry(divideWeb, deployment("web", "v2"), configMap("settings", "two"), harmless).awaitReady(shares{eu1: 1})
+	s.applyOn(eu1, strings.NewReplacer("a.example.com", "b.example.com", "metadata: {name: ", "metadata: {name: other-").Replace(webhook))
+	s.eventually("that webhook is in force", func() error {
+		return contains(fmt.Sprint(s.spoke(eu1).Update(s.ctx, get[corev1.ConfigMap](s, s.spoke(eu1), "settings"), client.DryRunAll)), "b.example.com")
+	})
+	s.carry(divideWeb, deployment("web", "v3"), configMap("settings", "three"), harmless).awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "b.example.com")
+	s.must(equal(get[appsv1.Deployment](s, s.spoke(eu1), "web").Spec.Template.Spec.Containers[0].Image, "v2"))
 }
 
 func TestADividedObjectThatIsKeptLosesItsShare(t *testing.T) {
@@ -72,9 +82,14 @@ func TestASecondDeploymentsAutoscalerKeepsItsCount(t *testing.T) {
 	s := begin(t)
 	const autoscaler = `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: api},
 	  spec: {minReplicas: 2, maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: api}}}`
-	w := s.carry(divideWeb, deployment("web", "v1"), strings.Replace(deployment("api", "v1"), "spec: {", "spec: {replicas: 1, ", 1), autoscaler)
-	w.awaitReady(shares{eu1: 1})
-	s.eventually("it is scaled", func() error { return equal(len(s.running(eu1)), 3) })
+	api := strings.Replace(deployment("api", "v1"), "spec: {", "spec: {replicas: 2, ", 1)
+	s.carry(divideWeb, deployment("web", "v1"), api).awaitReady(shares{eu1: 1})
+	pods := s.running(eu1)
+	s.carry(divideWeb, deployment("web", "v1"), api, autoscaler).awaitReady(shares{eu1: 1})
+	s.must(equal(s.running(eu1), pods))
+
+	s.carry(divideWeb, deployment("web", "v1"), api, strings.ReplaceAll(autoscaler, "Replicas: 2", "Replicas: 3")).awaitReady(shares{eu1: 1})
+	s.eventually("it is scaled", func() error { return equal(len(s.running(eu1)), 4) })
 	generation := get[appsv1.Deployment](s, s.spoke(eu1), "api").Generation
 	s.awaitBeats(eu1, 2)
 	s.must(equal(get[appsv1.Deployment](s, s.spoke(eu1), "api").Generation, generation))
@@ -112,6 +127,17 @@ func TestADrainLeavesAnAccountUntilItsPodsHaveGone(t *testing.T) {
 	runner.awaitReady(shares{eu2: 2})
 	accounts.awaitReady(shares{eu2: 1})
 	s.must(equal(s.carriedOn(eu1), nil))
+}
+
+func TestADrainEndsBesideAWorkloadThatStays(t *testing.T) {
+	s := begin(t)
+	accounts := s.carry("placement: {clusterNames: [eu-1, eu-2]}", runnerAccount)
+	accounts.awaitReady(shares{eu1: 1, eu2: 1})
+	s.create("Runner", "r", "image: v1, placement: {clusterNames: [eu-1], tolerations: [{operator: Exists}]}").awaitReady(shares{eu1: 1})
+	s.drain(eu1)
+	accounts.awaitProblem(eu1, v1alpha1.ProblemRemovalBlocked)
+	s.must(contains(strings.Join(strings.Fields(s.plugin("drain", eu1, "--timeout=90s")), " "), "It stays while Runner"))
+	accounts.delete()
 }
 
 func TestARestartedAgentAssumesNothingAndRewritesNothing(t *testing.T) {

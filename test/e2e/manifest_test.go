@@ -166,7 +166,7 @@ func TestOverridesPatchCarriedObjectsAndUndoRestoresThem(t *testing.T) {
 	  patch: {objects: {deployment.apps/web: {spec: {template: {spec: {containers: [{name: c, env: [{name: REGION, value: us}]}]}}}}}}}]`
 	w := s.carry(spec, deployment("web", "v1"), configMap("settings", "one"))
 	w.awaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonMissingInput, "token", "spec.secrets")
-	const travels = `labels: {flotilla.dev/propagate: "true", team: a}`
+	const travels = `labels: {flotilla.dev/propagate: "true", team: a}, annotations: {helm.sh/resource-policy: keep}`
 	s.secret("token", travels, "one")
 	both := shares{eu1: 1, us1: 1}
 	first := w.awaitReady(both).Revision
@@ -192,6 +192,8 @@ func TestOverridesPatchCarriedObjectsAndUndoRestoresThem(t *testing.T) {
 
 	s.patch(s.spoke(us1), get[corev1.ConfigMap](s, s.spoke(us1), "settings"), "{data: {key: drifted}}")
 	s.eventually("drift is repaired", func() error { return equal(get[corev1.ConfigMap](s, s.spoke(us1), "settings").Data["key"], "one") })
+	w.delete()
+	s.must(equal(s.carriedOn(us1), []string{"secret/token"}))
 }
 
 func TestWhatAlreadyRunsIsAdoptedWithoutARestart(t *testing.T) {
@@ -224,6 +226,24 @@ func TestWhatAlreadyRunsIsAdoptedWithoutARestart(t *testing.T) {
 	adopted := get[corev1.Service](s, s.spoke(eu1), "web")
 	s.must(errors.Join(equal(s.running(eu1), pods), equal(adopted.UID, service.UID), equal(adopted.Spec, service.Spec), equal(adopted.Status, service.Status),
 		equal(adopted.Labels[v1alpha1.LabelName], "w")))
+}
+
+func TestAnOrphanedManifestWorkloadIsTakenBackOrRemoved(t *testing.T) {
+	t.Parallel()
+	s := begin(t)
+	orphan := func() {
+		w := s.carry(divideWeb, deployment("web", "v1"), configMap("settings", "x"))
+		w.awaitTakeover(shares{eu1: 1})
+		w.annotate(v1alpha1.AnnotationOnDelete, v1alpha1.OnDeleteKeep)
+		w.delete()
+		s.awaitOrphans(eu1, "w")
+	}
+	orphan()
+	pods := s.running(eu1)
+	orphan()
+	s.must(errors.Join(equal(len(pods), 1), equal(s.running(eu1), pods)))
+	s.kubectl("flotilla", "orphans", "--workload", "manifestworkload/w", "--delete")
+	s.must(errors.Join(equal(s.carriedOn(eu1), nil), equal(s.running(eu1), nil)))
 }
 
 func TestAManifestWorkloadRunsInPushMode(t *testing.T) {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -36,7 +37,21 @@ func TestWorkerPoolRunsOnEachGenerationOfSubstrate(t *testing.T) {
 		is(status.Conditions, v1alpha1.ConditionPlaced, metav1.ConditionTrue, v1alpha1.ReasonPlaced, "us-1", "needs substrate")))
 	early.delete()
 
+	converts := s.create("WorkerPool", "converts", "ateomImage: v1, replicas: 2, placement: {clusterNames: [eu-2]}")
+	converts.awaitReady(shares{eu2: 2})
+	pods = converts.podUIDs()
 	second, third := s.installSubstrate(eu2, secondGeneration, "v1alpha1"), s.installSubstrate(us1, thirdGeneration, "v1")
+	t.Log("Its Deployment stays until the native pool's workers are ready.")
+	second.stop()
+	converts.edit("ateomImage: null, workerImage: v2")
+	s.eventually("the native pool is applied", func() error { return contains(fmt.Sprint(converts.bundle(eu2).Status.Resources), "WorkerPool") })
+	s.awaitBeats(eu2, 1)
+	s.must(equal(converts.podUIDs(), pods))
+	second.start()
+	converts.awaitReady(shares{eu2: 2})
+	s.must(equal(converts.podUIDs(), nil))
+	converts.delete()
+
 	for _, step := range []func(*story, [3]*substrateStandIn){
 		eachGenerationGetsItsOwnFields, removalsWaitForTheController, anInvalidPodIsNamed, anUnsupportedFieldIsNamed, anUnresolvedClassIsNamed, substrateIsUpgraded,
 	} {

@@ -197,6 +197,11 @@ spec:
                 description: Remove orders the agent to delete what it created for
                   this Bundle. Nothing else does.
                 type: boolean
+              removeLast:
+                description: |-
+                  RemoveLast makes that removal wait until the namespace's other workloads have no pod on the cluster.
+                  A drain sets it for a ManifestWorkload that divides nothing, whose accounts and policies those pods may need.
+                type: boolean
               replaced:
                 description: |-
                   Replaced marks a share that was replaced elsewhere while the cluster was silent. It asks
@@ -244,6 +249,10 @@ spec:
                   description: SecretTarget is the metadata of a Secret in a workload's
                     namespace.
                   properties:
+                    keep:
+                      description: 'Keep is true if the Secret at the hub has the
+                        annotation helm.sh/resource-policy: keep.'
+                      type: boolean
                     labels:
                       additionalProperties:
                         type: string

@@ -48,8 +48,8 @@ func Removed(b *v1alpha1.Bundle) bool {
 }
 
 // Diff finds the writes that give each cluster in want its order, and order the others to remove.
-// The caller has planned want from what the agents hold.
-func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]Order, now time.Time) Changes {
+// The caller has planned want from what the agents hold. drained names the clusters that are being emptied.
+func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]Order, now time.Time, drained ...string) Changes {
 	var changes Changes
 	for _, cluster := range slices.Sorted(maps.Keys(want)) {
 		order, old := want[cluster], have[cluster]
@@ -69,7 +69,7 @@ func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]Order, now t
 	}
 	for _, cluster := range slices.Sorted(maps.Keys(have)) {
 		if _, wanted := want[cluster]; !wanted {
-			changes.remove(have[cluster], now)
+			changes.remove(have[cluster], now, slices.Contains(drained, cluster))
 		}
 	}
 	return changes
@@ -82,7 +82,7 @@ func RemoveAll(have Set, deleted, now time.Time) Changes {
 		if b := have[cluster]; replayed(b, deleted) {
 			changes.Drop = append(changes.Drop, b)
 		} else {
-			changes.remove(b, now)
+			changes.remove(b, now, false)
 		}
 	}
 	return changes
@@ -109,7 +109,7 @@ func replayed(b *v1alpha1.Bundle, deleted time.Time) bool {
 	return held != nil && (held.IssuedAt.After(deleted.Add(time.Second)) || b.Spec.Remove && !held.IssuedAt.Before(&b.Spec.IssuedAt))
 }
 
-func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time) {
+func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time, drained bool) {
 	if Removed(old) {
 		c.Drop = append(c.Drop, old)
 		return
@@ -120,7 +120,12 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time) {
 		// An agent that has lost its inventory can't find objects of any kind by their labels.
 		rendered.Objects, rendered.SecretTargets = old.Spec.Objects, old.Spec.SecretTargets
 	}
-	if b := reissue(old, v1alpha1.BundleSpec{Workload: old.Spec.Workload, Rendered: rendered, Remove: true}, now); b != nil {
+	if d := rendered.Observe.Delegate; d != nil && d.Deployment == "" {
+		// An agent of any protocol can remove a pool, also one whose last order it declined.
+		rendered.Observe.Delegate = &v1alpha1.Delegate{Deployment: old.Spec.Workload.Name, PodSpec: d.PodSpec}
+	}
+	last := drained && protocol.CarriesManifests(&old.Spec) && rendered.ScaleTarget == nil
+	if b := reissue(old, v1alpha1.BundleSpec{Workload: old.Spec.Workload, Rendered: rendered, Remove: true, RemoveLast: last}, now); b != nil {
 		c.Lower = append(c.Lower, b)
 	}
 }

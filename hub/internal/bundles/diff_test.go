@@ -63,6 +63,15 @@ func told(c Changes) []string {
 	return lines
 }
 
+func TestAnyAgentCanRemoveAPool(t *testing.T) {
+	pool := &v1alpha1.Bundle{Spec: v1alpha1.BundleSpec{MinProtocol: 2}}
+	pool.Spec.Observe.Delegate = &v1alpha1.Delegate{}
+	pool.Spec.Workload = v1alpha1.WorkloadReference{Kind: "WorkerPool", Name: "pool"}
+	if removal := RemoveAll(Set{"a": pool}, now, now).Lower[0].Spec; removal.MinProtocol != 0 || removal.Observe.Delegate == nil {
+		t.Errorf("got %+v", removal)
+	}
+}
+
 func TestDiff(t *testing.T) {
 	replaced := order(2)
 	replaced.Replaced = true

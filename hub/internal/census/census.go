@@ -46,7 +46,7 @@ var (
 	}
 	placedReasons = []string{
 		v1alpha1.ReasonPlaced, v1alpha1.ReasonMoving, v1alpha1.ReasonUnplaced, v1alpha1.ReasonSpilled,
-		v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, other,
+		v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, v1alpha1.ReasonPinned, other,
 	}
 )
 

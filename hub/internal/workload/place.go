@@ -85,7 +85,8 @@ func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, draft *decide
 	if err := r.bundles.SendSecrets(ctx, view.Ref, want, rev.Secrets); err != nil {
 		return err
 	}
-	if err := r.bundles.Write(ctx, view, bundles.Diff(view.Ref, view.Bundles, want, sum.Now).Except(decision.Untouched)); err != nil {
+	drained := slices.DeleteFunc(slices.Collect(maps.Keys(view.Bundles)), func(cluster string) bool { return !view.Fleet.Drained(cluster) })
+	if err := r.bundles.Write(ctx, view, bundles.Diff(view.Ref, view.Bundles, want, sum.Now, drained...).Except(decision.Untouched)); err != nil {
 		return err
 	}
 	if err := r.history.Trim(ctx, draft.Past, needed); err != nil {

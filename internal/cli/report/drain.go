@@ -104,12 +104,32 @@ func (d *Drain) add(ctx context.Context, hub *read.Hub, rc *v1alpha1.RemoteClust
 		Spec v1alpha1.BundleSpec `json:"spec"`
 	}
 	bundles, err := read.List[ordered](ctx, hub, read.Query{Resource: Bundles.Resource, Namespace: names.ClusterNamespace(rc.Name)})
+	orders := make([]*v1alpha1.BundleSpec, len(bundles))
 	for i := range bundles {
-		if order := &bundles[i].Spec; order.Workload.Kind != bundleStateKind.Name {
-			d.Shares = append(d.Shares, remnantOf(order, cluster, workloads[order.Workload]))
+		orders[i] = &bundles[i].Spec
+	}
+	d.Shares = append(d.Shares, remnantsOf(orders, cluster, workloads)...)
+	return err
+}
+
+func remnantsOf(orders []*v1alpha1.BundleSpec, cluster plan.Cluster, workloads map[v1alpha1.WorkloadReference]*Workload) []Remnant {
+	orders = slices.DeleteFunc(orders, func(order *v1alpha1.BundleSpec) bool { return order.Workload.Kind == bundleStateKind.Name })
+	remnants, staying := make([]Remnant, len(orders)), map[string]string{}
+	for i, order := range orders {
+		if remnants[i] = remnantOf(order, cluster, workloads[order.Workload]); remnants[i].Settled && remnants[i].State == stateStaying {
+			staying[order.Workload.Namespace] = order.Workload.String()
 		}
 	}
-	return err
+	for i, order := range orders {
+		switch r, neighbour := &remnants[i], staying[order.Workload.Namespace]; {
+		case !order.RemoveLast || !cluster.Live:
+		case neighbour != "":
+			r.State, r.Message, r.Settled = stateStaying, "It stays while "+neighbour+" has pods here, which may use its objects.", true
+		default:
+			r.Message = "It leaves after the pods of its namespace's other workloads."
+		}
+	}
+	return remnants
 }
 
 // remnantOf takes nil for a workload that the user can't see.

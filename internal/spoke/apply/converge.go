@@ -65,7 +65,7 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	}
 
 	// 4. Prune.
-	waits, err := p.prune(ctx, objects, old)
+	waits, err := p.prune(ctx, objects, old, p.awaitsNativePool(objects, pods))
 	if err != nil {
 		return true, err
 	}

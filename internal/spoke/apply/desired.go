@@ -79,9 +79,13 @@ func (p *pass) decode() ([]*object, error) {
 
 func (p *pass) secret(target v1alpha1.SecretTarget, stashed *corev1.Secret) (*object, error) {
 	labels := with(map[string]string{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy}, with(target.Labels, names.PodLabels(p.order.Spec.Workload)))
+	var annotations map[string]string
+	if target.Keep {
+		annotations = map[string]string{protocol.AnnotationResourcePolicy: "keep"}
+	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: kindSecret},
-		ObjectMeta: metav1.ObjectMeta{Name: target.Name, Labels: labels},
+		ObjectMeta: metav1.ObjectMeta{Name: target.Name, Labels: labels, Annotations: annotations},
 		Type:       stashed.Type, Data: stashed.Data,
 	})
 	if err != nil {
@@ -89,8 +93,8 @@ func (p *pass) secret(target v1alpha1.SecretTarget, stashed *corev1.Secret) (*ob
 	}
 	// Whoever may read only metadata learns nothing from this hash.
 	parts := []string{string(stashed.UID), stashed.ResourceVersion}
-	if len(target.Labels) > 0 {
-		parts = append(parts, fmt.Sprint(target.Labels))
+	if len(target.Labels) > 0 || target.Keep {
+		parts = append(parts, fmt.Sprint(target.Labels, target.Keep))
 	}
 	return p.prepare(&unstructured.Unstructured{Object: content}, names.Hash(16, parts...)), nil
 }

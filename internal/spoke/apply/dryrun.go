@@ -10,10 +10,12 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
@@ -43,7 +45,7 @@ func (p *pass) dryRun(ctx context.Context, objects []*object) (first []*object) 
 			// A new CRD is served after a moment.
 			o.err = err
 			p.wait(crd.String())
-		case strings.Contains(err.Error(), "failed calling webhook") && p.hasWebhook():
+		case p.ownWebhookFailed(ctx, err):
 			// The other changes may be what mends that webhook.
 			o.postponed = true
 			p.problem(v1alpha1.ProblemApplyFailed, describe(o, err).Error())
@@ -65,9 +67,18 @@ func (p *pass) dryRun(ctx context.Context, objects []*object) (first []*object) 
 	return slices.DeleteFunc(slices.Clone(objects), func(o *object) bool { return !slices.Contains(first, o) })
 }
 
-func (p *pass) hasWebhook() bool {
-	return slices.ContainsFunc(p.memory.references(), func(ref v1alpha1.ObjectReference) bool {
-		return (&object{ObjectReference: ref}).configuresAdmission()
+var failedWebhook = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
+
+// ownWebhookFailed reports whether err comes from a webhook that the Bundle itself has applied.
+func (p *pass) ownWebhookFailed(ctx context.Context, err error) bool {
+	failed := failedWebhook.FindStringSubmatch(err.Error())
+	return failed != nil && slices.ContainsFunc(p.memory.references(), func(ref v1alpha1.ObjectReference) bool {
+		config := &object{ObjectReference: ref}
+		if !config.configuresAdmission() || (applierStore{p}).lookUp(ctx, config) != nil {
+			return false
+		}
+		live, _ := config.live.(*unstructured.Unstructured)
+		return live != nil && slices.Contains(inventory.WebhookNames(live), failed[1])
 	})
 }
 

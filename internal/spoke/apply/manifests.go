@@ -3,12 +3,10 @@ package apply
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -89,6 +87,7 @@ func (p *pass) preflight(ctx context.Context, objects []*object) ([]*object, err
 			p.followJob(o)
 		}
 		keepClaimSize(o)
+		keepCount(o)
 	}
 	first := p.dryRun(ctx, objects)
 	if anyRefused(objects) {
@@ -131,24 +130,6 @@ func (p *pass) maintain(ctx context.Context, objects []*object) error {
 	p.result.Scaler = outcome.Scaler{}
 	return nil
 }
-
-// keepClaimSize lets a claim stay larger than ordered, as after a rollback. A volume can't shrink, and a request is a minimum.
-func keepClaimSize(o *object) {
-	live, ok := o.live.(*unstructured.Unstructured)
-	if !ok || o.groupKind() != kindClaim {
-		return
-	}
-	path := []string{"spec", "resources", "requests", "storage"}
-	size, _, _ := unstructured.NestedString(live.Object, path...)
-	// An exponent could take minutes to parse, and is left for the spoke to judge.
-	if ordered := o.field(path...); plainSize.MatchString(ordered) && plainSize.MatchString(size) {
-		if has := resource.MustParse(size); has.Cmp(resource.MustParse(ordered)) > 0 {
-			_ = unstructured.SetNestedField(o.want.Object, size, path...) // The path was just read.
-		}
-	}
-}
-
-var plainSize = regexp.MustCompile(`^\d{1,18}(\.\d{1,9})?([KMGTP]i|[kMGTP])?$`)
 
 // noteCarried adds an applied object to those whose health is reported.
 func (p *pass) noteCarried(ctx context.Context, o *object) error {

@@ -8,12 +8,14 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/substrate"
 )
 
@@ -93,4 +95,21 @@ func (p *pass) podFaults(ctx context.Context, name string, pool substrate.Pool) 
 	// An API server lists the faults of a map in any order, and a new order is no news.
 	slices.Sort(faults)
 	return strings.Join(faults, "; ")
+}
+
+// awaitsNativePool reports whether an ate.dev WorkerPool has fewer ready workers than the share. A Deployment
+// that it replaces then stays.
+func (p *pass) awaitsNativePool(objects []*object, pods []corev1.Pod) bool {
+	i := slices.IndexFunc(objects, func(o *object) bool { return o.gvk().GroupKind() == substrate.WorkerPool })
+	// The substrate that has ateomImage gives its Deployment the name of ours, so the two can't overlap.
+	if i < 0 || p.applier != nil || objects[i].field("spec", "ateomImage") != "" {
+		return false
+	}
+	ready := int32(0)
+	for i := range pods {
+		if pod := &pods[i]; templateHashOf(pod) == "" && pod.DeletionTimestamp == nil && inventory.Ready(pod) {
+			ready++
+		}
+	}
+	return ready < p.order.Spec.Replicas
 }

@@ -13,13 +13,12 @@ import (
 )
 
 // prune deletes the Bundle's objects that are no longer ordered, and reports whether any has to wait.
-// What pods may use stays for as long as older pods run.
-func (p *pass) prune(ctx context.Context, ordered []*object, oldPods bool) (waits bool, err error) {
+// What pods may use stays for as long as older pods run, and an object that scales while it is being replaced.
+func (p *pass) prune(ctx context.Context, ordered []*object, oldPods, replacing bool) (waits bool, err error) {
 	stale, err := p.store.stale(ctx, ordered, false)
 	if stale = p.setAsideKept(stale); len(stale) == 0 || err != nil {
 		return false, err
 	}
-	replacing := false
 	if p.applier != nil {
 		// These pods carry no hash of ours.
 		if oldPods, replacing, err = p.rollingOut(ctx, ordered); err != nil {

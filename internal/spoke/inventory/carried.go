@@ -40,6 +40,13 @@ func TrimCarried(full *unstructured.Unstructured) *unstructured.Unstructured {
 	if status, ok := full.Object["status"]; ok {
 		trimmed.Object["status"] = status
 	}
+	var webhooks []any
+	for _, name := range WebhookNames(full) {
+		webhooks = append(webhooks, map[string]any{"name": name})
+	}
+	if webhooks != nil {
+		trimmed.Object["webhooks"] = webhooks
+	}
 	trimmed.SetGroupVersionKind(full.GroupVersionKind())
 	trimmed.SetManagedFields(only(full.GetManagedFields(), IsAgent))
 	annotations := full.GetAnnotations()
@@ -48,6 +55,19 @@ func TrimCarried(full *unstructured.Unstructured) *unstructured.Unstructured {
 	})
 	trimmed.SetAnnotations(annotations)
 	return trimmed
+}
+
+// WebhookNames lists the webhooks of a webhook configuration.
+func WebhookNames(config *unstructured.Unstructured) []string {
+	webhooks, _ := config.Object["webhooks"].([]any)
+	var names []string
+	for _, item := range webhooks {
+		webhook, _ := item.(map[string]any)
+		if name, ok := webhook["name"].(string); ok {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // SameSpec reports whether two versions of an object differ in nothing that the agent applies.

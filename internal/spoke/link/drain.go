@@ -7,26 +7,19 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 )
 
 // errStillNeeded means that a removal waits for another workload's pods.
 var errStillNeeded = errors.New("may use its objects")
 
-// checkUnneeded holds back the removal of an undivided ManifestWorkload from a drained cluster, while
-// other workloads of its namespace have pods there. It may hold the accounts and policies that those
-// need, and a copy is replaced at once, long before they are.
-func (w *worker) checkUnneeded(ctx context.Context, held *v1alpha1.AppliedBundle) error {
-	if held == nil || held.Spec.Remove || !protocol.CarriesManifests(&held.Spec.BundleSpec) || held.Spec.ScaleTarget != nil {
+// checkUnneeded holds back a removal with removeLast, while other workloads of its namespace have pods.
+// The order that the spoke holds meanwhile keeps the objects repaired.
+func (w *worker) checkUnneeded(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.AppliedBundle) error {
+	if !b.Spec.RemoveLast || held == nil || held.Spec.Remove {
 		return nil
-	}
-	rc, err := w.hub.RemoteCluster(ctx)
-	if err != nil || !slices.ContainsFunc(rc.Spec.Taints, func(t clusterv1.Taint) bool { return t.Key == v1alpha1.TaintDrain }) {
-		return err
 	}
 	namespace := &corev1.Namespace{}
 	namespace.Name = held.Spec.Workload.Namespace
@@ -35,7 +28,8 @@ func (w *worker) checkUnneeded(ctx context.Context, held *v1alpha1.AppliedBundle
 		if err != nil {
 			return err
 		}
-		if other == nil || other.Spec.Observe.Only {
+		// No drain moves an orphan.
+		if ordered, _ := w.hub.Bundle(ctx, name); other == nil || other.Spec.Observe.Only || ordered == nil {
 			continue
 		}
 		pods, err := w.spoke.Pods(ctx, other)

@@ -103,7 +103,7 @@ func (w *worker) follow(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.
 
 func (w *worker) accept(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.AppliedBundle) error {
 	if b.Spec.Remove {
-		if err := w.checkUnneeded(ctx, held); err != nil {
+		if err := w.checkUnneeded(ctx, b, held); err != nil {
 			return err
 		}
 		// A cache may show an order that has since been taken back.
