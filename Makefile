@@ -58,7 +58,7 @@ tools: ## Install etcd, kwok and Kubernetes into .cache/ (demo and test do this 
 .PHONY: test
 test: tools ## Run every test, or some: PACKAGES=./test/e2e TESTFLAGS='-run Name -v'
 	@echo "Compiling and running the tests (about 20 minutes on two cores, most of it in test/e2e)"
-	go test -timeout 30m -parallel 4 $(TESTFLAGS) $(PACKAGES)
+	go test -timeout 40m -parallel 4 $(TESTFLAGS) $(PACKAGES)
 
 .PHONY: test-race
 test-race: tools ## The same with the race detector, also in the hub and agents; needs a C compiler

@@ -33,7 +33,7 @@ var commandInMessage = regexp.MustCompile(`kubectl (get appliedbundle|label) .*$
 // runAdvice runs on a spoke the command with which a problem's message ends.
 func (w workload) runAdvice(spoke, reason string, parts ...string) string {
 	w.s.Helper()
-	for _, p := range w.awaitProblem(spoke, reason, parts...).Problems {
+	for _, p := range w.awaitProblem(spoke, reason, append(parts, ": kubectl ")...).Problems {
 		if p.Cluster == spoke && p.Reason == reason {
 			words := strings.Fields(strings.ReplaceAll(commandInMessage.FindString(p.Message), "'", ""))
 			out, err := w.s.fleet.Kubectl(w.s.ctx, "", append(words[1:], "--context", spoke)...)
