@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,19 +13,20 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 func TestDisasters(t *testing.T) {
 	t.Parallel()
-	runChapters(t,
-		chapter{"TheHubHangsRefusesAndForgets", hubHangsRefusesAndForgets},
-		chapter{"ARestoreReplaysNoRemoval", restoreReplaysNoRemoval},
-		chapter{"ASpokeLosesItsCRD", spokeLosesItsCRD},
-		chapter{"TheHubLosesItsCRDs", hubLosesItsCRDs},
-		chapter{"ARebuiltHubTakesOver", rebuiltHubTakesOver},
-		chapter{"UninstallLeavesNothingStuck", uninstallLeavesNothingStuck},
-		chapter{"AShortSoakConverges", shortSoak},
-		chapter{"AStandbyFinishesAMove", standbyFinishesAMove},
+	runScenarios(t,
+		scenario{"TheHubHangsRefusesAndForgets", hubHangsRefusesAndForgets},
+		scenario{"ARestoreReplaysNoRemoval", restoreReplaysNoRemoval},
+		scenario{"ASpokeLosesItsCRD", spokeLosesItsCRD},
+		scenario{"TheHubLosesItsCRDs", hubLosesItsCRDs},
+		scenario{"ARebuiltHubTakesOver", rebuiltHubTakesOver},
+		scenario{"UninstallLeavesNothingStuck", uninstallLeavesNothingStuck},
+		scenario{"AShortSoakConverges", shortSoak},
+		scenario{"AStandbyFinishesAMove", standbyFinishesAMove},
 	)
 }
 
@@ -35,156 +35,156 @@ const noFailover = "placement: {failover: {enabled: false}}, "
 
 var bothSpokes = shares{eu1: 2, eu2: 2}
 
-// estate applies one of all that the hub holds a finalizer on, and returns the workloads.
-func (s *story) estate() []workload {
-	s.Helper()
-	s.apply(ytsaurus)
-	s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: key, labels: {flotilla.dev/propagate: "true"}}, stringData: {KEY: value}}`)
-	s.apply(`{kind: ResourceBundleState, metadata: {name: all}, spec: {selector: {matchLabels: {flotilla.dev/name: web}}}}`)
+// createFixtures applies one of all that the hub holds a finalizer on, and returns the workloads.
+func (e *testEnv) createFixtures() []workload {
+	e.Helper()
+	e.apply(ytsaurus)
+	e.apply(`{apiVersion: v1, kind: Secret, metadata: {name: key, labels: {flotilla.dev/propagate: "true"}}, stringData: {KEY: value}}`)
+	e.apply(`{kind: ResourceBundleState, metadata: {name: all}, spec: {selector: {matchLabels: {flotilla.dev/name: web}}}}`)
 	return []workload{
-		s.create("Runner", "web", noFailover+"image: v1, replicas: 4, envFrom: [{secretRef: {name: key}}]"),
-		s.create("RemoteExecNodes", "nodes", noFailover+execNodes+", coreImage: v1, instanceCount: 4"),
+		e.create("Runner", "web", noFailover+"image: v1, replicas: 4, envFrom: [{secretRef: {name: key}}]"),
+		e.create("RemoteExecNodes", "nodes", noFailover+execNodes+", coreImage: v1, instanceCount: 4"),
 	}
 }
 
-// settledEstate also waits until the hub's orders run.
-func (s *story) settledEstate() []workload {
-	s.Helper()
-	workloads := s.estate()
+// createReadyFixtures also waits until the hub's orders run.
+func (e *testEnv) createReadyFixtures() []workload {
+	e.Helper()
+	workloads := e.createFixtures()
 	for _, w := range workloads {
 		w.awaitTakeover(bothSpokes)
 	}
 	return workloads
 }
 
-func hubHangsRefusesAndForgets(s *story) {
-	workloads, hub, agent := s.settledEstate(), s.fleet.Hub, s.fleet.Spoke(eu1).Agent
-	check := s.undisturbed(workloads...)
+func hubHangsRefusesAndForgets(e *testEnv) {
+	workloads, hub, agent := e.createReadyFixtures(), e.fleet.Hub, e.fleet.Spoke(eu1).Agent
+	verify := e.expectSamePods(workloads...)
 	restartAndFail := func(symptom string) {
-		s.Helper()
-		s.must(agent.Stop())
-		log := s.logOf(agent)
-		s.must(agent.Start(s.ctx))
-		s.eventually("the agent misses the hub", func() error { return contains(log(), "pods are left running", symptom) })
-		check()
+		e.Helper()
+		e.Must(agent.Stop())
+		log := e.logOf(agent)
+		e.Must(agent.Start(e.ctx))
+		e.Eventually("the agent misses the hub", func() error { return check.Contains(log(), "pods are left running", symptom) })
+		verify()
 	}
 
-	s.must(hub.PauseAPIServer(s.ctx))
+	e.Must(hub.PauseAPIServer(e.ctx))
 	restartAndFail("reading RemoteCluster")
-	s.must(hub.ResumeAPIServer())
+	e.Must(hub.ResumeAPIServer())
 	hub.StopAPIServer()
 	restartAndFail("reading RemoteCluster")
-	s.must(hub.StartAPIServer(s.ctx))
+	e.Must(hub.StartAPIServer(e.ctx))
 
-	s.must(hub.Controller.Stop())
-	s.must(s.hub.DeleteAllOf(s.ctx, &v1alpha1.Bundle{}, client.InNamespace(names.ClusterNamespace(eu1))))
-	s.awaitOrphans(eu1, "nodes", "web")
-	s.restart(agent)
-	s.awaitBeats(eu1, 2)
-	check()
+	e.Must(hub.Controller.Stop())
+	e.Must(e.hub.DeleteAllOf(e.ctx, &v1alpha1.Bundle{}, client.InNamespace(names.ClusterNamespace(eu1))))
+	e.awaitOrphans(eu1, "nodes", "web")
+	e.restart(agent)
+	e.awaitHeartbeats(eu1, 2)
+	verify()
 
-	s.must(hub.Controller.Start(s.ctx))
-	s.settledEstate()
-	check()
+	e.Must(hub.Controller.Start(e.ctx))
+	e.createReadyFixtures()
+	verify()
 	workloads[0].delete()
-	s.must(equal(workloads[0].podUIDs(), nil))
+	e.Must(check.Equal(workloads[0].podUIDs(), nil))
 }
 
-func standbyFinishesAMove(s *story) {
-	hub, gate := s.fleet.Hub, s.fleet.Spoke(eu2).Gate
+func standbyFinishesAMove(e *testEnv) {
+	hub, gate := e.fleet.Hub, e.fleet.Spoke(eu2).Gate
 	const elect = "--leader-elect=true"
-	s.must(errors.Join(hub.Controller.Stop(), hub.Controller.Start(s.ctx, elect)))
-	moved, bystander := s.create("Runner", "moved", "image: v1, replicas: 3, "+onEU1), s.create("Runner", "bystander", "image: v1, replicas: 4")
+	e.Must(hub.Controller.Stop(), hub.Controller.Start(e.ctx, elect))
+	moved, bystander := e.create("Runner", "moved", "image: v1, replicas: 3, "+onEU1), e.create("Runner", "bystander", "image: v1, replicas: 4")
 	moved.awaitReady(shares{eu1: 3})
 	bystander.awaitReady(bothSpokes)
-	check := s.undisturbed(bystander)
+	verify := e.expectSamePods(bystander)
 	standby, err := hub.NewReplica()
-	s.must(err)
-	s.must(standby.Start(s.ctx, elect))
+	e.Must(err)
+	e.Must(standby.Start(e.ctx, elect))
 
-	s.must(gate.Hold(s.ctx, s.ns))
+	e.Must(gate.Hold(e.ctx, e.ns))
 	moved.edit("placement: {clusterNames: [eu-2]}")
-	s.eventually("the replacements start", func() error { return equal(len(moved.pods(eu2)), 3) })
-	s.must(equal(len(moved.pods(eu1)), 3))
+	e.Eventually("the replacements start", func() error { return check.Equal(len(moved.pods(eu2)), 3) })
+	e.Must(check.Equal(len(moved.pods(eu1)), 3))
 	replacements := moved.podUIDs()
 	hub.Controller.Kill()
-	s.must(gate.Open(s.ctx, s.ns))
+	e.Must(gate.Open(e.ctx, e.ns))
 
 	// The standby waits out the dead leader's lease.
 	moved.awaitReady(shares{eu2: 3})
-	s.must(equal(len(moved.pods(eu1)), 0))
+	e.Must(check.Equal(len(moved.pods(eu1)), 0))
 	for uid, name := range moved.podUIDs() {
-		s.must(equal(replacements[uid], name))
+		e.Must(check.Equal(replacements[uid], name))
 	}
-	check()
-	s.must(errors.Join(standby.Stop(), hub.Controller.Start(s.ctx)))
+	verify()
+	e.Must(standby.Stop(), hub.Controller.Start(e.ctx))
 }
 
-// reorder has the hub give eu-1 an order that changes no pod.
-func (w workload) reorder(adopt bool) {
-	w.s.Helper()
+// setAdopt has the hub give eu-1 an order that changes no pod.
+func (w workload) setAdopt(adopt bool) {
+	w.env.Helper()
 	w.annotate(v1alpha1.AnnotationAdopt, fmt.Sprint(adopt))
-	w.s.eventually("the hub has given the order", func() error { return equal(w.bundle(eu1).Spec.Adopt, adopt) })
+	w.env.Eventually("the hub has given the order", func() error { return check.Equal(w.bundle(eu1).Spec.Adopt, adopt) })
 }
 
-func restoreReplaysNoRemoval(s *story) {
+func restoreReplaysNoRemoval(e *testEnv) {
 	const spec = "image: v1, replicas: 2, " + onEU1
-	workloads, back := s.settledEstate(), s.create("Runner", "back", spec)
+	workloads, back := e.createReadyFixtures(), e.create("Runner", "back", spec)
 	back.awaitReady(shares{eu1: 2})
-	s.cut(eu1)
+	e.cut(eu1)
 	back.delete()
-	s.must(equal(back.bundle(eu1).Spec.Remove, true))
-	snapshot, err := s.fleet.Hub.Snapshot(s.ctx)
-	s.must(err)
+	e.Must(check.Equal(back.bundle(eu1).Spec.Remove, true))
+	snapshot, err := e.fleet.Hub.Snapshot(e.ctx)
+	e.Must(err)
 
-	s.heal(eu1)
-	s.eventually("the removal is carried out", func() error { return equal(back.podUIDs(), nil) })
-	s.create("Runner", "back", spec).awaitReady(shares{eu1: 2})
-	late := s.create("Runner", "late", spec)
+	e.heal(eu1)
+	e.Eventually("the removal is carried out", func() error { return check.Equal(back.podUIDs(), nil) })
+	e.create("Runner", "back", spec).awaitReady(shares{eu1: 2})
+	late := e.create("Runner", "late", spec)
 	late.awaitReady(shares{eu1: 2})
 	// These Bundles are now newer on the spokes than in the backup, with the same share.
 	for _, w := range workloads {
-		w.reorder(true)
+		w.setAdopt(true)
 		w.awaitTakeover(bothSpokes)
 	}
 	overtaken := workloads[1]
 	workloads = append(workloads, back)
-	check, checkLate := s.undisturbed(workloads...), s.undisturbed(late)
+	verify, checkLate := e.expectSamePods(workloads...), e.expectSamePods(late)
 
-	held := overtaken.bundle(eu1).Generation
-	s.cut(eu1)
-	s.must(s.fleet.Hub.Restore(s.ctx, snapshot))
-	overtaken.reorder(true)
-	overtaken.reorder(false)
-	s.must(errors.Join(equal(overtaken.bundle(eu1).Generation > held, true), equal(overtaken.bundle(eu1).Spec.Supersedes, "")))
-	s.heal(eu1, eu2)
-	s.awaitOrphans(eu1, "back", "late")
-	s.settledEstate()
-	s.must(equal(overtaken.bundle(eu1).Spec.Supersedes != "", true))
-	s.must(contains(s.plugin("orphans"), "runner/back", "runner/late", s.ns, eu1))
+	appliedGeneration := overtaken.bundle(eu1).Generation
+	e.cut(eu1)
+	e.Must(e.fleet.Hub.Restore(e.ctx, snapshot))
+	overtaken.setAdopt(true)
+	overtaken.setAdopt(false)
+	e.Must(check.Equal(overtaken.bundle(eu1).Generation > appliedGeneration, true), check.Equal(overtaken.bundle(eu1).Spec.Supersedes, ""))
+	e.heal(eu1, eu2)
+	e.awaitOrphans(eu1, "back", "late")
+	e.createReadyFixtures()
+	e.Must(check.Equal(overtaken.bundle(eu1).Spec.Supersedes != "", true))
+	e.Must(check.Contains(e.plugin("orphans"), "runner/back", "runner/late", e.ns, eu1))
 	checkLate()
 
-	s.plugin("orphans", "--workload", "runner/late", "--delete")
-	s.must(equal(late.podUIDs(), nil))
-	s.create("Runner", "back", spec).awaitTakeover(shares{eu1: 2})
-	s.awaitOrphans(eu1)
-	check()
+	e.plugin("orphans", "--workload", "runner/late", "--delete")
+	e.Must(check.Equal(late.podUIDs(), nil))
+	e.create("Runner", "back", spec).awaitTakeover(shares{eu1: 2})
+	e.awaitOrphans(eu1)
+	verify()
 }
 
-func spokeLosesItsCRD(s *story) {
-	check := s.undisturbed(s.settledEstate()...)
-	s.kubectl("delete", "crd", "appliedbundles.flotilla.dev", "--context", eu1)
-	s.awaitSilent(eu1)
-	check()
-	s.rejoin(eu1)
-	s.settledEstate()
-	check()
+func spokeLosesItsCRD(e *testEnv) {
+	verify := e.expectSamePods(e.createReadyFixtures()...)
+	e.kubectl("delete", "crd", "appliedbundles.flotilla.dev", "--context", eu1)
+	e.awaitSilent(eu1)
+	verify()
+	e.rejoin(eu1)
+	e.createReadyFixtures()
+	verify()
 }
 
-func (s *story) flotillaCRDs() (found []string) {
-	s.Helper()
+func (e *testEnv) flotillaCRDs() (found []string) {
+	e.Helper()
 	var list apiextensionsv1.CustomResourceDefinitionList
-	s.must(s.hub.List(s.ctx, &list))
+	e.Must(e.hub.List(e.ctx, &list))
 	for i := range list.Items {
 		if list.Items[i].Spec.Group == v1alpha1.GroupVersion.Group {
 			found = append(found, list.Items[i].Name)
@@ -194,74 +194,76 @@ func (s *story) flotillaCRDs() (found []string) {
 }
 
 // reinstall installs the hub again, and starts its controller with the new ServiceAccount.
-func (s *story) reinstall() {
-	s.Helper()
-	s.fleet.Hub.Controller.Kill()
-	s.plugin("install", "--wait=false")
-	s.must(s.fleet.Hub.Controller.Revive(s.ctx))
+func (e *testEnv) reinstall() {
+	e.Helper()
+	e.fleet.Hub.Controller.Kill()
+	e.plugin("install", "--wait=false")
+	e.Must(e.fleet.Hub.Controller.Revive(e.ctx))
 }
 
-func hubLosesItsCRDs(s *story) {
+func hubLosesItsCRDs(e *testEnv) {
 	// The RemoteClusters go one by one, so the last may get more replicas first.
-	check := s.survivors(s.settledEstate()...)
-	s.kubectl(append([]string{"delete", "crd", "--timeout=" + patience.String()}, s.flotillaCRDs()...)...)
-	check()
+	verify := e.expectPodsSurvive(e.createReadyFixtures()...)
+	e.kubectl(append([]string{"delete", "crd", "--timeout=" + waitTimeout.String()}, e.flotillaCRDs()...)...)
+	verify()
 
-	s.reinstall()
-	s.rejoin(eu1, eu2)
-	s.awaitOrphans(eu1, "nodes", "web")
-	check()
-	s.settledEstate()
+	e.reinstall()
+	e.rejoin(eu1, eu2)
+	e.awaitOrphans(eu1, "nodes", "web")
+	verify()
+	e.createReadyFixtures()
 }
 
-func rebuiltHubTakesOver(s *story) {
-	forgotten := s.create("Runner", "forgotten", "image: v1, "+onEU1)
+func rebuiltHubTakesOver(e *testEnv) {
+	forgotten := e.create("Runner", "forgotten", "image: v1, "+onEU1)
 	forgotten.awaitReady(shares{eu1: 1})
-	check := s.undisturbed(append(s.settledEstate(), forgotten)...)
+	verify := e.expectSamePods(append(e.createReadyFixtures(), forgotten)...)
 
-	s.must(s.fleet.Hub.Rebuild(s.ctx))
-	s.must(s.hub.Create(s.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.ns}}))
-	for _, name := range s.fleet.SpokeNames() {
-		s.apply(fmt.Sprintf("{kind: RemoteCluster, metadata: {name: %s}}", name))
+	e.Must(e.fleet.Hub.Rebuild(e.ctx))
+	e.Must(e.hub.Create(e.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.ns}}))
+	for _, name := range e.fleet.SpokeNames() {
+		e.apply(fmt.Sprintf("{kind: RemoteCluster, metadata: {name: %s}}", name))
 	}
-	workloads := s.estate()
+	workloads := e.createFixtures()
 	// For a while, eu-1 is the only cluster that could run anything.
-	s.rejoin(eu1)
+	e.rejoin(eu1)
 	for _, w := range workloads {
-		w.await("hears what eu-1 runs", func(status *v1alpha1.FleetStatus) error { return equal(rowOf(status, eu1).ReadyReplicas >= 2, true) })
+		w.await("hears what eu-1 runs", func(status *v1alpha1.FleetStatus) error {
+			return check.Equal(rowOf(status, eu1).ReadyReplicas >= 2, true)
+		})
 	}
-	s.awaitBeats(eu1, 1)
-	check()
-	s.rejoin(eu2)
-	s.settledEstate()
-	s.awaitOrphans(eu1, "forgotten")
-	s.awaitOrphans(eu2)
-	check()
+	e.awaitHeartbeats(eu1, 1)
+	verify()
+	e.rejoin(eu2)
+	e.createReadyFixtures()
+	e.awaitOrphans(eu1, "forgotten")
+	e.awaitOrphans(eu2)
+	verify()
 }
 
-func uninstallLeavesNothingStuck(s *story) {
-	check := s.undisturbed(s.settledEstate()...)
-	s.must(contains(s.plugin("uninstall"), "The hub is removed", "eu-1, eu-2"))
-	left := strings.Fields(s.kubectl("get", "-o", "name", "crd,namespace,clusterrole,clusterrolebinding,controllerrevision,"+
+func uninstallLeavesNothingStuck(e *testEnv) {
+	verify := e.expectSamePods(e.createReadyFixtures()...)
+	e.Must(check.Contains(e.plugin("uninstall"), "The hub is removed", "eu-1, eu-2"))
+	left := strings.Fields(e.kubectl("get", "-o", "name", "crd,namespace,clusterrole,clusterrolebinding,controllerrevision,"+
 		"validatingadmissionpolicy,validatingadmissionpolicybinding"))
-	s.must(equal(slices.DeleteFunc(left, func(name string) bool {
+	e.Must(check.Equal(slices.DeleteFunc(left, func(name string) bool {
 		return !strings.Contains(name, "flotilla") && !strings.HasPrefix(name, "controllerrevision")
 	}), nil))
-	s.must(contains(s.plugin("uninstall"), "The hub is removed"))
+	e.Must(check.Contains(e.plugin("uninstall"), "The hub is removed"))
 
-	s.fleet.Spoke(eu2).Agent.Kill()
-	s.plugin("uninstall", "--agent", "--context", eu2)
-	s.must(s.noAgentOn(eu2))
-	check()
+	e.fleet.Spoke(eu2).Agent.Kill()
+	e.plugin("uninstall", "--agent", "--context", eu2)
+	e.Must(e.noAgentOn(eu2))
+	verify()
 
-	s.reinstall()
-	s.rejoin(eu1, eu2)
-	s.settledEstate()
-	check()
+	e.reinstall()
+	e.rejoin(eu1, eu2)
+	e.createReadyFixtures()
+	verify()
 }
 
 // noAgentOn is nil if a cluster has nothing left of an agent's installation.
-func (s *story) noAgentOn(context string) error {
-	return equal(s.kubectl("get", "--context", context, "--ignore-not-found", "-o", "name",
+func (e *testEnv) noAgentOn(context string) error {
+	return check.Equal(e.kubectl("get", "--context", context, "--ignore-not-found", "-o", "name",
 		"namespace/"+names.AgentNamespace, "clusterrole/"+names.Agent, "clusterrolebinding/"+names.Agent, "crd/appliedbundles.flotilla.dev"), "")
 }

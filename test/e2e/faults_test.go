@@ -13,121 +13,121 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
 )
 
-func (s *story) cluster(name string) *v1alpha1.RemoteCluster {
-	s.Helper()
+func (e *testEnv) cluster(name string) *v1alpha1.RemoteCluster {
+	e.Helper()
 	rc := &v1alpha1.RemoteCluster{}
-	s.must(s.hub.Get(s.ctx, client.ObjectKey{Name: name}, rc))
+	e.Must(e.hub.Get(e.ctx, client.ObjectKey{Name: name}, rc))
 	return rc
 }
 
-func (s *story) awaitLive(spokes ...string) {
-	s.Helper()
+func (e *testEnv) awaitLive(spokes ...string) {
+	e.Helper()
 	for _, spoke := range spokes {
-		s.eventually(spoke+" is live", func() error {
-			return is(s.cluster(spoke).Status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonHeartbeat)
+		e.Eventually(spoke+" is live", func() error {
+			return hasCondition(e.cluster(spoke).Status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonHeartbeat)
 		})
 	}
 }
 
-func (s *story) awaitSilent(spokes ...string) {
-	s.Helper()
+func (e *testEnv) awaitSilent(spokes ...string) {
+	e.Helper()
 	for _, spoke := range spokes {
-		s.eventually(spoke+" is silent", func() error {
-			return is(s.cluster(spoke).Status.Conditions, v1alpha1.ConditionReady, metav1.ConditionUnknown, v1alpha1.ReasonSilent)
+		e.Eventually(spoke+" is silent", func() error {
+			return hasCondition(e.cluster(spoke).Status.Conditions, v1alpha1.ConditionReady, metav1.ConditionUnknown, v1alpha1.ReasonSilent)
 		})
 	}
 }
 
 // cut breaks spokes' links to the hub, until heal or the end of the test.
-func (s *story) cut(spokes ...string) {
-	s.Helper()
-	s.Cleanup(func() { s.heal(spokes...) })
+func (e *testEnv) cut(spokes ...string) {
+	e.Helper()
+	e.Cleanup(func() { e.heal(spokes...) })
 	for _, spoke := range spokes {
-		s.must(s.fleet.Cut(spoke))
+		e.Must(e.fleet.Cut(spoke))
 	}
 }
 
 // heal restores links, and waits until the hub hears from those spokes.
-func (s *story) heal(spokes ...string) {
-	s.Helper()
+func (e *testEnv) heal(spokes ...string) {
+	e.Helper()
 	for _, spoke := range spokes {
-		s.must(s.fleet.Heal(spoke))
+		e.Must(e.fleet.Heal(spoke))
 	}
 	for _, spoke := range spokes {
-		s.awaitBeats(spoke, 1)
+		e.awaitHeartbeats(spoke, 1)
 	}
-	s.awaitLive(spokes...)
+	e.awaitLive(spokes...)
 }
 
-func (s *story) lease(spoke string) *coordinationv1.Lease {
-	s.Helper()
+func (e *testEnv) lease(spoke string) *coordinationv1.Lease {
+	e.Helper()
 	lease := &coordinationv1.Lease{}
-	s.must(s.hub.Get(s.ctx, client.ObjectKey{Namespace: names.ClusterNamespace(spoke), Name: names.Agent}, lease))
+	e.Must(e.hub.Get(e.ctx, client.ObjectKey{Namespace: names.ClusterNamespace(spoke), Name: names.Agent}, lease))
 	return lease
 }
 
-// awaitBeats lets time pass, by a spoke's heartbeat. A beat also shows that its agent has applied
+// awaitHeartbeats lets time pass, by a spoke's heartbeat. A beat also shows that its agent has applied
 // and reported every Bundle since it last connected.
-func (s *story) awaitBeats(spoke string, beats int) {
-	s.Helper()
-	last, heard := s.lease(spoke).ResourceVersion, 0
-	s.eventually(spoke+" has beaten", func() error {
-		if now := s.lease(spoke).ResourceVersion; now != last {
-			last, heard = now, heard+1
+func (e *testEnv) awaitHeartbeats(spoke string, count int) {
+	e.Helper()
+	last, seen := e.lease(spoke).ResourceVersion, 0
+	e.Eventually(spoke+" has beaten", func() error {
+		if now := e.lease(spoke).ResourceVersion; now != last {
+			last, seen = now, seen+1
 		}
-		if heard < beats {
-			return fmt.Errorf("%d of %d beats", heard, beats)
+		if seen < count {
+			return fmt.Errorf("%d of %d beats", seen, count)
 		}
 		return nil
 	})
 }
 
 // stop stops a program, until it is started again or the test ends.
-func (s *story) stop(p *fleet.Program) {
-	s.Helper()
-	s.Cleanup(func() { s.must(p.Revive(s.ctx)) })
-	s.must(p.Stop())
+func (e *testEnv) stop(p *fleet.Program) {
+	e.Helper()
+	e.Cleanup(func() { e.Must(p.Revive(e.ctx)) })
+	e.Must(p.Stop())
 }
 
-func (s *story) restart(p *fleet.Program) {
-	s.Helper()
-	s.stop(p)
-	s.must(p.Start(s.ctx))
+func (e *testEnv) restart(p *fleet.Program) {
+	e.Helper()
+	e.stop(p)
+	e.Must(p.Start(e.ctx))
 }
 
-// writes starts to note Flotilla's writes on every cluster. The function that it returns lists those so far.
-func (s *story) writes() func() audit.Writes {
-	s.Helper()
+// recordWrites starts to note Flotilla's writes on every cluster. The function that it returns lists those so far.
+func (e *testEnv) recordWrites() func() audit.Writes {
+	e.Helper()
 	users := []string{fleet.HubUser, fleet.AgentUser}
-	for _, spoke := range s.fleet.Spokes {
+	for _, spoke := range e.fleet.Spokes {
 		users = append(users, spoke.UserAtHub())
 	}
 	marks := map[*fleet.Cluster]audit.Mark{}
-	for _, c := range s.fleet.Clusters() {
+	for _, c := range e.fleet.Clusters() {
 		mark, err := c.Audit.Mark()
-		s.must(err)
+		e.Must(err)
 		marks[c] = mark
 	}
 	return func() audit.Writes {
-		s.Helper()
+		e.Helper()
 		var all audit.Writes
 		for c, mark := range marks {
 			writes, err := c.Audit.Since(mark)
-			s.must(err)
+			e.Must(err)
 			all = append(all, writes.By(users...)...)
 		}
 		return all
 	}
 }
 
-// concerns picks the writes to the story's namespace, or to the Bundles of those workloads.
-func (s *story) concerns(workloads ...workload) func(audit.Write) bool {
+// inScope picks the writes to the story's namespace, or to the Bundles of those workloads.
+func (e *testEnv) inScope(workloads ...workload) func(audit.Write) bool {
 	return func(write audit.Write) bool {
 		for _, w := range workloads {
 			if write.Name == names.Bundle(w.ref()) {
 				return true
 			}
 		}
-		return write.Namespace == s.ns
+		return write.Namespace == e.ns
 	}
 }

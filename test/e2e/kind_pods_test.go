@@ -11,36 +11,37 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
-func TestOnKindARunnerAnswersThroughItsService(t *testing.T) {
+func TestOnKindARunnerRespondsThroughItsService(t *testing.T) {
 	t.Parallel()
-	s := beginOnKind(t)
-	w := s.create("Runner", "web", "image: app:1, port: 8080, "+onEU1)
+	e := newKindEnv(t)
+	w := e.create("Runner", "web", "image: app:1, port: 8080, "+onEU1)
 	w.awaitReady(shares{eu1: 1})
 	// kube-proxy and the DNS server learn of a pod after it turns ready.
-	s.eventually("the Service answers", func() error {
-		answer, err := w.exec(eu1, "/standin", "get", "http://web."+s.ns+".svc.cluster.local:8080")
-		return errors.Join(err, equal(strings.TrimSpace(answer), w.pods(eu1)[0].Name))
+	e.Eventually("the Service answers", func() error {
+		answer, err := w.exec(eu1, "/standin", "get", "http://web."+e.ns+".svc.cluster.local:8080")
+		return errors.Join(err, check.Equal(strings.TrimSpace(answer), w.pods(eu1)[0].Name))
 	})
 }
 
 func TestOnKindAnExecNodeSeesItsSubstitutedConfig(t *testing.T) {
 	t.Parallel()
-	s := beginOnKind(t)
-	s.apply(ytsaurus)
-	w := s.create("RemoteExecNodes", "nodes", execNodes+", coreImage: app:1, instanceCount: 1, placement: {clusterNames: [eu-2]}")
+	e := newKindEnv(t)
+	e.apply(ytsaurus)
+	w := e.create("RemoteExecNodes", "nodes", execNodes+", coreImage: app:1, instanceCount: 1, placement: {clusterNames: [eu-2]}")
 	w.awaitReady(shares{eu2: 1})
 	pod := w.pods(eu2)[0]
 	exits := map[string]int32{}
 	for _, c := range pod.Status.InitContainerStatuses {
 		exits[c.Name] = c.State.Terminated.ExitCode + c.RestartCount
 	}
-	s.must(equal(exits, map[string]int32{"prepare-locations": 0, "postprocess-config": 0}))
+	e.Must(check.Equal(exits, map[string]int32{"prepare-locations": 0, "postprocess-config": 0}))
 
 	command := pod.Spec.Containers[0].Command
 	config, err := w.exec(eu2, "bash", "-c", `[[ -d /yt/cache && -d /yt/slots ]] && cat "$0"`, command[len(command)-1])
-	s.must(errors.Join(err, contains(config, `"`+pod.Name+`"`, `"`+s.ns+`"`, "ms-0.example.com")))
+	e.Must(err, check.Contains(config, `"`+pod.Name+`"`, `"`+e.ns+`"`, "ms-0.example.com"))
 	if strings.Contains(config, "{K8S_") || strings.Contains(config, "{POD_") {
 		t.Errorf("a placeholder is left in:\n%s", config)
 	}
@@ -48,14 +49,14 @@ func TestOnKindAnExecNodeSeesItsSubstitutedConfig(t *testing.T) {
 
 func TestOnKindACrashShowsItsCodeAndLastLine(t *testing.T) {
 	t.Parallel()
-	s := beginOnKind(t)
+	e := newKindEnv(t)
 	const lastLine = "fatal: the licence has expired"
-	w := s.create("Runner", "w", fmt.Sprintf("image: app:1, args: [crash, %q], %s", lastLine, onEU1))
+	w := e.create("Runner", "w", fmt.Sprintf("image: app:1, args: [crash, %q], %s", lastLine, onEU1))
 	w.awaitProblem(eu1, "CrashLoopBackOff", "exited with code 42", lastLine)
-	s.must(contains(strings.Join(strings.Fields(s.kubectl("describe", "runner", "w")), " "), "exited with code 42", lastLine))
+	e.Must(check.ContainsWords(e.kubectl("describe", "runner", "w"), "exited with code 42", lastLine))
 
 	w.edit("args: null")
-	s.must(equal(w.awaitReady(shares{eu1: 1}).Problems, nil))
+	e.Must(check.Equal(w.awaitReady(shares{eu1: 1}).Problems, nil))
 }
 
 // The simulated kubelet says what we expect a kubelet to say. These are the words of a real one.
@@ -97,25 +98,25 @@ func TestOnKindAKubeletsComplaintsReachTheHub(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := beginOnKind(t)
-			w := s.create("PodSpecWorkload", "w", fmt.Sprintf("placement: {clusterNames: [us-1]}, podSpec: {containers: [{name: c, %s}], %s}", c.container, c.pod))
-			s.eventually("there is a pod", func() error { return equal(len(w.pods(us1)), 1) })
+			e := newKindEnv(t)
+			w := e.create("PodSpecWorkload", "w", fmt.Sprintf("placement: {clusterNames: [us-1]}, podSpec: {containers: [{name: c, %s}], %s}", c.container, c.pod))
+			e.Eventually("there is a pod", func() error { return check.Equal(len(w.pods(us1)), 1) })
 			w.awaitProblem(us1, c.reason, c.says)
 		})
 	}
 }
 
 func TestOnKindFlotillasPodsAreReadyAndRestricted(t *testing.T) {
-	s := beginOnKind(t)
-	for _, c := range s.fleet.Clusters() {
+	e := newKindEnv(t)
+	for _, c := range e.fleet.Clusters() {
 		namespace := &corev1.Namespace{}
 		name := names.AgentNamespace
-		if c == &s.fleet.Hub.Cluster {
+		if c == &e.fleet.Hub.Cluster {
 			name = names.HubNamespace
 		}
-		s.must(c.Client.Get(s.ctx, client.ObjectKey{Name: name}, namespace))
-		s.must(equal(namespace.Labels["pod-security.kubernetes.io/enforce"], "restricted"))
-		_, err := s.fleet.Kubectl(s.ctx, "", "wait", "--context", c.Name, "--namespace", name, "--for=condition=Ready", "--timeout=90s", "--all", "pods")
-		s.must(err)
+		e.Must(c.Client.Get(e.ctx, client.ObjectKey{Name: name}, namespace))
+		e.Must(check.Equal(namespace.Labels["pod-security.kubernetes.io/enforce"], "restricted"))
+		_, err := e.fleet.Kubectl(e.ctx, "", "wait", "--context", c.Name, "--namespace", name, "--for=condition=Ready", "--timeout=90s", "--all", "pods")
+		e.Must(err)
 	}
 }

@@ -33,7 +33,7 @@ const (
 // kindOptions also narrows the run to the tests that work on kind, unless the user has chosen some.
 func kindOptions() (*fleet.KindOptions, error) {
 	// Real pods are slow to start, and eager polling takes the CPU from them.
-	patience, pollInterval = 4*time.Minute, 500*time.Millisecond
+	waitTimeout, pollInterval = 4*time.Minute, 500*time.Millisecond
 	options := &fleet.KindOptions{}
 	for _, image := range []string{firstImage, secondImage, "v1:latest"} {
 		options.Aliases = append(options.Aliases, "docker.io/library/"+image)
@@ -51,18 +51,18 @@ func kindOptions() (*fleet.KindOptions, error) {
 	return options, filter.Set("^(" + strings.Join(names, "|") + ")$")
 }
 
-// beginOnKind starts a test that needs real kubelets.
-func beginOnKind(t *testing.T) *story {
+// newKindEnv starts a test that needs real kubelets.
+func newKindEnv(t *testing.T) *testEnv {
 	t.Helper()
 	if shared.Hub.Node == nil {
 		t.Skip("it needs real pods: make e2e")
 	}
-	return begin(t)
+	return newEnv(t)
 }
 
 // exec runs a command in the workload's first pod on a spoke.
 func (w workload) exec(spoke string, command ...string) (string, error) {
-	w.s.Helper()
-	args := []string{"exec", "--context", spoke, "--namespace", w.s.ns, w.pods(spoke)[0].Name, "--"}
-	return w.s.fleet.Kubectl(w.s.ctx, "", append(args, command...)...)
+	w.env.Helper()
+	args := []string{"exec", "--context", spoke, "--namespace", w.env.ns, w.pods(spoke)[0].Name, "--"}
+	return w.env.fleet.Kubectl(w.env.ctx, "", append(args, command...)...)
 }

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/test/fleet/kubelet"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 const (
@@ -27,14 +27,14 @@ const (
 
 // kindsOn lists the kind of each object that a workload has on a spoke.
 func (w workload) kindsOn(spoke string) []string {
-	w.s.Helper()
+	w.env.Helper()
 	var found []string
 	for _, kind := range inventory.Kinds("") {
-		objects, err := inventory.List(w.s.ctx, w.s.spoke(spoke), kind, client.InNamespace(w.s.ns), client.MatchingLabels{v1alpha1.LabelBundle: names.Bundle(w.ref())})
-		w.s.must(err)
+		objects, err := inventory.List(w.env.ctx, w.env.spoke(spoke), kind, client.InNamespace(w.env.ns), client.MatchingLabels{v1alpha1.LabelBundle: names.Bundle(w.ref())})
+		w.env.Must(err)
 		for _, obj := range objects {
 			if len(obj.GetOwnerReferences()) > 0 {
-				w.s.Errorf("%s %s has an owner, whose deletion would stop its pods", kind.Kind, obj.GetName())
+				w.env.Errorf("%s %s has an owner, whose deletion would stop its pods", kind.Kind, obj.GetName())
 			}
 			found = append(found, kind.Kind)
 		}
@@ -64,33 +64,33 @@ func TestEachKindFromApplyToDelete(t *testing.T) {
 	} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			s := begin(t)
-			s.apply(ytsaurus)
-			w := s.create(kind, "w", c.spec+", placement: {preferences: [{clusterNames: [eu-1], weight: 2}]}, "+fmt.Sprintf(c.image, firstImage))
+			e := newEnv(t)
+			e.apply(ytsaurus)
+			w := e.create(kind, "w", c.spec+", placement: {preferences: [{clusterNames: [eu-1], weight: 2}]}, "+fmt.Sprintf(c.image, firstImage))
 			runs := func(want shares, image string) {
-				s.Helper()
+				e.Helper()
 				status := w.awaitReady(want)
 				total := want[eu1] + want[eu2] + want[us1]
-				s.must(equal([]int32{status.DesiredReplicas, status.Replicas, status.ReadyReplicas, status.UpdatedReplicas}, slices.Repeat([]int32{total}, 4)))
+				e.Must(check.Equal([]int32{status.DesiredReplicas, status.Replicas, status.ReadyReplicas, status.UpdatedReplicas}, slices.Repeat([]int32{total}, 4)))
 				for spoke, share := range want {
-					s.must(errors.Join(equal(w.kindsOn(spoke), c.objects), equal(w.imagesOn(spoke), slices.Repeat([]string{image}, int(share)))))
+					e.Must(check.Equal(w.kindsOn(spoke), c.objects), check.Equal(w.imagesOn(spoke), slices.Repeat([]string{image}, int(share))))
 				}
 			}
 			runs(shares{eu1: 4, eu2: 2, us1: 2}, firstImage)
 
-			s.kubectl("scale", w.kind.Plural+"/w", "--replicas=4")
+			e.kubectl("scale", w.kind.Plural+"/w", "--replicas=4")
 			runs(shares{eu1: 2, eu2: 1, us1: 1}, firstImage)
 
 			w.edit(fmt.Sprintf(c.image, secondImage))
 			runs(shares{eu1: 2, eu2: 1, us1: 1}, secondImage)
 
 			w.delete()
-			for _, spoke := range s.fleet.SpokeNames() {
-				s.must(errors.Join(equal(w.kindsOn(spoke), nil), equal(w.imagesOn(spoke), nil)))
-				s.eventually("the agent's copy is gone", func() error {
+			for _, spoke := range e.fleet.SpokeNames() {
+				e.Must(check.Equal(w.kindsOn(spoke), nil), check.Equal(w.imagesOn(spoke), nil))
+				e.Eventually("the agent's copy is gone", func() error {
 					var orders v1alpha1.AppliedBundleList
-					s.must(s.spoke(spoke).List(s.ctx, &orders, client.MatchingLabels(names.WorkloadLabels(w.ref()))))
-					return equal(len(orders.Items), 0)
+					e.Must(e.spoke(spoke).List(e.ctx, &orders, client.MatchingLabels(names.WorkloadLabels(w.ref()))))
+					return check.Equal(len(orders.Items), 0)
 				})
 			}
 		})
@@ -99,44 +99,46 @@ func TestEachKindFromApplyToDelete(t *testing.T) {
 
 func TestDuplicatedRunsTheCountOnEachSelectedCluster(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
-	w := s.create("Runner", "w", "image: v1, replicas: 2, placement: {strategy: Duplicated, clusterSelector: {matchLabels: {region: eu}}}")
-	s.must(equal(w.awaitReady(shares{eu1: 2, eu2: 2}).DesiredReplicas, 4))
+	e := newEnv(t)
+	w := e.create("Runner", "w", "image: v1, replicas: 2, placement: {strategy: Duplicated, clusterSelector: {matchLabels: {region: eu}}}")
+	e.Must(check.Equal(w.awaitReady(shares{eu1: 2, eu2: 2}).DesiredReplicas, 4))
 
 	w.edit("placement: {clusterNames: [eu-2, us-1]}")
 	w.awaitReady(shares{eu2: 2})
-	s.must(equal(w.kindsOn(eu1), nil))
+	e.Must(check.Equal(w.kindsOn(eu1), nil))
 }
 
 func TestDescribeSaysWhyOnEachCluster(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
-	s.openNamespace(us1)
-	s.applyOn(us1, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {pods: "0"}}}`)
-	s.eventually("the quota is in force", func() error { return equal(len(get[corev1.ResourceQuota](s, s.spoke(us1), "none").Status.Used), 1) })
-	w := s.create("Runner", "w", `image: v1, replicas: 3, overrides: [`+
+	e := newEnv(t)
+	e.openNamespace(us1)
+	e.applyOn(us1, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {pods: "0"}}}`)
+	e.Eventually("the quota is in force", func() error {
+		return check.Equal(len(get[corev1.ResourceQuota](e, e.spoke(us1), "none").Status.Used), 1)
+	})
+	w := e.create("Runner", "w", `image: v1, replicas: 3, overrides: [`+
 		`{clusterNames: [eu-1], patch: {image: `+missingImage+`}}, {clusterNames: [eu-2], patch: {nodeSelector: {disk: tape}}}]`)
 	w.awaitProblem(eu1, "ImagePullBackOff")
 	w.awaitProblem(eu2, "Unschedulable", "node affinity/selector")
 	status := w.awaitProblem(us1, v1alpha1.ProblemQuotaExceeded, "exceeded quota: none")
-	s.must(is(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonFailing))
+	e.Must(hasCondition(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonFailing))
 
-	described := strings.Join(strings.Fields(s.kubectl("describe", "runner", "w")), " ")
+	described := strings.Join(strings.Fields(e.kubectl("describe", "runner", "w")), " ")
 	for cluster, reason := range map[string]string{eu1: "ImagePullBackOff", eu2: "Unschedulable", us1: v1alpha1.ProblemQuotaExceeded} {
 		_, problem, _ := strings.Cut(described, "Cluster: "+cluster)
 		problem, _, _ = strings.Cut(problem, "Cluster: ")
-		s.must(errors.Join(contains(problem, "Reason: "+reason), equal(rowOf(status, cluster).State, v1alpha1.ShareFailing)))
+		e.Must(check.Contains(problem, "Reason: "+reason), check.Equal(rowOf(status, cluster).State, v1alpha1.ShareFailing))
 	}
-	s.eventually("each has an event", func() error { return contains(s.kubectl("get", "events"), "On eu-1:", "On eu-2:", "On us-1:") })
+	e.Eventually("each has an event", func() error { return check.Contains(e.kubectl("get", "events"), "On eu-1:", "On eu-2:", "On us-1:") })
 }
 
 func TestStatefulSetRefusalsReachTheHub(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
-	s.openNamespace(eu1)
-	s.patch(s.spoke(eu1), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.ns}}, "{metadata: {labels: {pod-security.kubernetes.io/enforce: baseline}}}")
-	s.apply(ytsaurus)
-	w := s.create("RemoteExecNodes", "w", execNodes+`, coreImage: v1, instanceCount: 2, placement: {clusterNames: [eu-1, eu-2]}, `+
+	e := newEnv(t)
+	e.openNamespace(eu1)
+	e.patch(e.spoke(eu1), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.ns}}, "{metadata: {labels: {pod-security.kubernetes.io/enforce: baseline}}}")
+	e.apply(ytsaurus)
+	w := e.create("RemoteExecNodes", "w", execNodes+`, coreImage: v1, instanceCount: 2, placement: {clusterNames: [eu-1, eu-2]}, `+
 		`volumeClaimTemplates: [{metadata: {name: spare}, spec: {storageClassName: none, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]`)
 	w.awaitProblem(eu1, v1alpha1.ProblemFailedCreate, "violates PodSecurity")
 	w.awaitProblem(eu2, v1alpha1.ProblemUnboundClaim)
@@ -144,22 +146,22 @@ func TestStatefulSetRefusalsReachTheHub(t *testing.T) {
 
 func TestReadyIsNeverTrueTooEarlyOrTooLong(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
-	w := s.create("Runner", "w", "image: v1, replicas: 3, rollout: {maxConcurrent: 3}")
+	e := newEnv(t)
+	w := e.create("Runner", "w", "image: v1, replicas: 3, rollout: {maxConcurrent: 3}")
 	all := shares{eu1: 1, eu2: 1, us1: 1}
 	first := w.awaitReady(all)
 
 	// The old pods stay ready all through the update, which is what fools a count of ready pods.
-	gate := s.fleet.Spoke(us1).Gate
-	s.must(gate.Hold(s.ctx, s.ns))
+	gate := e.fleet.Spoke(us1).Gate
+	e.Must(gate.Hold(e.ctx, e.ns))
 	versions := w.record()
 	w.edit("image: v2")
 	w.await("waits for us-1 alone", func(status *v1alpha1.FleetStatus) error {
-		return equal([]v1alpha1.ShareState{rowOf(status, eu1).State, rowOf(status, eu2).State, rowOf(status, us1).State},
+		return check.Equal([]v1alpha1.ShareState{rowOf(status, eu1).State, rowOf(status, eu2).State, rowOf(status, us1).State},
 			[]v1alpha1.ShareState{v1alpha1.ShareReady, v1alpha1.ShareReady, v1alpha1.ShareProgressing})
 	})
 	w.await("sees every new pod", func(status *v1alpha1.FleetStatus) error {
-		return equal([]int32{status.UpdatedReplicas, status.ReadyReplicas, status.Replicas}, []int32{3, 3, 4})
+		return check.Equal([]int32{status.UpdatedReplicas, status.ReadyReplicas, status.Replicas}, []int32{3, 3, 4})
 	})
 	for _, version := range versions() {
 		status := version.FleetStatus()
@@ -168,33 +170,33 @@ func TestReadyIsNeverTrueTooEarlyOrTooLong(t *testing.T) {
 			t.Errorf("Ready in the middle of an update: %+v", status)
 		}
 	}
-	s.must(gate.Open(s.ctx, s.ns))
+	e.Must(gate.Open(e.ctx, e.ns))
 	w.awaitReady(all)
 
 	pod := &w.pods(eu2)[0]
-	s.must(kubelet.Set(s.ctx, s.spoke(eu2), pod, kubelet.Crashing))
+	e.Must(kubelet.Set(e.ctx, e.spoke(eu2), pod, kubelet.Crashing))
 	status := w.awaitProblem(eu2, "CrashLoopBackOff", "exited with code 1")
-	s.must(errors.Join(is(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonFailing), equal(status.ReadyReplicas, 2)))
-	s.must(kubelet.Set(s.ctx, s.spoke(eu2), pod, kubelet.OOMKilled))
+	e.Must(hasCondition(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonFailing), check.Equal(status.ReadyReplicas, 2))
+	e.Must(kubelet.Set(e.ctx, e.spoke(eu2), pod, kubelet.OOMKilled))
 	w.awaitProblem(eu2, "OOMKilled")
-	s.must(kubelet.Set(s.ctx, s.spoke(eu2), pod, kubelet.Ready))
-	s.must(equal(w.awaitReady(all).Problems, nil))
+	e.Must(kubelet.Set(e.ctx, e.spoke(eu2), pod, kubelet.Ready))
+	e.Must(check.Equal(w.awaitReady(all).Problems, nil))
 }
 
 func TestBadInputNamesItsFieldAndHarmsNoOther(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
+	e := newEnv(t)
 	for spec, field := range map[string]string{
 		"image: v1, replicas: -1":                  "spec.replicas",
 		"replicas: 1":                              "spec.image",
 		"image: v1, placement: {strategy: Random}": "spec.placement.strategy",
 	} {
-		err := s.tryApply(s.hub, "{kind: Runner, metadata: {name: refused}, spec: {"+spec+"}}")
-		s.must(contains(fmt.Sprint(err), field))
+		err := e.tryApply(e.hub, "{kind: Runner, metadata: {name: refused}, spec: {"+spec+"}}")
+		e.Must(check.Contains(fmt.Sprint(err), field))
 	}
 
 	const sound = "image: v1, replicas: 1, placement: {clusterNames: [eu-1]}"
-	w := s.create("Runner", "w", sound)
+	w := e.create("Runner", "w", sound)
 	w.awaitReady(shares{eu1: 1})
 	pods := w.podUIDs()
 	for i, c := range []struct{ fault, undo, field string }{
@@ -204,11 +206,11 @@ func TestBadInputNamesItsFieldAndHarmsNoOther(t *testing.T) {
 	} {
 		w.edit("image: v2, " + c.fault)
 		status := w.awaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonInvalidSpec, c.field)
-		s.must(equal(status.ReadyReplicas, 1))
-		s.create("Runner", fmt.Sprint("other", i), sound).awaitReady(shares{eu1: 1})
-		s.must(equal(*get[appsv1.Deployment](s, s.spoke(eu1), "w").Spec.Replicas, 1))
+		e.Must(check.Equal(status.ReadyReplicas, 1))
+		e.create("Runner", fmt.Sprint("other", i), sound).awaitReady(shares{eu1: 1})
+		e.Must(check.Equal(*get[appsv1.Deployment](e, e.spoke(eu1), "w").Spec.Replicas, 1))
 		w.edit("image: v1, " + c.undo)
 		w.awaitReady(shares{eu1: 1})
 	}
-	s.must(equal(w.podUIDs(), pods))
+	e.Must(check.Equal(w.podUIDs(), pods))
 }

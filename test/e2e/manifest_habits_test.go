@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -15,146 +14,147 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 	"github.com/flotilla-fleet/flotilla/test/fleet/kubelet"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 func TestAdoptionLeavesWhatControllersHaveSet(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
-	s.openNamespace(eu1)
-	s.applyOn(eu1, claim("")+"\n---\n"+deployment("web", "v1", "hostname: old"))
-	s.eventually("the claim is bound", func() error {
-		return equal(get[corev1.PersistentVolumeClaim](s, s.spoke(eu1), "data").Status.Phase, corev1.ClaimBound)
+	e := newEnv(t)
+	e.openNamespace(eu1)
+	e.applyOn(eu1, claim("")+"\n---\n"+deployment("web", "v1", "hostname: old"))
+	e.Eventually("the claim is bound", func() error {
+		return check.Equal(get[corev1.PersistentVolumeClaim](e, e.spoke(eu1), "data").Status.Phase, corev1.ClaimBound)
 	})
-	s.kubectl("patch", "--context", eu1, "deployment", "web", "--field-manager=injector", "-p", `{"spec":{"template":{"spec":{"subdomain":"injected"}}}}`)
-	w := s.carry(divideWeb+", volumes: Pinned", deployment("web", "v1"), claim(""))
+	e.kubectl("patch", "--context", eu1, "deployment", "web", "--field-manager=injector", "-p", `{"spec":{"template":{"spec":{"subdomain":"injected"}}}}`)
+	w := e.applyManifests(divideWeb+", volumes: Pinned", deployment("web", "v1"), claim(""))
 	w.annotate(v1alpha1.AnnotationAdopt, "true")
 	w.awaitReady(shares{eu1: 1})
-	pod := get[appsv1.Deployment](s, s.spoke(eu1), "web").Spec.Template.Spec
-	s.must(errors.Join(equal(pod.Hostname, ""), equal(pod.Subdomain, "injected")))
+	pod := get[appsv1.Deployment](e, e.spoke(eu1), "web").Spec.Template.Spec
+	e.Must(check.Equal(pod.Hostname, ""), check.Equal(pod.Subdomain, "injected"))
 }
 
 func TestAChartsOwnWebhookDoesNotBlockItsFix(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
+	e := newEnv(t)
 	// Its Service doesn't exist, so the API server dials nothing.
 	webhook := fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s}, webhooks: [{
 	  name: a.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {namespace: %[1]s, name: absent}},
 	  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
-	  rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [UPDATE]}]}]}`, s.ns)
-	w := s.carry(divideWeb, deployment("web", "v1"), configMap("settings", "one"), webhook)
+	  rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [UPDATE]}]}]}`, e.ns)
+	w := e.applyManifests(divideWeb, deployment("web", "v1"), configMap("settings", "one"), webhook)
 	w.grant(eu1)
 	w.awaitReady(shares{eu1: 1})
-	s.eventually("the webhook is in force", func() error {
-		return contains(fmt.Sprint(s.spoke(eu1).Update(s.ctx, get[corev1.ConfigMap](s, s.spoke(eu1), "settings"), client.DryRunAll)), "webhook")
+	e.Eventually("the webhook is in force", func() error {
+		return check.Contains(fmt.Sprint(e.spoke(eu1).Update(e.ctx, get[corev1.ConfigMap](e, e.spoke(eu1), "settings"), client.DryRunAll)), "webhook")
 	})
 
-	s.carry(divideWeb, deployment("web", "v2"), configMap("settings", "two"), webhook)
+	e.applyManifests(divideWeb, deployment("web", "v2"), configMap("settings", "two"), webhook)
 	w.awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "ConfigMap settings", "a.example.com")
-	s.must(equal(get[appsv1.Deployment](s, s.spoke(eu1), "web").Spec.Template.Spec.Containers[0].Image, "v2"))
-	s.carry(divideWeb, deployment("web", "v2"), configMap("settings", "two")).awaitReady(shares{eu1: 1})
+	e.Must(check.Equal(get[appsv1.Deployment](e, e.spoke(eu1), "web").Spec.Template.Spec.Containers[0].Image, "v2"))
+	e.applyManifests(divideWeb, deployment("web", "v2"), configMap("settings", "two")).awaitReady(shares{eu1: 1})
 
 	// Another's webhook holds back the whole change, also beside one of the chart's own.
 	harmless := strings.Replace(webhook, "[configmaps]", "[podtemplates]", 1)
-	s.carry(divideWeb, deployment("web", "v2"), configMap("settings", "two"), harmless).awaitReady(shares{eu1: 1})
-	s.applyOn(eu1, strings.NewReplacer("a.example.com", "b.example.com", "metadata: {name: ", "metadata: {name: other-").Replace(webhook))
-	s.eventually("that webhook is in force", func() error {
-		return contains(fmt.Sprint(s.spoke(eu1).Update(s.ctx, get[corev1.ConfigMap](s, s.spoke(eu1), "settings"), client.DryRunAll)), "b.example.com")
+	e.applyManifests(divideWeb, deployment("web", "v2"), configMap("settings", "two"), harmless).awaitReady(shares{eu1: 1})
+	e.applyOn(eu1, strings.NewReplacer("a.example.com", "b.example.com", "metadata: {name: ", "metadata: {name: other-").Replace(webhook))
+	e.Eventually("that webhook is in force", func() error {
+		return check.Contains(fmt.Sprint(e.spoke(eu1).Update(e.ctx, get[corev1.ConfigMap](e, e.spoke(eu1), "settings"), client.DryRunAll)), "b.example.com")
 	})
-	s.carry(divideWeb, deployment("web", "v3"), configMap("settings", "three"), harmless).awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "b.example.com")
-	s.must(equal(get[appsv1.Deployment](s, s.spoke(eu1), "web").Spec.Template.Spec.Containers[0].Image, "v2"))
+	e.applyManifests(divideWeb, deployment("web", "v3"), configMap("settings", "three"), harmless).awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "b.example.com")
+	e.Must(check.Equal(get[appsv1.Deployment](e, e.spoke(eu1), "web").Spec.Template.Spec.Containers[0].Image, "v2"))
 }
 
 func TestADividedObjectThatIsKeptLosesItsShare(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
-	w := s.carry(divideWeb, strings.Replace(deployment("web", "v1"), "metadata: {", "metadata: {annotations: {helm.sh/resource-policy: keep}, ", 1))
+	e := newEnv(t)
+	w := e.applyManifests(divideWeb, strings.Replace(deployment("web", "v1"), "metadata: {", "metadata: {annotations: {helm.sh/resource-policy: keep}, ", 1))
 	w.awaitReady(shares{eu1: 1})
 	w.edit("replicas: 0")
 	w.awaitReady(nil)
-	s.must(errors.Join(equal(s.running(eu1), nil), equal(s.carriedOn(eu1), []string{"deployment.apps/web"})))
+	e.Must(check.Equal(e.runningPods(eu1), nil), check.Equal(e.appliedObjects(eu1), []string{"deployment.apps/web"}))
 	w.edit("replicas: 1")
 	w.awaitReady(shares{eu1: 1})
-	s.must(contains(fmt.Sprint(s.tryApply(s.hub, s.carrying("w", onEU1, deployment("web", "v1")))), "only while replicas is 0"))
+	e.Must(check.Contains(fmt.Sprint(e.tryApply(e.hub, e.manifestWorkloadYAML("w", onEU1, deployment("web", "v1")))), "only while replicas is 0"))
 }
 
 func TestASecondDeploymentsAutoscalerKeepsItsCount(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
+	e := newEnv(t)
 	const autoscaler = `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: api},
 	  spec: {minReplicas: 2, maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: api}}}`
 	api := strings.Replace(deployment("api", "v1"), "spec: {", "spec: {replicas: 2, ", 1)
-	s.carry(divideWeb, deployment("web", "v1"), api).awaitReady(shares{eu1: 1})
-	pods := s.running(eu1)
-	s.carry(divideWeb, deployment("web", "v1"), api, autoscaler).awaitReady(shares{eu1: 1})
-	s.must(equal(s.running(eu1), pods))
+	e.applyManifests(divideWeb, deployment("web", "v1"), api).awaitReady(shares{eu1: 1})
+	pods := e.runningPods(eu1)
+	e.applyManifests(divideWeb, deployment("web", "v1"), api, autoscaler).awaitReady(shares{eu1: 1})
+	e.Must(check.Equal(e.runningPods(eu1), pods))
 
-	s.carry(divideWeb, deployment("web", "v1"), api, strings.ReplaceAll(autoscaler, "Replicas: 2", "Replicas: 3")).awaitReady(shares{eu1: 1})
-	s.eventually("it is scaled", func() error { return equal(len(s.running(eu1)), 4) })
-	generation := get[appsv1.Deployment](s, s.spoke(eu1), "api").Generation
-	s.awaitBeats(eu1, 2)
-	s.must(equal(get[appsv1.Deployment](s, s.spoke(eu1), "api").Generation, generation))
+	e.applyManifests(divideWeb, deployment("web", "v1"), api, strings.ReplaceAll(autoscaler, "Replicas: 2", "Replicas: 3")).awaitReady(shares{eu1: 1})
+	e.Eventually("it is scaled", func() error { return check.Equal(len(e.runningPods(eu1)), 4) })
+	generation := get[appsv1.Deployment](e, e.spoke(eu1), "api").Generation
+	e.awaitHeartbeats(eu1, 2)
+	e.Must(check.Equal(get[appsv1.Deployment](e, e.spoke(eu1), "api").Generation, generation))
 }
 
 func TestAPolicyOutlivesThePodsOfAnUndividedCopy(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
-	w := s.carry(onEU1, deployment("web", "v1"), `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: egress}, spec: {podSelector: {}}}`)
+	e := newEnv(t)
+	w := e.applyManifests(onEU1, deployment("web", "v1"), `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: egress}, spec: {podSelector: {}}}`)
 	w.awaitReady(shares{eu1: 1})
 	var pods corev1.PodList
-	s.must(s.spoke(eu1).List(s.ctx, &pods, client.InNamespace(s.ns)))
-	s.must(kubelet.Linger(s.ctx, s.spoke(eu1), &pods.Items[0]))
+	e.Must(e.spoke(eu1).List(e.ctx, &pods, client.InNamespace(e.ns)))
+	e.Must(kubelet.Linger(e.ctx, e.spoke(eu1), &pods.Items[0]))
 	w.edit("replicas: 0")
-	s.eventually("the pod is stopping", func() error { return equal(s.running(eu1), nil) })
-	s.awaitBeats(eu1, 1)
-	get[networkingv1.NetworkPolicy](s, s.spoke(eu1), "egress")
-	s.must(kubelet.Finish(s.ctx, s.spoke(eu1), &pods.Items[0]))
+	e.Eventually("the pod is stopping", func() error { return check.Equal(e.runningPods(eu1), nil) })
+	e.awaitHeartbeats(eu1, 1)
+	get[networkingv1.NetworkPolicy](e, e.spoke(eu1), "egress")
+	e.Must(kubelet.Finish(e.ctx, e.spoke(eu1), &pods.Items[0]))
 	w.awaitReady(nil)
 }
 
 func TestADrainLeavesAnAccountUntilItsPodsHaveGone(t *testing.T) {
-	s := begin(t)
+	e := newEnv(t)
 	const both = "placement: {clusterNames: [eu-1, eu-2]}"
-	accounts := s.carry(both, runnerAccount)
+	accounts := e.applyManifests(both, runnerAccount)
 	accounts.awaitReady(shares{eu1: 1, eu2: 1})
-	runner := s.create("Runner", "r", "image: v1, replicas: 2, serviceAccountName: runner, "+both)
+	runner := e.create("Runner", "r", "image: v1, replicas: 2, serviceAccountName: runner, "+both)
 	runner.awaitReady(shares{eu1: 1, eu2: 1})
 
-	open := s.hold(eu2)
-	s.drain(eu1)
-	accounts.awaitProblem(eu1, v1alpha1.ProblemRemovalBlocked, "Runner "+s.ns+"/r")
-	get[corev1.ServiceAccount](s, s.spoke(eu1), "runner")
+	open := e.holdPods(eu2)
+	e.drain(eu1)
+	accounts.awaitProblem(eu1, v1alpha1.ProblemRemovalBlocked, "Runner "+e.ns+"/r")
+	get[corev1.ServiceAccount](e, e.spoke(eu1), "runner")
 	open()
 	runner.awaitReady(shares{eu2: 2})
 	accounts.awaitReady(shares{eu2: 1})
-	s.must(equal(s.carriedOn(eu1), nil))
+	e.Must(check.Equal(e.appliedObjects(eu1), nil))
 }
 
 func TestADrainEndsBesideAWorkloadThatStays(t *testing.T) {
-	s := begin(t)
-	accounts := s.carry("placement: {clusterNames: [eu-1, eu-2]}", runnerAccount)
+	e := newEnv(t)
+	accounts := e.applyManifests("placement: {clusterNames: [eu-1, eu-2]}", runnerAccount)
 	accounts.awaitReady(shares{eu1: 1, eu2: 1})
-	s.create("Runner", "r", "image: v1, placement: {clusterNames: [eu-1], tolerations: [{operator: Exists}]}").awaitReady(shares{eu1: 1})
-	s.drain(eu1)
+	e.create("Runner", "r", "image: v1, placement: {clusterNames: [eu-1], tolerations: [{operator: Exists}]}").awaitReady(shares{eu1: 1})
+	e.drain(eu1)
 	accounts.awaitProblem(eu1, v1alpha1.ProblemRemovalBlocked)
-	s.must(contains(strings.Join(strings.Fields(s.plugin("drain", eu1, "--timeout=90s")), " "), "It stays while Runner"))
+	e.Must(check.ContainsWords(e.plugin("drain", eu1, "--timeout=90s"), "It stays while Runner"))
 	accounts.delete()
 }
 
 func TestARestartedAgentAssumesNothingAndRewritesNothing(t *testing.T) {
-	s := begin(t)
-	w := s.carry(divideWeb, deployment("web", "v1", "volumes: []", "affinity: null", "nodeSelector: {}"), job("held", ""))
-	s.eventually("the Job is recorded", func() error {
-		if err := s.spoke(eu1).Get(s.ctx, s.key("migrate"), &batchv1.Job{}); err != nil {
+	e := newEnv(t)
+	w := e.applyManifests(divideWeb, deployment("web", "v1", "volumes: []", "affinity: null", "nodeSelector: {}"), job("held", ""))
+	e.Eventually("the Job is recorded", func() error {
+		if err := e.spoke(eu1).Get(e.ctx, e.key("migrate"), &batchv1.Job{}); err != nil {
 			return err
 		}
-		return equal(w.applied(eu1).Status.Inventory[1].Run != nil, true)
+		return check.Equal(w.appliedBundle(eu1).Status.Inventory[1].Run != nil, true)
 	})
-	agent := s.fleet.Spoke(eu1).Agent
-	s.stop(agent)
-	s.kubectl("delete", "--context", eu1, "job", "migrate")
-	writes := s.writes()
-	s.must(agent.Start(s.ctx))
+	agent := e.fleet.Spoke(eu1).Agent
+	e.stop(agent)
+	e.kubectl("delete", "--context", eu1, "job", "migrate")
+	writes := e.recordWrites()
+	e.Must(agent.Start(e.ctx))
 	w.awaitProblem(eu1, v1alpha1.ProblemObjectUnhealthy, "Job migrate", "its result is unknown")
-	s.must(equal(writes().By(fleet.AgentUser).Where(s.concerns()), nil))
-	s.awaitLive(eu1)
+	e.Must(check.Equal(writes().By(fleet.AgentUser).Where(e.inScope()), nil))
+	e.awaitLive(eu1)
 }

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 const runnerAccount = `{apiVersion: v1, kind: ServiceAccount, metadata: {name: runner}}`
@@ -32,12 +32,12 @@ var commandInMessage = regexp.MustCompile(`kubectl (get appliedbundle|label) .*$
 
 // runAdvice runs on a spoke the command with which a problem's message ends.
 func (w workload) runAdvice(spoke, reason string, parts ...string) string {
-	w.s.Helper()
+	w.env.Helper()
 	for _, p := range w.awaitProblem(spoke, reason, append(parts, ": kubectl ")...).Problems {
 		if p.Cluster == spoke && p.Reason == reason {
 			words := strings.Fields(strings.ReplaceAll(commandInMessage.FindString(p.Message), "'", ""))
-			out, err := w.s.fleet.Kubectl(w.s.ctx, "", append(words[1:], "--context", spoke)...)
-			w.s.must(err)
+			out, err := w.env.fleet.Kubectl(w.env.ctx, "", append(words[1:], "--context", spoke)...)
+			w.env.Must(err)
 			return out
 		}
 	}
@@ -46,21 +46,21 @@ func (w workload) runAdvice(spoke, reason string, parts ...string) string {
 
 // grant does what a Forbidden problem tells the spoke's owner to, and returns the grant.
 func (w workload) grant(spoke string, parts ...string) string {
-	w.s.Helper()
+	w.env.Helper()
 	grant := w.runAdvice(spoke, v1alpha1.ProblemForbidden, parts...)
-	_, err := w.s.fleet.Kubectl(w.s.ctx, grant, "apply", "--context", spoke, "-f", "-")
-	w.s.must(err)
+	_, err := w.env.fleet.Kubectl(w.env.ctx, grant, "apply", "--context", spoke, "-f", "-")
+	w.env.Must(err)
 	return grant
 }
 
 func TestAClusterRoleWaitsForTheGrantThatItsProblemDescribes(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
-	w := s.install(s.chart("fluent-bit.yaml"))
+	e := newEnv(t)
+	w := e.applyWrapped(e.wrapUpstreamChart("fluent-bit.yaml"))
 	role := client.ObjectKey{Name: "logs-fluent-bit"}
 	for _, spoke := range shared.SpokeNames() {
 		w.awaitProblem(spoke, v1alpha1.ProblemForbidden, "ClusterRole logs-fluent-bit", "clusterroles/logs-fluent-bit")
-		s.must(equal(s.carriedOn(spoke), nil))
+		e.Must(check.Equal(e.appliedObjects(spoke), nil))
 	}
 	var grant string
 	for _, spoke := range []string{eu1, eu2} {
@@ -72,19 +72,19 @@ func TestAClusterRoleWaitsForTheGrantThatItsProblemDescribes(t *testing.T) {
 	// A share that was never applied goes without a grant.
 	w.edit("placement: {clusterNames: [eu-1, eu-2]}")
 	w.awaitReady(shares{eu1: 1, eu2: 1})
-	set := get[appsv1.DaemonSet](s, s.spoke(eu2), "logs-fluent-bit")
-	s.must(errors.Join(equal(set.Status.NumberReady, 3), s.spoke(eu2).Get(s.ctx, role, &rbacv1.ClusterRoleBinding{}), equal(w.applied(eu2).Status.SuggestedGrant, "")))
+	set := get[appsv1.DaemonSet](e, e.spoke(eu2), "logs-fluent-bit")
+	e.Must(check.Equal(set.Status.NumberReady, 3), e.spoke(eu2).Get(e.ctx, role, &rbacv1.ClusterRoleBinding{}), check.Equal(w.appliedBundle(eu2).Status.SuggestedGrant, ""))
 
 	w.delete()
-	if err := s.spoke(eu2).Get(s.ctx, role, &rbacv1.ClusterRole{}); client.IgnoreNotFound(err) != nil || err == nil {
+	if err := e.spoke(eu2).Get(e.ctx, role, &rbacv1.ClusterRole{}); client.IgnoreNotFound(err) != nil || err == nil {
 		t.Errorf("the ClusterRole is left: %v", err)
 	}
 }
 
 func TestATenantGainsNothingBeyondAdmin(t *testing.T) {
-	s := begin(t)
-	s.admitOnlyOthers("privilegedNamespaces")
-	s.eventually("the hub has seen the selector", func() error { return equal(s.cluster(eu1).Status.ObservedGeneration, s.cluster(eu1).Generation) })
+	e := newEnv(t)
+	e.excludeThisNamespace("privilegedNamespaces")
+	e.Eventually("the hub has seen the selector", func() error { return check.Equal(e.cluster(eu1).Status.ObservedGeneration, e.cluster(eu1).Generation) })
 	const hostPID = "hostPID: true"
 	web, makesPods := deployment("web", "v1"), roleOf(`{apiGroups: [""], resources: [pods], verbs: [create]}`)
 
@@ -93,34 +93,34 @@ func TestATenantGainsNothingBeyondAdmin(t *testing.T) {
 		`{apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly}, spec: {schedule: "* * * * *", jobTemplate: {spec: {template: {spec: {
 		  restartPolicy: Never, containers: [{name: c, image: v1, securityContext: {privileged: true}}]}}}}}}`: "CronJob nightly: ",
 	} {
-		s.carry(divideWeb, web, object).awaitRefusal("spec.privilegedNamespaces", says)
+		e.applyManifests(divideWeb, web, object).awaitRefusal("spec.privilegedNamespaces", says)
 	}
 
-	w := s.carry(divideWeb, web, runnerAccount, bindingTo("ClusterRole", "cluster-admin"))
+	w := e.applyManifests(divideWeb, web, runnerAccount, bindingTo("ClusterRole", "cluster-admin"))
 	w.awaitProblem(eu1, v1alpha1.ProblemForbidden, "RoleBinding runner", "no grant is suggested")
-	s.carry(divideWeb, web, runnerAccount, roleOf(`{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}`), bindingTo("Role", "runner"))
+	e.applyManifests(divideWeb, web, runnerAccount, roleOf(`{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}`), bindingTo("Role", "runner"))
 	w.awaitProblem(eu1, v1alpha1.ProblemForbidden, "Role runner", "no grant is suggested")
-	s.must(errors.Join(equal(s.carriedOn(eu1), nil), equal(w.applied(eu1).Status.SuggestedGrant, "")))
+	e.Must(check.Equal(e.appliedObjects(eu1), nil), check.Equal(w.appliedBundle(eu1).Status.SuggestedGrant, ""))
 
 	// The agent made this namespace, so it holds the pods of a carried account to baseline.
-	s.carry(divideWeb, web, runnerAccount, makesPods, bindingTo("Role", "runner")).awaitReady(shares{eu1: 1})
+	e.applyManifests(divideWeb, web, runnerAccount, makesPods, bindingTo("Role", "runner")).awaitReady(shares{eu1: 1})
 	runAs := func(overrides string) error {
-		_, err := s.fleet.Kubectl(s.ctx, "", "run", "job", "--context", eu1, "--namespace", s.ns, "--as", "system:serviceaccount:"+s.ns+":runner",
+		_, err := e.fleet.Kubectl(e.ctx, "", "run", "job", "--context", eu1, "--namespace", e.ns, "--as", "system:serviceaccount:"+e.ns+":runner",
 			"--image=v1", "--dry-run=server", "--overrides", overrides)
 		return err
 	}
-	s.must(errors.Join(runAs("{}"), contains(fmt.Sprint(runAs(`{"spec":{"hostPID":true}}`)), "violates PodSecurity")))
-	out, _ := s.fleet.Kubectl(s.ctx, "", "auth", "can-i", "get", "secrets", "--context", eu1, "--namespace", metav1.NamespaceDefault, "--as", names.Applier(s.ns))
-	s.must(equal(strings.Contains(out, "yes"), false))
+	e.Must(runAs("{}"), check.Contains(fmt.Sprint(runAs(`{"spec":{"hostPID":true}}`)), "violates PodSecurity"))
+	out, _ := e.fleet.Kubectl(e.ctx, "", "auth", "can-i", "get", "secrets", "--context", eu1, "--namespace", metav1.NamespaceDefault, "--as", names.Applier(e.ns))
+	e.Must(check.Equal(strings.Contains(out, "yes"), false))
 
 	// The spoke's owner made this one.
-	other := begin(t)
+	other := newEnv(t)
 	other.labelTenant("outside")
 	other.openNamespace(eu1)
 	for _, objects := range [][]string{{makesPods}, {bindingTo("ClusterRole", "edit")}} {
-		w = other.carry(onEU1, objects...)
+		w = other.applyManifests(onEU1, objects...)
 		w.awaitProblem(eu1, v1alpha1.ProblemPodSecurityNotEnforced, "Role")
-		other.must(equal(other.carriedOn(eu1), nil))
+		other.Must(check.Equal(other.appliedObjects(eu1), nil))
 	}
 	w.runAdvice(eu1, v1alpha1.ProblemPodSecurityNotEnforced)
 	w.awaitReady(shares{eu1: 1})
@@ -130,50 +130,50 @@ func TestATenantGainsNothingBeyondAdmin(t *testing.T) {
 
 func TestOnlyAnAdminWritesAManifestWorkload(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
+	e := newEnv(t)
 	for _, role := range []string{"admin", "edit"} {
-		s.kubectl("create", "rolebinding", role, "--clusterrole", role, "--user", role)
+		e.kubectl("create", "rolebinding", role, "--clusterrole", role, "--user", role)
 	}
-	manifest := "{apiVersion: flotilla.dev/v1alpha1, " + s.carrying("w", divideWeb, deployment("web", "v1"))[1:]
+	manifest := "{apiVersion: flotilla.dev/v1alpha1, " + e.manifestWorkloadYAML("w", divideWeb, deployment("web", "v1"))[1:]
 	as := func(user string, args ...string) error {
-		_, err := s.fleet.Kubectl(s.ctx, "---\n"+manifest, append(args, "--namespace", s.ns, "--as", user)...)
+		_, err := e.fleet.Kubectl(e.ctx, "---\n"+manifest, append(args, "--namespace", e.ns, "--as", user)...)
 		return err
 	}
-	s.eventually("admin may create one", func() error { return as("admin", "create", "-f", "-") })
-	s.eventually("edit may scale it", func() error { return as("edit", "scale", "manifestworkload/w", "--replicas=2") })
+	e.Eventually("admin may create one", func() error { return as("admin", "create", "-f", "-") })
+	e.Eventually("edit may scale it", func() error { return as("edit", "scale", "manifestworkload/w", "--replicas=2") })
 	for _, args := range [][]string{{"create", "-f", "-"}, {"delete", "-f", "-"}, {"label", "-f", "-", "a=b"}} {
-		s.must(contains(fmt.Sprint(as("edit", args...)), "Forbidden"))
+		e.Must(check.Contains(fmt.Sprint(as("edit", args...)), "Forbidden"))
 	}
 }
 
 func TestACustomResourceFollowsItsCarriedDefinition(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
-	group := s.ns + ".example.com"
+	e := newEnv(t)
+	group := e.ns + ".example.com"
 	widget := `{apiVersion: ` + group + `/v1, kind: Widget, metadata: {name: one}, spec: {size: 1}}`
 	crd := `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.` + group + `}, spec: {group: ` + group + `,
 	  scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true,
 	  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
-	w := s.carry(onEU1, configMap("settings", "one"), widget)
+	w := e.applyManifests(onEU1, configMap("settings", "one"), widget)
 	w.awaitProblem(eu1, v1alpha1.ProblemKindNotServed, "Widget one", group)
-	s.must(equal(s.carriedOn(eu1), nil))
+	e.Must(check.Equal(e.appliedObjects(eu1), nil))
 
-	s.carry(onEU1, configMap("settings", "one"), widget, crd)
+	e.applyManifests(onEU1, configMap("settings", "one"), widget, crd)
 	w.grant(eu1, "CustomResourceDefinition")
 	w.awaitReady(shares{eu1: 1})
-	s.kubectl("patch", "--context", eu1, "widgets."+group, "one", "--type=merge", "-p",
+	e.kubectl("patch", "--context", eu1, "widgets."+group, "one", "--type=merge", "-p",
 		`{"status":{"conditions":[{"type":"Stalled","status":"True","reason":"Jammed","message":"The gears are jammed"}]}}`)
 	w.awaitProblem(eu1, v1alpha1.ProblemObjectUnhealthy, "Widget one: The gears are jammed")
 
 	w.delete()
-	s.must(equal(s.kubectl("get", "--context", eu1, "widgets."+group, "-o", "name"), ""))
+	e.Must(check.Equal(e.kubectl("get", "--context", eu1, "widgets."+group, "-o", "name"), ""))
 }
 
-// revoke takes from the agent on eu-1 its rights to some resources, and restarts it, since an open watch outlasts its right.
-func (s *story) revoke(resources ...string) (restore func()) {
-	s.Helper()
+// revokeAgentRights takes from the agent on eu-1 its rights to some resources, and restarts it, since an open watch outlasts its right.
+func (e *testEnv) revokeAgentRights(resources ...string) (restore func()) {
+	e.Helper()
 	role := &rbacv1.ClusterRole{}
-	s.must(s.spoke(eu1).Get(s.ctx, client.ObjectKey{Name: names.Agent}, role))
+	e.Must(e.spoke(eu1).Get(e.ctx, client.ObjectKey{Name: names.Agent}, role))
 	shipped := role.DeepCopy().Rules
 	for i := range role.Rules {
 		for j, resource := range role.Rules[i].Resources {
@@ -184,62 +184,62 @@ func (s *story) revoke(resources ...string) (restore func()) {
 			}
 		}
 	}
-	s.must(s.spoke(eu1).Update(s.ctx, role))
+	e.Must(e.spoke(eu1).Update(e.ctx, role))
 	restore = func() {
 		role.Rules = shipped
-		s.must(s.spoke(eu1).Update(s.ctx, role))
+		e.Must(e.spoke(eu1).Update(e.ctx, role))
 	}
-	s.Cleanup(func() {
+	e.Cleanup(func() {
 		restore()
-		s.restart(s.fleet.Spoke(eu1).Agent)
-		s.awaitBeats(eu1, 2)
+		e.restart(e.fleet.Spoke(eu1).Agent)
+		e.awaitHeartbeats(eu1, 2)
 	})
-	s.restart(s.fleet.Spoke(eu1).Agent)
+	e.restart(e.fleet.Spoke(eu1).Agent)
 	return restore
 }
 
 func TestAForbiddenWatchHarmsOnlyWhatNeedsIt(t *testing.T) {
-	s := begin(t)
-	s.apply(ytsaurus)
-	runner := s.create("Runner", "w", "image: v1, "+onEU1)
-	nodes := s.create("RemoteExecNodes", "nodes", execNodes+", coreImage: v1, instanceCount: 1, "+onEU1)
+	e := newEnv(t)
+	e.apply(ytsaurus)
+	runner := e.create("Runner", "w", "image: v1, "+onEU1)
+	nodes := e.create("RemoteExecNodes", "nodes", execNodes+", coreImage: v1, instanceCount: 1, "+onEU1)
 	runner.awaitReady(shares{eu1: 1})
 	nodes.awaitReady(shares{eu1: 1})
 	repairs := func() {
-		s.must(s.spoke(eu1).Delete(s.ctx, get[corev1.Service](s, s.spoke(eu1), "w")))
-		s.eventually("the Service is back", func() error { return s.spoke(eu1).Get(s.ctx, s.key("w"), &corev1.Service{}) })
+		e.Must(e.spoke(eu1).Delete(e.ctx, get[corev1.Service](e, e.spoke(eu1), "w")))
+		e.Eventually("the Service is back", func() error { return e.spoke(eu1).Get(e.ctx, e.key("w"), &corev1.Service{}) })
 	}
 
-	restore := s.revoke("statefulsets", "events", "nodes")
+	restore := e.revokeAgentRights("statefulsets", "events", "nodes")
 	nodes.awaitProblem(eu1, v1alpha1.ProblemForbidden, "statefulsets")
 	repairs()
 	runner.edit("replicas: 2")
 	runner.awaitReady(shares{eu1: 2})
-	extra := s.create("Runner", "extra", "image: v1, "+onEU1)
+	extra := e.create("Runner", "extra", "image: v1, "+onEU1)
 	extra.awaitReady(shares{eu1: 1})
 	extra.delete()
-	s.awaitBeats(eu1, 2)
+	e.awaitHeartbeats(eu1, 2)
 	restore()
 	nodes.awaitReady(shares{eu1: 1})
 }
 
-func TestWithoutItsPodsTheAgentRepairsAndVouchesForNothing(t *testing.T) {
-	s := begin(t)
-	w := s.create("Runner", "w", "image: v1, "+onEU1)
+func TestAnAgentThatCannotListPodsRepairsAndReportsNoneReady(t *testing.T) {
+	e := newEnv(t)
+	w := e.create("Runner", "w", "image: v1, "+onEU1)
 	w.awaitReady(shares{eu1: 1})
 	pods := w.podUIDs()
 
-	s.revoke("pods")
-	s.must(equal(w.awaitProblem(eu1, v1alpha1.ProblemForbidden, "pods").ReadyReplicas, 0))
-	s.must(s.spoke(eu1).Delete(s.ctx, get[corev1.Service](s, s.spoke(eu1), "w")))
-	s.eventually("the Service is back", func() error { return s.spoke(eu1).Get(s.ctx, s.key("w"), &corev1.Service{}) })
+	e.revokeAgentRights("pods")
+	e.Must(check.Equal(w.awaitProblem(eu1, v1alpha1.ProblemForbidden, "pods").ReadyReplicas, 0))
+	e.Must(e.spoke(eu1).Delete(e.ctx, get[corev1.Service](e, e.spoke(eu1), "w")))
+	e.Eventually("the Service is back", func() error { return e.spoke(eu1).Get(e.ctx, e.key("w"), &corev1.Service{}) })
 
 	// The replica mustn't pass for an unready one, which a move would stop at once.
-	s.hold(eu2)
+	e.holdPods(eu2)
 	w.edit("placement: {clusterNames: [eu-2]}")
 	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonMoving)
-	s.awaitBeats(eu1, 2)
+	e.awaitHeartbeats(eu1, 2)
 	for uid := range pods {
-		s.must(equal(w.podUIDs()[uid], pods[uid]))
+		e.Must(check.Equal(w.podUIDs()[uid], pods[uid]))
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub"
 	"github.com/flotilla-fleet/flotilla/spoke"
 	"github.com/flotilla-fleet/flotilla/test/fleet/loopback"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // samples holds one scrape, by each series' name and labels as they are served.
@@ -61,26 +62,26 @@ func (all samples) names() map[string]bool {
 }
 
 // awaitSamples waits for a scrape that has all of want, and returns the whole of it.
-func (s *story) awaitSamples(url string, want samples) (all samples) {
-	s.Helper()
-	s.eventually("the metrics agree", func() (err error) {
-		all, err = scrape(s.ctx, url)
+func (e *testEnv) awaitSamples(url string, want samples) (all samples) {
+	e.Helper()
+	e.Eventually("the metrics agree", func() (err error) {
+		all, err = scrape(e.ctx, url)
 		got := maps.Clone(all)
 		maps.DeleteFunc(got, func(series string, _ float64) bool { _, wanted := want[series]; return !wanted })
-		return errors.Join(err, equal(got, want))
+		return errors.Join(err, check.Equal(got, want))
 	})
 	return all
 }
 
 // These count the whole fleet, so they run alone.
 func TestMetricsFollowTheFleet(t *testing.T) {
-	s := begin(t)
-	atHub, atAgent := s.fleet.Hub.Controller.MetricsURL, s.fleet.Spoke(us1).Agent.MetricsURL
-	good := s.create("Runner", "good", "image: a, replicas: 3, placement: {failover: {enabled: false}}")
-	s.create("Runner", "bad", "image: missing, replicas: 1, placement: {clusterNames: [eu-1]}")
-	s.create("Runner", "homeless", "image: a, replicas: 2, placement: {clusterNames: [nowhere]}")
+	e := newEnv(t)
+	atHub, atAgent := e.fleet.Hub.Controller.MetricsURL, e.fleet.Spoke(us1).Agent.MetricsURL
+	good := e.create("Runner", "good", "image: a, replicas: 3, placement: {failover: {enabled: false}}")
+	e.create("Runner", "bad", "image: missing, replicas: 1, placement: {clusterNames: [eu-1]}")
+	e.create("Runner", "homeless", "image: a, replicas: 2, placement: {clusterNames: [nowhere]}")
 	good.awaitReady(shares{eu1: 1, eu2: 1, us1: 1})
-	all := s.awaitSamples(atHub, samples{
+	all := e.awaitSamples(atHub, samples{
 		`flotilla_leader{program="flotilla-hub"}`:                 1,
 		`flotilla_cluster_ready{reason="Heartbeat",spoke="us-1"}`: 1,
 		`flotilla_workloads{kind="Runner",reason="Ready"}`:        1,
@@ -94,21 +95,21 @@ func TestMetricsFollowTheFleet(t *testing.T) {
 		`flotilla_unplaced_replicas{kind="Runner"}`:               2,
 	})
 	for series := range all {
-		if strings.Contains(series, "homeless") || strings.Contains(series, strconv.Quote(s.ns)) {
+		if strings.Contains(series, "homeless") || strings.Contains(series, strconv.Quote(e.ns)) {
 			t.Errorf("%s names a workload or its namespace", series)
 		}
 	}
 
 	const repairs, toHub, toSpoke = "flotilla_drift_repairs_total", `flotilla_agent_connected{to="hub"}`, `flotilla_agent_connected{to="spoke"}`
-	before := s.awaitSamples(atAgent, samples{toHub: 1, toSpoke: 1})
+	before := e.awaitSamples(atAgent, samples{toHub: 1, toSpoke: 1})
 	if expiry := time.Unix(int64(before["flotilla_agent_token_expiry_timestamp_seconds"]), 0); time.Until(expiry) <= 0 {
 		t.Errorf("the token is said to expire at %s", expiry)
 	}
 
-	s.cut(us1)
-	s.must(s.spoke(us1).Delete(s.ctx, get[appsv1.Deployment](s, s.spoke(us1), "good")))
-	s.awaitSamples(atAgent, samples{toHub: 0, toSpoke: 1, repairs: before[repairs] + 1})
-	all = s.awaitSamples(atHub, samples{
+	e.cut(us1)
+	e.Must(e.spoke(us1).Delete(e.ctx, get[appsv1.Deployment](e, e.spoke(us1), "good")))
+	e.awaitSamples(atAgent, samples{toHub: 0, toSpoke: 1, repairs: before[repairs] + 1})
+	all = e.awaitSamples(atHub, samples{
 		`flotilla_cluster_ready{reason="Silent",spoke="us-1"}`:     0,
 		`flotilla_workloads{kind="Runner",reason="ClusterSilent"}`: 1,
 		`flotilla_ready_replicas{kind="Runner"}`:                   2,
@@ -129,16 +130,16 @@ var (
 )
 
 func TestMetricsThatAreNamedAreServed(t *testing.T) {
-	s := begin(t)
+	e := newEnv(t)
 	read := func(path string) string {
 		data, err := os.ReadFile("../../" + path)
-		s.must(err)
+		e.Must(err)
 		return string(data)
 	}
 	// A queue has no series until it has had work.
-	s.create("Runner", "any", "image: a, replicas: 3").awaitReady(shares{eu1: 1, eu2: 1, us1: 1})
-	atHub := s.awaitSamples(s.fleet.Hub.Controller.MetricsURL, samples{`flotilla_leader{program="flotilla-hub"}`: 1})
-	atAgent := s.awaitSamples(s.fleet.Spoke(eu1).Agent.MetricsURL, samples{`flotilla_leader{program="flotilla-agent"}`: 1})
+	e.create("Runner", "any", "image: a, replicas: 3").awaitReady(shares{eu1: 1, eu2: 1, us1: 1})
+	atHub := e.awaitSamples(e.fleet.Hub.Controller.MetricsURL, samples{`flotilla_leader{program="flotilla-hub"}`: 1})
+	atAgent := e.awaitSamples(e.fleet.Spoke(eu1).Agent.MetricsURL, samples{`flotilla_leader{program="flotilla-agent"}`: 1})
 	both := maps.Clone(atHub)
 	maps.Copy(both, atAgent)
 
@@ -172,7 +173,7 @@ func TestMetricsThatAreNamedAreServed(t *testing.T) {
 	for _, row := range metricInPage.FindAllStringSubmatch(read("docs/metrics.md"), -1) {
 		documented[row[1]] = true
 	}
-	s.must(equal(documented, both.ownNames()))
+	e.Must(check.Equal(documented, both.ownNames()))
 }
 
 func (all samples) ownNames() map[string]bool {
@@ -183,16 +184,16 @@ func (all samples) ownNames() map[string]bool {
 
 // The fleet's own programs lead, so these wait. Each runs twice, as a program that embeds them might do.
 func TestMetricsOfAStandbySayNothingOfTheFleet(t *testing.T) {
-	s := begin(t)
-	hubConfig, err := s.fleet.Hub.Controller.Config(s.ctx)
-	s.must(err)
-	agentConfig, err := s.fleet.Spoke(eu1).Agent.Config(s.ctx)
-	s.must(err)
+	e := newEnv(t)
+	hubConfig, err := e.fleet.Hub.Controller.Config(e.ctx)
+	e.Must(err)
+	agentConfig, err := e.fleet.Spoke(eu1).Agent.Config(e.ctx)
+	e.Must(err)
 	port, err := loopback.Reserve()
-	s.must(err)
+	e.Must(err)
 	defer port.Close()
 	profiles, err := loopback.Reserve()
-	s.must(err)
+	e.Must(err)
 	defer profiles.Close()
 
 	for program, run := range map[string]func(context.Context) error{
@@ -207,16 +208,16 @@ func TestMetricsOfAStandbySayNothingOfTheFleet(t *testing.T) {
 			ctx, stop := context.WithCancel(t.Context())
 			ended := make(chan error, 1)
 			go func() { ended <- run(ctx) }()
-			all := s.awaitSamples("http://"+port.Address()+"/metrics", samples{fmt.Sprintf("flotilla_leader{program=%q}", program): 0})
-			s.eventually("it serves profiles", func() error { return answers(ctx, "http://"+profiles.Address()+"/debug/pprof/heap") })
+			all := e.awaitSamples("http://"+port.Address()+"/metrics", samples{fmt.Sprintf("flotilla_leader{program=%q}", program): 0})
+			e.Eventually("it serves profiles", func() error { return respondsOK(ctx, "http://"+profiles.Address()+"/debug/pprof/heap") })
 			stop()
-			s.must(<-ended)
-			s.must(equal(all.ownNames(), map[string]bool{"flotilla_leader": true, "flotilla_build_info": true, "flotilla_drift_repairs_total": true}))
+			e.Must(<-ended)
+			e.Must(check.Equal(all.ownNames(), map[string]bool{"flotilla_leader": true, "flotilla_build_info": true, "flotilla_drift_repairs_total": true}))
 		}
 	}
 }
 
-func answers(ctx context.Context, url string) error {
+func respondsOK(ctx context.Context, url string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
 	if err != nil {
 		return err
@@ -226,5 +227,5 @@ func answers(ctx context.Context, url string) error {
 		return err
 	}
 	defer response.Body.Close()
-	return equal(response.StatusCode, http.StatusOK)
+	return check.Equal(response.StatusCode, http.StatusOK)
 }

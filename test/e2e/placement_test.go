@@ -11,74 +11,75 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // drain taints a spoke until the test ends.
-func (s *story) drain(spoke string) {
-	s.Helper()
-	s.Cleanup(func() { s.patch(s.hub, s.cluster(spoke), "{spec: {taints: null}}") })
-	s.patch(s.hub, s.cluster(spoke), "{spec: {taints: [{key: flotilla.dev/drain, effect: NoSelect}]}}")
+func (e *testEnv) drain(spoke string) {
+	e.Helper()
+	e.Cleanup(func() { e.patch(e.hub, e.cluster(spoke), "{spec: {taints: null}}") })
+	e.patch(e.hub, e.cluster(spoke), "{spec: {taints: [{key: flotilla.dev/drain, effect: NoSelect}]}}")
 }
 
-// hold keeps the story's new pods on a spoke unready, until the function that it returns is called.
-func (s *story) hold(spoke string) (open func()) {
-	s.Helper()
-	gate := s.fleet.Spoke(spoke).Gate
-	open = func() { s.must(gate.Open(s.ctx, s.ns)) }
-	s.Cleanup(open)
-	s.must(gate.Hold(s.ctx, s.ns))
+// holdPods keeps the story's new pods on a spoke unready, until the function that it returns is called.
+func (e *testEnv) holdPods(spoke string) (open func()) {
+	e.Helper()
+	gate := e.fleet.Spoke(spoke).Gate
+	open = func() { e.Must(gate.Open(e.ctx, e.ns)) }
+	e.Cleanup(open)
+	e.Must(gate.Hold(e.ctx, e.ns))
 	return open
 }
 
 // outlast lets a delay run out, where there may be no heartbeat to count.
-func (s *story) outlast(delay time.Duration) {
-	s.Helper()
+func (e *testEnv) outlast(delay time.Duration) {
+	e.Helper()
 	end := time.Now().Add(delay)
-	s.eventually("the delay is over", func() error { return equal(time.Now().After(end), true) })
+	e.Eventually("the delay is over", func() error { return check.Equal(time.Now().After(end), true) })
 }
 
 // restartHub returns once the new hub has caught up, which it has when it places a later workload.
-func (s *story) restartHub() {
-	s.Helper()
-	s.restart(s.fleet.Hub.Controller)
-	begin(s.T).create("Runner", "later", "image: v1, replicas: 0").awaitReady(nil)
+func (e *testEnv) restartHub() {
+	e.Helper()
+	e.restart(e.fleet.Hub.Controller)
+	newEnv(e.T.T).create("Runner", "later", "image: v1, replicas: 0").awaitReady(nil)
 }
 
 func (w workload) awaitShares(want shares) {
-	w.s.Helper()
-	w.await("has its shares", func(status *v1alpha1.FleetStatus) error { return equal(sharesOf(status), want) })
+	w.env.Helper()
+	w.await("has its shares", func(status *v1alpha1.FleetStatus) error { return check.Equal(sharesOf(status), want) })
 }
 
 func (w workload) awaitEvent(reason string, parts ...string) {
-	w.s.Helper()
-	w.s.eventually("an event says "+reason, func() error {
+	w.env.Helper()
+	w.env.Eventually("an event says "+reason, func() error {
 		var list corev1.EventList
-		w.s.must(w.s.hub.List(w.s.ctx, &list, client.InNamespace(w.s.ns), client.MatchingFields{"involvedObject.name": w.name, "reason": reason}))
+		w.env.Must(w.env.hub.List(w.env.ctx, &list, client.InNamespace(w.env.ns), client.MatchingFields{"involvedObject.name": w.name, "reason": reason}))
 		var messages string
-		for _, e := range list.Items {
-			messages += reason + ": " + e.Message + "\n"
+		for _, event := range list.Items {
+			messages += reason + ": " + event.Message + "\n"
 		}
-		return contains(messages, append(parts, reason)...)
+		return check.Contains(messages, append(parts, reason)...)
 	})
 }
 
-// noDip starts to watch the workload's ready replicas. The function that it returns checks that
+// expectMinReady starts to watch the workload's ready replicas. The function that it returns checks that
 // there were never fewer than that.
-func (w workload) noDip(floor int32) func() {
-	w.s.Helper()
+func (w workload) expectMinReady(floor int32) func() {
+	w.env.Helper()
 	versions := w.record()
 	return func() {
-		w.s.Helper()
+		w.env.Helper()
 		for _, version := range versions() {
 			if status := version.FleetStatus(); status.ReadyReplicas < floor {
-				w.s.Fatalf("only %d replicas were ready: %+v", status.ReadyReplicas, status.Clusters)
+				w.env.Fatalf("only %d replicas were ready: %+v", status.ReadyReplicas, status.Clusters)
 			}
 		}
 	}
 }
 
-// neverReordered is nil if none of the workload's Bundles has changed since it was made.
-func (w workload) neverReordered(spokes ...string) error {
+// bundlesUnchanged is nil if none of the workload's Bundles has changed since it was made.
+func (w workload) bundlesUnchanged(spokes ...string) error {
 	var errs []error
 	for _, spoke := range spokes {
 		if b := w.bundle(spoke); b.Generation != 1 {
@@ -91,105 +92,105 @@ func (w workload) neverReordered(spokes ...string) error {
 var twoEach = shares{eu1: 2, eu2: 2, us1: 2}
 
 func TestAMoveWaitsForEachReplacementAcrossAHubRestart(t *testing.T) {
-	s := begin(t)
-	w := s.create("Runner", "w", "image: v1, replicas: 10, placement: {clusterNames: [eu-1]}")
+	e := newEnv(t)
+	w := e.create("Runner", "w", "image: v1, replicas: 10, placement: {clusterNames: [eu-1]}")
 	w.awaitReady(shares{eu1: 10})
-	check, open := w.noDip(10), s.hold(eu2)
+	verify, open := w.expectMinReady(10), e.holdPods(eu2)
 
 	w.edit("placement: {clusterNames: [eu-1, eu-2]}")
 	status := w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonMoving, "5 replicas on eu-1", "eu-2")
-	s.must(equal(rowOf(status, eu1).LeavingReplicas, 5))
+	e.Must(check.Equal(rowOf(status, eu1).LeavingReplicas, 5))
 	w.awaitEvent(v1alpha1.ReasonMoving, "eu-2")
-	s.restartHub()
-	s.must(errors.Join(w.neverReordered(eu1, eu2), equal(len(w.pods(eu1)), 10)))
+	e.restartHub()
+	e.Must(w.bundlesUnchanged(eu1, eu2), check.Equal(len(w.pods(eu1)), 10))
 
 	for left := int32(9); left >= 8; left-- {
-		_, err := s.fleet.Spoke(eu2).Gate.ReleaseOne(s.ctx, s.ns)
-		s.must(err)
+		_, err := e.fleet.Spoke(eu2).Gate.ReleaseOne(e.ctx, e.ns)
+		e.Must(err)
 		w.awaitShares(shares{eu1: left, eu2: 5})
 	}
 	open()
 	w.awaitReady(shares{eu1: 5, eu2: 5})
-	check()
+	verify()
 }
 
 func TestADrainWithNowhereToGoRemovesNothing(t *testing.T) {
-	s := begin(t)
-	w := s.create("Runner", "w", "image: v1, replicas: 2, placement: {clusterSelector: {matchLabels: {region: us}}}")
-	guest := s.create("Runner", "guest", "image: v1, replicas: 2, placement: {clusterNames: [eu-1, us-1], "+
+	e := newEnv(t)
+	w := e.create("Runner", "w", "image: v1, replicas: 2, placement: {clusterSelector: {matchLabels: {region: us}}}")
+	guest := e.create("Runner", "guest", "image: v1, replicas: 2, placement: {clusterNames: [eu-1, us-1], "+
 		"tolerations: [{key: flotilla.dev/drain, operator: Exists, tolerationSeconds: 2}]}")
 	w.awaitReady(shares{us1: 2})
 	guest.awaitReady(shares{eu1: 1, us1: 1})
-	check := w.noDip(2)
+	verify := w.expectMinReady(2)
 
-	s.drain(us1)
+	e.drain(us1)
 	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonUnplaced, "us-1: it is drained", "Those on us-1 stay")
 	w.awaitEvent(v1alpha1.ReasonUnplaced, "drained")
 	// Its toleration runs out only if the hub has stamped the taint.
 	guest.awaitReady(shares{eu1: 2})
-	s.must(errors.Join(w.neverReordered(us1), equal(len(w.pods(us1)), 2)))
+	e.Must(w.bundlesUnchanged(us1), check.Equal(len(w.pods(us1)), 2))
 
-	s.Cleanup(func() { s.patch(s.hub, s.cluster(eu2), "{metadata: {labels: {region: eu}}}") })
-	s.patch(s.hub, s.cluster(eu2), "{metadata: {labels: {region: us}}}")
+	e.Cleanup(func() { e.patch(e.hub, e.cluster(eu2), "{metadata: {labels: {region: eu}}}") })
+	e.patch(e.hub, e.cluster(eu2), "{metadata: {labels: {region: us}}}")
 	w.awaitReady(shares{eu2: 2})
-	check()
+	verify()
 }
 
 func TestACutClustersShareIsReplacedAndThenRestored(t *testing.T) {
-	s := begin(t)
-	w := s.create("Runner", "w", "image: v1, replicas: 6, placement: {failover: {afterSeconds: 2}}")
-	patient := s.create("Runner", "patient", "image: v1, replicas: 6, placement: {failover: {afterSeconds: 3600}}")
+	e := newEnv(t)
+	w := e.create("Runner", "w", "image: v1, replicas: 6, placement: {failover: {afterSeconds: 2}}")
+	patient := e.create("Runner", "patient", "image: v1, replicas: 6, placement: {failover: {afterSeconds: 3600}}")
 	w.awaitReady(twoEach)
 	patient.awaitReady(twoEach)
 	pods := w.pods(eu1)
 
-	s.cut(eu1)
+	e.cut(eu1)
 	w.awaitReady(shares{eu1: 2, eu2: 3, us1: 3})
 	w.awaitEvent(v1alpha1.ReasonFailedOver, "2 replicas on eu-1")
-	check := w.noDip(6)
-	s.heal(eu1)
+	verify := w.expectMinReady(6)
+	e.heal(eu1)
 	w.awaitReady(twoEach)
-	check()
-	s.must(equal(w.pods(eu1), pods))
+	verify()
+	e.Must(check.Equal(w.pods(eu1), pods))
 
 	// To a workload with a longer delay, these two cuts are a link that flaps.
-	s.cut(eu1)
+	e.cut(eu1)
 	patient.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionTrue, v1alpha1.ReasonPlaced, "eu-1 are replaced after 1h0m0s")
-	s.heal(eu1)
+	e.heal(eu1)
 	patient.awaitReady(twoEach)
-	s.must(patient.neverReordered(eu1, eu2, us1))
+	e.Must(patient.bundlesUnchanged(eu1, eu2, us1))
 }
 
 func TestTheBrakeHoldsFailoverWhileMostClustersAreSilent(t *testing.T) {
 	const delay = 12 * time.Second
-	s := begin(t)
-	w := s.create("Runner", "w", fmt.Sprintf("image: v1, replicas: 6, placement: {failover: {afterSeconds: %.0f}}", delay.Seconds()))
+	e := newEnv(t)
+	w := e.create("Runner", "w", fmt.Sprintf("image: v1, replicas: 6, placement: {failover: {afterSeconds: %.0f}}", delay.Seconds()))
 	w.awaitReady(twoEach)
 
-	s.cut(eu1, eu2, us1)
+	e.cut(eu1, eu2, us1)
 	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonFailoverHeld, "eu-1, eu-2, us-1")
-	s.outlast(delay)
-	s.heal(eu1)
+	e.outlast(delay)
+	e.heal(eu1)
 	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonFailoverHeld, "from eu-2, us-1 is held")
-	s.must(s.fleet.Heal(eu2))
-	s.awaitLive(eu2)
-	s.heal(us1)
+	e.Must(e.fleet.Heal(eu2))
+	e.awaitLive(eu2)
+	e.heal(us1)
 	w.awaitReady(twoEach)
 	w.awaitEvent(v1alpha1.ReasonFailoverHeld)
-	s.must(w.neverReordered(eu1, eu2, us1))
+	e.Must(w.bundlesUnchanged(eu1, eu2, us1))
 }
 
 func TestAClusterDeselectedWhileSilentIsRemovingUntilItReturns(t *testing.T) {
-	s := begin(t)
-	w := s.create("Runner", "w", "image: v1, replicas: 2, placement: {clusterNames: [eu-1, eu-2]}")
+	e := newEnv(t)
+	w := e.create("Runner", "w", "image: v1, replicas: 2, placement: {clusterNames: [eu-1, eu-2]}")
 	w.awaitReady(shares{eu1: 1, eu2: 1})
-	s.cut(eu1)
-	s.awaitSilent(eu1)
+	e.cut(eu1)
+	e.awaitSilent(eu1)
 
 	w.edit("placement: {clusterNames: [eu-2]}")
 	status := w.awaitReady(shares{eu1: 0, eu2: 2})
-	s.must(errors.Join(equal(rowOf(status, eu1).State, v1alpha1.ShareRemoving), equal(len(w.pods(eu1)), 1)))
-	s.heal(eu1)
+	e.Must(check.Equal(rowOf(status, eu1).State, v1alpha1.ShareRemoving), check.Equal(len(w.pods(eu1)), 1))
+	e.heal(eu1)
 	w.awaitReady(shares{eu2: 2})
-	s.must(equal(len(w.pods(eu1)), 0))
+	e.Must(check.Equal(len(w.pods(eu1)), 0))
 }

@@ -11,22 +11,23 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
-// piped runs kubectl on a manifest, in the story's namespace.
-func (s *story) piped(manifest string, args ...string) string {
-	s.Helper()
-	out, err := s.fleet.Kubectl(s.ctx, manifest, append(args, "--namespace", s.ns, "-f", "-")...)
-	s.must(err)
+// kubectlWithInput runs kubectl on a manifest, in the story's namespace.
+func (e *testEnv) kubectlWithInput(manifest string, args ...string) string {
+	e.Helper()
+	out, err := e.fleet.Kubectl(e.ctx, manifest, append(args, "--namespace", e.ns, "-f", "-")...)
+	e.Must(err)
 	return out
 }
 
-func (s *story) onlyPlanned(out string) (planned report.Planned, after shares) {
-	s.Helper()
+func (e *testEnv) parsePlan(out string) (planned report.Planned, after shares) {
+	e.Helper()
 	var plan report.Plan
-	s.must(json.Unmarshal([]byte(out), &plan))
+	e.Must(json.Unmarshal([]byte(out), &plan))
 	if len(plan.Workloads) != 1 {
-		s.Fatalf("want one workload in %s", out)
+		e.Fatalf("want one workload in %s", out)
 	}
 	after = shares{}
 	for _, row := range plan.Workloads[0].Clusters {
@@ -37,16 +38,16 @@ func (s *story) onlyPlanned(out string) (planned report.Planned, after shares) {
 	return plan.Workloads[0], after
 }
 
-// foretell plans a manifest, applies it, and wants the shares, revision, objects and restarts that the plan gave.
-func (w workload) foretell(manifest string, apply ...string) {
-	s := w.s
-	s.Helper()
-	planned, after := s.onlyPlanned(s.piped(manifest, "flotilla", "plan", "--render", "-o", "json"))
+// checkPlan plans a manifest, applies it, and wants the shares, revision, objects and restarts that the plan gave.
+func (w workload) checkPlan(manifest string, apply ...string) {
+	e := w.env
+	e.Helper()
+	planned, after := e.parsePlan(e.kubectlWithInput(manifest, "flotilla", "plan", "--render", "-o", "json"))
 	pods := w.podUIDs()
-	s.piped(manifest, append([]string{"apply"}, apply...)...)
+	e.kubectlWithInput(manifest, append([]string{"apply"}, apply...)...)
 	w.await("is as planned", func(status *v1alpha1.FleetStatus) error {
-		return errors.Join(equal(status.Revision, planned.Revision), equal(sharesOf(status), after),
-			is(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReady))
+		return errors.Join(check.Equal(status.Revision, planned.Revision), check.Equal(sharesOf(status), after),
+			hasCondition(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReady))
 	})
 	for _, row := range planned.Clusters {
 		if row.After == 0 {
@@ -59,15 +60,15 @@ func (w workload) foretell(manifest string, apply ...string) {
 			}
 		}
 		if want := min(row.Before, row.After); row.Restarts && kept > 0 || !row.Restarts && kept != want {
-			s.Errorf("%s kept %d of %d pods, and the plan said of restarts: %t", row.Cluster, kept, want, row.Restarts)
+			e.Errorf("%s kept %d of %d pods, and the plan said of restarts: %t", row.Cluster, kept, want, row.Restarts)
 		}
 		for i, sent := range w.bundle(row.Cluster).Spec.Objects {
 			var object map[string]any
-			s.must(json.Unmarshal(sent.Raw, &object))
+			e.Must(json.Unmarshal(sent.Raw, &object))
 			if spec, ok := object["spec"].(map[string]any); ok && object["kind"] == "Deployment" {
 				spec["replicas"] = float64(row.After)
 			}
-			s.must(equal(row.Objects[i], object))
+			e.Must(check.Equal(row.Objects[i], object))
 		}
 	}
 }
@@ -99,14 +100,14 @@ func TestPluginPlanPredictsEachStrategyAndEdit(t *testing.T) {
 	} {
 		t.Run(strategy, func(t *testing.T) {
 			t.Parallel()
-			s := begin(t)
+			e := newEnv(t)
 			fields := "image: v1"
 			if strategy == "Capacity" || strategy == "Packed" {
-				s.offer(shares{eu1: 2, us1: 4})
-				fields = s.withGPU()
+				e.addGPUs(shares{eu1: 2, us1: 4})
+				fields = e.withGPU()
 			}
 			for _, edit := range edits {
-				s.workload("Runner", "ci").foretell(runnerManifest(fields + ", " + edit))
+				e.workload("Runner", "ci").checkPlan(runnerManifest(fields + ", " + edit))
 			}
 		})
 	}
@@ -114,45 +115,45 @@ func TestPluginPlanPredictsEachStrategyAndEdit(t *testing.T) {
 
 func TestPluginPlanFollowsInputsAndServerSideApply(t *testing.T) {
 	t.Parallel()
-	s := begin(t)
-	w := s.workload("Runner", "ci")
+	e := newEnv(t)
+	w := e.workload("Runner", "ci")
 	const spec = "image: v1, envFrom: [{secretRef: {name: token}}]"
 	secret := func(value string) string {
 		return fmt.Sprintf("---\n"+`{apiVersion: v1, kind: Secret, metadata: {name: token, labels: {flotilla.dev/propagate: "true"}}, stringData: {key: %s}}`, value)
 	}
-	w.foretell(secret("one")+"\n---\n"+runnerManifest(spec+", args: [a]"), "--server-side")
-	w.foretell(runnerManifest(spec), "--server-side")
-	w.foretell(secret("two"), "--server-side")
+	w.checkPlan(secret("one")+"\n---\n"+runnerManifest(spec+", args: [a]"), "--server-side")
+	w.checkPlan(runnerManifest(spec), "--server-side")
+	w.checkPlan(secret("two"), "--server-side")
 
 	// A tenant may not list Bundles, and gets the same answer from the status.
 	binding := &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: s.ns},
+		ObjectMeta: metav1.ObjectMeta{Name: e.ns},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "flotilla-view-clusters"},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: s.ns}},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: e.ns}},
 	}
-	s.must(s.hub.Create(s.ctx, binding))
-	s.Cleanup(func() { s.must(s.hub.Delete(s.ctx, binding)) })
-	s.kubectl("create", "rolebinding", "tenant", "--clusterrole=edit", "--user="+s.ns)
-	s.eventually("the tenant has its rights", func() error {
-		_, err := s.fleet.Kubectl(s.ctx, "", "get", "runners.flotilla.dev,remoteclusters", "--namespace", s.ns, "--as", s.ns)
+	e.Must(e.hub.Create(e.ctx, binding))
+	e.Cleanup(func() { e.Must(e.hub.Delete(e.ctx, binding)) })
+	e.kubectl("create", "rolebinding", "tenant", "--clusterrole=edit", "--user="+e.ns)
+	e.Eventually("the tenant has its rights", func() error {
+		_, err := e.fleet.Kubectl(e.ctx, "", "get", "runners.flotilla.dev,remoteclusters", "--namespace", e.ns, "--as", e.ns)
 		return err
 	})
 	scaled := runnerManifest(spec + ", replicas: 5")
-	admins, _ := s.onlyPlanned(s.piped(scaled, "flotilla", "plan", "-o", "json"))
-	tenants, _ := s.onlyPlanned(s.piped(scaled, "flotilla", "plan", "-o", "json", "--as", s.ns))
-	s.must(equal(tenants.Clusters, admins.Clusters))
+	admins, _ := e.parsePlan(e.kubectlWithInput(scaled, "flotilla", "plan", "-o", "json"))
+	tenants, _ := e.parsePlan(e.kubectlWithInput(scaled, "flotilla", "plan", "-o", "json", "--as", e.ns))
+	e.Must(check.Equal(tenants.Clusters, admins.Clusters))
 }
 
 func TestPluginPlanPredictsTheLossOfACluster(t *testing.T) {
-	s := begin(t)
-	w := s.create("Runner", "ci", "image: v1, replicas: 4, placement: {preferences: [{clusterNames: [us-1], weight: 2}], failover: {afterSeconds: 600}}")
+	e := newEnv(t)
+	w := e.create("Runner", "ci", "image: v1, replicas: 4, placement: {preferences: [{clusterNames: [us-1], weight: 2}], failover: {afterSeconds: 600}}")
 	w.awaitReady(shares{eu1: 1, eu2: 1, us1: 2})
-	_, after := s.onlyPlanned(s.kubectl("flotilla", "plan", "--without", eu1, "--check", "-o", "json"))
-	s.launch("plan", "--without", "eu-1,eu-2", "--check").ends(3, "2 replicas wouldn't be replaced", "is held")
+	_, after := e.parsePlan(e.kubectl("flotilla", "plan", "--without", eu1, "--check", "-o", "json"))
+	e.startPlugin("plan", "--without", "eu-1,eu-2", "--check").awaitExit(3, "2 replicas wouldn't be replaced", "is held")
 
 	w.edit("placement: {failover: {afterSeconds: 0}}")
-	s.cut(eu1)
+	e.cut(eu1)
 	// It keeps its share while it is silent.
 	after[eu1] = 1
-	w.await("has failed over", func(status *v1alpha1.FleetStatus) error { return equal(sharesOf(status), after) })
+	w.await("has failed over", func(status *v1alpha1.FleetStatus) error { return check.Equal(sharesOf(status), after) })
 }

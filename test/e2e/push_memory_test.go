@@ -27,12 +27,12 @@ func liveKiB() int {
 }
 
 // hubInProcess runs the hub inside the test, until the test ends.
-func (s *story) hubInProcess() {
-	s.Helper()
-	cfg, err := s.fleet.Hub.Controller.Config(s.ctx)
-	s.must(err)
-	s.stop(s.fleet.Hub.Controller)
-	s.inProcess(func(ctx context.Context) error { return hub.Run(ctx, cfg, hub.Options{}) })
+func (e *testEnv) hubInProcess() {
+	e.Helper()
+	cfg, err := e.fleet.Hub.Controller.Config(e.ctx)
+	e.Must(err)
+	e.stop(e.fleet.Hub.Controller)
+	e.inProcess(func(ctx context.Context) error { return hub.Run(ctx, cfg, hub.Options{}) })
 }
 
 func TestMemoryOfAPushCluster(t *testing.T) {
@@ -40,27 +40,27 @@ func TestMemoryOfAPushCluster(t *testing.T) {
 		t.Skip("it is a measurement, and must run alone: -run MemoryOfAPush -push.memory -v")
 	}
 	const pods = 1000
-	s := begin(t)
-	s.hubInProcess()
-	s.create("Runner", "w", "image: v1, replicas: 3").awaitReady(oneEach)
+	e := newEnv(t)
+	e.hubInProcess()
+	e.create("Runner", "w", "image: v1, replicas: 3").awaitReady(oneEach)
 	pull := liveKiB()
-	for _, spoke := range s.fleet.Spokes {
-		s.switchToPush(spoke.Name, spoke.Config.Host, func() {})
+	for _, spoke := range e.fleet.Spokes {
+		e.switchToPush(spoke.Name, spoke.Config.Host, func() {})
 	}
 	push := liveKiB()
 
-	s.Cleanup(func() {
-		s.must(s.spoke(eu1).DeleteAllOf(s.ctx, &corev1.Pod{}, client.InNamespace(s.ns), client.GracePeriodSeconds(0)))
+	e.Cleanup(func() {
+		e.Must(e.spoke(eu1).DeleteAllOf(e.ctx, &corev1.Pod{}, client.InNamespace(e.ns), client.GracePeriodSeconds(0)))
 	})
 	for i := range pods {
-		pod := s.barePod(fmt.Sprint("pod-", i), "web")
+		pod := e.barePod(fmt.Sprint("pod-", i), "web")
 		pod.Spec.NodeName = fmt.Sprintf("%s-node-%d", eu1, 1+i%2)
-		s.must(s.spoke(eu1).Create(s.ctx, pod))
+		e.Must(e.spoke(eu1).Create(e.ctx, pod))
 	}
-	s.apply("{kind: ResourceBundleState, metadata: {name: state}, spec: {selector: {matchLabels: {tier: web}}}}")
-	s.awaitState(v1alpha1.ReasonReady, pods, pods, 0)
+	e.apply("{kind: ResourceBundleState, metadata: {name: state}, spec: {selector: {matchLabels: {tier: web}}}}")
+	e.awaitState(v1alpha1.ReasonReady, pods, pods, 0)
 
-	perCluster, perThousand := (push-pull)/len(s.fleet.Spokes), liveKiB()-push
+	perCluster, perThousand := (push-pull)/len(e.fleet.Spokes), liveKiB()-push
 	t.Logf("%d KiB with no push cluster, %d KiB more for each, and %d KiB for %d pods", pull, perCluster, perThousand, pods)
 	if perCluster > 10<<10 || perThousand > 10<<10 {
 		t.Error("that is over 10 MiB")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 const checkout = "../.."
@@ -23,17 +24,17 @@ var (
 
 // readmeUser types the README's commands, with the shared fleet in place of the demo's.
 type readmeUser struct {
-	*story
+	*testEnv
 	kubeconfig string
 }
 
 // It runs alone, because the README drains and cuts clusters.
 func TestTheReadmesCommandsWork(t *testing.T) {
-	u := readmeUser{begin(t), filepath.Join(t.TempDir(), "kubeconfig")}
+	u := readmeUser{newEnv(t), filepath.Join(t.TempDir(), "kubeconfig")}
 	// Shares that tie are decided by a hash of the namespace, so it must be the demo's.
 	u.ns = "demo"
 	u.apply("{apiVersion: v1, kind: Namespace, metadata: {name: demo}}")
-	u.must(controlplane.WriteKubeconfig(u.kubeconfig, controlplane.Context{Name: fleet.HubName, Namespace: u.ns, Config: u.fleet.Hub.Config}))
+	u.Must(controlplane.WriteKubeconfig(u.kubeconfig, controlplane.Context{Name: fleet.HubName, Namespace: u.ns, Config: u.fleet.Hub.Config}))
 	t.Cleanup(func() {
 		for _, spoke := range u.fleet.SpokeNames() {
 			u.plugin("uncordon", spoke)
@@ -41,7 +42,7 @@ func TestTheReadmesCommandsWork(t *testing.T) {
 	})
 
 	readme, err := os.ReadFile(filepath.Join(checkout, "README.md"))
-	u.must(err)
+	u.Must(err)
 	blocks := shellBlock.FindAllStringSubmatch(string(readme), -1)
 	if len(blocks) == 0 {
 		t.Fatal("found no commands")
@@ -62,12 +63,12 @@ func TestTheReadmesCommandsWork(t *testing.T) {
 func (u readmeUser) compare(transcript string) {
 	for _, exchange := range strings.Split("\n"+transcript, "\n$ ")[1:] {
 		line, want, _ := strings.Cut(exchange, "\n")
-		u.eventually(line+" prints what the README shows", func() error {
+		u.Eventually(line+" prints what the README shows", func() error {
 			got, err := u.run(line)
 			if err != nil {
 				return err
 			}
-			return equal(strings.TrimSpace(got), strings.TrimSpace(want))
+			return check.Equal(strings.TrimSpace(got), strings.TrimSpace(want))
 		})
 	}
 }
@@ -77,7 +78,7 @@ func (u readmeUser) enter(line string) {
 	case line == "" || strings.HasPrefix(line, "export KUBECONFIG="):
 	case strings.HasPrefix(line, "kubectl "):
 		out, err := u.run(line)
-		u.must(err)
+		u.Must(err)
 		u.Logf("$ %s\n%s", line, out)
 	case strings.HasPrefix(line, "make "):
 		// A second fleet, or the tests within themselves, would cost too much. The target must exist, and this fleet does its part.
@@ -100,7 +101,7 @@ func (u readmeUser) enter(line string) {
 
 func (u readmeUser) run(line string) (string, error) {
 	// A drain with nowhere to go would wait for longer than the tests may run.
-	ctx, cancel := context.WithTimeout(u.ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(u.ctx, 2*waitTimeout)
 	defer cancel()
 	cmd := u.fleet.KubectlCommand(ctx, strings.Fields(line)[1:]...)
 	cmd.Dir, cmd.Env = checkout, append(cmd.Env, "KUBECONFIG="+u.kubeconfig)

@@ -18,20 +18,21 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // awaitConverged waits until the spokes run just what the user wants, and the hub says so.
 func (k *soak) awaitConverged() {
 	k.Helper()
-	for _, w := range k.subjects {
+	for _, w := range k.workloads {
 		if !w.exists {
-			k.eventually(w.name+" is gone", func() error {
-				return errors.Join(k.absent(k.hub, w.name, w.object()), equal(w.podUIDs(), nil))
+			k.Eventually(w.name+" is gone", func() error {
+				return errors.Join(k.absent(k.hub, w.name, w.object()), check.Equal(w.podUIDs(), nil))
 			})
 			continue
 		}
 		w.await("has converged", func(status *v1alpha1.FleetStatus) error {
-			if err := is(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReady); err != nil {
+			if err := hasCondition(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReady); err != nil {
 				return err
 			}
 			var images []string
@@ -42,46 +43,46 @@ func (k *soak) awaitConverged() {
 					}
 				}
 			}
-			return equal(images, slices.Repeat([]string{w.image()}, int(w.replicas)))
+			return check.Equal(images, slices.Repeat([]string{w.image()}, int(w.replicas)))
 		})
 	}
 }
 
-// noStrays is nil if all that Flotilla keeps, on any cluster, serves a share of a workload that exists.
-func (k *soak) noStrays() error {
+// noLeftovers is nil if all that Flotilla keeps, on any cluster, serves a share of a workload that exists.
+func (k *soak) noLeftovers() error {
 	ours := client.MatchingLabels{v1alpha1.LabelNamespace: k.ns}
 	known, wanted := map[string]bool{}, map[string]bool{}
-	for _, w := range k.subjects {
+	for _, w := range k.workloads {
 		known[names.Bundle(w.ref())], wanted[names.Bundle(w.ref())] = true, w.exists
 	}
-	var strays []error
-	stray := func(where string, obj client.Object) {
-		strays = append(strays, fmt.Errorf("%T %s is left on %s", obj, client.ObjectKeyFromObject(obj), where))
+	var leftovers []error
+	addLeftover := func(where string, obj client.Object) {
+		leftovers = append(leftovers, fmt.Errorf("%T %s is left on %s", obj, client.ObjectKeyFromObject(obj), where))
 	}
 
 	for _, spoke := range k.fleet.Spokes {
 		var orders v1alpha1.BundleList
 		var copies v1alpha1.AppliedBundleList
-		k.must(errors.Join(k.hub.List(k.ctx, &orders, ours, client.InNamespace(names.ClusterNamespace(spoke.Name))), spoke.Client.List(k.ctx, &copies, ours)))
-		ordered := map[string]bool{}
+		k.Must(k.hub.List(k.ctx, &orders, ours, client.InNamespace(names.ClusterNamespace(spoke.Name))), spoke.Client.List(k.ctx, &copies, ours))
+		desired := map[string]bool{}
 		for i := range orders.Items {
 			if b := &orders.Items[i]; b.Spec.Remove || !wanted[b.Name] {
-				stray(fleet.HubName, b)
+				addLeftover(fleet.HubName, b)
 			} else {
-				ordered[b.Name] = true
+				desired[b.Name] = true
 			}
 		}
 		copied := map[string]bool{}
 		for i := range copies.Items {
 			copied[copies.Items[i].Name] = true
 		}
-		strays = append(strays, equal(copied, ordered))
+		leftovers = append(leftovers, check.Equal(copied, desired))
 		for _, kind := range inventory.Kinds("") {
 			objects, err := inventory.List(k.ctx, spoke.Client, kind, client.HasLabels{v1alpha1.LabelBundle})
-			k.must(err)
+			k.Must(err)
 			for _, obj := range objects {
-				if bundle := inventory.BundleOf(obj); known[bundle] && !ordered[bundle] {
-					stray(spoke.Name, obj)
+				if bundle := inventory.BundleOf(obj); known[bundle] && !desired[bundle] {
+					addLeftover(spoke.Name, obj)
 				}
 			}
 		}
@@ -89,19 +90,19 @@ func (k *soak) noStrays() error {
 
 	var secrets corev1.SecretList
 	var revisions appsv1.ControllerRevisionList
-	k.must(errors.Join(k.hub.List(k.ctx, &secrets, ours), k.hub.List(k.ctx, &revisions, client.InNamespace(k.ns))))
+	k.Must(k.hub.List(k.ctx, &secrets, ours), k.hub.List(k.ctx, &revisions, client.InNamespace(k.ns)))
 	for i := range secrets.Items {
 		if secret := &secrets.Items[i]; !wanted[inventory.BundleOf(secret)] {
-			stray(fleet.HubName, secret)
+			addLeftover(fleet.HubName, secret)
 		}
 	}
 	for i := range revisions.Items {
 		revision := &revisions.Items[i]
 		if !wanted[names.Bundle(k.workload(revision.Labels[v1alpha1.LabelKind], revision.Labels[v1alpha1.LabelName]).ref())] {
-			stray(fleet.HubName, revision)
+			addLeftover(fleet.HubName, revision)
 		}
 	}
-	return errors.Join(strays...)
+	return errors.Join(leftovers...)
 }
 
 // deletion is an agent's of an object that a workload's pods depend on.
@@ -110,18 +111,18 @@ type deletion struct {
 	cluster string
 }
 
-// deletions starts to note them. The function that it returns lists those so far.
-func (k *soak) deletions() func() []deletion {
+// recordDeletions starts to note them. The function that it returns lists those so far.
+func (k *soak) recordDeletions() func() []deletion {
 	marks := map[*fleet.Spoke]audit.Mark{}
 	for _, spoke := range k.fleet.Spokes {
 		mark, err := spoke.Audit.Mark()
-		k.must(err)
+		k.Must(err)
 		marks[spoke] = mark
 	}
 	return func() (all []deletion) {
 		for spoke, mark := range marks {
 			writes, err := spoke.Audit.Since(mark)
-			k.must(err)
+			k.Must(err)
 			// A Secret's copy also goes when a revision replaces it.
 			for _, w := range writes.By(fleet.AgentUser).Except("secrets") {
 				if w.Verb == "delete" && w.Namespace == k.ns && w.Code == http.StatusOK {
@@ -133,8 +134,8 @@ func (k *soak) deletions() func() []deletion {
 	}
 }
 
-// allOrdered is nil if each deletion has an earlier order to remove that covers no other of its kind.
-func allOrdered(deletions []deletion, versions []*v1alpha1.Bundle) error {
+// allRequested is nil if each deletion has an earlier order to remove that covers no other of its kind.
+func allRequested(deletions []deletion, versions []*v1alpha1.Bundle) error {
 	type share struct{ cluster, workload string }
 	issued := map[share]map[int64]bool{}
 	for _, b := range versions {

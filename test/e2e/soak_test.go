@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -27,64 +26,64 @@ var (
 const soakPace = 500 * time.Millisecond
 
 // Targets of faults.
-const theHub, agentOf, linkOf = "the hub", "the agent of ", "the link of "
+const theHub, agentOf, connectionOf = "the hub", "the agent of ", "the link of "
 
 func TestSoak(t *testing.T) {
 	if *soakTime == 0 {
 		t.Skip("it takes over ten minutes: make soak")
 	}
-	runSoak(begin(t), *soakSeed, *soakWorkloads, int(*soakTime/soakPace))
+	runSoak(newEnv(t), *soakSeed, *soakWorkloads, int(*soakTime/soakPace))
 }
 
 // shortSoak keeps the soak itself working.
-func shortSoak(s *story) { runSoak(s, 1, 8, 30) }
+func shortSoak(e *testEnv) { runSoak(e, 1, 8, 30) }
 
-// subject is one workload of a soak, and what the user wants of it now.
-type subject struct {
+// soakWorkload is one workload of a soak, and what the user wants of it now.
+type soakWorkload struct {
 	workload
-	// calm ones are never edited and never fail over, so none of their pods may change.
-	calm, exists bool
-	replicas     int32
-	version      int
-	clusters     []string
+	// steady ones are never edited and never fail over, so none of their pods may change.
+	steady, exists bool
+	replicas       int32
+	version        int
+	clusters       []string
 }
 
 type soak struct {
-	*story
-	random   *rand.Rand
-	subjects []*subject
-	// mends holds what ends each fault, by the step at which it is due.
-	mends   map[int][]func()
+	*testEnv
+	random    *rand.Rand
+	workloads []*soakWorkload
+	// repairs holds what ends each fault, by the step at which it is due.
+	repairs map[int][]func()
 	faulted map[string]bool
 	counts  map[string]int
 }
 
-func runSoak(s *story, seed uint64, workloads, steps int) {
-	k := &soak{story: s, random: rand.New(rand.NewPCG(seed, 0)), mends: map[int][]func(){}, faulted: map[string]bool{}, counts: map[string]int{}}
-	s.Logf("Seed %d: %d steps over %d workloads", seed, steps, workloads)
-	orders := record[*v1alpha1.Bundle](s, s.hub, &v1alpha1.BundleList{}, client.MatchingLabels{v1alpha1.LabelNamespace: s.ns})
-	deletions := k.deletions()
+func runSoak(e *testEnv, seed uint64, workloads, steps int) {
+	k := &soak{testEnv: e, random: rand.New(rand.NewPCG(seed, 0)), repairs: map[int][]func(){}, faulted: map[string]bool{}, counts: map[string]int{}}
+	e.Logf("Seed %d: %d steps over %d workloads", seed, steps, workloads)
+	orders := record[*v1alpha1.Bundle](e, e.hub, &v1alpha1.BundleList{}, client.MatchingLabels{v1alpha1.LabelNamespace: e.ns})
+	deletions := k.recordDeletions()
 
-	s.apply(`{apiVersion: v1, kind: Secret, metadata: {name: key, labels: {flotilla.dev/propagate: "true"}}, stringData: {KEY: value}}`)
-	var calm []workload
+	e.apply(`{apiVersion: v1, kind: Secret, metadata: {name: key, labels: {flotilla.dev/propagate: "true"}}, stringData: {KEY: value}}`)
+	var steady []workload
 	for i := range workloads {
 		kind := []string{"Runner", "PodSpecWorkload", "WorkerPool"}[i%3]
-		w := &subject{workload: s.workload(kind, fmt.Sprint("w", i)), calm: i%4 == 0, replicas: 2, clusters: s.fleet.SpokeNames()}
-		if k.subjects = append(k.subjects, w); w.calm {
-			calm = append(calm, w.workload)
+		w := &soakWorkload{workload: e.workload(kind, fmt.Sprint("w", i)), steady: i%4 == 0, replicas: 2, clusters: e.fleet.SpokeNames()}
+		if k.workloads = append(k.workloads, w); w.steady {
+			steady = append(steady, w.workload)
 		}
 		k.put(w)
 	}
 	k.awaitConverged()
-	check := s.undisturbed(calm...)
+	verify := e.expectSamePods(steady...)
 
 	pace := time.NewTicker(soakPace)
 	defer pace.Stop()
-	for step := 0; step < steps || len(k.mends) > 0; step++ {
-		for _, mend := range k.mends[step] {
-			mend()
+	for step := 0; step < steps || len(k.repairs) > 0; step++ {
+		for _, repair := range k.repairs[step] {
+			repair()
 		}
-		delete(k.mends, step)
+		delete(k.repairs, step)
 		k.reviveLeaders()
 		if step < steps {
 			k.act(step)
@@ -92,13 +91,13 @@ func runSoak(s *story, seed uint64, workloads, steps int) {
 		<-pace.C
 	}
 
-	s.heal(s.fleet.SpokeNames()...)
+	e.heal(e.fleet.SpokeNames()...)
 	k.awaitConverged()
-	s.eventually("nothing is left over", k.noStrays)
-	check()
+	e.Eventually("nothing is left over", k.noLeftovers)
+	verify()
 	deleted := deletions()
-	s.must(errors.Join(allOrdered(deleted, orders()), s.fleet.Err()))
-	s.Logf("Converged after %v, with %d ordered deletions on spokes", k.counts, len(deleted))
+	e.Must(allRequested(deleted, orders()), e.fleet.Err())
+	e.Logf("Converged after %v, with %d ordered deletions on spokes", k.counts, len(deleted))
 }
 
 // reviveLeaders does the kubelet's job for a program that has lost its lease on a busy machine.
@@ -109,13 +108,13 @@ func (k *soak) reviveLeaders() {
 	}
 	for target, program := range programs {
 		if !k.faulted[target] {
-			k.must(program.Revive(k.ctx))
+			k.Must(program.Revive(k.ctx))
 		}
 	}
 }
 
 // put applies the workload as the user now wants it.
-func (k *soak) put(w *subject) {
+func (k *soak) put(w *soakWorkload) {
 	k.Helper()
 	fields := map[string]string{
 		"Runner":          "image: %s, envFrom: [{secretRef: {name: key}}]",
@@ -123,29 +122,29 @@ func (k *soak) put(w *subject) {
 		"WorkerPool":      "ateomImage: %s",
 	}[w.kind.Name]
 	k.create(w.kind.Name, w.name, fmt.Sprintf(fields+", replicas: %d, placement: {clusterNames: [%s], failover: {enabled: %t, afterSeconds: 10}}",
-		w.image(), w.replicas, strings.Join(w.clusters, ", "), !w.calm))
+		w.image(), w.replicas, strings.Join(w.clusters, ", "), !w.steady))
 	w.exists = true
 }
 
-func (w *subject) image() string { return fmt.Sprint("v", w.version) }
+func (w *soakWorkload) image() string { return fmt.Sprint("v", w.version) }
 
 // act takes one step. It draws the same numbers whatever the fleet does, so that a seed replays.
 func (k *soak) act(step int) {
 	spokes := k.fleet.SpokeNames()
-	roll, w, spoke := k.random.IntN(100), k.subjects[k.random.IntN(len(k.subjects))], spokes[k.random.IntN(len(spokes))]
-	replicas, lasts := k.random.Int32N(5), 1+k.random.IntN(min(60, 3*len(k.subjects)))
+	roll, w, spoke := k.random.IntN(100), k.workloads[k.random.IntN(len(k.workloads))], spokes[k.random.IntN(len(spokes))]
+	replicas, lasts := k.random.Int32N(5), 1+k.random.IntN(min(60, 3*len(k.workloads)))
 	fault := func(what, target string, start func() error, end func()) {
 		if !k.faulted[target] {
-			k.note(step, what, target)
-			k.must(start())
+			k.logStep(step, what, target)
+			k.Must(start())
 			k.faulted[target] = true
-			k.mends[step+lasts] = append(k.mends[step+lasts], end, func() { delete(k.faulted, target) })
+			k.repairs[step+lasts] = append(k.repairs[step+lasts], end, func() { delete(k.faulted, target) })
 		}
 	}
 	kill := func(target string, p *fleet.Program) {
-		fault("kill", target, func() error { p.Kill(); return nil }, func() { k.must(p.Revive(k.ctx)) })
+		fault("kill", target, func() error { p.Kill(); return nil }, func() { k.Must(p.Revive(k.ctx)) })
 	}
-	heal := func() { k.must(k.fleet.Heal(spoke)) }
+	heal := func() { k.Must(k.fleet.Heal(spoke)) }
 
 	switch {
 	case roll < 2:
@@ -153,30 +152,30 @@ func (k *soak) act(step int) {
 	case roll < 5:
 		kill(agentOf+spoke, k.fleet.Spoke(spoke).Agent)
 	case roll < 7:
-		fault("cut", linkOf+spoke, func() error { return k.fleet.Cut(spoke) }, heal)
+		fault("cut", connectionOf+spoke, func() error { return k.fleet.Cut(spoke) }, heal)
 	case roll < 8:
-		fault("freeze", linkOf+spoke, func() error { return k.fleet.Freeze(spoke) }, heal)
-	case w.calm:
+		fault("freeze", connectionOf+spoke, func() error { return k.fleet.Freeze(spoke) }, heal)
+	case w.steady:
 	case !w.exists:
 		// Its deletion may be waiting for a hub that is down.
 		if apierrors.IsNotFound(k.hub.Get(k.ctx, k.key(w.name), w.object())) {
-			k.note(step, "create", w.name)
+			k.logStep(step, "create", w.name)
 			k.put(w)
 		}
 	case roll < 20:
-		k.note(step, "delete", w.name)
-		k.must(k.hub.Delete(k.ctx, w.object()))
+		k.logStep(step, "delete", w.name)
+		k.Must(k.hub.Delete(k.ctx, w.object()))
 		w.exists = false
 	case roll < 50:
-		k.note(step, "scale", w.name)
+		k.logStep(step, "scale", w.name)
 		w.replicas = replicas
 		k.put(w)
 	case roll < 75:
-		k.note(step, "update", w.name)
+		k.logStep(step, "update", w.name)
 		w.version++
 		k.put(w)
 	default:
-		k.note(step, "move", w.name)
+		k.logStep(step, "move", w.name)
 		if w.clusters = spokes; roll < 90 {
 			w.clusters = slices.DeleteFunc(spokes, func(name string) bool { return name == spoke })
 		}
@@ -184,7 +183,7 @@ func (k *soak) act(step int) {
 	}
 }
 
-func (k *soak) note(step int, what, target string) {
+func (k *soak) logStep(step int, what, target string) {
 	k.counts[what]++
 	k.Logf("%s step %d: %s %s", time.Now().Format(time.TimeOnly), step, what, target)
 }

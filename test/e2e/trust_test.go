@@ -15,19 +15,22 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
-func merge(patch string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(patch)) }
+func mergePatch(patch string) client.Patch {
+	return client.RawPatch(types.MergePatchType, []byte(patch))
+}
 
-func agentKeepsToItsOwn(s *story) {
-	w := s.settledEstate()[0]
-	_, access := s.access(eu1)
-	c, ctx := s.asAgent(access), s.ctx
+func agentReachesOnlyItsOwnObjects(e *testEnv) {
+	w := e.createReadyFixtures()[0]
+	_, creds := e.hubCredentials(eu1)
+	c, ctx := e.agentClient(creds), e.ctx
 	own, other := names.ClusterNamespace(eu1), names.ClusterNamespace(eu2)
 	account := func(namespace string) *corev1.ServiceAccount {
 		return &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: names.Agent}}
 	}
-	s.must(errors.Join(c.List(ctx, &v1alpha1.BundleList{}, client.InNamespace(own)), c.List(ctx, &corev1.SecretList{}, client.InNamespace(own))))
+	e.Must(c.List(ctx, &v1alpha1.BundleList{}, client.InNamespace(own)), c.List(ctx, &corev1.SecretList{}, client.InNamespace(own)))
 
 	const silentForEver = `{"status":{"conditions":[{"type":"Ready","status":"Unknown","reason":"Silent","message":"","lastTransitionTime":"2999-01-01T00:00:00Z"}]}}`
 	for what, err := range map[string]error{
@@ -36,49 +39,49 @@ func agentKeepsToItsOwn(s *story) {
 		"list another's Secrets":      c.List(ctx, &corev1.SecretList{}, client.InNamespace(other)),
 		"list another's Leases":       c.List(ctx, &coordinationv1.LeaseList{}, client.InNamespace(other)),
 		"list the hub's Secrets":      c.List(ctx, &corev1.SecretList{}, client.InNamespace(names.HubNamespace)),
-		"list a tenant's Secrets":     c.List(ctx, &corev1.SecretList{}, client.InNamespace(s.ns)),
+		"list a tenant's Secrets":     c.List(ctx, &corev1.SecretList{}, client.InNamespace(e.ns)),
 		"list the RemoteClusters":     c.List(ctx, &v1alpha1.RemoteClusterList{}),
 		"read another RemoteCluster":  c.Get(ctx, client.ObjectKey{Name: eu2}, &v1alpha1.RemoteCluster{}),
-		"read a workload":             c.Get(ctx, s.key(w.name), w.object()),
-		"report on another's Bundle":  c.Status().Patch(ctx, w.bundle(eu2), merge(`{"status":{"ready":false}}`)),
-		"report on another cluster":   c.Status().Patch(ctx, s.cluster(eu2), merge(`{"status":{"nodes":9}}`)),
-		"beat for another":            c.Patch(ctx, s.lease(eu2), merge(`{"spec":{"holderIdentity":"x"}}`)),
+		"read a workload":             c.Get(ctx, e.key(w.name), w.object()),
+		"report on another's Bundle":  c.Status().Patch(ctx, w.bundle(eu2), mergePatch(`{"status":{"ready":false}}`)),
+		"report on another cluster":   c.Status().Patch(ctx, e.cluster(eu2), mergePatch(`{"status":{"nodes":9}}`)),
+		"beat for another":            c.Patch(ctx, e.lease(eu2), mergePatch(`{"spec":{"holderIdentity":"x"}}`)),
 		"get another's token":         c.SubResource("token").Create(ctx, account(other), &authenticationv1.TokenRequest{}),
-		"label itself":                c.Patch(ctx, s.cluster(eu1), merge(`{"metadata":{"labels":{"region":"us"}}}`)),
-		"change its taints":           c.Patch(ctx, s.cluster(eu1), merge(`{"spec":{"taints":[]}}`)),
-		"change its own order":        c.Patch(ctx, w.bundle(eu1), merge(`{"spec":{"replicas":9}}`)),
+		"label itself":                c.Patch(ctx, e.cluster(eu1), mergePatch(`{"metadata":{"labels":{"region":"us"}}}`)),
+		"change its taints":           c.Patch(ctx, e.cluster(eu1), mergePatch(`{"spec":{"taints":[]}}`)),
+		"change its own order":        c.Patch(ctx, w.bundle(eu1), mergePatch(`{"spec":{"replicas":9}}`)),
 		"delete its own order":        c.Delete(ctx, w.bundle(eu1)),
-		"judge its own health":        c.Status().Patch(ctx, s.cluster(eu1), merge(silentForEver)),
-		"drop the hub's verdict":      c.Status().Patch(ctx, s.cluster(eu1), merge(`{"status":null}`)),
-		"list its own removals":       c.Status().Patch(ctx, s.cluster(eu1), merge(`{"status":{"pendingRemovalCount":3}}`)),
-		"speak for push mode":         c.Status().Patch(ctx, s.cluster(eu1), merge(`{"status":{"pushReason":"LeaseHeld"}}`)),
-		"hold up its own revocation":  c.Patch(ctx, s.lease(eu1), merge(`{"metadata":{"finalizers":["example.com/stay"]}}`)),
-		"hide its Lease from the hub": c.Patch(ctx, s.lease(eu1), merge(`{"metadata":{"labels":null}}`)),
+		"judge its own health":        c.Status().Patch(ctx, e.cluster(eu1), mergePatch(silentForEver)),
+		"drop the hub's verdict":      c.Status().Patch(ctx, e.cluster(eu1), mergePatch(`{"status":null}`)),
+		"list its own removals":       c.Status().Patch(ctx, e.cluster(eu1), mergePatch(`{"status":{"pendingRemovalCount":3}}`)),
+		"speak for push mode":         c.Status().Patch(ctx, e.cluster(eu1), mergePatch(`{"status":{"pushReason":"LeaseHeld"}}`)),
+		"hold up its own revocation":  c.Patch(ctx, e.lease(eu1), mergePatch(`{"metadata":{"finalizers":["example.com/stay"]}}`)),
+		"hide its Lease from the hub": c.Patch(ctx, e.lease(eu1), mergePatch(`{"metadata":{"labels":null}}`)),
 	} {
 		if !apierrors.IsForbidden(err) {
-			s.Errorf("asked to %s, the hub answered %v", what, err)
+			e.Errorf("asked to %s, the hub answered %v", what, err)
 		}
 	}
 
 	// What a write to a status says of the rest is ignored.
-	s.must(c.Status().Patch(ctx, s.cluster(eu1), merge(`{"metadata":{"labels":{"region":"us"}},"spec":{"autoscaled":true}}`)))
-	s.must(c.Status().Patch(ctx, w.bundle(eu1), merge(`{"spec":{"replicas":9}}`)))
-	s.must(errors.Join(equal(s.cluster(eu1).Labels["region"], "eu"), equal(s.cluster(eu1).Spec.Autoscaled, false), equal(w.bundle(eu1).Spec.Replicas, 2)))
+	e.Must(c.Status().Patch(ctx, e.cluster(eu1), mergePatch(`{"metadata":{"labels":{"region":"us"}},"spec":{"autoscaled":true}}`)))
+	e.Must(c.Status().Patch(ctx, w.bundle(eu1), mergePatch(`{"spec":{"replicas":9}}`)))
+	e.Must(check.Equal(e.cluster(eu1).Labels["region"], "eu"), check.Equal(e.cluster(eu1).Spec.Autoscaled, false), check.Equal(w.bundle(eu1).Spec.Replicas, 2))
 }
 
-func badReportHarmsNothing(s *story) {
-	workloads := s.settledEstate()
-	w, check := workloads[0], s.undisturbed(workloads...)
-	_, access := s.access(eu1)
-	c := s.asAgent(access)
+func badReportHarmsNothing(e *testEnv) {
+	workloads := e.createReadyFixtures()
+	w, verify := workloads[0], e.expectSamePods(workloads...)
+	_, creds := e.hubCredentials(eu1)
+	c := e.agentClient(creds)
 
 	// The test speaks for eu-1, which stays live meanwhile.
-	s.patch(s.hub, s.cluster(eu1), "{spec: {heartbeatSeconds: 600}}")
-	s.Cleanup(func() {
-		s.patch(s.hub, s.cluster(eu1), "{spec: {heartbeatSeconds: 2}}")
-		s.heal(eu1)
+	e.patch(e.hub, e.cluster(eu1), "{spec: {heartbeatSeconds: 600}}")
+	e.Cleanup(func() {
+		e.patch(e.hub, e.cluster(eu1), "{spec: {heartbeatSeconds: 2}}")
+		e.heal(eu1)
 	})
-	s.stop(s.fleet.Spoke(eu1).Agent)
+	e.stop(e.fleet.Spoke(eu1).Agent)
 
 	for _, status := range []string{
 		`{"readyReplicas":-1}`, `{"replicas":2147483647}`, `{"readyReplicas":1.0000000001}`,
@@ -86,30 +89,30 @@ func badReportHarmsNothing(s *story) {
 		`{"held":{"token":"a","replicas":1,"issuedAt":"2026-01-01T00:00:00Z"}}`,
 		fmt.Sprintf(`{"problems":[{"reason":"a","count":1,"message":%q}]}`, strings.Repeat("a", 1<<20)),
 	} {
-		if err := c.Status().Patch(s.ctx, w.bundle(eu1), merge(`{"status":`+status+`}`)); !apierrors.IsInvalid(err) {
-			s.Errorf("the report %.80s got %.200v", status, err)
+		if err := c.Status().Patch(e.ctx, w.bundle(eu1), mergePatch(`{"status":`+status+`}`)); !apierrors.IsInvalid(err) {
+			e.Errorf("the report %.80s got %.200v", status, err)
 		}
 	}
 
 	const escapes = `\u001b[2J\u009b1m\u0007\r\u202eevil`
-	s.must(c.Status().Patch(s.ctx, s.cluster(eu1), merge(`{"status":{"version":"`+escapes+`","agentVersion":"`+escapes+`","nodes":2147483647,
+	e.Must(c.Status().Patch(e.ctx, e.cluster(eu1), mergePatch(`{"status":{"version":"`+escapes+`","agentVersion":"`+escapes+`","nodes":2147483647,
 		"orphanCount":2147483647,"free":{"milliCPU":9223372036854775807,"pods":9223372036854775807},"counted":"`+escapes+`=-1"}}`)))
-	s.must(c.Status().Patch(s.ctx, w.bundle(eu1), merge(strings.ReplaceAll(`{"status":{"ready":false,"replicas":1,"readyReplicas":1000000,
+	e.Must(c.Status().Patch(e.ctx, w.bundle(eu1), mergePatch(strings.ReplaceAll(`{"status":{"ready":false,"replicas":1,"readyReplicas":1000000,
 		"problems":[{"reason":"@","count":1000000,"pod":"@","message":"@`+strings.Repeat("é", 480)+`"},{"reason":"","count":1}],
 		"resources":[{"apiVersion":"@","kind":"@","name":"@","uid":"@"}],"serviceStatuses":[{"name":"@","ready":false,"address":"@"}],
 		"podStatuses":[{"name":"@","ready":false,"node":"@","reason":"@","message":"@"}]}}`, "@", escapes))))
 	w.await("passes the report on", func(status *v1alpha1.FleetStatus) error {
-		return errors.Join(equal(len(status.Problems), 2), equal(status.ReadyReplicas, 3))
+		return errors.Join(check.Equal(len(status.Problems), 2), check.Equal(status.ReadyReplicas, 3))
 	})
 	for _, command := range []string{
 		"flotilla status", "flotilla status runner/web -o wide", "flotilla status runner/web -o yaml", "flotilla clusters -o wide",
 		"flotilla clusters -o json", "flotilla orphans", "flotilla version", "get runner web -o jsonpath={.status.problems[*].message}", "get events",
 	} {
-		if out := s.kubectl(strings.Fields(command)...); strings.ContainsAny(out, "\x1b\u009b\a\r\u202e") {
-			s.Errorf("%s prints control characters: %q", command, out)
+		if out := e.kubectl(strings.Fields(command)...); strings.ContainsAny(out, "\x1b\u009b\a\r\u202e") {
+			e.Errorf("%s prints control characters: %q", command, out)
 		}
 	}
 
-	s.create("Runner", "later", "image: v1, placement: {clusterNames: [eu-2]}").awaitReady(shares{eu2: 1})
-	check()
+	e.create("Runner", "later", "image: v1, placement: {clusterNames: [eu-2]}").awaitReady(shares{eu2: 1})
+	verify()
 }

@@ -20,10 +20,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
-// generation is one of substrate's WorkerPool APIs, with what its controller does differently.
-type generation struct {
+// substrateRelease is one of substrate's WorkerPool APIs, with what its controller does differently.
+type substrateRelease struct {
 	// image, sandbox and template are schemas of the fields in which the generations differ.
 	image, sandbox, template string
 	// suffix ends the name of a pool's Deployment.
@@ -39,9 +41,9 @@ const (
 )
 
 var (
-	firstGeneration  = generation{image: "ateomImage", sandbox: classSchema + `, sandboxConfigName: {type: string}`, suffix: "-deployment", container: "ateom"}
-	secondGeneration = generation{image: "workerImage", sandbox: classSchema, container: "ateom"}
-	thirdGeneration  = generation{
+	firstGeneration  = substrateRelease{image: "ateomImage", sandbox: classSchema + `, sandboxConfigName: {type: string}`, suffix: "-deployment", container: "ateom"}
+	secondGeneration = substrateRelease{image: "workerImage", sandbox: classSchema, container: "ateom"}
+	thirdGeneration  = substrateRelease{
 		image: "workerImage", container: "worker", classes: true,
 		sandbox: `sandboxClasses: {type: array, minItems: 1, maxItems: 1, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name],
       x-kubernetes-validations: [{rule: "self[0].name == oldSelf[0].name", message: the name of a class is immutable}],
@@ -52,7 +54,7 @@ var (
 )
 
 // crd serves and stores version. It keeps retired versions in the list, as an API server demands.
-func (g generation) crd(version string, retired ...string) string {
+func (g substrateRelease) crd(version string, retired ...string) string {
 	required := "replicas, " + g.image
 	if g.classes {
 		required += ", sandboxClasses"
@@ -71,50 +73,50 @@ func (g generation) crd(version string, retired ...string) string {
 
 // substrateStandIn plays substrate on one spoke, for the story's namespace. It shares no code with Flotilla.
 type substrateStandIn struct {
-	generation
-	s              *story
+	substrateRelease
+	env            *testEnv
 	spoke, version string
 	// stop returns once the controller makes no more calls.
 	stop func()
 }
 
 // installSubstrate puts a generation on a spoke until the test ends.
-func (s *story) installSubstrate(spoke string, g generation, version string) *substrateStandIn {
-	s.Helper()
-	c := &substrateStandIn{s: s, spoke: spoke, stop: func() {}}
-	s.Cleanup(func() {
+func (e *testEnv) installSubstrate(spoke string, g substrateRelease, version string) *substrateStandIn {
+	e.Helper()
+	c := &substrateStandIn{env: e, spoke: spoke, stop: func() {}}
+	e.Cleanup(func() {
 		c.stop()
-		s.must(s.spoke(spoke).Delete(s.ctx, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "workerpools.ate.dev"}}))
-		s.must(s.spoke(spoke).DeleteAllOf(s.ctx, &appsv1.Deployment{}, client.InNamespace(s.ns)))
-		s.eventually("the hub knows that substrate has gone", func() error { return equal(s.cluster(spoke).Status.NativeWorkerPools, false) })
-		s.heal(spoke)
+		e.Must(e.spoke(spoke).Delete(e.ctx, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "workerpools.ate.dev"}}))
+		e.Must(e.spoke(spoke).DeleteAllOf(e.ctx, &appsv1.Deployment{}, client.InNamespace(e.ns)))
+		e.Eventually("the hub knows that substrate has gone", func() error { return check.Equal(e.cluster(spoke).Status.NativeWorkerPools, false) })
+		e.heal(spoke)
 	})
 	c.upgrade(g, version)
 	return c
 }
 
 // upgrade replaces the CRD and the controller, and waits until the hub knows.
-func (c *substrateStandIn) upgrade(g generation, version string, retired ...string) {
-	c.s.Helper()
+func (c *substrateStandIn) upgrade(g substrateRelease, version string, retired ...string) {
+	c.env.Helper()
 	c.stop()
-	c.generation, c.version = g, version
-	c.s.applyOn(c.spoke, g.crd(version, retired...))
+	c.substrateRelease, c.version = g, version
+	c.env.applyOn(c.spoke, g.crd(version, retired...))
 	c.start()
-	c.s.eventually("the hub knows what "+c.spoke+" serves", func() error {
-		api := c.s.cluster(c.spoke).Status.WorkerPoolAPI
+	c.env.Eventually("the hub knows what "+c.spoke+" serves", func() error {
+		api := c.env.cluster(c.spoke).Status.WorkerPoolAPI
 		if api == nil || api.Version != version || !slices.Contains(api.Fields, g.image) || slices.Contains(api.Fields, "sandboxClasses") != g.classes {
 			return fmt.Errorf("it reports %+v", api)
 		}
 		return nil
 	})
-	c.s.heal(c.spoke)
+	c.env.heal(c.spoke)
 }
 
 func (c *substrateStandIn) start() {
-	ctx, cancel := context.WithCancel(c.s.ctx)
+	ctx, cancel := context.WithCancel(c.env.ctx)
 	var running sync.WaitGroup
 	// A call that was cancelled might still arrive, so each pass runs to its end. The next one makes up for an error.
-	running.Go(func() { wait.Until(func() { _ = c.reconcile(c.s.ctx) }, pollInterval, ctx.Done()) })
+	running.Go(func() { wait.Until(func() { _ = c.reconcile(c.env.ctx) }, pollInterval, ctx.Done()) })
 	c.stop = func() {
 		cancel()
 		running.Wait()
@@ -123,14 +125,14 @@ func (c *substrateStandIn) start() {
 
 // pool reads one as the spoke serves it.
 func (c *substrateStandIn) pool(name string) *unstructured.Unstructured {
-	c.s.Helper()
+	c.env.Helper()
 	pool := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "ate.dev/" + c.version, "kind": "WorkerPool"}}
-	c.s.must(c.s.spoke(c.spoke).Get(c.s.ctx, c.s.key(name), pool))
+	c.env.Must(c.env.spoke(c.spoke).Get(c.env.ctx, c.env.key(name), pool))
 	return pool
 }
 
 func (c *substrateStandIn) reconcile(ctx context.Context) error {
-	spoke, here := c.s.spoke(c.spoke), client.InNamespace(c.s.ns)
+	spoke, here := c.env.spoke(c.spoke), client.InNamespace(c.env.ns)
 	var deployments appsv1.DeploymentList
 	pools := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "ate.dev/" + c.version, "kind": "WorkerPoolList"}}
 	if err := errors.Join(spoke.List(ctx, &deployments, here), spoke.List(ctx, pools, here)); err != nil {
@@ -175,7 +177,7 @@ func (c *substrateStandIn) follow(ctx context.Context, pool *unstructured.Unstru
 	if err := errors.Join(err, json.Unmarshal(encoded, &spec)); err != nil {
 		return err
 	}
-	spoke, resolved := c.s.spoke(c.spoke), map[string]any{"type": "Resolved", "status": "True", "reason": "Resolved", "observedGeneration": pool.GetGeneration()}
+	spoke, resolved := c.env.spoke(c.spoke), map[string]any{"type": "Resolved", "status": "True", "reason": "Resolved", "observedGeneration": pool.GetGeneration()}
 	for _, class := range spec.SandboxClasses {
 		if spec.SandboxClass = class.Name; class.ConfigRef.Name == "absent" {
 			maps.Copy(resolved, map[string]any{"status": "False", "reason": "SandboxConfigNotFound", "message": "there is none named absent"})
@@ -217,7 +219,7 @@ func (c *substrateStandIn) deployment(pool *unstructured.Unstructured, spec *poo
 	return &appsv1.Deployment{
 		TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: c.s.ns, Name: pool.GetName() + c.suffix, OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(pool, pool.GroupVersionKind())},
+			Namespace: c.env.ns, Name: pool.GetName() + c.suffix, OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(pool, pool.GroupVersionKind())},
 		},
 		Spec: appsv1.DeploymentSpec{
 			Replicas: &spec.Replicas, Selector: &metav1.LabelSelector{MatchLabels: selector},

@@ -13,57 +13,58 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // It runs alone, because it changes what every new WorkerPool becomes. The steps share the three
 // installations, and the last one upgrades one of them.
 func TestWorkerPoolRunsOnEachGenerationOfSubstrate(t *testing.T) {
-	s := begin(t)
+	e := newEnv(t)
 	for _, spoke := range []string{eu1, eu2, us1} {
-		s.setAsideForMicroVMs(spoke)
+		e.setAsideForMicroVMs(spoke)
 	}
-	early := s.create("WorkerPool", "early", "ateomImage: v1, replicas: 2, rollout: {maxConcurrent: 2}, placement: {clusterNames: [eu-1, us-1]}")
+	early := e.create("WorkerPool", "early", "ateomImage: v1, replicas: 2, rollout: {maxConcurrent: 2}, placement: {clusterNames: [eu-1, us-1]}")
 	early.awaitReady(shares{eu1: 1, us1: 1})
 	pods := early.podUIDs()
 
-	first := s.installSubstrate(eu1, firstGeneration, "v1alpha1")
+	first := e.installSubstrate(eu1, firstGeneration, "v1alpha1")
 	t.Log("A pool keeps its form when substrate arrives.")
-	s.must(errors.Join(equal(rowOf(early.awaitReady(shares{eu1: 1, us1: 1}), eu1).Form, v1alpha1.FormDeployment), equal(early.podUIDs(), pods)))
+	e.Must(check.Equal(rowOf(early.awaitReady(shares{eu1: 1, us1: 1}), eu1).Form, v1alpha1.FormDeployment), check.Equal(early.podUIDs(), pods))
 
 	t.Log("With a workerImage it turns native where substrate runs, leaves the other clusters, and says why.")
 	early.edit("ateomImage: null, workerImage: v2")
 	status := early.awaitReady(shares{eu1: 2})
-	s.must(errors.Join(equal(rowOf(status, eu1).Form, v1alpha1.FormNative),
-		is(status.Conditions, v1alpha1.ConditionPlaced, metav1.ConditionTrue, v1alpha1.ReasonPlaced, "us-1", "needs substrate")))
+	e.Must(check.Equal(rowOf(status, eu1).Form, v1alpha1.FormNative),
+		hasCondition(status.Conditions, v1alpha1.ConditionPlaced, metav1.ConditionTrue, v1alpha1.ReasonPlaced, "us-1", "needs substrate"))
 	early.delete()
 
-	converts := s.create("WorkerPool", "converts", "ateomImage: v1, replicas: 2, placement: {clusterNames: [eu-2]}")
+	converts := e.create("WorkerPool", "converts", "ateomImage: v1, replicas: 2, placement: {clusterNames: [eu-2]}")
 	converts.awaitReady(shares{eu2: 2})
 	pods = converts.podUIDs()
-	second, third := s.installSubstrate(eu2, secondGeneration, "v1alpha1"), s.installSubstrate(us1, thirdGeneration, "v1")
+	second, third := e.installSubstrate(eu2, secondGeneration, "v1alpha1"), e.installSubstrate(us1, thirdGeneration, "v1")
 	t.Log("Its Deployment stays until the native pool's workers are ready.")
 	second.stop()
 	converts.edit("ateomImage: null, workerImage: v2")
-	s.eventually("the native pool is applied", func() error { return contains(fmt.Sprint(converts.bundle(eu2).Status.Resources), "WorkerPool") })
-	s.awaitBeats(eu2, 1)
-	s.must(equal(converts.podUIDs(), pods))
+	e.Eventually("the native pool is applied", func() error { return check.Contains(fmt.Sprint(converts.bundle(eu2).Status.Resources), "WorkerPool") })
+	e.awaitHeartbeats(eu2, 1)
+	e.Must(check.Equal(converts.podUIDs(), pods))
 	second.start()
 	converts.awaitReady(shares{eu2: 2})
-	s.must(equal(converts.podUIDs(), nil))
+	e.Must(check.Equal(converts.podUIDs(), nil))
 	converts.delete()
 
-	for _, step := range []func(*story, [3]*substrateStandIn){
+	for _, step := range []func(*testEnv, [3]*substrateStandIn){
 		eachGenerationGetsItsOwnFields, removalsWaitForTheController, anInvalidPodIsNamed, anUnsupportedFieldIsNamed, anUnresolvedClassIsNamed, substrateIsUpgraded,
 	} {
-		step(s, [3]*substrateStandIn{first, second, third})
+		step(e, [3]*substrateStandIn{first, second, third})
 	}
 }
 
 // setAsideForMicroVMs labels a spoke's first node until the test ends.
-func (s *story) setAsideForMicroVMs(spoke string) {
+func (e *testEnv) setAsideForMicroVMs(spoke string) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: spoke + "-node-1"}}
-	s.patch(s.spoke(spoke), node, "{metadata: {labels: {ate.dev/sandboxClass: microvm}}}")
-	s.Cleanup(func() { s.patch(s.spoke(spoke), node, "{metadata: {labels: {ate.dev/sandboxClass: null}}}") })
+	e.patch(e.spoke(spoke), node, "{metadata: {labels: {ate.dev/sandboxClass: microvm}}}")
+	e.Cleanup(func() { e.patch(e.spoke(spoke), node, "{metadata: {labels: {ate.dev/sandboxClass: null}}}") })
 }
 
 // hasSpec is nil if the native pool's spec is exactly want, the inside of a YAML flow map.
@@ -72,13 +73,13 @@ func (c *substrateStandIn) hasSpec(name, want string) error {
 	err := yaml.Unmarshal([]byte("{"+want+"}"), &parsed)
 	wanted, _ := yaml.Marshal(parsed)
 	got, _ := yaml.Marshal(c.pool(name).Object["spec"])
-	return errors.Join(err, equal(string(got), string(wanted)))
+	return errors.Join(err, check.Equal(string(got), string(wanted)))
 }
 
 // workers identifies the pods of a native pool.
 func (c *substrateStandIn) workers(name string) map[types.UID]bool {
 	var pods corev1.PodList
-	c.s.must(c.s.spoke(c.spoke).List(c.s.ctx, &pods, client.InNamespace(c.s.ns), client.MatchingLabels{"ate.dev/worker-pool": name}))
+	c.env.Must(c.env.spoke(c.spoke).List(c.env.ctx, &pods, client.InNamespace(c.env.ns), client.MatchingLabels{"ate.dev/worker-pool": name}))
 	uids := map[types.UID]bool{}
 	for _, pod := range pods.Items {
 		if pod.DeletionTimestamp == nil {
@@ -88,103 +89,103 @@ func (c *substrateStandIn) workers(name string) map[types.UID]bool {
 	return uids
 }
 
-func eachGenerationGetsItsOwnFields(s *story, on [3]*substrateStandIn) {
+func eachGenerationGetsItsOwnFields(e *testEnv, on [3]*substrateStandIn) {
 	// An API server rounds these quantities in a Deployment, and not in a pool.
-	s.apply(`{kind: WorkerPool, metadata: {name: all, labels: {workload: agents}}, spec: {replicas: 3, rollout: {maxConcurrent: 3},
+	e.apply(`{kind: WorkerPool, metadata: {name: all, labels: {workload: agents}}, spec: {replicas: 3, rollout: {maxConcurrent: 3},
   workerImage: v1, sandboxClasses: [{name: microvm}], template: {resources: {requests: {cpu: 100u, memory: 0.1Gi}}}}}`)
-	w := s.workload("WorkerPool", "all")
+	w := e.workload("WorkerPool", "all")
 	w.awaitReady(shares{eu1: 1, eu2: 1, us1: 1})
 	const rest = ", replicas: 1, template: {resources: {requests: {cpu: 100u, memory: 107374182400m}}}"
-	s.must(errors.Join(
+	e.Must(
 		on[0].hasSpec("all", "ateomImage: v1, sandboxClass: microvm"+rest),
 		on[1].hasSpec("all", "workerImage: v1, sandboxClass: microvm"+rest),
 		on[2].hasSpec("all", "workerImage: v1, sandboxClasses: [{name: microvm}]"+rest),
-		equal(on[2].pool("all").GetLabels()["workload"], "agents"), equal(w.kindsOn(us1), nil)))
+		check.Equal(on[2].pool("all").GetLabels()["workload"], "agents"), check.Equal(w.kindsOn(us1), nil))
 
 	w.edit("sandboxClasses: [{name: gvisor}]")
 	w.awaitProblem(us1, v1alpha1.ProblemImmutableField, "immutable")
 	w.delete()
 }
 
-func removalsWaitForTheController(s *story, on [3]*substrateStandIn) {
-	w := s.create("WorkerPool", "shrinks", `ateomImage: v1, replicas: 1, sandboxClass: microvm, placement: {clusterNames: [eu-1]},
+func removalsWaitForTheController(e *testEnv, on [3]*substrateStandIn) {
+	w := e.create("WorkerPool", "shrinks", `ateomImage: v1, replicas: 1, sandboxClass: microvm, placement: {clusterNames: [eu-1]},
   template: {tolerations: [{key: spot, operator: Exists}], resources: {limits: {cpu: 1}}}`)
 	status := w.awaitReady(shares{eu1: 1})
 	// It uses nothing that an agent of the first release lacks.
-	s.must(equal(w.bundle(eu1).Spec.MinProtocol, 0))
+	e.Must(check.Equal(w.bundle(eu1).Spec.MinProtocol, 0))
 
 	for _, edit := range []string{"sandboxClass: gvisor", "template: null"} {
 		on[0].stop()
 		w.edit(edit)
-		s.eventually("eu-1 has answered", func() error {
+		e.Eventually("eu-1 has answered", func() error {
 			b := w.bundle(eu1)
-			return errors.Join(equal(b.Spec.Revision != status.Revision, true), equal(b.Status.ObservedGeneration, b.Generation))
+			return errors.Join(check.Equal(b.Spec.Revision != status.Revision, true), check.Equal(b.Status.ObservedGeneration, b.Generation))
 		})
 		// The first answer may be from before the agent's cache had the edit.
-		s.awaitBeats(eu1, 2)
+		e.awaitHeartbeats(eu1, 2)
 		state := w.bundle(eu1).Status
-		s.must(errors.Join(equal(state.Ready, false), equal([]int32{state.ReadyReplicas, state.UpdatedReplicas}, []int32{1, 0})))
+		e.Must(check.Equal(state.Ready, false), check.Equal([]int32{state.ReadyReplicas, state.UpdatedReplicas}, []int32{1, 0}))
 		on[0].start()
 		status = w.awaitReady(shares{eu1: 1})
 	}
 	w.delete()
 }
 
-func anInvalidPodIsNamed(s *story, on [3]*substrateStandIn) {
-	w := s.create("WorkerPool", "invalid", "ateomImage: v1, replicas: 1, placement: {clusterNames: [eu-1]}, template: {resources: {requests: {cpu: 2}, limits: {cpu: 1}}}")
+func anInvalidPodIsNamed(e *testEnv, on [3]*substrateStandIn) {
+	w := e.create("WorkerPool", "invalid", "ateomImage: v1, replicas: 1, placement: {clusterNames: [eu-1]}, template: {resources: {requests: {cpu: 2}, limits: {cpu: 1}}}")
 	w.awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "spec.template.resources.requests", "less than or equal to cpu limit")
 	w.edit("template: null")
 	w.awaitReady(shares{eu1: 1})
 
 	w.edit("template: {tolerations: [{key: spot, operator: Near}]}")
 	status := w.awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "spec.template.tolerations[0].operator")
-	s.must(errors.Join(equal(status.ReadyReplicas, 1), on[0].hasSpec("invalid", "ateomImage: v1, replicas: 1, sandboxClass: gvisor")))
+	e.Must(check.Equal(status.ReadyReplicas, 1), on[0].hasSpec("invalid", "ateomImage: v1, replicas: 1, sandboxClass: gvisor"))
 	w.delete()
 }
 
-func anUnsupportedFieldIsNamed(s *story, on [3]*substrateStandIn) {
-	w := s.create("WorkerPool", "labelled", "workerImage: v1, replicas: 3, template: {labels: {team: ml}, annotations: {note: a}, serviceAccountName: default}")
+func anUnsupportedFieldIsNamed(e *testEnv, on [3]*substrateStandIn) {
+	w := e.create("WorkerPool", "labelled", "workerImage: v1, replicas: 3, template: {labels: {team: ml}, annotations: {note: a}, serviceAccountName: default}")
 	status := w.awaitReady(shares{us1: 3})
-	s.must(is(status.Conditions, v1alpha1.ConditionPlaced, metav1.ConditionTrue, v1alpha1.ReasonPlaced, "eu-1", "eu-2", "has no spec.template.annotations, spec.template.labels"))
-	s.must(equal(get[appsv1.Deployment](s, s.spoke(us1), "labelled").Spec.Template.Labels["team"], "ml"))
+	e.Must(hasCondition(status.Conditions, v1alpha1.ConditionPlaced, metav1.ConditionTrue, v1alpha1.ReasonPlaced, "eu-1", "eu-2", "has no spec.template.annotations, spec.template.labels"))
+	e.Must(check.Equal(get[appsv1.Deployment](e, e.spoke(us1), "labelled").Spec.Template.Labels["team"], "ml"))
 	w.delete()
 
-	w = s.create("WorkerPool", "edited", "workerImage: v1, replicas: 1, placement: {clusterNames: [eu-2]}")
+	w = e.create("WorkerPool", "edited", "workerImage: v1, replicas: 1, placement: {clusterNames: [eu-2]}")
 	w.awaitReady(shares{eu2: 1})
 	workers := on[1].workers("edited")
 	w.edit("workerImage: v2, sandboxClasses: [{name: gvisor, configRef: {name: small}}]")
 	status = w.awaitProblem(eu2, v1alpha1.ProblemUnsupportedField, "configRef")
-	s.must(errors.Join(equal(status.ReadyReplicas, 1), equal(on[1].workers("edited"), workers)))
+	e.Must(check.Equal(status.ReadyReplicas, 1), check.Equal(on[1].workers("edited"), workers))
 	w.delete()
 }
 
-func anUnresolvedClassIsNamed(s *story, _ [3]*substrateStandIn) {
-	w := s.create("WorkerPool", "unresolved", "ateomImage: v1, replicas: 1, sandboxConfigName: absent, placement: {clusterNames: [us-1]}")
+func anUnresolvedClassIsNamed(e *testEnv, _ [3]*substrateStandIn) {
+	w := e.create("WorkerPool", "unresolved", "ateomImage: v1, replicas: 1, sandboxConfigName: absent, placement: {clusterNames: [us-1]}")
 	w.awaitProblem(us1, "SandboxConfigNotFound", "there is none named absent")
 	w.edit("sandboxConfigName: small")
 	w.awaitReady(shares{us1: 1})
 	w.delete()
 }
 
-func substrateIsUpgraded(s *story, on [3]*substrateStandIn) {
-	w := s.create("WorkerPool", "lasts", "ateomImage: v1, replicas: 1, sandboxClass: microvm, sandboxConfigName: small, placement: {clusterNames: [eu-1]}")
+func substrateIsUpgraded(e *testEnv, on [3]*substrateStandIn) {
+	w := e.create("WorkerPool", "lasts", "ateomImage: v1, replicas: 1, sandboxClass: microvm, sandboxConfigName: small, placement: {clusterNames: [eu-1]}")
 	revision := w.awaitReady(shares{eu1: 1}).Revision
 	uid := on[0].pool("lasts").GetUID()
 
 	// The version stays, so only the schema shows this upgrade.
 	on[0].upgrade(thirdGeneration, "v1alpha1")
-	w.awaitProblem(eu1, v1alpha1.ProblemStaleDeployment, "kubectl delete deployment lasts-deployment -n "+s.ns)
-	s.kubectl("delete", "deployment", "lasts-deployment", "--context", eu1)
+	w.awaitProblem(eu1, v1alpha1.ProblemStaleDeployment, "kubectl delete deployment lasts-deployment -n "+e.ns)
+	e.kubectl("delete", "deployment", "lasts-deployment", "--context", eu1)
 	w.awaitReady(shares{eu1: 1})
 	workers := on[0].workers("lasts")
 
 	on[0].upgrade(thirdGeneration, "v1", "v1alpha1")
-	s.eventually("the pool is ready as ate.dev/v1", func() error {
+	e.Eventually("the pool is ready as ate.dev/v1", func() error {
 		b := w.bundle(eu1)
-		return errors.Join(contains(string(b.Spec.Objects[0].Raw), `"ate.dev/v1"`), equal(b.Status.ObservedGeneration, b.Generation), equal(b.Status.Ready, true))
+		return errors.Join(check.Contains(string(b.Spec.Objects[0].Raw), `"ate.dev/v1"`), check.Equal(b.Status.ObservedGeneration, b.Generation), check.Equal(b.Status.Ready, true))
 	})
-	s.must(errors.Join(
-		equal(w.awaitReady(shares{eu1: 1}).Revision, revision), equal(on[0].pool("lasts").GetUID(), uid), equal(on[0].workers("lasts"), workers),
-		on[0].hasSpec("lasts", "workerImage: v1, replicas: 1, sandboxClasses: [{name: microvm, configRef: {name: small}}]")))
+	e.Must(
+		check.Equal(w.awaitReady(shares{eu1: 1}).Revision, revision), check.Equal(on[0].pool("lasts").GetUID(), uid), check.Equal(on[0].workers("lasts"), workers),
+		on[0].hasSpec("lasts", "workerImage: v1, replicas: 1, sandboxClasses: [{name: microvm, configRef: {name: small}}]"))
 	w.delete()
 }

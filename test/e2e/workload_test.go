@@ -18,6 +18,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // shares is a number for each cluster. Those with none are left out.
@@ -25,43 +26,43 @@ type shares map[string]int32
 
 // workload is a handle on one workload of a story.
 type workload struct {
-	s    *story
+	env  *testEnv
 	kind kinds.Kind
 	name string
 }
 
-func (s *story) workload(kind, name string) workload {
-	s.Helper()
+func (e *testEnv) workload(kind, name string) workload {
+	e.Helper()
 	k, ok := kinds.Named(kind)
 	if !ok {
-		s.Fatalf("no kind %s", kind)
+		e.Fatalf("no kind %s", kind)
 	}
-	return workload{s, k, name}
+	return workload{e, k, name}
 }
 
 // create applies a workload. spec is the inside of a YAML flow map, such as "image: a, replicas: 3".
-func (s *story) create(kind, name, spec string) workload {
-	s.Helper()
-	s.apply(fmt.Sprintf("{kind: %s, metadata: {name: %s}, spec: {%s}}", kind, name, spec))
-	return s.workload(kind, name)
+func (e *testEnv) create(kind, name, spec string) workload {
+	e.Helper()
+	e.apply(fmt.Sprintf("{kind: %s, metadata: {name: %s}, spec: {%s}}", kind, name, spec))
+	return e.workload(kind, name)
 }
 
 func (w workload) ref() v1alpha1.WorkloadReference {
-	return v1alpha1.WorkloadReference{Kind: w.kind.Name, Namespace: w.s.ns, Name: w.name}
+	return v1alpha1.WorkloadReference{Kind: w.kind.Name, Namespace: w.env.ns, Name: w.name}
 }
 
 func (w workload) object() *unstructured.Unstructured {
 	u := &unstructured.Unstructured{}
 	u.SetGroupVersionKind(w.kind.GVK())
-	u.SetNamespace(w.s.ns)
+	u.SetNamespace(w.env.ns)
 	u.SetName(w.name)
 	return u
 }
 
 func (w workload) get() v1alpha1.Workload {
-	w.s.Helper()
+	w.env.Helper()
 	u := w.object()
-	w.s.must(w.s.hub.Get(w.s.ctx, w.s.key(w.name), u))
+	w.env.Must(w.env.hub.Get(w.env.ctx, w.env.key(w.name), u))
 	// A test may store a value that doesn't decode.
 	decoded, _ := w.kind.Decode(u)
 	return decoded
@@ -69,32 +70,32 @@ func (w workload) get() v1alpha1.Workload {
 
 // edit merges into the spec, written as for create.
 func (w workload) edit(spec string) {
-	w.s.Helper()
-	w.s.patch(w.s.hub, w.object(), "{spec: {"+spec+"}}")
+	w.env.Helper()
+	w.env.patch(w.env.hub, w.object(), "{spec: {"+spec+"}}")
 }
 
 func (w workload) annotate(key, value string) {
-	w.s.Helper()
-	w.s.patch(w.s.hub, w.object(), fmt.Sprintf("{metadata: {annotations: {%s: %q}}}", key, value))
+	w.env.Helper()
+	w.env.patch(w.env.hub, w.object(), fmt.Sprintf("{metadata: {annotations: {%s: %q}}}", key, value))
 }
 
 // delete deletes the workload, and waits until it is gone.
 func (w workload) delete() {
-	w.s.Helper()
-	w.s.must(w.s.hub.Delete(w.s.ctx, w.object()))
-	w.s.eventually(w.name+" is gone", func() error { return w.s.absent(w.s.hub, w.name, w.object()) })
+	w.env.Helper()
+	w.env.Must(w.env.hub.Delete(w.env.ctx, w.object()))
+	w.env.Eventually(w.name+" is gone", func() error { return w.env.absent(w.env.hub, w.name, w.object()) })
 }
 
-// await waits until a status of the current generation passes check, and returns it.
-func (w workload) await(what string, check func(*v1alpha1.FleetStatus) error) *v1alpha1.FleetStatus {
-	w.s.Helper()
+// await waits until a status of the current generation passes verify, and returns it.
+func (w workload) await(what string, verify func(*v1alpha1.FleetStatus) error) *v1alpha1.FleetStatus {
+	w.env.Helper()
 	var status *v1alpha1.FleetStatus
-	w.s.eventually(w.name+" "+what, func() error {
+	w.env.Eventually(w.name+" "+what, func() error {
 		current := w.get()
 		if status = current.FleetStatus(); status.ObservedGeneration != current.GetGeneration() {
 			return fmt.Errorf("the hub has seen generation %d, not %d", status.ObservedGeneration, current.GetGeneration())
 		}
-		if err := check(status); err != nil {
+		if err := verify(status); err != nil {
 			return fmt.Errorf("%w\nstatus: %+v", err, *status)
 		}
 		return nil
@@ -104,23 +105,23 @@ func (w workload) await(what string, check func(*v1alpha1.FleetStatus) error) *v
 
 // awaitReady waits until the workload is Ready with exactly those shares.
 func (w workload) awaitReady(want shares) *v1alpha1.FleetStatus {
-	w.s.Helper()
+	w.env.Helper()
 	return w.await("is ready", func(status *v1alpha1.FleetStatus) error {
-		return errors.Join(is(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReady), equal(sharesOf(status), want))
+		return errors.Join(hasCondition(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReady), check.Equal(sharesOf(status), want))
 	})
 }
 
 // awaitCondition waits for a condition whose message has every part.
 func (w workload) awaitCondition(condition string, value metav1.ConditionStatus, reason string, parts ...string) *v1alpha1.FleetStatus {
-	w.s.Helper()
+	w.env.Helper()
 	return w.await("has "+condition, func(status *v1alpha1.FleetStatus) error {
-		return is(status.Conditions, condition, value, reason, parts...)
+		return hasCondition(status.Conditions, condition, value, reason, parts...)
 	})
 }
 
 // awaitProblem waits for a problem whose message has every part.
 func (w workload) awaitProblem(cluster, reason string, parts ...string) *v1alpha1.FleetStatus {
-	w.s.Helper()
+	w.env.Helper()
 	return w.await("has "+reason, func(status *v1alpha1.FleetStatus) error {
 		return hasProblem(status.Problems, cluster, reason, parts...)
 	})
@@ -129,18 +130,18 @@ func (w workload) awaitProblem(cluster, reason string, parts ...string) *v1alpha
 func hasProblem(problems []v1alpha1.ClusterProblem, cluster, reason string, parts ...string) error {
 	for _, p := range problems {
 		if p.Cluster == cluster && p.Reason == reason {
-			return contains(p.Message, parts...)
+			return check.Contains(p.Message, parts...)
 		}
 	}
 	return fmt.Errorf("no %s on %s", reason, cluster)
 }
 
-func is(conditions []metav1.Condition, condition string, value metav1.ConditionStatus, reason string, parts ...string) error {
+func hasCondition(conditions []metav1.Condition, condition string, value metav1.ConditionStatus, reason string, parts ...string) error {
 	c := meta.FindStatusCondition(conditions, condition)
 	if c == nil || c.Status != value || c.Reason != reason {
 		return fmt.Errorf("%s is %+v, want %s with reason %s", condition, c, value, reason)
 	}
-	return contains(c.Message, parts...)
+	return check.Contains(c.Message, parts...)
 }
 
 func sharesOf(status *v1alpha1.FleetStatus) shares {
@@ -159,25 +160,25 @@ func rowOf(status *v1alpha1.FleetStatus, cluster string) v1alpha1.ClusterShare {
 }
 
 func (w workload) bundle(cluster string) *v1alpha1.Bundle {
-	w.s.Helper()
+	w.env.Helper()
 	b := &v1alpha1.Bundle{}
-	w.s.must(w.s.hub.Get(w.s.ctx, client.ObjectKey{Namespace: names.ClusterNamespace(cluster), Name: names.Bundle(w.ref())}, b))
+	w.env.Must(w.env.hub.Get(w.env.ctx, client.ObjectKey{Namespace: names.ClusterNamespace(cluster), Name: names.Bundle(w.ref())}, b))
 	return b
 }
 
 // pods lists the workload's pods on a spoke that aren't stopping.
 func (w workload) pods(spoke string) []corev1.Pod {
-	w.s.Helper()
+	w.env.Helper()
 	var list corev1.PodList
-	w.s.must(w.s.spoke(spoke).List(w.s.ctx, &list, client.InNamespace(w.s.ns), client.MatchingLabels(names.PodLabels(w.ref()))))
+	w.env.Must(w.env.spoke(spoke).List(w.env.ctx, &list, client.InNamespace(w.env.ns), client.MatchingLabels(names.PodLabels(w.ref()))))
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 }
 
 // podUIDs identifies the workload's pods across the fleet, to show later that none was replaced.
 func (w workload) podUIDs() map[types.UID]string {
-	w.s.Helper()
+	w.env.Helper()
 	uids := map[types.UID]string{}
-	for _, spoke := range w.s.fleet.SpokeNames() {
+	for _, spoke := range w.env.fleet.SpokeNames() {
 		for _, pod := range w.pods(spoke) {
 			uids[pod.UID] = spoke + "/" + pod.Name
 		}
@@ -187,10 +188,10 @@ func (w workload) podUIDs() map[types.UID]string {
 
 // record collects every version of the workload from now on. The function that it returns stops that.
 func (w workload) record() func() []v1alpha1.Workload {
-	w.s.Helper()
+	w.env.Helper()
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(w.kind.Name + "List"))
-	stop := record[*unstructured.Unstructured](w.s, w.s.hub, list, client.InNamespace(w.s.ns), client.MatchingFields{"metadata.name": w.name})
+	stop := record[*unstructured.Unstructured](w.env, w.env.hub, list, client.InNamespace(w.env.ns), client.MatchingFields{"metadata.name": w.name})
 	return func() []v1alpha1.Workload {
 		var versions []v1alpha1.Workload
 		for _, u := range stop() {
@@ -202,12 +203,12 @@ func (w workload) record() func() []v1alpha1.Workload {
 }
 
 // record collects the present and every later version of what a list matches, in order.
-func record[T client.Object](s *story, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) (stop func() []T) {
-	s.Helper()
-	ctx, cancel := context.WithCancel(s.ctx)
-	s.Cleanup(cancel)
+func record[T client.Object](e *testEnv, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) (stop func() []T) {
+	e.Helper()
+	ctx, cancel := context.WithCancel(e.ctx)
+	e.Cleanup(cancel)
 	watcher, err := c.Watch(ctx, list, opts...)
-	s.must(err)
+	e.Must(err)
 	var versions []T
 	ended := make(chan error, 1)
 	go func() {
@@ -235,10 +236,10 @@ func record[T client.Object](s *story, c client.WithWatch, list client.ObjectLis
 		ended <- err
 	}()
 	return func() []T {
-		s.Helper()
+		e.Helper()
 		cancel()
 		if err := <-ended; err != nil {
-			s.Fatalf("the record has a gap: %v", err)
+			e.Fatalf("the record has a gap: %v", err)
 		}
 		return versions
 	}

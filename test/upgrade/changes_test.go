@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // changeEveryKind takes the workloads of applyEveryKind through the rest of their life.
@@ -20,32 +21,32 @@ func (e *testEnv) changeEveryKind(namespace string) {
 	e.awaitEveryKind(namespace, 6)
 	scaled := e.snapshot(namespace)
 	maps.DeleteFunc(scaled.Pods, func(pod, _ string) bool { return before.Pods[pod] == "" })
-	e.must(equal(scaled.Pods, before.Pods), equal(scaled.Revisions, before.Revisions))
+	e.Must(check.Equal(scaled.Pods, before.Pods), check.Equal(scaled.Revisions, before.Revisions))
 
 	e.applyEveryKind(namespace, "v2", 3)
 	e.awaitEveryKind(namespace, 3)
 	for _, spoke := range e.fleet.SpokeNames() {
-		e.eventually(spoke+" runs only the new images", func() error {
+		e.Eventually(spoke+" runs only the new images", func() error {
 			var tags []string
 			for _, pod := range e.pods(spoke, namespace) {
 				_, tag, _ := strings.Cut(pod.Spec.Containers[0].Image, ":")
 				tags = append(tags, tag)
 			}
-			return equal(tags, []string{"v2", "v2", "v2", "v2"})
+			return check.Equal(tags, []string{"v2", "v2", "v2", "v2"})
 		})
-		e.eventually(spoke+" has only the new Secret", func() error {
+		e.Eventually(spoke+" has only the new Secret", func() error {
 			var tokens []string
 			for _, secret := range e.secrets(spoke, namespace) {
 				tokens = append(tokens, string(secret.Data["TOKEN"]))
 			}
-			return equal(tokens, []string{"for-v2"})
+			return check.Equal(tokens, []string{"for-v2"})
 		})
 	}
 
 	e.checkDriftIsRepaired(namespace)
 
 	e.remove(append(everyKind(namespace), workload{"ResourceBundleState", namespace, "runners"})...)
-	e.eventually("nothing is left of "+namespace, func() error { return equal(e.snapshot(namespace), snapshot{}) })
+	e.Eventually("nothing is left of "+namespace, func() error { return check.Equal(e.snapshot(namespace), snapshot{}) })
 	e.checkFrozen()
 }
 
@@ -66,13 +67,13 @@ func (e *testEnv) checkDriftIsRepaired(namespace string) {
 		c := e.fleet.Spoke(spoke).Client
 		for _, obj := range e.appliedObjects(spoke, namespace) {
 			if replicas, scales, _ := unstructured.NestedInt64(obj.Object, "spec", "replicas"); scales {
-				e.must(c.Patch(e.ctx, &obj, mergePatch(`{"spec": {"replicas": %d}}`, replicas+1)))
+				e.Must(c.Patch(e.ctx, &obj, mergePatch(`{"spec": {"replicas": %d}}`, replicas+1)))
 			} else {
-				e.must(c.Delete(e.ctx, &obj))
+				e.Must(c.Delete(e.ctx, &obj))
 			}
 		}
 	}
-	e.eventually("the drift is repaired", func() error { return equal(replicasByObject(), want) })
+	e.Eventually("the drift is repaired", func() error { return check.Equal(replicasByObject(), want) })
 }
 
 // orphanAndAdoptEveryKind makes the new hub work without the old one's Bundles and revisions, as after a
@@ -85,7 +86,7 @@ func (e *testEnv) orphanAndAdoptEveryKind() {
 	e.applyEveryKind(steadyNamespace, "v1", 3)
 	e.awaitSteady()
 	after := e.snapshot(steadyNamespace)
-	e.must(equal(after.Pods, before.Pods), equal(after.Revisions, before.Revisions))
+	e.Must(check.Equal(after.Pods, before.Pods), check.Equal(after.Revisions, before.Revisions))
 }
 
 var chart = workload{v1alpha1.ManifestWorkloadKind, manifestsNamespace, "chart"}
@@ -117,23 +118,23 @@ func (e *testEnv) placeManifestWorkload() {
 		Features []v1alpha1.Feature
 	}
 	for spoke, want := range map[string]support{eu1: {v1alpha1.Protocol, []v1alpha1.Feature{v1alpha1.FeatureManifests}}, eu2: {}, edge: {Protocol: 1}} {
-		e.eventually(spoke+" reports what it supports", func() error {
+		e.Eventually(spoke+" reports what it supports", func() error {
 			status := e.remoteCluster(spoke).Status
-			return equal(support{status.Protocol, status.Features}, want)
+			return check.Equal(support{status.Protocol, status.Features}, want)
 		})
 	}
 	// docs/operations.md gives this command.
 	out, err := e.fleet.Kubectl(e.ctx, "", "get", "remoteclusters", "-o", "custom-columns=NAME:.metadata.name,PROTOCOL:.status.protocol,FEATURES:.status.features")
-	e.must(err, contains(out, "edge 1 <none>", "[Manifests]", "eu-2 <none> <none>"))
+	e.Must(err, check.ContainsWords(out, "edge 1 <none>", "[Manifests]", "eu-2 <none> <none>"))
 
 	e.applyAtHub(manifestsNamespace, chartManifest)
 	status := e.awaitReady(chart, shares{eu1: 3})
 	why := fmt.Sprintf("No new replicas go to %s, %s: Flotilla on the spoke is too old for this workload (to upgrade it: kubectl flotilla join --manifests)", edge, eu2)
 	var bundles v1alpha1.BundleList
-	e.must(
+	e.Must(
 		hasCondition(status.Conditions, v1alpha1.ConditionPlaced, v1alpha1.ReasonPlaced, why),
-		contains(e.newPlugin("status", "manifestworkload/chart", "-n", manifestsNamespace), why),
-		equal(len(e.pods(eu1, manifestsNamespace)), 3),
+		check.ContainsWords(e.newPlugin("status", "manifestworkload/chart", "-n", manifestsNamespace), why),
+		check.Equal(len(e.pods(eu1, manifestsNamespace)), 3),
 		e.hub.List(e.ctx, &bundles, client.MatchingLabels{v1alpha1.LabelNamespace: manifestsNamespace}))
-	e.must(equal(len(bundles.Items), 1))
+	e.Must(check.Equal(len(bundles.Items), 1))
 }

@@ -10,18 +10,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 const (
@@ -32,7 +30,7 @@ const (
 
 // testEnv is a fleet that started on an earlier release. Its T is that of the running step.
 type testEnv struct {
-	*testing.T
+	check.T
 	ctx     context.Context
 	release binaries.Release
 	fleet   *fleet.Fleet
@@ -43,9 +41,9 @@ type testEnv struct {
 
 func startFleet(t *testing.T, release binaries.Release) *testEnv {
 	t.Helper()
-	e := &testEnv{T: t, ctx: t.Context(), release: release, frozen: map[string]snapshot{}}
+	e := &testEnv{T: check.T{T: t, PollInterval: pollInterval, Timeout: waitTimeout}, ctx: t.Context(), release: release, frozen: map[string]snapshot{}}
 	dir, err := os.MkdirTemp("", "flotilla-upgrade-") //nolint:usetesting // The logs outlive a failure.
-	e.must(err)
+	e.Must(err)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("The fleet's logs are in %s/logs", dir)
@@ -56,7 +54,7 @@ func startFleet(t *testing.T, release binaries.Release) *testEnv {
 	e.fleet, err = fleet.Start(e.ctx, fleet.Options{Dir: dir, Release: &release, Spokes: []fleet.SpokeSpec{
 		{Name: eu1, Labels: map[string]string{"region": "eu"}}, {Name: eu2, Labels: map[string]string{"region": "eu"}, Unjoined: true}, {Name: edge, Unjoined: true},
 	}})
-	e.must(err)
+	e.Must(err)
 	t.Cleanup(func() {
 		if err := e.fleet.Stop(); err != nil {
 			t.Error(err)
@@ -68,7 +66,7 @@ func startFleet(t *testing.T, release binaries.Release) *testEnv {
 	e.runSubstrate(eu2)
 	e.runSubstrate(edge)
 	e.oldPlugin("join", edge, "--push", "--spoke-context", edge, "--privileged-namespaces", "*", "--heartbeat-seconds", fmt.Sprint(fleet.HeartbeatSeconds))
-	e.must(e.fleet.Spoke(eu2).JoinWithRelease(e.ctx))
+	e.Must(e.fleet.Spoke(eu2).JoinWithRelease(e.ctx))
 	for _, spoke := range e.fleet.SpokeNames() {
 		e.awaitAgentVersion(spoke, release.Name)
 	}
@@ -77,59 +75,23 @@ func startFleet(t *testing.T, release binaries.Release) *testEnv {
 
 // step runs a subtest. Each builds on the last, so a failure ends the test.
 func (e *testEnv) step(name string, run func()) {
-	parent := e.T
+	parent := e.T.T
 	passed := parent.Run(name, func(t *testing.T) {
-		e.T = t
+		e.T.T = t
 		run()
-		e.must(e.fleet.Err())
+		e.Must(e.fleet.Err())
 	})
-	if e.T = parent; !passed {
+	if e.T.T = parent; !passed {
 		out, err := e.fleet.Kubectl(e.ctx, "", "flotilla", "status", "--all-namespaces")
 		parent.Fatalf("The fleet at the end:\n%s%v", out, err)
 	}
-}
-
-func (e *testEnv) must(errs ...error) {
-	e.Helper()
-	if err := errors.Join(errs...); err != nil {
-		e.Fatal(err)
-	}
-}
-
-// eventually waits until check returns nil.
-func (e *testEnv) eventually(what string, check func() error) {
-	e.Helper()
-	var last error
-	if wait.PollUntilContextTimeout(e.ctx, pollInterval, waitTimeout, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
-	}) != nil {
-		e.Fatalf("waiting until %s: %v", what, last)
-	}
-}
-
-func equal[T any](got, want T) error {
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		return fmt.Errorf("(-want +got)\n%s", diff)
-	}
-	return nil
-}
-
-// contains is nil if text has every part. It ignores how text is wrapped and aligned.
-func contains(text string, parts ...string) error {
-	for _, part := range parts {
-		if !strings.Contains(strings.Join(strings.Fields(text), " "), part) {
-			return fmt.Errorf("no %q in:\n%s", part, text)
-		}
-	}
-	return nil
 }
 
 // oldPlugin runs the release's "kubectl flotilla".
 func (e *testEnv) oldPlugin(args ...string) string {
 	e.Helper()
 	out, err := e.fleet.ReleaseKubectl(e.ctx, "", append([]string{"flotilla"}, args...)...)
-	e.must(err)
+	e.Must(err)
 	return out
 }
 
@@ -137,7 +99,7 @@ func (e *testEnv) oldPlugin(args ...string) string {
 func (e *testEnv) newPlugin(args ...string) string {
 	e.Helper()
 	out, err := e.fleet.Kubectl(e.ctx, "", append([]string{"flotilla"}, args...)...)
-	e.must(err)
+	e.Must(err)
 	return out
 }
 
@@ -164,7 +126,7 @@ func apply(ctx context.Context, c client.Client, namespace, manifests string) er
 // applyAtHub creates the namespace too.
 func (e *testEnv) applyAtHub(namespace, manifests string) {
 	e.Helper()
-	e.must(apply(e.ctx, e.hub, namespace, fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s}}\n---\n%s", namespace, manifests)))
+	e.Must(apply(e.ctx, e.hub, namespace, fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s}}\n---\n%s", namespace, manifests)))
 }
 
 func mergePatch(format string, args ...any) client.Patch {
@@ -181,6 +143,6 @@ func list(ctx context.Context, c client.Client, kind schema.GroupVersionKind, op
 func (e *testEnv) remoteCluster(name string) *v1alpha1.RemoteCluster {
 	e.Helper()
 	rc := &v1alpha1.RemoteCluster{}
-	e.must(e.hub.Get(e.ctx, client.ObjectKey{Name: name}, rc))
+	e.Must(e.hub.Get(e.ctx, client.ObjectKey{Name: name}, rc))
 	return rc
 }

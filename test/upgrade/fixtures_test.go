@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // everyKindManifests takes an image tag and a number of replicas. It uses only what release 1 has.
@@ -105,19 +106,19 @@ func (e *testEnv) awaitEveryKind(namespace string, replicas int32) {
 			for _, row := range status.Clusters {
 				forms[row.Name] = row.Form
 			}
-			e.must(equal(forms, map[string]v1alpha1.Form{eu1: v1alpha1.FormDeployment, eu2: v1alpha1.FormNative, edge: v1alpha1.FormNative}))
+			e.Must(check.Equal(forms, map[string]v1alpha1.Form{eu1: v1alpha1.FormDeployment, eu2: v1alpha1.FormNative, edge: v1alpha1.FormNative}))
 		}
 	}
-	e.eventually("the ResourceBundleState sees the Runner's pods", func() error {
+	e.Eventually("the ResourceBundleState sees the Runner's pods", func() error {
 		var state v1alpha1.ResourceBundleState
-		e.must(e.hub.Get(e.ctx, client.ObjectKey{Namespace: namespace, Name: "runners"}, &state))
-		return errors.Join(equal(state.Status.ReadyPodCount, replicas), hasCondition(state.Status.Conditions, v1alpha1.ConditionReady, v1alpha1.ReasonReady))
+		e.Must(e.hub.Get(e.ctx, client.ObjectKey{Namespace: namespace, Name: "runners"}, &state))
+		return errors.Join(check.Equal(state.Status.ReadyPodCount, replicas), hasCondition(state.Status.Conditions, v1alpha1.ConditionReady, v1alpha1.ReasonReady))
 	})
 }
 
 func (e *testEnv) createFixtures() {
 	for _, spoke := range []string{eu2, edge} {
-		e.eventually("the hub knows of substrate on "+spoke, func() error { return equal(e.remoteCluster(spoke).Status.NativeWorkerPools, true) })
+		e.Eventually("the hub knows of substrate on "+spoke, func() error { return check.Equal(e.remoteCluster(spoke).Status.NativeWorkerPools, true) })
 	}
 	e.applyEveryKind(steadyNamespace, "v1", 3)
 	e.applyEveryKind(editedNamespace, "v1", 3)
@@ -125,7 +126,7 @@ func (e *testEnv) createFixtures() {
 	e.applyAtHub(steadyNamespace, fmt.Sprintf(runner, halted.name, "rollout: {stages: [{name: canary, clusterNames: [eu-1]}]}"))
 	e.applyAtHub(steadyNamespace, fmt.Sprintf(runner, orphaned.name, "envFrom: [{secretRef: {name: token}}]"))
 	e.applyAtHub(movingNamespace, fmt.Sprintf(runner, moving.name, "placement: {clusterNames: [eu-1]}"))
-	e.must(e.fleet.Spoke(eu2).Gate.Hold(e.ctx, movingNamespace))
+	e.Must(e.fleet.Spoke(eu2).Gate.Hold(e.ctx, movingNamespace))
 
 	e.awaitReady(halted, shares{eu1: 1, eu2: 1, edge: 1})
 	e.editSpec(halted, `{"image": "example.com/runner:missing", "rollout": {"progressDeadlineSeconds": 1}}`)
@@ -145,7 +146,7 @@ func (e *testEnv) awaitSteady() {
 	e.Helper()
 	e.awaitEveryKind(steadyNamespace, 3)
 	e.await(halted, "is halted", func(status *v1alpha1.FleetStatus) error {
-		return errors.Join(equal(phaseOf(status), v1alpha1.RolloutHalted),
+		return errors.Join(check.Equal(phaseOf(status), v1alpha1.RolloutHalted),
 			hasCondition(status.Conditions, v1alpha1.ConditionStalled, v1alpha1.ReasonRolloutHalted, eu1, "ImagePullBackOff"))
 	})
 	e.awaitOrphans(orphaned)
@@ -159,12 +160,12 @@ func (e *testEnv) awaitOrphans(orphans ...workload) {
 		want[w.String()] = true
 	}
 	for _, spoke := range e.fleet.SpokeNames() {
-		e.eventually(spoke+" reports its orphans", func() error {
+		e.Eventually(spoke+" reports its orphans", func() error {
 			got := map[string]bool{}
 			for _, ref := range e.remoteCluster(spoke).Status.Orphans {
 				got[ref.String()] = true
 			}
-			return equal(got, want)
+			return check.Equal(got, want)
 		})
 	}
 }
@@ -177,8 +178,8 @@ func (e *testEnv) awaitMove(left int) {
 		return
 	}
 	e.await(moving, "is moving", func(status *v1alpha1.FleetStatus) error {
-		return errors.Join(equal(sharesOf(status), shares{eu1: int32(left), eu2: 3}), equal(len(e.heldPods()), left),
-			equal(len(e.pods(eu1, movingNamespace)), left), hasCondition(status.Conditions, v1alpha1.ConditionPlaced, v1alpha1.ReasonMoving))
+		return errors.Join(check.Equal(sharesOf(status), shares{eu1: int32(left), eu2: 3}), check.Equal(len(e.heldPods()), left),
+			check.Equal(len(e.pods(eu1, movingNamespace)), left), hasCondition(status.Conditions, v1alpha1.ConditionPlaced, v1alpha1.ReasonMoving))
 	})
 }
 
@@ -188,12 +189,12 @@ func (e *testEnv) advanceMove() {
 	left := len(e.heldPods())
 	e.awaitMove(left)
 	_, err := e.fleet.Spoke(eu2).Gate.ReleaseOne(e.ctx, movingNamespace)
-	e.must(err)
+	e.Must(err)
 	e.awaitMove(left - 1)
 	e.freeze(movingNamespace)
 }
 
 func (e *testEnv) finishMove() {
 	e.awaitMove(0)
-	e.must(equal(e.pods(eu1, movingNamespace), nil), equal(e.appliedObjects(eu1, movingNamespace), nil))
+	e.Must(check.Equal(e.pods(eu1, movingNamespace), nil), check.Equal(e.appliedObjects(eu1, movingNamespace), nil))
 }

@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // readWithOldPlugin runs the commands that change nothing.
@@ -17,7 +18,7 @@ func (e *testEnv) readWithOldPlugin() {
 		{[]string{"plan", "--without", eu1}, []string{"Runner steady/ci", "Nothing was written"}},
 		{[]string{"orphans"}, []string{"runner/orphaned steady"}},
 	} {
-		if err := contains(e.oldPlugin(c.args...), c.want...); err != nil {
+		if err := check.ContainsWords(e.oldPlugin(c.args...), c.want...); err != nil {
 			e.Errorf("%s: %v", c.args, err)
 		}
 	}
@@ -26,7 +27,7 @@ func (e *testEnv) readWithOldPlugin() {
   "spec": {"ateomImage": "example.com/ateom:v1", "replicas": 6, "template": {"resources": {"requests": {"cpu": "100m", "memory": "256Mi"}}},
     "rollout": {"maxConcurrent": 3}}}`
 	out, err := e.fleet.ReleaseKubectl(e.ctx, manifest, "flotilla", "plan", "-f", "-", "-n", steadyNamespace)
-	e.must(err, contains(out, "3 → 6 replicas", "edge 1 2 1 to start eu-1 1 2 1 to start eu-2 1 2 1 to start"), equal(contains(out, "Revision") == nil, false))
+	e.Must(err, check.ContainsWords(out, "3 → 6 replicas", "edge 1 2 1 to start eu-1 1 2 1 to start eu-2 1 2 1 to start"), check.Equal(check.ContainsWords(out, "Revision") == nil, false))
 }
 
 // writeWithOldPlugin comes last, since it changes what the other steps keep still.
@@ -37,7 +38,7 @@ func (e *testEnv) writeWithOldPlugin() {
 	}
 	awaitPhase := func(want v1alpha1.RolloutPhase) {
 		e.Helper()
-		e.await(halted, "is "+string(want), func(status *v1alpha1.FleetStatus) error { return equal(phaseOf(status), want) })
+		e.await(halted, "is "+string(want), func(status *v1alpha1.FleetStatus) error { return check.Equal(phaseOf(status), want) })
 	}
 	// The revision to go back to is one that the old hub stored.
 	rollout("undo")
@@ -48,7 +49,7 @@ func (e *testEnv) writeWithOldPlugin() {
 	rollout("resume")
 	awaitPhase(v1alpha1.RolloutAwaitingApproval)
 	rollout("approve")
-	e.must(contains(rollout("status"), "Complete"))
+	e.Must(check.ContainsWords(rollout("status"), "Complete"))
 
 	e.oldPlugin("orphans", "--delete")
 	e.awaitOrphans()
@@ -62,9 +63,9 @@ func (e *testEnv) writeWithOldPlugin() {
 	e.oldPlugin("uncordon", eu1, edge)
 	// A rebalance happens once, with the clusters as the hub then knows them.
 	for _, spoke := range []string{eu1, edge} {
-		e.eventually("the hub has seen "+spoke+" uncordoned", func() error {
+		e.Eventually("the hub has seen "+spoke+" uncordoned", func() error {
 			rc := e.remoteCluster(spoke)
-			return equal(rc.Status.ObservedGeneration, rc.Generation)
+			return check.Equal(rc.Status.ObservedGeneration, rc.Generation)
 		})
 	}
 	e.oldPlugin("rebalance", "runner/ci", "-n", steadyNamespace, "--timeout", waitTimeout.String())

@@ -16,6 +16,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/names"
 	"github.com/flotilla-fleet/flotilla/test/compat"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // checkUndisturbed shows that an upgrade has changed nothing, and that the move goes on.
@@ -28,26 +29,26 @@ func (e *testEnv) checkUndisturbed() {
 
 func (e *testEnv) upgradeHub() {
 	e.newPlugin("install", "--image", "example.com/flotilla:next")
-	e.must(e.fleet.Hub.Controller.Upgrade(e.ctx))
+	e.Must(e.fleet.Hub.Controller.Upgrade(e.ctx))
 	e.awaitNewAgent(edge)
 	e.checkUndisturbed()
 }
 
 func (e *testEnv) upgradeAgent(spoke string) {
 	e.newPlugin("join", spoke, "--spoke-context", spoke, "--manifests")
-	e.must(e.fleet.Spoke(spoke).Agent.Upgrade(e.ctx))
+	e.Must(e.fleet.Spoke(spoke).Agent.Upgrade(e.ctx))
 	e.awaitNewAgent(spoke)
 	e.checkUndisturbed()
 }
 
 func (e *testEnv) awaitAgentVersion(spoke, want string) {
 	e.Helper()
-	e.eventually(spoke+" is served by "+want, func() error { return equal(e.remoteCluster(spoke).Status.AgentVersion, want) })
+	e.Eventually(spoke+" is served by "+want, func() error { return check.Equal(e.remoteCluster(spoke).Status.AgentVersion, want) })
 }
 
 func (e *testEnv) awaitNewAgent(spoke string) {
 	e.Helper()
-	e.eventually(spoke+" is served by the checkout's build", func() error {
+	e.Eventually(spoke+" is served by the checkout's build", func() error {
 		if reported := e.remoteCluster(spoke).Status.AgentVersion; reported == e.release.Name || reported == "" {
 			return fmt.Errorf("it reports version %q", reported)
 		}
@@ -61,7 +62,7 @@ func (e *testEnv) awaitHeartbeats() {
 	e.Helper()
 	leaseVersion := func(spoke string) string {
 		var lease coordinationv1.Lease
-		e.must(e.hub.Get(e.ctx, client.ObjectKey{Namespace: names.ClusterNamespace(spoke), Name: names.Agent}, &lease))
+		e.Must(e.hub.Get(e.ctx, client.ObjectKey{Namespace: names.ClusterNamespace(spoke), Name: names.Agent}, &lease))
 		return lease.ResourceVersion
 	}
 	last := map[string]string{}
@@ -69,8 +70,8 @@ func (e *testEnv) awaitHeartbeats() {
 		last[spoke] = leaseVersion(spoke)
 	}
 	for spoke := range last {
-		e.eventually(spoke+" has sent a heartbeat", func() error {
-			return errors.Join(equal(leaseVersion(spoke) != last[spoke], true),
+		e.Eventually(spoke+" has sent a heartbeat", func() error {
+			return errors.Join(check.Equal(leaseVersion(spoke) != last[spoke], true),
 				hasCondition(e.remoteCluster(spoke).Status.Conditions, v1alpha1.ConditionReady, v1alpha1.ReasonHeartbeat))
 		})
 	}
@@ -85,7 +86,7 @@ func (e *testEnv) replan() {
 		workloads = append(workloads, e.workloads(namespace)...)
 	}
 	for _, w := range workloads {
-		e.must(e.hub.Status().Patch(e.ctx, w.object(), mergePatch(`{"status": {"revision": null}}`)))
+		e.Must(e.hub.Status().Patch(e.ctx, w.object(), mergePatch(`{"status": {"revision": null}}`)))
 	}
 	for _, w := range workloads {
 		e.awaitRevision(w)
@@ -99,13 +100,13 @@ func (e *testEnv) scrapeMetrics() scrapes {
 	e.Helper()
 	scrape := func(program *fleet.Program) compat.Metrics {
 		request, err := http.NewRequestWithContext(e.ctx, http.MethodGet, program.MetricsURL, http.NoBody)
-		e.must(err)
+		e.Must(err)
 		response, err := http.DefaultClient.Do(request)
-		e.must(err)
+		e.Must(err)
 		defer response.Body.Close()
-		e.must(equal(response.StatusCode, http.StatusOK))
+		e.Must(check.Equal(response.StatusCode, http.StatusOK))
 		metrics, err := compat.ReadMetrics(response.Body)
-		e.must(err)
+		e.Must(err)
 		return metrics
 	}
 	return scrapes{hub: scrape(e.fleet.Hub.Controller), agent: scrape(e.fleet.Spoke(eu1).Agent)}
@@ -116,16 +117,16 @@ var documentedMetric = regexp.MustCompile("(?m)^\\| `(flotilla_\\w+)`")
 // compareMetrics also checks that before has all that the release documents, so that none escapes.
 func (e *testEnv) compareMetrics(before, after scrapes) {
 	source, err := e.release.Source(e.ctx)
-	e.must(err)
+	e.Must(err)
 	page, err := os.ReadFile(filepath.Join(source, "docs", "metrics.md"))
-	e.must(err)
+	e.Must(err)
 	rows := documentedMetric.FindAllStringSubmatch(string(page), -1)
-	e.must(equal(len(rows) > 0, true))
+	e.Must(check.Equal(len(rows) > 0, true))
 	for _, row := range rows {
 		if name := row[1]; before.hub.Families[name].Type == "" && before.agent.Families[name].Type == "" {
 			e.Errorf("%s documents %s, and didn't serve it", e.release.Name, name)
 		}
 	}
-	e.must(compat.Check(e.release.Name, compat.AreaMetrics, slices.Concat(
+	e.Must(compat.Check(e.release.Name, compat.AreaMetrics, slices.Concat(
 		compat.CompareMetrics(names.Hub, before.hub, after.hub), compat.CompareMetrics(names.Agent, before.agent, after.agent))))
 }

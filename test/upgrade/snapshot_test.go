@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // snapshot identifies all that belongs to one namespace. Its maps are keyed by cluster, kind and name.
@@ -45,7 +46,7 @@ func (e *testEnv) snapshot(namespace string) snapshot {
 		s.Revisions[w.String()] = e.awaitRevision(w)
 	}
 	var bundles v1alpha1.BundleList
-	e.must(e.hub.List(e.ctx, &bundles, client.MatchingLabels{v1alpha1.LabelNamespace: namespace}))
+	e.Must(e.hub.List(e.ctx, &bundles, client.MatchingLabels{v1alpha1.LabelNamespace: namespace}))
 	for _, b := range bundles.Items {
 		s.Bundles[b.Labels[v1alpha1.LabelCluster]+" "+b.Spec.Workload.String()] = version(&b) + ", revision " + b.Spec.Revision
 	}
@@ -69,11 +70,11 @@ func (e *testEnv) checkFrozen() {
 	e.awaitSteady()
 	var errs []error
 	for namespace, before := range e.frozen {
-		if err := equal(e.snapshot(namespace), before); err != nil {
+		if err := check.Equal(e.snapshot(namespace), before); err != nil {
 			errs = append(errs, fmt.Errorf("namespace %s changed without a cause: %w", namespace, err))
 		}
 	}
-	e.must(errs...)
+	e.Must(errs...)
 }
 
 func (e *testEnv) workloads(namespace string) []workload {
@@ -81,7 +82,7 @@ func (e *testEnv) workloads(namespace string) []workload {
 	var workloads []workload
 	for _, example := range everyKind(namespace) {
 		all, err := list(e.ctx, e.hub, v1alpha1.GroupVersion.WithKind(example.kind), client.InNamespace(namespace))
-		e.must(err)
+		e.Must(err)
 		for _, u := range all {
 			workloads = append(workloads, workload{example.kind, namespace, u.GetName()})
 		}
@@ -91,7 +92,7 @@ func (e *testEnv) workloads(namespace string) []workload {
 
 func (e *testEnv) awaitRevision(w workload) string {
 	e.Helper()
-	return e.await(w, "has a revision", func(status *v1alpha1.FleetStatus) error { return equal(status.Revision != "", true) }).Revision
+	return e.await(w, "has a revision", func(status *v1alpha1.FleetStatus) error { return check.Equal(status.Revision != "", true) }).Revision
 }
 
 // appliedObjects lists what Flotilla has applied on a spoke.
@@ -101,7 +102,7 @@ func (e *testEnv) appliedObjects(spoke, namespace string) []unstructured.Unstruc
 	for _, kind := range appliedKinds {
 		some, err := list(e.ctx, e.fleet.Spoke(spoke).Client, kind, client.InNamespace(namespace), client.HasLabels{v1alpha1.LabelBundle})
 		if kind != nativePool || !meta.IsNoMatchError(err) {
-			e.must(err)
+			e.Must(err)
 		}
 		objects = append(objects, some...)
 	}
@@ -112,7 +113,7 @@ func (e *testEnv) appliedObjects(spoke, namespace string) []unstructured.Unstruc
 func (e *testEnv) pods(spoke, namespace string) []corev1.Pod {
 	e.Helper()
 	var pods corev1.PodList
-	e.must(e.fleet.Spoke(spoke).Client.List(e.ctx, &pods, client.InNamespace(namespace)))
+	e.Must(e.fleet.Spoke(spoke).Client.List(e.ctx, &pods, client.InNamespace(namespace)))
 	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 }
 
@@ -130,13 +131,13 @@ func (e *testEnv) podUIDs(namespace string) map[string]string {
 func (e *testEnv) heldPods() []corev1.Pod {
 	e.Helper()
 	held, err := e.fleet.Spoke(eu2).Gate.Held(e.ctx, movingNamespace)
-	e.must(err)
+	e.Must(err)
 	return held
 }
 
 func (e *testEnv) secrets(spoke, namespace string) []corev1.Secret {
 	e.Helper()
 	var secrets corev1.SecretList
-	e.must(e.fleet.Spoke(spoke).Client.List(e.ctx, &secrets, client.InNamespace(namespace)))
+	e.Must(e.fleet.Spoke(spoke).Client.List(e.ctx, &secrets, client.InNamespace(namespace)))
 	return secrets.Items
 }

@@ -47,9 +47,9 @@ spec:
 // runSubstrate installs the CRD on a spoke, and stands in for substrate's controller until the test ends.
 func (e *testEnv) runSubstrate(spoke string) {
 	e.Helper()
-	t, c := e.T, e.fleet.Spoke(spoke).Client
-	e.must(apply(e.ctx, c, "", substrateCRD))
-	e.eventually(spoke+" serves native pools", func() error {
+	t, c := e.T.T, e.fleet.Spoke(spoke).Client
+	e.Must(apply(e.ctx, c, "", substrateCRD))
+	e.Eventually(spoke+" serves native pools", func() error {
 		_, err := list(e.ctx, c, nativePool)
 		return err
 	})

@@ -38,7 +38,7 @@ func upgradeFrom(t *testing.T, release binaries.Release) {
 	e.step("the hub's upgrade disturbs nothing", e.upgradeHub)
 	e.step("the old plugin works with the new hub", func() {
 		e.readWithOldPlugin()
-		e.must(e.fleet.Spoke(eu2).JoinWithRelease(e.ctx))
+		e.Must(e.fleet.Spoke(eu2).JoinWithRelease(e.ctx))
 	})
 	e.step("old spokes scale, update, repair and remove old workloads", func() { e.changeEveryKind(editedNamespace) })
 	e.step("old spokes take new workloads", func() {

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // workload names an object of one of Flotilla's kinds at the hub.
@@ -29,19 +30,19 @@ func (w workload) object() *unstructured.Unstructured {
 // shares is a number of replicas for each cluster. Those with none are left out.
 type shares map[string]int32
 
-// await waits until a status of the current generation passes check, and returns it.
-func (e *testEnv) await(w workload, what string, check func(*v1alpha1.FleetStatus) error) *v1alpha1.FleetStatus {
+// await waits until a status of the current generation passes verify, and returns it.
+func (e *testEnv) await(w workload, what string, verify func(*v1alpha1.FleetStatus) error) *v1alpha1.FleetStatus {
 	e.Helper()
 	var status *v1alpha1.FleetStatus
-	e.eventually(w.String()+" "+what, func() error {
+	e.Eventually(w.String()+" "+what, func() error {
 		u := w.object()
-		e.must(e.hub.Get(e.ctx, client.ObjectKeyFromObject(u), u))
+		e.Must(e.hub.Get(e.ctx, client.ObjectKeyFromObject(u), u))
 		var decoded struct {
 			Status v1alpha1.FleetStatus `json:"status"`
 		}
-		e.must(runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &decoded))
+		e.Must(runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &decoded))
 		status = &decoded.Status
-		if err := errors.Join(equal(status.ObservedGeneration, u.GetGeneration()), check(status)); err != nil {
+		if err := errors.Join(check.Equal(status.ObservedGeneration, u.GetGeneration()), verify(status)); err != nil {
 			return fmt.Errorf("%w\nstatus: %+v", err, *status)
 		}
 		return nil
@@ -54,7 +55,7 @@ func (e *testEnv) awaitReady(w workload, want shares) *v1alpha1.FleetStatus {
 	e.Helper()
 	return e.await(w, "is ready", func(status *v1alpha1.FleetStatus) error {
 		return errors.Join(hasCondition(status.Conditions, v1alpha1.ConditionReady, v1alpha1.ReasonReady),
-			equal(sharesOf(status), want), equal(phaseOf(status), v1alpha1.RolloutComplete), equal(status.Replicas, status.DesiredReplicas))
+			check.Equal(sharesOf(status), want), check.Equal(phaseOf(status), v1alpha1.RolloutComplete), check.Equal(status.Replicas, status.DesiredReplicas))
 	})
 }
 
@@ -64,7 +65,7 @@ func hasCondition(conditions []metav1.Condition, condition, reason string, parts
 	if c == nil || c.Reason != reason {
 		return fmt.Errorf("%s is %+v, want reason %s", condition, c, reason)
 	}
-	return contains(c.Message, parts...)
+	return check.ContainsWords(c.Message, parts...)
 }
 
 func sharesOf(status *v1alpha1.FleetStatus) shares {
@@ -84,22 +85,22 @@ func phaseOf(status *v1alpha1.FleetStatus) v1alpha1.RolloutPhase {
 
 func (e *testEnv) editSpec(w workload, spec string) {
 	e.Helper()
-	e.must(e.hub.Patch(e.ctx, w.object(), mergePatch(`{"spec": %s}`, spec)))
+	e.Must(e.hub.Patch(e.ctx, w.object(), mergePatch(`{"spec": %s}`, spec)))
 }
 
 func (e *testEnv) annotate(w workload, key, value string) {
 	e.Helper()
-	e.must(e.hub.Patch(e.ctx, w.object(), mergePatch(`{"metadata": {"annotations": {%q: %q}}}`, key, value)))
+	e.Must(e.hub.Patch(e.ctx, w.object(), mergePatch(`{"metadata": {"annotations": {%q: %q}}}`, key, value)))
 }
 
 // remove deletes workloads, and waits until they are gone.
 func (e *testEnv) remove(workloads ...workload) {
 	e.Helper()
 	for _, w := range workloads {
-		e.must(e.hub.Delete(e.ctx, w.object()))
+		e.Must(e.hub.Delete(e.ctx, w.object()))
 	}
 	for _, w := range workloads {
-		e.eventually(w.String()+" is gone", func() error {
+		e.Eventually(w.String()+" is gone", func() error {
 			u := w.object()
 			if err := e.hub.Get(e.ctx, client.ObjectKeyFromObject(u), u); err != nil {
 				return client.IgnoreNotFound(err)
