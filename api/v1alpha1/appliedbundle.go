@@ -7,8 +7,9 @@ import (
 
 func init() { register(&AppliedBundle{}, &AppliedBundleList{}) }
 
-// AppliedBundle is an agent's own copy of a Bundle. With it, the agent repairs drift while the hub
-// is out of reach. Deleting one stops no pod.
+// AppliedBundle is the agent's copy of a Bundle, stored on the spoke. The
+// agent uses it to repair drift even while the hub is unreachable. Deleting an
+// AppliedBundle does not stop any pods.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories=flotilla
@@ -24,68 +25,79 @@ type AppliedBundle struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec is the last Bundle spec that the agent accepted from the hub.
 	// +required
 	// +structType=atomic
 	Spec AppliedBundleSpec `json:"spec"`
-	// Status is kept only for a ManifestWorkload.
+	// Status records the objects that the agent has applied. It is set only for a
+	// ManifestWorkload.
 	// +optional
 	// +structType=atomic
 	Status AppliedBundleStatus `json:"status,omitzero"`
 }
 
-// AppliedBundleSpec is the last order that the agent accepted.
+// AppliedBundleSpec is a copy of a Bundle's spec, with a reference to that
+// Bundle.
 type AppliedBundleSpec struct {
-	// Source is the Bundle that it was copied from.
+	// Source identifies the Bundle, and the generation, that this spec was copied
+	// from.
 	Source BundleSource `json:"source"`
 
 	BundleSpec `json:",inline"`
 }
 
-// BundleSource identifies one version of one Bundle.
+// BundleSource identifies one generation of a Bundle.
 type BundleSource struct {
-	// UID is the Bundle's.
+	// UID is the UID of the Bundle.
 	UID types.UID `json:"uid"`
-	// Generation is the Bundle's at the time.
+	// Generation is the Bundle's metadata.generation when its spec was copied.
 	Generation int64 `json:"generation"`
 }
 
-// AppliedBundleStatus is what an agent must remember of a ManifestWorkload across restarts.
+// AppliedBundleStatus is the state that the agent keeps for a ManifestWorkload
+// across restarts.
 type AppliedBundleStatus struct {
-	// Inventory lists every object that may exist on the spoke for this workload. The agent records
-	// an object before it creates it, and drops the entry once the object is gone.
+	// Inventory lists every object that may exist on the spoke for this workload.
+	// The agent adds an entry before it creates the object, and removes the entry
+	// after the object is gone.
 	// +optional
 	// +listType=atomic
 	Inventory []InventoryEntry `json:"inventory,omitempty"`
 
-	// SuggestedGrant is set while the problem Forbidden lasts. It holds RBAC manifests with the rights
-	// that the applier lacks, for the spoke's owner to review and apply.
+	// SuggestedGrant contains RBAC manifests that grant the permissions which the
+	// applier lacks. The applier is the service account that the agent
+	// impersonates to apply this workload. The spoke's owner can review and apply
+	// the manifests. Set only while the workload has the problem Forbidden.
 	// +optional
 	SuggestedGrant string `json:"suggestedGrant,omitempty"`
 }
 
-// InventoryEntry is one object that an agent has applied, or is about to apply.
+// InventoryEntry is an object that the agent has applied, or is about to
+// apply.
 type InventoryEntry struct {
 	ObjectReference `json:",inline"`
 
-	// Divided is true if the object's replicas are the share, or were when it was last applied.
+	// Divided is true if this is the object named by the ManifestWorkload's
+	// spec.divide, or was when it was last applied.
 	// +optional
 	Divided bool `json:"divided,omitempty"`
 
-	// Run is set for a Job that has been created.
+	// Run records the run of a Job. Set only for a Job that has been created.
 	// +optional
 	Run *JobRun `json:"run,omitempty"`
 }
 
-// JobRun records that a Job was started, so that it isn't run again after it has been cleaned up.
+// JobRun records that a Job was started, so that the agent does not run the
+// Job again after it has been cleaned up.
 type JobRun struct {
-	// Hash identifies the Job's content.
+	// Hash is a hash of the Job's content.
 	Hash string `json:"hash"`
 
 	// Finished is true once the agent has seen the Job complete or fail.
 	// +optional
 	Finished bool `json:"finished,omitempty"`
 
-	// Failure says why the Job failed, if it did.
+	// Failure is the reason that the Job failed. Empty if it has not failed.
 	// +optional
 	Failure string `json:"failure,omitempty"`
 }

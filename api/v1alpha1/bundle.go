@@ -7,8 +7,10 @@ import (
 
 func init() { register(&Bundle{}, &BundleList{}) }
 
-// Bundle is one workload's share on one cluster. The hub writes its spec, and the cluster's agent
-// its status.
+// Bundle tells one cluster what to run for one workload. It contains the
+// rendered objects and the cluster's share, which is the number of replicas
+// assigned to that cluster. The hub writes the spec, and the cluster's agent
+// writes the status.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories=flotilla
@@ -25,218 +27,258 @@ type Bundle struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec is what the cluster should run. It is written by the hub.
 	// +required
 	// +structType=atomic
 	Spec BundleSpec `json:"spec"`
+	// Status is what the agent observes on the cluster. It is written by the
+	// agent.
 	// +optional
 	// +structType=atomic
 	Status BundleStatus `json:"status,omitzero"`
 }
 
-// WorkloadReference names a workload, or a ResourceBundleState, at the hub.
+// WorkloadReference identifies a workload, or a ResourceBundleState, at the
+// hub.
 type WorkloadReference struct {
-	// Kind is its kind in group flotilla.dev.
+	// Kind is the kind of the workload, in API group flotilla.dev. For example,
+	// Runner.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]+$`
 	Kind string `json:"kind"`
 
-	// Namespace is its namespace, at the hub and on the spokes.
+	// Namespace is the namespace of the workload. It is the same at the hub and on
+	// the spokes.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[-a-z0-9]+$`
 	Namespace string `json:"namespace"`
 
-	// Name is its name.
+	// Name is the name of the workload.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[-a-z0-9.]+$`
 	Name string `json:"name"`
 }
 
-// String gives the reference as people read it: "Runner team/ci".
+// String formats the reference for messages, as in "Runner team/ci".
 func (r WorkloadReference) String() string {
 	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
 
-// Protocol is the one that an agent of this version speaks. It rises with each addition to
-// BundleSpec that an earlier agent must not ignore.
+// Protocol is the version of the Bundle protocol that this release's agent supports. It increases with
+// each addition to BundleSpec that an older agent must not ignore.
 const Protocol = 2
 
-// BundleSpec is the hub's order to one cluster.
+// BundleSpec is the desired state of one workload on one cluster.
 type BundleSpec struct {
-	// MinProtocol is the least protocol that an agent must speak to carry out this order. Absent
-	// means 1. An agent that speaks less takes nothing of it, and reports AgentTooOld.
+	// MinProtocol is the lowest version of the Bundle protocol that an agent must
+	// support to apply this spec. An agent with a lower version applies none of
+	// the spec, and reports the problem AgentTooOld. Defaults to 1.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	MinProtocol int32 `json:"minProtocol,omitempty"`
 
-	// Workload is what this is a share of.
+	// Workload identifies the workload that this Bundle belongs to.
 	Workload WorkloadReference `json:"workload"`
 
-	// Replicas is the share. The agent sets it as spec.replicas on the scaleTarget.
+	// Replicas is the cluster's share: the number of replicas that it should run.
+	// The agent writes this number to spec.replicas of the scaleTarget.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
 	Replicas int32 `json:"replicas"`
 
-	// Rendered is what to run and watch.
+	// Rendered contains the objects to apply, and says which pods to report on.
 	Rendered `json:",inline"`
 
-	// Adopt lets the agent take over same-named objects that no Bundle owns.
+	// Adopt allows the agent to take over existing objects that have the same
+	// names and do not belong to another Bundle.
 	// +optional
 	Adopt bool `json:"adopt,omitempty"`
 
-	// Privileged is true for a ManifestWorkload whose namespace the RemoteCluster's
-	// privilegedNamespaces selects. The spoke's namespace then needn't enforce Pod Security.
+	// Privileged is true for a ManifestWorkload whose namespace matches the
+	// RemoteCluster's spec.privilegedNamespaces. The agent then does not require
+	// the spoke's namespace to enforce Pod Security.
 	// +optional
 	Privileged bool `json:"privileged,omitempty"`
 
-	// Replaced marks a share that was replaced elsewhere while the cluster was silent. It asks
-	// nothing of the agent but an answer to the new generation, so that the hub has a fresh report
+	// Replaced is true if these replicas were replaced on other clusters while
+	// this cluster was silent (not sending heartbeats). The agent only has to
+	// acknowledge the new generation. That gives the hub an up-to-date status
 	// before it stops the replacements.
 	// +optional
 	Replaced bool `json:"replaced,omitempty"`
 
-	// Remove orders the agent to delete what it created for this Bundle. Nothing else does.
+	// Remove tells the agent to delete the objects that it created for this
+	// Bundle. It is the only way to request that: deleting the Bundle leaves the
+	// objects running.
 	// +optional
 	Remove bool `json:"remove,omitempty"`
 
-	// RemoveLast makes that removal wait until the namespace's other workloads have no pod on the cluster.
-	// A drain sets it for a ManifestWorkload that divides nothing, whose accounts and policies those pods may need.
+	// RemoveLast delays the removal until the other workloads in the namespace
+	// have no pods on the cluster. The hub sets it during a drain, for a
+	// ManifestWorkload without spec.divide, because those pods may need that
+	// workload's service accounts and policies.
 	// +optional
 	RemoveLast bool `json:"removeLast,omitempty"`
 
-	// IssuedAt is when the hub last changed this spec, by its own clock. It tells a new order to
-	// remove from one that a restored backup replays.
+	// IssuedAt is the time when the hub last changed this spec, by the hub's
+	// clock. It distinguishes a new removal from an old one that came back when
+	// the hub was restored from a backup.
 	// +optional
 	IssuedAt metav1.MicroTime `json:"issuedAt,omitzero"`
 
-	// Supersedes repeats status.held.token, once the hub has planned from that report.
+	// Supersedes allows this spec to replace the one that status.held describes.
+	// The hub copies status.held.token here after it has taken that status into
+	// account.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	Supersedes string `json:"supersedes,omitempty"`
 
-	// Predecessors lists this Bundle's earlier orders, from the last that the agent answered, or
-	// the latest 32 of them. An agent that holds one of these generations with another issuedAt
-	// has it from another history.
+	// Predecessors lets the agent detect that the hub was restored from a backup:
+	// the generation in the agent's AppliedBundle is then listed here with a
+	// different issuedAt. The list has this Bundle's earlier generations, starting
+	// at the last one that the agent acknowledged. Only the latest 32 are kept.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
 	Predecessors []PastOrder `json:"predecessors,omitempty"`
 }
 
-// MaxPredecessors is the most earlier orders that a Bundle lists.
+// MaxPredecessors is the maximum length of a Bundle's spec.predecessors.
 const MaxPredecessors = 32
 
-// PastOrder identifies an order that a Bundle gave before.
+// PastOrder identifies an earlier generation of a Bundle.
 type PastOrder struct {
-	// Generation is the Bundle's at the time.
+	// Generation is the Bundle's metadata.generation at that time.
 	Generation int64 `json:"generation"`
 
-	// IssuedAt is when the hub issued it.
+	// IssuedAt is the spec.issuedAt of that generation.
 	// +optional
 	IssuedAt metav1.MicroTime `json:"issuedAt,omitzero"`
 }
 
-// Rendered is one revision of a workload, made for one cluster. It doesn't depend on the share.
+// Rendered is one revision of a workload, rendered for one cluster. It does
+// not depend on the number of replicas.
 type Rendered struct {
-	// Revision identifies the revision.
+	// Revision is the ID of the workload revision that the objects were rendered
+	// from.
 	// +optional
 	// +kubebuilder:validation:MaxLength=32
 	Revision string `json:"revision,omitempty"`
 
-	// ClusterInputs is a hash of what rendering took from the cluster. The objects are rendered
-	// again only when it or the revision changes.
+	// ClusterInputs is a hash of the cluster's properties that affect rendering,
+	// such as which overrides match the cluster. The hub renders the objects again
+	// only when this hash or the revision changes.
 	// +optional
 	ClusterInputs string `json:"clusterInputs,omitempty"`
 
 	Variant `json:",inline"`
 
-	// Objects are applied in the workload's namespace.
+	// Objects are the Kubernetes objects that the agent applies in the workload's
+	// namespace.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=128
 	// +kubebuilder:validation:items:XPreserveUnknownFields
 	Objects []runtime.RawExtension `json:"objects,omitempty"`
 
-	// ScaleTarget is the object whose spec.replicas is the share. A ManifestWorkload that divides
-	// nothing has none. For any other kind, absent means the one object that has replicas.
+	// ScaleTarget identifies the object whose spec.replicas the agent sets to the
+	// cluster's share. It is unset for a ManifestWorkload without spec.divide. For
+	// other kinds, it defaults to the only object that has replicas.
 	// +optional
 	ScaleTarget *ObjectReference `json:"scaleTarget,omitempty"`
 
-	// Secrets names Secrets beside this Bundle that are copied to the workload's namespace first.
+	// Secrets lists the names of Secrets in this Bundle's namespace. The agent
+	// copies them to the workload's namespace on the spoke before it applies the
+	// objects.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=128
 	Secrets []string `json:"secrets,omitempty"`
 
-	// SecretTargets says what entries of secrets become in the workload's namespace. A Secret that
-	// isn't listed here keeps the name that it has beside the Bundle.
+	// SecretTargets gives the name and labels that each Secret gets on the spoke,
+	// keyed by its entry in secrets. A Secret that is not listed here keeps the
+	// name that it has in secrets.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=128
 	SecretTargets map[string]SecretTarget `json:"secretTargets,omitempty"`
 
-	// Observe says what the status reports on.
+	// Observe selects the pods and Services that the status reports on.
 	// +optional
 	Observe Observation `json:"observe,omitzero"`
 }
 
-// SecretTarget is the metadata of a Secret in a workload's namespace.
+// SecretTarget is the metadata that a propagated Secret gets on the spoke.
 type SecretTarget struct {
-	// Name is the Secret's at the hub.
+	// Name is the name of the original Secret at the hub.
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
 
-	// Labels are the Secret's at the hub, except those of Flotilla and of deployment tools.
+	// Labels are the labels of the original Secret, except those of Flotilla and
+	// of deployment tools.
 	// +optional
 	Labels map[string]string `json:"labels,omitempty"`
 
-	// Keep is true if the Secret at the hub has the annotation helm.sh/resource-policy: keep.
+	// Keep is true if the original Secret has the annotation
+	// "helm.sh/resource-policy: keep".
 	// +optional
 	Keep bool `json:"keep,omitempty"`
 }
 
-// ObjectReference names an object on a spoke. If its kind has namespaces, it is in the workload's.
+// ObjectReference identifies an object on a spoke. A namespaced object is in
+// the workload's namespace.
 type ObjectReference struct {
-	// APIVersion is its group and version.
+	// APIVersion is the API group and version of the object, such as apps/v1.
 	// +kubebuilder:validation:MaxLength=317
 	APIVersion string `json:"apiVersion"`
-	// Kind is its kind.
+	// Kind is the kind of the object.
 	// +kubebuilder:validation:MaxLength=63
 	Kind string `json:"kind"`
-	// Name is its name.
+	// Name is the name of the object.
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
 }
 
-// String gives the reference as people read it: "Deployment web".
+// String formats the reference for messages, as in "Deployment web".
 func (r ObjectReference) String() string { return r.Kind + " " + r.Name }
 
-// Observation picks the pods and services of a Bundle's status.
+// Observation selects the pods and Services that a Bundle's status reports on.
 type Observation struct {
-	// Selector matches them in the workload's namespace. A ManifestWorkload has none: its pods are
-	// those that the scaleTarget owns.
+	// Selector is a label query over pods and Services in the workload's
+	// namespace. It is unset for a ManifestWorkload, whose pods are those that the
+	// scaleTarget owns.
 	// +optional
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 
-	// Only is true if they are someone else's, and the Bundle has no objects: nothing is then created or deleted.
+	// Only is true if the agent only observes, as it does for a
+	// ResourceBundleState. The Bundle then has no objects, and the agent creates
+	// and deletes nothing.
 	// +optional
 	Only bool `json:"only,omitempty"`
 
-	// TemplateHash is the flotilla.dev/template-hash annotation of a current pod.
+	// TemplateHash is the value of the annotation flotilla.dev/template-hash on an
+	// up-to-date pod.
 	// +optional
 	TemplateHash string `json:"templateHash,omitempty"`
 
-	// Delegate is set where a controller on the spoke makes the Deployment from our objects.
+	// Delegate is set when another controller on the spoke creates the Deployment
+	// from the Bundle's objects, as Agent Substrate does for an ate.dev
+	// WorkerPool.
 	// +optional
 	Delegate *Delegate `json:"delegate,omitempty"`
 }
 
-// Delegate describes a Deployment that another controller makes.
+// Delegate describes a Deployment that another controller on the spoke
+// creates.
 type Delegate struct {
-	// Deployment is its name. Agents of protocol 2 find it by its owner instead, and judge it by
-	// that owner's spec. Both fields are empty in a Bundle that only they can run.
+	// Deployment is the name of the Deployment. Only agents of protocol 1 use this
+	// field and podSpec. Agents of protocol 2 find the Deployment by its owner,
+	// and compare it with the owner's spec. Both fields are empty in a Bundle that
+	// requires protocol 2.
 	Deployment string `json:"deployment"`
 
-	// PodSpec holds fields that its pod spec has once that controller has caught up.
+	// PodSpec contains the fields that the Deployment's pod spec has once the
+	// other controller has updated it.
 	// +kubebuilder:pruning:PreserveUnknownFields
 	PodSpec runtime.RawExtension `json:"podSpec"`
 }

@@ -5,215 +5,238 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// BundleStatus is bundle state: what the agent sees of one Bundle on its cluster.
+// BundleStatus is the bundle state: what the agent observes of a Bundle's
+// objects and pods on its cluster.
 type BundleStatus struct {
-	// ObservedGeneration is the generation that this report answers.
+	// ObservedGeneration is the generation of the Bundle that the agent has
+	// acknowledged, and that this status describes.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Revision is the one that updatedReplicas counts.
+	// Revision is the ID of the revision whose pods updatedReplicas counts.
 	// +optional
 	// +kubebuilder:validation:MaxLength=32
 	Revision string `json:"revision,omitempty"`
 
-	// Ready is true when every object is applied, and the pods are exactly the share, all current
-	// and ready. For a Bundle with no objects, it is true when every pod is ready or has succeeded.
+	// Ready is true when every object is applied, the number of pods equals
+	// spec.replicas, and all of them are up to date and ready. For a Bundle with
+	// no objects, it is true when every pod is ready or has succeeded.
 	// +optional
 	Ready bool `json:"ready"`
 
-	// ProvenRevision is the last revision that was ready here. The agent sets it to revision in a
-	// report with ready true and at least one pod, and repeats it in every other report.
+	// ProvenRevision is the ID of the last revision that was ready on this
+	// cluster. The agent sets it to revision when ready is true and there is at
+	// least one pod. Otherwise it keeps its previous value.
 	// +optional
 	// +kubebuilder:validation:MaxLength=32
 	ProvenRevision string `json:"provenRevision,omitempty"`
 
-	// Removed confirms spec.remove: the objects and their pods are gone.
+	// Removed is true when the removal that spec.remove requested is complete: the
+	// objects and their pods are gone.
 	// +optional
 	Removed bool `json:"removed,omitempty"`
 
-	// Held is set when the agent holds an order from another history, as after a restore of the
-	// hub. The rest of this status then describes that order, and the agent changes nothing.
+	// Held is set when the agent's AppliedBundle did not come from an earlier
+	// generation of this Bundle, for example after the hub was restored from a
+	// backup or rebuilt. While it is set, the agent does not apply this Bundle's
+	// spec, and the rest of this status describes the AppliedBundle.
 	// +optional
 	Held *HeldOrder `json:"held,omitempty"`
 
-	// ResourceCount counts the pods and services observed.
+	// ResourceCount is the number of observed pods and Services.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2000000
 	ResourceCount int32 `json:"resourceCount"`
 
-	// Replicas counts the pods observed. A workload's pods that are stopping or have ended don't count.
+	// Replicas is the number of observed pods. For a workload, it excludes pods
+	// that are terminating or have finished.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	Replicas int32 `json:"replicas"`
 
-	// ReadyReplicas counts the ready ones.
+	// ReadyReplicas is the number of observed pods that are ready.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	ReadyReplicas int32 `json:"readyReplicas"`
 
-	// UpdatedReplicas counts those of this revision.
+	// UpdatedReplicas is the number of observed pods that run the revision in this
+	// status.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	UpdatedReplicas int32 `json:"updatedReplicas"`
 
-	// ScheduledReplicas counts those of replicas, of any revision, that have a node.
+	// ScheduledReplicas is the number of observed pods, of any revision, that are
+	// assigned to a node.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	ScheduledReplicas int32 `json:"scheduledReplicas,omitempty"`
 
-	// UnschedulableReplicas counts what the cluster has no room for: those of replicas whose
-	// PodScheduled condition is False with reason Unschedulable, plus, while a ResourceQuota refuses
-	// pods, as many as replicas is short of the share.
+	// UnschedulableReplicas is the number of replicas that the cluster has no
+	// capacity for. It counts the pods whose PodScheduled condition is False with
+	// reason Unschedulable. While a ResourceQuota rejects pods, it also counts the
+	// missing pods: spec.replicas minus status.replicas.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	UnschedulableReplicas int32 `json:"unschedulableReplicas,omitempty"`
 
-	// ReadySpan is set for a StatefulSet: one more than the highest ordinal among the ready pods, or
-	// 0 with none. Lowering the share to it stops no ready pod.
+	// ReadySpan is the lowest replica count that keeps every ready pod of a
+	// StatefulSet. For example, it is 3 if only the pods with ordinals 0 and 2 are
+	// ready. It is 0 if no pod is ready, and is set only for a StatefulSet.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	ReadySpan int32 `json:"readySpan,omitempty"`
 
-	// UnhealthyObjects counts a ManifestWorkload's objects, other than the divided one, that aren't
-	// known to be applied and healthy. While there is one, no replica here replaces another in a move.
+	// UnhealthyObjects is the number of a ManifestWorkload's objects that are not
+	// known to be applied and healthy. It excludes the object named by
+	// spec.divide. While it is above 0, this cluster's replicas do not count as
+	// replacements for replicas that are moving from another cluster.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	UnhealthyObjects int32 `json:"unhealthyObjects,omitempty"`
 
-	// KeptObjects lists up to 20 objects that the workload no longer has here, and that the agent
-	// never deletes, such as volume claims.
+	// KeptObjects lists up to 20 objects that are no longer part of the workload
+	// but remain on the cluster, because the agent never deletes them.
+	// PersistentVolumeClaims are an example.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	KeptObjects []ObjectReference `json:"keptObjects,omitempty"`
 
-	// Resources lists the objects that the agent has applied.
+	// Resources lists up to 20 of the objects that the agent has applied.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	Resources []AppliedResource `json:"resources,omitempty"`
 
-	// PodStatuses sums up at most 20 pods, troubled first.
+	// PodStatuses summarizes up to 20 pods. Pods with problems come first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	PodStatuses []PodSummary `json:"podStatuses,omitempty"`
 
-	// ServiceStatuses sums up at most 20 services, troubled first.
+	// ServiceStatuses summarizes up to 20 Services. Services that are not ready
+	// come first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	ServiceStatuses []ServiceSummary `json:"serviceStatuses,omitempty"`
 
-	// Problems says why pods aren't ready, grouped by reason, commonest first.
+	// Problems explains why pods are not ready, with one entry for each reason.
+	// The most common reason comes first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	Problems []Problem `json:"problems,omitempty"`
 }
 
-// HeldOrder describes what an agent runs when that didn't come from this Bundle.
+// HeldOrder describes the AppliedBundle that an agent keeps running when it
+// does not accept the Bundle's spec, as after the hub was restored or rebuilt.
 type HeldOrder struct {
-	// Token identifies the order. The hub answers by repeating it in spec.supersedes.
+	// Token identifies the AppliedBundle's spec. The hub copies the token to
+	// spec.supersedes to let the agent replace that spec.
 	// +kubebuilder:validation:MaxLength=64
 	Token string `json:"token"`
 
-	// Replicas is the share that it runs.
+	// Replicas is the AppliedBundle's spec.replicas.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
 	Replicas int32 `json:"replicas"`
 
-	// Form is the one that it runs in.
+	// Form is the AppliedBundle's spec.form. Set only for a WorkerPool.
 	// +optional
 	Form Form `json:"form,omitempty"`
 
-	// IssuedAt is when the hub issued it.
+	// IssuedAt is the AppliedBundle's spec.issuedAt.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="self > timestamp('1970-01-01T00:00:00Z')",message="must be after 1970"
 	IssuedAt metav1.MicroTime `json:"issuedAt,omitzero"`
 }
 
-// AppliedResource is an object on a spoke.
+// AppliedResource identifies an object that the agent has applied on a spoke.
 type AppliedResource struct {
-	// APIVersion is its group and version.
+	// APIVersion is the API group and version of the object, such as apps/v1.
 	// +kubebuilder:validation:MaxLength=317
 	APIVersion string `json:"apiVersion"`
-	// Kind is its kind.
+	// Kind is the kind of the object.
 	// +kubebuilder:validation:MaxLength=64
 	Kind string `json:"kind"`
-	// Name is its name.
+	// Name is the name of the object.
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
-	// UID is its UID on the spoke.
+	// UID is the UID of the object on the spoke.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=64
 	UID types.UID `json:"uid"`
 }
 
-// PodSummary is one pod in a few fields.
+// PodSummary is a summary of a pod's status.
 type PodSummary struct {
-	// Name is the pod's.
+	// Name is the name of the pod.
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
 
-	// Ready is the pod's Ready condition.
+	// Ready is true if the pod's Ready condition is True and the pod is not
+	// terminating.
 	Ready bool `json:"ready"`
 
-	// Phase is the pod's phase, or Terminating.
+	// Phase is the pod's status.phase, or Terminating if the pod is being deleted.
 	// +optional
 	// +kubebuilder:validation:MaxLength=16
 	Phase string `json:"phase,omitempty"`
 
-	// Node is where it runs.
+	// Node is the name of the node that the pod is assigned to.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	Node string `json:"node,omitempty"`
 
-	// Restarts adds up its containers' restarts.
+	// Restarts is the total number of restarts of the pod's containers.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	Restarts int32 `json:"restarts,omitempty"`
 
-	// Reason names its problem, if it has one.
+	// Reason is the reason for the pod's problem, such as ImagePullBackOff. Empty
+	// if the pod has no problem.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	Reason string `json:"reason,omitempty"`
 
-	// Message gives the problem's details.
+	// Message is a human-readable description of the problem.
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
 	Message string `json:"message,omitempty"`
 }
 
-// ServiceSummary is one Service in a few fields.
+// ServiceSummary is a summary of a Service.
 type ServiceSummary struct {
-	// Name is the Service's.
+	// Name is the name of the Service.
 	// +kubebuilder:validation:MaxLength=63
 	Name string `json:"name"`
 
-	// Ready is false for a load balancer that has no address yet.
+	// Ready is true unless the Service is of type LoadBalancer and has no address
+	// yet.
 	Ready bool `json:"ready"`
 
-	// Type is the Service's.
+	// Type is the type of the Service, such as ClusterIP.
 	// +optional
 	// +kubebuilder:validation:MaxLength=16
 	Type string `json:"type,omitempty"`
 
-	// Address is its load balancer's address, else its external name, else its cluster IP.
+	// Address is the first of these that the Service has: a load balancer address,
+	// an external name or a cluster IP.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	Address string `json:"address,omitempty"`
 
-	// Ports lists its ports, as in "80/TCP,443/TCP".
+	// Ports lists the ports of the Service. For example, "80/TCP,443/TCP".
 	// +optional
 	// +kubebuilder:validation:MaxLength=128
 	Ports string `json:"ports,omitempty"`

@@ -2,104 +2,116 @@ package v1alpha1
 
 // Bounds on a capacity report.
 const (
-	// MaxNodeShapes is the most shapes that a cluster reports.
+	// MaxNodeShapes is the maximum number of node shapes that a cluster reports.
 	MaxNodeShapes = 24
-	// MaxOtherResources is the most resources in a Resources, besides CPU, memory and pods.
+	// MaxOtherResources is the maximum length of Resources.Other.
 	MaxOtherResources = 8
-	// MaxShapeTaints is the most taints that a shape lists.
+	// MaxShapeTaints is the maximum number of taints in a node shape.
 	MaxShapeTaints = 4
-	// MaxCountedLength is the longest that Capacity.Counted gets, in bytes.
+	// MaxCountedLength is the maximum length of Capacity.Counted, in bytes.
 	MaxCountedLength = 24576
 )
 
-// Capacity is the room on a spoke's nodes that are ready and not cordoned.
+// Capacity describes the resources of a spoke's nodes that are ready and not
+// cordoned.
 type Capacity struct {
-	// Allocatable adds up what those nodes offer to pods.
+	// Allocatable is the sum of the allocatable resources of the nodes that are
+	// ready and not cordoned.
 	// +optional
 	Allocatable Resources `json:"allocatable,omitzero"`
 
-	// Free is what the requests of the pods on them leave of that.
+	// Free is allocatable minus the resource requests of the pods on those nodes.
 	// +optional
 	Free Resources `json:"free,omitzero"`
 
-	// NodeShapes groups the nodes by what each has free. Fit is judged from these, not from the sums.
+	// NodeShapes groups the nodes that are ready and not cordoned by their taints
+	// and free resources. The hub uses these groups, not the totals, to decide how
+	// many pods fit. For example, a pod that requests 8 CPUs does not fit on three
+	// nodes with 4 free CPUs each.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=24
 	NodeShapes []NodeShape `json:"nodeShapes,omitempty"`
 
-	// Counted says how many of each Bundle's pods these figures include, so that the hub can set
-	// room aside for the rest. It is words of the form <last 12 characters of the Bundle's
-	// name>=<pods>, and ends in "..." if some didn't fit.
+	// Counted says how many of each Bundle's pods are already subtracted from the
+	// free resources, so that the hub can reserve capacity for the rest. For
+	// example, "0123456789ab=3" means 3 pods of the Bundle whose name ends in
+	// those 12 characters. Entries are separated by spaces. The list ends in "..."
+	// if it was truncated.
 	// +optional
 	// +kubebuilder:validation:MaxLength=24576
 	Counted string `json:"counted,omitempty"`
 }
 
-// NodeShape is a group of nodes with like room.
+// NodeShape is a group of nodes that have the same taints and similar free
+// resources.
 type NodeShape struct {
-	// Nodes counts them.
+	// Nodes is the number of nodes in the group.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100000
 	Nodes int32 `json:"nodes"`
 
-	// Free is the least that each has free.
+	// Free is the amount of each resource that is free on every node in the group.
+	// Some nodes may have more.
 	Free Resources `json:"free"`
 
-	// Taints are those that keep pods off the nodes.
+	// Taints are the nodes' taints that prevent pods from being scheduled.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=4
 	Taints []NodeTaint `json:"taints,omitempty"`
 }
 
-// NodeTaint is a taint of a spoke's node.
+// NodeTaint is a taint on a spoke's node.
 type NodeTaint struct {
-	// Key is the taint's.
+	// Key is the key of the taint.
 	// +kubebuilder:validation:MaxLength=128
 	Key string `json:"key"`
 
-	// Value is the taint's.
+	// Value is the value of the taint.
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	Value string `json:"value,omitempty"`
 
-	// Effect is NoSchedule or NoExecute.
+	// Effect is the effect of the taint: NoSchedule or NoExecute.
 	// +kubebuilder:validation:Enum=NoSchedule;NoExecute
 	Effect string `json:"effect"`
 }
 
-// Resources holds amounts as plain integers, since a quantity can pass a schema and still not parse.
+// Resources contains amounts of compute resources. They are integers rather
+// than quantities, because a quantity can pass schema validation and still
+// fail to parse.
 type Resources struct {
-	// MilliCPU is in thousandths of a CPU.
+	// MilliCPU is the amount of CPU, in thousandths of a core.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	MilliCPU int64 `json:"milliCPU,omitempty"`
 
-	// Memory is in bytes.
+	// Memory is the amount of memory, in bytes.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	Memory int64 `json:"memory,omitempty"`
 
-	// Pods is a number of pods.
+	// Pods is the number of pods.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	Pods int64 `json:"pods,omitempty"`
 
-	// Other holds GPUs and other extended resources, huge pages and ephemeral storage, by name.
+	// Other lists the amounts of other resources: GPUs and other extended
+	// resources, huge pages and ephemeral storage.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=8
 	Other []ResourceAmount `json:"other,omitempty"`
 }
 
-// ResourceAmount is so much of one resource.
+// ResourceAmount is an amount of one resource.
 type ResourceAmount struct {
-	// Name is the resource's, such as nvidia.com/gpu.
+	// Name is the name of the resource, such as nvidia.com/gpu.
 	// +kubebuilder:validation:MaxLength=96
 	Name string `json:"name"`
 
-	// Amount is in the resource's own unit.
+	// Amount is the amount in the resource's own unit, such as devices or bytes.
 	// +kubebuilder:validation:Minimum=0
 	Amount int64 `json:"amount"`
 }

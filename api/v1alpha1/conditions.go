@@ -2,133 +2,149 @@ package v1alpha1
 
 // Condition types. Ready, Reconciling and Stalled follow kstatus.
 const (
-	// ConditionReady is True on a workload when every desired replica is placed, ready and
-	// current, and on a RemoteCluster while its heartbeat arrives.
+	// ConditionReady is True on a workload when every desired replica is placed, ready and up to date. It
+	// is True on a RemoteCluster while the cluster's heartbeats arrive.
 	ConditionReady = "Ready"
-	// ConditionPlaced is True when every replica has a cluster and none is moving.
+	// ConditionPlaced is True when every replica is assigned to a cluster and no replica is moving.
 	ConditionPlaced = "Placed"
 	// ConditionReconciling is True while the hub expects the workload to become ready by itself.
 	ConditionReconciling = "Reconciling"
-	// ConditionStalled is True while the hub can't act until someone corrects its input.
+	// ConditionStalled is True while the hub can't make progress until someone corrects the workload or an
+	// object that it refers to.
 	ConditionStalled = "Stalled"
 )
 
 // Reasons on a workload's conditions.
 const (
-	// ReasonReady: every desired replica is ready and current.
+	// ReasonReady means that every desired replica is ready and up to date.
 	ReasonReady = "Ready"
-	// ReasonProgressing: pods are starting, updating or stopping.
+	// ReasonProgressing means that pods are starting, updating or stopping.
 	ReasonProgressing = "Progressing"
-	// ReasonFailing: a cluster reports a problem.
+	// ReasonFailing means that a cluster reports a problem.
 	ReasonFailing = "Failing"
-	// ReasonClusterSilent: a cluster that holds replicas doesn't report.
+	// ReasonClusterSilent means that a cluster with replicas has stopped sending heartbeats.
 	ReasonClusterSilent = "ClusterSilent"
-	// ReasonRemoving: the workload is being deleted.
+	// ReasonRemoving means that the workload is being deleted.
 	ReasonRemoving = "Removing"
-	// ReasonPlaced: every replica has a cluster.
+	// ReasonPlaced means that every replica is assigned to a cluster.
 	ReasonPlaced = "Placed"
-	// ReasonMoving: some replicas stay where they are until their replacements are ready.
+	// ReasonMoving means that some replicas are waiting for their replacements on other clusters to be
+	// ready.
 	ReasonMoving = "Moving"
-	// ReasonPinned: replicas that should leave a cluster stay there, because spec.volumes is Pinned.
+	// ReasonPinned means that replicas can't leave a cluster, because spec.volumes is Pinned.
 	ReasonPinned = "Pinned"
-	// ReasonUnplaced: some replicas have no cluster to go to.
+	// ReasonUnplaced means that no cluster can take some of the replicas.
 	ReasonUnplaced = "Unplaced"
-	// ReasonFailedOver: a silent cluster's share has been replaced elsewhere.
+	// ReasonFailedOver means that a silent cluster's replicas have been replaced on other clusters.
 	ReasonFailedOver = "FailedOver"
-	// ReasonFailoverHeld: so many clusters are silent that the hub suspects itself, and replaces nothing.
+	// ReasonFailoverHeld means that failover is suspended: so many clusters are silent that the fault is
+	// more likely at the hub.
 	ReasonFailoverHeld = "FailoverHeld"
-	// ReasonSpilled: replicas that a cluster had no room for run elsewhere.
+	// ReasonSpilled means that replicas which a cluster had no capacity for run on other clusters.
 	ReasonSpilled = "Spilled"
-	// ReasonAwaitingApproval: a stage of the rollout needs approval.
+	// ReasonAwaitingApproval means that a stage of the rollout needs approval.
 	ReasonAwaitingApproval = "AwaitingApproval"
-	// ReasonPaused: spec.rollout.paused holds the rollout.
+	// ReasonPaused means that spec.rollout.paused holds the rollout.
 	ReasonPaused = "Paused"
-	// ReasonRolloutHalted: a cluster missed the rollout's deadline, and no other is updated.
+	// ReasonRolloutHalted means that a cluster missed the rollout's deadline, so no more clusters are
+	// updated.
 	ReasonRolloutHalted = "RolloutHalted"
-	// ReasonRolledBack: a cluster missed the rollout's deadline, and all were sent the last good revision.
+	// ReasonRolledBack means that a cluster missed the rollout's deadline, so all clusters were assigned
+	// the last good revision.
 	ReasonRolledBack = "RolledBack"
-	// ReasonInvalidSpec: the spec has a fault that the API server couldn't catch.
+	// ReasonInvalidSpec means that the spec has an error that the API server's validation can't catch.
 	ReasonInvalidSpec = "InvalidSpec"
-	// ReasonMissingInput: an object that the spec names doesn't exist at the hub.
+	// ReasonMissingInput means that an object which the spec refers to doesn't exist at the hub.
 	ReasonMissingInput = "MissingInput"
-	// ReasonHubError: the hub's API server refuses one of the hub's writes.
+	// ReasonHubError means that the hub's API server rejects one of the hub's writes.
 	ReasonHubError = "HubError"
 )
 
 // Reasons on a RemoteCluster's Ready condition.
 const (
-	// ReasonHeartbeat: the agent's heartbeat arrives.
+	// ReasonHeartbeat means that the agent's heartbeats are arriving.
 	ReasonHeartbeat = "Heartbeat"
-	// ReasonNeverJoined: no heartbeat has arrived yet.
+	// ReasonNeverJoined means that no heartbeat has arrived yet.
 	ReasonNeverJoined = "NeverJoined"
-	// ReasonSilent: four heartbeats in a row were missed.
+	// ReasonSilent means that four heartbeats in a row were missed.
 	ReasonSilent = "Silent"
-	// ReasonSetupFailed: the hub can't create the cluster's namespace or access.
+	// ReasonSetupFailed means that the hub can't create the cluster's namespace, service account or RBAC
+	// objects.
 	ReasonSetupFailed = "SetupFailed"
 )
 
 // Values of a RemoteCluster's status.pushReason.
 const (
-	// PushLeaseHeld: the hub has reached the spoke, and waits for an agent or another hub to give up its Lease.
+	// PushLeaseHeld means that the hub has reached the spoke, and is waiting for an agent or another hub
+	// to release the leader election Lease.
 	PushLeaseHeld = "LeaseHeld"
-	// PushUnreachable: the hub can't connect to the spoke's API server.
+	// PushUnreachable means that the hub can't connect to the spoke's API server.
 	PushUnreachable = "Unreachable"
-	// PushTimeout: the spoke's API server doesn't answer.
+	// PushTimeout means that the spoke's API server doesn't respond.
 	PushTimeout = "Timeout"
-	// PushUnauthorized: the spoke refuses the hub's credentials.
+	// PushUnauthorized means that the spoke rejects the hub's credentials.
 	PushUnauthorized = "Unauthorized"
-	// PushForbidden: the hub's account on the spoke lacks a right.
+	// PushForbidden means that the hub's account on the spoke lacks a permission.
 	PushForbidden = "Forbidden"
-	// PushMissingCRD: the spoke lacks Flotilla's CRD.
+	// PushMissingCRD means that the AppliedBundle CRD isn't installed on the spoke.
 	PushMissingCRD = "MissingCRD"
-	// PushFailed: any other cause, such as a bad kubeconfig.
+	// PushFailed covers any other cause, such as an invalid kubeconfig.
 	PushFailed = "Failed"
 )
 
-// Reasons of problems that Flotilla names itself. Others are Kubernetes' own, such as
+// Reasons of the problems that Flotilla defines. Other reasons come from Kubernetes, such as
 // ImagePullBackOff, CrashLoopBackOff, OOMKilled and Unschedulable.
 const (
-	// ProblemConflict: an object of the same name exists on the spoke and isn't this workload's.
+	// ProblemConflict means that an object of the same name exists on the spoke and doesn't belong to this
+	// workload.
 	ProblemConflict = "Conflict"
-	// ProblemApplyFailed: the spoke's API server refuses an object.
+	// ProblemApplyFailed means that the spoke's API server rejects an object.
 	ProblemApplyFailed = "ApplyFailed"
-	// ProblemNamespaceNotAllowed: the spoke's owner hasn't opened the namespace to Flotilla.
+	// ProblemNamespaceNotAllowed means that the spoke's owner hasn't allowed Flotilla to use the
+	// namespace.
 	ProblemNamespaceNotAllowed = "NamespaceNotAllowed"
-	// ProblemFieldContested: something on the spoke keeps undoing a field.
+	// ProblemFieldContested means that something on the spoke keeps reverting a field that the agent sets.
 	ProblemFieldContested = "FieldContested"
-	// ProblemReportRefused: the hub's API server takes a report only without its details.
+	// ProblemReportRefused means that the hub's API server accepts the Bundle's status only without its
+	// details.
 	ProblemReportRefused = "ReportRefused"
-	// ProblemRemovalBlocked: a pod outlives the objects of a share that is being removed.
+	// ProblemRemovalBlocked means that a pod still runs after a removal has deleted the Bundle's objects.
 	ProblemRemovalBlocked = "RemovalBlocked"
-	// ProblemAgentTooOld: an order needs a later protocol than the cluster's agent speaks.
+	// ProblemAgentTooOld means that the Bundle needs a later protocol than the cluster's agent supports.
 	ProblemAgentTooOld = "AgentTooOld"
-	// ProblemForbidden: a right is missing on the spoke. The message says how its owner grants it.
+	// ProblemForbidden means that a permission is missing on the spoke. The message says how the spoke's
+	// owner can grant it.
 	ProblemForbidden = "Forbidden"
-	// ProblemKindNotServed: the spoke doesn't serve the kind of one of the workload's objects.
+	// ProblemKindNotServed means that the spoke doesn't serve the kind of one of the workload's objects.
 	ProblemKindNotServed = "KindNotServed"
-	// ProblemWatchFailed: the agent can't watch the kind of one of the workload's objects.
+	// ProblemWatchFailed means that the agent can't watch the kind of one of the workload's objects.
 	ProblemWatchFailed = "WatchFailed"
-	// ProblemImmutableField: a change needs the object to be replaced.
+	// ProblemImmutableField means that a change can be applied only by recreating the object.
 	ProblemImmutableField = "ImmutableField"
-	// ProblemObjectUnhealthy: an object of a ManifestWorkload, other than the divided one, isn't healthy.
+	// ProblemObjectUnhealthy means that an object of a ManifestWorkload, other than the divided object,
+	// isn't healthy.
 	ProblemObjectUnhealthy = "ObjectUnhealthy"
-	// ProblemPodSecurityNotEnforced: a ManifestWorkload could make pods that the hub never sees, and
-	// the spoke's namespace doesn't enforce Pod Security baseline.
+	// ProblemPodSecurityNotEnforced means that a ManifestWorkload could create pods that the hub can't
+	// check, and the spoke's namespace doesn't enforce the baseline Pod Security Standard.
 	ProblemPodSecurityNotEnforced = "PodSecurityNotEnforced"
-	// ProblemUpdateHeld: the divided object is paused, or its update strategy leaves pods on an earlier template.
+	// ProblemUpdateHeld means that the divided object is paused, or that its update strategy leaves pods
+	// on an earlier template.
 	ProblemUpdateHeld = "UpdateHeld"
-	// ProblemNoController: substrate's controller makes no Deployment for a native WorkerPool.
+	// ProblemNoController means that substrate's controller hasn't created or updated the Deployment of a
+	// native WorkerPool.
 	ProblemNoController = "NoController"
-	// ProblemUnsupportedField: the spoke's substrate has no field for one that a WorkerPool sets.
+	// ProblemUnsupportedField means that a WorkerPool sets a field which the spoke's version of substrate
+	// lacks.
 	ProblemUnsupportedField = "UnsupportedField"
-	// ProblemStaleDeployment: a native WorkerPool still owns the Deployment of an earlier substrate.
+	// ProblemStaleDeployment means that a native WorkerPool still owns a Deployment that an earlier
+	// version of substrate created.
 	ProblemStaleDeployment = "StaleDeployment"
-	// ProblemQuotaExceeded: a ResourceQuota refuses pods.
+	// ProblemQuotaExceeded means that a ResourceQuota rejects pods.
 	ProblemQuotaExceeded = "QuotaExceeded"
-	// ProblemFailedCreate: admission refuses pods.
+	// ProblemFailedCreate means that admission control rejects pods.
 	ProblemFailedCreate = "FailedCreate"
-	// ProblemUnboundClaim: a pod waits for a volume claim.
+	// ProblemUnboundClaim means that a pod is waiting for a PersistentVolumeClaim to be bound.
 	ProblemUnboundClaim = "UnboundClaim"
-	// ProblemMissingConfig: a pod needs a ConfigMap or Secret that the spoke lacks.
+	// ProblemMissingConfig means that a pod needs a ConfigMap or Secret that doesn't exist on the spoke.
 	ProblemMissingConfig = "MissingConfig"
 )

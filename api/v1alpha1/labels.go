@@ -2,19 +2,20 @@ package v1alpha1
 
 // Labels that Flotilla sets.
 const (
-	// LabelCluster holds a cluster's name, on its RemoteCluster and on what the hub keeps for it.
+	// LabelCluster is a cluster's name. It is set on the RemoteCluster, and on the objects that the hub
+	// creates for that cluster.
 	LabelCluster = "flotilla.dev/cluster"
-	// LabelKind holds the kind of the workload that an object belongs to.
+	// LabelKind is the kind of the workload that an object belongs to.
 	LabelKind = "flotilla.dev/kind"
-	// LabelNamespace holds the namespace of the workload that a Bundle belongs to.
+	// LabelNamespace is the namespace of the workload that a Bundle belongs to.
 	LabelNamespace = "flotilla.dev/namespace"
-	// LabelName holds the name of the workload that an object belongs to.
+	// LabelName is the name of the workload that an object belongs to.
 	LabelName = "flotilla.dev/name"
-	// LabelBundle holds the name of the Bundle that an object was created for.
+	// LabelBundle is the name of the Bundle that an object was created for.
 	LabelBundle = "flotilla.dev/bundle"
-	// LabelRevision holds the ID of the revision in a ControllerRevision.
+	// LabelRevision is the ID of the revision in a ControllerRevision.
 	LabelRevision = "flotilla.dev/revision"
-	// LabelManagedBy is set to ManagedBy on what Flotilla creates.
+	// LabelManagedBy is set to ManagedBy on the objects that Flotilla creates.
 	LabelManagedBy = "app.kubernetes.io/managed-by"
 	// ManagedBy is the value of LabelManagedBy.
 	ManagedBy = "flotilla"
@@ -22,25 +23,26 @@ const (
 
 // Labels that users set.
 const (
-	// LabelPropagate, set to "true" on a ConfigMap or Secret at the hub, sends it to the spokes
-	// with the workloads that refer to it. "false" hands it back to the spokes.
+	// LabelPropagate is set on a ConfigMap or Secret at the hub. With "true", the object is copied to the
+	// spokes with the workloads that refer to it. With "false", those workloads use each spoke's own
+	// object of that name.
 	LabelPropagate = "flotilla.dev/propagate"
-	// LabelOCM, set to "true" on a RemoteCluster, makes it follow the ManagedCluster of its name.
-	// The hub sets it on those that it imports.
+	// LabelOCM is set to "true" on a RemoteCluster to sync it from the ManagedCluster of the same name.
+	// The hub sets it on the clusters that it imports.
 	LabelOCM = "flotilla.dev/ocm"
-	// LabelAllow, set to "true" on a spoke's namespace, lets Flotilla use it.
+	// LabelAllow is set to "true" on a spoke's namespace to let Flotilla use that namespace.
 	LabelAllow = "flotilla.dev/allow"
 )
 
-// Requests: annotations that users set on a workload.
+// Annotations that users set on a workload.
 const (
-	// AnnotationAdopt, set to "true", takes over same-named objects on the spokes.
+	// AnnotationAdopt is set to "true" to take over existing objects of the same names on the spokes.
 	AnnotationAdopt = "flotilla.dev/adopt"
-	// AnnotationApprove, set to <revision>/<stage>, lets that stage of that revision's rollout go on.
+	// AnnotationApprove is set to <revision>/<stage> to approve that stage of that revision's rollout.
 	AnnotationApprove = "flotilla.dev/approve"
-	// AnnotationRebalance, set to any new value, divides the replicas afresh, once.
+	// AnnotationRebalance is set to any new value to divide all replicas again, once.
 	AnnotationRebalance = "flotilla.dev/rebalance"
-	// AnnotationOnDelete, set to OnDeleteKeep, leaves the pods running when the workload is deleted.
+	// AnnotationOnDelete is set to OnDeleteKeep to leave the pods running when the workload is deleted.
 	AnnotationOnDelete = "flotilla.dev/on-delete"
 	// OnDeleteKeep is the only value of AnnotationOnDelete.
 	OnDeleteKeep = "keep"
@@ -50,16 +52,17 @@ const (
 const (
 	// TaintCordon has effect NoSelectIfNew: the cluster keeps its replicas and gets no more.
 	TaintCordon = "flotilla.dev/cordon"
-	// TaintDrain has effect NoSelect: the cluster's replicas move off.
+	// TaintDrain has effect NoSelect: the cluster's replicas move to other clusters.
 	TaintDrain = "flotilla.dev/drain"
 )
 
 // AnnotationRecreate is set to "true" on an object in a ManifestWorkload. It lets the agent delete and
-// create the object when a change touches an immutable field. That stops the object's pods.
+// recreate the object when an immutable field changes. That stops the object's pods.
 const AnnotationRecreate = "flotilla.dev/recreate"
 
-// AnnotationTemplateHash on a pod identifies the template that it was made from.
+// AnnotationTemplateHash is set on a pod, and identifies the template that the pod was created from.
 const AnnotationTemplateHash = "flotilla.dev/template-hash"
 
-// Finalizer holds an object at the hub until Flotilla has dealt with what depends on it.
+// Finalizer delays the deletion of an object at the hub until Flotilla has cleaned up what depends on
+// the object.
 const Finalizer = "flotilla.dev/cleanup"

@@ -8,12 +8,14 @@ import (
 
 func init() { register(&ManifestWorkload{}, &ManifestWorkloadList{}) }
 
-// ManifestWorkloadKind is the kind of a ManifestWorkload, as a WorkloadReference gives it.
+// ManifestWorkloadKind is the value of WorkloadReference.Kind for a ManifestWorkload.
 const ManifestWorkloadKind = "ManifestWorkload"
 
-// ManifestWorkload runs any set of Kubernetes objects across the fleet, such as a Helm chart's
-// output. The replicas of one Deployment or StatefulSet are divided among the clusters, and each
-// cluster with a share gets all the other objects. "kubectl flotilla wrap" writes one from manifests.
+// ManifestWorkload runs any set of Kubernetes objects across clusters, such as
+// the output of a Helm chart. The replicas of one Deployment or StatefulSet
+// are divided among the clusters. Each cluster that is assigned replicas also
+// gets all the other objects. "kubectl flotilla wrap" generates a
+// ManifestWorkload from manifests.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories=flotilla
@@ -31,9 +33,12 @@ type ManifestWorkload struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec defines the objects to apply, the number of replicas and the clusters
+	// to run them on.
 	// +required
 	Spec ManifestWorkloadSpec `json:"spec"`
-	// Status is what the live clusters report.
+	// Status is the observed state of the workload across all clusters. Pods on
+	// silent clusters, which have stopped sending heartbeats, are not counted.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	// +structType=atomic
@@ -49,51 +54,60 @@ func (w *ManifestWorkload) FleetSpec() *FleetSpec { return &w.Spec.FleetSpec }
 // FleetStatus implements Workload.
 func (w *ManifestWorkload) FleetStatus() *FleetStatus { return &w.Status }
 
-// ManifestWorkloadSpec says which objects to apply, how many replicas to run and where.
+// ManifestWorkloadSpec is the desired state of a ManifestWorkload.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.divide) || self.replicas <= 1",fieldPath=".replicas",message="must be 0 or 1 without spec.divide, since every selected cluster then gets one copy"
 // +kubebuilder:validation:XValidation:rule="has(self.divide) == has(oldSelf.divide) || oldSelf.replicas == 0",fieldPath=".divide",message="can be added or removed only while replicas is 0: that changes what a share means on every cluster at once, so no rollout could stage it"
 type ManifestWorkloadSpec struct {
 	ManifestWorkloadFields `json:",inline"`
 
-	// Replicas is the number of the divided object's pods in the whole fleet, or on each cluster
-	// under strategy Duplicated. Without divide it is 1 for a copy on every selected cluster, or 0 for none.
+	// Replicas is the total number of pods, across all clusters, of the object
+	// named by divide. With placement strategy Duplicated, it is the number on
+	// each cluster. If divide is unset, replicas must be 1 (a copy of the objects
+	// on every selected cluster) or 0 (no copies). Defaults to 1.
 	// +optional
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
 	Replicas *int32 `json:"replicas,omitempty"`
 
-	// Volumes is required once an object is or makes a volume claim, because a move carries no data.
-	// Under Pinned, shares never move, spill or fail over, and they block a drain. Under Disposable
-	// they move, and start with empty volumes.
+	// Volumes says whether replicas may move between clusters, since their data
+	// does not move with them. With Pinned, replicas never move, spill or fail
+	// over, and they block a drain of their cluster. With Disposable, replicas
+	// move and start with empty volumes. Required if any object is a
+	// PersistentVolumeClaim or creates one.
 	// +optional
 	Volumes VolumePolicy `json:"volumes,omitempty"`
 
 	FleetSpec `json:",inline"`
 }
 
-// ManifestWorkloadFields are a ManifestWorkload's own fields: those that make up a revision.
-// Overrides may patch only objects.
+// ManifestWorkloadFields are the fields that are specific to a
+// ManifestWorkload. They are part of a revision. Overrides may patch only the
+// objects field.
 type ManifestWorkloadFields struct {
-	// Divide is the key of the one Deployment or StatefulSet whose replicas are divided among the
-	// clusters. Without it, every selected cluster gets one copy of the objects, and counts as one replica.
-	// It can be added or removed only while replicas is 0.
+	// Divide names the Deployment or StatefulSet whose replicas are divided among
+	// the clusters, by its key in objects. For example, deployment.apps/web. If
+	// unset, every selected cluster gets one copy of the objects and counts as one
+	// replica. This field can be added or removed only while replicas is 0.
 	// +optional
 	// +kubebuilder:validation:MaxLength=270
 	// +kubebuilder:validation:Pattern=`^(deployment|statefulset)\.apps/.+$`
 	Divide string `json:"divide,omitempty"`
 
-	// Objects are applied as written, in this namespace, on each cluster that has a share. Each is keyed
-	// as "kubectl get -o name" prints it, such as deployment.apps/web or service/web. They may take
-	// 512 KiB in all. A Secret can't be among them: list it under secrets.
+	// Objects are the Kubernetes objects to apply on each cluster that is assigned
+	// replicas. They are applied as written, in the workload's namespace. Each key
+	// is the object's name as "kubectl get -o name" prints it, such as
+	// deployment.apps/web or service/web. The total size is limited to 512 KiB.
+	// Secrets are not allowed here: list them in secrets instead.
 	// +required
 	// +kubebuilder:validation:MinProperties=1
 	// +kubebuilder:validation:MaxProperties=128
 	Objects map[string]runtime.RawExtension `json:"objects"`
 
-	// Secrets names Secrets in this namespace that go to each cluster under the same names. Each
-	// must have the label flotilla.dev/propagate: "true".
+	// Secrets lists the names of Secrets in this namespace to propagate to each
+	// cluster, where they keep their names. Each Secret must have the label
+	// flotilla.dev/propagate=true.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=128
@@ -102,15 +116,16 @@ type ManifestWorkloadFields struct {
 	Secrets []string `json:"secrets,omitempty"`
 }
 
-// VolumePolicy says whether a workload that has volume claims may move between clusters.
+// VolumePolicy says whether a workload that has PersistentVolumeClaims may
+// move between clusters.
 //
 // +kubebuilder:validation:Enum=Pinned;Disposable
 type VolumePolicy string
 
 const (
-	// VolumesPinned keeps each share on the cluster that has its data.
+	// VolumesPinned keeps replicas on the cluster that has their data.
 	VolumesPinned VolumePolicy = "Pinned"
-	// VolumesDisposable lets shares move, and leave their data behind.
+	// VolumesDisposable lets replicas move to another cluster, without their data.
 	VolumesDisposable VolumePolicy = "Disposable"
 )
 

@@ -5,31 +5,34 @@ import (
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 )
 
-// Strategy is a way to divide replicas among clusters.
+// Strategy is a method of dividing replicas among clusters.
 //
 // +kubebuilder:validation:Enum=Weighted;Capacity;Packed;Duplicated
 type Strategy string
 
 const (
-	// StrategyWeighted divides the count in proportion to the clusters' weights.
+	// StrategyWeighted divides the replicas in proportion to the clusters' weights.
 	StrategyWeighted Strategy = "Weighted"
-	// StrategyCapacity divides the count in proportion to how many such pods fit.
+	// StrategyCapacity divides the replicas in proportion to how many of the workload's pods fit on each
+	// cluster.
 	StrategyCapacity Strategy = "Capacity"
 	// StrategyPacked fills clusters in the order of the preferences.
 	StrategyPacked Strategy = "Packed"
-	// StrategyDuplicated runs the whole count on every selected cluster.
+	// StrategyDuplicated runs the full number of replicas on every selected cluster.
 	StrategyDuplicated Strategy = "Duplicated"
 )
 
-// RebalanceMode says when running replicas move to even out the shares.
+// RebalanceMode says when running replicas move between clusters to match the
+// strategy.
 //
 // +kubebuilder:validation:Enum=Automatic;Manual
 type RebalanceMode string
 
 const (
-	// RebalanceAutomatic follows changes in the fleet, under strategies Weighted and Duplicated.
+	// RebalanceAutomatic moves replicas when the clusters or the placement change. It applies to
+	// strategies Weighted and Duplicated.
 	RebalanceAutomatic RebalanceMode = "Automatic"
-	// RebalanceManual waits for a request.
+	// RebalanceManual rebalances only when a user asks for it.
 	RebalanceManual RebalanceMode = "Manual"
 )
 
@@ -39,14 +42,16 @@ const (
 type Placement struct {
 	ClusterMatch `json:",inline"`
 
-	// OCMPlacement narrows the selection to the decisions of that Open Cluster Management Placement,
-	// in the workload's namespace. The hub must run with --ocm.
+	// OCMPlacement is the name of an Open Cluster Management Placement in the
+	// workload's namespace. If set, only clusters in that Placement's decisions
+	// can be selected. The hub must run with --ocm.
 	// +optional
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	OCMPlacement string `json:"ocmPlacement,omitempty"`
 
-	// Tolerations let the workload use tainted clusters.
+	// Tolerations allow the workload to use clusters that have matching taints in
+	// their RemoteCluster's spec.taints.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
@@ -54,94 +59,120 @@ type Placement struct {
 	// +kubebuilder:validation:items:XValidation:rule="self.operator == 'Equal' || self.operator == 'Exists' && (!has(self.value) || size(self.value) == 0)",message="operator must be Equal, or Exists with no value"
 	Tolerations []clusterv1beta1.Toleration `json:"tolerations,omitempty"`
 
-	// Strategy divides the count. Weighted: in proportion to weight, whatever is free. Capacity: in
-	// proportion to how many such pods fit. Packed: fills clusters in the order of preferences.
-	// Duplicated: the whole count on every selected cluster, with no spill or failover.
+	// Strategy is how the replicas are divided among the selected clusters.
+	// Weighted divides them in proportion to weight, and ignores free capacity:
+	// weights 2, 1 and 1 divide 8 replicas as 4, 2 and 2. Capacity divides them in
+	// proportion to how many of the workload's pods fit on each cluster. Packed
+	// fills one cluster after another, in the order of preferences. Duplicated
+	// runs the full number on every cluster, with no spill or failover. Defaults
+	// to Weighted.
 	// +optional
 	// +kubebuilder:default=Weighted
 	Strategy Strategy `json:"strategy,omitempty"`
 
-	// Preferences set weights and bounds. The first that matches a cluster applies; a cluster that
-	// none matches has weight 1 and no bounds.
+	// Preferences set the weight and the minimum and maximum replicas of clusters.
+	// For example, {clusterNames: [eu-1], weight: 2} gives eu-1 twice as many
+	// replicas as each other cluster. A cluster uses the first preference that
+	// matches it. A cluster that matches none has weight 1, and no minimum or
+	// maximum.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64
 	Preferences []Preference `json:"preferences,omitempty"`
 
-	// MaxClusters is the most clusters to use. Those in use are kept first.
+	// MaxClusters is the maximum number of clusters to use. Clusters that already
+	// run the workload are preferred. Defaults to no limit.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100000
 	MaxClusters *int32 `json:"maxClusters,omitempty"`
 
-	// SpreadBy is a label of RemoteClusters. Replicas are divided evenly among its values, and then
-	// by strategy. Clusters without the label are used last.
+	// SpreadBy is the key of a RemoteCluster label to spread the replicas over.
+	// For example, with "region" and two regions, each region gets 6 of 12
+	// replicas. The strategy then divides the replicas within each region.
+	// Clusters without the label are used last.
 	// +optional
 	// +kubebuilder:validation:MaxLength=317
 	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]$`
 	SpreadBy string `json:"spreadBy,omitempty"`
 
-	// Rebalance is Automatic, under which Weighted and Duplicated follow changes in the fleet, or
-	// Manual, under which running replicas stay where they are allowed to until "kubectl flotilla
-	// rebalance". Capacity and Packed always behave as Manual.
+	// Rebalance says whether running replicas move when the ideal division
+	// changes, for example because a cluster joins or a weight is edited. With
+	// Automatic, they move. With Manual, they stay until you run "kubectl flotilla
+	// rebalance", unless their cluster may no longer run them. Strategies Capacity
+	// and Packed always behave as Manual. Defaults to Automatic.
 	// +optional
 	// +kubebuilder:default=Automatic
 	Rebalance RebalanceMode `json:"rebalance,omitempty"`
 
-	// MaxUnavailable is how far below the desired count a move may take the fleet's ready pods: a
-	// number, or a percentage that is rounded down.
+	// MaxUnavailable is the maximum number of desired replicas that may be
+	// unavailable, across all clusters, while replicas move between clusters. It
+	// is a number (such as 2) or a percentage (such as 10%), which is rounded
+	// down. With 0, a ready replica stops only after its replacement is ready.
+	// Defaults to 0.
 	// +optional
 	// +kubebuilder:default=0
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 100000 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a number from 0 to 100000, or a percentage from 0% to 100%"
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 
-	// Failover replaces the share of a cluster that has fallen silent.
+	// Failover starts replacements on other clusters for the replicas of a silent
+	// cluster, which is one that has stopped sending heartbeats. It is enabled by
+	// default.
 	// +optional
 	// +kubebuilder:default={}
 	Failover *Failover `json:"failover,omitempty"`
 
-	// Spill sends elsewhere the replicas that a cluster can't schedule, or whose quota refuses them.
+	// Spill moves replicas to other clusters when their cluster cannot schedule
+	// them, or when a ResourceQuota there rejects them. It is enabled by default.
 	// +optional
 	// +kubebuilder:default={}
 	Spill *Spill `json:"spill,omitempty"`
 }
 
-// Preference tunes the shares of the clusters that it matches.
+// Preference adjusts how many replicas the matching clusters get.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas",fieldPath=".minReplicas",message="must not exceed maxReplicas"
 type Preference struct {
 	ClusterMatch `json:",inline"`
 
-	// Weight is each matching cluster's part of the whole under strategy Weighted. Under any
-	// strategy, a cluster of weight 0 gets only its minReplicas.
+	// Weight is the relative weight of each matching cluster under strategy
+	// Weighted. A cluster of weight 2 gets twice as many replicas as a cluster of
+	// weight 1. Under any strategy, a cluster of weight 0 gets only its
+	// minReplicas. Defaults to 1.
 	// +optional
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
 	Weight *int32 `json:"weight,omitempty"`
 
-	// MinReplicas go to each matching cluster, while the count lasts, before the rest is divided.
+	// MinReplicas is the number of replicas that each matching cluster gets before
+	// the rest are divided. A cluster may get fewer if the workload has too few
+	// replicas for every minimum. Defaults to 0.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
 	MinReplicas int32 `json:"minReplicas,omitempty"`
 
-	// MaxReplicas is the most that each matching cluster gets.
+	// MaxReplicas is the maximum number of replicas that each matching cluster
+	// gets. Defaults to no limit.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
 	MaxReplicas *int32 `json:"maxReplicas,omitempty"`
 }
 
-// Failover says when a silent cluster's share is replaced. Its own pods are left running.
+// Failover configures when the replicas of a silent cluster are replaced on
+// other clusters. The pods on the silent cluster are left running.
 type Failover struct {
-	// Enabled turns failover on.
+	// Enabled turns failover on or off. Defaults to true.
 	// +optional
 	// +kubebuilder:default=true
 	Enabled *bool `json:"enabled,omitempty"`
 
-	// AfterSeconds is how long a cluster must have been silent.
+	// AfterSeconds is how long a cluster must be silent before its replicas are
+	// replaced. A cluster becomes silent when it misses four heartbeats. Defaults
+	// to 120.
 	// +optional
 	// +kubebuilder:default=120
 	// +kubebuilder:validation:Minimum=0
@@ -149,14 +180,17 @@ type Failover struct {
 	AfterSeconds *int32 `json:"afterSeconds,omitempty"`
 }
 
-// Spill says when replicas that a cluster has no room for go elsewhere.
+// Spill configures when replicas that a cluster has no capacity for move to
+// other clusters.
 type Spill struct {
-	// Enabled turns spill on.
+	// Enabled turns spill on or off. Defaults to true.
 	// +optional
 	// +kubebuilder:default=true
 	Enabled *bool `json:"enabled,omitempty"`
 
-	// AfterSeconds is how long they must have waited. Leave a cluster autoscaler time to add nodes.
+	// AfterSeconds is how long replicas must be unschedulable, or rejected by a
+	// quota, before they move. Allow enough time for a cluster autoscaler to add
+	// nodes. Defaults to 180.
 	// +optional
 	// +kubebuilder:default=180
 	// +kubebuilder:validation:Minimum=0

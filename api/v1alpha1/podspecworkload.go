@@ -8,8 +8,10 @@ import (
 
 func init() { register(&PodSpecWorkload{}, &PodSpecWorkloadList{}) }
 
-// PodSpecWorkload runs any pod across the fleet. Each cluster with a share gets a Deployment, and a
-// Service if a container declares a port. This object's labels and annotations go onto the pods.
+// PodSpecWorkload runs replicas of any pod across clusters. Each cluster that
+// is assigned replicas gets a Deployment, and also a Service if a container
+// declares a port. The labels and annotations of this object are copied to the
+// pods.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories=flotilla
@@ -26,9 +28,12 @@ type PodSpecWorkload struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec defines the pod to run, the number of replicas and the clusters to run
+	// them on.
 	// +required
 	Spec PodSpecWorkloadSpec `json:"spec"`
-	// Status is what the live clusters report.
+	// Status is the observed state of the workload across all clusters. Pods on
+	// silent clusters, which have stopped sending heartbeats, are not counted.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	// +structType=atomic
@@ -44,11 +49,13 @@ func (w *PodSpecWorkload) FleetSpec() *FleetSpec { return &w.Spec.FleetSpec }
 // FleetStatus implements Workload.
 func (w *PodSpecWorkload) FleetStatus() *FleetStatus { return &w.Status }
 
-// PodSpecWorkloadSpec says which pod to run, how many and where.
+// PodSpecWorkloadSpec is the desired state of a PodSpecWorkload.
 type PodSpecWorkloadSpec struct {
 	PodSpecWorkloadFields `json:",inline"`
 
-	// Replicas is the number of pods in the whole fleet, or on each cluster under strategy Duplicated.
+	// Replicas is the total number of pods across all clusters. With placement
+	// strategy Duplicated, it is the number of pods on each cluster. Defaults to
+	// 1.
 	// +optional
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=0
@@ -58,10 +65,11 @@ type PodSpecWorkloadSpec struct {
 	FleetSpec `json:",inline"`
 }
 
-// PodSpecWorkloadFields are a PodSpecWorkload's own fields: those that are rendered, and that
-// overrides may patch.
+// PodSpecWorkloadFields are the fields that are specific to a PodSpecWorkload.
+// They are rendered into each cluster's objects, and overrides may patch them.
 type PodSpecWorkloadFields struct {
-	// PodSpec is the pod, as in a Deployment's template. "kubectl explain pod.spec" describes its fields.
+	// PodSpec is the spec of the pods, as in a Deployment's spec.template.spec.
+	// Run "kubectl explain pod.spec" for its fields.
 	// +required
 	// +kubebuilder:validation:XValidation:rule="self.containers.size() > 0",fieldPath=".containers",reason=FieldValueRequired,message="a pod needs at least one container"
 	// +kubebuilder:validation:XValidation:rule="self.containers.all(c, has(c.image) && c.image.size() > 0)",fieldPath=".containers",reason=FieldValueRequired,message="every container needs an image"
@@ -71,22 +79,24 @@ type PodSpecWorkloadFields struct {
 	// +kubebuilder:validation:XValidation:rule="!has(self.restartPolicy) || self.restartPolicy.size() == 0 || self.restartPolicy == 'Always'",fieldPath=".restartPolicy",reason=FieldValueForbidden,message="a Deployment's pods allow only Always"
 	PodSpec corev1.PodSpec `json:"podSpec"`
 
-	// ServicePorts says how the Service numbers its ports: Sequential gives 8080, 8081 and so on,
-	// in the order that the containers declare theirs, and Container keeps the containers' numbers.
+	// ServicePorts is how the ports of the Service are numbered. Sequential
+	// numbers them 8080, 8081 and so on, in the order that the containers declare
+	// their ports. Container uses the container port numbers. Defaults to
+	// Sequential.
 	// +optional
 	// +kubebuilder:default=Sequential
 	ServicePorts ServicePorts `json:"servicePorts,omitempty"`
 }
 
-// ServicePorts is a way to number a Service's ports.
+// ServicePorts is a method of numbering a Service's ports.
 //
 // +kubebuilder:validation:Enum=Sequential;Container
 type ServicePorts string
 
 const (
-	// ServicePortsSequential numbers them from 8080, in the order of their declaration.
+	// ServicePortsSequential numbers the ports from 8080, in the order that they are declared.
 	ServicePortsSequential ServicePorts = "Sequential"
-	// ServicePortsContainer gives each the number of its container port.
+	// ServicePortsContainer gives each port the number of its container port.
 	ServicePortsContainer ServicePorts = "Container"
 )
 

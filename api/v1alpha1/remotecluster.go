@@ -7,7 +7,8 @@ import (
 
 func init() { register(&RemoteCluster{}, &RemoteClusterList{}) }
 
-// RemoteCluster is a spoke: a cluster that runs shares of the hub's workloads.
+// RemoteCluster represents a spoke: a cluster that runs replicas of the
+// workloads defined at the hub.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=flotilla
@@ -22,19 +23,23 @@ type RemoteCluster struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec contains the hub's settings for the cluster.
 	// +optional
 	// +kubebuilder:default={}
 	Spec RemoteClusterSpec `json:"spec,omitzero"`
+	// Status is the observed state of the cluster. While the cluster is silent
+	// (not sending heartbeats), the values are those that it last reported.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	Status RemoteClusterStatus `json:"status,omitzero"`
 }
 
-// RemoteClusterSpec holds the hub's settings for a spoke.
+// RemoteClusterSpec contains the hub's settings for a spoke.
 type RemoteClusterSpec struct {
-	// Taints keep off the workloads that don't tolerate them. With effect NoSelectIfNew the cluster
-	// gets no more replicas, with NoSelect its replicas move off, and with PreferNoSelect it is used
-	// last. The hub sets timeAdded.
+	// Taints affect the workloads that do not tolerate them. With effect
+	// NoSelectIfNew, the cluster keeps its replicas but gets no more. With
+	// NoSelect, its replicas move to other clusters. With PreferNoSelect, the
+	// cluster is used last. The hub sets timeAdded.
 	// +optional
 	// +listType=map
 	// +listMapKey=key
@@ -43,42 +48,52 @@ type RemoteClusterSpec struct {
 	// +kubebuilder:validation:items:XValidation:rule="!has(self.timeAdded) || self.timeAdded > timestamp('1970-01-01T00:00:00Z')",message="timeAdded must be after 1970"
 	Taints []clusterv1.Taint `json:"taints,omitempty"`
 
-	// NamespaceSelector picks, by their labels, the hub's namespaces that may place workloads here.
-	// An empty one picks all.
+	// NamespaceSelector is a label query over namespaces at the hub. Only
+	// workloads in matching namespaces may run on this cluster. Defaults to the
+	// empty selector, which matches all namespaces.
 	// +optional
 	// +kubebuilder:default={}
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
-	// PrivilegedNamespaces picks those of them that may run pods beyond Pod Security "baseline", as
-	// worker pools and most exec nodes do. An empty selector picks all; without one, none may.
+	// PrivilegedNamespaces is a label query over namespaces at the hub. Only
+	// workloads in matching namespaces may run pods on this cluster that violate
+	// the baseline Pod Security Standard, as WorkerPools and most RemoteExecNodes
+	// do. The namespace must also match namespaceSelector. An empty selector
+	// matches all namespaces. If unset, no namespace matches.
 	// +optional
 	PrivilegedNamespaces *metav1.LabelSelector `json:"privilegedNamespaces,omitempty"`
 
-	// KubeconfigSecretRef turns on push mode: the hub serves the cluster itself, and no agent is needed.
+	// KubeconfigSecretRef refers to a Secret with a kubeconfig for the cluster.
+	// Setting it enables push mode: the hub connects to the cluster's API server
+	// and does the agent's work, so the cluster needs no agent.
 	// +optional
 	KubeconfigSecretRef *SecretReference `json:"kubeconfigSecretRef,omitempty"`
 
-	// Autoscaled says that the cluster adds nodes on demand, so its free capacity is no limit.
+	// Autoscaled indicates that the cluster adds nodes on demand. The hub then
+	// does not limit the cluster's replicas to its free capacity. Defaults to
+	// false.
 	// +optional
 	// +kubebuilder:default=false
 	Autoscaled bool `json:"autoscaled,omitempty"`
 
-	// ClusterID is the spoke's identity: the UID of its kube-system namespace. The hub pins it at
-	// first contact, and refuses any other cluster under this name.
+	// ClusterID is the UID of the cluster's kube-system namespace. The hub sets it
+	// when the cluster first connects. After that, the hub rejects any other
+	// cluster that uses this RemoteCluster's name.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[-0-9a-zA-Z]*$`
 	ClusterID string `json:"clusterID,omitempty"`
 
-	// ClusterDomain is the spoke's DNS domain. It ends the addresses that exec nodes advertise.
+	// ClusterDomain is the DNS domain of the cluster. It is the last part of the
+	// addresses that YTsaurus exec nodes advertise. Defaults to cluster.local.
 	// +optional
 	// +kubebuilder:default=cluster.local
 	// +kubebuilder:validation:MaxLength=128
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
 	ClusterDomain string `json:"clusterDomain,omitempty"`
 
-	// HeartbeatSeconds is the time between the agent's heartbeats. The cluster is silent after
-	// four are missed.
+	// HeartbeatSeconds is the interval between the agent's heartbeats. The cluster
+	// becomes silent when it misses four heartbeats in a row. Defaults to 10.
 	// +optional
 	// +kubebuilder:default=10
 	// +kubebuilder:validation:Minimum=1
@@ -86,58 +101,66 @@ type RemoteClusterSpec struct {
 	HeartbeatSeconds int32 `json:"heartbeatSeconds,omitempty"`
 }
 
-// SecretReference names a Secret in flotilla-system.
+// SecretReference refers to a Secret in the hub's flotilla-system namespace.
 type SecretReference struct {
-	// Name is the Secret's. Its key "kubeconfig" leads to the spoke.
+	// Name is the name of a Secret in the flotilla-system namespace. The Secret's
+	// key "kubeconfig" must contain a kubeconfig for the spoke.
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Name string `json:"name"`
 }
 
-// RemoteClusterStatus is what is known of a spoke. While it is silent, that is its last report.
+// RemoteClusterStatus is the observed state of a spoke.
 type RemoteClusterStatus struct {
-	// ObservedGeneration is the generation that the conditions describe, or -1 until the hub has seen one.
+	// ObservedGeneration is the generation that the conditions describe. It is -1
+	// until the hub first processes the object.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// Conditions holds Ready: True while heartbeats arrive, Unknown once they stop, and False
-	// before the first.
+	// Conditions contains the Ready condition. Ready is False before the first
+	// heartbeat, True while heartbeats arrive, and Unknown after they stop.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=8
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// PendingRemovals lists up to 100 workloads whose removal the cluster will carry out when it returns.
+	// PendingRemovals lists up to 100 workloads that will be removed from the
+	// cluster when it reconnects.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=100
 	PendingRemovals []WorkloadReference `json:"pendingRemovals,omitempty"`
 
-	// PendingRemovalCount counts them all.
+	// PendingRemovalCount is the total number of pending removals, including those
+	// that are not listed.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	PendingRemovalCount int32 `json:"pendingRemovalCount,omitempty"`
 
-	// PushError says, in push mode, why the hub can't serve the cluster.
+	// PushError explains why the hub cannot manage the cluster. Set only in push
+	// mode.
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
 	PushError string `json:"pushError,omitempty"`
 
-	// PushReason names the cause of pushError, for programs: LeaseHeld, Unreachable, Timeout,
-	// Unauthorized, Forbidden, MissingCRD or Failed. Later versions may add others.
+	// PushReason is a machine-readable reason for pushError: LeaseHeld,
+	// Unreachable, Timeout, Unauthorized, Forbidden, MissingCRD or Failed. Later
+	// versions may add values.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	PushReason string `json:"pushReason,omitempty"`
 
-	// Claims are the first 32 of the ManagedCluster's, for a cluster that follows Open Cluster Management.
+	// Claims lists the first 32 cluster claims of the ManagedCluster with the same
+	// name. Set only for a cluster that is synced from Open Cluster Management.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=32
 	Claims []clusterv1.ManagedClusterClaim `json:"claims,omitempty"`
 
-	// ClaimedBy is the identity of the last cluster that asked for this name. That cluster was
-	// refused if it differs from spec.clusterID.
+	// ClaimedBy is the cluster ID (the UID of the kube-system namespace) of the
+	// last cluster that tried to connect under this name. If it differs from
+	// spec.clusterID, that cluster was rejected.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[-0-9a-zA-Z]*$`
@@ -145,68 +168,76 @@ type RemoteClusterStatus struct {
 
 	ClusterReport `json:",inline"`
 
-	// The agent writes its capacity apart from the rest of its report.
+	// The agent writes its capacity separately from the rest of its report.
 	Capacity `json:",inline"`
 }
 
-// ClusterReport is the part of a RemoteCluster's status that its agent writes.
+// ClusterReport is the part of a RemoteCluster's status that the agent writes.
 type ClusterReport struct {
-	// Version is the spoke's Kubernetes version.
+	// Version is the Kubernetes version of the cluster.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	Version string `json:"version,omitempty"`
 
-	// AgentVersion is the agent's Flotilla version.
+	// AgentVersion is the Flotilla version of the agent.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	AgentVersion string `json:"agentVersion,omitempty"`
 
-	// Protocol is the highest Bundle protocol that both the agent and the spoke's AppliedBundle CRD
-	// support. Absent means 1.
+	// Protocol is the highest version of the Bundle protocol that both the agent
+	// and the cluster's AppliedBundle CRD support. If unset, the version is 1.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	Protocol int32 `json:"protocol,omitempty"`
 
-	// Features lists what the spoke's owner has opted in to. Manifests lets the cluster run
-	// ManifestWorkloads. Later versions may add others.
+	// Features lists the optional features that the cluster's owner has enabled.
+	// The feature Manifests allows the cluster to run ManifestWorkloads. Later
+	// versions may add values.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=32
 	// +kubebuilder:validation:items:MaxLength=64
 	Features []Feature `json:"features,omitempty"`
 
-	// Nodes counts the spoke's nodes.
+	// Nodes is the number of nodes in the cluster.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	Nodes int32 `json:"nodes,omitempty"`
 
-	// NativeWorkerPools is true where the spoke serves ate.dev WorkerPools.
+	// NativeWorkerPools is true if the cluster serves Agent Substrate's WorkerPool
+	// API, in group ate.dev.
 	// +optional
 	NativeWorkerPools bool `json:"nativeWorkerPools,omitempty"`
 
-	// WorkerPoolAPI says in which version, and with which fields, the spoke serves them.
+	// WorkerPoolAPI describes the version and fields of the ate.dev WorkerPool API
+	// that the cluster serves.
 	// +optional
 	WorkerPoolAPI *WorkerPoolAPI `json:"workerPoolAPI,omitempty"`
 
-	// Orphans lists up to 100 workloads that run on the spoke and have no Bundle at the hub.
+	// Orphans lists up to 100 workloads that run on the cluster but have no Bundle
+	// at the hub, for example after the hub was restored from a backup.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=100
 	Orphans []WorkloadReference `json:"orphans,omitempty"`
 
-	// OrphanCount counts them all.
+	// OrphanCount is the total number of orphans, including those that are not
+	// listed.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	OrphanCount int32 `json:"orphanCount,omitempty"`
 }
 
-// Feature is something that an agent can do once the spoke's owner has granted the rights for it.
+// Feature is an optional ability of an agent. The spoke's owner enables it by
+// granting the permissions that it needs.
 type Feature string
 
-// FeatureManifests is granted by "kubectl flotilla join --manifests".
+// FeatureManifests allows a cluster to run ManifestWorkloads. "kubectl flotilla join --manifests"
+// enables it.
 const FeatureManifests Feature = "Manifests"
 
-// MaxListedWorkloads is the most orphans, and the most pending removals, that a RemoteCluster lists.
+// MaxListedWorkloads is the maximum length of a RemoteCluster's status.orphans and
+// status.pendingRemovals.
 const MaxListedWorkloads = 100
 
 // RemoteClusterList is a list of RemoteClusters.

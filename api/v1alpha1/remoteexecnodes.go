@@ -4,8 +4,8 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 func init() { register(&RemoteExecNodes{}, &RemoteExecNodesList{}) }
 
-// RemoteExecNodes runs YTsaurus exec nodes across the fleet. They join the cluster that a
-// RemoteYtsaurus describes.
+// RemoteExecNodes runs YTsaurus exec nodes across Kubernetes clusters. The
+// nodes join the YTsaurus cluster that a RemoteYtsaurus describes.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=remoteexecnodes,singular=remoteexecnodes,categories=flotilla
@@ -22,15 +22,19 @@ type RemoteExecNodes struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec defines the exec nodes to run, their number and the clusters to run
+	// them on.
 	// +required
 	Spec RemoteExecNodesSpec `json:"spec"`
+	// Status is the observed state of the workload across all clusters. Pods on
+	// silent clusters, which have stopped sending heartbeats, are not counted.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	// +structType=atomic
 	Status RemoteExecNodesStatus `json:"status,omitzero"`
 }
 
-// Count is instanceCount, or 0 while maintenance shuts the nodes down.
+// Count returns instanceCount, or 0 while clusterMaintenance shuts the nodes down.
 func (r *RemoteExecNodes) Count() int32 {
 	if m := r.Spec.ClusterMaintenance; m != nil && m.Shutdown != "" && m.Shutdown != ShutdownTablets {
 		return 0
@@ -44,35 +48,40 @@ func (r *RemoteExecNodes) FleetSpec() *FleetSpec { return &r.Spec.FleetSpec }
 // FleetStatus implements Workload.
 func (r *RemoteExecNodes) FleetStatus() *FleetStatus { return &r.Status.FleetStatus }
 
-// RemoteExecNodesSpec says what nodes to run, how many, and where.
+// RemoteExecNodesSpec is the desired state of a RemoteExecNodes.
 //
 // +kubebuilder:validation:XValidation:rule="(has(self.coreImage) && size(self.coreImage) > 0) || (has(self.image) && size(self.image) > 0)",fieldPath=".coreImage",reason=FieldValueRequired,message="set coreImage or image"
 type RemoteExecNodesSpec struct {
 	RemoteExecNodesFields `json:",inline"`
 
-	// InstanceCount is how many nodes to run in the fleet. It is served by /scale.
+	// InstanceCount is the total number of exec nodes across all clusters. With
+	// placement strategy Duplicated, it is the number on each cluster. The scale
+	// subresource reads and writes this field. Defaults to 0.
 	// +optional
 	// +kubebuilder:default=0
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
 	InstanceCount int32 `json:"instanceCount"`
 
-	// MinReadyInstanceCount is how many nodes of the fleet must be ready and current for
-	// status.releaseStatus to be Running. Without it, or if it exceeds their number, all must be.
+	// MinReadyInstanceCount is how many exec nodes, across all clusters, must be
+	// ready and up to date for status.releaseStatus to be Running. If it is unset
+	// or greater than the number of nodes, all nodes must be.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	MinReadyInstanceCount *int32 `json:"minReadyInstanceCount,omitempty"`
 
-	// ClusterMaintenance stops the nodes without a change to instanceCount.
+	// ClusterMaintenance stops the exec nodes for maintenance, without changing
+	// instanceCount.
 	// +optional
 	ClusterMaintenance *ClusterMaintenance `json:"clusterMaintenance,omitempty"`
 
 	FleetSpec `json:",inline"`
 }
 
-// ClusterMaintenance describes work on the YTsaurus cluster.
+// ClusterMaintenance describes maintenance of the YTsaurus cluster.
 type ClusterMaintenance struct {
-	// Shutdown says what is stopped. Every value but Tablets stops exec nodes.
+	// Shutdown is the part of the YTsaurus cluster to stop. Every value except
+	// Tablets stops the exec nodes.
 	// +optional
 	Shutdown Shutdown `json:"shutdown,omitempty"`
 
@@ -99,17 +108,21 @@ const (
 	ShutdownTablets       Shutdown = "Tablets"
 )
 
-// RemoteExecNodesStatus is the state of the nodes across the fleet.
+// RemoteExecNodesStatus is the observed state of the exec nodes across all
+// clusters.
 type RemoteExecNodesStatus struct {
 	FleetStatus `json:",inline"`
 
-	// ReleaseStatus is Running when minReadyInstanceCount nodes are ready and current and no more
-	// run than are wanted, and otherwise Pending. It doesn't show that the masters have accepted them.
+	// ReleaseStatus is Running when at least minReadyInstanceCount exec nodes are
+	// ready and up to date, and no more nodes run than are desired. Otherwise it
+	// is Pending. Running does not mean that the nodes have registered with the
+	// masters.
 	// +optional
 	ReleaseStatus ReleaseStatus `json:"releaseStatus,omitempty"`
 }
 
-// ReleaseStatus sums up exec nodes as the YTsaurus operator does.
+// ReleaseStatus summarizes the state of exec nodes, with the values that the
+// YTsaurus operator uses.
 //
 // +kubebuilder:validation:Enum=Pending;Running
 type ReleaseStatus string

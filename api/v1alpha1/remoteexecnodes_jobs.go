@@ -1,42 +1,48 @@
 package v1alpha1
 
-// JobEnvironment says how an exec node runs jobs.
+// JobEnvironment configures how an exec node runs jobs.
 type JobEnvironment struct {
-	// UserSlots is how many jobs a node runs at once. Without it, that is five for each CPU of the jobs.
+	// UserSlots is the number of jobs that a node can run at the same time.
+	// Defaults to five for each CPU that is available to jobs.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	UserSlots *int32 `json:"userSlots,omitempty"`
 
-	// CRI, even if empty, runs each job in a container of its own.
+	// CRI runs each job in its own container, through a CRI service. Set it to {}
+	// to enable that with default settings.
 	// +optional
 	CRI *CRIEnvironment `json:"cri,omitempty"`
 
-	// Isolated, unless false, runs the CRI service in a privileged container named jobs. Otherwise
-	// spec.entrypointWrapper must start it in the server's.
+	// Isolated runs the CRI service in a separate, privileged container named
+	// "jobs". If false, spec.entrypointWrapper must start the service in the
+	// server's container. Defaults to true.
 	// +optional
 	Isolated *bool `json:"isolated,omitempty"`
 
-	// UseArtifactBinds, unless false, gives CRI jobs their files as mounts rather than links.
+	// UseArtifactBinds gives CRI jobs their files as bind mounts rather than
+	// links. Defaults to true.
 	// +optional
 	UseArtifactBinds *bool `json:"useArtifactBinds,omitempty"`
 
-	// DoNotSetUserID, unless false, keeps CRI jobs from running as their slot's user.
+	// DoNotSetUserID stops CRI jobs from running as the user of their job slot.
+	// Defaults to true.
 	// +optional
 	DoNotSetUserID *bool `json:"doNotSetUserId,omitempty"`
 
-	// Runtime gives CRI jobs a GPU runtime. Ask for the GPUs themselves in spec.jobResources.
+	// Runtime selects a GPU container runtime for CRI jobs. Request the GPUs
+	// themselves in spec.jobResources.
 	// +optional
 	Runtime *JobRuntime `json:"runtime,omitempty"`
 }
 
-// JobRuntime chooses a container runtime for GPUs.
+// JobRuntime selects a GPU container runtime.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.nvidia) || !has(self.metax)",message="set only one of nvidia and metax"
 type JobRuntime struct {
-	// Nvidia, an empty object, chooses NVIDIA's.
+	// Nvidia selects the NVIDIA runtime when set to {}.
 	// +optional
 	Nvidia *GPURuntime `json:"nvidia,omitempty"`
-	// Metax, an empty object, chooses MetaX's.
+	// Metax selects the MetaX runtime when set to {}.
 	// +optional
 	Metax *GPURuntime `json:"metax,omitempty"`
 }
@@ -44,7 +50,7 @@ type JobRuntime struct {
 // GPURuntime has no settings.
 type GPURuntime struct{}
 
-// CRIService is the program that runs jobs' containers.
+// CRIService is the container runtime that runs the containers of jobs.
 //
 // +kubebuilder:validation:Enum=containerd;crio;none
 type CRIService string
@@ -56,75 +62,86 @@ const (
 	CRINone       CRIService = "none"
 )
 
-// CRIEnvironment runs each job in a container of its own.
+// CRIEnvironment configures the CRI service, which runs each job in its own
+// container.
 type CRIEnvironment struct {
-	// CRIService is containerd when absent. With none, something else must serve cri.sock in the
-	// ImageCache location.
+	// CRIService is the container runtime to run: containerd, crio or none. With
+	// none, you must provide a service that listens on cri.sock in the ImageCache
+	// location. Defaults to containerd.
 	// +optional
 	CRIService CRIService `json:"criService,omitempty"`
 
-	// MonitoringPort serves the service's metrics. Without it, that is 10026; 0 turns them off.
+	// MonitoringPort is the port for the CRI service's metrics. Set it to 0 to
+	// disable them. Defaults to 10026.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=65535
 	MonitoringPort *int32 `json:"monitoringPort,omitempty"`
 
-	// EntrypointWrapper goes before the service's command. Without it, that is "tini --".
+	// EntrypointWrapper is a command that is prepended to the CRI service's
+	// command. Defaults to "tini --".
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64
 	EntrypointWrapper []string `json:"entrypointWrapper,omitempty"`
 
-	// SandboxImage is the pause image.
+	// SandboxImage is the image of the sandbox (pause) container.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	SandboxImage string `json:"sandboxImage,omitempty"`
 
-	// RegistryConfigPath is containerd's directory of registry settings.
+	// RegistryConfigPath is the directory that containerd reads its registry
+	// settings from.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	RegistryConfigPath string `json:"registryConfigPath,omitempty"`
 
-	// ImagePullSecret, of type kubernetes.io/dockerconfigjson, lets CRI-O pull jobs' images.
+	// ImagePullSecret refers to a Secret of type kubernetes.io/dockerconfigjson,
+	// which CRI-O uses to pull the images of jobs.
 	// +optional
 	ImagePullSecret *NameReference `json:"imagePullSecret,omitempty"`
 
-	// CRINamespace holds jobs' containers. Without it, that is yt.
+	// CRINamespace is the CRI namespace for the containers of jobs. Defaults to
+	// yt.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	CRINamespace string `json:"criNamespace,omitempty"`
 
-	// BaseCgroup holds jobs' cgroups. Without it, that is /yt.
+	// BaseCgroup is the parent cgroup of the jobs' cgroups. Defaults to /yt.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	BaseCgroup string `json:"baseCgroup,omitempty"`
 
-	// APIRetryTimeoutSeconds is how long the node retries a call to the service, once a second.
+	// APIRetryTimeoutSeconds is how long the node retries a failed call to the CRI
+	// service. It retries once a second.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	APIRetryTimeoutSeconds *int32 `json:"apiRetryTimeoutSeconds,omitempty"`
 
-	// ImageSizeEstimation is the space, in bytes, that is set aside in the ImageCache for a pull.
+	// ImageSizeEstimation is the space, in bytes, to reserve in the ImageCache
+	// location for an image pull.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	ImageSizeEstimation *int64 `json:"imageSizeEstimation,omitempty"`
 
-	// ImageCompressionRatioEstimation is how many times larger an image is once unpacked in the ImageCache.
+	// ImageCompressionRatioEstimation is how many times larger an image is
+	// expected to be after it is unpacked in the ImageCache location.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	ImageCompressionRatioEstimation *int32 `json:"imageCompressionRatioEstimation,omitempty"`
 
-	// AlwaysPullLatestImage pulls images tagged latest even if the ImageCache has them.
+	// AlwaysPullLatestImage pulls images with the tag "latest" even if they are
+	// already cached.
 	// +optional
 	AlwaysPullLatestImage *bool `json:"alwaysPullLatestImage,omitempty"`
 
-	// ImagePullPeriodSeconds is the age at which an image in the ImageCache is pulled again.
+	// ImagePullPeriodSeconds is the age at which a cached image is pulled again.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	ImagePullPeriodSeconds *int32 `json:"imagePullPeriodSeconds,omitempty"`
 }
 
-// GPUInfoProvider is where a node learns about its GPUs.
+// GPUInfoProvider is a source of information about a node's GPUs.
 //
 // +kubebuilder:validation:Enum=nvidia_smi;gpu_agent;nv_gpu_manager
 type GPUInfoProvider string
@@ -136,10 +153,11 @@ const (
 	GPUInfoNvGPUManager GPUInfoProvider = "nv_gpu_manager"
 )
 
-// GPUManager says how a node learns about its GPUs.
+// GPUManager configures how an exec node discovers its GPUs.
 type GPUManager struct {
-	// GPUInfoProvider is gpu_agent when absent. The agent needs jobEnvironment.runtime; without
-	// that, nvidia_smi takes its place.
+	// GPUInfoProvider is the source of information about the GPUs. gpu_agent
+	// requires jobEnvironment.runtime: if that is unset, nvidia_smi is used
+	// instead. Defaults to gpu_agent.
 	// +optional
 	GPUInfoProvider GPUInfoProvider `json:"gpuInfoProvider,omitempty"`
 }

@@ -51,74 +51,81 @@ const (
 	LogWriterStderr LogWriter = "stderr"
 )
 
-// Logger holds what text and structured loggers share.
+// Logger contains the fields that text loggers and structured loggers both
+// have.
 type Logger struct {
-	// Name identifies the logger, and is part of its file's name.
+	// Name identifies the logger, and is part of the log file's name.
 	// +required
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=128
 	Name string `json:"name"`
 
-	// MinLogLevel is the lowest level that is written.
+	// MinLogLevel is the lowest level to log. Defaults to info.
 	// +optional
 	// +kubebuilder:default=info
 	MinLogLevel LogLevel `json:"minLogLevel,omitempty"`
 
-	// Format is how messages are written.
+	// Format is the format of the log messages. Defaults to plain_text.
 	// +optional
 	// +kubebuilder:default=plain_text
 	Format LogFormat `json:"format,omitempty"`
 
-	// Compression applies to files.
+	// Compression is how log files are compressed. Defaults to none.
 	// +optional
 	// +kubebuilder:default=none
 	Compression LogCompression `json:"compression,omitempty"`
 
-	// UseTimestampSuffix marks rotated files with their time in place of a number.
+	// UseTimestampSuffix adds a timestamp, rather than a number, to the names of
+	// rotated files.
 	// +optional
 	UseTimestampSuffix bool `json:"useTimestampSuffix,omitempty"`
 
-	// RotationPolicy applies to files. Without it, they grow for ever.
+	// RotationPolicy configures the rotation of log files. If unset, the files
+	// grow without limit.
 	// +optional
 	RotationPolicy *LogRotationPolicy `json:"rotationPolicy,omitempty"`
 
-	// CategoriesFilter picks messages by their category.
+	// CategoriesFilter selects the messages to log by their category.
 	// +optional
 	CategoriesFilter *CategoriesFilter `json:"categoriesFilter,omitempty"`
 
-	// EnableAnchorProfiling makes the process count messages by their origin. It has no effect in structuredLoggers.
+	// EnableAnchorProfiling makes the process count messages by their origin. It
+	// has no effect in structuredLoggers.
 	// +optional
 	EnableAnchorProfiling *bool `json:"enableAnchorProfiling,omitempty"`
 }
 
-// TextLogger writes messages that are meant for people.
+// TextLogger writes human-readable log messages.
 type TextLogger struct {
 	Logger `json:",inline"`
 
-	// WriterType is where they go.
+	// WriterType is where the messages are written: file or stderr.
 	// +required
 	WriterType LogWriter `json:"writerType"`
 }
 
-// StructuredLogger writes records to a file.
+// StructuredLogger writes structured log records to a file.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.category) != has(self.categoriesFilter)",fieldPath=".category",message="set exactly one of category and categoriesFilter"
 type StructuredLogger struct {
 	Logger `json:",inline"`
 
-	// Category is the only one that is written.
+	// Category is the single category to log. Set exactly one of category and
+	// categoriesFilter.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=256
 	Category string `json:"category,omitempty"`
 
-	// EnableDelivery can't be true: remote nodes can't deliver their logs to the cluster.
+	// EnableDelivery must not be true, because remote exec nodes cannot deliver
+	// their logs to the YTsaurus cluster.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="!self",reason=FieldValueForbidden,message="remote nodes can't deliver logs with timbertruck"
 	EnableDelivery bool `json:"enableDelivery,omitempty"`
 }
 
-// FilterType says whether a filter keeps or drops what it lists.
+// FilterType says whether a filter includes or excludes the values that it
+// lists.
 //
 // +kubebuilder:validation:Enum=include;exclude
 type FilterType string
@@ -129,13 +136,14 @@ const (
 	FilterExclude FilterType = "exclude"
 )
 
-// CategoriesFilter picks log messages by their category.
+// CategoriesFilter selects log messages by their category.
 type CategoriesFilter struct {
-	// Type says whether to write only these categories or all others.
+	// Type is include to log only the listed categories, or exclude to log all
+	// other categories.
 	// +required
 	Type FilterType `json:"type"`
 
-	// Values are the categories.
+	// Values lists the categories.
 	// +required
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
@@ -144,7 +152,8 @@ type CategoriesFilter struct {
 	Values []string `json:"values"`
 }
 
-// LogRotationPolicy says when to start a new log file, and when to delete old ones.
+// LogRotationPolicy says when to start a new log file, and when to delete old
+// ones.
 type LogRotationPolicy struct {
 	// RotationPeriodMilliseconds is the age at which a new file is started.
 	// +optional
@@ -155,17 +164,17 @@ type LogRotationPolicy struct {
 	// +optional
 	MaxSegmentSize *resource.Quantity `json:"maxSegmentSize,omitempty"`
 
-	// MaxTotalSizeToKeep limits the size of all the files together.
+	// MaxTotalSizeToKeep is the maximum total size of the log files to keep.
 	// +optional
 	MaxTotalSizeToKeep *resource.Quantity `json:"maxTotalSizeToKeep,omitempty"`
 
-	// MaxSegmentCountToKeep limits their number.
+	// MaxSegmentCountToKeep is the maximum number of log files to keep.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	MaxSegmentCountToKeep *int64 `json:"maxSegmentCountToKeep,omitempty"`
 }
 
-// JobLogMode is how job proxies' logs are laid out.
+// JobLogMode is the directory layout of job proxy logs.
 //
 // +kubebuilder:validation:Enum=simple;per_job_directory
 type JobLogMode string
@@ -176,49 +185,56 @@ const (
 	JobLogPerJobDirectory JobLogMode = "per_job_directory"
 )
 
-// JobProxyLogManager says where job proxies' logs are kept, and for how long.
+// JobProxyLogManager configures where job proxy logs are kept, and for how
+// long.
 type JobProxyLogManager struct {
-	// Mode per_job_directory gives each job a directory, in the JobProxyLogs locations if there
-	// are any. Those need YTsaurus 26.1.
+	// Mode is the directory layout of the logs. With per_job_directory, each job
+	// gets its own directory, in the JobProxyLogs locations if there are any.
+	// JobProxyLogs locations require YTsaurus 26.1. Defaults to simple.
 	// +optional
 	// +kubebuilder:default=simple
 	Mode JobLogMode `json:"mode,omitempty"`
 
-	// LogsStoragePeriodMilliseconds is how long a job's logs are kept. Without it, that is a week.
+	// LogsStoragePeriodMilliseconds is how long a job's logs are kept. Defaults to
+	// one week.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	LogsStoragePeriodMilliseconds *int64 `json:"logsStoragePeriodMilliseconds,omitempty"`
 
-	// DirectoryTraversalConcurrency is how many directories are cleaned at once. Without it, that is 4.
+	// DirectoryTraversalConcurrency is the number of directories that are cleaned
+	// up at the same time. Defaults to 4.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=8
 	DirectoryTraversalConcurrency *int32 `json:"directoryTraversalConcurrency,omitempty"`
 
-	// JobProxyLogSymlinksPath holds links to the jobs' directories in all JobProxyLogs locations.
-	// Without it, that is /var/log/job-proxy-logs.
+	// JobProxyLogSymlinksPath is a directory of symbolic links to the jobs' log
+	// directories in all JobProxyLogs locations. Defaults to
+	// /var/log/job-proxy-logs.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	JobProxyLogSymlinksPath string `json:"jobProxyLogSymlinksPath,omitempty"`
 }
 
-// Timbertruck is in the schema so that it is refused, rather than dropped without a word.
+// Timbertruck is not supported. It is in the schema so that the API server
+// rejects it, rather than silently dropping it.
 type Timbertruck struct {
-	// Image is refused.
+	// Image is not supported.
 	// +optional
 	Image string `json:"image,omitempty"`
-	// DirectoryPath is refused.
+	// DirectoryPath is not supported.
 	// +optional
 	DirectoryPath string `json:"directoryPath,omitempty"`
 }
 
-// ProbeParams time a probe. Those that are absent or zero take Kubernetes' defaults.
+// ProbeParams sets the timing of a probe. Fields that are unset or zero get
+// the Kubernetes defaults.
 type ProbeParams struct {
-	// InitialDelaySeconds is the wait before the first probe.
+	// InitialDelaySeconds is the delay before the first probe.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	InitialDelaySeconds int32 `json:"initialDelaySeconds,omitempty"`
-	// TimeoutSeconds is the wait for an answer.
+	// TimeoutSeconds is how long a probe waits for a response.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	TimeoutSeconds int32 `json:"timeoutSeconds,omitempty"`
@@ -230,20 +246,21 @@ type ProbeParams struct {
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	SuccessThreshold int32 `json:"successThreshold,omitempty"`
-	// FailureThreshold is how many failures in a row make it unready.
+	// FailureThreshold is how many failures in a row make the pod not ready.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	FailureThreshold int32 `json:"failureThreshold,omitempty"`
 }
 
-// MetricExporter shapes a node's metrics.
+// MetricExporter configures the metrics that an exec node exports.
 type MetricExporter struct {
-	// Host is the value of their host tag. Without it, that is the pod's short host name.
+	// Host is the value of the "host" tag on the metrics. Defaults to the pod's
+	// short host name.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	Host *string `json:"host,omitempty"`
 
-	// InstanceTags are added to every metric, beside the tag pod.
+	// InstanceTags are tags to add to every metric, in addition to the "pod" tag.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=128
 	InstanceTags map[string]string `json:"instanceTags,omitempty"`
@@ -261,13 +278,13 @@ type MetricExporter struct {
 
 // MetricShard is a group of metrics.
 type MetricShard struct {
-	// Filter lists the prefixes of their names.
+	// Filter lists the name prefixes of the metrics in this shard.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=256
 	Filter []string `json:"filter,omitempty"`
 
-	// GridStep is the time between their samples, in milliseconds.
+	// GridStep is the time between samples in this shard, in milliseconds.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	GridStep int32 `json:"gridStep,omitempty"`
@@ -275,17 +292,17 @@ type MetricShard struct {
 
 // Tracing sends traces to a Jaeger collector.
 type Tracing struct {
-	// CollectorAddress is the host and port of its gRPC endpoint.
+	// CollectorAddress is the host and port of the collector's gRPC endpoint.
 	// +required
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=1024
 	CollectorAddress string `json:"collectorAddress"`
 
-	// MaxMemory limits the spans that wait to be sent.
+	// MaxMemory is the maximum memory for spans that are waiting to be sent.
 	// +optional
 	MaxMemory *resource.Quantity `json:"maxMemory,omitempty"`
 
-	// ProcessTags describe the node in its traces.
+	// ProcessTags are tags that describe the node in its traces.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=128
 	ProcessTags map[string]string `json:"processTags,omitempty"`

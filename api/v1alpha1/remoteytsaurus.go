@@ -4,8 +4,9 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 func init() { register(&RemoteYtsaurus{}, &RemoteYtsaurusList{}) }
 
-// RemoteYtsaurus says how to reach a YTsaurus cluster. An edit reaches every RemoteExecNodes that
-// names it, and it can't be deleted while one does.
+// RemoteYtsaurus describes how to reach the masters of a YTsaurus cluster. A
+// change to it rolls out to every RemoteExecNodes that refers to it. Its
+// deletion waits until no RemoteExecNodes refers to it.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=remoteytsaurus,singular=remoteytsaurus,categories=flotilla
@@ -18,15 +19,21 @@ type RemoteYtsaurus struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec lists the masters of the YTsaurus cluster. Use primaryMaster and
+	// masterCaches, or the older top-level fields such as cellTag and
+	// hostAddresses.
 	// +required
 	Spec RemoteYtsaurusSpec `json:"spec"`
+	// Status lists the RemoteExecNodes that use this object.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	Status RemoteYtsaurusStatus `json:"status,omitzero"`
 }
 
-// RemoteYtsaurusSpec lists a cluster's masters, in blocks or in the older flat form. A block
-// replaces the hosts of its flat counterpart.
+// RemoteYtsaurusSpec lists the masters of a YTsaurus cluster. It accepts both
+// the nested fields, such as primaryMaster.hostAddresses, and the older
+// top-level fields, such as hostAddresses. If both are set, the nested field's
+// hosts are used.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.primaryMaster) || has(self.cellTag)",fieldPath=".primaryMaster",reason=FieldValueRequired,message="set primaryMaster, or cellTag and hostAddresses"
 // +kubebuilder:validation:XValidation:rule="has(self.primaryMaster) || !has(self.cellTag) || (has(self.hostAddresses) && size(self.hostAddresses) > 0)",fieldPath=".hostAddresses",reason=FieldValueRequired,message="list at least one master"
@@ -38,34 +45,40 @@ type RemoteYtsaurusSpec struct {
 	// +optional
 	PrimaryMaster *MasterCell `json:"primaryMaster,omitempty"`
 
-	// SecondaryMasters are the other master cells. List all that the cluster has.
+	// SecondaryMasters are the secondary master cells. List every secondary cell
+	// of the YTsaurus cluster.
 	// +optional
 	// +listType=map
 	// +listMapKey=cellTag
 	// +kubebuilder:validation:MaxItems=48
 	SecondaryMasters []MasterCell `json:"secondaryMasters,omitempty"`
 
-	// MasterCaches are read in place of the masters where possible.
+	// MasterCaches are the master caches, which nodes read from instead of the
+	// masters where possible.
 	// +optional
 	MasterCaches *MasterCaches `json:"masterCaches,omitempty"`
 
-	// CellTag is the flat form of primaryMaster.cellTag.
+	// CellTag is the older form of primaryMaster.cellTag. If both are set, they
+	// must be equal.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=61440
 	CellTag int32 `json:"cellTag,omitempty"`
 
-	// CellID is the flat form of primaryMaster.cellID.
+	// CellID is the older form of primaryMaster.cellID. If both are set, they must
+	// be equal.
 	// +optional
 	CellID CellID `json:"cellID,omitempty"`
 
-	// HostAddresses is the flat form of primaryMaster.hostAddresses.
+	// HostAddresses is the older form of primaryMaster.hostAddresses. It is
+	// ignored if primaryMaster is set.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64
 	HostAddresses []YtsaurusHost `json:"hostAddresses,omitempty"`
 
-	// HostAddressesMasterCaches is the flat form of masterCaches.hostAddresses.
+	// HostAddressesMasterCaches is the older form of masterCaches.hostAddresses.
+	// It is ignored if masterCaches is set.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=256
@@ -76,31 +89,35 @@ type RemoteYtsaurusSpec struct {
 	CellTagMasterCaches int32 `json:"cellTagMasterCaches,omitempty"`
 }
 
-// YtsaurusHost is a host name, an IPv4 address or an IPv6 address in brackets, without a port.
+// YtsaurusHost is a host name, an IPv4 address or an IPv6 address in brackets,
+// without a port.
 //
 // +kubebuilder:validation:MaxLength=253
 // +kubebuilder:validation:Pattern=`^([A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9A-Fa-f:.]+\])$`
 type YtsaurusHost string
 
-// CellID identifies a master cell: four groups of hex digits, joined by dashes.
+// CellID identifies a master cell: four groups of hex digits, joined by
+// dashes.
 //
 // +kubebuilder:validation:MaxLength=35
 // +kubebuilder:validation:Pattern=`^[0-9a-f]{1,8}(-[0-9a-f]{1,8}){3}$`
 type CellID string
 
-// MasterCell is one group of masters.
+// MasterCell is one cell of YTsaurus masters.
 type MasterCell struct {
-	// CellTag is the cell's number.
+	// CellTag is the number that identifies the cell within the YTsaurus cluster.
 	// +required
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=61440
 	CellTag int32 `json:"cellTag"`
 
-	// CellID is the cell's id. Without it, the id is the one that the YTsaurus operator derives from the tag.
+	// CellID is the ID of the cell. Defaults to the ID that the YTsaurus operator
+	// derives from cellTag.
 	// +optional
 	CellID CellID `json:"cellID,omitempty"`
 
-	// HostAddresses are the names that the masters give themselves, without the port, which is 9010.
+	// HostAddresses are the host names that the masters advertise, without a port.
+	// Nodes connect to port 9010.
 	// +required
 	// +listType=set
 	// +kubebuilder:validation:MinItems=1
@@ -108,29 +125,33 @@ type MasterCell struct {
 	HostAddresses []YtsaurusHost `json:"hostAddresses"`
 }
 
-// MasterCaches lists a cluster's master caches.
+// MasterCaches lists the master caches of a YTsaurus cluster.
 type MasterCaches struct {
-	// HostAddresses are their names, without the port, which is 9018. Without any, nodes read the masters.
+	// HostAddresses are the host names of the master caches, without a port. Nodes
+	// connect to port 9018. If the list is empty, nodes read from the masters.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=256
 	HostAddresses []YtsaurusHost `json:"hostAddresses,omitempty"`
 }
 
-// MaxUsedBy is the most RemoteExecNodes that the status of a RemoteYtsaurus lists.
+// MaxUsedBy is the maximum length of a RemoteYtsaurus's status.usedBy.
 const MaxUsedBy = 100
 
-// RemoteYtsaurusStatus says what depends on a RemoteYtsaurus. The hub never contacts YTsaurus itself.
+// RemoteYtsaurusStatus lists the users of a RemoteYtsaurus. The hub never
+// contacts YTsaurus itself.
 type RemoteYtsaurusStatus struct {
-	// ObservedGeneration is the generation that this status describes, or -1 until the hub has seen one.
+	// ObservedGeneration is the generation that this status describes. It is -1
+	// until the hub first processes the object.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration"`
 
-	// InUse is true while a RemoteExecNodes names this object.
+	// InUse is true while any RemoteExecNodes refers to this object.
 	// +optional
 	InUse bool `json:"inUse"`
 
-	// UsedBy names at most 100 of those RemoteExecNodes.
+	// UsedBy lists the names of up to 100 RemoteExecNodes that refer to this
+	// object.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=100

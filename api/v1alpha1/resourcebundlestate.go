@@ -4,8 +4,9 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 func init() { register(&ResourceBundleState{}, &ResourceBundleStateList{}) }
 
-// ResourceBundleState watches any pods and services of its namespace across the fleet. It changes
-// nothing on the spokes.
+// ResourceBundleState reports on the pods and Services that match a label
+// selector, across clusters. It watches the namespace of the same name on each
+// cluster, and changes nothing there.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories=flotilla
@@ -21,81 +22,93 @@ type ResourceBundleState struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec selects the pods, Services and clusters to watch.
 	// +required
 	Spec ResourceBundleStateSpec `json:"spec"`
+	// Status describes the matching pods and Services. Those on silent clusters,
+	// which have stopped sending heartbeats, are not counted.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	// +structType=atomic
 	Status ResourceBundleStateStatus `json:"status,omitzero"`
 }
 
-// ResourceBundleStateSpec says what to watch, and where.
+// ResourceBundleStateSpec selects the objects and clusters to watch.
 type ResourceBundleStateSpec struct {
-	// Selector matches pods and services by their labels. An empty one matches all in the namespace.
+	// Selector is a label query over pods and Services. An empty selector matches
+	// all pods and Services in the namespace.
 	// +required
 	Selector metav1.LabelSelector `json:"selector"`
 
-	// ClusterSelector picks clusters by their labels. Without it, all are watched.
+	// ClusterSelector is a label query over RemoteClusters. Defaults to all
+	// clusters.
 	// +optional
 	ClusterSelector *metav1.LabelSelector `json:"clusterSelector,omitempty"`
 }
 
-// ResourceBundleStateStatus is what matches on the live clusters.
+// ResourceBundleStateStatus describes the matching objects on the clusters
+// that are not silent.
 type ResourceBundleStateStatus struct {
-	// ObservedGeneration is the generation that this status describes, or -1 until the hub has seen one.
+	// ObservedGeneration is the generation that this status describes. It is -1
+	// until the hub first processes the object.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration"`
 
-	// Ready is true when something matches, every pod is ready or has succeeded, and no selected
-	// cluster is silent.
+	// Ready is true when at least one object matches, every matching pod is ready
+	// or has succeeded, and no selected cluster is silent.
 	// +optional
 	Ready bool `json:"ready"`
 
-	// ResourceCount counts the matching pods and services.
+	// ResourceCount is the number of matching pods and Services.
 	// +optional
 	ResourceCount int32 `json:"resourceCount"`
 
-	// PodCount counts the matching pods.
+	// PodCount is the number of matching pods.
 	// +optional
 	PodCount int32 `json:"podCount"`
 
-	// ReadyPodCount counts those that are ready or have succeeded.
+	// ReadyPodCount is the number of matching pods that are ready or have
+	// succeeded.
 	// +optional
 	ReadyPodCount int32 `json:"readyPodCount"`
 
-	// ServiceCount counts the matching services.
+	// ServiceCount is the number of matching Services.
 	// +optional
 	ServiceCount int32 `json:"serviceCount"`
 
-	// Truncated is true when a list below leaves something out. The counts stay exact.
+	// Truncated is true if any list in this status is incomplete. The counts are
+	// always exact.
 	// +optional
 	Truncated bool `json:"truncated,omitempty"`
 
-	// Clusters has a row for each selected cluster, troubled first.
+	// Clusters has an entry for each selected cluster. Clusters that are not ready
+	// come first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=256
 	Clusters []ClusterState `json:"clusters,omitempty"`
 
-	// PodStatuses sums up at most 20 pods, troubled first.
+	// PodStatuses summarizes up to 20 pods. Pods with problems come first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	PodStatuses []ClusterPod `json:"podStatuses,omitempty"`
 
-	// ServiceStatuses sums up at most 20 services, troubled first.
+	// ServiceStatuses summarizes up to 20 Services. Services that are not ready
+	// come first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	ServiceStatuses []ClusterService `json:"serviceStatuses,omitempty"`
 
-	// Problems says why pods aren't ready, grouped by cluster and reason, commonest first.
+	// Problems explains why pods are not ready, with one entry for each cluster
+	// and reason. The most common problem comes first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	Problems []ClusterProblem `json:"problems,omitempty"`
 
-	// Conditions are Ready, Reconciling and Stalled.
+	// Conditions contains the Ready, Reconciling and Stalled conditions.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -103,26 +116,29 @@ type ResourceBundleStateStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// ReasonNothingMatches is on a ResourceBundleState whose selector matches no pod or service.
+// ReasonNothingMatches means that a ResourceBundleState's selector matches no pod or Service.
 const ReasonNothingMatches = "NothingMatches"
 
-// ClusterState is what matches on one cluster.
+// ClusterState describes the matching objects on one cluster.
 type ClusterState struct {
-	// Name is the RemoteCluster's.
+	// Name is the name of the RemoteCluster.
 	Name string `json:"name"`
-	// PodCount counts its matching pods. It is 0 while the cluster is silent.
+	// PodCount is the number of matching pods on the cluster. It is 0 while the
+	// cluster is silent.
 	PodCount int32 `json:"podCount"`
-	// ReadyPodCount counts those that are ready or have succeeded.
+	// ReadyPodCount is the number of matching pods on the cluster that are ready
+	// or have succeeded.
 	ReadyPodCount int32 `json:"readyPodCount"`
-	// ServiceCount counts its matching services.
+	// ServiceCount is the number of matching Services on the cluster.
 	ServiceCount int32 `json:"serviceCount"`
-	// State is Progressing, Ready, Failing or Silent.
+	// State is Progressing, Ready, Failing or Silent. Silent means that the
+	// cluster has stopped sending heartbeats.
 	State ShareState `json:"state"`
 }
 
 // ClusterPod is a pod on one cluster.
 type ClusterPod struct {
-	// Cluster is the RemoteCluster's name.
+	// Cluster is the name of the RemoteCluster.
 	Cluster string `json:"cluster"`
 
 	PodSummary `json:",inline"`
@@ -130,7 +146,7 @@ type ClusterPod struct {
 
 // ClusterService is a Service on one cluster.
 type ClusterService struct {
-	// Cluster is the RemoteCluster's name.
+	// Cluster is the name of the RemoteCluster.
 	Cluster string `json:"cluster"`
 
 	ServiceSummary `json:",inline"`

@@ -5,52 +5,63 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// LastStage names the stage of the clusters that no other stage matches.
+// LastStage is the name of the implicit last stage, which has the clusters that match no other stage.
 const LastStage = "rest"
 
-// FailurePolicy is what a rollout does once it has passed its deadline.
+// FailurePolicy is what a rollout does when a cluster misses the progress
+// deadline.
 //
 // +kubebuilder:validation:Enum=Halt;Rollback
 type FailurePolicy string
 
 const (
-	// FailureHalt updates no further cluster.
+	// FailureHalt stops updating clusters.
 	FailureHalt FailurePolicy = "Halt"
 	// FailureRollback returns every cluster to the last good revision.
 	FailureRollback FailurePolicy = "Rollback"
 )
 
-// Rollout says how a new revision spreads over the fleet.
+// Rollout controls how a new revision of a workload is rolled out across
+// clusters.
 type Rollout struct {
-	// MaxConcurrent is how many clusters update at once: a number, or a percentage of those with a
-	// share, which is rounded up.
+	// MaxConcurrent is the maximum number of clusters that update at the same
+	// time. It is a number (such as 2) or a percentage of the clusters that have
+	// replicas, rounded up. A cluster with no replicas is skipped, and does not
+	// count towards the limit. Defaults to 25%.
 	// +optional
 	// +kubebuilder:default="25%"
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 100000 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a number from 1 to 100000, or a percentage from 1% to 100%"
 	MaxConcurrent *intstr.IntOrString `json:"maxConcurrent,omitempty"`
 
-	// ProgressDeadlineSeconds is how long one cluster may take to turn ready on the new revision.
+	// ProgressDeadlineSeconds is how long each cluster may take to become ready on
+	// the new revision. After that, the rollout fails and onFailure applies.
+	// Defaults to 600.
 	// +optional
 	// +kubebuilder:default=600
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=604800
 	ProgressDeadlineSeconds int32 `json:"progressDeadlineSeconds,omitempty"`
 
-	// OnFailure applies past the deadline. Halt updates no further cluster. Rollback returns the
-	// clusters to the last good revision, and leaves this spec as it is.
+	// OnFailure is what happens when a cluster misses the progress deadline. Halt
+	// stops updating clusters. Rollback returns all clusters to the last revision
+	// that completed its rollout, and does not change the workload's spec.
+	// Defaults to Halt.
 	// +optional
 	// +kubebuilder:default=Halt
 	OnFailure FailurePolicy `json:"onFailure,omitempty"`
 
-	// Paused keeps every cluster on its revision. Scaling and moves go on. Resuming starts the
-	// deadline afresh, and tries a failed revision again.
+	// Paused keeps every cluster on the revision that it has. Replicas are still
+	// scaled and moved between clusters. Resuming restarts the progress deadline,
+	// and retries a failed revision. Defaults to false.
 	// +optional
 	// +kubebuilder:default=false
 	Paused bool `json:"paused,omitempty"`
 
-	// Stages are updated in order. A cluster belongs to the first that matches it; those in none go
-	// last, as stage "rest".
+	// Stages are groups of clusters that are updated in order, such as a canary
+	// cluster and then one region. A cluster belongs to the first stage that
+	// matches it. Clusters that match no stage are updated last, in a stage named
+	// "rest".
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
@@ -58,9 +69,9 @@ type Rollout struct {
 	Stages []Stage `json:"stages,omitempty"`
 }
 
-// Stage is a group of clusters that is updated before the next.
+// Stage is a group of clusters that is updated before the next stage starts.
 type Stage struct {
-	// Name identifies the stage in status and approvals.
+	// Name identifies the stage in the status and in approvals.
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	// +kubebuilder:validation:XValidation:rule="self != 'rest'",message="rest is the name of the last stage, which holds the clusters in no other"
@@ -68,14 +79,15 @@ type Stage struct {
 
 	ClusterMatch `json:",inline"`
 
-	// SoakSeconds is how long the stage's clusters must stay ready on the new revision before the
-	// next stage starts.
+	// SoakSeconds is how long the stage's clusters must stay ready on the new
+	// revision before the next stage starts. Defaults to 0.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2592000
 	SoakSeconds int32 `json:"soakSeconds,omitempty"`
 
-	// RequireApproval makes the stage wait, before it starts, for "kubectl flotilla rollout approve".
+	// RequireApproval makes the rollout wait before this stage until someone runs
+	// "kubectl flotilla rollout approve". Defaults to false.
 	// +optional
 	RequireApproval bool `json:"requireApproval,omitempty"`
 }
@@ -84,75 +96,85 @@ type Stage struct {
 type RolloutPhase string
 
 const (
-	// RolloutPending is a stage that the rollout hasn't reached.
+	// RolloutPending means that the rollout hasn't reached the stage.
 	RolloutPending RolloutPhase = "Pending"
 	// RolloutProgressing means that clusters are updating.
 	RolloutProgressing RolloutPhase = "Progressing"
-	// RolloutSoaking means that the stage's clusters are ready, and must stay so for a while.
+	// RolloutSoaking means that the stage's clusters are ready, and must stay ready for soakSeconds.
 	RolloutSoaking RolloutPhase = "Soaking"
-	// RolloutAwaitingApproval means that the stage needs the approve annotation.
+	// RolloutAwaitingApproval means that the stage is waiting for the annotation flotilla.dev/approve.
 	RolloutAwaitingApproval RolloutPhase = "AwaitingApproval"
 	// RolloutPaused means that spec.rollout.paused holds the rollout.
 	RolloutPaused RolloutPhase = "Paused"
-	// RolloutHalted means that a cluster missed the deadline, and no other is updated.
+	// RolloutHalted means that a cluster missed the deadline, so no more clusters are updated.
 	RolloutHalted RolloutPhase = "Halted"
-	// RolloutRolledBack means that a cluster missed the deadline, and all are sent the last good revision.
+	// RolloutRolledBack means that a cluster missed the deadline, so all clusters are assigned the last
+	// good revision.
 	RolloutRolledBack RolloutPhase = "RolledBack"
-	// RolloutComplete means that nothing is left to do, bar silent clusters that catch up later.
+	// RolloutComplete means that every cluster is updated, except silent clusters, which update when they
+	// reconnect.
 	RolloutComplete RolloutPhase = "Complete"
 )
 
-// RolloutStatus is how far the current revision has come.
+// RolloutStatus is the progress of the current revision's rollout.
 type RolloutStatus struct {
-	// Phase is Progressing, Soaking, AwaitingApproval, Paused, Halted, RolledBack or Complete.
+	// Phase is Progressing, Soaking, AwaitingApproval, Paused, Halted, RolledBack
+	// or Complete.
 	Phase RolloutPhase `json:"phase"`
 
-	// Stage names the stage that the rollout is at.
+	// Stage is the name of the current stage.
 	// +optional
 	Stage string `json:"stage,omitempty"`
 
-	// Message says what the rollout waits for, and what to do about it.
+	// Message explains what the rollout is waiting for, and what you can do about
+	// it.
 	// +optional
 	Message string `json:"message,omitempty"`
 
-	// LastGoodRevision is what clusters that the rollout hasn't reached are given.
+	// LastGoodRevision is the ID of the last revision that completed every stage.
+	// Clusters that the rollout has not reached yet are assigned this revision.
 	// +optional
 	LastGoodRevision string `json:"lastGoodRevision,omitempty"`
 
-	// Deadline is when the rollout fails unless the longest-updating cluster has turned ready.
+	// Deadline is the time when the rollout fails, unless the cluster that has
+	// been updating longest becomes ready first.
 	// +optional
 	Deadline *metav1.Time `json:"deadline,omitempty"`
 
-	// Stages lists the stages in order. "rest" is left out while no cluster with a share is in it.
+	// Stages is the progress of each stage, in order. The stage "rest" is omitted
+	// if none of its clusters has replicas.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=17
 	Stages []StageStatus `json:"stages,omitempty"`
 }
 
-// StageStatus is how far the current revision has come in one stage.
+// StageStatus is the progress of the rollout in one stage.
 type StageStatus struct {
-	// Name is the stage's.
+	// Name is the name of the stage.
 	Name string `json:"name"`
 
-	// Phase is Pending, or one of the rollout's phases.
+	// Phase is Pending if the rollout has not reached this stage. Otherwise it is
+	// one of the values of the rollout's phase.
 	Phase RolloutPhase `json:"phase"`
 
-	// Clusters counts the stage's clusters that have a share.
+	// Clusters is the number of clusters in the stage that have replicas.
 	Clusters int32 `json:"clusters"`
 
-	// Done counts those on which the revision is ready.
+	// Done is the number of clusters that are ready on the new revision.
 	Done int32 `json:"done"`
 
-	// Updating counts those that have the revision and aren't ready.
+	// Updating is the number of clusters that have the new revision but are not
+	// ready yet.
 	// +optional
 	Updating int32 `json:"updating,omitempty"`
 
-	// Skipped counts the silent ones that the rollout doesn't wait for.
+	// Skipped is the number of silent clusters that the rollout does not wait for.
 	// +optional
 	Skipped int32 `json:"skipped,omitempty"`
 
-	// SoakEnds is when the soak is over, if the clusters stay ready.
+	// SoakEnds is the time when the stage's soakSeconds will have passed, if its
+	// clusters stay ready.
 	// +optional
 	SoakEnds *metav1.Time `json:"soakEnds,omitempty"`
 }

@@ -8,8 +8,8 @@ import (
 
 func init() { register(&Runner{}, &RunnerList{}) }
 
-// Runner runs one container, such as a CI runner, across the fleet. Each cluster with a share gets
-// a Deployment and a Service.
+// Runner runs replicas of one container, such as a CI runner, across clusters.
+// Each cluster that is assigned replicas gets a Deployment and a Service.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories=flotilla
@@ -26,9 +26,12 @@ type Runner struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec defines the container to run, the number of replicas and the clusters
+	// to run them on.
 	// +required
 	Spec RunnerSpec `json:"spec"`
-	// Status is what the live clusters report.
+	// Status is the observed state of the workload across all clusters. Pods on
+	// silent clusters, which have stopped sending heartbeats, are not counted.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	// +structType=atomic
@@ -44,11 +47,13 @@ func (r *Runner) FleetSpec() *FleetSpec { return &r.Spec.FleetSpec }
 // FleetStatus implements Workload.
 func (r *Runner) FleetStatus() *FleetStatus { return &r.Status }
 
-// RunnerSpec says what to run, how many and where.
+// RunnerSpec is the desired state of a Runner.
 type RunnerSpec struct {
 	RunnerFields `json:",inline"`
 
-	// Replicas is the number of pods in the whole fleet, or on each cluster under strategy Duplicated.
+	// Replicas is the total number of pods across all clusters. With placement
+	// strategy Duplicated, it is the number of pods on each cluster. Defaults to
+	// 1.
 	// +optional
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=0
@@ -58,16 +63,18 @@ type RunnerSpec struct {
 	FleetSpec `json:",inline"`
 }
 
-// RunnerFields are a Runner's own fields: those that are rendered, and that overrides may patch.
+// RunnerFields are the fields that are specific to a Runner. They are rendered
+// into each cluster's objects, and overrides may patch them.
 type RunnerFields struct {
-	// Image is the container's image.
+	// Image is the container image to run.
 	// +required
 	// +kubebuilder:validation:MinLength=1
 	Image string `json:"image"`
 
-	// Port is the TCP port that the container listens on. A pod is ready once it accepts
-	// connections, and the Service offers the same number. 0 is for a runner that listens on
-	// nothing: it gets no readiness probe and no Service.
+	// Port is the TCP port that the container listens on. A pod is ready when this
+	// port accepts connections, and the Service exposes the same port. Set it to 0
+	// if the container does not listen on any port: the Runner then has no
+	// readiness probe and no Service. Defaults to 80.
 	// +optional
 	// +kubebuilder:default=80
 	// +kubebuilder:validation:Minimum=0
@@ -84,38 +91,41 @@ type RunnerFields struct {
 	// +listType=atomic
 	Args []string `json:"args,omitempty"`
 
-	// Env sets environment variables, as in a pod's container.
+	// Env lists environment variables to set in the container.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
 	Env []corev1.EnvVar `json:"env,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
 
-	// EnvFrom sets environment variables from whole ConfigMaps and Secrets.
+	// EnvFrom lists ConfigMaps and Secrets whose keys become environment variables
+	// in the container.
 	// +optional
 	// +listType=atomic
 	EnvFrom []corev1.EnvFromSource `json:"envFrom,omitempty"`
 
-	// Resources holds the container's requests and limits.
+	// Resources are the resource requests and limits of the container.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="!has(self.claims)",fieldPath=".claims",reason=FieldValueForbidden,message="a Runner has no resource claims; use a PodSpecWorkload"
 	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
 
-	// VolumeMounts mount volumes into the container.
+	// VolumeMounts lists the volumes to mount in the container.
 	// +optional
 	// +listType=map
 	// +listMapKey=mountPath
 	VolumeMounts []corev1.VolumeMount `json:"volumeMounts,omitempty" patchStrategy:"merge" patchMergeKey:"mountPath"`
 
-	// SecurityContext is the container's.
+	// SecurityContext is the security context of the container.
 	// +optional
 	SecurityContext *corev1.SecurityContext `json:"securityContext,omitempty"`
 
-	// Lifecycle holds the container's hooks. A preStop hook can wait for a job to finish, within
+	// Lifecycle contains the lifecycle hooks of the container. For example, a
+	// preStop hook can wait for a running job to finish, for up to
 	// terminationGracePeriodSeconds.
 	// +optional
 	Lifecycle *corev1.Lifecycle `json:"lifecycle,omitempty"`
 
-	// InitContainers run in order before the container. One with restartPolicy Always keeps running beside it.
+	// InitContainers run in order before the main container starts. An init
+	// container with restartPolicy Always keeps running as a sidecar.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
@@ -123,47 +133,52 @@ type RunnerFields struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(c, c.name != 'runtime')",message="the name runtime is the main container's"
 	InitContainers []corev1.Container `json:"initContainers,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
 
-	// Volumes are the pod's. A ConfigMap or Secret that one names can travel from the hub.
+	// Volumes lists the volumes of the pod. A ConfigMap or Secret that a volume
+	// refers to is propagated from the hub if it has the label
+	// flotilla.dev/propagate=true.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
 	Volumes []corev1.Volume `json:"volumes,omitempty" patchStrategy:"merge,retainKeys" patchMergeKey:"name"`
 
-	// PodSecurityContext is the pod's securityContext.
+	// PodSecurityContext is the security context of the pod.
 	// +optional
 	PodSecurityContext *corev1.PodSecurityContext `json:"podSecurityContext,omitempty"`
 
-	// NodeSelector holds labels that a pod's node must have.
+	// NodeSelector contains the labels that a node must have to run the pods.
 	// +optional
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 
-	// Tolerations let the pods run on tainted nodes.
+	// Tolerations allow the pods to run on nodes with matching taints.
 	// +optional
 	// +listType=atomic
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 
-	// Affinity says which nodes of a cluster the pods need or prefer. It doesn't choose clusters.
+	// Affinity contains the scheduling constraints of the pods within a cluster.
+	// It does not select clusters: use placement for that.
 	// +optional
 	Affinity *corev1.Affinity `json:"affinity,omitempty"`
 
-	// PriorityClassName names the pods' PriorityClass, which must exist on each spoke.
+	// PriorityClassName is the name of the pods' PriorityClass, which must exist
+	// on each cluster.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	PriorityClassName string `json:"priorityClassName,omitempty"`
 
-	// ServiceAccountName names the pods' ServiceAccount, which must exist on each spoke.
+	// ServiceAccountName is the name of the pods' ServiceAccount, which must exist
+	// on each cluster.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
 
-	// ImagePullSecrets names the Secrets with which to pull the image.
+	// ImagePullSecrets lists the Secrets to use for pulling images.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
 
-	// TerminationGracePeriodSeconds is how long a stopping pod has to finish its job. Without it,
-	// Kubernetes allows 30.
+	// TerminationGracePeriodSeconds is how long a terminating pod has to finish
+	// its job. Defaults to 30.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	TerminationGracePeriodSeconds *int64 `json:"terminationGracePeriodSeconds,omitempty"`

@@ -7,9 +7,11 @@ import (
 
 func init() { register(&WorkerPool{}, &WorkerPoolList{}) }
 
-// WorkerPool runs Agent Substrate workers across the fleet. A cluster that serves ate.dev
-// WorkerPools gets one of those, in the version and fields that it serves, with this object's labels.
-// Any other cluster gets the Deployment itself, unless the pool has a workerImage.
+// WorkerPool runs Agent Substrate workers across clusters. A cluster that has
+// substrate installed gets an ate.dev WorkerPool with this object's labels, in
+// the API version and with the fields that the cluster serves. A cluster
+// without substrate gets a plain Deployment, but only if the pool sets
+// ateomImage rather than workerImage.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:categories=flotilla
@@ -26,9 +28,12 @@ type WorkerPool struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec defines the workers to run, their number and the clusters to run them
+	// on.
 	// +required
 	Spec WorkerPoolSpec `json:"spec"`
-	// Status is what the live clusters report.
+	// Status is the observed state of the workload across all clusters. Pods on
+	// silent clusters, which have stopped sending heartbeats, are not counted.
 	// +optional
 	// +kubebuilder:default={observedGeneration:-1}
 	// +structType=atomic
@@ -44,7 +49,7 @@ func (p *WorkerPool) FleetSpec() *FleetSpec { return &p.Spec.FleetSpec }
 // FleetStatus implements Workload.
 func (p *WorkerPool) FleetStatus() *FleetStatus { return &p.Status }
 
-// WorkerPoolSpec says which workers to run, how many and where.
+// WorkerPoolSpec is the desired state of a WorkerPool.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.ateomImage) != has(self.workerImage)",message="exactly one of spec.workerImage and spec.ateomImage is required"
 // +kubebuilder:validation:XValidation:rule="!has(self.sandboxClasses) || !has(self.sandboxConfigName) || size(self.sandboxConfigName) == 0",message="spec.sandboxConfigName can't be set beside spec.sandboxClasses: use configRef there"
@@ -52,7 +57,8 @@ func (p *WorkerPool) FleetStatus() *FleetStatus { return &p.Status }
 type WorkerPoolSpec struct {
 	WorkerPoolFields `json:",inline"`
 
-	// Replicas is the number of workers in the whole fleet, or on each cluster under strategy Duplicated.
+	// Replicas is the total number of workers across all clusters. With placement
+	// strategy Duplicated, it is the number of workers on each cluster.
 	// +required
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
@@ -61,76 +67,83 @@ type WorkerPoolSpec struct {
 	FleetSpec `json:",inline"`
 }
 
-// WorkerPoolFields are a WorkerPool's own fields: those that are rendered, and that overrides may patch.
+// WorkerPoolFields are the fields that are specific to a WorkerPool. They are
+// rendered into each cluster's objects, and overrides may patch them.
 type WorkerPoolFields struct {
-	// WorkerImage is the workers' image. Such workers need substrate's controller, so the pool goes
-	// only to clusters that run substrate.
+	// WorkerImage is the container image of the workers. A pool that sets it needs
+	// substrate's controller, so it runs only on clusters that have substrate
+	// installed. Set exactly one of workerImage and ateomImage.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	WorkerImage string `json:"workerImage,omitempty"`
 
-	// AteomImage is substrate's earlier name for workerImage. A pool that uses it also goes to
-	// clusters without substrate, as a Deployment.
+	// AteomImage is the container image of the workers, under the field name that
+	// earlier versions of substrate use. A pool that sets it can also run on
+	// clusters without substrate, as a plain Deployment.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	AteomImage string `json:"ateomImage,omitempty"`
 
-	// Template says which nodes the workers run on, and what they take there.
+	// Template configures the workers' pods, including their nodes and resources.
 	// +optional
 	Template *WorkerTemplate `json:"template,omitempty"`
 
-	// A pointer keeps this struct comparable.
+	// SandboxClasses is a pointer so that WorkerPoolFields stays comparable with ==.
 
-	// SandboxClasses holds the pool's one sandbox class. It takes the place of sandboxClass and
-	// sandboxConfigName. A substrate that serves this field refuses a change of the class's name.
+	// SandboxClasses lists the sandbox class of the pool, and must have exactly
+	// one entry. It replaces sandboxClass and sandboxConfigName. Versions of
+	// substrate that have this field do not allow the class's name to change.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=1
 	SandboxClasses *[]WorkerSandboxClass `json:"sandboxClasses,omitempty"`
 
-	// SandboxClass is gvisor or microvm. Workers of class microvm need /dev/kvm. The default has no
-	// effect beside sandboxClasses.
+	// SandboxClass is how workers isolate their actors: gvisor or microvm. Workers
+	// of class microvm need /dev/kvm. The default is ignored if sandboxClasses is
+	// set. Defaults to gvisor.
 	// +optional
 	// +kubebuilder:default=gvisor
 	SandboxClass SandboxClass `json:"sandboxClass,omitempty"`
 
-	// SandboxConfigName names a SandboxConfig of the same class on each spoke. Without it, substrate
-	// takes the class's default. It is passed to the ate.dev object, and has no effect on pods.
+	// SandboxConfigName is the name of a SandboxConfig of the same class on each
+	// cluster. It is passed to the ate.dev WorkerPool, and does not affect the
+	// pods. If unset, substrate uses the default config of the class.
 	// +optional
 	SandboxConfigName string `json:"sandboxConfigName,omitempty"`
 
-	// RunDir is the host directory that workers share with the node's daemon, mounted at the same
-	// path. Without it, that is /var/lib/ateom-gvisor. It applies where a cluster gets the
-	// Deployment; for an ate.dev object, substrate's own controller chooses the directory.
+	// RunDir is the host directory that the workers share with substrate's daemon
+	// on the node. It is mounted at the same path in the pod. It applies only on
+	// clusters that get a plain Deployment: for an ate.dev WorkerPool, substrate's
+	// controller chooses the directory. Defaults to /var/lib/ateom-gvisor.
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	// +kubebuilder:validation:XValidation:rule="self.matches('^(/[^/:]+)+$') && !self.matches('/[.][.]?(/|$)')",message="must be an absolute path below /, with no colon, dot segment or trailing slash"
 	RunDir string `json:"runDir,omitempty"`
 }
 
-// WorkerSandboxClass is a sandbox class that a pool runs.
+// WorkerSandboxClass is a sandbox class and its config.
 type WorkerSandboxClass struct {
-	// Name is gvisor or microvm.
+	// Name is the sandbox class: gvisor or microvm.
 	// +required
 	Name SandboxClass `json:"name"`
 
-	// ConfigRef names a SandboxConfig of that class on each spoke. Without it, substrate takes the
-	// class's default.
+	// ConfigRef refers to a SandboxConfig of this class on each cluster. If unset,
+	// substrate uses the default config of the class.
 	// +optional
 	ConfigRef *SandboxConfigReference `json:"configRef,omitempty"`
 }
 
-// SandboxConfigReference names one of substrate's SandboxConfigs.
+// SandboxConfigReference refers to an Agent Substrate SandboxConfig.
 type SandboxConfigReference struct {
-	// Name is the SandboxConfig's.
+	// Name is the name of the SandboxConfig.
 	// +required
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
 }
 
-// SandboxClass is a way to isolate a worker's actors.
+// SandboxClass is a method of isolating a worker's actors.
 //
 // +kubebuilder:validation:Enum=gvisor;microvm
 type SandboxClass string
@@ -142,59 +155,66 @@ const (
 	SandboxMicroVM SandboxClass = "microvm"
 )
 
-// WorkerTemplate holds the parts of a worker's pod that a WorkerPool may set.
+// WorkerTemplate contains the fields of a worker's pod that a WorkerPool may
+// set.
 type WorkerTemplate struct {
-	// Labels go onto the workers' Deployment and pods.
+	// Labels are added to the workers' Deployment and pods.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=64
 	// +kubebuilder:validation:XValidation:rule="self.all(key, !key.matches('(^|[.])(ate|flotilla)[.]dev/'))",message="keys under ate.dev and flotilla.dev are reserved"
 	Labels map[string]string `json:"labels,omitempty"`
 
-	// Annotations go onto the workers' Deployment and pods.
+	// Annotations are added to the workers' Deployment and pods.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=64
 	// +kubebuilder:validation:XValidation:rule="self.all(key, !key.matches('(^|[.])(ate|flotilla)[.]dev/'))",message="keys under ate.dev and flotilla.dev are reserved"
 	Annotations map[string]string `json:"annotations,omitempty"`
 
-	// ServiceAccountName names a ServiceAccount, which must exist on each spoke.
+	// ServiceAccountName is the name of the pods' ServiceAccount, which must exist
+	// on each cluster.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
 
-	// NodeSelector holds labels that a worker's node must have.
+	// NodeSelector contains the labels that a node must have to run the pods.
 	// +optional
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 
-	// Tolerations let the workers run on tainted nodes.
+	// Tolerations allow the pods to run on nodes with matching taints.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 
-	// PriorityClassName names a PriorityClass, which must exist on each spoke.
+	// PriorityClassName is the name of the pods' PriorityClass, which must exist
+	// on each cluster.
 	// +optional
 	PriorityClassName string `json:"priorityClassName,omitempty"`
 
-	// NodeAffinity is the pod's affinity.nodeAffinity.
+	// NodeAffinity is the node affinity of the pods, as in a pod's
+	// spec.affinity.nodeAffinity.
 	// +optional
 	NodeAffinity *corev1.NodeAffinity `json:"nodeAffinity,omitempty"`
 
-	// Resources holds a worker's requests and limits. As in substrate, claims have no effect.
+	// Resources are the resource requests and limits of each worker. The claims
+	// field is ignored, as it is in substrate.
 	// +optional
 	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
 }
 
-// WorkerPoolAPI describes the ate.dev WorkerPool that a spoke serves.
+// WorkerPoolAPI describes the ate.dev WorkerPool API that a spoke serves.
 type WorkerPoolAPI struct {
-	// Version is the one that the agent uses: v1alpha1 while that is served, or else the preferred one.
+	// Version is the API version that the agent uses: v1alpha1 if the cluster
+	// serves it, and otherwise the cluster's preferred version.
 	// +required
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
 	Version string `json:"version"`
 
-	// Fields lists the fields of its spec, two levels deep, such as "template.labels". It is absent if
-	// the spoke publishes no schema.
+	// Fields lists the fields of the ate.dev WorkerPool's spec, up to two levels
+	// deep, such as "template.labels". It is unset if the cluster publishes no
+	// schema.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=256

@@ -12,40 +12,46 @@ type Workload interface {
 	metav1.Object
 	runtime.Object
 
-	// Count is the number of replicas to run.
+	// Count returns the number of replicas to run.
 	Count() int32
-	// FleetSpec is the part of the spec that every kind shares.
+	// FleetSpec returns the spec fields that all workload kinds have.
 	FleetSpec() *FleetSpec
-	// FleetStatus is the part of the status that every kind shares.
+	// FleetStatus returns the status fields that all workload kinds have.
 	FleetStatus() *FleetStatus
 }
 
-// FleetSpec is the part of a spec that every workload kind shares.
+// FleetSpec contains the spec fields that all workload kinds have.
 type FleetSpec struct {
-	// Placement chooses the clusters and divides the replicas among them.
-	// Without it, they are divided evenly among all clusters.
+	// Placement selects the clusters to run on, and divides the replicas among
+	// them. By default, the replicas are divided evenly among all clusters.
 	// +optional
 	Placement *Placement `json:"placement,omitempty"`
 
-	// Rollout says how a change spreads over the fleet. Without it, a quarter of the clusters
-	// update at a time, and the rollout halts at one that isn't ready within ten minutes.
+	// Rollout controls how a change is rolled out across clusters. By default, 25%
+	// of the clusters update at a time, and the rollout halts if a cluster is not
+	// ready within 10 minutes.
 	// +optional
 	Rollout *Rollout `json:"rollout,omitempty"`
 
-	// Overrides change the kind's own fields on some clusters. Every one that matches applies, in order.
+	// Overrides patch the spec for some clusters, for example to use a different
+	// image registry in one region. All overrides that match a cluster are
+	// applied, in order.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64
 	Overrides []Override `json:"overrides,omitempty"`
 }
 
-// ClusterMatch picks RemoteClusters. A cluster must pass both fields; one that is absent passes all.
+// ClusterMatch selects RemoteClusters. If both fields are set, a cluster must
+// match both. If neither is set, all clusters match.
 type ClusterMatch struct {
-	// ClusterSelector picks clusters by their labels.
+	// ClusterSelector is a label query over RemoteClusters. If clusterNames is
+	// also set, a cluster must match both. If neither is set, all clusters match.
 	// +optional
 	ClusterSelector *metav1.LabelSelector `json:"clusterSelector,omitempty"`
 
-	// ClusterNames picks clusters by name.
+	// ClusterNames selects RemoteClusters by name. If clusterSelector is also set,
+	// a cluster must match both.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MinItems=1
@@ -55,11 +61,14 @@ type ClusterMatch struct {
 	ClusterNames []string `json:"clusterNames,omitempty"`
 }
 
-// Override patches a workload for some clusters.
+// Override patches a workload's spec for the matching clusters.
 type Override struct {
 	ClusterMatch `json:",inline"`
 
-	// Patch is a strategic merge patch on the kind's own fields. It can't change the count.
+	// Patch is a strategic merge patch of the workload's spec. For example,
+	// {image: us.example.com/runner:1} changes the image of a Runner. It may set
+	// only fields that describe what to run: not the number of replicas,
+	// placement, rollout or overrides.
 	// +required
 	// +kubebuilder:validation:Type=object
 	// +kubebuilder:pruning:PreserveUnknownFields

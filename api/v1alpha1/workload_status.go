@@ -4,81 +4,91 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // Bounds that keep every status small.
 const (
-	// MaxClusterRows is the most clusters that a status lists.
+	// MaxClusterRows is the maximum number of clusters that a status lists.
 	MaxClusterRows = 256
-	// MaxProblems is the most problems that a status lists.
+	// MaxProblems is the maximum number of problems that a status lists.
 	MaxProblems = 20
-	// MaxSummaries is the most pods, and the most services, that a status lists.
+	// MaxSummaries is the maximum number of pods, and of Services, that a status lists.
 	MaxSummaries = 20
-	// MaxMessageLength is the longest message of a problem or a pod, in bytes.
+	// MaxMessageLength is the maximum length of a problem's or a pod's message, in bytes.
 	MaxMessageLength = 512
 )
 
-// FleetStatus is the part of a status that every workload kind shares.
+// FleetStatus contains the status fields that all workload kinds have.
 type FleetStatus struct {
-	// ObservedGeneration is the generation that this status describes, or -1 until the hub has seen one.
+	// ObservedGeneration is the generation that this status describes. It is -1
+	// until the hub first processes the object.
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration"`
 
-	// DesiredReplicas is how many pods should run in the fleet. It differs from the count only
-	// under strategy Duplicated.
+	// DesiredReplicas is the number of pods that should run across all clusters.
+	// It equals the number of replicas in the spec, except with placement strategy
+	// Duplicated, where each cluster runs that number.
 	// +optional
 	DesiredReplicas int32 `json:"desiredReplicas"`
 
-	// Replicas counts the pods seen on live clusters.
+	// Replicas is the number of pods on all clusters, except silent clusters.
 	// +optional
 	Replicas int32 `json:"replicas"`
 
-	// ReadyReplicas counts the ready pods on live clusters.
+	// ReadyReplicas is the number of ready pods on all clusters, except silent
+	// clusters.
 	// +optional
 	ReadyReplicas int32 `json:"readyReplicas"`
 
-	// UpdatedReplicas counts the pods of the current revision on live clusters.
+	// UpdatedReplicas is the number of pods that run the current revision on all
+	// clusters, except silent clusters.
 	// +optional
 	UpdatedReplicas int32 `json:"updatedReplicas"`
 
-	// UnplacedReplicas counts the replicas that have no cluster to go to.
+	// UnplacedReplicas is the number of replicas that no cluster can take.
 	// +optional
 	UnplacedReplicas int32 `json:"unplacedReplicas"`
 
-	// Revision identifies the current revision.
+	// Revision is the ID of the current revision. A revision is one version of
+	// what the workload runs. Changing the number of replicas, placement or
+	// rollout does not create a revision.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 
-	// Rollout is how far that revision has come.
+	// Rollout is the progress of the current revision's rollout.
 	// +optional
 	Rollout *RolloutStatus `json:"rollout,omitempty"`
 
-	// ObservedRebalance is the last value of annotation flotilla.dev/rebalance that the hub acted
-	// on, cut to 128 bytes.
+	// ObservedRebalance is the last value of the annotation flotilla.dev/rebalance
+	// that the hub acted on, truncated to 128 bytes.
 	// +optional
 	ObservedRebalance string `json:"observedRebalance,omitempty"`
 
-	// Selector matches the workload's pods on any spoke. It is served by /scale.
+	// Selector is the label selector, in string form, that matches the workload's
+	// pods on any cluster. The scale subresource uses it.
 	// +optional
 	Selector string `json:"selector,omitempty"`
 
-	// Clusters has a row for each cluster with a share, troubled first. The totals above stay
-	// exact when there are more than 256.
+	// Clusters has an entry for each cluster that is assigned replicas. Clusters
+	// that are not ready come first. At most 256 are listed, but the totals in
+	// this status include all clusters.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=256
 	Clusters []ClusterShare `json:"clusters,omitempty"`
 
-	// Problems says why pods aren't ready, grouped by cluster and reason, commonest first.
+	// Problems explains why pods are not ready, with one entry for each cluster
+	// and reason. The most common problem comes first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	Problems []ClusterProblem `json:"problems,omitempty"`
 
-	// KeptObjects lists up to 20 objects that were removed from a ManifestWorkload and remain on its
-	// clusters, because Flotilla never deletes them: volume claims, for example.
+	// KeptObjects lists up to 20 objects that were removed from a ManifestWorkload
+	// but remain on its clusters, because Flotilla never deletes them.
+	// PersistentVolumeClaims are an example.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	KeptObjects []ClusterObject `json:"keptObjects,omitempty"`
 
-	// Conditions are Ready, Placed, Reconciling and Stalled.
+	// Conditions contains the Ready, Placed, Reconciling and Stalled conditions.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -86,61 +96,71 @@ type FleetStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// ShareState sums up a workload on one cluster.
+// ShareState summarizes the state of a workload on one cluster.
 type ShareState string
 
 const (
 	// ShareProgressing means that pods are starting, updating or stopping.
 	ShareProgressing ShareState = "Progressing"
-	// ShareReady means that the whole share is ready on its revision.
+	// ShareReady means that all of the cluster's replicas are ready on the revision assigned to it.
 	ShareReady ShareState = "Ready"
 	// ShareFailing means that the cluster reports a problem.
 	ShareFailing ShareState = "Failing"
-	// ShareSilent means that the cluster doesn't report, so nothing is known of its pods.
+	// ShareSilent means that the cluster has stopped sending heartbeats, so the state of its pods is
+	// unknown.
 	ShareSilent ShareState = "Silent"
-	// ShareRemoving means that the cluster has yet to confirm that its pods are gone.
+	// ShareRemoving means that the cluster hasn't confirmed yet that its pods are gone.
 	ShareRemoving ShareState = "Removing"
 )
 
-// ClusterShare is a workload's state on one cluster.
+// ClusterShare is the state of a workload on one cluster.
 type ClusterShare struct {
-	// Name is the RemoteCluster's.
+	// Name is the name of the RemoteCluster.
 	Name string `json:"name"`
 
-	// Replicas is the share assigned to the cluster.
+	// Replicas is the cluster's share: the number of replicas assigned to it.
 	Replicas int32 `json:"replicas"`
 
-	// LeavingReplicas is the part of that share which has been, or is being, replaced elsewhere.
+	// LeavingReplicas is how many of the cluster's replicas have been replaced, or
+	// are being replaced, on other clusters.
 	// +optional
 	LeavingReplicas int32 `json:"leavingReplicas,omitempty"`
 
-	// ReadyReplicas counts its ready pods. It is 0 while the cluster is silent.
+	// ReadyReplicas is the number of ready pods on the cluster. It is 0 while the
+	// cluster is silent.
 	ReadyReplicas int32 `json:"readyReplicas"`
 
-	// UpdatedReplicas counts its pods of the current revision. It is 0 while the cluster is silent.
+	// UpdatedReplicas is the number of pods on the cluster that run the current
+	// revision. It is 0 while the cluster is silent.
 	UpdatedReplicas int32 `json:"updatedReplicas"`
 
-	// Revision is the one assigned to the cluster.
+	// Revision is the ID of the revision assigned to the cluster.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 
-	// Stage is the cluster's rollout stage, if spec.rollout has stages.
+	// Stage is the name of the cluster's rollout stage. Set only if spec.rollout
+	// has stages.
 	// +optional
 	Stage string `json:"stage,omitempty"`
 
-	// State is Progressing, Ready, Failing, Silent or Removing.
+	// State is Progressing, Ready, Failing, Silent or Removing. Silent means that
+	// the cluster has stopped sending heartbeats, so the state of its pods is
+	// unknown.
 	State ShareState `json:"state"`
 
 	Variant `json:",inline"`
 }
 
-// Variant holds what was chosen for one cluster when a workload was rendered.
+// Variant records the choices that the hub made for one cluster when it
+// rendered a workload.
 type Variant struct {
-	// Form says, for a WorkerPool, whether the cluster got a Native ate.dev object or a Deployment.
+	// Form is how a WorkerPool runs on the cluster: Native for an ate.dev
+	// WorkerPool, or Deployment for a plain Deployment. Set only for a WorkerPool.
 	// +optional
 	Form Form `json:"form,omitempty"`
 
-	// DNSSuffix is, for exec nodes, what follows a pod's name in the address that it advertises.
+	// DNSSuffix is the DNS suffix of the exec nodes on the cluster. Each node
+	// advertises the address <pod name>.<dnsSuffix>. Set only for RemoteExecNodes.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	DNSSuffix string `json:"dnsSuffix,omitempty"`
@@ -152,29 +172,29 @@ type Variant struct {
 type Form string
 
 const (
-	// FormNative is an ate.dev WorkerPool, from which substrate's controller makes the Deployment.
+	// FormNative is an ate.dev WorkerPool, from which substrate's controller creates the Deployment.
 	FormNative Form = "Native"
-	// FormDeployment is the Deployment itself.
+	// FormDeployment is a Deployment that Flotilla renders itself.
 	FormDeployment Form = "Deployment"
 )
 
-// Problem is one reason why pods aren't ready.
+// Problem is one reason why pods are not ready.
 type Problem struct {
-	// Reason names the problem in one word, such as ImagePullBackOff.
+	// Reason is a CamelCase name for the problem, such as ImagePullBackOff.
 	// +kubebuilder:validation:MaxLength=64
 	Reason string `json:"reason"`
 
-	// Count is how many pods, or other objects, have it.
+	// Count is the number of pods, or other objects, that have the problem.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1000000
 	Count int32 `json:"count"`
 
-	// Pod is one of the pods that have it.
+	// Pod is the name of one pod that has the problem.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	Pod string `json:"pod,omitempty"`
 
-	// Message gives the details.
+	// Message is a human-readable description of the problem.
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
 	Message string `json:"message,omitempty"`
@@ -182,7 +202,7 @@ type Problem struct {
 
 // ClusterProblem is a Problem on one cluster.
 type ClusterProblem struct {
-	// Cluster is the RemoteCluster's name.
+	// Cluster is the name of the RemoteCluster.
 	Cluster string `json:"cluster"`
 
 	Problem `json:",inline"`
@@ -190,7 +210,7 @@ type ClusterProblem struct {
 
 // ClusterObject is an object on one cluster.
 type ClusterObject struct {
-	// Cluster is the RemoteCluster's name.
+	// Cluster is the name of the RemoteCluster.
 	Cluster string `json:"cluster"`
 
 	ObjectReference `json:",inline"`
