@@ -22,9 +22,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
-	"github.com/flotilla-fleet/flotilla/internal/match"
-	"github.com/flotilla-fleet/flotilla/internal/process"
-	"github.com/flotilla-fleet/flotilla/internal/stream"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/stream"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
 )
 
 // cacheOptions keep the hub's memory independent of what else its cluster holds.
@@ -43,7 +43,7 @@ func cacheOptions(cfg *rest.Config) (cache.Options, error) {
 		&coordinationv1.Lease{}:      ours,
 		&appsv1.ControllerRevision{}: ours,
 		// The hub never so much as reads a Secret that isn't labelled.
-		&corev1.Secret{}: {Label: match.HasLabel(v1alpha1.LabelPropagate)},
+		&corev1.Secret{}: {Label: selectors.HasLabel(v1alpha1.LabelPropagate)},
 	}
 	for _, obj := range cluster.Created() {
 		// Clusters admit workloads by the labels of their namespaces.

@@ -19,9 +19,9 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/deploy"
-	"github.com/flotilla-fleet/flotilla/internal/install"
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
-	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
 )
 

@@ -20,9 +20,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
 	"github.com/flotilla-fleet/flotilla/hub/internal/workload"
 	"github.com/flotilla-fleet/flotilla/hub/internal/ytsaurus"
-	"github.com/flotilla-fleet/flotilla/internal/metrics"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // Options configure a hub. The zero value runs one that listens on no port.
@@ -60,7 +60,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err := addControllers(ctx, mgr, opts); err != nil {
 		return fmt.Errorf("setting up the controllers (are Flotilla's CRDs installed?): %w", err)
 	}
-	if err := metrics.Serve(mgr, names.Hub, opts.MetricsAddress, census.Of(mgr.GetCache())); err != nil {
+	if err := exporter.Serve(mgr, names.Hub, opts.MetricsAddress, census.Of(mgr.GetCache())); err != nil {
 		return err
 	}
 	if err := warmUp(ctx, mgr); err != nil {

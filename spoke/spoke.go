@@ -12,13 +12,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/flotilla-fleet/flotilla/internal/credentials"
-	"github.com/flotilla-fleet/flotilla/internal/metrics"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
+	"github.com/flotilla-fleet/flotilla/internal/auth/token"
+	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	controllers "github.com/flotilla-fleet/flotilla/internal/spoke"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
-	"github.com/flotilla-fleet/flotilla/internal/token"
 )
 
 // Options configure an agent. The zero value runs one that listens on no port.
@@ -82,7 +82,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if err := metrics.Serve(mgr, names.Agent, opts.MetricsAddress, gauges(set, member, keeper)); err != nil {
+	if err := exporter.Serve(mgr, names.Agent, opts.MetricsAddress, gauges(set, member, keeper)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

@@ -8,8 +8,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-fleet/flotilla/hub"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 func main() {

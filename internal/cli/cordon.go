@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
-	"github.com/flotilla-fleet/flotilla/internal/install"
 )
 
 func init() {

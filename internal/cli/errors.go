@@ -10,8 +10,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
 	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
-	"github.com/flotilla-fleet/flotilla/internal/install"
 )
 
 const (

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/flotilla-fleet/flotilla/internal/manifest"
+	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
 )
 
 // fileFlags are -f and -R, as kubectl has them.

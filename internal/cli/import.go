@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/flotilla-fleet/flotilla/internal/manifest"
-	"github.com/flotilla-fleet/flotilla/internal/text"
-	"github.com/flotilla-fleet/flotilla/internal/upstream"
+	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
+	"github.com/flotilla-fleet/flotilla/internal/cli/upstream"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 func init() { register(importCommand) }

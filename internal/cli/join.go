@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
-	"github.com/flotilla-fleet/flotilla/internal/install"
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
 )
 
 func init() { register(joinCommand) }

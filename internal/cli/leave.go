@@ -8,8 +8,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/install"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 func init() { register(leaveCommand) }

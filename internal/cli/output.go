@@ -13,7 +13,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 func init() { register(rebalanceCommand) }

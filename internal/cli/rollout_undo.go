@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
-	"github.com/flotilla-fleet/flotilla/internal/revision"
 )
 
 func historyCommand(a *app) *cobra.Command {

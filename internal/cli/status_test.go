@@ -13,7 +13,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 const pullMessage = `Back-off pulling image "example.com/runner:missing": the registry has no such tag`

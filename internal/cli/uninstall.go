@@ -8,11 +8,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
-	"github.com/flotilla-fleet/flotilla/internal/install"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 func init() { register(uninstallCommand) }

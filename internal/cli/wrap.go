@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/text"
-	"github.com/flotilla-fleet/flotilla/internal/wrap"
+	"github.com/flotilla-fleet/flotilla/internal/cli/wrap"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 func init() { register(wrapCommand) }

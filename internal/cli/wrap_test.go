@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/flotilla-fleet/flotilla/internal/manifest"
+	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
 )
 
 const chart = `# Source: shop/templates/empty.yaml

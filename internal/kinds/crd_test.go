@@ -19,10 +19,10 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/deploy"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
-	"github.com/flotilla-fleet/flotilla/internal/render"
-	"github.com/flotilla-fleet/flotilla/internal/revision"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
 )
 

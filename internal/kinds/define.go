@@ -7,7 +7,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/lenient"
-	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
 // trait is a way in which a kind differs from the simplest.

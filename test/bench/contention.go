@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
 )

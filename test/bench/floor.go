@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
-	"github.com/flotilla-fleet/flotilla/internal/revision"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 )
 

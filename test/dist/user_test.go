@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
 	"github.com/flotilla-fleet/flotilla/test/fleet/process"

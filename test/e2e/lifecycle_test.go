@@ -13,8 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/test/fleet/kubelet"
 	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
@@ -29,8 +28,8 @@ const (
 func (w workload) kindsOn(spoke string) []string {
 	w.env.Helper()
 	var found []string
-	for _, kind := range inventory.Kinds("") {
-		objects, err := inventory.List(w.env.ctx, w.env.spoke(spoke), kind, client.InNamespace(w.env.ns), client.MatchingLabels{v1alpha1.LabelBundle: names.Bundle(w.ref())})
+	for _, kind := range renderedKinds {
+		objects, err := listMetadata(w.env.ctx, w.env.spoke(spoke), kind, client.InNamespace(w.env.ns), client.MatchingLabels{v1alpha1.LabelBundle: names.Bundle(w.ref())})
 		w.env.Must(err)
 		for _, obj := range objects {
 			if len(obj.GetOwnerReferences()) > 0 {

@@ -14,8 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
 	"github.com/flotilla-fleet/flotilla/test/internal/check"
@@ -77,11 +76,11 @@ func (k *soak) noLeftovers() error {
 			copied[copies.Items[i].Name] = true
 		}
 		leftovers = append(leftovers, check.Equal(copied, desired))
-		for _, kind := range inventory.Kinds("") {
-			objects, err := inventory.List(k.ctx, spoke.Client, kind, client.HasLabels{v1alpha1.LabelBundle})
+		for _, kind := range renderedKinds {
+			objects, err := listMetadata(k.ctx, spoke.Client, kind, client.HasLabels{v1alpha1.LabelBundle})
 			k.Must(err)
 			for _, obj := range objects {
-				if bundle := inventory.BundleOf(obj); known[bundle] && !desired[bundle] {
+				if bundle := obj.GetLabels()[v1alpha1.LabelBundle]; known[bundle] && !desired[bundle] {
 					addLeftover(spoke.Name, obj)
 				}
 			}
@@ -92,7 +91,7 @@ func (k *soak) noLeftovers() error {
 	var revisions appsv1.ControllerRevisionList
 	k.Must(k.hub.List(k.ctx, &secrets, ours), k.hub.List(k.ctx, &revisions, client.InNamespace(k.ns)))
 	for i := range secrets.Items {
-		if secret := &secrets.Items[i]; !wanted[inventory.BundleOf(secret)] {
+		if secret := &secrets.Items[i]; !wanted[secret.Labels[v1alpha1.LabelBundle]] {
 			addLeftover(fleet.HubName, secret)
 		}
 	}

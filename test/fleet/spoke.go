@@ -8,8 +8,8 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/flotilla-fleet/flotilla/internal/install"
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/test/fleet/kind"
 	"github.com/flotilla-fleet/flotilla/test/fleet/loopback"
 	"github.com/flotilla-fleet/flotilla/test/fleet/process"

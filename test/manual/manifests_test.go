@@ -19,9 +19,9 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub"
-	"github.com/flotilla-fleet/flotilla/internal/install"
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
+	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
-	"github.com/flotilla-fleet/flotilla/internal/manifest"
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
-	"github.com/flotilla-fleet/flotilla/internal/summary"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 // BundleState is what a ResourceBundleState's status is made from.
@@ -41,10 +41,10 @@ func (b BundleState) Status() v1alpha1.ResourceBundleStateStatus {
 
 	slices.SortStableFunc(s.Clusters, func(a, b v1alpha1.ClusterState) int { return troubledFirst(a.State, b.State) })
 	slices.SortStableFunc(s.PodStatuses, func(a, b v1alpha1.ClusterPod) int {
-		return cmp.Compare(summary.PodRank(a.PodSummary), summary.PodRank(b.PodSummary))
+		return cmp.Compare(protocol.PodRank(a.PodSummary), protocol.PodRank(b.PodSummary))
 	})
 	slices.SortStableFunc(s.ServiceStatuses, func(a, b v1alpha1.ClusterService) int {
-		return cmp.Compare(summary.ServiceRank(a.ServiceSummary), summary.ServiceRank(b.ServiceSummary))
+		return cmp.Compare(protocol.ServiceRank(a.ServiceSummary), protocol.ServiceRank(b.ServiceSummary))
 	})
 	s.Clusters = first(s.Clusters, v1alpha1.MaxClusterRows)
 	s.PodStatuses = first(s.PodStatuses, v1alpha1.MaxSummaries)

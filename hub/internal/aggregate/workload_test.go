@@ -13,15 +13,15 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
 // healthy has two ready replicas on each of those clusters.
 func healthy(clusters ...string) *Workload {
 	w := &Workload{
 		Generation: 1, Revision: "new", Previous: &v1alpha1.FleetStatus{}, Now: time.Now(),
-		View: &bundles.View{Fleet: &decide.Fleet{Records: map[string]*v1alpha1.RemoteCluster{}}, Bundles: bundles.Set{}},
+		View: &bundles.View{Fleet: &engine.Fleet{Records: map[string]*v1alpha1.RemoteCluster{}}, Bundles: bundles.Set{}},
 		Plan: plan.Result{Desired: int64(2 * len(clusters)), Placed: true, Reason: v1alpha1.ReasonPlaced},
 	}
 	for _, name := range clusters {

@@ -11,17 +11,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // Set is one workload's Bundles, by cluster. They come from a cache, and must not be changed.
 type Set map[string]*v1alpha1.Bundle
 
 // Order is what one cluster should run.
-type Order = decide.Order
+type Order = engine.Order
 
 // Changes are the writes that bring a Set in line with its orders.
 type Changes struct {
@@ -104,7 +104,7 @@ func Abandon(have Set, now time.Time) Changes {
 
 // replayed reports whether the deletion, or b's order to remove, predates what the agent runs, as after a restore.
 func replayed(b *v1alpha1.Bundle, deleted time.Time) bool {
-	held := decide.Held(b)
+	held := engine.Held(b)
 	// The time of a deletion is rounded down to a second.
 	return held != nil && (held.IssuedAt.After(deleted.Add(time.Second)) || b.Spec.Remove && !held.IssuedAt.Before(&b.Spec.IssuedAt))
 }
@@ -134,7 +134,7 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time, drained bool) {
 func reissue(old *v1alpha1.Bundle, spec v1alpha1.BundleSpec, now time.Time) *v1alpha1.Bundle {
 	spec.IssuedAt, spec.Supersedes, spec.Predecessors = old.Spec.IssuedAt, old.Spec.Supersedes, old.Spec.Predecessors
 	spec.MinProtocol = protocol.Min(&spec)
-	if held := decide.Held(old); held != nil {
+	if held := engine.Held(old); held != nil {
 		spec.Supersedes = held.Token
 	}
 	if equality.Semantic.DeepEqual(spec, old.Spec) {

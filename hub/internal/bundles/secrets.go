@@ -9,8 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/secrets"
+	"github.com/flotilla-fleet/flotilla/internal/kube/secrets"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // copyValue is the propagate label of a Secret beside a Bundle. The hub caches only Secrets with that label.

@@ -14,9 +14,9 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/lag"
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 const (
@@ -34,7 +34,7 @@ type Store struct {
 	client   client.Client
 	uncached client.Reader
 	roster   *roster.Roster
-	writes   lag.Tracker[v1alpha1.WorkloadReference]
+	writes   expectations.Tracker[v1alpha1.WorkloadReference]
 }
 
 // NewStore adds the indexes that a Store needs to mgr's cache.
@@ -51,7 +51,7 @@ func NewStore(ctx context.Context, mgr manager.Manager, clusters *roster.Roster)
 // View is the fleet and one workload's Bundles in it.
 type View struct {
 	Ref     v1alpha1.WorkloadReference
-	Fleet   *decide.Fleet
+	Fleet   *engine.Fleet
 	Bundles Set
 }
 
@@ -81,9 +81,9 @@ func (s *Store) list(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1al
 		return nil, err
 	}
 	switch s.writes.Check(ref, objectsOf(list)...) {
-	case lag.Current:
+	case expectations.Current:
 		return list, nil
-	case lag.Behind:
+	case expectations.Behind:
 		return nil, ErrBehind
 	default:
 		return s.listUncached(ctx, ref)

@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/lag"
-	"github.com/flotilla-fleet/flotilla/internal/status"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 )
 
 // Request is the key of ref in its kind's queue, if ref is of that kind.
@@ -33,8 +33,8 @@ func Changed(mgr manager.Manager, kind string) source.Source {
 // Settle turns an error that only means "the cache is behind" into a later try, in case the event
 // that would end the wait never comes.
 func Settle(res reconcile.Result, err error) (reconcile.Result, error) {
-	if errors.Is(err, ErrBehind) || status.Outdated(err) {
-		return reconcile.Result{RequeueAfter: lag.Patience}, nil
+	if errors.Is(err, ErrBehind) || statuswriter.Outdated(err) {
+		return reconcile.Result{RequeueAfter: expectations.Patience}, nil
 	}
 	if err != nil {
 		return reconcile.Result{}, err

@@ -22,9 +22,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
 	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
 	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
-	"github.com/flotilla-fleet/flotilla/internal/lag"
-	"github.com/flotilla-fleet/flotilla/internal/process"
-	"github.com/flotilla-fleet/flotilla/internal/status"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 )
 
 const kind = "ResourceBundleState"
@@ -32,13 +32,13 @@ const kind = "ResourceBundleState"
 type reconciler struct {
 	client client.Client
 	store  *bundles.Store
-	pace   *status.Pace
-	writes lag.Tracker[client.ObjectKey]
+	pace   *statuswriter.Pace
+	writes expectations.Tracker[client.ObjectKey]
 }
 
 // Setup adds the controller to mgr.
 func Setup(mgr manager.Manager, store *bundles.Store, clusters *roster.Roster) error {
-	r := &reconciler{client: mgr.GetClient(), store: store, pace: status.NewPace(time.Second)}
+	r := &reconciler{client: mgr.GetClient(), store: store, pace: statuswriter.NewPace(time.Second)}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.ResourceBundleState{}).
 		WithOptions(process.TenantOptions(2, func(req reconcile.Request) string { return req.Namespace })).
@@ -104,7 +104,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	var writeErr error
 	if want, err := orders(state, namespaceLabels, view.Fleet.Records); err != nil {
 		fault = &aggregate.Fault{Reason: v1alpha1.ReasonInvalidSpec, Message: err.Error()}
-	} else if writeErr = r.store.Write(ctx, view, bundles.Diff(view.Ref, view.Bundles, want, time.Now())); status.Outdated(writeErr) {
+	} else if writeErr = r.store.Write(ctx, view, bundles.Diff(view.Ref, view.Bundles, want, time.Now())); statuswriter.Outdated(writeErr) {
 		return reconcile.Result{}, writeErr
 	} else if writeErr != nil {
 		fault = &aggregate.Fault{Reason: v1alpha1.ReasonHubError, Message: writeErr.Error()}
@@ -123,7 +123,7 @@ func (r *reconciler) report(ctx context.Context, state *v1alpha1.ResourceBundleS
 	if wait := r.pace.Wait(state.UID); wait > 0 && !aggregate.Urgent(state.Status.Conditions, next.Conditions) {
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}
-	if err := status.Replace(ctx, r.client, state, next); err != nil {
+	if err := statuswriter.Replace(ctx, r.client, state, next); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	r.pace.Mark(state.UID)

@@ -5,10 +5,10 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/match"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
 )
 
 // orders tells each selected cluster what to watch. An error names the field at fault.
@@ -17,11 +17,11 @@ func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]stri
 		return nil, err
 	}
 	spec := field.NewPath("spec")
-	selector, err := match.Selector(&state.Spec.Selector, spec.Child("selector"))
+	selector, err := selectors.Selector(&state.Spec.Selector, spec.Child("selector"))
 	if err != nil {
 		return nil, err
 	}
-	clusters, err := match.Compile(v1alpha1.ClusterMatch{ClusterSelector: state.Spec.ClusterSelector}, spec)
+	clusters, err := selectors.Compile(v1alpha1.ClusterMatch{ClusterSelector: state.Spec.ClusterSelector}, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +32,7 @@ func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]stri
 	}}
 	want := map[string]bundles.Order{}
 	for name, rc := range fleet {
-		if plan.ClusterOf(rc).Joined && clusters.Matches(name, rc.Labels) && decide.Closed(rc, state.Namespace, namespaceLabels) == "" {
+		if plan.ClusterOf(rc).Joined && clusters.Matches(name, rc.Labels) && engine.Closed(rc, state.Namespace, namespaceLabels) == "" {
 			want[name] = order
 		}
 	}

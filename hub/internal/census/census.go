@@ -13,23 +13,23 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
-	"github.com/flotilla-fleet/flotilla/internal/metrics"
+	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 )
 
 // The label is "spoke" because many a Prometheus adds a "cluster" of its own.
 var (
-	clusterReady    = metrics.NewGauge("flotilla_cluster_ready", "1 while a spoke's heartbeat arrives, with the reason of its Ready condition.", "spoke", "reason")
-	clusterOrphans  = metrics.NewGauge("flotilla_cluster_orphans", "Workloads that run on a live spoke and have no Bundle.", "spoke")
-	clusterRemovals = metrics.NewGauge("flotilla_cluster_pending_removals", "Workloads that a spoke will remove when it returns.", "spoke")
+	clusterReady    = exporter.NewGauge("flotilla_cluster_ready", "1 while a spoke's heartbeat arrives, with the reason of its Ready condition.", "spoke", "reason")
+	clusterOrphans  = exporter.NewGauge("flotilla_cluster_orphans", "Workloads that run on a live spoke and have no Bundle.", "spoke")
+	clusterRemovals = exporter.NewGauge("flotilla_cluster_pending_removals", "Workloads that a spoke will remove when it returns.", "spoke")
 
-	workloads  = metrics.NewGauge("flotilla_workloads", "Workloads, by the reason of their Ready condition.", "kind", "reason")
-	placements = metrics.NewGauge("flotilla_placements", "Workloads, by the reason of their Placed condition.", "kind", "reason")
+	workloads  = exporter.NewGauge("flotilla_workloads", "Workloads, by the reason of their Ready condition.", "kind", "reason")
+	placements = exporter.NewGauge("flotilla_placements", "Workloads, by the reason of their Placed condition.", "kind", "reason")
 
 	// replicas are keyed by the field of the status that each sums.
-	replicas = map[string]metrics.Gauge{
-		"desiredReplicas":  metrics.NewGauge("flotilla_desired_replicas", "Replicas that should run.", "kind"),
-		"readyReplicas":    metrics.NewGauge("flotilla_ready_replicas", "Replicas that are ready on live spokes.", "kind"),
-		"unplacedReplicas": metrics.NewGauge("flotilla_unplaced_replicas", "Replicas that have no spoke to go to.", "kind"),
+	replicas = map[string]exporter.Gauge{
+		"desiredReplicas":  exporter.NewGauge("flotilla_desired_replicas", "Replicas that should run.", "kind"),
+		"readyReplicas":    exporter.NewGauge("flotilla_ready_replicas", "Replicas that are ready on live spokes.", "kind"),
+		"unplacedReplicas": exporter.NewGauge("flotilla_unplaced_replicas", "Replicas that have no spoke to go to.", "kind"),
 	}
 )
 
@@ -51,8 +51,8 @@ var (
 )
 
 // Of reads the fleet from a cache.
-func Of(cache client.Reader) metrics.Reader {
-	return func(ctx context.Context, s *metrics.Scrape) error {
+func Of(cache client.Reader) exporter.Reader {
+	return func(ctx context.Context, s *exporter.Scrape) error {
 		var clusters v1alpha1.RemoteClusterList
 		if err := cache.List(ctx, &clusters, client.UnsafeDisableDeepCopy); err != nil {
 			return fmt.Errorf("listing RemoteClusters: %w", err)
@@ -72,7 +72,7 @@ func Of(cache client.Reader) metrics.Reader {
 	}
 }
 
-func countCluster(s *metrics.Scrape, rc *v1alpha1.RemoteCluster) {
+func countCluster(s *exporter.Scrape, rc *v1alpha1.RemoteCluster) {
 	var ready metav1.Condition
 	if c := meta.FindStatusCondition(rc.Status.Conditions, v1alpha1.ConditionReady); c != nil {
 		ready = *c
@@ -85,7 +85,7 @@ func countCluster(s *metrics.Scrape, rc *v1alpha1.RemoteCluster) {
 	}
 }
 
-func countKind(s *metrics.Scrape, kind string, all []unstructured.Unstructured) {
+func countKind(s *exporter.Scrape, kind string, all []unstructured.Unstructured) {
 	for field, gauge := range replicas {
 		var sum int64
 		for i := range all {
@@ -94,7 +94,7 @@ func countKind(s *metrics.Scrape, kind string, all []unstructured.Unstructured) 
 		}
 		s.Set(gauge, float64(sum), kind)
 	}
-	byReason := func(gauge metrics.Gauge, condition string, reasons []string) {
+	byReason := func(gauge exporter.Gauge, condition string, reasons []string) {
 		counts := map[string]float64{}
 		for i := range all {
 			counts[among(reasons, ReasonOf(&all[i], condition))]++

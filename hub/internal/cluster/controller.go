@@ -24,11 +24,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
-	"github.com/flotilla-fleet/flotilla/internal/lag"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
-	"github.com/flotilla-fleet/flotilla/internal/status"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 // setupRetry is how often the hub retries what it can't watch, such as a foreign namespace in the way.
@@ -41,7 +41,7 @@ type reconciler struct {
 	pulses   pulses
 	accounts accountStates
 	clock    *silence.Clock
-	writes   lag.Tracker[string]
+	writes   expectations.Tracker[string]
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -99,7 +99,7 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 	if setupErr != nil {
 		recheck = min(cmp.Or(recheck, setupRetry), setupRetry)
 		// A cluster that has joined stays Silent: it may still run pods.
-		if ready.Status != metav1.ConditionTrue && !status.Outdated(setupErr) {
+		if ready.Status != metav1.ConditionTrue && !statuswriter.Outdated(setupErr) {
 			ready.Message = text.Line(setupErr.Error(), v1alpha1.MaxMessageLength)
 			if ready.Reason == v1alpha1.ReasonNeverJoined {
 				ready.Reason = v1alpha1.ReasonSetupFailed

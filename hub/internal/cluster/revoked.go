@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/credentials"
+	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
 )
 
 // An API server goes on accepting the token of a deleted ServiceAccount for a while. So the agent's

@@ -16,11 +16,11 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/lag"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
-	"github.com/flotilla-fleet/flotilla/internal/revision"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 type Store struct {
 	client   client.Client
 	uncached client.Reader
-	writes   lag.Tracker[types.UID]
+	writes   expectations.Tracker[types.UID]
 }
 
 // NewStore adds the index that a Store needs to mgr's cache.
@@ -47,22 +47,22 @@ func NewStore(ctx context.Context, mgr manager.Manager) (*Store, error) {
 }
 
 // surplus lists the revisions before the last ten that aren't needed.
-func surplus(h decide.History, needed map[string]bool) decide.History {
+func surplus(h engine.History, needed map[string]bool) engine.History {
 	old := slices.Clone(h[:max(0, len(h)-kept)])
-	return slices.DeleteFunc(old, func(r appsv1.ControllerRevision) bool { return needed[decide.IDOf(&r)] })
+	return slices.DeleteFunc(old, func(r appsv1.ControllerRevision) bool { return needed[engine.IDOf(&r)] })
 }
 
 // Read returns a history that is no older than the last write to it, or bundles.ErrBehind.
-func (s *Store) Read(ctx context.Context, workload client.Object) (decide.History, error) {
+func (s *Store) Read(ctx context.Context, workload client.Object) (engine.History, error) {
 	uid := workload.GetUID()
 	h, seen, err := list(ctx, s.client, workload, client.MatchingFields{byOwner: string(uid)}, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return nil, err
 	}
 	switch s.writes.Check(uid, seen...) {
-	case lag.Current:
+	case expectations.Current:
 		return h, nil
-	case lag.Behind:
+	case expectations.Behind:
 		return nil, bundles.ErrBehind
 	default:
 		if h, seen, err = list(ctx, s.uncached, workload, client.MatchingLabels{v1alpha1.LabelName: workload.GetName()}); err == nil {
@@ -72,12 +72,12 @@ func (s *Store) Read(ctx context.Context, workload client.Object) (decide.Histor
 	}
 }
 
-func list(ctx context.Context, from client.Reader, workload client.Object, opts ...client.ListOption) (decide.History, []client.Object, error) {
+func list(ctx context.Context, from client.Reader, workload client.Object, opts ...client.ListOption) (engine.History, []client.Object, error) {
 	var all appsv1.ControllerRevisionList
 	if err := from.List(ctx, &all, append(opts, client.InNamespace(workload.GetNamespace()))...); err != nil {
 		return nil, nil, fmt.Errorf("listing ControllerRevisions: %w", err)
 	}
-	h := decide.HistoryOf(workload, all.Items)
+	h := engine.HistoryOf(workload, all.Items)
 	objects := make([]client.Object, len(h))
 	for i := range h {
 		objects[i] = &h[i]
@@ -86,7 +86,7 @@ func list(ctx context.Context, from client.Reader, workload client.Object, opts 
 }
 
 // Record makes content the newest revision, with the plan's memory on it.
-func (s *Store) Record(ctx context.Context, workload client.Object, h decide.History, content *revision.Content, result *plan.Result) error {
+func (s *Store) Record(ctx context.Context, workload client.Object, h engine.History, content *revision.Content, result *plan.Result) error {
 	newest := h.Latest() == content.ID()
 	if newest && !result.Remember {
 		return nil
@@ -117,7 +117,7 @@ func (s *Store) Record(ctx context.Context, workload client.Object, h decide.His
 }
 
 // Trim drops the revisions before the last ten, unless they are needed.
-func (s *Store) Trim(ctx context.Context, h decide.History, needed map[string]bool) error {
+func (s *Store) Trim(ctx context.Context, h engine.History, needed map[string]bool) error {
 	for _, old := range surplus(h, needed) {
 		if err := s.client.Delete(ctx, old.DeepCopy(), client.Preconditions{UID: &old.UID}); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting ControllerRevision %s: %w", old.Name, err)

@@ -9,11 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 )
 
 func TestTheLastGoodRevisionOutlivesTenBadOnes(t *testing.T) {
-	var h decide.History
+	var h engine.History
 	for i := range 13 {
 		h = append(h, appsv1.ControllerRevision{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelRevision: fmt.Sprint("r", i)}}})
 	}

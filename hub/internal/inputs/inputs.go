@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cached"
-	"github.com/flotilla-fleet/flotilla/internal/revision"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 )
 
 // Reader reads inputs. The hub caches only the metadata of ConfigMaps, since it needs the data of few.

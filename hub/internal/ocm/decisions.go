@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/lag"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 )
 
 // Decided returns the clusters that a Placement selects, a *revision.MissingError or bundles.ErrBehind.
@@ -27,7 +27,7 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 		return nil, bundles.ErrBehind
 	}
 	if *lacking != "" {
-		return nil, decide.Undecided(key.Namespace, key.Name, *lacking)
+		return nil, engine.Undecided(key.Namespace, key.Name, *lacking)
 	}
 	var pages clusterv1beta1.PlacementDecisionList
 	err := o.mgr.GetCache().List(ctx, &pages, client.InNamespace(key.Namespace),
@@ -41,7 +41,7 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 	} else if err != nil {
 		return nil, err
 	}
-	clusters, err := decide.Decided(key.Namespace, key.Name, placement, pages.Items)
+	clusters, err := engine.Decided(key.Namespace, key.Name, placement, pages.Items)
 	// A cluster that moves from one page to another is on neither for a moment.
 	last, _ := o.doubts.last.Get(key)
 	if o.doubts.fresh(key, err != nil && placement != nil || err == nil && len(pages.Items) > 1 && !clusters.IsSuperset(last)) {
@@ -75,7 +75,7 @@ func (d doubts) fresh(key client.ObjectKey, doubtful bool) bool {
 		return false
 	}
 	since, known, _ := d.since.PeekOrAdd(key, time.Now())
-	return !known || time.Since(since) < lag.Patience
+	return !known || time.Since(since) < expectations.Patience
 }
 
 // Changed wakes the workloads that follow a Placement when it or its decisions change. With an empty

@@ -10,15 +10,15 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
-	"github.com/flotilla-fleet/flotilla/internal/cached"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // Ledger is shared by all workloads. All that must outlast a restart is in Bundles and reports.
 type Ledger struct {
 	cache   client.Reader
-	decider *decide.Decider
+	decider *engine.Decider
 
 	// planning is held from a plan's first question until its claims are in, so that two plans
 	// can't count on the same room.
@@ -30,7 +30,7 @@ type Ledger struct {
 }
 
 // NewLedger reads Bundles from cache.
-func NewLedger(cache client.Reader, decider *decide.Decider) *Ledger {
+func NewLedger(cache client.Reader, decider *engine.Decider) *Ledger {
 	return &Ledger{cache: cache, decider: decider, claims: map[string]map[string]bundles.Order{}}
 }
 

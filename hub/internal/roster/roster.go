@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 )
 
 // Queue is a controller's.
@@ -26,7 +26,7 @@ type Roster struct {
 
 	mu sync.Mutex
 	// fleet is nil after a change, until it is next asked for.
-	fleet     *decide.Fleet
+	fleet     *engine.Fleet
 	listeners []func(*Change)
 }
 
@@ -74,7 +74,7 @@ func (r *Roster) note(before, after *v1alpha1.RemoteCluster) {
 
 // Fleet returns the view. Capacity reports are too frequent to renew it for, so in it they are current
 // only for clusters that have orphans.
-func (r *Roster) Fleet(ctx context.Context) (*decide.Fleet, error) {
+func (r *Roster) Fleet(ctx context.Context) (*engine.Fleet, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.fleet != nil {
@@ -90,7 +90,7 @@ func (r *Roster) Fleet(ctx context.Context) (*decide.Fleet, error) {
 			records[rc.Name] = rc
 		}
 	}
-	r.fleet = decide.NewFleet(records)
+	r.fleet = engine.NewFleet(records)
 	return r.fleet, nil
 }
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
 // Clock is shared by all controllers. Its zero value starts when it is first read, which in a

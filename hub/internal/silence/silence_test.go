@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
 func TestTheClockStartsAfresh(t *testing.T) {

@@ -23,12 +23,12 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
 	"github.com/flotilla-fleet/flotilla/hub/internal/room"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
-	"github.com/flotilla-fleet/flotilla/internal/lag"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
-	"github.com/flotilla-fleet/flotilla/internal/revision"
-	"github.com/flotilla-fleet/flotilla/internal/status"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 )
 
 // roomPoll is how often a workload that waits for room looks again unasked. No event tells of room
@@ -44,7 +44,7 @@ type shared struct {
 	inputs  *inputs.Reader
 	clock   *silence.Clock
 	ledger  *room.Ledger
-	decider *decide.Decider
+	decider *engine.Decider
 	ocm     *ocm.OCM
 }
 
@@ -52,8 +52,8 @@ type reconciler struct {
 	*shared
 	kind kinds.Kind
 	// pace spaces out all status writes, and falls those that lower the count of ready replicas.
-	pace, falls *status.Pace
-	writes      lag.Tracker[client.ObjectKey]
+	pace, falls *statuswriter.Pace
+	writes      expectations.Tracker[client.ObjectKey]
 	interests   *interests
 }
 
@@ -112,7 +112,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	default:
 		policy, err = r.place(ctx, w, &sum)
 	}
-	if errors.Is(err, bundles.ErrBehind) || status.Outdated(err) {
+	if errors.Is(err, bundles.ErrBehind) || statuswriter.Outdated(err) {
 		return reconcile.Result{}, err
 	}
 	if sum.Fault = faultOf(err); sum.Fault.Stalls() {

@@ -8,8 +8,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/aggregate"
 	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
-	"github.com/flotilla-fleet/flotilla/internal/match"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
 )
 
 // interest is what a workload's last plan depended on, besides the state of the clusters that it has Bundles on.
@@ -29,11 +29,11 @@ type interest struct {
 func interestOf(spec *v1alpha1.FleetSpec, policy *plan.Policy, sum *aggregate.Workload) interest {
 	i := interest{policy: policy, room: sum.Plan.WantsRoom, unplaced: sum.Plan.Unplaced > 0, shifting: sum.Plan.Memory.Good != sum.Revision}
 	for _, override := range spec.Overrides {
-		i.labels = append(i.labels, match.Keys(override.ClusterSelector)...)
+		i.labels = append(i.labels, selectors.Keys(override.ClusterSelector)...)
 	}
 	if spec.Rollout != nil {
 		for _, stage := range spec.Rollout.Stages {
-			i.labels = append(i.labels, match.Keys(stage.ClusterSelector)...)
+			i.labels = append(i.labels, selectors.Keys(stage.ClusterSelector)...)
 		}
 	}
 	for cluster, b := range sum.View.Bundles {

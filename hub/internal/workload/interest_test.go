@@ -11,7 +11,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
 func TestAChangeWakesOnlyThoseItCanAffect(t *testing.T) {

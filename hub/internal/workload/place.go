@@ -12,8 +12,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/aggregate"
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
 // place plans the workload and writes its Bundles, and notes in sum how far it got. It writes
@@ -23,7 +23,7 @@ func (r *reconciler) place(ctx context.Context, w v1alpha1.Workload, sum *aggreg
 	if err != nil {
 		return nil, err
 	}
-	facts := decide.Facts{
+	facts := engine.Facts{
 		Kind: r.kind, Workload: w, Inputs: r.inputs.In(ctx, w.GetNamespace()), Past: past, Fleet: sum.View.Fleet, Bundles: sum.View.Bundles,
 	}
 	if facts.NamespaceLabels, err = inputs.NamespaceLabels(ctx, r.client, w.GetNamespace()); err != nil {
@@ -59,16 +59,16 @@ func ocmPlacement(w v1alpha1.Workload) string {
 }
 
 // decide takes its turn at the ledger of room.
-func (r *reconciler) decide(ctx context.Context, draft *decide.Draft, now time.Time) (decision decide.Decision, err error) {
+func (r *reconciler) decide(ctx context.Context, draft *engine.Draft, now time.Time) (decision engine.Decision, err error) {
 	turn := r.ledger.Begin(draft.Current.Workload)
 	defer func() { turn.End(decision.Orders) }()
-	return draft.Decide(decide.Moment{Now: now, Silence: r.clock.Read, Fit: func(rc *v1alpha1.RemoteCluster, rendered v1alpha1.Rendered) (int64, error) {
+	return draft.Decide(engine.Moment{Now: now, Silence: r.clock.Read, Fit: func(rc *v1alpha1.RemoteCluster, rendered v1alpha1.Rendered) (int64, error) {
 		return turn.Fit(ctx, rc.Name, rendered)
 	}})
 }
 
 // act writes in the order that makes a crash between any two writes safe.
-func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, draft *decide.Draft, decision *decide.Decision, sum *aggregate.Workload) error {
+func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, draft *engine.Draft, decision *engine.Decision, sum *aggregate.Workload) error {
 	view, rev, want := sum.View, draft.Current, decision.Orders
 	needed := map[string]bool{rev.ID: true, sum.Plan.Memory.Good: true}
 	for _, order := range want {

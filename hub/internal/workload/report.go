@@ -15,8 +15,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/aggregate"
-	"github.com/flotilla-fleet/flotilla/internal/status"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 const (
@@ -46,7 +46,7 @@ func (r *reconciler) report(ctx context.Context, obj client.Object, w v1alpha1.W
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if err := status.Replace(ctx, r.client, obj, whole); err != nil {
+	if err := statuswriter.Replace(ctx, r.client, obj, whole); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	if r.pace.Mark(w.GetUID()); falls {

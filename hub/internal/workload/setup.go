@@ -26,11 +26,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/room"
 	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/process"
-	"github.com/flotilla-fleet/flotilla/internal/status"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // byNeed indexes workloads by the objects that their rendering reads, as "Kind/name".
@@ -42,13 +42,13 @@ func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clust
 	if err != nil {
 		return err
 	}
-	decider := decide.New()
+	decider := engine.New()
 	common := &shared{
 		client: mgr.GetClient(), events: mgr.GetEventRecorder(names.Hub), bundles: store, history: revisions,
 		inputs: inputs.NewReader(mgr), clock: clock, ledger: room.NewLedger(mgr.GetCache(), decider), decider: decider, ocm: placements,
 	}
 	for _, kind := range kinds.All() {
-		r := &reconciler{shared: common, kind: kind, pace: status.NewPace(time.Second), falls: status.NewPace(time.Second), interests: newInterests()}
+		r := &reconciler{shared: common, kind: kind, pace: statuswriter.NewPace(time.Second), falls: statuswriter.NewPace(time.Second), interests: newInterests()}
 		if err := r.setup(ctx, mgr, clusters); err != nil {
 			return err
 		}

@@ -15,8 +15,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/census"
 	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
-	"github.com/flotilla-fleet/flotilla/internal/fair"
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/kube/fairqueue"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // roomDelay gathers the capacity reports of a busy fleet into one plan.
@@ -45,7 +45,7 @@ func (r *reconciler) fleetChanged(ctx context.Context, c *roster.Change, q roste
 			// Its failover may have been waiting for this.
 			q.Add(req)
 		} else {
-			fair.AddLast(q, req)
+			fairqueue.AddLast(q, req)
 		}
 	}
 }
@@ -62,7 +62,7 @@ func (r *reconciler) tenantOf(req reconcile.Request) string {
 // unsettledFirst puts the workloads that have something under way ahead of the rest at start-up.
 func unsettledFirst(_ context.Context, e event.TypedCreateEvent[*unstructured.Unstructured], q roster.Queue) {
 	if e.IsInInitialList && !settled(e.Object) {
-		fair.AddInTurn(q, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.Object)})
+		fairqueue.AddInTurn(q, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.Object)})
 	}
 }
 

@@ -24,16 +24,16 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/patch"
 	"github.com/flotilla-fleet/flotilla/hub/internal/workload"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
-	"github.com/flotilla-fleet/flotilla/internal/lag"
-	"github.com/flotilla-fleet/flotilla/internal/process"
-	"github.com/flotilla-fleet/flotilla/internal/status"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 type reconciler struct {
 	client client.Client
 	nodes  kinds.Kind
-	writes lag.Tracker[client.ObjectKey]
+	writes expectations.Tracker[client.ObjectKey]
 }
 
 // Setup adds the controller to mgr, after package workload has added its index.
@@ -101,7 +101,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 		r.writes.Wrote(key, y)
 	}
 	if next := statusOf(y, users); !equality.Semantic.DeepEqual(next, y.Status) {
-		if err := status.Replace(ctx, r.client, y, next); err != nil {
+		if err := statuswriter.Replace(ctx, r.client, y, next); err != nil {
 			return err
 		}
 		r.writes.Wrote(key, y)

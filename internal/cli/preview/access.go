@@ -10,11 +10,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 )
 
 // addAccess adds what decides which clusters are open to the workload.
-func (w *world) addAccess(ctx context.Context, facts *decide.Facts) error {
+func (w *world) addAccess(ctx context.Context, facts *engine.Facts) error {
 	namespace := facts.Workload.GetNamespace()
 	facts.NamespaceLabels = map[string]string{corev1.LabelMetadataName: namespace}
 	switch found, err := w.lookUp(ctx, read.Query{Resource: namespaces, Name: namespace}); {
@@ -45,6 +45,6 @@ func (w *world) addAccess(ctx context.Context, facts *decide.Facts) error {
 	if len(found) > 0 {
 		source = &found[0]
 	}
-	facts.Decided, err = decide.Decided(namespace, name, source, pages)
+	facts.Decided, err = engine.Decided(namespace, name, source, pages)
 	return err
 }

@@ -15,15 +15,15 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
+	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/install"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
-	"github.com/flotilla-fleet/flotilla/internal/manifest"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 // Question is what to suppose.
@@ -47,12 +47,12 @@ type world struct {
 	now    time.Time
 	answer *report.Plan
 
-	decider *decide.Decider
+	decider *engine.Decider
 	fleet   map[string]*v1alpha1.RemoteCluster
 	// bundles are by cluster. They are nil for a user who may not list them.
 	bundles map[string][]v1alpha1.Bundle
 	// claims are the orders of the workloads planned so far, by cluster and Bundle name.
-	claims map[string]map[string]decide.Order
+	claims map[string]map[string]engine.Order
 	// inputs are the other objects on which a plan depends, from the documents or the hub.
 	inputs map[read.Query]*unstructured.Unstructured
 	// touched has the namespaces in which the documents change an input, and "" if they change a cluster.
@@ -75,9 +75,9 @@ func (s subject) ref() v1alpha1.WorkloadReference {
 // Ask plans the workloads in the documents, and those at the hub that the question affects.
 func Ask(ctx context.Context, reader *read.Hub, writer *edit.Hub, q Question) (*report.Plan, error) {
 	w := &world{
-		Question: q, reader: reader, writer: writer, now: time.Now(), decider: decide.New(),
+		Question: q, reader: reader, writer: writer, now: time.Now(), decider: engine.New(),
 		answer: &report.Plan{Without: q.Without, Workloads: []report.Planned{}},
-		claims: map[string]map[string]decide.Order{}, inputs: map[read.Query]*unstructured.Unstructured{}, touched: map[string]bool{},
+		claims: map[string]map[string]engine.Order{}, inputs: map[read.Query]*unstructured.Unstructured{}, touched: map[string]bool{},
 	}
 	if err := w.readFleet(ctx); err != nil {
 		return nil, err

@@ -10,10 +10,10 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/report"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
-	"github.com/flotilla-fleet/flotilla/internal/revision"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // plan fails only if the hub can't be read. What would stall the workload is part of the answer.
@@ -26,10 +26,10 @@ func (w *world) plan(ctx context.Context, s subject) (report.Planned, error) {
 	if m, ok := workload.(*v1alpha1.ManifestWorkload); ok && err == nil {
 		p.Undivided = m.Spec.Divide == ""
 	}
-	facts := decide.Facts{
+	facts := engine.Facts{
 		Kind: s.kind, Workload: workload, Inputs: w.source(ctx, p.Namespace), Bundles: w.bundlesOf(p.WorkloadReference, workload),
 		// A Fleet of its own, since silence changes it.
-		Fleet: decide.NewFleet(w.fleet),
+		Fleet: engine.NewFleet(w.fleet),
 	}
 	if err != nil {
 		err = &revision.InvalidError{Err: err}
@@ -96,13 +96,13 @@ func (w *world) bundlesOf(ref v1alpha1.WorkloadReference, workload v1alpha1.Work
 	return found
 }
 
-func (w *world) decide(p *report.Planned, facts decide.Facts) error {
+func (w *world) decide(p *report.Planned, facts engine.Facts) error {
 	draft, err := w.decider.Draft(facts)
 	if err != nil {
 		return err
 	}
 	bundle := names.Bundle(p.WorkloadReference)
-	decision, err := draft.Decide(decide.Moment{Now: w.now, Silence: w.silence, Fit: func(rc *v1alpha1.RemoteCluster, rendered v1alpha1.Rendered) (int64, error) {
+	decision, err := draft.Decide(engine.Moment{Now: w.now, Silence: w.silence, Fit: func(rc *v1alpha1.RemoteCluster, rendered v1alpha1.Rendered) (int64, error) {
 		return w.decider.Fit(rc, bundle, rendered, w.bundles[rc.Name], w.claims[rc.Name])
 	}})
 	if err != nil {
@@ -125,19 +125,19 @@ func (w *world) decide(p *report.Planned, facts decide.Facts) error {
 }
 
 // claim keeps the workloads that are planned later off the room that these orders add.
-func (w *world) claim(bundle string, orders map[string]decide.Order, have map[string]*v1alpha1.Bundle) {
+func (w *world) claim(bundle string, orders map[string]engine.Order, have map[string]*v1alpha1.Bundle) {
 	for cluster, order := range orders {
 		if b := have[cluster]; b != nil && b.Spec.Replicas >= order.Replicas {
 			continue
 		}
 		if w.claims[cluster] == nil {
-			w.claims[cluster] = map[string]decide.Order{}
+			w.claims[cluster] = map[string]engine.Order{}
 		}
 		w.claims[cluster][bundle] = order
 	}
 }
 
-func (w *world) listShares(p *report.Planned, draft *decide.Draft, result *plan.Result) error {
+func (w *world) listShares(p *report.Planned, draft *engine.Draft, result *plan.Result) error {
 	reasons := result.Reasons()
 	for _, cluster := range slices.Sorted(maps.Keys(w.fleet)) {
 		var current plan.Current
@@ -173,7 +173,7 @@ func (w *world) listShares(p *report.Planned, draft *decide.Draft, result *plan.
 }
 
 // running is what a cluster was last sent.
-func (w *world) running(draft *decide.Draft, cluster string) (v1alpha1.Rendered, error) {
+func (w *world) running(draft *engine.Draft, cluster string) (v1alpha1.Rendered, error) {
 	sent := draft.Bundles[cluster].Spec.Rendered
 	if w.bundles == nil {
 		return draft.Render(cluster, sent.Revision)

@@ -13,12 +13,12 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
-	"github.com/flotilla-fleet/flotilla/internal/install"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/plan"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 // States of a share on a draining cluster, besides Pending, Moving and Removing.

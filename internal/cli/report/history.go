@@ -14,10 +14,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
-	"github.com/flotilla-fleet/flotilla/internal/decide"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/revision"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 // maxChanges is how many of a revision's changes are listed, without -o wide.
@@ -45,12 +45,12 @@ type Revision struct {
 }
 
 // Stored reads the revisions of a workload, of which owner need hold only the UID.
-func Stored(ctx context.Context, hub *read.Hub, ref v1alpha1.WorkloadReference, owner metav1.Object) (decide.History, error) {
+func Stored(ctx context.Context, hub *read.Hub, ref v1alpha1.WorkloadReference, owner metav1.Object) (engine.History, error) {
 	all, err := read.List[appsv1.ControllerRevision](ctx, hub, read.Query{
 		Resource:  appsv1.SchemeGroupVersion.WithResource("controllerrevisions"),
 		Namespace: ref.Namespace, Labels: labels.FormatLabels(names.PodLabels(ref)),
 	})
-	return decide.HistoryOf(owner, all), err
+	return engine.HistoryOf(owner, all), err
 }
 
 // HistoryOf lists a workload's revisions.
@@ -64,7 +64,7 @@ func HistoryOf(ctx context.Context, hub *read.Hub, w *Workload) (*History, error
 		// The end of a first install isn't always written down.
 		good = w.Rollout.LastGoodRevision
 	}
-	h, decider := &History{WorkloadReference: w.WorkloadReference, Revisions: []Revision{}}, decide.New()
+	h, decider := &History{WorkloadReference: w.WorkloadReference, Revisions: []Revision{}}, engine.New()
 	for i, id := range stored.IDs() {
 		r := Revision{ID: id, Created: stored[i].CreationTimestamp, Current: id == w.Revision, LastGood: id == good}
 		if r.Content, err = decider.Content(stored, id); err != nil {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
-	"github.com/flotilla-fleet/flotilla/internal/text"
-	"github.com/flotilla-fleet/flotilla/internal/upstream"
+	"github.com/flotilla-fleet/flotilla/internal/cli/upstream"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 // maxPlanRows is how many clusters of one workload get a row, without -o wide.

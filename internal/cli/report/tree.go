@@ -11,8 +11,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
-	"github.com/flotilla-fleet/flotilla/internal/summary"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 // Without -o wide, these keep the tree short.
@@ -223,7 +223,7 @@ func (s Share) problemNodes(wide bool) []screen.Node {
 }
 
 func troubled(pod v1alpha1.PodSummary) bool {
-	return summary.PodRank(pod) < summary.PodRank(v1alpha1.PodSummary{Ready: true})
+	return protocol.PodRank(pod) < protocol.PodRank(v1alpha1.PodSummary{Ready: true})
 }
 
 // podNodes lists some of total pods, without repeating what their problem says.

@@ -10,10 +10,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
 	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
-	"github.com/flotilla-fleet/flotilla/internal/install"
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 // Versions says which builds are in use.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
-	"github.com/flotilla-fleet/flotilla/internal/yson"
 )
 
 type parts = map[string]string

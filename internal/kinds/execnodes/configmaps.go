@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/yson"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // configRole tells the two ConfigMaps apart in their names.

@@ -10,7 +10,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
-	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
 // everything turns on every feature that another depends on.

@@ -17,9 +17,9 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
-	"github.com/flotilla-fleet/flotilla/internal/render"
-	"github.com/flotilla-fleet/flotilla/internal/yson"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
 type fields = v1alpha1.RemoteExecNodesFields

@@ -14,10 +14,10 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
-	"github.com/flotilla-fleet/flotilla/internal/render"
-	"github.com/flotilla-fleet/flotilla/internal/yson"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
 // upstream lists files of the YTsaurus operator's samples and recorded outputs, or skips the test.

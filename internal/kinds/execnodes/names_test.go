@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes"
-	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
 func placed(namespace, name, cluster string) render.Context {

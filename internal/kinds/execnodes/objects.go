@@ -9,8 +9,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // componentLabel is the YTsaurus operator's whole selector.

@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/yson"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 )
 
 // sandbox stands for a pod: its file system is a folder, and its hostname program is a script.

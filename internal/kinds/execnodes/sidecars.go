@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/flotilla-fleet/flotilla/internal/text"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 // addUserContainers adds spec.initContainers and spec.sidecars to a pod that has the built-in ones.

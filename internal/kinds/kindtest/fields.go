@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
 // Fields describes a kind to EveryFieldCounts. A path joins JSON names with dots, and passes through

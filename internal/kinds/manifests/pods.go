@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/internal/kinds/lenient"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
-	"github.com/flotilla-fleet/flotilla/internal/render"
 )
 
 // PodTemplate returns the pod that an object of a built-in kind makes, or nil. An error names the field at fault.

@@ -11,7 +11,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/podspec"
-	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
 type fields = v1alpha1.PodSpecWorkloadFields

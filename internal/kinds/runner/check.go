@@ -14,7 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
 var spec = field.NewPath("spec")

@@ -9,8 +9,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/runner"
-	"github.com/flotilla-fleet/flotilla/internal/render"
 )
 
 func renderCI(f v1alpha1.RunnerFields) (render.Output, error) {

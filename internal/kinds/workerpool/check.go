@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/substrate"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
 
 var reservedKey = regexp.MustCompile(`(^|[.])(ate|flotilla)[.]dev/`)

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/render"
-	"github.com/flotilla-fleet/flotilla/internal/substrate"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
 
 // defaultRunDir is where substrate's node daemon looks for workers of either class.

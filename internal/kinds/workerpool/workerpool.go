@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/render"
-	"github.com/flotilla-fleet/flotilla/internal/substrate"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
 
 // Native is substrate's own kind, in its first version.

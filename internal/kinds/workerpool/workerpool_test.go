@@ -9,9 +9,9 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/workerpool"
-	"github.com/flotilla-fleet/flotilla/internal/render"
-	"github.com/flotilla-fleet/flotilla/internal/substrate"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
 
 type fields = v1alpha1.WorkerPoolFields

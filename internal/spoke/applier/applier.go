@@ -20,9 +20,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/process"
-	"github.com/flotilla-fleet/flotilla/internal/wake"
+	"github.com/flotilla-fleet/flotilla/internal/kube/notify"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // Change is news of one of a Bundle's objects, or of its watch.
@@ -35,7 +35,7 @@ type Change struct {
 // Pool holds the appliers of one connection to a spoke.
 type Pool struct {
 	Kinds   *Kinds
-	Changes wake.Listeners[Change]
+	Changes notify.Listeners[Change]
 
 	// connection ends every watch.
 	connection context.Context

@@ -13,12 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
-	"github.com/flotilla-fleet/flotilla/internal/status"
 )
 
 // lookAgain is how often the agent checks on what it can't watch, such as another's object in its way.
@@ -130,7 +130,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 	awaitsPods, err := p.run(ctx)
 	p.memory.awaitsPods.Store(awaitsPods)
 
-	if status.Outdated(err) {
+	if statuswriter.Outdated(err) {
 		return reconcile.Result{}, err
 	}
 	if err != nil {

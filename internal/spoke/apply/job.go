@@ -4,8 +4,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
-	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 // followJob decides whether a Job is created, replaced or left alone. It runs once for each content.

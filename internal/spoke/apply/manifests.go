@@ -14,10 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
-	"github.com/flotilla-fleet/flotilla/internal/status"
 )
 
 // impersonate switches the pass to the applier of its namespace.
@@ -180,7 +180,7 @@ func (p *pass) saveStatus(ctx context.Context, grant string) error {
 	}
 	written := &v1alpha1.AppliedBundle{}
 	written.Namespace, written.Name, written.UID = p.order.Namespace, p.order.Name, p.order.UID
-	if err := status.Replace(ctx, p.spoke.GetClient(), written, next); err != nil {
+	if err := statuswriter.Replace(ctx, p.spoke.GetClient(), written, next); err != nil {
 		return fmt.Errorf("recording the inventory: %w", err)
 	}
 	p.memory.saved = *next

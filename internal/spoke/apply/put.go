@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/metrics"
+	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
@@ -48,7 +48,7 @@ func (p *pass) put(ctx context.Context, o *object) error {
 		}
 		if drift != "" {
 			past.contest.repaired(drift, now)
-			metrics.DriftRepairs.Inc()
+			exporter.DriftRepairs.Inc()
 		}
 		past.wrote(written, o.hash, p.order.Spec.Replicas)
 		log.FromContext(ctx).Info("Applied", "object", o.String(), "drift", drift)

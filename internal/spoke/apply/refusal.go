@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/secrets"
+	"github.com/flotilla-fleet/flotilla/internal/kube/secrets"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
-	"github.com/flotilla-fleet/flotilla/internal/status"
-	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 // refuse notes why an object can't be read or written, as the problem that names the cause.
@@ -27,7 +27,7 @@ func (p *pass) refuse(o *object, err error) {
 	case errors.Is(err, inventory.ErrNotSynced):
 		p.wait("the watch of each " + o.Kind)
 		return
-	case status.Outdated(err):
+	case statuswriter.Outdated(err):
 		p.wait("a current view of " + o.String())
 		return
 	case errors.Is(err, applier.ErrNotServed):

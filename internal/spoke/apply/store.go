@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cached"
+	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"

@@ -23,9 +23,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/stream"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
-	"github.com/flotilla-fleet/flotilla/internal/stream"
 )
 
 // syncTimeout bounds the first listing of a large cluster.

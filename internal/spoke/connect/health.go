@@ -15,16 +15,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/notify"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
-	"github.com/flotilla-fleet/flotilla/internal/wake"
 )
 
 // optionalWatch is an informer whose failure harms only the readers of its kind. It keeps trying by itself.
 type optionalWatch struct {
 	toolscache.SharedIndexInformer
 	kind    string
-	changed *wake.Listeners[struct{}]
+	changed *notify.Listeners[struct{}]
 
 	mu      sync.Mutex
 	failure error
@@ -120,7 +120,7 @@ type guardedCache struct {
 	client.Reader
 	// optional is filled before the cache starts, by kind.
 	optional map[string]*optionalWatch
-	changed  wake.Listeners[struct{}]
+	changed  notify.Listeners[struct{}]
 }
 
 // kindOf gives the kind of an object, or of a list's items.

@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cached"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
 )

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"

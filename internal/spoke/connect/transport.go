@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
 
-	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 )
 

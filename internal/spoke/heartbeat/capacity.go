@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/capacity"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/capacity"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 )

@@ -16,11 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/lag"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
-	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 // tolerated is how many beats in a row may fail before the connection at fault is made anew.
@@ -32,7 +32,7 @@ type heart struct {
 	// now stamps the Lease. The hub compares a stamp only with the one before.
 	now                        func() time.Time
 	spokeFailures, hubFailures int
-	leases                     lag.Tracker[string]
+	leases                     expectations.Tracker[string]
 }
 
 // Run beats until ctx ends or the hub stops taking beats.
@@ -124,7 +124,7 @@ func (h *heart) watching(ctx context.Context) error {
 	if err := h.hub.GetCache().Get(ctx, client.ObjectKey{Namespace: h.hub.Namespace, Name: names.Agent}, &lease); err != nil {
 		return fmt.Errorf("reading the Lease: %w", err)
 	}
-	if h.leases.Check(names.Agent, &lease) == lag.Overdue {
+	if h.leases.Check(names.Agent, &lease) == expectations.Overdue {
 		return errors.New("the hub answers calls, and its watches deliver nothing")
 	}
 	return nil
@@ -137,7 +137,7 @@ func (h *heart) renew(ctx context.Context) error {
 		return fmt.Errorf("renewing the Lease: %w", err)
 	}
 	// The oldest beat that hasn't come back is the one to wait for.
-	if h.leases.Check(names.Agent) == lag.Current {
+	if h.leases.Check(names.Agent) == expectations.Current {
 		h.leases.Wrote(names.Agent, lease)
 	}
 	return nil

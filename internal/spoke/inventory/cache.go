@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/match"
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
 )
 
 const (
@@ -57,7 +57,7 @@ func Watches(poolVersion string) []Watch {
 	for _, kind := range Kinds(poolVersion) {
 		watch := Watch{
 			Object: kind.New(), Optional: true,
-			Filter:  cache.ByObject{Label: match.HasLabel(v1alpha1.LabelBundle)},
+			Filter:  cache.ByObject{Label: selectors.HasLabel(v1alpha1.LabelBundle)},
 			Indexes: map[string]client.IndexerFunc{byBundle: func(o client.Object) []string { return keys(BundleOf(o)) }},
 		}
 		switch watch.Object.(type) {

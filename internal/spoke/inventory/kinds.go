@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // FieldManager owns the fields that an agent applies.

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/substrate"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
 
 const byPool = "pool"

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/flotilla-fleet/flotilla/internal/capacity"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/capacity"
 )
 
 func TestPodsThatAskForTheSameShareTheirContainers(t *testing.T) {

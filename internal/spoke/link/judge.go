@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // Verdict says how a Bundle relates to the order that the spoke holds.

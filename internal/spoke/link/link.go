@@ -17,20 +17,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/lag"
-	"github.com/flotilla-fleet/flotilla/internal/names"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/secrets"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
-	"github.com/flotilla-fleet/flotilla/internal/secrets"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
-	"github.com/flotilla-fleet/flotilla/internal/status"
 )
 
 type worker struct {
 	hub    *connect.Hub
 	spoke  *connect.Spoke
-	writes lag.Tracker[string]
+	writes expectations.Tracker[string]
 }
 
 // NewWorker serves one spoke's connection to the hub.
@@ -65,7 +65,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 		seen = append(seen, held)
 	}
 	if w.writes.Waits(name, seen...) {
-		return reconcile.Result{RequeueAfter: lag.Patience}, nil
+		return reconcile.Result{RequeueAfter: expectations.Patience}, nil
 	}
 	if b == nil {
 		w.hub.Refusals.Forget(name)
@@ -79,7 +79,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 			{Reason: v1alpha1.ProblemRemovalBlocked, Count: 1, Message: "The workload stays for now: " + err.Error() + "."},
 		}})
 		return reconcile.Result{RequeueAfter: time.Second}, nil
-	} else if !status.Outdated(err) {
+	} else if !statuswriter.Outdated(err) {
 		w.hub.Refusals.Set(name, outcome.Outcome{Order: outcome.Offered(b), Problems: []v1alpha1.Problem{
 			{Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: err.Error()},
 		}})

@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/substrate"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
 
 // delegatePatience is how long substrate's controller may take to follow a WorkerPool.

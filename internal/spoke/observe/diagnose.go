@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
-	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 const (

@@ -16,7 +16,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
-	"github.com/flotilla-fleet/flotilla/internal/summary"
 )
 
 // Input is all that bundle state depends on.
@@ -101,7 +100,7 @@ func (o *observer) countPods() {
 			o.count(pod, row.Ready || pod.Status.Phase == corev1.PodSucceeded)
 		}
 	}
-	slices.SortStableFunc(summaries, func(a, b v1alpha1.PodSummary) int { return cmp.Compare(summary.PodRank(a), summary.PodRank(b)) })
+	slices.SortStableFunc(summaries, func(a, b v1alpha1.PodSummary) int { return cmp.Compare(protocol.PodRank(a), protocol.PodRank(b)) })
 	s.PodStatuses = first(summaries)
 	s.ResourceCount = s.Replicas
 }

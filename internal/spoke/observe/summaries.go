@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
-	"github.com/flotilla-fleet/flotilla/internal/summary"
-	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 func word(s string) string    { return text.Line(s, 64) }
@@ -35,7 +35,7 @@ func (o *observer) countServices() {
 		o.state.ResourceCount++
 	}
 	slices.SortFunc(rows, func(a, b v1alpha1.ServiceSummary) int {
-		return cmp.Or(cmp.Compare(summary.ServiceRank(a), summary.ServiceRank(b)), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(protocol.ServiceRank(a), protocol.ServiceRank(b)), cmp.Compare(a.Name, b.Name))
 	})
 	o.state.ServiceStatuses = first(rows)
 }

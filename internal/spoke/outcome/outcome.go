@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/wake"
+	"github.com/flotilla-fleet/flotilla/internal/kube/notify"
 )
 
 // Order identifies an order. A restored hub uses a generation again, so that alone doesn't.
@@ -67,7 +67,7 @@ type Scaler struct {
 type Board struct {
 	mu        sync.Mutex
 	outcomes  map[string]Outcome
-	listeners wake.Listeners[string]
+	listeners notify.Listeners[string]
 }
 
 // Get returns the outcome of that very order, if there is one yet.

@@ -11,15 +11,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cached"
+	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/applier"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/link"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/observe"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
-	"github.com/flotilla-fleet/flotilla/internal/text"
 )
 
 // applyPatience is how long an order may go without an outcome before that is reported. Until then

@@ -16,11 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/lag"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/inventory"
 	"github.com/flotilla-fleet/flotilla/internal/spoke/outcome"
-	"github.com/flotilla-fleet/flotilla/internal/status"
 )
 
 // refusalRetry is how often a refused report is offered again, since no event tells that the refusal has ended.
@@ -29,7 +29,7 @@ const refusalRetry = time.Minute
 type worker struct {
 	hub    *connect.Hub
 	spoke  *connect.Spoke
-	writes lag.Tracker[string]
+	writes expectations.Tracker[string]
 
 	mu     sync.Mutex
 	timers map[string]*timers
@@ -79,7 +79,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 		return reconcile.Result{}, nil
 	}
 	if w.writes.Waits(name, b) {
-		return reconcile.Result{RequeueAfter: lag.Patience}, nil
+		return reconcile.Result{RequeueAfter: expectations.Patience}, nil
 	}
 	t, now := w.timersOf(name), time.Now()
 	next, again, err := w.state(ctx, b, t, now)
@@ -110,7 +110,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 func (w *worker) write(ctx context.Context, b *v1alpha1.Bundle, next *v1alpha1.BundleStatus) (refused bool, err error) {
 	written := &v1alpha1.Bundle{}
 	written.Namespace, written.Name, written.UID = b.Namespace, b.Name, b.UID
-	err = status.Replace(ctx, w.hub.GetClient(), written, next)
+	err = statuswriter.Replace(ctx, w.hub.GetClient(), written, next)
 	if refused = apierrors.IsInvalid(err) || apierrors.IsForbidden(err); refused {
 		// One report that is refused for what it says mustn't silence the cluster.
 		log.FromContext(ctx).Error(err, "The hub refuses a report")
@@ -118,7 +118,7 @@ func (w *worker) write(ctx context.Context, b *v1alpha1.Bundle, next *v1alpha1.B
 		if equality.Semantic.DeepEqual(bare, b.Status) {
 			return true, nil
 		}
-		err = status.Replace(ctx, w.hub.GetClient(), written, bare)
+		err = statuswriter.Replace(ctx, w.hub.GetClient(), written, bare)
 	}
 	switch {
 	case err == nil:

@@ -27,9 +27,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/names"
-	"github.com/flotilla-fleet/flotilla/internal/process"
-	"github.com/flotilla-fleet/flotilla/internal/status"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // Agent is one simulated agent.
@@ -68,7 +68,7 @@ func Start(ctx context.Context, name string, config *rest.Config, mapper meta.RE
 		if b, ok := e.Object.(*v1alpha1.Bundle); ok && e.Type != watch.Deleted && b.Status.ObservedGeneration != b.Generation {
 			a.Run(b.Name, b.Spec.Replicas)
 			a.insist(ctx, func(ctx context.Context) error {
-				return client.IgnoreNotFound(status.Replace(ctx, hub, b, stateOf(name, b)))
+				return client.IgnoreNotFound(statuswriter.Replace(ctx, hub, b, stateOf(name, b)))
 			})
 		}
 	}, own)

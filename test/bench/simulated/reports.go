@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/capacity"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/capacity"
 	"github.com/flotilla-fleet/flotilla/test/fleet/kubelet"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/yson"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/flotilla-fleet/flotilla/internal/yson"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 )
 
 // Encode writes a config in the format that its file's name calls for: YSON, JSON or else TOML.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/yson"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 )
 
 // Node returns the server's config. It holds placeholders, such as {K8S_POD_NAME}, that each pod fills in.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/yson"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 )
 
 type fields = v1alpha1.RemoteExecNodesFields

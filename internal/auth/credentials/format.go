@@ -1,0 +1,43 @@
+package credentials
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+)
+
+// Access is what a Secret grants.
+type Access struct {
+	// Cluster is the name of the spoke's RemoteCluster, in credentials for the hub.
+	Cluster string
+	Config  *rest.Config
+	// Way is a hash of all but the token.
+	Way string
+}
+
+// Format is one way to keep Access in a Secret.
+type Format interface {
+	// Read never quotes the Secret's data in an error.
+	Read(*corev1.Secret) (Access, error)
+	// SetToken puts a renewed token in the Secret.
+	SetToken(secret *corev1.Secret, token string) error
+}
+
+// Fingerprint tells tokens apart, and gives none away.
+func Fingerprint(token string) string { return names.Hash(12, token) }
+
+// ToHub is the Format of an agent's Secret.
+type ToHub struct{}
+
+// Read implements Format.
+func (ToHub) Read(s *corev1.Secret) (Access, error) {
+	h, err := FromSecret(s)
+	return Access{Cluster: h.Cluster, Config: h.Config(), Way: names.Hash(32, h.Cluster, h.Server, h.ServerName, string(h.CA))}, err
+}
+
+// SetToken implements Format.
+func (ToHub) SetToken(s *corev1.Secret, token string) error {
+	s.Data[keyRenewedToken], s.Data[keyRenewedFrom] = []byte(token), []byte(Fingerprint(string(s.Data[keyToken])))
+	return nil
+}

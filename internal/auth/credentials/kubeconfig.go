@@ -1,0 +1,102 @@
+package credentials
+
+import (
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+)
+
+// KeyKubeconfig is the key of a kubeconfig in a Secret at the hub.
+const KeyKubeconfig = "kubeconfig"
+
+// Kubeconfig returns one with a single context.
+func Kubeconfig(cluster *clientcmdapi.Cluster, token string) ([]byte, error) {
+	return write(cluster, &clientcmdapi.AuthInfo{Token: token})
+}
+
+func write(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) ([]byte, error) {
+	return clientcmd.Write(single(cluster, user))
+}
+
+func single(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) clientcmdapi.Config {
+	const name = "spoke"
+	return clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{name: cluster}, AuthInfos: map[string]*clientcmdapi.AuthInfo{name: user},
+		Contexts: map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}}, CurrentContext: name,
+	}
+}
+
+// ToSpoke is the Format of the Secret that a RemoteCluster names in push mode.
+type ToSpoke struct{}
+
+// Read implements Format. It refuses a kubeconfig that would run a program or read a file on the hub.
+func (ToSpoke) Read(s *corev1.Secret) (Access, error) {
+	access, err := readKubeconfig(s.Data[KeyKubeconfig])
+	if err != nil {
+		return Access{}, fmt.Errorf("the key %q of Secret %s/%s %w", KeyKubeconfig, s.Namespace, s.Name, err)
+	}
+	return access, nil
+}
+
+func readKubeconfig(data []byte) (Access, error) {
+	_, cluster, user, err := current(data)
+	if err != nil {
+		return Access{}, err
+	}
+	for _, refused := range []struct {
+		set               bool
+		field, does, cure string
+	}{
+		{user.Exec != nil, "exec", "run a program", "use a token, as kubectl flotilla join --push does"},
+		{user.AuthProvider != nil, "auth-provider", "run a plugin", "use a token, as kubectl flotilla join --push does"},
+		{user.TokenFile != "", "tokenFile", "read a file", "use token"},
+		{user.ClientCertificate != "", "client-certificate", "read a file", "use client-certificate-data"},
+		{user.ClientKey != "", "client-key", "read a file", "use client-key-data"},
+		{cluster.CertificateAuthority != "", "certificate-authority", "read a file", "use certificate-authority-data"},
+	} {
+		if refused.set {
+			return Access{}, fmt.Errorf("is refused, since its %s would %s on the hub: %s", refused.field, refused.does, refused.cure)
+		}
+	}
+	// No other entry of the file is so much as validated, which would open the files that it names.
+	config, err := clientcmd.NewDefaultClientConfig(single(cluster, user), nil).ClientConfig()
+	if err != nil {
+		return Access{}, errors.New("lacks a server, or has credentials that contradict each other")
+	}
+	user.Token = ""
+	way, err := write(cluster, user)
+	return Access{Config: config, Way: names.Hash(32, string(way))}, err
+}
+
+// current returns a kubeconfig, with the cluster and the user of its current context.
+func current(data []byte) (*clientcmdapi.Config, *clientcmdapi.Cluster, *clientcmdapi.AuthInfo, error) {
+	if len(data) == 0 {
+		return nil, nil, nil, errors.New("is missing or empty")
+	}
+	config, err := clientcmd.Load(data)
+	if err != nil {
+		// The parser's message may quote a credential.
+		return nil, nil, nil, errors.New("is no kubeconfig")
+	}
+	context := config.Contexts[config.CurrentContext]
+	if context == nil || config.Clusters[context.Cluster] == nil || config.AuthInfos[context.AuthInfo] == nil {
+		return nil, nil, nil, errors.New("has no current-context with a cluster and a user")
+	}
+	return config, config.Clusters[context.Cluster], config.AuthInfos[context.AuthInfo], nil
+}
+
+// SetToken implements Format.
+func (ToSpoke) SetToken(s *corev1.Secret, token string) error {
+	config, _, user, err := current(s.Data[KeyKubeconfig])
+	if err != nil {
+		return err
+	}
+	user.Token = token
+	s.Data[KeyKubeconfig], err = clientcmd.Write(*config)
+	return err
+}

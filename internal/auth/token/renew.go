@@ -1,0 +1,128 @@
+package token
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+)
+
+const (
+	askedLife = 30 * 24 * time.Hour
+	// retryAfter is the pause after a renewal that failed.
+	retryAfter = 30 * time.Second
+	// renewalAnnotation on the Secret holds a renewal, as JSON.
+	renewalAnnotation = "flotilla.dev/renewal"
+)
+
+// renewal says when a token that its holder obtained itself is due. It is by the holder's own
+// clock, which the issuer's needn't agree with.
+type renewal struct {
+	// Token is a hash, which tells when someone has put another token there.
+	Token string    `json:"token"`
+	Due   time.Time `json:"due"`
+}
+
+// Renew keeps the token of an account fresh until ctx ends, by asking the cluster that it leads to.
+// One that was given is replaced at once. Credentials of any other kind are left alone.
+func (k *Keeper) Renew(ctx context.Context, issuer client.Client, account client.ObjectKey) error {
+	for {
+		edited := k.Secrets.nextEdit()
+		secret, access, err := k.read(ctx)
+		if err != nil {
+			return err
+		}
+		// A longer wait would miss a clock that is set, or a machine that sleeps.
+		wait := time.Minute
+		if token := access.Config.BearerToken; claimsOf(token).Subject == "system:serviceaccount:"+account.Namespace+":"+account.Name {
+			wait = min(wait, due(secret, token).Sub(k.Now()))
+		}
+		if wait <= 0 {
+			// After a success, the Secret's own event ends this wait.
+			wait = retryAfter
+			if err := k.renew(ctx, issuer, account, secret); err != nil && ctx.Err() == nil {
+				log.FromContext(ctx).Error(err, "Can't renew the token", "secret", k.Key)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-edited:
+		case <-time.After(wait):
+		}
+	}
+}
+
+func due(secret *corev1.Secret, token string) time.Time {
+	var r renewal
+	if json.Unmarshal([]byte(secret.Annotations[renewalAnnotation]), &r) != nil || r.Token != credentials.Fingerprint(token) {
+		return time.Time{}
+	}
+	return r.Due
+}
+
+func (k *Keeper) renew(ctx context.Context, issuer client.Client, account client.ObjectKey, secret *corev1.Secret) error {
+	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
+	defer cancel()
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(askedLife.Seconds()))}}
+	err := issuer.SubResource("token").Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: account.Namespace, Name: account.Name}}, request)
+	if err != nil {
+		return err
+	}
+	token := request.Status.Token
+	life := claimsOf(token).life()
+	next, err := json.Marshal(renewal{Token: credentials.Fingerprint(token), Due: k.Now().Add(life / 3).UTC().Truncate(time.Second)})
+	if err != nil {
+		return err
+	}
+	if err := k.Format.SetToken(secret, token); err != nil {
+		return err
+	}
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, renewalAnnotation, string(next))
+	if err := k.Secrets.writer.Update(ctx, secret); err != nil {
+		// An admission policy's refusal may quote the Secret.
+		return fmt.Errorf("it wasn't stored: %s", cmp.Or(apierrors.ReasonForError(err), "no answer"))
+	}
+	log.FromContext(ctx).Info("Renewed the token", "secret", k.Key, "life", life.String())
+	return nil
+}
+
+// claims are read from our own token, and never trusted for more than timing.
+type claims struct {
+	Subject    string `json:"sub"`
+	IssuedAt   int64  `json:"iat"`
+	Expires    int64  `json:"exp"`
+	Kubernetes struct {
+		ServiceAccount struct {
+			UID string `json:"uid"`
+		} `json:"serviceaccount"`
+	} `json:"kubernetes.io"`
+}
+
+func claimsOf(token string) claims {
+	var c claims
+	if parts := strings.Split(token, "."); len(parts) == 3 {
+		if payload, err := base64.RawURLEncoding.DecodeString(parts[1]); err == nil {
+			_ = json.Unmarshal(payload, &c)
+		}
+	}
+	return c
+}
+
+// life is what was granted, which may be less than was asked. No API server grants under ten minutes.
+func (c claims) life() time.Duration {
+	return max(10*time.Minute, time.Duration(c.Expires-c.IssuedAt)*time.Second)
+}

@@ -1,0 +1,66 @@
+package install
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+)
+
+// symptoms are words in Go's errors that point at one part of the route.
+var symptoms = []struct{ words, advice string }{
+	{"unknown authority", "The hub's CA didn't sign the certificate there: correct --hub-url, or give --hub-ca"},
+	{"x509:", "The certificate there doesn't fit: correct --hub-url, or give --hub-tls-server-name"},
+	{"Unauthorized", "What answers there doesn't accept the hub's tokens: give the hub's API server itself in --hub-url"},
+	{"https://", "Join again with --hub-url set to an address of the hub that the spoke's pods can reach"},
+	{"", "For more, run on the spoke: " + agentComponent.logs()},
+}
+
+// linkFault quotes the agent's latest complaint about the hub. Only the agent knows what the
+// address leads to from inside the spoke. It is nil if there is none, or no log to read.
+func (c cluster) linkFault(ctx context.Context) error {
+	joined, err := c.membership(ctx)
+	if err != nil || joined.Server == "" {
+		return nil //nolint:nilerr // With nothing to go on, the caller keeps waiting.
+	}
+	pods, _ := c.pods(ctx, agentComponent)
+	for _, pod := range pods {
+		options := &corev1.PodLogOptions{Container: agentComponent.name, TailLines: new(int64(50)), LimitBytes: new(int64(1 << 20))}
+		log, err := c.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
+		if err != nil {
+			continue
+		}
+		complaint := latestComplaint(log, joined.Hub)
+		for _, s := range symptoms {
+			if complaint != "" && strings.Contains(complaint, s.words) {
+				return notReady("the agent can't reach the hub at %s: %s\n%s", joined.Server, text.Line(complaint, maxQuote), s.advice)
+			}
+		}
+	}
+	return nil
+}
+
+// latestComplaint reads what the agent's connection loop logs. It is empty if that is about an earlier address.
+func latestComplaint(log []byte, hub credentials.Hub) string {
+	for _, line := range slices.Backward(bytes.Split(log, []byte("\n"))) {
+		var entry struct {
+			Err string `json:"err"`
+			To  string `json:"to"`
+		}
+		if json.Unmarshal(line, &entry) != nil || entry.To != "hub" {
+			continue
+		}
+		// A refusal, unlike a failure to connect, names no address.
+		if strings.Contains(entry.Err, strings.TrimSuffix(hub.Server, "/")) || !strings.Contains(entry.Err, "https://") {
+			return entry.Err
+		}
+		break
+	}
+	return ""
+}

@@ -1,0 +1,80 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+)
+
+// release leaves out Go's pseudo-versions, for which no image is built.
+var release = regexp.MustCompile(`^v\d+\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?$`)
+
+// images are the candidates for a Deployment's image. Only shipped is never empty.
+type images struct {
+	// given is the user's choice, and live what the Deployment has.
+	given, live string
+	// peer is the image to keep in step with: the hub's, for an agent.
+	peer string
+	// shipped is the one in the manifest, and version is this program's.
+	shipped, version string
+}
+
+// choose upgrades an image only within its repository: another one is a mirror that someone chose.
+func (i images) choose() string {
+	standard := i.peer
+	if standard == "" && release.MatchString(i.version) {
+		standard = repository(i.shipped) + ":" + i.version
+	}
+	if i.live != "" && repository(i.live) != repository(standard) {
+		standard = i.live
+	}
+	return cmp.Or(i.given, standard, i.shipped)
+}
+
+func repository(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	if colon := strings.LastIndex(image, ":"); colon > strings.LastIndex(image, "/") {
+		return image[:colon]
+	}
+	return image
+}
+
+// ImageOf returns the image that the hub's or an agent's Deployment runs.
+func ImageOf(d *appsv1.Deployment) string {
+	return mainContainer(&d.Spec.Template.Spec, d.Name).Image
+}
+
+// mainContainer finds ours among any that were injected. It is zero if there is none.
+func mainContainer(pod *corev1.PodSpec, name string) corev1.Container {
+	if i := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == name }); i >= 0 {
+		return pod.Containers[i]
+	}
+	return corev1.Container{}
+}
+
+// hubImage is empty if it can't be read, since it is only a default.
+func (c cluster) hubImage(ctx context.Context) string {
+	d, err := c.AppsV1().Deployments(names.HubNamespace).Get(ctx, names.Hub, metav1.GetOptions{})
+	if err != nil {
+		return ""
+	}
+	return ImageOf(d)
+}
+
+// validateImage catches what the API server accepts in a Deployment and then refuses in its pods.
+func validateImage(image string) error {
+	if strings.ContainsFunc(image, unicode.IsSpace) {
+		return fmt.Errorf("invalid image %q: it must not contain white space", image)
+	}
+	return nil
+}

@@ -1,0 +1,224 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/deploy"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+)
+
+// setManifests grants or revokes the spoke's rights for ManifestWorkloads. If the options say neither,
+// it applies an existing grant again, so that an upgraded agent has the rights of its release.
+func (j *joining) setManifests(ctx context.Context) error {
+	if j.Manifests != nil && !*j.Manifests {
+		return j.optOut(ctx)
+	}
+	if j.Manifests == nil {
+		if granted, err := j.spoke.grantsManifests(ctx); err != nil || !granted {
+			return err
+		}
+	}
+	if _, err := j.spoke.apply(ctx, deploy.Manifests, settings{}); err != nil {
+		return err
+	}
+	say(j.Progress, "Applied the rights for ManifestWorkloads")
+	return nil
+}
+
+func (j *joining) optOut(ctx context.Context) error {
+	if err := j.spoke.awaitManifestRemovals(ctx, j.Progress); err != nil {
+		return err
+	}
+	if err := j.spoke.revokeManifests(ctx); err != nil {
+		return err
+	}
+	say(j.Progress, "Removed the rights for ManifestWorkloads")
+	running, err := j.spoke.manifestWorkloads(ctx, func(b *v1alpha1.AppliedBundle) bool { return !b.Spec.Remove })
+	if len(running) > 0 {
+		say(j.Progress, "Warning: Flotilla can no longer update, repair or remove %s here. No pod is stopped; to hand them back, join again with --manifests", text.List(running))
+	}
+	return err
+}
+
+// grantsManifests reports whether the spoke's opt-in is whole. Its owner may revoke it by deleting either binding.
+func (c cluster) grantsManifests(ctx context.Context) (bool, error) {
+	base, err := deploy.Manifests.Objects()
+	if err != nil {
+		return false, err
+	}
+	for _, binding := range bindingsIn(base) {
+		live, err := c.dynamic.Resource(resourceOf(binding)).Namespace(binding.GetNamespace()).Get(ctx, binding.GetName(), metav1.GetOptions{})
+		if err != nil || !hasSubjects(live) {
+			return false, client.IgnoreNotFound(err)
+		}
+	}
+	return true, nil
+}
+
+// revokeManifests deletes the opt-in first, so that a running agent can't bind an applier again.
+func (c cluster) revokeManifests(ctx context.Context) error {
+	base, err := deploy.Manifests.Objects()
+	if err != nil {
+		return err
+	}
+	if err := c.remove(ctx, base); err != nil {
+		return err
+	}
+	list, err := c.dynamic.Resource(rbacv1.SchemeGroupVersion.WithResource("rolebindings")).List(ctx, metav1.ListOptions{
+		LabelSelector: managedByFlotilla, FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, names.ApplierBinding).String(),
+	})
+	if err != nil {
+		return fmt.Errorf("finding the appliers' RoleBindings: %w", err)
+	}
+	bindings := make([]*unstructured.Unstructured, len(list.Items))
+	for i := range list.Items {
+		bindings[i] = &list.Items[i]
+	}
+	return c.delete(ctx, bindings)
+}
+
+// awaitManifestRemovals lets the agent finish the removals that it has begun, while it has the rights to.
+func (c cluster) awaitManifestRemovals(ctx context.Context, progress io.Writer) error {
+	announced := false
+	err := awaitNone(ctx, func(ctx context.Context) ([]string, error) {
+		left, err := c.manifestWorkloads(ctx, func(b *v1alpha1.AppliedBundle) bool { return b.Spec.Remove && c.hasObjectsToDelete(ctx, b) })
+		if len(left) == 0 {
+			return nil, err
+		}
+		granted, err := c.grantsManifests(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if !granted || !c.heldByHub(ctx) && c.trouble(ctx, agentComponent) != nil {
+			say(progress, "Warning: no agent can finish removing %s, so some objects remain. They have the label %s", text.List(left), v1alpha1.LabelBundle)
+			return nil, nil
+		}
+		if !announced {
+			announced = true
+			say(progress, "Waiting for the agent to finish removing %s", text.List(left))
+		}
+		return left, nil
+	})
+	if _, late := errors.AsType[NotReadyError](err); late {
+		return fmt.Errorf("%w to be removed.\nRun this again later. To leave the objects behind instead, first run on the spoke: kubectl delete namespace %s",
+			err, names.ApplierNamespace)
+	}
+	return err
+}
+
+// hasObjectsToDelete looks at the objects, since a finished removal's inventory still lists those that are kept.
+func (c cluster) hasObjectsToDelete(ctx context.Context, b *v1alpha1.AppliedBundle) bool {
+	return slices.ContainsFunc(b.Status.Inventory, func(entry v1alpha1.InventoryEntry) bool {
+		kind := protocol.KindOf(entry.ObjectReference)
+		served, err := c.servedResource(ctx, kind)
+		if err != nil || served == nil {
+			return client.IgnoreNotFound(err) != nil
+		}
+		namespace := b.Spec.Workload.Namespace
+		if !served.Namespaced {
+			namespace = ""
+		}
+		live, err := c.dynamic.Resource(kind.GroupVersion().WithResource(served.Name)).Namespace(namespace).Get(ctx, entry.Name, metav1.GetOptions{})
+		if err != nil {
+			return !apierrors.IsNotFound(err)
+		}
+		return !protocol.Kept(kind.GroupKind(), live.GetAnnotations())
+	})
+}
+
+// servedResource is nil if the cluster doesn't serve the kind. Unlike the discovery client, it obeys ctx.
+func (c cluster) servedResource(ctx context.Context, kind schema.GroupVersionKind) (*metav1.APIResource, error) {
+	prefix := "/apis"
+	if kind.Group == "" {
+		prefix = "/api"
+	}
+	var served metav1.APIResourceList
+	err := c.Discovery().RESTClient().Get().AbsPath(prefix, kind.GroupVersion().String()).Do(ctx).Into(&served)
+	for i := range served.APIResources {
+		if resource := &served.APIResources[i]; resource.Kind == kind.Kind && !strings.Contains(resource.Name, "/") {
+			return resource, nil
+		}
+	}
+	return nil, err
+}
+
+// manifestWorkloads names the ManifestWorkloads on a spoke whose AppliedBundles match.
+func (c cluster) manifestWorkloads(ctx context.Context, match func(*v1alpha1.AppliedBundle) bool) (found []string, err error) {
+	list, err := c.dynamic.Resource(v1alpha1.GroupVersion.WithResource("appliedbundles")).Namespace(names.AgentNamespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	applied, err := decode[v1alpha1.AppliedBundleList](list)
+	if err != nil {
+		return nil, err
+	}
+	for i := range applied.Items {
+		if b := &applied.Items[i]; protocol.CarriesManifests(&b.Spec.BundleSpec) && match(b) {
+			found = append(found, b.Spec.Workload.String())
+		}
+	}
+	return found, nil
+}
+
+// manifestRights returns the opt-in as an invitation holds it. Applying manifests can't delete an
+// object, so an invitation revokes the rights by binding them to nobody.
+func manifestRights(granted *bool) ([]*unstructured.Unstructured, error) {
+	if granted == nil {
+		return nil, nil
+	}
+	base, err := deploy.Manifests.Objects()
+	if !*granted {
+		for _, binding := range bindingsIn(base) {
+			binding.Object["subjects"] = []any{}
+		}
+	}
+	return base, err
+}
+
+func bindingsIn(objects []*unstructured.Unstructured) []*unstructured.Unstructured {
+	return ofKind(objects, "RoleBinding", "ClusterRoleBinding")
+}
+
+func hasSubjects(binding *unstructured.Unstructured) bool {
+	subjects, _, _ := unstructured.NestedSlice(binding.Object, "subjects")
+	return len(subjects) > 0
+}
+
+// deliveredManifests returns the choice that a repeat of JoinOCM must keep. If the opt-in left the
+// ManifestWork, OCM would no longer upgrade or remove it.
+func (c cluster) deliveredManifests(ctx context.Context, name string) (granted *bool, err error) {
+	work, err := c.works(name).Get(ctx, names.Agent, metav1.GetOptions{})
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	delivered, _, _ := unstructured.NestedSlice(work.Object, "spec", "workload", "manifests")
+	i := slices.IndexFunc(delivered, func(manifest any) bool {
+		o := asObject(manifest)
+		return o.GetKind() == "RoleBinding" && o.GetNamespace() == names.ApplierNamespace
+	})
+	if i < 0 {
+		return nil, nil
+	}
+	return new(hasSubjects(asObject(delivered[i]))), nil
+}
+
+func asObject(manifest any) *unstructured.Unstructured {
+	content, _ := manifest.(map[string]any)
+	return &unstructured.Unstructured{Object: content}
+}

@@ -1,0 +1,129 @@
+package install
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+)
+
+// JoinOptions are the choices of a join. Only Name is required: what is left out gets its default
+// the first time, and is left alone on a repeat, bar the image.
+type JoinOptions struct {
+	// Name is the RemoteCluster's.
+	Name string
+	// Labels are added to the RemoteCluster's.
+	Labels map[string]string
+	// HeartbeatSeconds sets the RemoteCluster's field of that name.
+	HeartbeatSeconds int32
+	// ClusterDomain sets the RemoteCluster's field of that name.
+	ClusterDomain string
+	// PrivilegedNamespaces sets the RemoteCluster's field of that name: a label selector, or "*" for all.
+	PrivilegedNamespaces string
+	// HubURL is the hub's API server as the agent should dial it, HubCA the PEM certificates that
+	// verify it there, and HubServerName the name to expect. Each defaults to the hub config's. A
+	// repeat that gives none of the three keeps those given before.
+	HubURL        string
+	HubCA         []byte
+	HubServerName string
+	// SkipHubCheck doesn't try that address from this machine.
+	SkipHubCheck bool
+	// Image is the agent's. It defaults to the hub's, unless the agent runs one from another repository.
+	Image string
+	// AllowNamespaces are the spoke's existing namespaces that workloads may use, or "*" for all.
+	AllowNamespaces []string
+	// Manifests opts the spoke in to ManifestWorkloads, or if false takes that back.
+	Manifests *bool
+	// Replace revokes every earlier credential for the name, and gives the name to this cluster.
+	Replace bool
+	// Progress, if set, gets a line for each step.
+	Progress io.Writer
+}
+
+// Validate leaves the RemoteCluster's spec to the API server, as writing it is a join's first change.
+func (o JoinOptions) Validate() error {
+	// The name of the cluster's namespace must be a DNS label too.
+	longest := validation.DNS1123LabelMaxLength - len(names.ClusterNamespace(""))
+	if len(o.Name) > longest || len(validation.IsDNS1123Label(o.Name)) > 0 {
+		return fmt.Errorf("invalid cluster name %q: use up to %d lower-case letters, digits and hyphens, with no hyphen at either end", o.Name, longest)
+	}
+	if errs := metav1validation.ValidateLabels(o.Labels, field.NewPath("labels")); len(errs) > 0 {
+		return errs[0]
+	}
+	if value, ok := o.Labels[v1alpha1.LabelCluster]; ok && value != o.Name {
+		return fmt.Errorf("the label %s always holds the cluster's name: use another key", v1alpha1.LabelCluster)
+	}
+	if err := validateNamespaces(o.AllowNamespaces); err != nil {
+		return err
+	}
+	if _, err := o.privileged(); err != nil {
+		return fmt.Errorf("invalid --privileged-namespaces: %w", err)
+	}
+	if o.HubURL != "" {
+		if err := validateServer(o.HubURL); err != nil {
+			return fmt.Errorf("invalid --hub-url: %w", err)
+		}
+	}
+	if len(o.HubCA) > 0 {
+		if err := validateAuthority(o.HubCA); err != nil {
+			return fmt.Errorf("invalid --hub-ca: %w", err)
+		}
+	}
+	return validateImage(o.Image)
+}
+
+func (o JoinOptions) privileged() (*metav1.LabelSelector, error) {
+	switch strings.TrimSpace(o.PrivilegedNamespaces) {
+	case "":
+		return nil, nil
+	case "*":
+		return &metav1.LabelSelector{}, nil
+	default:
+		return metav1.ParseToLabelSelector(o.PrivilegedNamespaces)
+	}
+}
+
+func validateAuthority(pem []byte) error {
+	// The file is copied to the spoke as it is.
+	if bytes.Contains(pem, []byte("PRIVATE KEY")) {
+		return errors.New("it holds a private key: give only the CA's certificate")
+	}
+	_, err := cert.ParseCertsPEM(pem)
+	return err
+}
+
+func validateNamespaces(namespaces []string) error {
+	if slices.Equal(namespaces, []string{"*"}) {
+		return nil
+	}
+	for _, namespace := range namespaces {
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			return fmt.Errorf(`invalid namespace %q to allow: give names, or "*" alone`, namespace)
+		}
+		if names.Reserved(namespace) {
+			return fmt.Errorf("namespace %s can't be allowed: workloads never run in kube-* or flotilla-*", namespace)
+		}
+	}
+	return nil
+}
+
+// validateServer doesn't repeat the address, which may hold a password.
+func validateServer(server string) error {
+	u, err := url.Parse(server)
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(server, "?#") {
+		return errors.New("the agent needs an address of the form https://HOST[:PORT][/PATH]")
+	}
+	return nil
+}

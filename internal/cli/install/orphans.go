@@ -1,0 +1,110 @@
+package install
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+)
+
+// Orphan is a workload that runs on a spoke and has no Bundle at the hub.
+type Orphan struct {
+	Cluster                    string `json:"cluster"`
+	v1alpha1.WorkloadReference `json:",inline"`
+}
+
+// String gives it as people read it: "Runner team/ci on eu-1".
+func (o Orphan) String() string { return o.WorkloadReference.String() + " on " + o.Cluster }
+
+// RemoveOrphans orders each one's removal, as the hub would: with a Bundle. The hub sees it through,
+// and overrules it if the workload has meanwhile come back to that cluster.
+func RemoveOrphans(ctx context.Context, hub *rest.Config, orphans []Orphan) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	c, err := connect(hub)
+	if err != nil {
+		return err
+	}
+	for _, o := range orphans {
+		order, err := o.removal()
+		if err == nil {
+			_, err = c.bundles(o.Cluster).Create(ctx, order, metav1.CreateOptions{FieldManager: fieldManager})
+		}
+		if client.IgnoreAlreadyExists(err) != nil {
+			return fmt.Errorf("ordering the removal of %s: %w", o, err)
+		}
+	}
+	return nil
+}
+
+func (o Orphan) removal() (*unstructured.Unstructured, error) {
+	if _, known := kinds.Named(o.Kind); !known {
+		return nil, fmt.Errorf("this plugin knows no kind %s", o.Kind)
+	}
+	labels := names.WorkloadLabels(o.WorkloadReference)
+	labels[v1alpha1.LabelCluster] = o.Cluster
+	spec := v1alpha1.BundleSpec{Workload: o.WorkloadReference, Remove: true, IssuedAt: metav1.NowMicro()}
+	if !protocol.CarriesManifests(&spec) {
+		spec.Observe.Selector = &metav1.LabelSelector{MatchLabels: names.PodLabels(o.WorkloadReference)}
+	}
+	spec.MinProtocol = protocol.Min(&spec)
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&v1alpha1.Bundle{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Bundle"},
+		ObjectMeta: metav1.ObjectMeta{Name: names.Bundle(o.WorkloadReference), Labels: labels},
+		Spec:       spec,
+	})
+	return &unstructured.Unstructured{Object: content}, err
+}
+
+// WaitRemoved waits until the hub is done with each order, and no cluster lists its orphan.
+func WaitRemoved(ctx context.Context, hub *rest.Config, orphans []Orphan) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	c, err := connect(hub)
+	if err != nil {
+		return err
+	}
+	return awaitNone(ctx, func(ctx context.Context) (left []string, err error) {
+		remains := map[string][]v1alpha1.WorkloadReference{}
+		for _, o := range orphans {
+			if _, read := remains[o.Cluster]; !read {
+				if remains[o.Cluster], err = c.unwanted(ctx, o.Cluster); err != nil {
+					return nil, err
+				}
+			}
+			if slices.Contains(remains[o.Cluster], o.WorkloadReference) {
+				left = append(left, o.String())
+			}
+		}
+		return left, nil
+	})
+}
+
+// unwanted lists a cluster's orphans, and the workloads that it has orders to remove.
+func (c cluster) unwanted(ctx context.Context, name string) ([]v1alpha1.WorkloadReference, error) {
+	held, err := c.bundlesOf(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	rc, err := c.findRemoteCluster(ctx, name)
+	if err != nil || rc == nil {
+		return nil, err
+	}
+	list := rc.Status.Orphans
+	for i := range held {
+		if held[i].Spec.Remove {
+			list = append(list, held[i].Spec.Workload)
+		}
+	}
+	return list, nil
+}

@@ -1,0 +1,204 @@
+package install
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/deploy"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+)
+
+const managedByFlotilla = v1alpha1.LabelManagedBy + "=" + v1alpha1.ManagedBy
+
+// Uninstall removes the hub and every object of Flotilla's kinds from its cluster, and stops no pod
+// of a workload. It returns the spokes that had access, whose agents it leaves.
+func Uninstall(ctx context.Context, hub *rest.Config, progress io.Writer) (spokes []string, err error) {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	c, err := connect(hub)
+	if err != nil {
+		return nil, err
+	}
+	base, err := deploy.Hub.Objects()
+	if err != nil {
+		return nil, err
+	}
+
+	// Without its binding, a hub that is slow to stop can do nothing more.
+	say(progress, "Stopping the hub at %s", hub.Host)
+	if err := c.remove(ctx, ofKind(base, "Deployment", "ClusterRoleBinding")); err != nil {
+		return nil, err
+	}
+	access, spokes, err := c.agentAccess(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("finding the agents' access: %w", err)
+	}
+	say(progress, "Revoking the agents' access")
+	if err := c.delete(ctx, exceptKind(access, "ClusterRole")); err != nil {
+		return nil, err
+	}
+	say(progress, "Deleting the CRDs")
+	if err := c.removeCRDs(ctx, ofKind(base, "CustomResourceDefinition")); err != nil {
+		return nil, fmt.Errorf("deleting the CRDs: %w", err)
+	}
+	if err := c.deleteRevisions(ctx); err != nil {
+		return nil, fmt.Errorf("deleting the workloads' revisions: %w", err)
+	}
+	say(progress, "Deleting the namespaces and roles")
+	return spokes, c.removeRolesLast(ctx, slices.Concat(base, access), progress)
+}
+
+// UninstallAgent removes the agent from a spoke, and stops no pod of a workload.
+func UninstallAgent(ctx context.Context, spoke *rest.Config, progress io.Writer) error {
+	ctx, cancel := bounded(ctx)
+	defer cancel()
+	c, err := connect(spoke)
+	if err != nil {
+		return err
+	}
+	base, err := deploy.Spoke.Objects()
+	if err != nil {
+		return err
+	}
+	push, err := deploy.Push.Objects()
+	if err != nil {
+		return err
+	}
+	if err := c.awaitManifestRemovals(ctx, progress); err != nil {
+		return err
+	}
+	say(progress, "Removing the agent from %s", spoke.Host)
+	// Each half waits for a namespace to go, and the two can go together.
+	agent := slices.Concat(base, push)
+	if err := c.delete(ctx, exceptKind(agent, "ClusterRole")); err != nil {
+		return err
+	}
+	if err := c.revokeManifests(ctx); err != nil {
+		return err
+	}
+	return c.removeRolesLast(ctx, agent, progress)
+}
+
+// agentAccess lists what the hub created for its clusters, and names those clusters.
+func (c cluster) agentAccess(ctx context.Context) (access []*unstructured.Unstructured, spokes []string, err error) {
+	for _, resource := range []schema.GroupVersionResource{
+		corev1.SchemeGroupVersion.WithResource("namespaces"),
+		rbacv1.SchemeGroupVersion.WithResource("clusterroles"),
+		rbacv1.SchemeGroupVersion.WithResource("clusterrolebindings"),
+	} {
+		list, err := c.dynamic.Resource(resource).List(ctx, metav1.ListOptions{LabelSelector: managedByFlotilla + "," + v1alpha1.LabelCluster})
+		if err != nil {
+			return nil, nil, err
+		}
+		for i := range list.Items {
+			o := &list.Items[i]
+			if spoke := o.GetLabels()[v1alpha1.LabelCluster]; o.GetName() == names.ClusterNamespace(spoke) {
+				access, spokes = append(access, o), append(spokes, spoke)
+			}
+		}
+	}
+	slices.Sort(spokes)
+	return access, slices.Compact(spokes), nil
+}
+
+// removeCRDs strips finalizers only once the CRDs are being deleted: a hub that runs elsewhere, and
+// so wasn't stopped, then neither adds them again nor takes a deletion for an order.
+func (c cluster) removeCRDs(ctx context.Context, definitions []*unstructured.Unstructured) error {
+	if err := c.delete(ctx, definitions); err != nil {
+		return err
+	}
+	touched := time.Now()
+	return awaitNone(ctx, func(ctx context.Context) ([]string, error) {
+		if time.Since(touched) > 5*time.Second {
+			touched = time.Now()
+			if err := c.touch(ctx, definitions, touched); err != nil {
+				return nil, err
+			}
+		}
+		var foreign []string
+		for _, definition := range definitions {
+			held, err := c.release(ctx, v1alpha1.GroupVersion.WithResource(schema.ParseGroupResource(definition.GetName()).Resource))
+			if err != nil {
+				return nil, err
+			}
+			foreign = append(foreign, held...)
+		}
+		left, err := c.present(ctx, definitions)
+		return append(foreign, left...), err
+	})
+}
+
+// touch annotates the CRDs that are still there. After a conflict or a failure, the API server's cleanup
+// of a CRD can rest for five minutes, and any other change to the CRD wakes it.
+func (c cluster) touch(ctx context.Context, definitions []*unstructured.Unstructured, now time.Time) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"flotilla.dev/uninstalling":%q}}}`, now.UTC().Format(time.RFC3339))
+	for _, definition := range definitions {
+		_, err := c.dynamic.Resource(resourceOf(definition)).Patch(ctx, definition.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// release strips Flotilla's finalizer from every object of a kind, and names the other finalizers.
+func (c cluster) release(ctx context.Context, resource schema.GroupVersionResource) (foreign []string, err error) {
+	list, err := c.dynamic.Resource(resource).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	for i := range list.Items {
+		o := &list.Items[i]
+		others := slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return f == v1alpha1.Finalizer })
+		for _, other := range others {
+			foreign = append(foreign, fmt.Sprintf("the finalizer %s on %s %s", other, o.GetKind(), client.ObjectKeyFromObject(o)))
+		}
+		if len(others) == len(o.GetFinalizers()) {
+			continue
+		}
+		kept, err := json.Marshal(others)
+		if err != nil {
+			return nil, err
+		}
+		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"finalizers":%s}}`, o.GetResourceVersion(), kept)
+		_, err = c.dynamic.Resource(resource).Namespace(o.GetNamespace()).Patch(ctx, o.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			return nil, err
+		}
+	}
+	return foreign, nil
+}
+
+// deleteRevisions does what the garbage collector can't once their owners' kinds are gone.
+func (c cluster) deleteRevisions(ctx context.Context) error {
+	list, err := c.AppsV1().ControllerRevisions(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: managedByFlotilla})
+	if err != nil {
+		return err
+	}
+	for i := range list.Items {
+		revision := &list.Items[i]
+		// Where the hub's cluster is also a spoke, a StatefulSet's revisions may have the label too.
+		if owner := metav1.GetControllerOf(revision); owner == nil || owner.APIVersion != v1alpha1.GroupVersion.String() {
+			continue
+		}
+		if err := c.AppsV1().ControllerRevisions(revision.Namespace).Delete(ctx, revision.Name, metav1.DeleteOptions{}); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+// Package upstream turns the manifests of the projects whose kinds Flotilla runs into Flotilla's.
+package upstream
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+)
+
+var originals = []schema.GroupKind{
+	{Group: "ate.dev", Kind: "WorkerPool"},
+	{Group: "cluster.ytsaurus.tech", Kind: "RemoteExecNodes"},
+	{Group: "cluster.ytsaurus.tech", Kind: "RemoteYtsaurus"},
+	{Group: "k8splugin.io", Kind: "ResourceBundleState"},
+	{Group: "lab.cloudlab.training", Kind: "Runner"},
+	{Group: "standard.oam.dev", Kind: "PodSpecWorkload"},
+}
+
+// Holds reports whether a document is upstream's form of one of Flotilla's kinds.
+func Holds(d *manifest.Document) bool {
+	// A kind in the wrong case is a slip to point out, not someone else's object.
+	is := d.Object.GroupVersionKind()
+	return slices.ContainsFunc(originals, func(k schema.GroupKind) bool { return k.Group == is.Group && strings.EqualFold(k.Kind, is.Kind) })
+}
+
+// Convert makes upstream's objects Flotilla's, and returns those. It checks them and the ones that
+// were Flotilla's already, and takes from exported ones what an API server added.
+func Convert(documents []*manifest.Document) (converted []*manifest.Document, err error) {
+	var faults []error
+	for _, d := range documents {
+		if Holds(d) {
+			d.SetAPIVersion(v1alpha1.GroupVersion.String())
+			converted = append(converted, d)
+		}
+		ours := d.Object.GroupVersionKind().Group == v1alpha1.GroupVersion.Group
+		if ours || d.Exported() {
+			d.Clean()
+		}
+		if ours {
+			faults = append(faults, d.Check())
+		}
+	}
+	return converted, errors.Join(faults...)
+}
+
+// IsSecret reports whether a document holds data that must not be printed.
+func IsSecret(d *manifest.Document) bool {
+	return strings.EqualFold(d.Object.GetKind(), "Secret")
+}
+
+// Advice says what the workloads among converted documents need before they can run on spokes.
+func Advice(documents []*manifest.Document) (notes []string) {
+	for _, d := range documents {
+		kind, ok := kinds.Named(d.Object.GetKind())
+		if !ok {
+			continue
+		}
+		if version := d.Object.GetAPIVersion(); version != v1alpha1.GroupVersion.String() {
+			notes = append(notes, fmt.Sprintf("%s is left as it is: %s isn't the API that Flotilla's %s comes from.", d, version, kind.Name))
+			continue
+		}
+		rev, err := build(kind, d.Object, inputsOf(documents, d.Object.GetNamespace()))
+		if missing, ok := errors.AsType[*revision.MissingError](err); ok {
+			notes = append(notes, fmt.Sprintf("%s needs %s %s at the hub. Import the two together to have the rest of it checked.", d, missing.Kind, missing.Name))
+			continue
+		} else if err != nil {
+			notes = append(notes, d.Errorf("spec", "the hub would refuse it: %v", err).Error())
+			continue
+		}
+		for _, input := range rev.OnSpoke {
+			notes = append(notes, fmt.Sprintf("%s uses %s. Either every spoke has its own, or it travels from the hub once labelled there: kubectl label %s %s=true",
+				d, input, kubectlName(input, d.Object.GetNamespace()), v1alpha1.LabelPropagate))
+		}
+	}
+	return notes
+}
+
+func kubectlName(input, namespace string) string {
+	kind, name, _ := strings.Cut(input, "/")
+	if namespace != "" {
+		name += " -n " + namespace
+	}
+	return strings.ToLower(kind) + " " + name
+}
+
+// build makes a revision with no hub, from the CRD's own defaults.
+func build(kind kinds.Kind, object *unstructured.Unstructured, inputs revision.Source) (*revision.Revision, error) {
+	object = object.DeepCopy()
+	object.SetNamespace(cmp.Or(object.GetNamespace(), corev1.NamespaceDefault))
+	spec, _ := object.Object["spec"].(map[string]any)
+	own := maps.Clone(spec)
+	maps.DeleteFunc(own, func(name string, _ any) bool { return !kind.Owns(name) })
+	own, err := kind.Admit(own)
+	if err != nil {
+		return nil, err
+	}
+	if spec != nil {
+		maps.Copy(spec, own)
+	}
+	w, err := kind.Decode(object)
+	if err != nil {
+		return nil, err
+	}
+	return revision.Build(kind, w, inputs, nil)
+}
+
+// inputsOf passes over what doesn't decode: applying it will say why.
+func inputsOf(documents []*manifest.Document, namespace string) *revision.Objects {
+	inputs := &revision.Objects{}
+	for _, d := range documents {
+		if other := d.Object.GetNamespace(); other != namespace && other != "" && namespace != "" {
+			continue
+		}
+		switch d.Object.GetKind() {
+		case "RemoteYtsaurus":
+			add(&inputs.RemoteYtsaurus, d.Object)
+		case "ConfigMap":
+			add(&inputs.ConfigMaps, d.Object)
+		case "Secret":
+			add(&inputs.Secrets, d.Object)
+		}
+	}
+	return inputs
+}
+
+func add[T any](to *map[string]*T, object *unstructured.Unstructured) {
+	if *to == nil {
+		*to = map[string]*T{}
+	}
+	if typed := new(T); runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed) == nil {
+		(*to)[object.GetName()] = typed
+	}
+}

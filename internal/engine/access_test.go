@@ -1,0 +1,66 @@
+package engine
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+)
+
+// One verdict serves all clusters that are alike, so any that differs must get its own.
+func TestEachClusterIsJudgedByItsOwnGateAndOverrides(t *testing.T) {
+	var workload v1alpha1.PodSpecWorkload
+	err := yaml.UnmarshalStrict([]byte(`
+metadata: {namespace: team, name: web}
+spec:
+  podSpec: {containers: [{name: main, image: example.com/web}]}
+  overrides: [{clusterSelector: {matchLabels: {gpu: "true"}}, patch: {podSpec: {hostNetwork: true}}}]
+`), &workload)
+	if err != nil {
+		t.Fatal(err)
+	}
+	gpu, others := map[string]string{"gpu": "true"}, &metav1.LabelSelector{MatchLabels: map[string]string{"team": "other"}}
+	tiers := func(values ...string) v1alpha1.RemoteClusterSpec {
+		return v1alpha1.RemoteClusterSpec{PrivilegedNamespaces: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: "tier", Operator: metav1.LabelSelectorOpIn, Values: values},
+		}}}
+	}
+	cases := map[string]struct {
+		labels map[string]string
+		spec   v1alpha1.RemoteClusterSpec
+		want   string
+	}{
+		"a": {},
+		"b": {labels: gpu, spec: v1alpha1.RemoteClusterSpec{PrivilegedNamespaces: &metav1.LabelSelector{}}},
+		"c": {labels: gpu, want: "beyond Pod Security baseline"},
+		"d": {labels: gpu, spec: v1alpha1.RemoteClusterSpec{PrivilegedNamespaces: others}, want: "beyond Pod Security baseline"},
+		"e": {spec: v1alpha1.RemoteClusterSpec{NamespaceSelector: others}, want: "isn't open to namespace team"},
+		"f": {},
+		"g": {labels: gpu, spec: tiers("ci", "ml")},
+		"h": {labels: gpu, spec: tiers("ci ml"), want: "beyond Pod Security baseline"},
+	}
+	records := map[string]*v1alpha1.RemoteCluster{}
+	for name, tc := range cases {
+		records[name] = &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: tc.labels}, Spec: tc.spec}
+	}
+	kind, _ := kinds.Named("PodSpecWorkload")
+	fleet := NewFleet(records)
+	draft, err := New().Draft(Facts{Kind: kind, Workload: &workload, Inputs: &revision.Objects{}, Fleet: fleet, NamespaceLabels: map[string]string{"tier": "ci"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, c := range draft.clusters(&plan.Policy{}) {
+		if want := cases[c.Name].want; !strings.Contains(c.Barred, want) || want == "" && c.Barred != "" {
+			t.Errorf("%s is barred for %q, want %q", c.Name, c.Barred, want)
+		}
+		if fleet.clusters[i].Barred != "" {
+			t.Errorf("%s is now barred for every workload", c.Name)
+		}
+	}
+}

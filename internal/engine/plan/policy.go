@@ -1,0 +1,184 @@
+package plan
+
+import (
+	"cmp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
+)
+
+// The API server fills these in too, but only inside a block that is present.
+const (
+	defaultFailoverSeconds = 120
+	defaultSpillSeconds    = 180
+	defaultDeadlineSeconds = 600
+	defaultMaxConcurrent   = "25%"
+)
+
+// Policy is a checked Placement and Rollout. It comes from Compile.
+type Policy struct {
+	selection       selectors.Matcher
+	tolerations     []clusterv1beta1.Toleration
+	strategy        v1alpha1.Strategy
+	matchers        []selectors.Matcher
+	preferences     []preference
+	maxClusters     int
+	spreadBy        string
+	manual, pinned  bool
+	maxUnavailable  intstr.IntOrString
+	failover, spill delay
+
+	maxConcurrent    intstr.IntOrString
+	deadline         time.Duration
+	rollback, paused bool
+	// stages ends with the one that matches every cluster.
+	stages []stage
+}
+
+type preference struct {
+	// position is its place in the list.
+	position                         int
+	weight, minReplicas, maxReplicas int64
+}
+
+type delay struct {
+	enabled bool
+	after   time.Duration
+}
+
+type stage struct {
+	selectors.Matcher
+	name            string
+	soak            time.Duration
+	requireApproval bool
+}
+
+// Compile checks a workload's placement and rollout. An error names the field at fault.
+func Compile(spec *v1alpha1.FleetSpec) (Policy, error) {
+	var p Policy
+	if err := p.setPlacement(ptr.Deref(spec.Placement, v1alpha1.Placement{})); err != nil {
+		return Policy{}, err
+	}
+	if err := p.setRollout(ptr.Deref(spec.Rollout, v1alpha1.Rollout{})); err != nil {
+		return Policy{}, err
+	}
+	return p, nil
+}
+
+func (p *Policy) setPlacement(in v1alpha1.Placement) (err error) {
+	path := field.NewPath("spec", "placement")
+	if p.selection, err = selectors.Compile(in.ClusterMatch, path); err != nil {
+		return err
+	}
+	for i, pref := range in.Preferences {
+		m, err := selectors.Compile(pref.ClusterMatch, path.Child("preferences").Index(i))
+		if err != nil {
+			return err
+		}
+		p.matchers = append(p.matchers, m)
+		p.preferences = append(p.preferences, preference{
+			position: i, weight: int64(ptr.Deref(pref.Weight, 1)),
+			minReplicas: int64(pref.MinReplicas), maxReplicas: int64(ptr.Deref(pref.MaxReplicas, unlimited)),
+		})
+	}
+	p.tolerations, p.spreadBy = in.Tolerations, in.SpreadBy
+	p.strategy = cmp.Or(in.Strategy, v1alpha1.StrategyWeighted)
+	p.maxClusters = int(ptr.Deref(in.MaxClusters, unlimited))
+	p.manual = in.Rebalance == v1alpha1.RebalanceManual || p.NeedsFit()
+
+	failover, spill := ptr.Deref(in.Failover, v1alpha1.Failover{}), ptr.Deref(in.Spill, v1alpha1.Spill{})
+	p.failover = delay{ptr.Deref(failover.Enabled, true) && !p.duplicated(), seconds(ptr.Deref(failover.AfterSeconds, defaultFailoverSeconds))}
+	p.spill = delay{ptr.Deref(spill.Enabled, true) && !p.duplicated(), seconds(ptr.Deref(spill.AfterSeconds, defaultSpillSeconds))}
+
+	p.maxUnavailable = ptr.Deref(in.MaxUnavailable, intstr.FromInt32(0))
+	return checkPortion(p.maxUnavailable, path.Child("maxUnavailable"))
+}
+
+func (p *Policy) setRollout(in v1alpha1.Rollout) error {
+	path := field.NewPath("spec", "rollout")
+	for i, s := range in.Stages {
+		m, err := selectors.Compile(s.ClusterMatch, path.Child("stages").Index(i))
+		if err != nil {
+			return err
+		}
+		p.stages = append(p.stages, stage{m, s.Name, seconds(s.SoakSeconds), s.RequireApproval})
+	}
+	p.stages = append(p.stages, stage{name: v1alpha1.LastStage})
+	p.deadline = seconds(cmp.Or(in.ProgressDeadlineSeconds, defaultDeadlineSeconds))
+	p.rollback, p.paused = in.OnFailure == v1alpha1.FailureRollback, in.Paused
+	p.maxConcurrent = ptr.Deref(in.MaxConcurrent, intstr.FromString(defaultMaxConcurrent))
+	return checkPortion(p.maxConcurrent, path.Child("maxConcurrent"))
+}
+
+func seconds(n int32) time.Duration { return time.Duration(n) * time.Second }
+
+func checkPortion(v intstr.IntOrString, path *field.Path) error {
+	if _, err := intstr.GetScaledValueFromIntOrPercent(&v, 1, false); err != nil {
+		return field.Invalid(path, v.String(), "must be a number or a percentage")
+	}
+	return nil
+}
+
+// portion resolves a value that checkPortion has passed.
+func portion(v intstr.IntOrString, of int64, roundUp bool) int64 {
+	n, _ := intstr.GetScaledValueFromIntOrPercent(&v, int(of), roundUp)
+	return int64(n)
+}
+
+// Duplicate puts the whole count on every selected cluster, whatever the placement's strategy.
+func (p *Policy) Duplicate() {
+	p.strategy = v1alpha1.StrategyDuplicated
+	p.failover.enabled, p.spill.enabled = false, false
+}
+
+// Selects reports whether the placement's selector and names pass the cluster.
+func (p *Policy) Selects(c Cluster) bool { return p.selection.Matches(c.Name, c.Labels) }
+
+// Distinguishes reports whether two sets of labels on one cluster would be given different shares.
+func (p *Policy) Distinguishes(a, b Cluster) bool {
+	if p.Selects(a) != p.Selects(b) {
+		return true
+	}
+	groupA, labelledA := a.Labels[p.spreadBy]
+	groupB, labelledB := b.Labels[p.spreadBy]
+	return p.Selects(a) && (groupA != groupB || labelledA != labelledB || p.preferenceOf(&a) != p.preferenceOf(&b))
+}
+
+// NeedsFit reports whether the strategy depends on free capacity.
+func (p *Policy) NeedsFit() bool {
+	return p.strategy == v1alpha1.StrategyCapacity || p.strategy == v1alpha1.StrategyPacked
+}
+
+func (p *Policy) duplicated() bool { return p.strategy == v1alpha1.StrategyDuplicated }
+
+func (p *Policy) preferenceOf(c *Cluster) preference {
+	for i, m := range p.matchers {
+		if m.Matches(c.Name, c.Labels) {
+			return p.preferences[i]
+		}
+	}
+	return preference{position: len(p.preferences), weight: 1, maxReplicas: unlimited}
+}
+
+func (p *Policy) stageOf(c *Cluster) int {
+	last := len(p.stages) - 1
+	for i := range last {
+		if p.stages[i].Matches(c.Name, c.Labels) {
+			return i
+		}
+	}
+	return last
+}
+
+func (p *Policy) stageName(i int) string {
+	if len(p.stages) == 1 {
+		return ""
+	}
+	return p.stages[i].name
+}

@@ -1,0 +1,53 @@
+package plan
+
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+)
+
+// memoryAnnotation holds the Memory, on the workload's newest ControllerRevision.
+const memoryAnnotation = "flotilla.dev/memory"
+
+// CurrentOf reads a Bundle. Its status is untrusted.
+func CurrentOf(b *v1alpha1.Bundle) Current {
+	status := &b.Status
+	c := Current{
+		Order:    Order{Replicas: b.Spec.Replicas, Revision: b.Spec.Revision, Replaced: b.Spec.Replaced},
+		Proven:   status.ProvenRevision,
+		Reported: status.ObservedGeneration == b.Generation,
+		Done:     status.Ready && status.Revision == b.Spec.Revision,
+		Ready:    min(status.ReadyReplicas, status.Replicas), ReadySpan: status.ReadySpan,
+		Scheduled: status.ScheduledReplicas, Unschedulable: status.UnschedulableReplicas, Unhealthy: status.UnhealthyObjects > 0,
+	}
+	if held := status.Held; held != nil && held.Token != b.Spec.Supersedes {
+		// The agent runs an order from another history, and the report is about that one.
+		c.Replicas = held.Replicas
+		if b.Spec.Remove {
+			c.Revision = ""
+		}
+	}
+	if len(status.Problems) > 0 && status.Revision == b.Spec.Revision {
+		c.Problem = text.Line(status.Problems[0].Reason, 64)
+	}
+	return c
+}
+
+// MemoryOf reads the Memory stored on an object. One that doesn't decode is forgotten.
+func MemoryOf(obj metav1.Object) Memory {
+	var m Memory
+	if json.Unmarshal([]byte(obj.GetAnnotations()[memoryAnnotation]), &m) != nil {
+		return Memory{}
+	}
+	return m
+}
+
+// StoreOn puts m where MemoryOf finds it.
+func (m Memory) StoreOn(obj *metav1.ObjectMeta) error {
+	data, err := json.Marshal(m)
+	metav1.SetMetaDataAnnotation(obj, memoryAnnotation, string(data))
+	return err
+}

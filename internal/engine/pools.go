@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
+)
+
+const (
+	whyNoSubstrate = "this pool needs substrate, which isn't installed there"
+	whyAgentTooOld = "Flotilla on the spoke is too old for this pool or for its substrate (to upgrade it: kubectl flotilla join)"
+)
+
+// unsupportedPool says what a cluster lacks to run a revision of a WorkerPool, or "" if it lacks
+// nothing or the workload is of another kind.
+func (d *Draft) unsupportedPool(rc *v1alpha1.RemoteCluster, id string) string {
+	if _, pool := d.Workload.(*v1alpha1.WorkerPool); !pool {
+		return ""
+	}
+	// A revision that doesn't render can't be ordered either, and that reports the fault.
+	rendered, err := d.Render(rc.Name, id)
+	switch {
+	case err != nil || rendered.Form != v1alpha1.FormNative:
+		return ""
+	case !rc.Status.NativeWorkerPools && rc.Status.Protocol < protocol.DelegatesByOwner:
+		return whyNoSubstrate + ", or Flotilla on the spoke is too old to see it"
+	case !rc.Status.NativeWorkerPools:
+		return whyNoSubstrate
+	case protocol.Min(&v1alpha1.BundleSpec{Rendered: rendered}) > max(1, rc.Status.Protocol):
+		return whyAgentTooOld
+	}
+	for _, raw := range rendered.Objects {
+		var object unstructured.Unstructured
+		if object.UnmarshalJSON(raw.Raw) != nil {
+			continue
+		}
+		if fields := substrate.Unserved(&object, rc.Status.WorkerPoolAPI); fields != "" {
+			return "substrate's WorkerPool there has no " + fields
+		}
+	}
+	return ""
+}
+
+// formOf returns the form that a WorkerPool has on a Bundle's cluster, or "" if it has none yet.
+func formOf(b *v1alpha1.Bundle) v1alpha1.Form {
+	if b == nil {
+		return ""
+	}
+	if held := Held(b); held != nil {
+		return held.Form
+	}
+	return b.Spec.Form
+}

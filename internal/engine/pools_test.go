@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+)
+
+func substrateServes(version, fields string) v1alpha1.ClusterReport {
+	api := &v1alpha1.WorkerPoolAPI{Version: version, Fields: strings.Fields("replicas template template.resources " + fields)}
+	return v1alpha1.ClusterReport{Protocol: 2, NativeWorkerPools: true, WorkerPoolAPI: api}
+}
+
+var poolClusters = map[string]v1alpha1.ClusterReport{
+	"bare":      {Protocol: 2},
+	"old-bare":  {},
+	"old-agent": {NativeWorkerPools: true},
+	"first":     substrateServes("v1alpha1", "ateomImage sandboxClass sandboxConfigName"),
+	"second":    substrateServes("v1alpha1", "workerImage sandboxClass"),
+	"third":     substrateServes("v1", "workerImage sandboxClasses sandboxClasses.name sandboxClasses.configRef template.labels"),
+}
+
+// poolDraft drafts a pool for poolClusters. forms has the form that it already has on some of them.
+func poolDraft(t *testing.T, spec string, forms map[string]v1alpha1.Form) *Draft {
+	t.Helper()
+	var pool v1alpha1.WorkerPool
+	if err := yaml.UnmarshalStrict([]byte(`{metadata: {namespace: team, name: w}, spec: {sandboxClass: gvisor, `+spec+`}}`), &pool); err != nil {
+		t.Fatal(err)
+	}
+	records, bundles := map[string]*v1alpha1.RemoteCluster{}, map[string]*v1alpha1.Bundle{}
+	for name, report := range poolClusters {
+		rc := &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		rc.Spec.PrivilegedNamespaces, rc.Status.ClusterReport = &metav1.LabelSelector{}, report
+		records[name] = rc
+	}
+	for name, form := range forms {
+		bundles[name] = &v1alpha1.Bundle{}
+		bundles[name].Spec.Form = form
+	}
+	kind, _ := kinds.Named("WorkerPool")
+	draft, err := New().Draft(Facts{Kind: kind, Workload: &pool, Inputs: &revision.Objects{}, Fleet: NewFleet(records), Bundles: bundles})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return draft
+}
+
+func TestAPoolGoesOnlyWhereItCanBeExpressed(t *testing.T) {
+	const none, unseen, old = "isn't installed", "too old to see it", "too old for this pool"
+	for spec, want := range map[string]map[string]string{
+		`ateomImage: a`:  {},
+		`workerImage: a`: {"bare": none, "old-bare": unseen, "old-agent": old},
+		`ateomImage: a, sandboxClasses: [{name: microvm, configRef: {name: c}}]`: {"second": "has no spec.sandboxConfigName (or configRef)"},
+		`ateomImage: a, template: {labels: {a: b}}`:                              {"old-agent": old, "first": "spec.template.labels", "second": "spec.template.labels"},
+	} {
+		for _, c := range poolDraft(t, spec, nil).clusters(&plan.Policy{}) {
+			if !strings.Contains(c.Unsupported, want[c.Name]) || want[c.Name] == "" && c.Unsupported != "" || c.Barred != "" {
+				t.Errorf("{%s} on %s: unsupported %q and barred %q, want %q", spec, c.Name, c.Unsupported, c.Barred, want[c.Name])
+			}
+		}
+	}
+}
+
+func TestWorkerImageEndsTheDeploymentForm(t *testing.T) {
+	draft := poolDraft(t, `workerImage: a`, map[string]v1alpha1.Form{"bare": v1alpha1.FormDeployment, "third": v1alpha1.FormDeployment})
+	for _, c := range draft.clusters(&plan.Policy{}) {
+		if (c.Barred != "") != (c.Name == "bare") {
+			t.Errorf("%s is barred for %q", c.Name, c.Barred)
+		}
+	}
+	for cluster, want := range map[string]string{"third": `"ate.dev/v1"`, "bare": `"ate.dev/v1alpha1"`} {
+		if rendered, err := draft.Render(cluster, draft.Current.ID); err != nil || !strings.Contains(string(rendered.Objects[0].Raw), want) {
+			t.Errorf("%s gets %s, %v", cluster, rendered.Objects, err)
+		}
+	}
+}
+
+func TestANewShareSkipsAnEarlierRevisionThatItsClusterLacks(t *testing.T) {
+	earlier, draft := poolDraft(t, `workerImage: a`, nil).Current, poolDraft(t, `ateomImage: a`, nil)
+	data, err := earlier.Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	draft.Past = History{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelRevision: earlier.ID}}, Data: runtime.RawExtension{Raw: data}}}
+	for cluster, want := range map[string]string{"third": earlier.ID, "bare": draft.Current.ID} {
+		if got := draft.permitted(cluster, earlier.ID); got != want {
+			t.Errorf("%s gets revision %s, want %s", cluster, got, want)
+		}
+	}
+}
+
+// The values are those that release 1 gives for the same pool.
+func TestAPoolOfRelease1IsRenderedAsBefore(t *testing.T) {
+	const (
+		id                       = "0e425a5beb"
+		nativeInputs, bareInputs = "97e3b033d18854c1", "f6071195864a4009"
+		native                   = `{"apiVersion":"ate.dev/v1alpha1","kind":"WorkerPool","metadata":{"labels":{"app.kubernetes.io/managed-by":"flotilla","flotilla.dev/bundle":"workerpool-w-e528587c486e7e866b85","flotilla.dev/kind":"WorkerPool","flotilla.dev/name":"w"},"name":"w","namespace":"team"},"spec":{"ateomImage":"a","sandboxClass":"gvisor","sandboxConfigName":"c","template":{"resources":{"requests":{"cpu":"100m"}}}}}`
+		delegate                 = `{"containers":[{"image":"a","name":"ateom","resources":{"requests":{"cpu":"100m"}}}]}`
+	)
+	draft := poolDraft(t, `ateomImage: a, sandboxConfigName: c, template: {resources: {requests: {cpu: 100m}}}`, map[string]v1alpha1.Form{"third": v1alpha1.FormDeployment})
+	if draft.Current.ID != id {
+		t.Errorf("the revision is %s", draft.Current.ID)
+	}
+	for cluster, inputs := range map[string]string{"old-agent": nativeInputs, "first": nativeInputs, "bare": bareInputs, "third": bareInputs} {
+		rendered, err := draft.Render(cluster, draft.Current.ID)
+		if needs := protocol.Min(&v1alpha1.BundleSpec{Rendered: rendered}); err != nil || rendered.ClusterInputs != inputs || needs != 0 {
+			t.Fatalf("%s: inputs %s, minProtocol %d, %v", cluster, rendered.ClusterInputs, needs, err)
+		}
+		if d := rendered.Observe.Delegate; inputs == nativeInputs &&
+			(string(rendered.Objects[0].Raw) != native || d.Deployment != "w-deployment" || string(d.PodSpec.Raw) != delegate) {
+			t.Errorf("%s gets %s, observed by %s", cluster, rendered.Objects[0].Raw, d.PodSpec.Raw)
+		}
+	}
+}

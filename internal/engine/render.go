@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
+)
+
+// renderKey identifies a rendered revision. Clusters with equal inputs share one.
+type renderKey struct {
+	workload                v1alpha1.WorkloadReference
+	revision, clusterInputs string
+}
+
+// orders turns shares into what each cluster should run.
+func (d *Draft) orders(shares map[string]plan.Share, adopt bool) (map[string]Order, error) {
+	want := make(map[string]Order, len(shares))
+	for _, cluster := range slices.Sorted(maps.Keys(shares)) {
+		if d.Past.Latest() != d.Current.ID {
+			// A revision that one cluster can't take is refused before the first cluster does.
+			if _, err := d.Render(cluster, d.Current.ID); err != nil {
+				return nil, err
+			}
+		}
+		share := shares[cluster]
+		rendered, err := d.Render(cluster, d.permitted(cluster, share.Revision))
+		if err != nil {
+			return nil, err
+		}
+		privileged := d.Kind.Name == v1alpha1.ManifestWorkloadKind && picks(d.Fleet.Records[cluster].Spec.PrivilegedNamespaces, d.NamespaceLabels)
+		want[cluster] = Order{Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Privileged: privileged, Replaced: share.Replaced}
+	}
+	return want, nil
+}
+
+// Render renders any of the workload's revisions for a cluster of the fleet.
+func (d *Draft) Render(cluster, id string) (v1alpha1.Rendered, error) {
+	content, err := d.content(id)
+	if err != nil {
+		return v1alpha1.Rendered{}, err
+	}
+	b := d.Bundles[cluster]
+	target := targetOf(d.Fleet.Records[cluster], b)
+	// Not rendering again is why an upgrade of Flotilla restarts no pod.
+	if b != nil && b.Spec.Revision == id && !b.Spec.Remove && (content == nil || b.Spec.ClusterInputs == content.ClusterInputs(target)) {
+		return b.Spec.Rendered, nil
+	}
+	if content == nil {
+		return v1alpha1.Rendered{}, fmt.Errorf("revision %s, which cluster %s needs, is no longer kept", id, cluster)
+	}
+	key := renderKey{d.Current.Workload, id, content.ClusterInputs(target)}
+	rendered, ok := d.decider.rendered.Get(key)
+	if !ok {
+		if rendered, err = content.Render(target); err != nil {
+			return rendered, fmt.Errorf("for cluster %s: %w", cluster, err)
+		}
+		d.decider.rendered.Add(key, rendered)
+	}
+	return rendered, nil
+}
+
+// content returns a revision, or nil if it is no longer kept.
+func (d *Draft) content(id string) (*revision.Content, error) {
+	if id == d.Current.ID {
+		return &d.Current.Content, nil
+	}
+	return d.decider.Content(d.Past, id)
+}
+
+// Secrets names the copies of Secrets that these revisions can send.
+func (d *Draft) Secrets(ids []string) ([]string, error) {
+	var copies []string
+	for _, id := range ids {
+		content, err := d.content(id)
+		if err != nil {
+			return nil, err
+		}
+		if content != nil {
+			copies = append(copies, content.SecretCopies()...)
+		}
+	}
+	return copies, nil
+}
+
+// targetOf describes a cluster for rendering. A WorkerPool keeps the form that it first took there,
+// unless it has a workerImage, which only the native form can run.
+func targetOf(rc *v1alpha1.RemoteCluster, b *v1alpha1.Bundle) revision.Target {
+	cluster := render.Cluster{
+		Name: rc.Name, Domain: rc.Spec.ClusterDomain,
+		NativeWorkerPools: rc.Status.NativeWorkerPools, WorkerPools: substrate.DialectOf(rc.Status.WorkerPoolAPI),
+	}
+	if form := formOf(b); form != "" {
+		cluster.NativeWorkerPools = form == v1alpha1.FormNative
+	}
+	return revision.Target{Cluster: cluster, Labels: rc.Labels}
+}
+
+// Held returns the order from another history that the agent runs, until the hub has superseded it.
+func Held(b *v1alpha1.Bundle) *v1alpha1.HeldOrder {
+	if held := b.Status.Held; held != nil && held.Token != b.Spec.Supersedes {
+		return held
+	}
+	return nil
+}

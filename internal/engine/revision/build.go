@@ -1,0 +1,106 @@
+package revision
+
+import (
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+)
+
+// Revision is a workload as it stands now.
+type Revision struct {
+	ID string
+	Content
+	// Secrets hold the type and data of each of SecretCopies, under the copy's name and with no namespace.
+	Secrets []*corev1.Secret
+	// Selector matches the workload's pods on any cluster.
+	Selector string
+}
+
+// Build makes the current revision of w. previous is the revision before it, or nil. An error is an
+// *InvalidError, a *MissingError or one from src.
+func Build(kind kinds.Kind, w v1alpha1.Workload, src Source, previous *Content) (*Revision, error) {
+	r := &Revision{Content: Content{Format: format, Workload: kind.Reference(w), kind: kind}}
+	if err := r.readSpec(w); err != nil {
+		return nil, err
+	}
+	if err := r.readInputs(kind.Needs(w), src); err != nil {
+		return nil, err
+	}
+	found, err := surveys.of(&r.Content)
+	if err != nil {
+		return nil, err
+	}
+	if carrier, ok := w.(*v1alpha1.ManifestWorkload); ok {
+		if err := found.claims.Check(carrier.Spec.Volumes); err != nil {
+			return nil, &InvalidError{Err: err}
+		}
+	}
+	if err := r.pack(found, src, previous); err != nil {
+		return nil, err
+	}
+	if err := r.seal(); err != nil {
+		return nil, err
+	}
+	r.ID, r.Selector = r.id, labels.Set(found.selector).String()
+	return r, nil
+}
+
+func (c *Content) readSpec(w v1alpha1.Workload) (err error) {
+	if c.Fields, err = c.kind.Fields(w); err != nil {
+		return &InvalidError{Err: err}
+	}
+	c.Labels, c.Annotations = c.kind.Passed(w)
+	for i, override := range w.FleetSpec().Overrides {
+		patch, err := c.kind.ParsePatch(override.Patch.Raw, overridePath(i).Child("patch"))
+		if err != nil {
+			return &InvalidError{Err: err}
+		}
+		c.Overrides = append(c.Overrides, Override{ClusterMatch: *override.ClusterMatch.DeepCopy(), Patch: patch})
+	}
+	spec, err := json.Marshal(Content{Fields: c.Fields, Overrides: c.Overrides})
+	if err != nil {
+		return &InvalidError{Err: err}
+	}
+	// A ManifestWorkload's own limit on its objects names the largest.
+	if _, carrier := w.(*v1alpha1.ManifestWorkload); !carrier && len(spec) > maxSpecBytes {
+		return tooLarge("spec", len(spec), maxSpecBytes)
+	}
+	return c.compile()
+}
+
+func (c *Content) readInputs(needs render.Needs, src Source) error {
+	missing := func(kind, name string, err error) error {
+		if err != nil {
+			return lookupError(kind, name, err)
+		}
+		return &MissingError{Kind: kind, Namespace: c.Workload.Namespace, Name: name}
+	}
+	for _, name := range needs.Ytsaurus {
+		y, err := src.Ytsaurus(name)
+		if err != nil || y == nil {
+			return missing("RemoteYtsaurus", name, err)
+		}
+		put(&c.Inputs.Ytsaurus, name, *y.Spec.DeepCopy())
+	}
+	for _, name := range needs.ConfigMaps {
+		m, err := src.ConfigMap(name)
+		if err != nil || m == nil {
+			return missing("ConfigMap", name, err)
+		}
+		// Never nil, so that no data and empty data have one stored form.
+		data := map[string]string{}
+		// Other servers may share the ConfigMap, and an edit of their entries must make no revision.
+		for _, key := range needs.Keys {
+			if value, ok := m.Data[key]; ok {
+				data[key] = value
+			}
+		}
+		put(&c.Inputs.ConfigMaps, name, data)
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+// Package revision turns a workload, and what it names at the hub, into a self-contained revision,
+// and renders a revision for any cluster. It calls no API server.
+package revision
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
+)
+
+// format is the version of the stored form. An ID is a hash of that form, so a change to it rolls the fleet:
+// a new field must be left out while it is empty.
+const format = 1
+
+// Content is all that rendering needs, bar the cluster. It comes from Build or Unmarshal and must not
+// be changed, so goroutines may share it.
+type Content struct {
+	Format    int                        `json:"format"`
+	Workload  v1alpha1.WorkloadReference `json:"workload"`
+	Fields    kinds.Fields               `json:"fields"`
+	Overrides []Override                 `json:"overrides,omitempty"`
+	// Labels and Annotations are those that the kind passes on.
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+	Inputs      render.Inputs     `json:"inputs,omitzero"`
+
+	// ConfigMaps are those that travel, by their names at the hub.
+	ConfigMaps map[string]ConfigData `json:"configMaps,omitempty"`
+	// SecretVersions identify the data of the Secrets that travel, by their names at the hub.
+	SecretVersions map[string]string `json:"secretVersions,omitempty"`
+	// SecretLabels are those of the Secrets that a ManifestWorkload lists. Annotations stay behind, since tools copy the data into them.
+	SecretLabels map[string]map[string]string `json:"secretLabels,omitempty"`
+	// KeptSecrets are those of them that are marked never to be deleted.
+	KeptSecrets []string `json:"keptSecrets,omitempty"`
+	// PullSecrets travel too, but their data is no part of a revision.
+	PullSecrets []string `json:"pullSecrets,omitempty"`
+	// OnSpoke lists the references that don't travel, as "Secret/name".
+	OnSpoke []string `json:"onSpoke,omitempty"`
+
+	id       string
+	kind     kinds.Kind
+	matchers []selectors.Matcher
+	// copies holds the names on the spokes of what travels.
+	copies map[reference]string
+}
+
+// Override is a v1alpha1.Override with its patch decoded, so that it has one stored form.
+type Override struct {
+	v1alpha1.ClusterMatch `json:",inline"`
+
+	Patch kinds.Patch `json:"patch"`
+}
+
+// ConfigData is what travels of a ConfigMap.
+type ConfigData struct {
+	Data       map[string]string `json:"data,omitempty"`
+	BinaryData map[string][]byte `json:"binaryData,omitempty"`
+}
+
+// ID identifies the revision. Equal contents have equal IDs, on any hub.
+func (c *Content) ID() string { return c.id }
+
+// Marshal returns the stored form, which is JSON and holds no Secret's data.
+func (c *Content) Marshal() ([]byte, error) { return json.Marshal(c) }
+
+// Unmarshal reads what Marshal wrote, in any order of keys.
+func Unmarshal(data []byte) (*Content, error) {
+	var c Content
+	if err := json.Unmarshal(data, &c); err != nil {
+		return nil, fmt.Errorf("reading a revision: %w", err)
+	}
+	if c.Format != format {
+		return nil, fmt.Errorf("the revision has format %d, and this release reads format %d", c.Format, format)
+	}
+	var ok bool
+	if c.kind, ok = kinds.Named(c.Workload.Kind); !ok {
+		return nil, fmt.Errorf("the revision is of the unknown kind %q", c.Workload.Kind)
+	}
+	if err := c.compile(); err != nil {
+		return nil, err
+	}
+	if err := c.seal(); err != nil {
+		return nil, err
+	}
+	return &c, nil
+}
+
+func overridePath(i int) *field.Path { return field.NewPath("spec", "overrides").Index(i) }
+
+func (c *Content) compile() error {
+	for i, override := range c.Overrides {
+		matcher, err := selectors.Compile(override.ClusterMatch, overridePath(i))
+		if err != nil {
+			return &InvalidError{Err: err}
+		}
+		c.matchers = append(c.matchers, matcher)
+	}
+	return nil
+}
+
+// seal gives the finished content its ID, and names its copies.
+func (c *Content) seal() error {
+	data, err := c.limited()
+	if err != nil {
+		return err
+	}
+	c.id, c.copies = names.Hash(10, string(data)), c.nameCopies()
+	return nil
+}
+
+// limited is Marshal for a content that is small enough to store.
+func (c *Content) limited() ([]byte, error) {
+	data, err := c.Marshal()
+	if len(data) > maxObjectBytes {
+		return nil, tooLarge("the spec with its ConfigMaps", len(data), maxObjectBytes)
+	}
+	return data, err
+}

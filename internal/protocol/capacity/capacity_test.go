@@ -1,0 +1,164 @@
+package capacity
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+)
+
+// resources reads "cpu=4 memory=1Gi".
+func resources(s string) corev1.ResourceList {
+	list := corev1.ResourceList{}
+	for word := range strings.FieldsSeq(s) {
+		name, amount, _ := strings.Cut(word, "=")
+		list[corev1.ResourceName(name)] = resource.MustParse(amount)
+	}
+	return list
+}
+
+func node(name, allocatable string, taints ...corev1.Taint) *corev1.Node {
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       corev1.NodeSpec{Taints: taints},
+		Status: corev1.NodeStatus{
+			Allocatable: resources("pods=110 " + allocatable),
+			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
+	}
+}
+
+func pod(on, requests string) *corev1.Pod {
+	return &corev1.Pod{Spec: corev1.PodSpec{
+		NodeName: on, Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: resources(requests)}}},
+	}}
+}
+
+func asking(requests string) Pod { return PodOf(&pod("", requests).Spec) }
+
+func reportOf(nodes []*corev1.Node, pods ...*corev1.Pod) *v1alpha1.Capacity {
+	tally := NewTally()
+	for _, n := range nodes {
+		tally.AddNode(n)
+	}
+	for _, p := range pods {
+		tally.AddPod(p, p.Labels[v1alpha1.LabelBundle])
+	}
+	return new(tally.Report())
+}
+
+func TestFit(t *testing.T) {
+	cordoned, unready, ended := node("cordoned", "cpu=64"), node("unready", "cpu=64"), pod("a", "cpu=4")
+	cordoned.Spec.Unschedulable, unready.Status.Conditions, ended.Status.Phase = true, nil, corev1.PodSucceeded
+	gpu := node("gpu", "cpu=16 nvidia.com/gpu=4", corev1.Taint{Key: "gpu", Value: "yes", Effect: corev1.TaintEffectNoSchedule})
+	report := reportOf(
+		[]*corev1.Node{node("a", "cpu=8 memory=8Gi"), node("b", "cpu=4 memory=8Gi"), gpu, cordoned, unready},
+		pod("a", "cpu=4"), pod("gpu", "nvidia.com/gpu=1"), pod("", "cpu=1"), ended,
+	)
+	if report.Allocatable.MilliCPU != 28_000 || report.Free.MilliCPU != 24_000 {
+		t.Errorf("the sums are %+v and %+v", report.Allocatable, report.Free)
+	}
+
+	limited := &corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: resources("nvidia.com/gpu=1")}}}}
+	tolerating := func(value string) Pod {
+		limited.Tolerations = []corev1.Toleration{{Key: "gpu", Value: value}}
+		return PodOf(limited)
+	}
+	for name, tc := range map[string]struct {
+		pod  Pod
+		want int64
+	}{
+		"by node, not by sum":   {asking("cpu=8"), 0},
+		"by CPU":                {asking("cpu=1500m"), 4},
+		"by memory":             {asking("cpu=1m memory=3Gi"), 4},
+		"by pods":               {asking(""), 219},
+		"a GPU behind a taint":  {asking("nvidia.com/gpu=1"), 0},
+		"a GPU, by its limit":   {tolerating("yes"), 3},
+		"another taint's value": {tolerating("no"), 0},
+		"beyond any number":     {asking("cpu=1e30 memory=1e30"), 0},
+	} {
+		if got := RoomOf(report).Fit(tc.pod); got != tc.want {
+			t.Errorf("%s: %d fit, want %d", name, got, tc.want)
+		}
+	}
+}
+
+func TestReserve(t *testing.T) {
+	room := RoomOf(reportOf([]*corev1.Node{node("a", "cpu=8"), node("b", "cpu=8"), node("c", "cpu=8")}))
+	room.Reserve(asking("cpu=100"), 5)
+	room.Reserve(asking("cpu=2"), 2)
+	if big, small := room.Fit(asking("cpu=8")), room.Fit(asking("cpu=2")); big != 1 || small != 10 {
+		t.Errorf("%d big and %d small pods fit", big, small)
+	}
+	if room.Reserve(asking("cpu=2"), 50); room.Fit(asking("cpu=1m")) != 0 {
+		t.Error("a full cluster has room")
+	}
+}
+
+func TestLargeClusterGivesASmallReportThatNeverOverstates(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	var nodes []*corev1.Node
+	for i := range 2000 {
+		nodes = append(nodes, node(fmt.Sprint(i), fmt.Sprintf("cpu=%dm memory=%dMi nvidia.com/gpu=%d",
+			random.IntN(64_000), random.IntN(256_000), random.IntN(9)*(i%10/9))))
+	}
+	report := reportOf(nodes)
+	if data, err := json.Marshal(report); err != nil || len(data) > 8192 || len(report.NodeShapes) > v1alpha1.MaxNodeShapes {
+		t.Errorf("the report has %d shapes and %d bytes: %v", len(report.NodeShapes), len(data), err)
+	}
+	random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	if !reflect.DeepEqual(report, reportOf(nodes)) {
+		t.Error("the report depends on the nodes' order")
+	}
+	for _, requests := range []string{"cpu=100m", "cpu=2 memory=8Gi", "cpu=16 memory=64Gi", "cpu=4 nvidia.com/gpu=2"} {
+		var truth int64
+		for _, n := range nodes {
+			truth += amountsOf(n.Status.Allocatable).holds(asking(requests).Requests)
+		}
+		got := RoomOf(report).Fit(asking(requests))
+		if t.Logf("%s: %d of %d", requests, got, truth); got > truth || got < truth/3 {
+			t.Errorf("%s: %d fit by the report, and %d by the nodes", requests, got, truth)
+		}
+	}
+}
+
+func TestPending(t *testing.T) {
+	running, stopping := pod("a", ""), pod("a", "")
+	running.Labels = map[string]string{v1alpha1.LabelBundle: "runner-ci-0123456789abcdef0123"}
+	stopping.Labels, stopping.DeletionTimestamp = running.Labels, &metav1.Time{}
+	counted := CountedOf(reportOf([]*corev1.Node{node("a", "")}, running, stopping))
+	// The Bundle's status is ahead of the report.
+	status := &v1alpha1.BundleStatus{ScheduledReplicas: 3, UnschedulableReplicas: 1}
+	if got := counted.Pending("runner-ci-0123456789abcdef0123", 5, status); got != 3 {
+		t.Errorf("%d are pending, want 3", got)
+	}
+
+	many := map[string]int{}
+	for i := range 5000 {
+		many[names.Hash(20, fmt.Sprint(i))] = 1
+	}
+	report := &v1alpha1.Capacity{Counted: encodeCounted(many)}
+	if got := CountedOf(report).Pending("left-out", 5, status); got != 1 || len(report.Counted) > v1alpha1.MaxCountedLength {
+		t.Errorf("%d are pending by a list of %d bytes", got, len(report.Counted))
+	}
+}
+
+func TestAbsurdReportOverflowsNothing(t *testing.T) {
+	huge := v1alpha1.Resources{MilliCPU: math.MaxInt64, Pods: math.MaxInt64}
+	report := &v1alpha1.Capacity{NodeShapes: []v1alpha1.NodeShape{{Nodes: maxNodes, Free: huge}}, Counted: "=== a=-5 b=99999999999 \x1b"}
+	room := RoomOf(report)
+	room.Reserve(asking("cpu=1e30"), CountedOf(report).Pending("a", 100_000, &v1alpha1.BundleStatus{}))
+	if got := room.Fit(asking("cpu=1m")); got != maxPods {
+		t.Errorf("%d fit", got)
+	}
+}
