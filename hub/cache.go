@@ -19,8 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
-	"github.com/flotilla-fleet/flotilla/hub/internal/inputs"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/cluster"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/inputs"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/kube/stream"

@@ -10,16 +10,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/flotilla-fleet/flotilla/hub/internal/bundles"
-	"github.com/flotilla-fleet/flotilla/hub/internal/bundlestate"
-	"github.com/flotilla-fleet/flotilla/hub/internal/census"
-	"github.com/flotilla-fleet/flotilla/hub/internal/cluster"
-	"github.com/flotilla-fleet/flotilla/hub/internal/ocm"
-	"github.com/flotilla-fleet/flotilla/hub/internal/push"
-	"github.com/flotilla-fleet/flotilla/hub/internal/roster"
-	"github.com/flotilla-fleet/flotilla/hub/internal/silence"
-	"github.com/flotilla-fleet/flotilla/hub/internal/workload"
-	"github.com/flotilla-fleet/flotilla/hub/internal/ytsaurus"
+	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/bundlestate"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/cluster"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/ocm"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/push"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/workload"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/ytsaurus"
+	"github.com/flotilla-fleet/flotilla/hub/internal/metrics"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
@@ -60,7 +59,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err := addControllers(ctx, mgr, opts); err != nil {
 		return fmt.Errorf("setting up the controllers (are Flotilla's CRDs installed?): %w", err)
 	}
-	if err := exporter.Serve(mgr, names.Hub, opts.MetricsAddress, census.Of(mgr.GetCache())); err != nil {
+	if err := exporter.Serve(mgr, names.Hub, opts.MetricsAddress, metrics.Of(mgr.GetCache())); err != nil {
 		return err
 	}
 	if err := warmUp(ctx, mgr); err != nil {
@@ -70,7 +69,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 }
 
 func addControllers(ctx context.Context, mgr manager.Manager, opts Options) error {
-	clusters, err := roster.New(ctx, mgr.GetCache())
+	clusters, err := clustercache.New(ctx, mgr.GetCache())
 	if err != nil {
 		return err
 	}
@@ -78,7 +77,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts Options) erro
 	if err != nil {
 		return err
 	}
-	clock := &silence.Clock{}
+	clock := &clustercache.FailoverClock{}
 	if err := cluster.Setup(mgr, clock); err != nil {
 		return err
 	}

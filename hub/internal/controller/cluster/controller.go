@@ -1,0 +1,180 @@
+// Package cluster is the hub's controller for RemoteClusters: it gives each a namespace and an
+// identity, and judges its health by its Lease.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/finalizers"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+)
+
+// setupRetry is how often the hub retries what it can't watch, such as a foreign namespace in the way.
+const setupRetry = 10 * time.Second
+
+type reconciler struct {
+	client   client.Client
+	uncached client.Reader
+	events   events.EventRecorder
+	pulses   pulses
+	accounts accountStates
+	clock    *clustercache.FailoverClock
+	writes   expectations.Tracker[string]
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	return bundles.Settle(r.reconcile(ctx, req.Name))
+}
+
+func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
+	rc := &v1alpha1.RemoteCluster{}
+	if err := r.client.Get(ctx, client.ObjectKey{Name: name}, rc); err != nil {
+		if !apierrors.IsNotFound(err) {
+			return reconcile.Result{}, err
+		}
+		r.pulses.forget(name)
+		r.writes.Retain(name)
+		wait, err := r.cleanUp(ctx, name)
+		return reconcile.Result{RequeueAfter: wait}, err
+	}
+	if r.writes.Waits(name, rc) {
+		return reconcile.Result{}, bundles.ErrBehind
+	}
+	if rc.DeletionTimestamp != nil {
+		if err := r.revoke(ctx, name); err != nil {
+			return reconcile.Result{}, err
+		}
+		// A successor may be registered before any pass finds the name free.
+		r.pulses.forget(name)
+		return reconcile.Result{}, finalizers.Remove(ctx, r.client, rc)
+	}
+	if !finalizers.HasFinalizer(rc) || rc.Labels[v1alpha1.LabelCluster] != name {
+		if err := finalizers.Add(ctx, r.client, rc, map[string]string{v1alpha1.LabelCluster: name}); err != nil {
+			return reconcile.Result{}, err
+		}
+		r.writes.Wrote(name, rc)
+	}
+
+	if err := r.pin(ctx, rc); err != nil {
+		return reconcile.Result{}, err
+	}
+
+	if err := r.stampTaints(ctx, rc); err != nil {
+		return reconcile.Result{}, err
+	}
+
+	cooling, setupErr := r.grant(ctx, rc)
+	if errors.Is(setupErr, errTerminating) && !plan.ClusterOf(rc).Joined {
+		r.pulses.forget(name)
+	}
+	ready, recheck, err := r.health(ctx, rc)
+	if err != nil {
+		return reconcile.Result{}, errors.Join(setupErr, err)
+	}
+	if cooling > 0 {
+		recheck = min(cmp.Or(recheck, cooling), cooling)
+	}
+	if setupErr != nil {
+		recheck = min(cmp.Or(recheck, setupRetry), setupRetry)
+		// A cluster that has joined stays Silent: it may still run pods.
+		if ready.Status != metav1.ConditionTrue && !statuswriter.Outdated(setupErr) {
+			ready.Message = text.Line(setupErr.Error(), v1alpha1.MaxMessageLength)
+			if ready.Reason == v1alpha1.ReasonNeverJoined {
+				ready.Reason = v1alpha1.ReasonSetupFailed
+			}
+		}
+		log.FromContext(ctx).Error(setupErr, "Can't set up the cluster's access")
+	}
+	ready.Message += refusal(rc)
+	return reconcile.Result{RequeueAfter: recheck}, r.report(ctx, rc, ready)
+}
+
+// stampTaints gives each new taint the time from which a toleration's seconds count.
+func (r *reconciler) stampTaints(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
+	before := rc.DeepCopy()
+	for i := range rc.Spec.Taints {
+		if taint := &rc.Spec.Taints[i]; taint.TimeAdded.IsZero() {
+			taint.TimeAdded = metav1.Now()
+		}
+	}
+	if slices.Equal(before.Spec.Taints, rc.Spec.Taints) {
+		return nil
+	}
+	if err := r.client.Patch(ctx, rc, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("stamping taints: %w", err)
+	}
+	r.writes.Wrote(rc.Name, rc)
+	return nil
+}
+
+// report writes the hub's part of the status.
+func (r *reconciler) report(ctx context.Context, rc *v1alpha1.RemoteCluster, ready metav1.Condition) error {
+	before := rc.DeepCopy()
+	ready.ObservedGeneration = rc.Generation
+	rc.Status.ObservedGeneration = rc.Generation
+	meta.SetStatusCondition(&rc.Status.Conditions, ready)
+
+	var pending []v1alpha1.WorkloadReference
+	if ready.Status != metav1.ConditionTrue {
+		var err error
+		if pending, err = r.removals(ctx, rc.Name); err != nil {
+			return err
+		}
+	}
+	rc.Status.PendingRemovals = pending[:min(len(pending), v1alpha1.MaxListedWorkloads)]
+	rc.Status.PendingRemovalCount = int32(len(pending)) //nolint:gosec // A count of cached objects.
+	if equality.Semantic.DeepEqual(before.Status, rc.Status) {
+		return nil
+	}
+	if err := r.client.Status().Patch(ctx, rc, client.MergeFrom(before)); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	r.writes.Wrote(rc.Name, rc)
+
+	if was, is := plan.ClusterOf(before).Live, plan.ClusterOf(rc).Live; was != is {
+		severity := corev1.EventTypeNormal
+		if was {
+			severity = corev1.EventTypeWarning
+		}
+		r.events.Eventf(rc, nil, severity, ready.Reason, "JudgeHealth", "%s", ready.Message)
+		log.FromContext(ctx).Info("Health changed", "reason", ready.Reason)
+	}
+	return nil
+}
+
+func (r *reconciler) removals(ctx context.Context, cluster string) ([]v1alpha1.WorkloadReference, error) {
+	var list v1alpha1.BundleList
+	if err := r.client.List(ctx, &list, client.InNamespace(names.ClusterNamespace(cluster)), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	var pending []v1alpha1.WorkloadReference
+	for i := range list.Items {
+		if b := &list.Items[i]; b.Spec.Remove && !bundles.Removed(b) {
+			pending = append(pending, b.Spec.Workload)
+		}
+	}
+	slices.SortFunc(pending, func(a, b v1alpha1.WorkloadReference) int { return cmp.Compare(a.String(), b.String()) })
+	return pending, nil
+}

@@ -1,0 +1,106 @@
+package cluster
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+)
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Created lists the kinds that the hub creates for each cluster, besides its Lease.
+func Created() []client.Object {
+	return []client.Object{
+		&corev1.Namespace{}, &corev1.ServiceAccount{}, &rbacv1.RoleBinding{}, &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{},
+	}
+}
+
+// Setup adds the controller to mgr.
+func Setup(mgr manager.Manager, clock *clustercache.FailoverClock) error {
+	r := &reconciler{
+		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), events: mgr.GetEventRecorder(names.Hub),
+		pulses: pulses{clusters: map[string]pulse{}}, clock: clock,
+	}
+	b := builder.ControllerManagedBy(mgr).
+		For(&v1alpha1.RemoteCluster{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: moreThanCapacity})).
+		WithOptions(process.ControllerOptions[reconcile.Request](4)).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &coordinationv1.Lease{}, r.heartbeats())).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(r.pendingRemoval)))
+	for _, obj := range Created() {
+		b = b.Watches(obj, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []reconcile.Request {
+			return []reconcile.Request{request(o.GetLabels()[v1alpha1.LabelCluster])}
+		}))
+	}
+	return b.Complete(r)
+}
+
+// moreThanCapacity skips capacity reports, which in a busy fleet come with every heartbeat.
+func moreThanCapacity(e event.UpdateEvent) bool {
+	before, wasCluster := e.ObjectOld.(*v1alpha1.RemoteCluster)
+	after, isCluster := e.ObjectNew.(*v1alpha1.RemoteCluster)
+	if !wasCluster || !isCluster {
+		return true
+	}
+	reported := *before
+	reported.ResourceVersion, reported.Status.Capacity = after.ResourceVersion, after.Status.Capacity
+	return !reflect.DeepEqual(&reported, after)
+}
+
+func request(cluster string) reconcile.Request {
+	return reconcile.Request{NamespacedName: client.ObjectKey{Name: cluster}}
+}
+
+// heartbeats notes each beat. One from a live cluster wakes nothing: its deadline is already queued.
+func (r *reconciler) heartbeats() handler.TypedFuncs[*coordinationv1.Lease, reconcile.Request] {
+	note := func(ctx context.Context, lease *coordinationv1.Lease, q queue) {
+		cluster, ok := names.ClusterOf(lease.Namespace)
+		if !ok || lease.Name != names.Agent || !r.pulses.observe(cluster, lease, time.Now()) {
+			return
+		}
+		if r.hear(); !r.live(ctx, cluster) {
+			q.Add(request(cluster))
+		}
+	}
+	return handler.TypedFuncs[*coordinationv1.Lease, reconcile.Request]{
+		CreateFunc: func(ctx context.Context, e event.TypedCreateEvent[*coordinationv1.Lease], q queue) {
+			note(ctx, e.Object, q)
+		},
+		UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*coordinationv1.Lease], q queue) {
+			note(ctx, e.ObjectNew, q)
+		},
+		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*coordinationv1.Lease], q queue) {
+			q.Add(request(e.Object.Labels[v1alpha1.LabelCluster]))
+		},
+	}
+}
+
+func (r *reconciler) pendingRemoval(ctx context.Context, b *v1alpha1.Bundle) []reconcile.Request {
+	if cluster, ok := names.ClusterOf(b.Namespace); ok && b.Spec.Remove && !r.live(ctx, cluster) {
+		return []reconcile.Request{request(cluster)}
+	}
+	return nil
+}
+
+func (r *reconciler) live(ctx context.Context, cluster string) bool {
+	var rc v1alpha1.RemoteCluster
+	return r.client.Get(ctx, client.ObjectKey{Name: cluster}, &rc, client.UnsafeDisableDeepCopy) == nil && plan.ClusterOf(&rc).Live
+}

@@ -1,0 +1,128 @@
+package ocm
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+)
+
+const (
+	// importedAnnotation on a RemoteCluster holds an imported, as JSON.
+	importedAnnotation = "flotilla.dev/ocm-imported"
+	maxClaims          = 32
+)
+
+// imported lists what came from the ManagedCluster, so that it can go with its source and leave
+// what an administrator added.
+type imported struct {
+	Labels []string `json:"labels,omitempty"`
+	Taints []string `json:"taints,omitempty"`
+}
+
+type importer struct{ client client.Client }
+
+func setupImport(mgr manager.Manager) error {
+	return builder.ControllerManagedBy(mgr).
+		For(&clusterv1.ManagedCluster{}).
+		Watches(&v1alpha1.RemoteCluster{}, &handler.EnqueueRequestForObject{}).
+		WithOptions(process.ControllerOptions[reconcile.Request](2)).
+		Complete(importer{mgr.GetClient()})
+}
+
+func (i importer) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	err := i.reconcile(ctx, req.NamespacedName)
+	if apierrors.IsInvalid(err) {
+		// Such as a name of over 46 characters. Only an edit mends it.
+		log.FromContext(ctx).Error(err, "Can't import the ManagedCluster")
+		return reconcile.Result{}, nil
+	}
+	return bundles.Settle(reconcile.Result{}, client.IgnoreNotFound(err))
+}
+
+func (i importer) reconcile(ctx context.Context, key client.ObjectKey) error {
+	// A ManagedCluster that is gone or no longer accepted changes nothing: an absence is no order.
+	managed := &clusterv1.ManagedCluster{}
+	if err := i.client.Get(ctx, key, managed); err != nil || !managed.Spec.HubAcceptsClient || managed.DeletionTimestamp != nil {
+		return err
+	}
+	rc := &v1alpha1.RemoteCluster{}
+	if err := i.client.Get(ctx, key, rc); apierrors.IsNotFound(err) {
+		rc.Name, rc.Labels = key.Name, map[string]string{v1alpha1.LabelOCM: "true"}
+		return i.client.Create(ctx, follow(rc, managed))
+	} else if err != nil || rc.Labels[v1alpha1.LabelOCM] != "true" || rc.DeletionTimestamp != nil {
+		return err
+	}
+	if next := follow(rc, managed); !equality.Semantic.DeepEqual(rc, next) {
+		return i.client.Patch(ctx, next, client.MergeFromWithOptions(rc, client.MergeFromWithOptimisticLock{}))
+	}
+	claims := managed.Status.ClusterClaims[:min(len(managed.Status.ClusterClaims), maxClaims)]
+	if slices.Equal(claims, rc.Status.Claims) {
+		return nil
+	}
+	next := rc.DeepCopy()
+	next.Status.Claims = claims
+	return i.client.Status().Patch(ctx, next, client.MergeFrom(rc))
+}
+
+// follow returns a copy of rc with the ManagedCluster's present labels and taints.
+func follow(rc *v1alpha1.RemoteCluster, managed *clusterv1.ManagedCluster) *v1alpha1.RemoteCluster {
+	rc = rc.DeepCopy()
+	var before, now imported
+	// Without a record, nothing is taken to be imported, and so nothing is removed.
+	_ = json.Unmarshal([]byte(rc.Annotations[importedAnnotation]), &before)
+
+	for _, key := range before.Labels {
+		delete(rc.Labels, key)
+	}
+	for _, key := range slices.Sorted(maps.Keys(managed.Labels)) {
+		// A managed cluster can label itself, and these say who it is.
+		if !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") {
+			metav1.SetMetaDataLabel(&rc.ObjectMeta, key, managed.Labels[key])
+			now.Labels = append(now.Labels, key)
+		}
+	}
+
+	for _, taint := range managed.Spec.Taints {
+		// Flotilla judges liveness itself.
+		if taint.Key == clusterv1.ManagedClusterTaintUnreachable || taint.Key == clusterv1.ManagedClusterTaintUnavailable {
+			continue
+		}
+		i := slices.IndexFunc(rc.Spec.Taints, func(t clusterv1.Taint) bool { return idOf(t) == idOf(taint) })
+		switch {
+		case i < 0:
+			rc.Spec.Taints = append(rc.Spec.Taints, taint)
+		case !slices.Contains(before.Taints, idOf(taint)):
+			continue
+		default:
+			rc.Spec.Taints[i].Value = taint.Value
+		}
+		now.Taints = append(now.Taints, idOf(taint))
+	}
+	rc.Spec.Taints = slices.DeleteFunc(rc.Spec.Taints, func(t clusterv1.Taint) bool {
+		return slices.Contains(before.Taints, idOf(t)) && !slices.Contains(now.Taints, idOf(t))
+	})
+
+	// Two lists of strings always encode.
+	record, _ := json.Marshal(now)
+	metav1.SetMetaDataAnnotation(&rc.ObjectMeta, importedAnnotation, string(record))
+	return rc
+}
+
+func idOf(t clusterv1.Taint) string { return t.Key + ":" + string(t.Effect) }

@@ -1,0 +1,146 @@
+package workload
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/status"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+)
+
+const (
+	maxEventNote = 1024
+	// maxProblemEvents bounds the events of one write, when a fault reaches many clusters at once.
+	maxProblemEvents = 3
+)
+
+// report writes the status if it has changed, and the events that go with that change.
+func (r *reconciler) report(ctx context.Context, obj client.Object, w v1alpha1.Workload, next v1alpha1.FleetStatus) (reconcile.Result, error) {
+	before := *w.FleetStatus()
+	if equality.Semantic.DeepEqual(before, next) {
+		return reconcile.Result{}, nil
+	}
+	// The first fall is told at once. Those that follow it may be one for each cluster.
+	falls := next.ReadyReplicas < before.ReadyReplicas
+	pace := r.pace
+	if falls {
+		pace = r.falls
+	}
+	if wait := pace.Wait(w.GetUID()); wait > 0 && !status.Urgent(before.Conditions, next.Conditions) {
+		return reconcile.Result{RequeueAfter: wait}, nil
+	}
+	*w.FleetStatus() = next
+	r.kind.Summarize(w)
+	whole, err := statusOf(w)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if err := statuswriter.Replace(ctx, r.client, obj, whole); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if r.pace.Mark(w.GetUID()); falls {
+		r.falls.Mark(w.GetUID())
+	}
+	r.writes.Wrote(client.ObjectKeyFromObject(obj), obj)
+
+	for _, e := range newsOf(&before, &next) {
+		r.events.Eventf(obj, nil, e.severity, e.reason, e.action, "%s", text.Line(e.note, maxEventNote))
+	}
+	return reconcile.Result{}, nil
+}
+
+// statusOf returns the status with the fields that are the kind's own.
+func statusOf(w v1alpha1.Workload) (json.RawMessage, error) {
+	data, err := json.Marshal(w)
+	if err != nil {
+		return nil, err
+	}
+	var whole struct {
+		Status json.RawMessage `json:"status"`
+	}
+	err = json.Unmarshal(data, &whole)
+	return whole.Status, err
+}
+
+type news struct {
+	severity, reason, action, note string
+}
+
+// newsOf lists what is worth an event. A workload that simply starts and turns ready has none.
+func newsOf(before, after *v1alpha1.FleetStatus) []news {
+	var list []news
+	was, is := meta.FindStatusCondition(before.Conditions, v1alpha1.ConditionStalled), meta.FindStatusCondition(after.Conditions, v1alpha1.ConditionStalled)
+	if is != nil && is.Status == metav1.ConditionTrue && (was == nil || was.Message != is.Message) {
+		list = append(list, news{corev1.EventTypeWarning, is.Reason, "Plan", is.Message})
+	}
+	if moves := movesOf(before.Clusters, after.Clusters); len(before.Clusters) > 0 && len(moves) > 0 {
+		list = append(list, news{corev1.EventTypeNormal, "SharesChanged", "Plan", text.List(moves)})
+	}
+	list = append(list, placementNews(before, after)...)
+	list = append(list, rolloutNews(before, after)...)
+	limit := len(list) + maxProblemEvents
+	for _, p := range after.Problems {
+		known := slices.ContainsFunc(before.Problems, func(q v1alpha1.ClusterProblem) bool { return p.Cluster == q.Cluster && p.Reason == q.Reason })
+		if !known && len(list) < limit {
+			// The recorder merges events that have one action and reason.
+			list = append(list, news{corev1.EventTypeWarning, p.Reason, "Observe " + p.Cluster, fmt.Sprintf("On %s: %s", p.Cluster, p.Message)})
+		}
+	}
+	return list
+}
+
+// placementNews tells why shares change, or why they can't.
+func placementNews(before, after *v1alpha1.FleetStatus) []news {
+	was, is := meta.FindStatusCondition(before.Conditions, v1alpha1.ConditionPlaced), meta.FindStatusCondition(after.Conditions, v1alpha1.ConditionPlaced)
+	if is == nil || was != nil && was.Reason == is.Reason {
+		return nil
+	}
+	switch is.Reason {
+	case v1alpha1.ReasonMoving:
+		return []news{{corev1.EventTypeNormal, is.Reason, "Plan", is.Message}}
+	case v1alpha1.ReasonPinned, v1alpha1.ReasonUnplaced, v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, v1alpha1.ReasonSpilled:
+		return []news{{corev1.EventTypeWarning, is.Reason, "Plan", is.Message}}
+	default:
+		return nil
+	}
+}
+
+// rolloutNews tells of each step of a change. A failure has its event as Stalled.
+func rolloutNews(before, after *v1alpha1.FleetStatus) []news {
+	was, is := before.Rollout, after.Rollout
+	if was == nil || is == nil || was.LastGoodRevision == "" || was.LastGoodRevision == after.Revision || status.RolloutFailed(is) ||
+		before.Revision == after.Revision && was.Phase == is.Phase && was.Stage == is.Stage {
+		return nil
+	}
+	return []news{{corev1.EventTypeNormal, "Rollout" + string(is.Phase), "Roll out " + after.Revision + "/" + is.Stage, is.Message}}
+}
+
+func movesOf(before, after []v1alpha1.ClusterShare) []string {
+	if len(before) == v1alpha1.MaxClusterRows {
+		// A row that was cut would pass for a new share.
+		return nil
+	}
+	had := map[string]int32{}
+	for _, row := range before {
+		had[row.Name] = row.Replicas
+	}
+	var moves []string
+	for _, row := range after {
+		if had[row.Name] != row.Replicas {
+			moves = append(moves, fmt.Sprintf("%s from %d to %d", row.Name, had[row.Name], row.Replicas))
+		}
+	}
+	slices.Sort(moves)
+	return moves
+}

@@ -1,0 +1,127 @@
+// Package ytsaurus is the hub's controller for RemoteYtsaurus objects: it says who uses each, and
+// keeps one from being deleted from under its nodes.
+package ytsaurus
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/workload"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/finalizers"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+)
+
+type reconciler struct {
+	client client.Client
+	nodes  kinds.Kind
+	writes expectations.Tracker[client.ObjectKey]
+}
+
+// Setup adds the controller to mgr, after package workload has added its index.
+func Setup(mgr manager.Manager) error {
+	kind, ok := kinds.Named("RemoteExecNodes")
+	if !ok {
+		return errors.New("no kind RemoteExecNodes")
+	}
+	r := &reconciler{client: mgr.GetClient(), nodes: kind}
+	nodes := &unstructured.Unstructured{}
+	nodes.SetGroupVersionKind(kind.GVK())
+	return builder.ControllerManagedBy(mgr).
+		For(&v1alpha1.RemoteYtsaurus{}).
+		WithOptions(process.ControllerOptions[reconcile.Request](2)).
+		Watches(nodes, handler.EnqueueRequestsFromMapFunc(r.named), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Complete(r)
+}
+
+func (r *reconciler) named(_ context.Context, obj client.Object) []reconcile.Request {
+	u, ok := obj.(*unstructured.Unstructured)
+	if !ok {
+		return nil
+	}
+	// What decodes is enough to tell.
+	w, _ := r.nodes.Decode(u)
+	var requests []reconcile.Request
+	for _, name := range r.nodes.Needs(w).Ytsaurus {
+		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: u.GetNamespace(), Name: name}})
+	}
+	return requests
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	return bundles.Settle(reconcile.Result{}, client.IgnoreNotFound(r.reconcile(ctx, req.NamespacedName)))
+}
+
+func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error {
+	y := &v1alpha1.RemoteYtsaurus{}
+	if err := r.client.Get(ctx, key, y); err != nil {
+		if apierrors.IsNotFound(err) {
+			r.writes.Retain(key)
+		}
+		return err
+	}
+	if r.writes.Waits(key, y) {
+		return bundles.ErrBehind
+	}
+	nodes, err := workload.Naming(ctx, r.client, r.nodes, key)
+	if err != nil {
+		return err
+	}
+	users := make([]string, len(nodes))
+	for i := range nodes {
+		users[i] = nodes[i].GetName()
+	}
+	slices.Sort(users)
+
+	switch deleting := y.DeletionTimestamp != nil; {
+	case deleting && len(users) == 0:
+		return finalizers.Remove(ctx, r.client, y)
+	case !deleting && !finalizers.HasFinalizer(y):
+		if err := finalizers.Add(ctx, r.client, y, nil); err != nil {
+			return err
+		}
+		r.writes.Wrote(key, y)
+	}
+	if next := statusOf(y, users); !equality.Semantic.DeepEqual(next, y.Status) {
+		if err := statuswriter.Replace(ctx, r.client, y, next); err != nil {
+			return err
+		}
+		r.writes.Wrote(key, y)
+	}
+	return nil
+}
+
+func statusOf(y *v1alpha1.RemoteYtsaurus, users []string) v1alpha1.RemoteYtsaurusStatus {
+	s := v1alpha1.RemoteYtsaurusStatus{
+		ObservedGeneration: y.Generation, InUse: len(users) > 0,
+		UsedBy: users[:min(len(users), v1alpha1.MaxListedWorkloads)], Conditions: slices.Clone(y.Status.Conditions),
+	}
+	ready := metav1.Condition{
+		Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonReady, ObservedGeneration: y.Generation,
+		Message: "Exec nodes may name it. The hub doesn't contact its masters.",
+	}
+	if y.DeletionTimestamp != nil {
+		ready.Status, ready.Reason = metav1.ConditionFalse, v1alpha1.ReasonRemoving
+		ready.Message = "Its deletion waits until no RemoteExecNodes names it: " + text.List(users) + "."
+	}
+	meta.SetStatusCondition(&s.Conditions, ready)
+	return s
+}

@@ -1,0 +1,129 @@
+// Package metrics counts the fleet for the hub's metrics, from the statuses in its cache.
+package metrics
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
+)
+
+// The label is "spoke" because many a Prometheus adds a "cluster" of its own.
+var (
+	clusterReady    = exporter.NewGauge("flotilla_cluster_ready", "1 while a spoke's heartbeat arrives, with the reason of its Ready condition.", "spoke", "reason")
+	clusterOrphans  = exporter.NewGauge("flotilla_cluster_orphans", "Workloads that run on a live spoke and have no Bundle.", "spoke")
+	clusterRemovals = exporter.NewGauge("flotilla_cluster_pending_removals", "Workloads that a spoke will remove when it returns.", "spoke")
+
+	workloads  = exporter.NewGauge("flotilla_workloads", "Workloads, by the reason of their Ready condition.", "kind", "reason")
+	placements = exporter.NewGauge("flotilla_placements", "Workloads, by the reason of their Placed condition.", "kind", "reason")
+
+	// replicas are keyed by the field of the status that each sums.
+	replicas = map[string]exporter.Gauge{
+		"desiredReplicas":  exporter.NewGauge("flotilla_desired_replicas", "Replicas that should run.", "kind"),
+		"readyReplicas":    exporter.NewGauge("flotilla_ready_replicas", "Replicas that are ready on live spokes.", "kind"),
+		"unplacedReplicas": exporter.NewGauge("flotilla_unplaced_replicas", "Replicas that have no spoke to go to.", "kind"),
+	}
+)
+
+// other stands for a reason that isn't listed, or a condition that the hub has yet to write. Whoever
+// may write a status can't make new series.
+const other = "Other"
+
+var (
+	clusterReasons = []string{v1alpha1.ReasonHeartbeat, v1alpha1.ReasonSilent, v1alpha1.ReasonNeverJoined, v1alpha1.ReasonSetupFailed}
+	readyReasons   = []string{
+		v1alpha1.ReasonReady, v1alpha1.ReasonProgressing, v1alpha1.ReasonFailing, v1alpha1.ReasonUnplaced, v1alpha1.ReasonClusterSilent,
+		v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonPaused, v1alpha1.ReasonRemoving, v1alpha1.ReasonHubError,
+		v1alpha1.ReasonRolloutHalted, v1alpha1.ReasonRolledBack, v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonMissingInput, other,
+	}
+	placedReasons = []string{
+		v1alpha1.ReasonPlaced, v1alpha1.ReasonMoving, v1alpha1.ReasonUnplaced, v1alpha1.ReasonSpilled,
+		v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, v1alpha1.ReasonPinned, other,
+	}
+)
+
+// Of reads the fleet from a cache.
+func Of(cache client.Reader) exporter.Reader {
+	return func(ctx context.Context, s *exporter.Scrape) error {
+		var clusters v1alpha1.RemoteClusterList
+		if err := cache.List(ctx, &clusters, client.UnsafeDisableDeepCopy); err != nil {
+			return fmt.Errorf("listing RemoteClusters: %w", err)
+		}
+		for i := range clusters.Items {
+			countCluster(s, &clusters.Items[i])
+		}
+		for _, kind := range kinds.All() {
+			var list unstructured.UnstructuredList
+			list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind.Name + "List"))
+			if err := cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+				return fmt.Errorf("listing %s: %w", kind.Plural, err)
+			}
+			countKind(s, kind.Name, list.Items)
+		}
+		return nil
+	}
+}
+
+func countCluster(s *exporter.Scrape, rc *v1alpha1.RemoteCluster) {
+	var ready metav1.Condition
+	if c := meta.FindStatusCondition(rc.Status.Conditions, v1alpha1.ConditionReady); c != nil {
+		ready = *c
+	}
+	live := ready.Status == metav1.ConditionTrue
+	s.SetBool(clusterReady, live, rc.Name, among(clusterReasons, ready.Reason))
+	s.Set(clusterRemovals, float64(rc.Status.PendingRemovalCount), rc.Name)
+	if live {
+		s.Set(clusterOrphans, float64(rc.Status.OrphanCount), rc.Name)
+	}
+}
+
+func countKind(s *exporter.Scrape, kind string, all []unstructured.Unstructured) {
+	for field, gauge := range replicas {
+		var sum int64
+		for i := range all {
+			count, _, _ := unstructured.NestedInt64(all[i].Object, "status", field)
+			sum += count
+		}
+		s.Set(gauge, float64(sum), kind)
+	}
+	byReason := func(gauge exporter.Gauge, condition string, reasons []string) {
+		counts := map[string]float64{}
+		for i := range all {
+			counts[among(reasons, ReasonOf(&all[i], condition))]++
+		}
+		for _, reason := range reasons {
+			s.Set(gauge, counts[reason], kind, reason)
+		}
+	}
+	byReason(workloads, v1alpha1.ConditionReady, readyReasons)
+	byReason(placements, v1alpha1.ConditionPlaced, placedReasons)
+}
+
+// ReasonOf returns the reason of one of a workload's conditions. It copies and decodes nothing, since
+// every scrape reads every workload.
+func ReasonOf(w *unstructured.Unstructured, condition string) string {
+	field, _, _ := unstructured.NestedFieldNoCopy(w.Object, "status", "conditions")
+	conditions, _ := field.([]any)
+	for _, item := range conditions {
+		if c, _ := item.(map[string]any); c["type"] == condition {
+			reason, _ := c["reason"].(string)
+			return reason
+		}
+	}
+	return ""
+}
+
+func among(reasons []string, reason string) string {
+	if slices.Contains(reasons, reason) {
+		return reason
+	}
+	return other
+}

@@ -1,0 +1,138 @@
+// Package status turns Bundles into the status that users read. It is pure, and treats every
+// report as untrusted input.
+package status
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+)
+
+// Fault is something that keeps the hub from acting.
+type Fault struct {
+	Reason, Message string
+}
+
+// Stalls reports whether the fault lasts until someone corrects an input.
+func (f *Fault) Stalls() bool {
+	return f != nil && f.Reason != v1alpha1.ReasonHubError
+}
+
+// report is one cluster's Bundle, with what can be believed of its status.
+type report struct {
+	cluster string
+	spec    *v1alpha1.BundleSpec
+	// status is empty while the cluster is silent.
+	status v1alpha1.BundleStatus
+	silent bool
+	state  v1alpha1.ShareState
+}
+
+// reportsOf lists view's Bundles by cluster name.
+func reportsOf(view *bundles.View) []report {
+	reports := make([]report, 0, len(view.Bundles))
+	for _, cluster := range slices.Sorted(maps.Keys(view.Bundles)) {
+		b := view.Bundles[cluster]
+		r := report{cluster: cluster, spec: &b.Spec, silent: !view.Fleet.Live(cluster)}
+		if r.state = stateOf(b, r.silent); !r.silent {
+			r.status = b.Status
+			r.status.ReadyReplicas = min(r.status.ReadyReplicas, r.status.Replicas)
+			r.status.UpdatedReplicas = min(r.status.UpdatedReplicas, r.status.Replicas)
+		}
+		reports = append(reports, r)
+	}
+	return reports
+}
+
+func stateOf(b *v1alpha1.Bundle, silent bool) v1alpha1.ShareState {
+	switch {
+	case b.Spec.Remove:
+		return v1alpha1.ShareRemoving
+	case silent:
+		return v1alpha1.ShareSilent
+	case !bundles.Answered(b) || b.Status.Held != nil:
+		return v1alpha1.ShareProgressing
+	case b.Status.Ready:
+		return v1alpha1.ShareReady
+	case len(b.Status.Problems) > 0:
+		return v1alpha1.ShareFailing
+	default:
+		return v1alpha1.ShareProgressing
+	}
+}
+
+// troubledFirst orders rows so that cutting a list loses the healthy ones.
+func troubledFirst(a, b v1alpha1.ShareState) int {
+	order := []v1alpha1.ShareState{
+		v1alpha1.ShareFailing, v1alpha1.ShareSilent, v1alpha1.ShareProgressing, v1alpha1.ShareRemoving, v1alpha1.ShareReady,
+	}
+	return cmp.Compare(slices.Index(order, a), slices.Index(order, b))
+}
+
+// problemsOf lists every problem, commonest first.
+func problemsOf(reports []report) []v1alpha1.ClusterProblem {
+	var problems []v1alpha1.ClusterProblem
+	for _, r := range reports {
+		for _, p := range r.status.Problems {
+			p.Reason, p.Pod, p.Message = word(p.Reason), name(p.Pod), message(p.Message)
+			problems = append(problems, v1alpha1.ClusterProblem{Cluster: r.cluster, Problem: p})
+		}
+	}
+	slices.SortStableFunc(problems, func(a, b v1alpha1.ClusterProblem) int { return cmp.Compare(b.Count, a.Count) })
+	return problems
+}
+
+// keptOf lists the first objects that the agents have left in place.
+func keptOf(reports []report) []v1alpha1.ClusterObject {
+	var kept []v1alpha1.ClusterObject
+	for _, r := range reports {
+		for _, o := range first(r.status.KeptObjects, v1alpha1.MaxSummaries-len(kept)) {
+			o.APIVersion, o.Kind, o.Name = name(o.APIVersion), bounded(o.Kind, 63), name(o.Name)
+			kept = append(kept, v1alpha1.ClusterObject{Cluster: r.cluster, ObjectReference: o})
+		}
+	}
+	return kept
+}
+
+func clustersIn(reports []report, state v1alpha1.ShareState) []string {
+	var clusters []string
+	for _, r := range reports {
+		if r.state == state {
+			clusters = append(clusters, r.cluster)
+		}
+	}
+	return clusters
+}
+
+func word(s string) string    { return bounded(s, 64) }
+func name(s string) string    { return bounded(s, 253) }
+func message(s string) string { return bounded(s, v1alpha1.MaxMessageLength) }
+
+// bounded is text.Line, and shorter still for text that JSON's escapes would make much longer.
+func bounded(s string, limit int) string {
+	s = text.Line(s, limit)
+	if encoded, err := json.Marshal(s); err == nil && len(encoded) > limit*3/2 {
+		// The longest escape has six bytes.
+		return text.Line(s, limit/4)
+	}
+	return s
+}
+
+func first[T any](items []T, limit int) []T {
+	return items[:min(len(items), limit)]
+}
+
+// add adds counts without overflow.
+func add(total *int32, n int32) {
+	*total = clamp(int64(*total) + int64(n))
+}
+
+func clamp(n int64) int32 {
+	return int32(max(0, min(n, math.MaxInt32))) //nolint:gosec // It is clamped.
+}

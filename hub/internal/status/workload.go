@@ -1,0 +1,158 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+)
+
+// Workload is what a workload's status is made from.
+type Workload struct {
+	Generation int64
+	Deleting   bool
+	// Revision is empty when a Fault keeps the hub from making one.
+	Revision string
+	// Selector is set where the pods lack Flotilla's labels.
+	Selector string
+	Plan     plan.Result
+	View     *bundles.View
+	Fault    *Fault
+	Previous *v1alpha1.FleetStatus
+	Now      time.Time
+}
+
+// Status sums up the workload.
+func (w Workload) Status() v1alpha1.FleetStatus {
+	reports := reportsOf(w.View)
+	problems := problemsOf(reports)
+	s := v1alpha1.FleetStatus{
+		ObservedGeneration: w.Generation,
+		DesiredReplicas:    clamp(w.Plan.Desired),
+		UnplacedReplicas:   clamp(w.Plan.Unplaced),
+		Revision:           w.Revision,
+		ObservedRebalance:  w.Previous.ObservedRebalance,
+		Selector:           w.selector(),
+		Problems:           first(problems, v1alpha1.MaxProblems),
+		KeptObjects:        keptOf(reports),
+	}
+	if w.Fault == nil && !w.Deleting {
+		s.Rollout, s.ObservedRebalance = &w.Plan.Rollout, w.Plan.Memory.Rebalance
+	}
+	for _, r := range reports {
+		row := v1alpha1.ClusterShare{
+			Name: r.cluster, Replicas: r.spec.Replicas, ReadyReplicas: r.status.ReadyReplicas,
+			Revision: r.spec.Revision, State: r.state, Variant: r.spec.Variant,
+		}
+		if share, ok := w.Plan.Shares[r.cluster]; ok {
+			row.LeavingReplicas, row.Stage = max(0, row.Replicas-share.Target), share.Stage
+		}
+		if w.Revision != "" && r.status.Revision == w.Revision {
+			row.UpdatedReplicas = r.status.UpdatedReplicas
+		}
+		add(&s.Replicas, r.status.Replicas)
+		add(&s.ReadyReplicas, row.ReadyReplicas)
+		add(&s.UpdatedReplicas, row.UpdatedReplicas)
+		s.Clusters = append(s.Clusters, row)
+	}
+	slices.SortStableFunc(s.Clusters, func(a, b v1alpha1.ClusterShare) int { return troubledFirst(a.State, b.State) })
+	s.Clusters = first(s.Clusters, v1alpha1.MaxClusterRows)
+
+	c := newConditions(w.Previous.Conditions, w.Generation, w.Now)
+	c.setReady(w.ready(&s, reports, problems), cmp.Or(w.Fault, w.rolloutFault(problems)))
+	c.set(v1alpha1.ConditionPlaced, w.placed())
+	s.Conditions = c.list
+	return s
+}
+
+func (w Workload) selector() string {
+	if w.Revision == "" && w.Previous.Selector != "" {
+		return w.Previous.Selector
+	}
+	return cmp.Or(w.Selector, labels.FormatLabels(names.PodLabels(w.View.Ref)))
+}
+
+func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1alpha1.ClusterProblem) verdict {
+	var proven, unknown int64
+	var waiting, silent []string
+	for _, r := range reports {
+		switch {
+		case r.silent:
+			if unknown += int64(r.spec.Replicas); r.spec.Replicas > 0 {
+				silent = append(silent, r.cluster)
+			}
+		case r.state == v1alpha1.ShareRemoving && r.status.Replicas == 0 && !w.Deleting:
+		case r.state == v1alpha1.ShareReady && r.spec.Revision == w.Revision &&
+			min(r.status.ReadyReplicas, r.status.UpdatedReplicas) >= r.spec.Replicas:
+			proven += int64(r.spec.Replicas)
+		default:
+			waiting = append(waiting, r.cluster)
+		}
+	}
+
+	counts := fmt.Sprintf("%d of %s ready", s.ReadyReplicas, text.Count(s.DesiredReplicas, "replica"))
+	switch {
+	case w.Deleting:
+		return no(v1alpha1.ReasonRemoving, "Waiting for the pods on %s to go.", text.List(waiting))
+	case len(clustersIn(reports, v1alpha1.ShareFailing)) > 0:
+		return no(v1alpha1.ReasonFailing, "%s. %s", counts, describe(problems))
+	case w.Plan.Unplaced > 0:
+		return no(v1alpha1.ReasonUnplaced, "%s", w.Plan.Message)
+	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutAwaitingApproval:
+		return no(v1alpha1.ReasonAwaitingApproval, "%s", w.Plan.Rollout.Message)
+	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutPaused:
+		return no(v1alpha1.ReasonPaused, "%s", w.Plan.Rollout.Message)
+	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutSoaking:
+		return no(v1alpha1.ReasonProgressing, "%s, %d up to date. %s", counts, s.UpdatedReplicas, w.Plan.Rollout.Message)
+	case len(waiting) > 0:
+		return no(v1alpha1.ReasonProgressing, "%s, %d up to date. Waiting for %s.", counts, s.UpdatedReplicas, text.List(waiting))
+	case proven >= w.Plan.Desired:
+		return verdict{metav1.ConditionTrue, v1alpha1.ReasonReady, counts + "."}
+	case proven+unknown >= w.Plan.Desired:
+		return verdict{metav1.ConditionUnknown, v1alpha1.ReasonClusterSilent,
+			fmt.Sprintf("%s. Nothing is known of the %d on %s, which stopped reporting.", counts, unknown, text.List(silent))}
+	default:
+		return no(v1alpha1.ReasonProgressing, "%s.", counts)
+	}
+}
+
+func (w Workload) placed() verdict {
+	switch {
+	case w.Deleting:
+		return no(v1alpha1.ReasonRemoving, "The workload is being deleted.")
+	case w.Fault != nil:
+		return verdict{metav1.ConditionUnknown, w.Fault.Reason, "The shares stay as they are until that is mended."}
+	case !w.Plan.Placed:
+		return no(w.Plan.Reason, "%s", w.Plan.Message)
+	default:
+		return verdict{metav1.ConditionTrue, w.Plan.Reason, w.Plan.Message}
+	}
+}
+
+// RolloutFailed reports whether a rollout has passed its deadline.
+func RolloutFailed(r *v1alpha1.RolloutStatus) bool {
+	return r.Phase == v1alpha1.RolloutHalted || r.Phase == v1alpha1.RolloutRolledBack
+}
+
+// rolloutFault makes a failed rollout stall the workload. Unlike other faults, it lets the shares change.
+func (w Workload) rolloutFault(problems []v1alpha1.ClusterProblem) *Fault {
+	switch r := &w.Plan.Rollout; {
+	case !RolloutFailed(r):
+		return nil
+	case r.Phase == v1alpha1.RolloutRolledBack:
+		return &Fault{v1alpha1.ReasonRolledBack, r.Message}
+	case len(problems) > 0:
+		return &Fault{v1alpha1.ReasonRolloutHalted, r.Message + " " + describe(problems)}
+	default:
+		return &Fault{v1alpha1.ReasonRolloutHalted, r.Message}
+	}
+}

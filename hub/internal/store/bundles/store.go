@@ -1,0 +1,169 @@
+package bundles
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+)
+
+const (
+	// byBundleName indexes Bundles, and the Secrets beside them, by the Bundle's name.
+	byBundleName = "bundle"
+	// parallelWrites bounds one workload's calls in flight.
+	parallelWrites = 8
+)
+
+// ErrBehind means that the cache doesn't show the hub's own last write yet.
+var ErrBehind = errors.New("the cache is behind")
+
+// Store reads and writes Bundles.
+type Store struct {
+	client   client.Client
+	uncached client.Reader
+	roster   *clustercache.Cache
+	writes   expectations.Tracker[v1alpha1.WorkloadReference]
+}
+
+// NewStore adds the indexes that a Store needs to mgr's cache.
+func NewStore(ctx context.Context, mgr manager.Manager, clusters *clustercache.Cache) (*Store, error) {
+	err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.Bundle{}, byBundleName, func(b client.Object) []string {
+		return []string{b.GetName()}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Store{client: mgr.GetClient(), uncached: mgr.GetAPIReader(), roster: clusters}, indexSecrets(ctx, mgr)
+}
+
+// View is the fleet and one workload's Bundles in it.
+type View struct {
+	Ref     v1alpha1.WorkloadReference
+	Fleet   *engine.Fleet
+	Bundles Set
+}
+
+// Observe returns a view that is no older than the last write for ref, or ErrBehind.
+func (s *Store) Observe(ctx context.Context, ref v1alpha1.WorkloadReference) (*View, error) {
+	fleet, err := s.roster.Fleet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	view := &View{Ref: ref, Fleet: fleet, Bundles: Set{}}
+	list, err := s.list(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	for i := range list.Items {
+		b := &list.Items[i]
+		if cluster, ok := names.ClusterOf(b.Namespace); ok && fleet.Records[cluster] != nil {
+			view.Bundles[cluster] = b
+		}
+	}
+	return view, nil
+}
+
+func (s *Store) list(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1alpha1.BundleList, error) {
+	list := &v1alpha1.BundleList{}
+	if err := s.client.List(ctx, list, client.MatchingFields{byBundleName: names.Bundle(ref)}, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	switch s.writes.Check(ref, objectsOf(list)...) {
+	case expectations.Current:
+		return list, nil
+	case expectations.Behind:
+		return nil, ErrBehind
+	default:
+		return s.listUncached(ctx, ref)
+	}
+}
+
+func (s *Store) listUncached(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1alpha1.BundleList, error) {
+	list := &v1alpha1.BundleList{}
+	if err := s.uncached.List(ctx, list, client.MatchingFields{"metadata.name": names.Bundle(ref)}); err != nil {
+		return nil, fmt.Errorf("listing Bundles: %w", err)
+	}
+	s.writes.Retain(ref, objectsOf(list)...)
+	return list, nil
+}
+
+func objectsOf(list *v1alpha1.BundleList) []client.Object {
+	objects := make([]client.Object, len(list.Items))
+	for i := range list.Items {
+		objects[i] = &list.Items[i]
+	}
+	return objects
+}
+
+// Write makes the changes, and records in view those that succeed. Nothing is lowered unless
+// everything was raised.
+func (s *Store) Write(ctx context.Context, view *View, changes Changes) error {
+	var mu sync.Mutex
+	record := func(b *v1alpha1.Bundle, exists bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		cluster, _ := names.ClusterOf(b.Namespace)
+		if view.Bundles[cluster] = b; !exists {
+			delete(view.Bundles, cluster)
+		}
+	}
+	put := func(b *v1alpha1.Bundle) error {
+		if err := s.put(ctx, b); err != nil {
+			return err
+		}
+		s.writes.Wrote(view.Ref, b)
+		record(b, true)
+		return nil
+	}
+	if err := each(changes.Raise, put); err != nil {
+		return err
+	}
+	if err := each(changes.Lower, put); err != nil {
+		return err
+	}
+	return each(changes.Drop, func(b *v1alpha1.Bundle) error {
+		err := s.client.Delete(ctx, b.DeepCopy(), client.Preconditions(metav1.Preconditions{UID: &b.UID, ResourceVersion: &b.ResourceVersion}))
+		if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("deleting Bundle %s/%s: %w", b.Namespace, b.Name, err)
+		}
+		record(b, false)
+		return nil
+	})
+}
+
+func (s *Store) put(ctx context.Context, b *v1alpha1.Bundle) error {
+	var err error
+	if b.ResourceVersion == "" {
+		err = s.client.Create(ctx, b)
+	} else {
+		err = s.client.Update(ctx, b)
+	}
+	if err != nil {
+		return fmt.Errorf("writing Bundle %s/%s: %w", b.Namespace, b.Name, err)
+	}
+	log.FromContext(ctx).Info("Ordered", "cluster", b.Labels[v1alpha1.LabelCluster],
+		"replicas", b.Spec.Replicas, "revision", b.Spec.Revision, "remove", b.Spec.Remove)
+	return nil
+}
+
+// each calls do for every item, even after a failure, and returns the first error.
+func each[T any](items []T, do func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
+	for _, item := range items {
+		group.Go(func() error { return do(item) })
+	}
+	return group.Wait()
+}
