@@ -5,8 +5,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/internal/auth/token"
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
-	controllers "github.com/flotilla-fleet/flotilla/internal/spoke"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/controller"
 )
 
 var (
@@ -15,7 +15,7 @@ var (
 )
 
 // gauges are what only the agent can tell, since they matter most while the hub can't hear it.
-func gauges(set *controllers.Controllers, member connect.Member, keeper *token.Keeper) exporter.Reader {
+func gauges(set *controller.Controllers, member connection.Member, keeper *token.Keeper) exporter.Reader {
 	return func(ctx context.Context, s *exporter.Scrape) error {
 		toSpoke, toHub := set.Connected(member)
 		s.SetBool(connected, toSpoke, "spoke")

@@ -17,8 +17,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
-	controllers "github.com/flotilla-fleet/flotilla/internal/spoke"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/controller"
 )
 
 // Options configure an agent. The zero value runs one that listens on no port.
@@ -60,7 +60,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	set, err := controllers.Setup(mgr, 1)
+	set, err := controller.Setup(mgr, 1)
 	if err != nil {
 		return err
 	}
@@ -68,10 +68,10 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 		Secrets: secrets, Key: client.ObjectKey{Namespace: names.AgentNamespace, Name: credentials.SecretName},
 		Format: credentials.ToHub{}, Now: opts.Now,
 	}
-	member := connect.Member{
+	member := connection.Member{
 		Name: "self", Program: names.Agent, AllowNamespaces: opts.AllowNamespaces,
-		Spoke: connect.Fixed(credentials.Access{Config: cfg}), Hub: keeper.Follow,
-		Linked: controllers.Linked(opts.Now, func(ctx context.Context, hub *connect.Hub) error {
+		Spoke: connection.Fixed(credentials.Access{Config: cfg}), Hub: keeper.Follow,
+		Linked: controller.Linked(opts.Now, func(ctx context.Context, hub *connection.Hub) error {
 			return keeper.Renew(ctx, hub.GetClient(), client.ObjectKey{Namespace: hub.Namespace, Name: names.Agent})
 		}),
 	}

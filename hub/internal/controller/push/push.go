@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,15 +19,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
 	"github.com/flotilla-fleet/flotilla/internal/auth/token"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
-	"github.com/flotilla-fleet/flotilla/internal/spoke"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/spoke/embedded"
 )
 
 // busySpokes is how many spokes can keep workers busy, or hang them, before another has to wait.
@@ -37,9 +34,8 @@ const busySpokes = 16
 type reconciler struct {
 	client      client.Client
 	uncached    client.Reader
-	hub         *rest.Config
 	logger      logr.Logger
-	controllers *spoke.Controllers
+	controllers *embedded.Agent
 	kubeconfigs cache.Cache
 	secrets     *token.Secrets
 
@@ -62,12 +58,12 @@ type member struct {
 
 // Setup adds push mode to mgr.
 func Setup(mgr manager.Manager) error {
-	controllers, err := spoke.Setup(mgr, busySpokes)
+	controllers, err := embedded.Setup(mgr, busySpokes)
 	if err != nil {
 		return err
 	}
 	r := &reconciler{
-		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), hub: mgr.GetConfig(), logger: mgr.GetLogger(),
+		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), logger: mgr.GetLogger(),
 		controllers: controllers, members: map[string]*member{},
 	}
 	r.kubeconfigs, err = cache.New(mgr.GetConfig(), cache.Options{
@@ -154,15 +150,7 @@ func (r *reconciler) start(ctx context.Context, rc *v1alpha1.RemoteCluster, secr
 		Secrets: r.secrets, Key: client.ObjectKey{Namespace: names.HubNamespace, Name: secret}, Format: credentials.ToSpoke{}, Now: time.Now,
 	}
 	trouble := &trouble{client: r.client, cluster: rc.Name}
-	served := connect.Member{
-		Name: multicluster.ClusterName(rc.Name), Program: names.Hub, LockAs: r.identity + "-" + rc.Name, AllowNamespaces: []string{metav1.NamespaceDefault},
-		Spoke: keeper.Follow, Hub: connect.Fixed(credentials.Access{Cluster: rc.Name, Config: r.hub}),
-		Failed: func(err error) { trouble.report(ctx, err) },
-		Linked: spoke.Linked(time.Now, func(ctx context.Context, hub *connect.Hub) error {
-			trouble.report(ctx, nil)
-			return keeper.Renew(ctx, hub.Spoke.GetClient(), client.ObjectKey{Namespace: names.AgentNamespace, Name: names.Hub})
-		}),
-	}
+	served := embedded.Spoke{Name: rc.Name, LeaseHolder: r.identity + "-" + rc.Name, Credentials: keeper, OnStatus: trouble.report}
 	r.running.Go(func() {
 		defer close(m.done)
 		r.controllers.Serve(ctx, served)

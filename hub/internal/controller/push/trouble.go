@@ -17,7 +17,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/spoke/embedded"
 )
 
 // trouble writes one cluster's status.pushError and status.pushReason.
@@ -66,7 +66,7 @@ func explain(err error) (reason, cause, message string) {
 	case isNetwork:
 		reason, cause = v1alpha1.PushUnreachable, "The hub can't connect to the spoke's API server"
 	default:
-		if reason = v1alpha1.PushFailed; errors.Is(err, connect.ErrLeaseHeld) {
+		if reason = v1alpha1.PushFailed; errors.Is(err, embedded.ErrLeaseHeld) {
 			reason = v1alpha1.PushLeaseHeld
 		}
 		return reason, digits.ReplaceAllString(err.Error(), ""), text.Line("The hub can't serve the spoke: "+err.Error(), v1alpha1.MaxMessageLength)

@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/spoke/connect"
+	"github.com/flotilla-fleet/flotilla/spoke/embedded"
 )
 
 func TestEachCauseHasItsReason(t *testing.T) {
 	for want, err := range map[string]error{
-		v1alpha1.PushLeaseHeld:    connect.ErrLeaseHeld,
+		v1alpha1.PushLeaseHeld:    embedded.ErrLeaseHeld,
 		v1alpha1.PushUnreachable:  &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED},
 		v1alpha1.PushTimeout:      context.DeadlineExceeded,
 		v1alpha1.PushUnauthorized: apierrors.NewUnauthorized("expired"),

@@ -1,0 +1,63 @@
+// Package embedded runs the agent's controllers inside the hub, for clusters in push mode. It is
+// the only part of the agent that the hub imports. Other programs should call spoke.Run.
+package embedded
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
+
+	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
+	"github.com/flotilla-fleet/flotilla/internal/auth/token"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/controller"
+)
+
+// Agent is one set of the agent's controllers, which serves any number of spokes.
+type Agent struct {
+	controllers *controller.Controllers
+	hub         *rest.Config
+}
+
+// Spoke says how to serve one cluster.
+type Spoke struct {
+	// Name is the name of the RemoteCluster.
+	Name string
+	// LeaseHolder is the identity under which the hub holds the agent's leader Lease on the spoke.
+	LeaseHolder string
+	// Credentials follows and renews the kubeconfig for the spoke.
+	Credentials *token.Keeper
+	// OnStatus gets the error each time that the connection to the spoke fails, and nil once it works.
+	OnStatus func(context.Context, error)
+}
+
+// Setup adds the controllers to mgr, with enough workers for busySpokes clusters to be busy at once.
+func Setup(mgr manager.Manager, busySpokes int) (*Agent, error) {
+	controllers, err := controller.Setup(mgr, busySpokes)
+	if err != nil {
+		return nil, err
+	}
+	return &Agent{controllers: controllers, hub: mgr.GetConfig()}, nil
+}
+
+// Serve runs the controllers for one spoke until ctx ends.
+func (a *Agent) Serve(ctx context.Context, s Spoke) {
+	a.controllers.Serve(ctx, connection.Member{
+		Name: multicluster.ClusterName(s.Name), Program: names.Hub, LockAs: s.LeaseHolder, AllowNamespaces: []string{metav1.NamespaceDefault},
+		Spoke: s.Credentials.Follow, Hub: connection.Fixed(credentials.Access{Cluster: s.Name, Config: a.hub}),
+		Failed: func(err error) { s.OnStatus(ctx, err) },
+		Linked: controller.Linked(time.Now, func(ctx context.Context, hub *connection.Hub) error {
+			s.OnStatus(ctx, nil)
+			return s.Credentials.Renew(ctx, hub.Spoke.GetClient(), client.ObjectKey{Namespace: names.AgentNamespace, Name: names.Hub})
+		}),
+	})
+}
+
+// ErrLeaseHeld means that an agent or another hub already serves the spoke.
+var ErrLeaseHeld = connection.ErrLeaseHeld

@@ -1,0 +1,269 @@
+package applier
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+)
+
+// retryAfter is the least time between two tries of a watch.
+const retryAfter = 2 * time.Second
+
+// watchKey has no name for a watch of all of Flotilla's objects of that kind in the namespace.
+type watchKey struct {
+	kind schema.GroupVersionKind
+	name string
+}
+
+// watch is one informer. It works in full or ends, and the next reader starts another.
+type watch struct {
+	key       watchKey
+	namespace string
+	informer  toolscache.SharedIndexInformer
+	stop      context.CancelFunc
+
+	// holders has the Bundles that want news of each name.
+	holders map[string]map[string]bool
+	// lastJobs has the last version seen of each held Job, which tells how one that is gone ended.
+	lastJobs map[string]*unstructured.Unstructured
+	failure  error
+	failedAt time.Time
+}
+
+// Watch returns the cached object, or nil, and from then on tells the Bundle of its changes. The
+// error is an *inventory.WatchError, with inventory.ErrNotSynced while the watch is starting.
+func (a *Applier) Watch(bundle string, kind cache.Kind, name string) (*unstructured.Unstructured, error) {
+	apiVersion, _ := kind.ToAPIVersionAndKind()
+	ref := v1alpha1.ObjectReference{APIVersion: apiVersion, Kind: kind.Kind, Name: name}
+	a.pool.mu.Lock()
+	defer a.pool.mu.Unlock()
+	w := a.held[bundle][ref]
+	if w == nil || w.failure != nil {
+		// A grant by resourceNames, the usual one for a cluster-scoped object, allows only a watch by name.
+		key := watchKey{kind: kind.GroupVersionKind}
+		if kind.ClusterScoped || w != nil && (w.key.name != "" || apierrors.IsForbidden(w.failure)) {
+			key.name = name
+		}
+		next := a.open(kind, key)
+		if key.name == "" && apierrors.IsForbidden(next.failure) {
+			next = a.open(kind, watchKey{kind.GroupVersionKind, name})
+		}
+		if next != w {
+			a.hold(bundle, ref, next)
+			w = next
+		}
+	}
+	return w.get(name)
+}
+
+func (w *watch) get(name string) (*unstructured.Unstructured, error) {
+	switch {
+	case w.failure != nil:
+		return nil, &cache.WatchError{Kind: w.key.kind.Kind, Err: w.failure}
+	case !w.informer.HasSynced():
+		return nil, &cache.WatchError{Kind: w.key.kind.Kind, Err: cache.ErrNotSynced}
+	}
+	item, _, err := w.informer.GetStore().GetByKey(toolscache.NewObjectName(w.namespace, name).String())
+	object, _ := item.(*unstructured.Unstructured)
+	return object, err
+}
+
+// Cached returns one of a Bundle's objects from a watch that works. Otherwise it returns nil.
+func (p *Pool) Cached(bundle string, ref v1alpha1.ObjectReference) *unstructured.Unstructured {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if a := p.byBundle[bundle]; a != nil && a.held[bundle][ref] != nil {
+		object, _ := a.held[bundle][ref].get(ref.Name)
+		return object
+	}
+	return nil
+}
+
+// DeletedJob returns the last version of a Job, if the agent saw it go.
+func (a *Applier) DeletedJob(bundle string, ref v1alpha1.ObjectReference) *unstructured.Unstructured {
+	a.pool.mu.Lock()
+	defer a.pool.mu.Unlock()
+	if w := a.held[bundle][ref]; w != nil {
+		if present, err := w.get(ref.Name); present == nil && err == nil {
+			return w.lastJobs[ref.Name]
+		}
+	}
+	return nil
+}
+
+// Retain stops watching, for one Bundle, all but these objects.
+func (a *Applier) Retain(bundle string, objects []v1alpha1.ObjectReference) {
+	// An object may be watched in another version than the one that it was applied in.
+	unversioned := func(ref v1alpha1.ObjectReference) string {
+		return protocol.KindOf(ref).GroupKind().String() + "/" + ref.Name
+	}
+	retained := map[string]bool{}
+	for _, ref := range objects {
+		retained[unversioned(ref)] = true
+	}
+	a.pool.mu.Lock()
+	defer a.pool.mu.Unlock()
+	for ref := range a.held[bundle] {
+		if !retained[unversioned(ref)] {
+			a.release(bundle, ref)
+		}
+	}
+}
+
+func (a *Applier) hold(bundle string, ref v1alpha1.ObjectReference, w *watch) {
+	a.release(bundle, ref)
+	if w.holders[ref.Name] == nil {
+		w.holders[ref.Name] = map[string]bool{}
+	}
+	a.held[bundle][ref], w.holders[ref.Name][bundle] = w, true
+}
+
+func (a *Applier) release(bundle string, ref v1alpha1.ObjectReference) {
+	w := a.held[bundle][ref]
+	if w == nil {
+		return
+	}
+	delete(a.held[bundle], ref)
+	if delete(w.holders[ref.Name], bundle); len(w.holders[ref.Name]) == 0 {
+		delete(w.holders, ref.Name)
+		delete(w.lastJobs, ref.Name)
+	}
+	if len(w.holders) == 0 {
+		if w.stop(); a.watches[w.key] == w {
+			delete(a.watches, w.key)
+		}
+	}
+}
+
+// open returns the watch for key, and starts one unless it runs or has only just failed.
+func (a *Applier) open(kind cache.Kind, key watchKey) *watch {
+	if w := a.watches[key]; w != nil && (w.failure == nil || time.Since(w.failedAt) < retryAfter) {
+		return w
+	}
+	w := &watch{key: key, holders: map[string]map[string]bool{}, lastJobs: map[string]*unstructured.Unstructured{}}
+	if !kind.ClusterScoped {
+		w.namespace = a.namespace
+	}
+	a.watches[key] = w
+	ctx, stop := context.WithCancel(a.pool.connection)
+	w.stop = stop
+	failed := func(err error) { a.pool.fail(w, err) }
+	w.informer = toolscache.NewSharedIndexInformer(a.listWatch(kind, w), &unstructured.Unstructured{}, 0, nil)
+	// These fail only on an informer that has started.
+	_ = w.informer.SetTransform(func(in any) (any, error) { return a.pool.store(w, in), nil })
+	_ = w.informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *toolscache.Reflector, err error) {
+		if !cache.OrdinaryEnd(err) {
+			failed(err)
+		}
+	})
+	_, _ = w.informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { a.pool.changed(w, nil, object) },
+		UpdateFunc: func(before, after any) { a.pool.changed(w, before, after) },
+		DeleteFunc: func(object any) { a.pool.changed(w, nil, object) },
+	})
+	go w.informer.RunWithContext(cache.WithFailureHandler(ctx, failed))
+	go func() {
+		select {
+		case <-w.informer.HasSyncedChecker().Done():
+			a.pool.notifyAll(w)
+		case <-ctx.Done():
+		}
+	}()
+	return w
+}
+
+func (a *Applier) listWatch(kind cache.Kind, w *watch) toolscache.ListerWatcher {
+	resource := a.dynamic.Resource(kind.GroupVersion().WithResource(kind.Resource)).Namespace(w.namespace)
+	narrow := func(opts metav1.ListOptions) metav1.ListOptions {
+		if w.key.name == "" {
+			opts.LabelSelector = v1alpha1.LabelBundle
+		} else {
+			opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", w.key.name).String()
+		}
+		return opts
+	}
+	return &toolscache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			return resource.List(ctx, narrow(opts))
+		},
+		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (apiwatch.Interface, error) {
+			return resource.Watch(ctx, narrow(opts))
+		},
+	}
+}
+
+// store trims an object on its way into the cache. Unlike an event handler, it runs before a reader can see the change.
+func (p *Pool) store(w *watch, in any) any {
+	object, ok := in.(*unstructured.Unstructured)
+	if !ok {
+		return in
+	}
+	object = cache.TrimCarried(object)
+	if cache.IsJob(w.key.kind) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if w.holders[object.GetName()] != nil {
+			w.lastJobs[object.GetName()] = object
+		}
+	}
+	return object
+}
+
+func (p *Pool) fail(w *watch, err error) {
+	if errors.Is(err, context.Canceled) {
+		return
+	}
+	p.mu.Lock()
+	if w.failure == nil {
+		w.failure, w.failedAt = err, time.Now()
+	}
+	p.mu.Unlock()
+	if w.stop(); apierrors.IsNotFound(err) {
+		p.Kinds.forget(w.key.kind.GroupKind())
+	}
+	p.notifyAll(w)
+}
+
+func (p *Pool) notifyAll(w *watch) {
+	bundles := map[string]bool{}
+	p.mu.Lock()
+	for _, holders := range w.holders {
+		maps.Copy(bundles, holders)
+	}
+	p.mu.Unlock()
+	for bundle := range bundles {
+		p.Changes.Notify(Change{Bundle: bundle})
+	}
+}
+
+func (p *Pool) changed(w *watch, before, after any) {
+	name, err := toolscache.DeletionHandlingObjectToName(after)
+	if err != nil {
+		return
+	}
+	was, _ := before.(*unstructured.Unstructured)
+	is, _ := after.(*unstructured.Unstructured)
+	// The end of a Job is recorded by the apply.
+	statusOnly := was != nil && !cache.IsJob(w.key.kind) && cache.SameSpec(was, is)
+	p.mu.Lock()
+	bundles := slices.Collect(maps.Keys(w.holders[name.Name]))
+	p.mu.Unlock()
+	for _, bundle := range bundles {
+		p.Changes.Notify(Change{Bundle: bundle, StatusOnly: statusOnly})
+	}
+}

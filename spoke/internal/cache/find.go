@@ -1,0 +1,163 @@
+package cache
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+)
+
+// Finder reads a cache made from Watches. What it returns is shared, and must not be changed.
+type Finder struct {
+	Cache client.Reader
+}
+
+// Order returns an AppliedBundle, or nil.
+func (f Finder) Order(ctx context.Context, name string) (*v1alpha1.AppliedBundle, error) {
+	return cached.Get(ctx, f.Cache, client.ObjectKey{Namespace: names.AgentNamespace, Name: name}, &v1alpha1.AppliedBundle{})
+}
+
+// Labelled returns the objects of a kind, in one namespace, that carry a Bundle's label.
+func (f Finder) Labelled(ctx context.Context, kind Kind, namespace, bundle string) ([]client.Object, error) {
+	return List(ctx, f.Cache, kind, client.InNamespace(namespace), client.MatchingFields{byBundle: bundle}, client.UnsafeDisableDeepCopy)
+}
+
+// List lists objects of a kind.
+func List(ctx context.Context, from client.Reader, kind Kind, opts ...client.ListOption) ([]client.Object, error) {
+	list := kind.NewList()
+	if err := from.List(ctx, list, opts...); err != nil {
+		return nil, err
+	}
+	var objects []client.Object
+	err := meta.EachListItem(list, func(item runtime.Object) error {
+		if obj, ok := item.(client.Object); ok {
+			objects = append(objects, obj)
+		}
+		return nil
+	})
+	return objects, err
+}
+
+// Stash returns the agent's own copies of a Bundle's Secrets.
+func (f Finder) Stash(ctx context.Context, bundle string) ([]corev1.Secret, error) {
+	var list corev1.SecretList
+	err := f.Cache.List(ctx, &list, client.InNamespace(names.AgentNamespace), client.MatchingFields{byBundle: bundle})
+	return list.Items, err
+}
+
+// Pods returns the pods that an order observes.
+func (f Finder) Pods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
+	order := &applied.Spec.BundleSpec
+	if protocol.CarriesManifests(order) {
+		return f.dividedPods(ctx, applied)
+	}
+	opts, err := observed(order)
+	if err != nil || order.Observe.Selector == nil {
+		return nil, err
+	}
+	if key := selectorKey(order.Observe.Selector); key != "" {
+		opts = append(opts, client.MatchingFields{byWorkload: key})
+	}
+	var list corev1.PodList
+	err = f.Cache.List(ctx, &list, opts...)
+	return list.Items, err
+}
+
+// Services returns those that an order without objects selects, or else the order's own.
+func (f Finder) Services(ctx context.Context, order *v1alpha1.AppliedBundle) ([]corev1.Service, error) {
+	opts, err := observed(&order.Spec.BundleSpec)
+	if err != nil {
+		return nil, err
+	}
+	if !order.Spec.Observe.Only {
+		opts = []client.ListOption{client.InNamespace(order.Spec.Workload.Namespace), client.MatchingFields{byBundle: order.Name}, client.UnsafeDisableDeepCopy}
+	}
+	var list corev1.ServiceList
+	err = f.Cache.List(ctx, &list, opts...)
+	return list.Items, err
+}
+
+func observed(order *v1alpha1.BundleSpec) ([]client.ListOption, error) {
+	selector, err := selectorOf(order)
+	return []client.ListOption{
+		client.InNamespace(order.Workload.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy,
+	}, err
+}
+
+// selectorOf doesn't check plain labels again for every event. The hub has, and a bad one matches nothing.
+func selectorOf(order *v1alpha1.BundleSpec) (labels.Selector, error) {
+	if s := order.Observe.Selector; s != nil && len(s.MatchExpressions) == 0 {
+		return labels.SelectorFromValidatedSet(s.MatchLabels), nil
+	}
+	return metav1.LabelSelectorAsSelector(order.Observe.Selector)
+}
+
+// Warnings returns the Warning events about one object. They only add detail, so there are none while they can't be watched.
+func (f Finder) Warnings(ctx context.Context, uid types.UID) ([]corev1.Event, error) {
+	var list corev1.EventList
+	err := f.Cache.List(ctx, &list, client.MatchingFields{bySubject: string(uid)}, client.UnsafeDisableDeepCopy)
+	return list.Items, IgnoreUnwatched(err)
+}
+
+// Observers names the Bundles whose state a pod or Service may be part of.
+func (f Finder) Observers(ctx context.Context, obj client.Object) []string {
+	set := obj.GetLabels()
+	bundles := keys(BundleOf(obj))
+	if workloadKey(set) != "" {
+		bundles = append(bundles, names.Bundle(v1alpha1.WorkloadReference{
+			Kind: set[v1alpha1.LabelKind], Namespace: obj.GetNamespace(), Name: set[v1alpha1.LabelName],
+		}))
+	}
+	if _, isPod := obj.(*corev1.Pod); isPod {
+		for _, owner := range podOwners(obj) {
+			bundles = append(bundles, f.Carriers(ctx, obj.GetNamespace(), owner)...)
+		}
+	}
+	return slices.Concat(bundles, f.orders(ctx, byLooseNamespace, obj.GetNamespace(), func(order *v1alpha1.AppliedBundle) bool {
+		selector, err := selectorOf(&order.Spec.BundleSpec)
+		return err == nil && selector.Matches(labels.Set(set))
+	}))
+}
+
+// Tenants names the Bundles that use a namespace.
+func (f Finder) Tenants(ctx context.Context, namespace client.Object) []string {
+	return f.orders(ctx, byWorkloadNamespace, namespace.GetName(), func(*v1alpha1.AppliedBundle) bool { return true })
+}
+
+func (f Finder) orders(ctx context.Context, index, namespace string, keep func(*v1alpha1.AppliedBundle) bool) []string {
+	var list v1alpha1.AppliedBundleList
+	if err := f.Cache.List(ctx, &list, client.MatchingFields{index: namespace}, client.UnsafeDisableDeepCopy); err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "Can't list AppliedBundles")
+	}
+	var bundles []string
+	for i := range list.Items {
+		if keep(&list.Items[i]) {
+			bundles = append(bundles, list.Items[i].Name)
+		}
+	}
+	return bundles
+}
+
+// Ready reads a pod's Ready condition.
+func Ready(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// Ended reports whether a pod's containers have stopped for good.
+func Ended(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}

@@ -1,0 +1,53 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// ErrNotSynced means that a watch has yet to list its kind.
+var ErrNotSynced = errors.New("the first list hasn't arrived yet")
+
+// WatchError says that a kind's cache can't be trusted, because its watch doesn't work.
+type WatchError struct {
+	Kind string
+	Err  error
+}
+
+func (e *WatchError) Error() string { return "watching each " + e.Kind + ": " + e.Err.Error() }
+func (e *WatchError) Unwrap() error { return e.Err }
+
+// Unwatched reports whether err is a *WatchError.
+func Unwatched(err error) bool {
+	_, ok := errors.AsType[*WatchError](err)
+	return ok
+}
+
+// IgnoreUnwatched is for a reader that can do without the kind.
+func IgnoreUnwatched(err error) error {
+	if Unwatched(err) {
+		return nil
+	}
+	return err
+}
+
+// OrdinaryEnd reports whether err is how a healthy watch ends.
+func OrdinaryEnd(err error) bool {
+	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || errors.Is(err, io.EOF)
+}
+
+type failureKey struct{}
+
+// WithFailureHandler marks the context of a watch that fails on its own. Any other takes its whole connection along.
+func WithFailureHandler(ctx context.Context, failed func(error)) context.Context {
+	return context.WithValue(ctx, failureKey{}, failed)
+}
+
+// FailureHandler returns what WithFailureHandler was given, or nil.
+func FailureHandler(ctx context.Context) func(error) {
+	failed, _ := ctx.Value(failureKey{}).(func(error))
+	return failed
+}

@@ -1,0 +1,90 @@
+package cache
+
+import (
+	"context"
+	"regexp"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+)
+
+// scheduledJob is how a CronJob names its Jobs: by the minute, counted from 1970.
+var scheduledJob = regexp.MustCompile(`^(.+)-\d{8}$`)
+
+// podOwners returns the objects that a pod belongs to, as ObjectReference.String gives them. A
+// ManifestWorkload's pods carry no label of Flotilla's, and a chart's selectors often overlap.
+func podOwners(pod client.Object) []string {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return []string{"Pod " + pod.GetName()}
+	}
+	owners := []string{owner.Kind + " " + owner.Name}
+	switch owner.Kind {
+	case "ReplicaSet":
+		if deployment, ok := strings.CutSuffix(owner.Name, "-"+pod.GetLabels()[appsv1.DefaultDeploymentUniqueLabelKey]); ok {
+			owners = append(owners, "Deployment "+deployment)
+		}
+	case "Job":
+		if match := scheduledJob.FindStringSubmatch(owner.Name); match != nil {
+			owners = append(owners, "CronJob "+match[1])
+		}
+	}
+	return owners
+}
+
+// MakesPods reports whether an object is of a built-in kind that runs pods.
+func MakesPods(ref v1alpha1.ObjectReference) bool {
+	_, makes := protocol.PodTemplatePath(protocol.KindOf(ref).GroupKind())
+	return makes && ref.Kind != "PodTemplate"
+}
+
+// carriedOwners indexes an AppliedBundle by the objects in its inventory that run pods.
+func carriedOwners(obj client.Object) []string {
+	order, ok := obj.(*v1alpha1.AppliedBundle)
+	if !ok {
+		return nil
+	}
+	var owners []string
+	for _, entry := range order.Status.Inventory {
+		if MakesPods(entry.ObjectReference) {
+			owners = append(owners, order.Spec.Workload.Namespace+"/"+entry.String())
+		}
+	}
+	return owners
+}
+
+// PodsOf returns the pods of one object.
+func (f Finder) PodsOf(ctx context.Context, namespace string, owner v1alpha1.ObjectReference) ([]corev1.Pod, error) {
+	if !MakesPods(owner) {
+		return nil, nil
+	}
+	var list corev1.PodList
+	err := f.Cache.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{byOwner: owner.String()}, client.UnsafeDisableDeepCopy)
+	return list.Items, err
+}
+
+// dividedPods returns the pods of a ManifestWorkload's divided object, and of one that it replaces.
+func (f Finder) dividedPods(ctx context.Context, order *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
+	var all []corev1.Pod
+	for _, entry := range order.Status.Inventory {
+		if entry.Divided {
+			pods, err := f.PodsOf(ctx, order.Spec.Workload.Namespace, entry.ObjectReference)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, pods...)
+		}
+	}
+	return all, nil
+}
+
+// Carriers names the ManifestWorkloads' Bundles that have an object, given as ObjectReference.String gives it.
+func (f Finder) Carriers(ctx context.Context, namespace, object string) []string {
+	return f.orders(ctx, byOwner, namespace+"/"+object, func(*v1alpha1.AppliedBundle) bool { return true })
+}

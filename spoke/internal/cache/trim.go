@@ -1,0 +1,137 @@
+package cache
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+)
+
+// Trim is the cache's transform. It keeps of each object only what an agent reads, so nothing from
+// the cache may be written back, apart from the agent's own AppliedBundles and Secrets.
+func Trim(in any) (any, error) {
+	obj, ok := in.(metav1.Object)
+	if !ok {
+		return in, nil
+	}
+	obj.SetManagedFields(slices.Clip(only(obj.GetManagedFields(), IsAgent)))
+	annotations := obj.GetAnnotations()
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") })
+	if len(annotations) == 0 {
+		annotations = nil
+	}
+	obj.SetAnnotations(annotations)
+
+	switch o := obj.(type) {
+	case *corev1.Pod:
+		trimPod(o)
+	case *corev1.Node:
+		o.Status = corev1.NodeStatus{Allocatable: o.Status.Allocatable, Conditions: o.Status.Conditions}
+	case *corev1.Event:
+		o.Message = text.Line(o.Message, v1alpha1.MaxMessageLength)
+	case *corev1.ConfigMap:
+		o.Data, o.BinaryData = nil, nil
+	case *corev1.Secret:
+		if o.Namespace != names.AgentNamespace {
+			o.Data = nil
+		}
+	case *appsv1.StatefulSet:
+		o.Spec = appsv1.StatefulSetSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}
+	case *appsv1.Deployment:
+		if poolOf(o) == nil {
+			o.Spec = appsv1.DeploymentSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}
+			o.Status = appsv1.DeploymentStatus{
+				ObservedGeneration: o.Status.ObservedGeneration,
+				Conditions:         only(o.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure }),
+			}
+		}
+	}
+	return in, nil
+}
+
+func trimPod(pod *corev1.Pod) {
+	pod.Spec = corev1.PodSpec{
+		NodeName: pod.Spec.NodeName, Overhead: pod.Spec.Overhead, Resources: pod.Spec.Resources,
+		InitContainers: requests(pod.Spec.InitContainers), Containers: requests(pod.Spec.Containers),
+	}
+	pod.Status = corev1.PodStatus{
+		Phase: pod.Status.Phase, Reason: pod.Status.Reason, Message: text.Line(pod.Status.Message, v1alpha1.MaxMessageLength),
+		Conditions: only(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady || c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue
+		}),
+		InitContainerStatuses: troubles(pod.Status.InitContainerStatuses), ContainerStatuses: troubles(pod.Status.ContainerStatuses),
+	}
+}
+
+// shapes lets pods that ask for the same share one list of containers, which is otherwise half of a trimmed pod.
+var shapes, _ = lru.New[string, []corev1.Container](1024) // It fails only for a size below 1.
+
+// requests keeps what a pod's use of its node is computed from.
+func requests(containers []corev1.Container) []corev1.Container {
+	// A copy, since an informer may trim a pod twice.
+	trimmed := make([]corev1.Container, len(containers))
+	for i, c := range containers {
+		trimmed[i] = corev1.Container{RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: c.Resources.Requests}}
+	}
+	return shared(trimmed)
+}
+
+// shared returns an equal list that other pods may have too.
+func shared(containers []corev1.Container) []corev1.Container {
+	if len(containers) == 0 {
+		return nil
+	}
+	var key []byte
+	for i := range containers {
+		data, err := containers[i].Marshal()
+		if err != nil {
+			return containers
+		}
+		key = append(binary.AppendUvarint(key, uint64(len(data))), data...)
+	}
+	if known, ok := shapes.Get(string(key)); ok {
+		return known
+	}
+	shapes.Add(string(key), containers)
+	return containers
+}
+
+// troubles keeps the containers that aren't ready or have restarted.
+func troubles(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+	statuses = only(statuses, func(s corev1.ContainerStatus) bool { return !s.Ready || s.RestartCount > 0 })
+	for i, s := range statuses {
+		if w := s.State.Waiting; w != nil {
+			w.Message = text.Line(w.Message, v1alpha1.MaxMessageLength)
+		}
+		for _, t := range []*corev1.ContainerStateTerminated{s.State.Terminated, s.LastTerminationState.Terminated} {
+			if t != nil {
+				// A log's tail: the cause is at its end.
+				t.Message = text.Tail(t.Message, v1alpha1.MaxMessageLength/2)
+			}
+		}
+		statuses[i] = corev1.ContainerStatus{
+			Name: s.Name, Ready: s.Ready, RestartCount: s.RestartCount, State: s.State, LastTerminationState: s.LastTerminationState,
+		}
+	}
+	return statuses
+}
+
+// only copies, so that the items it drops can be collected.
+func only[T any](items []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

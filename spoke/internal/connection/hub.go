@@ -1,0 +1,90 @@
+package connection
+
+import (
+	"context"
+	"fmt"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/rest"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+)
+
+// Hub is one spoke's connection to the hub. It ends with the Spoke's.
+type Hub struct {
+	connection
+	Spoke *Spoke
+	// Name is the spoke's RemoteCluster, and Namespace holds its Bundles.
+	Name, Namespace string
+	// Refusals holds, for each Bundle that couldn't be copied to the spoke, the reason.
+	Refusals outcome.Board
+	// Backlog holds the Bundles whose status at the hub may be untrue.
+	Backlog *Backlog
+}
+
+func dialHub(ctx context.Context, drop context.CancelCauseFunc, spoke *Spoke, name string, cfg *rest.Config) (*Hub, error) {
+	conn, err := open(ctx, drop, cfg)
+	if err != nil {
+		return nil, err
+	}
+	h := &Hub{connection: conn, Spoke: spoke, Name: name, Namespace: names.ClusterNamespace(name)}
+	// One bounded call tells a hub that hangs, or refuses the token, from one that is slow to list.
+	if _, err := h.get(ctx, "/apis/"+v1alpha1.GroupVersion.String()+"/remoteclusters/"+name); err != nil {
+		return nil, fmt.Errorf("reading RemoteCluster %s: %w", name, err)
+	}
+	own := map[string]ctrlcache.Config{h.Namespace: {}}
+	err = h.watch(ctx, h.Namespace, []cache.Watch{
+		{Object: &v1alpha1.RemoteCluster{}, Filter: ctrlcache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", name)}},
+		{Object: &v1alpha1.Bundle{}, Filter: ctrlcache.ByObject{Namespaces: own}},
+		{Object: &corev1.Secret{}, Filter: ctrlcache.ByObject{Namespaces: own}},
+		{Object: &coordinationv1.Lease{}, Filter: ctrlcache.ByObject{Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", names.Agent)}},
+	}, process.TrimMetadata)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.identify(ctx); err != nil {
+		return nil, err
+	}
+	var bundles v1alpha1.BundleList
+	if err := h.GetCache().List(ctx, &bundles, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	h.Backlog = newBacklog(bundles.Items)
+	return h, nil
+}
+
+// RemoteCluster returns the spoke's record, which must not be changed.
+func (h *Hub) RemoteCluster(ctx context.Context) (*v1alpha1.RemoteCluster, error) {
+	rc := &v1alpha1.RemoteCluster{}
+	return rc, h.GetCache().Get(ctx, client.ObjectKey{Name: h.Name}, rc, client.UnsafeDisableDeepCopy)
+}
+
+// Bundle returns a Bundle, which must not be changed, or nil.
+func (h *Hub) Bundle(ctx context.Context, name string) (*v1alpha1.Bundle, error) {
+	return cached.Get(ctx, h.GetCache(), client.ObjectKey{Namespace: h.Namespace, Name: name}, &v1alpha1.Bundle{})
+}
+
+func (h *Hub) tenantOf(ctx context.Context, bundle string) string {
+	if b, _ := h.Bundle(ctx, bundle); b != nil {
+		return b.Spec.Workload.Namespace
+	}
+	return ""
+}
+
+// explainRefusal adds what to do about a hub that turns the agent away.
+func explainRefusal(name string, err error) error {
+	if apierrors.IsUnauthorized(err) {
+		return fmt.Errorf("the hub refuses the agent's token, which has expired or was revoked: run kubectl flotilla join %s again, or apply a new invite: %w", name, err)
+	}
+	return err
+}

@@ -1,0 +1,68 @@
+package connection
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+)
+
+// identify returns once the hub has pinned this spoke's identity, and drops the connection should
+// it ever pin another. Until then the spoke takes no order.
+func (h *Hub) identify(ctx context.Context) error {
+	changed, err := h.Changes(ctx, &v1alpha1.RemoteCluster{})
+	if err != nil {
+		return err
+	}
+	waiting, cancel := context.WithTimeoutCause(ctx, process.CallTimeout, errors.New("the hub hasn't accepted this cluster yet: is flotilla-hub running?"))
+	defer cancel()
+	for {
+		rc, err := h.RemoteCluster(ctx)
+		if err != nil {
+			return err
+		}
+		if rc.Spec.ClusterID == h.Spoke.ID {
+			go h.stayIdentified(ctx, changed)
+			return nil
+		}
+		if err := h.introduce(waiting, rc); err != nil {
+			return err
+		}
+		if rc.Spec.ClusterID != "" {
+			return fmt.Errorf("the hub knows %s as cluster %s, and this is %s: if this one replaces it, run kubectl flotilla join %[1]s --replace",
+				h.Name, rc.Spec.ClusterID, h.Spoke.ID)
+		}
+		select {
+		case <-changed:
+		case <-waiting.Done():
+			return context.Cause(waiting)
+		}
+	}
+}
+
+// introduce asks for the name. The hub pins the first to ask, and shows that it refuses any other.
+func (h *Hub) introduce(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
+	// Two refused clusters mustn't overwrite each other for ever.
+	if asking := rc.Status.ClaimedBy; asking == h.Spoke.ID || asking != "" && asking != rc.Spec.ClusterID {
+		return nil
+	}
+	patch := fmt.Appendf(nil, `{"status":{"claimedBy":%q}}`, h.Spoke.ID)
+	return h.GetClient().Status().Patch(ctx, rc.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
+}
+
+func (h *Hub) stayIdentified(ctx context.Context, changed <-chan struct{}) {
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-changed:
+			if rc, err := h.RemoteCluster(ctx); err != nil || rc.Spec.ClusterID != h.Spoke.ID {
+				h.Drop(fmt.Errorf("RemoteCluster %s is gone, or no longer this cluster", h.Name))
+			}
+		}
+	}
+}

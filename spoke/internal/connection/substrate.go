@@ -1,0 +1,151 @@
+package connection
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
+)
+
+const (
+	// maxPoolVersions bounds the calls that finding the version takes.
+	maxPoolVersions = 8
+	// maxSchemaBytes bounds the OpenAPI document of ate.dev.
+	maxSchemaBytes = 16 << 20
+)
+
+// poolSchema holds the fields of the spoke's ate.dev WorkerPool, as they were last read.
+type poolSchema struct {
+	mu     sync.Mutex
+	fields []string
+	// etag identifies the document that they came from. failure is the last one logged.
+	etag, failure string
+}
+
+// WorkerPoolAPI describes the spoke's ate.dev WorkerPool, or is nil if it serves none.
+func (s *Spoke) WorkerPoolAPI() *v1alpha1.WorkerPoolAPI {
+	if s.PoolVersion == "" {
+		return nil
+	}
+	s.poolSchema.mu.Lock()
+	defer s.poolSchema.mu.Unlock()
+	return &v1alpha1.WorkerPoolAPI{Version: s.PoolVersion, Fields: s.poolSchema.fields}
+}
+
+// probeSubstrate notices an upgrade of substrate. Another version needs another watch, and so a new connection.
+func (s *Spoke) probeSubstrate(ctx context.Context) error {
+	version, err := s.servedPoolVersion(ctx)
+	if err != nil {
+		return err
+	}
+	if version != s.PoolVersion {
+		err := errors.New("ate.dev WorkerPools were installed, removed or moved to another version")
+		s.Drop(err)
+		return err
+	}
+	s.refreshPoolSchema(ctx)
+	return nil
+}
+
+// servedPoolVersion returns the version in which to use ate.dev WorkerPools, or "" if there is none.
+// The first version wins while it is served, because pools that run were written in it.
+func (s *Spoke) servedPoolVersion(ctx context.Context) (string, error) {
+	var group metav1.APIGroup
+	if err := s.discover(ctx, "/apis/"+substrate.WorkerPool.Group, &group); err != nil {
+		return "", err
+	}
+	// Discovery lists the preferred version first.
+	versions := group.Versions
+	if i := slices.IndexFunc(versions, func(v metav1.GroupVersionForDiscovery) bool { return v.Version == substrate.FirstVersion }); i > 0 {
+		versions = slices.Concat(versions[i:i+1], versions[:i], versions[i+1:])
+	}
+	for _, v := range versions[:min(len(versions), maxPoolVersions)] {
+		var served metav1.APIResourceList
+		if err := s.discover(ctx, "/apis/"+v.GroupVersion, &served); err != nil {
+			return "", err
+		}
+		if slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == "workerpools" }) {
+			return v.Version, nil
+		}
+	}
+	return "", nil
+}
+
+// discover leaves into empty if the path isn't served.
+func (s *Spoke) discover(ctx context.Context, path string, into any) error {
+	body, err := s.get(ctx, path)
+	if err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	return json.Unmarshal(body, into)
+}
+
+// refreshPoolSchema keeps the fields that it has if it can't read them. That must harm no other workload.
+func (s *Spoke) refreshPoolSchema(ctx context.Context) {
+	if s.PoolVersion == "" {
+		return
+	}
+	known := &s.poolSchema
+	known.mu.Lock()
+	etag := known.etag
+	known.mu.Unlock()
+
+	fields, newTag, err := s.readPoolFields(ctx, etag)
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	switch {
+	case errors.Is(err, errNotModified):
+	case err == nil:
+		known.fields, known.etag, known.failure = fields, newTag, ""
+	case ctx.Err() == nil && err.Error() != known.failure:
+		known.failure = err.Error()
+		log.FromContext(ctx).Error(err, "Can't read which fields an ate.dev WorkerPool has")
+	}
+}
+
+var errNotModified = errors.New("not modified")
+
+// readPoolFields asks OpenAPI, since the agent may not read CRDs and discovery doesn't show a change of
+// fields. With the ETag, the document is sent only when it has changed.
+func (s *Spoke) readPoolFields(ctx context.Context, etag string) (fields []string, newTag string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout/2)
+	defer cancel()
+	url := s.raw.Get().AbsPath("/openapi/v3/apis", substrate.WorkerPool.Group, s.PoolVersion).URL()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url.String(), http.NoBody)
+	if err != nil {
+		return nil, "", err
+	}
+	req.Header.Set("Accept", "application/json")
+	if etag != "" {
+		req.Header.Set("If-None-Match", etag)
+	}
+	resp, err := s.http.Do(req)
+	if err != nil {
+		return nil, "", err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode == http.StatusNotModified {
+		return nil, "", errNotModified
+	}
+	if resp.StatusCode != http.StatusOK {
+		return nil, "", fmt.Errorf("GET %s: %s", url.Path, resp.Status)
+	}
+	document, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxSchemaBytes))
+	if err != nil {
+		return nil, "", fmt.Errorf("GET %s: %w", url.Path, err)
+	}
+	fields, err = substrate.FieldsIn(document)
+	return fields, resp.Header.Get("ETag"), err
+}

@@ -1,0 +1,200 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+)
+
+// dryRun tries every change without making it. It returns the objects that must be written before
+// the spoke can judge some of the others.
+func (p *pass) dryRun(ctx context.Context, objects []*object) (first []*object) {
+	for _, o := range objects {
+		past := p.memory.object(o)
+		if o.err != nil || !p.changes(o) || past.accepted == p.attempt(o) {
+			continue
+		}
+		err := applier.ErrNotServed
+		if !o.kind.Empty() {
+			err = p.try(ctx, o)
+		}
+		if err == nil {
+			if !o.replace {
+				past.accepted = p.attempt(o)
+			}
+			continue
+		}
+		awaited := slices.DeleteFunc(prerequisites(o, objects, err), func(other *object) bool { return !p.changes(other) })
+		switch crd := definition(o, objects); {
+		case len(awaited) > 0:
+			first = append(first, awaited...)
+		case crd != nil && errors.Is(err, applier.ErrNotServed) && !p.memory.overdue(crd.String(), patience):
+			// A new CRD is served after a moment.
+			o.err = err
+			p.wait(crd.String())
+		case p.ownWebhookFailed(ctx, err):
+			// The other changes may be what mends that webhook.
+			o.postponed = true
+			p.problem(v1alpha1.ProblemApplyFailed, describe(o, err).Error())
+			p.comeBack(patience)
+		case errors.Is(err, errImmutable):
+			o.err = err
+			p.problem(v1alpha1.ProblemImmutableField, immutableMessage(o, err))
+			p.comeBack(lookAgain)
+		default:
+			p.refuse(o, err)
+		}
+	}
+	if anyRefused(objects) {
+		// By the time that is mended, the spoke may judge the others differently.
+		for _, o := range objects {
+			p.memory.object(o).accepted = ""
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(objects), func(o *object) bool { return !slices.Contains(first, o) })
+}
+
+var failedWebhook = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
+
+// ownWebhookFailed reports whether err comes from a webhook that the Bundle itself has applied.
+func (p *pass) ownWebhookFailed(ctx context.Context, err error) bool {
+	failed := failedWebhook.FindStringSubmatch(err.Error())
+	return failed != nil && slices.ContainsFunc(p.memory.references(), func(ref v1alpha1.ObjectReference) bool {
+		config := &object{ObjectReference: ref}
+		if !config.configuresAdmission() || (applierStore{p}).lookUp(ctx, config) != nil {
+			return false
+		}
+		live, _ := config.live.(*unstructured.Unstructured)
+		return live != nil && slices.Contains(cache.WebhookNames(live), failed[1])
+	})
+}
+
+// changes reports whether a new order, and not drift, calls for writing o.
+func (p *pass) changes(o *object) bool {
+	if o.cleanedUp || o.terminating() {
+		return false
+	}
+	drift, differs := p.compare(o, p.memory.object(o))
+	return differs && drift == ""
+}
+
+// attempt identifies one write of one object.
+func (p *pass) attempt(o *object) string {
+	attempt := o.hash
+	if o.scales {
+		attempt += fmt.Sprint(" ", p.order.Spec.Replicas)
+	}
+	if o.live != nil {
+		attempt += " " + string(o.live.GetUID())
+	}
+	return attempt
+}
+
+var errImmutable = errors.New("it can't be changed in place")
+
+// immutableWords are the API server's for a field that can't be updated. They differ by kind.
+var immutableWords = regexp.MustCompile(`immutable|may not change|cannot change|may not be changed|updates to .* are forbidden|can not be less than`)
+
+// try dry-runs one object, and marks it if it has to be replaced and may be.
+func (p *pass) try(ctx context.Context, o *object) error {
+	if o.replace {
+		return p.validAlone(ctx, o)
+	}
+	_, err := p.serverSideApply(ctx, o, client.DryRunAll)
+	if !apierrors.IsInvalid(err) || o.live == nil {
+		return err
+	}
+	// A grant by name allows no plain create. The refusal of the update then has to do.
+	alone := p.validAlone(ctx, o)
+	switch {
+	case alone != nil && !applier.LacksRight(alone):
+		return alone
+	case !immutableWords.MatchString(err.Error()) && alone == nil && (o.foreign || staleStrategy(o, err) != nil):
+		// It only clashes with fields that the write removes first.
+		return nil
+	case !immutableWords.MatchString(err.Error()):
+		return err
+	case mayReplace(o):
+		o.replace = true
+		return nil
+	default:
+		return fmt.Errorf("%w: %w", errImmutable, err)
+	}
+}
+
+func mayReplace(o *object) bool {
+	kind := o.groupKind()
+	// The annotation of the live object counts too, or a change that needed it couldn't be rolled back.
+	allowed := o.want.GetAnnotations()[v1alpha1.AnnotationRecreate] == "true" || o.live.GetAnnotations()[v1alpha1.AnnotationRecreate] == "true"
+	return !o.kept() && (allowed || kind == kindSecret || kind == kindJob)
+}
+
+func immutableMessage(o *object, err error) string {
+	advice := fmt.Sprintf(`To have it replaced at each cluster's turn, which stops its pods, annotate it with %s: "true".`, v1alpha1.AnnotationRecreate)
+	if o.kept() {
+		advice = "The agent never deletes this object: undo the change, or give the object a new name."
+	}
+	var fields []string
+	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && refusal.ErrStatus.Details != nil {
+		for _, cause := range refusal.ErrStatus.Details.Causes {
+			fields = append(fields, cause.Field)
+		}
+	}
+	return fmt.Sprintf("%s can't take the change to %s in place. %s", o, text.Line(strings.Join(slices.Compact(fields), ", "), 120), advice)
+}
+
+// prerequisites returns the Bundle's objects for lack of which the dry run of o may have failed.
+func prerequisites(o *object, objects []*object, err error) []*object {
+	if applier.LacksRight(err) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(objects), func(other *object) bool {
+		switch {
+		case other == definition(o, objects):
+			return false
+		case other == boundRole(o, objects):
+			return !apierrors.IsNotFound(err)
+		default:
+			// Admission names the account or class that a pod lacks.
+			return other.live != nil || other.stage() >= o.stage() || !apierrors.IsForbidden(err) ||
+				!strings.Contains(strings.ToLower(err.Error()), strings.ToLower(other.Kind)) || !strings.Contains(err.Error(), other.Name)
+		}
+	})
+}
+
+// definition returns the CRD of o's kind, if the Bundle has it.
+func definition(o *object, objects []*object) *object {
+	for _, crd := range objects {
+		if crd.Kind == "CustomResourceDefinition" && crd.groupKind() == kindCRD &&
+			crd.field("spec", "names", "kind") == o.Kind && crd.field("spec", "group") == o.gvk().Group {
+			return crd
+		}
+	}
+	return nil
+}
+
+// boundRole returns the role that o binds, if o is a binding and the Bundle has that role.
+func boundRole(o *object, objects []*object) *object {
+	if o.stage() != stageBindings {
+		return nil
+	}
+	for _, role := range objects {
+		if role.Name == o.field("roleRef", "name") && role.groupKind() == o.field("roleRef", "kind")+"."+rbacv1.GroupName {
+			return role
+		}
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package apply
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+)
+
+// followJob decides whether a Job is created, replaced or left alone. It runs once for each content.
+func (p *pass) followJob(o *object) {
+	entry := p.memory.entry(o.ObjectReference)
+	if entry == nil || o.foreign {
+		return
+	}
+	ran := entry.Run != nil && entry.Run.Hash == o.hash
+	switch {
+	case o.live != nil:
+		o.replace = !ran && o.live.GetAnnotations()[hashAnnotation] != o.hash && !o.kept()
+	case ran:
+		entry.Run = afterDeletion(*entry.Run, p.applier.DeletedJob(p.order.Name, o.ObjectReference))
+		o.cleanedUp = entry.Run != nil
+	}
+}
+
+// afterDeletion returns the record of a Job that is gone, or nil if it is to run again. last is its
+// last version, if the agent saw it go. If not, its result stays unknown, and it isn't run twice.
+func afterDeletion(run v1alpha1.JobRun, last *unstructured.Unstructured) *v1alpha1.JobRun {
+	if run.Finished || last == nil || last.GetAnnotations()[hashAnnotation] != run.Hash {
+		return &run
+	}
+	if run = runOf(last, run.Hash); !run.Finished {
+		return nil
+	}
+	return &run
+}
+
+func runOf(job *unstructured.Unstructured, hash string) v1alpha1.JobRun {
+	finished, failure := cache.JobResult(job)
+	return v1alpha1.JobRun{Hash: hash, Finished: finished, Failure: text.Line(failure, v1alpha1.MaxMessageLength/2)}
+}
+
+// noteJob records how far an applied Job has come, and returns why it isn't healthy, should it be gone.
+func (p *pass) noteJob(o *object) (failure string) {
+	entry := p.memory.record(o)
+	if job, ok := o.live.(*unstructured.Unstructured); ok {
+		entry.Run = new(runOf(job, o.hash))
+	}
+	if o.cleanedUp && !entry.Run.Finished {
+		return "it was deleted before the agent saw it finish, so its result is unknown. Change the Job to run it again"
+	}
+	if entry.Run.Failure == "" {
+		return ""
+	}
+	return "it failed, and has been cleaned up: " + entry.Run.Failure
+}

@@ -1,0 +1,84 @@
+package apply
+
+import (
+	"context"
+	"regexp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+)
+
+// maxKept bounds the inventory's entries for objects that are kept. The oldest are forgotten.
+const maxKept = 128
+
+// setAsideKept lists in the outcome the objects that are never deleted, and returns the others.
+// A divided object stays among those until its share is 0 and its pods are gone.
+func (p *pass) setAsideKept(stale []*object) []*object {
+	var kept []*object
+	stale = slices.DeleteFunc(stale, func(o *object) bool {
+		if replicas, _ := cache.Replicas(o.live); !o.kept() || o.scales && (replicas > 0 || len(o.pods) > 0 || o.err != nil) {
+			return false
+		}
+		kept = append(kept, o)
+		return true
+	})
+	p.result.Kept = nil
+	for i, o := range kept {
+		if i < len(kept)-maxKept {
+			p.memory.drop(o)
+		} else {
+			p.result.Kept = append(p.result.Kept, o.ObjectReference)
+		}
+	}
+	return stale
+}
+
+// scaleToZero takes its share from a divided object that must not be deleted.
+func (p *pass) scaleToZero(ctx context.Context, o *object) error {
+	if replicas, _ := cache.Replicas(o.live); replicas == 0 {
+		return nil
+	}
+	target := o.kind.New()
+	target.SetNamespace(p.namespace())
+	target.SetName(o.Name)
+	return p.store.writer().Patch(ctx, target, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`)))
+}
+
+// templateClaims finds the claims that a removed ManifestWorkload's StatefulSets have left. It only
+// informs, so it returns none if the applier may not look.
+func (p *pass) templateClaims(ctx context.Context) []v1alpha1.ObjectReference {
+	objects, _ := p.decode()
+	var patterns []*regexp.Regexp
+	for _, o := range objects {
+		templates, _, _ := unstructured.NestedSlice(o.want.Object, "spec", "volumeClaimTemplates")
+		for _, template := range templates {
+			if template, ok := template.(map[string]any); ok && o.groupKind() == kindStatefulSet {
+				name, _, _ := unstructured.NestedString(template, "metadata", "name")
+				patterns = append(patterns, regexp.MustCompile(`^`+regexp.QuoteMeta(name+"-"+o.Name)+`-\d+$`))
+			}
+		}
+	}
+	if len(patterns) == 0 {
+		return nil
+	}
+	claim := &object{ObjectReference: v1alpha1.ObjectReference{APIVersion: "v1", Kind: kindClaim}}
+	kind, err := p.store.kind(ctx, claim.gvk())
+	if err != nil {
+		return nil
+	}
+	all, _ := cache.List(ctx, p.store.reader(), kind, client.InNamespace(p.namespace()))
+	var left []v1alpha1.ObjectReference
+	for _, live := range all {
+		// One that has an owner goes with it.
+		if len(live.GetOwnerReferences()) == 0 && slices.ContainsFunc(patterns, func(r *regexp.Regexp) bool { return r.MatchString(live.GetName()) }) {
+			claim.Name = live.GetName()
+			left = append(left, claim.ObjectReference)
+		}
+	}
+	return left
+}

@@ -1,0 +1,112 @@
+package apply
+
+import (
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+)
+
+// object is one object of a Bundle, during one pass.
+type object struct {
+	v1alpha1.ObjectReference
+	// kind is zero until the spoke is known to serve it.
+	kind cache.Kind
+	// want is nil for an object that is no longer ordered.
+	want *unstructured.Unstructured
+	hash string
+	// scales is true if its spec.replicas is the share.
+	scales bool
+	// live is nil if there is no such object.
+	live client.Object
+	// pods are those that a deleted object has left.
+	pods []corev1.Pod
+	// foreign is true if live is to be adopted, and replace if it must be deleted and created again.
+	foreign, replace bool
+	// cleanedUp is true for a Job that has run and is gone.
+	cleanedUp bool
+	// unread is true for an object that is no longer ordered, and that the applier may no longer read.
+	unread bool
+	// postponed is true while a webhook that the Bundle itself has keeps it from being written.
+	postponed bool
+	// err is why this pass can't read or write it.
+	err error
+}
+
+const (
+	kindSecret             = "Secret"
+	kindService            = "Service"
+	kindClaim              = "PersistentVolumeClaim"
+	kindCRD                = "CustomResourceDefinition.apiextensions.k8s.io"
+	kindDeployment         = "Deployment.apps"
+	kindStatefulSet        = "StatefulSet.apps"
+	kindJob                = "Job.batch"
+	kindRole               = "Role.rbac.authorization.k8s.io"
+	kindClusterRole        = "ClusterRole.rbac.authorization.k8s.io"
+	kindRoleBinding        = "RoleBinding.rbac.authorization.k8s.io"
+	kindClusterRoleBinding = "ClusterRoleBinding.rbac.authorization.k8s.io"
+)
+
+func (o *object) gvk() schema.GroupVersionKind { return protocol.KindOf(o.ObjectReference) }
+
+// groupKind is the kind with its group, as in the constants above.
+func (o *object) groupKind() string { return o.gvk().GroupKind().String() }
+
+func (o *object) key(namespace string) client.ObjectKey {
+	if o.kind.ClusterScoped {
+		namespace = ""
+	}
+	return client.ObjectKey{Namespace: namespace, Name: o.Name}
+}
+
+// stage orders objects so that each finds what it needs.
+type stage int
+
+const (
+	stageDefinitions stage = iota
+	// stageInputs is accounts, roles, config, claims and Services.
+	stageInputs
+	stageBindings
+	stageWorkloads
+	stageRest
+)
+
+func (o *object) stage() stage {
+	switch o.groupKind() {
+	case kindCRD, "PriorityClass.scheduling.k8s.io", "RuntimeClass.node.k8s.io", "StorageClass.storage.k8s.io", "IngressClass.networking.k8s.io":
+		return stageDefinitions
+	case "ServiceAccount", kindRole, kindClusterRole, kindSecret, "ConfigMap", "LimitRange", "PersistentVolume", kindClaim, kindService:
+		return stageInputs
+	case kindRoleBinding, kindClusterRoleBinding:
+		return stageBindings
+	}
+	if o.scales || cache.MakesPods(o.ObjectReference) {
+		return stageWorkloads
+	}
+	return stageRest
+}
+
+// holdsData reports whether deleting the object would lose data for good.
+func (o *object) holdsData() bool {
+	return protocol.HoldsData(protocol.KindOf(o.ObjectReference).GroupKind())
+}
+
+// kept reports whether the agent must never delete the object.
+func (o *object) kept() bool {
+	return o.unread || o.live != nil && protocol.Kept(protocol.KindOf(o.ObjectReference).GroupKind(), o.live.GetAnnotations())
+}
+
+func (o *object) configuresAdmission() bool { return o.gvk().Group == admissionv1.GroupName }
+
+func (o *object) terminating() bool { return o.live != nil && o.live.GetDeletionTimestamp() != nil }
+
+// field reads a string of the ordered object.
+func (o *object) field(path ...string) string {
+	value, _, _ := unstructured.NestedString(o.want.Object, path...)
+	return value
+}

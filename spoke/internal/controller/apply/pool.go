@@ -1,0 +1,115 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+)
+
+// preparePools refuses an ate.dev WorkerPool that substrate couldn't run, and notes on any other what
+// this edit removes. The spoke's API server alone would take a pool that makes an invalid Deployment.
+func (p *pass) preparePools(ctx context.Context, objects []*object) {
+	for _, o := range objects {
+		if o.err != nil || o.gvk().GroupKind() != substrate.WorkerPool {
+			continue
+		}
+		if reason, why := p.preparePool(ctx, o); reason != "" {
+			o.err = errors.New(why)
+			p.problem(reason, why)
+			p.comeBack(lookAgain)
+		}
+	}
+}
+
+func (p *pass) preparePool(ctx context.Context, o *object) (reason, why string) {
+	if fields := substrate.Unserved(o.want, p.spoke.WorkerPoolAPI()); fields != "" {
+		return v1alpha1.ProblemUnsupportedField, fmt.Sprintf(
+			"Substrate's WorkerPool on the spoke has no %s. Upgrade substrate there, or take that out with an override for this cluster.", fields)
+	}
+	pool, err := substrate.Read(o.want)
+	if err != nil {
+		return v1alpha1.ProblemApplyFailed, err.Error()
+	}
+	if live, ok := o.live.(*unstructured.Unstructured); ok {
+		// A pool that doesn't decode never reached a Deployment, so nothing of it can be left there.
+		before, _ := substrate.Read(live)
+		if removed := pool.Removed(before, live.GetAnnotations()[substrate.RemovedAnnotation]); removed != "" {
+			o.want.SetAnnotations(with(o.want.GetAnnotations(), map[string]string{substrate.RemovedAnnotation: removed}))
+		}
+		if live.GetAnnotations()[hashAnnotation] == o.hash {
+			return "", ""
+		}
+		if before.Class != pool.Class && p.refusesAsImmutable(ctx, o) {
+			return v1alpha1.ProblemImmutableField, fmt.Sprintf("The sandbox class is immutable in this spoke's substrate, and can't go from %s to %s. "+
+				"Undo the change, and create a pool of the new class under another name.", before.Class, pool.Class)
+		}
+	}
+	if faults := p.podFaults(ctx, o.Name, pool); faults != "" {
+		return v1alpha1.ProblemApplyFailed, "The spoke would refuse the pool's Deployment: " + faults
+	}
+	return "", ""
+}
+
+func (p *pass) refusesAsImmutable(ctx context.Context, o *object) bool {
+	_, err := p.serverSideApply(ctx, o, client.DryRunAll)
+	return apierrors.IsInvalid(err) && immutableWords.MatchString(err.Error())
+}
+
+// poolFields turns paths in a Deployment into those in a pool.
+var poolFields = strings.NewReplacer(
+	"spec.template.spec.containers[0].image", "the image", "spec.template.spec.containers[0]", "spec.template",
+	"spec.template.spec.affinity", "spec.template", "spec.template.spec", "spec.template", "spec.template.metadata", "spec.template")
+
+// podFaults has the spoke validate the part of the Deployment that substrate copies from the pool. Any other
+// refusal, such as a policy's, may not hold for the whole Deployment, and is left for substrate to meet.
+func (p *pass) podFaults(ctx context.Context, name string, pool substrate.Pool) string {
+	selector, template := map[string]string{substrate.PoolLabel: name}, pool.PodTemplate()
+	template.Labels = with(template.Labels, selector)
+	err := p.store.writer().Create(ctx, &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace(), Name: name},
+		Spec:       appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template},
+	}, client.DryRunAll)
+	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsInvalid(err) || refusal.ErrStatus.Details == nil {
+		return ""
+	}
+	var faults []string
+	for _, cause := range refusal.ErrStatus.Details.Causes {
+		if strings.HasPrefix(cause.Field, "spec.template.") {
+			faults = append(faults, poolFields.Replace(cause.Field)+": "+cause.Message)
+		}
+	}
+	// An API server lists the faults of a map in any order, and a new order is no news.
+	slices.Sort(faults)
+	return strings.Join(faults, "; ")
+}
+
+// awaitsNativePool reports whether an ate.dev WorkerPool has fewer ready workers than the share. A Deployment
+// that it replaces then stays.
+func (p *pass) awaitsNativePool(objects []*object, pods []corev1.Pod) bool {
+	i := slices.IndexFunc(objects, func(o *object) bool { return o.gvk().GroupKind() == substrate.WorkerPool })
+	// The substrate that has ateomImage gives its Deployment the name of ours, so the two can't overlap.
+	if i < 0 || p.applier != nil || objects[i].field("spec", "ateomImage") != "" {
+		return false
+	}
+	ready := int32(0)
+	for i := range pods {
+		if pod := &pods[i]; templateHashOf(pod) == "" && pod.DeletionTimestamp == nil && cache.Ready(pod) {
+			ready++
+		}
+	}
+	return ready < p.order.Spec.Replicas
+}

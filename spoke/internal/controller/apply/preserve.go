@@ -1,0 +1,44 @@
+package apply
+
+import (
+	"encoding/json"
+	"regexp"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+)
+
+// keepClaimSize lets a claim stay larger than ordered, as after a rollback. A volume can't shrink, and a request is a minimum.
+func keepClaimSize(o *object) {
+	live, ok := o.live.(*unstructured.Unstructured)
+	if !ok || o.groupKind() != kindClaim {
+		return
+	}
+	path := []string{"spec", "resources", "requests", "storage"}
+	size, _, _ := unstructured.NestedString(live.Object, path...)
+	// An exponent could take minutes to parse, and is left for the spoke to judge.
+	if ordered := o.field(path...); plainSize.MatchString(ordered) && plainSize.MatchString(size) {
+		if has := resource.MustParse(size); has.Cmp(resource.MustParse(ordered)) > 0 {
+			_ = unstructured.SetNestedField(o.want.Object, size, path...) // The path was just read.
+		}
+	}
+}
+
+var plainSize = regexp.MustCompile(`^\d{1,18}(\.\d{1,9})?([KMGTP]i|[kMGTP])?$`)
+
+// keepCount leaves its pods to an object whose order gives no count, as for an autoscaler. Dropping the field
+// while the agent owns it would reset it to 1. The autoscaler takes it over with its first change.
+func keepCount(o *object) {
+	replicas, scalable := cache.Replicas(o.live)
+	kind := o.groupKind()
+	if _, ordered, _ := unstructured.NestedFieldNoCopy(o.want.Object, "spec", "replicas"); ordered || !scalable || kind != kindDeployment && kind != kindStatefulSet {
+		return
+	}
+	var owned fieldTree
+	_ = json.Unmarshal([]byte(cache.Applied(o.live)), &owned) // Another's object has none.
+	if _, owns := owned["f:spec"]["f:replicas"]; owns || o.foreign {
+		_ = unstructured.SetNestedField(o.want.Object, int64(replicas), "spec", "replicas") // The dry run reports a spec that is no object.
+	}
+}

@@ -1,0 +1,197 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+)
+
+// put writes one object if a field that the agent owns differs.
+func (p *pass) put(ctx context.Context, o *object) error {
+	if o.cleanedUp {
+		return p.noteCarried(ctx, o)
+	}
+	if o.terminating() {
+		if p.result.Done = false; p.memory.overdue(o.String()+string(o.live.GetUID()), patience) {
+			p.problem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
+		}
+		p.comeBack(patience)
+		return nil
+	}
+	past, now := p.memory.object(o), time.Now()
+	drift, differs := p.compare(o, past)
+	if wait := past.contest.wait(now); drift != "" && wait > 0 {
+		p.result.Done = false
+		p.comeBack(wait)
+	} else if differs {
+		written, err := p.write(ctx, o, drift != "")
+		if err != nil {
+			return err
+		}
+		if written == nil {
+			p.result.Done = false
+			return nil
+		}
+		if drift != "" {
+			past.contest.repaired(drift, now)
+			exporter.DriftRepairs.Inc()
+		}
+		past.wrote(written, o.hash, p.order.Spec.Replicas)
+		log.FromContext(ctx).Info("Applied", "object", o.String(), "drift", drift)
+		o.live = written
+	}
+
+	if field, calm := past.contest.contested(now); field != "" {
+		p.problem(v1alpha1.ProblemFieldContested, fmt.Sprintf("Something on the spoke keeps undoing %s of %s. "+
+			"To see what: kubectl get %s -n %s --show-managed-fields -o yaml", field, o, strings.ToLower(o.String()), p.namespace()))
+		p.comeBack(calm)
+	}
+	if o.live == nil {
+		return nil
+	}
+	p.result.Resources = append(p.result.Resources, v1alpha1.AppliedResource{
+		APIVersion: o.APIVersion, Kind: o.Kind, Name: o.Name, UID: o.live.GetUID(),
+	})
+	if o.scales {
+		p.result.Scaler = outcome.Scaler{Kind: o.Kind, Name: o.Name, UID: o.live.GetUID(), Generation: o.live.GetGeneration()}
+	} else if p.applier != nil {
+		return p.noteCarried(ctx, o)
+	}
+	return nil
+}
+
+// compare reports whether o needs writing. If the cause is another's change and not a new order,
+// drift names it.
+func (p *pass) compare(o *object, past *objectMemory) (drift string, differs bool) {
+	ordered := past.hash == o.hash && (!o.scales || past.replicas == p.order.Spec.Replicas)
+	if o.live == nil {
+		if ordered {
+			return "the existence", true
+		}
+		return "", true
+	}
+	replicas, _ := cache.Replicas(o.live)
+	switch fields := cache.Applied(o.live); {
+	case o.foreign:
+		return "", true
+	case o.live.GetAnnotations()[hashAnnotation] != o.hash:
+		drift = "metadata.annotations"
+	case o.scales && replicas != p.order.Spec.Replicas:
+		drift = "spec.replicas"
+	case ordered && past.fields == fields:
+		return "", false
+	default:
+		// Whoever changes or removes a field takes it out of those that the agent owns.
+		if drift = unowned(o.want.Object, fields); drift != "" {
+			return drift, true
+		}
+		past.wrote(o.live, o.hash, p.order.Spec.Replicas)
+		return "", false
+	}
+	if !ordered {
+		drift = ""
+	}
+	return drift, true
+}
+
+// write applies o. It returns nil if the object had to be deleted first.
+func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object, error) {
+	if o.replace {
+		log.FromContext(ctx).Info("Replacing", "object", o.String())
+		// Nothing tells of the end of an object that isn't the Bundle's yet.
+		p.comeBack(soon)
+		return nil, p.delete(ctx, p.store.writer(), o.live)
+	}
+	if o.foreign {
+		if err := p.takeOver(ctx, o, nil); err != nil {
+			return nil, err
+		}
+	}
+	written, err := p.serverSideApply(ctx, o)
+	switch {
+	case !apierrors.IsInvalid(err) || o.live == nil:
+		return written, err
+	case o.kind.Config && strings.Contains(err.Error(), "field is immutable"):
+		return nil, p.recreate(ctx, o)
+	case repair || staleStrategy(o, err) != nil:
+		// Another's edit may exclude ours, as one kind of probe does another.
+		if err := p.validAlone(ctx, o); err != nil {
+			return nil, err
+		}
+		if err := p.takeOver(ctx, o, staleStrategy(o, err)); err != nil {
+			return nil, err
+		}
+		return p.serverSideApply(ctx, o)
+	default:
+		return nil, err
+	}
+}
+
+// serverSideApply writes only to the very object that was surveyed, or only if there is still none.
+func (p *pass) serverSideApply(ctx context.Context, o *object, opts ...client.ApplyOption) (*unstructured.Unstructured, error) {
+	applied := o.want.DeepCopy()
+	ownAccountAlias(applied)
+	if o.live != nil {
+		applied.SetUID(o.live.GetUID())
+	} else {
+		// No object has this version, and a create ignores it.
+		applied.SetResourceVersion("1")
+	}
+	opts = append(opts, client.FieldOwner(cache.FieldManager), client.ForceOwnership)
+	if err := p.store.writer().Apply(ctx, client.ApplyConfigurationFromUnstructured(applied), opts...); err != nil {
+		return nil, err
+	}
+	return applied, nil
+}
+
+// ownAccountAlias sets a pod template's deprecated serviceAccount. The API server would fill it in with no
+// owner, and restore from it a serviceAccountName that a later order removes.
+func ownAccountAlias(applied *unstructured.Unstructured) {
+	path, _ := protocol.PodTemplatePath(applied.GroupVersionKind().GroupKind())
+	value, _, _ := unstructured.NestedFieldNoCopy(applied.Object, append(slices.Clone(path), "spec")...)
+	if pod, ok := value.(map[string]any); ok && len(path) > 0 && pod["serviceAccount"] == nil {
+		name, _ := pod["serviceAccountName"].(string)
+		pod["serviceAccount"] = name
+	}
+}
+
+// recreate deletes a Secret or ConfigMap that can't be changed in place, for the next pass to create it again.
+func (p *pass) recreate(ctx context.Context, o *object) error {
+	if err := p.validAlone(ctx, o); err != nil {
+		return err
+	}
+	log.FromContext(ctx).Info("Recreating, to change an immutable field", "object", o.String())
+	return p.delete(ctx, p.store.writer(), o.live)
+}
+
+// validAlone checks that the spoke would take the object as a new one. Validation comes before the
+// check for a namesake, so AlreadyExists is a yes.
+func (p *pass) validAlone(ctx context.Context, o *object) error {
+	err := p.store.writer().Create(ctx, o.want.DeepCopy(), client.DryRunAll)
+	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
+		// That comes after validation, and counts the namesake.
+		return nil
+	}
+	return client.IgnoreAlreadyExists(err)
+}
+
+// delete deletes that very object, which may come from a cache.
+func (p *pass) delete(ctx context.Context, as client.Writer, obj client.Object) error {
+	// A client may decode the answer into what it is given.
+	disposable, _ := obj.DeepCopyObject().(client.Object)
+	return client.IgnoreNotFound(as.Delete(ctx, disposable, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+}

@@ -1,0 +1,142 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+)
+
+// survey finds each object's namesake on the spoke, and notes what is in the way. One conflict holds
+// back the whole order, so that no Service is left pointing at nothing.
+func (p *pass) survey(ctx context.Context, objects []*object) error {
+	for _, o := range objects {
+		var err error
+		if o.kind, err = p.store.kind(ctx, o.gvk()); err == nil {
+			o.want.SetNamespace(o.key(p.namespace()).Namespace)
+			o.live, err = p.store.cached(ctx, o)
+		}
+		// A kind that the Bundle itself defines is judged in the dry run.
+		if err != nil && (!errors.Is(err, applier.ErrNotServed) || definition(o, objects) == nil) {
+			p.refuse(o, err)
+		}
+	}
+	if p.waitingFor != "" {
+		return nil
+	}
+	for _, o := range objects {
+		if o.err != nil || o.kind.Empty() {
+			continue
+		}
+		if err := p.confirm(ctx, o); err != nil {
+			p.refuse(o, fmt.Errorf("reading it: %w", err))
+			continue
+		}
+		if o.live == nil || owns(p.order.Name, o.live) {
+			continue
+		}
+		why, err := p.conflict(ctx, o)
+		if err != nil {
+			return err
+		}
+		if o.foreign = why == ""; !o.foreign {
+			o.err = errors.New(why)
+			p.problem(v1alpha1.ProblemConflict, why)
+			p.comeBack(lookAgain)
+		}
+	}
+	return nil
+}
+
+// confirm asks the API server if the cache lacks the object, or the agent's own last write to it.
+func (p *pass) confirm(ctx context.Context, o *object) error {
+	if o.live != nil && !p.memory.behind(o) {
+		return nil
+	}
+	o.live = o.kind.New()
+	err := p.store.reader().Get(ctx, o.key(p.namespace()), o.live)
+	if err != nil {
+		o.live = nil
+	}
+	return client.IgnoreNotFound(err)
+}
+
+// owns reports whether live is a Bundle's object, even if someone has taken its label off.
+func owns(bundle string, live client.Object) bool {
+	label := cache.BundleOf(live)
+	return label == bundle || label == "" && cache.Applied(live) != ""
+}
+
+// conflict says why another's object can't be adopted, or "" if it can.
+func (p *pass) conflict(ctx context.Context, o *object) (string, error) {
+	if bundle := cache.BundleOf(o.live); bundle != "" {
+		other, err := p.spoke.Order(ctx, bundle)
+		labels := o.live.GetLabels()
+		owner := fmt.Sprintf("%s belongs to %s %s. ", o, labels[v1alpha1.LabelKind], labels[v1alpha1.LabelName])
+		switch left := o.kept() && (other == nil || p.hasLeft(other, o)); {
+		case err != nil:
+			return "", err
+		case !left && p.applier != nil:
+			return owner + "Only one workload may have it. Put what several need in a ManifestWorkload of its own, with no divide.", nil
+		case !left:
+			return owner + "Give one of the two workloads another name.", nil
+		case !p.order.Spec.Adopt:
+			return fmt.Sprintf("%s was left on the spoke by another workload. Delete it there, or take it over by annotating this one with %s=true.",
+				o, v1alpha1.AnnotationAdopt), nil
+		}
+	}
+	if !p.order.Spec.Adopt {
+		return fmt.Sprintf("%s exists on the spoke and Flotilla didn't create it. "+
+			"Delete it there, or take it over by annotating the workload with %s=true.", o, v1alpha1.AnnotationAdopt), nil
+	}
+	// Only a Service that Flotilla renders is read typed. A user who wrote one means what it says.
+	live, rendered := o.live.(*corev1.Service)
+	if !rendered {
+		return "", nil
+	}
+	var want corev1.Service
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.want.Object, &want); err != nil {
+		return "", err
+	}
+	if loss := serviceLoss(&live.Spec, &want.Spec); loss != "" {
+		return fmt.Sprintf("Adopting %s would cut off its clients: %s. To keep it as it is, make a ManifestWorkload with kubectl flotilla wrap.", o, loss), nil
+	}
+	return "", nil
+}
+
+// hasLeft reports whether another Bundle no longer orders an object, and has only kept it.
+func (p *pass) hasLeft(other *v1alpha1.AppliedBundle, o *object) bool {
+	result, known := p.spoke.Outcomes.Get(other.Name, outcome.Held(other))
+	return known && slices.ContainsFunc(result.Kept, func(ref v1alpha1.ObjectReference) bool { return protocol.SameObject(ref, o.ObjectReference) })
+}
+
+// serviceLoss names a way to reach a Service that replacing its spec would take away, or returns "".
+func serviceLoss(live, want *corev1.ServiceSpec) string {
+	headless := func(spec *corev1.ServiceSpec) bool { return spec.ClusterIP == corev1.ClusterIPNone }
+	switch {
+	case live.Type != corev1.ServiceTypeClusterIP && live.Type != want.Type:
+		return "it has type " + string(live.Type) + ", and would become ClusterIP"
+	case len(live.ExternalIPs) > 0:
+		return "it would lose its externalIPs"
+	case headless(live) != headless(want):
+		return "only one of the two is headless"
+	}
+	for _, port := range live.Ports {
+		if !slices.ContainsFunc(want.Ports, func(p corev1.ServicePort) bool {
+			return p.Port == port.Port && (p.Protocol == port.Protocol || p.Protocol == "" && port.Protocol == corev1.ProtocolTCP)
+		}) {
+			return fmt.Sprintf("it would lose port %d/%s", port.Port, port.Protocol)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,87 @@
+package apply
+
+import (
+	"context"
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+)
+
+// takeOver makes the agent the only manager of an object's spec and data, so that its next apply
+// also removes what others put there. An adopted object loses its former owner, whose deletion
+// would take it along. The agent also takes the fields in unowned.
+func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error {
+	live := o.kind.New()
+	if err := p.store.reader().Get(ctx, client.ObjectKeyFromObject(o.want), live); err != nil {
+		return err
+	}
+	entries, err := foldManagers(live.GetManagedFields(), o, p.applier != nil, unowned)
+	if err != nil {
+		return err
+	}
+	var patch struct {
+		Metadata struct {
+			UID             types.UID                   `json:"uid"`
+			ResourceVersion string                      `json:"resourceVersion"`
+			ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields"`
+			OwnerReferences []metav1.OwnerReference     `json:"ownerReferences"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.UID, patch.Metadata.ResourceVersion, patch.Metadata.ManagedFields = o.live.GetUID(), live.GetResourceVersion(), entries
+	if !o.foreign {
+		patch.Metadata.OwnerReferences = live.GetOwnerReferences()
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	return p.store.writer().Patch(ctx, live, client.RawPatch(types.MergePatchType, body))
+}
+
+// restartStamp is the annotation of kubectl rollout restart. Removing it would restart the pods again.
+var restartStamp = []string{"f:spec", "f:template", "f:metadata", "f:annotations", "f:kubectl.kubernetes.io/restartedAt"}
+
+// foldManagers moves the fields of other managers to the agent. For an object that is applied as
+// written, it takes only those of the object's earlier authors. A controller that binds a volume, injects
+// a certificate or scales sets none of the ordered fields.
+func foldManagers(entries []metav1.ManagedFieldsEntry, o *object, asWritten bool, unowned fieldTree) ([]metav1.ManagedFieldsEntry, error) {
+	ours := fieldTree{}
+	ours.merge(unowned)
+	var others []metav1.ManagedFieldsEntry
+	for _, entry := range entries {
+		var tree fieldTree
+		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &tree) != nil {
+			continue
+		}
+		if asWritten && !cache.IsAgent(entry) && (entry.Subresource != "" || o.holdsData() || !tree.authored(o.want.Object)) {
+			others = append(others, entry)
+			continue
+		}
+		if asWritten {
+			tree.remove(restartStamp)
+		}
+		for name, child := range tree {
+			if cache.IsAgent(entry) || name != "f:metadata" && name != "f:status" {
+				ours.merge(fieldTree{name: child})
+				delete(tree, name)
+			}
+		}
+		if len(tree) > 0 {
+			rest, err := json.Marshal(tree)
+			if err != nil {
+				return nil, err
+			}
+			entry.FieldsV1 = metav1.NewFieldsV1(string(rest))
+			others = append(others, entry)
+		}
+	}
+	folded, err := json.Marshal(ours)
+	return append(others, metav1.ManagedFieldsEntry{
+		Manager: cache.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: o.APIVersion,
+		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(string(folded)),
+	}), err
+}

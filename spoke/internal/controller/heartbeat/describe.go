@@ -1,0 +1,78 @@
+package heartbeat
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/version"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
+)
+
+// describe writes the agent's part of the RemoteCluster's status, if it has changed.
+func describe(ctx context.Context, hub *connection.Hub, rc *v1alpha1.RemoteCluster, kubernetes string) error {
+	var nodes corev1.NodeList
+	if err := hub.Spoke.Cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy); cache.IgnoreUnwatched(err) != nil {
+		return err
+	}
+	orphans, err := orphansOf(ctx, hub)
+	if err != nil {
+		return err
+	}
+	features, err := hub.Spoke.Features(ctx)
+	if err != nil {
+		// That is no reason to fall silent.
+		log.FromContext(ctx).Error(err, "Can't tell what the spoke has opted in to")
+		features = rc.Status.Features
+	}
+	pools := hub.Spoke.WorkerPoolAPI()
+	if last := rc.Status.WorkerPoolAPI; pools != nil && last != nil && pools.Version == last.Version && len(pools.Fields) == 0 {
+		// A schema that can't be read just now mustn't make the hub rewrite pools by a guess.
+		pools = last
+	}
+	report := v1alpha1.ClusterReport{
+		Version: text.Line(kubernetes, 64), AgentVersion: text.Line(version.String(), 64),
+		NativeWorkerPools: pools != nil, WorkerPoolAPI: pools,
+		Protocol: hub.Spoke.Protocol, Features: features,
+		Nodes: int32(len(nodes.Items)), OrphanCount: int32(len(orphans)), Orphans: orphans[:min(len(orphans), v1alpha1.MaxListedWorkloads)],
+	}
+	if equality.Semantic.DeepEqual(report, rc.Status.ClusterReport) {
+		return nil
+	}
+	described := rc.DeepCopy()
+	described.Status.ClusterReport = report
+	if err := hub.GetClient().Status().Patch(ctx, described, client.MergeFrom(rc)); err != nil {
+		return fmt.Errorf("describing the cluster: %w", err)
+	}
+	return nil
+}
+
+// orphansOf lists the workloads that run on the spoke and have no Bundle.
+func orphansOf(ctx context.Context, hub *connection.Hub) ([]v1alpha1.WorkloadReference, error) {
+	var orders v1alpha1.AppliedBundleList
+	if err := hub.Spoke.Cache.List(ctx, &orders, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	var orphans []v1alpha1.WorkloadReference
+	for i := range orders.Items {
+		order := &orders.Items[i]
+		b, err := hub.Bundle(ctx, order.Name)
+		if err != nil {
+			return nil, err
+		}
+		if b == nil && !order.Spec.Remove && !order.Spec.Observe.Only {
+			orphans = append(orphans, order.Spec.Workload)
+		}
+	}
+	slices.SortFunc(orphans, func(a, b v1alpha1.WorkloadReference) int { return cmp.Compare(a.String(), b.String()) })
+	return orphans, nil
+}

@@ -1,0 +1,144 @@
+// Package heartbeat renews a spoke's Lease at the hub, for as long as all that the hub believes of
+// that spoke is true.
+package heartbeat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
+)
+
+// tolerated is how many beats in a row may fail before the connection at fault is made anew.
+const tolerated = 2
+
+type heart struct {
+	hub   *connection.Hub
+	gauge *gauge
+	// now stamps the Lease. The hub compares a stamp only with the one before.
+	now                        func() time.Time
+	spokeFailures, hubFailures int
+	leases                     expectations.Tracker[string]
+}
+
+// Run beats until ctx ends or the hub stops taking beats.
+func Run(ctx context.Context, hub *connection.Hub, now func() time.Time) error {
+	gauge, err := newGauge(ctx, hub)
+	if err != nil {
+		return err
+	}
+	h := &heart{hub: hub, gauge: gauge, now: now}
+	edited, err := hub.Changes(ctx, &v1alpha1.RemoteCluster{})
+	if err != nil {
+		return err
+	}
+	var last time.Time
+	started := time.Now()
+	for {
+		rc, err := hub.RemoteCluster(ctx)
+		if err != nil {
+			return err
+		}
+		period := time.Duration(max(1, rc.Spec.HeartbeatSeconds)) * time.Second
+		wait := period - time.Since(last)
+		if wait <= 0 {
+			wait = period
+			if backlog := hub.Backlog.List(); len(backlog) == 0 {
+				last = time.Now()
+				if err := h.beat(ctx, rc); err != nil {
+					return err
+				}
+				continue
+			} else if time.Since(started) >= period {
+				log.FromContext(ctx).Info("Holding the heartbeat back until reports get through", "bundles", text.List(backlog))
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(wait):
+		case <-edited:
+		case <-hub.Backlog.Cleared():
+		}
+	}
+}
+
+func (h *heart) beat(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
+	version, err := h.hub.Spoke.Probe(ctx)
+	if err != nil {
+		if h.spokeFailures++; h.spokeFailures > tolerated {
+			h.hub.Spoke.Drop(fmt.Errorf("probing the spoke: %w", err))
+		}
+		skipped(ctx, err)
+		return nil
+	}
+	h.spokeFailures = 0
+
+	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
+	defer cancel()
+	if err := h.watching(ctx); err != nil {
+		return err
+	}
+	// The hub plans as soon as it hears a beat, so what it plans from goes first.
+	if err := h.gauge.report(ctx, rc); err != nil && ctx.Err() == nil {
+		// That is no reason to fall silent.
+		log.FromContext(ctx).Error(err, "Skipped a capacity report")
+	}
+	if err = describe(ctx, h.hub, rc, version); err == nil {
+		err = h.renew(ctx)
+	}
+	if err == nil {
+		h.hubFailures = 0
+		return nil
+	}
+	if h.hubFailures++; h.hubFailures > tolerated || apierrors.IsUnauthorized(err) {
+		return err
+	}
+	skipped(ctx, err)
+	return nil
+}
+
+func skipped(ctx context.Context, err error) {
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		log.FromContext(ctx).Error(err, "Skipped a heartbeat")
+	}
+}
+
+// watching checks that the hub's watches deliver, by whether the agent's own beats come back.
+func (h *heart) watching(ctx context.Context) error {
+	var lease coordinationv1.Lease
+	if err := h.hub.GetCache().Get(ctx, client.ObjectKey{Namespace: h.hub.Namespace, Name: names.Agent}, &lease); err != nil {
+		return fmt.Errorf("reading the Lease: %w", err)
+	}
+	if h.leases.Check(names.Agent, &lease) == expectations.Overdue {
+		return errors.New("the hub answers calls, and its watches deliver nothing")
+	}
+	return nil
+}
+
+func (h *heart) renew(ctx context.Context) error {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: h.hub.Namespace, Name: names.Agent}}
+	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, h.hub.Spoke.ID, h.now().UTC().Format(metav1.RFC3339Micro))
+	if err := h.hub.GetClient().Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return fmt.Errorf("renewing the Lease: %w", err)
+	}
+	// The oldest beat that hasn't come back is the one to wait for.
+	if h.leases.Check(names.Agent) == expectations.Current {
+		h.leases.Wrote(names.Agent, lease)
+	}
+	return nil
+}

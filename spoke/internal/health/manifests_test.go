@@ -1,0 +1,129 @@
+package health
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+)
+
+// carried makes an object as the applier's cache would hold it.
+func carried(t *testing.T, apiVersion, kind, rest string) Carried {
+	t.Helper()
+	data, err := yaml.YAMLToJSON(fmt.Appendf(nil, "{apiVersion: %s, kind: %s, metadata: {name: a, uid: a, generation: 1}, %s}", apiVersion, kind, rest))
+	live := &unstructured.Unstructured{}
+	if err != nil || live.UnmarshalJSON(data) != nil {
+		t.Fatalf("%s: %v", rest, err)
+	}
+	return Carried{Carried: outcome.Carried{ObjectReference: protocol.ReferenceTo(live), UID: "a", Generation: 1}, Live: cache.TrimCarried(live)}
+}
+
+func undivided(objects ...Carried) Input {
+	return Input{
+		Order:   &v1alpha1.BundleSpec{Workload: v1alpha1.WorkloadReference{Kind: v1alpha1.ManifestWorkloadKind}, Replicas: 1},
+		Outcome: outcome.Outcome{Done: true}, Carried: objects, Now: now, Since: now,
+	}
+}
+
+func TestHealthOfCarriedObjects(t *testing.T) {
+	with := func(c Carried, change func(*Carried)) Carried {
+		change(&c)
+		return c
+	}
+	pending := carried(t, "v1", "PersistentVolumeClaim", "status: {phase: Pending}")
+	lazy := with(pending, func(c *Carried) { c.BindsLazily = true })
+	const redis = "status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1"
+	available := carried(t, "apps/v1", "Deployment", redis+`, readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: "True"}]}`)
+	for name, c := range map[string]struct {
+		object Carried
+		says   string
+		atOnce bool
+	}{
+		"a ConfigMap":       {object: carried(t, "v1", "ConfigMap", "")},
+		"an Ingress":        {object: carried(t, "networking.k8s.io/v1", "Ingress", "status: {loadBalancer: {}}")},
+		"a Deployment":      {object: available},
+		"a completed Job":   {object: carried(t, "batch/v1", "Job", `status: {conditions: [{type: Complete, status: "True"}]}`)},
+		"a cleaned-up Job":  {object: Carried{}},
+		"a load balancer":   {object: carried(t, "v1", "Service", "spec: {type: LoadBalancer, clusterIP: a}, status: {loadBalancer: {ingress: [{ip: b}]}}")},
+		"an unused claim":   {object: lazy},
+		"a running Job":     {carried(t, "batch/v1", "Job", `status: {startTime: "2030-01-01T00:00:00Z", active: 1}`), "Job a: it hasn't completed", false},
+		"a failed Job":      {carried(t, "batch/v1", "Job", `status: {conditions: [{type: Failed, status: "True", message: gave up}]}`), "gave up", true},
+		"a failed Pod":      {carried(t, "v1", "Pod", "status: {phase: Failed}"), "it failed", true},
+		"no address":        {carried(t, "v1", "Service", "spec: {type: LoadBalancer, clusterIP: a}"), "no address", false},
+		"an unbound claim":  {pending, "not Bound", false},
+		"an unready custom": {carried(t, "a.b/v1", "Widget", `status: {conditions: [{type: Ready, status: "False", message: cold}]}`), "Widget a: cold", false},
+		"a lagging cache":   {with(available, func(c *Carried) { c.Generation = 2 }), "isn't there as applied", false},
+		"a broken watch":    {with(available, func(c *Carried) { c.Live = nil }), "isn't there as applied", false},
+		"a claim in use": {with(lazy, func(c *Carried) {
+			c.Live = c.Live.DeepCopy()
+			c.Live.SetAnnotations(map[string]string{cache.AnnotationSelectedNode: "n"})
+		}), "not Bound", false},
+		"a crash loop that passes for ready": {with(available, func(c *Carried) {
+			c.Pods = []corev1.Pod{pod(t, "p", "", restarted("00:09:50"))}
+		}), "CrashLoopBackOff", true},
+		"a refused pod": {carried(t, "apps/v1", "Deployment", `status: {conditions: [{type: ReplicaFailure, status: "True", message: exceeded quota}]}`), "exceeded quota", true},
+	} {
+		in := undivided(c.object)
+		early, _ := State(in)
+		in.Since = now.Add(-time.Minute)
+		late, _ := State(in)
+		healthy := c.says == ""
+		if early.Ready != healthy || (early.ReadyReplicas == 1) != healthy || (early.UnhealthyObjects == 0) != healthy || (len(early.Problems) > 0) != c.atOnce {
+			t.Errorf("%s, at first: %+v", name, early)
+		}
+		if (len(late.Problems) == 0) != healthy || !strings.Contains(fmt.Sprint(late.Problems), c.says) {
+			t.Errorf("%s: problems %v, want %q", name, late.Problems, c.says)
+		}
+	}
+}
+
+func TestADividedObjectIsReadyOnlyOnItsPresentTemplate(t *testing.T) {
+	asSet := func(in *Input, revision string, strategy appsv1.StatefulSetUpdateStrategyType) {
+		in.Deployment, in.StatefulSet = nil, &appsv1.StatefulSet{
+			ObjectMeta: metav1.ObjectMeta{UID: "d"}, Spec: appsv1.StatefulSetSpec{UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: strategy}},
+			Status: appsv1.StatefulSetStatus{ObservedGeneration: 2, UpdateRevision: "new", AvailableReplicas: 1},
+		}
+		in.Pods[0].Labels = map[string]string{appsv1.StatefulSetRevisionLabel: revision}
+	}
+	for name, c := range map[string]struct {
+		change  func(*Input)
+		ready   bool
+		updated int32
+		problem string
+	}{
+		"a Deployment":          {func(*Input) {}, true, 1, ""},
+		"yet to be observed":    {func(in *Input) { in.Deployment.Status.ObservedGeneration = 1 }, false, 0, ""},
+		"an old pod in view":    {func(in *Input) { in.Deployment.Status.Replicas = 2 }, false, 0, ""},
+		"a lagging pod cache":   {func(in *Input) { in.Deployment.Status.AvailableReplicas = 0 }, false, 1, ""},
+		"a refused revision":    {func(in *Input) { in.Outcome = outcome.Outcome{} }, false, 0, ""},
+		"paused":                {func(in *Input) { in.Deployment.Spec.Paused, in.Deployment.Status.UpdatedReplicas = true, 0 }, false, 0, v1alpha1.ProblemUpdateHeld},
+		"a StatefulSet":         {func(in *Input) { asSet(in, "new", "") }, true, 1, ""},
+		"its old pod":           {func(in *Input) { asSet(in, "old", "") }, false, 0, ""},
+		"its old pod, OnDelete": {func(in *Input) { asSet(in, "old", appsv1.OnDeleteStatefulSetStrategyType) }, false, 0, v1alpha1.ProblemUpdateHeld},
+	} {
+		in := input(1, pod(t, "a", "", ready))
+		in.Order = undivided().Order
+		in.Order.ScaleTarget = &v1alpha1.ObjectReference{}
+		in.Deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: 2, Replicas: 1, UpdatedReplicas: 1, AvailableReplicas: 1}
+		c.change(&in)
+		got, _ := State(in)
+		var problem string
+		if len(got.Problems) > 0 {
+			problem = got.Problems[0].Reason
+		}
+		if got.Ready != c.ready || got.UpdatedReplicas != c.updated || got.ReadyReplicas != 1 || problem != c.problem {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}

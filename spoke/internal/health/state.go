@@ -1,0 +1,164 @@
+// Package health computes bundle state: what a spoke tells the hub about one Bundle. It is pure.
+package health
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+)
+
+// Input is all that bundle state depends on.
+type Input struct {
+	Order    *v1alpha1.BundleSpec
+	Outcome  outcome.Outcome
+	Pods     []corev1.Pod
+	Services []corev1.Service
+	// Deployment or StatefulSet runs the pods. Both are nil if there is neither.
+	Deployment  *appsv1.Deployment
+	StatefulSet *appsv1.StatefulSet
+	// Pool is set instead for a native WorkerPool.
+	Pool NativePool
+	// Carried has a ManifestWorkload's objects other than the divided one.
+	Carried []Carried
+	// Warnings holds the events about the StatefulSet, about those objects, and about each pod that isn't ready.
+	Warnings map[types.UID][]corev1.Event
+	// Since is when the agent first reported on this order.
+	Since time.Time
+	Now   time.Time
+}
+
+// observer gathers one state.
+type observer struct {
+	Input
+	state    v1alpha1.BundleStatus
+	problems []v1alpha1.Problem
+	again    time.Duration
+	// unsteady is true if a pod is ready only between crashes.
+	unsteady bool
+}
+
+// State returns bundle state, without the fields that relate it to a Bundle. If time alone may
+// change it, again says how soon.
+func State(in Input) (state v1alpha1.BundleStatus, again time.Duration) {
+	o := &observer{Input: in, problems: slices.Clone(in.Outcome.Problems)}
+	o.state.Revision = in.Order.Revision
+	o.state.Resources = first(in.Outcome.Resources)
+	o.state.KeptObjects = first(in.Outcome.Kept)
+	o.countPods()
+	o.countServices()
+
+	switch s := &o.state; {
+	case in.Order.Remove:
+		s.Removed = in.Outcome.Done
+	case in.Order.Observe.Only:
+		s.Ready = in.Outcome.Done && !o.unsteady && s.ReadyReplicas == s.Replicas
+	case protocol.CarriesManifests(in.Order):
+		o.judgeManifests()
+	default:
+		caughtUp := o.inspectController()
+		share := in.Order.Replicas
+		s.Ready = in.Outcome.Done && caughtUp && !o.unsteady && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
+	}
+	o.state.Problems = group(o.problems)
+	return o.state, o.again
+}
+
+func (o *observer) countPods() {
+	s, watching := &o.state, o.Order.Observe.Only
+	// The same pods must give the same state, in whatever order a cache lists them.
+	pods := make([]*corev1.Pod, len(o.Pods))
+	for i := range o.Pods {
+		pods[i] = &o.Pods[i]
+	}
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+
+	var summaries []v1alpha1.PodSummary
+	for _, pod := range pods {
+		stopping := pod.DeletionTimestamp != nil
+		if !watching && cache.Ended(pod) {
+			continue
+		}
+		row := summarize(pod)
+		if !stopping && !o.Order.Remove {
+			if row.Reason, row.Message = o.diagnose(pod); row.Reason != "" {
+				o.problems = append(o.problems, v1alpha1.Problem{Reason: row.Reason, Count: 1, Pod: pod.Name, Message: row.Message})
+			}
+		}
+		summaries = append(summaries, row)
+		if watching || !stopping {
+			o.count(pod, row.Ready || pod.Status.Phase == corev1.PodSucceeded)
+		}
+	}
+	slices.SortStableFunc(summaries, func(a, b v1alpha1.PodSummary) int { return cmp.Compare(protocol.PodRank(a), protocol.PodRank(b)) })
+	s.PodStatuses = first(summaries)
+	s.ResourceCount = s.Replicas
+}
+
+func (o *observer) count(pod *corev1.Pod, ready bool) {
+	s := &o.state
+	s.Replicas++
+	if ready {
+		s.ReadyReplicas++
+	}
+	if o.Order.Observe.Only {
+		return
+	}
+	if hash := o.Order.Observe.TemplateHash; hash != "" && pod.Annotations[v1alpha1.AnnotationTemplateHash] == hash {
+		s.UpdatedReplicas++
+	}
+	if pod.Spec.NodeName != "" {
+		s.ScheduledReplicas++
+	} else if unschedulable(pod) != nil {
+		s.UnschedulableReplicas++
+	}
+	if ready && o.StatefulSet != nil {
+		if suffix, ok := strings.CutPrefix(pod.Name, o.StatefulSet.Name+"-"); ok {
+			if ordinal, err := strconv.ParseInt(suffix, 10, 19); err == nil {
+				s.ReadySpan = max(s.ReadySpan, int32(ordinal)+1)
+			}
+		}
+	}
+}
+
+// lasted reports whether something has gone on for a while, and otherwise asks to be called again.
+// A start that lies ahead means that clocks differ, which must hide no problem.
+func (o *observer) lasted(start time.Time, while time.Duration) bool {
+	left := start.Add(while).Sub(o.Now)
+	if left <= 0 || left > 2*while {
+		return true
+	}
+	if o.again == 0 || left < o.again {
+		o.again = left
+	}
+	return false
+}
+
+// group merges problems by reason, commonest first, and keeps the first of each as its example.
+func group(problems []v1alpha1.Problem) []v1alpha1.Problem {
+	var groups []v1alpha1.Problem
+	for _, p := range problems {
+		p.Reason, p.Message = word(p.Reason), message(p.Message)
+		if i := slices.IndexFunc(groups, func(g v1alpha1.Problem) bool { return g.Reason == p.Reason }); i >= 0 {
+			groups[i].Count += p.Count
+		} else {
+			groups = append(groups, p)
+		}
+	}
+	slices.SortStableFunc(groups, func(a, b v1alpha1.Problem) int { return cmp.Compare(b.Count, a.Count) })
+	return first(groups)
+}
+
+func first[T any](items []T) []T {
+	return items[:min(len(items), v1alpha1.MaxSummaries)]
+}
