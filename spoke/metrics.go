@@ -15,7 +15,7 @@ var (
 )
 
 // gauges are what only the agent can tell, since they matter most while the hub can't hear it.
-func gauges(set *controller.Controllers, member connection.Member, keeper *token.Keeper) exporter.Reader {
+func gauges(set *controller.Controllers, member connection.Member, keeper *token.Renewer) exporter.Reader {
 	return func(ctx context.Context, s *exporter.Scrape) error {
 		toSpoke, toHub := set.Connected(member)
 		s.SetBool(connected, toSpoke, "spoke")

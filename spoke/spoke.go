@@ -64,14 +64,14 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	keeper := &token.Keeper{
+	keeper := &token.Renewer{
 		Secrets: secrets, Key: client.ObjectKey{Namespace: names.AgentNamespace, Name: credentials.SecretName},
 		Format: credentials.ToHub{}, Now: opts.Now,
 	}
 	member := connection.Member{
 		Name: "self", Program: names.Agent, AllowNamespaces: opts.AllowNamespaces,
-		Spoke: connection.Fixed(credentials.Access{Config: cfg}), Hub: keeper.Follow,
-		Linked: controller.Linked(opts.Now, func(ctx context.Context, hub *connection.Hub) error {
+		Spoke: connection.StaticCredentials(credentials.Access{Config: cfg}), Hub: keeper.Follow,
+		WhileConnected: controller.HeartbeatAndRenew(opts.Now, func(ctx context.Context, hub *connection.Hub) error {
 			return keeper.Renew(ctx, hub.GetClient(), client.ObjectKey{Namespace: hub.Namespace, Name: names.Agent})
 		}),
 	}

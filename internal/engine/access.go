@@ -126,7 +126,7 @@ func (d *Draft) permitted(cluster, id string) string {
 	if b := d.Bundles[cluster]; id == d.Current.ID || b != nil && !b.Spec.Remove && b.Spec.Revision == id {
 		return id
 	}
-	rc := d.Fleet.Records[cluster]
+	rc := d.Fleet.RemoteClusters[cluster]
 	if refused, _ := d.refusedPrivileges(rc, id); refused == "" && (d.unsupportedPool(rc, id) == "" || d.unsupportedPool(rc, d.Current.ID) != "") {
 		return id
 	}

@@ -15,8 +15,8 @@ import (
 // Fleet is the clusters at one moment, with what every workload's plan needs of them worked out once.
 // Nothing in it is changed, so goroutines may share it.
 type Fleet struct {
-	// Records are the RemoteClusters that aren't being deleted, by name.
-	Records map[string]*v1alpha1.RemoteCluster
+	// RemoteClusters are the RemoteClusters that aren't being deleted, by name.
+	RemoteClusters map[string]*v1alpha1.RemoteCluster
 
 	// clusters and members are in the same order.
 	clusters []plan.Cluster
@@ -35,7 +35,7 @@ type member struct {
 
 // NewFleet keeps records, which must not be changed afterwards.
 func NewFleet(records map[string]*v1alpha1.RemoteCluster) *Fleet {
-	f := &Fleet{Records: records, orphans: map[v1alpha1.WorkloadReference][]int{}}
+	f := &Fleet{RemoteClusters: records, orphans: map[v1alpha1.WorkloadReference][]int{}}
 	gates, supports := map[string]int{}, map[string]int{}
 	for i, name := range slices.Sorted(maps.Keys(records)) {
 		rc := records[name]
@@ -58,9 +58,9 @@ func NewFleet(records map[string]*v1alpha1.RemoteCluster) *Fleet {
 }
 
 // Live reports whether the heartbeats of one of its clusters arrive.
-func (f *Fleet) Live(cluster string) bool { return plan.ClusterOf(f.Records[cluster]).Live }
+func (f *Fleet) Live(cluster string) bool { return plan.ClusterOf(f.RemoteClusters[cluster]).Live }
 
 // Drained reports whether one of its clusters is being emptied.
 func (f *Fleet) Drained(cluster string) bool {
-	return (&plan.Cluster{Taints: f.Records[cluster].Spec.Taints}).Drained()
+	return (&plan.Cluster{Taints: f.RemoteClusters[cluster].Spec.Taints}).Drained()
 }

@@ -40,19 +40,19 @@ func (h History) IDs() []string {
 	return ids
 }
 
-// Memory is the planner's. It is kept on the newest revision, so that it changes with it in one write.
-func (h History) Memory() plan.Memory {
+// State is the planner's. It is kept on the newest revision, so that it changes with it in one write.
+func (h History) State() plan.State {
 	if len(h) == 0 {
-		return plan.Memory{}
+		return plan.State{}
 	}
-	return plan.MemoryOf(&h[len(h)-1])
+	return plan.StateOf(&h[len(h)-1])
 }
 
 // IDOf identifies a stored revision.
 func IDOf(r *appsv1.ControllerRevision) string { return r.Labels[v1alpha1.LabelRevision] }
 
 // Content returns one revision of h, or nil if h lacks it.
-func (d *Decider) Content(h History, id string) (*revision.Content, error) {
+func (d *Engine) Content(h History, id string) (*revision.Content, error) {
 	i := slices.Index(h.IDs(), id)
 	if i < 0 {
 		return nil, nil

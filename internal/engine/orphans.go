@@ -29,7 +29,7 @@ func (d *Draft) countOrphans(in *plan.Input) {
 			continue
 		}
 		if pods := min(capacity.CountedOf(&status.Capacity).Pods(names.Bundle(ref)), in.Count); pods > 0 {
-			in.Current[c.Name] = plan.Current{Order: plan.Order{Replicas: pods}}
+			in.Current[c.Name] = plan.Current{Assignment: plan.Assignment{Replicas: pods}}
 		}
 	}
 }

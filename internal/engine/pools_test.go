@@ -90,7 +90,7 @@ func TestANewShareSkipsAnEarlierRevisionThatItsClusterLacks(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	draft.Past = History{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelRevision: earlier.ID}}, Data: runtime.RawExtension{Raw: data}}}
+	draft.History = History{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelRevision: earlier.ID}}, Data: runtime.RawExtension{Raw: data}}}
 	for cluster, want := range map[string]string{"third": earlier.ID, "bare": draft.Current.ID} {
 		if got := draft.permitted(cluster, earlier.ID); got != want {
 			t.Errorf("%s gets revision %s, want %s", cluster, got, want)

@@ -19,10 +19,10 @@ type renderKey struct {
 }
 
 // orders turns shares into what each cluster should run.
-func (d *Draft) orders(shares map[string]plan.Share, adopt bool) (map[string]Order, error) {
-	want := make(map[string]Order, len(shares))
+func (d *Draft) orders(shares map[string]plan.Share, adopt bool) (map[string]DesiredBundle, error) {
+	want := make(map[string]DesiredBundle, len(shares))
 	for _, cluster := range slices.Sorted(maps.Keys(shares)) {
-		if d.Past.Latest() != d.Current.ID {
+		if d.History.Latest() != d.Current.ID {
 			// A revision that one cluster can't take is refused before the first cluster does.
 			if _, err := d.Render(cluster, d.Current.ID); err != nil {
 				return nil, err
@@ -33,8 +33,8 @@ func (d *Draft) orders(shares map[string]plan.Share, adopt bool) (map[string]Ord
 		if err != nil {
 			return nil, err
 		}
-		privileged := d.Kind.Name == v1alpha1.ManifestWorkloadKind && picks(d.Fleet.Records[cluster].Spec.PrivilegedNamespaces, d.NamespaceLabels)
-		want[cluster] = Order{Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Privileged: privileged, Replaced: share.Replaced}
+		privileged := d.Kind.Name == v1alpha1.ManifestWorkloadKind && picks(d.Fleet.RemoteClusters[cluster].Spec.PrivilegedNamespaces, d.NamespaceLabels)
+		want[cluster] = DesiredBundle{Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Privileged: privileged, Replaced: share.Replaced}
 	}
 	return want, nil
 }
@@ -46,7 +46,7 @@ func (d *Draft) Render(cluster, id string) (v1alpha1.Rendered, error) {
 		return v1alpha1.Rendered{}, err
 	}
 	b := d.Bundles[cluster]
-	target := targetOf(d.Fleet.Records[cluster], b)
+	target := targetOf(d.Fleet.RemoteClusters[cluster], b)
 	// Not rendering again is why an upgrade of Flotilla restarts no pod.
 	if b != nil && b.Spec.Revision == id && !b.Spec.Remove && (content == nil || b.Spec.ClusterInputs == content.ClusterInputs(target)) {
 		return b.Spec.Rendered, nil
@@ -70,7 +70,7 @@ func (d *Draft) content(id string) (*revision.Content, error) {
 	if id == d.Current.ID {
 		return &d.Current.Content, nil
 	}
-	return d.decider.Content(d.Past, id)
+	return d.decider.Content(d.History, id)
 }
 
 // Secrets names the copies of Secrets that these revisions can send.
@@ -101,8 +101,8 @@ func targetOf(rc *v1alpha1.RemoteCluster, b *v1alpha1.Bundle) revision.Target {
 	return revision.Target{Cluster: cluster, Labels: rc.Labels}
 }
 
-// Held returns the order from another history that the agent runs, until the hub has superseded it.
-func Held(b *v1alpha1.Bundle) *v1alpha1.HeldOrder {
+// UnacknowledgedSpec returns the order from another history that the agent runs, until the hub has superseded it.
+func UnacknowledgedSpec(b *v1alpha1.Bundle) *v1alpha1.HeldOrder {
 	if held := b.Status.Held; held != nil && held.Token != b.Spec.Supersedes {
 		return held
 	}

@@ -14,7 +14,7 @@ type podKey struct{ bundle, revision, clusterInputs string }
 
 // Fit returns how many more of one Bundle's pods fit on a cluster, given all its Bundles, and the
 // orders that those don't show yet, by Bundle name.
-func (d *Decider) Fit(rc *v1alpha1.RemoteCluster, bundle string, rendered v1alpha1.Rendered, bundles []v1alpha1.Bundle, claims map[string]Order) (int64, error) {
+func (d *Engine) Fit(rc *v1alpha1.RemoteCluster, bundle string, rendered v1alpha1.Rendered, bundles []v1alpha1.Bundle, claims map[string]DesiredBundle) (int64, error) {
 	pod, err := d.podOf(bundle, rendered)
 	if err != nil {
 		return 0, err
@@ -23,18 +23,18 @@ func (d *Decider) Fit(rc *v1alpha1.RemoteCluster, bundle string, rendered v1alph
 }
 
 // roomLeft takes from a report what one cluster's Bundles and claims have yet to use.
-func (d *Decider) roomLeft(report *v1alpha1.Capacity, cached []v1alpha1.Bundle, claims map[string]Order) *capacity.Room {
-	orders, statuses := map[string]Order{}, map[string]*v1alpha1.BundleStatus{}
+func (d *Engine) roomLeft(report *v1alpha1.Capacity, cached []v1alpha1.Bundle, claims map[string]DesiredBundle) *capacity.Free {
+	orders, statuses := map[string]DesiredBundle{}, map[string]*v1alpha1.BundleStatus{}
 	maps.Copy(orders, claims)
 	for i := range cached {
 		b := &cached[i]
 		if b.Spec.Replicas > orders[b.Name].Replicas {
-			orders[b.Name] = Order{Replicas: b.Spec.Replicas, Rendered: b.Spec.Rendered}
+			orders[b.Name] = DesiredBundle{Replicas: b.Spec.Replicas, Rendered: b.Spec.Rendered}
 		}
 		statuses[b.Name] = &b.Status
 	}
 
-	room, counted := capacity.RoomOf(report), capacity.CountedOf(report)
+	room, counted := capacity.FreeOf(report), capacity.CountedOf(report)
 	for _, bundle := range slices.Sorted(maps.Keys(orders)) {
 		order := orders[bundle]
 		if pending := counted.Pending(bundle, order.Replicas, cmp.Or(statuses[bundle], &v1alpha1.BundleStatus{})); pending > 0 {
@@ -47,7 +47,7 @@ func (d *Decider) roomLeft(report *v1alpha1.Capacity, cached []v1alpha1.Bundle, 
 	return room
 }
 
-func (d *Decider) podOf(bundle string, rendered v1alpha1.Rendered) (capacity.Pod, error) {
+func (d *Engine) podOf(bundle string, rendered v1alpha1.Rendered) (capacity.Pod, error) {
 	key := podKey{bundle, rendered.Revision, rendered.ClusterInputs}
 	if pod, ok := d.pods.Get(key); ok {
 		return pod, nil

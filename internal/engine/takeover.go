@@ -22,7 +22,7 @@ func (d *Draft) awaitRejoins(decision *Decision, clusters []plan.Cluster, now ti
 	}
 	var holding, absent []string
 	for cluster, b := range d.Bundles {
-		if Held(b) != nil {
+		if UnacknowledgedSpec(b) != nil {
 			holding = append(holding, cluster)
 		}
 	}
@@ -43,7 +43,7 @@ func (d *Draft) awaitRejoins(decision *Decision, clusters []plan.Cluster, now ti
 	result.Placed, result.Reason = false, v1alpha1.ReasonMoving
 	result.Message = fmt.Sprintf("Pods from an earlier hub stay as they are until %s, or until these clusters have joined, since they may run some too: %s.",
 		until.UTC().Format(time.RFC3339), text.List(absent))
-	if result.Wake.IsZero() || until.Before(result.Wake) {
-		result.Wake = until
+	if result.RequeueAt.IsZero() || until.Before(result.RequeueAt) {
+		result.RequeueAt = until
 	}
 }

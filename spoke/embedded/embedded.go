@@ -32,7 +32,7 @@ type Spoke struct {
 	// LeaseHolder is the identity under which the hub holds the agent's leader Lease on the spoke.
 	LeaseHolder string
 	// Credentials follows and renews the kubeconfig for the spoke.
-	Credentials *token.Keeper
+	Credentials *token.Renewer
 	// OnStatus gets the error each time that the connection to the spoke fails, and nil once it works.
 	OnStatus func(context.Context, error)
 }
@@ -49,10 +49,10 @@ func Setup(mgr manager.Manager, busySpokes int) (*Agent, error) {
 // Serve runs the controllers for one spoke until ctx ends.
 func (a *Agent) Serve(ctx context.Context, s Spoke) {
 	a.controllers.Serve(ctx, connection.Member{
-		Name: multicluster.ClusterName(s.Name), Program: names.Hub, LockAs: s.LeaseHolder, AllowNamespaces: []string{metav1.NamespaceDefault},
-		Spoke: s.Credentials.Follow, Hub: connection.Fixed(credentials.Access{Cluster: s.Name, Config: a.hub}),
-		Failed: func(err error) { s.OnStatus(ctx, err) },
-		Linked: controller.Linked(time.Now, func(ctx context.Context, hub *connection.Hub) error {
+		Name: multicluster.ClusterName(s.Name), Program: names.Hub, LeaseHolder: s.LeaseHolder, AllowNamespaces: []string{metav1.NamespaceDefault},
+		Spoke: s.Credentials.Follow, Hub: connection.StaticCredentials(credentials.Access{Cluster: s.Name, Config: a.hub}),
+		OnSpokeError: func(err error) { s.OnStatus(ctx, err) },
+		WhileConnected: controller.HeartbeatAndRenew(time.Now, func(ctx context.Context, hub *connection.Hub) error {
 			s.OnStatus(ctx, nil)
 			return s.Credentials.Renew(ctx, hub.Spoke.GetClient(), client.ObjectKey{Namespace: names.AgentNamespace, Name: names.Hub})
 		}),

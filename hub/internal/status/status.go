@@ -56,7 +56,7 @@ func stateOf(b *v1alpha1.Bundle, silent bool) v1alpha1.ShareState {
 		return v1alpha1.ShareRemoving
 	case silent:
 		return v1alpha1.ShareSilent
-	case !bundles.Answered(b) || b.Status.Held != nil:
+	case !bundles.Acknowledged(b) || b.Status.Held != nil:
 		return v1alpha1.ShareProgressing
 	case b.Status.Ready:
 		return v1alpha1.ShareReady

@@ -46,7 +46,7 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 		KeptObjects:        keptOf(reports),
 	}
 	if w.Fault == nil && !w.Deleting {
-		s.Rollout, s.ObservedRebalance = &w.Plan.Rollout, w.Plan.Memory.Rebalance
+		s.Rollout, s.ObservedRebalance = &w.Plan.Rollout, w.Plan.State.Rebalance
 	}
 	for _, r := range reports {
 		row := v1alpha1.ClusterShare{

@@ -21,11 +21,11 @@ import (
 func healthy(clusters ...string) *Workload {
 	w := &Workload{
 		Generation: 1, Revision: "new", Previous: &v1alpha1.FleetStatus{}, Now: time.Now(),
-		View: &bundles.View{Fleet: &engine.Fleet{Records: map[string]*v1alpha1.RemoteCluster{}}, Bundles: bundles.Set{}},
+		View: &bundles.View{Fleet: &engine.Fleet{RemoteClusters: map[string]*v1alpha1.RemoteCluster{}}, Bundles: bundles.Set{}},
 		Plan: plan.Result{Desired: int64(2 * len(clusters)), Placed: true, Reason: v1alpha1.ReasonPlaced},
 	}
 	for _, name := range clusters {
-		w.View.Fleet.Records[name] = &v1alpha1.RemoteCluster{Status: v1alpha1.RemoteClusterStatus{
+		w.View.Fleet.RemoteClusters[name] = &v1alpha1.RemoteCluster{Status: v1alpha1.RemoteClusterStatus{
 			Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: v1alpha1.ReasonHeartbeat}},
 		}}
 		w.View.Bundles[name] = &v1alpha1.Bundle{
@@ -37,7 +37,7 @@ func healthy(clusters ...string) *Workload {
 }
 
 func (w *Workload) silence(cluster string) {
-	w.View.Fleet.Records[cluster].Status.Conditions[0].Reason = v1alpha1.ReasonSilent
+	w.View.Fleet.RemoteClusters[cluster].Status.Conditions[0].Reason = v1alpha1.ReasonSilent
 }
 
 func (w *Workload) crash(cluster, message string) {

@@ -71,10 +71,10 @@ func TestRenewingAKubeconfigChangesOnlyItsToken(t *testing.T) {
 	if err := (ToSpoke{}).SetToken(secret, "renewed"); err != nil {
 		t.Fatal(err)
 	}
-	if after := read(t, ToSpoke{}, secret); after.Config.BearerToken != "renewed" || after.Way != before.Way {
-		t.Errorf("token %q, way %s; before, %s", after.Config.BearerToken, after.Way, before.Way)
+	if after := read(t, ToSpoke{}, secret); after.Config.BearerToken != "renewed" || after.ConfigHash != before.ConfigHash {
+		t.Errorf("token %q, way %s; before, %s", after.Config.BearerToken, after.ConfigHash, before.ConfigHash)
 	}
-	if read(t, ToSpoke{}, kubeconfig("tls-server-name: other", "token: given")).Way == before.Way {
+	if read(t, ToSpoke{}, kubeconfig("tls-server-name: other", "token: given")).ConfigHash == before.ConfigHash {
 		t.Error("another server passes for the same")
 	}
 }

@@ -12,8 +12,8 @@ type Access struct {
 	// Cluster is the name of the spoke's RemoteCluster, in credentials for the hub.
 	Cluster string
 	Config  *rest.Config
-	// Way is a hash of all but the token.
-	Way string
+	// ConfigHash is a hash of all but the token.
+	ConfigHash string
 }
 
 // Format is one way to keep Access in a Secret.
@@ -33,7 +33,7 @@ type ToHub struct{}
 // Read implements Format.
 func (ToHub) Read(s *corev1.Secret) (Access, error) {
 	h, err := FromSecret(s)
-	return Access{Cluster: h.Cluster, Config: h.Config(), Way: names.Hash(32, h.Cluster, h.Server, h.ServerName, string(h.CA))}, err
+	return Access{Cluster: h.Cluster, Config: h.Config(), ConfigHash: names.Hash(32, h.Cluster, h.Server, h.ServerName, string(h.CA))}, err
 }
 
 // SetToken implements Format.

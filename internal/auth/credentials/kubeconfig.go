@@ -70,7 +70,7 @@ func readKubeconfig(data []byte) (Access, error) {
 	}
 	user.Token = ""
 	way, err := write(cluster, user)
-	return Access{Config: config, Way: names.Hash(32, string(way))}, err
+	return Access{Config: config, ConfigHash: names.Hash(32, string(way))}, err
 }
 
 // current returns a kubeconfig, with the cluster and the user of its current context.

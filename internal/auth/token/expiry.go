@@ -6,7 +6,7 @@ import (
 )
 
 // Expiry says when the stored token expires, by its issuer's clock. It is false if there is no token, or it doesn't say.
-func (k *Keeper) Expiry(ctx context.Context) (time.Time, bool) {
+func (k *Renewer) Expiry(ctx context.Context) (time.Time, bool) {
 	_, access, err := k.read(ctx)
 	if err != nil {
 		return time.Time{}, false

@@ -59,15 +59,15 @@ func (s *Secrets) nextEdit() <-chan struct{} {
 	return s.edited
 }
 
-// Keeper holds the credentials in one Secret.
-type Keeper struct {
+// Renewer holds the credentials in one Secret.
+type Renewer struct {
 	Secrets *Secrets
 	Key     client.ObjectKey
 	Format  credentials.Format
 	Now     func() time.Time
 }
 
-func (k *Keeper) read(ctx context.Context) (*corev1.Secret, credentials.Access, error) {
+func (k *Renewer) read(ctx context.Context) (*corev1.Secret, credentials.Access, error) {
 	secret := &corev1.Secret{}
 	if err := k.Secrets.cache.Get(ctx, k.Key, secret); err != nil {
 		if apierrors.IsNotFound(err) {
@@ -81,7 +81,7 @@ func (k *Keeper) read(ctx context.Context) (*corev1.Secret, credentials.Access, 
 
 // Follow returns the credentials for one connection. Each call through them uses the newest token,
 // so a renewal disturbs no watch. Any other change to them drops the connection.
-func (k *Keeper) Follow(ctx context.Context, drop context.CancelCauseFunc) (credentials.Access, error) {
+func (k *Renewer) Follow(ctx context.Context, drop context.CancelCauseFunc) (credentials.Access, error) {
 	edited := k.Secrets.nextEdit()
 	_, access, err := k.read(ctx)
 	if err != nil {
@@ -99,7 +99,7 @@ func (k *Keeper) Follow(ctx context.Context, drop context.CancelCauseFunc) (cred
 			}
 			edited = k.Secrets.nextEdit()
 			_, next, err := k.read(ctx)
-			if err != nil || next.Way != access.Way || claimsOf(next.Config.BearerToken).Kubernetes != account {
+			if err != nil || next.ConfigHash != access.ConfigHash || claimsOf(next.Config.BearerToken).Kubernetes != account {
 				drop(errors.New("the credentials have changed"))
 				return
 			}
@@ -110,7 +110,7 @@ func (k *Keeper) Follow(ctx context.Context, drop context.CancelCauseFunc) (cred
 	cfg := rest.CopyConfig(access.Config)
 	cfg.BearerToken = ""
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return bearer{next, &token} })
-	return credentials.Access{Cluster: access.Cluster, Config: cfg, Way: access.Way}, nil
+	return credentials.Access{Cluster: access.Cluster, Config: cfg, ConfigHash: access.ConfigHash}, nil
 }
 
 type bearer struct {

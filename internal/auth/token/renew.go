@@ -38,7 +38,7 @@ type renewal struct {
 
 // Renew keeps the token of an account fresh until ctx ends, by asking the cluster that it leads to.
 // One that was given is replaced at once. Credentials of any other kind are left alone.
-func (k *Keeper) Renew(ctx context.Context, issuer client.Client, account client.ObjectKey) error {
+func (k *Renewer) Renew(ctx context.Context, issuer client.Client, account client.ObjectKey) error {
 	for {
 		edited := k.Secrets.nextEdit()
 		secret, access, err := k.read(ctx)
@@ -74,7 +74,7 @@ func due(secret *corev1.Secret, token string) time.Time {
 	return r.Due
 }
 
-func (k *Keeper) renew(ctx context.Context, issuer client.Client, account client.ObjectKey, secret *corev1.Secret) error {
+func (k *Renewer) renew(ctx context.Context, issuer client.Client, account client.ObjectKey, secret *corev1.Secret) error {
 	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
 	defer cancel()
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(askedLife.Seconds()))}}

@@ -47,12 +47,12 @@ type world struct {
 	now    time.Time
 	answer *report.Plan
 
-	decider *engine.Decider
+	decider *engine.Engine
 	fleet   map[string]*v1alpha1.RemoteCluster
 	// bundles are by cluster. They are nil for a user who may not list them.
 	bundles map[string][]v1alpha1.Bundle
 	// claims are the orders of the workloads planned so far, by cluster and Bundle name.
-	claims map[string]map[string]engine.Order
+	claims map[string]map[string]engine.DesiredBundle
 	// inputs are the other objects on which a plan depends, from the documents or the hub.
 	inputs map[read.Query]*unstructured.Unstructured
 	// touched has the namespaces in which the documents change an input, and "" if they change a cluster.
@@ -77,7 +77,7 @@ func Ask(ctx context.Context, reader *read.Hub, writer *edit.Hub, q Question) (*
 	w := &world{
 		Question: q, reader: reader, writer: writer, now: time.Now(), decider: engine.New(),
 		answer: &report.Plan{Without: q.Without, Workloads: []report.Planned{}},
-		claims: map[string]map[string]engine.Order{}, inputs: map[read.Query]*unstructured.Unstructured{}, touched: map[string]bool{},
+		claims: map[string]map[string]engine.DesiredBundle{}, inputs: map[read.Query]*unstructured.Unstructured{}, touched: map[string]bool{},
 	}
 	if err := w.readFleet(ctx); err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ func (w *world) plan(ctx context.Context, s subject) (report.Planned, error) {
 	if err != nil {
 		err = &revision.InvalidError{Err: err}
 	} else if !p.New {
-		facts.Past, err = report.Stored(ctx, w.reader, p.WorkloadReference, workload)
+		facts.History, err = report.Stored(ctx, w.reader, p.WorkloadReference, workload)
 	}
 	if err == nil {
 		err = w.addAccess(ctx, &facts)
@@ -108,13 +108,13 @@ func (w *world) decide(p *report.Planned, facts engine.Facts) error {
 	if err != nil {
 		return err
 	}
-	w.claim(bundle, decision.Orders, facts.Bundles)
+	w.claim(bundle, decision.Desired, facts.Bundles)
 
 	result := &decision.Plan
 	p.Desired, p.Unplaced, p.Rollout = result.Desired, result.Unplaced, &result.Rollout
 	p.Placement = report.Placement{Placed: result.Placed, Reason: result.Reason, Message: result.Message}
-	p.Revision, p.PreviousRevision, p.OnSpoke = draft.Current.ID, facts.Past.Latest(), draft.Current.OnSpoke
-	previous, err := w.decider.Content(facts.Past, p.PreviousRevision)
+	p.Revision, p.PreviousRevision, p.OnSpoke = draft.Current.ID, facts.History.Latest(), draft.Current.OnSpoke
+	previous, err := w.decider.Content(facts.History, p.PreviousRevision)
 	if err != nil {
 		return err
 	}
@@ -125,13 +125,13 @@ func (w *world) decide(p *report.Planned, facts engine.Facts) error {
 }
 
 // claim keeps the workloads that are planned later off the room that these orders add.
-func (w *world) claim(bundle string, orders map[string]engine.Order, have map[string]*v1alpha1.Bundle) {
+func (w *world) claim(bundle string, orders map[string]engine.DesiredBundle, have map[string]*v1alpha1.Bundle) {
 	for cluster, order := range orders {
 		if b := have[cluster]; b != nil && b.Spec.Replicas >= order.Replicas {
 			continue
 		}
 		if w.claims[cluster] == nil {
-			w.claims[cluster] = map[string]engine.Order{}
+			w.claims[cluster] = map[string]engine.DesiredBundle{}
 		}
 		w.claims[cluster][bundle] = order
 	}

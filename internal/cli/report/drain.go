@@ -184,7 +184,7 @@ func (w *Workload) tolerates(taints []clusterv1.Taint) (tolerated bool, until ti
 		Count: 1, Policy: policy, Revision: w.Revision, Now: time.Now(),
 		Clusters: []plan.Cluster{{Taints: taints, Joined: true, Live: true}},
 	})
-	return result.Unplaced == 0, result.Wake
+	return result.Unplaced == 0, result.RequeueAt
 }
 
 func (d *Drain) awaited() []Remnant {

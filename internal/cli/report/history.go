@@ -59,7 +59,7 @@ func HistoryOf(ctx context.Context, hub *read.Hub, w *Workload) (*History, error
 	if err != nil {
 		return nil, err
 	}
-	good := stored.Memory().Good
+	good := stored.State().LastGoodRevision
 	if good == "" && w.Rollout != nil {
 		// The end of a first install isn't always written down.
 		good = w.Rollout.LastGoodRevision

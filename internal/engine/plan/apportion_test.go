@@ -60,7 +60,7 @@ func bigFleet(b *testing.B, clusters int, placement v1alpha1.Placement) Input {
 	}
 	in := Input{
 		Namespace: "team", Name: "web", Count: 10_000, Policy: policy, Revision: "new", History: []string{"old"}, Now: time.Now(),
-		Room: func(string, string) int64 { return 100 }, Current: map[string]Current{}, Memory: Memory{Good: "old", Count: 10_000},
+		Room: func(string, string) int64 { return 100 }, Current: map[string]Current{}, State: State{LastGoodRevision: "old", Count: 10_000},
 	}
 	share := in.Count / int32(clusters)
 	for i := range clusters {
@@ -69,7 +69,7 @@ func bigFleet(b *testing.B, clusters int, placement v1alpha1.Placement) Input {
 			c.Taints = drain
 		}
 		in.Clusters = append(in.Clusters, c)
-		in.Current[c.Name] = Current{Order: Order{Replicas: share, Revision: "old"}, Proven: "old", Reported: true, Done: true, Ready: share, Scheduled: share}
+		in.Current[c.Name] = Current{Assignment: Assignment{Replicas: share, Revision: "old"}, Proven: "old", Acknowledged: true, Done: true, Ready: share, Scheduled: share}
 	}
 	return in
 }

@@ -14,9 +14,9 @@ import (
 // settle plans once, and lets every cluster report its new share as ready.
 func settle(in *Input) Result {
 	res := Plan(*in)
-	in.Memory, in.Current = res.Memory, map[string]Current{}
+	in.State, in.Current = res.State, map[string]Current{}
 	for name, share := range res.Shares {
-		in.Current[name] = Current{Order: share.Order, Proven: share.Revision, Reported: true, Done: true, Ready: share.Replicas, Scheduled: share.Replicas}
+		in.Current[name] = Current{Assignment: share.Assignment, Proven: share.Revision, Acknowledged: true, Done: true, Ready: share.Replicas, Scheduled: share.Replicas}
 	}
 	return res
 }
@@ -64,7 +64,7 @@ func TestOnlyAScaleDownLowersAPinnedShare(t *testing.T) {
 			settle(&in)
 			for name, was := range before {
 				if is := in.Current[name]; is.Replicas < was.Replicas && in.Count >= count || is.Replaced {
-					t.Fatalf("seed %d: %s went from %+v to %+v after %q", seed, name, was.Order, is.Order, story)
+					t.Fatalf("seed %d: %s went from %+v to %+v after %q", seed, name, was.Assignment, is.Assignment, story)
 				}
 			}
 		}

@@ -149,7 +149,7 @@ func TestLostMemoryTurnsNoMoveIntoAScaleDown(t *testing.T) {
 	s.spoke("b").slow = true
 	s.set(``)
 	s.expect(0, "a=10 b=5")
-	s.memory = Memory{}
+	s.memory = State{}
 	s.expect(0, "a=10 b=5")
 }
 
@@ -208,7 +208,7 @@ func TestPackedGivesUpTheLastFirst(t *testing.T) {
 	s.expect(0, "b=3")
 	s.count = 9
 	s.expect(0, "a=3 b=4", "No cluster for 2 replicas", "a, b: no node has room")
-	if !s.last.WantsRoom {
+	if !s.last.WantsCapacity {
 		t.Error("it doesn't ask to be woken for room")
 	}
 	s.count = 5
@@ -307,8 +307,8 @@ func TestSpillAndRetry(t *testing.T) {
 	s.spoke("a").slots = 4
 	s.expect(359*time.Second, "a=1 b=7")
 	s.expect(time.Second, "a=4 b=4")
-	if len(s.memory.Notes) > 0 {
-		t.Errorf("it remembers %v at rest", s.memory.Notes)
+	if len(s.memory.Clusters) > 0 {
+		t.Errorf("it remembers %v at rest", s.memory.Clusters)
 	}
 }
 
@@ -316,8 +316,8 @@ func TestWhatFitsNowhereStaysPending(t *testing.T) {
 	s := newScene(t, 2, 8, ``)
 	s.spoke("a").slots, s.spoke("b").slots = 1, 1
 	s.expect(time.Hour, "a=4 b=4", "No cluster for 6 replicas", "couldn't schedule")
-	if !s.last.Wake.IsZero() || s.spoke("a").generation > 1 {
-		t.Errorf("it wakes at %s, after %d orders", s.last.Wake, s.spoke("a").generation)
+	if !s.last.RequeueAt.IsZero() || s.spoke("a").generation > 1 {
+		t.Errorf("it wakes at %s, after %d orders", s.last.RequeueAt, s.spoke("a").generation)
 	}
 	s.spoke("a").slots = 9
 	s.expect(180*time.Second, "a=7 b=1")

@@ -33,12 +33,12 @@ type Input struct {
 	Room func(cluster, revision string) int64
 
 	Current map[string]Current
-	Memory  Memory
+	State   State
 	Now     time.Time
 }
 
-// Order is what one cluster is told to run.
-type Order struct {
+// Assignment is what one cluster is told to run.
+type Assignment struct {
 	Replicas int32
 	Revision string
 	// Replaced marks a share that was replaced elsewhere while its cluster was silent.
@@ -47,14 +47,14 @@ type Order struct {
 
 // Current is a cluster's last order, and what the cluster last said of it.
 type Current struct {
-	Order
+	Assignment
 	// Proven is the last revision that was ready there.
 	Proven string
 	// Problem is the commonest reason why pods aren't ready there.
 	Problem string
 
-	// Reported is true when the cluster has answered this order. Only then do the fields below count.
-	Reported bool
+	// Acknowledged is true when the cluster has answered this order. Only then do the fields below count.
+	Acknowledged bool
 	// Done is true when the pods are exactly the share, all of its revision, and ready.
 	Done                            bool
 	Ready, Scheduled, Unschedulable int32
@@ -66,7 +66,7 @@ type Current struct {
 
 // Share is a workload's part on one cluster.
 type Share struct {
-	Order
+	Assignment
 	// Target is what the share will be once every move is over.
 	Target int32
 	// Stage is empty unless the policy has stages.
@@ -85,13 +85,13 @@ type Result struct {
 	Reason, Message string
 	Rollout         v1alpha1.RolloutStatus
 
-	// Memory is the next plan's. It needs storing only if Remember is true.
-	Memory   Memory
-	Remember bool
-	// Wake is when a timer next runs out, or zero.
-	Wake time.Time
-	// WantsRoom is true when more room on some cluster would change the plan.
-	WantsRoom bool
+	// State is the next plan's. It needs storing only if Remember is true.
+	State        State
+	StateChanged bool
+	// RequeueAt is when a timer next runs out, or zero.
+	RequeueAt time.Time
+	// WantsCapacity is true when more room on some cluster would change the plan.
+	WantsCapacity bool
 
 	planner *planner
 }
@@ -103,7 +103,7 @@ type planner struct {
 	// slots are in the order that breaks ties.
 	slots []*slot
 	// memory starts as Input.Memory and becomes Result.Memory. Its notes are in the slots meanwhile.
-	memory Memory
+	memory State
 	wake   time.Time
 	// revised is true in the first plan of a revision, and rebalancing in the first after a request.
 	revised, rebalancing bool
@@ -130,7 +130,7 @@ func planAll(in *Input) Result {
 }
 
 func plannerOf(in *Input) *planner {
-	return &planner{Input: *in, count: int64(in.Count), memory: in.Memory}
+	return &planner{Input: *in, count: int64(in.Count), memory: in.State}
 }
 
 func (p *planner) plan(entered []entrant) Result {
@@ -146,20 +146,20 @@ func (p *planner) plan(entered []entrant) Result {
 	rollout := p.roll()
 
 	res := Result{
-		Shares:    make(map[string]Share, len(p.Current)),
-		Desired:   desired,
-		Unplaced:  desired - sum(p.slots, func(s *slot) int64 { return s.target }),
-		Rollout:   rollout,
-		Wake:      p.wake,
-		WantsRoom: p.wantsRoom,
-		planner:   p,
+		Shares:        make(map[string]Share, len(p.Current)),
+		Desired:       desired,
+		Unplaced:      desired - sum(p.slots, func(s *slot) int64 { return s.target }),
+		Rollout:       rollout,
+		RequeueAt:     p.wake,
+		WantsCapacity: p.wantsRoom,
+		planner:       p,
 	}
 	for _, s := range p.slots {
 		if s.next > 0 {
-			res.Shares[s.Name] = Share{Order: s.order(), Target: narrow(s.target), Stage: p.Policy.stageName(s.stage)}
+			res.Shares[s.Name] = Share{Assignment: s.order(), Target: narrow(s.target), Stage: p.Policy.stageName(s.stage)}
 		}
 	}
-	res.Memory, res.Remember = p.remember()
+	res.State, res.StateChanged = p.remember()
 	res.Placed, res.Reason, res.Message = p.explain(&res)
 	return res
 }

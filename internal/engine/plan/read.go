@@ -16,11 +16,11 @@ const memoryAnnotation = "flotilla.dev/memory"
 func CurrentOf(b *v1alpha1.Bundle) Current {
 	status := &b.Status
 	c := Current{
-		Order:    Order{Replicas: b.Spec.Replicas, Revision: b.Spec.Revision, Replaced: b.Spec.Replaced},
-		Proven:   status.ProvenRevision,
-		Reported: status.ObservedGeneration == b.Generation,
-		Done:     status.Ready && status.Revision == b.Spec.Revision,
-		Ready:    min(status.ReadyReplicas, status.Replicas), ReadySpan: status.ReadySpan,
+		Assignment:   Assignment{Replicas: b.Spec.Replicas, Revision: b.Spec.Revision, Replaced: b.Spec.Replaced},
+		Proven:       status.ProvenRevision,
+		Acknowledged: status.ObservedGeneration == b.Generation,
+		Done:         status.Ready && status.Revision == b.Spec.Revision,
+		Ready:        min(status.ReadyReplicas, status.Replicas), ReadySpan: status.ReadySpan,
 		Scheduled: status.ScheduledReplicas, Unschedulable: status.UnschedulableReplicas, Unhealthy: status.UnhealthyObjects > 0,
 	}
 	if held := status.Held; held != nil && held.Token != b.Spec.Supersedes {
@@ -36,17 +36,17 @@ func CurrentOf(b *v1alpha1.Bundle) Current {
 	return c
 }
 
-// MemoryOf reads the Memory stored on an object. One that doesn't decode is forgotten.
-func MemoryOf(obj metav1.Object) Memory {
-	var m Memory
+// StateOf reads the Memory stored on an object. One that doesn't decode is forgotten.
+func StateOf(obj metav1.Object) State {
+	var m State
 	if json.Unmarshal([]byte(obj.GetAnnotations()[memoryAnnotation]), &m) != nil {
-		return Memory{}
+		return State{}
 	}
 	return m
 }
 
 // StoreOn puts m where MemoryOf finds it.
-func (m Memory) StoreOn(obj *metav1.ObjectMeta) error {
+func (m State) StoreOn(obj *metav1.ObjectMeta) error {
 	data, err := json.Marshal(m)
 	metav1.SetMetaDataAnnotation(obj, memoryAnnotation, string(data))
 	return err

@@ -8,18 +8,18 @@ import (
 // noteRevision brings the memory up to date with the current revision and the requests about it.
 func (p *planner) noteRevision() {
 	m := &p.memory
-	if m.Good != p.Revision && !slices.Contains(p.History, m.Good) {
-		m.Good = ""
+	if m.LastGoodRevision != p.Revision && !slices.Contains(p.History, m.LastGoodRevision) {
+		m.LastGoodRevision = ""
 	}
 	switch p.revised = m.Revision != p.Revision; {
 	case p.revised:
-		if m.Good == "" {
-			m.Good = p.provenEarlier()
+		if m.LastGoodRevision == "" {
+			m.LastGoodRevision = p.provenEarlier()
 		}
 		m.Progress, m.Approved = Progress{Revision: p.Revision}, nil
 		p.stopTimers()
-	case m.Good == "" && p.installed():
-		m.Good, m.Installed = p.Revision, 0
+	case m.LastGoodRevision == "" && p.installed():
+		m.LastGoodRevision, m.Installed = p.Revision, 0
 	}
 
 	if m.Paused && !p.Policy.paused {
@@ -29,7 +29,7 @@ func (p *planner) noteRevision() {
 	m.Paused = p.Policy.paused
 
 	name, approved := strings.CutPrefix(p.Approve, p.Revision+"/")
-	if approved && m.Good != p.Revision && !slices.Contains(m.Approved, name) &&
+	if approved && m.LastGoodRevision != p.Revision && !slices.Contains(m.Approved, name) &&
 		slices.ContainsFunc(p.Policy.stages, func(s stage) bool { return s.name == name }) {
 		m.Approved = append(slices.Clone(m.Approved), name)
 	}
@@ -37,9 +37,9 @@ func (p *planner) noteRevision() {
 
 func (p *planner) stopTimers() {
 	for _, s := range p.slots {
-		s.note.Turn.Updating = 0
+		s.note.Rollout.Updating = 0
 		if p.revised {
-			s.note.Turn = Turn{}
+			s.note.Rollout = RolloutTimers{}
 		}
 	}
 }
@@ -71,7 +71,7 @@ func (p *planner) installed() bool {
 
 // trying reports whether a cluster runs a revision that has yet to replace the good one.
 func (p *planner) trying(s *slot) bool {
-	return s.share > 0 && p.memory.Good != "" && s.revision != p.memory.Good
+	return s.share > 0 && p.memory.LastGoodRevision != "" && s.revision != p.memory.LastGoodRevision
 }
 
 // revisionFor is what a cluster runs unless the rollout gives it its turn.
@@ -79,8 +79,8 @@ func (p *planner) revisionFor(s *slot) string {
 	switch {
 	case s.current.Replicas > 0 && s.current.Revision != "":
 		return s.current.Revision
-	case p.memory.Good != "":
-		return p.memory.Good
+	case p.memory.LastGoodRevision != "":
+		return p.memory.LastGoodRevision
 	default:
 		return p.Revision
 	}

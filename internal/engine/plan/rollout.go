@@ -31,19 +31,19 @@ func (p *planner) roll() v1alpha1.RolloutStatus {
 		if s.next > 0 && s.Barred == "" {
 			r.members = append(r.members, s)
 		} else {
-			s.note.Turn = Turn{}
+			s.note.Rollout = RolloutTimers{}
 		}
 	}
 
 	switch {
-	case p.memory.Good == p.Revision:
+	case p.memory.LastGoodRevision == p.Revision:
 		r.catchUp()
-	case p.memory.Good == "" && !slices.ContainsFunc(r.members, r.behind):
+	case p.memory.LastGoodRevision == "" && !slices.ContainsFunc(r.members, r.behind):
 		r.install()
 	default:
 		r.advance()
 	}
-	r.status.LastGoodRevision = p.memory.Good
+	r.status.LastGoodRevision = p.memory.LastGoodRevision
 	r.listStages()
 	return r.status
 }
@@ -64,7 +64,7 @@ func (r *rollout) updating(s *slot) bool {
 func (r *rollout) catchUp() {
 	r.memory.Progress, r.memory.Approved = Progress{Revision: r.Revision, Paused: r.Policy.paused}, nil
 	for _, s := range r.members {
-		s.note.Turn = Turn{}
+		s.note.Rollout = RolloutTimers{}
 		if s.Live && !r.Policy.paused {
 			s.revision = r.Revision
 		}
@@ -83,7 +83,7 @@ func (r *rollout) catchUp() {
 func (r *rollout) install() {
 	r.memory.Failed, r.memory.Cause = "", ""
 	for _, s := range r.members {
-		s.note.Turn = Turn{}
+		s.note.Rollout = RolloutTimers{}
 	}
 	if len(r.members) == 0 {
 		r.memory.Installed = 0
@@ -119,12 +119,12 @@ func (r *rollout) advance() {
 	r.judgeDeadline()
 
 	switch {
-	case r.memory.Failed != "" && r.Policy.rollback && r.memory.Good != "":
+	case r.memory.Failed != "" && r.Policy.rollback && r.memory.LastGoodRevision != "":
 		for _, s := range r.members {
-			s.revision, s.note.Turn = r.memory.Good, Turn{}
+			s.revision, s.note.Rollout = r.memory.LastGoodRevision, RolloutTimers{}
 		}
 		r.say(v1alpha1.RolloutRolledBack, "%s The clusters are back on revision %s. Apply a fix, or run kubectl flotilla rollout undo.",
-			r.failure(r.memory.Failed, r.memory.Cause), r.memory.Good)
+			r.failure(r.memory.Failed, r.memory.Cause), r.memory.LastGoodRevision)
 	case r.memory.Failed != "":
 		r.say(v1alpha1.RolloutHalted, "%s No other cluster is updated. Apply a fix, or run kubectl flotilla rollout undo.",
 			r.failure(r.memory.Failed, r.memory.Cause))
@@ -137,18 +137,18 @@ func (r *rollout) advance() {
 
 // mayJump reports whether a cluster takes the revision without waiting for its turn.
 func (r *rollout) mayJump(s *slot) bool {
-	if s.note.Turn.Updating != 0 {
+	if s.note.Rollout.Updating != 0 {
 		// It was given its turn, and the order wasn't written.
 		return true
 	}
 	// A fix mustn't wait behind the fault. But replicas that arrive on the good revision, or return
 	// to it, are merely starting.
-	return s.current.Replicas > 0 && s.current.Proven != s.revision && (s.revision != r.memory.Good || r.revised && s.current.Problem != "")
+	return s.current.Replicas > 0 && s.current.Proven != s.revision && (s.revision != r.memory.LastGoodRevision || r.revised && s.current.Problem != "")
 }
 
 func (r *rollout) runTimers() {
 	for _, s := range r.members {
-		turn := &s.note.Turn
+		turn := &s.note.Rollout
 		if r.updating(s) && !r.Policy.paused {
 			turn.Updating.start(r.Now)
 		} else {
@@ -177,7 +177,7 @@ func (r *rollout) judgeDeadline() {
 	}
 	for _, s := range r.members {
 		// While the brake is on, silence is more likely the hub's fault than the revision's.
-		if since := s.note.Turn.Updating; m.Failed == "" && since != 0 && (s.Live || !r.Silence.Braked) && r.overdue(since.plus(0)) {
+		if since := s.note.Rollout.Updating; m.Failed == "" && since != 0 && (s.Live || !r.Silence.Braked) && r.overdue(since.plus(0)) {
 			m.Failed, m.Cause = s.Name, s.current.Problem
 			if !s.Live {
 				m.Cause = whySilent

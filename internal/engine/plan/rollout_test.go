@@ -164,7 +164,7 @@ func TestMovesDuringAHaltRunTheLastGoodRevision(t *testing.T) {
 	s.spoke("b").Taints = drain
 	s.count = 8
 	s.expectOn(0, "a", "Halted")
-	if a, c := s.spoke("a").ordered, s.spoke("c").ordered; a.Replicas != 3 || c != (Order{Replicas: 5, Revision: "good-0"}) {
+	if a, c := s.spoke("a").ordered, s.spoke("c").ordered; a.Replicas != 3 || c != (Assignment{Replicas: 5, Revision: "good-0"}) {
 		t.Errorf("a is ordered %v, and c %v", a, c)
 	}
 }
@@ -206,7 +206,7 @@ func midway(t *testing.T, revision, spec string, a Current) Result {
 
 func TestAClusterMidwayToABadRevisionHasNoFreeReplicas(t *testing.T) {
 	res := midway(t, "crashing", `placement: {clusterNames: [b]}`, Current{
-		Order: Order{Replicas: 10, Revision: "crashing"}, Proven: "good-0", Problem: "CrashLoopBackOff", Reported: true, Ready: 9, ReadySpan: 9,
+		Assignment: Assignment{Replicas: 10, Revision: "crashing"}, Proven: "good-0", Problem: "CrashLoopBackOff", Acknowledged: true, Ready: 9, ReadySpan: 9,
 	})
 	if got := res.Shares["a"].Replicas; got != 10 {
 		t.Errorf("a is lowered to %d, so its StatefulSet would replace a ready pod", got)
@@ -215,7 +215,7 @@ func TestAClusterMidwayToABadRevisionHasNoFreeReplicas(t *testing.T) {
 
 func TestAClusterThatIsRollingBackWaitsForItsTurn(t *testing.T) {
 	res := midway(t, "good-3", `rollout: {stages: [{name: canary, clusterNames: [b]}]}`, Current{
-		Order: Order{Replicas: 10, Revision: "good-0"}, Proven: "good-2", Reported: true, Ready: 9, ReadySpan: 9,
+		Assignment: Assignment{Replicas: 10, Revision: "good-0"}, Proven: "good-2", Acknowledged: true, Ready: 9, ReadySpan: 9,
 	})
 	if got := res.Shares["a"].Revision; got != "good-0" {
 		t.Errorf("a jumps to %s ahead of the canary", got)

@@ -70,7 +70,7 @@ func (p *planner) shortlist() (entered []entrant, partial bool) {
 	for i := range p.Clusters {
 		c := &p.Clusters[i]
 		_, has := p.Current[c.Name]
-		_, noted := p.Memory.Notes[c.Name]
+		_, noted := p.State.Clusters[c.Name]
 		if !has && !noted && !p.Policy.Selects(*c) {
 			continue
 		}

@@ -52,7 +52,7 @@ func (v *witness) decided(w *world, res *Result) {
 		if v.turns[s.Name] = share.Revision == w.revision; v.turns[s.Name] {
 			v.stages[share.Stage] = true
 		}
-		if c := s.current(); c.Reported && c.Done && c.Revision == w.revision && v.readySince[s.Name].IsZero() {
+		if c := s.current(); c.Acknowledged && c.Done && c.Revision == w.revision && v.readySince[s.Name].IsZero() {
 			v.readySince[s.Name] = w.now
 		}
 	}
@@ -74,7 +74,7 @@ func (w *world) shunned(s *spoke) bool {
 }
 
 // checkWrite makes one write, and judges it by the pods that really run.
-func (w *world) checkWrite(s *spoke, order Order) {
+func (w *world) checkWrite(s *spoke, order Assignment) {
 	was, before := s.ordered.Replicas, w.serving()
 	s.order(order)
 	if order.Replicas >= was || w.scalingDown() {
@@ -101,10 +101,10 @@ func (w *world) checkPlan(in Input, res *Result) {
 			}
 		}
 	}
-	if good := res.Memory.Good; good != "" && !sound(good) {
+	if good := res.State.LastGoodRevision; good != "" && !sound(good) {
 		w.fail(checkInFlight, "%s passes for good", good)
 	}
-	if good := res.Memory.Good; good != "" && good != w.revision {
+	if good := res.State.LastGoodRevision; good != "" && good != w.revision {
 		w.checkTurns(res)
 	}
 }
@@ -128,7 +128,7 @@ func (w *world) checkTurns(res *Result) {
 		if s.report.Proven != w.revision {
 			inFlight++
 		}
-		needsFix := s.ordered.Replicas > 0 && s.report.Proven != s.ordered.Revision && (s.ordered.Revision != res.Memory.Good || v.revision == "" && s.report.Problem != "")
+		needsFix := s.ordered.Replicas > 0 && s.report.Proven != s.ordered.Revision && (s.ordered.Revision != res.State.LastGoodRevision || v.revision == "" && s.report.Problem != "")
 		if s.ordered.Revision != w.revision && !v.turns[s.Name] && !needsFix {
 			admitted = append(admitted, s)
 		}
@@ -220,8 +220,8 @@ func (w *world) checkRest() {
 		w.fail(checkAddsUp, "%s and %d unplaced, for a count of %d", w, res.Unplaced, w.count)
 	case res.Unplaced > 0 && open >= int64(w.count) && w.policy.maxClusters == unlimited && !w.policy.duplicated():
 		w.fail(checkAddsUp, "there is room for all: %s", res.Message)
-	case total > 0 && res.Unplaced == 0 && healthy && !res.Placed, !res.Wake.IsZero():
-		w.fail(checkConverges, "%s: %s (wakes at %s)", w, res.Message, res.Wake)
+	case total > 0 && res.Unplaced == 0 && healthy && !res.Placed, !res.RequeueAt.IsZero():
+		w.fail(checkConverges, "%s: %s (wakes at %s)", w, res.Message, res.RequeueAt)
 	}
 }
 
@@ -233,8 +233,8 @@ func (w *world) checkDisturbances() {
 	in := w.input()
 	slices.Reverse(w.spokes)
 	rest := w.plan(in)
-	if rest.Remember || !maps.Equal(rest.Shares, w.last.Shares) {
-		w.fail(checkIdle, "%s becomes %v, with memory %+v", w, rest.Shares, rest.Memory)
+	if rest.StateChanged || !maps.Equal(rest.Shares, w.last.Shares) {
+		w.fail(checkIdle, "%s becomes %v, with memory %+v", w, rest.Shares, rest.State)
 	}
 	if !rest.Placed {
 		return

@@ -16,7 +16,7 @@ type spoke struct {
 	slow  bool
 
 	// ordered is the Bundle's spec, applied the agent's copy, and report the Bundle's status.
-	ordered, applied                        Order
+	ordered, applied                        Assignment
 	generation, appliedAt, reportGeneration int
 	report                                  Current
 	pods                                    []pod
@@ -131,7 +131,7 @@ func (s *spoke) tell() bool {
 }
 
 // order writes the Bundle's spec.
-func (s *spoke) order(o Order) {
+func (s *spoke) order(o Assignment) {
 	s.ordered = o
 	s.generation++
 }
@@ -146,7 +146,7 @@ func (s *spoke) doubt() {
 // current is what the hub reads from the Bundle.
 func (s *spoke) current() Current {
 	c := s.report
-	c.Order, c.Reported = s.ordered, s.reportGeneration == s.generation
+	c.Assignment, c.Acknowledged = s.ordered, s.reportGeneration == s.generation
 	return c
 }
 

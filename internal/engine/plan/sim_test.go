@@ -105,7 +105,7 @@ func TestEachCheckCatchesABrokenPlanner(t *testing.T) {
 	}{
 		"ignores the budget":     {checkBudget, misled(func(in *Input) { in.Policy.maxUnavailable = intstr.FromString("100%") })},
 		"ignores ordinals":       {checkBudget, misled(func(in *Input) { in.Ordered = false })},
-		"trusts late reports":    {checkBudget, misreading(func(c *Current) { c.Reported = true })},
+		"trusts late reports":    {checkBudget, misreading(func(c *Current) { c.Acknowledged = true })},
 		"fails over at once":     {checkSilence, misled(func(in *Input) { in.Policy.failover.after = 0 })},
 		"breaks ties by count":   {checkMonotone, misled(func(in *Input) { in.Name += fmt.Sprint(in.Count) })},
 		"breaks ties by clock":   {checkIdle, misled(func(in *Input) { in.Name += fmt.Sprint(in.Now.YearDay()) })},
@@ -125,10 +125,10 @@ func TestEachCheckCatchesABrokenPlanner(t *testing.T) {
 			return res
 		}},
 		"takes every surplus for a scale-down": {checkBudget, func(in Input) Result {
-			stored := in.Memory
-			in.Memory.Count, in.Memory.Notes = unlimited, nil
+			stored := in.State
+			in.State.Count, in.State.Clusters = unlimited, nil
 			res := Plan(in)
-			res.Remember = !res.Memory.Equal(stored)
+			res.StateChanged = !res.State.Equal(stored)
 			return res
 		}},
 		"trusts reports from before a cut": {checkBudget, func(in Input) Result {
@@ -141,7 +141,7 @@ func TestEachCheckCatchesABrokenPlanner(t *testing.T) {
 		}},
 		"sets no timers": {checkFinishes, func(in Input) Result {
 			res := Plan(in)
-			res.Wake = time.Time{}
+			res.RequeueAt = time.Time{}
 			return res
 		}},
 	} {

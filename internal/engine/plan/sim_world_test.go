@@ -34,7 +34,7 @@ type world struct {
 	approve, rebalance string
 
 	// What the hub stores, and what it loses in a crash.
-	memory  Memory
+	memory  State
 	history []string
 	silence Silence
 
@@ -79,7 +79,7 @@ func (w *world) input() Input {
 		Namespace: "team", Name: w.name, Count: w.count, Ordered: w.ordered, Policy: w.policy,
 		Revision: w.revision, History: w.history, Approve: w.approve, Rebalance: w.rebalance,
 		Room:    func(cluster, revision string) int64 { return w.spoke(cluster).room(revision) },
-		Current: map[string]Current{}, Memory: w.memory, Now: w.now,
+		Current: map[string]Current{}, State: w.memory, Now: w.now,
 	}
 	for _, s := range w.spokes {
 		in.Clusters = append(in.Clusters, s.Cluster)
@@ -101,17 +101,17 @@ func (w *world) reconcile(writes int) bool {
 
 	var queue []func()
 	var lowers bool
-	if res.Remember {
-		queue = append(queue, func() { w.remember(res.Memory) })
+	if res.StateChanged {
+		queue = append(queue, func() { w.remember(res.State) })
 	}
 	for _, lowering := range []bool{false, true} {
 		for _, s := range w.spokes {
-			if order := res.Shares[s.Name].Order; order != s.ordered && lowering == (order.Replicas < s.ordered.Replicas) {
+			if order := res.Shares[s.Name].Assignment; order != s.ordered && lowering == (order.Replicas < s.ordered.Replicas) {
 				queue, lowers = append(queue, func() { w.checkWrite(s, order) }), lowering
 			}
 		}
 	}
-	if writes > 0 || !res.Remember {
+	if writes > 0 || !res.StateChanged {
 		w.witness.decided(w, &res)
 	}
 	for _, write := range queue[:min(writes, len(queue))] {
@@ -125,12 +125,12 @@ func (w *world) reconcile(writes int) bool {
 	return len(queue) > 0
 }
 
-func (w *world) remember(m Memory) {
+func (w *world) remember(m State) {
 	var stored metav1.ObjectMeta
 	if err := m.StoreOn(&stored); err != nil {
 		panic(err)
 	}
-	w.memory = MemoryOf(&stored)
+	w.memory = StateOf(&stored)
 	if !slices.Contains(w.history, w.revision) {
 		w.history = append(w.history, w.revision)
 	}
@@ -183,7 +183,7 @@ func (w *world) settle() {
 func (w *world) pass(d time.Duration) {
 	end := w.now.Add(d)
 	for w.settle(); w.broken == nil; w.settle() {
-		next := w.last.Wake
+		next := w.last.RequeueAt
 		for _, s := range w.spokes {
 			if noticed := s.cutAt.Add(silentAfter); s.Live && !s.cutAt.IsZero() && (next.IsZero() || noticed.Before(next)) {
 				next = noticed

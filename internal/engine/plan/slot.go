@@ -29,7 +29,7 @@ const (
 type slot struct {
 	Cluster
 	current Current
-	note    Note
+	note    ClusterState
 	verdict
 
 	// used is true if the last plan had chosen the cluster for replicas.
@@ -68,7 +68,7 @@ func slotsOf(in *Input, order []entrant) []*slot {
 	for i := range order {
 		s := &store[i]
 		s.Cluster = *order[i].Cluster
-		s.current, s.note = in.Current[s.Name], in.Memory.Notes[s.Name]
+		s.current, s.note = in.Current[s.Name], in.State.Clusters[s.Name]
 		s.share = int64(s.current.Replicas)
 		s.before = s.share
 		if s.note.Leaving {
@@ -107,12 +107,12 @@ func (s *slot) frozen() bool {
 
 // known reports whether the cluster's report describes the present. A report from before a silence
 // doesn't, so a replaced share counts only once the cluster has answered the lifting of that mark.
-func (s *slot) known() bool { return s.Live && s.current.Reported && !s.current.Replaced }
+func (s *slot) known() bool { return s.Live && s.current.Acknowledged && !s.current.Replaced }
 
 func (s *slot) done() bool { return s.known() && s.current.Done }
 
-func (s *slot) order() Order {
-	return Order{Replicas: narrow(s.next), Revision: s.revision, Replaced: s.away && (s.next > s.target || s.current.Replaced)}
+func (s *slot) order() Assignment {
+	return Assignment{Replicas: narrow(s.next), Revision: s.revision, Replaced: s.away && (s.next > s.target || s.current.Replaced)}
 }
 
 func sum(slots []*slot, of func(*slot) int64) int64 {

@@ -50,7 +50,7 @@ func (r *rollout) walkStages() {
 		r.say(v1alpha1.RolloutComplete, "No live cluster has a share, so revision %s is untried.", r.Revision)
 		return
 	}
-	r.memory.Good = r.Revision
+	r.memory.LastGoodRevision = r.Revision
 	r.catchUp()
 }
 
@@ -70,8 +70,8 @@ func (r *rollout) admit(queue []*slot, slots int64) bool {
 	queue = append(where(queue, func(s *slot) bool { return s.share > 0 }), where(queue, func(s *slot) bool { return s.share == 0 })...)
 	queue = queue[:max(0, min(slots, int64(len(queue))))]
 	for _, s := range queue {
-		s.revision, s.note.Turn = r.Revision, Turn{Updating: momentOf(r.Now)}
-		r.overdue(s.note.Turn.Updating.plus(0))
+		s.revision, s.note.Rollout = r.Revision, RolloutTimers{Updating: momentOf(r.Now)}
+		r.overdue(s.note.Rollout.Updating.plus(0))
 	}
 	return len(queue) > 0
 }
@@ -86,7 +86,7 @@ func (r *rollout) soaked(stage int) bool {
 func (r *rollout) soakEnd(stage int) time.Time {
 	var end time.Time
 	for _, s := range r.members {
-		if since := s.note.Turn.Soaking; s.stage == stage && since != 0 {
+		if since := s.note.Rollout.Soaking; s.stage == stage && since != 0 {
 			end = latest(end, since.plus(r.Policy.stages[stage].soak))
 		}
 	}
@@ -114,7 +114,7 @@ func (r *rollout) listStages() {
 	}
 
 	at := slices.IndexFunc(r.Policy.stages, func(s stage) bool { return s.name == r.status.Stage })
-	if at < 0 && r.memory.Good != r.Revision && (r.memory.Failed != "" || r.status.Phase == v1alpha1.RolloutPaused) {
+	if at < 0 && r.memory.LastGoodRevision != r.Revision && (r.memory.Failed != "" || r.status.Phase == v1alpha1.RolloutPaused) {
 		at = max(0, r.reached())
 		r.status.Stage = r.Policy.stages[at].name
 	}

@@ -77,7 +77,7 @@ func (p *planner) crowded() bool { return p.Policy.maxClusters < len(p.Clusters)
 // shrink lowers the last targets until they add up to no more than the count. After a scale-down the
 // shares follow at once. Any other excess, as when memory was lost during a move, leaves like a move.
 func (p *planner) shrink() {
-	scaled := p.Count < p.Memory.Count
+	scaled := p.Count < p.State.Count
 	lower := func(s *slot, to int64) {
 		if scaled {
 			s.share -= s.before - to

@@ -32,8 +32,8 @@ type alarm struct {
 	due time.Time
 }
 
-// By returns a controller's NewQueue. tenantOf must not use the queue.
-func By[R comparable](tenantOf func(R) string) func(string, workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {
+// ByTenant returns a controller's NewQueue. tenantOf must not use the queue.
+func ByTenant[R comparable](tenantOf func(R) string) func(string, workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {
 	return func(name string, limiter workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {
 		return &queue[R]{
 			PriorityQueue: priorityqueue.New(name, func(o *priorityqueue.Opts[R]) { o.RateLimiter = limiter }),
@@ -42,13 +42,15 @@ func By[R comparable](tenantOf func(R) string) func(string, workqueue.TypedRateL
 	}
 }
 
-// AddLast adds an item that can wait for all that was added otherwise.
-func AddLast[R comparable](q workqueue.TypedRateLimitingInterface[R], item R) {
+// AddLowPriority adds an item that can wait for all that was added otherwise.
+func AddLowPriority[R comparable](q workqueue.TypedRateLimitingInterface[R], item R) {
 	addWith(q, item, handler.LowPriority)
 }
 
-// AddInTurn is Add, also in a handler whose Add would put the objects of a start-up last.
-func AddInTurn[R comparable](q workqueue.TypedRateLimitingInterface[R], item R) { addWith(q, item, 0) }
+// AddNormalPriority is Add, also in a handler whose Add would put the objects of a start-up last.
+func AddNormalPriority[R comparable](q workqueue.TypedRateLimitingInterface[R], item R) {
+	addWith(q, item, 0)
+}
 
 func addWith[R comparable](q workqueue.TypedRateLimitingInterface[R], item R, priority int) {
 	if ordered, ok := q.(priorityqueue.PriorityQueue[R]); ok {

@@ -17,7 +17,7 @@ import (
 
 func newQueue(t *testing.T) *queue[string] {
 	t.Helper()
-	made := By(func(item string) string { return strings.Split(item, "/")[0] })("", workqueue.DefaultTypedControllerRateLimiter[string]())
+	made := ByTenant(func(item string) string { return strings.Split(item, "/")[0] })("", workqueue.DefaultTypedControllerRateLimiter[string]())
 	t.Cleanup(made.ShutDown)
 	q, ok := made.(*queue[string])
 	if !ok {
@@ -63,7 +63,7 @@ func TestABurstHoldsUpNoOtherTenant(t *testing.T) {
 
 func TestWhatIsAddedLastWaitsUntilItIsAddedAgain(t *testing.T) {
 	q := newQueue(t)
-	addMany(func(item string) { AddLast(q, item) }, "a", 3)
+	addMany(func(item string) { AddLowPriority(q, item) }, "a", 3)
 	q.Add("b/0")
 	q.Add("a/2")
 	if got, want := drain(q), []string{"b/0", "a/2", "a/0", "a/1"}; !slices.Equal(got, want) {

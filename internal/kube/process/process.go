@@ -96,6 +96,6 @@ func ControllerOptions[R comparable](workers int) controller.TypedOptions[R] {
 // TenantOptions are ControllerOptions for objects that tenants make. They take turns.
 func TenantOptions(workers int, tenantOf func(reconcile.Request) string) controller.Options {
 	opts := ControllerOptions[reconcile.Request](workers)
-	opts.NewQueue = fairqueue.By(tenantOf)
+	opts.NewQueue = fairqueue.ByTenant(tenantOf)
 	return opts
 }

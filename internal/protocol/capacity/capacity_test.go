@@ -87,14 +87,14 @@ func TestFit(t *testing.T) {
 		"another taint's value": {tolerating("no"), 0},
 		"beyond any number":     {asking("cpu=1e30 memory=1e30"), 0},
 	} {
-		if got := RoomOf(report).Fit(tc.pod); got != tc.want {
+		if got := FreeOf(report).Fit(tc.pod); got != tc.want {
 			t.Errorf("%s: %d fit, want %d", name, got, tc.want)
 		}
 	}
 }
 
 func TestReserve(t *testing.T) {
-	room := RoomOf(reportOf([]*corev1.Node{node("a", "cpu=8"), node("b", "cpu=8"), node("c", "cpu=8")}))
+	room := FreeOf(reportOf([]*corev1.Node{node("a", "cpu=8"), node("b", "cpu=8"), node("c", "cpu=8")}))
 	room.Reserve(asking("cpu=100"), 5)
 	room.Reserve(asking("cpu=2"), 2)
 	if big, small := room.Fit(asking("cpu=8")), room.Fit(asking("cpu=2")); big != 1 || small != 10 {
@@ -125,7 +125,7 @@ func TestLargeClusterGivesASmallReportThatNeverOverstates(t *testing.T) {
 		for _, n := range nodes {
 			truth += amountsOf(n.Status.Allocatable).holds(asking(requests).Requests)
 		}
-		got := RoomOf(report).Fit(asking(requests))
+		got := FreeOf(report).Fit(asking(requests))
 		if t.Logf("%s: %d of %d", requests, got, truth); got > truth || got < truth/3 {
 			t.Errorf("%s: %d fit by the report, and %d by the nodes", requests, got, truth)
 		}
@@ -156,7 +156,7 @@ func TestPending(t *testing.T) {
 func TestAbsurdReportOverflowsNothing(t *testing.T) {
 	huge := v1alpha1.Resources{MilliCPU: math.MaxInt64, Pods: math.MaxInt64}
 	report := &v1alpha1.Capacity{NodeShapes: []v1alpha1.NodeShape{{Nodes: maxNodes, Free: huge}}, Counted: "=== a=-5 b=99999999999 \x1b"}
-	room := RoomOf(report)
+	room := FreeOf(report)
 	room.Reserve(asking("cpu=1e30"), CountedOf(report).Pending("a", 100_000, &v1alpha1.BundleStatus{}))
 	if got := room.Fit(asking("cpu=1m")); got != maxPods {
 		t.Errorf("%d fit", got)

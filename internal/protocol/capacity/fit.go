@@ -24,8 +24,8 @@ func PodOf(spec *corev1.PodSpec) Pod {
 	return Pod{Requests: Requests(spec), Tolerations: spec.Tolerations}
 }
 
-// Room is a report, less what has been set aside since.
-type Room struct {
+// Free is a report, less what has been set aside since.
+type Free struct {
 	shapes []shape
 }
 
@@ -35,9 +35,9 @@ type shape struct {
 	taints []v1alpha1.NodeTaint
 }
 
-// RoomOf reads a report.
-func RoomOf(report *v1alpha1.Capacity) *Room {
-	r := &Room{}
+// FreeOf reads a report.
+func FreeOf(report *v1alpha1.Capacity) *Free {
+	r := &Free{}
 	for _, s := range report.NodeShapes {
 		r.shapes = append(r.shapes, shape{int64(s.Nodes), decode(s.Free), s.Taints})
 	}
@@ -45,7 +45,7 @@ func RoomOf(report *v1alpha1.Capacity) *Room {
 }
 
 // Fit returns how many such pods fit, node by node.
-func (r *Room) Fit(pod Pod) int64 {
+func (r *Free) Fit(pod Pod) int64 {
 	var pods int64
 	for _, s := range r.shapes {
 		pods += s.nodes * s.holds(pod)
@@ -55,7 +55,7 @@ func (r *Room) Fit(pod Pod) int64 {
 
 // Reserve sets room aside for pods, as far as they fit. Like the scheduler, it starts with the
 // roomiest nodes, and spreads the pods over a shape's nodes.
-func (r *Room) Reserve(pod Pod, pods int64) {
+func (r *Free) Reserve(pod Pod, pods int64) {
 	slices.SortStableFunc(r.shapes, func(a, b shape) int { return int(b.holds(pod) - a.holds(pod)) })
 	for i := range len(r.shapes) {
 		s := &r.shapes[i]

@@ -24,8 +24,8 @@ type Finder struct {
 	Cache client.Reader
 }
 
-// Order returns an AppliedBundle, or nil.
-func (f Finder) Order(ctx context.Context, name string) (*v1alpha1.AppliedBundle, error) {
+// GetAppliedBundle returns an AppliedBundle, or nil.
+func (f Finder) GetAppliedBundle(ctx context.Context, name string) (*v1alpha1.AppliedBundle, error) {
 	return cached.Get(ctx, f.Cache, client.ObjectKey{Namespace: names.AgentNamespace, Name: name}, &v1alpha1.AppliedBundle{})
 }
 

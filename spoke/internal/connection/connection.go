@@ -38,8 +38,8 @@ type connection struct {
 	http   *http.Client
 	raw    rest.Interface
 	guard  *guardedCache
-	// Drop ends the connection. A new one is made after it.
-	Drop context.CancelCauseFunc
+	// Disconnect ends the connection. A new one is made after it.
+	Disconnect context.CancelCauseFunc
 }
 
 // open prepares a connection that lasts as long as ctx, which drop must end.
@@ -52,7 +52,7 @@ func open(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Config) (
 	if err != nil {
 		return connection{}, err
 	}
-	return connection{config: cfg, http: httpClient, raw: raw.RESTClient(), Drop: drop}, nil
+	return connection{config: cfg, http: httpClient, raw: raw.RESTClient(), Disconnect: drop}, nil
 }
 
 // get reads a path of the API server.
@@ -102,7 +102,7 @@ func (c *connection) watch(ctx context.Context, orders string, watches []cache.W
 			}
 		}
 	}
-	go func() { c.Drop(c.GetCache().Start(ctx)) }()
+	go func() { c.Disconnect(c.GetCache().Start(ctx)) }()
 
 	syncing, cancel := context.WithTimeoutCause(ctx, syncTimeout, errors.New("the API server takes too long to list"))
 	defer cancel()
@@ -145,7 +145,7 @@ func (c *connection) watchFailed(ctx context.Context, _ *toolscache.Reflector, e
 	case alone != nil:
 		alone(err)
 	default:
-		c.Drop(fmt.Errorf("a watch broke: %w", err))
+		c.Disconnect(fmt.Errorf("a watch broke: %w", err))
 	}
 }
 

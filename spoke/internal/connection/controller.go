@@ -60,7 +60,7 @@ type lane struct {
 	tenantOf func(bundle string) string
 	ended    <-chan struct{}
 	busy     int
-	waiting  fairqueue.Turns[mcreconcile.Request]
+	waiting  fairqueue.RoundRobin[mcreconcile.Request]
 }
 
 // unforgetting leaves it to dispatch to end a backoff. A request that only waits for its lane looks
@@ -76,7 +76,7 @@ func AddController[C Connection](mgr mcmanager.Manager, name string, workers int
 	c := &multiController[C]{newWorker: newWorker, started: make(chan struct{}), lanes: map[multicluster.ClusterName]*lane{}}
 	opts := process.ControllerOptions[mcreconcile.Request](workers)
 	c.backoff, opts.RateLimiter = opts.RateLimiter, unforgetting{opts.RateLimiter}
-	opts.NewQueue = fairqueue.By(c.tenantOf)
+	opts.NewQueue = fairqueue.ByTenant(c.tenantOf)
 	opts.Reconciler, opts.Logger = reconcile.TypedFunc[mcreconcile.Request](c.dispatch), mgr.GetLogger()
 	var err error
 	if c.TypedController, err = controller.NewTypedUnmanaged(name, opts); err != nil {
@@ -139,8 +139,8 @@ func (c *multiController[C]) dispatch(ctx context.Context, req mcreconcile.Reque
 		res, err = reconcile.Result{}, nil
 	default:
 	}
-	if statuswriter.Outdated(err) {
-		return reconcile.Result{RequeueAfter: expectations.Patience}, nil
+	if statuswriter.IsStaleWrite(err) {
+		return reconcile.Result{RequeueAfter: expectations.CacheSyncTimeout}, nil
 	}
 	if err != nil {
 		return reconcile.Result{}, err

@@ -61,7 +61,7 @@ func (h *Hub) stayIdentified(ctx context.Context, changed <-chan struct{}) {
 		case <-ctx.Done():
 		case <-changed:
 			if rc, err := h.RemoteCluster(ctx); err != nil || rc.Spec.ClusterID != h.Spoke.ID {
-				h.Drop(fmt.Errorf("RemoteCluster %s is gone, or no longer this cluster", h.Name))
+				h.Disconnect(fmt.Errorf("RemoteCluster %s is gone, or no longer this cluster", h.Name))
 			}
 		}
 	}

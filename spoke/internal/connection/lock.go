@@ -38,7 +38,7 @@ func (s *Spoke) lock(ctx context.Context, identity string, waiting func(error)) 
 	locked := make(chan struct{})
 	elector, err := s.newElector(own, hangUp, identity, leaderelection.LeaderCallbacks{
 		OnStartedLeading: func(context.Context) { close(locked) },
-		OnStoppedLeading: func() { s.Drop(errLeaseLost) },
+		OnStoppedLeading: func() { s.Disconnect(errLeaseLost) },
 		OnNewLeader: func(holder string) {
 			if holder != identity && holder != "" {
 				waiting(fmt.Errorf("%s holds Lease %s/%s there: %w", holder, names.AgentNamespace, names.Agent, ErrLeaseHeld))
@@ -75,7 +75,7 @@ func (s *Spoke) newElector(ctx context.Context, hangUp context.CancelCauseFunc, 
 		Lock: tellingLock{&resourcelock.LeaseLock{
 			LeaseMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: names.Agent},
 			Client:    leases, LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-		}, s.Drop},
+		}, s.Disconnect},
 		LeaseDuration: 60 * time.Second, RenewDeadline: 30 * time.Second, RetryPeriod: 5 * time.Second,
 		ReleaseOnCancel: true, Callbacks: callbacks,
 	})

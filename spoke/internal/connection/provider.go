@@ -26,11 +26,11 @@ const (
 	lastRelist = 30 * time.Second
 )
 
-// Way returns the credentials for one connection. That lasts as long as ctx, and drop ends it.
-type Way func(ctx context.Context, drop context.CancelCauseFunc) (credentials.Access, error)
+// CredentialsFunc returns the credentials for one connection. That lasts as long as ctx, and drop ends it.
+type CredentialsFunc func(ctx context.Context, drop context.CancelCauseFunc) (credentials.Access, error)
 
-// Fixed is a Way that never changes.
-func Fixed(access credentials.Access) Way {
+// StaticCredentials is a Way that never changes.
+func StaticCredentials(access credentials.Access) CredentialsFunc {
 	return func(context.Context, context.CancelCauseFunc) (credentials.Access, error) { return access, nil }
 }
 
@@ -40,15 +40,15 @@ type Member struct {
 	Name    multicluster.ClusterName
 	Program string
 	// Spoke leads to it, and Hub to the hub. The latter also gives the spoke's name there.
-	Spoke, Hub Way
+	Spoke, Hub CredentialsFunc
 	// AllowNamespaces lists existing namespaces that workloads may use without a label, or "*".
 	AllowNamespaces []string
-	// LockAs, if set, is the identity under which to hold the agent's leader Lease on the spoke.
-	LockAs string
-	// Linked runs for as long as both connections work. Its error ends the one to the hub.
-	Linked func(context.Context, *Hub) error
-	// Failed, if set, is told each time that the connection to the spoke ends or can't be made.
-	Failed func(error)
+	// LeaseHolder, if set, is the identity under which to hold the agent's leader Lease on the spoke.
+	LeaseHolder string
+	// WhileConnected runs for as long as both connections work. Its error ends the one to the hub.
+	WhileConnected func(context.Context, *Hub) error
+	// OnSpokeError, if set, is told each time that the connection to the spoke ends or can't be made.
+	OnSpokeError func(error)
 }
 
 func (m Member) hubName() multicluster.ClusterName { return m.Name + "@hub" }
@@ -87,7 +87,7 @@ func (p *Provider) IndexField(context.Context, client.Object, string, client.Ind
 // Serve keeps one spoke connected until ctx ends. It shares nothing with any other spoke's Serve,
 // so one that hangs holds up no other.
 func (p *Provider) Serve(ctx context.Context, aware multicluster.Aware, m Member) {
-	retry(ctx, "spoke", m.Failed, func(ctx context.Context, drop context.CancelCauseFunc) error {
+	retry(ctx, "spoke", m.OnSpokeError, func(ctx context.Context, drop context.CancelCauseFunc) error {
 		access, err := m.Spoke(ctx, drop)
 		if err != nil {
 			return err
@@ -96,8 +96,8 @@ func (p *Provider) Serve(ctx context.Context, aware multicluster.Aware, m Member
 		if err != nil {
 			return err
 		}
-		if m.LockAs != "" {
-			unlock, err := spoke.lock(ctx, m.LockAs, m.Failed)
+		if m.LeaseHolder != "" {
+			unlock, err := spoke.lock(ctx, m.LeaseHolder, m.OnSpokeError)
 			defer unlock()
 			if err != nil {
 				return err
@@ -125,7 +125,7 @@ func (p *Provider) link(ctx context.Context, drop context.CancelCauseFunc, aware
 	}
 	return p.engage(ctx, aware, m.hubName(), hub, func() error {
 		log.FromContext(ctx).Info("Connected to the hub", "server", cfg.Host, "cluster", name)
-		return m.Linked(ctx, hub)
+		return m.WhileConnected(ctx, hub)
 	})
 }
 

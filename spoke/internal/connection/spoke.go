@@ -62,7 +62,7 @@ func dialSpoke(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Conf
 }
 
 func (s *Spoke) tenantOf(ctx context.Context, bundle string) string {
-	if order, _ := s.Order(ctx, bundle); order != nil {
+	if order, _ := s.GetAppliedBundle(ctx, bundle); order != nil {
 		return order.Spec.Workload.Namespace
 	}
 	return ""
@@ -79,7 +79,7 @@ func (s *Spoke) Probe(ctx context.Context) (string, error) {
 	}
 	if served != s.Protocol {
 		err := errors.New("the AppliedBundle CRD was upgraded or downgraded")
-		s.Drop(err)
+		s.Disconnect(err)
 		return "", err
 	}
 	body, err := s.get(ctx, "/version")

@@ -52,7 +52,7 @@ func (s *Spoke) probeSubstrate(ctx context.Context) error {
 	}
 	if version != s.PoolVersion {
 		err := errors.New("ate.dev WorkerPools were installed, removed or moved to another version")
-		s.Drop(err)
+		s.Disconnect(err)
 		return err
 	}
 	s.refreshPoolSchema(ctx)

@@ -49,8 +49,8 @@ func (c *Controllers) Connected(member connection.Member) (toSpoke, toHub bool) 
 	return c.provider.Connected(member)
 }
 
-// Linked returns a Member's Linked: the heartbeat, and beside it what renews that member's token.
-func Linked(now func() time.Time, renew func(context.Context, *connection.Hub) error) func(context.Context, *connection.Hub) error {
+// HeartbeatAndRenew returns a Member's Linked: the heartbeat, and beside it what renews that member's token.
+func HeartbeatAndRenew(now func() time.Time, renew func(context.Context, *connection.Hub) error) func(context.Context, *connection.Hub) error {
 	return func(ctx context.Context, hub *connection.Hub) error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return heartbeat.Run(ctx, hub, now) })

@@ -32,13 +32,13 @@ const kind = "ResourceBundleState"
 type reconciler struct {
 	client client.Client
 	store  *bundles.Store
-	pace   *statuswriter.Pace
+	pace   *statuswriter.Throttle
 	writes expectations.Tracker[client.ObjectKey]
 }
 
 // Setup adds the controller to mgr.
 func Setup(mgr manager.Manager, store *bundles.Store, clusters *clustercache.Cache) error {
-	r := &reconciler{client: mgr.GetClient(), store: store, pace: statuswriter.NewPace(time.Second)}
+	r := &reconciler{client: mgr.GetClient(), store: store, pace: statuswriter.NewThrottle(time.Second)}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.ResourceBundleState{}).
 		WithOptions(process.TenantOptions(2, func(req reconcile.Request) string { return req.Namespace })).
@@ -69,7 +69,7 @@ func (r *reconciler) in(ctx context.Context, namespace string) []reconcile.Reque
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return bundles.Settle(r.reconcile(ctx, req.NamespacedName))
+	return bundles.RequeueIfCacheStale(r.reconcile(ctx, req.NamespacedName))
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
@@ -84,8 +84,8 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 		return reconcile.Result{}, r.store.Sweep(ctx, view)
 	case err != nil:
 		return reconcile.Result{}, err
-	case r.writes.Waits(key, state):
-		return reconcile.Result{}, bundles.ErrBehind
+	case r.writes.ShouldWait(key, state):
+		return reconcile.Result{}, bundles.ErrCacheStale
 	case state.DeletionTimestamp != nil:
 		_, err := r.store.Finalize(ctx, view, state)
 		return reconcile.Result{}, err
@@ -93,7 +93,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 		if err := finalizers.Add(ctx, r.client, state, nil); err != nil {
 			return reconcile.Result{}, err
 		}
-		r.writes.Wrote(key, state)
+		r.writes.RecordWrite(key, state)
 	}
 
 	namespaceLabels, err := inputs.NamespaceLabels(ctx, r.client, key.Namespace)
@@ -102,9 +102,9 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	}
 	var fault *status.Fault
 	var writeErr error
-	if want, err := orders(state, namespaceLabels, view.Fleet.Records); err != nil {
+	if want, err := orders(state, namespaceLabels, view.Fleet.RemoteClusters); err != nil {
 		fault = &status.Fault{Reason: v1alpha1.ReasonInvalidSpec, Message: err.Error()}
-	} else if writeErr = r.store.Write(ctx, view, bundles.Diff(view.Ref, view.Bundles, want, time.Now())); statuswriter.Outdated(writeErr) {
+	} else if writeErr = r.store.Write(ctx, view, bundles.Diff(view.Ref, view.Bundles, want, time.Now())); statuswriter.IsStaleWrite(writeErr) {
 		return reconcile.Result{}, writeErr
 	} else if writeErr != nil {
 		fault = &status.Fault{Reason: v1alpha1.ReasonHubError, Message: writeErr.Error()}
@@ -120,13 +120,13 @@ func (r *reconciler) report(ctx context.Context, state *v1alpha1.ResourceBundleS
 	if equality.Semantic.DeepEqual(next, state.Status) {
 		return reconcile.Result{}, nil
 	}
-	if wait := r.pace.Wait(state.UID); wait > 0 && !status.Urgent(state.Status.Conditions, next.Conditions) {
+	if wait := r.pace.Delay(state.UID); wait > 0 && !status.Urgent(state.Status.Conditions, next.Conditions) {
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 	if err := statuswriter.Replace(ctx, r.client, state, next); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	r.pace.Mark(state.UID)
-	r.writes.Wrote(client.ObjectKeyFromObject(state), state)
+	r.pace.RecordWrite(state.UID)
+	r.writes.RecordWrite(client.ObjectKeyFromObject(state), state)
 	return reconcile.Result{}, nil
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // orders tells each selected cluster what to watch. An error names the field at fault.
-func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]string, fleet map[string]*v1alpha1.RemoteCluster) (map[string]bundles.Order, error) {
+func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]string, fleet map[string]*v1alpha1.RemoteCluster) (map[string]bundles.DesiredBundle, error) {
 	if err := names.CheckNamespace(state.Namespace); err != nil {
 		return nil, err
 	}
@@ -25,12 +25,12 @@ func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]stri
 	if err != nil {
 		return nil, err
 	}
-	order := bundles.Order{Rendered: v1alpha1.Rendered{
+	order := bundles.DesiredBundle{Rendered: v1alpha1.Rendered{
 		// The revision tells a report on this selector from one on the last.
 		Revision: names.Hash(10, selector.String()),
 		Observe:  v1alpha1.Observation{Selector: &state.Spec.Selector, Only: true},
 	}}
-	want := map[string]bundles.Order{}
+	want := map[string]bundles.DesiredBundle{}
 	for name, rc := range fleet {
 		if plan.ClusterOf(rc).Joined && clusters.Matches(name, rc.Labels) && engine.Closed(rc, state.Namespace, namespaceLabels) == "" {
 			want[name] = order

@@ -45,7 +45,7 @@ type reconciler struct {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return bundles.Settle(r.reconcile(ctx, req.Name))
+	return bundles.RequeueIfCacheStale(r.reconcile(ctx, req.Name))
 }
 
 func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
@@ -59,8 +59,8 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		wait, err := r.cleanUp(ctx, name)
 		return reconcile.Result{RequeueAfter: wait}, err
 	}
-	if r.writes.Waits(name, rc) {
-		return reconcile.Result{}, bundles.ErrBehind
+	if r.writes.ShouldWait(name, rc) {
+		return reconcile.Result{}, bundles.ErrCacheStale
 	}
 	if rc.DeletionTimestamp != nil {
 		if err := r.revoke(ctx, name); err != nil {
@@ -74,7 +74,7 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		if err := finalizers.Add(ctx, r.client, rc, map[string]string{v1alpha1.LabelCluster: name}); err != nil {
 			return reconcile.Result{}, err
 		}
-		r.writes.Wrote(name, rc)
+		r.writes.RecordWrite(name, rc)
 	}
 
 	if err := r.pin(ctx, rc); err != nil {
@@ -99,7 +99,7 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 	if setupErr != nil {
 		recheck = min(cmp.Or(recheck, setupRetry), setupRetry)
 		// A cluster that has joined stays Silent: it may still run pods.
-		if ready.Status != metav1.ConditionTrue && !statuswriter.Outdated(setupErr) {
+		if ready.Status != metav1.ConditionTrue && !statuswriter.IsStaleWrite(setupErr) {
 			ready.Message = text.Line(setupErr.Error(), v1alpha1.MaxMessageLength)
 			if ready.Reason == v1alpha1.ReasonNeverJoined {
 				ready.Reason = v1alpha1.ReasonSetupFailed
@@ -125,7 +125,7 @@ func (r *reconciler) stampTaints(ctx context.Context, rc *v1alpha1.RemoteCluster
 	if err := r.client.Patch(ctx, rc, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 		return fmt.Errorf("stamping taints: %w", err)
 	}
-	r.writes.Wrote(rc.Name, rc)
+	r.writes.RecordWrite(rc.Name, rc)
 	return nil
 }
 
@@ -151,7 +151,7 @@ func (r *reconciler) report(ctx context.Context, rc *v1alpha1.RemoteCluster, rea
 	if err := r.client.Status().Patch(ctx, rc, client.MergeFrom(before)); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	r.writes.Wrote(rc.Name, rc)
+	r.writes.RecordWrite(rc.Name, rc)
 
 	if was, is := plan.ClusterOf(before).Live, plan.ClusterOf(rc).Live; was != is {
 		severity := corev1.EventTypeNormal

@@ -19,7 +19,7 @@ func (r *reconciler) pin(ctx context.Context, rc *v1alpha1.RemoteCluster) error 
 	if err := r.client.Patch(ctx, rc, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 		return fmt.Errorf("pinning the cluster's identity: %w", err)
 	}
-	r.writes.Wrote(rc.Name, rc)
+	r.writes.RecordWrite(rc.Name, rc)
 	return nil
 }
 

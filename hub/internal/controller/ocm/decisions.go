@@ -24,7 +24,7 @@ import (
 func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[string], error) {
 	lacking := o.lacking.Load()
 	if lacking == nil {
-		return nil, bundles.ErrBehind
+		return nil, bundles.ErrCacheStale
 	}
 	if *lacking != "" {
 		return nil, engine.Undecided(key.Namespace, key.Name, *lacking)
@@ -45,7 +45,7 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 	// A cluster that moves from one page to another is on neither for a moment.
 	last, _ := o.doubts.last.Get(key)
 	if o.doubts.fresh(key, err != nil && placement != nil || err == nil && len(pages.Items) > 1 && !clusters.IsSuperset(last)) {
-		return nil, bundles.ErrBehind
+		return nil, bundles.ErrCacheStale
 	}
 	if err == nil {
 		o.doubts.last.Add(key, clusters)
@@ -75,7 +75,7 @@ func (d doubts) fresh(key client.ObjectKey, doubtful bool) bool {
 		return false
 	}
 	since, known, _ := d.since.PeekOrAdd(key, time.Now())
-	return !known || time.Since(since) < expectations.Patience
+	return !known || time.Since(since) < expectations.CacheSyncTimeout
 }
 
 // Changed wakes the workloads that follow a Placement when it or its decisions change. With an empty

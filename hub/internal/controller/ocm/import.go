@@ -53,7 +53,7 @@ func (i importer) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 		log.FromContext(ctx).Error(err, "Can't import the ManagedCluster")
 		return reconcile.Result{}, nil
 	}
-	return bundles.Settle(reconcile.Result{}, client.IgnoreNotFound(err))
+	return bundles.RequeueIfCacheStale(reconcile.Result{}, client.IgnoreNotFound(err))
 }
 
 func (i importer) reconcile(ctx context.Context, key client.ObjectKey) error {

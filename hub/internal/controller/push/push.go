@@ -146,7 +146,7 @@ func (r *reconciler) prepare(ctx context.Context) (err error) {
 func (r *reconciler) start(ctx context.Context, rc *v1alpha1.RemoteCluster, secret string) *member {
 	ctx, stop := context.WithCancel(ctx)
 	m := &member{uid: rc.UID, secret: secret, stop: stop, done: make(chan struct{})}
-	keeper := &token.Keeper{
+	keeper := &token.Renewer{
 		Secrets: r.secrets, Key: client.ObjectKey{Namespace: names.HubNamespace, Name: secret}, Format: credentials.ToSpoke{}, Now: time.Now,
 	}
 	trouble := &trouble{client: r.client, cluster: rc.Name}

@@ -44,7 +44,7 @@ type shared struct {
 	inputs  *inputs.Reader
 	clock   *clustercache.FailoverClock
 	ledger  *reservations.Ledger
-	decider *engine.Decider
+	decider *engine.Engine
 	ocm     *ocm.OCM
 }
 
@@ -52,7 +52,7 @@ type reconciler struct {
 	*shared
 	kind kinds.Kind
 	// pace spaces out all status writes, and falls those that lower the count of ready replicas.
-	pace, falls *statuswriter.Pace
+	pace, falls *statuswriter.Throttle
 	writes      expectations.Tracker[client.ObjectKey]
 	interests   *interests
 }
@@ -66,7 +66,7 @@ func newObject(kind kinds.Kind) *unstructured.Unstructured {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return bundles.Settle(r.reconcile(ctx, req.NamespacedName))
+	return bundles.RequeueIfCacheStale(r.reconcile(ctx, req.NamespacedName))
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
@@ -84,14 +84,14 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 		return reconcile.Result{}, r.bundles.Sweep(ctx, view)
 	case err != nil:
 		return reconcile.Result{}, err
-	case r.writes.Waits(key, obj):
-		return reconcile.Result{}, bundles.ErrBehind
+	case r.writes.ShouldWait(key, obj):
+		return reconcile.Result{}, bundles.ErrCacheStale
 	case obj.GetDeletionTimestamp() == nil && !finalizers.HasFinalizer(obj):
 		// No Bundle may exist before the finalizer does.
 		if err := finalizers.Add(ctx, r.client, obj, nil); err != nil {
 			return reconcile.Result{}, client.IgnoreNotFound(err)
 		}
-		r.writes.Wrote(key, obj)
+		r.writes.RecordWrite(key, obj)
 	}
 
 	w, err := r.kind.Decode(obj)
@@ -112,7 +112,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	default:
 		policy, err = r.place(ctx, w, &sum)
 	}
-	if errors.Is(err, bundles.ErrBehind) || statuswriter.Outdated(err) {
+	if errors.Is(err, bundles.ErrCacheStale) || statuswriter.IsStaleWrite(err) {
 		return reconcile.Result{}, err
 	}
 	if sum.Fault = faultOf(err); sum.Fault.Stalls() {
@@ -128,10 +128,10 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 // nextLook is the soonest of the plan's timers and a wait for the status, or 0 if there is none.
 func nextLook(result *plan.Result, wait time.Duration, missedRoom bool, now time.Time) time.Duration {
 	sooner := func(d time.Duration) { wait = min(cmp.Or(wait, d), d) }
-	if !result.Wake.IsZero() {
-		sooner(max(result.Wake.Sub(now), time.Millisecond))
+	if !result.RequeueAt.IsZero() {
+		sooner(max(result.RequeueAt.Sub(now), time.Millisecond))
 	}
-	if result.WantsRoom {
+	if result.WantsCapacity {
 		sooner(roomPoll)
 	}
 	if missedRoom {

@@ -27,7 +27,7 @@ type interest struct {
 }
 
 func interestOf(spec *v1alpha1.FleetSpec, policy *plan.Policy, sum *status.Workload) interest {
-	i := interest{policy: policy, room: sum.Plan.WantsRoom, unplaced: sum.Plan.Unplaced > 0, shifting: sum.Plan.Memory.Good != sum.Revision}
+	i := interest{policy: policy, room: sum.Plan.WantsCapacity, unplaced: sum.Plan.Unplaced > 0, shifting: sum.Plan.State.LastGoodRevision != sum.Revision}
 	for _, override := range spec.Overrides {
 		i.labels = append(i.labels, selectors.Keys(override.ClusterSelector)...)
 	}

@@ -24,7 +24,7 @@ func (r *reconciler) place(ctx context.Context, w v1alpha1.Workload, sum *status
 		return nil, err
 	}
 	facts := engine.Facts{
-		Kind: r.kind, Workload: w, Inputs: r.inputs.In(ctx, w.GetNamespace()), Past: past, Fleet: sum.View.Fleet, Bundles: sum.View.Bundles,
+		Kind: r.kind, Workload: w, Inputs: r.inputs.In(ctx, w.GetNamespace()), History: past, Fleet: sum.View.Fleet, Bundles: sum.View.Bundles,
 	}
 	if facts.NamespaceLabels, err = inputs.NamespaceLabels(ctx, r.client, w.GetNamespace()); err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ func ocmPlacement(w v1alpha1.Workload) string {
 // decide takes its turn at the ledger of room.
 func (r *reconciler) decide(ctx context.Context, draft *engine.Draft, now time.Time) (decision engine.Decision, err error) {
 	turn := r.ledger.Begin(draft.Current.Workload)
-	defer func() { turn.End(decision.Orders) }()
+	defer func() { turn.End(decision.Desired) }()
 	return draft.Decide(engine.Moment{Now: now, Silence: r.clock.Observe, Fit: func(rc *v1alpha1.RemoteCluster, rendered v1alpha1.Rendered) (int64, error) {
 		return turn.Fit(ctx, rc.Name, rendered)
 	}})
@@ -69,8 +69,8 @@ func (r *reconciler) decide(ctx context.Context, draft *engine.Draft, now time.T
 
 // act writes in the order that makes a crash between any two writes safe.
 func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, draft *engine.Draft, decision *engine.Decision, sum *status.Workload) error {
-	view, rev, want := sum.View, draft.Current, decision.Orders
-	needed := map[string]bool{rev.ID: true, sum.Plan.Memory.Good: true}
+	view, rev, want := sum.View, draft.Current, decision.Desired
+	needed := map[string]bool{rev.ID: true, sum.Plan.State.LastGoodRevision: true}
 	for _, order := range want {
 		needed[order.Rendered.Revision] = true
 	}
@@ -79,7 +79,7 @@ func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, draft *engine
 		return err
 	}
 
-	if err := r.history.Record(ctx, w, draft.Past, &rev.Content, &sum.Plan); err != nil {
+	if err := r.history.Record(ctx, w, draft.History, &rev.Content, &sum.Plan); err != nil {
 		return err
 	}
 	if err := r.bundles.SendSecrets(ctx, view.Ref, want, rev.Secrets); err != nil {
@@ -89,7 +89,7 @@ func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, draft *engine
 	if err := r.bundles.Write(ctx, view, bundles.Diff(view.Ref, view.Bundles, want, sum.Now, drained...).Except(decision.Untouched)); err != nil {
 		return err
 	}
-	if err := r.history.Trim(ctx, draft.Past, needed); err != nil {
+	if err := r.history.Trim(ctx, draft.History, needed); err != nil {
 		return err
 	}
 	return r.bundles.PruneSecrets(ctx, view, secrets...)

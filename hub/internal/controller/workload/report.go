@@ -37,7 +37,7 @@ func (r *reconciler) report(ctx context.Context, obj client.Object, w v1alpha1.W
 	if falls {
 		pace = r.falls
 	}
-	if wait := pace.Wait(w.GetUID()); wait > 0 && !status.Urgent(before.Conditions, next.Conditions) {
+	if wait := pace.Delay(w.GetUID()); wait > 0 && !status.Urgent(before.Conditions, next.Conditions) {
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 	*w.FleetStatus() = next
@@ -49,10 +49,10 @@ func (r *reconciler) report(ctx context.Context, obj client.Object, w v1alpha1.W
 	if err := statuswriter.Replace(ctx, r.client, obj, whole); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	if r.pace.Mark(w.GetUID()); falls {
-		r.falls.Mark(w.GetUID())
+	if r.pace.RecordWrite(w.GetUID()); falls {
+		r.falls.RecordWrite(w.GetUID())
 	}
-	r.writes.Wrote(client.ObjectKeyFromObject(obj), obj)
+	r.writes.RecordWrite(client.ObjectKeyFromObject(obj), obj)
 
 	for _, e := range newsOf(&before, &next) {
 		r.events.Eventf(obj, nil, e.severity, e.reason, e.action, "%s", text.Line(e.note, maxEventNote))

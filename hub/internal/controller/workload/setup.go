@@ -47,7 +47,7 @@ func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clust
 		inputs: inputs.NewReader(mgr), clock: clock, ledger: reservations.NewLedger(mgr.GetCache(), decider), decider: decider, ocm: placements,
 	}
 	for _, kind := range kinds.All() {
-		r := &reconciler{shared: common, kind: kind, pace: statuswriter.NewPace(time.Second), falls: statuswriter.NewPace(time.Second), interests: newInterests()}
+		r := &reconciler{shared: common, kind: kind, pace: statuswriter.NewThrottle(time.Second), falls: statuswriter.NewThrottle(time.Second), interests: newInterests()}
 		if err := r.setup(ctx, mgr, clusters); err != nil {
 			return err
 		}

@@ -45,7 +45,7 @@ func (r *reconciler) fleetChanged(ctx context.Context, c *clustercache.Change, q
 			// Its failover may have been waiting for this.
 			q.Add(req)
 		} else {
-			fairqueue.AddLast(q, req)
+			fairqueue.AddLowPriority(q, req)
 		}
 	}
 }
@@ -62,7 +62,7 @@ func (r *reconciler) tenantOf(req reconcile.Request) string {
 // unsettledFirst puts the workloads that have something under way ahead of the rest at start-up.
 func unsettledFirst(_ context.Context, e event.TypedCreateEvent[*unstructured.Unstructured], q clustercache.Queue) {
 	if e.IsInInitialList && !settled(e.Object) {
-		fairqueue.AddInTurn(q, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.Object)})
+		fairqueue.AddNormalPriority(q, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.Object)})
 	}
 }
 

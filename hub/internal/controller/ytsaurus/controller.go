@@ -67,7 +67,7 @@ func (r *reconciler) named(_ context.Context, obj client.Object) []reconcile.Req
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return bundles.Settle(reconcile.Result{}, client.IgnoreNotFound(r.reconcile(ctx, req.NamespacedName)))
+	return bundles.RequeueIfCacheStale(reconcile.Result{}, client.IgnoreNotFound(r.reconcile(ctx, req.NamespacedName)))
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error {
@@ -78,8 +78,8 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 		}
 		return err
 	}
-	if r.writes.Waits(key, y) {
-		return bundles.ErrBehind
+	if r.writes.ShouldWait(key, y) {
+		return bundles.ErrCacheStale
 	}
 	nodes, err := workload.Naming(ctx, r.client, r.nodes, key)
 	if err != nil {
@@ -98,13 +98,13 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 		if err := finalizers.Add(ctx, r.client, y, nil); err != nil {
 			return err
 		}
-		r.writes.Wrote(key, y)
+		r.writes.RecordWrite(key, y)
 	}
 	if next := statusOf(y, users); !equality.Semantic.DeepEqual(next, y.Status) {
 		if err := statuswriter.Replace(ctx, r.client, y, next); err != nil {
 			return err
 		}
-		r.writes.Wrote(key, y)
+		r.writes.RecordWrite(key, y)
 	}
 	return nil
 }

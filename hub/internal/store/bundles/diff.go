@@ -20,8 +20,8 @@ import (
 // Set is one workload's Bundles, by cluster. They come from a cache, and must not be changed.
 type Set map[string]*v1alpha1.Bundle
 
-// Order is what one cluster should run.
-type Order = engine.Order
+// DesiredBundle is what one cluster should run.
+type DesiredBundle = engine.DesiredBundle
 
 // Changes are the writes that bring a Set in line with its orders.
 type Changes struct {
@@ -37,19 +37,19 @@ func (c Changes) Except(clusters []string) Changes {
 	return Changes{slices.DeleteFunc(c.Raise, theirs), slices.DeleteFunc(c.Lower, theirs), slices.DeleteFunc(c.Drop, theirs)}
 }
 
-// Answered reports whether b's status is the agent's answer to its present spec.
-func Answered(b *v1alpha1.Bundle) bool {
+// Acknowledged reports whether b's status is the agent's answer to its present spec.
+func Acknowledged(b *v1alpha1.Bundle) bool {
 	return b.Status.ObservedGeneration == b.Generation
 }
 
 // Removed reports whether the agent has confirmed an order to remove.
 func Removed(b *v1alpha1.Bundle) bool {
-	return b.Spec.Remove && Answered(b) && b.Status.Removed
+	return b.Spec.Remove && Acknowledged(b) && b.Status.Removed
 }
 
 // Diff finds the writes that give each cluster in want its order, and order the others to remove.
 // The caller has planned want from what the agents hold. drained names the clusters that are being emptied.
-func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]Order, now time.Time, drained ...string) Changes {
+func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]DesiredBundle, now time.Time, drained ...string) Changes {
 	var changes Changes
 	for _, cluster := range slices.Sorted(maps.Keys(want)) {
 		order, old := want[cluster], have[cluster]
@@ -104,7 +104,7 @@ func Abandon(have Set, now time.Time) Changes {
 
 // replayed reports whether the deletion, or b's order to remove, predates what the agent runs, as after a restore.
 func replayed(b *v1alpha1.Bundle, deleted time.Time) bool {
-	held := engine.Held(b)
+	held := engine.UnacknowledgedSpec(b)
 	// The time of a deletion is rounded down to a second.
 	return held != nil && (held.IssuedAt.After(deleted.Add(time.Second)) || b.Spec.Remove && !held.IssuedAt.Before(&b.Spec.IssuedAt))
 }
@@ -134,7 +134,7 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time, drained bool) {
 func reissue(old *v1alpha1.Bundle, spec v1alpha1.BundleSpec, now time.Time) *v1alpha1.Bundle {
 	spec.IssuedAt, spec.Supersedes, spec.Predecessors = old.Spec.IssuedAt, old.Spec.Supersedes, old.Spec.Predecessors
 	spec.MinProtocol = protocol.Min(&spec)
-	if held := engine.Held(old); held != nil {
+	if held := engine.UnacknowledgedSpec(old); held != nil {
 		spec.Supersedes = held.Token
 	}
 	if equality.Semantic.DeepEqual(spec, old.Spec) {

@@ -17,8 +17,8 @@ var (
 	now    = issued.Add(time.Hour)
 )
 
-func order(replicas int32) Order {
-	return Order{Replicas: replicas, Rendered: v1alpha1.Rendered{Revision: "r1", Secrets: []string{"token"}}}
+func order(replicas int32) DesiredBundle {
+	return DesiredBundle{Replicas: replicas, Rendered: v1alpha1.Rendered{Revision: "r1", Secrets: []string{"token"}}}
 }
 
 // bundle has been answered, unless a change says otherwise.
@@ -77,19 +77,19 @@ func TestDiff(t *testing.T) {
 	replaced.Replaced = true
 	for name, tc := range map[string]struct {
 		have *v1alpha1.Bundle
-		want map[string]Order
+		want map[string]DesiredBundle
 		told []string
 	}{
-		"nothing new":           {bundle("a", 2), map[string]Order{"a": order(2)}, nil},
-		"increases first":       {bundle("a", 2), map[string]Order{"a": order(1), "b": order(1)}, []string{"raise b=1", "lower a=1"}},
-		"a mark is an order":    {bundle("a", 2), map[string]Order{"a": replaced}, []string{"raise a=2 replaced"}},
+		"nothing new":           {bundle("a", 2), map[string]DesiredBundle{"a": order(2)}, nil},
+		"increases first":       {bundle("a", 2), map[string]DesiredBundle{"a": order(1), "b": order(1)}, []string{"raise b=1", "lower a=1"}},
+		"a mark is an order":    {bundle("a", 2), map[string]DesiredBundle{"a": replaced}, []string{"raise a=2 replaced"}},
 		"removal is ordered":    {bundle("a", 2), nil, []string{"lower a=0 remove"}},
 		"and awaited":           {bundle("a", 0, removing), nil, nil},
 		"an old confirmation":   {bundle("a", 0, removing, confirmed, unanswered), nil, nil},
 		"then the Bundle goes":  {bundle("a", 0, removing, confirmed), nil, []string{"drop a=0 remove"}},
-		"removal is called off": {bundle("a", 0, removing), map[string]Order{"a": order(1)}, []string{"raise a=1"}},
-		"held as ordered":       {bundle("a", 2, holding(2, issued)), map[string]Order{"a": order(2)}, []string{"raise a=2 supersedes"}},
-		"held above the order":  {bundle("a", 2, holding(9, issued)), map[string]Order{"a": order(5)}, []string{"lower a=5 supersedes"}},
+		"removal is called off": {bundle("a", 0, removing), map[string]DesiredBundle{"a": order(1)}, []string{"raise a=1"}},
+		"held as ordered":       {bundle("a", 2, holding(2, issued)), map[string]DesiredBundle{"a": order(2)}, []string{"raise a=2 supersedes"}},
+		"held above the order":  {bundle("a", 2, holding(9, issued)), map[string]DesiredBundle{"a": order(5)}, []string{"lower a=5 supersedes"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cached := tc.have.DeepCopy()
@@ -120,7 +120,7 @@ func TestPredecessors(t *testing.T) {
 		"more than can be listed": {most + 9, 2, 9},
 	} {
 		t.Run(name, func(t *testing.T) {
-			have, want := Set{}, map[string]Order{}
+			have, want := Set{}, map[string]DesiredBundle{}
 			var listed []v1alpha1.PastOrder
 			for generation := int64(1); generation <= tc.orders; generation++ {
 				want["a"] = order(want["a"].Replicas + 1)

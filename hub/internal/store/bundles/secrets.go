@@ -36,7 +36,7 @@ func WorkloadOfCopy(s client.Object) (v1alpha1.WorkloadReference, bool) {
 
 // SendSecrets puts the Secrets that each order names in that cluster's namespace. It also keeps a
 // copy of the current revision's in the hub's own, from which an order for an earlier revision is served.
-func (s *Store) SendSecrets(ctx context.Context, ref v1alpha1.WorkloadReference, want map[string]Order, current []*corev1.Secret) error {
+func (s *Store) SendSecrets(ctx context.Context, ref v1alpha1.WorkloadReference, want map[string]DesiredBundle, current []*corev1.Secret) error {
 	labels := names.WorkloadLabels(ref)
 	labels[v1alpha1.LabelBundle] = names.Bundle(ref)
 	labels[v1alpha1.LabelPropagate] = copyValue
@@ -77,7 +77,7 @@ func (s *Store) PruneSecrets(ctx context.Context, view *View, keep ...string) er
 		needed := slices.Contains(keep, c.Name)
 		if cluster, beside := names.ClusterOf(c.Namespace); beside {
 			b := view.Bundles[cluster]
-			needed = view.Fleet.Records[cluster] == nil || b != nil && slices.Contains(b.Spec.Secrets, c.Name)
+			needed = view.Fleet.RemoteClusters[cluster] == nil || b != nil && slices.Contains(b.Spec.Secrets, c.Name)
 		}
 		if needed {
 			return nil

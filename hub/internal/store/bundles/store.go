@@ -26,8 +26,8 @@ const (
 	parallelWrites = 8
 )
 
-// ErrBehind means that the cache doesn't show the hub's own last write yet.
-var ErrBehind = errors.New("the cache is behind")
+// ErrCacheStale means that the cache doesn't show the hub's own last write yet.
+var ErrCacheStale = errors.New("the cache is behind")
 
 // Store reads and writes Bundles.
 type Store struct {
@@ -68,7 +68,7 @@ func (s *Store) Observe(ctx context.Context, ref v1alpha1.WorkloadReference) (*V
 	}
 	for i := range list.Items {
 		b := &list.Items[i]
-		if cluster, ok := names.ClusterOf(b.Namespace); ok && fleet.Records[cluster] != nil {
+		if cluster, ok := names.ClusterOf(b.Namespace); ok && fleet.RemoteClusters[cluster] != nil {
 			view.Bundles[cluster] = b
 		}
 	}
@@ -81,10 +81,10 @@ func (s *Store) list(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1al
 		return nil, err
 	}
 	switch s.writes.Check(ref, objectsOf(list)...) {
-	case expectations.Current:
+	case expectations.Fresh:
 		return list, nil
-	case expectations.Behind:
-		return nil, ErrBehind
+	case expectations.Stale:
+		return nil, ErrCacheStale
 	default:
 		return s.listUncached(ctx, ref)
 	}
@@ -123,7 +123,7 @@ func (s *Store) Write(ctx context.Context, view *View, changes Changes) error {
 		if err := s.put(ctx, b); err != nil {
 			return err
 		}
-		s.writes.Wrote(view.Ref, b)
+		s.writes.RecordWrite(view.Ref, b)
 		record(b, true)
 		return nil
 	}

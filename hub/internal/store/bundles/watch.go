@@ -30,11 +30,11 @@ func Changed(mgr manager.Manager, kind string) source.Source {
 		func(_ context.Context, b *v1alpha1.Bundle) []reconcile.Request { return Request(kind, b.Spec.Workload) }))
 }
 
-// Settle turns an error that only means "the cache is behind" into a later try, in case the event
+// RequeueIfCacheStale turns an error that only means "the cache is behind" into a later try, in case the event
 // that would end the wait never comes.
-func Settle(res reconcile.Result, err error) (reconcile.Result, error) {
-	if errors.Is(err, ErrBehind) || statuswriter.Outdated(err) {
-		return reconcile.Result{RequeueAfter: expectations.Patience}, nil
+func RequeueIfCacheStale(res reconcile.Result, err error) (reconcile.Result, error) {
+	if errors.Is(err, ErrCacheStale) || statuswriter.IsStaleWrite(err) {
+		return reconcile.Result{RequeueAfter: expectations.CacheSyncTimeout}, nil
 	}
 	if err != nil {
 		return reconcile.Result{}, err

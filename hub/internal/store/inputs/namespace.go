@@ -22,7 +22,7 @@ func NamespaceLabels(ctx context.Context, cache client.Reader, name string) (map
 	err := cache.Get(ctx, client.ObjectKey{Name: name}, &ns, client.UnsafeDisableDeepCopy)
 	if apierrors.IsNotFound(err) {
 		// It holds an object, so it exists.
-		err = bundles.ErrBehind
+		err = bundles.ErrCacheStale
 	}
 	return ns.Labels, err
 }

@@ -18,7 +18,7 @@ import (
 // Ledger is shared by all workloads. All that must outlast a restart is in Bundles and reports.
 type Ledger struct {
 	cache   client.Reader
-	decider *engine.Decider
+	decider *engine.Engine
 
 	// planning is held from a plan's first question until its claims are in, so that two plans
 	// can't count on the same room.
@@ -26,12 +26,12 @@ type Ledger struct {
 
 	mu sync.Mutex
 	// claims are the orders that the cache may not show yet, by Bundle name and cluster.
-	claims map[string]map[string]bundles.Order
+	claims map[string]map[string]bundles.DesiredBundle
 }
 
 // NewLedger reads Bundles from cache.
-func NewLedger(cache client.Reader, decider *engine.Decider) *Ledger {
-	return &Ledger{cache: cache, decider: decider, claims: map[string]map[string]bundles.Order{}}
+func NewLedger(cache client.Reader, decider *engine.Engine) *Ledger {
+	return &Ledger{cache: cache, decider: decider, claims: map[string]map[string]bundles.DesiredBundle{}}
 }
 
 // Release drops a workload's claims. The cache must show its last writes.
@@ -74,7 +74,7 @@ func (t *Turn) Fit(ctx context.Context, cluster string, rendered v1alpha1.Render
 }
 
 // End claims the room for the orders that the plan led to, if any.
-func (t *Turn) End(orders map[string]bundles.Order) {
+func (t *Turn) End(orders map[string]bundles.DesiredBundle) {
 	if !t.asked {
 		return
 	}
@@ -84,10 +84,10 @@ func (t *Turn) End(orders map[string]bundles.Order) {
 	t.ledger.claims[t.bundle] = orders
 }
 
-func (l *Ledger) claimsOn(cluster string) map[string]bundles.Order {
+func (l *Ledger) claimsOn(cluster string) map[string]bundles.DesiredBundle {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	claims := map[string]bundles.Order{}
+	claims := map[string]bundles.DesiredBundle{}
 	for bundle, orders := range l.claims {
 		if order, ok := orders[cluster]; ok {
 			claims[bundle] = order

@@ -60,10 +60,10 @@ func (s *Store) Read(ctx context.Context, workload client.Object) (engine.Histor
 		return nil, err
 	}
 	switch s.writes.Check(uid, seen...) {
-	case expectations.Current:
+	case expectations.Fresh:
 		return h, nil
-	case expectations.Behind:
-		return nil, bundles.ErrBehind
+	case expectations.Stale:
+		return nil, bundles.ErrCacheStale
 	default:
 		if h, seen, err = list(ctx, s.uncached, workload, client.MatchingLabels{v1alpha1.LabelName: workload.GetName()}); err == nil {
 			s.writes.Retain(uid, seen...)
@@ -88,7 +88,7 @@ func list(ctx context.Context, from client.Reader, workload client.Object, opts 
 // Record makes content the newest revision, with the plan's memory on it.
 func (s *Store) Record(ctx context.Context, workload client.Object, h engine.History, content *revision.Content, result *plan.Result) error {
 	newest := h.Latest() == content.ID()
-	if newest && !result.Remember {
+	if newest && !result.StateChanged {
 		return nil
 	}
 	var stored *appsv1.ControllerRevision
@@ -101,7 +101,7 @@ func (s *Store) Record(ctx context.Context, workload client.Object, h engine.His
 	if !newest && len(h) > 0 {
 		stored.Revision = h[len(h)-1].Revision + 1
 	}
-	if err := result.Memory.StoreOn(&stored.ObjectMeta); err != nil {
+	if err := result.State.StoreOn(&stored.ObjectMeta); err != nil {
 		return err
 	}
 	if stored.ResourceVersion == "" {
@@ -112,7 +112,7 @@ func (s *Store) Record(ctx context.Context, workload client.Object, h engine.His
 	if err != nil {
 		return fmt.Errorf("storing revision %s: %w", content.ID(), err)
 	}
-	s.writes.Wrote(workload.GetUID(), stored)
+	s.writes.RecordWrite(workload.GetUID(), stored)
 	return nil
 }
 

@@ -108,7 +108,7 @@ func (p *pass) comeBack(after time.Duration) {
 }
 
 func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, error) {
-	order, err := w.spoke.Order(ctx, name)
+	order, err := w.spoke.GetAppliedBundle(ctx, name)
 	if order == nil {
 		// Its objects stay: only an order removes them.
 		w.spoke.Outcomes.Forget(name)
@@ -116,13 +116,13 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 		w.spoke.Appliers.Release(name)
 		return reconcile.Result{}, err
 	}
-	p := &pass{worker: w, order: order, memory: w.memory.of(name), result: outcome.Outcome{Order: outcome.Held(order)}}
+	p := &pass{worker: w, order: order, memory: w.memory.of(name), result: outcome.Outcome{Version: outcome.VersionOf(order)}}
 	if protocol.TooNew(&order.Spec.BundleSpec, w.spoke.Protocol) {
 		// A later agent accepted it. Repairing by a part of it could undo the rest.
 		w.spoke.Outcomes.Set(name, p.result)
 		return reconcile.Result{}, nil
 	}
-	if last, ok := w.spoke.Outcomes.Get(name, p.result.Order); ok && last.Done && order.Spec.Remove {
+	if last, ok := w.spoke.Outcomes.Get(name, p.result.Version); ok && last.Done && order.Spec.Remove {
 		return reconcile.Result{}, nil
 	}
 	// Set before any pod is read, so that no event can slip in between.
@@ -130,7 +130,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 	awaitsPods, err := p.run(ctx)
 	p.memory.awaitsPods.Store(awaitsPods)
 
-	if statuswriter.Outdated(err) {
+	if statuswriter.IsStaleWrite(err) {
 		return reconcile.Result{}, err
 	}
 	if err != nil {

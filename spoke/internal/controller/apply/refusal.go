@@ -27,7 +27,7 @@ func (p *pass) refuse(o *object, err error) {
 	case errors.Is(err, cache.ErrNotSynced):
 		p.wait("the watch of each " + o.Kind)
 		return
-	case statuswriter.Outdated(err):
+	case statuswriter.IsStaleWrite(err):
 		p.wait("a current view of " + o.String())
 		return
 	case errors.Is(err, applier.ErrNotServed):

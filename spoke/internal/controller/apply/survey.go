@@ -80,7 +80,7 @@ func owns(bundle string, live client.Object) bool {
 // conflict says why another's object can't be adopted, or "" if it can.
 func (p *pass) conflict(ctx context.Context, o *object) (string, error) {
 	if bundle := cache.BundleOf(o.live); bundle != "" {
-		other, err := p.spoke.Order(ctx, bundle)
+		other, err := p.spoke.GetAppliedBundle(ctx, bundle)
 		labels := o.live.GetLabels()
 		owner := fmt.Sprintf("%s belongs to %s %s. ", o, labels[v1alpha1.LabelKind], labels[v1alpha1.LabelName])
 		switch left := o.kept() && (other == nil || p.hasLeft(other, o)); {
@@ -116,7 +116,7 @@ func (p *pass) conflict(ctx context.Context, o *object) (string, error) {
 
 // hasLeft reports whether another Bundle no longer orders an object, and has only kept it.
 func (p *pass) hasLeft(other *v1alpha1.AppliedBundle, o *object) bool {
-	result, known := p.spoke.Outcomes.Get(other.Name, outcome.Held(other))
+	result, known := p.spoke.Outcomes.Get(other.Name, outcome.VersionOf(other))
 	return known && slices.ContainsFunc(result.Kept, func(ref v1alpha1.ObjectReference) bool { return protocol.SameObject(ref, o.ObjectReference) })
 }
 

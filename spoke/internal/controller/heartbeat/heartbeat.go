@@ -81,7 +81,7 @@ func (h *heart) beat(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
 	version, err := h.hub.Spoke.Probe(ctx)
 	if err != nil {
 		if h.spokeFailures++; h.spokeFailures > tolerated {
-			h.hub.Spoke.Drop(fmt.Errorf("probing the spoke: %w", err))
+			h.hub.Spoke.Disconnect(fmt.Errorf("probing the spoke: %w", err))
 		}
 		skipped(ctx, err)
 		return nil
@@ -124,7 +124,7 @@ func (h *heart) watching(ctx context.Context) error {
 	if err := h.hub.GetCache().Get(ctx, client.ObjectKey{Namespace: h.hub.Namespace, Name: names.Agent}, &lease); err != nil {
 		return fmt.Errorf("reading the Lease: %w", err)
 	}
-	if h.leases.Check(names.Agent, &lease) == expectations.Overdue {
+	if h.leases.Check(names.Agent, &lease) == expectations.TimedOut {
 		return errors.New("the hub answers calls, and its watches deliver nothing")
 	}
 	return nil
@@ -137,8 +137,8 @@ func (h *heart) renew(ctx context.Context) error {
 		return fmt.Errorf("renewing the Lease: %w", err)
 	}
 	// The oldest beat that hasn't come back is the one to wait for.
-	if h.leases.Check(names.Agent) == expectations.Current {
-		h.leases.Wrote(names.Agent, lease)
+	if h.leases.Check(names.Agent) == expectations.Fresh {
+		h.leases.RecordWrite(names.Agent, lease)
 	}
 	return nil
 }

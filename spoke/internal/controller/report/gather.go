@@ -31,7 +31,7 @@ const watchRetry = 5 * time.Second
 
 // state returns what b's status should be, or nil while its order is still being copied or applied.
 func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now time.Time) (*v1alpha1.BundleStatus, time.Duration, error) {
-	order, err := w.spoke.Order(ctx, b.Name)
+	order, err := w.spoke.GetAppliedBundle(ctx, b.Name)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -43,23 +43,23 @@ func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now t
 	var result outcome.Outcome
 	var known bool
 	if order != nil {
-		result, known = w.spoke.Outcomes.Get(b.Name, outcome.Held(order))
+		result, known = w.spoke.Outcomes.Get(b.Name, outcome.VersionOf(order))
 	}
 	// Until the namespace is known to be open, only the workload's own pods may be looked at.
 	barred := known && result.Barred || !known && b.Spec.Observe.Only
-	refusal, refused := w.hub.Refusals.Get(b.Name, outcome.Offered(b))
+	refusal, refused := w.hub.Refusals.Get(b.Name, outcome.VersionOfBundle(b))
 	verdict := sync.Judge(b, order)
 	if verdict == sync.Accept && !tooNew {
 		// Only a failure to copy it is worth a report. What runs is then judged by the new order.
-		offered := &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: outcome.Offered(b).Source, BundleSpec: b.Spec}}
+		offered := &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: outcome.VersionOfBundle(b).Source, BundleSpec: b.Spec}}
 		if order != nil {
 			offered.Status = order.Status
 		}
 		order = offered
 		result, known = outcome.Outcome{}, refused
 	}
-	if t.order != outcome.Held(order) {
-		t.order, t.ordered = outcome.Held(order), now
+	if t.order != outcome.VersionOf(order) {
+		t.order, t.ordered = outcome.VersionOf(order), now
 	}
 	switch wait := t.ordered.Add(applyPatience).Sub(now); {
 	case !known && wait > 0:

@@ -37,7 +37,7 @@ type worker struct {
 
 // timers are one Bundle's. Only its reconcile uses them.
 type timers struct {
-	order outcome.Order
+	order outcome.BundleVersion
 	// ordered is when that order was first seen, and stale since when news has waited.
 	ordered, stale time.Time
 }
@@ -78,8 +78,8 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 		w.forget(name)
 		return reconcile.Result{}, nil
 	}
-	if w.writes.Waits(name, b) {
-		return reconcile.Result{RequeueAfter: expectations.Patience}, nil
+	if w.writes.ShouldWait(name, b) {
+		return reconcile.Result{RequeueAfter: expectations.CacheSyncTimeout}, nil
 	}
 	t, now := w.timersOf(name), time.Now()
 	next, again, err := w.state(ctx, b, t, now)
@@ -122,7 +122,7 @@ func (w *worker) write(ctx context.Context, b *v1alpha1.Bundle, next *v1alpha1.B
 	}
 	switch {
 	case err == nil:
-		w.writes.Wrote(b.Name, written)
+		w.writes.RecordWrite(b.Name, written)
 		return refused, nil
 	case apierrors.IsNotFound(err):
 		return false, nil

@@ -24,7 +24,7 @@ func (w *worker) checkUnneeded(ctx context.Context, b *v1alpha1.Bundle, held *v1
 	namespace := &corev1.Namespace{}
 	namespace.Name = held.Spec.Workload.Namespace
 	for _, name := range slices.Sorted(slices.Values(w.spoke.Tenants(ctx, namespace))) {
-		other, err := w.spoke.Order(ctx, name)
+		other, err := w.spoke.GetAppliedBundle(ctx, name)
 		if err != nil {
 			return err
 		}

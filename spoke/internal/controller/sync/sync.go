@@ -56,7 +56,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	held, err := w.spoke.Order(ctx, name)
+	held, err := w.spoke.GetAppliedBundle(ctx, name)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -64,8 +64,8 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 	if held != nil {
 		seen = append(seen, held)
 	}
-	if w.writes.Waits(name, seen...) {
-		return reconcile.Result{RequeueAfter: expectations.Patience}, nil
+	if w.writes.ShouldWait(name, seen...) {
+		return reconcile.Result{RequeueAfter: expectations.CacheSyncTimeout}, nil
 	}
 	if b == nil {
 		w.hub.Refusals.Forget(name)
@@ -75,12 +75,12 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 	if err = w.follow(ctx, b, held); err == nil {
 		w.hub.Refusals.Forget(name)
 	} else if errors.Is(err, errStillNeeded) {
-		w.hub.Refusals.Set(name, outcome.Outcome{Order: outcome.Offered(b), Problems: []v1alpha1.Problem{
+		w.hub.Refusals.Set(name, outcome.Outcome{Version: outcome.VersionOfBundle(b), Problems: []v1alpha1.Problem{
 			{Reason: v1alpha1.ProblemRemovalBlocked, Count: 1, Message: "The workload stays for now: " + err.Error() + "."},
 		}})
 		return reconcile.Result{RequeueAfter: time.Second}, nil
-	} else if !statuswriter.Outdated(err) {
-		w.hub.Refusals.Set(name, outcome.Outcome{Order: outcome.Offered(b), Problems: []v1alpha1.Problem{
+	} else if !statuswriter.IsStaleWrite(err) {
+		w.hub.Refusals.Set(name, outcome.Outcome{Version: outcome.VersionOfBundle(b), Problems: []v1alpha1.Problem{
 			{Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: err.Error()},
 		}})
 	}
@@ -111,13 +111,13 @@ func (w *worker) accept(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.
 		if err := w.hub.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(b), &fresh); err != nil {
 			return client.IgnoreNotFound(err)
 		}
-		if outcome.Offered(&fresh) != outcome.Offered(b) {
+		if outcome.VersionOfBundle(&fresh) != outcome.VersionOfBundle(b) {
 			return nil
 		}
 	}
 	order := &v1alpha1.AppliedBundle{
 		ObjectMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: b.Name, Labels: names.WorkloadLabels(b.Spec.Workload)},
-		Spec:       v1alpha1.AppliedBundleSpec{Source: outcome.Offered(b).Source, BundleSpec: *b.Spec.DeepCopy()},
+		Spec:       v1alpha1.AppliedBundleSpec{Source: outcome.VersionOfBundle(b).Source, BundleSpec: *b.Spec.DeepCopy()},
 	}
 	var err error
 	if held == nil {
@@ -129,7 +129,7 @@ func (w *worker) accept(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.
 	if err != nil {
 		return fmt.Errorf("storing the order on the spoke: %w", err)
 	}
-	w.writes.Wrote(b.Name, order)
+	w.writes.RecordWrite(b.Name, order)
 	log.FromContext(ctx).Info("Accepted", "workload", b.Spec.Workload.String(),
 		"replicas", b.Spec.Replicas, "revision", b.Spec.Revision, "remove", b.Spec.Remove)
 	return nil
@@ -140,7 +140,7 @@ func (w *worker) forget(ctx context.Context, name string, held *v1alpha1.Applied
 	if held == nil {
 		return w.pruneStash(ctx, name, nil)
 	}
-	result, known := w.spoke.Outcomes.Get(name, outcome.Held(held))
+	result, known := w.spoke.Outcomes.Get(name, outcome.VersionOf(held))
 	if removed := held.Spec.Remove && known && result.Done; !removed && !held.Spec.Observe.Only {
 		return nil
 	}

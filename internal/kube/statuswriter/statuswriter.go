@@ -38,27 +38,27 @@ func Replace[S any](ctx context.Context, c client.Client, obj client.Object, sta
 	return nil
 }
 
-// Outdated reports whether a write failed only because it was made from an old view. The event
+// IsStaleWrite reports whether a write failed only because it was made from an old view. The event
 // that renews the view brings the next try, so that is no error.
-func Outdated(err error) bool {
+func IsStaleWrite(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }
 
-// Pace spaces out writes, for each object.
-type Pace struct {
+// Throttle spaces out writes, for each object.
+type Throttle struct {
 	gap  time.Duration
 	last *lru.Cache[types.UID, time.Time]
 }
 
-// NewPace allows a write to each object every gap.
-func NewPace(gap time.Duration) *Pace {
+// NewThrottle allows a write to each object every gap.
+func NewThrottle(gap time.Duration) *Throttle {
 	last, err := lru.New[types.UID, time.Time](4096)
 	utilruntime.Must(err)
-	return &Pace{gap: gap, last: last}
+	return &Throttle{gap: gap, last: last}
 }
 
-// Wait returns how long a write that isn't urgent should wait.
-func (p *Pace) Wait(uid types.UID) time.Duration {
+// Delay returns how long a write that isn't urgent should wait.
+func (p *Throttle) Delay(uid types.UID) time.Duration {
 	last, ok := p.last.Get(uid)
 	if !ok {
 		return 0
@@ -66,7 +66,7 @@ func (p *Pace) Wait(uid types.UID) time.Duration {
 	return max(0, p.gap-time.Since(last))
 }
 
-// Mark starts the gap.
-func (p *Pace) Mark(uid types.UID) {
+// RecordWrite starts the gap.
+func (p *Throttle) RecordWrite(uid types.UID) {
 	p.last.Add(uid, time.Now())
 }

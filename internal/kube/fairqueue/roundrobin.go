@@ -1,7 +1,7 @@
 package fairqueue
 
-// Turns holds items that wait, and gives them out tenant by tenant. Its zero value is ready to use, by one goroutine at a time.
-type Turns[R comparable] struct {
+// RoundRobin holds items that wait, and gives them out tenant by tenant. Its zero value is ready to use, by one goroutine at a time.
+type RoundRobin[R comparable] struct {
 	// tenants has those with items, the next first.
 	tenants []string
 	items   map[string][]R
@@ -9,7 +9,7 @@ type Turns[R comparable] struct {
 }
 
 // Push adds an item, unless it is there.
-func (t *Turns[R]) Push(tenant string, item R) {
+func (t *RoundRobin[R]) Push(tenant string, item R) {
 	if t.held == nil {
 		t.items, t.held = map[string][]R{}, map[R]struct{}{}
 	}
@@ -23,7 +23,7 @@ func (t *Turns[R]) Push(tenant string, item R) {
 }
 
 // Pop takes the oldest item of the tenant whose turn it is.
-func (t *Turns[R]) Pop() (item R, ok bool) {
+func (t *RoundRobin[R]) Pop() (item R, ok bool) {
 	if len(t.tenants) == 0 {
 		return item, false
 	}

@@ -11,30 +11,30 @@ import (
 // maxRequest is how much of a rebalance request is remembered.
 const maxRequest = 128
 
-// Memory is what one plan tells the next. It is stored as JSON, in one write that comes before the
+// State is what one plan tells the next. It is stored as JSON, in one write that comes before the
 // orders. A workload at rest has no notes. Losing it costs timers and the last good revision, and
 // stops no ready pod.
-type Memory struct {
+type State struct {
 	// Count is the one that the shares add up to. A lower one is a scale-down, which doesn't wait.
 	Count int32 `json:"count,omitempty"`
 	// Rebalance is the last request that was acted on.
 	Rebalance string `json:"rebalance,omitempty"`
-	// Good is the last revision that reached the whole fleet.
-	Good string `json:"good,omitempty"`
+	// LastGoodRevision is the last revision that reached the whole fleet.
+	LastGoodRevision string `json:"good,omitempty"`
 
 	Progress
 	// Approved names the stages of Revision that have been approved. The annotation holds only one.
 	Approved []string `json:"approved,omitempty"`
 
-	// Notes are by cluster.
-	Notes map[string]Note `json:"notes,omitempty"`
+	// Clusters are by cluster.
+	Clusters map[string]ClusterState `json:"notes,omitempty"`
 }
 
 // Progress is how far a revision has come.
 type Progress struct {
 	Revision string `json:"revision,omitempty"`
 	// Installed is when a first install started, until it is complete.
-	Installed Moment `json:"installed,omitempty"`
+	Installed Timestamp `json:"installed,omitempty"`
 	// Stage is the furthest in which a cluster has been given its turn, and Position its place in the list.
 	Stage    string `json:"stage,omitempty"`
 	Position int    `json:"position,omitempty"`
@@ -45,8 +45,8 @@ type Progress struct {
 	Paused bool `json:"paused,omitempty"`
 }
 
-// Note is what is remembered of one cluster.
-type Note struct {
+// ClusterState is what is remembered of one cluster.
+type ClusterState struct {
 	// Leaving marks a share that stays above Target until its replacements are ready.
 	Leaving bool  `json:"leaving,omitempty"`
 	Target  int32 `json:"target,omitempty"`
@@ -55,51 +55,51 @@ type Note struct {
 	// Pinned is the highest share that a Pinned workload has had there. The data of that many replicas is still there.
 	Pinned int32 `json:"pinned,omitempty"`
 
-	Spill Spill `json:"spill,omitzero"`
-	Turn  Turn  `json:"turn,omitzero"`
+	Spill   Spill         `json:"spill,omitzero"`
+	Rollout RolloutTimers `json:"turn,omitzero"`
 }
 
 // Spill tracks a cluster that has had no room.
 type Spill struct {
 	// Stuck is since when replicas have found no room.
-	Stuck Moment `json:"stuck,omitempty"`
+	Stuck Timestamp `json:"stuck,omitempty"`
 	// Tries counts the spills. From the first, the cluster is limited to Room.
 	Tries int32 `json:"tries,omitempty"`
 	Room  int32 `json:"room,omitempty"`
 	// Retry is when it is offered one more replica. It is zero while that offer stands.
-	Retry Moment `json:"retry,omitempty"`
+	Retry Timestamp `json:"retry,omitempty"`
 }
 
 func (s Spill) offered() bool { return s.Tries > 0 && s.Retry == 0 }
 
-// Turn tracks a cluster's part in a rollout.
-type Turn struct {
+// RolloutTimers tracks a cluster's part in a rollout.
+type RolloutTimers struct {
 	// Updating is since when it has had its turn without being ready.
-	Updating Moment `json:"updating,omitempty"`
+	Updating Timestamp `json:"updating,omitempty"`
 	// Soaking is since when it has had Ready pods of the new revision.
-	Soaking Moment `json:"soaking,omitempty"`
-	Ready   int32  `json:"ready,omitempty"`
+	Soaking Timestamp `json:"soaking,omitempty"`
+	Ready   int32     `json:"ready,omitempty"`
 }
 
-// Moment is a time in Unix milliseconds, or zero for none. Unlike a time.Time, it is short in JSON
+// Timestamp is a time in Unix milliseconds, or zero for none. Unlike a time.Time, it is short in JSON
 // and comes back equal.
-type Moment int64
+type Timestamp int64
 
-func momentOf(t time.Time) Moment { return Moment(t.UnixMilli()) }
+func momentOf(t time.Time) Timestamp { return Timestamp(t.UnixMilli()) }
 
-func (m Moment) plus(d time.Duration) time.Time { return time.UnixMilli(int64(m)).Add(d) }
+func (m Timestamp) plus(d time.Duration) time.Time { return time.UnixMilli(int64(m)).Add(d) }
 
 // start sets m to now, unless it is running already.
-func (m *Moment) start(now time.Time) {
+func (m *Timestamp) start(now time.Time) {
 	if *m == 0 {
 		*m = momentOf(now)
 	}
 }
 
 // Equal reports whether two memories say the same.
-func (m Memory) Equal(o Memory) bool {
-	return m.Count == o.Count && m.Rebalance == o.Rebalance && m.Good == o.Good && m.Progress == o.Progress &&
-		slices.Equal(m.Approved, o.Approved) && maps.Equal(m.Notes, o.Notes)
+func (m State) Equal(o State) bool {
+	return m.Count == o.Count && m.Rebalance == o.Rebalance && m.LastGoodRevision == o.LastGoodRevision && m.Progress == o.Progress &&
+		slices.Equal(m.Approved, o.Approved) && maps.Equal(m.Clusters, o.Clusters)
 }
 
 // noteRequests takes in a request to rebalance.
@@ -112,9 +112,9 @@ func (p *planner) noteRequests() {
 }
 
 // remember finishes the memory, and says whether it must be stored.
-func (p *planner) remember() (Memory, bool) {
+func (p *planner) remember() (State, bool) {
 	m := p.memory
-	m.Notes = nil
+	m.Clusters = nil
 	var cutting bool
 	for _, s := range p.slots {
 		cutting = cutting || s.share < int64(s.current.Replicas)
@@ -125,16 +125,16 @@ func (p *planner) remember() (Memory, bool) {
 		if s.note.Pinned = max(s.note.Pinned, narrow(s.target)); !p.Policy.pinned || s.why == whyNotSelected {
 			s.note.Pinned = 0
 		}
-		if s.note != (Note{}) {
-			if m.Notes == nil {
-				m.Notes = map[string]Note{}
+		if s.note != (ClusterState{}) {
+			if m.Clusters == nil {
+				m.Clusters = map[string]ClusterState{}
 			}
-			m.Notes[s.Name] = s.note
+			m.Clusters[s.Name] = s.note
 		}
 	}
 	// A scale-down is remembered as done only once its orders are seen to be written.
 	if !cutting || p.Count > m.Count {
 		m.Count = p.Count
 	}
-	return m, !m.Equal(p.Memory)
+	return m, !m.Equal(p.State)
 }

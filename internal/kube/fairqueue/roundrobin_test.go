@@ -6,7 +6,7 @@ import (
 )
 
 func TestTenantsTakeTurns(t *testing.T) {
-	var turns Turns[string]
+	var turns RoundRobin[string]
 	for _, item := range []string{"a1", "a2", "a3", "a1", "b1", "c1", "b2"} {
 		turns.Push(item[:1], item)
 	}

@@ -11,20 +11,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Patience is how long a write may take to reach the cache. Past it, the object was probably
+// CacheSyncTimeout is how long a write may take to reach the cache. Past it, the object was probably
 // deleted in between, and the cache will never show it.
-const Patience = 5 * time.Second
+const CacheSyncTimeout = 5 * time.Second
 
-// Verdict says how a cached view relates to the writes.
-type Verdict int
+// Freshness says how a cached view relates to the writes.
+type Freshness int
 
 const (
-	// Current means that the view shows every write.
-	Current Verdict = iota
-	// Behind means that it doesn't. The event that brings it up to date is on its way.
-	Behind
-	// Overdue means that it has been behind for longer than Patience.
-	Overdue
+	// Fresh means that the view shows every write.
+	Fresh Freshness = iota
+	// Stale means that it doesn't. The event that brings it up to date is on its way.
+	Stale
+	// TimedOut means that it has been behind for longer than Patience.
+	TimedOut
 )
 
 // Tracker remembers writes, grouped by a key, until a view shows them. Its zero value is ready to use.
@@ -38,8 +38,8 @@ type write struct {
 	at      time.Time
 }
 
-// Wrote records the API server's answer to a write.
-func (t *Tracker[K]) Wrote(key K, obj client.Object) {
+// RecordWrite records the API server's answer to a write.
+func (t *Tracker[K]) RecordWrite(key K, obj client.Object) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.writes == nil {
@@ -52,7 +52,7 @@ func (t *Tracker[K]) Wrote(key K, obj client.Object) {
 }
 
 // Check compares a view with the writes under key, and forgets those that it shows.
-func (t *Tracker[K]) Check(key K, view ...client.Object) Verdict {
+func (t *Tracker[K]) Check(key K, view ...client.Object) Freshness {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	pending := t.writes[key]
@@ -63,14 +63,14 @@ func (t *Tracker[K]) Check(key K, view ...client.Object) Verdict {
 	}
 	if len(pending) == 0 {
 		delete(t.writes, key)
-		return Current
+		return Fresh
 	}
 	for _, w := range pending {
-		if time.Since(w.at) < Patience {
-			return Behind
+		if time.Since(w.at) < CacheSyncTimeout {
+			return Stale
 		}
 	}
-	return Overdue
+	return TimedOut
 }
 
 // Retain forgets the writes under key to objects that are gone, given all that remain.
@@ -91,13 +91,13 @@ func (t *Tracker[K]) Retain(key K, remaining ...client.Object) {
 	}
 }
 
-// Waits reports whether to wait for the cache, where acting on an old view costs only a wasted write.
-func (t *Tracker[K]) Waits(key K, view ...client.Object) bool {
+// ShouldWait reports whether to wait for the cache, where acting on an old view costs only a wasted write.
+func (t *Tracker[K]) ShouldWait(key K, view ...client.Object) bool {
 	verdict := t.Check(key, view...)
-	if verdict == Overdue {
+	if verdict == TimedOut {
 		t.Retain(key)
 	}
-	return verdict == Behind
+	return verdict == Stale
 }
 
 func older(a, b string) bool {

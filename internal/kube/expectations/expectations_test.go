@@ -17,26 +17,26 @@ func object(uid types.UID, version string) client.Object {
 func TestViewMustShowEveryWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var tr Tracker[string]
-		expect := func(want Verdict, view ...client.Object) {
+		expect := func(want Freshness, view ...client.Object) {
 			t.Helper()
 			if got := tr.Check("w", view...); got != want {
 				t.Fatalf("verdict %d, want %d", got, want)
 			}
 		}
-		tr.Wrote("w", object("a", "10"))
-		tr.Wrote("w", object("b", "11"))
-		tr.Wrote("other", object("c", "12"))
+		tr.RecordWrite("w", object("a", "10"))
+		tr.RecordWrite("w", object("b", "11"))
+		tr.RecordWrite("other", object("c", "12"))
 
-		expect(Behind, object("a", "9"), object("b", "11"))
-		expect(Behind)
-		time.Sleep(Patience) //nolint:forbidigo // The bubble's clock is fake.
-		expect(Overdue, object("a", "9"))
+		expect(Stale, object("a", "9"), object("b", "11"))
+		expect(Stale)
+		time.Sleep(CacheSyncTimeout) //nolint:forbidigo // The bubble's clock is fake.
+		expect(TimedOut, object("a", "9"))
 		tr.Retain("w", object("a", "10"))
-		expect(Overdue, object("a", "9"))
-		expect(Current, object("a", "100"))
+		expect(TimedOut, object("a", "9"))
+		expect(Fresh, object("a", "100"))
 
-		tr.Wrote("w", object("deleted", "13"))
+		tr.RecordWrite("w", object("deleted", "13"))
 		tr.Retain("w")
-		expect(Current)
+		expect(Fresh)
 	})
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// Decider holds caches that all workloads share. Losing an entry changes no decision.
-type Decider struct {
+// Engine holds caches that all workloads share. Losing an entry changes no decision.
+type Engine struct {
 	decoded    *lru.Cache[types.UID, *revision.Content]
 	rendered   *lru.Cache[renderKey, v1alpha1.Rendered]
 	privileges *lru.Cache[renderKey, string]
@@ -28,8 +28,8 @@ type Decider struct {
 }
 
 // New returns a Decider, which goroutines may share.
-func New() *Decider {
-	return &Decider{
+func New() *Engine {
+	return &Engine{
 		decoded:    newCache[types.UID, *revision.Content](1024),
 		rendered:   newCache[renderKey, v1alpha1.Rendered](1024),
 		privileges: newCache[renderKey, string](16384),
@@ -48,7 +48,7 @@ type Facts struct {
 	Kind     kinds.Kind
 	Workload v1alpha1.Workload
 	Inputs   revision.Source
-	Past     History
+	History  History
 	// NamespaceLabels are those of its namespace at the hub.
 	NamespaceLabels map[string]string
 	// Decided has the clusters that its OCM Placement selects, and is nil if it names none.
@@ -63,15 +63,15 @@ type Draft struct {
 	Facts
 	Current *revision.Revision
 
-	decider *Decider
+	decider *Engine
 }
 
 // Draft builds the current revision. Its errors are those of revision.Build.
-func (d *Decider) Draft(facts Facts) (*Draft, error) {
+func (d *Engine) Draft(facts Facts) (*Draft, error) {
 	if err := names.CheckNamespace(facts.Workload.GetNamespace()); err != nil {
 		return nil, &revision.InvalidError{Err: err}
 	}
-	previous, err := d.Content(facts.Past, facts.Past.Latest())
+	previous, err := d.Content(facts.History, facts.History.Latest())
 	if err != nil {
 		return nil, err
 	}
@@ -91,8 +91,8 @@ type Moment struct {
 	Fit func(*v1alpha1.RemoteCluster, v1alpha1.Rendered) (int64, error)
 }
 
-// Order is what one cluster should run.
-type Order struct {
+// DesiredBundle is what one cluster should run.
+type DesiredBundle struct {
 	Replicas int32
 	Rendered v1alpha1.Rendered
 	Adopt    bool
@@ -103,9 +103,9 @@ type Order struct {
 
 // Decision is a plan, with its shares turned into orders by cluster.
 type Decision struct {
-	Policy plan.Policy
-	Plan   plan.Result
-	Orders map[string]Order
+	Policy  plan.Policy
+	Plan    plan.Result
+	Desired map[string]DesiredBundle
 	// Untouched lists the clusters whose Bundles stay as they are for now, whatever their orders.
 	Untouched []string
 }
@@ -119,7 +119,7 @@ func (d *Draft) Decide(at Moment) (Decision, error) {
 	}
 	in := plan.Input{
 		Namespace: w.GetNamespace(), Name: w.GetName(), Count: w.Count(), Ordered: d.ordered(), Policy: policy,
-		Revision: d.Current.ID, History: d.Past.IDs(), Memory: d.Past.Memory(),
+		Revision: d.Current.ID, History: d.History.IDs(), State: d.History.State(),
 		Approve: w.GetAnnotations()[v1alpha1.AnnotationApprove], Rebalance: w.GetAnnotations()[v1alpha1.AnnotationRebalance],
 		Clusters: d.clusters(&policy), Current: make(map[string]plan.Current, len(d.Bundles)), Now: at.Now,
 	}
@@ -134,7 +134,7 @@ func (d *Draft) Decide(at Moment) (Decision, error) {
 		var fit int64
 		rendered, err := d.Render(cluster, id)
 		if err == nil {
-			fit, err = at.Fit(d.Fleet.Records[cluster], rendered)
+			fit, err = at.Fit(d.Fleet.RemoteClusters[cluster], rendered)
 		}
 		fitErr = cmp.Or(fitErr, err)
 		return fit
@@ -147,7 +147,7 @@ func (d *Draft) Decide(at Moment) (Decision, error) {
 	if err != nil {
 		return Decision{}, err
 	}
-	decision := Decision{Policy: policy, Plan: result, Orders: orders}
+	decision := Decision{Policy: policy, Plan: result, Desired: orders}
 	d.awaitRejoins(&decision, in.Clusters, at.Now)
 	return decision, nil
 }
