@@ -22,9 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
-	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
-	"github.com/flotilla-fleet/flotilla/internal/kube/stream"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
@@ -64,8 +62,8 @@ func (c *connection) get(ctx context.Context, path string) ([]byte, error) {
 	return body, result.Error()
 }
 
-// watch starts the caches, and returns once each is full or has failed. orders is the namespace of the Bundles or AppliedBundles.
-func (c *connection) watch(ctx context.Context, orders string, watches []cache.Watch, transform toolscache.TransformFunc) error {
+// watch starts the caches, and returns once each is full or has failed.
+func (c *connection) watch(ctx context.Context, watches []cache.Watch, transform toolscache.TransformFunc) error {
 	filters := map[client.Object]ctrlcache.ByObject{}
 	c.guard = &guardedCache{optional: map[string]*optionalWatch{}}
 	for _, w := range watches {
@@ -80,7 +78,7 @@ func (c *connection) watch(ctx context.Context, orders string, watches []cache.W
 		o.Client.Cache = &client.CacheOptions{Unstructured: true, Reader: c.guard}
 		o.Cache = ctrlcache.Options{
 			ByObject: filters, DefaultTransform: transform, ReaderFailOnMissingInformer: true, DefaultWatchErrorHandler: c.watchFailed,
-			NewInformer: c.guard.informers(stream.Informers(c.raw, ordersIn(orders))),
+			NewInformer: c.guard.informers(toolscache.NewSharedIndexInformer),
 		}
 	})
 	if err != nil {
@@ -124,19 +122,6 @@ func (c *connection) Unwatched(kinds ...client.Object) error {
 		}
 	}
 	return nil
-}
-
-func ordersIn(namespace string) stream.Path {
-	return func(kind runtime.Object) string {
-		switch kind.(type) {
-		case *v1alpha1.Bundle:
-			return "namespaces/" + namespace + "/bundles"
-		case *v1alpha1.AppliedBundle:
-			return "namespaces/" + namespace + "/appliedbundles"
-		default:
-			return ""
-		}
-	}
 }
 
 func (c *connection) watchFailed(ctx context.Context, _ *toolscache.Reflector, err error) {

@@ -43,7 +43,7 @@ func dialHub(ctx context.Context, drop context.CancelCauseFunc, spoke *Spoke, na
 		return nil, fmt.Errorf("reading RemoteCluster %s: %w", name, err)
 	}
 	own := map[string]ctrlcache.Config{h.Namespace: {}}
-	err = h.watch(ctx, h.Namespace, []cache.Watch{
+	err = h.watch(ctx, []cache.Watch{
 		{Object: &v1alpha1.RemoteCluster{}, Filter: ctrlcache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", name)}},
 		{Object: &v1alpha1.Bundle{}, Filter: ctrlcache.ByObject{Namespaces: own}},
 		{Object: &corev1.Secret{}, Filter: ctrlcache.ByObject{Namespaces: own}},

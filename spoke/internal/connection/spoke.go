@@ -12,7 +12,6 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
@@ -49,7 +48,7 @@ func dialSpoke(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Conf
 		return nil, fmt.Errorf("looking for the AppliedBundle CRD: %w", err)
 	}
 	s.Appliers = applier.NewPool(ctx, cfg, s.http.Transport, s.get)
-	if err := s.watch(ctx, names.AgentNamespace, cache.Watches(s.PoolVersion), cache.Trim); err != nil {
+	if err := s.watch(ctx, cache.Watches(s.PoolVersion), cache.Trim); err != nil {
 		return nil, err
 	}
 	s.Finder = cache.Finder{Cache: s.guard}
