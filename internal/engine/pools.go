@@ -48,7 +48,7 @@ func formOf(b *v1alpha1.Bundle) v1alpha1.Form {
 	if b == nil {
 		return ""
 	}
-	if held := UnacknowledgedSpec(b); held != nil {
+	if held := protocol.UnacknowledgedSpec(b); held != nil {
 		return held.Form
 	}
 	return b.Spec.Form

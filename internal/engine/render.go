@@ -100,11 +100,3 @@ func targetOf(rc *v1alpha1.RemoteCluster, b *v1alpha1.Bundle) revision.Target {
 	}
 	return revision.Target{Cluster: cluster, Labels: rc.Labels}
 }
-
-// UnacknowledgedSpec returns the order from another history that the agent runs, until the hub has superseded it.
-func UnacknowledgedSpec(b *v1alpha1.Bundle) *v1alpha1.HeldOrder {
-	if held := b.Status.Held; held != nil && held.Token != b.Spec.Supersedes {
-		return held
-	}
-	return nil
-}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
@@ -22,7 +23,7 @@ func (d *Draft) awaitRejoins(decision *Decision, clusters []plan.Cluster, now ti
 	}
 	var holding, absent []string
 	for cluster, b := range d.Bundles {
-		if UnacknowledgedSpec(b) != nil {
+		if protocol.UnacknowledgedSpec(b) != nil {
 			holding = append(holding, cluster)
 		}
 	}

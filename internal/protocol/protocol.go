@@ -1,4 +1,7 @@
 // Package protocol holds the rules for Bundles that the hub and the agents must agree on. It is pure.
+//
+// issue.go has the hub's side: how it writes a spec and reads the status. accept.go has the agent's
+// side: which spec it applies. The packages below hold names and formats that both sides use.
 package protocol
 
 import "github.com/flotilla-fleet/flotilla/api/v1alpha1"

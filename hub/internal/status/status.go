@@ -11,6 +11,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
@@ -56,7 +57,7 @@ func stateOf(b *v1alpha1.Bundle, silent bool) v1alpha1.ShareState {
 		return v1alpha1.ShareRemoving
 	case silent:
 		return v1alpha1.ShareSilent
-	case !bundles.Acknowledged(b) || b.Status.Held != nil:
+	case !protocol.Acknowledged(b) || b.Status.Held != nil:
 		return v1alpha1.ShareProgressing
 	case b.Status.Ready:
 		return v1alpha1.ShareReady

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
@@ -18,12 +19,12 @@ func CurrentOf(b *v1alpha1.Bundle) Current {
 	c := Current{
 		Assignment:   Assignment{Replicas: b.Spec.Replicas, Revision: b.Spec.Revision, Replaced: b.Spec.Replaced},
 		Proven:       status.ProvenRevision,
-		Acknowledged: status.ObservedGeneration == b.Generation,
+		Acknowledged: protocol.Acknowledged(b),
 		Done:         status.Ready && status.Revision == b.Spec.Revision,
 		Ready:        min(status.ReadyReplicas, status.Replicas), ReadySpan: status.ReadySpan,
 		Scheduled: status.ScheduledReplicas, Unschedulable: status.UnschedulableReplicas, Unhealthy: status.UnhealthyObjects > 0,
 	}
-	if held := status.Held; held != nil && held.Token != b.Spec.Supersedes {
+	if held := protocol.UnacknowledgedSpec(b); held != nil {
 		// The agent runs an order from another history, and the report is about that one.
 		c.Replicas = held.Replicas
 		if b.Spec.Remove {

@@ -11,27 +11,12 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/notify"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
-
-// BundleVersion identifies an order. A restored hub uses a generation again, so that alone doesn't.
-type BundleVersion struct {
-	Source   v1alpha1.BundleSource
-	IssuedAt int64
-}
-
-// VersionOf identifies the order that a spoke holds.
-func VersionOf(a *v1alpha1.AppliedBundle) BundleVersion {
-	return BundleVersion{a.Spec.Source, a.Spec.IssuedAt.UnixMicro()}
-}
-
-// VersionOfBundle identifies a Bundle's present order.
-func VersionOfBundle(b *v1alpha1.Bundle) BundleVersion {
-	return BundleVersion{v1alpha1.BundleSource{UID: b.UID, Generation: b.Generation}, b.Spec.IssuedAt.UnixMicro()}
-}
 
 // Outcome is what came of one order.
 type Outcome struct {
-	Version BundleVersion
+	Version protocol.BundleVersion
 	// Done is true when every object is as ordered, or for a removal, when they and their pods are gone.
 	Done bool
 	// Barred is true when the spoke's owner hasn't opened the namespace, not even to be looked at.
@@ -71,7 +56,7 @@ type Board struct {
 }
 
 // Get returns the outcome of that very order, if there is one yet.
-func (b *Board) Get(bundle string, order BundleVersion) (Outcome, bool) {
+func (b *Board) Get(bundle string, order protocol.BundleVersion) (Outcome, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	o, ok := b.outcomes[bundle]

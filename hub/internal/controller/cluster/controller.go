@@ -27,6 +27,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
@@ -171,7 +172,7 @@ func (r *reconciler) removals(ctx context.Context, cluster string) ([]v1alpha1.W
 	}
 	var pending []v1alpha1.WorkloadReference
 	for i := range list.Items {
-		if b := &list.Items[i]; b.Spec.Remove && !bundles.Removed(b) {
+		if b := &list.Items[i]; b.Spec.Remove && !protocol.Removed(b) {
 			pending = append(pending, b.Spec.Workload)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
@@ -15,7 +16,7 @@ import (
 func keptByRemovals(set bundles.Set) map[string][]v1alpha1.ObjectReference {
 	kept := map[string][]v1alpha1.ObjectReference{}
 	for cluster, b := range set {
-		if bundles.Removed(b) && len(b.Status.KeptObjects) > 0 {
+		if protocol.Removed(b) && len(b.Status.KeptObjects) > 0 {
 			kept[cluster] = b.Status.KeptObjects
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -37,16 +36,6 @@ func (c Changes) Except(clusters []string) Changes {
 	return Changes{slices.DeleteFunc(c.Raise, theirs), slices.DeleteFunc(c.Lower, theirs), slices.DeleteFunc(c.Drop, theirs)}
 }
 
-// Acknowledged reports whether b's status is the agent's answer to its present spec.
-func Acknowledged(b *v1alpha1.Bundle) bool {
-	return b.Status.ObservedGeneration == b.Generation
-}
-
-// Removed reports whether the agent has confirmed an order to remove.
-func Removed(b *v1alpha1.Bundle) bool {
-	return b.Spec.Remove && Acknowledged(b) && b.Status.Removed
-}
-
 // Diff finds the writes that give each cluster in want its order, and order the others to remove.
 // The caller has planned want from what the agents hold. drained names the clusters that are being emptied.
 func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]DesiredBundle, now time.Time, drained ...string) Changes {
@@ -59,7 +48,7 @@ func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]DesiredBundl
 		if old == nil {
 			old = blank(ref, cluster)
 		}
-		switch b := reissue(old, spec, now); {
+		switch b := protocol.WithSpec(old, spec, now); {
 		case b == nil:
 		case order.Replicas < plan.CurrentOf(old).Replicas:
 			changes.Lower = append(changes.Lower, b)
@@ -79,7 +68,7 @@ func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]DesiredBundl
 func RemoveAll(have Set, deleted, now time.Time) Changes {
 	var changes Changes
 	for _, cluster := range slices.Sorted(maps.Keys(have)) {
-		if b := have[cluster]; replayed(b, deleted) {
+		if b := have[cluster]; protocol.RemovalIsStale(b, deleted) {
 			changes.Drop = append(changes.Drop, b)
 		} else {
 			changes.remove(b, now, false)
@@ -102,56 +91,14 @@ func Abandon(have Set, now time.Time) Changes {
 	return changes
 }
 
-// replayed reports whether the deletion, or b's order to remove, predates what the agent runs, as after a restore.
-func replayed(b *v1alpha1.Bundle, deleted time.Time) bool {
-	held := engine.UnacknowledgedSpec(b)
-	// The time of a deletion is rounded down to a second.
-	return held != nil && (held.IssuedAt.After(deleted.Add(time.Second)) || b.Spec.Remove && !held.IssuedAt.Before(&b.Spec.IssuedAt))
-}
-
 func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time, drained bool) {
-	if Removed(old) {
+	if protocol.Removed(old) {
 		c.Drop = append(c.Drop, old)
 		return
 	}
-	// The agent needs only to know what runs the pods, and how to see them go.
-	rendered := v1alpha1.Rendered{Revision: old.Spec.Revision, Variant: old.Spec.Variant, Observe: old.Spec.Observe, ScaleTarget: protocol.ScaleTarget(&old.Spec.Rendered)}
-	if protocol.CarriesManifests(&old.Spec) {
-		// An agent that has lost its inventory can't find objects of any kind by their labels.
-		rendered.Objects, rendered.SecretTargets = old.Spec.Objects, old.Spec.SecretTargets
-	}
-	if d := rendered.Observe.Delegate; d != nil && d.Deployment == "" {
-		// An agent of any protocol can remove a pool, also one whose last order it declined.
-		rendered.Observe.Delegate = &v1alpha1.Delegate{Deployment: old.Spec.Workload.Name, PodSpec: d.PodSpec}
-	}
-	last := drained && protocol.CarriesManifests(&old.Spec) && rendered.ScaleTarget == nil
-	if b := reissue(old, v1alpha1.BundleSpec{Workload: old.Spec.Workload, Rendered: rendered, Remove: true, RemoveLast: last}, now); b != nil {
+	if b := protocol.WithSpec(old, protocol.RemovalSpec(&old.Spec, drained), now); b != nil {
 		c.Lower = append(c.Lower, b)
 	}
-}
-
-// reissue returns a copy of old with that spec, or nil if it has it.
-func reissue(old *v1alpha1.Bundle, spec v1alpha1.BundleSpec, now time.Time) *v1alpha1.Bundle {
-	spec.IssuedAt, spec.Supersedes, spec.Predecessors = old.Spec.IssuedAt, old.Spec.Supersedes, old.Spec.Predecessors
-	spec.MinProtocol = protocol.Min(&spec)
-	if held := engine.UnacknowledgedSpec(old); held != nil {
-		spec.Supersedes = held.Token
-	}
-	if equality.Semantic.DeepEqual(spec, old.Spec) {
-		return nil
-	}
-	spec.IssuedAt, spec.Predecessors = metav1.NewMicroTime(now), predecessors(old)
-	return &v1alpha1.Bundle{ObjectMeta: *old.ObjectMeta.DeepCopy(), Spec: *spec.DeepCopy()}
-}
-
-// predecessors lists the orders up to old's whose generation the agent may hold, from this history or another.
-func predecessors(old *v1alpha1.Bundle) []v1alpha1.PastOrder {
-	if old.Generation == 0 {
-		return nil
-	}
-	past := slices.DeleteFunc(slices.Clone(old.Spec.Predecessors), func(o v1alpha1.PastOrder) bool { return o.Generation < old.Status.ObservedGeneration })
-	past = append(past, v1alpha1.PastOrder{Generation: old.Generation, IssuedAt: old.Spec.IssuedAt})
-	return past[max(0, len(past)-v1alpha1.MaxPredecessors):]
 }
 
 func blank(ref v1alpha1.WorkloadReference, cluster string) *v1alpha1.Bundle {

@@ -116,7 +116,7 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 		w.spoke.Appliers.Release(name)
 		return reconcile.Result{}, err
 	}
-	p := &pass{worker: w, order: order, memory: w.memory.of(name), result: outcome.Outcome{Version: outcome.VersionOf(order)}}
+	p := &pass{worker: w, order: order, memory: w.memory.of(name), result: outcome.Outcome{Version: protocol.VersionOf(order)}}
 	if protocol.TooNew(&order.Spec.BundleSpec, w.spoke.Protocol) {
 		// A later agent accepted it. Repairing by a part of it could undo the rest.
 		w.spoke.Outcomes.Set(name, p.result)

@@ -14,7 +14,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
 // survey finds each object's namesake on the spoke, and notes what is in the way. One conflict holds
@@ -116,7 +115,7 @@ func (p *pass) conflict(ctx context.Context, o *object) (string, error) {
 
 // hasLeft reports whether another Bundle no longer orders an object, and has only kept it.
 func (p *pass) hasLeft(other *v1alpha1.AppliedBundle, o *object) bool {
-	result, known := p.spoke.Outcomes.Get(other.Name, outcome.VersionOf(other))
+	result, known := p.spoke.Outcomes.Get(other.Name, protocol.VersionOf(other))
 	return known && slices.ContainsFunc(result.Kept, func(ref v1alpha1.ObjectReference) bool { return protocol.SameObject(ref, o.ObjectReference) })
 }
 

@@ -17,7 +17,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/sync"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/health"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
@@ -43,23 +42,23 @@ func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now t
 	var result outcome.Outcome
 	var known bool
 	if order != nil {
-		result, known = w.spoke.Outcomes.Get(b.Name, outcome.VersionOf(order))
+		result, known = w.spoke.Outcomes.Get(b.Name, protocol.VersionOf(order))
 	}
 	// Until the namespace is known to be open, only the workload's own pods may be looked at.
 	barred := known && result.Barred || !known && b.Spec.Observe.Only
-	refusal, refused := w.hub.Refusals.Get(b.Name, outcome.VersionOfBundle(b))
-	verdict := sync.Judge(b, order)
-	if verdict == sync.Accept && !tooNew {
+	refusal, refused := w.hub.Refusals.Get(b.Name, protocol.VersionOfBundle(b))
+	verdict := protocol.Compare(b, order)
+	if verdict == protocol.Newer && !tooNew {
 		// Only a failure to copy it is worth a report. What runs is then judged by the new order.
-		offered := &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: outcome.VersionOfBundle(b).Source, BundleSpec: b.Spec}}
+		offered := &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: protocol.VersionOfBundle(b).Source, BundleSpec: b.Spec}}
 		if order != nil {
 			offered.Status = order.Status
 		}
 		order = offered
 		result, known = outcome.Outcome{}, refused
 	}
-	if t.order != outcome.VersionOf(order) {
-		t.order, t.ordered = outcome.VersionOf(order), now
+	if t.order != protocol.VersionOf(order) {
+		t.order, t.ordered = protocol.VersionOf(order), now
 	}
 	switch wait := t.ordered.Add(applyPatience).Sub(now); {
 	case !known && wait > 0:
@@ -79,8 +78,8 @@ func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now t
 		return nil, 0, unseen
 	}
 	next, again := health.State(in)
-	if verdict == sync.Hold {
-		next.Held = sync.Describe(order)
+	if verdict == protocol.Diverged {
+		next.Held = protocol.DescribeApplied(order)
 	}
 	if unseen != nil {
 		return withoutPods(b, &next, unseen), watchRetry, nil
@@ -109,7 +108,7 @@ func unwatched(cause error) v1alpha1.Problem {
 // answer relates the state of what runs to b.
 func (w *worker) answer(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) *v1alpha1.BundleStatus {
 	if protocol.TooNew(&b.Spec, w.spoke.Protocol) {
-		state = sync.Decline(b, w.spoke.Protocol, state)
+		state = protocol.Decline(b, w.spoke.Protocol, state)
 	}
 	state.ObservedGeneration, state.ProvenRevision = b.Generation, b.Status.ProvenRevision
 	if state.Ready && state.UpdatedReplicas > 0 {

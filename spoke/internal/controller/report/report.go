@@ -18,9 +18,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
 // refusalRetry is how often a refused report is offered again, since no event tells that the refusal has ended.
@@ -37,7 +37,7 @@ type worker struct {
 
 // timers are one Bundle's. Only its reconcile uses them.
 type timers struct {
-	order outcome.BundleVersion
+	order protocol.BundleVersion
 	// ordered is when that order was first seen, and stale since when news has waited.
 	ordered, stale time.Time
 }

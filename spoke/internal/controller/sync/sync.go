@@ -75,12 +75,12 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 	if err = w.follow(ctx, b, held); err == nil {
 		w.hub.Refusals.Forget(name)
 	} else if errors.Is(err, errStillNeeded) {
-		w.hub.Refusals.Set(name, outcome.Outcome{Version: outcome.VersionOfBundle(b), Problems: []v1alpha1.Problem{
+		w.hub.Refusals.Set(name, outcome.Outcome{Version: protocol.VersionOfBundle(b), Problems: []v1alpha1.Problem{
 			{Reason: v1alpha1.ProblemRemovalBlocked, Count: 1, Message: "The workload stays for now: " + err.Error() + "."},
 		}})
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	} else if !statuswriter.IsStaleWrite(err) {
-		w.hub.Refusals.Set(name, outcome.Outcome{Version: outcome.VersionOfBundle(b), Problems: []v1alpha1.Problem{
+		w.hub.Refusals.Set(name, outcome.Outcome{Version: protocol.VersionOfBundle(b), Problems: []v1alpha1.Problem{
 			{Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: err.Error()},
 		}})
 	}
@@ -88,14 +88,14 @@ func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, 
 }
 
 func (w *worker) follow(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.AppliedBundle) error {
-	verdict := Judge(b, held)
-	if verdict == Hold || protocol.TooNew(&b.Spec, w.spoke.Protocol) {
+	verdict := protocol.Compare(b, held)
+	if verdict == protocol.Diverged || protocol.TooNew(&b.Spec, w.spoke.Protocol) {
 		return nil
 	}
 	if err := w.stash(ctx, b); err != nil {
 		return err
 	}
-	if verdict == Accept {
+	if verdict == protocol.Newer {
 		return w.accept(ctx, b, held)
 	}
 	return w.pruneStash(ctx, b.Name, b.Spec.Secrets)
@@ -111,13 +111,13 @@ func (w *worker) accept(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.
 		if err := w.hub.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(b), &fresh); err != nil {
 			return client.IgnoreNotFound(err)
 		}
-		if outcome.VersionOfBundle(&fresh) != outcome.VersionOfBundle(b) {
+		if protocol.VersionOfBundle(&fresh) != protocol.VersionOfBundle(b) {
 			return nil
 		}
 	}
 	order := &v1alpha1.AppliedBundle{
 		ObjectMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: b.Name, Labels: names.WorkloadLabels(b.Spec.Workload)},
-		Spec:       v1alpha1.AppliedBundleSpec{Source: outcome.VersionOfBundle(b).Source, BundleSpec: *b.Spec.DeepCopy()},
+		Spec:       v1alpha1.AppliedBundleSpec{Source: protocol.VersionOfBundle(b).Source, BundleSpec: *b.Spec.DeepCopy()},
 	}
 	var err error
 	if held == nil {
@@ -140,7 +140,7 @@ func (w *worker) forget(ctx context.Context, name string, held *v1alpha1.Applied
 	if held == nil {
 		return w.pruneStash(ctx, name, nil)
 	}
-	result, known := w.spoke.Outcomes.Get(name, outcome.VersionOf(held))
+	result, known := w.spoke.Outcomes.Get(name, protocol.VersionOf(held))
 	if removed := held.Spec.Remove && known && result.Done; !removed && !held.Spec.Observe.Only {
 		return nil
 	}
