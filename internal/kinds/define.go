@@ -19,6 +19,23 @@ func passesAnnotations(k *Kind)      { k.passesAnnotations = true }
 func readsAddress(k *Kind)           { k.readsAddress = true }
 func readsNativeWorkerPools(k *Kind) { k.readsNativeWorkerPools = true }
 
+// carriesManifests is the trait of a kind that applies a user's own objects as they are written.
+func carriesManifests(k *Kind) {
+	k.KeepsPodLabels, k.KeepsSecretMetadata, k.AgentChecksPodSecurity, k.LimitsOwnSize = true, true, true, true
+}
+
+// constrains is the trait of a kind whose spec restricts its placement.
+func constrains[W v1alpha1.Workload](constraints func(W) render.Constraints) trait {
+	return func(k *Kind) {
+		k.constraints = func(w v1alpha1.Workload) render.Constraints {
+			if w, ok := w.(W); ok {
+				return constraints(w)
+			}
+			return render.Constraints{}
+		}
+	}
+}
+
 // needs is the trait of a kind whose rendering reads other objects at the hub. Of its fields, of sees
 // only those with the JSON names in from.
 func needs[F any](of func(fields F, workload string) render.Needs, from ...string) trait {

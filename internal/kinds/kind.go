@@ -24,15 +24,25 @@ type Kind struct {
 	Name, Plural string
 	// Ordered is true if it runs as a StatefulSet, which drops its highest ordinals, ready or not.
 	Ordered bool
+	// KeepsPodLabels is true if the pods lack Flotilla's labels, so the status must report the revision's selector.
+	KeepsPodLabels bool
+	// KeepsSecretMetadata is true if a propagated Secret keeps its labels and Helm's resource policy.
+	KeepsSecretMetadata bool
+	// AgentChecksPodSecurity is true if the objects can lead to pods that the hub never sees.
+	// The Bundle must then tell the agent whether the namespace is privileged.
+	AgentChecksPodSecurity bool
+	// LimitsOwnSize is true if Render enforces a size limit, which replaces the general limit on a spec.
+	LimitsOwnSize bool
 	// New returns an empty workload.
 	New func() v1alpha1.Workload
 
 	passesLabels, passesAnnotations      bool
 	readsAddress, readsNativeWorkerPools bool
 
-	fieldsType reflect.Type
-	render     func(Fields, render.Context) (render.Output, error)
-	summarize  func(v1alpha1.Workload)
+	fieldsType  reflect.Type
+	render      func(Fields, render.Context) (render.Output, error)
+	summarize   func(v1alpha1.Workload)
+	constraints func(v1alpha1.Workload) render.Constraints
 	// merge, if set, applies an override in place of a strategic merge on fieldsType.
 	merge func(fields, patch map[string]any) (map[string]any, error)
 	// affected, if set, leaves out of fields what a patch has no bearing on.
@@ -140,6 +150,14 @@ func (k Kind) narrow(entries map[string]any) {
 func distinct(names []string) []string {
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+// Constraints returns what w's own spec requires of its placement.
+func (k Kind) Constraints(w v1alpha1.Workload) render.Constraints {
+	if k.constraints == nil {
+		return render.Constraints{StatefulSet: k.Ordered}
+	}
+	return k.constraints(w)
 }
 
 // Summarize sets the kind's own status fields from w's FleetStatus.

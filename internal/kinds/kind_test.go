@@ -145,3 +145,18 @@ func TestAdmitFillsInDefaults(t *testing.T) {
 	must(t, err)
 	kindtest.Equal(t, admitted, `{servicePorts: Sequential, podSpec: {containers: [{name: a, ports: [{containerPort: 80, protocol: TCP}]}]}}`)
 }
+
+func TestConstraints(t *testing.T) {
+	for _, c := range []struct{ kind, spec, want string }{
+		{"Runner", `image: r`, `{}`},
+		{"RemoteExecNodes", kindtest.ExecNodes, `{StatefulSet: true}`},
+		{"ManifestWorkload", oneObject, `{Undivided: true}`},
+		{"ManifestWorkload", `divide: deployment.apps/a, volumes: Disposable`, `{Volumes: Disposable}`},
+		{"ManifestWorkload", `divide: statefulset.apps/a, volumes: Pinned`, `{StatefulSet: true, Volumes: Pinned}`},
+	} {
+		kind := named(t, c.kind)
+		w, err := kind.Decode(object(t, c.kind, c.spec))
+		must(t, err)
+		kindtest.Equal(t, kind.Constraints(w), c.want)
+	}
+}

@@ -19,7 +19,8 @@ var registry = []Kind{
 		needs(execnodes.Needs, "name", "remoteClusterSpec", "configOverrides"), summarizes(execnodes.Summarize)),
 	define[v1alpha1.Runner]("runners", runner.Render),
 	define[v1alpha1.PodSpecWorkload]("podspecworkloads", podspec.Render, passesLabels, passesAnnotations),
-	define[v1alpha1.ManifestWorkload]("manifestworkloads", manifests.Render, merges(manifests.Patch, manifests.Affected)),
+	define[v1alpha1.ManifestWorkload]("manifestworkloads", manifests.Render, carriesManifests,
+		constrains(manifests.Constraints), merges(manifests.Patch, manifests.Affected)),
 }
 
 // All returns every kind, always in the same order.

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
@@ -92,7 +91,7 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 }
 
 // redirect points the pod at the workload's own copies, and returns those that it uses.
-func (c *Content) redirect(out render.Output, p patched) (configMaps []client.Object, secrets []string, err error) {
+func (c *Content) redirect(out render.Output, p patched) (configMaps []render.Object, secrets []string, err error) {
 	used, onSpoke := sets.New[reference](), sets.New(c.OnSpoke...)
 	eachReference(out, func(ref reference, name *string) {
 		switch copyName := c.copies[ref]; {
@@ -163,7 +162,7 @@ func observe(out render.Output) (v1alpha1.Observation, error) {
 
 // own labels the objects as this workload's, and encodes them as an API server would return them in a
 // Bundle, so that the two compare equal byte for byte.
-func (c *Content) own(objects []client.Object, asWritten bool) ([]runtime.RawExtension, error) {
+func (c *Content) own(objects []render.Object, asWritten bool) ([]runtime.RawExtension, error) {
 	ownership := names.PodLabels(c.Workload)
 	ownership[v1alpha1.LabelBundle] = names.Bundle(c.Workload)
 

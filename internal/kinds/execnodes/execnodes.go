@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
@@ -55,7 +54,7 @@ func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.O
 		return render.Output{}, err
 	}
 	n.names.config = config.Name
-	configMaps := []client.Object{config}
+	configMaps := []render.Object{config}
 	if n.cri.Managed() {
 		jobs, err := n.configMap(jobsConfig, n.cri.Files())
 		if err != nil {

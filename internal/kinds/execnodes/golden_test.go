@@ -10,7 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes"
@@ -203,7 +202,7 @@ func allowMetadataDifferences(want metav1.Object, got result) {
 	}
 }
 
-func compareObject(t *testing.T, want, ours client.Object, got result) {
+func compareObject(t *testing.T, want, ours render.Object, got result) {
 	t.Helper()
 	allowMetadataDifferences(want, got)
 	want.GetObjectKind().SetGroupVersionKind(ours.GetObjectKind().GroupVersionKind())

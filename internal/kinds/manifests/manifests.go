@@ -44,6 +44,15 @@ func Check(w *v1alpha1.ManifestWorkload) error {
 	return out.Claims.Check(w.Spec.Volumes)
 }
 
+// Constraints returns what w's divide and volumes fields require of its placement.
+func Constraints(w *v1alpha1.ManifestWorkload) render.Constraints {
+	return render.Constraints{
+		Undivided:   w.Spec.Divide == "",
+		StatefulSet: strings.HasPrefix(w.Spec.Divide, "statefulset.apps/"),
+		Volumes:     w.Spec.Volumes,
+	}
+}
+
 // Render checks the objects of a ManifestWorkload, and returns them in the order of their keys.
 // They have no namespace, since only the spoke knows which kinds take one.
 func Render(fields v1alpha1.ManifestWorkloadFields, ctx render.Context) (render.Output, error) {

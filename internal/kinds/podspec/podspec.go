@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
@@ -30,7 +29,7 @@ func Render(fields v1alpha1.PodSpecWorkloadFields, ctx render.Context) (render.O
 	template := &deployment.Spec.Template
 	template.Labels, template.Annotations = render.Merge(ctx.Labels, selector), maps.Clone(ctx.Annotations)
 
-	objects := []client.Object{deployment}
+	objects := []render.Object{deployment}
 	if ports := servicePorts(pod.Containers, fields.ServicePorts); len(ports) > 0 {
 		service := ctx.Service(selector, ports...)
 		service.Labels = map[string]string{label: ctx.Workload.Name}

@@ -4,7 +4,8 @@ package render
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
@@ -43,12 +44,28 @@ type Inputs struct {
 	ConfigMaps map[string]map[string]string           `json:"configMaps,omitempty"`
 }
 
+// Object is a Kubernetes object, typed or unstructured.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Constraints are what a workload's own spec requires of its placement.
+type Constraints struct {
+	// Undivided is true if every selected cluster gets one copy, whatever the placement strategy.
+	Undivided bool
+	// StatefulSet is true if the replicas belong to a StatefulSet, which removes its highest ordinals first, ready or not.
+	StatefulSet bool
+	// Volumes says whether a share that has volume claims may move. Pinned shares never move.
+	Volumes v1alpha1.VolumePolicy
+}
+
 // Output is a workload rendered for one cluster.
 type Output struct {
 	// Objects have their apiVersion, kind and name set.
-	Objects []client.Object
+	Objects []Object
 	// ScaleTarget is the one of them whose spec.replicas the agent sets to the share, or nil.
-	ScaleTarget client.Object
+	ScaleTarget Object
 	// AsWritten is true for a user's own objects, whose names and pod templates must be left alone.
 	AsWritten bool
 	// Secrets names hub Secrets that must travel, and keep their names in the workload's namespace.

@@ -5,7 +5,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
@@ -26,7 +25,7 @@ func Render(fields v1alpha1.RunnerFields, ctx render.Context) (render.Output, er
 	}
 	selector := ctx.Selector(label)
 	container := mainContainer(f)
-	var services []client.Object
+	var services []render.Object
 	if port := ptr.Deref(f.Port, defaultPort); port != 0 {
 		target := intstr.FromInt32(port)
 		container.ReadinessProbe = &corev1.Probe{
@@ -50,7 +49,7 @@ func Render(fields v1alpha1.RunnerFields, ctx render.Context) (render.Output, er
 		ImagePullSecrets:              f.ImagePullSecrets,
 		TerminationGracePeriodSeconds: f.TerminationGracePeriodSeconds,
 	})
-	return render.Output{Objects: append([]client.Object{deployment}, services...), ScaleTarget: deployment, Selector: selector}, nil
+	return render.Output{Objects: append([]render.Object{deployment}, services...), ScaleTarget: deployment, Selector: selector}, nil
 }
 
 func mainContainer(f *v1alpha1.RunnerFields) corev1.Container {

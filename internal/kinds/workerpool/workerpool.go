@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
@@ -38,7 +37,7 @@ func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output
 		deployment.Labels, deployment.Annotations = maps.Clone(t.Labels), maps.Clone(t.Annotations)
 		deployment.Spec.Template.Labels, deployment.Spec.Template.Annotations = render.Merge(t.Labels, selector), t.Annotations
 		return render.Output{
-			Objects: []client.Object{deployment}, ScaleTarget: deployment,
+			Objects: []render.Object{deployment}, ScaleTarget: deployment,
 			Selector: selector,
 			Variant:  v1alpha1.Variant{Form: v1alpha1.FormDeployment},
 		}, nil
@@ -52,7 +51,7 @@ func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output
 		delegate = &render.Delegate{Deployment: name, PodSpec: chosen(pool)}
 	}
 	return render.Output{
-		Objects: []client.Object{object}, ScaleTarget: object,
+		Objects: []render.Object{object}, ScaleTarget: object,
 		// Substrate gives its pods no label of ours.
 		Selector: map[string]string{substrate.PoolLabel: ctx.Workload.Name},
 		Delegate: delegate,
