@@ -15,7 +15,7 @@ import (
 func init() { register(planCommand) }
 
 type planFlags struct {
-	preview.Question
+	preview.Options
 
 	files fileFlags
 	out   output
@@ -69,7 +69,7 @@ func (p *planFlags) run(ctx context.Context, a *app) (err error) {
 	if p.Namespace, err = a.namespace(); err != nil {
 		return err
 	}
-	p.Pinned = *a.kube.Namespace != ""
+	p.ExplicitNamespace = *a.kube.Namespace != ""
 	reader, err := a.hub()
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func (p *planFlags) run(ctx context.Context, a *app) (err error) {
 	if err != nil {
 		return err
 	}
-	plan, err := preview.Ask(ctx, reader, writer, p.Question)
+	plan, err := preview.Run(ctx, reader, writer, p.Options)
 	if err != nil {
 		return err
 	}

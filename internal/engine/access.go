@@ -15,8 +15,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// Closed says why a cluster takes nothing from a namespace with those labels, or "" if it is open.
-func Closed(rc *v1alpha1.RemoteCluster, namespace string, namespaceLabels map[string]string) string {
+// WhyNamespaceDenied says why a cluster takes nothing from a namespace with those labels, or "" if it is open.
+func WhyNamespaceDenied(rc *v1alpha1.RemoteCluster, namespace string, namespaceLabels map[string]string) string {
 	if rc.Spec.NamespaceSelector == nil || picks(rc.Spec.NamespaceSelector, namespaceLabels) {
 		return ""
 	}
@@ -43,21 +43,21 @@ type likeness struct {
 type verdict struct{ barred, unsupported string }
 
 // clusters returns the fleet's, each with the reason why the workload may not run there, if any.
-func (d *Draft) clusters(policy *plan.Policy) []plan.Cluster {
-	clusters, shared := d.Fleet.clusters, true
+func (s *Snapshot) clusters(policy *plan.Policy) []plan.Cluster {
+	clusters, shared := s.Fleet.clusters, true
 	known := map[likeness]verdict{}
-	for i, m := range d.Fleet.members {
-		c, b := &d.Fleet.clusters[i], d.Bundles[m.Name]
-		if len(d.Current.Overrides) > 0 && b == nil && !policy.Selects(*c) {
+	for i, m := range s.Fleet.members {
+		c, b := &s.Fleet.clusters[i], s.Bundles[m.Name]
+		if len(s.Current.Overrides) > 0 && b == nil && !policy.Selects(*c) {
 			// Its combination of overrides needn't be rendered.
 			continue
 		}
 		target := targetOf(m.RemoteCluster, b)
-		like := likeness{m.gate, d.Current.Matched(target), target.Cluster.NativeWorkerPools, m.support}
+		like := likeness{m.gate, s.Current.Matched(target), target.Cluster.NativeWorkerPools, m.support}
 		v, ok := known[like]
 		if !ok {
-			v.unsupported = cmp.Or(d.unsupported(m.RemoteCluster), d.unsupportedPool(m.RemoteCluster, d.Current.ID))
-			if v.barred, ok = d.barred(m.RemoteCluster); ok {
+			v.unsupported = cmp.Or(s.unsupported(m.RemoteCluster), s.unsupportedPool(m.RemoteCluster, s.Current.ID))
+			if v.barred, ok = s.barred(m.RemoteCluster); ok {
 				known[like] = v
 			}
 		}
@@ -65,8 +65,8 @@ func (d *Draft) clusters(policy *plan.Policy) []plan.Cluster {
 			// No rollout could ever update these workers, so they move off.
 			v.barred = cmp.Or(v.barred, v.unsupported)
 		}
-		if d.Decided != nil && !d.Decided.Has(c.Name) {
-			v.barred = "OCM Placement " + d.Workload.FleetSpec().Placement.OCMPlacement + " doesn't select it"
+		if s.placementClusters != nil && !s.placementClusters.Has(c.Name) {
+			v.barred = "OCM Placement " + s.Workload.FleetSpec().Placement.OCMPlacement + " doesn't select it"
 		}
 		if v == (verdict{}) {
 			continue
@@ -80,12 +80,12 @@ func (d *Draft) clusters(policy *plan.Policy) []plan.Cluster {
 }
 
 // barred says why the workload may not run on a cluster, or "" if it may. judged is false if there is no pod to judge.
-func (d *Draft) barred(rc *v1alpha1.RemoteCluster) (why string, judged bool) {
-	namespace := d.Workload.GetNamespace()
-	if why := Closed(rc, namespace, d.NamespaceLabels); why != "" {
+func (s *Snapshot) barred(rc *v1alpha1.RemoteCluster) (why string, judged bool) {
+	namespace := s.Workload.GetNamespace()
+	if why := WhyNamespaceDenied(rc, namespace, s.namespaceLabels); why != "" {
 		return why, true
 	}
-	privileges, judged := d.refusedPrivileges(rc, d.Current.ID)
+	privileges, judged := s.refusedPrivileges(rc, s.Current.ID)
 	if privileges != "" {
 		why = fmt.Sprintf("the pod goes beyond Pod Security baseline (%s), so the RemoteCluster's spec.privilegedNamespaces must match namespace %s",
 			text.Line(privileges, 200), namespace)
@@ -95,20 +95,20 @@ func (d *Draft) barred(rc *v1alpha1.RemoteCluster) (why string, judged bool) {
 
 // refusedPrivileges lists what a revision's pod asks for that the cluster doesn't grant its namespace.
 // It judges the rendered pod, so an override or a sidecar counts like any other field.
-func (d *Draft) refusedPrivileges(rc *v1alpha1.RemoteCluster, id string) (privileges string, judged bool) {
-	if picks(rc.Spec.PrivilegedNamespaces, d.NamespaceLabels) {
+func (s *Snapshot) refusedPrivileges(rc *v1alpha1.RemoteCluster, id string) (privileges string, judged bool) {
+	if picks(rc.Spec.PrivilegedNamespaces, s.namespaceLabels) {
 		return "", true
 	}
-	content, _ := d.content(id)
+	content, _ := s.content(id)
 	if content == nil {
 		return "", false
 	}
-	key := renderKey{d.Current.Workload, id, content.ClusterInputs(targetOf(rc, d.Bundles[rc.Name]))}
-	privileges, ok := d.decider.privileges.Get(key)
+	key := renderKey{s.Current.Workload, id, content.ClusterInputs(targetOf(rc, s.Bundles[rc.Name]))}
+	privileges, ok := s.engine.privileges.Get(key)
 	if ok {
 		return privileges, true
 	}
-	rendered, err := d.Render(rc.Name, id)
+	rendered, err := s.Render(rc.Name, id)
 	if err != nil {
 		// Nothing can be ordered from it either, and that reports the fault.
 		return "", false
@@ -116,19 +116,19 @@ func (d *Draft) refusedPrivileges(rc *v1alpha1.RemoteCluster, id string) (privil
 	if privileges, err = revision.Privileges(rendered); err != nil {
 		privileges = err.Error()
 	}
-	d.decider.privileges.Add(key, privileges)
+	s.engine.privileges.Add(key, privileges)
 	return privileges, true
 }
 
 // permitted returns the revision to order in place of id. A cluster is admitted by the current
 // revision, so it never newly gets an earlier one that asks for more than it grants or serves.
-func (d *Draft) permitted(cluster, id string) string {
-	if b := d.Bundles[cluster]; id == d.Current.ID || b != nil && !b.Spec.Remove && b.Spec.Revision == id {
+func (s *Snapshot) permitted(cluster, id string) string {
+	if b := s.Bundles[cluster]; id == s.Current.ID || b != nil && !b.Spec.Remove && b.Spec.Revision == id {
 		return id
 	}
-	rc := d.Fleet.RemoteClusters[cluster]
-	if refused, _ := d.refusedPrivileges(rc, id); refused == "" && (d.unsupportedPool(rc, id) == "" || d.unsupportedPool(rc, d.Current.ID) != "") {
+	rc := s.Fleet.RemoteClusters[cluster]
+	if refused, _ := s.refusedPrivileges(rc, id); refused == "" && (s.unsupportedPool(rc, id) == "" || s.unsupportedPool(rc, s.Current.ID) != "") {
 		return id
 	}
-	return d.Current.ID
+	return s.Current.ID
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
-	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 )
 
@@ -51,11 +50,11 @@ spec:
 	}
 	kind, _ := kinds.Named("PodSpecWorkload")
 	fleet := NewFleet(records)
-	draft, err := New().Draft(Facts{Kind: kind, Workload: &workload, Inputs: &revision.Objects{}, Fleet: fleet, NamespaceLabels: map[string]string{"tier": "ci"}})
+	snapshot, err := New().Gather(t.Context(), &memoryReader{namespaceLabels: map[string]string{"tier": "ci"}}, Request{Kind: kind, Workload: &workload, Fleet: fleet})
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i, c := range draft.clusters(&plan.Policy{}) {
+	for i, c := range snapshot.clusters(&plan.Policy{}) {
 		if want := cases[c.Name].want; !strings.Contains(c.Barred, want) || want == "" && c.Barred != "" {
 			t.Errorf("%s is barred for %q, want %q", c.Name, c.Barred, want)
 		}

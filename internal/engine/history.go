@@ -52,19 +52,19 @@ func (h History) State() plan.State {
 func IDOf(r *appsv1.ControllerRevision) string { return r.Labels[v1alpha1.LabelRevision] }
 
 // Content returns one revision of h, or nil if h lacks it.
-func (d *Engine) Content(h History, id string) (*revision.Content, error) {
+func (e *Engine) Content(h History, id string) (*revision.Content, error) {
 	i := slices.Index(h.IDs(), id)
 	if i < 0 {
 		return nil, nil
 	}
 	stored := &h[i]
-	if content, ok := d.decoded.Get(stored.UID); ok {
+	if content, ok := e.decoded.Get(stored.UID); ok {
 		return content, nil
 	}
 	content, err := revision.Unmarshal(stored.Data.Raw)
 	if err != nil {
 		return nil, fmt.Errorf("ControllerRevision %s: %w", stored.Name, err)
 	}
-	d.decoded.Add(stored.UID, content)
+	e.decoded.Add(stored.UID, content)
 	return content, nil
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 )
 
-// Decided returns the clusters that an OCM Placement selects, given the Placement if it exists and
+// PlacementClusters returns the clusters that an OCM Placement selects, given the Placement if it exists and
 // all its PlacementDecisions. A list that is empty or has a page missing is no decision, so that it
 // never removes a pod.
-func Decided(namespace, name string, placement *clusterv1beta1.Placement, pages []clusterv1beta1.PlacementDecision) (sets.Set[string], error) {
+func PlacementClusters(namespace, name string, placement *clusterv1beta1.Placement, pages []clusterv1beta1.PlacementDecision) (sets.Set[string], error) {
 	clusters := sets.New[string]()
 	var owned bool
 	for i := range pages {
@@ -23,20 +23,20 @@ func Decided(namespace, name string, placement *clusterv1beta1.Placement, pages 
 	}
 	switch {
 	case len(pages) == 0:
-		return nil, Undecided(namespace, name, "has no PlacementDecision")
+		return nil, UnusablePlacementError(namespace, name, "has no PlacementDecision")
 	case placement != nil && placement.DeletionTimestamp != nil, placement == nil && owned:
 		// Its pages go one by one.
-		return nil, Undecided(namespace, name, "has been deleted")
+		return nil, UnusablePlacementError(namespace, name, "has been deleted")
 	case len(clusters) == 0:
-		return nil, Undecided(namespace, name, "selects no cluster")
+		return nil, UnusablePlacementError(namespace, name, "selects no cluster")
 	case placement != nil && len(clusters) < int(placement.Status.NumberOfSelectedClusters):
-		return nil, Undecided(namespace, name, fmt.Sprintf("selects %d clusters, and its PlacementDecisions list only %d",
+		return nil, UnusablePlacementError(namespace, name, fmt.Sprintf("selects %d clusters, and its PlacementDecisions list only %d",
 			placement.Status.NumberOfSelectedClusters, len(clusters)))
 	}
 	return clusters, nil
 }
 
-// Undecided is the error for a Placement that can't be followed. why completes a sentence about it.
-func Undecided(namespace, name, why string) error {
+// UnusablePlacementError is the error for a Placement that can't be followed. why completes a sentence about it.
+func UnusablePlacementError(namespace, name, why string) error {
 	return &revision.MissingError{Kind: "OCM Placement", Namespace: namespace, Name: name, Why: why}
 }

@@ -45,7 +45,7 @@ func TestDecided(t *testing.T) {
 		"deleted, beside a page by hand": {nil, pages{byHand("a"), owned("b")}, "", "has been deleted"},
 		"deleted, with no page left":     {nil, nil, "", "has no PlacementDecision"},
 	} {
-		clusters, err := Decided("team", "gpus", c.placement, c.pages)
+		clusters, err := PlacementClusters("team", "gpus", c.placement, c.pages)
 		if got := strings.Join(sets.List(clusters), " "); got != c.clusters {
 			t.Errorf("%s: clusters %q, want %q", name, got, c.clusters)
 		}

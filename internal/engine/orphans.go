@@ -14,10 +14,10 @@ import (
 // countOrphans gives a share to each selected cluster that runs the workload with no Bundle, as
 // after a rebuild of the hub. A strategy that goes by free room would otherwise never return to a
 // cluster that the workload's own pods fill.
-func (d *Draft) countOrphans(in *plan.Input) {
-	ref := d.Current.Workload
-	for _, i := range d.Fleet.orphans[ref] {
-		c, status := in.Clusters[i], &d.Fleet.members[i].Status
+func (s *Snapshot) countOrphans(in *plan.Input) {
+	ref := s.Current.Workload
+	for _, i := range s.Fleet.orphans[ref] {
+		c, status := in.Clusters[i], &s.Fleet.members[i].Status
 		// A report is untrusted, so it mustn't bring the workload where it may not go anyway.
 		if in.Policy.Pinned() {
 			// A cordon or a drain wouldn't have moved its share either.
@@ -25,11 +25,11 @@ func (d *Draft) countOrphans(in *plan.Input) {
 				return t.Key == v1alpha1.TaintCordon || t.Key == v1alpha1.TaintDrain
 			})
 		}
-		if d.Bundles[c.Name] != nil || !in.Admits(c) {
+		if s.Bundles[c.Name] != nil || !in.Admits(c) {
 			continue
 		}
 		if pods := min(capacity.CountedOf(&status.Capacity).Pods(names.Bundle(ref)), in.Count); pods > 0 {
-			in.Current[c.Name] = plan.Current{Assignment: plan.Assignment{Replicas: pods}}
+			in.Observed[c.Name] = plan.ObservedShare{Assignment: plan.Assignment{Replicas: pods}}
 		}
 	}
 }

@@ -8,9 +8,9 @@ import (
 )
 
 // policy compiles the workload's placement and rollout, with what a ManifestWorkload's own fields add to them.
-func (d *Draft) policy() (plan.Policy, error) {
-	policy, err := plan.Compile(d.Workload.FleetSpec())
-	if w, ok := d.Workload.(*v1alpha1.ManifestWorkload); ok {
+func (s *Snapshot) policy() (plan.Policy, error) {
+	policy, err := plan.Compile(s.Workload.FleetSpec())
+	if w, ok := s.Workload.(*v1alpha1.ManifestWorkload); ok {
 		if w.Spec.Divide == "" {
 			policy.Duplicate()
 		}
@@ -22,7 +22,7 @@ func (d *Draft) policy() (plan.Policy, error) {
 }
 
 // ordered reports whether the workload's replicas are a StatefulSet's.
-func (d *Draft) ordered() bool {
-	w, ok := d.Workload.(*v1alpha1.ManifestWorkload)
-	return d.Kind.Ordered || ok && strings.HasPrefix(w.Spec.Divide, "statefulset.apps/")
+func (s *Snapshot) ordered() bool {
+	w, ok := s.Workload.(*v1alpha1.ManifestWorkload)
+	return s.Kind.Ordered || ok && strings.HasPrefix(w.Spec.Divide, "statefulset.apps/")
 }

@@ -15,12 +15,12 @@ const (
 
 // unsupportedPool says what a cluster lacks to run a revision of a WorkerPool, or "" if it lacks
 // nothing or the workload is of another kind.
-func (d *Draft) unsupportedPool(rc *v1alpha1.RemoteCluster, id string) string {
-	if _, pool := d.Workload.(*v1alpha1.WorkerPool); !pool {
+func (s *Snapshot) unsupportedPool(rc *v1alpha1.RemoteCluster, id string) string {
+	if _, pool := s.Workload.(*v1alpha1.WorkerPool); !pool {
 		return ""
 	}
 	// A revision that doesn't render can't be ordered either, and that reports the fault.
-	rendered, err := d.Render(rc.Name, id)
+	rendered, err := s.Render(rc.Name, id)
 	switch {
 	case err != nil || rendered.Form != v1alpha1.FormNative:
 		return ""

@@ -10,7 +10,6 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
-	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
@@ -29,8 +28,8 @@ var poolClusters = map[string]v1alpha1.ClusterReport{
 	"third":     substrateServes("v1", "workerImage sandboxClasses sandboxClasses.name sandboxClasses.configRef template.labels"),
 }
 
-// poolDraft drafts a pool for poolClusters. forms has the form that it already has on some of them.
-func poolDraft(t *testing.T, spec string, forms map[string]v1alpha1.Form) *Draft {
+// poolSnapshot drafts a pool for poolClusters. forms has the form that it already has on some of them.
+func poolSnapshot(t *testing.T, spec string, forms map[string]v1alpha1.Form) *Snapshot {
 	t.Helper()
 	var pool v1alpha1.WorkerPool
 	if err := yaml.UnmarshalStrict([]byte(`{metadata: {namespace: team, name: w}, spec: {sandboxClass: gvisor, `+spec+`}}`), &pool); err != nil {
@@ -47,11 +46,11 @@ func poolDraft(t *testing.T, spec string, forms map[string]v1alpha1.Form) *Draft
 		bundles[name].Spec.Form = form
 	}
 	kind, _ := kinds.Named("WorkerPool")
-	draft, err := New().Draft(Facts{Kind: kind, Workload: &pool, Inputs: &revision.Objects{}, Fleet: NewFleet(records), Bundles: bundles})
+	snapshot, err := New().Gather(t.Context(), &memoryReader{}, Request{Kind: kind, Workload: &pool, Fleet: NewFleet(records), Bundles: bundles})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return draft
+	return snapshot
 }
 
 func TestAPoolGoesOnlyWhereItCanBeExpressed(t *testing.T) {
@@ -62,7 +61,7 @@ func TestAPoolGoesOnlyWhereItCanBeExpressed(t *testing.T) {
 		`ateomImage: a, sandboxClasses: [{name: microvm, configRef: {name: c}}]`: {"second": "has no spec.sandboxConfigName (or configRef)"},
 		`ateomImage: a, template: {labels: {a: b}}`:                              {"old-agent": old, "first": "spec.template.labels", "second": "spec.template.labels"},
 	} {
-		for _, c := range poolDraft(t, spec, nil).clusters(&plan.Policy{}) {
+		for _, c := range poolSnapshot(t, spec, nil).clusters(&plan.Policy{}) {
 			if !strings.Contains(c.Unsupported, want[c.Name]) || want[c.Name] == "" && c.Unsupported != "" || c.Barred != "" {
 				t.Errorf("{%s} on %s: unsupported %q and barred %q, want %q", spec, c.Name, c.Unsupported, c.Barred, want[c.Name])
 			}
@@ -71,28 +70,28 @@ func TestAPoolGoesOnlyWhereItCanBeExpressed(t *testing.T) {
 }
 
 func TestWorkerImageEndsTheDeploymentForm(t *testing.T) {
-	draft := poolDraft(t, `workerImage: a`, map[string]v1alpha1.Form{"bare": v1alpha1.FormDeployment, "third": v1alpha1.FormDeployment})
-	for _, c := range draft.clusters(&plan.Policy{}) {
+	snapshot := poolSnapshot(t, `workerImage: a`, map[string]v1alpha1.Form{"bare": v1alpha1.FormDeployment, "third": v1alpha1.FormDeployment})
+	for _, c := range snapshot.clusters(&plan.Policy{}) {
 		if (c.Barred != "") != (c.Name == "bare") {
 			t.Errorf("%s is barred for %q", c.Name, c.Barred)
 		}
 	}
 	for cluster, want := range map[string]string{"third": `"ate.dev/v1"`, "bare": `"ate.dev/v1alpha1"`} {
-		if rendered, err := draft.Render(cluster, draft.Current.ID); err != nil || !strings.Contains(string(rendered.Objects[0].Raw), want) {
+		if rendered, err := snapshot.Render(cluster, snapshot.Current.ID); err != nil || !strings.Contains(string(rendered.Objects[0].Raw), want) {
 			t.Errorf("%s gets %s, %v", cluster, rendered.Objects, err)
 		}
 	}
 }
 
 func TestANewShareSkipsAnEarlierRevisionThatItsClusterLacks(t *testing.T) {
-	earlier, draft := poolDraft(t, `workerImage: a`, nil).Current, poolDraft(t, `ateomImage: a`, nil)
+	earlier, snapshot := poolSnapshot(t, `workerImage: a`, nil).Current, poolSnapshot(t, `ateomImage: a`, nil)
 	data, err := earlier.Marshal()
 	if err != nil {
 		t.Fatal(err)
 	}
-	draft.History = History{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelRevision: earlier.ID}}, Data: runtime.RawExtension{Raw: data}}}
-	for cluster, want := range map[string]string{"third": earlier.ID, "bare": draft.Current.ID} {
-		if got := draft.permitted(cluster, earlier.ID); got != want {
+	snapshot.History = History{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelRevision: earlier.ID}}, Data: runtime.RawExtension{Raw: data}}}
+	for cluster, want := range map[string]string{"third": earlier.ID, "bare": snapshot.Current.ID} {
+		if got := snapshot.permitted(cluster, earlier.ID); got != want {
 			t.Errorf("%s gets revision %s, want %s", cluster, got, want)
 		}
 	}
@@ -106,12 +105,12 @@ func TestAPoolOfRelease1IsRenderedAsBefore(t *testing.T) {
 		native                   = `{"apiVersion":"ate.dev/v1alpha1","kind":"WorkerPool","metadata":{"labels":{"app.kubernetes.io/managed-by":"flotilla","flotilla.dev/bundle":"workerpool-w-e528587c486e7e866b85","flotilla.dev/kind":"WorkerPool","flotilla.dev/name":"w"},"name":"w","namespace":"team"},"spec":{"ateomImage":"a","sandboxClass":"gvisor","sandboxConfigName":"c","template":{"resources":{"requests":{"cpu":"100m"}}}}}`
 		delegate                 = `{"containers":[{"image":"a","name":"ateom","resources":{"requests":{"cpu":"100m"}}}]}`
 	)
-	draft := poolDraft(t, `ateomImage: a, sandboxConfigName: c, template: {resources: {requests: {cpu: 100m}}}`, map[string]v1alpha1.Form{"third": v1alpha1.FormDeployment})
-	if draft.Current.ID != id {
-		t.Errorf("the revision is %s", draft.Current.ID)
+	snapshot := poolSnapshot(t, `ateomImage: a, sandboxConfigName: c, template: {resources: {requests: {cpu: 100m}}}`, map[string]v1alpha1.Form{"third": v1alpha1.FormDeployment})
+	if snapshot.Current.ID != id {
+		t.Errorf("the revision is %s", snapshot.Current.ID)
 	}
 	for cluster, inputs := range map[string]string{"old-agent": nativeInputs, "first": nativeInputs, "bare": bareInputs, "third": bareInputs} {
-		rendered, err := draft.Render(cluster, draft.Current.ID)
+		rendered, err := snapshot.Render(cluster, snapshot.Current.ID)
 		if needs := protocol.Min(&v1alpha1.BundleSpec{Rendered: rendered}); err != nil || rendered.ClusterInputs != inputs || needs != 0 {
 			t.Fatalf("%s: inputs %s, minProtocol %d, %v", cluster, rendered.ClusterInputs, needs, err)
 		}

@@ -18,35 +18,35 @@ type renderKey struct {
 	revision, clusterInputs string
 }
 
-// orders turns shares into what each cluster should run.
-func (d *Draft) orders(shares map[string]plan.Share, adopt bool) (map[string]DesiredBundle, error) {
+// desiredBundles turns shares into what each cluster should run.
+func (s *Snapshot) desiredBundles(shares map[string]plan.Share, adopt bool) (map[string]DesiredBundle, error) {
 	want := make(map[string]DesiredBundle, len(shares))
 	for _, cluster := range slices.Sorted(maps.Keys(shares)) {
-		if d.History.Latest() != d.Current.ID {
+		if s.History.Latest() != s.Current.ID {
 			// A revision that one cluster can't take is refused before the first cluster does.
-			if _, err := d.Render(cluster, d.Current.ID); err != nil {
+			if _, err := s.Render(cluster, s.Current.ID); err != nil {
 				return nil, err
 			}
 		}
 		share := shares[cluster]
-		rendered, err := d.Render(cluster, d.permitted(cluster, share.Revision))
+		rendered, err := s.Render(cluster, s.permitted(cluster, share.Revision))
 		if err != nil {
 			return nil, err
 		}
-		privileged := d.Kind.Name == v1alpha1.ManifestWorkloadKind && picks(d.Fleet.RemoteClusters[cluster].Spec.PrivilegedNamespaces, d.NamespaceLabels)
+		privileged := s.Kind.Name == v1alpha1.ManifestWorkloadKind && picks(s.Fleet.RemoteClusters[cluster].Spec.PrivilegedNamespaces, s.namespaceLabels)
 		want[cluster] = DesiredBundle{Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Privileged: privileged, Replaced: share.Replaced}
 	}
 	return want, nil
 }
 
 // Render renders any of the workload's revisions for a cluster of the fleet.
-func (d *Draft) Render(cluster, id string) (v1alpha1.Rendered, error) {
-	content, err := d.content(id)
+func (s *Snapshot) Render(cluster, id string) (v1alpha1.Rendered, error) {
+	content, err := s.content(id)
 	if err != nil {
 		return v1alpha1.Rendered{}, err
 	}
-	b := d.Bundles[cluster]
-	target := targetOf(d.Fleet.RemoteClusters[cluster], b)
+	b := s.Bundles[cluster]
+	target := targetOf(s.Fleet.RemoteClusters[cluster], b)
 	// Not rendering again is why an upgrade of Flotilla restarts no pod.
 	if b != nil && b.Spec.Revision == id && !b.Spec.Remove && (content == nil || b.Spec.ClusterInputs == content.ClusterInputs(target)) {
 		return b.Spec.Rendered, nil
@@ -54,30 +54,30 @@ func (d *Draft) Render(cluster, id string) (v1alpha1.Rendered, error) {
 	if content == nil {
 		return v1alpha1.Rendered{}, fmt.Errorf("revision %s, which cluster %s needs, is no longer kept", id, cluster)
 	}
-	key := renderKey{d.Current.Workload, id, content.ClusterInputs(target)}
-	rendered, ok := d.decider.rendered.Get(key)
+	key := renderKey{s.Current.Workload, id, content.ClusterInputs(target)}
+	rendered, ok := s.engine.rendered.Get(key)
 	if !ok {
 		if rendered, err = content.Render(target); err != nil {
 			return rendered, fmt.Errorf("for cluster %s: %w", cluster, err)
 		}
-		d.decider.rendered.Add(key, rendered)
+		s.engine.rendered.Add(key, rendered)
 	}
 	return rendered, nil
 }
 
 // content returns a revision, or nil if it is no longer kept.
-func (d *Draft) content(id string) (*revision.Content, error) {
-	if id == d.Current.ID {
-		return &d.Current.Content, nil
+func (s *Snapshot) content(id string) (*revision.Content, error) {
+	if id == s.Current.ID {
+		return &s.Current.Content, nil
 	}
-	return d.decider.Content(d.History, id)
+	return s.engine.Content(s.History, id)
 }
 
-// Secrets names the copies of Secrets that these revisions can send.
-func (d *Draft) Secrets(ids []string) ([]string, error) {
+// SecretCopies names the copies of Secrets that these revisions can send.
+func (s *Snapshot) SecretCopies(ids []string) ([]string, error) {
 	var copies []string
 	for _, id := range ids {
-		content, err := d.content(id)
+		content, err := s.content(id)
 		if err != nil {
 			return nil, err
 		}

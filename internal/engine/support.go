@@ -8,8 +8,8 @@ import (
 )
 
 // unsupported says what a cluster lacks to run the current revision, or "" if it lacks nothing.
-func (d *Draft) unsupported(rc *v1alpha1.RemoteCluster) string {
-	spec := &v1alpha1.BundleSpec{Workload: d.Current.Workload}
+func (s *Snapshot) unsupported(rc *v1alpha1.RemoteCluster) string {
+	spec := &v1alpha1.BundleSpec{Workload: s.Current.Workload}
 	manifests, upgrade := protocol.CarriesManifests(spec), "kubectl flotilla join"
 	if manifests {
 		upgrade += " --manifests"

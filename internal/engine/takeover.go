@@ -16,13 +16,13 @@ const rejoinPatience = 10 * time.Minute
 
 // awaitRejoins puts off a takeover while the clusters of a rebuilt hub join one by one. The first
 // would otherwise get every replica, and lose some of its old pods when it hands the surplus on.
-func (d *Draft) awaitRejoins(decision *Decision, clusters []plan.Cluster, now time.Time) {
-	until := d.Workload.GetCreationTimestamp().Add(rejoinPatience)
+func (s *Snapshot) awaitRejoins(decision *Decision, clusters []plan.Cluster, now time.Time) {
+	until := s.Workload.GetCreationTimestamp().Add(rejoinPatience)
 	if !now.Before(until) {
 		return
 	}
 	var holding, absent []string
-	for cluster, b := range d.Bundles {
+	for cluster, b := range s.Bundles {
 		if protocol.UnacknowledgedSpec(b) != nil {
 			holding = append(holding, cluster)
 		}

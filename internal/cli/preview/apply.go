@@ -92,7 +92,7 @@ func (w *world) admit(d *manifest.Document) (resource schema.GroupVersionResourc
 		return resource, nil
 	}
 	namespace := cmp.Or(d.Object.GetNamespace(), w.Namespace)
-	if w.Pinned && namespace != w.Namespace {
+	if w.ExplicitNamespace && namespace != w.Namespace {
 		return schema.GroupVersionResource{}, d.Errorf("metadata.namespace", "it is in namespace %s, and -n says %s; leave out one of them", namespace, w.Namespace)
 	}
 	d.Object.SetNamespace(namespace)
@@ -179,53 +179,4 @@ func (w *world) suppose(key read.Query, object *unstructured.Unstructured) error
 	rc := &v1alpha1.RemoteCluster{}
 	w.fleet[key.Name] = rc
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, rc)
-}
-
-// source implements revision.Source for one namespace.
-type source struct {
-	get func(resource schema.GroupVersionResource, name string) (*unstructured.Unstructured, error)
-}
-
-func (w *world) source(ctx context.Context, namespace string) source {
-	return source{func(resource schema.GroupVersionResource, name string) (*unstructured.Unstructured, error) {
-		object, err := w.lookUp(ctx, read.Query{Resource: resource, Namespace: namespace, Name: name})
-		if apierrors.IsForbidden(err) && resource == secrets {
-			w.warnf("You may not read Secret %s/%s. This supposes that it doesn't travel, and is wrong about the workloads that use it if it does.", namespace, name)
-			return nil, nil
-		}
-		return object, err
-	}}
-}
-
-// lookUp prefers the documents to the hub, and is nil for an object that neither has.
-func (w *world) lookUp(ctx context.Context, key read.Query) (*unstructured.Unstructured, error) {
-	if object, known := w.inputs[key]; known {
-		return object, nil
-	}
-	object, err := w.writer.Get(ctx, key)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return nil, err
-	}
-	w.inputs[key] = object
-	return object, nil
-}
-
-func (s source) Ytsaurus(name string) (*v1alpha1.RemoteYtsaurus, error) {
-	return typed[v1alpha1.RemoteYtsaurus](s.get(ytsaurus, name))
-}
-
-func (s source) ConfigMap(name string) (*corev1.ConfigMap, error) {
-	return typed[corev1.ConfigMap](s.get(configMaps, name))
-}
-
-func (s source) Secret(name string) (*corev1.Secret, error) {
-	return typed[corev1.Secret](s.get(secrets, name))
-}
-
-func typed[T any](object *unstructured.Unstructured, err error) (*T, error) {
-	if object == nil {
-		return nil, err
-	}
-	into := new(T)
-	return into, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, into)
 }

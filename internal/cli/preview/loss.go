@@ -31,12 +31,15 @@ func (w *world) lose() error {
 	return nil
 }
 
-// silence judges the brake as the hub would, and then runs out the failover delay of the lost
-// clusters alone. Moving the clock instead would also end rollouts' deadlines and soaks.
-func (w *world) silence(clusters []plan.Cluster, now time.Time) plan.Silence {
+// failoverClock implements engine.FailoverClock, as if the failover delay of the lost clusters had passed.
+type failoverClock struct{ lost []string }
+
+// Observe decides on the brake as the hub would, and then backdates the silence of the lost clusters.
+// Advancing the time instead would also end the deadlines and soaks of rollouts.
+func (c failoverClock) Observe(clusters []plan.Cluster, now time.Time) plan.Silence {
 	silence := plan.Silence{}.Observe(clusters, now)
 	for i := range clusters {
-		if slices.Contains(w.Without, clusters[i].Name) {
+		if slices.Contains(c.lost, clusters[i].Name) {
 			clusters[i].Since = now.Add(-longAgo)
 		}
 	}

@@ -26,13 +26,13 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// Question is what to suppose.
-type Question struct {
+// Options is what to suppose.
+type Options struct {
 	// Documents are applied, in Namespace if they name none.
 	Documents []*manifest.Document
 	Namespace string
-	// Pinned is true if the user chose the namespace, so that nothing outside it is meant.
-	Pinned bool
+	// ExplicitNamespace is true if the user chose the namespace, so that nothing outside it is meant.
+	ExplicitNamespace bool
 	// Without are clusters that fall silent for good.
 	Without []string
 	// Render asks for the objects too.
@@ -41,18 +41,16 @@ type Question struct {
 
 // world is the hub as it would be.
 type world struct {
-	Question
+	Options
 	reader *read.Hub
 	writer *edit.Hub
 	now    time.Time
 	answer *report.Plan
 
-	decider *engine.Engine
-	fleet   map[string]*v1alpha1.RemoteCluster
+	engine *engine.Engine
+	fleet  map[string]*v1alpha1.RemoteCluster
 	// bundles are by cluster. They are nil for a user who may not list them.
 	bundles map[string][]v1alpha1.Bundle
-	// claims are the orders of the workloads planned so far, by cluster and Bundle name.
-	claims map[string]map[string]engine.DesiredBundle
 	// inputs are the other objects on which a plan depends, from the documents or the hub.
 	inputs map[read.Query]*unstructured.Unstructured
 	// touched has the namespaces in which the documents change an input, and "" if they change a cluster.
@@ -72,12 +70,12 @@ func (s subject) ref() v1alpha1.WorkloadReference {
 	return v1alpha1.WorkloadReference{Kind: s.kind.Name, Namespace: s.after.GetNamespace(), Name: s.after.GetName()}
 }
 
-// Ask plans the workloads in the documents, and those at the hub that the question affects.
-func Ask(ctx context.Context, reader *read.Hub, writer *edit.Hub, q Question) (*report.Plan, error) {
+// Run plans the workloads in the documents, and those at the hub that the question affects.
+func Run(ctx context.Context, reader *read.Hub, writer *edit.Hub, q Options) (*report.Plan, error) {
 	w := &world{
-		Question: q, reader: reader, writer: writer, now: time.Now(), decider: engine.New(),
+		Options: q, reader: reader, writer: writer, now: time.Now(), engine: engine.New(),
 		answer: &report.Plan{Without: q.Without, Workloads: []report.Planned{}},
-		claims: map[string]map[string]engine.DesiredBundle{}, inputs: map[read.Query]*unstructured.Unstructured{}, touched: map[string]bool{},
+		inputs: map[read.Query]*unstructured.Unstructured{}, touched: map[string]bool{},
 	}
 	if err := w.readFleet(ctx); err != nil {
 		return nil, err
@@ -167,11 +165,11 @@ func (w *world) bystanders(ctx context.Context, named []subject) (others []subje
 	}
 	for _, kind := range kinds.All() {
 		q := read.Query{Resource: v1alpha1.GroupVersion.WithResource(kind.Plural)}
-		if w.Pinned {
+		if w.ExplicitNamespace {
 			q.Namespace = w.Namespace
 		}
 		objects, err := read.Objects(ctx, w.reader, q)
-		if apierrors.IsForbidden(err) && !w.Pinned {
+		if apierrors.IsForbidden(err) && !w.ExplicitNamespace {
 			w.warnf("You may not list all namespaces, so other workloads are covered only in %s.", w.Namespace)
 			q.Namespace = w.Namespace
 			objects, err = read.Objects(ctx, w.reader, q)

@@ -26,21 +26,15 @@ func (w *world) plan(ctx context.Context, s subject) (report.Planned, error) {
 	if m, ok := workload.(*v1alpha1.ManifestWorkload); ok && err == nil {
 		p.Undivided = m.Spec.Divide == ""
 	}
-	facts := engine.Facts{
-		Kind: s.kind, Workload: workload, Inputs: w.source(ctx, p.Namespace), Bundles: w.bundlesOf(p.WorkloadReference, workload),
-		// A Fleet of its own, since silence changes it.
+	req := engine.Request{
+		Kind: s.kind, Workload: workload, Bundles: w.bundlesOf(p.WorkloadReference, workload),
+		// Each workload gets its own Fleet, because failoverClock changes the clusters.
 		Fleet: engine.NewFleet(w.fleet),
 	}
 	if err != nil {
 		err = &revision.InvalidError{Err: err}
-	} else if !p.New {
-		facts.History, err = report.Stored(ctx, w.reader, p.WorkloadReference, workload)
-	}
-	if err == nil {
-		err = w.addAccess(ctx, &facts)
-	}
-	if err == nil {
-		err = w.decide(&p, facts)
+	} else {
+		err = w.decide(ctx, &p, engineReader{w, s}, req)
 	}
 	_, invalid := errors.AsType[*revision.InvalidError](err)
 	if _, missing := errors.AsType[*revision.MissingError](err); !invalid && !missing {
@@ -51,8 +45,8 @@ func (w *world) plan(ctx context.Context, s subject) (report.Planned, error) {
 	if field, _, _ := strings.Cut(p.Stalled, ":"); s.document != nil {
 		p.Stalled = s.document.Place(field) + ": " + p.Stalled
 	}
-	for _, cluster := range slices.Sorted(maps.Keys(facts.Bundles)) {
-		share := facts.Bundles[cluster].Spec.Replicas
+	for _, cluster := range slices.Sorted(maps.Keys(req.Bundles)) {
+		share := req.Bundles[cluster].Spec.Replicas
 		p.Clusters = append(p.Clusters, w.row(cluster, share, share))
 	}
 	return p, nil
@@ -96,65 +90,48 @@ func (w *world) bundlesOf(ref v1alpha1.WorkloadReference, workload v1alpha1.Work
 	return found
 }
 
-func (w *world) decide(p *report.Planned, facts engine.Facts) error {
-	draft, err := w.decider.Draft(facts)
+func (w *world) decide(ctx context.Context, p *report.Planned, reader engine.Reader, req engine.Request) error {
+	snapshot, err := w.engine.Gather(ctx, reader, req)
 	if err != nil {
 		return err
 	}
-	bundle := names.Bundle(p.WorkloadReference)
-	decision, err := draft.Decide(engine.Moment{Now: w.now, Silence: w.silence, Fit: func(rc *v1alpha1.RemoteCluster, rendered v1alpha1.Rendered) (int64, error) {
-		return w.decider.Fit(rc, bundle, rendered, w.bundles[rc.Name], w.claims[rc.Name])
-	}})
+	decision, err := snapshot.Decide(ctx, engine.DecideOptions{Now: w.now, FailoverClock: failoverClock{lost: w.Without}, Explain: true})
 	if err != nil {
 		return err
 	}
-	w.claim(bundle, decision.Desired, facts.Bundles)
+	snapshot.Assume(&decision)
 
 	result := &decision.Plan
 	p.Desired, p.Unplaced, p.Rollout = result.Desired, result.Unplaced, &result.Rollout
 	p.Placement = report.Placement{Placed: result.Placed, Reason: result.Reason, Message: result.Message}
-	p.Revision, p.PreviousRevision, p.OnSpoke = draft.Current.ID, facts.History.Latest(), draft.Current.OnSpoke
-	previous, err := w.decider.Content(facts.History, p.PreviousRevision)
+	p.Revision, p.PreviousRevision, p.OnSpoke = snapshot.Current.ID, snapshot.History.Latest(), snapshot.Current.OnSpoke
+	previous, err := w.engine.Content(snapshot.History, p.PreviousRevision)
 	if err != nil {
 		return err
 	}
 	if previous != nil {
-		p.Changes = report.Changes(previous, &draft.Current.Content)
+		p.Changes = report.Changes(previous, &snapshot.Current.Content)
 	}
-	return w.listShares(p, draft, result)
+	return w.listShares(p, snapshot, result)
 }
 
-// claim keeps the workloads that are planned later off the room that these orders add.
-func (w *world) claim(bundle string, orders map[string]engine.DesiredBundle, have map[string]*v1alpha1.Bundle) {
-	for cluster, order := range orders {
-		if b := have[cluster]; b != nil && b.Spec.Replicas >= order.Replicas {
-			continue
-		}
-		if w.claims[cluster] == nil {
-			w.claims[cluster] = map[string]engine.DesiredBundle{}
-		}
-		w.claims[cluster][bundle] = order
-	}
-}
-
-func (w *world) listShares(p *report.Planned, draft *engine.Draft, result *plan.Result) error {
-	reasons := result.Reasons()
+func (w *world) listShares(p *report.Planned, snapshot *engine.Snapshot, result *plan.Result) error {
 	for _, cluster := range slices.Sorted(maps.Keys(w.fleet)) {
-		var current plan.Current
-		if b := draft.Bundles[cluster]; b != nil {
-			current = plan.CurrentOf(b)
+		var current plan.ObservedShare
+		if b := snapshot.Bundles[cluster]; b != nil {
+			current = plan.ObservedShareOf(b)
 		}
 		share := result.Shares[cluster]
 		row := w.row(cluster, current.Replicas, share.Target)
-		row.Reason = reasons[cluster]
+		row.Reason = result.Reasons[cluster]
 		if row.After > 0 {
 			row.Stage = share.Stage
-			next, err := draft.Render(cluster, p.Revision)
+			next, err := snapshot.Render(cluster, p.Revision)
 			if err != nil {
 				return err
 			}
 			if row.Before > 0 {
-				running, err := w.running(draft, cluster)
+				running, err := w.running(snapshot, cluster)
 				if row.Restarts = err != nil || !reflect.DeepEqual(running.Observe, next.Observe); err == nil && p.Kind == v1alpha1.ManifestWorkloadKind {
 					if err := addManifestRestarts(&row, &running, &next); err != nil {
 						return err
@@ -173,10 +150,10 @@ func (w *world) listShares(p *report.Planned, draft *engine.Draft, result *plan.
 }
 
 // running is what a cluster was last sent.
-func (w *world) running(draft *engine.Draft, cluster string) (v1alpha1.Rendered, error) {
-	sent := draft.Bundles[cluster].Spec.Rendered
+func (w *world) running(snapshot *engine.Snapshot, cluster string) (v1alpha1.Rendered, error) {
+	sent := snapshot.Bundles[cluster].Spec.Rendered
 	if w.bundles == nil {
-		return draft.Render(cluster, sent.Revision)
+		return snapshot.Render(cluster, sent.Revision)
 	}
 	return sent, nil
 }

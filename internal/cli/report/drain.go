@@ -180,11 +180,11 @@ func (w *Workload) tolerates(taints []clusterv1.Taint) (tolerated bool, until ti
 	if err != nil || len(w.tolerations) == 0 {
 		return false, until
 	}
-	result := plan.Plan(plan.Input{
+	result, err := plan.Plan(plan.Input{
 		Count: 1, Policy: policy, Revision: w.Revision, Now: time.Now(),
 		Clusters: []plan.Cluster{{Taints: taints, Joined: true, Live: true}},
 	})
-	return result.Unplaced == 0, result.RequeueAt
+	return err == nil && result.Unplaced == 0, result.RequeueAt
 }
 
 func (d *Drain) awaited() []Remnant {

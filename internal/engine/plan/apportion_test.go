@@ -60,7 +60,7 @@ func bigFleet(b *testing.B, clusters int, placement v1alpha1.Placement) Input {
 	}
 	in := Input{
 		Namespace: "team", Name: "web", Count: 10_000, Policy: policy, Revision: "new", History: []string{"old"}, Now: time.Now(),
-		Room: func(string, string) int64 { return 100 }, Current: map[string]Current{}, State: State{LastGoodRevision: "old", Count: 10_000},
+		Capacity: fitFunc(func(string, string) int64 { return 100 }), Observed: map[string]ObservedShare{}, State: State{LastGoodRevision: "old", Count: 10_000},
 	}
 	share := in.Count / int32(clusters)
 	for i := range clusters {
@@ -69,7 +69,7 @@ func bigFleet(b *testing.B, clusters int, placement v1alpha1.Placement) Input {
 			c.Taints = drain
 		}
 		in.Clusters = append(in.Clusters, c)
-		in.Current[c.Name] = Current{Assignment: Assignment{Replicas: share, Revision: "old"}, Proven: "old", Acknowledged: true, Done: true, Ready: share, Scheduled: share}
+		in.Observed[c.Name] = ObservedShare{Assignment: Assignment{Replicas: share, Revision: "old"}, Proven: "old", Acknowledged: true, Done: true, Ready: share, Scheduled: share}
 	}
 	return in
 }
@@ -89,7 +89,7 @@ func BenchmarkPlan(b *testing.B) {
 				in := bigFleet(b, clusters, tc.placement)
 				b.ReportAllocs()
 				for b.Loop() {
-					Plan(in)
+					mustPlan(in)
 				}
 			})
 		}

@@ -14,12 +14,10 @@ import (
 // shownClusters is how many clusters text.List names.
 const shownClusters = 3
 
-// Reasons says, for every cluster, why its target is no higher. Each is a clause such as "it is drained".
-// It plans again, so it may call Input.Room.
-func (r *Result) Reasons() map[string]string {
-	slots := planAll(&r.planner.Input).planner.slots
-	reasons := make(map[string]string, len(slots))
-	for _, s := range slots {
+// reasons returns Result.Reasons.
+func (p *planner) reasons() map[string]string {
+	reasons := make(map[string]string, len(p.slots))
+	for _, s := range p.slots {
 		reasons[s.Name] = s.reason()
 	}
 	return reasons

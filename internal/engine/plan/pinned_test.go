@@ -13,10 +13,10 @@ import (
 
 // settle plans once, and lets every cluster report its new share as ready.
 func settle(in *Input) Result {
-	res := Plan(*in)
-	in.State, in.Current = res.State, map[string]Current{}
+	res := mustPlan(*in)
+	in.State, in.Observed = res.State, map[string]ObservedShare{}
 	for name, share := range res.Shares {
-		in.Current[name] = Current{Assignment: share.Assignment, Proven: share.Revision, Acknowledged: true, Done: true, Ready: share.Replicas, Scheduled: share.Replicas}
+		in.Observed[name] = ObservedShare{Assignment: share.Assignment, Proven: share.Revision, Acknowledged: true, Done: true, Ready: share.Replicas, Scheduled: share.Replicas}
 	}
 	return res
 }
@@ -34,11 +34,11 @@ func TestOnlyAScaleDownLowersAPinnedShare(t *testing.T) {
 		placements := [][]string{divided, divided, duplicated}[seed%3]
 		s := newScene(t, 4, 6, "placement: {"+placements[0]+"}")
 		in := s.input()
-		in.Room = func(string, string) int64 { return int64(random.IntN(4)) }
+		in.Capacity = fitFunc(func(string, string) int64 { return int64(random.IntN(4)) })
 		in.Policy.Pin()
 		var story []string
 		for step := range 30 {
-			count, before := in.Count, maps.Clone(in.Current)
+			count, before := in.Count, maps.Clone(in.Observed)
 			c := &in.Clusters[random.IntN(len(in.Clusters))]
 			event := random.IntN(8)
 			switch event {
@@ -63,7 +63,7 @@ func TestOnlyAScaleDownLowersAPinnedShare(t *testing.T) {
 			in.Now, story = in.Now.Add(time.Hour), append(story, fmt.Sprintf("%d on %s, count %d", event, c.Name, in.Count))
 			settle(&in)
 			for name, was := range before {
-				if is := in.Current[name]; is.Replicas < was.Replicas && in.Count >= count || is.Replaced {
+				if is := in.Observed[name]; is.Replicas < was.Replicas && in.Count >= count || is.Replaced {
 					t.Fatalf("seed %d: %s went from %+v to %+v after %q", seed, name, was.Assignment, is.Assignment, story)
 				}
 			}
@@ -131,13 +131,13 @@ func TestAnUnhealthyObjectNeitherReplacesNorReleasesReplicas(t *testing.T) {
 		s.set("placement: {clusterNames: [b]}")
 		in.Policy = s.policy
 		spoil := func() {
-			if c, ok := in.Current[unhealthy]; ok {
+			if c, ok := in.Observed[unhealthy]; ok {
 				c.Unhealthy, c.Done = true, false
 				if unhealthy == "a" {
 					// As an undivided copy reports.
 					c.Ready = 0
 				}
-				in.Current[unhealthy] = c
+				in.Observed[unhealthy] = c
 			}
 		}
 		spoil()

@@ -97,8 +97,11 @@ func TestTargets(t *testing.T) {
 			if tc.prepare != nil {
 				tc.prepare(s.spokes[0], s.spokes[1], s.spokes[2])
 			}
+			in := s.input()
+			in.Explain = true
+			reasons := mustPlan(in).Reasons
 			s.reconcile(noCrash)
-			s.compare(s.String(), tc.want, s.last.Reasons()["c"], []string{tc.why})
+			s.compare(s.String(), tc.want, reasons["c"], []string{tc.why})
 		})
 	}
 }

@@ -28,13 +28,20 @@ type Input struct {
 
 	Clusters []Cluster
 	Silence  Silence
-	// Room says how many more pods of a revision fit on a cluster, beyond all that are assigned to
-	// it. It is asked only when strategy Capacity or Packed has replicas to place.
-	Room func(cluster, revision string) int64
+	// Capacity is called only when strategy Capacity or Packed has replicas to place.
+	Capacity CapacityChecker
 
-	Current map[string]Current
-	State   State
-	Now     time.Time
+	Observed map[string]ObservedShare
+	State    State
+	Now      time.Time
+	// Explain asks for Result.Reasons. It makes a plan slower in a large fleet.
+	Explain bool
+}
+
+// CapacityChecker tells the planner how much free capacity clusters have.
+type CapacityChecker interface {
+	// Fit returns how many more pods of a revision fit on a cluster, beyond all the pods that are assigned to the cluster.
+	Fit(cluster, revision string) (int64, error)
 }
 
 // Assignment is what one cluster is told to run.
@@ -45,8 +52,8 @@ type Assignment struct {
 	Replaced bool
 }
 
-// Current is a cluster's last order, and what the cluster last said of it.
-type Current struct {
+// ObservedShare is a cluster's last order, and what the cluster last said of it.
+type ObservedShare struct {
 	Assignment
 	// Proven is the last revision that was ready there.
 	Proven string
@@ -92,8 +99,9 @@ type Result struct {
 	RequeueAt time.Time
 	// WantsCapacity is true when more room on some cluster would change the plan.
 	WantsCapacity bool
-
-	planner *planner
+	// Reasons says for each cluster why its target is no higher, as a clause such as "it is drained".
+	// It is nil unless Input.Explain is set.
+	Reasons map[string]string
 }
 
 // planner holds one plan in the making.
@@ -112,19 +120,22 @@ type planner struct {
 	awaitsData bool
 }
 
-// Plan decides the shares.
-func Plan(in Input) Result {
+// Plan decides the shares. Its only errors are those of Input.Capacity.
+func Plan(in Input) (Result, error) {
+	if in.Explain {
+		return planAll(&in)
+	}
 	p := plannerOf(&in)
 	entered, partial := p.shortlist()
-	if res := p.plan(entered); res.Unplaced == 0 || !partial {
-		return res
+	if res, err := p.plan(entered); err != nil || res.Unplaced == 0 || !partial {
+		return res, err
 	}
 	// Its message names the clusters that could have taken more.
 	return planAll(&in)
 }
 
 // planAll gives the same result as Plan, with a slot for every cluster.
-func planAll(in *Input) Result {
+func planAll(in *Input) (Result, error) {
 	p := plannerOf(in)
 	return p.plan(p.everyone())
 }
@@ -133,26 +144,28 @@ func plannerOf(in *Input) *planner {
 	return &planner{Input: *in, count: int64(in.Count), memory: in.State}
 }
 
-func (p *planner) plan(entered []entrant) Result {
+func (p *planner) plan(entered []entrant) (Result, error) {
 	p.slots = slotsOf(&p.Input, entered)
 	p.noteRequests()
 	p.noteRevision()
 	for _, s := range p.slots {
 		p.judge(s)
 	}
-	desired := p.setTargets()
+	desired, err := p.setTargets()
+	if err != nil {
+		return Result{}, err
+	}
 	p.forgetIdleOffers()
 	p.step(desired)
 	rollout := p.roll()
 
 	res := Result{
-		Shares:        make(map[string]Share, len(p.Current)),
+		Shares:        make(map[string]Share, len(p.Observed)),
 		Desired:       desired,
 		Unplaced:      desired - sum(p.slots, func(s *slot) int64 { return s.target }),
 		Rollout:       rollout,
 		RequeueAt:     p.wake,
 		WantsCapacity: p.wantsRoom,
-		planner:       p,
 	}
 	for _, s := range p.slots {
 		if s.next > 0 {
@@ -161,7 +174,10 @@ func (p *planner) plan(entered []entrant) Result {
 	}
 	res.State, res.StateChanged = p.remember()
 	res.Placed, res.Reason, res.Message = p.explain(&res)
-	return res
+	if p.Explain {
+		res.Reasons = p.reasons()
+	}
+	return res, nil
 }
 
 // passed reports whether a deadline has passed, and otherwise asks for a plan when it has.

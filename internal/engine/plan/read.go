@@ -13,10 +13,10 @@ import (
 // memoryAnnotation holds the Memory, on the workload's newest ControllerRevision.
 const memoryAnnotation = "flotilla.dev/memory"
 
-// CurrentOf reads a Bundle. Its status is untrusted.
-func CurrentOf(b *v1alpha1.Bundle) Current {
+// ObservedShareOf reads a Bundle. Its status is untrusted.
+func ObservedShareOf(b *v1alpha1.Bundle) ObservedShare {
 	status := &b.Status
-	c := Current{
+	c := ObservedShare{
 		Assignment:   Assignment{Replicas: b.Spec.Replicas, Revision: b.Spec.Revision, Replaced: b.Spec.Replaced},
 		Proven:       status.ProvenRevision,
 		Acknowledged: protocol.Acknowledged(b),

@@ -193,19 +193,19 @@ func TestASoakDoesNotEndOnAReportFromBeforeAnOutage(t *testing.T) {
 }
 
 // midway plans for a cluster a on revision, with that report, and a cluster b that is ready on the good one.
-func midway(t *testing.T, revision, spec string, a Current) Result {
+func midway(t *testing.T, revision, spec string, a ObservedShare) Result {
 	t.Helper()
 	s := newScene(t, 2, 20, `rollout: {stages: [{name: canary, clusterNames: [b]}]}`)
 	s.pass(time.Hour)
 	s.revision = revision
 	s.set(spec)
 	in := s.input()
-	in.Ordered, in.Current["a"] = true, a
-	return Plan(in)
+	in.Ordered, in.Observed["a"] = true, a
+	return mustPlan(in)
 }
 
 func TestAClusterMidwayToABadRevisionHasNoFreeReplicas(t *testing.T) {
-	res := midway(t, "crashing", `placement: {clusterNames: [b]}`, Current{
+	res := midway(t, "crashing", `placement: {clusterNames: [b]}`, ObservedShare{
 		Assignment: Assignment{Replicas: 10, Revision: "crashing"}, Proven: "good-0", Problem: "CrashLoopBackOff", Acknowledged: true, Ready: 9, ReadySpan: 9,
 	})
 	if got := res.Shares["a"].Replicas; got != 10 {
@@ -214,7 +214,7 @@ func TestAClusterMidwayToABadRevisionHasNoFreeReplicas(t *testing.T) {
 }
 
 func TestAClusterThatIsRollingBackWaitsForItsTurn(t *testing.T) {
-	res := midway(t, "good-3", `rollout: {stages: [{name: canary, clusterNames: [b]}]}`, Current{
+	res := midway(t, "good-3", `rollout: {stages: [{name: canary, clusterNames: [b]}]}`, ObservedShare{
 		Assignment: Assignment{Replicas: 10, Revision: "good-0"}, Proven: "good-2", Acknowledged: true, Ready: 9, ReadySpan: 9,
 	})
 	if got := res.Shares["a"].Revision; got != "good-0" {

@@ -69,7 +69,7 @@ func (p *planner) shortlist() (entered []entrant, partial bool) {
 	var group *finalists
 	for i := range p.Clusters {
 		c := &p.Clusters[i]
-		_, has := p.Current[c.Name]
+		_, has := p.Observed[c.Name]
 		_, noted := p.State.Clusters[c.Name]
 		if !has && !noted && !p.Policy.Selects(*c) {
 			continue

@@ -7,12 +7,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 // withTwins adds that many idle copies of each cluster.
 func withTwins(in Input, twins int) Input {
-	originals, room := in.Clusters, in.Room
+	originals, fit := in.Clusters, in.Capacity.(fitFunc)
 	in.Clusters = slices.Clone(originals)
 	for _, c := range originals {
 		for i := range twins {
@@ -21,10 +20,10 @@ func withTwins(in Input, twins int) Input {
 			in.Clusters = append(in.Clusters, twin)
 		}
 	}
-	in.Room = func(cluster, revision string) int64 {
+	in.Capacity = fitFunc(func(cluster, revision string) int64 {
 		original, _, _ := strings.Cut(cluster, "/")
-		return room(original, revision)
-	}
+		return fit(original, revision)
+	})
 	return in
 }
 
@@ -37,14 +36,14 @@ func TestTheShortlistChangesNoPlan(t *testing.T) {
 			if plans++; plans%2 == 0 {
 				crowded.Count %= 5
 			}
-			got, want := Plan(crowded), planAll(&crowded)
+			got, want := mustPlan(crowded), must(planAll(&crowded))
 			if _, partial := plannerOf(&crowded).shortlist(); partial {
 				shortened++
 			}
-			if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Result{})); diff != "" {
+			if diff := cmp.Diff(want, got); diff != "" {
 				t.Fatalf("with -seed %d (-all +shortlist):\n%s", seed, diff)
 			}
-			return Plan(in)
+			return mustPlan(in)
 		})
 	}
 	if shortened < plans/10 {

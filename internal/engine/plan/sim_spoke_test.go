@@ -18,7 +18,7 @@ type spoke struct {
 	// ordered is the Bundle's spec, applied the agent's copy, and report the Bundle's status.
 	ordered, applied                        Assignment
 	generation, appliedAt, reportGeneration int
-	report                                  Current
+	report                                  ObservedShare
 	pods                                    []pod
 }
 
@@ -107,7 +107,7 @@ func (s *spoke) tell() bool {
 	if !s.cutAt.IsZero() {
 		return false
 	}
-	r := Current{Proven: s.report.Proven, Done: true, Scheduled: s.scheduled()}
+	r := ObservedShare{Proven: s.report.Proven, Done: true, Scheduled: s.scheduled()}
 	for i, p := range s.pods {
 		if s.pods[i].believed = p.ready; p.ready {
 			r.Ready++
@@ -144,7 +144,7 @@ func (s *spoke) doubt() {
 }
 
 // current is what the hub reads from the Bundle.
-func (s *spoke) current() Current {
+func (s *spoke) current() ObservedShare {
 	c := s.report
 	c.Assignment, c.Acknowledged = s.ordered, s.reportGeneration == s.generation
 	return c

@@ -62,9 +62,9 @@ func TestSimulatedHistories(t *testing.T) {
 	seen := map[string]bool{}
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
 		s := newStory(seed)
-		if b := s.breach(Plan); b != nil && !seen[b.check] {
+		if b := s.breach(mustPlan); b != nil && !seen[b.check] {
 			seen[b.check] = true
-			t.Error(s.shrink(Plan, b.check).tell(Plan))
+			t.Error(s.shrink(mustPlan, b.check).tell(mustPlan))
 		}
 	}
 }
@@ -73,17 +73,17 @@ func TestSimulatedHistories(t *testing.T) {
 func misled(lie func(*Input)) func(Input) Result {
 	return func(in Input) Result {
 		lie(&in)
-		return Plan(in)
+		return mustPlan(in)
 	}
 }
 
-func misreading(lie func(*Current)) func(Input) Result {
+func misreading(lie func(*ObservedShare)) func(Input) Result {
 	return misled(func(in *Input) {
-		honest := in.Current
-		in.Current = map[string]Current{}
+		honest := in.Observed
+		in.Observed = map[string]ObservedShare{}
 		for name, c := range honest {
 			lie(&c)
-			in.Current[name] = c
+			in.Observed[name] = c
 		}
 	})
 }
@@ -105,18 +105,18 @@ func TestEachCheckCatchesABrokenPlanner(t *testing.T) {
 	}{
 		"ignores the budget":     {checkBudget, misled(func(in *Input) { in.Policy.maxUnavailable = intstr.FromString("100%") })},
 		"ignores ordinals":       {checkBudget, misled(func(in *Input) { in.Ordered = false })},
-		"trusts late reports":    {checkBudget, misreading(func(c *Current) { c.Acknowledged = true })},
+		"trusts late reports":    {checkBudget, misreading(func(c *ObservedShare) { c.Acknowledged = true })},
 		"fails over at once":     {checkSilence, misled(func(in *Input) { in.Policy.failover.after = 0 })},
 		"breaks ties by count":   {checkMonotone, misled(func(in *Input) { in.Name += fmt.Sprint(in.Count) })},
 		"breaks ties by clock":   {checkIdle, misled(func(in *Input) { in.Name += fmt.Sprint(in.Now.YearDay()) })},
 		"loses a replica":        {checkAddsUp, misled(func(in *Input) { in.Count -= min(in.Count, in.Count/15) })},
-		"breaks ties by shares":  {checkConverges, misled(func(in *Input) { in.Name += fmt.Sprint(in.Current) })},
+		"breaks ties by shares":  {checkConverges, misled(func(in *Input) { in.Name += fmt.Sprint(in.Observed) })},
 		"updates all at once":    {checkInFlight, misled(func(in *Input) { in.Policy.maxConcurrent = intstr.FromString("100%") })},
 		"doesn't soak":           {checkStages, withStages(func(s *stage) { s.soak = 0 })},
 		"doesn't ask for leave":  {checkStages, withStages(func(s *stage) { s.requireApproval = false })},
 		"doesn't hear approvals": {checkFinishes, misled(func(in *Input) { in.Approve = "" })},
 		"drops silent clusters": {checkSilence, func(in Input) Result {
-			res := Plan(in)
+			res := mustPlan(in)
 			for name, share := range res.Shares {
 				if share.Replaced {
 					delete(res.Shares, name)
@@ -127,12 +127,12 @@ func TestEachCheckCatchesABrokenPlanner(t *testing.T) {
 		"takes every surplus for a scale-down": {checkBudget, func(in Input) Result {
 			stored := in.State
 			in.State.Count, in.State.Clusters = unlimited, nil
-			res := Plan(in)
+			res := mustPlan(in)
 			res.StateChanged = !res.State.Equal(stored)
 			return res
 		}},
 		"trusts reports from before a cut": {checkBudget, func(in Input) Result {
-			res := Plan(in)
+			res := mustPlan(in)
 			for name, share := range res.Shares {
 				share.Replaced = false
 				res.Shares[name] = share
@@ -140,7 +140,7 @@ func TestEachCheckCatchesABrokenPlanner(t *testing.T) {
 			return res
 		}},
 		"sets no timers": {checkFinishes, func(in Input) Result {
-			res := Plan(in)
+			res := mustPlan(in)
 			res.RequeueAt = time.Time{}
 			return res
 		}},

@@ -54,7 +54,7 @@ func (w *world) fail(check, format string, args ...any) {
 
 // newWorld has clusters a, b, c and so on, alternately in regions eu and us.
 func newWorld(clusters int, count int32) *world {
-	w := &world{plan: Plan, now: epoch, name: "web", count: count, revision: "good-0", silence: Silence{From: epoch}}
+	w := &world{plan: mustPlan, now: epoch, name: "web", count: count, revision: "good-0", silence: Silence{From: epoch}}
 	for i := range clusters {
 		w.spokes = append(w.spokes, &spoke{slots: 1000, Cluster: Cluster{
 			Name: string(rune('a' + i)), Labels: map[string]string{"region": []string{"eu", "us"}[i%2]}, Joined: true, Live: true, Since: epoch,
@@ -72,19 +72,34 @@ func (w *world) edit(change func(*v1alpha1.FleetSpec)) {
 	}
 }
 
+// mustPlan is Plan for an Input whose CapacityChecker never fails.
+func mustPlan(in Input) Result { return must(Plan(in)) }
+
+func must(res Result, err error) Result {
+	if err != nil {
+		panic(err)
+	}
+	return res
+}
+
+// fitFunc is a CapacityChecker that never fails.
+type fitFunc func(cluster, revision string) int64
+
+func (f fitFunc) Fit(cluster, revision string) (int64, error) { return f(cluster, revision), nil }
+
 func (w *world) spoke(name string) *spoke { return w.spokes[name[0]-'a'] }
 
 func (w *world) input() Input {
 	in := Input{
 		Namespace: "team", Name: w.name, Count: w.count, Ordered: w.ordered, Policy: w.policy,
 		Revision: w.revision, History: w.history, Approve: w.approve, Rebalance: w.rebalance,
-		Room:    func(cluster, revision string) int64 { return w.spoke(cluster).room(revision) },
-		Current: map[string]Current{}, State: w.memory, Now: w.now,
+		Capacity: fitFunc(func(cluster, revision string) int64 { return w.spoke(cluster).room(revision) }),
+		Observed: map[string]ObservedShare{}, State: w.memory, Now: w.now,
 	}
 	for _, s := range w.spokes {
 		in.Clusters = append(in.Clusters, s.Cluster)
 		if s.ordered.Replicas > 0 {
-			in.Current[s.Name] = s.current()
+			in.Observed[s.Name] = s.current()
 		}
 	}
 	w.silence = w.silence.Observe(in.Clusters, w.now)

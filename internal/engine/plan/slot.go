@@ -28,7 +28,7 @@ const (
 // slot is one cluster during planning.
 type slot struct {
 	Cluster
-	current Current
+	current ObservedShare
 	note    ClusterState
 	verdict
 
@@ -68,7 +68,7 @@ func slotsOf(in *Input, order []entrant) []*slot {
 	for i := range order {
 		s := &store[i]
 		s.Cluster = *order[i].Cluster
-		s.current, s.note = in.Current[s.Name], in.State.Clusters[s.Name]
+		s.current, s.note = in.Observed[s.Name], in.State.Clusters[s.Name]
 		s.share = int64(s.current.Replicas)
 		s.before = s.share
 		if s.note.Leaving {

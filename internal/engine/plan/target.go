@@ -8,14 +8,14 @@ import (
 )
 
 // setTargets gives each slot the share that it should end with, and returns the desired total.
-func (p *planner) setTargets() int64 {
+func (p *planner) setTargets() (int64, error) {
 	p.shrink()
 	for _, s := range p.slots {
 		s.limitByShare()
 		p.pin(s)
 	}
 	if p.Policy.duplicated() {
-		return p.duplicate()
+		return p.duplicate(), nil
 	}
 
 	settled := p.staysPut()
@@ -27,7 +27,9 @@ func (p *planner) setTargets() int64 {
 	}
 	inUse := sum(p.slots, func(s *slot) int64 { return min(1, kept(s)) })
 	if p.Policy.NeedsFit() && (sum(p.slots, kept) < p.count || inUse > int64(p.Policy.maxClusters)) {
-		p.limitByFit()
+		if err := p.limitByFit(); err != nil {
+			return 0, err
+		}
 	}
 	p.choose(p.Policy.maxClusters, whyMaxClusters)
 
@@ -56,7 +58,7 @@ func (p *planner) setTargets() int64 {
 	for _, s := range p.slots {
 		s.note.Kept = p.crowded() && !p.Policy.manual && s.used && s.target == 0 && (s.most > 0 || s.frozen())
 	}
-	return p.count
+	return p.count, nil
 }
 
 // staysPut reports whether replicas stay on any cluster that may keep them.
@@ -108,12 +110,16 @@ func (p *planner) shrink() {
 	}
 }
 
-func (p *planner) limitByFit() {
+func (p *planner) limitByFit() error {
 	for _, s := range p.slots {
 		if s.most == 0 || s.away {
 			continue
 		}
-		fit := s.share + p.Room(s.Name, p.revisionFor(s))
+		more, err := p.Capacity.Fit(s.Name, p.revisionFor(s))
+		if err != nil {
+			return err
+		}
+		fit := s.share + more
 		if !s.Autoscaled {
 			s.limit(fit, whyFull)
 		}
@@ -121,6 +127,7 @@ func (p *planner) limitByFit() {
 			s.weight = fit
 		}
 	}
+	return nil
 }
 
 func (p *planner) duplicate() int64 {

@@ -32,7 +32,7 @@ func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]stri
 	}}
 	want := map[string]bundles.DesiredBundle{}
 	for name, rc := range fleet {
-		if plan.ClusterOf(rc).Joined && clusters.Matches(name, rc.Labels) && engine.Closed(rc, state.Namespace, namespaceLabels) == "" {
+		if plan.ClusterOf(rc).Joined && clusters.Matches(name, rc.Labels) && engine.WhyNamespaceDenied(rc, state.Namespace, namespaceLabels) == "" {
 			want[name] = order
 		}
 	}

@@ -27,7 +27,7 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 		return nil, bundles.ErrCacheStale
 	}
 	if *lacking != "" {
-		return nil, engine.Undecided(key.Namespace, key.Name, *lacking)
+		return nil, engine.UnusablePlacementError(key.Namespace, key.Name, *lacking)
 	}
 	var pages clusterv1beta1.PlacementDecisionList
 	err := o.mgr.GetCache().List(ctx, &pages, client.InNamespace(key.Namespace),
@@ -41,7 +41,7 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 	} else if err != nil {
 		return nil, err
 	}
-	clusters, err := engine.Decided(key.Namespace, key.Name, placement, pages.Items)
+	clusters, err := engine.PlacementClusters(key.Namespace, key.Name, placement, pages.Items)
 	// A cluster that moves from one page to another is on neither for a moment.
 	last, _ := o.doubts.last.Get(key)
 	if o.doubts.fresh(key, err != nil && placement != nil || err == nil && len(pages.Items) > 1 && !clusters.IsSuperset(last)) {

@@ -21,7 +21,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/finalizers"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/inputs"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/reservations"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/revisions"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
@@ -43,8 +42,7 @@ type shared struct {
 	history *revisions.Store
 	inputs  *inputs.Reader
 	clock   *clustercache.FailoverClock
-	ledger  *reservations.Ledger
-	decider *engine.Engine
+	engine  *engine.Engine
 	ocm     *ocm.OCM
 }
 
@@ -75,7 +73,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	r.ledger.Release(view.Ref)
+	r.engine.Release(view.Ref)
 	obj := newObject(r.kind)
 	switch err := r.client.Get(ctx, key, obj); {
 	case apierrors.IsNotFound(err):

@@ -23,7 +23,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/ocm"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/inputs"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/reservations"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/revisions"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
@@ -41,10 +40,9 @@ func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clust
 	if err != nil {
 		return err
 	}
-	decider := engine.New()
 	common := &shared{
 		client: mgr.GetClient(), events: mgr.GetEventRecorder(names.Hub), bundles: store, history: revisions,
-		inputs: inputs.NewReader(mgr), clock: clock, ledger: reservations.NewLedger(mgr.GetCache(), decider), decider: decider, ocm: placements,
+		inputs: inputs.NewReader(mgr, revisions, placements), clock: clock, engine: engine.New(), ocm: placements,
 	}
 	for _, kind := range kinds.All() {
 		r := &reconciler{shared: common, kind: kind, pace: statuswriter.NewThrottle(time.Second), falls: statuswriter.NewThrottle(time.Second), interests: newInterests()}

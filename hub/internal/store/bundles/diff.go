@@ -50,7 +50,7 @@ func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]DesiredBundl
 		}
 		switch b := protocol.WithSpec(old, spec, now); {
 		case b == nil:
-		case order.Replicas < plan.CurrentOf(old).Replicas:
+		case order.Replicas < plan.ObservedShareOf(old).Replicas:
 			changes.Lower = append(changes.Lower, b)
 		default:
 			changes.Raise = append(changes.Raise, b)

@@ -1,4 +1,4 @@
-// Package inputs reads the hub objects that a revision is made from, besides the workload itself.
+// Package inputs reads a workload's inputs for the engine, from the hub's cache.
 package inputs
 
 import (
@@ -9,37 +9,80 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/revisions"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// Reader reads inputs. The hub caches only the metadata of ConfigMaps, since it needs the data of few.
+// Placements looks up OCM Placements.
+type Placements interface {
+	// Decided returns the clusters that a Placement selects.
+	Decided(ctx context.Context, placement client.ObjectKey) (sets.Set[string], error)
+}
+
+// Reader implements engine.Reader.
 type Reader struct {
 	cache, uncached client.Reader
-	configMaps      *lru.Cache[types.UID, *corev1.ConfigMap]
+	revisions       *revisions.Store
+	placements      Placements
+	// configMaps holds the ConfigMaps that were read last. The hub's cache has only their metadata,
+	// because the hub needs the data of few.
+	configMaps *lru.Cache[types.UID, *corev1.ConfigMap]
 }
 
-// NewReader reads through mgr.
-func NewReader(mgr manager.Manager) *Reader {
+// NewReader returns a Reader over mgr's cache.
+func NewReader(mgr manager.Manager, history *revisions.Store, placements Placements) *Reader {
 	configMaps, err := lru.New[types.UID, *corev1.ConfigMap](512)
 	utilruntime.Must(err)
-	return &Reader{cache: mgr.GetCache(), uncached: mgr.GetAPIReader(), configMaps: configMaps}
+	return &Reader{cache: mgr.GetCache(), uncached: mgr.GetAPIReader(), revisions: history, placements: placements, configMaps: configMaps}
 }
 
-// ConfigMapMetadata is the form in which the hub watches ConfigMaps.
+// History implements engine.Reader.
+func (r *Reader) History(ctx context.Context, workload v1alpha1.Workload) (engine.History, error) {
+	return r.revisions.Read(ctx, workload)
+}
+
+// NamespaceLabels implements engine.Reader.
+func (r *Reader) NamespaceLabels(ctx context.Context, namespace string) (map[string]string, error) {
+	return NamespaceLabels(ctx, r.cache, namespace)
+}
+
+// PlacementClusters implements engine.Reader.
+func (r *Reader) PlacementClusters(ctx context.Context, namespace, name string) (sets.Set[string], error) {
+	return r.placements.Decided(ctx, client.ObjectKey{Namespace: namespace, Name: name})
+}
+
+// Capacity implements engine.Reader. It reads the RemoteCluster again, because the report in an engine.Fleet may be older.
+func (r *Reader) Capacity(ctx context.Context, cluster string) (*v1alpha1.Capacity, []v1alpha1.Bundle, error) {
+	rc, err := cached.Get(ctx, r.cache, client.ObjectKey{Name: cluster}, &v1alpha1.RemoteCluster{})
+	if rc == nil {
+		return nil, nil, err
+	}
+	var list v1alpha1.BundleList
+	if err := r.cache.List(ctx, &list, client.InNamespace(names.ClusterNamespace(cluster)), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, nil, err
+	}
+	return &rc.Status.Capacity, list.Items, nil
+}
+
+// ConfigMapMetadata returns the form in which the hub watches ConfigMaps.
 func ConfigMapMetadata() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
 }
 
-// In returns the inputs of one namespace, for as long as ctx lasts.
-func (r *Reader) In(ctx context.Context, namespace string) revision.Source {
+// Source implements engine.Reader. The result is valid for as long as ctx lasts.
+func (r *Reader) Source(ctx context.Context, namespace string) revision.Source {
 	return namespaced{r, ctx, namespace}
 }
 
+// namespaced implements revision.Source for one namespace.
 type namespaced struct {
 	*Reader
 	ctx       context.Context

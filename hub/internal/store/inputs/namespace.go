@@ -16,18 +16,18 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 )
 
-// NamespaceLabels returns the labels by which clusters admit a namespace's workloads.
+// NamespaceLabels returns a namespace's labels, which the namespace selectors of RemoteClusters match.
 func NamespaceLabels(ctx context.Context, cache client.Reader, name string) (map[string]string, error) {
 	var ns corev1.Namespace
 	err := cache.Get(ctx, client.ObjectKey{Name: name}, &ns, client.UnsafeDisableDeepCopy)
 	if apierrors.IsNotFound(err) {
-		// It holds an object, so it exists.
+		// The caller has seen an object in the namespace, so the namespace exists.
 		err = bundles.ErrCacheStale
 	}
 	return ns.Labels, err
 }
 
-// NamespaceChanged wakes a namespace's objects when its labels change.
+// NamespaceChanged enqueues the objects in a namespace when the namespace's labels change.
 func NamespaceChanged(mgr manager.Manager, in func(ctx context.Context, namespace string) []reconcile.Request) source.Source {
 	return source.Kind(mgr.GetCache(), &corev1.Namespace{},
 		handler.TypedEnqueueRequestsFromMapFunc(func(ctx context.Context, ns *corev1.Namespace) []reconcile.Request { return in(ctx, ns.Name) }),

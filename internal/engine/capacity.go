@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/capacity"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+)
+
+// Release drops a workload's reservations. Call it once the Reader shows the workload's last writes to its Bundles.
+func (e *Engine) Release(workload v1alpha1.WorkloadReference) {
+	e.reservations.Release(names.Bundle(workload))
+}
+
+// Assume makes later decisions treat this one as written, for a caller that writes no Bundles.
+// It reserves capacity for every share that rises, whatever the workload's strategy.
+func (s *Snapshot) Assume(decision *Decision) {
+	rising := reservationsFor(decision.Desired)
+	maps.DeleteFunc(rising, func(cluster string, r capacity.Reservation) bool {
+		return s.Bundles[cluster] != nil && s.Bundles[cluster].Spec.Replicas >= r.Replicas
+	})
+	s.engine.reservations.Begin(names.Bundle(s.Current.Workload)).Commit(rising)
+}
+
+// capacityChecker implements plan.CapacityChecker for one call of Decide.
+type capacityChecker struct {
+	ctx      context.Context
+	snapshot *Snapshot
+	// transaction begins at the first call of Fit, so that a plan that ignores capacity waits for no other plan.
+	transaction *capacity.Transaction
+	bundle      string
+}
+
+func (c *capacityChecker) Fit(cluster, revisionID string) (int64, error) {
+	s := c.snapshot
+	rendered, err := s.Render(cluster, revisionID)
+	if err != nil {
+		return 0, err
+	}
+	if c.transaction == nil {
+		c.bundle = names.Bundle(s.Current.Workload)
+		c.transaction = s.engine.reservations.Begin(c.bundle)
+	}
+	// Read the reservations before the Bundles. If a reservation is released in between, its Bundle is visible by then.
+	reserved := c.transaction.ReservedOn(cluster)
+	report, bundles, err := s.reader.Capacity(c.ctx, cluster)
+	if err != nil || report == nil {
+		return 0, err
+	}
+	pod, err := s.engine.podOf(c.bundle, rendered)
+	if err != nil {
+		return 0, err
+	}
+	return s.engine.freeCapacity(report, bundles, reserved).Fit(pod), nil
+}
+
+// reserve ends the transaction, if Fit began one.
+func (c *capacityChecker) reserve(desired map[string]DesiredBundle) {
+	if c.transaction != nil {
+		c.transaction.Commit(reservationsFor(desired))
+	}
+}
+
+func reservationsFor(desired map[string]DesiredBundle) map[string]capacity.Reservation {
+	byCluster := make(map[string]capacity.Reservation, len(desired))
+	for cluster, d := range desired {
+		byCluster[cluster] = capacity.Reservation{Replicas: d.Replicas, Rendered: d.Rendered}
+	}
+	return byCluster
+}
+
+// freeCapacity is a cluster's reported capacity, less the pods that are assigned to the cluster and that the
+// report doesn't include yet. reserved is by Bundle name.
+func (e *Engine) freeCapacity(report *v1alpha1.Capacity, bundles []v1alpha1.Bundle, reserved map[string]capacity.Reservation) *capacity.Free {
+	assigned, statuses := map[string]capacity.Reservation{}, map[string]*v1alpha1.BundleStatus{}
+	maps.Copy(assigned, reserved)
+	for i := range bundles {
+		b := &bundles[i]
+		if b.Spec.Replicas > assigned[b.Name].Replicas {
+			assigned[b.Name] = capacity.Reservation{Replicas: b.Spec.Replicas, Rendered: b.Spec.Rendered}
+		}
+		statuses[b.Name] = &b.Status
+	}
+
+	free, counted := capacity.FreeOf(report), capacity.CountedOf(report)
+	for _, bundle := range slices.Sorted(maps.Keys(assigned)) {
+		share := assigned[bundle]
+		if pending := counted.Pending(bundle, share.Replicas, cmp.Or(statuses[bundle], &v1alpha1.BundleStatus{})); pending > 0 {
+			// Skip a Bundle whose pod can't be read: another workload's error must not stall this workload.
+			if pod, err := e.podOf(bundle, share.Rendered); err == nil {
+				free.Reserve(pod, pending)
+			}
+		}
+	}
+	return free
+}
+
+// podKey identifies the pod of a rendered revision.
+type podKey struct{ bundle, revision, clusterInputs string }
+
+func (e *Engine) podOf(bundle string, rendered v1alpha1.Rendered) (capacity.Pod, error) {
+	key := podKey{bundle, rendered.Revision, rendered.ClusterInputs}
+	if pod, ok := e.pods.Get(key); ok {
+		return pod, nil
+	}
+	template, err := revision.Pod(rendered)
+	if err != nil {
+		return capacity.Pod{}, err
+	}
+	pod := capacity.PodOf(&template.Spec)
+	e.pods.Add(key, pod)
+	return pod, nil
+}

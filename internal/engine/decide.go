@@ -1,0 +1,86 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+)
+
+// FailoverClock tracks from when the silence of clusters counts, and whether failovers are braked.
+type FailoverClock interface {
+	// Observe updates the clock from the fleet's clusters. The slice may be the Fleet's own.
+	Observe(clusters []plan.Cluster, now time.Time) plan.Silence
+}
+
+// DecideOptions are the inputs of a decision that don't come from the hub's objects.
+type DecideOptions struct {
+	Now           time.Time
+	FailoverClock FailoverClock
+	// Explain asks for Plan.Reasons. It makes planning slower in a large fleet.
+	Explain bool
+}
+
+// DesiredBundle is what one cluster should run.
+type DesiredBundle struct {
+	Replicas int32
+	Rendered v1alpha1.Rendered
+	Adopt    bool
+	// Privileged is set only for a ManifestWorkload, whose agent acts on it.
+	Privileged bool
+	Replaced   bool
+}
+
+// Decision is a plan, with its shares rendered.
+type Decision struct {
+	Policy plan.Policy
+	Plan   plan.Result
+	// Desired has an entry for each cluster with a share, by cluster name.
+	Desired map[string]DesiredBundle
+	// Untouched lists the clusters whose Bundles must stay as they are for now, whatever Desired says.
+	Untouched []string
+}
+
+// Decide plans the shares and renders them. If the plan depends on free capacity, Decide also reserves
+// that capacity until Engine.Release. With an error, the Decision is zero.
+func (s *Snapshot) Decide(ctx context.Context, opts DecideOptions) (decision Decision, err error) {
+	policy, err := s.policy()
+	if err != nil {
+		return Decision{}, &revision.InvalidError{Err: err}
+	}
+	checker := &capacityChecker{ctx: ctx, snapshot: s}
+	defer func() { checker.reserve(decision.Desired) }()
+
+	in := s.planInput(&policy, opts)
+	in.Capacity = checker
+	result, err := plan.Plan(in)
+	if err != nil {
+		return Decision{}, err
+	}
+	desired, err := s.desiredBundles(result.Shares, s.Workload.GetAnnotations()[v1alpha1.AnnotationAdopt] == "true")
+	if err != nil {
+		return Decision{}, err
+	}
+	decision = Decision{Policy: policy, Plan: result, Desired: desired}
+	s.awaitRejoins(&decision, in.Clusters, opts.Now)
+	return decision, nil
+}
+
+func (s *Snapshot) planInput(policy *plan.Policy, opts DecideOptions) plan.Input {
+	w := s.Workload
+	in := plan.Input{
+		Namespace: w.GetNamespace(), Name: w.GetName(), Count: w.Count(), Ordered: s.ordered(), Policy: *policy,
+		Revision: s.Current.ID, History: s.History.IDs(), State: s.History.State(),
+		Approve: w.GetAnnotations()[v1alpha1.AnnotationApprove], Rebalance: w.GetAnnotations()[v1alpha1.AnnotationRebalance],
+		Clusters: s.clusters(policy), Observed: make(map[string]plan.ObservedShare, len(s.Bundles)),
+		Now: opts.Now, Explain: opts.Explain,
+	}
+	for cluster, b := range s.Bundles {
+		in.Observed[cluster] = plan.ObservedShareOf(b)
+	}
+	s.countOrphans(&in)
+	in.Silence = opts.FailoverClock.Observe(in.Clusters, opts.Now)
+	return in
+}
