@@ -55,7 +55,13 @@ func (s *Spoke) probeSubstrate(ctx context.Context) error {
 		s.Disconnect(err)
 		return err
 	}
-	s.refreshPoolSchema(ctx)
+	// For a second after a CRD changes, an open watch still prunes objects by the old schema, and never
+	// sends them again. So list afresh before the hub hears of the new fields and writes them.
+	if s.refreshPoolSchema(ctx) {
+		err := errors.New("the fields of ate.dev WorkerPools have changed")
+		s.Disconnect(err)
+		return err
+	}
 	return nil
 }
 
@@ -92,10 +98,11 @@ func (s *Spoke) discover(ctx context.Context, path string, into any) error {
 	return json.Unmarshal(body, into)
 }
 
-// refreshPoolSchema keeps the fields that it has if it can't read them. That must harm no other workload.
-func (s *Spoke) refreshPoolSchema(ctx context.Context) {
+// refreshPoolSchema reports whether the fields have changed. If it can't read them it keeps the
+// previous ones, so that the failure harms no other workload.
+func (s *Spoke) refreshPoolSchema(ctx context.Context) (changed bool) {
 	if s.PoolVersion == "" {
-		return
+		return false
 	}
 	known := &s.poolSchema
 	known.mu.Lock()
@@ -108,11 +115,13 @@ func (s *Spoke) refreshPoolSchema(ctx context.Context) {
 	switch {
 	case errors.Is(err, errNotModified):
 	case err == nil:
+		changed = !slices.Equal(known.fields, fields)
 		known.fields, known.etag, known.failure = fields, newTag, ""
 	case ctx.Err() == nil && err.Error() != known.failure:
 		known.failure = err.Error()
 		log.FromContext(ctx).Error(err, "Can't read which fields an ate.dev WorkerPool has")
 	}
+	return changed
 }
 
 var errNotModified = errors.New("not modified")

@@ -36,8 +36,8 @@ func TestSubstrateIsDiscoveredWithNoRightToReadCRDs(t *testing.T) {
 	must(err)
 	s := &Spoke{connection: conn}
 
-	// serves gives a kind of ate.dev those versions and spec fields, and waits until the spoke shows want.
-	serves := func(kind, versions, fields, wantVersion, wantFields string) {
+	// define gives a kind of ate.dev those versions and spec fields.
+	define := func(kind, versions, fields string) {
 		t.Helper()
 		var entries []string
 		for i, version := range strings.Fields(versions) {
@@ -48,6 +48,11 @@ func TestSubstrateIsDiscoveredWithNoRightToReadCRDs(t *testing.T) {
 		must(yaml.Unmarshal(fmt.Appendf(nil, `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %ss.ate.dev},
   spec: {group: ate.dev, scope: Namespaced, names: {plural: %[1]ss, kind: %s}, versions: [%s]}}`, strings.ToLower(kind), kind, strings.Join(entries, ", ")), crd))
 		must(admin.Apply(ctx, client.ApplyConfigurationFromUnstructured(crd), client.FieldOwner("test")))
+	}
+	// serves also waits until the spoke shows the wanted version and fields.
+	serves := func(kind, versions, fields, wantVersion, wantFields string) {
+		t.Helper()
+		define(kind, versions, fields)
 		err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (done bool, err error) {
 			s.PoolVersion, err = s.servedPoolVersion(ctx)
 			s.refreshPoolSchema(ctx)
@@ -65,5 +70,14 @@ func TestSubstrateIsDiscoveredWithNoRightToReadCRDs(t *testing.T) {
 
 	if _, _, err := s.readPoolFields(ctx, s.poolSchema.etag); !errors.Is(err, errNotModified) {
 		t.Errorf("an unchanged schema was sent again: %v", err)
+	}
+
+	must(s.probeSubstrate(ctx))
+	define("WorkerPool", "v1beta1 v1 v1alpha1", `workerImage: {type: string}`)
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		return slices.Contains(s.WorkerPoolAPI().Fields, "workerImage"), s.probeSubstrate(ctx)
+	})
+	if cause := context.Cause(ctx); cause == nil || !strings.Contains(cause.Error(), "fields") {
+		t.Errorf("new fields in the same version ended the connection with %v", cause)
 	}
 }
