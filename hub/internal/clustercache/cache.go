@@ -15,6 +15,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 )
 
 // Queue is a controller's.
@@ -51,10 +52,7 @@ func New(ctx context.Context, from cache.Cache) (*Cache, error) {
 }
 
 func recordOf(in any) *v1alpha1.RemoteCluster {
-	if gone, ok := in.(toolscache.DeletedFinalStateUnknown); ok {
-		in = gone.Obj
-	}
-	rc, _ := in.(*v1alpha1.RemoteCluster)
+	rc, _ := cached.FromEvent[*v1alpha1.RemoteCluster](in)
 	return rc
 }
 

@@ -8,29 +8,44 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// CacheSyncTimeout is how long a write may take to reach the cache. Past it, the object was probably
-// deleted in between, and the cache will never show it.
+// CacheSyncTimeout is how long a write may take to reach the cache. After that, the object was probably
+// deleted in the meantime, and the cache will never show the write.
 const CacheSyncTimeout = 5 * time.Second
 
-// Freshness says how a cached view relates to the writes.
+// Freshness says whether cached objects show the recorded writes.
 type Freshness int
 
 const (
-	// Fresh means that the view shows every write.
+	// Fresh means that the cache shows every write.
 	Fresh Freshness = iota
-	// Stale means that it doesn't. The event that brings it up to date is on its way.
+	// Stale means that the cache lacks a write. The watch event for that write is on its way.
 	Stale
-	// TimedOut means that it has been behind for longer than Patience.
+	// TimedOut means that the cache has been stale for longer than CacheSyncTimeout.
 	TimedOut
 )
 
-// Tracker remembers writes, grouped by a key, until a view shows them. Its zero value is ready to use.
+// Tracker remembers writes, grouped by a key, until the cache shows them. Its zero value uses the real clock.
 type Tracker[K comparable] struct {
+	clock clock.PassiveClock
+
 	mu     sync.Mutex
 	writes map[K]map[types.UID]write
+}
+
+// NewTracker returns a Tracker that measures CacheSyncTimeout on clk.
+func NewTracker[K comparable](clk clock.PassiveClock) *Tracker[K] {
+	return &Tracker[K]{clock: clk}
+}
+
+func (t *Tracker[K]) now() time.Time {
+	if t.clock == nil {
+		return clock.RealClock{}.Now()
+	}
+	return t.clock.Now()
 }
 
 type write struct {
@@ -38,7 +53,7 @@ type write struct {
 	at      time.Time
 }
 
-// RecordWrite records the API server's answer to a write.
+// RecordWrite records the object that the API server returned for a write.
 func (t *Tracker[K]) RecordWrite(key K, obj client.Object) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -48,15 +63,15 @@ func (t *Tracker[K]) RecordWrite(key K, obj client.Object) {
 	if t.writes[key] == nil {
 		t.writes[key] = map[types.UID]write{}
 	}
-	t.writes[key][obj.GetUID()] = write{obj.GetResourceVersion(), time.Now()}
+	t.writes[key][obj.GetUID()] = write{obj.GetResourceVersion(), t.now()}
 }
 
-// Check compares a view with the writes under key, and forgets those that it shows.
-func (t *Tracker[K]) Check(key K, view ...client.Object) Freshness {
+// Check compares cached objects with the writes under key, and forgets the writes that they show.
+func (t *Tracker[K]) Check(key K, cached ...client.Object) Freshness {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	pending := t.writes[key]
-	for _, obj := range view {
+	for _, obj := range cached {
 		if w, ok := pending[obj.GetUID()]; ok && !older(obj.GetResourceVersion(), w.version) {
 			delete(pending, obj.GetUID())
 		}
@@ -66,14 +81,14 @@ func (t *Tracker[K]) Check(key K, view ...client.Object) Freshness {
 		return Fresh
 	}
 	for _, w := range pending {
-		if time.Since(w.at) < CacheSyncTimeout {
+		if t.now().Sub(w.at) < CacheSyncTimeout {
 			return Stale
 		}
 	}
 	return TimedOut
 }
 
-// Retain forgets the writes under key to objects that are gone, given all that remain.
+// Retain forgets the writes under key, except those to the remaining objects.
 func (t *Tracker[K]) Retain(key K, remaining ...client.Object) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -83,7 +98,7 @@ func (t *Tracker[K]) Retain(key K, remaining ...client.Object) {
 	}
 	maps.DeleteFunc(t.writes[key], func(uid types.UID, w write) bool {
 		version, exists := versions[uid]
-		// A restore from a backup can take a write back.
+		// A restore from a backup can undo a write.
 		return !exists || older(version, w.version)
 	})
 	if len(t.writes[key]) == 0 {
@@ -91,13 +106,14 @@ func (t *Tracker[K]) Retain(key K, remaining ...client.Object) {
 	}
 }
 
-// ShouldWait reports whether to wait for the cache, where acting on an old view costs only a wasted write.
-func (t *Tracker[K]) ShouldWait(key K, view ...client.Object) bool {
-	verdict := t.Check(key, view...)
-	if verdict == TimedOut {
+// ShouldWait reports whether the cache is Stale. It gives up after CacheSyncTimeout, so use it only
+// where acting on a stale object costs no more than a wasted write.
+func (t *Tracker[K]) ShouldWait(key K, cached ...client.Object) bool {
+	freshness := t.Check(key, cached...)
+	if freshness == TimedOut {
 		t.Retain(key)
 	}
-	return verdict == Stale
+	return freshness == Stale
 }
 
 func older(a, b string) bool {

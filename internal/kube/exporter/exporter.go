@@ -12,13 +12,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	libraries "sigs.k8s.io/controller-runtime/pkg/metrics"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/flotilla-fleet/flotilla/internal/version"
 )
 
-// patience is less than the ten seconds that Prometheus gives a scrape by default.
-const patience = 5 * time.Second
+// scrapeTimeout is less than the ten seconds that Prometheus gives a scrape by default.
+const scrapeTimeout = 5 * time.Second
 
 // DriftRepairs counts for the whole process, as controller-runtime's counters do.
 var DriftRepairs = prometheus.NewCounter(prometheus.CounterOpts{
@@ -30,7 +30,7 @@ var (
 	buildInfo = NewGauge("flotilla_build_info", "Always 1. Its labels give the version.", "program", "version")
 )
 
-// Gauge describes a value that is read afresh for each scrape, so that no series outlives its subject.
+// Gauge describes a value that is computed for each scrape, so that a series ends when its object is deleted.
 type Gauge struct{ desc *prometheus.Desc }
 
 // NewGauge describes a gauge.
@@ -59,26 +59,26 @@ func (s *Scrape) SetBool(g Gauge, value bool, labels ...string) {
 	}
 }
 
-// Reader reads the gauges that only a leader knows. After an error, none of them is served.
+// Reader reads the gauges that only the leader knows. If it fails, none of them is served.
 type Reader func(context.Context, *Scrape) error
 
-// Serve has mgr serve /metrics, whether or not it leads. An address that is empty or "0" serves nothing.
+// Serve has mgr serve /metrics, whether or not it is the leader. An address that is empty or "0" serves nothing.
 func Serve(mgr manager.Manager, program, address string, read Reader) error {
 	if address == "" || address == "0" {
 		return nil
 	}
 	// A registry for each run, since one process may run several hubs or agents.
-	own := prometheus.NewRegistry()
-	own.MustRegister(DriftRepairs, collector{program: program, elected: mgr.Elected(), read: read})
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(DriftRepairs, collector{program: program, elected: mgr.Elected(), read: read})
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{own, libraries.Registry}, promhttp.HandlerOpts{
+	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{registry, ctrlmetrics.Registry}, promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(logr.ToSlogHandler(mgr.GetLogger()), slog.LevelError),
-		// Anyone who reaches the port may ask, and each answer walks the caches.
+		// Anyone who reaches the port may scrape, and each scrape walks the caches.
 		MaxRequestsInFlight: 4,
 	}))
 	return mgr.Add(&manager.Server{
-		Name: "metrics", ShutdownTimeout: new(patience),
-		Server: &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: patience, WriteTimeout: 6 * patience, IdleTimeout: 2 * time.Minute},
+		Name: "metrics", ShutdownTimeout: new(scrapeTimeout),
+		Server: &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: scrapeTimeout, WriteTimeout: 6 * scrapeTimeout, IdleTimeout: 2 * time.Minute},
 	})
 }
 
@@ -88,28 +88,28 @@ type collector struct {
 	read    Reader
 }
 
-// Describe sends nothing, because what is served depends on who leads.
+// Describe sends nothing, because the set of metrics depends on whether this replica is the leader.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	var s Scrape
-	leads := c.leads()
-	if leads {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+	isLeader := c.isLeader()
+	if isLeader {
+		ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 		defer cancel()
 		if err := c.read(ctx, &s); err != nil {
-			// A partial count would pass for a true one.
+			// A partial count would look like a complete count.
 			s.samples = []prometheus.Metric{prometheus.NewInvalidMetric(leader.desc, fmt.Errorf("reading the leader's gauges: %w", err))}
 		}
 	}
-	s.SetBool(leader, leads, c.program)
+	s.SetBool(leader, isLeader, c.program)
 	s.Set(buildInfo, 1, c.program, version.String())
 	for _, sample := range s.samples {
 		out <- sample
 	}
 }
 
-func (c collector) leads() bool {
+func (c collector) isLeader() bool {
 	select {
 	case <-c.elected:
 		return true

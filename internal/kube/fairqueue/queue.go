@@ -1,4 +1,4 @@
-// Package fairqueue orders work so that one tenant's burst doesn't hold up the others.
+// Package fairqueue orders work so that one tenant's burst doesn't delay other tenants.
 package fairqueue
 
 import (
@@ -7,54 +7,59 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 )
 
 // queue lowers an item's priority by one each time that its tenant's backlog doubles. So a tenant's
-// nth item waits for fewer than 2n of each other tenant's. Those added with handler.LowPriority, such
-// as all objects at start-up, wait for all the rest.
+// nth item waits for fewer than 2n items of each other tenant. Items added with handler.LowPriority,
+// such as all objects at start-up, wait for all other items.
 type queue[R comparable] struct {
 	priorityqueue.PriorityQueue[R]
+	clock    clock.WithDelayedExecution
 	tenantOf func(R) string
 	limiter  workqueue.TypedRateLimiter[R]
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// waiting maps each queued item to its tenant, and backlog counts those items by tenant.
 	waiting map[R]string
 	backlog map[string]int
-	// alarms hold back delayed items, so that each gets its priority when it is due.
-	alarms map[R]alarm
+	// timers keep delayed items out of the queue, so that each gets its priority when it is due.
+	timers map[R]timer
 }
 
-type alarm struct {
-	*time.Timer
+type timer struct {
+	clock.Timer
 	due time.Time
 }
 
-// ByTenant returns a controller's NewQueue. tenantOf must not use the queue.
-func ByTenant[R comparable](tenantOf func(R) string) func(string, workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {
+// ByTenant returns a controller's NewQueue. Its delays, RequeueAfter included, run on clk. tenantOf must
+// not use the queue.
+func ByTenant[R comparable](clk clock.WithDelayedExecution, tenantOf func(R) string) func(string, workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {
 	return func(name string, limiter workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {
 		return &queue[R]{
 			PriorityQueue: priorityqueue.New(name, func(o *priorityqueue.Opts[R]) { o.RateLimiter = limiter }),
-			tenantOf:      tenantOf, limiter: limiter, waiting: map[R]string{}, backlog: map[string]int{}, alarms: map[R]alarm{},
+			clock:         clk, tenantOf: tenantOf, limiter: limiter,
+			waiting: map[R]string{}, backlog: map[string]int{}, timers: map[R]timer{},
 		}
 	}
 }
 
-// AddLowPriority adds an item that can wait for all that was added otherwise.
+// AddLowPriority adds an item behind all items of normal priority.
 func AddLowPriority[R comparable](q workqueue.TypedRateLimitingInterface[R], item R) {
 	addWith(q, item, handler.LowPriority)
 }
 
-// AddNormalPriority is Add, also in a handler whose Add would put the objects of a start-up last.
+// AddNormalPriority is Add, even in an event handler that gives the objects of the initial list a low priority.
 func AddNormalPriority[R comparable](q workqueue.TypedRateLimitingInterface[R], item R) {
 	addWith(q, item, 0)
 }
 
 func addWith[R comparable](q workqueue.TypedRateLimitingInterface[R], item R, priority int) {
-	if ordered, ok := q.(priorityqueue.PriorityQueue[R]); ok {
-		ordered.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, item)
+	if prioritized, ok := q.(priorityqueue.PriorityQueue[R]); ok {
+		prioritized.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, item)
 	} else {
 		q.Add(item)
 	}
@@ -66,32 +71,33 @@ func (q *queue[R]) AddWithOpts(opts priorityqueue.AddOpts, items ...R) {
 		case opts.RateLimited:
 			q.addLater(item, q.limiter.When(item))
 		case opts.After > 0:
-			// It may be a failover's timer, whatever the priority of the reconcile that set it.
+			// Ignore the priority: a low-priority reconcile may set an urgent timer, such as a failover's.
 			q.addLater(item, opts.After)
 		case ptr.Deref(opts.Priority, 0) <= handler.LowPriority:
 			q.PriorityQueue.AddWithOpts(opts, item)
 		default:
-			q.PriorityQueue.AddWithOpts(priorityqueue.AddOpts{Priority: new(-bits.Len(q.enter(item)))}, item)
+			q.PriorityQueue.AddWithOpts(priorityqueue.AddOpts{Priority: new(-bits.Len(q.track(item)))}, item)
 		}
 	}
 }
 
-// addLater keeps the earliest of an item's times, until the item is next taken.
+// addLater keeps only an item's earliest timer. Taking the item from the queue cancels that timer.
 func (q *queue[R]) addLater(item R, after time.Duration) {
-	due := time.Now().Add(after)
+	due := q.clock.Now().Add(after)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if set, ok := q.alarms[item]; ok {
-		if set.due.Before(due) {
+	if pending, ok := q.timers[item]; ok {
+		if pending.due.Before(due) {
 			return
 		}
-		set.Stop()
+		pending.Stop()
 	}
-	q.alarms[item] = alarm{time.AfterFunc(after, func() { q.Add(item) }), due}
+	// A fake clock calls the function with its own lock held, and Add takes q.mu.
+	q.timers[item] = timer{q.clock.AfterFunc(after, func() { go q.Add(item) }), due}
 }
 
-// enter counts an item in, and returns how many others its tenant has waiting.
-func (q *queue[R]) enter(item R) uint {
+// track adds an item to its tenant's backlog, and returns how many other items are in that backlog.
+func (q *queue[R]) track(item R) uint {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	tenant, counted := q.waiting[item]
@@ -103,10 +109,10 @@ func (q *queue[R]) enter(item R) uint {
 	return uint(q.backlog[tenant] - 1)
 }
 
-func (q *queue[R]) leave(item R) {
-	if set, ok := q.alarms[item]; ok {
-		set.Stop()
-		delete(q.alarms, item)
+func (q *queue[R]) untrack(item R) {
+	if pending, ok := q.timers[item]; ok {
+		pending.Stop()
+		delete(q.timers, item)
 	}
 	if tenant, ok := q.waiting[item]; ok {
 		delete(q.waiting, item)
@@ -120,7 +126,7 @@ func (q *queue[R]) GetWithPriority() (item R, priority int, shutdown bool) {
 	item, priority, shutdown = q.PriorityQueue.GetWithPriority()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.leave(item)
+	q.untrack(item)
 	return item, priority, shutdown
 }
 
@@ -128,8 +134,8 @@ func (q *queue[R]) ShutDown() {
 	q.PriorityQueue.ShutDown()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for item := range q.alarms {
-		q.leave(item)
+	for item := range q.timers {
+		q.untrack(item)
 	}
 }
 

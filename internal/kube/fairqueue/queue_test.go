@@ -11,13 +11,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 )
 
-func newQueue(t *testing.T) *queue[string] {
+func newQueue(t *testing.T, clk clock.WithDelayedExecution) *queue[string] {
 	t.Helper()
-	made := ByTenant(func(item string) string { return strings.Split(item, "/")[0] })("", workqueue.DefaultTypedControllerRateLimiter[string]())
+	made := ByTenant(clk, func(item string) string { return strings.Split(item, "/")[0] })("", workqueue.DefaultTypedControllerRateLimiter[string]())
 	t.Cleanup(made.ShutDown)
 	q, ok := made.(*queue[string])
 	if !ok {
@@ -41,8 +43,8 @@ func drain(q *queue[string]) (order []string) {
 	return order
 }
 
-func TestABurstHoldsUpNoOtherTenant(t *testing.T) {
-	q := newQueue(t)
+func TestABurstDelaysNoOtherTenant(t *testing.T) {
+	q := newQueue(t, clock.RealClock{})
 	addMany(q.Add, "noisy", 1000)
 	addMany(q.Add, "noisy", 1000)
 	addMany(func(item string) { q.AddAfter(item+"/asleep", time.Hour) }, "quiet", 1000)
@@ -61,8 +63,8 @@ func TestABurstHoldsUpNoOtherTenant(t *testing.T) {
 	}
 }
 
-func TestWhatIsAddedLastWaitsUntilItIsAddedAgain(t *testing.T) {
-	q := newQueue(t)
+func TestALowPriorityItemWaitsUnlessItIsAddedAgain(t *testing.T) {
+	q := newQueue(t, clock.RealClock{})
 	addMany(func(item string) { AddLowPriority(q, item) }, "a", 3)
 	q.Add("b/0")
 	q.Add("a/2")
@@ -72,18 +74,18 @@ func TestWhatIsAddedLastWaitsUntilItIsAddedAgain(t *testing.T) {
 }
 
 func TestATimerSetAtStartUpDoesNotComeLast(t *testing.T) {
-	q := newQueue(t)
+	q := newQueue(t, clock.RealClock{})
 	addMany(q.Add, "noisy", 100)
 	q.AddWithOpts(priorityqueue.AddOpts{After: time.Nanosecond, Priority: new(handler.LowPriority)}, "quiet/0")
 	err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return q.Len() == 101, nil })
 	if at := slices.Index(drain(q), "quiet/0"); err != nil || at != 1 {
-		t.Errorf("it came at %d, want 1 (%v)", at, err)
+		t.Errorf("the item came at %d, want 1 (%v)", at, err)
 	}
 }
 
 func TestAnItemKeepsItsEarliestTimeUntilItIsTaken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, start := newQueue(t), time.Now()
+		q, start := newQueue(t, clock.RealClock{}), time.Now()
 		for _, after := range []time.Duration{time.Hour, time.Second, time.Minute} {
 			q.AddAfter("a/0", after)
 		}
@@ -98,6 +100,21 @@ func TestAnItemKeepsItsEarliestTimeUntilItIsTaken(t *testing.T) {
 		}
 		if want := []string{"a/1 at 0s", "a/0 at 1s", "a/2 at 2h0m0s"}; !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
+
+func TestDelaysRunOnTheInjectedClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clk := clocktesting.NewFakeClock(time.Time{})
+		q := newQueue(t, clk)
+		q.AddAfter("a/0", time.Hour)
+		for want, step := range []time.Duration{time.Hour - 1, 1} {
+			clk.Step(step)
+			synctest.Wait()
+			if got := q.Len(); got != want {
+				t.Errorf("after %s the queue has %d items, want %d", clk.Since(time.Time{}), got, want)
+			}
 		}
 	})
 }

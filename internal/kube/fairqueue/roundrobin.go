@@ -1,39 +1,40 @@
 package fairqueue
 
-// RoundRobin holds items that wait, and gives them out tenant by tenant. Its zero value is ready to use, by one goroutine at a time.
+// RoundRobin is a queue that returns one item of each tenant in rotation. Its zero value is ready to use.
+// It is not safe for concurrent use.
 type RoundRobin[R comparable] struct {
-	// tenants has those with items, the next first.
+	// tenants lists the tenants that have items, starting with the next to be served.
 	tenants []string
 	items   map[string][]R
-	held    map[R]struct{}
+	queued  map[R]struct{}
 }
 
-// Push adds an item, unless it is there.
-func (t *RoundRobin[R]) Push(tenant string, item R) {
-	if t.held == nil {
-		t.items, t.held = map[string][]R{}, map[R]struct{}{}
+// Push adds an item, unless it is queued already.
+func (r *RoundRobin[R]) Push(tenant string, item R) {
+	if r.queued == nil {
+		r.items, r.queued = map[string][]R{}, map[R]struct{}{}
 	}
-	if _, there := t.held[item]; there {
+	if _, exists := r.queued[item]; exists {
 		return
 	}
-	if len(t.items[tenant]) == 0 {
-		t.tenants = append(t.tenants, tenant)
+	if len(r.items[tenant]) == 0 {
+		r.tenants = append(r.tenants, tenant)
 	}
-	t.items[tenant], t.held[item] = append(t.items[tenant], item), struct{}{}
+	r.items[tenant], r.queued[item] = append(r.items[tenant], item), struct{}{}
 }
 
-// Pop takes the oldest item of the tenant whose turn it is.
-func (t *RoundRobin[R]) Pop() (item R, ok bool) {
-	if len(t.tenants) == 0 {
+// Pop takes the oldest item of the next tenant.
+func (r *RoundRobin[R]) Pop() (item R, ok bool) {
+	if len(r.tenants) == 0 {
 		return item, false
 	}
-	tenant := t.tenants[0]
-	item, t.tenants = t.items[tenant][0], t.tenants[1:]
-	delete(t.held, item)
-	if rest := t.items[tenant][1:]; len(rest) > 0 {
-		t.items[tenant], t.tenants = rest, append(t.tenants, tenant)
+	tenant := r.tenants[0]
+	item, r.tenants = r.items[tenant][0], r.tenants[1:]
+	delete(r.queued, item)
+	if rest := r.items[tenant][1:]; len(rest) > 0 {
+		r.items[tenant], r.tenants = rest, append(r.tenants, tenant)
 	} else {
-		delete(t.items, tenant)
+		delete(r.items, tenant)
 	}
 	return item, true
 }

@@ -1,4 +1,4 @@
-// Package notify passes news from one goroutine to the controllers that listen for it.
+// Package notify passes events from one goroutine to the controllers that listen for them.
 package notify
 
 import (
@@ -14,7 +14,7 @@ type Listeners[T any] struct {
 	all map[*func(T)]struct{}
 }
 
-// Listen has listener called for each piece of news until ctx ends.
+// Listen registers listener for every event until ctx ends.
 func (l *Listeners[T]) Listen(ctx context.Context, listener func(T)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -30,11 +30,11 @@ func (l *Listeners[T]) Listen(ctx context.Context, listener func(T)) {
 }
 
 // Notify calls every listener, with no lock held.
-func (l *Listeners[T]) Notify(news T) {
+func (l *Listeners[T]) Notify(event T) {
 	l.mu.Lock()
 	listeners := slices.Collect(maps.Keys(l.all))
 	l.mu.Unlock()
 	for _, listener := range listeners {
-		(*listener)(news)
+		(*listener)(event)
 	}
 }

@@ -1,4 +1,4 @@
-// Package process holds what the hub and the agent share as programs: their scheme, the settings
+// Package process contains what the hub and the agent share as programs: their scheme, the settings
 // of their managers and controllers, and their common flags.
 package process
 
@@ -17,6 +17,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -88,14 +89,21 @@ func ControllerOptions[R comparable](workers int) controller.TypedOptions[R] {
 		MaxConcurrentReconciles: workers,
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[R](20*time.Millisecond, 10*time.Second),
 		ReconciliationTimeout:   3 * CallTimeout,
-		// One process may run several hubs or agents in turn.
+		// One process may run several hubs or agents, one after another.
 		SkipNameValidation: new(true),
 	}
 }
 
-// TenantOptions are ControllerOptions for objects that tenants make. They take turns.
-func TenantOptions(workers int, tenantOf func(reconcile.Request) string) controller.Options {
+// TenantOptions are ControllerOptions with a queue that is fair between tenants. Its delays run on clk.
+func TenantOptions(clk clock.WithDelayedExecution, workers int, tenantOf func(reconcile.Request) string) controller.Options {
 	opts := ControllerOptions[reconcile.Request](workers)
-	opts.NewQueue = fairqueue.ByTenant(tenantOf)
+	opts.NewQueue = fairqueue.ByTenant(clk, tenantOf)
 	return opts
+}
+
+// FIFOOptions are ControllerOptions with a first-in, first-out queue whose delays run on clk.
+// controller-runtime's default queue always uses the real clock.
+func FIFOOptions(clk clock.WithDelayedExecution, workers int) controller.Options {
+	// When every object is its own tenant, all have the same priority.
+	return TenantOptions(clk, workers, reconcile.Request.String)
 }

@@ -1,4 +1,4 @@
-// Package secrets keeps Flotilla's own copies of travelling Secrets: beside a Bundle at the hub,
+// Package secrets keeps Flotilla's own copies of propagated Secrets: beside a Bundle at the hub,
 // and beside an AppliedBundle on a spoke.
 package secrets
 
@@ -26,7 +26,7 @@ func Copy(source *corev1.Secret, namespace string, labels map[string]string) *co
 	}
 }
 
-// Put stores a copy, and writes only if it differs. It never overwrites another Bundle's.
+// Put stores a copy, and writes only if it differs. It never overwrites another Bundle's copy.
 func Put(ctx context.Context, c client.Client, want *corev1.Secret) error {
 	var have corev1.Secret
 	err := c.Get(ctx, client.ObjectKeyFromObject(want), &have)
@@ -51,13 +51,13 @@ func Put(ctx context.Context, c client.Client, want *corev1.Secret) error {
 	return nil
 }
 
-// Redact keeps only the kind of an API server's refusal, since an admission policy may quote the Secret in it.
+// Redact keeps only the code and reason of an API error, since an admission policy may quote the Secret in the message.
 func Redact(err error) error {
-	refusal, ok := errors.AsType[*apierrors.StatusError](err)
+	statusErr, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok {
 		return err
 	}
-	code, reason := refusal.ErrStatus.Code, refusal.ErrStatus.Reason
+	code, reason := statusErr.ErrStatus.Code, statusErr.ErrStatus.Reason
 	return &apierrors.StatusError{ErrStatus: metav1.Status{Code: code, Reason: reason, Message: fmt.Sprintf("the API server refuses it: %d %s", code, reason)}}
 }
 

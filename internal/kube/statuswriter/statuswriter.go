@@ -1,4 +1,4 @@
-// Package statuswriter writes a status that has one writer, and spaces out writes that only change counts.
+// Package statuswriter writes a status that has a single writer, and limits how often it is written.
 package statuswriter
 
 import (
@@ -12,61 +12,63 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Replace sets obj's whole status at the API server, and of obj itself only the resource version. An edit of
-// the spec is no conflict, since the status says which generation it describes;
-// an object recreated under the same name is.
+// Replace sets obj's whole status at the API server. In obj itself it updates only the resource version.
+// An edit of the spec is no conflict, because the status says which generation it describes. The write
+// does fail if the object was recreated under the same name.
 func Replace[S any](ctx context.Context, c client.Client, obj client.Object, status S) error {
 	value, err := json.Marshal(status)
 	if err != nil {
 		return err
 	}
 	body := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`, obj.GetUID(), value)
-	// Asking for only the metadata spares decoding the whole object.
-	answer := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
+	// Asking for only the metadata avoids decoding the whole object.
+	response := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
 	kind, err := c.GroupVersionKindFor(obj)
 	if err != nil {
 		return err
 	}
-	answer.SetGroupVersionKind(kind)
-	if err := c.Status().Patch(ctx, answer, client.RawPatch(types.JSONPatchType, body)); err != nil {
+	response.SetGroupVersionKind(kind)
+	if err := c.Status().Patch(ctx, response, client.RawPatch(types.JSONPatchType, body)); err != nil {
 		return fmt.Errorf("writing status: %w", err)
 	}
-	obj.SetResourceVersion(answer.ResourceVersion)
+	obj.SetResourceVersion(response.ResourceVersion)
 	return nil
 }
 
-// IsStaleWrite reports whether a write failed only because it was made from an old view. The event
-// that renews the view brings the next try, so that is no error.
+// IsStaleWrite reports whether a write failed only because it was based on a stale cache. That is no
+// real error: the watch event that updates the cache triggers another reconcile.
 func IsStaleWrite(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }
 
-// Throttle spaces out writes, for each object.
+// Throttle limits how often each object is written.
 type Throttle struct {
-	gap  time.Duration
-	last *lru.Cache[types.UID, time.Time]
+	clock     clock.PassiveClock
+	interval  time.Duration
+	lastWrite *lru.Cache[types.UID, time.Time]
 }
 
-// NewThrottle allows a write to each object every gap.
-func NewThrottle(gap time.Duration) *Throttle {
-	last, err := lru.New[types.UID, time.Time](4096)
+// NewThrottle allows one write to each object in every interval.
+func NewThrottle(clk clock.PassiveClock, interval time.Duration) *Throttle {
+	lastWrite, err := lru.New[types.UID, time.Time](4096)
 	utilruntime.Must(err)
-	return &Throttle{gap: gap, last: last}
+	return &Throttle{clock: clk, interval: interval, lastWrite: lastWrite}
 }
 
 // Delay returns how long a write that isn't urgent should wait.
-func (p *Throttle) Delay(uid types.UID) time.Duration {
-	last, ok := p.last.Get(uid)
+func (t *Throttle) Delay(uid types.UID) time.Duration {
+	last, ok := t.lastWrite.Get(uid)
 	if !ok {
 		return 0
 	}
-	return max(0, p.gap-time.Since(last))
+	return max(0, t.interval-t.clock.Since(last))
 }
 
-// RecordWrite starts the gap.
-func (p *Throttle) RecordWrite(uid types.UID) {
-	p.last.Add(uid, time.Now())
+// RecordWrite starts a new interval for the object.
+func (t *Throttle) RecordWrite(uid types.UID) {
+	t.lastWrite.Add(uid, t.clock.Now())
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -76,7 +77,7 @@ func AddController[C Connection](mgr mcmanager.Manager, name string, workers int
 	c := &multiController[C]{newWorker: newWorker, started: make(chan struct{}), lanes: map[multicluster.ClusterName]*lane{}}
 	opts := process.ControllerOptions[mcreconcile.Request](workers)
 	c.backoff, opts.RateLimiter = opts.RateLimiter, unforgetting{opts.RateLimiter}
-	opts.NewQueue = fairqueue.ByTenant(c.tenantOf)
+	opts.NewQueue = fairqueue.ByTenant(clock.RealClock{}, c.tenantOf)
 	opts.Reconciler, opts.Logger = reconcile.TypedFunc[mcreconcile.Request](c.dispatch), mgr.GetLogger()
 	var err error
 	if c.TypedController, err = controller.NewTypedUnmanaged(name, opts); err != nil {

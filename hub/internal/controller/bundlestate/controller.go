@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilclock "k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -38,10 +39,10 @@ type reconciler struct {
 
 // Setup adds the controller to mgr.
 func Setup(mgr manager.Manager, store *bundles.Store, clusters *clustercache.Cache) error {
-	r := &reconciler{client: mgr.GetClient(), store: store, pace: statuswriter.NewThrottle(time.Second)}
+	r := &reconciler{client: mgr.GetClient(), store: store, pace: statuswriter.NewThrottle(utilclock.RealClock{}, time.Second)}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.ResourceBundleState{}).
-		WithOptions(process.TenantOptions(2, func(req reconcile.Request) string { return req.Namespace })).
+		WithOptions(process.TenantOptions(utilclock.RealClock{}, 2, func(req reconcile.Request) string { return req.Namespace })).
 		WatchesRawSource(bundles.Changed(mgr, kind)).
 		WatchesRawSource(clusters.Changed(r.fleetChanged)).
 		WatchesRawSource(inputs.NamespaceChanged(mgr, r.in)).
@@ -69,7 +70,7 @@ func (r *reconciler) in(ctx context.Context, namespace string) []reconcile.Reque
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return bundles.RequeueIfCacheStale(r.reconcile(ctx, req.NamespacedName))
+	return expectations.RequeueIfCacheStale(r.reconcile(ctx, req.NamespacedName))
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
@@ -85,7 +86,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	case err != nil:
 		return reconcile.Result{}, err
 	case r.writes.ShouldWait(key, state):
-		return reconcile.Result{}, bundles.ErrCacheStale
+		return reconcile.Result{}, expectations.ErrCacheStale
 	case state.DeletionTimestamp != nil:
 		_, err := r.store.Finalize(ctx, view, state)
 		return reconcile.Result{}, err

@@ -22,7 +22,6 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/finalizers"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
@@ -46,7 +45,7 @@ type reconciler struct {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return bundles.RequeueIfCacheStale(r.reconcile(ctx, req.Name))
+	return expectations.RequeueIfCacheStale(r.reconcile(ctx, req.Name))
 }
 
 func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
@@ -61,7 +60,7 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		return reconcile.Result{RequeueAfter: wait}, err
 	}
 	if r.writes.ShouldWait(name, rc) {
-		return reconcile.Result{}, bundles.ErrCacheStale
+		return reconcile.Result{}, expectations.ErrCacheStale
 	}
 	if rc.DeletionTimestamp != nil {
 		if err := r.revoke(ctx, name); err != nil {

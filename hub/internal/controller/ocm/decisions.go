@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 )
@@ -24,7 +23,7 @@ import (
 func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[string], error) {
 	lacking := o.lacking.Load()
 	if lacking == nil {
-		return nil, bundles.ErrCacheStale
+		return nil, expectations.ErrCacheStale
 	}
 	if *lacking != "" {
 		return nil, engine.UnusablePlacementError(key.Namespace, key.Name, *lacking)
@@ -45,7 +44,7 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 	// A cluster that moves from one page to another is on neither for a moment.
 	last, _ := o.doubts.last.Get(key)
 	if o.doubts.fresh(key, err != nil && placement != nil || err == nil && len(pages.Items) > 1 && !clusters.IsSuperset(last)) {
-		return nil, bundles.ErrCacheStale
+		return nil, expectations.ErrCacheStale
 	}
 	if err == nil {
 		o.doubts.last.Add(key, clusters)

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 )
 
@@ -53,7 +53,7 @@ func (i importer) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 		log.FromContext(ctx).Error(err, "Can't import the ManagedCluster")
 		return reconcile.Result{}, nil
 	}
-	return bundles.RequeueIfCacheStale(reconcile.Result{}, client.IgnoreNotFound(err))
+	return expectations.RequeueIfCacheStale(reconcile.Result{}, client.IgnoreNotFound(err))
 }
 
 func (i importer) reconcile(ctx context.Context, key client.ObjectKey) error {

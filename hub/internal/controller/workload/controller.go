@@ -64,7 +64,7 @@ func newObject(kind kinds.Kind) *unstructured.Unstructured {
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return bundles.RequeueIfCacheStale(r.reconcile(ctx, req.NamespacedName))
+	return expectations.RequeueIfCacheStale(r.reconcile(ctx, req.NamespacedName))
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
@@ -83,7 +83,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	case err != nil:
 		return reconcile.Result{}, err
 	case r.writes.ShouldWait(key, obj):
-		return reconcile.Result{}, bundles.ErrCacheStale
+		return reconcile.Result{}, expectations.ErrCacheStale
 	case obj.GetDeletionTimestamp() == nil && !finalizers.HasFinalizer(obj):
 		// No Bundle may exist before the finalizer does.
 		if err := finalizers.Add(ctx, r.client, obj, nil); err != nil {
@@ -110,7 +110,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	default:
 		policy, err = r.place(ctx, w, &sum)
 	}
-	if errors.Is(err, bundles.ErrCacheStale) || statuswriter.IsStaleWrite(err) {
+	if errors.Is(err, expectations.ErrCacheStale) || statuswriter.IsStaleWrite(err) {
 		return reconcile.Result{}, err
 	}
 	if sum.Fault = faultOf(err); sum.Fault.Stalls() {

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utilclock "k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -45,7 +46,7 @@ func Setup(ctx context.Context, mgr manager.Manager, store *bundles.Store, clust
 		inputs: inputs.NewReader(mgr, revisions, placements), clock: clock, engine: engine.New(), ocm: placements,
 	}
 	for _, kind := range kinds.All() {
-		r := &reconciler{shared: common, kind: kind, pace: statuswriter.NewThrottle(time.Second), falls: statuswriter.NewThrottle(time.Second), interests: newInterests()}
+		r := &reconciler{shared: common, kind: kind, pace: statuswriter.NewThrottle(utilclock.RealClock{}, time.Second), falls: statuswriter.NewThrottle(utilclock.RealClock{}, time.Second), interests: newInterests()}
 		if err := r.setup(ctx, mgr, clusters); err != nil {
 			return err
 		}
@@ -63,7 +64,7 @@ func (r *reconciler) setup(ctx context.Context, mgr manager.Manager, clusters *c
 		Named(strings.ToLower(r.kind.Name)).
 		For(newObject(r.kind)).
 		Owns(&appsv1.ControllerRevision{}, builder.WithPredicates(later)).
-		WithOptions(process.TenantOptions(8, r.tenantOf)).
+		WithOptions(process.TenantOptions(utilclock.RealClock{}, 8, r.tenantOf)).
 		WatchesRawSource(source.Kind(mgr.GetCache(), newObject(r.kind), handler.TypedFuncs[*unstructured.Unstructured, reconcile.Request]{CreateFunc: unsettledFirst})).
 		WatchesRawSource(bundles.Changed(mgr, r.kind.Name)).
 		WatchesRawSource(clusters.Changed(r.fleetChanged)).

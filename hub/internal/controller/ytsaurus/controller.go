@@ -21,7 +21,6 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/workload"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/finalizers"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
@@ -67,7 +66,7 @@ func (r *reconciler) named(_ context.Context, obj client.Object) []reconcile.Req
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return bundles.RequeueIfCacheStale(reconcile.Result{}, client.IgnoreNotFound(r.reconcile(ctx, req.NamespacedName)))
+	return expectations.RequeueIfCacheStale(reconcile.Result{}, client.IgnoreNotFound(r.reconcile(ctx, req.NamespacedName)))
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error {
@@ -79,7 +78,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 		return err
 	}
 	if r.writes.ShouldWait(key, y) {
-		return bundles.ErrCacheStale
+		return expectations.ErrCacheStale
 	}
 	nodes, err := workload.Naming(ctx, r.client, r.nodes, key)
 	if err != nil {

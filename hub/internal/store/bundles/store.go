@@ -2,7 +2,6 @@ package bundles
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -25,9 +24,6 @@ const (
 	// parallelWrites bounds one workload's calls in flight.
 	parallelWrites = 8
 )
-
-// ErrCacheStale means that the cache doesn't show the hub's own last write yet.
-var ErrCacheStale = errors.New("the cache is behind")
 
 // Store reads and writes Bundles.
 type Store struct {
@@ -84,7 +80,7 @@ func (s *Store) list(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1al
 	case expectations.Fresh:
 		return list, nil
 	case expectations.Stale:
-		return nil, ErrCacheStale
+		return nil, expectations.ErrCacheStale
 	default:
 		return s.listUncached(ctx, ref)
 	}

@@ -2,7 +2,6 @@ package bundles
 
 import (
 	"context"
-	"errors"
 
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -10,8 +9,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
-	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 )
 
 // Request is the key of ref in its kind's queue, if ref is of that kind.
@@ -28,16 +25,4 @@ func Request(kind string, ref v1alpha1.WorkloadReference) []reconcile.Request {
 func Changed(mgr manager.Manager, kind string) source.Source {
 	return source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(
 		func(_ context.Context, b *v1alpha1.Bundle) []reconcile.Request { return Request(kind, b.Spec.Workload) }))
-}
-
-// RequeueIfCacheStale turns an error that only means "the cache is behind" into a later try, in case the event
-// that would end the wait never comes.
-func RequeueIfCacheStale(res reconcile.Result, err error) (reconcile.Result, error) {
-	if errors.Is(err, ErrCacheStale) || statuswriter.IsStaleWrite(err) {
-		return reconcile.Result{RequeueAfter: expectations.CacheSyncTimeout}, nil
-	}
-	if err != nil {
-		return reconcile.Result{}, err
-	}
-	return res, nil
 }

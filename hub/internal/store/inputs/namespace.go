@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 )
 
 // NamespaceLabels returns a namespace's labels, which the namespace selectors of RemoteClusters match.
@@ -22,7 +22,7 @@ func NamespaceLabels(ctx context.Context, cache client.Reader, name string) (map
 	err := cache.Get(ctx, client.ObjectKey{Name: name}, &ns, client.UnsafeDisableDeepCopy)
 	if apierrors.IsNotFound(err) {
 		// The caller has seen an object in the namespace, so the namespace exists.
-		err = bundles.ErrCacheStale
+		err = expectations.ErrCacheStale
 	}
 	return ns.Labels, err
 }

@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
@@ -63,7 +62,7 @@ func (s *Store) Read(ctx context.Context, workload client.Object) (engine.Histor
 	case expectations.Fresh:
 		return h, nil
 	case expectations.Stale:
-		return nil, bundles.ErrCacheStale
+		return nil, expectations.ErrCacheStale
 	default:
 		if h, seen, err = list(ctx, s.uncached, workload, client.MatchingLabels{v1alpha1.LabelName: workload.GetName()}); err == nil {
 			s.writes.Retain(uid, seen...)
