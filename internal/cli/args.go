@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/install"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 // needs demands one argument, and says what it is.
@@ -23,9 +23,9 @@ func needs(what string) cobra.PositionalArgs {
 }
 
 // parseTarget reads KIND/NAME, KIND NAME, KIND or NAME. No kinds means any, and no name all.
-func parseTarget(args []string) (kinds []report.Kind, name string, err error) {
+func parseTarget(args []string) (kinds []view.Kind, name string, err error) {
 	parts := strings.Split(strings.Join(args, "/"), "/")
-	kind, known := report.ParseKind(parts[0])
+	kind, known := view.ParseKind(parts[0])
 	switch {
 	case len(args) == 0:
 		return nil, "", nil
@@ -34,28 +34,28 @@ func parseTarget(args []string) (kinds []report.Kind, name string, err error) {
 	case len(parts) > 2 || parts[len(parts)-1] == "":
 		return nil, "", usageErrorf("name one workload, as in runner/ci")
 	case len(parts) == 1 && known:
-		return []report.Kind{kind}, "", nil
+		return []view.Kind{kind}, "", nil
 	case len(parts) == 1:
 		return nil, parts[0], nil
 	case known:
-		return []report.Kind{kind}, parts[1], nil
+		return []view.Kind{kind}, parts[1], nil
 	case strings.Contains(strings.ToLower(parts[0]), "cluster"):
 		return nil, "", usageErrorf(`a cluster isn't a workload: run "kubectl flotilla clusters %s"`, parts[1])
 	}
 	var all []string
-	for _, kind := range report.Kinds() {
+	for _, kind := range view.Kinds() {
 		all = append(all, kind.String())
 	}
 	return nil, "", usageErrorf("unknown kind %q: use one of %s", parts[0], strings.Join(all, ", "))
 }
 
 // parseWorkloads is parseTarget for a command that has no use for a ResourceBundleState.
-func parseWorkloads(args []string) (kinds []report.Kind, name string, err error) {
+func parseWorkloads(args []string) (kinds []view.Kind, name string, err error) {
 	switch kinds, name, err = parseTarget(args); {
 	case err != nil:
 	case kinds == nil:
-		kinds = report.WorkloadKinds()
-	case !slices.Contains(report.WorkloadKinds(), kinds[0]):
+		kinds = view.WorkloadKinds()
+	case !slices.Contains(view.WorkloadKinds(), kinds[0]):
 		err = usageErrorf("a %s only watches pods, so it has no replicas or revisions", kinds[0].Name)
 	}
 	return kinds, name, err

@@ -2,7 +2,7 @@
 //
 // A command is one file, which calls register from init. It reaches the hub through its app,
 // returns usageErrorf for a mistake on the command line, and leaves printing errors to Run.
-// One that shows something loads a report.Checked, and gives that to viewFlags.show.
+// One that shows something loads a view.Checked, and gives that to viewFlags.show.
 package cli
 
 import (
@@ -16,7 +16,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 )
 
 // Groups of the command list in the help.

@@ -5,14 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 func init() { register(clustersCommand) }
 
 func clustersCommand(a *app) *cobra.Command {
-	var view viewFlags
+	var flags viewFlags
 	cmd := &cobra.Command{
 		Use:     "clusters [NAME...]",
 		Aliases: []string{"cluster"},
@@ -31,18 +31,18 @@ or with -A of all. Columns that don't fit come with -o wide.`,
   kubectl flotilla clusters eu-1 --watch`,
 		ValidArgsFunction: a.completeClusters(),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			if len(names) > 0 && view.selector != "" {
+			if len(names) > 0 && flags.selector != "" {
 				return usageErrorf("give names or -l, not both")
 			}
-			workloads, err := view.scope(a)
+			workloads, err := flags.scope(a)
 			if err != nil {
 				return err
 			}
-			return view.show(cmd.Context(), a, func(ctx context.Context, hub *read.Hub) (report.Checked, error) {
-				return report.Clusters(ctx, hub, report.FleetScope{Names: names, Labels: view.selector, Workloads: workloads})
+			return flags.show(cmd.Context(), a, func(ctx context.Context, hub *read.Hub) (view.Checked, error) {
+				return view.Clusters(ctx, hub, view.FleetScope{Names: names, Labels: flags.selector, Workloads: workloads})
 			})
 		},
 	}
-	view.addTo(cmd, "clusters")
+	flags.addTo(cmd, "clusters")
 	return cmd
 }

@@ -13,8 +13,8 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // completionTimeout is how long a press of Tab may hold up the shell.
@@ -67,7 +67,7 @@ func (a *app) completeNames(q read.Query) cobra.CompletionFunc {
 }
 
 // completeClusters offers the RemoteClusters that the command line doesn't have yet.
-func (a *app) completeClusters() cobra.CompletionFunc { return a.completeNames(report.RemoteClusters) }
+func (a *app) completeClusters() cobra.CompletionFunc { return a.completeNames(read.RemoteClusters) }
 
 // completeWorkloads offers what parseTarget takes.
 func (a *app) completeWorkloads(allNamespaces *bool) cobra.CompletionFunc {
@@ -76,18 +76,18 @@ func (a *app) completeWorkloads(allNamespaces *bool) cobra.CompletionFunc {
 		if err != nil || len(args) > 1 {
 			return nil
 		}
-		scope := report.Scope{Namespace: namespace, All: *allNamespaces}
+		scope := view.Scope{Namespace: namespace, All: *allNamespaces}
 		// Once a kind is typed, in any of its spellings, only the name is left.
 		word, _, prefix := strings.Cut(typed, "/")
 		if len(args) == 1 {
 			word, prefix = args[0], false
 		}
-		if kind, ok := report.ParseKind(word); ok && (prefix || len(args) == 1) {
-			scope.Kinds = []report.Kind{kind}
+		if kind, ok := view.ParseKind(word); ok && (prefix || len(args) == 1) {
+			scope.Kinds = []view.Kind{kind}
 		} else if len(args) == 1 {
 			return nil
 		}
-		found, err := report.Find(ctx, hub, scope)
+		found, err := view.Find(ctx, hub, scope)
 		if err != nil {
 			return nil
 		}

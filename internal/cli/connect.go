@@ -12,9 +12,9 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/version"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // hubConfig is the cluster that kubectl would talk to.

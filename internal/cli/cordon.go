@@ -11,9 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
-	"github.com/flotilla-fleet/flotilla/internal/cli/install"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 func init() {
@@ -75,9 +74,9 @@ func (a *app) taint(ctx context.Context, clusters []string, t tainting, say func
 		return err
 	}
 	for _, name := range clusters {
-		switch changed, err := editor.Change(ctx, read.Query{Resource: report.RemoteClusters.Resource, Name: name}, t.change); {
+		switch changed, err := editor.Change(ctx, read.Query{Resource: read.RemoteClusters.Resource, Name: name}, t.change); {
 		case apierrors.IsNotFound(err):
-			return report.NoSuchCluster(name)
+			return view.NoSuchCluster(name)
 		case err != nil:
 			return err
 		case changed:
@@ -110,9 +109,9 @@ func (c *clusterChoice) resolve(ctx context.Context, a *app, names []string) ([]
 	if err != nil {
 		return nil, err
 	}
-	found, err := read.List[metav1.PartialObjectMetadata](ctx, hub, read.Query{Resource: report.RemoteClusters.Resource, Labels: c.selector})
+	found, err := read.List[metav1.PartialObjectMetadata](ctx, hub, read.Query{Resource: read.RemoteClusters.Resource, Labels: c.selector})
 	if apierrors.IsNotFound(err) {
-		return nil, install.ErrNotInstalled
+		return nil, read.ErrNotInstalled
 	} else if err != nil {
 		return nil, err
 	}
@@ -123,7 +122,7 @@ func (c *clusterChoice) resolve(ctx context.Context, a *app, names []string) ([]
 		}
 	}
 	if unknown := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(chosen, name) }); len(unknown) > 0 {
-		return nil, report.NoSuchCluster(unknown...)
+		return nil, view.NoSuchCluster(unknown...)
 	}
 	if len(chosen) == 0 {
 		return nil, fmt.Errorf(`no cluster matches %s: "kubectl flotilla clusters -o wide" shows their labels`, c.selector)

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 func init() { register(drainCommand) }
@@ -68,8 +68,8 @@ func (a *app) startDrain(ctx context.Context, clusters ...string) error {
 // awaitDrain shows progress until all that can move has, or fails with exit code 3 at ctx's
 // deadline. The Shares of the result are what remains: those of workloads that tolerate the
 // drain, and removals that a silent cluster has yet to carry out.
-func (a *app) awaitDrain(ctx context.Context, out *output, clusters ...string) (*report.Drain, error) {
-	return follow(ctx, a, out, func(ctx context.Context, hub *read.Hub) (*report.Drain, error) {
-		return report.Draining(ctx, hub, clusters)
+func (a *app) awaitDrain(ctx context.Context, out *output, clusters ...string) (*view.Drain, error) {
+	return follow(ctx, a, out, func(ctx context.Context, hub *read.Hub) (*view.Drain, error) {
+		return view.Draining(ctx, hub, clusters)
 	})
 }

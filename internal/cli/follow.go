@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 const maxLogLine = 2048
@@ -33,7 +33,7 @@ func (p *patience) bound(ctx context.Context, work func(context.Context) error) 
 
 // follow shows progress until it is over or ctx ends, and then prints the last report and returns
 // it. A terminal is redrawn meanwhile; elsewhere, each piece of news is a line on standard error.
-func follow[P report.Progress](ctx context.Context, a *app, o *output, load func(context.Context, *read.Hub) (P, error)) (last P, err error) {
+func follow[P view.Progress](ctx context.Context, a *app, o *output, load func(context.Context, *read.Hub) (P, error)) (last P, err error) {
 	hub, err := a.hub()
 	if err != nil {
 		return last, err
@@ -84,7 +84,7 @@ type follower struct {
 	logged []string
 }
 
-func (f *follower) show(r report.Progress, trouble error) error {
+func (f *follower) show(r view.Progress, trouble error) error {
 	if f.live != nil {
 		return f.draw(r, trouble, "Ctrl-C stops watching. The hub carries on.")
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/install"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 func init() { register(orphansCommand) }
@@ -55,7 +55,7 @@ This covers every cluster and namespace, unless you name some or give -n.`,
 }
 
 func (o *orphansFlags) run(ctx context.Context, a *app, clusters []string) (err error) {
-	scope := report.OrphanScope{Clusters: clusters}
+	scope := view.OrphanScope{Clusters: clusters}
 	if *a.kube.Namespace != "" {
 		if scope.Namespace, err = a.namespace(); err != nil {
 			return err
@@ -70,7 +70,7 @@ func (o *orphansFlags) run(ctx context.Context, a *app, clusters []string) (err 
 	if err != nil {
 		return err
 	}
-	found, err := report.FindOrphans(ctx, hub, scope)
+	found, err := view.FindOrphans(ctx, hub, scope)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (o *orphansFlags) run(ctx context.Context, a *app, clusters []string) (err 
 	return o.delete(ctx, a, found)
 }
 
-func (o *orphansFlags) delete(ctx context.Context, a *app, found *report.Orphans) error {
+func (o *orphansFlags) delete(ctx context.Context, a *app, found *view.Orphans) error {
 	hub, err := a.hubConfig()
 	if err != nil {
 		return err

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 const (
@@ -59,7 +59,7 @@ func (o *output) screen(a *app) screen.Screen {
 	return s
 }
 
-func (o *output) print(a *app, r report.Report) error {
+func (o *output) print(a *app, r view.Report) error {
 	if !o.forPeople() {
 		return o.encode(a, r)
 	}

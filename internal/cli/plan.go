@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/preview"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 func init() { register(planCommand) }
@@ -95,7 +95,7 @@ func (p *planFlags) run(ctx context.Context, a *app) (err error) {
 }
 
 // print keeps standard output valid YAML under --render.
-func (p *planFlags) print(a *app, plan *report.Plan) error {
+func (p *planFlags) print(a *app, plan *view.Plan) error {
 	if !p.Render || !p.out.forPeople() {
 		return p.out.print(a, plan)
 	}

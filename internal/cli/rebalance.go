@@ -10,15 +10,15 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 func init() { register(rebalanceCommand) }
 
 type rebalanceFlags struct {
-	scope       report.Scope
+	scope       view.Scope
 	every, wait bool
 	patience    patience
 	out         output
@@ -82,11 +82,11 @@ func (r *rebalanceFlags) run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	before, err := report.Find(ctx, hub, r.scope)
+	before, err := view.Find(ctx, hub, r.scope)
 	if err != nil {
 		return err
 	}
-	before.Workloads = slices.DeleteFunc(before.Workloads, func(w report.Workload) bool { return w.State == v1alpha1.ReasonRemoving })
+	before.Workloads = slices.DeleteFunc(before.Workloads, func(w view.Workload) bool { return w.State == v1alpha1.ReasonRemoving })
 	switch {
 	case r.scope.Name != "":
 		_, err = before.One()
@@ -98,7 +98,7 @@ func (r *rebalanceFlags) run(ctx context.Context, a *app) error {
 	}
 	request := time.Now().UTC().Format(time.RFC3339Nano)
 	for _, w := range before.Workloads {
-		if _, err := editor.Change(ctx, report.Query(w.WorkloadReference), edit.Annotate(v1alpha1.AnnotationRebalance, request)); err != nil {
+		if _, err := editor.Change(ctx, view.Query(w.WorkloadReference), edit.Annotate(v1alpha1.AnnotationRebalance, request)); err != nil {
 			return err
 		}
 	}
@@ -106,8 +106,8 @@ func (r *rebalanceFlags) run(ctx context.Context, a *app) error {
 	if !r.wait {
 		return nil
 	}
-	_, err = follow(ctx, a, &r.out, func(ctx context.Context, hub *read.Hub) (*report.Rebalance, error) {
-		return report.Rebalancing(ctx, hub, before)
+	_, err = follow(ctx, a, &r.out, func(ctx context.Context, hub *read.Hub) (*view.Rebalance, error) {
+		return view.Rebalancing(ctx, hub, before)
 	})
 	return err
 }

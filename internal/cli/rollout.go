@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 func init() { register(rolloutCommand) }
@@ -43,7 +43,7 @@ at a time, and stops at a cluster where it doesn't turn ready in time.`,
 // subject is the one workload that a rollout command is about, as it was at the start.
 type subject struct {
 	*app
-	report.Workload
+	view.Workload
 
 	reader *read.Hub
 	writer *edit.Hub
@@ -54,7 +54,7 @@ func (a *app) about(cmd *cobra.Command, run func(context.Context, *subject) erro
 	cmd.DisableFlagsInUseLine = true
 	cmd.ValidArgsFunction = a.completeWorkloads(new(false))
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		var scope report.Scope
+		var scope view.Scope
 		if scope.Kinds, scope.Name, err = parseWorkloads(args); err != nil {
 			return err
 		}
@@ -71,7 +71,7 @@ func (a *app) about(cmd *cobra.Command, run func(context.Context, *subject) erro
 		if s.writer, err = a.editor(); err != nil {
 			return err
 		}
-		found, err := report.Find(cmd.Context(), s.reader, scope)
+		found, err := view.Find(cmd.Context(), s.reader, scope)
 		if err != nil {
 			return err
 		}
@@ -83,15 +83,15 @@ func (a *app) about(cmd *cobra.Command, run func(context.Context, *subject) erro
 	return cmd
 }
 
-func (s *subject) query() read.Query { return report.Query(s.WorkloadReference) }
+func (s *subject) query() read.Query { return view.Query(s.WorkloadReference) }
 
 // command is a rollout command for this workload, ready to paste.
 func (s *subject) command(verb string) string {
 	return fmt.Sprintf("kubectl flotilla rollout %s %s -n %s", verb, s.Argument(), s.Namespace)
 }
 
-func (s *subject) loadRollout(ctx context.Context, hub *read.Hub) (*report.Rollout, error) {
-	return report.RolloutOf(ctx, hub, s.WorkloadReference)
+func (s *subject) loadRollout(ctx context.Context, hub *read.Hub) (*view.Rollout, error) {
+	return view.RolloutOf(ctx, hub, s.WorkloadReference)
 }
 
 func rolloutStatusCommand(a *app) *cobra.Command {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // hubPatience is how long a running hub may take to see an edit.
@@ -51,7 +51,7 @@ later one in advance. No other stage and no later revision is approved by it.`,
 func (s *subject) stageToApprove(stage, revision string) (string, error) {
 	r := s.Rollout
 	switch {
-	case r == nil || s.State == report.StatePending:
+	case r == nil || s.State == view.StatePending:
 		return "", fmt.Errorf("%s has no rollout to approve yet: %s", s.Argument(), s.Message)
 	case !strings.HasPrefix(s.Revision, revision):
 		return "", fmt.Errorf("the current revision is %s, not %s, so nothing was approved\nSee what changed: %s", s.Revision, revision, s.command("history"))
@@ -132,7 +132,7 @@ func (s *subject) showHubAPause(ctx context.Context) error {
 	defer cancel()
 	for r, err := range reloads(ctx, s.reader, false, s.loadRollout) {
 		switch {
-		case err == nil && r.State != report.StatePending:
+		case err == nil && r.State != view.StatePending:
 			return nil
 		case err != nil && !read.IsOutage(err):
 			return fmt.Errorf("%s is left paused: %w", s.Argument(), err)

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 func historyCommand(a *app) *cobra.Command {
@@ -30,7 +30,7 @@ that is still in use. Returning to a revision moves it to the end.`,
   # One revision in full
   kubectl flotilla rollout history runner/ci -n team --revision 7f9c4`,
 	}, func(ctx context.Context, s *subject) error {
-		history, err := report.HistoryOf(ctx, s.reader, &s.Workload)
+		history, err := view.HistoryOf(ctx, s.reader, &s.Workload)
 		if err != nil {
 			return err
 		}
@@ -79,7 +79,7 @@ func (s *subject) undo(ctx context.Context, id string, dryRun bool) error {
 	if err != nil {
 		return err
 	}
-	history, err := report.HistoryOf(ctx, s.reader, &s.Workload)
+	history, err := view.HistoryOf(ctx, s.reader, &s.Workload)
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (s *subject) undo(ctx context.Context, id string, dryRun bool) error {
 		}
 	}
 	sayf(s.Out, "%s %s back to revision %s.", s.Argument(), verb, to.ID)
-	for _, change := range report.SpecChanges(latest, to.Content) {
+	for _, change := range view.SpecChanges(latest, to.Content) {
 		sayf(s.Out, "  %s", change)
 	}
 	if inputs != "" {
@@ -125,7 +125,7 @@ func (s *subject) undo(ctx context.Context, id string, dryRun bool) error {
 	return nil
 }
 
-func undoTarget(h *report.History, workload *unstructured.Unstructured, id string) (*report.Revision, error) {
+func undoTarget(h *view.History, workload *unstructured.Unstructured, id string) (*view.Revision, error) {
 	last := len(h.Revisions) - 1
 	if id != "" {
 		return h.Find(id)
@@ -142,7 +142,7 @@ func undoTarget(h *report.History, workload *unstructured.Unstructured, id strin
 	case last > 0:
 		return &h.Revisions[last-1], nil
 	default:
-		return nil, fmt.Errorf("%s has no earlier revision to go back to: edit it, or delete it", report.Argument(h.WorkloadReference))
+		return nil, fmt.Errorf("%s has no earlier revision to go back to: edit it, or delete it", view.Argument(h.WorkloadReference))
 	}
 }
 

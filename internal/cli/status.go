@@ -5,14 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 func init() { register(statusCommand) }
 
 func statusCommand(a *app) *cobra.Command {
-	var view viewFlags
+	var flags viewFlags
 	cmd := &cobra.Command{
 		Use:     "status [KIND | KIND/NAME | NAME]",
 		GroupID: groupLook,
@@ -32,28 +32,28 @@ pods. A replica counts as ready only on a live cluster's report.`,
 
   # Fail a script unless all of an app is ready
   kubectl flotilla status -l app=ci --check`,
-		ValidArgsFunction: a.completeWorkloads(&view.all),
+		ValidArgsFunction: a.completeWorkloads(&flags.all),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			kinds, name, err := parseTarget(args)
 			if err != nil {
 				return err
 			}
-			if name != "" && view.selector != "" {
+			if name != "" && flags.selector != "" {
 				return usageErrorf("give a name or -l, not both")
 			}
-			scope, err := view.scope(a)
+			scope, err := flags.scope(a)
 			if err != nil {
 				return err
 			}
-			scope.Kinds, scope.Name, scope.Labels = kinds, name, view.selector
-			return view.show(cmd.Context(), a, func(ctx context.Context, hub *read.Hub) (report.Checked, error) {
+			scope.Kinds, scope.Name, scope.Labels = kinds, name, flags.selector
+			return flags.show(cmd.Context(), a, func(ctx context.Context, hub *read.Hub) (view.Checked, error) {
 				if name == "" {
-					return report.Workloads(ctx, hub, scope)
+					return view.Workloads(ctx, hub, scope)
 				}
-				return report.Describe(ctx, hub, scope)
+				return view.Describe(ctx, hub, scope)
 			})
 		},
 	}
-	view.addTo(cmd, "workloads")
+	flags.addTo(cmd, "workloads")
 	return cmd
 }

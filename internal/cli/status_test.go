@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 const pullMessage = `Back-off pulling image "example.com/runner:missing": the registry has no such tag`
@@ -90,7 +90,7 @@ func TestStatusOfAll(t *testing.T) {
 	run(t, "status -A -l app=none").wants(0, "No workloads match app=none")
 	run(t, "status workerpools -n team").wants(0, "No workerpools in namespace team")
 
-	var got report.Overview
+	var got view.Overview
 	must(t, json.Unmarshal([]byte(run(t, "status -A -o json").out), &got))
 	if w := got.Workloads; len(w) != 2 || w[0].Name != "ci" || w[0].Ready || w[0].Clusters[0].Problems[0].Count != 5 {
 		t.Errorf("got %+v", w)
@@ -196,7 +196,7 @@ func TestTwoHundredClusters(t *testing.T) {
 	run(t, "status -A").wants(0, "900/1000 Failing 180/200 ready").fits(10)
 	run(t, "status edge -A").wants(0, "9 more clusters Failing with OOMKilled", "9 more clusters Silent", "180 clusters Ready").fits(16)
 	run(t, "clusters -A").wants(0, "200 clusters: 10 Silent, 190 Ready", "edge-001, edge-021, edge-041 and 7 more").fits(210)
-	var got report.Detail
+	var got view.Detail
 	must(t, json.Unmarshal([]byte(run(t, "status edge -A -o json").out), &got))
 	if len(got.Clusters) != 200 {
 		t.Errorf("the JSON has %d clusters", len(got.Clusters))

@@ -9,10 +9,9 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/install"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 func init() { register(uninstallCommand) }
@@ -56,7 +55,7 @@ func (a *app) uninstallHub(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if a.lacks(ctx, names.HubNamespace, report.RemoteClusters) {
+	if a.lacks(ctx, names.HubNamespace, read.RemoteClusters) {
 		// An uninstall that was interrupted may have left roles.
 		if _, err := install.Uninstall(ctx, config, nil); err != nil {
 			return err

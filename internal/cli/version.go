@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/version"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 func init() { register(versionCommand) }
@@ -17,7 +17,7 @@ func versionCommand(a *app) *cobra.Command {
 		out        output
 		clientOnly bool
 	)
-	readHub := func(ctx context.Context, into *report.Versions) error {
+	readHub := func(ctx context.Context, into *view.Versions) error {
 		hub, err := a.hub()
 		if err != nil {
 			return err
@@ -35,7 +35,7 @@ func versionCommand(a *app) *cobra.Command {
   kubectl flotilla version --client`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			versions := &report.Versions{Plugin: version.String()}
+			versions := &view.Versions{Plugin: version.String()}
 			if !clientOnly {
 				err = readHub(cmd.Context(), versions)
 			}

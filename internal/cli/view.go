@@ -6,12 +6,12 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // loader makes a report. Under --watch it is called again after each change.
-type loader func(context.Context, *read.Hub) (report.Checked, error)
+type loader func(context.Context, *read.Hub) (view.Checked, error)
 
 // viewFlags are those of a command that shows something.
 type viewFlags struct {
@@ -32,15 +32,15 @@ func (v *viewFlags) addTo(cmd *cobra.Command, things string) {
 }
 
 // scope checks the flags, and returns the namespaces that they choose.
-func (v *viewFlags) scope(a *app) (report.Scope, error) {
+func (v *viewFlags) scope(a *app) (view.Scope, error) {
 	if v.watch && v.check {
-		return report.Scope{}, usageErrorf(`--watch never ends, so --check can't judge it: to wait, use "kubectl wait --for=condition=Ready"`)
+		return view.Scope{}, usageErrorf(`--watch never ends, so --check can't judge it: to wait, use "kubectl wait --for=condition=Ready"`)
 	}
 	if err := checkSelector(v.selector); err != nil {
-		return report.Scope{}, err
+		return view.Scope{}, err
 	}
 	namespace, err := a.namespace()
-	return report.Scope{Namespace: namespace, All: v.all}, err
+	return view.Scope{Namespace: namespace, All: v.all}, err
 }
 
 func (v *viewFlags) show(ctx context.Context, a *app, load loader) error {

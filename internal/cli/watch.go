@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // frameGap gathers a burst of changes into one frame.
@@ -67,7 +67,7 @@ func (a *app) newWatcher(o *output) *watcher {
 
 // run carries on until ctx ends. Once it has started, it shows an outage and waits for its end.
 func (w *watcher) run(ctx context.Context, hub *read.Hub, load loader) (err error) {
-	var last report.Report
+	var last view.Report
 	started := false
 	for r, trouble := range reloads(ctx, hub, w.live != nil, load) {
 		if trouble != nil && (!started || !read.IsOutage(trouble)) {
@@ -90,7 +90,7 @@ func (w *watcher) run(ctx context.Context, hub *read.Hub, load loader) (err erro
 	return w.output.print(w.app, last)
 }
 
-func (w *watcher) show(r report.Report, trouble error) error {
+func (w *watcher) show(r view.Report, trouble error) error {
 	if w.live != nil {
 		return w.draw(r, trouble, "Watching. Ctrl-C leaves.")
 	}
@@ -121,7 +121,7 @@ func (w *watcher) changed(content string) bool {
 	return content != previous
 }
 
-func (w *watcher) draw(r report.Report, trouble error, footer string) error {
+func (w *watcher) draw(r view.Report, trouble error, footer string) error {
 	s := w.output.screen(w.app)
 	var lines []screen.Line
 	if trouble == nil {

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
@@ -22,9 +22,9 @@ func (e *testEnv) kubectlWithInput(manifest string, args ...string) string {
 	return out
 }
 
-func (e *testEnv) parsePlan(out string) (planned report.Planned, after shares) {
+func (e *testEnv) parsePlan(out string) (planned view.PlannedWorkload, after shares) {
 	e.Helper()
-	var plan report.Plan
+	var plan view.Plan
 	e.Must(json.Unmarshal([]byte(out), &plan))
 	if len(plan.Workloads) != 1 {
 		e.Fatalf("want one workload in %s", out)

@@ -14,13 +14,13 @@ import (
 
 var dryRun = []string{metav1.DryRunAll}
 
-// Try returns an object as it is, or nil, and as applying a manifest would leave it, with the API
+// DryRunApply returns an object as it is, or nil, and as applying a manifest would leave it, with the API
 // server's defaults and checks. It stores nothing.
-func (h *Hub) Try(ctx context.Context, resource schema.GroupVersionResource, manifest *unstructured.Unstructured) (before, after *unstructured.Unstructured, err error) {
+func (h *Hub) DryRunApply(ctx context.Context, resource schema.GroupVersionResource, manifest *unstructured.Unstructured) (before, after *unstructured.Unstructured, err error) {
 	objects := h.resource(resource).Namespace(manifest.GetNamespace())
 	before, err = objects.Get(ctx, manifest.GetName(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		after, err = h.TryNew(ctx, resource, manifest)
+		after, err = h.DryRunCreate(ctx, resource, manifest)
 		return nil, after, err
 	} else if err != nil {
 		return nil, nil, err
@@ -49,8 +49,8 @@ func (h *Hub) Try(ctx context.Context, resource schema.GroupVersionResource, man
 	return before, after, err
 }
 
-// TryNew is Try for an object that doesn't exist.
-func (h *Hub) TryNew(ctx context.Context, resource schema.GroupVersionResource, manifest *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+// DryRunCreate is Try for an object that doesn't exist.
+func (h *Hub) DryRunCreate(ctx context.Context, resource schema.GroupVersionResource, manifest *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	return h.resource(resource).Namespace(manifest.GetNamespace()).Create(ctx, manifest,
 		metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
 }

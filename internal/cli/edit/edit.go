@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 const (

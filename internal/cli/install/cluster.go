@@ -25,6 +25,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // DefaultTimeout bounds a call whose context has no deadline.
@@ -39,12 +40,9 @@ const (
 	pollInterval   = 500 * time.Millisecond
 )
 
-// ErrNotInstalled means that the cluster taken for the hub doesn't serve Flotilla's API.
-var ErrNotInstalled = errors.New(`this cluster has no Flotilla hub: choose the hub with --context, or run "kubectl flotilla install"`)
-
 // atHub says which side an error comes from, unless it does so itself.
 func atHub(err error) error {
-	if errors.Is(err, ErrNotInstalled) {
+	if errors.Is(err, read.ErrNotInstalled) {
 		return err
 	}
 	return fmt.Errorf("at the hub: %w", err)

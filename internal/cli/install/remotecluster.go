@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // annotationSpokeID on a RemoteCluster is the identity of the spoke that last joined under its name.
@@ -32,7 +33,7 @@ func (c cluster) findRemoteCluster(ctx context.Context, name string) (found *v1a
 	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
 	list, err := c.dynamic.Resource(remoteClusters).List(ctx, options)
 	if apierrors.IsNotFound(err) {
-		return nil, ErrNotInstalled
+		return nil, read.ErrNotInstalled
 	}
 	if err == nil && len(list.Items) > 0 {
 		found, err = decode[v1alpha1.RemoteCluster](&list.Items[0])

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // agentPatience is how long a running agent may fail to reach the hub before its log is believed.
@@ -83,7 +84,7 @@ func WaitReady(ctx context.Context, hub *rest.Config, name string) error {
 	}
 	err = await(ctx, c.dynamic.Resource(remoteClusters), name, done)
 	if apierrors.IsNotFound(err) {
-		return ErrNotInstalled
+		return read.ErrNotInstalled
 	}
 	if !errors.Is(err, context.DeadlineExceeded) {
 		return err

@@ -13,11 +13,10 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/cli/upstream"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 var (
@@ -32,7 +31,7 @@ var (
 		corev1.SchemeGroupVersion.WithKind("Namespace"):  namespaces,
 		corev1.SchemeGroupVersion.WithKind("Secret"):     secrets,
 		v1alpha1.GroupVersion.WithKind("RemoteYtsaurus"): ytsaurus,
-		v1alpha1.GroupVersion.WithKind("RemoteCluster"):  report.RemoteClusters.Resource,
+		v1alpha1.GroupVersion.WithKind("RemoteCluster"):  read.RemoteClusters.Resource,
 	}
 )
 
@@ -87,7 +86,7 @@ func (w *world) admit(d *manifest.Document) (resource schema.GroupVersionResourc
 	case resource.Empty():
 		w.answer.Ignored = append(w.answer.Ignored, d.String())
 		return resource, nil
-	case resource == report.RemoteClusters.Resource || resource == namespaces:
+	case resource == read.RemoteClusters.Resource || resource == namespaces:
 		d.Object.SetNamespace("")
 		return resource, nil
 	}
@@ -113,7 +112,7 @@ func (w *world) warnOfLabel(d *manifest.Document, atHub bool) {
 
 func (w *world) try(ctx context.Context, resource schema.GroupVersionResource, d *manifest.Document) (before, after *unstructured.Unstructured, err error) {
 	namespace := d.Object.GetNamespace()
-	before, after, err = w.writer.Try(ctx, resource, d.Object)
+	before, after, err = w.writer.DryRunApply(ctx, resource, d.Object)
 	if lacksNamespace(err) {
 		if w.inputs[read.Query{Resource: namespaces, Name: namespace}] == nil {
 			w.warnf("The hub has no namespace %s. Before applying: kubectl create namespace %s", namespace, namespace)
@@ -121,9 +120,9 @@ func (w *world) try(ctx context.Context, resource schema.GroupVersionResource, d
 		// Defaults and checks are the same in every namespace, but there the name may be taken.
 		elsewhere := d.Object.DeepCopy()
 		elsewhere.SetNamespace(corev1.NamespaceDefault)
-		if after, err = w.writer.TryNew(ctx, resource, elsewhere); apierrors.IsAlreadyExists(err) {
+		if after, err = w.writer.DryRunCreate(ctx, resource, elsewhere); apierrors.IsAlreadyExists(err) {
 			elsewhere.SetName(names.Hash(min(len(d.Object.GetName()), 63), namespace))
-			after, err = w.writer.TryNew(ctx, resource, elsewhere)
+			after, err = w.writer.DryRunCreate(ctx, resource, elsewhere)
 		}
 		if err == nil {
 			after.SetNamespace(namespace)
@@ -172,7 +171,7 @@ func (w *world) suppose(key read.Query, object *unstructured.Unstructured) error
 	} else {
 		w.touched[key.Namespace] = true
 	}
-	if key.Resource != report.RemoteClusters.Resource {
+	if key.Resource != read.RemoteClusters.Resource {
 		w.inputs[key] = object
 		return nil
 	}

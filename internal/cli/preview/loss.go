@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 // longAgo is further back than any failover waits.
@@ -20,7 +20,7 @@ func (w *world) lose() error {
 	for _, name := range w.Without {
 		rc := w.fleet[name]
 		if rc == nil {
-			return report.NoSuchCluster(name)
+			return view.NoSuchCluster(name)
 		}
 		if plan.ClusterOf(rc).Live {
 			meta.SetStatusCondition(&rc.Status.Conditions, metav1.Condition{

@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/manifests"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 func decodeObjects(rendered *v1alpha1.Rendered) ([]*unstructured.Unstructured, error) {
@@ -29,7 +29,7 @@ func isScaleTarget(rendered *v1alpha1.Rendered, o *unstructured.Unstructured) bo
 }
 
 // addObjects gives a row what its cluster would apply, with the share set as the agent sets it.
-func addObjects(row *report.PlannedShare, rendered *v1alpha1.Rendered) error {
+func addObjects(row *view.PlannedShare, rendered *v1alpha1.Rendered) error {
 	objects, err := decodeObjects(rendered)
 	for _, o := range objects {
 		if spec, ok := o.Object["spec"].(map[string]any); ok && isScaleTarget(rendered, o) {
@@ -44,7 +44,7 @@ func addObjects(row *report.PlannedShare, rendered *v1alpha1.Rendered) error {
 }
 
 // addManifestRestarts compares the objects themselves, since a ManifestWorkload's pod templates carry no hash.
-func addManifestRestarts(row *report.PlannedShare, running, next *v1alpha1.Rendered) error {
+func addManifestRestarts(row *view.PlannedShare, running, next *v1alpha1.Rendered) error {
 	before, err := decodeObjects(running)
 	if err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 func TestWhichManifestsRestartPods(t *testing.T) {
@@ -30,7 +30,7 @@ func TestWhichManifestsRestartPods(t *testing.T) {
 		{"once", "backoffLimit", "false [job.batch/once]"},
 		{"daily", "jobTemplate", "false []"},
 	} {
-		var row report.PlannedShare
+		var row view.PlannedShare
 		err := addManifestRestarts(&row, rendered("", ""), rendered(c.edited, c.field))
 		if got := fmt.Sprint(row.Restarts, row.OtherRestarts); err != nil || got != c.want {
 			t.Errorf("an edit of %s's %s gives %s (%v), want %s", c.edited, c.field, got, err, c.want)

@@ -15,15 +15,14 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
-	"github.com/flotilla-fleet/flotilla/internal/cli/install"
 	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // Options is what to suppose.
@@ -45,7 +44,7 @@ type world struct {
 	reader *read.Hub
 	writer *edit.Hub
 	now    time.Time
-	answer *report.Plan
+	answer *view.Plan
 
 	engine *engine.Engine
 	fleet  map[string]*v1alpha1.RemoteCluster
@@ -71,10 +70,10 @@ func (s subject) ref() v1alpha1.WorkloadReference {
 }
 
 // Run plans the workloads in the documents, and those at the hub that the question affects.
-func Run(ctx context.Context, reader *read.Hub, writer *edit.Hub, q Options) (*report.Plan, error) {
+func Run(ctx context.Context, reader *read.Hub, writer *edit.Hub, q Options) (*view.Plan, error) {
 	w := &world{
 		Options: q, reader: reader, writer: writer, now: time.Now(), engine: engine.New(),
-		answer: &report.Plan{Without: q.Without, Workloads: []report.Planned{}},
+		answer: &view.Plan{Without: q.Without, Workloads: []view.PlannedWorkload{}},
 		inputs: map[read.Query]*unstructured.Unstructured{}, touched: map[string]bool{},
 	}
 	if err := w.readFleet(ctx); err != nil {
@@ -96,7 +95,7 @@ func Run(ctx context.Context, reader *read.Hub, writer *edit.Hub, q Options) (*r
 		switch {
 		case err != nil:
 			return nil, err
-		case planned.Named || planned.Affected():
+		case planned.InManifests || planned.Affected():
 			w.answer.Workloads = append(w.answer.Workloads, planned)
 		default:
 			w.answer.Unaffected++
@@ -128,10 +127,10 @@ func (w *world) warnf(format string, args ...any) {
 }
 
 func (w *world) readFleet(ctx context.Context) error {
-	clusters, err := read.List[v1alpha1.RemoteCluster](ctx, w.reader, read.Query{Resource: report.RemoteClusters.Resource, Verbatim: true})
+	clusters, err := read.List[v1alpha1.RemoteCluster](ctx, w.reader, read.Query{Resource: read.RemoteClusters.Resource, Verbatim: true})
 	switch {
 	case apierrors.IsNotFound(err):
-		return install.ErrNotInstalled
+		return read.ErrNotInstalled
 	case apierrors.IsForbidden(err):
 		return errors.New("a plan needs the clusters, which you may not list: ask for the ClusterRole flotilla-view-clusters")
 	case err != nil:
@@ -144,7 +143,7 @@ func (w *world) readFleet(ctx context.Context) error {
 		}
 	}
 
-	bundles, err := read.List[v1alpha1.Bundle](ctx, w.reader, report.Bundles)
+	bundles, err := read.List[v1alpha1.Bundle](ctx, w.reader, read.Bundles)
 	if apierrors.IsForbidden(err) {
 		return nil
 	}

@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // engineReader implements engine.Reader for one workload. It shows the hub as it would be with the documents applied.
@@ -29,7 +29,7 @@ func (r engineReader) History(ctx context.Context, workload v1alpha1.Workload) (
 	if r.subject.before == nil {
 		return nil, nil
 	}
-	return report.Stored(ctx, r.reader, r.subject.ref(), workload)
+	return load.StoredRevisions(ctx, r.reader, r.subject.ref(), workload)
 }
 
 func (r engineReader) NamespaceLabels(ctx context.Context, namespace string) (map[string]string, error) {

@@ -9,17 +9,17 @@ import (
 	"strings"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/report"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 // plan fails only if the hub can't be read. What would stall the workload is part of the answer.
-func (w *world) plan(ctx context.Context, s subject) (report.Planned, error) {
-	p := report.Planned{
-		WorkloadReference: s.ref(), Named: s.document != nil, New: s.before == nil,
+func (w *world) plan(ctx context.Context, s subject) (view.PlannedWorkload, error) {
+	p := view.PlannedWorkload{
+		WorkloadReference: s.ref(), InManifests: s.document != nil, New: s.before == nil,
 		Edited: s.before != nil && s.before.GetGeneration() != s.after.GetGeneration(),
 	}
 	workload, err := s.kind.Decode(s.after)
@@ -52,8 +52,8 @@ func (w *world) plan(ctx context.Context, s subject) (report.Planned, error) {
 	return p, nil
 }
 
-func (w *world) row(cluster string, before, after int32) report.PlannedShare {
-	row := report.PlannedShare{Move: report.Move{Cluster: cluster, Before: before, After: after}}
+func (w *world) row(cluster string, before, after int32) view.PlannedShare {
+	row := view.PlannedShare{Move: view.Move{Cluster: cluster, Before: before, After: after}}
 	if row.Lost = slices.Contains(w.Without, cluster); row.Lost {
 		row.After = 0
 	}
@@ -90,7 +90,7 @@ func (w *world) bundlesOf(ref v1alpha1.WorkloadReference, workload v1alpha1.Work
 	return found
 }
 
-func (w *world) decide(ctx context.Context, p *report.Planned, reader engine.Reader, req engine.Request) error {
+func (w *world) decide(ctx context.Context, p *view.PlannedWorkload, reader engine.Reader, req engine.Request) error {
 	snapshot, err := w.engine.Gather(ctx, reader, req)
 	if err != nil {
 		return err
@@ -103,19 +103,19 @@ func (w *world) decide(ctx context.Context, p *report.Planned, reader engine.Rea
 
 	result := &decision.Plan
 	p.Desired, p.Unplaced, p.Rollout = result.Desired, result.Unplaced, &result.Rollout
-	p.Placement = report.Placement{Placed: result.Placed, Reason: result.Reason, Message: result.Message}
+	p.Placement = view.Placement{Placed: result.Placed, Reason: result.Reason, Message: result.Message}
 	p.Revision, p.PreviousRevision, p.OnSpoke = snapshot.Current.ID, snapshot.History.Latest(), snapshot.Current.OnSpoke
 	previous, err := w.engine.Content(snapshot.History, p.PreviousRevision)
 	if err != nil {
 		return err
 	}
 	if previous != nil {
-		p.Changes = report.Changes(previous, &snapshot.Current.Content)
+		p.Changes = view.Changes(previous, &snapshot.Current.Content)
 	}
 	return w.listShares(p, snapshot, result)
 }
 
-func (w *world) listShares(p *report.Planned, snapshot *engine.Snapshot, result *plan.Result) error {
+func (w *world) listShares(p *view.PlannedWorkload, snapshot *engine.Snapshot, result *plan.Result) error {
 	for _, cluster := range slices.Sorted(maps.Keys(w.fleet)) {
 		var current plan.ObservedShare
 		if b := snapshot.Bundles[cluster]; b != nil {

@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"slices"
@@ -9,8 +9,8 @@ import (
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // Health is an object's Ready condition, corrected for what the hub has yet to see.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 )
 
 func TestColorOnlyOnATerminal(t *testing.T) {

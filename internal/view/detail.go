@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"context"
@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // Detail is one workload, down to its pods.
@@ -35,7 +35,7 @@ func Describe(ctx context.Context, hub *read.Hub, scope Scope) (*Detail, error) 
 		return nil, err
 	}
 	bundles, err := read.List[read.Object[v1alpha1.BundleStatus]](ctx, hub, read.Query{
-		Resource: Bundles.Resource,
+		Resource: read.Bundles.Resource,
 		Name:     names.Bundle(d.WorkloadReference),
 		Labels:   labels.FormatLabels(names.WorkloadLabels(d.WorkloadReference)),
 	})
@@ -62,7 +62,7 @@ func Describe(ctx context.Context, hub *read.Hub, scope Scope) (*Detail, error) 
 }
 
 func isCluster(ctx context.Context, hub *read.Hub, name string) bool {
-	found, _ := read.Objects(ctx, hub, read.Query{Resource: RemoteClusters.Resource, Name: name})
+	found, _ := read.Objects(ctx, hub, read.Query{Resource: read.RemoteClusters.Resource, Name: name})
 	return len(found) > 0
 }
 

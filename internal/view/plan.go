@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"bytes"
@@ -16,8 +16,8 @@ import (
 // Plan is what the hub would do.
 type Plan struct {
 	// Without are the clusters that it supposes lost.
-	Without   []string  `json:"without,omitempty"`
-	Workloads []Planned `json:"workloads"`
+	Without   []string          `json:"without,omitempty"`
+	Workloads []PlannedWorkload `json:"workloads"`
 	// Unaffected counts the hub's other workloads that were planned, and wouldn't change.
 	Unaffected int `json:"unaffected,omitempty"`
 	// Ignored are the documents on which no plan depends.
@@ -25,14 +25,14 @@ type Plan struct {
 	Warnings Warnings `json:"warnings,omitempty"`
 }
 
-// Planned is what it would do with one workload.
-type Planned struct {
+// PlannedWorkload is what it would do with one workload.
+type PlannedWorkload struct {
 	v1alpha1.WorkloadReference `json:",inline"`
 
-	// Named is true for one that the manifests hold.
-	Named  bool `json:"named,omitempty"`
-	New    bool `json:"new,omitempty"`
-	Edited bool `json:"edited,omitempty"`
+	// InManifests is true for one that the manifests hold.
+	InManifests bool `json:"named,omitempty"`
+	New         bool `json:"new,omitempty"`
+	Edited      bool `json:"edited,omitempty"`
 	// Undivided is true for a ManifestWorkload whose replicas are whole copies, one on each cluster.
 	Undivided bool `json:"undivided,omitempty"`
 	// Stalled says why the hub would leave the shares as they are.
@@ -73,13 +73,13 @@ type PlannedShare struct {
 func (s PlannedShare) restartsAny() bool { return s.Restarts || len(s.OtherRestarts) > 0 }
 
 // Affected reports whether a share or the revision would change.
-func (p *Planned) Affected() bool {
+func (p *PlannedWorkload) Affected() bool {
 	return p.Revision != p.PreviousRevision || slices.ContainsFunc(p.Clusters, func(s PlannedShare) bool {
 		return s.Before != s.After || s.restartsAny() && p.Rollout.LastGoodRevision == p.Revision
 	})
 }
 
-func (p *Planned) totals() (before, after int64) {
+func (p *PlannedWorkload) totals() (before, after int64) {
 	for _, s := range p.Clusters {
 		before, after = before+int64(s.Before), after+int64(s.After)
 	}
@@ -87,7 +87,7 @@ func (p *Planned) totals() (before, after int64) {
 }
 
 // short counts the replicas that would have no cluster, with the lost ones that aren't replaced.
-func (p *Planned) short() int64 {
+func (p *PlannedWorkload) short() int64 {
 	before, after := p.totals()
 	if p.Stalled != "" {
 		return before - after
@@ -95,7 +95,7 @@ func (p *Planned) short() int64 {
 	return max(0, p.Desired-after)
 }
 
-func (p *Plan) those(are func(*Planned) bool) (names []string) {
+func (p *Plan) those(are func(*PlannedWorkload) bool) (names []string) {
 	for i := range p.Workloads {
 		if w := &p.Workloads[i]; are(w) {
 			names = append(names, qualified(w.WorkloadReference))
@@ -106,7 +106,7 @@ func (p *Plan) those(are func(*Planned) bool) (names []string) {
 
 // Refusal is an error if the hub would stall on a workload in the manifests.
 func (p *Plan) Refusal() error {
-	if stalled := p.those(func(w *Planned) bool { return w.Named && w.Stalled != "" }); len(stalled) > 0 {
+	if stalled := p.those(func(w *PlannedWorkload) bool { return w.InManifests && w.Stalled != "" }); len(stalled) > 0 {
 		return fmt.Errorf("the hub couldn't act on %s", text.List(stalled))
 	}
 	return nil
@@ -114,7 +114,7 @@ func (p *Plan) Refusal() error {
 
 // Check implements Checked.
 func (p *Plan) Check() error {
-	if short := p.those(func(w *Planned) bool { return w.short() > 0 }); len(short) > 0 {
+	if short := p.those(func(w *PlannedWorkload) bool { return w.short() > 0 }); len(short) > 0 {
 		return fmt.Errorf("some replicas would have no cluster: %s", text.List(short))
 	}
 	return nil

@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"maps"
@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 

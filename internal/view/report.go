@@ -1,5 +1,5 @@
-// Package report gathers what the plugin shows, and words it. Each report is also its own JSON.
-package report
+// Package view gathers what the plugin shows, and words it. Each report is also its own JSON.
+package view
 
 import (
 	"context"
@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // Report is something to show.
@@ -77,12 +77,9 @@ func (w Warnings) check(noun string, total int, unready []string) error {
 	return nil
 }
 
-// HubDeployment is the query for the hub's own Deployment.
-var HubDeployment = read.Query{Resource: appsv1.SchemeGroupVersion.WithResource("deployments"), Namespace: names.HubNamespace, Name: names.Hub}
-
 // hubWarnings covers the one silence that no status can admit: the hub's own.
 func hubWarnings(ctx context.Context, hub *read.Hub) Warnings {
-	found, err := read.List[read.Object[appsv1.DeploymentStatus]](ctx, hub, HubDeployment)
+	found, err := read.List[read.Object[appsv1.DeploymentStatus]](ctx, hub, read.HubDeployment)
 	if err != nil || (len(found) > 0 && found[0].Status.AvailableReplicas > 0) {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"cmp"
@@ -14,17 +14,10 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/install"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
-
-// RemoteClusters is the query for them all.
-var RemoteClusters = read.Query{Resource: v1alpha1.GroupVersion.WithResource("remoteclusters")}
-
-// Bundles is the query for them all.
-var Bundles = read.Query{Resource: v1alpha1.GroupVersion.WithResource("bundles")}
 
 // Fleet is the spokes.
 type Fleet struct {
@@ -71,13 +64,13 @@ type FleetScope struct {
 
 // Clusters reports on as much of the fleet as the user may see.
 func Clusters(ctx context.Context, hub *read.Hub, scope FleetScope) (*Fleet, error) {
-	q := RemoteClusters
+	q := read.RemoteClusters
 	q.Labels = scope.Labels
 	registered, err := read.List[storedCluster](ctx, hub, q)
 	f := &Fleet{Clusters: collect(registered, clusterOf), Limited: apierrors.IsForbidden(err), labels: scope.Labels}
 	switch {
 	case apierrors.IsNotFound(err):
-		return nil, install.ErrNotInstalled
+		return nil, read.ErrNotInstalled
 	case f.Limited && scope.Labels != "":
 		return nil, errors.New("you may not read the clusters' labels: leave out -l, or ask for the ClusterRole flotilla-view-clusters")
 	case err != nil && !f.Limited:

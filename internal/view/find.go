@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"cmp"
@@ -12,9 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/install"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 var errNoRights = errors.New("you may not list workloads")
@@ -83,7 +82,7 @@ func Find(ctx context.Context, hub *read.Hub, scope Scope) (*Overview, error) {
 	}
 	switch {
 	case len(missing) == len(kinds):
-		return nil, install.ErrNotInstalled
+		return nil, read.ErrNotInstalled
 	case len(refused)+len(missing) == len(kinds):
 		return refusal(ctx, hub, scope)
 	case len(refused) > 0:

@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"context"
@@ -11,9 +11,9 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/install"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // Versions says which builds are in use.
@@ -30,9 +30,9 @@ type Versions struct {
 
 // ReadHub adds what the user may see of the hub and the agents.
 func (v *Versions) ReadHub(ctx context.Context, hub *read.Hub) error {
-	clusters, err := read.List[read.Object[v1alpha1.RemoteClusterStatus]](ctx, hub, RemoteClusters)
+	clusters, err := read.List[read.Object[v1alpha1.RemoteClusterStatus]](ctx, hub, read.RemoteClusters)
 	if apierrors.IsNotFound(err) {
-		return install.ErrNotInstalled
+		return read.ErrNotInstalled
 	}
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
@@ -48,7 +48,7 @@ func (v *Versions) ReadHub(ctx context.Context, hub *read.Hub) error {
 			v.Features[feature] = append(v.Features[feature], c.Name)
 		}
 	}
-	deployments, err := read.List[appsv1.Deployment](ctx, hub, HubDeployment)
+	deployments, err := read.List[appsv1.Deployment](ctx, hub, read.HubDeployment)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}

@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"context"
@@ -10,10 +10,10 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/install"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // Orphans is what the spokes run without a Bundle.
@@ -38,9 +38,9 @@ func (s *OrphanScope) has(ref v1alpha1.WorkloadReference) bool {
 
 // FindOrphans gathers them from the RemoteClusters.
 func FindOrphans(ctx context.Context, hub *read.Hub, scope OrphanScope) (*Orphans, error) {
-	registered, err := read.List[v1alpha1.RemoteCluster](ctx, hub, RemoteClusters)
+	registered, err := read.List[v1alpha1.RemoteCluster](ctx, hub, read.RemoteClusters)
 	if apierrors.IsNotFound(err) {
-		return nil, install.ErrNotInstalled
+		return nil, read.ErrNotInstalled
 	}
 	if err != nil {
 		return nil, err

@@ -6,7 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 )
 
 func TestWrappingFitsAndLosesNothing(t *testing.T) {

@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"context"
@@ -7,17 +7,15 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
-	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // maxChanges is how many of a revision's changes are listed, without -o wide.
@@ -44,18 +42,9 @@ type Revision struct {
 	Content *revision.Content `json:"-"`
 }
 
-// Stored reads the revisions of a workload, of which owner need hold only the UID.
-func Stored(ctx context.Context, hub *read.Hub, ref v1alpha1.WorkloadReference, owner metav1.Object) (engine.History, error) {
-	all, err := read.List[appsv1.ControllerRevision](ctx, hub, read.Query{
-		Resource:  appsv1.SchemeGroupVersion.WithResource("controllerrevisions"),
-		Namespace: ref.Namespace, Labels: labels.FormatLabels(names.PodLabels(ref)),
-	})
-	return engine.HistoryOf(owner, all), err
-}
-
 // HistoryOf lists a workload's revisions.
 func HistoryOf(ctx context.Context, hub *read.Hub, w *Workload) (*History, error) {
-	stored, err := Stored(ctx, hub, w.WorkloadReference, &metav1.ObjectMeta{UID: w.uid})
+	stored, err := load.StoredRevisions(ctx, hub, w.WorkloadReference, &metav1.ObjectMeta{UID: w.uid})
 	if err != nil {
 		return nil, err
 	}

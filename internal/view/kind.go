@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"strings"
@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // Kind is one that has a status to show: a workload kind, or ResourceBundleState.

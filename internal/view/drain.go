@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"cmp"
@@ -13,12 +13,11 @@ import (
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/install"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // States of a share on a draining cluster, besides Pending, Moving and Removing.
@@ -55,9 +54,9 @@ type Remnant struct {
 
 // Draining reports on clusters that have the drain taint.
 func Draining(ctx context.Context, hub *read.Hub, clusters []string) (*Drain, error) {
-	registered, err := read.List[v1alpha1.RemoteCluster](ctx, hub, RemoteClusters)
+	registered, err := read.List[v1alpha1.RemoteCluster](ctx, hub, read.RemoteClusters)
 	if apierrors.IsNotFound(err) {
-		return nil, install.ErrNotInstalled
+		return nil, read.ErrNotInstalled
 	} else if err != nil {
 		return nil, err
 	}
@@ -103,7 +102,7 @@ func (d *Drain) add(ctx context.Context, hub *read.Hub, rc *v1alpha1.RemoteClust
 	type ordered struct {
 		Spec v1alpha1.BundleSpec `json:"spec"`
 	}
-	bundles, err := read.List[ordered](ctx, hub, read.Query{Resource: Bundles.Resource, Namespace: names.ClusterNamespace(rc.Name)})
+	bundles, err := read.List[ordered](ctx, hub, read.Query{Resource: read.Bundles.Resource, Namespace: names.ClusterNamespace(rc.Name)})
 	orders := make([]*v1alpha1.BundleSpec, len(bundles))
 	for i := range bundles {
 		orders[i] = &bundles[i].Spec

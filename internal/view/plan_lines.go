@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"slices"
@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/cli/upstream"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
@@ -31,7 +31,7 @@ func (p *Plan) Lines(s screen.Screen, _ time.Time) []screen.Line {
 }
 
 func (p *Plan) summary() screen.Line {
-	changing := len(p.those((*Planned).Affected))
+	changing := len(p.those((*PlannedWorkload).Affected))
 	var short int64
 	for i := range p.Workloads {
 		short += p.Workloads[i].short()
@@ -50,7 +50,7 @@ func (p *Plan) summary() screen.Line {
 	return screen.Join(" ", premise, screen.Join(". ", append(parts, screen.Plain.Text("Nothing was written."))...))
 }
 
-func (p *Planned) lines(s screen.Screen) []screen.Line {
+func (p *PlannedWorkload) lines(s screen.Screen) []screen.Line {
 	head := s.Paragraph(screen.Join("  ", screen.Bold.Text(p.String()), p.headline()))
 	if p.Stalled != "" {
 		return append(head, s.Paragraph(note(v1alpha1.ReasonFailing, "The hub would start and stop no pod", p.Stalled))...)
@@ -104,7 +104,7 @@ func clusterList(s screen.Screen, shares []PlannedShare) string {
 	return text.List(names)
 }
 
-func (p *Planned) headline() screen.Line {
+func (p *PlannedWorkload) headline() screen.Line {
 	before, after := p.totals()
 	count := text.Count(after, "replica")
 	switch {
@@ -123,7 +123,7 @@ func (p *Planned) headline() screen.Line {
 	}
 }
 
-func (p *Planned) table(s screen.Screen) []screen.Line {
+func (p *PlannedWorkload) table(s screen.Screen) []screen.Line {
 	rows := slices.DeleteFunc(slices.Clone(p.Clusters), func(c PlannedShare) bool { return c.Before == 0 && c.After == 0 })
 	if len(rows) == 0 {
 		return nil
@@ -169,7 +169,7 @@ func (c PlannedShare) effect() screen.Line {
 	return screen.Join(", ", count, restart)
 }
 
-func (p *Planned) revisionLines(s screen.Screen) []screen.Line {
+func (p *PlannedWorkload) revisionLines(s screen.Screen) []screen.Line {
 	if p.PreviousRevision == "" || p.PreviousRevision == p.Revision {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package report
+package view
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/read"
-	"github.com/flotilla-fleet/flotilla/internal/cli/screen"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 const stateBalanced = "Balanced"

@@ -1,0 +1,24 @@
+// Package load fetches API objects from the hub for the models of package view.
+package load
+
+import (
+	"context"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
+)
+
+// StoredRevisions lists a workload's ControllerRevisions. Only the UID of owner is used.
+func StoredRevisions(ctx context.Context, hub *read.Hub, ref v1alpha1.WorkloadReference, owner metav1.Object) (engine.History, error) {
+	all, err := read.List[appsv1.ControllerRevision](ctx, hub, read.Query{
+		Resource:  appsv1.SchemeGroupVersion.WithResource("controllerrevisions"),
+		Namespace: ref.Namespace, Labels: labels.FormatLabels(names.PodLabels(ref)),
+	})
+	return engine.HistoryOf(owner, all), err
+}
