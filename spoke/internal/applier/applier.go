@@ -37,10 +37,10 @@ type Pool struct {
 	Kinds   *Kinds
 	Changes notify.Listeners[Change]
 
-	// connection ends every watch.
-	connection context.Context
-	config     *rest.Config
-	transport  http.RoundTripper
+	// connectionCtx ends every watch.
+	connectionCtx context.Context
+	config        *rest.Config
+	transport     http.RoundTripper
 
 	// mu also guards the maps of each Applier and watch.
 	mu       sync.Mutex
@@ -49,9 +49,9 @@ type Pool struct {
 }
 
 // NewPool returns appliers that last as long as connection. transport authenticates as the agent, and get reads a path with it.
-func NewPool(connection context.Context, config *rest.Config, transport http.RoundTripper, get func(context.Context, string) ([]byte, error)) *Pool {
+func NewPool(connectionCtx context.Context, config *rest.Config, transport http.RoundTripper, get func(context.Context, string) ([]byte, error)) *Pool {
 	return &Pool{
-		Kinds: newKinds(get), connection: connection, config: config, transport: transport,
+		Kinds: newKinds(get), connectionCtx: connectionCtx, config: config, transport: transport,
 		appliers: map[string]*Applier{}, byBundle: map[string]*Applier{},
 	}
 }
@@ -68,8 +68,8 @@ type Applier struct {
 	// boundIn is the UID of the namespace in which its RoleBinding was last seen to work.
 	boundIn types.UID
 	watches map[watchKey]*watch
-	// held has, for each Bundle, the watch that serves each of its objects.
-	held map[string]map[v1alpha1.ObjectReference]*watch
+	// watchesByBundle has, for each Bundle, the watch that serves each of its objects.
+	watchesByBundle map[string]map[v1alpha1.ObjectReference]*watch
 }
 
 func (p *Pool) httpAs(namespace string) *http.Client {
@@ -82,7 +82,7 @@ func (p *Pool) For(bundle, namespace string) (_ *Applier, err error) {
 	defer p.mu.Unlock()
 	a := p.appliers[namespace]
 	if a == nil {
-		a = &Applier{namespace: namespace, pool: p, watches: map[watchKey]*watch{}, held: map[string]map[v1alpha1.ObjectReference]*watch{}}
+		a = &Applier{namespace: namespace, pool: p, watches: map[watchKey]*watch{}, watchesByBundle: map[string]map[v1alpha1.ObjectReference]*watch{}}
 		impersonating := p.httpAs(namespace)
 		if a.Client, err = client.New(p.config, client.Options{HTTPClient: impersonating, Scheme: process.Scheme, Mapper: p.Kinds}); err != nil {
 			return nil, err
@@ -95,8 +95,8 @@ func (p *Pool) For(bundle, namespace string) (_ *Applier, err error) {
 		}
 		p.appliers[namespace] = a
 	}
-	if a.held[bundle] == nil {
-		a.held[bundle], p.byBundle[bundle] = map[v1alpha1.ObjectReference]*watch{}, a
+	if a.watchesByBundle[bundle] == nil {
+		a.watchesByBundle[bundle], p.byBundle[bundle] = map[v1alpha1.ObjectReference]*watch{}, a
 	}
 	return a, nil
 }
@@ -109,11 +109,11 @@ func (p *Pool) Release(bundle string) {
 	if a == nil {
 		return
 	}
-	for ref := range a.held[bundle] {
-		a.release(bundle, ref)
+	for ref := range a.watchesByBundle[bundle] {
+		a.unsubscribe(bundle, ref)
 	}
 	delete(p.byBundle, bundle)
-	if delete(a.held, bundle); len(a.held) == 0 {
+	if delete(a.watchesByBundle, bundle); len(a.watchesByBundle) == 0 {
 		delete(p.appliers, a.namespace)
 	}
 }

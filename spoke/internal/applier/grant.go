@@ -31,9 +31,9 @@ func (r *Rights) Add(clusterWide bool, rules ...rbacv1.PolicyRule) {
 	}
 }
 
-// Held asks the spoke which rights the applier has.
-func (a *Applier) Held(ctx context.Context) (Rights, error) {
-	var held Rights
+// CurrentRights asks the spoke which rights the applier has.
+func (a *Applier) CurrentRights(ctx context.Context) (Rights, error) {
+	var granted Rights
 	// No binding in the appliers' own namespace names one, so what holds there holds everywhere.
 	for clusterWide, namespace := range map[bool]string{false: a.namespace, true: names.ApplierNamespace} {
 		review, err := a.reviews.SelfSubjectRulesReviews().Create(ctx,
@@ -42,20 +42,20 @@ func (a *Applier) Held(ctx context.Context) (Rights, error) {
 			return Rights{}, fmt.Errorf("asking which rights the applier has: %w", err)
 		}
 		for _, r := range review.Status.ResourceRules {
-			held.Add(clusterWide, rbacv1.PolicyRule{Verbs: r.Verbs, APIGroups: r.APIGroups, Resources: r.Resources, ResourceNames: r.ResourceNames})
+			granted.Add(clusterWide, rbacv1.PolicyRule{Verbs: r.Verbs, APIGroups: r.APIGroups, Resources: r.Resources, ResourceNames: r.ResourceNames})
 		}
 		for _, r := range review.Status.NonResourceRules {
-			held.Add(clusterWide, rbacv1.PolicyRule{Verbs: r.Verbs, NonResourceURLs: r.NonResourceURLs})
+			granted.Add(clusterWide, rbacv1.PolicyRule{Verbs: r.Verbs, NonResourceURLs: r.NonResourceURLs})
 		}
 	}
-	return held, nil
+	return granted, nil
 }
 
 // maxCombinations bounds the comparison of rights, which multiplies out the lists of each rule. A tenant writes those lists.
 const maxCombinations = 10000
 
-// TooMany reports whether r is too large to compare.
-func (r Rights) TooMany() bool {
+// TooLargeToCompare reports whether r is too large to compare.
+func (r Rights) TooLargeToCompare() bool {
 	total := 0
 	for _, rule := range slices.Concat(r.Namespaced, r.Cluster) {
 		product := len(rule.Verbs)
@@ -68,23 +68,23 @@ func (r Rights) TooMany() bool {
 }
 
 // Without returns the rights of r that held doesn't cover.
-func (r Rights) Without(held Rights) Rights {
-	return Rights{Namespaced: uncovered(r.Namespaced, held.Namespaced), Cluster: uncovered(r.Cluster, held.Cluster)}
+func (r Rights) Without(granted Rights) Rights {
+	return Rights{Namespaced: uncovered(r.Namespaced, granted.Namespaced), Cluster: uncovered(r.Cluster, granted.Cluster)}
 }
 
 // uncovered returns one rule for each resource and name.
-func uncovered(needed, held []rbacv1.PolicyRule) []rbacv1.PolicyRule {
-	_, atoms := validation.Covers(held, needed)
+func uncovered(needed, granted []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	_, singleVerbRules := validation.Covers(granted, needed)
 	var rules []rbacv1.PolicyRule
 	position := map[string]int{}
-	for _, atom := range atoms {
-		i, seen := position[targetOf(atom)]
+	for _, single := range singleVerbRules {
+		i, seen := position[targetOf(single)]
 		switch {
 		case !seen:
-			position[targetOf(atom)] = len(rules)
-			rules = append(rules, atom)
-		case !slices.Contains(rules[i].Verbs, atom.Verbs[0]):
-			rules[i].Verbs = append(rules[i].Verbs, atom.Verbs[0])
+			position[targetOf(single)] = len(rules)
+			rules = append(rules, single)
+		case !slices.Contains(rules[i].Verbs, single.Verbs[0]):
+			rules[i].Verbs = append(rules[i].Verbs, single.Verbs[0])
 		}
 	}
 	return rules
@@ -115,8 +115,8 @@ func (r Rights) String() string {
 	return strings.Join(parts, "; ")
 }
 
-// Unlimited reports whether whoever holds r could give itself any other right.
-func (r Rights) Unlimited() bool {
+// AllowsEscalation reports whether whoever holds r could give itself any other right.
+func (r Rights) AllowsEscalation() bool {
 	allows := func(values []string, wanted ...string) bool {
 		return slices.ContainsFunc(values, func(v string) bool { return v == "*" || slices.Contains(wanted, v) })
 	}

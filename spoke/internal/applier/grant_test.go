@@ -47,7 +47,7 @@ func TestUnlimited(t *testing.T) {
 		rbac + `verbs: ["*"], resourceNames: [a]`:                        true,
 		`apiGroups: ["*"], resources: ["*"], verbs: ["*"]`:               true,
 	} {
-		if got := (Rights{Cluster: rules(t, "{"+rule+"}")}).Unlimited(); got != want {
+		if got := (Rights{Cluster: rules(t, "{"+rule+"}")}).AllowsEscalation(); got != want {
 			t.Errorf("%s: got %t", rule, got)
 		}
 	}
@@ -55,10 +55,10 @@ func TestUnlimited(t *testing.T) {
 
 func TestARuleThatMultipliesOutIsTooMany(t *testing.T) {
 	list := slices.Repeat([]string{"a"}, 1<<16)
-	if !(Rights{Cluster: []rbacv1.PolicyRule{{Verbs: list, APIGroups: list, Resources: list, ResourceNames: list}}}).TooMany() {
+	if !(Rights{Cluster: []rbacv1.PolicyRule{{Verbs: list, APIGroups: list, Resources: list, ResourceNames: list}}}).TooLargeToCompare() {
 		t.Error("2^64 combinations pass")
 	}
-	if (Rights{Cluster: []rbacv1.PolicyRule{{Verbs: list[:8], APIGroups: list[:4], Resources: list[:50]}}}).TooMany() {
+	if (Rights{Cluster: []rbacv1.PolicyRule{{Verbs: list[:8], APIGroups: list[:4], Resources: list[:50]}}}).TooLargeToCompare() {
 		t.Error("a large operator's role doesn't pass")
 	}
 }

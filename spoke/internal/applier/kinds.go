@@ -40,10 +40,10 @@ func newKinds(get func(context.Context, string) ([]byte, error)) *Kinds {
 func (k *Kinds) known(gvk schema.GroupVersionKind) (cache.Kind, bool) {
 	// An applier uses these two whether or not a Bundle has such an object.
 	if gvk == rbacv1.SchemeGroupVersion.WithKind("RoleBinding") {
-		return cache.Dynamic(gvk, "rolebindings", true), true
+		return cache.DynamicKind(gvk, "rolebindings", true), true
 	}
 	if gvk == corev1.SchemeGroupVersion.WithKind("Pod") {
-		return cache.Dynamic(gvk, "pods", true), true
+		return cache.DynamicKind(gvk, "pods", true), true
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -83,7 +83,7 @@ func (k *Kinds) Find(ctx context.Context, gvk schema.GroupVersionKind) (cache.Ki
 	for _, r := range list.APIResources {
 		if !strings.Contains(r.Name, "/") {
 			found := gvk.GroupVersion().WithKind(r.Kind)
-			k.served[found] = cache.Dynamic(found, r.Name, r.Namespaced)
+			k.served[found] = cache.DynamicKind(found, r.Name, r.Namespaced)
 		}
 	}
 	if kind, ok := k.served[gvk]; ok {

@@ -21,8 +21,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// retryAfter is the least time between two tries of a watch.
-const retryAfter = 2 * time.Second
+// watchRetryInterval is the least time between two tries of a watch.
+const watchRetryInterval = 2 * time.Second
 
 // watchKey has no name for a watch of all of Flotilla's objects of that kind in the namespace.
 type watchKey struct {
@@ -37,8 +37,8 @@ type watch struct {
 	informer  toolscache.SharedIndexInformer
 	stop      context.CancelFunc
 
-	// holders has the Bundles that want news of each name.
-	holders map[string]map[string]bool
+	// subscribers has the Bundles that want news of each name.
+	subscribers map[string]map[string]bool
 	// lastJobs has the last version seen of each held Job, which tells how one that is gone ended.
 	lastJobs map[string]*unstructured.Unstructured
 	failure  error
@@ -52,19 +52,19 @@ func (a *Applier) Watch(bundle string, kind cache.Kind, name string) (*unstructu
 	ref := v1alpha1.ObjectReference{APIVersion: apiVersion, Kind: kind.Kind, Name: name}
 	a.pool.mu.Lock()
 	defer a.pool.mu.Unlock()
-	w := a.held[bundle][ref]
+	w := a.watchesByBundle[bundle][ref]
 	if w == nil || w.failure != nil {
 		// A grant by resourceNames, the usual one for a cluster-scoped object, allows only a watch by name.
 		key := watchKey{kind: kind.GroupVersionKind}
 		if kind.ClusterScoped || w != nil && (w.key.name != "" || apierrors.IsForbidden(w.failure)) {
 			key.name = name
 		}
-		next := a.open(kind, key)
+		next := a.ensureWatch(kind, key)
 		if key.name == "" && apierrors.IsForbidden(next.failure) {
-			next = a.open(kind, watchKey{kind.GroupVersionKind, name})
+			next = a.ensureWatch(kind, watchKey{kind.GroupVersionKind, name})
 		}
 		if next != w {
-			a.hold(bundle, ref, next)
+			a.subscribe(bundle, ref, next)
 			w = next
 		}
 	}
@@ -87,8 +87,8 @@ func (w *watch) get(name string) (*unstructured.Unstructured, error) {
 func (p *Pool) Cached(bundle string, ref v1alpha1.ObjectReference) *unstructured.Unstructured {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if a := p.byBundle[bundle]; a != nil && a.held[bundle][ref] != nil {
-		object, _ := a.held[bundle][ref].get(ref.Name)
+	if a := p.byBundle[bundle]; a != nil && a.watchesByBundle[bundle][ref] != nil {
+		object, _ := a.watchesByBundle[bundle][ref].get(ref.Name)
 		return object
 	}
 	return nil
@@ -98,7 +98,7 @@ func (p *Pool) Cached(bundle string, ref v1alpha1.ObjectReference) *unstructured
 func (a *Applier) DeletedJob(bundle string, ref v1alpha1.ObjectReference) *unstructured.Unstructured {
 	a.pool.mu.Lock()
 	defer a.pool.mu.Unlock()
-	if w := a.held[bundle][ref]; w != nil {
+	if w := a.watchesByBundle[bundle][ref]; w != nil {
 		if present, err := w.get(ref.Name); present == nil && err == nil {
 			return w.lastJobs[ref.Name]
 		}
@@ -118,63 +118,63 @@ func (a *Applier) Retain(bundle string, objects []v1alpha1.ObjectReference) {
 	}
 	a.pool.mu.Lock()
 	defer a.pool.mu.Unlock()
-	for ref := range a.held[bundle] {
+	for ref := range a.watchesByBundle[bundle] {
 		if !retained[unversioned(ref)] {
-			a.release(bundle, ref)
+			a.unsubscribe(bundle, ref)
 		}
 	}
 }
 
-func (a *Applier) hold(bundle string, ref v1alpha1.ObjectReference, w *watch) {
-	a.release(bundle, ref)
-	if w.holders[ref.Name] == nil {
-		w.holders[ref.Name] = map[string]bool{}
+func (a *Applier) subscribe(bundle string, ref v1alpha1.ObjectReference, w *watch) {
+	a.unsubscribe(bundle, ref)
+	if w.subscribers[ref.Name] == nil {
+		w.subscribers[ref.Name] = map[string]bool{}
 	}
-	a.held[bundle][ref], w.holders[ref.Name][bundle] = w, true
+	a.watchesByBundle[bundle][ref], w.subscribers[ref.Name][bundle] = w, true
 }
 
-func (a *Applier) release(bundle string, ref v1alpha1.ObjectReference) {
-	w := a.held[bundle][ref]
+func (a *Applier) unsubscribe(bundle string, ref v1alpha1.ObjectReference) {
+	w := a.watchesByBundle[bundle][ref]
 	if w == nil {
 		return
 	}
-	delete(a.held[bundle], ref)
-	if delete(w.holders[ref.Name], bundle); len(w.holders[ref.Name]) == 0 {
-		delete(w.holders, ref.Name)
+	delete(a.watchesByBundle[bundle], ref)
+	if delete(w.subscribers[ref.Name], bundle); len(w.subscribers[ref.Name]) == 0 {
+		delete(w.subscribers, ref.Name)
 		delete(w.lastJobs, ref.Name)
 	}
-	if len(w.holders) == 0 {
+	if len(w.subscribers) == 0 {
 		if w.stop(); a.watches[w.key] == w {
 			delete(a.watches, w.key)
 		}
 	}
 }
 
-// open returns the watch for key, and starts one unless it runs or has only just failed.
-func (a *Applier) open(kind cache.Kind, key watchKey) *watch {
-	if w := a.watches[key]; w != nil && (w.failure == nil || time.Since(w.failedAt) < retryAfter) {
+// ensureWatch returns the watch for key, and starts one unless it runs or has only just failed.
+func (a *Applier) ensureWatch(kind cache.Kind, key watchKey) *watch {
+	if w := a.watches[key]; w != nil && (w.failure == nil || time.Since(w.failedAt) < watchRetryInterval) {
 		return w
 	}
-	w := &watch{key: key, holders: map[string]map[string]bool{}, lastJobs: map[string]*unstructured.Unstructured{}}
+	w := &watch{key: key, subscribers: map[string]map[string]bool{}, lastJobs: map[string]*unstructured.Unstructured{}}
 	if !kind.ClusterScoped {
 		w.namespace = a.namespace
 	}
 	a.watches[key] = w
-	ctx, stop := context.WithCancel(a.pool.connection)
+	ctx, stop := context.WithCancel(a.pool.connectionCtx)
 	w.stop = stop
 	failed := func(err error) { a.pool.fail(w, err) }
 	w.informer = toolscache.NewSharedIndexInformer(a.listWatch(kind, w), &unstructured.Unstructured{}, 0, nil)
 	// These fail only on an informer that has started.
-	_ = w.informer.SetTransform(func(in any) (any, error) { return a.pool.store(w, in), nil })
+	_ = w.informer.SetTransform(func(in any) (any, error) { return a.pool.transform(w, in), nil })
 	_ = w.informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *toolscache.Reflector, err error) {
-		if !cache.OrdinaryEnd(err) {
+		if !cache.IsNormalWatchEnd(err) {
 			failed(err)
 		}
 	})
 	_, _ = w.informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { a.pool.changed(w, nil, object) },
-		UpdateFunc: func(before, after any) { a.pool.changed(w, before, after) },
-		DeleteFunc: func(object any) { a.pool.changed(w, nil, object) },
+		AddFunc:    func(object any) { a.pool.onEvent(w, nil, object) },
+		UpdateFunc: func(before, after any) { a.pool.onEvent(w, before, after) },
+		DeleteFunc: func(object any) { a.pool.onEvent(w, nil, object) },
 	})
 	go w.informer.RunWithContext(cache.WithFailureHandler(ctx, failed))
 	go func() {
@@ -207,17 +207,17 @@ func (a *Applier) listWatch(kind cache.Kind, w *watch) toolscache.ListerWatcher 
 	}
 }
 
-// store trims an object on its way into the cache. Unlike an event handler, it runs before a reader can see the change.
-func (p *Pool) store(w *watch, in any) any {
+// transform trims an object on its way into the cache. Unlike an event handler, it runs before a reader can see the change.
+func (p *Pool) transform(w *watch, in any) any {
 	object, ok := in.(*unstructured.Unstructured)
 	if !ok {
 		return in
 	}
-	object = cache.TrimCarried(object)
+	object = cache.TrimManifest(object)
 	if cache.IsJob(w.key.kind) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if w.holders[object.GetName()] != nil {
+		if w.subscribers[object.GetName()] != nil {
 			w.lastJobs[object.GetName()] = object
 		}
 	}
@@ -242,8 +242,8 @@ func (p *Pool) fail(w *watch, err error) {
 func (p *Pool) notifyAll(w *watch) {
 	bundles := map[string]bool{}
 	p.mu.Lock()
-	for _, holders := range w.holders {
-		maps.Copy(bundles, holders)
+	for _, subscribers := range w.subscribers {
+		maps.Copy(bundles, subscribers)
 	}
 	p.mu.Unlock()
 	for bundle := range bundles {
@@ -251,17 +251,17 @@ func (p *Pool) notifyAll(w *watch) {
 	}
 }
 
-func (p *Pool) changed(w *watch, before, after any) {
+func (p *Pool) onEvent(w *watch, before, after any) {
 	name, err := toolscache.DeletionHandlingObjectToName(after)
 	if err != nil {
 		return
 	}
-	was, _ := before.(*unstructured.Unstructured)
-	is, _ := after.(*unstructured.Unstructured)
+	oldObject, _ := before.(*unstructured.Unstructured)
+	newObject, _ := after.(*unstructured.Unstructured)
 	// The end of a Job is recorded by the apply.
-	statusOnly := was != nil && !cache.IsJob(w.key.kind) && cache.SameSpec(was, is)
+	statusOnly := oldObject != nil && !cache.IsJob(w.key.kind) && cache.SameSpec(oldObject, newObject)
 	p.mu.Lock()
-	bundles := slices.Collect(maps.Keys(w.holders[name.Name]))
+	bundles := slices.Collect(maps.Keys(w.subscribers[name.Name]))
 	p.mu.Unlock()
 	for _, bundle := range bundles {
 		p.Changes.Notify(Change{Bundle: bundle, StatusOnly: statusOnly})

@@ -18,7 +18,7 @@ const (
 	byBundle            = "bundle"
 	byWorkload          = "workload"
 	byOwner             = "owner"
-	bySubject           = "subject"
+	byInvolvedObject    = "subject"
 	byWorkloadNamespace = "workloadNamespace"
 	byLooseNamespace    = "looseNamespace"
 )
@@ -32,33 +32,33 @@ type Watch struct {
 	Optional bool
 }
 
-// Watches lists all that an agent caches of a spoke.
-func Watches(poolVersion string) []Watch {
+// SpokeWatches lists all that an agent caches of a spoke.
+func SpokeWatches(poolVersion string) []Watch {
 	watches := []Watch{
 		{
 			Object:  &v1alpha1.AppliedBundle{},
 			Filter:  ctrlcache.ByObject{Namespaces: map[string]ctrlcache.Config{names.AgentNamespace: {}}},
-			Indexes: map[string]client.IndexerFunc{byWorkloadNamespace: workloadNamespace, byLooseNamespace: looseNamespace, byOwner: carriedOwners},
+			Indexes: map[string]client.IndexerFunc{byWorkloadNamespace: workloadNamespace, byLooseNamespace: looseNamespace, byOwner: inventoryPodOwners},
 		},
 		{Object: &corev1.Namespace{}},
 		{Object: &corev1.Node{}, Optional: true},
 		{
 			Object: &corev1.Pod{}, Optional: true,
 			Indexes: map[string]client.IndexerFunc{
-				byWorkload: func(p client.Object) []string { return keys(workloadKey(p.GetLabels())) }, byOwner: podOwners,
+				byWorkload: func(p client.Object) []string { return indexKeys(workloadKey(p.GetLabels())) }, byOwner: podOwners,
 			},
 		},
 		{
 			Object: &corev1.Event{}, Optional: true,
 			Filter:  ctrlcache.ByObject{Field: fields.OneTermEqualSelector("type", corev1.EventTypeWarning)},
-			Indexes: map[string]client.IndexerFunc{bySubject: subject},
+			Indexes: map[string]client.IndexerFunc{byInvolvedObject: involvedObjectUID},
 		},
 	}
-	for _, kind := range Kinds(poolVersion) {
+	for _, kind := range RenderedKinds(poolVersion) {
 		watch := Watch{
 			Object: kind.New(), Optional: true,
 			Filter:  ctrlcache.ByObject{Label: selectors.HasLabel(v1alpha1.LabelBundle)},
-			Indexes: map[string]client.IndexerFunc{byBundle: func(o client.Object) []string { return keys(BundleOf(o)) }},
+			Indexes: map[string]client.IndexerFunc{byBundle: func(o client.Object) []string { return indexKeys(BundleOf(o)) }},
 		}
 		switch watch.Object.(type) {
 		case *corev1.Service:
@@ -75,7 +75,7 @@ func Watches(poolVersion string) []Watch {
 	return watches
 }
 
-func keys(key string) []string {
+func indexKeys(key string) []string {
 	if key == "" {
 		return nil
 	}
@@ -114,9 +114,9 @@ func looseNamespace(obj client.Object) []string {
 	return []string{a.Spec.Workload.Namespace}
 }
 
-func subject(obj client.Object) []string {
+func involvedObjectUID(obj client.Object) []string {
 	if e, ok := obj.(*corev1.Event); ok {
-		return keys(string(e.InvolvedObject.UID))
+		return indexKeys(string(e.InvolvedObject.UID))
 	}
 	return nil
 }

@@ -25,8 +25,8 @@ var specFields = []string{
 	"type", "clusterIP", "externalName", "ports", "storageClassName", "resources",
 }
 
-// TrimCarried returns what the agent reads of a ManifestWorkload's object. It holds no Secret's or ConfigMap's data.
-func TrimCarried(full *unstructured.Unstructured) *unstructured.Unstructured {
+// TrimManifest returns what the agent reads of a ManifestWorkload's object. It holds no Secret's or ConfigMap's data.
+func TrimManifest(full *unstructured.Unstructured) *unstructured.Unstructured {
 	spec, _ := full.Object["spec"].(map[string]any)
 	metadata, _ := full.Object["metadata"].(map[string]any)
 	keptSpec := map[string]any{}
@@ -48,7 +48,7 @@ func TrimCarried(full *unstructured.Unstructured) *unstructured.Unstructured {
 		trimmed.Object["webhooks"] = webhooks
 	}
 	trimmed.SetGroupVersionKind(full.GroupVersionKind())
-	trimmed.SetManagedFields(only(full.GetManagedFields(), IsAgent))
+	trimmed.SetManagedFields(filter(full.GetManagedFields(), IsAgentEntry))
 	annotations := full.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
 		return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") && key != protocol.AnnotationResourcePolicy && key != AnnotationSelectedNode
@@ -74,7 +74,7 @@ func WebhookNames(config *unstructured.Unstructured) []string {
 func SameSpec(before, after metav1.Object) bool {
 	return before.GetUID() == after.GetUID() && before.GetGeneration() == after.GetGeneration() &&
 		before.GetDeletionTimestamp().Equal(after.GetDeletionTimestamp()) &&
-		maps.Equal(before.GetLabels(), after.GetLabels()) && Applied(before) == Applied(after)
+		maps.Equal(before.GetLabels(), after.GetLabels()) && AppliedFields(before) == AppliedFields(after)
 }
 
 // IsJob reports whether a kind is Kubernetes' Job.

@@ -29,8 +29,8 @@ func (f Finder) GetAppliedBundle(ctx context.Context, name string) (*v1alpha1.Ap
 	return cached.Get(ctx, f.Cache, client.ObjectKey{Namespace: names.AgentNamespace, Name: name}, &v1alpha1.AppliedBundle{})
 }
 
-// Labelled returns the objects of a kind, in one namespace, that carry a Bundle's label.
-func (f Finder) Labelled(ctx context.Context, kind Kind, namespace, bundle string) ([]client.Object, error) {
+// ListLabelled returns the objects of a kind, in one namespace, that carry a Bundle's label.
+func (f Finder) ListLabelled(ctx context.Context, kind Kind, namespace, bundle string) ([]client.Object, error) {
 	return List(ctx, f.Cache, kind, client.InNamespace(namespace), client.MatchingFields{byBundle: bundle}, client.UnsafeDisableDeepCopy)
 }
 
@@ -50,8 +50,8 @@ func List(ctx context.Context, from client.Reader, kind Kind, opts ...client.Lis
 	return objects, err
 }
 
-// Stash returns the agent's own copies of a Bundle's Secrets.
-func (f Finder) Stash(ctx context.Context, bundle string) ([]corev1.Secret, error) {
+// SecretCopies returns the agent's own copies of a Bundle's Secrets.
+func (f Finder) SecretCopies(ctx context.Context, bundle string) ([]corev1.Secret, error) {
 	var list corev1.SecretList
 	err := f.Cache.List(ctx, &list, client.InNamespace(names.AgentNamespace), client.MatchingFields{byBundle: bundle})
 	return list.Items, err
@@ -59,15 +59,15 @@ func (f Finder) Stash(ctx context.Context, bundle string) ([]corev1.Secret, erro
 
 // Pods returns the pods that an order observes.
 func (f Finder) Pods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
-	order := &applied.Spec.BundleSpec
-	if protocol.CarriesManifests(order) {
-		return f.dividedPods(ctx, applied)
+	spec := &applied.Spec.BundleSpec
+	if protocol.CarriesManifests(spec) {
+		return f.scaleTargetPods(ctx, applied)
 	}
-	opts, err := observed(order)
-	if err != nil || order.Observe.Selector == nil {
+	opts, err := observedListOptions(spec)
+	if err != nil || spec.Observe.Selector == nil {
 		return nil, err
 	}
-	if key := selectorKey(order.Observe.Selector); key != "" {
+	if key := selectorKey(spec.Observe.Selector); key != "" {
 		opts = append(opts, client.MatchingFields{byWorkload: key})
 	}
 	var list corev1.PodList
@@ -76,45 +76,45 @@ func (f Finder) Pods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]co
 }
 
 // Services returns those that an order without objects selects, or else the order's own.
-func (f Finder) Services(ctx context.Context, order *v1alpha1.AppliedBundle) ([]corev1.Service, error) {
-	opts, err := observed(&order.Spec.BundleSpec)
+func (f Finder) Services(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Service, error) {
+	opts, err := observedListOptions(&applied.Spec.BundleSpec)
 	if err != nil {
 		return nil, err
 	}
-	if !order.Spec.Observe.Only {
-		opts = []client.ListOption{client.InNamespace(order.Spec.Workload.Namespace), client.MatchingFields{byBundle: order.Name}, client.UnsafeDisableDeepCopy}
+	if !applied.Spec.Observe.Only {
+		opts = []client.ListOption{client.InNamespace(applied.Spec.Workload.Namespace), client.MatchingFields{byBundle: applied.Name}, client.UnsafeDisableDeepCopy}
 	}
 	var list corev1.ServiceList
 	err = f.Cache.List(ctx, &list, opts...)
 	return list.Items, err
 }
 
-func observed(order *v1alpha1.BundleSpec) ([]client.ListOption, error) {
-	selector, err := selectorOf(order)
+func observedListOptions(spec *v1alpha1.BundleSpec) ([]client.ListOption, error) {
+	selector, err := selectorOf(spec)
 	return []client.ListOption{
-		client.InNamespace(order.Workload.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy,
+		client.InNamespace(spec.Workload.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy,
 	}, err
 }
 
 // selectorOf doesn't check plain labels again for every event. The hub has, and a bad one matches nothing.
-func selectorOf(order *v1alpha1.BundleSpec) (labels.Selector, error) {
-	if s := order.Observe.Selector; s != nil && len(s.MatchExpressions) == 0 {
+func selectorOf(spec *v1alpha1.BundleSpec) (labels.Selector, error) {
+	if s := spec.Observe.Selector; s != nil && len(s.MatchExpressions) == 0 {
 		return labels.SelectorFromValidatedSet(s.MatchLabels), nil
 	}
-	return metav1.LabelSelectorAsSelector(order.Observe.Selector)
+	return metav1.LabelSelectorAsSelector(spec.Observe.Selector)
 }
 
 // Warnings returns the Warning events about one object. They only add detail, so there are none while they can't be watched.
 func (f Finder) Warnings(ctx context.Context, uid types.UID) ([]corev1.Event, error) {
 	var list corev1.EventList
-	err := f.Cache.List(ctx, &list, client.MatchingFields{bySubject: string(uid)}, client.UnsafeDisableDeepCopy)
-	return list.Items, IgnoreUnwatched(err)
+	err := f.Cache.List(ctx, &list, client.MatchingFields{byInvolvedObject: string(uid)}, client.UnsafeDisableDeepCopy)
+	return list.Items, IgnoreWatchError(err)
 }
 
-// Observers names the Bundles whose state a pod or Service may be part of.
-func (f Finder) Observers(ctx context.Context, obj client.Object) []string {
+// BundlesObserving names the Bundles whose state a pod or Service may be part of.
+func (f Finder) BundlesObserving(ctx context.Context, obj client.Object) []string {
 	set := obj.GetLabels()
-	bundles := keys(BundleOf(obj))
+	bundles := indexKeys(BundleOf(obj))
 	if workloadKey(set) != "" {
 		bundles = append(bundles, names.Bundle(v1alpha1.WorkloadReference{
 			Kind: set[v1alpha1.LabelKind], Namespace: obj.GetNamespace(), Name: set[v1alpha1.LabelName],
@@ -122,21 +122,21 @@ func (f Finder) Observers(ctx context.Context, obj client.Object) []string {
 	}
 	if _, isPod := obj.(*corev1.Pod); isPod {
 		for _, owner := range podOwners(obj) {
-			bundles = append(bundles, f.Carriers(ctx, obj.GetNamespace(), owner)...)
+			bundles = append(bundles, f.BundlesContaining(ctx, obj.GetNamespace(), owner)...)
 		}
 	}
-	return slices.Concat(bundles, f.orders(ctx, byLooseNamespace, obj.GetNamespace(), func(order *v1alpha1.AppliedBundle) bool {
-		selector, err := selectorOf(&order.Spec.BundleSpec)
+	return slices.Concat(bundles, f.bundleNames(ctx, byLooseNamespace, obj.GetNamespace(), func(applied *v1alpha1.AppliedBundle) bool {
+		selector, err := selectorOf(&applied.Spec.BundleSpec)
 		return err == nil && selector.Matches(labels.Set(set))
 	}))
 }
 
-// Tenants names the Bundles that use a namespace.
-func (f Finder) Tenants(ctx context.Context, namespace client.Object) []string {
-	return f.orders(ctx, byWorkloadNamespace, namespace.GetName(), func(*v1alpha1.AppliedBundle) bool { return true })
+// BundlesInNamespace names the Bundles that use a namespace.
+func (f Finder) BundlesInNamespace(ctx context.Context, namespace client.Object) []string {
+	return f.bundleNames(ctx, byWorkloadNamespace, namespace.GetName(), func(*v1alpha1.AppliedBundle) bool { return true })
 }
 
-func (f Finder) orders(ctx context.Context, index, namespace string, keep func(*v1alpha1.AppliedBundle) bool) []string {
+func (f Finder) bundleNames(ctx context.Context, index, namespace string, keep func(*v1alpha1.AppliedBundle) bool) []string {
 	var list v1alpha1.AppliedBundleList
 	if err := f.Cache.List(ctx, &list, client.MatchingFields{index: namespace}, client.UnsafeDisableDeepCopy); err != nil && ctx.Err() == nil {
 		log.FromContext(ctx).Error(err, "Can't list AppliedBundles")
@@ -150,14 +150,14 @@ func (f Finder) orders(ctx context.Context, index, namespace string, keep func(*
 	return bundles
 }
 
-// Ready reads a pod's Ready condition.
-func Ready(pod *corev1.Pod) bool {
+// PodReady reads a pod's Ready condition.
+func PodReady(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
 }
 
-// Ended reports whether a pod's containers have stopped for good.
-func Ended(pod *corev1.Pod) bool {
+// PodEnded reports whether a pod's containers have stopped for good.
+func PodEnded(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

@@ -20,22 +20,22 @@ type WatchError struct {
 func (e *WatchError) Error() string { return "watching each " + e.Kind + ": " + e.Err.Error() }
 func (e *WatchError) Unwrap() error { return e.Err }
 
-// Unwatched reports whether err is a *WatchError.
-func Unwatched(err error) bool {
+// IsWatchError reports whether err is a *WatchError.
+func IsWatchError(err error) bool {
 	_, ok := errors.AsType[*WatchError](err)
 	return ok
 }
 
-// IgnoreUnwatched is for a reader that can do without the kind.
-func IgnoreUnwatched(err error) error {
-	if Unwatched(err) {
+// IgnoreWatchError is for a reader that can do without the kind.
+func IgnoreWatchError(err error) error {
+	if IsWatchError(err) {
 		return nil
 	}
 	return err
 }
 
-// OrdinaryEnd reports whether err is how a healthy watch ends.
-func OrdinaryEnd(err error) bool {
+// IsNormalWatchEnd reports whether err is how a healthy watch ends.
+func IsNormalWatchEnd(err error) bool {
 	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || errors.Is(err, io.EOF)
 }
 

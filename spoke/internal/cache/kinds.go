@@ -22,25 +22,25 @@ const FieldManager = names.Agent
 // Kind is a kind of object that the agent applies.
 type Kind struct {
 	schema.GroupVersionKind
-	// Config marks the kinds that running pods may still read.
-	Config  bool
-	New     func() client.Object
-	NewList func() client.ObjectList
+	// ReadByPods marks the kinds that running pods may still read.
+	ReadByPods bool
+	New        func() client.Object
+	NewList    func() client.ObjectList
 	// Resource and ClusterScoped are known only of a Dynamic kind. The others have namespaces.
 	Resource      string
 	ClusterScoped bool
 }
 
-// Kinds lists what the agent applies with its own rights: the kinds that Flotilla renders.
+// RenderedKinds lists what the agent applies with its own rights: the kinds that Flotilla renders.
 // poolVersion is that of its ate.dev WorkerPools, if it has any.
-func Kinds(poolVersion string) []Kind {
+func RenderedKinds(poolVersion string) []Kind {
 	core, apps := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion
 	kinds := []Kind{
-		{GroupVersionKind: core.WithKind("Secret"), Config: true, New: object[corev1.Secret], NewList: list[corev1.SecretList]},
-		{GroupVersionKind: core.WithKind("ConfigMap"), Config: true, New: object[corev1.ConfigMap], NewList: list[corev1.ConfigMapList]},
-		{GroupVersionKind: core.WithKind("Service"), New: object[corev1.Service], NewList: list[corev1.ServiceList]},
-		{GroupVersionKind: apps.WithKind("Deployment"), New: object[appsv1.Deployment], NewList: list[appsv1.DeploymentList]},
-		{GroupVersionKind: apps.WithKind("StatefulSet"), New: object[appsv1.StatefulSet], NewList: list[appsv1.StatefulSetList]},
+		{GroupVersionKind: core.WithKind("Secret"), ReadByPods: true, New: newObject[corev1.Secret], NewList: newList[corev1.SecretList]},
+		{GroupVersionKind: core.WithKind("ConfigMap"), ReadByPods: true, New: newObject[corev1.ConfigMap], NewList: newList[corev1.ConfigMapList]},
+		{GroupVersionKind: core.WithKind("Service"), New: newObject[corev1.Service], NewList: newList[corev1.ServiceList]},
+		{GroupVersionKind: apps.WithKind("Deployment"), New: newObject[appsv1.Deployment], NewList: newList[appsv1.DeploymentList]},
+		{GroupVersionKind: apps.WithKind("StatefulSet"), New: newObject[appsv1.StatefulSet], NewList: newList[appsv1.StatefulSetList]},
 	}
 	if poolVersion != "" {
 		kinds = append(kinds, PoolKind(poolVersion))
@@ -48,8 +48,8 @@ func Kinds(poolVersion string) []Kind {
 	return kinds
 }
 
-// Dynamic describes a kind that has no Go type here.
-func Dynamic(gvk schema.GroupVersionKind, resource string, namespaced bool) Kind {
+// DynamicKind describes a kind that has no Go type here.
+func DynamicKind(gvk schema.GroupVersionKind, resource string, namespaced bool) Kind {
 	return Kind{
 		GroupVersionKind: gvk, Resource: resource, ClusterScoped: !namespaced,
 		New: func() client.Object {
@@ -65,14 +65,14 @@ func Dynamic(gvk schema.GroupVersionKind, resource string, namespaced bool) Kind
 	}
 }
 
-func object[T any, P interface {
+func newObject[T any, P interface {
 	*T
 	client.Object
 }]() client.Object {
 	return P(new(T))
 }
 
-func list[T any, P interface {
+func newList[T any, P interface {
 	*T
 	client.ObjectList
 }]() client.ObjectList {
@@ -84,17 +84,17 @@ func BundleOf(obj metav1.Object) string {
 	return obj.GetLabels()[v1alpha1.LabelBundle]
 }
 
-// Applied returns the fields of obj that an agent has applied, as the JSON of a FieldsV1, or "".
-func Applied(obj metav1.Object) string {
+// AppliedFields returns the fields of obj that an agent has applied, as the JSON of a FieldsV1, or "".
+func AppliedFields(obj metav1.Object) string {
 	entries := obj.GetManagedFields()
-	if i := slices.IndexFunc(entries, IsAgent); i >= 0 && entries[i].FieldsV1 != nil {
+	if i := slices.IndexFunc(entries, IsAgentEntry); i >= 0 && entries[i].FieldsV1 != nil {
 		return entries[i].FieldsV1.GetRawString()
 	}
 	return ""
 }
 
-// IsAgent reports whether an entry of managedFields is an agent's apply.
-func IsAgent(e metav1.ManagedFieldsEntry) bool {
+// IsAgentEntry reports whether an entry of managedFields is an agent's apply.
+func IsAgentEntry(e metav1.ManagedFieldsEntry) bool {
 	return e.Manager == FieldManager && e.Operation == metav1.ManagedFieldsOperationApply
 }
 

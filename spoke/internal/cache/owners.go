@@ -44,16 +44,16 @@ func MakesPods(ref v1alpha1.ObjectReference) bool {
 	return makes && ref.Kind != "PodTemplate"
 }
 
-// carriedOwners indexes an AppliedBundle by the objects in its inventory that run pods.
-func carriedOwners(obj client.Object) []string {
-	order, ok := obj.(*v1alpha1.AppliedBundle)
+// inventoryPodOwners indexes an AppliedBundle by the objects in its inventory that run pods.
+func inventoryPodOwners(obj client.Object) []string {
+	applied, ok := obj.(*v1alpha1.AppliedBundle)
 	if !ok {
 		return nil
 	}
 	var owners []string
-	for _, entry := range order.Status.Inventory {
+	for _, entry := range applied.Status.Inventory {
 		if MakesPods(entry.ObjectReference) {
-			owners = append(owners, order.Spec.Workload.Namespace+"/"+entry.String())
+			owners = append(owners, applied.Spec.Workload.Namespace+"/"+entry.String())
 		}
 	}
 	return owners
@@ -69,12 +69,12 @@ func (f Finder) PodsOf(ctx context.Context, namespace string, owner v1alpha1.Obj
 	return list.Items, err
 }
 
-// dividedPods returns the pods of a ManifestWorkload's divided object, and of one that it replaces.
-func (f Finder) dividedPods(ctx context.Context, order *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
+// scaleTargetPods returns the pods of a ManifestWorkload's divided object, and of one that it replaces.
+func (f Finder) scaleTargetPods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
 	var all []corev1.Pod
-	for _, entry := range order.Status.Inventory {
+	for _, entry := range applied.Status.Inventory {
 		if entry.Divided {
-			pods, err := f.PodsOf(ctx, order.Spec.Workload.Namespace, entry.ObjectReference)
+			pods, err := f.PodsOf(ctx, applied.Spec.Workload.Namespace, entry.ObjectReference)
 			if err != nil {
 				return nil, err
 			}
@@ -84,7 +84,7 @@ func (f Finder) dividedPods(ctx context.Context, order *v1alpha1.AppliedBundle) 
 	return all, nil
 }
 
-// Carriers names the ManifestWorkloads' Bundles that have an object, given as ObjectReference.String gives it.
-func (f Finder) Carriers(ctx context.Context, namespace, object string) []string {
-	return f.orders(ctx, byOwner, namespace+"/"+object, func(*v1alpha1.AppliedBundle) bool { return true })
+// BundlesContaining names the ManifestWorkloads' Bundles that have an object, given as ObjectReference.String gives it.
+func (f Finder) BundlesContaining(ctx context.Context, namespace, object string) []string {
+	return f.bundleNames(ctx, byOwner, namespace+"/"+object, func(*v1alpha1.AppliedBundle) bool { return true })
 }

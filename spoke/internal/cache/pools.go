@@ -16,7 +16,7 @@ const byPool = "pool"
 
 // PoolKind is substrate's own kind, in the version that a spoke serves.
 func PoolKind(version string) Kind {
-	return Dynamic(substrate.WorkerPool.WithVersion(version), "workerpools", true)
+	return DynamicKind(substrate.WorkerPool.WithVersion(version), "workerpools", true)
 }
 
 // poolOf returns the reference to the ate.dev WorkerPool that controls a Deployment, or nil.
@@ -42,13 +42,13 @@ func (f Finder) DeploymentsOf(ctx context.Context, pool client.Object) ([]appsv1
 	return list.Items, err
 }
 
-// Delegators names the Bundles that leave the making of this Deployment to substrate's controller.
-func (f Finder) Delegators(ctx context.Context, deployment client.Object) []string {
+// BundlesDelegating names the Bundles that leave the making of this Deployment to substrate's controller.
+func (f Finder) BundlesDelegating(ctx context.Context, deployment client.Object) []string {
 	pool := poolOf(deployment)
 	if pool == nil {
 		return nil
 	}
-	return f.orders(ctx, byLooseNamespace, deployment.GetNamespace(), func(order *v1alpha1.AppliedBundle) bool {
-		return order.Spec.Observe.Delegate != nil && order.Spec.Workload.Name == pool.Name
+	return f.bundleNames(ctx, byLooseNamespace, deployment.GetNamespace(), func(applied *v1alpha1.AppliedBundle) bool {
+		return applied.Spec.Observe.Delegate != nil && applied.Spec.Workload.Name == pool.Name
 	})
 }

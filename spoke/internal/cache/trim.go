@@ -23,7 +23,7 @@ func Trim(in any) (any, error) {
 	if !ok {
 		return in, nil
 	}
-	obj.SetManagedFields(slices.Clip(only(obj.GetManagedFields(), IsAgent)))
+	obj.SetManagedFields(slices.Clip(filter(obj.GetManagedFields(), IsAgentEntry)))
 	annotations := obj.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") })
 	if len(annotations) == 0 {
@@ -51,7 +51,7 @@ func Trim(in any) (any, error) {
 			o.Spec = appsv1.DeploymentSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}
 			o.Status = appsv1.DeploymentStatus{
 				ObservedGeneration: o.Status.ObservedGeneration,
-				Conditions:         only(o.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure }),
+				Conditions:         filter(o.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure }),
 			}
 		}
 	}
@@ -61,32 +61,32 @@ func Trim(in any) (any, error) {
 func trimPod(pod *corev1.Pod) {
 	pod.Spec = corev1.PodSpec{
 		NodeName: pod.Spec.NodeName, Overhead: pod.Spec.Overhead, Resources: pod.Spec.Resources,
-		InitContainers: requests(pod.Spec.InitContainers), Containers: requests(pod.Spec.Containers),
+		InitContainers: trimContainers(pod.Spec.InitContainers), Containers: trimContainers(pod.Spec.Containers),
 	}
 	pod.Status = corev1.PodStatus{
 		Phase: pod.Status.Phase, Reason: pod.Status.Reason, Message: text.Line(pod.Status.Message, v1alpha1.MaxMessageLength),
-		Conditions: only(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		Conditions: filter(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady || c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue
 		}),
-		InitContainerStatuses: troubles(pod.Status.InitContainerStatuses), ContainerStatuses: troubles(pod.Status.ContainerStatuses),
+		InitContainerStatuses: trimContainerStatuses(pod.Status.InitContainerStatuses), ContainerStatuses: trimContainerStatuses(pod.Status.ContainerStatuses),
 	}
 }
 
-// shapes lets pods that ask for the same share one list of containers, which is otherwise half of a trimmed pod.
-var shapes, _ = lru.New[string, []corev1.Container](1024) // It fails only for a size below 1.
+// internedContainers lets pods that ask for the same share one list of containers, which is otherwise half of a trimmed pod.
+var internedContainers, _ = lru.New[string, []corev1.Container](1024) // It fails only for a size below 1.
 
-// requests keeps what a pod's use of its node is computed from.
-func requests(containers []corev1.Container) []corev1.Container {
+// trimContainers keeps what a pod's use of its node is computed from.
+func trimContainers(containers []corev1.Container) []corev1.Container {
 	// A copy, since an informer may trim a pod twice.
 	trimmed := make([]corev1.Container, len(containers))
 	for i, c := range containers {
 		trimmed[i] = corev1.Container{RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: c.Resources.Requests}}
 	}
-	return shared(trimmed)
+	return internContainers(trimmed)
 }
 
-// shared returns an equal list that other pods may have too.
-func shared(containers []corev1.Container) []corev1.Container {
+// internContainers returns an equal list that other pods may have too.
+func internContainers(containers []corev1.Container) []corev1.Container {
 	if len(containers) == 0 {
 		return nil
 	}
@@ -98,16 +98,16 @@ func shared(containers []corev1.Container) []corev1.Container {
 		}
 		key = append(binary.AppendUvarint(key, uint64(len(data))), data...)
 	}
-	if known, ok := shapes.Get(string(key)); ok {
+	if known, ok := internedContainers.Get(string(key)); ok {
 		return known
 	}
-	shapes.Add(string(key), containers)
+	internedContainers.Add(string(key), containers)
 	return containers
 }
 
-// troubles keeps the containers that aren't ready or have restarted.
-func troubles(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
-	statuses = only(statuses, func(s corev1.ContainerStatus) bool { return !s.Ready || s.RestartCount > 0 })
+// trimContainerStatuses keeps the containers that aren't ready or have restarted.
+func trimContainerStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+	statuses = filter(statuses, func(s corev1.ContainerStatus) bool { return !s.Ready || s.RestartCount > 0 })
 	for i, s := range statuses {
 		if w := s.State.Waiting; w != nil {
 			w.Message = text.Line(w.Message, v1alpha1.MaxMessageLength)
@@ -125,8 +125,8 @@ func troubles(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
 	return statuses
 }
 
-// only copies, so that the items it drops can be collected.
-func only[T any](items []T, keep func(T) bool) []T {
+// filter copies, so that the items it drops can be collected.
+func filter[T any](items []T, keep func(T) bool) []T {
 	var kept []T
 	for _, item := range items {
 		if keep(item) {

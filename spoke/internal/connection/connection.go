@@ -41,8 +41,8 @@ type connection struct {
 }
 
 // open prepares a connection that lasts as long as ctx, which drop must end.
-func open(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Config) (connection, error) {
-	httpClient, err := newHTTPClient(ctx, cfg, drop)
+func open(ctx context.Context, disconnect context.CancelCauseFunc, cfg *rest.Config) (connection, error) {
+	httpClient, err := newHTTPClient(ctx, cfg, disconnect)
 	if err != nil {
 		return connection{}, err
 	}
@@ -50,7 +50,7 @@ func open(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Config) (
 	if err != nil {
 		return connection{}, err
 	}
-	return connection{config: cfg, http: httpClient, raw: raw.RESTClient(), Disconnect: drop}, nil
+	return connection{config: cfg, http: httpClient, raw: raw.RESTClient(), Disconnect: disconnect}, nil
 }
 
 // get reads a path of the API server.
@@ -125,10 +125,10 @@ func (c *connection) Unwatched(kinds ...client.Object) error {
 }
 
 func (c *connection) watchFailed(ctx context.Context, _ *toolscache.Reflector, err error) {
-	switch alone := cache.FailureHandler(ctx); {
-	case cache.OrdinaryEnd(err):
-	case alone != nil:
-		alone(err)
+	switch onOwnFailure := cache.FailureHandler(ctx); {
+	case cache.IsNormalWatchEnd(err):
+	case onOwnFailure != nil:
+		onOwnFailure(err)
 	default:
 		c.Disconnect(fmt.Errorf("a watch broke: %w", err))
 	}

@@ -32,15 +32,15 @@ type optionalWatch struct {
 
 // RunWithContext routes the informer's failures here.
 func (w *optionalWatch) RunWithContext(ctx context.Context) {
-	w.SharedIndexInformer.RunWithContext(cache.WithFailureHandler(ctx, func(err error) { w.set(ctx, err) }))
+	w.SharedIndexInformer.RunWithContext(cache.WithFailureHandler(ctx, func(err error) { w.setFailure(ctx, err) }))
 }
 
-func (w *optionalWatch) set(ctx context.Context, failure error) {
+func (w *optionalWatch) setFailure(ctx context.Context, failure error) {
 	w.mu.Lock()
-	news := (w.failure == nil) != (failure == nil)
+	changed := (w.failure == nil) != (failure == nil)
 	w.failure = failure
 	w.mu.Unlock()
-	if !news || ctx.Err() != nil {
+	if !changed || ctx.Err() != nil {
 		return
 	}
 	if failure != nil {
@@ -63,8 +63,8 @@ func (w *optionalWatch) err() error {
 	}
 }
 
-// noticeRecovery ends a failure once the informer has listed again, and watches.
-func (w *optionalWatch) noticeRecovery(lw toolscache.ListerWatcher) toolscache.ListerWatcher {
+// detectRecovery ends a failure once the informer has listed again, and watches.
+func (w *optionalWatch) detectRecovery(lw toolscache.ListerWatcher) toolscache.ListerWatcher {
 	inner := toolscache.ToListerWatcherWithContext(lw)
 	return &toolscache.ListWatch{
 		ListWithContextFunc: inner.ListWithContext,
@@ -74,13 +74,13 @@ func (w *optionalWatch) noticeRecovery(lw toolscache.ListerWatcher) toolscache.L
 			case err != nil:
 				return nil, err
 			case opts.SendInitialEvents == nil:
-				w.set(ctx, nil)
+				w.setFailure(ctx, nil)
 				return stream, nil
 			default:
 				// This watch is the list too, and its first bookmark ends that.
 				return tap(stream, func(event watch.Event) {
 					if event.Type == watch.Bookmark {
-						w.set(ctx, nil)
+						w.setFailure(ctx, nil)
 					}
 				}), nil
 			}
@@ -89,7 +89,7 @@ func (w *optionalWatch) noticeRecovery(lw toolscache.ListerWatcher) toolscache.L
 }
 
 // tap shows each event of a watch to see. watch.Filter would leak its goroutine if stopped with an event in hand.
-func tap(source watch.Interface, see func(watch.Event)) watch.Interface {
+func tap(source watch.Interface, observe func(watch.Event)) watch.Interface {
 	events := make(chan watch.Event)
 	proxy := watch.NewProxyWatcher(events)
 	go func() {
@@ -103,7 +103,7 @@ func tap(source watch.Interface, see func(watch.Event)) watch.Interface {
 				}
 				select {
 				case events <- event:
-					see(event)
+					observe(event)
 				case <-proxy.StopChan():
 					return
 				}
@@ -138,7 +138,7 @@ func (g *guardedCache) informers(plain newInformer) newInformer {
 		if w == nil {
 			return plain(lw, kind, resync, indexers)
 		}
-		w.SharedIndexInformer = plain(w.noticeRecovery(lw), kind, resync, indexers)
+		w.SharedIndexInformer = plain(w.detectRecovery(lw), kind, resync, indexers)
 		return w
 	}
 }

@@ -26,14 +26,14 @@ type Hub struct {
 	Spoke *Spoke
 	// Name is the spoke's RemoteCluster, and Namespace holds its Bundles.
 	Name, Namespace string
-	// Refusals holds, for each Bundle that couldn't be copied to the spoke, the reason.
-	Refusals outcome.Board
+	// SyncFailures holds, for each Bundle that couldn't be copied to the spoke, the reason.
+	SyncFailures outcome.Store
 	// Backlog holds the Bundles whose status at the hub may be untrue.
 	Backlog *Backlog
 }
 
-func dialHub(ctx context.Context, drop context.CancelCauseFunc, spoke *Spoke, name string, cfg *rest.Config) (*Hub, error) {
-	conn, err := open(ctx, drop, cfg)
+func dialHub(ctx context.Context, disconnect context.CancelCauseFunc, spoke *Spoke, name string, cfg *rest.Config) (*Hub, error) {
+	conn, err := open(ctx, disconnect, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func dialHub(ctx context.Context, drop context.CancelCauseFunc, spoke *Spoke, na
 	if err != nil {
 		return nil, err
 	}
-	if err := h.identify(ctx); err != nil {
+	if err := h.awaitIdentity(ctx); err != nil {
 		return nil, err
 	}
 	var bundles v1alpha1.BundleList

@@ -12,9 +12,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 )
 
-// identify returns once the hub has pinned this spoke's identity, and drops the connection should
+// awaitIdentity returns once the hub has pinned this spoke's identity, and drops the connection should
 // it ever pin another. Until then the spoke takes no order.
-func (h *Hub) identify(ctx context.Context) error {
+func (h *Hub) awaitIdentity(ctx context.Context) error {
 	changed, err := h.Changes(ctx, &v1alpha1.RemoteCluster{})
 	if err != nil {
 		return err
@@ -27,10 +27,10 @@ func (h *Hub) identify(ctx context.Context) error {
 			return err
 		}
 		if rc.Spec.ClusterID == h.Spoke.ID {
-			go h.stayIdentified(ctx, changed)
+			go h.watchIdentity(ctx, changed)
 			return nil
 		}
-		if err := h.introduce(waiting, rc); err != nil {
+		if err := h.claimName(waiting, rc); err != nil {
 			return err
 		}
 		if rc.Spec.ClusterID != "" {
@@ -45,17 +45,17 @@ func (h *Hub) identify(ctx context.Context) error {
 	}
 }
 
-// introduce asks for the name. The hub pins the first to ask, and shows that it refuses any other.
-func (h *Hub) introduce(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
+// claimName asks for the name. The hub pins the first to ask, and shows that it refuses any other.
+func (h *Hub) claimName(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
 	// Two refused clusters mustn't overwrite each other for ever.
-	if asking := rc.Status.ClaimedBy; asking == h.Spoke.ID || asking != "" && asking != rc.Spec.ClusterID {
+	if claimant := rc.Status.ClaimedBy; claimant == h.Spoke.ID || claimant != "" && claimant != rc.Spec.ClusterID {
 		return nil
 	}
 	patch := fmt.Appendf(nil, `{"status":{"claimedBy":%q}}`, h.Spoke.ID)
 	return h.GetClient().Status().Patch(ctx, rc.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
 }
 
-func (h *Hub) stayIdentified(ctx context.Context, changed <-chan struct{}) {
+func (h *Hub) watchIdentity(ctx context.Context, changed <-chan struct{}) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():

@@ -26,17 +26,17 @@ var ErrLeaseHeld = errors.New("an agent or another hub serves this cluster")
 // whatever its mode. Losing it drops the connection. The caller must call unlock, even after an error.
 func (s *Spoke) lock(ctx context.Context, identity string, waiting func(error)) (unlock func(), err error) {
 	// The Lease is released after the connection has ended, so it needs one of its own.
-	own, hangUp := context.WithCancelCause(context.WithoutCancel(ctx))
+	own, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	electing, resign := context.WithCancel(logr.NewContext(own, logr.Discard()))
 	resigned := make(chan struct{})
 	unlock = func() {
 		resign()
 		<-resigned
-		hangUp(nil)
+		cancel(nil)
 	}
 
 	locked := make(chan struct{})
-	elector, err := s.newElector(own, hangUp, identity, leaderelection.LeaderCallbacks{
+	elector, err := s.newElector(own, cancel, identity, leaderelection.LeaderCallbacks{
 		OnStartedLeading: func(context.Context) { close(locked) },
 		OnStoppedLeading: func() { s.Disconnect(errLeaseLost) },
 		OnNewLeader: func(holder string) {
@@ -61,8 +61,8 @@ func (s *Spoke) lock(ctx context.Context, identity string, waiting func(error)) 
 	}
 }
 
-func (s *Spoke) newElector(ctx context.Context, hangUp context.CancelCauseFunc, identity string, callbacks leaderelection.LeaderCallbacks) (*leaderelection.LeaderElector, error) {
-	httpClient, err := newHTTPClient(ctx, s.config, hangUp)
+func (s *Spoke) newElector(ctx context.Context, cancel context.CancelCauseFunc, identity string, callbacks leaderelection.LeaderCallbacks) (*leaderelection.LeaderElector, error) {
+	httpClient, err := newHTTPClient(ctx, s.config, cancel)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (s *Spoke) newElector(ctx context.Context, hangUp context.CancelCauseFunc, 
 		return nil, err
 	}
 	return leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: tellingLock{&resourcelock.LeaseLock{
+		Lock: disconnectingLock{&resourcelock.LeaseLock{
 			LeaseMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: names.Agent},
 			Client:    leases, LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 		}, s.Disconnect},
@@ -81,32 +81,32 @@ func (s *Spoke) newElector(ctx context.Context, hangUp context.CancelCauseFunc, 
 	})
 }
 
-// tellingLock ends the connection when the Lease is forbidden, which an elector would retry for ever.
-type tellingLock struct {
+// disconnectingLock ends the connection when the Lease is forbidden, which an elector would retry for ever.
+type disconnectingLock struct {
 	resourcelock.Interface
-	drop context.CancelCauseFunc
+	disconnect context.CancelCauseFunc
 }
 
-func (l tellingLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+func (l disconnectingLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := l.Interface.Get(ctx)
-	return record, raw, l.tell(err)
+	return record, raw, l.disconnectIfForbidden(err)
 }
 
-func (l tellingLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.tell(l.Interface.Create(ctx, record))
+func (l disconnectingLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.disconnectIfForbidden(l.Interface.Create(ctx, record))
 }
 
-func (l tellingLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+func (l disconnectingLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	if record.HolderIdentity == "" {
 		// An elector frees the Lease before it says that it has stopped leading.
-		l.drop(errLeaseLost)
+		l.disconnect(errLeaseLost)
 	}
-	return l.tell(l.Interface.Update(ctx, record))
+	return l.disconnectIfForbidden(l.Interface.Update(ctx, record))
 }
 
-func (l tellingLock) tell(err error) error {
+func (l disconnectingLock) disconnectIfForbidden(err error) error {
 	if apierrors.IsForbidden(err) {
-		l.drop(err)
+		l.disconnect(err)
 	}
 	return err
 }

@@ -27,7 +27,7 @@ const (
 )
 
 // CredentialsFunc returns the credentials for one connection. That lasts as long as ctx, and drop ends it.
-type CredentialsFunc func(ctx context.Context, drop context.CancelCauseFunc) (credentials.Access, error)
+type CredentialsFunc func(ctx context.Context, disconnect context.CancelCauseFunc) (credentials.Access, error)
 
 // StaticCredentials is a Way that never changes.
 func StaticCredentials(access credentials.Access) CredentialsFunc {
@@ -87,12 +87,12 @@ func (p *Provider) IndexField(context.Context, client.Object, string, client.Ind
 // Serve keeps one spoke connected until ctx ends. It shares nothing with any other spoke's Serve,
 // so one that hangs holds up no other.
 func (p *Provider) Serve(ctx context.Context, aware multicluster.Aware, m Member) {
-	retry(ctx, "spoke", m.OnSpokeError, func(ctx context.Context, drop context.CancelCauseFunc) error {
-		access, err := m.Spoke(ctx, drop)
+	retry(ctx, "spoke", m.OnSpokeError, func(ctx context.Context, disconnect context.CancelCauseFunc) error {
+		access, err := m.Spoke(ctx, disconnect)
 		if err != nil {
 			return err
 		}
-		spoke, err := dialSpoke(ctx, drop, process.Config(access.Config, m.Program))
+		spoke, err := dialSpoke(ctx, disconnect, process.Config(access.Config, m.Program))
 		if err != nil {
 			return err
 		}
@@ -105,21 +105,21 @@ func (p *Provider) Serve(ctx context.Context, aware multicluster.Aware, m Member
 		}
 		spoke.AllowNamespaces = m.AllowNamespaces
 		return p.engage(ctx, aware, m.Name, spoke, func() error {
-			retry(ctx, "hub", nil, func(ctx context.Context, drop context.CancelCauseFunc) error {
-				return p.link(ctx, drop, aware, m, spoke)
+			retry(ctx, "hub", nil, func(ctx context.Context, disconnect context.CancelCauseFunc) error {
+				return p.link(ctx, disconnect, aware, m, spoke)
 			})
 			return nil
 		})
 	})
 }
 
-func (p *Provider) link(ctx context.Context, drop context.CancelCauseFunc, aware multicluster.Aware, m Member, spoke *Spoke) error {
-	access, err := m.Hub(ctx, drop)
+func (p *Provider) link(ctx context.Context, disconnect context.CancelCauseFunc, aware multicluster.Aware, m Member, spoke *Spoke) error {
+	access, err := m.Hub(ctx, disconnect)
 	if err != nil {
 		return err
 	}
 	name, cfg := access.Cluster, process.Config(access.Config, m.Program)
-	hub, err := dialHub(ctx, drop, spoke, name, cfg)
+	hub, err := dialHub(ctx, disconnect, spoke, name, cfg)
 	if err != nil {
 		return explainRefusal(name, err)
 	}
@@ -153,8 +153,8 @@ func retry(ctx context.Context, side string, failed func(error), run func(contex
 	pause, logged := firstRetry, ""
 	for {
 		started := time.Now()
-		life, drop := context.WithCancelCause(ctx)
-		drop(run(life, drop))
+		life, disconnect := context.WithCancelCause(ctx)
+		disconnect(run(life, disconnect))
 		if ctx.Err() != nil {
 			return
 		}

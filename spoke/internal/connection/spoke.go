@@ -31,11 +31,11 @@ type Spoke struct {
 	Appliers *applier.Pool
 	// AllowNamespaces lists existing namespaces that workloads may use without a label, or "*".
 	AllowNamespaces []string
-	Outcomes        outcome.Board
+	Outcomes        outcome.Store
 }
 
-func dialSpoke(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Config) (*Spoke, error) {
-	conn, err := open(ctx, drop, cfg)
+func dialSpoke(ctx context.Context, disconnect context.CancelCauseFunc, cfg *rest.Config) (*Spoke, error) {
+	conn, err := open(ctx, disconnect, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func dialSpoke(ctx context.Context, drop context.CancelCauseFunc, cfg *rest.Conf
 		return nil, fmt.Errorf("looking for the AppliedBundle CRD: %w", err)
 	}
 	s.Appliers = applier.NewPool(ctx, cfg, s.http.Transport, s.get)
-	if err := s.watch(ctx, cache.Watches(s.PoolVersion), cache.Trim); err != nil {
+	if err := s.watch(ctx, cache.SpokeWatches(s.PoolVersion), cache.Trim); err != nil {
 		return nil, err
 	}
 	s.Finder = cache.Finder{Cache: s.guard}

@@ -31,8 +31,8 @@ func TestSubstrateIsDiscoveredWithNoRightToReadCRDs(t *testing.T) {
 	must(err)
 	nobody := *cluster.Config
 	nobody.Impersonate.UserName = "nobody"
-	ctx, drop := context.WithCancelCause(t.Context())
-	conn, err := open(ctx, drop, &nobody)
+	ctx, disconnect := context.WithCancelCause(t.Context())
+	conn, err := open(ctx, disconnect, &nobody)
 	must(err)
 	s := &Spoke{connection: conn}
 

@@ -21,9 +21,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// idleWatch is how long a watch may deliver nothing, not even the bookmark that comes each minute,
+// watchIdleTimeout is how long a watch may deliver nothing, not even the bookmark that comes each minute,
 // before it is opened again. If that one delivers nothing either, the connection has failed.
-const idleWatch = 150 * time.Second
+const watchIdleTimeout = 150 * time.Second
 
 // newHTTPClient returns a client that shares no socket with any other, and closes its own when ctx
 // ends. That also ends every call in flight. It calls fail when a watch can't be opened.
@@ -59,8 +59,8 @@ type watchdog struct {
 	throttled map[string]*time.Timer
 }
 
-// noteAnswer allows for a server that is briefly busy, as it is while it fills its own cache.
-func (w *watchdog) noteAnswer(url string, status int, failed func(error)) {
+// recordStatus allows for a server that is briefly busy, as it is while it fills its own cache.
+func (w *watchdog) recordStatus(url string, status int, failed func(error)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch timer := w.throttled[url]; {
@@ -82,14 +82,14 @@ func (w *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 		return w.next.RoundTrip(req)
 	}
 	failed := func(err error) { w.fail(fmt.Errorf("watching %s: %w", path.Base(req.URL.Path), err)) }
-	alone := cache.FailureHandler(req.Context())
-	if alone != nil {
-		failed = alone
+	onOwnFailure := cache.FailureHandler(req.Context())
+	if onOwnFailure != nil {
+		failed = onOwnFailure
 	}
-	call, hangUp := context.WithCancel(req.Context())
+	call, cancel := context.WithCancel(req.Context())
 	unanswered := time.AfterFunc(3*process.CallTimeout, func() {
 		failed(errors.New("the API server doesn't answer"))
-		hangUp()
+		cancel()
 	})
 	resp, err := w.next.RoundTrip(req.WithContext(call))
 	unanswered.Stop()
@@ -97,16 +97,16 @@ func (w *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 		if call.Err() == nil {
 			failed(err)
 		}
-		hangUp()
+		cancel()
 		return nil, err
 	}
 	// Several appliers may watch one path.
 	watched := fmt.Sprintf("%s %s %s", req.URL.Path, req.URL.Query().Get("fieldSelector"), req.Header.Get(transport.ImpersonateUserHeader))
-	w.noteAnswer(watched, resp.StatusCode, failed)
-	body := &idleBody{ReadCloser: resp.Body, hangUp: hangUp}
-	body.idle = time.AfterFunc(idleWatch, func() {
+	w.recordStatus(watched, resp.StatusCode, failed)
+	body := &idleBody{ReadCloser: resp.Body, cancel: cancel}
+	body.idle = time.AfterFunc(watchIdleTimeout, func() {
 		// The essential watches prove the link. Not every other kind gets bookmarks.
-		if !body.delivered.Load() && alone == nil {
+		if !body.delivered.Load() && onOwnFailure == nil {
 			failed(errors.New("it opens, and delivers nothing"))
 		}
 		_ = body.ReadCloser.Close()
@@ -117,7 +117,7 @@ func (w *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 
 type idleBody struct {
 	io.ReadCloser
-	hangUp    context.CancelFunc
+	cancel    context.CancelFunc
 	idle      *time.Timer
 	delivered atomic.Bool
 }
@@ -130,13 +130,13 @@ func (b *idleBody) Read(p []byte) (int, error) {
 	}
 	if err == nil {
 		b.delivered.Store(true)
-		b.idle.Reset(idleWatch)
+		b.idle.Reset(watchIdleTimeout)
 	}
 	return n, err
 }
 
 func (b *idleBody) Close() error {
 	b.idle.Stop()
-	defer b.hangUp()
+	defer b.cancel()
 	return b.ReadCloser.Close()
 }

@@ -72,7 +72,7 @@ func Owner(_ context.Context, obj client.Object) []string {
 }
 
 // OnOutcome is a Trigger on a board's news.
-func OnOutcome(board *outcome.Board) Trigger {
+func OnOutcome(board *outcome.Store) Trigger {
 	return func(ctx context.Context, wake func(string)) error {
 		board.Listen(ctx, wake)
 		return nil

@@ -33,8 +33,8 @@ func TestADeploymentsProgressIsNoNews(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if news := !Unchanged[appsv1.Deployment](before, after); news != tc.news || before.ResourceVersion != "1" {
-			t.Errorf("%s: news is %t, and the cached version is now %s", name, news, before.ResourceVersion)
+		if changed := !Unchanged[appsv1.Deployment](before, after); changed != tc.news || before.ResourceVersion != "1" {
+			t.Errorf("%s: news is %t, and the cached version is now %s", name, changed, before.ResourceVersion)
 		}
 	}
 }

@@ -11,41 +11,41 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// inspectController notes why pods can't be created, and reports whether the object that runs them
+// checkController notes why pods can't be created, and reports whether the object that runs them
 // has acted on the order.
-func (o *observer) inspectController() bool {
-	applied := o.Outcome.Scaler
+func (o *evaluator) checkController() bool {
+	applied := o.Outcome.ScaleTarget
 	if set := o.StatefulSet; set != nil {
-		if refusal := o.lastRefusal(set); refusal != nil {
-			o.refused(refusal.Message)
+		if event := o.lastFailedCreate(set); event != nil {
+			o.addFailedCreate(event.Message)
 		}
 		return set.UID == applied.UID && set.Status.ObservedGeneration >= applied.Generation
 	}
-	if o.Order.Observe.Delegate != nil {
-		return o.inspectDelegate()
+	if o.Spec.Observe.Delegate != nil {
+		return o.checkNativePool()
 	}
 	d := o.Deployment
 	if d == nil {
 		return false
 	}
-	o.inspectRefusals(d)
+	o.checkReplicaFailures(d)
 	return d.UID == applied.UID && d.Status.ObservedGeneration >= applied.Generation
 }
 
-// inspectRefusals notes why a Deployment's pods can't be created.
-func (o *observer) inspectRefusals(d *appsv1.Deployment) {
+// checkReplicaFailures notes why a Deployment's pods can't be created.
+func (o *evaluator) checkReplicaFailures(d *appsv1.Deployment) {
 	for _, c := range d.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason == "FailedCreate" {
-			o.refused(c.Message)
+			o.addFailedCreate(c.Message)
 		}
 	}
 }
 
-// lastRefusal finds a StatefulSet's last failure to create a pod, unless it has created one since.
-func (o *observer) lastRefusal(set *appsv1.StatefulSet) *corev1.Event {
-	event := latest(o.Warnings[set.UID], "FailedCreate")
-	if event == nil || o.state.Replicas >= o.Order.Replicas || strings.Contains(event.Message, "already exists") ||
-		slices.ContainsFunc(o.Pods, func(pod corev1.Pod) bool { return pod.CreationTimestamp.After(seen(event)) }) {
+// lastFailedCreate finds a StatefulSet's last failure to create a pod, unless it has created one since.
+func (o *evaluator) lastFailedCreate(set *appsv1.StatefulSet) *corev1.Event {
+	event := latestEvent(o.Warnings[set.UID], "FailedCreate")
+	if event == nil || o.state.Replicas >= o.Spec.Replicas || strings.Contains(event.Message, "already exists") ||
+		slices.ContainsFunc(o.Pods, func(pod corev1.Pod) bool { return pod.CreationTimestamp.After(lastSeen(event)) }) {
 		return nil
 	}
 	return event
@@ -54,10 +54,10 @@ func (o *observer) lastRefusal(set *appsv1.StatefulSet) *corev1.Event {
 // generatedName is the pod in a refusal. It differs with each try, and that is no news.
 var generatedName = regexp.MustCompile(`^pods "[^"]*" is forbidden: `)
 
-func (o *observer) refused(why string) {
-	missing := o.Order.Replicas - o.state.Replicas
+func (o *evaluator) addFailedCreate(why string) {
+	missing := o.Spec.Replicas - o.state.Replicas
 	// A new namespace gets its default account within a moment.
-	if strings.Contains(why, `serviceaccount "default" not found`) || missing <= 0 && o.state.UpdatedReplicas >= o.Order.Replicas {
+	if strings.Contains(why, `serviceaccount "default" not found`) || missing <= 0 && o.state.UpdatedReplicas >= o.Spec.Replicas {
 		return
 	}
 	problem := v1alpha1.Problem{Reason: v1alpha1.ProblemFailedCreate, Count: max(1, missing), Message: generatedName.ReplaceAllString(why, "")}

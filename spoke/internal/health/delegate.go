@@ -15,8 +15,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
 
-// delegatePatience is how long substrate's controller may take to follow a WorkerPool.
-const delegatePatience = 30 * time.Second
+// substrateDelay is how long substrate's controller may take to follow a WorkerPool.
+const substrateDelay = 30 * time.Second
 
 // NativePool is an ate.dev WorkerPool with the Deployments that it controls.
 type NativePool struct {
@@ -24,16 +24,16 @@ type NativePool struct {
 	Deployments []appsv1.Deployment
 }
 
-// inspectDelegate judges pods that carry no hash of ours by the Deployment that runs them, and reports
+// checkNativePool judges pods that carry no hash of ours by the Deployment that runs them, and reports
 // whether substrate's controller has caught up with the pool.
-func (o *observer) inspectDelegate() bool {
-	object, applied := o.Pool.Object, o.Outcome.Scaler
+func (o *evaluator) checkNativePool() bool {
+	object, applied := o.Pool.Object, o.Outcome.ScaleTarget
 	if object == nil || object.GetUID() != applied.UID || object.GetGeneration() < applied.Generation {
 		return false
 	}
 	pool, err := substrate.Read(object)
 	if err != nil {
-		o.poolProblem(v1alpha1.ProblemApplyFailed, "%v", err)
+		o.addPoolProblem(v1alpha1.ProblemApplyFailed, "%v", err)
 		return false
 	}
 	if pool.Image == "" {
@@ -45,26 +45,26 @@ func (o *observer) inspectDelegate() bool {
 	behind := resolved != nil && resolved.ObservedGeneration != 0 && resolved.ObservedGeneration < object.GetGeneration()
 	unresolved := resolved != nil && !behind && resolved.Status == metav1.ConditionFalse
 	if unresolved {
-		o.poolProblem(resolved.Reason, "Substrate has no SandboxConfig for the pool: %s", resolved.Message)
+		o.addPoolProblem(resolved.Reason, "Substrate has no SandboxConfig for the pool: %s", resolved.Message)
 	}
 	if len(o.Pool.Deployments) == 0 {
 		if !unresolved {
-			o.awaitController("it has no Deployment")
+			o.reportControllerLag("it has no Deployment")
 		}
 		return false
 	}
 
 	// 2. The Deployment must have what the pool sets, and nothing that an edit took out.
 	d, others := o.currentDeployment(pool)
-	o.inspectRefusals(d)
+	o.checkReplicaFailures(d)
 	if field := pool.Missing(&d.Spec.Template); field != "" {
-		o.awaitController(fmt.Sprintf("Deployment %s differs from it in %s", d.Name, field))
+		o.reportControllerLag(fmt.Sprintf("Deployment %s differs from it in %s", d.Name, field))
 		return false
 	}
 	if field := pool.Leftover(&d.Spec.Template, object.GetAnnotations()[substrate.RemovedAnnotation]); field != "" {
 		// A controller that has seen this generation keeps that value on purpose. The wait is for the Deployment's cache.
-		if resolved == nil || resolved.ObservedGeneration != object.GetGeneration() || !o.lasted(o.Since, delegatePatience) {
-			o.awaitController(fmt.Sprintf("Deployment %s still has an earlier value of %s", d.Name, field))
+		if resolved == nil || resolved.ObservedGeneration != object.GetGeneration() || !o.elapsed(o.FirstSeen, substrateDelay) {
+			o.reportControllerLag(fmt.Sprintf("Deployment %s still has an earlier value of %s", d.Name, field))
 			return false
 		}
 	}
@@ -76,11 +76,11 @@ func (o *observer) inspectDelegate() bool {
 	old := d.Status.Replicas - d.Status.UpdatedReplicas + o.staleWorkers(d, others)
 	o.state.UpdatedReplicas = max(0, min(d.Status.UpdatedReplicas, o.state.Replicas-old))
 	switch {
-	case ptr.Deref(d.Spec.Replicas, 1) != o.Order.Replicas:
-		o.awaitController(fmt.Sprintf("Deployment %s differs from it in replicas", d.Name))
+	case ptr.Deref(d.Spec.Replicas, 1) != o.Spec.Replicas:
+		o.reportControllerLag(fmt.Sprintf("Deployment %s differs from it in replicas", d.Name))
 		return false
 	case behind:
-		o.awaitController("its status is of an earlier generation")
+		o.reportControllerLag("its status is of an earlier generation")
 		return false
 	default:
 		return !unresolved
@@ -89,12 +89,12 @@ func (o *observer) inspectDelegate() bool {
 
 // currentDeployment picks the Deployment that substrate's controller keeps. An upgrade of substrate
 // may give it another name, and leave the earlier one behind.
-func (o *observer) currentDeployment(pool substrate.Pool) (current *appsv1.Deployment, others []appsv1.Deployment) {
+func (o *evaluator) currentDeployment(pool substrate.Pool) (current *appsv1.Deployment, others []appsv1.Deployment) {
 	differences := func(d *appsv1.Deployment) (n int) {
 		if pool.Missing(&d.Spec.Template) != "" {
 			n++
 		}
-		if ptr.Deref(d.Spec.Replicas, 1) != o.Order.Replicas {
+		if ptr.Deref(d.Spec.Replicas, 1) != o.Spec.Replicas {
 			n++
 		}
 		return n
@@ -106,24 +106,24 @@ func (o *observer) currentDeployment(pool substrate.Pool) (current *appsv1.Deplo
 }
 
 // staleWorkers counts the pods of the pool's other Deployments. Actors may run in them, so they aren't ours to stop.
-func (o *observer) staleWorkers(current *appsv1.Deployment, others []appsv1.Deployment) (pods int32) {
+func (o *evaluator) staleWorkers(current *appsv1.Deployment, others []appsv1.Deployment) (pods int32) {
 	for i := range others {
 		d := &others[i]
 		if pods += d.Status.Replicas; ptr.Deref(d.Spec.Replicas, 1) > 0 && d.DeletionTimestamp == nil {
-			o.poolProblem(v1alpha1.ProblemStaleDeployment, "Substrate now runs the pool as Deployment %s, and has left %s running. "+
+			o.addPoolProblem(v1alpha1.ProblemStaleDeployment, "Substrate now runs the pool as Deployment %s, and has left %s running. "+
 				"Once its workers can go, delete it on the spoke: kubectl delete deployment %[2]s -n %s", current.Name, d.Name, d.Namespace)
 		}
 	}
 	return pods
 }
 
-func (o *observer) awaitController(symptom string) {
-	if o.lasted(o.Since, delegatePatience) {
-		o.poolProblem(v1alpha1.ProblemNoController,
+func (o *evaluator) reportControllerLag(symptom string) {
+	if o.elapsed(o.FirstSeen, substrateDelay) {
+		o.addPoolProblem(v1alpha1.ProblemNoController,
 			"The ate.dev WorkerPool is applied, and %s. Is substrate's controller running on the spoke? If so, see its log.", symptom)
 	}
 }
 
-func (o *observer) poolProblem(reason, format string, args ...any) {
+func (o *evaluator) addPoolProblem(reason, format string, args ...any) {
 	o.problems = append(o.problems, v1alpha1.Problem{Reason: reason, Count: 1, Message: fmt.Sprintf(format, args...)})
 }

@@ -31,10 +31,10 @@ func nativePool(t *testing.T, resolved string) Input {
 	}
 	d.Spec.Template.Spec.Containers = []corev1.Container{{Name: "worker", Image: "w"}}
 	return Input{
-		Order:   &v1alpha1.BundleSpec{Replicas: 1, Rendered: v1alpha1.Rendered{Observe: v1alpha1.Observation{Delegate: &v1alpha1.Delegate{}}}},
-		Outcome: outcome.Outcome{Done: true, Scaler: outcome.Scaler{UID: "p", Generation: 2}},
+		Spec:    &v1alpha1.BundleSpec{Replicas: 1, Rendered: v1alpha1.Rendered{Observe: v1alpha1.Observation{Delegate: &v1alpha1.Delegate{}}}},
+		Outcome: outcome.Outcome{Done: true, ScaleTarget: outcome.ScaleTarget{UID: "p", Generation: 2}},
 		Pool:    NativePool{Object: object, Deployments: []appsv1.Deployment{d}},
-		Pods:    []corev1.Pod{pod(t, "a", "", ready)}, Now: now, Since: now.Add(-time.Minute),
+		Pods:    []corev1.Pod{pod(t, "a", "", ready)}, Now: now, FirstSeen: now.Add(-time.Minute),
 	}
 }
 
@@ -57,13 +57,13 @@ func TestANativePoolIsJudgedByWhatSubstrateMadeOfIt(t *testing.T) {
 	}{
 		"followed":                    {"", nothing, true, 1, ""},
 		"followed and resolved":       {seen, nothing, true, 1, ""},
-		"the cache lacks our write":   {"", func(in *Input) { in.Outcome.Scaler.Generation = 3 }, false, 0, ""},
-		"just applied":                {"", func(in *Input) { noDeployment(in); in.Since = now }, false, 0, ""},
+		"the cache lacks our write":   {"", func(in *Input) { in.Outcome.ScaleTarget.Generation = 3 }, false, 0, ""},
+		"just applied":                {"", func(in *Input) { noDeployment(in); in.FirstSeen = now }, false, 0, ""},
 		"never followed":              {"", noDeployment, false, 0, "NoController: The ate.dev WorkerPool is applied, and it has no Deployment"},
 		"another image":               {seen, func(in *Input) { in.Pool.Deployments[0].Spec.Template.Spec.Containers[0].Image = "x" }, false, 0, "in the image"},
-		"another count":               {"", func(in *Input) { in.Order.Replicas = 2 }, false, 1, "in replicas"},
+		"another count":               {"", func(in *Input) { in.Spec.Replicas = 2 }, false, 1, "in replicas"},
 		"an earlier class":            {"", mountsKVM, false, 0, "earlier value of the sandbox class"},
-		"a leftover, just answered":   {seen, func(in *Input) { mountsKVM(in); in.Since = now }, false, 0, ""},
+		"a leftover, just answered":   {seen, func(in *Input) { mountsKVM(in); in.FirstSeen = now }, false, 0, ""},
 		"a leftover that is meant":    {seen, mountsKVM, true, 1, ""},
 		"new and unresolved":          {fmt.Sprintf(notFound, 2), noDeployment, false, 0, "SandboxConfigNotFound: Substrate has no SandboxConfig for the pool: none is named small"},
 		"running and unresolved":      {fmt.Sprintf(notFound, 2), nothing, false, 1, "SandboxConfigNotFound"},

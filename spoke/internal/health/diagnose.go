@@ -16,40 +16,40 @@ import (
 )
 
 const (
-	// claimPatience is how long a new pod's claims may take to bind.
-	claimPatience = 5 * time.Second
-	// probePatience is how long a container may run and not be ready.
-	probePatience = time.Minute
-	// steady is how long a container must run to end a series of shorter runs.
-	steady = time.Minute
+	// claimBindDelay is how long a new pod's claims may take to bind.
+	claimBindDelay = 5 * time.Second
+	// probeFailureDelay is how long a container may run and not be ready.
+	probeFailureDelay = time.Minute
+	// stableRunTime is how long a container must run to end a series of shorter runs.
+	stableRunTime = time.Minute
 )
 
 // diagnose says why a pod isn't ready. A pod that is only starting has no reason.
-func (o *observer) diagnose(pod *corev1.Pod) (reason, why string) {
+func (o *evaluator) diagnose(pod *corev1.Pod) (reason, why string) {
 	if pod.Status.Phase == corev1.PodSucceeded {
 		return "", ""
 	}
-	if cache.Ready(pod) {
-		return o.relapsing(pod)
+	if cache.PodReady(pod) {
+		return o.diagnoseReadyPod(pod)
 	}
-	reason, why = o.cause(pod)
-	if missingConfig.MatchString(why) && !o.Order.Observe.Only {
+	reason, why = o.unreadyCause(pod)
+	if missingConfig.MatchString(why) && !o.Spec.Observe.Only {
 		reason = v1alpha1.ProblemMissingConfig
 		why = fmt.Sprintf("%s. Create it on the spoke, or have it travel: label it %s=true at the hub.", missingConfig.FindString(why), v1alpha1.LabelPropagate)
 	}
-	return word(reason), message(why)
+	return truncateReason(reason), truncateMessage(why)
 }
 
-// relapsing names a crash loop that passes for ready between its crashes, as one without a probe does.
+// diagnoseReadyPod names a crash loop that passes for ready between its crashes, as one without a probe does.
 // A rollout would take that for success.
-func (o *observer) relapsing(pod *corev1.Pod) (reason, why string) {
+func (o *evaluator) diagnoseReadyPod(pod *corev1.Pod) (reason, why string) {
 	for _, c := range pod.Status.ContainerStatuses {
 		last, running := c.LastTerminationState.Terminated, c.State.Running
 		if c.RestartCount > 1 && last != nil && last.ExitCode != 0 && running != nil &&
-			last.FinishedAt.Sub(last.StartedAt.Time) < steady && !o.lasted(running.StartedAt.Time, steady) {
-			o.unsteady = true
-			reason, why = crash(c.Name, last, true)
-			return reason, message(why)
+			last.FinishedAt.Sub(last.StartedAt.Time) < stableRunTime && !o.elapsed(running.StartedAt.Time, stableRunTime) {
+			o.crashLooping = true
+			reason, why = describeCrash(c.Name, last, true)
+			return reason, truncateMessage(why)
 		}
 	}
 	return "", ""
@@ -57,12 +57,12 @@ func (o *observer) relapsing(pod *corev1.Pod) (reason, why string) {
 
 var missingConfig = regexp.MustCompile(`(secret|configmap) "[^"]+" not found`)
 
-func (o *observer) cause(pod *corev1.Pod) (reason, why string) {
+func (o *evaluator) unreadyCause(pod *corev1.Pod) (reason, why string) {
 	if c := unschedulable(pod); c != nil {
 		if !strings.Contains(strings.ToLower(c.Message), "persistentvolumeclaim") {
 			return corev1.PodReasonUnschedulable, c.Message
 		}
-		if o.lasted(pod.CreationTimestamp.Time, claimPatience) {
+		if o.elapsed(pod.CreationTimestamp.Time, claimBindDelay) {
 			return v1alpha1.ProblemUnboundClaim, c.Message
 		}
 		return "", ""
@@ -70,7 +70,7 @@ func (o *observer) cause(pod *corev1.Pod) (reason, why string) {
 	containers := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	for i := range containers {
 		if reason, why := o.containerCause(pod, &containers[i]); reason == "CrashLoopBackOff" {
-			return reason, o.fatalProbe(pod, containers[i].Name) + why
+			return reason, o.failedLivenessProbe(pod, containers[i].Name) + why
 		} else if reason != "" {
 			return reason, why
 		}
@@ -79,32 +79,32 @@ func (o *observer) cause(pod *corev1.Pod) (reason, why string) {
 		return cmp.Or(pod.Status.Reason, string(corev1.PodFailed)), pod.Status.Message
 	}
 	if i := slices.IndexFunc(containers, func(c corev1.ContainerStatus) bool { return c.State.Running != nil }); i >= 0 {
-		if e := latest(o.Warnings[pod.UID], "Unhealthy"); e != nil && o.lasted(containers[i].State.Running.StartedAt.Time, probePatience) {
+		if e := latestEvent(o.Warnings[pod.UID], "Unhealthy"); e != nil && o.elapsed(containers[i].State.Running.StartedAt.Time, probeFailureDelay) {
 			return e.Reason, e.Message
 		}
 		return "", ""
 	}
-	e := latest(o.Warnings[pod.UID], "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
+	e := latestEvent(o.Warnings[pod.UID], "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 	if e != nil && pod.Status.Phase == corev1.PodPending {
 		return e.Reason, e.Message
 	}
 	return "", ""
 }
 
-func (o *observer) containerCause(pod *corev1.Pod, c *corev1.ContainerStatus) (reason, why string) {
+func (o *evaluator) containerCause(pod *corev1.Pod, c *corev1.ContainerStatus) (reason, why string) {
 	waiting, ended := c.State.Waiting, c.State.Terminated
 	switch {
 	case c.Ready:
 		return "", ""
 	case ended != nil && ended.ExitCode != 0:
-		return crash(c.Name, ended, pod.Status.Phase != corev1.PodFailed)
+		return describeCrash(c.Name, ended, pod.Status.Phase != corev1.PodFailed)
 	case ended != nil && c.LastTerminationState.Terminated != nil && c.LastTerminationState.Terminated.ExitCode == 0:
 		// Only a container that is meant to keep running is restarted after a clean exit.
-		return crash(c.Name, ended, true)
+		return describeCrash(c.Name, ended, true)
 	case waiting == nil:
 		// Between two crashes it runs for a moment, and that is no recovery.
 		if last := c.LastTerminationState.Terminated; c.State.Running != nil && last != nil && last.ExitCode != 0 {
-			return crash(c.Name, last, true)
+			return describeCrash(c.Name, last, true)
 		}
 		return "", ""
 	}
@@ -113,12 +113,12 @@ func (o *observer) containerCause(pod *corev1.Pod, c *corev1.ContainerStatus) (r
 		return "", ""
 	case "CrashLoopBackOff":
 		if last := c.LastTerminationState.Terminated; last != nil {
-			return crash(c.Name, last, true)
+			return describeCrash(c.Name, last, true)
 		}
 	case "ErrImagePull", "ImagePullBackOff":
 		// The kubelet alternates between the two.
 		why = cmp.Or(waiting.Message, "The image can't be pulled.")
-		if e := latest(o.Warnings[pod.UID], "FailedToRetrieveImagePullSecret"); e != nil && !o.Order.Observe.Only {
+		if e := latestEvent(o.Warnings[pod.UID], "FailedToRetrieveImagePullSecret"); e != nil && !o.Spec.Observe.Only {
 			why = fmt.Sprintf("%s To have a pull secret travel, label it %s=true at the hub. %s", e.Message, v1alpha1.LabelPropagate, why)
 		}
 		return "ImagePullBackOff", why
@@ -126,18 +126,18 @@ func (o *observer) containerCause(pod *corev1.Pod, c *corev1.ContainerStatus) (r
 	return waiting.Reason, waiting.Message
 }
 
-// fatalProbe quotes a probe whose failure makes the kubelet stop the container. The exit code doesn't show that.
-func (o *observer) fatalProbe(pod *corev1.Pod, container string) string {
+// failedLivenessProbe quotes a probe whose failure makes the kubelet stop the container. The exit code doesn't show that.
+func (o *evaluator) failedLivenessProbe(pod *corev1.Pod, container string) string {
 	fatal := slices.DeleteFunc(slices.Clone(o.Warnings[pod.UID]), func(e corev1.Event) bool {
 		return !strings.HasSuffix(e.InvolvedObject.FieldPath, "{"+container+"}") || strings.HasPrefix(e.Message, "Readiness")
 	})
-	if e := latest(fatal, "Unhealthy"); e != nil {
+	if e := latestEvent(fatal, "Unhealthy"); e != nil {
 		return text.Line(e.Message, v1alpha1.MaxMessageLength/4) + ". "
 	}
 	return ""
 }
 
-func crash(container string, end *corev1.ContainerStateTerminated, restarts bool) (reason, why string) {
+func describeCrash(container string, end *corev1.ContainerStateTerminated, restarts bool) (reason, why string) {
 	reason, why = "CrashLoopBackOff", fmt.Sprintf("Container %s exited with code %d", container, end.ExitCode)
 	if end.Reason == "OOMKilled" {
 		reason, why = end.Reason, fmt.Sprintf("Container %s ran out of memory and was killed with code %d", container, end.ExitCode)
@@ -159,20 +159,20 @@ func unschedulable(pod *corev1.Pod) *corev1.PodCondition {
 	return nil
 }
 
-// latest returns the newest event with one of the reasons, or nil.
-func latest(events []corev1.Event, reasons ...string) *corev1.Event {
+// latestEvent returns the newest event with one of the reasons, or nil.
+func latestEvent(events []corev1.Event, reasons ...string) *corev1.Event {
 	var newest *corev1.Event
 	for i := range events {
 		e := &events[i]
-		if slices.Contains(reasons, e.Reason) && (newest == nil || cmp.Or(seen(e).Compare(seen(newest)), cmp.Compare(e.Name, newest.Name)) > 0) {
+		if slices.Contains(reasons, e.Reason) && (newest == nil || cmp.Or(lastSeen(e).Compare(lastSeen(newest)), cmp.Compare(e.Name, newest.Name)) > 0) {
 			newest = e
 		}
 	}
 	return newest
 }
 
-// seen is when an event last happened, in any of the forms that recorders use.
-func seen(e *corev1.Event) time.Time {
+// lastSeen is when an event last happened, in any of the forms that recorders use.
+func lastSeen(e *corev1.Event) time.Time {
 	times := []time.Time{e.CreationTimestamp.Time, e.LastTimestamp.Time, e.EventTime.Time}
 	if e.Series != nil {
 		times = append(times, e.Series.LastObservedTime.Time)

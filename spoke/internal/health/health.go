@@ -15,79 +15,79 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
-// healthPatience is how long after its last apply an object may be merely on its way to health.
-const healthPatience = 20 * time.Second
+// objectHealthDelay is how long after its last apply an object may be merely on its way to health.
+const objectHealthDelay = 20 * time.Second
 
-// Carried is one of a ManifestWorkload's objects.
-type Carried struct {
-	outcome.Carried
+// Manifest is one of a ManifestWorkload's objects.
+type Manifest struct {
+	outcome.Manifest
 	// Live is nil if the cache doesn't show it.
 	Live *unstructured.Unstructured
 	Pods []corev1.Pod
 }
 
-// health is a verdict on one object. why is empty if it is healthy, and failed is false if it may just need time.
-type health struct {
-	why    string
+// objectHealth is a verdict on one object. why is empty if it is healthy, and failed is false if it may just need time.
+type objectHealth struct {
+	reason string
 	failed bool
 }
 
-// judgeCarried counts the objects that aren't healthy, and names them, the failed ones first.
-func (o *observer) judgeCarried() {
+// checkObjects counts the objects that aren't healthy, and names them, the failed ones first.
+func (o *evaluator) checkObjects() {
 	var failed, slow []v1alpha1.Problem
-	for _, c := range o.Carried {
-		verdict := healthOf(c)
+	for _, m := range o.Manifests {
+		verdict := healthOf(m)
 		// A finished Job's failed tries are history.
 		var pod string
-		if verdict.why != "" || c.Kind != "Job" {
-			var trouble string
-			if pod, trouble = o.trouble(c, verdict.why != ""); trouble != "" {
-				verdict = health{strings.TrimPrefix(verdict.why+". "+trouble, ". "), true}
+		if verdict.reason != "" || m.Kind != "Job" {
+			var problem string
+			if pod, problem = o.podProblem(m, verdict.reason != ""); problem != "" {
+				verdict = objectHealth{strings.TrimPrefix(verdict.reason+". "+problem, ". "), true}
 			}
 		}
-		if verdict.why == "" {
+		if verdict.reason == "" {
 			continue
 		}
 		o.state.UnhealthyObjects++
-		problem := v1alpha1.Problem{Reason: v1alpha1.ProblemObjectUnhealthy, Count: 1, Pod: pod, Message: c.String() + ": " + strings.TrimSuffix(verdict.why, ".") + "."}
+		problem := v1alpha1.Problem{Reason: v1alpha1.ProblemObjectUnhealthy, Count: 1, Pod: pod, Message: m.String() + ": " + strings.TrimSuffix(verdict.reason, ".") + "."}
 		if verdict.failed {
 			failed = append(failed, problem)
-		} else if o.lasted(o.appliedAt(c), healthPatience) {
+		} else if o.elapsed(o.appliedAt(m), objectHealthDelay) {
 			slow = append(slow, problem)
 		}
 	}
 	o.problems = slices.Concat(o.problems, failed, slow)
 }
 
-func (o *observer) appliedAt(c Carried) time.Time {
-	if c.Live != nil && c.Live.GetGeneration() >= c.Generation {
-		for _, entry := range c.Live.GetManagedFields() {
-			if cache.IsAgent(entry) && entry.Time != nil {
+func (o *evaluator) appliedAt(m Manifest) time.Time {
+	if m.Live != nil && m.Live.GetGeneration() >= m.Generation {
+		for _, entry := range m.Live.GetManagedFields() {
+			if cache.IsAgentEntry(entry) && entry.Time != nil {
 				return entry.Time.Time
 			}
 		}
 	}
-	return o.Since
+	return o.FirstSeen
 }
 
-// trouble says what is wrong with an object's pods. Of a healthy object it names only a crash loop that passes for ready.
-func (o *observer) trouble(c Carried, unhealthy bool) (pod, why string) {
-	pods := slices.SortedFunc(slices.Values(c.Pods), func(a, b corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+// podProblem says what is wrong with an object's pods. Of a healthy object it names only a crash loop that passes for ready.
+func (o *evaluator) podProblem(m Manifest, unhealthy bool) (pod, why string) {
+	pods := slices.SortedFunc(slices.Values(m.Pods), func(a, b corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	for i := range pods {
-		if pods[i].DeletionTimestamp != nil || !unhealthy && (c.Kind == "CronJob" || !cache.Ready(&pods[i])) {
+		if pods[i].DeletionTimestamp != nil || !unhealthy && (m.Kind == "CronJob" || !cache.PodReady(&pods[i])) {
 			continue
 		}
 		if reason, message := o.diagnose(&pods[i]); reason != "" {
 			return pods[i].Name, reason + ": " + message
 		}
 	}
-	if !unhealthy || c.Live == nil || len(pods) > 0 {
+	if !unhealthy || m.Live == nil || len(pods) > 0 {
 		return "", ""
 	}
-	if event := latest(o.Warnings[c.UID], "FailedCreate"); event != nil {
+	if event := latestEvent(o.Warnings[m.UID], "FailedCreate"); event != nil {
 		return "", event.Message
 	}
-	conditions, _ := kstatus.GetObjectWithConditions(c.Live.Object)
+	conditions, _ := kstatus.GetObjectWithConditions(m.Live.Object)
 	if conditions != nil {
 		for _, condition := range conditions.Status.Conditions {
 			if condition.Type == "ReplicaFailure" && !strings.Contains(condition.Message, `serviceaccount "default" not found`) {
@@ -99,15 +99,15 @@ func (o *observer) trouble(c Carried, unhealthy bool) (pod, why string) {
 }
 
 // healthOf goes by kstatus, except where that is too kind or too strict.
-func healthOf(c Carried) health {
-	live := c.Live
+func healthOf(m Manifest) objectHealth {
+	live := m.Live
 	switch {
-	case c.UID == "" && c.Failure != "":
-		return health{c.Failure, true}
-	case c.UID == "":
-		return health{}
-	case live == nil || live.GetUID() != c.UID || live.GetGeneration() < c.Generation:
-		return health{why: "it isn't there as applied"}
+	case m.UID == "" && m.Failure != "":
+		return objectHealth{m.Failure, true}
+	case m.UID == "":
+		return objectHealth{}
+	case live == nil || live.GetUID() != m.UID || live.GetGeneration() < m.Generation:
+		return objectHealth{reason: "it isn't there as applied"}
 	}
 	field := func(path ...string) string {
 		value, _, _ := unstructured.NestedString(live.Object, path...)
@@ -116,31 +116,31 @@ func healthOf(c Carried) health {
 	switch live.GroupVersionKind().GroupKind().String() {
 	case "Job.batch":
 		if finished, failure := cache.JobResult(live); !finished {
-			return health{why: "it hasn't completed"}
+			return objectHealth{reason: "it hasn't completed"}
 		} else if failure != "" {
-			return health{"it failed: " + failure, true}
+			return objectHealth{"it failed: " + failure, true}
 		}
-		return health{}
+		return objectHealth{}
 	case "Service":
 		if addresses, _, _ := unstructured.NestedSlice(live.Object, "status", "loadBalancer", "ingress"); field("spec", "type") == "LoadBalancer" && len(addresses) == 0 {
-			return health{why: "its load balancer has no address"}
+			return objectHealth{reason: "its load balancer has no address"}
 		}
 	case "PersistentVolumeClaim":
-		if c.BindsLazily && field("status", "phase") == "Pending" && live.GetAnnotations()[cache.AnnotationSelectedNode] == "" {
-			return health{}
+		if m.BindsLazily && field("status", "phase") == "Pending" && live.GetAnnotations()[cache.AnnotationSelectedNode] == "" {
+			return objectHealth{}
 		}
 	case "Pod":
 		if field("status", "phase") == string(corev1.PodFailed) {
-			return health{"it failed", true}
+			return objectHealth{"it failed", true}
 		}
 	}
 	result, err := kstatus.Compute(live)
 	switch {
 	case err != nil:
-		return health{why: "its status can't be read: " + err.Error()}
+		return objectHealth{reason: "its status can't be read: " + err.Error()}
 	case result.Status == kstatus.CurrentStatus:
-		return health{}
+		return objectHealth{}
 	default:
-		return health{cmp.Or(result.Message, "it isn't ready"), result.Status == kstatus.FailedStatus}
+		return objectHealth{cmp.Or(result.Message, "it isn't ready"), result.Status == kstatus.FailedStatus}
 	}
 }

@@ -10,49 +10,49 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// judgeManifests decides the readiness of a ManifestWorkload, whose pods carry no hash of Flotilla's.
-func (o *observer) judgeManifests() {
-	s, share := &o.state, o.Order.Replicas
-	o.judgeCarried()
+// checkManifestWorkload decides the readiness of a ManifestWorkload, whose pods carry no hash of Flotilla's.
+func (o *evaluator) checkManifestWorkload() {
+	s, share := &o.state, o.Spec.Replicas
+	o.checkObjects()
 	if !o.Outcome.Done {
 		s.UnhealthyObjects = max(1, s.UnhealthyObjects)
 	}
 	healthy := s.UnhealthyObjects == 0
-	if o.Order.ScaleTarget == nil {
+	if o.Spec.ScaleTarget == nil {
 		// The whole copy is the replica.
 		s.ResourceCount -= s.Replicas
 		s.Replicas, s.ReadyReplicas, s.UpdatedReplicas, s.ScheduledReplicas, s.UnschedulableReplicas = 1, 0, 0, 1, 0
 		if o.Outcome.Done {
 			s.UpdatedReplicas = 1
 		}
-		if s.Ready = healthy && !o.unsteady; healthy {
+		if s.Ready = healthy && !o.crashLooping; healthy {
 			s.ReadyReplicas = 1
 		}
 		return
 	}
 	settled := o.countUpdated()
-	caughtUp := o.inspectController()
-	s.Ready = healthy && caughtUp && settled && !o.unsteady && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
+	caughtUp := o.checkController()
+	s.Ready = healthy && caughtUp && settled && !o.crashLooping && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
 }
 
 // countUpdated counts the divided object's pods of its present template. It reports whether that
 // object's controller agrees that they are all available, as a cache of pods may lag behind it.
-func (o *observer) countUpdated() (settled bool) {
-	s, applied := &o.state, o.Outcome.Scaler
+func (o *evaluator) countUpdated() (settled bool) {
+	s, applied := &o.state, o.Outcome.ScaleTarget
 	if set := o.StatefulSet; set != nil && set.UID == applied.UID && set.Status.ObservedGeneration >= applied.Generation {
 		for i := range o.Pods {
 			pod := &o.Pods[i]
-			if pod.DeletionTimestamp == nil && !cache.Ended(pod) && pod.Labels[appsv1.StatefulSetRevisionLabel] == set.Status.UpdateRevision {
+			if pod.DeletionTimestamp == nil && !cache.PodEnded(pod) && pod.Labels[appsv1.StatefulSetRevisionLabel] == set.Status.UpdateRevision {
 				s.UpdatedReplicas++
 			}
 		}
 		strategy := set.Spec.UpdateStrategy
 		if strategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
-			o.updateHeld("StatefulSet " + set.Name + " has the update strategy OnDelete, so each pod keeps its template until you delete it on the spoke.")
+			o.addUpdateHeld("StatefulSet " + set.Name + " has the update strategy OnDelete, so each pod keeps its template until you delete it on the spoke.")
 		} else if strategy.RollingUpdate != nil && ptr.Deref(strategy.RollingUpdate.Partition, 0) > 0 {
-			o.updateHeld("StatefulSet " + set.Name + " has a partition, and the pods below it keep their template. Set it to 0.")
+			o.addUpdateHeld("StatefulSet " + set.Name + " has a partition, and the pods below it keep their template. Set it to 0.")
 		}
-		return set.Status.AvailableReplicas >= o.Order.Replicas
+		return set.Status.AvailableReplicas >= o.Spec.Replicas
 	}
 	d := o.Deployment
 	if d == nil || d.UID != applied.UID || d.Status.ObservedGeneration < applied.Generation {
@@ -61,15 +61,15 @@ func (o *observer) countUpdated() (settled bool) {
 	// While it counts old pods, any of those in view may be one.
 	s.UpdatedReplicas = max(0, min(d.Status.UpdatedReplicas, s.Replicas-(d.Status.Replicas-d.Status.UpdatedReplicas)))
 	if d.Spec.Paused {
-		o.updateHeld("Deployment " + d.Name + " is paused, so it starts no pod of its present template. Remove its spec.paused.")
+		o.addUpdateHeld("Deployment " + d.Name + " is paused, so it starts no pod of its present template. Remove its spec.paused.")
 	}
-	return d.Status.Replicas == d.Status.UpdatedReplicas && d.Status.AvailableReplicas >= o.Order.Replicas
+	return d.Status.Replicas == d.Status.UpdatedReplicas && d.Status.AvailableReplicas >= o.Spec.Replicas
 }
 
-func (o *observer) updateHeld(why string) {
+func (o *evaluator) addUpdateHeld(why string) {
 	wanted := o.state.Replicas
 	if o.Deployment != nil {
-		wanted = o.Order.Replicas
+		wanted = o.Spec.Replicas
 	}
 	if behind := wanted - o.state.UpdatedReplicas; behind > 0 {
 		o.problems = slices.Insert(o.problems, 0, v1alpha1.Problem{Reason: v1alpha1.ProblemUpdateHeld, Count: behind, Message: why})

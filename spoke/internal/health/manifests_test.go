@@ -18,65 +18,65 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
-// carried makes an object as the applier's cache would hold it.
-func carried(t *testing.T, apiVersion, kind, rest string) Carried {
+// manifest makes an object as the applier's cache would hold it.
+func manifest(t *testing.T, apiVersion, kind, rest string) Manifest {
 	t.Helper()
 	data, err := yaml.YAMLToJSON(fmt.Appendf(nil, "{apiVersion: %s, kind: %s, metadata: {name: a, uid: a, generation: 1}, %s}", apiVersion, kind, rest))
 	live := &unstructured.Unstructured{}
 	if err != nil || live.UnmarshalJSON(data) != nil {
 		t.Fatalf("%s: %v", rest, err)
 	}
-	return Carried{Carried: outcome.Carried{ObjectReference: protocol.ReferenceTo(live), UID: "a", Generation: 1}, Live: cache.TrimCarried(live)}
+	return Manifest{Manifest: outcome.Manifest{ObjectReference: protocol.ReferenceTo(live), UID: "a", Generation: 1}, Live: cache.TrimManifest(live)}
 }
 
-func undivided(objects ...Carried) Input {
+func undivided(objects ...Manifest) Input {
 	return Input{
-		Order:   &v1alpha1.BundleSpec{Workload: v1alpha1.WorkloadReference{Kind: v1alpha1.ManifestWorkloadKind}, Replicas: 1},
-		Outcome: outcome.Outcome{Done: true}, Carried: objects, Now: now, Since: now,
+		Spec:    &v1alpha1.BundleSpec{Workload: v1alpha1.WorkloadReference{Kind: v1alpha1.ManifestWorkloadKind}, Replicas: 1},
+		Outcome: outcome.Outcome{Done: true}, Manifests: objects, Now: now, FirstSeen: now,
 	}
 }
 
 func TestHealthOfCarriedObjects(t *testing.T) {
-	with := func(c Carried, change func(*Carried)) Carried {
+	with := func(c Manifest, change func(*Manifest)) Manifest {
 		change(&c)
 		return c
 	}
-	pending := carried(t, "v1", "PersistentVolumeClaim", "status: {phase: Pending}")
-	lazy := with(pending, func(c *Carried) { c.BindsLazily = true })
+	pending := manifest(t, "v1", "PersistentVolumeClaim", "status: {phase: Pending}")
+	lazy := with(pending, func(c *Manifest) { c.BindsLazily = true })
 	const redis = "status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1"
-	available := carried(t, "apps/v1", "Deployment", redis+`, readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: "True"}]}`)
+	available := manifest(t, "apps/v1", "Deployment", redis+`, readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: "True"}]}`)
 	for name, c := range map[string]struct {
-		object Carried
+		object Manifest
 		says   string
 		atOnce bool
 	}{
-		"a ConfigMap":       {object: carried(t, "v1", "ConfigMap", "")},
-		"an Ingress":        {object: carried(t, "networking.k8s.io/v1", "Ingress", "status: {loadBalancer: {}}")},
+		"a ConfigMap":       {object: manifest(t, "v1", "ConfigMap", "")},
+		"an Ingress":        {object: manifest(t, "networking.k8s.io/v1", "Ingress", "status: {loadBalancer: {}}")},
 		"a Deployment":      {object: available},
-		"a completed Job":   {object: carried(t, "batch/v1", "Job", `status: {conditions: [{type: Complete, status: "True"}]}`)},
-		"a cleaned-up Job":  {object: Carried{}},
-		"a load balancer":   {object: carried(t, "v1", "Service", "spec: {type: LoadBalancer, clusterIP: a}, status: {loadBalancer: {ingress: [{ip: b}]}}")},
+		"a completed Job":   {object: manifest(t, "batch/v1", "Job", `status: {conditions: [{type: Complete, status: "True"}]}`)},
+		"a cleaned-up Job":  {object: Manifest{}},
+		"a load balancer":   {object: manifest(t, "v1", "Service", "spec: {type: LoadBalancer, clusterIP: a}, status: {loadBalancer: {ingress: [{ip: b}]}}")},
 		"an unused claim":   {object: lazy},
-		"a running Job":     {carried(t, "batch/v1", "Job", `status: {startTime: "2030-01-01T00:00:00Z", active: 1}`), "Job a: it hasn't completed", false},
-		"a failed Job":      {carried(t, "batch/v1", "Job", `status: {conditions: [{type: Failed, status: "True", message: gave up}]}`), "gave up", true},
-		"a failed Pod":      {carried(t, "v1", "Pod", "status: {phase: Failed}"), "it failed", true},
-		"no address":        {carried(t, "v1", "Service", "spec: {type: LoadBalancer, clusterIP: a}"), "no address", false},
+		"a running Job":     {manifest(t, "batch/v1", "Job", `status: {startTime: "2030-01-01T00:00:00Z", active: 1}`), "Job a: it hasn't completed", false},
+		"a failed Job":      {manifest(t, "batch/v1", "Job", `status: {conditions: [{type: Failed, status: "True", message: gave up}]}`), "gave up", true},
+		"a failed Pod":      {manifest(t, "v1", "Pod", "status: {phase: Failed}"), "it failed", true},
+		"no address":        {manifest(t, "v1", "Service", "spec: {type: LoadBalancer, clusterIP: a}"), "no address", false},
 		"an unbound claim":  {pending, "not Bound", false},
-		"an unready custom": {carried(t, "a.b/v1", "Widget", `status: {conditions: [{type: Ready, status: "False", message: cold}]}`), "Widget a: cold", false},
-		"a lagging cache":   {with(available, func(c *Carried) { c.Generation = 2 }), "isn't there as applied", false},
-		"a broken watch":    {with(available, func(c *Carried) { c.Live = nil }), "isn't there as applied", false},
-		"a claim in use": {with(lazy, func(c *Carried) {
+		"an unready custom": {manifest(t, "a.b/v1", "Widget", `status: {conditions: [{type: Ready, status: "False", message: cold}]}`), "Widget a: cold", false},
+		"a lagging cache":   {with(available, func(c *Manifest) { c.Generation = 2 }), "isn't there as applied", false},
+		"a broken watch":    {with(available, func(c *Manifest) { c.Live = nil }), "isn't there as applied", false},
+		"a claim in use": {with(lazy, func(c *Manifest) {
 			c.Live = c.Live.DeepCopy()
 			c.Live.SetAnnotations(map[string]string{cache.AnnotationSelectedNode: "n"})
 		}), "not Bound", false},
-		"a crash loop that passes for ready": {with(available, func(c *Carried) {
+		"a crash loop that passes for ready": {with(available, func(c *Manifest) {
 			c.Pods = []corev1.Pod{pod(t, "p", "", restarted("00:09:50"))}
 		}), "CrashLoopBackOff", true},
-		"a refused pod": {carried(t, "apps/v1", "Deployment", `status: {conditions: [{type: ReplicaFailure, status: "True", message: exceeded quota}]}`), "exceeded quota", true},
+		"a refused pod": {manifest(t, "apps/v1", "Deployment", `status: {conditions: [{type: ReplicaFailure, status: "True", message: exceeded quota}]}`), "exceeded quota", true},
 	} {
 		in := undivided(c.object)
 		early, _ := State(in)
-		in.Since = now.Add(-time.Minute)
+		in.FirstSeen = now.Add(-time.Minute)
 		late, _ := State(in)
 		healthy := c.says == ""
 		if early.Ready != healthy || (early.ReadyReplicas == 1) != healthy || (early.UnhealthyObjects == 0) != healthy || (len(early.Problems) > 0) != c.atOnce {
@@ -113,8 +113,8 @@ func TestADividedObjectIsReadyOnlyOnItsPresentTemplate(t *testing.T) {
 		"its old pod, OnDelete": {func(in *Input) { asSet(in, "old", appsv1.OnDeleteStatefulSetStrategyType) }, false, 0, v1alpha1.ProblemUpdateHeld},
 	} {
 		in := input(1, pod(t, "a", "", ready))
-		in.Order = undivided().Order
-		in.Order.ScaleTarget = &v1alpha1.ObjectReference{}
+		in.Spec = undivided().Spec
+		in.Spec.ScaleTarget = &v1alpha1.ObjectReference{}
 		in.Deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: 2, Replicas: 1, UpdatedReplicas: 1, AvailableReplicas: 1}
 		c.change(&in)
 		got, _ := State(in)

@@ -20,7 +20,7 @@ import (
 
 // Input is all that bundle state depends on.
 type Input struct {
-	Order    *v1alpha1.BundleSpec
+	Spec     *v1alpha1.BundleSpec
 	Outcome  outcome.Outcome
 	Pods     []corev1.Pod
 	Services []corev1.Service
@@ -29,53 +29,53 @@ type Input struct {
 	StatefulSet *appsv1.StatefulSet
 	// Pool is set instead for a native WorkerPool.
 	Pool NativePool
-	// Carried has a ManifestWorkload's objects other than the divided one.
-	Carried []Carried
+	// Manifests has a ManifestWorkload's objects other than the divided one.
+	Manifests []Manifest
 	// Warnings holds the events about the StatefulSet, about those objects, and about each pod that isn't ready.
 	Warnings map[types.UID][]corev1.Event
-	// Since is when the agent first reported on this order.
-	Since time.Time
-	Now   time.Time
+	// FirstSeen is when the agent first reported on this order.
+	FirstSeen time.Time
+	Now       time.Time
 }
 
-// observer gathers one state.
-type observer struct {
+// evaluator gathers one state.
+type evaluator struct {
 	Input
-	state    v1alpha1.BundleStatus
-	problems []v1alpha1.Problem
-	again    time.Duration
-	// unsteady is true if a pod is ready only between crashes.
-	unsteady bool
+	state        v1alpha1.BundleStatus
+	problems     []v1alpha1.Problem
+	requeueAfter time.Duration
+	// crashLooping is true if a pod is ready only between crashes.
+	crashLooping bool
 }
 
 // State returns bundle state, without the fields that relate it to a Bundle. If time alone may
 // change it, again says how soon.
-func State(in Input) (state v1alpha1.BundleStatus, again time.Duration) {
-	o := &observer{Input: in, problems: slices.Clone(in.Outcome.Problems)}
-	o.state.Revision = in.Order.Revision
-	o.state.Resources = first(in.Outcome.Resources)
-	o.state.KeptObjects = first(in.Outcome.Kept)
+func State(in Input) (state v1alpha1.BundleStatus, requeueAfter time.Duration) {
+	o := &evaluator{Input: in, problems: slices.Clone(in.Outcome.Problems)}
+	o.state.Revision = in.Spec.Revision
+	o.state.Resources = truncateList(in.Outcome.Resources)
+	o.state.KeptObjects = truncateList(in.Outcome.Kept)
 	o.countPods()
 	o.countServices()
 
 	switch s := &o.state; {
-	case in.Order.Remove:
+	case in.Spec.Remove:
 		s.Removed = in.Outcome.Done
-	case in.Order.Observe.Only:
-		s.Ready = in.Outcome.Done && !o.unsteady && s.ReadyReplicas == s.Replicas
-	case protocol.CarriesManifests(in.Order):
-		o.judgeManifests()
+	case in.Spec.Observe.Only:
+		s.Ready = in.Outcome.Done && !o.crashLooping && s.ReadyReplicas == s.Replicas
+	case protocol.CarriesManifests(in.Spec):
+		o.checkManifestWorkload()
 	default:
-		caughtUp := o.inspectController()
-		share := in.Order.Replicas
-		s.Ready = in.Outcome.Done && caughtUp && !o.unsteady && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
+		caughtUp := o.checkController()
+		share := in.Spec.Replicas
+		s.Ready = in.Outcome.Done && caughtUp && !o.crashLooping && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
 	}
-	o.state.Problems = group(o.problems)
-	return o.state, o.again
+	o.state.Problems = groupByReason(o.problems)
+	return o.state, o.requeueAfter
 }
 
-func (o *observer) countPods() {
-	s, watching := &o.state, o.Order.Observe.Only
+func (o *evaluator) countPods() {
+	s, observeOnly := &o.state, o.Spec.Observe.Only
 	// The same pods must give the same state, in whatever order a cache lists them.
 	pods := make([]*corev1.Pod, len(o.Pods))
 	for i := range o.Pods {
@@ -85,36 +85,36 @@ func (o *observer) countPods() {
 
 	var summaries []v1alpha1.PodSummary
 	for _, pod := range pods {
-		stopping := pod.DeletionTimestamp != nil
-		if !watching && cache.Ended(pod) {
+		terminating := pod.DeletionTimestamp != nil
+		if !observeOnly && cache.PodEnded(pod) {
 			continue
 		}
-		row := summarize(pod)
-		if !stopping && !o.Order.Remove {
+		row := summarizePod(pod)
+		if !terminating && !o.Spec.Remove {
 			if row.Reason, row.Message = o.diagnose(pod); row.Reason != "" {
 				o.problems = append(o.problems, v1alpha1.Problem{Reason: row.Reason, Count: 1, Pod: pod.Name, Message: row.Message})
 			}
 		}
 		summaries = append(summaries, row)
-		if watching || !stopping {
-			o.count(pod, row.Ready || pod.Status.Phase == corev1.PodSucceeded)
+		if observeOnly || !terminating {
+			o.countPod(pod, row.Ready || pod.Status.Phase == corev1.PodSucceeded)
 		}
 	}
 	slices.SortStableFunc(summaries, func(a, b v1alpha1.PodSummary) int { return cmp.Compare(protocol.PodRank(a), protocol.PodRank(b)) })
-	s.PodStatuses = first(summaries)
+	s.PodStatuses = truncateList(summaries)
 	s.ResourceCount = s.Replicas
 }
 
-func (o *observer) count(pod *corev1.Pod, ready bool) {
+func (o *evaluator) countPod(pod *corev1.Pod, ready bool) {
 	s := &o.state
 	s.Replicas++
 	if ready {
 		s.ReadyReplicas++
 	}
-	if o.Order.Observe.Only {
+	if o.Spec.Observe.Only {
 		return
 	}
-	if hash := o.Order.Observe.TemplateHash; hash != "" && pod.Annotations[v1alpha1.AnnotationTemplateHash] == hash {
+	if hash := o.Spec.Observe.TemplateHash; hash != "" && pod.Annotations[v1alpha1.AnnotationTemplateHash] == hash {
 		s.UpdatedReplicas++
 	}
 	if pod.Spec.NodeName != "" {
@@ -131,24 +131,24 @@ func (o *observer) count(pod *corev1.Pod, ready bool) {
 	}
 }
 
-// lasted reports whether something has gone on for a while, and otherwise asks to be called again.
+// elapsed reports whether something has gone on for a while, and otherwise asks to be called again.
 // A start that lies ahead means that clocks differ, which must hide no problem.
-func (o *observer) lasted(start time.Time, while time.Duration) bool {
-	left := start.Add(while).Sub(o.Now)
-	if left <= 0 || left > 2*while {
+func (o *evaluator) elapsed(start time.Time, duration time.Duration) bool {
+	left := start.Add(duration).Sub(o.Now)
+	if left <= 0 || left > 2*duration {
 		return true
 	}
-	if o.again == 0 || left < o.again {
-		o.again = left
+	if o.requeueAfter == 0 || left < o.requeueAfter {
+		o.requeueAfter = left
 	}
 	return false
 }
 
-// group merges problems by reason, commonest first, and keeps the first of each as its example.
-func group(problems []v1alpha1.Problem) []v1alpha1.Problem {
+// groupByReason merges problems by reason, commonest first, and keeps the first of each as its example.
+func groupByReason(problems []v1alpha1.Problem) []v1alpha1.Problem {
 	var groups []v1alpha1.Problem
 	for _, p := range problems {
-		p.Reason, p.Message = word(p.Reason), message(p.Message)
+		p.Reason, p.Message = truncateReason(p.Reason), truncateMessage(p.Message)
 		if i := slices.IndexFunc(groups, func(g v1alpha1.Problem) bool { return g.Reason == p.Reason }); i >= 0 {
 			groups[i].Count += p.Count
 		} else {
@@ -156,9 +156,9 @@ func group(problems []v1alpha1.Problem) []v1alpha1.Problem {
 		}
 	}
 	slices.SortStableFunc(groups, func(a, b v1alpha1.Problem) int { return cmp.Compare(b.Count, a.Count) })
-	return first(groups)
+	return truncateList(groups)
 }
 
-func first[T any](items []T) []T {
+func truncateList[T any](items []T) []T {
 	return items[:min(len(items), v1alpha1.MaxSummaries)]
 }

@@ -39,10 +39,10 @@ func pod(t *testing.T, name, hash, status string) corev1.Pod {
 
 func input(share int32, pods ...corev1.Pod) Input {
 	return Input{
-		Order:      &v1alpha1.BundleSpec{Replicas: share, Rendered: v1alpha1.Rendered{Observe: v1alpha1.Observation{TemplateHash: "new"}}},
-		Outcome:    outcome.Outcome{Done: true, Scaler: outcome.Scaler{UID: "d", Generation: 2}},
+		Spec:       &v1alpha1.BundleSpec{Replicas: share, Rendered: v1alpha1.Rendered{Observe: v1alpha1.Observation{TemplateHash: "new"}}},
+		Outcome:    outcome.Outcome{Done: true, ScaleTarget: outcome.ScaleTarget{UID: "d", Generation: 2}},
 		Deployment: &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{UID: "d"}, Status: appsv1.DeploymentStatus{ObservedGeneration: 2}},
-		Pods:       pods, Now: now, Since: now,
+		Pods:       pods, Now: now, FirstSeen: now,
 	}
 }
 
@@ -53,20 +53,20 @@ func restarted(at string) string {
 
 func TestReadyNeedsExactlyTheShareAllCurrentAndReady(t *testing.T) {
 	current, old := pod(t, "a", "new", ready), pod(t, "b", "old", ready)
-	stopping := *old.DeepCopy()
-	stopping.DeletionTimestamp = &metav1.Time{Time: now}
+	terminating := *old.DeepCopy()
+	terminating.DeletionTimestamp = &metav1.Time{Time: now}
 	for name, c := range map[string]struct {
 		change func(*Input)
 		want   bool
 	}{
 		"as ordered":                {func(*Input) {}, true},
-		"beside one that stops":     {func(in *Input) { in.Pods = append(in.Pods, stopping) }, true},
+		"beside one that stops":     {func(in *Input) { in.Pods = append(in.Pods, terminating) }, true},
 		"beside one that ended":     {func(in *Input) { in.Pods = append(in.Pods, pod(t, "c", "new", "phase: Failed, reason: Evicted")) }, true},
 		"beside an old one":         {func(in *Input) { in.Pods = append(in.Pods, old) }, false},
 		"only an old one":           {func(in *Input) { in.Pods = []corev1.Pod{old} }, false},
 		"between crashes":           {func(in *Input) { in.Pods[0] = pod(t, "a", "new", restarted("00:09:50")) }, false},
 		"long after its crashes":    {func(in *Input) { in.Pods[0] = pod(t, "a", "new", restarted("00:05:00")) }, true},
-		"too few":                   {func(in *Input) { in.Order.Replicas = 2 }, false},
+		"too few":                   {func(in *Input) { in.Spec.Replicas = 2 }, false},
 		"unready":                   {func(in *Input) { in.Pods[0].Status.Conditions = nil }, false},
 		"not all applied":           {func(in *Input) { in.Outcome.Done = false }, false},
 		"its controller is behind":  {func(in *Input) { in.Deployment.Status.ObservedGeneration = 1 }, false},

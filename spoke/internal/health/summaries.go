@@ -14,11 +14,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-func word(s string) string    { return text.Line(s, 64) }
-func message(s string) string { return text.Line(s, v1alpha1.MaxMessageLength) }
+func truncateReason(s string) string  { return text.Line(s, 64) }
+func truncateMessage(s string) string { return text.Line(s, v1alpha1.MaxMessageLength) }
 
-func summarize(pod *corev1.Pod) v1alpha1.PodSummary {
-	row := v1alpha1.PodSummary{Name: pod.Name, Ready: cache.Ready(pod), Phase: text.Line(string(pod.Status.Phase), 16), Node: pod.Spec.NodeName}
+func summarizePod(pod *corev1.Pod) v1alpha1.PodSummary {
+	row := v1alpha1.PodSummary{Name: pod.Name, Ready: cache.PodReady(pod), Phase: text.Line(string(pod.Status.Phase), 16), Node: pod.Spec.NodeName}
 	if pod.DeletionTimestamp != nil {
 		row.Ready, row.Phase = false, "Terminating"
 	}
@@ -28,7 +28,7 @@ func summarize(pod *corev1.Pod) v1alpha1.PodSummary {
 	return row
 }
 
-func (o *observer) countServices() {
+func (o *evaluator) countServices() {
 	var rows []v1alpha1.ServiceSummary
 	for i := range o.Services {
 		rows = append(rows, summarizeService(&o.Services[i]))
@@ -37,7 +37,7 @@ func (o *observer) countServices() {
 	slices.SortFunc(rows, func(a, b v1alpha1.ServiceSummary) int {
 		return cmp.Or(cmp.Compare(protocol.ServiceRank(a), protocol.ServiceRank(b)), cmp.Compare(a.Name, b.Name))
 	})
-	o.state.ServiceStatuses = first(rows)
+	o.state.ServiceStatuses = truncateList(rows)
 }
 
 func summarizeService(s *corev1.Service) v1alpha1.ServiceSummary {

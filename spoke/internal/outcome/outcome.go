@@ -19,19 +19,19 @@ type Outcome struct {
 	Version protocol.BundleVersion
 	// Done is true when every object is as ordered, or for a removal, when they and their pods are gone.
 	Done bool
-	// Barred is true when the spoke's owner hasn't opened the namespace, not even to be looked at.
-	Barred    bool
-	Problems  []v1alpha1.Problem
-	Resources []v1alpha1.AppliedResource
-	Scaler    Scaler
-	// Carried lists a ManifestWorkload's objects other than the divided one, as they were last applied.
-	Carried []Carried
+	// NamespaceDenied is true when the spoke's owner hasn't opened the namespace, not even to be looked at.
+	NamespaceDenied bool
+	Problems        []v1alpha1.Problem
+	Resources       []v1alpha1.AppliedResource
+	ScaleTarget     ScaleTarget
+	// Manifests lists a ManifestWorkload's objects other than the divided one, as they were last applied.
+	Manifests []Manifest
 	// Kept lists the objects that are no longer ordered, and that the agent never deletes.
 	Kept []v1alpha1.ObjectReference
 }
 
-// Carried is one object of a ManifestWorkload.
-type Carried struct {
+// Manifest is one object of a ManifestWorkload.
+type Manifest struct {
 	v1alpha1.ObjectReference
 	// UID is empty for a Job that has been cleaned up. Failure then says why it doesn't count as completed.
 	UID        types.UID
@@ -41,50 +41,50 @@ type Carried struct {
 	BindsLazily bool
 }
 
-// Scaler is the object that runs the pods, as it was last applied. It is zero if there is none.
-type Scaler struct {
+// ScaleTarget is the object that runs the pods, as it was last applied. It is zero if there is none.
+type ScaleTarget struct {
 	Kind, Name string
 	UID        types.UID
 	Generation int64
 }
 
-// Board holds the latest Outcome of each Bundle. Its zero value is ready to use.
-type Board struct {
+// Store holds the latest Outcome of each Bundle. Its zero value is ready to use.
+type Store struct {
 	mu        sync.Mutex
 	outcomes  map[string]Outcome
 	listeners notify.Listeners[string]
 }
 
 // Get returns the outcome of that very order, if there is one yet.
-func (b *Board) Get(bundle string, order protocol.BundleVersion) (Outcome, bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	o, ok := b.outcomes[bundle]
-	return o, ok && o.Version == order
+func (s *Store) Get(bundle string, version protocol.BundleVersion) (Outcome, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	o, ok := s.outcomes[bundle]
+	return o, ok && o.Version == version
 }
 
 // Set records an outcome, and tells the listeners if it is news.
-func (b *Board) Set(bundle string, o Outcome) {
-	b.mu.Lock()
-	if b.outcomes == nil {
-		b.outcomes = map[string]Outcome{}
+func (s *Store) Set(bundle string, o Outcome) {
+	s.mu.Lock()
+	if s.outcomes == nil {
+		s.outcomes = map[string]Outcome{}
 	}
-	same := equality.Semantic.DeepEqual(b.outcomes[bundle], o)
-	b.outcomes[bundle] = o
-	b.mu.Unlock()
+	same := equality.Semantic.DeepEqual(s.outcomes[bundle], o)
+	s.outcomes[bundle] = o
+	s.mu.Unlock()
 	if !same {
-		b.listeners.Notify(bundle)
+		s.listeners.Notify(bundle)
 	}
 }
 
 // Forget drops a Bundle's outcome.
-func (b *Board) Forget(bundle string) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.outcomes, bundle)
+func (s *Store) Forget(bundle string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.outcomes, bundle)
 }
 
 // Listen calls listener for each new outcome until ctx ends.
-func (b *Board) Listen(ctx context.Context, listener func(bundle string)) {
-	b.listeners.Listen(ctx, listener)
+func (s *Store) Listen(ctx context.Context, listener func(bundle string)) {
+	s.listeners.Listen(ctx, listener)
 }

@@ -4,42 +4,42 @@ import "time"
 
 const (
 	// A streak of repairs ends after this long without one.
-	calm = 2 * time.Minute
+	streakTimeout = 2 * time.Minute
 	// From this many repairs in a streak the field is reported, and from backOffFrom they slow down.
-	reportFrom  = 5
-	backOffFrom = 25
-	longestWait = time.Minute
+	contestedThreshold = 5
+	backoffThreshold   = 25
+	maxBackoff         = time.Minute
 )
 
-// contest counts the repairs of one object, to tell a slip from a controller that undoes each of them.
-type contest struct {
-	field   string
-	repairs int
-	last    time.Time
+// repairStreak counts the repairs of one object, to tell a slip from a controller that undoes each of them.
+type repairStreak struct {
+	field string
+	count int
+	last  time.Time
 }
 
-func (c *contest) repaired(field string, now time.Time) {
-	if now.Sub(c.last) >= calm {
-		c.repairs = 0
+func (s *repairStreak) record(field string, now time.Time) {
+	if now.Sub(s.last) >= streakTimeout {
+		s.count = 0
 	}
-	c.field, c.last = field, now
-	c.repairs++
+	s.field, s.last = field, now
+	s.count++
 }
 
-// wait returns how long the next repair must wait.
-func (c *contest) wait(now time.Time) time.Duration {
-	if c.repairs < backOffFrom {
+// backoff returns how long the next repair must wait.
+func (s *repairStreak) backoff(now time.Time) time.Duration {
+	if s.count < backoffThreshold {
 		return 0
 	}
-	pause := min(time.Second<<min(c.repairs-backOffFrom, 6), longestWait)
-	return max(0, c.last.Add(pause).Sub(now))
+	pause := min(time.Second<<min(s.count-backoffThreshold, 6), maxBackoff)
+	return max(0, s.last.Add(pause).Sub(now))
 }
 
 // contested returns the field to report, if any, and how long until the streak ends.
-func (c *contest) contested(now time.Time) (string, time.Duration) {
-	left := c.last.Add(calm).Sub(now)
-	if c.repairs < reportFrom || left <= 0 {
+func (s *repairStreak) contested(now time.Time) (string, time.Duration) {
+	left := s.last.Add(streakTimeout).Sub(now)
+	if s.count < contestedThreshold || left <= 0 {
 		return "", 0
 	}
-	return c.field, left
+	return s.field, left
 }

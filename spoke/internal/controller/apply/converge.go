@@ -13,21 +13,21 @@ import (
 // converge applies the order's objects, then clears away what earlier orders left.
 func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	// 1. Find what is ordered and what is there.
-	if allowed, err := p.admit(ctx); !allowed {
+	if allowed, err := p.ensureNamespace(ctx); !allowed {
 		return false, err
 	}
-	objects, complete, err := p.desired(ctx)
+	objects, complete, err := p.desiredObjects(ctx)
 	if !complete {
 		return false, err
 	}
-	p.ordered = objects
-	p.memory.retain(objects)
+	p.desired = objects
+	p.state.retain(objects)
 	if p.applier != nil {
 		if ready, err := p.prepareManifests(ctx, objects); !ready {
 			return false, err
 		}
 	}
-	if err := p.survey(ctx, objects); err != nil {
+	if err := p.checkOwnership(ctx, objects); err != nil {
 		return false, err
 	}
 
@@ -36,10 +36,10 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	var pods []corev1.Pod
 	if p.applier != nil {
 		writable, err = p.preflight(ctx, objects)
-	} else if p.preparePools(ctx, objects); !anyRefused(objects) {
+	} else if p.preparePools(ctx, objects); !anyFailed(objects) {
 		pods, old, err = p.fitToPods(ctx, objects)
 	}
-	if err != nil || anyRefused(objects) || p.waitingFor != "" && len(writable) == 0 {
+	if err != nil || anyFailed(objects) || p.waitingFor != "" && len(writable) == 0 {
 		return false, err
 	}
 
@@ -50,7 +50,7 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 			p.result.Done = false
 			continue
 		}
-		if err := p.put(ctx, o); err != nil {
+		if err := p.applyObject(ctx, o); err != nil {
 			return false, p.writeFailed(o, err)
 		}
 		if !p.result.Done && p.applier != nil && (o.replace || o.terminating()) {
@@ -60,7 +60,7 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	if slices.ContainsFunc(writable, func(o *object) bool { return o.postponed }) {
 		return false, p.pruneWebhooks(ctx, objects)
 	}
-	if !p.result.Done || p.order.Spec.Observe.Only {
+	if !p.result.Done || p.bundle.Spec.Observe.Only {
 		return false, nil
 	}
 
@@ -69,31 +69,31 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	updating, err := p.unstick(ctx, objects, pods)
+	updating, err := p.deleteStuckPods(ctx, objects, pods)
 	return old || waits || updating, err
 }
 
 // writeFailed returns the error, to be retried with a back-off, unless it is one that only a grant mends.
 func (p *pass) writeFailed(o *object, err error) error {
 	if applier.LacksRight(err) {
-		p.refuse(o, err)
+		p.failObject(o, err)
 		return nil
 	}
-	return describe(o, err)
+	return describeError(o, err)
 }
 
 // fitToPods adjusts objects that Flotilla renders to what already runs. old is true while pods of an earlier template may run.
 func (p *pass) fitToPods(ctx context.Context, objects []*object) (pods []corev1.Pod, old bool, err error) {
 	keepSelector(objects)
-	if p.order.Spec.Observe.Only {
+	if p.bundle.Spec.Observe.Only {
 		return nil, false, nil
 	}
-	if pods, err = p.spoke.Pods(ctx, p.order); err != nil {
+	if pods, err = p.spoke.Pods(ctx, p.bundle); err != nil {
 		// Repairs needn't see the pods.
-		return nil, true, cache.IgnoreUnwatched(err)
+		return nil, true, cache.IgnoreWatchError(err)
 	}
-	if old = outdated(pods, p.order.Spec.Observe.TemplateHash); old {
-		makeRoom(objects, pods, &p.order.Spec.BundleSpec)
+	if old = hasOutdatedPod(pods, p.bundle.Spec.Observe.TemplateHash); old {
+		allowOneUnavailable(objects, pods, &p.bundle.Spec.BundleSpec)
 	}
 	return pods, old, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-func TestUnowned(t *testing.T) {
+func TestFirstUnownedField(t *testing.T) {
 	const ports = `{"ports":[{"port":80,"name":"a"},{"port":81,"name":"b"}]}`
 	for name, c := range map[string]struct{ spec, owned, want string }{
 		"all owned":       {`{"a":1,"b":{"c":2}}`, `{"f:a":{},"f:b":{"f:c":{}}}`, ""},
@@ -31,35 +31,35 @@ func TestUnowned(t *testing.T) {
 		if err := json.Unmarshal([]byte(`{"kind":"K","metadata":{"name":"n","labels":{"l":"v"}},"spec":`+c.spec+`}`), &want); err != nil {
 			t.Fatal(err)
 		}
-		if got := unowned(want, `{"f:metadata":{"f:labels":{"f:l":{}}},"f:spec":`+c.owned+`}`); got != c.want {
+		if got := firstUnownedField(want, `{"f:metadata":{"f:labels":{"f:l":{}}},"f:spec":`+c.owned+`}`); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
 }
 
-func TestContestSlowsDownAndEnds(t *testing.T) {
-	var c contest
+func TestARepairStreakBacksOffAndEnds(t *testing.T) {
+	var c repairStreak
 	start := time.Unix(1e9, 0)
 	now := start
 	for now.Sub(start) < time.Hour {
-		if field, _ := c.contested(now); (field != "") != (c.repairs >= reportFrom) {
-			t.Fatalf("after %d repairs, the contested field is %q", c.repairs, field)
+		if field, _ := c.contested(now); (field != "") != (c.count >= contestedThreshold) {
+			t.Fatalf("after %d repairs, the contested field is %q", c.count, field)
 		}
-		now = now.Add(c.wait(now) + time.Millisecond)
-		c.repaired("spec.replicas", now)
+		now = now.Add(c.backoff(now) + time.Millisecond)
+		c.record("spec.replicas", now)
 	}
-	if most := backOffFrom + 70; c.repairs > most {
-		t.Errorf("%d repairs in an hour's fight, want at most %d", c.repairs, most)
+	if most := backoffThreshold + 70; c.count > most {
+		t.Errorf("%d repairs in an hour's fight, want at most %d", c.count, most)
 	}
 
-	now = now.Add(calm)
-	c.repaired("spec.replicas", now)
-	if field, _ := c.contested(now); field != "" || c.wait(now) != 0 {
+	now = now.Add(streakTimeout)
+	c.record("spec.replicas", now)
+	if field, _ := c.contested(now); field != "" || c.backoff(now) != 0 {
 		t.Errorf("a slip after a calm is taken for a fight: %+v", c)
 	}
 }
 
-func TestOpen(t *testing.T) {
+func TestNamespaceAllowed(t *testing.T) {
 	for name, c := range map[string]struct {
 		label   string
 		allowed []string
@@ -75,7 +75,7 @@ func TestOpen(t *testing.T) {
 		if c.label != "" {
 			ns.Labels = map[string]string{v1alpha1.LabelAllow: c.label}
 		}
-		if got := open(ns, c.allowed); got != c.want {
+		if got := namespaceAllowed(ns, c.allowed); got != c.want {
 			t.Errorf("%s: open is %t", name, got)
 		}
 	}
@@ -106,8 +106,8 @@ func TestOnlyPodsOfATemplateThatNeverWorksAreStuck(t *testing.T) {
 		"a replacement is yet to come": {[]corev1.Pod{pod("n-0", "v2", "False"), pod("n-1", "v2", "False")}, ""},
 	} {
 		var got string
-		u := update{set: set, replicas: 3, current: "v3", templateOf: templateHashOf, ordered: strings.HasPrefix(name, "ordered")}
-		if pod := u.stuck(c.pods); pod != nil {
+		u := statefulSetUpdate{set: set, replicas: 3, current: "v3", templateOf: templateHashOf, orderedReady: strings.HasPrefix(name, "ordered")}
+		if pod := u.stuckPod(c.pods); pod != nil {
 			got = pod.Name
 		}
 		if got != c.want {

@@ -23,45 +23,45 @@ import (
 // the spoke can judge some of the others.
 func (p *pass) dryRun(ctx context.Context, objects []*object) (first []*object) {
 	for _, o := range objects {
-		past := p.memory.object(o)
-		if o.err != nil || !p.changes(o) || past.accepted == p.attempt(o) {
+		state := p.state.object(o)
+		if o.err != nil || !p.specChanged(o) || state.dryRunPassed == p.attemptKey(o) {
 			continue
 		}
 		err := applier.ErrNotServed
 		if !o.kind.Empty() {
-			err = p.try(ctx, o)
+			err = p.dryRunObject(ctx, o)
 		}
 		if err == nil {
 			if !o.replace {
-				past.accepted = p.attempt(o)
+				state.dryRunPassed = p.attemptKey(o)
 			}
 			continue
 		}
-		awaited := slices.DeleteFunc(prerequisites(o, objects, err), func(other *object) bool { return !p.changes(other) })
-		switch crd := definition(o, objects); {
+		awaited := slices.DeleteFunc(prerequisites(o, objects, err), func(other *object) bool { return !p.specChanged(other) })
+		switch crd := crdFor(o, objects); {
 		case len(awaited) > 0:
 			first = append(first, awaited...)
-		case crd != nil && errors.Is(err, applier.ErrNotServed) && !p.memory.overdue(crd.String(), patience):
+		case crd != nil && errors.Is(err, applier.ErrNotServed) && !p.state.blockedFor(crd.String(), reportDelay):
 			// A new CRD is served after a moment.
 			o.err = err
-			p.wait(crd.String())
+			p.waitFor(crd.String())
 		case p.ownWebhookFailed(ctx, err):
 			// The other changes may be what mends that webhook.
 			o.postponed = true
-			p.problem(v1alpha1.ProblemApplyFailed, describe(o, err).Error())
-			p.comeBack(patience)
+			p.addProblem(v1alpha1.ProblemApplyFailed, describeError(o, err).Error())
+			p.requeueAfter(reportDelay)
 		case errors.Is(err, errImmutable):
 			o.err = err
-			p.problem(v1alpha1.ProblemImmutableField, immutableMessage(o, err))
-			p.comeBack(lookAgain)
+			p.addProblem(v1alpha1.ProblemImmutableField, immutableMessage(o, err))
+			p.requeueAfter(pollInterval)
 		default:
-			p.refuse(o, err)
+			p.failObject(o, err)
 		}
 	}
-	if anyRefused(objects) {
+	if anyFailed(objects) {
 		// By the time that is mended, the spoke may judge the others differently.
 		for _, o := range objects {
-			p.memory.object(o).accepted = ""
+			p.state.object(o).dryRunPassed = ""
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(objects), func(o *object) bool { return !slices.Contains(first, o) })
@@ -72,9 +72,9 @@ var failedWebhook = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
 // ownWebhookFailed reports whether err comes from a webhook that the Bundle itself has applied.
 func (p *pass) ownWebhookFailed(ctx context.Context, err error) bool {
 	failed := failedWebhook.FindStringSubmatch(err.Error())
-	return failed != nil && slices.ContainsFunc(p.memory.references(), func(ref v1alpha1.ObjectReference) bool {
+	return failed != nil && slices.ContainsFunc(p.state.references(), func(ref v1alpha1.ObjectReference) bool {
 		config := &object{ObjectReference: ref}
-		if !config.configuresAdmission() || (applierStore{p}).lookUp(ctx, config) != nil {
+		if !config.configuresAdmission() || (manifestStore{p}).lookUp(ctx, config) != nil {
 			return false
 		}
 		live, _ := config.live.(*unstructured.Unstructured)
@@ -82,20 +82,20 @@ func (p *pass) ownWebhookFailed(ctx context.Context, err error) bool {
 	})
 }
 
-// changes reports whether a new order, and not drift, calls for writing o.
-func (p *pass) changes(o *object) bool {
+// specChanged reports whether a new order, and not drift, calls for writing o.
+func (p *pass) specChanged(o *object) bool {
 	if o.cleanedUp || o.terminating() {
 		return false
 	}
-	drift, differs := p.compare(o, p.memory.object(o))
+	drift, differs := p.compare(o, p.state.object(o))
 	return differs && drift == ""
 }
 
-// attempt identifies one write of one object.
-func (p *pass) attempt(o *object) string {
+// attemptKey identifies one write of one object.
+func (p *pass) attemptKey(o *object) string {
 	attempt := o.hash
-	if o.scales {
-		attempt += fmt.Sprint(" ", p.order.Spec.Replicas)
+	if o.isScaleTarget {
+		attempt += fmt.Sprint(" ", p.bundle.Spec.Replicas)
 	}
 	if o.live != nil {
 		attempt += " " + string(o.live.GetUID())
@@ -105,27 +105,27 @@ func (p *pass) attempt(o *object) string {
 
 var errImmutable = errors.New("it can't be changed in place")
 
-// immutableWords are the API server's for a field that can't be updated. They differ by kind.
-var immutableWords = regexp.MustCompile(`immutable|may not change|cannot change|may not be changed|updates to .* are forbidden|can not be less than`)
+// immutableFieldError are the API server's for a field that can't be updated. They differ by kind.
+var immutableFieldError = regexp.MustCompile(`immutable|may not change|cannot change|may not be changed|updates to .* are forbidden|can not be less than`)
 
-// try dry-runs one object, and marks it if it has to be replaced and may be.
-func (p *pass) try(ctx context.Context, o *object) error {
+// dryRunObject dry-runs one object, and marks it if it has to be replaced and may be.
+func (p *pass) dryRunObject(ctx context.Context, o *object) error {
 	if o.replace {
-		return p.validAlone(ctx, o)
+		return p.dryRunCreate(ctx, o)
 	}
 	_, err := p.serverSideApply(ctx, o, client.DryRunAll)
 	if !apierrors.IsInvalid(err) || o.live == nil {
 		return err
 	}
 	// A grant by name allows no plain create. The refusal of the update then has to do.
-	alone := p.validAlone(ctx, o)
+	createErr := p.dryRunCreate(ctx, o)
 	switch {
-	case alone != nil && !applier.LacksRight(alone):
-		return alone
-	case !immutableWords.MatchString(err.Error()) && alone == nil && (o.foreign || staleStrategy(o, err) != nil):
+	case createErr != nil && !applier.LacksRight(createErr):
+		return createErr
+	case !immutableFieldError.MatchString(err.Error()) && createErr == nil && (o.adopt || staleStrategy(o, err) != nil):
 		// It only clashes with fields that the write removes first.
 		return nil
-	case !immutableWords.MatchString(err.Error()):
+	case !immutableFieldError.MatchString(err.Error()):
 		return err
 	case mayReplace(o):
 		o.replace = true
@@ -163,7 +163,7 @@ func prerequisites(o *object, objects []*object, err error) []*object {
 	}
 	return slices.DeleteFunc(slices.Clone(objects), func(other *object) bool {
 		switch {
-		case other == definition(o, objects):
+		case other == crdFor(o, objects):
 			return false
 		case other == boundRole(o, objects):
 			return !apierrors.IsNotFound(err)
@@ -175,8 +175,8 @@ func prerequisites(o *object, objects []*object, err error) []*object {
 	})
 }
 
-// definition returns the CRD of o's kind, if the Bundle has it.
-func definition(o *object, objects []*object) *object {
+// crdFor returns the CRD of o's kind, if the Bundle has it.
+func crdFor(o *object, objects []*object) *object {
 	for _, crd := range objects {
 		if crd.Kind == "CustomResourceDefinition" && crd.groupKind() == kindCRD &&
 			crd.field("spec", "names", "kind") == o.Kind && crd.field("spec", "group") == o.gvk().Group {

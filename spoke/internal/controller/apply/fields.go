@@ -12,8 +12,8 @@ import (
 // set. A tree without such children owns its value whole.
 type fieldTree map[string]fieldTree
 
-// unowned returns the path of a field of want that isn't among the owned ones, or "".
-func unowned(want map[string]any, owned string) string {
+// firstUnownedField returns the path of a field of want that isn't among the owned ones, or "".
+func firstUnownedField(want map[string]any, owned string) string {
 	var tree fieldTree
 	if err := json.Unmarshal([]byte(owned), &tree); err != nil {
 		return "metadata.managedFields"
@@ -24,44 +24,44 @@ func unowned(want map[string]any, owned string) string {
 	want["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}
 	delete(want, "apiVersion")
 	delete(want, "kind")
-	return strings.TrimPrefix(tree.lacksInMap(want), ".")
+	return strings.TrimPrefix(tree.missingInMap(want), ".")
 }
 
-func (t fieldTree) lacks(value any) string {
+func (t fieldTree) missingPath(value any) string {
 	if len(t) == 0 {
 		return ""
 	}
 	switch v := value.(type) {
 	case map[string]any:
-		return t.lacksInMap(v)
+		return t.missingInMap(v)
 	case []any:
-		return t.lacksInList(v)
+		return t.missingInList(v)
 	default:
 		return ""
 	}
 }
 
-func (t fieldTree) lacksInMap(m map[string]any) string {
+func (t fieldTree) missingInMap(m map[string]any) string {
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		child, ok := t["f:"+key]
 		// Nobody owns an empty list.
 		if items, isList := m[key].([]any); !ok && m[key] != nil && (!isList || len(items) > 0) {
 			return "." + key
 		}
-		if path := child.lacks(m[key]); path != "" {
+		if path := child.missingPath(m[key]); path != "" {
 			return "." + key + path
 		}
 	}
 	return ""
 }
 
-func (t fieldTree) lacksInList(items []any) string {
+func (t fieldTree) missingInList(items []any) string {
 	for i, item := range items {
 		child, ok := t.item(item)
 		if !ok {
 			return fmt.Sprintf("[%d]", i)
 		}
-		if path := child.lacks(item); path != "" {
+		if path := child.missingPath(item); path != "" {
 			return fmt.Sprintf("[%d]%s", i, path)
 		}
 	}
@@ -118,8 +118,8 @@ func (t fieldTree) remove(path []string) (removed bool) {
 	return true
 }
 
-// authored reports whether t has a field that an object sets, other than its metadata.
-func (t fieldTree) authored(object map[string]any) bool {
+// ownsAnyFieldOf reports whether t has a field that an object sets, other than its metadata.
+func (t fieldTree) ownsAnyFieldOf(object map[string]any) bool {
 	object = maps.Clone(object)
 	delete(object, "metadata")
 	return len(t) > 0 && t.overlaps(object)

@@ -16,17 +16,17 @@ type inventoryRecord struct {
 	// saved is the status of the AppliedBundle whose UID is savedIn.
 	saved   v1alpha1.AppliedBundleStatus
 	savedIn types.UID
-	// salvaged is true once a removal has looked for objects that a lost inventory would have listed.
-	salvaged bool
+	// rebuilt is true once a removal has looked for objects that a lost inventory would have listed.
+	rebuilt bool
 }
 
 // load keeps what it knows if someone has deleted the AppliedBundle, and it was made again.
-func (r *inventoryRecord) load(order *v1alpha1.AppliedBundle) {
-	if r.savedIn == order.UID {
+func (r *inventoryRecord) load(applied *v1alpha1.AppliedBundle) {
+	if r.savedIn == applied.UID {
 		return
 	}
-	r.saved, r.savedIn = *order.Status.DeepCopy(), order.UID
-	for _, entry := range order.Status.DeepCopy().Inventory {
+	r.saved, r.savedIn = *applied.Status.DeepCopy(), applied.UID
+	for _, entry := range applied.Status.DeepCopy().Inventory {
 		if r.entry(entry.ObjectReference) == nil {
 			r.inventory = append(r.inventory, entry)
 		}
@@ -48,7 +48,7 @@ func (r *inventoryRecord) record(o *object) *v1alpha1.InventoryEntry {
 		r.inventory = append(r.inventory, v1alpha1.InventoryEntry{})
 		entry = &r.inventory[len(r.inventory)-1]
 	}
-	entry.ObjectReference, entry.Divided = o.ObjectReference, o.scales
+	entry.ObjectReference, entry.Divided = o.ObjectReference, o.isScaleTarget
 	return entry
 }
 

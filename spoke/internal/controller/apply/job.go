@@ -8,10 +8,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// followJob decides whether a Job is created, replaced or left alone. It runs once for each content.
-func (p *pass) followJob(o *object) {
-	entry := p.memory.entry(o.ObjectReference)
-	if entry == nil || o.foreign {
+// planJob decides whether a Job is created, replaced or left alone. It runs once for each content.
+func (p *pass) planJob(o *object) {
+	entry := p.state.entry(o.ObjectReference)
+	if entry == nil || o.adopt {
 		return
 	}
 	ran := entry.Run != nil && entry.Run.Hash == o.hash
@@ -19,7 +19,7 @@ func (p *pass) followJob(o *object) {
 	case o.live != nil:
 		o.replace = !ran && o.live.GetAnnotations()[hashAnnotation] != o.hash && !o.kept()
 	case ran:
-		entry.Run = afterDeletion(*entry.Run, p.applier.DeletedJob(p.order.Name, o.ObjectReference))
+		entry.Run = afterDeletion(*entry.Run, p.applier.DeletedJob(p.bundle.Name, o.ObjectReference))
 		o.cleanedUp = entry.Run != nil
 	}
 }
@@ -41,9 +41,9 @@ func runOf(job *unstructured.Unstructured, hash string) v1alpha1.JobRun {
 	return v1alpha1.JobRun{Hash: hash, Finished: finished, Failure: text.Line(failure, v1alpha1.MaxMessageLength/2)}
 }
 
-// noteJob records how far an applied Job has come, and returns why it isn't healthy, should it be gone.
-func (p *pass) noteJob(o *object) (failure string) {
-	entry := p.memory.record(o)
+// recordJobRun records how far an applied Job has come, and returns why it isn't healthy, should it be gone.
+func (p *pass) recordJobRun(o *object) (failure string) {
+	entry := p.state.record(o)
 	if job, ok := o.live.(*unstructured.Unstructured); ok {
 		entry.Run = new(runOf(job, o.hash))
 	}

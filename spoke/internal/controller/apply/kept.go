@@ -16,12 +16,12 @@ import (
 // maxKept bounds the inventory's entries for objects that are kept. The oldest are forgotten.
 const maxKept = 128
 
-// setAsideKept lists in the outcome the objects that are never deleted, and returns the others.
+// excludeKept lists in the outcome the objects that are never deleted, and returns the others.
 // A divided object stays among those until its share is 0 and its pods are gone.
-func (p *pass) setAsideKept(stale []*object) []*object {
+func (p *pass) excludeKept(stale []*object) []*object {
 	var kept []*object
 	stale = slices.DeleteFunc(stale, func(o *object) bool {
-		if replicas, _ := cache.Replicas(o.live); !o.kept() || o.scales && (replicas > 0 || len(o.pods) > 0 || o.err != nil) {
+		if replicas, _ := cache.Replicas(o.live); !o.kept() || o.isScaleTarget && (replicas > 0 || len(o.pods) > 0 || o.err != nil) {
 			return false
 		}
 		kept = append(kept, o)
@@ -30,7 +30,7 @@ func (p *pass) setAsideKept(stale []*object) []*object {
 	p.result.Kept = nil
 	for i, o := range kept {
 		if i < len(kept)-maxKept {
-			p.memory.drop(o)
+			p.state.drop(o)
 		} else {
 			p.result.Kept = append(p.result.Kept, o.ObjectReference)
 		}

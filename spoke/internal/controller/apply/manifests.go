@@ -22,9 +22,9 @@ import (
 
 // impersonate switches the pass to the applier of its namespace.
 func (p *pass) impersonate() (err error) {
-	p.applier, err = p.spoke.Appliers.For(p.order.Name, p.namespace())
-	p.store = applierStore{p}
-	p.memory.load(p.order)
+	p.applier, err = p.spoke.Appliers.For(p.bundle.Name, p.namespace())
+	p.store = manifestStore{p}
+	p.state.load(p.bundle)
 	return err
 }
 
@@ -36,29 +36,29 @@ func (p *pass) bind(ctx context.Context, bind func(context.Context, client.Clien
 	}
 	bound, err := bind(ctx, p.spoke.GetClient(), p.ns.UID)
 	if applier.LacksRight(err) {
-		p.problem(v1alpha1.ProblemForbidden, "The spoke doesn't let the agent act as "+names.Applier(p.namespace())+
+		p.addProblem(v1alpha1.ProblemForbidden, "The spoke doesn't let the agent act as "+names.Applier(p.namespace())+
 			". Its owner opts in with kubectl flotilla join --manifests.")
-		p.comeBack(lookAgain)
+		p.requeueAfter(pollInterval)
 		return false, nil
 	}
 	if !bound && err == nil {
-		p.wait("RoleBinding " + names.ApplierBinding + " to take effect")
+		p.waitFor("RoleBinding " + names.ApplierBinding + " to take effect")
 	}
 	return bound, err
 }
 
 // prepareManifests does what a ManifestWorkload needs before its objects are read, and reports whether to go on.
 func (p *pass) prepareManifests(ctx context.Context, objects []*object) (bool, error) {
-	if i := slices.IndexFunc(objects, couldMakeUnseenPods); i >= 0 && !p.order.Spec.Privileged && !enforcesBaseline(p.ns.Labels) {
-		p.problem(v1alpha1.ProblemPodSecurityNotEnforced, fmt.Sprintf("%s could lead to pods that the hub never sees, so namespace %s must enforce Pod Security. "+
+	if i := slices.IndexFunc(objects, couldMakeUnseenPods); i >= 0 && !p.bundle.Spec.Privileged && !enforcesBaseline(p.ns.Labels) {
+		p.addProblem(v1alpha1.ProblemPodSecurityNotEnforced, fmt.Sprintf("%s could lead to pods that the hub never sees, so namespace %s must enforce Pod Security. "+
 			"Run on the spoke: kubectl label --overwrite namespace %[2]s %s=baseline", objects[i], p.namespace(), psa.EnforceLevelLabel))
 		return false, nil
 	}
-	refs := p.memory.references()
+	refs := p.state.references()
 	for _, o := range objects {
 		refs = append(refs, o.ObjectReference)
 	}
-	p.applier.Retain(p.order.Name, refs)
+	p.applier.Retain(p.bundle.Name, refs)
 	return p.bind(ctx, p.applier.Bind)
 }
 
@@ -80,18 +80,18 @@ func (p *pass) preflight(ctx context.Context, objects []*object) ([]*object, err
 	}
 	for _, o := range objects {
 		// Whatever else fails, these exist.
-		if o.live != nil && owns(p.order.Name, o.live) {
-			p.memory.record(o)
+		if o.live != nil && owns(p.bundle.Name, o.live) {
+			p.state.record(o)
 		}
 		if o.err == nil && o.groupKind() == kindJob {
-			p.followJob(o)
+			p.planJob(o)
 		}
 		keepClaimSize(o)
-		keepCount(o)
+		keepReplicas(o)
 	}
 	first := p.dryRun(ctx, objects)
-	if anyRefused(objects) {
-		return nil, p.maintain(ctx, objects)
+	if anyFailed(objects) {
+		return nil, p.repairUnchanged(ctx, objects)
 	}
 	// What a quota may yet refuse goes first in each stage, before any object that exists has changed.
 	objects = slices.Clone(objects)
@@ -106,40 +106,40 @@ func (p *pass) preflight(ctx context.Context, objects []*object) ([]*object, err
 	})
 	if len(first) > 0 {
 		objects = first
-		p.wait("the objects that others depend on")
+		p.waitFor("the objects that others depend on")
 	}
 	for _, o := range objects {
-		p.memory.record(o)
+		p.state.record(o)
 	}
 	return objects, p.saveStatus(ctx, "")
 }
 
-// maintain goes on repairing and scaling the objects that a refused order doesn't change.
-func (p *pass) maintain(ctx context.Context, objects []*object) error {
+// repairUnchanged goes on repairing and scaling the objects that a refused order doesn't change.
+func (p *pass) repairUnchanged(ctx context.Context, objects []*object) error {
 	for _, o := range objects {
-		if o.err != nil || o.foreign || o.cleanedUp || o.kind.Empty() || p.waitingFor != "" {
+		if o.err != nil || o.adopt || o.cleanedUp || o.kind.Empty() || p.waitingFor != "" {
 			continue
 		}
-		if p.memory.object(o).hash == o.hash && o.live == nil || o.live != nil && o.live.GetAnnotations()[hashAnnotation] == o.hash {
-			if err := p.put(ctx, o); err != nil {
+		if p.state.object(o).hash == o.hash && o.live == nil || o.live != nil && o.live.GetAnnotations()[hashAnnotation] == o.hash {
+			if err := p.applyObject(ctx, o); err != nil {
 				return p.writeFailed(o, err)
 			}
 		}
 	}
 	// Its pods may lack the rest of the order, so they don't count as updated.
-	p.result.Scaler = outcome.Scaler{}
+	p.result.ScaleTarget = outcome.ScaleTarget{}
 	return nil
 }
 
-// noteCarried adds an applied object to those whose health is reported.
-func (p *pass) noteCarried(ctx context.Context, o *object) error {
-	carried := outcome.Carried{ObjectReference: o.ObjectReference}
+// recordManifest adds an applied object to those whose health is reported.
+func (p *pass) recordManifest(ctx context.Context, o *object) error {
+	manifest := outcome.Manifest{ObjectReference: o.ObjectReference}
 	if o.live != nil {
-		carried.UID, carried.Generation = o.live.GetUID(), o.live.GetGeneration()
+		manifest.UID, manifest.Generation = o.live.GetUID(), o.live.GetGeneration()
 	}
 	switch live, _ := o.live.(*unstructured.Unstructured); o.groupKind() {
 	case kindJob:
-		carried.Failure = p.noteJob(o)
+		manifest.Failure = p.recordJobRun(o)
 	case kindClaim:
 		class, _, _ := unstructured.NestedString(live.Object, "spec", "storageClassName")
 		if phase, _, _ := unstructured.NestedString(live.Object, "status", "phase"); phase == "Bound" {
@@ -147,22 +147,22 @@ func (p *pass) noteCarried(ctx context.Context, o *object) error {
 		}
 		if class != "" {
 			var err error
-			if carried.BindsLazily, err = p.spoke.BindsLazily(ctx, class); err != nil {
+			if manifest.BindsLazily, err = p.spoke.BindsLazily(ctx, class); err != nil {
 				return fmt.Errorf("reading the storage class of %s: %w", o, err)
 			}
 		}
-		if !carried.BindsLazily {
+		if !manifest.BindsLazily {
 			// The class may yet be created.
-			p.comeBack(lookAgain)
+			p.requeueAfter(pollInterval)
 		}
 	}
-	p.result.Carried = append(p.result.Carried, carried)
+	p.result.Manifests = append(p.result.Manifests, manifest)
 	return nil
 }
 
 // finishManifests ends a pass over a ManifestWorkload.
 func (p *pass) finishManifests(ctx context.Context) error {
-	grant := p.memory.saved.SuggestedGrant
+	grant := p.state.saved.SuggestedGrant
 	if p.waitingFor == "" {
 		var err error
 		if grant, err = p.explainForbidden(ctx); err != nil {
@@ -174,15 +174,15 @@ func (p *pass) finishManifests(ctx context.Context) error {
 
 // saveStatus writes the inventory to the AppliedBundle, if it has changed.
 func (p *pass) saveStatus(ctx context.Context, grant string) error {
-	next := (&v1alpha1.AppliedBundleStatus{Inventory: p.memory.inventory, SuggestedGrant: grant}).DeepCopy()
-	if equality.Semantic.DeepEqual(*next, p.memory.saved) {
+	next := (&v1alpha1.AppliedBundleStatus{Inventory: p.state.inventory, SuggestedGrant: grant}).DeepCopy()
+	if equality.Semantic.DeepEqual(*next, p.state.saved) {
 		return nil
 	}
 	written := &v1alpha1.AppliedBundle{}
-	written.Namespace, written.Name, written.UID = p.order.Namespace, p.order.Name, p.order.UID
+	written.Namespace, written.Name, written.UID = p.bundle.Namespace, p.bundle.Name, p.bundle.UID
 	if err := statuswriter.Replace(ctx, p.spoke.GetClient(), written, next); err != nil {
 		return fmt.Errorf("recording the inventory: %w", err)
 	}
-	p.memory.saved = *next
+	p.state.saved = *next
 	return nil
 }

@@ -11,97 +11,97 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// patience is how long the agent waits for what normally takes a moment, before it calls that a problem.
-const patience = 5 * time.Second
+// reportDelay is how long the agent waits for what normally takes a moment, before it calls that a problem.
+const reportDelay = 5 * time.Second
 
-// memories holds what saves writes and paces repairs. Losing it changes no object.
-type memories struct {
+// bundleStates holds what saves writes and paces repairs. Losing it changes no object.
+type bundleStates struct {
 	mu      sync.Mutex
-	bundles map[string]*memory
+	bundles map[string]*bundleState
 }
 
-// memory is one Bundle's. Only its reconcile uses it, apart from awaitsPods.
-type memory struct {
+// bundleState is one Bundle's. Only its reconcile uses it, apart from awaitsPods.
+type bundleState struct {
 	// awaitsPods is true while a change in the pods could leave something to do.
-	awaitsPods atomic.Bool
-	objects    map[string]*objectMemory
-	waitingFor string
-	since      time.Time
+	awaitsPods   atomic.Bool
+	objects      map[string]*objectState
+	blockedOn    string
+	blockedSince time.Time
 	// waitingSince is when the passes began to end in a wait, or zero.
 	waitingSince time.Time
 	inventoryRecord
 }
 
-// objectMemory describes an object as it was when last found to be as ordered.
-type objectMemory struct {
+// objectState describes an object as it was when last found to be as ordered.
+type objectState struct {
 	version, hash, fields string
 	replicas              int32
-	contest               contest
-	// accepted identifies the write that last passed its dry run.
-	accepted string
+	repairs               repairStreak
+	// dryRunPassed identifies the write that last passed its dry run.
+	dryRunPassed string
 }
 
-func (m *memories) of(bundle string) *memory {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.bundles == nil {
-		m.bundles = map[string]*memory{}
+func (s *bundleStates) of(bundle string) *bundleState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.bundles == nil {
+		s.bundles = map[string]*bundleState{}
 	}
-	if m.bundles[bundle] == nil {
-		m.bundles[bundle] = &memory{objects: map[string]*objectMemory{}}
+	if s.bundles[bundle] == nil {
+		s.bundles[bundle] = &bundleState{objects: map[string]*objectState{}}
 	}
-	return m.bundles[bundle]
+	return s.bundles[bundle]
 }
 
-func (m *memories) forget(bundle string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	delete(m.bundles, bundle)
+func (s *bundleStates) forget(bundle string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.bundles, bundle)
 }
 
-func (m *memories) awaitsPods(bundle string) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.bundles[bundle] != nil && m.bundles[bundle].awaitsPods.Load()
+func (s *bundleStates) awaitsPods(bundle string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.bundles[bundle] != nil && s.bundles[bundle].awaitsPods.Load()
 }
 
 func memoryKey(o *object) string { return o.groupKind() + "/" + o.Name }
 
-func (m *memory) object(o *object) *objectMemory {
+func (s *bundleState) object(o *object) *objectState {
 	key := memoryKey(o)
-	if m.objects[key] == nil {
-		m.objects[key] = &objectMemory{}
+	if s.objects[key] == nil {
+		s.objects[key] = &objectState{}
 	}
-	return m.objects[key]
+	return s.objects[key]
 }
 
 // retain forgets all objects but these.
-func (m *memory) retain(objects []*object) {
-	kept := make(map[string]*objectMemory, len(objects))
+func (s *bundleState) retain(objects []*object) {
+	kept := make(map[string]*objectState, len(objects))
 	for _, o := range objects {
-		kept[memoryKey(o)] = m.object(o)
+		kept[memoryKey(o)] = s.object(o)
 	}
-	m.objects = kept
+	s.objects = kept
 }
 
-// overdue reports whether the order has been waiting for the same thing for that long.
-func (m *memory) overdue(what string, after time.Duration) bool {
-	if m.waitingFor != what {
-		m.waitingFor, m.since = what, time.Now()
+// blockedFor reports whether the order has been waiting for the same thing for that long.
+func (s *bundleState) blockedFor(what string, after time.Duration) bool {
+	if s.blockedOn != what {
+		s.blockedOn, s.blockedSince = what, time.Now()
 	}
-	return time.Since(m.since) >= after
+	return time.Since(s.blockedSince) >= after
 }
 
-func (m *objectMemory) wrote(obj client.Object, hash string, replicas int32) {
-	m.version, m.hash, m.fields, m.replicas = obj.GetResourceVersion(), hash, cache.Applied(obj), replicas
+func (s *objectState) recordApplied(obj client.Object, hash string, replicas int32) {
+	s.version, s.hash, s.fields, s.replicas = obj.GetResourceVersion(), hash, cache.AppliedFields(obj), replicas
 }
 
-// behind reports whether the cached version of o is older than the one remembered.
-func (m *memory) behind(o *object) bool {
-	past := m.objects[memoryKey(o)]
-	if past == nil {
+// cacheIsBehind reports whether the cached version of o is older than the one remembered.
+func (s *bundleState) cacheIsBehind(o *object) bool {
+	state := s.objects[memoryKey(o)]
+	if state == nil {
 		return false
 	}
-	order, err := resourceversion.CompareResourceVersion(o.live.GetResourceVersion(), past.version)
-	return err == nil && order < 0
+	applied, err := resourceversion.CompareResourceVersion(o.live.GetResourceVersion(), state.version)
+	return err == nil && applied < 0
 }

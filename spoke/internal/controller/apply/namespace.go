@@ -15,23 +15,23 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// admit reports whether the order may use its namespace, and creates one that is missing.
-func (p *pass) admit(ctx context.Context) (bool, error) {
-	bar := func(message string) (bool, error) {
-		p.result.Barred = true
-		p.problem(v1alpha1.ProblemNamespaceNotAllowed, message)
+// ensureNamespace reports whether the order may use its namespace, and creates one that is missing.
+func (p *pass) ensureNamespace(ctx context.Context) (bool, error) {
+	deny := func(message string) (bool, error) {
+		p.result.NamespaceDenied = true
+		p.addProblem(v1alpha1.ProblemNamespaceNotAllowed, message)
 		return false, nil
 	}
 	if err := names.CheckNamespace(p.namespace()); err != nil {
-		return bar(err.Error())
+		return deny(err.Error())
 	}
 	ns := &corev1.Namespace{}
 	err := p.spoke.Cache.Get(ctx, client.ObjectKey{Name: p.namespace()}, ns)
-	observes := p.order.Spec.Observe.Only
+	observes := p.bundle.Spec.Observe.Only
 	if apierrors.IsNotFound(err) {
 		if observes {
 			// Should it appear, it isn't open until this check has passed.
-			p.result.Done, p.result.Barred = true, true
+			p.result.Done, p.result.NamespaceDenied = true, true
 			return false, nil
 		}
 		ns, err = p.createNamespace(ctx)
@@ -39,11 +39,11 @@ func (p *pass) admit(ctx context.Context) (bool, error) {
 	switch {
 	case err != nil:
 		return false, fmt.Errorf("creating namespace %s: %w", p.namespace(), err)
-	case !open(ns, p.spoke.AllowNamespaces):
-		return bar(fmt.Sprintf("Namespace %s exists on the spoke and isn't open to Flotilla. To open it, run there: kubectl label namespace %[1]s %s=true",
+	case !namespaceAllowed(ns, p.spoke.AllowNamespaces):
+		return deny(fmt.Sprintf("Namespace %s exists on the spoke and isn't open to Flotilla. To open it, run there: kubectl label namespace %[1]s %s=true",
 			ns.Name, v1alpha1.LabelAllow))
 	case ns.DeletionTimestamp != nil && !observes:
-		p.problem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("Namespace %s is being deleted on the spoke. The agent creates it again when it is gone.", ns.Name))
+		p.addProblem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("Namespace %s is being deleted on the spoke. The agent creates it again when it is gone.", ns.Name))
 		return false, nil
 	}
 	p.ns = ns
@@ -52,7 +52,7 @@ func (p *pass) admit(ctx context.Context) (bool, error) {
 
 func (p *pass) createNamespace(ctx context.Context) (*corev1.Namespace, error) {
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: p.namespace(), Labels: map[string]string{v1alpha1.LabelAllow: "true"}}}
-	if p.applier != nil && !p.order.Spec.Privileged {
+	if p.applier != nil && !p.bundle.Spec.Privileged {
 		ns.Labels[psa.EnforceLevelLabel] = string(psa.LevelBaseline)
 	}
 	err := p.spoke.GetClient().Create(ctx, ns)
@@ -63,9 +63,9 @@ func (p *pass) createNamespace(ctx context.Context) (*corev1.Namespace, error) {
 	return ns, err
 }
 
-// open reports whether the spoke's owner lets workloads use a namespace. Without that check, a
+// namespaceAllowed reports whether the spoke's owner lets workloads use a namespace. Without that check, a
 // tenant of the hub could borrow the service accounts of any.
-func open(ns *corev1.Namespace, allowed []string) bool {
+func namespaceAllowed(ns *corev1.Namespace, allowed []string) bool {
 	if label, ok := ns.Labels[v1alpha1.LabelAllow]; ok {
 		return label == "true"
 	}

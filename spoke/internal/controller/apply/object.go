@@ -20,18 +20,18 @@ type object struct {
 	// want is nil for an object that is no longer ordered.
 	want *unstructured.Unstructured
 	hash string
-	// scales is true if its spec.replicas is the share.
-	scales bool
+	// isScaleTarget is true if its spec.replicas is the share.
+	isScaleTarget bool
 	// live is nil if there is no such object.
 	live client.Object
 	// pods are those that a deleted object has left.
 	pods []corev1.Pod
-	// foreign is true if live is to be adopted, and replace if it must be deleted and created again.
-	foreign, replace bool
+	// adopt is true if live is to be adopted, and replace if it must be deleted and created again.
+	adopt, replace bool
 	// cleanedUp is true for a Job that has run and is gone.
 	cleanedUp bool
-	// unread is true for an object that is no longer ordered, and that the applier may no longer read.
-	unread bool
+	// unreadable is true for an object that is no longer ordered, and that the applier may no longer read.
+	unreadable bool
 	// postponed is true while a webhook that the Bundle itself has keeps it from being written.
 	postponed bool
 	// err is why this pass can't read or write it.
@@ -85,7 +85,7 @@ func (o *object) stage() stage {
 	case kindRoleBinding, kindClusterRoleBinding:
 		return stageBindings
 	}
-	if o.scales || cache.MakesPods(o.ObjectReference) {
+	if o.isScaleTarget || cache.MakesPods(o.ObjectReference) {
 		return stageWorkloads
 	}
 	return stageRest
@@ -98,7 +98,7 @@ func (o *object) holdsData() bool {
 
 // kept reports whether the agent must never delete the object.
 func (o *object) kept() bool {
-	return o.unread || o.live != nil && protocol.Kept(protocol.KindOf(o.ObjectReference).GroupKind(), o.live.GetAnnotations())
+	return o.unreadable || o.live != nil && protocol.Kept(protocol.KindOf(o.ObjectReference).GroupKind(), o.live.GetAnnotations())
 }
 
 func (o *object) configuresAdmission() bool { return o.gvk().Group == admissionv1.GroupName }

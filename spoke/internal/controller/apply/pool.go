@@ -28,8 +28,8 @@ func (p *pass) preparePools(ctx context.Context, objects []*object) {
 		}
 		if reason, why := p.preparePool(ctx, o); reason != "" {
 			o.err = errors.New(why)
-			p.problem(reason, why)
-			p.comeBack(lookAgain)
+			p.addProblem(reason, why)
+			p.requeueAfter(pollInterval)
 		}
 	}
 }
@@ -47,25 +47,25 @@ func (p *pass) preparePool(ctx context.Context, o *object) (reason, why string) 
 		// A pool that doesn't decode never reached a Deployment, so nothing of it can be left there.
 		before, _ := substrate.Read(live)
 		if removed := pool.Removed(before, live.GetAnnotations()[substrate.RemovedAnnotation]); removed != "" {
-			o.want.SetAnnotations(with(o.want.GetAnnotations(), map[string]string{substrate.RemovedAnnotation: removed}))
+			o.want.SetAnnotations(mergeMaps(o.want.GetAnnotations(), map[string]string{substrate.RemovedAnnotation: removed}))
 		}
 		if live.GetAnnotations()[hashAnnotation] == o.hash {
 			return "", ""
 		}
-		if before.Class != pool.Class && p.refusesAsImmutable(ctx, o) {
+		if before.Class != pool.Class && p.rejectedAsImmutable(ctx, o) {
 			return v1alpha1.ProblemImmutableField, fmt.Sprintf("The sandbox class is immutable in this spoke's substrate, and can't go from %s to %s. "+
 				"Undo the change, and create a pool of the new class under another name.", before.Class, pool.Class)
 		}
 	}
-	if faults := p.podFaults(ctx, o.Name, pool); faults != "" {
-		return v1alpha1.ProblemApplyFailed, "The spoke would refuse the pool's Deployment: " + faults
+	if errs := p.validatePodTemplate(ctx, o.Name, pool); errs != "" {
+		return v1alpha1.ProblemApplyFailed, "The spoke would refuse the pool's Deployment: " + errs
 	}
 	return "", ""
 }
 
-func (p *pass) refusesAsImmutable(ctx context.Context, o *object) bool {
+func (p *pass) rejectedAsImmutable(ctx context.Context, o *object) bool {
 	_, err := p.serverSideApply(ctx, o, client.DryRunAll)
-	return apierrors.IsInvalid(err) && immutableWords.MatchString(err.Error())
+	return apierrors.IsInvalid(err) && immutableFieldError.MatchString(err.Error())
 }
 
 // poolFields turns paths in a Deployment into those in a pool.
@@ -73,11 +73,11 @@ var poolFields = strings.NewReplacer(
 	"spec.template.spec.containers[0].image", "the image", "spec.template.spec.containers[0]", "spec.template",
 	"spec.template.spec.affinity", "spec.template", "spec.template.spec", "spec.template", "spec.template.metadata", "spec.template")
 
-// podFaults has the spoke validate the part of the Deployment that substrate copies from the pool. Any other
+// validatePodTemplate has the spoke validate the part of the Deployment that substrate copies from the pool. Any other
 // refusal, such as a policy's, may not hold for the whole Deployment, and is left for substrate to meet.
-func (p *pass) podFaults(ctx context.Context, name string, pool substrate.Pool) string {
+func (p *pass) validatePodTemplate(ctx context.Context, name string, pool substrate.Pool) string {
 	selector, template := map[string]string{substrate.PoolLabel: name}, pool.PodTemplate()
-	template.Labels = with(template.Labels, selector)
+	template.Labels = mergeMaps(template.Labels, selector)
 	err := p.store.writer().Create(ctx, &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace(), Name: name},
 		Spec:       appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template},
@@ -86,15 +86,15 @@ func (p *pass) podFaults(ctx context.Context, name string, pool substrate.Pool) 
 	if !ok || !apierrors.IsInvalid(err) || refusal.ErrStatus.Details == nil {
 		return ""
 	}
-	var faults []string
+	var errs []string
 	for _, cause := range refusal.ErrStatus.Details.Causes {
 		if strings.HasPrefix(cause.Field, "spec.template.") {
-			faults = append(faults, poolFields.Replace(cause.Field)+": "+cause.Message)
+			errs = append(errs, poolFields.Replace(cause.Field)+": "+cause.Message)
 		}
 	}
 	// An API server lists the faults of a map in any order, and a new order is no news.
-	slices.Sort(faults)
-	return strings.Join(faults, "; ")
+	slices.Sort(errs)
+	return strings.Join(errs, "; ")
 }
 
 // awaitsNativePool reports whether an ate.dev WorkerPool has fewer ready workers than the share. A Deployment
@@ -107,9 +107,9 @@ func (p *pass) awaitsNativePool(objects []*object, pods []corev1.Pod) bool {
 	}
 	ready := int32(0)
 	for i := range pods {
-		if pod := &pods[i]; templateHashOf(pod) == "" && pod.DeletionTimestamp == nil && cache.Ready(pod) {
+		if pod := &pods[i]; templateHashOf(pod) == "" && pod.DeletionTimestamp == nil && cache.PodReady(pod) {
 			ready++
 		}
 	}
-	return ready < p.order.Spec.Replicas
+	return ready < p.bundle.Spec.Replicas
 }

@@ -19,8 +19,8 @@ func keepClaimSize(o *object) {
 	path := []string{"spec", "resources", "requests", "storage"}
 	size, _, _ := unstructured.NestedString(live.Object, path...)
 	// An exponent could take minutes to parse, and is left for the spoke to judge.
-	if ordered := o.field(path...); plainSize.MatchString(ordered) && plainSize.MatchString(size) {
-		if has := resource.MustParse(size); has.Cmp(resource.MustParse(ordered)) > 0 {
+	if desired := o.field(path...); plainSize.MatchString(desired) && plainSize.MatchString(size) {
+		if has := resource.MustParse(size); has.Cmp(resource.MustParse(desired)) > 0 {
 			_ = unstructured.SetNestedField(o.want.Object, size, path...) // The path was just read.
 		}
 	}
@@ -28,17 +28,17 @@ func keepClaimSize(o *object) {
 
 var plainSize = regexp.MustCompile(`^\d{1,18}(\.\d{1,9})?([KMGTP]i|[kMGTP])?$`)
 
-// keepCount leaves its pods to an object whose order gives no count, as for an autoscaler. Dropping the field
+// keepReplicas leaves its pods to an object whose order gives no count, as for an autoscaler. Dropping the field
 // while the agent owns it would reset it to 1. The autoscaler takes it over with its first change.
-func keepCount(o *object) {
+func keepReplicas(o *object) {
 	replicas, scalable := cache.Replicas(o.live)
 	kind := o.groupKind()
-	if _, ordered, _ := unstructured.NestedFieldNoCopy(o.want.Object, "spec", "replicas"); ordered || !scalable || kind != kindDeployment && kind != kindStatefulSet {
+	if _, desired, _ := unstructured.NestedFieldNoCopy(o.want.Object, "spec", "replicas"); desired || !scalable || kind != kindDeployment && kind != kindStatefulSet {
 		return
 	}
 	var owned fieldTree
-	_ = json.Unmarshal([]byte(cache.Applied(o.live)), &owned) // Another's object has none.
-	if _, owns := owned["f:spec"]["f:replicas"]; owns || o.foreign {
+	_ = json.Unmarshal([]byte(cache.AppliedFields(o.live)), &owned) // Another's object has none.
+	if _, owns := owned["f:spec"]["f:replicas"]; owns || o.adopt {
 		_ = unstructured.SetNestedField(o.want.Object, int64(replicas), "spec", "replicas") // The dry run reports a spec that is no object.
 	}
 }

@@ -14,22 +14,22 @@ import (
 
 // prune deletes the Bundle's objects that are no longer ordered, and reports whether any has to wait.
 // What pods may use stays for as long as older pods run, and an object that scales while it is being replaced.
-func (p *pass) prune(ctx context.Context, ordered []*object, oldPods, replacing bool) (waits bool, err error) {
-	stale, err := p.store.stale(ctx, ordered, false)
-	if stale = p.setAsideKept(stale); len(stale) == 0 || err != nil {
+func (p *pass) prune(ctx context.Context, desired []*object, oldPods, replacing bool) (waits bool, err error) {
+	stale, err := p.store.stale(ctx, desired, false)
+	if stale = p.excludeKept(stale); len(stale) == 0 || err != nil {
 		return false, err
 	}
 	if p.applier != nil {
 		// These pods carry no hash of ours.
-		if oldPods, replacing, err = p.rollingOut(ctx, ordered); err != nil {
+		if oldPods, replacing, err = p.rollingOut(ctx, desired); err != nil {
 			return true, err
 		}
 		oldPods = oldPods || slices.ContainsFunc(stale, func(o *object) bool { return o.stage() == stageWorkloads })
-		p.comeBack(patience)
+		p.requeueAfter(reportDelay)
 	}
 	for _, o := range stale {
-		used := o.kind.Config || p.applier != nil && o.stage() != stageWorkloads
-		if used && oldPods || o.scales && replacing {
+		used := o.kind.ReadByPods || p.applier != nil && o.stage() != stageWorkloads
+		if used && oldPods || o.isScaleTarget && replacing {
 			waits = true
 			continue
 		}
@@ -39,9 +39,9 @@ func (p *pass) prune(ctx context.Context, ordered []*object, oldPods, replacing 
 }
 
 // pruneWebhooks deletes the admission settings that are no longer ordered, since they may be what blocks the order.
-func (p *pass) pruneWebhooks(ctx context.Context, ordered []*object) error {
-	stale, err := p.store.stale(ctx, ordered, false)
-	for _, o := range p.setAsideKept(stale) {
+func (p *pass) pruneWebhooks(ctx context.Context, desired []*object) error {
+	stale, err := p.store.stale(ctx, desired, false)
+	for _, o := range p.excludeKept(stale) {
 		if o.configuresAdmission() {
 			p.deleteStale(ctx, o)
 		}
@@ -50,22 +50,22 @@ func (p *pass) pruneWebhooks(ctx context.Context, ordered []*object) error {
 }
 
 // rollingOut reports whether pods of an earlier template may still run, and whether the divided object lacks ready pods.
-func (p *pass) rollingOut(ctx context.Context, ordered []*object) (oldPods, short bool, err error) {
-	for _, o := range ordered {
+func (p *pass) rollingOut(ctx context.Context, desired []*object) (oldPods, short bool, err error) {
+	for _, o := range desired {
 		pods, err := p.runningPods(ctx, o)
 		if err != nil {
-			return true, true, cache.IgnoreUnwatched(err)
+			return true, true, cache.IgnoreWatchError(err)
 		}
 		ready := 0
 		for i := range pods {
 			oldPods = oldPods || pods[i].DeletionTimestamp != nil
-			if cache.Ready(&pods[i]) {
+			if cache.PodReady(&pods[i]) {
 				ready++
 			}
 		}
 		live, _ := o.live.(*unstructured.Unstructured)
 		oldPods = oldPods || len(pods) > 0 && live != nil && !rolledOut(live)
-		short = short || o.scales && ready < int(p.order.Spec.Replicas)
+		short = short || o.isScaleTarget && ready < int(p.bundle.Spec.Replicas)
 	}
 	return oldPods, short, nil
 }
@@ -89,7 +89,7 @@ func rolledOut(o *unstructured.Unstructured) bool {
 // runningPods returns the pods of one of a ManifestWorkload's objects, except those that have ended.
 func (p *pass) runningPods(ctx context.Context, o *object) ([]corev1.Pod, error) {
 	pods, err := p.spoke.PodsOf(ctx, p.namespace(), o.ObjectReference)
-	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return cache.Ended(&pod) }), err
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return cache.PodEnded(&pod) }), err
 }
 
 // deleteStale deletes an object that is no longer ordered, unless it is on its way out.
@@ -99,21 +99,21 @@ func (p *pass) deleteStale(ctx context.Context, o *object) {
 	}
 	if o.kept() {
 		if err := p.scaleToZero(ctx, o); err != nil {
-			p.refuse(o, err)
+			p.failObject(o, err)
 		}
 		return
 	}
 	if err := p.delete(ctx, p.store.writer(), o.live); err != nil {
-		p.refuse(o, err)
+		p.failObject(o, err)
 		return
 	}
-	delete(p.memory.objects, memoryKey(o))
+	delete(p.state.objects, memoryKey(o))
 	log.FromContext(ctx).Info("Deleted", "object", o.String())
 }
 
-// outdated reports whether a pod of an earlier template still runs.
-func outdated(pods []corev1.Pod, templateHash string) bool {
+// hasOutdatedPod reports whether a pod of an earlier template still runs.
+func hasOutdatedPod(pods []corev1.Pod, templateHash string) bool {
 	return templateHash != "" && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Annotations[v1alpha1.AnnotationTemplateHash] != templateHash && !cache.Ended(&pod)
+		return pod.Annotations[v1alpha1.AnnotationTemplateHash] != templateHash && !cache.PodEnded(&pod)
 	})
 }

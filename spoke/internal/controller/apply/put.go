@@ -20,23 +20,23 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
-// put writes one object if a field that the agent owns differs.
-func (p *pass) put(ctx context.Context, o *object) error {
+// applyObject writes one object if a field that the agent owns differs.
+func (p *pass) applyObject(ctx context.Context, o *object) error {
 	if o.cleanedUp {
-		return p.noteCarried(ctx, o)
+		return p.recordManifest(ctx, o)
 	}
 	if o.terminating() {
-		if p.result.Done = false; p.memory.overdue(o.String()+string(o.live.GetUID()), patience) {
-			p.problem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
+		if p.result.Done = false; p.state.blockedFor(o.String()+string(o.live.GetUID()), reportDelay) {
+			p.addProblem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
 		}
-		p.comeBack(patience)
+		p.requeueAfter(reportDelay)
 		return nil
 	}
-	past, now := p.memory.object(o), time.Now()
-	drift, differs := p.compare(o, past)
-	if wait := past.contest.wait(now); drift != "" && wait > 0 {
+	state, now := p.state.object(o), time.Now()
+	drift, differs := p.compare(o, state)
+	if wait := state.repairs.backoff(now); drift != "" && wait > 0 {
 		p.result.Done = false
-		p.comeBack(wait)
+		p.requeueAfter(wait)
 	} else if differs {
 		written, err := p.write(ctx, o, drift != "")
 		if err != nil {
@@ -47,18 +47,18 @@ func (p *pass) put(ctx context.Context, o *object) error {
 			return nil
 		}
 		if drift != "" {
-			past.contest.repaired(drift, now)
+			state.repairs.record(drift, now)
 			exporter.DriftRepairs.Inc()
 		}
-		past.wrote(written, o.hash, p.order.Spec.Replicas)
+		state.recordApplied(written, o.hash, p.bundle.Spec.Replicas)
 		log.FromContext(ctx).Info("Applied", "object", o.String(), "drift", drift)
 		o.live = written
 	}
 
-	if field, calm := past.contest.contested(now); field != "" {
-		p.problem(v1alpha1.ProblemFieldContested, fmt.Sprintf("Something on the spoke keeps undoing %s of %s. "+
+	if field, untilStreakEnds := state.repairs.contested(now); field != "" {
+		p.addProblem(v1alpha1.ProblemFieldContested, fmt.Sprintf("Something on the spoke keeps undoing %s of %s. "+
 			"To see what: kubectl get %s -n %s --show-managed-fields -o yaml", field, o, strings.ToLower(o.String()), p.namespace()))
-		p.comeBack(calm)
+		p.requeueAfter(untilStreakEnds)
 	}
 	if o.live == nil {
 		return nil
@@ -66,43 +66,43 @@ func (p *pass) put(ctx context.Context, o *object) error {
 	p.result.Resources = append(p.result.Resources, v1alpha1.AppliedResource{
 		APIVersion: o.APIVersion, Kind: o.Kind, Name: o.Name, UID: o.live.GetUID(),
 	})
-	if o.scales {
-		p.result.Scaler = outcome.Scaler{Kind: o.Kind, Name: o.Name, UID: o.live.GetUID(), Generation: o.live.GetGeneration()}
+	if o.isScaleTarget {
+		p.result.ScaleTarget = outcome.ScaleTarget{Kind: o.Kind, Name: o.Name, UID: o.live.GetUID(), Generation: o.live.GetGeneration()}
 	} else if p.applier != nil {
-		return p.noteCarried(ctx, o)
+		return p.recordManifest(ctx, o)
 	}
 	return nil
 }
 
 // compare reports whether o needs writing. If the cause is another's change and not a new order,
 // drift names it.
-func (p *pass) compare(o *object, past *objectMemory) (drift string, differs bool) {
-	ordered := past.hash == o.hash && (!o.scales || past.replicas == p.order.Spec.Replicas)
+func (p *pass) compare(o *object, state *objectState) (drift string, differs bool) {
+	sameSpec := state.hash == o.hash && (!o.isScaleTarget || state.replicas == p.bundle.Spec.Replicas)
 	if o.live == nil {
-		if ordered {
+		if sameSpec {
 			return "the existence", true
 		}
 		return "", true
 	}
 	replicas, _ := cache.Replicas(o.live)
-	switch fields := cache.Applied(o.live); {
-	case o.foreign:
+	switch fields := cache.AppliedFields(o.live); {
+	case o.adopt:
 		return "", true
 	case o.live.GetAnnotations()[hashAnnotation] != o.hash:
 		drift = "metadata.annotations"
-	case o.scales && replicas != p.order.Spec.Replicas:
+	case o.isScaleTarget && replicas != p.bundle.Spec.Replicas:
 		drift = "spec.replicas"
-	case ordered && past.fields == fields:
+	case sameSpec && state.fields == fields:
 		return "", false
 	default:
 		// Whoever changes or removes a field takes it out of those that the agent owns.
-		if drift = unowned(o.want.Object, fields); drift != "" {
+		if drift = firstUnownedField(o.want.Object, fields); drift != "" {
 			return drift, true
 		}
-		past.wrote(o.live, o.hash, p.order.Spec.Replicas)
+		state.recordApplied(o.live, o.hash, p.bundle.Spec.Replicas)
 		return "", false
 	}
-	if !ordered {
+	if !sameSpec {
 		drift = ""
 	}
 	return drift, true
@@ -113,10 +113,10 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 	if o.replace {
 		log.FromContext(ctx).Info("Replacing", "object", o.String())
 		// Nothing tells of the end of an object that isn't the Bundle's yet.
-		p.comeBack(soon)
+		p.requeueAfter(shortPollInterval)
 		return nil, p.delete(ctx, p.store.writer(), o.live)
 	}
-	if o.foreign {
+	if o.adopt {
 		if err := p.takeOver(ctx, o, nil); err != nil {
 			return nil, err
 		}
@@ -125,11 +125,11 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 	switch {
 	case !apierrors.IsInvalid(err) || o.live == nil:
 		return written, err
-	case o.kind.Config && strings.Contains(err.Error(), "field is immutable"):
+	case o.kind.ReadByPods && strings.Contains(err.Error(), "field is immutable"):
 		return nil, p.recreate(ctx, o)
 	case repair || staleStrategy(o, err) != nil:
 		// Another's edit may exclude ours, as one kind of probe does another.
-		if err := p.validAlone(ctx, o); err != nil {
+		if err := p.dryRunCreate(ctx, o); err != nil {
 			return nil, err
 		}
 		if err := p.takeOver(ctx, o, staleStrategy(o, err)); err != nil {
@@ -171,16 +171,16 @@ func ownAccountAlias(applied *unstructured.Unstructured) {
 
 // recreate deletes a Secret or ConfigMap that can't be changed in place, for the next pass to create it again.
 func (p *pass) recreate(ctx context.Context, o *object) error {
-	if err := p.validAlone(ctx, o); err != nil {
+	if err := p.dryRunCreate(ctx, o); err != nil {
 		return err
 	}
 	log.FromContext(ctx).Info("Recreating, to change an immutable field", "object", o.String())
 	return p.delete(ctx, p.store.writer(), o.live)
 }
 
-// validAlone checks that the spoke would take the object as a new one. Validation comes before the
+// dryRunCreate checks that the spoke would take the object as a new one. Validation comes before the
 // check for a namesake, so AlreadyExists is a yes.
-func (p *pass) validAlone(ctx context.Context, o *object) error {
+func (p *pass) dryRunCreate(ctx context.Context, o *object) error {
 	err := p.store.writer().Create(ctx, o.want.DeepCopy(), client.DryRunAll)
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
 		// That comes after validation, and counts the namesake.

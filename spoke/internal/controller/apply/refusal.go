@@ -20,35 +20,35 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// refuse notes why an object can't be read or written, as the problem that names the cause.
-func (p *pass) refuse(o *object, err error) {
+// failObject notes why an object can't be read or written, as the problem that names the cause.
+func (p *pass) failObject(o *object, err error) {
 	o.err, p.result.Done = err, false
 	switch {
 	case errors.Is(err, cache.ErrNotSynced):
-		p.wait("the watch of each " + o.Kind)
+		p.waitFor("the watch of each " + o.Kind)
 		return
 	case statuswriter.IsStaleWrite(err):
-		p.wait("a current view of " + o.String())
+		p.waitFor("a current view of " + o.String())
 		return
 	case errors.Is(err, applier.ErrNotServed):
-		p.problem(v1alpha1.ProblemKindNotServed, fmt.Sprintf("%s can't be applied: the spoke serves no %s of %s. Install its CRD there, or use a version that it serves.",
+		p.addProblem(v1alpha1.ProblemKindNotServed, fmt.Sprintf("%s can't be applied: the spoke serves no %s of %s. Install its CRD there, or use a version that it serves.",
 			o, o.Kind, o.APIVersion))
 	case applier.LacksRight(err) && p.applier != nil:
 		// One message covers them all, at the end of the pass.
 		p.forbidden = append(p.forbidden, o)
 		return
 	case applier.LacksRight(err):
-		p.problem(v1alpha1.ProblemForbidden, "The agent lacks a right, which kubectl flotilla join restores: "+describe(o, err).Error())
-	case cache.Unwatched(err):
-		p.problem(v1alpha1.ProblemWatchFailed, fmt.Sprintf("%s can't be kept as ordered: %v", o, err))
+		p.addProblem(v1alpha1.ProblemForbidden, "The agent lacks a right, which kubectl flotilla join restores: "+describeError(o, err).Error())
+	case cache.IsWatchError(err):
+		p.addProblem(v1alpha1.ProblemWatchFailed, fmt.Sprintf("%s can't be kept as ordered: %v", o, err))
 	default:
-		p.problem(v1alpha1.ProblemApplyFailed, describe(o, err).Error())
+		p.addProblem(v1alpha1.ProblemApplyFailed, describeError(o, err).Error())
 	}
-	p.comeBack(lookAgain)
+	p.requeueAfter(pollInterval)
 }
 
-func describe(o *object, err error) error {
-	if o.groupKind() == kindSecret && !cache.Unwatched(err) {
+func describeError(o *object, err error) error {
+	if o.groupKind() == kindSecret && !cache.IsWatchError(err) {
 		err = secrets.Redact(err)
 	}
 	if o.want == nil {
@@ -57,7 +57,7 @@ func describe(o *object, err error) error {
 	return fmt.Errorf("applying %s: %w", o, err)
 }
 
-func anyRefused(objects []*object) bool {
+func anyFailed(objects []*object) bool {
 	return slices.ContainsFunc(objects, func(o *object) bool { return o.err != nil })
 }
 
@@ -67,18 +67,18 @@ func (p *pass) explainForbidden(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	// Each look costs the spoke a few refused requests for each object.
-	p.comeBack(max(lookAgain, time.Duration(len(p.forbidden))*time.Second))
+	p.requeueAfter(max(pollInterval, time.Duration(len(p.forbidden))*time.Second))
 	if bound, err := p.bind(ctx, p.applier.Rebind); !bound {
 		return "", err
 	}
-	held, err := p.applier.Held(ctx)
+	granted, err := p.applier.CurrentRights(ctx)
 	if err != nil {
 		return "", err
 	}
-	first, needed := p.forbidden[0], neededRights(p.ordered, p.forbidden)
+	first, needed := p.forbidden[0], neededRights(p.desired, p.forbidden)
 	var missing applier.Rights
-	if !needed.TooMany() {
-		missing = needed.Without(held)
+	if !needed.TooLargeToCompare() {
+		missing = needed.Without(granted)
 	}
 	report := func(details, advice string) {
 		opening := fmt.Sprintf("The applier of namespace %s lacks rights for %s: ", p.namespace(), text.Line(first.String(), 80))
@@ -87,30 +87,30 @@ func (p *pass) explainForbidden(ctx context.Context) (string, error) {
 	}
 	switch {
 	case missing.Empty():
-		report(describe(first, first.err).Error(), "The spoke's owner can bind a role to "+names.Applier(p.namespace())+".")
+		report(describeError(first, first.err).Error(), "The spoke's owner can bind a role to "+names.Applier(p.namespace())+".")
 		return "", nil
-	case missing.Unlimited():
+	case missing.AllowsEscalation():
 		report(missing.String(), "Whoever held these could take any right, so no grant is suggested. Narrow the role, or have the spoke's owner apply it.")
 		return "", nil
 	}
 	report(missing.String(), fmt.Sprintf("The spoke's owner can review this grant there, and kubectl apply it: "+
-		"kubectl get appliedbundle -n %s %s -o jsonpath='{.status.suggestedGrant}'", names.AgentNamespace, p.order.Name))
-	return missing.Manifests(p.order.Spec.Workload)
+		"kubectl get appliedbundle -n %s %s -o jsonpath='{.status.suggestedGrant}'", names.AgentNamespace, p.bundle.Name))
+	return missing.Manifests(p.bundle.Spec.Workload)
 }
 
 // neededRights lists what the applier needs for the ordered objects, and to delete the forbidden ones that aren't ordered.
-func neededRights(ordered, forbidden []*object) applier.Rights {
+func neededRights(desired, forbidden []*object) applier.Rights {
 	var needed applier.Rights
-	for _, o := range slices.Concat(forbidden, ordered) {
+	for _, o := range slices.Concat(forbidden, desired) {
 		resource, clusterScoped := o.kind.Resource, o.kind.ClusterScoped
-		if crd := definition(o, ordered); crd != nil {
+		if crd := crdFor(o, desired); crd != nil {
 			resource, clusterScoped = crd.field("spec", "names", "plural"), crd.field("spec", "scope") == "Cluster"
 		}
 		if resource == "" {
 			continue
 		}
 		verbs := []string{"get", "list", "watch"}
-		if o.want != nil || o.scales {
+		if o.want != nil || o.isScaleTarget {
 			verbs = append(verbs, "create", "patch")
 		}
 		if !o.holdsData() {
@@ -118,14 +118,14 @@ func neededRights(ordered, forbidden []*object) applier.Rights {
 		}
 		needed.Add(clusterScoped, rbacv1.PolicyRule{Verbs: verbs, APIGroups: []string{o.gvk().Group}, Resources: []string{resource}, ResourceNames: []string{o.Name}})
 		if o.want != nil {
-			addGranted(&needed, o, ordered)
+			addGranted(&needed, o, desired)
 		}
 	}
 	return needed
 }
 
 // addGranted adds what a role or binding hands out. Kubernetes lets only the holder of a right grant it.
-func addGranted(needed *applier.Rights, o *object, ordered []*object) {
+func addGranted(needed *applier.Rights, o *object, desired []*object) {
 	switch kind := o.groupKind(); kind {
 	case kindRole, kindClusterRole:
 		var role rbacv1.Role
@@ -133,7 +133,7 @@ func addGranted(needed *applier.Rights, o *object, ordered []*object) {
 		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.want.Object, &role)
 		needed.Add(kind == kindClusterRole, role.Rules...)
 	case kindRoleBinding, kindClusterRoleBinding:
-		if applier.LacksRight(o.err) && boundRole(o, ordered) == nil {
+		if applier.LacksRight(o.err) && boundRole(o, desired) == nil {
 			needed.Add(kind == kindClusterRoleBinding, rbacv1.PolicyRule{
 				Verbs: []string{"bind"}, APIGroups: []string{rbacv1.GroupName},
 				Resources: []string{strings.ToLower(o.field("roleRef", "kind")) + "s"}, ResourceNames: []string{o.field("roleRef", "name")},

@@ -21,8 +21,8 @@ import (
 
 // remove deletes what the Bundle owns, and is done once that and its pods are gone.
 func (p *pass) remove(ctx context.Context) error {
-	if p.order.Spec.Observe.Only || names.Reserved(p.namespace()) {
-		p.result.Done, p.result.Barred = true, true
+	if p.bundle.Spec.Observe.Only || names.Reserved(p.namespace()) {
+		p.result.Done, p.result.NamespaceDenied = true, true
 		return nil
 	}
 	if p.applier != nil {
@@ -36,15 +36,15 @@ func (p *pass) remove(ctx context.Context) error {
 		if err != nil || p.waitingFor != "" {
 			return err
 		}
-		owned = p.setAsideKept(owned)
-		if p.applier == nil && !slices.ContainsFunc(owned, func(o *object) bool { return o.scales }) {
-			if left, err := p.deleteStrays(ctx); left > 0 || err != nil {
+		owned = p.excludeKept(owned)
+		if p.applier == nil && !slices.ContainsFunc(owned, func(o *object) bool { return o.isScaleTarget }) {
+			if left, err := p.deleteOrphanedPods(ctx); left > 0 || err != nil {
 				return err
 			}
 		}
 		if len(owned) > 0 {
 			p.deleteNext(ctx, owned)
-			p.comeBack(patience)
+			p.requeueAfter(reportDelay)
 			return nil
 		}
 		if p.applier != nil {
@@ -61,7 +61,7 @@ func (p *pass) remove(ctx context.Context) error {
 // removalStep orders a removal. The object that scales goes first, and what pods use goes last.
 func removalStep(o *object) int {
 	switch {
-	case o.scales:
+	case o.isScaleTarget:
 		return 0
 	// These need the pods of their webhook or operator until they are gone.
 	case o.configuresAdmission(), o.stage() == stageRest && o.live != nil && len(o.live.GetFinalizers()) > 0:
@@ -83,9 +83,9 @@ func (p *pass) deleteNext(ctx context.Context, owned []*object) {
 		pods = append(pods, o.pods...)
 	}
 	if i := slices.IndexFunc(step, func(o *object) bool { return o.terminating() && len(o.live.GetFinalizers()) > 0 }); i < 0 {
-		p.explainSurvivor(pods)
-	} else if o := step[i]; p.memory.overdue(o.String(), collected) {
-		p.problem(v1alpha1.ProblemRemovalBlocked, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
+		p.reportRemainingPods(pods)
+	} else if o := step[i]; p.state.blockedFor(o.String(), deletionReportDelay) {
+		p.addProblem(v1alpha1.ProblemRemovalBlocked, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
 	}
 }
 
@@ -96,61 +96,61 @@ func (p *pass) prepareRemoval(ctx context.Context) (_ bool, err error) {
 	}
 	if p.ns != nil && p.ns.DeletionTimestamp != nil {
 		// The applier's rights go with the namespace, and so do most of the objects.
-		p.result.Done = len(p.memory.inventory) == 0
+		p.result.Done = len(p.state.inventory) == 0
 		p.waitForNamespace()
 		return false, nil
 	}
 	if p.ns == nil {
 		p.forgetNamespaced(ctx)
 	}
-	if len(p.memory.inventory) == 0 {
-		err := p.salvage(ctx)
+	if len(p.state.inventory) == 0 {
+		err := p.rebuildInventory(ctx)
 		return err == nil, err
 	}
-	p.memory.salvaged = true
+	p.state.rebuilt = true
 	return p.bind(ctx, p.applier.Bind)
 }
 
 func (p *pass) waitForNamespace() {
-	if !p.result.Done && p.memory.overdue(p.namespace(), collected) {
-		p.problem(v1alpha1.ProblemRemovalBlocked, "Namespace "+p.namespace()+" is being deleted on the spoke. The removal goes on when it is gone.")
+	if !p.result.Done && p.state.blockedFor(p.namespace(), deletionReportDelay) {
+		p.addProblem(v1alpha1.ProblemRemovalBlocked, "Namespace "+p.namespace()+" is being deleted on the spoke. The removal goes on when it is gone.")
 	}
-	p.comeBack(patience)
+	p.requeueAfter(reportDelay)
 }
 
 // forgetNamespaced drops from the inventory what went with the namespace.
 func (p *pass) forgetNamespaced(ctx context.Context) {
-	for _, ref := range p.memory.references() {
+	for _, ref := range p.state.references() {
 		if kind, err := p.spoke.Appliers.Kinds.FindAnyVersion(ctx, protocol.KindOf(ref)); err == nil && !kind.ClusterScoped {
-			p.memory.drop(&object{ObjectReference: ref})
+			p.state.drop(&object{ObjectReference: ref})
 		}
 	}
 }
 
-// salvage rebuilds an inventory that was lost with its AppliedBundle, from the objects that were last
+// rebuildInventory rebuilds an inventory that was lost with its AppliedBundle, from the objects that were last
 // ordered. An empty one more often means that nothing was ever applied, so a refusal is no obstacle.
-func (p *pass) salvage(ctx context.Context) error {
-	if p.memory.salvaged || p.ns == nil || !open(p.ns, p.spoke.AllowNamespaces) {
+func (p *pass) rebuildInventory(ctx context.Context) error {
+	if p.state.rebuilt || p.ns == nil || !namespaceAllowed(p.ns, p.spoke.AllowNamespaces) {
 		return nil
 	}
 	objects, err := p.decode()
 	if err != nil {
 		return err
 	}
-	for _, target := range p.order.Spec.SecretTargets {
+	for _, target := range p.bundle.Spec.SecretTargets {
 		objects = append(objects, &object{ObjectReference: v1alpha1.ObjectReference{APIVersion: "v1", Kind: kindSecret, Name: target.Name}})
 	}
 	for _, o := range objects {
 		if o.kind, err = p.store.kind(ctx, o.gvk()); err == nil {
-			err = p.confirm(ctx, o)
+			err = p.readIfCacheStale(ctx, o)
 		}
 		if err != nil && !applier.LacksRight(err) && !errors.Is(err, applier.ErrNotServed) {
 			return err
 		}
-		if o.live != nil && owns(p.order.Name, o.live) {
-			p.memory.record(o)
+		if o.live != nil && owns(p.bundle.Name, o.live) {
+			p.state.record(o)
 		}
 	}
-	p.memory.salvaged = true
+	p.state.rebuilt = true
 	return nil
 }

@@ -27,36 +27,36 @@ type store interface {
 	reader() client.Reader
 	writer() client.Writer
 	// stale returns the Bundle's objects other than the ordered ones. With fresh, it trusts no cache.
-	stale(ctx context.Context, ordered []*object, fresh bool) ([]*object, error)
+	stale(ctx context.Context, desired []*object, fresh bool) ([]*object, error)
 }
 
-// agentStore reaches the objects that Flotilla renders, with the agent's own rights. Their labels
+// renderedStore reaches the objects that Flotilla renders, with the agent's own rights. Their labels
 // are the inventory, so a crash can't lose track of one.
-type agentStore struct{ *pass }
+type renderedStore struct{ *pass }
 
-func (s agentStore) kind(_ context.Context, gvk schema.GroupVersionKind) (cache.Kind, error) {
+func (s renderedStore) kind(_ context.Context, gvk schema.GroupVersionKind) (cache.Kind, error) {
 	if i := slices.IndexFunc(s.kinds, func(k cache.Kind) bool { return k.GroupVersionKind == gvk }); i >= 0 {
 		return s.kinds[i], nil
 	}
 	return cache.Kind{}, applier.ErrNotServed
 }
 
-func (s agentStore) cached(ctx context.Context, o *object) (client.Object, error) {
+func (s renderedStore) cached(ctx context.Context, o *object) (client.Object, error) {
 	return cached.Get(ctx, s.spoke.Cache, o.key(s.namespace()), o.kind.New())
 }
 
-func (s agentStore) reader() client.Reader { return s.spoke.GetAPIReader() }
-func (s agentStore) writer() client.Writer { return s.spoke.GetClient() }
+func (s renderedStore) reader() client.Reader { return s.spoke.GetAPIReader() }
+func (s renderedStore) writer() client.Writer { return s.spoke.GetClient() }
 
-func (s agentStore) stale(ctx context.Context, ordered []*object, fresh bool) ([]*object, error) {
+func (s renderedStore) stale(ctx context.Context, desired []*object, fresh bool) ([]*object, error) {
 	var stale []*object
 	for _, kind := range s.kinds {
-		labelled, err := s.spoke.Labelled(ctx, kind, s.namespace(), s.order.Name)
-		if cache.Unwatched(err) && !s.mayHave(kind) {
+		labelled, err := s.spoke.ListLabelled(ctx, kind, s.namespace(), s.bundle.Name)
+		if cache.IsWatchError(err) && !s.mayHave(kind) {
 			continue
 		}
-		if fresh || cache.Unwatched(err) {
-			labelled, err = cache.List(ctx, s.reader(), kind, client.InNamespace(s.namespace()), client.MatchingLabels{v1alpha1.LabelBundle: s.order.Name})
+		if fresh || cache.IsWatchError(err) {
+			labelled, err = cache.List(ctx, s.reader(), kind, client.InNamespace(s.namespace()), client.MatchingLabels{v1alpha1.LabelBundle: s.bundle.Name})
 		}
 		if err != nil {
 			return nil, fmt.Errorf("listing each %s: %w", kind.Kind, err)
@@ -64,9 +64,9 @@ func (s agentStore) stale(ctx context.Context, ordered []*object, fresh bool) ([
 		for _, live := range labelled {
 			apiVersion, _ := kind.ToAPIVersionAndKind()
 			o := &object{ObjectReference: v1alpha1.ObjectReference{APIVersion: apiVersion, Kind: kind.Kind, Name: live.GetName()}, kind: kind, live: live}
-			o.scales = kind.Group != ""
+			o.isScaleTarget = kind.Group != ""
 			// Someone's copy of an object carries the label too, and is left alone.
-			if cache.Applied(live) != "" && !lists(ordered, o.ObjectReference) {
+			if cache.AppliedFields(live) != "" && !containsObject(desired, o.ObjectReference) {
 				stale = append(stale, o)
 			}
 		}
@@ -75,61 +75,61 @@ func (s agentStore) stale(ctx context.Context, ordered []*object, fresh bool) ([
 }
 
 // mayHave reports whether a removal has to look at a kind that can't be watched. Pruning waits for the watch.
-func (s agentStore) mayHave(kind cache.Kind) bool {
-	target := s.order.Spec.ScaleTarget
-	return s.order.Spec.Remove && (kind.Group == "" || target == nil || target.Kind == kind.Kind)
+func (s renderedStore) mayHave(kind cache.Kind) bool {
+	target := s.bundle.Spec.ScaleTarget
+	return s.bundle.Spec.Remove && (kind.Group == "" || target == nil || target.Kind == kind.Kind)
 }
 
-// applierStore reaches a ManifestWorkload's objects, as the applier of its namespace.
-type applierStore struct{ *pass }
+// manifestStore reaches a ManifestWorkload's objects, as the applier of its namespace.
+type manifestStore struct{ *pass }
 
-func (s applierStore) kind(ctx context.Context, gvk schema.GroupVersionKind) (cache.Kind, error) {
+func (s manifestStore) kind(ctx context.Context, gvk schema.GroupVersionKind) (cache.Kind, error) {
 	return s.spoke.Appliers.Kinds.Find(ctx, gvk)
 }
 
-func (s applierStore) cached(_ context.Context, o *object) (client.Object, error) {
-	live, err := s.applier.Watch(s.order.Name, o.kind, o.Name)
+func (s manifestStore) cached(_ context.Context, o *object) (client.Object, error) {
+	live, err := s.applier.Watch(s.bundle.Name, o.kind, o.Name)
 	if live == nil {
 		return nil, err
 	}
 	return live, err
 }
 
-func (s applierStore) reader() client.Reader { return s.applier.Client }
-func (s applierStore) writer() client.Writer { return s.applier.Client }
+func (s manifestStore) reader() client.Reader { return s.applier.Client }
+func (s manifestStore) writer() client.Writer { return s.applier.Client }
 
 // stale goes by the inventory, and drops the entries of objects that are gone with all their pods.
 // It asks the API server about any that the cache lacks, so it is always fresh.
-func (s applierStore) stale(ctx context.Context, ordered []*object, _ bool) ([]*object, error) {
+func (s manifestStore) stale(ctx context.Context, desired []*object, _ bool) ([]*object, error) {
 	var stale []*object
-	for _, entry := range slices.Clone(s.memory.inventory) {
-		if lists(ordered, entry.ObjectReference) {
+	for _, entry := range slices.Clone(s.state.inventory) {
+		if containsObject(desired, entry.ObjectReference) {
 			continue
 		}
-		o := &object{ObjectReference: entry.ObjectReference, scales: entry.Divided}
+		o := &object{ObjectReference: entry.ObjectReference, isScaleTarget: entry.Divided}
 		err := s.lookUp(ctx, o)
-		if err == nil && (o.live == nil || o.scales && o.kept() && owns(s.order.Name, o.live)) {
+		if err == nil && (o.live == nil || o.isScaleTarget && o.kept() && owns(s.bundle.Name, o.live)) {
 			o.pods, err = s.runningPods(ctx, o)
 		}
 		switch {
 		case o.holdsData() && applier.LacksRight(err):
 			// It is never deleted, so its grant may go.
-			o.unread, stale = true, append(stale, o)
+			o.unreadable, stale = true, append(stale, o)
 		case err != nil:
 			// It stays listed, so that no later stage of a removal starts.
-			s.refuse(o, err)
+			s.failObject(o, err)
 			stale = append(stale, o)
-		case o.live != nil && owns(s.order.Name, o.live) && cache.Applied(o.live) != "", len(o.pods) > 0:
+		case o.live != nil && owns(s.bundle.Name, o.live) && cache.AppliedFields(o.live) != "", len(o.pods) > 0:
 			stale = append(stale, o)
 		default:
-			s.memory.drop(o)
+			s.state.drop(o)
 		}
 	}
 	return stale, nil
 }
 
 // lookUp fills in the kind and the live version of an object that is no longer ordered.
-func (s applierStore) lookUp(ctx context.Context, o *object) (err error) {
+func (s manifestStore) lookUp(ctx context.Context, o *object) (err error) {
 	o.kind, err = s.spoke.Appliers.Kinds.FindAnyVersion(ctx, protocol.KindOf(o.ObjectReference))
 	if errors.Is(err, applier.ErrNotServed) {
 		// Its objects went with the kind.
@@ -141,9 +141,9 @@ func (s applierStore) lookUp(ctx context.Context, o *object) (err error) {
 	if o.live, err = s.cached(ctx, o); err != nil {
 		return err
 	}
-	return s.confirm(ctx, o)
+	return s.readIfCacheStale(ctx, o)
 }
 
-func lists(objects []*object, ref v1alpha1.ObjectReference) bool {
+func containsObject(objects []*object, ref v1alpha1.ObjectReference) bool {
 	return slices.ContainsFunc(objects, func(o *object) bool { return protocol.SameObject(o.ObjectReference, ref) })
 }

@@ -15,17 +15,17 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// collected is how long the garbage collector, or a finalizer, may take before that is a problem.
-const collected = 30 * time.Second
+// deletionReportDelay is how long the garbage collector, or a finalizer, may take before that is a problem.
+const deletionReportDelay = 30 * time.Second
 
-// deleteStrays counts the pods that are left, and deletes those that no controller will.
-func (p *pass) deleteStrays(ctx context.Context) (int, error) {
-	pods, err := p.spoke.Pods(ctx, p.order)
+// deleteOrphanedPods counts the pods that are left, and deletes those that no controller will.
+func (p *pass) deleteOrphanedPods(ctx context.Context) (int, error) {
+	pods, err := p.spoke.Pods(ctx, p.bundle)
 	if err != nil || len(pods) == 0 {
 		return 0, err
 	}
-	if p.order.Spec.Observe.Delegate != nil {
-		return p.ownDelegated(ctx, pods)
+	if p.bundle.Spec.Observe.Delegate != nil {
+		return p.countNativePoolPods(ctx, pods)
 	}
 	for i := range pods {
 		if pod := &pods[i]; metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && pod.Annotations[v1alpha1.AnnotationTemplateHash] != "" {
@@ -36,12 +36,12 @@ func (p *pass) deleteStrays(ctx context.Context) (int, error) {
 	}
 	// One that only borrows the labels isn't the workload's.
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[v1alpha1.AnnotationTemplateHash] == "" })
-	p.explainSurvivor(pods)
+	p.reportRemainingPods(pods)
 	return len(pods), nil
 }
 
-// explainSurvivor names what keeps a pod running long after the garbage collector should have taken it.
-func (p *pass) explainSurvivor(pods []corev1.Pod) {
+// reportRemainingPods names what keeps a pod running long after the garbage collector should have taken it.
+func (p *pass) reportRemainingPods(pods []corev1.Pod) {
 	var owners []string
 	for i := range pods {
 		if owner := metav1.GetControllerOfNoCopy(&pods[i]); owner != nil && pods[i].DeletionTimestamp == nil {
@@ -51,20 +51,20 @@ func (p *pass) explainSurvivor(pods []corev1.Pod) {
 	if len(owners) == 0 {
 		return
 	}
-	if owner := slices.Min(owners); p.memory.overdue(owner, collected) {
-		p.problem(v1alpha1.ProblemRemovalBlocked, owner+" on the spoke still runs pods with this workload's labels. Delete it, or change their labels.")
+	if owner := slices.Min(owners); p.state.blockedFor(owner, deletionReportDelay) {
+		p.addProblem(v1alpha1.ProblemRemovalBlocked, owner+" on the spoke still runs pods with this workload's labels. Delete it, or change their labels.")
 	} else {
-		p.comeBack(collected)
+		p.requeueAfter(deletionReportDelay)
 	}
 }
 
-// ownDelegated counts a native WorkerPool's pods, unless they belong to a namesake that was never ours.
-func (p *pass) ownDelegated(ctx context.Context, pods []corev1.Pod) (int, error) {
+// countNativePoolPods counts a native WorkerPool's pods, unless they belong to a namesake that was never ours.
+func (p *pass) countNativePoolPods(ctx context.Context, pods []corev1.Pod) (int, error) {
 	i := slices.IndexFunc(p.kinds, func(k cache.Kind) bool { return k.GroupKind() == substrate.WorkerPool })
 	if i < 0 {
 		return len(pods), nil
 	}
-	err := p.spoke.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: p.namespace(), Name: p.order.Spec.Workload.Name}, p.kinds[i].New())
+	err := p.spoke.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: p.namespace(), Name: p.bundle.Spec.Workload.Name}, p.kinds[i].New())
 	if err == nil {
 		return 0, nil
 	}

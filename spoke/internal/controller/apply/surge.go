@@ -15,25 +15,25 @@ import (
 // smallShare is the largest at which a Deployment's default of 25% unavailable rounds to none.
 const smallShare = 3
 
-// makeRoom lets a small Deployment stop one old pod first, for as long as its new one finds no room.
+// allowOneUnavailable lets a small Deployment stop one old pod first, for as long as its new one finds no room.
 // On a full cluster, no update could otherwise ever finish.
-func makeRoom(objects []*object, pods []corev1.Pod, order *v1alpha1.BundleSpec) {
-	crowded := slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Annotations[v1alpha1.AnnotationTemplateHash] == order.Observe.TemplateHash && lacksRoom(&pod)
+func allowOneUnavailable(objects []*object, pods []corev1.Pod, spec *v1alpha1.BundleSpec) {
+	unschedulable := slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Annotations[v1alpha1.AnnotationTemplateHash] == spec.Observe.TemplateHash && lacksCapacity(&pod)
 	})
 	for _, o := range objects {
-		if !o.scales || o.groupKind() != kindDeployment || order.Replicas > smallShare || !crowded && !overQuota(o.live) {
+		if !o.isScaleTarget || o.groupKind() != kindDeployment || spec.Replicas > smallShare || !unschedulable && !overQuota(o.live) {
 			continue
 		}
 		// The spec is a map, since the share was set in it.
 		_ = unstructured.SetNestedField(o.want.Object, int64(1), "spec", "strategy", "rollingUpdate", "maxUnavailable")
 		o.hash += "-crowded"
-		o.want.SetAnnotations(with(o.want.GetAnnotations(), map[string]string{hashAnnotation: o.hash}))
+		o.want.SetAnnotations(mergeMaps(o.want.GetAnnotations(), map[string]string{hashAnnotation: o.hash}))
 	}
 }
 
-// lacksRoom is false for a pod that no node suits, which stopping another wouldn't help.
-func lacksRoom(pod *corev1.Pod) bool {
+// lacksCapacity is false for a pod that no node suits, which stopping another wouldn't help.
+func lacksCapacity(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Reason == corev1.PodReasonUnschedulable &&
 			(strings.Contains(c.Message, "Insufficient") || strings.Contains(c.Message, "Too many pods") || strings.Contains(c.Message, "free ports"))

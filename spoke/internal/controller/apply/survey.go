@@ -16,9 +16,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// survey finds each object's namesake on the spoke, and notes what is in the way. One conflict holds
+// checkOwnership finds each object's namesake on the spoke, and notes what is in the way. One conflict holds
 // back the whole order, so that no Service is left pointing at nothing.
-func (p *pass) survey(ctx context.Context, objects []*object) error {
+func (p *pass) checkOwnership(ctx context.Context, objects []*object) error {
 	for _, o := range objects {
 		var err error
 		if o.kind, err = p.store.kind(ctx, o.gvk()); err == nil {
@@ -26,8 +26,8 @@ func (p *pass) survey(ctx context.Context, objects []*object) error {
 			o.live, err = p.store.cached(ctx, o)
 		}
 		// A kind that the Bundle itself defines is judged in the dry run.
-		if err != nil && (!errors.Is(err, applier.ErrNotServed) || definition(o, objects) == nil) {
-			p.refuse(o, err)
+		if err != nil && (!errors.Is(err, applier.ErrNotServed) || crdFor(o, objects) == nil) {
+			p.failObject(o, err)
 		}
 	}
 	if p.waitingFor != "" {
@@ -37,29 +37,29 @@ func (p *pass) survey(ctx context.Context, objects []*object) error {
 		if o.err != nil || o.kind.Empty() {
 			continue
 		}
-		if err := p.confirm(ctx, o); err != nil {
-			p.refuse(o, fmt.Errorf("reading it: %w", err))
+		if err := p.readIfCacheStale(ctx, o); err != nil {
+			p.failObject(o, fmt.Errorf("reading it: %w", err))
 			continue
 		}
-		if o.live == nil || owns(p.order.Name, o.live) {
+		if o.live == nil || owns(p.bundle.Name, o.live) {
 			continue
 		}
-		why, err := p.conflict(ctx, o)
+		why, err := p.adoptionConflict(ctx, o)
 		if err != nil {
 			return err
 		}
-		if o.foreign = why == ""; !o.foreign {
+		if o.adopt = why == ""; !o.adopt {
 			o.err = errors.New(why)
-			p.problem(v1alpha1.ProblemConflict, why)
-			p.comeBack(lookAgain)
+			p.addProblem(v1alpha1.ProblemConflict, why)
+			p.requeueAfter(pollInterval)
 		}
 	}
 	return nil
 }
 
-// confirm asks the API server if the cache lacks the object, or the agent's own last write to it.
-func (p *pass) confirm(ctx context.Context, o *object) error {
-	if o.live != nil && !p.memory.behind(o) {
+// readIfCacheStale asks the API server if the cache lacks the object, or the agent's own last write to it.
+func (p *pass) readIfCacheStale(ctx context.Context, o *object) error {
+	if o.live != nil && !p.state.cacheIsBehind(o) {
 		return nil
 	}
 	o.live = o.kind.New()
@@ -73,28 +73,28 @@ func (p *pass) confirm(ctx context.Context, o *object) error {
 // owns reports whether live is a Bundle's object, even if someone has taken its label off.
 func owns(bundle string, live client.Object) bool {
 	label := cache.BundleOf(live)
-	return label == bundle || label == "" && cache.Applied(live) != ""
+	return label == bundle || label == "" && cache.AppliedFields(live) != ""
 }
 
-// conflict says why another's object can't be adopted, or "" if it can.
-func (p *pass) conflict(ctx context.Context, o *object) (string, error) {
+// adoptionConflict says why another's object can't be adopted, or "" if it can.
+func (p *pass) adoptionConflict(ctx context.Context, o *object) (string, error) {
 	if bundle := cache.BundleOf(o.live); bundle != "" {
 		other, err := p.spoke.GetAppliedBundle(ctx, bundle)
 		labels := o.live.GetLabels()
 		owner := fmt.Sprintf("%s belongs to %s %s. ", o, labels[v1alpha1.LabelKind], labels[v1alpha1.LabelName])
-		switch left := o.kept() && (other == nil || p.hasLeft(other, o)); {
+		switch left := o.kept() && (other == nil || p.keptBy(other, o)); {
 		case err != nil:
 			return "", err
 		case !left && p.applier != nil:
 			return owner + "Only one workload may have it. Put what several need in a ManifestWorkload of its own, with no divide.", nil
 		case !left:
 			return owner + "Give one of the two workloads another name.", nil
-		case !p.order.Spec.Adopt:
+		case !p.bundle.Spec.Adopt:
 			return fmt.Sprintf("%s was left on the spoke by another workload. Delete it there, or take it over by annotating this one with %s=true.",
 				o, v1alpha1.AnnotationAdopt), nil
 		}
 	}
-	if !p.order.Spec.Adopt {
+	if !p.bundle.Spec.Adopt {
 		return fmt.Sprintf("%s exists on the spoke and Flotilla didn't create it. "+
 			"Delete it there, or take it over by annotating the workload with %s=true.", o, v1alpha1.AnnotationAdopt), nil
 	}
@@ -113,8 +113,8 @@ func (p *pass) conflict(ctx context.Context, o *object) (string, error) {
 	return "", nil
 }
 
-// hasLeft reports whether another Bundle no longer orders an object, and has only kept it.
-func (p *pass) hasLeft(other *v1alpha1.AppliedBundle, o *object) bool {
+// keptBy reports whether another Bundle no longer orders an object, and has only kept it.
+func (p *pass) keptBy(other *v1alpha1.AppliedBundle, o *object) bool {
 	result, known := p.spoke.Outcomes.Get(other.Name, protocol.VersionOf(other))
 	return known && slices.ContainsFunc(result.Kept, func(ref v1alpha1.ObjectReference) bool { return protocol.SameObject(ref, o.ObjectReference) })
 }

@@ -32,7 +32,7 @@ func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error
 		} `json:"metadata"`
 	}
 	patch.Metadata.UID, patch.Metadata.ResourceVersion, patch.Metadata.ManagedFields = o.live.GetUID(), live.GetResourceVersion(), entries
-	if !o.foreign {
+	if !o.adopt {
 		patch.Metadata.OwnerReferences = live.GetOwnerReferences()
 	}
 	body, err := json.Marshal(patch)
@@ -42,8 +42,8 @@ func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error
 	return p.store.writer().Patch(ctx, live, client.RawPatch(types.MergePatchType, body))
 }
 
-// restartStamp is the annotation of kubectl rollout restart. Removing it would restart the pods again.
-var restartStamp = []string{"f:spec", "f:template", "f:metadata", "f:annotations", "f:kubectl.kubernetes.io/restartedAt"}
+// restartedAtPath is the annotation of kubectl rollout restart. Removing it would restart the pods again.
+var restartedAtPath = []string{"f:spec", "f:template", "f:metadata", "f:annotations", "f:kubectl.kubernetes.io/restartedAt"}
 
 // foldManagers moves the fields of other managers to the agent. For an object that is applied as
 // written, it takes only those of the object's earlier authors. A controller that binds a volume, injects
@@ -57,15 +57,15 @@ func foldManagers(entries []metav1.ManagedFieldsEntry, o *object, asWritten bool
 		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &tree) != nil {
 			continue
 		}
-		if asWritten && !cache.IsAgent(entry) && (entry.Subresource != "" || o.holdsData() || !tree.authored(o.want.Object)) {
+		if asWritten && !cache.IsAgentEntry(entry) && (entry.Subresource != "" || o.holdsData() || !tree.ownsAnyFieldOf(o.want.Object)) {
 			others = append(others, entry)
 			continue
 		}
 		if asWritten {
-			tree.remove(restartStamp)
+			tree.remove(restartedAtPath)
 		}
 		for name, child := range tree {
-			if cache.IsAgent(entry) || name != "f:metadata" && name != "f:status" {
+			if cache.IsAgentEntry(entry) || name != "f:metadata" && name != "f:status" {
 				ours.merge(fieldTree{name: child})
 				delete(tree, name)
 			}

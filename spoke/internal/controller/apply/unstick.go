@@ -21,30 +21,30 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// update is a StatefulSet on its way to one template.
-type update struct {
+// statefulSetUpdate is a StatefulSet on its way to one template.
+type statefulSetUpdate struct {
 	set      *appsv1.StatefulSet
 	replicas int32
 	// current identifies that template, as templateOf does a pod's.
 	current    string
 	templateOf func(*corev1.Pod) string
-	// ordered is true if the set makes no pod while one of a lower ordinal isn't ready.
-	ordered bool
+	// orderedReady is true if the set makes no pod while one of a lower ordinal isn't ready.
+	orderedReady bool
 }
 
-// unstick deletes a StatefulSet's pod of an earlier template under which none is ready. The
+// deleteStuckPods deletes a StatefulSet's pod of an earlier template under which none is ready. The
 // StatefulSet may wait for ever for such a pod, and so never take the fix. It reports whether to look again.
-func (p *pass) unstick(ctx context.Context, ordered []*object, pods []corev1.Pod) (updating bool, err error) {
-	for _, o := range ordered {
+func (p *pass) deleteStuckPods(ctx context.Context, desired []*object, pods []corev1.Pod) (updating bool, err error) {
+	for _, o := range desired {
 		if o.groupKind() != kindStatefulSet {
 			continue
 		}
 		u, as := p.renderedUpdate(o), client.Writer(p.spoke.GetClient())
 		if p.applier != nil {
 			if pods, err = p.runningPods(ctx, o); err != nil {
-				return true, cache.IgnoreUnwatched(err)
+				return true, cache.IgnoreWatchError(err)
 			}
-			u, as = carriedUpdate(o), p.store.writer()
+			u, as = manifestUpdate(o), p.store.writer()
 		}
 		if u == nil {
 			continue
@@ -55,7 +55,7 @@ func (p *pass) unstick(ctx context.Context, ordered []*object, pods []corev1.Pod
 			continue
 		}
 		updating = updating || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return u.templateOf(&pod) != u.current })
-		if pod := u.stuck(pods); pod != nil {
+		if pod := u.stuckPod(pods); pod != nil {
 			if err := p.delete(ctx, as, pod); err != nil {
 				return true, fmt.Errorf("deleting pod %s: %w", pod.Name, err)
 			}
@@ -64,23 +64,23 @@ func (p *pass) unstick(ctx context.Context, ordered []*object, pods []corev1.Pod
 	}
 	if updating && p.applier != nil {
 		// A change of its status alone wakes no apply.
-		p.comeBack(time.Second)
+		p.requeueAfter(time.Second)
 	}
 	return updating, nil
 }
 
-func (p *pass) renderedUpdate(o *object) *update {
+func (p *pass) renderedUpdate(o *object) *statefulSetUpdate {
 	set, ok := o.live.(*appsv1.StatefulSet)
 	if !ok {
 		return nil
 	}
-	return &update{set: set, replicas: p.order.Spec.Replicas, current: p.order.Spec.Observe.TemplateHash, templateOf: templateHashOf}
+	return &statefulSetUpdate{set: set, replicas: p.bundle.Spec.Replicas, current: p.bundle.Spec.Observe.TemplateHash, templateOf: templateHashOf}
 }
 
 func templateHashOf(pod *corev1.Pod) string { return pod.Annotations[v1alpha1.AnnotationTemplateHash] }
 
-// carriedUpdate is nil for a StatefulSet whose owner has chosen to update its pods by hand.
-func carriedUpdate(o *object) *update {
+// manifestUpdate is nil for a StatefulSet whose owner has chosen to update its pods by hand.
+func manifestUpdate(o *object) *statefulSetUpdate {
 	live, ok := o.live.(*unstructured.Unstructured)
 	set := &appsv1.StatefulSet{}
 	if !ok || runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, set) != nil {
@@ -89,38 +89,38 @@ func carriedUpdate(o *object) *update {
 	if s := set.Spec.UpdateStrategy; s.Type == appsv1.OnDeleteStatefulSetStrategyType || s.RollingUpdate != nil && ptr.Deref(s.RollingUpdate.Partition, 0) > 0 {
 		return nil
 	}
-	return &update{
+	return &statefulSetUpdate{
 		set: set, replicas: ptr.Deref(set.Spec.Replicas, 1), current: set.Status.UpdateRevision,
-		templateOf: func(pod *corev1.Pod) string { return pod.Labels[appsv1.StatefulSetRevisionLabel] },
-		ordered:    set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement,
+		templateOf:   func(pod *corev1.Pod) string { return pod.Labels[appsv1.StatefulSetRevisionLabel] },
+		orderedReady: set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement,
 	}
 }
 
-// stuck picks one pod at a time, and only while every pod of the present template is ready. That
+// stuckPod picks one pod at a time, and only while every pod of the present template is ready. That
 // template may be the bad one, and the earlier pods unready for only a moment.
-func (u *update) stuck(pods []corev1.Pod) *corev1.Pod {
+func (u *statefulSetUpdate) stuckPod(pods []corev1.Pod) *corev1.Pod {
 	var own []*corev1.Pod
 	works := map[string]bool{u.current: true}
 	for i := range pods {
 		switch pod := &pods[i]; {
 		case !metav1.IsControlledBy(pod, u.set):
-		case pod.DeletionTimestamp != nil, u.templateOf(pod) == u.current && !cache.Ready(pod):
+		case pod.DeletionTimestamp != nil, u.templateOf(pod) == u.current && !cache.PodReady(pod):
 			return nil
 		default:
 			own = append(own, pod)
-			works[u.templateOf(pod)] = works[u.templateOf(pod)] || cache.Ready(pod)
+			works[u.templateOf(pod)] = works[u.templateOf(pod)] || cache.PodReady(pod)
 		}
 	}
 	slices.SortFunc(own, func(a, b *corev1.Pod) int {
 		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
-	if u.ordered {
+	if u.orderedReady {
 		// Only the first pod that isn't ready is in the set's way. Before a gap, a replacement is yet to come.
 		for ordinal, pod := range own {
 			switch {
-			case pod.Name != u.set.Name+"-"+strconv.Itoa(ordinal), !cache.Ready(pod) && works[u.templateOf(pod)]:
+			case pod.Name != u.set.Name+"-"+strconv.Itoa(ordinal), !cache.PodReady(pod) && works[u.templateOf(pod)]:
 				return nil
-			case !cache.Ready(pod):
+			case !cache.PodReady(pod):
 				return pod
 			}
 		}

@@ -16,70 +16,70 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 )
 
-// gauge reports the spoke's capacity, at most once a beat. A late report is safe, since it says
+// capacityReporter reports the spoke's capacity, at most once a beat. A late report is safe, since it says
 // which pods it includes.
-type gauge struct {
+type capacityReporter struct {
 	hub *connection.Hub
 	// changes signal that last is out of date.
 	changes []<-chan struct{}
 	last    *v1alpha1.Capacity
 }
 
-// operation is one of a JSON patch.
-type operation struct {
+// patchOperation is one of a JSON patch.
+type patchOperation struct {
 	Op    string `json:"op"`
 	Path  string `json:"path"`
 	Value any    `json:"value"`
 }
 
-func newGauge(ctx context.Context, hub *connection.Hub) (*gauge, error) {
-	g := &gauge{hub: hub}
+func newCapacityReporter(ctx context.Context, hub *connection.Hub) (*capacityReporter, error) {
+	c := &capacityReporter{hub: hub}
 	for _, kind := range []client.Object{&corev1.Node{}, &corev1.Pod{}, &v1alpha1.AppliedBundle{}} {
 		changed, err := hub.Spoke.Changes(ctx, kind)
 		if err != nil {
 			return nil, err
 		}
-		g.changes = append(g.changes, changed)
+		c.changes = append(c.changes, changed)
 	}
-	return g, nil
+	return c, nil
 }
 
 // report writes the capacity in the RemoteCluster's status, if it has changed.
-func (g *gauge) report(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
-	for _, changed := range g.changes {
+func (c *capacityReporter) report(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
+	for _, changed := range c.changes {
 		select {
 		case <-changed:
-			g.last = nil
+			c.last = nil
 		default:
 		}
 	}
-	if g.last == nil || g.hub.Spoke.Unwatched(&corev1.Node{}, &corev1.Pod{}) != nil {
-		measured, err := measure(ctx, g.hub.Spoke.Finder)
-		if cache.Unwatched(err) {
+	if c.last == nil || c.hub.Spoke.Unwatched(&corev1.Node{}, &corev1.Pod{}) != nil {
+		measured, err := measure(ctx, c.hub.Spoke.Finder)
+		if cache.IsWatchError(err) {
 			// Room that can't be seen isn't offered. The watch's failure is logged already.
-			return g.write(ctx, rc, &v1alpha1.Capacity{})
+			return c.write(ctx, rc, &v1alpha1.Capacity{})
 		}
 		if err != nil {
 			return fmt.Errorf("measuring capacity: %w", err)
 		}
-		g.last = &measured
+		c.last = &measured
 	}
-	return g.write(ctx, rc, g.last)
+	return c.write(ctx, rc, c.last)
 }
 
-func (g *gauge) write(ctx context.Context, rc *v1alpha1.RemoteCluster, room *v1alpha1.Capacity) error {
-	if equality.Semantic.DeepEqual(*room, rc.Status.Capacity) {
+func (c *capacityReporter) write(ctx context.Context, rc *v1alpha1.RemoteCluster, measured *v1alpha1.Capacity) error {
+	if equality.Semantic.DeepEqual(*measured, rc.Status.Capacity) {
 		return nil
 	}
 	// Every field is set, since a patch of only those that differ from an old view would mix two reports.
-	patch, err := json.Marshal([]operation{
-		{"add", "/status/allocatable", room.Allocatable},
-		{"add", "/status/free", room.Free},
-		{"add", "/status/nodeShapes", append([]v1alpha1.NodeShape{}, room.NodeShapes...)},
-		{"add", "/status/counted", room.Counted},
+	patch, err := json.Marshal([]patchOperation{
+		{"add", "/status/allocatable", measured.Allocatable},
+		{"add", "/status/free", measured.Free},
+		{"add", "/status/nodeShapes", append([]v1alpha1.NodeShape{}, measured.NodeShapes...)},
+		{"add", "/status/counted", measured.Counted},
 	})
 	if err == nil {
-		err = g.hub.GetClient().Status().Patch(ctx, rc.DeepCopy(), client.RawPatch(types.JSONPatchType, patch))
+		err = c.hub.GetClient().Status().Patch(ctx, rc.DeepCopy(), client.RawPatch(types.JSONPatchType, patch))
 	}
 	if err != nil {
 		return fmt.Errorf("reporting capacity: %w", err)
@@ -90,24 +90,24 @@ func (g *gauge) write(ctx context.Context, rc *v1alpha1.RemoteCluster, room *v1a
 func measure(ctx context.Context, spoke cache.Finder) (v1alpha1.Capacity, error) {
 	var nodes corev1.NodeList
 	var pods corev1.PodList
-	var orders v1alpha1.AppliedBundleList
-	for _, list := range []client.ObjectList{&nodes, &pods, &orders} {
+	var bundles v1alpha1.AppliedBundleList
+	for _, list := range []client.ObjectList{&nodes, &pods, &bundles} {
 		if err := spoke.Cache.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
 			return v1alpha1.Capacity{}, err
 		}
 	}
 	bundleOf := map[types.UID]string{}
-	for i := range orders.Items {
-		order := &orders.Items[i]
-		if order.Spec.Observe.Only {
+	for i := range bundles.Items {
+		applied := &bundles.Items[i]
+		if applied.Spec.Observe.Only {
 			continue
 		}
-		own, err := spoke.Pods(ctx, order)
+		own, err := spoke.Pods(ctx, applied)
 		if err != nil {
 			return v1alpha1.Capacity{}, err
 		}
 		for j := range own {
-			bundleOf[own[j].UID] = order.Name
+			bundleOf[own[j].UID] = applied.Name
 		}
 	}
 

@@ -18,10 +18,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 )
 
-// describe writes the agent's part of the RemoteCluster's status, if it has changed.
-func describe(ctx context.Context, hub *connection.Hub, rc *v1alpha1.RemoteCluster, kubernetes string) error {
+// reportCluster writes the agent's part of the RemoteCluster's status, if it has changed.
+func reportCluster(ctx context.Context, hub *connection.Hub, rc *v1alpha1.RemoteCluster, kubernetes string) error {
 	var nodes corev1.NodeList
-	if err := hub.Spoke.Cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy); cache.IgnoreUnwatched(err) != nil {
+	if err := hub.Spoke.Cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy); cache.IgnoreWatchError(err) != nil {
 		return err
 	}
 	orphans, err := orphansOf(ctx, hub)
@@ -58,19 +58,19 @@ func describe(ctx context.Context, hub *connection.Hub, rc *v1alpha1.RemoteClust
 
 // orphansOf lists the workloads that run on the spoke and have no Bundle.
 func orphansOf(ctx context.Context, hub *connection.Hub) ([]v1alpha1.WorkloadReference, error) {
-	var orders v1alpha1.AppliedBundleList
-	if err := hub.Spoke.Cache.List(ctx, &orders, client.UnsafeDisableDeepCopy); err != nil {
+	var bundles v1alpha1.AppliedBundleList
+	if err := hub.Spoke.Cache.List(ctx, &bundles, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	var orphans []v1alpha1.WorkloadReference
-	for i := range orders.Items {
-		order := &orders.Items[i]
-		b, err := hub.Bundle(ctx, order.Name)
+	for i := range bundles.Items {
+		applied := &bundles.Items[i]
+		b, err := hub.Bundle(ctx, applied.Name)
 		if err != nil {
 			return nil, err
 		}
-		if b == nil && !order.Spec.Remove && !order.Spec.Observe.Only {
-			orphans = append(orphans, order.Spec.Workload)
+		if b == nil && !applied.Spec.Remove && !applied.Spec.Observe.Only {
+			orphans = append(orphans, applied.Spec.Workload)
 		}
 	}
 	slices.SortFunc(orphans, func(a, b v1alpha1.WorkloadReference) int { return cmp.Compare(a.String(), b.String()) })

@@ -23,12 +23,12 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 )
 
-// tolerated is how many beats in a row may fail before the connection at fault is made anew.
-const tolerated = 2
+// maxFailures is how many beats in a row may fail before the connection at fault is made anew.
+const maxFailures = 2
 
-type heart struct {
-	hub   *connection.Hub
-	gauge *gauge
+type sender struct {
+	hub      *connection.Hub
+	capacity *capacityReporter
 	// now stamps the Lease. The hub compares a stamp only with the one before.
 	now                        func() time.Time
 	spokeFailures, hubFailures int
@@ -37,11 +37,11 @@ type heart struct {
 
 // Run beats until ctx ends or the hub stops taking beats.
 func Run(ctx context.Context, hub *connection.Hub, now func() time.Time) error {
-	gauge, err := newGauge(ctx, hub)
+	reporter, err := newCapacityReporter(ctx, hub)
 	if err != nil {
 		return err
 	}
-	h := &heart{hub: hub, gauge: gauge, now: now}
+	s := &sender{hub: hub, capacity: reporter, now: now}
 	edited, err := hub.Changes(ctx, &v1alpha1.RemoteCluster{})
 	if err != nil {
 		return err
@@ -59,7 +59,7 @@ func Run(ctx context.Context, hub *connection.Hub, now func() time.Time) error {
 			wait = period
 			if backlog := hub.Backlog.List(); len(backlog) == 0 {
 				last = time.Now()
-				if err := h.beat(ctx, rc); err != nil {
+				if err := s.send(ctx, rc); err != nil {
 					return err
 				}
 				continue
@@ -77,68 +77,68 @@ func Run(ctx context.Context, hub *connection.Hub, now func() time.Time) error {
 	}
 }
 
-func (h *heart) beat(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
-	version, err := h.hub.Spoke.Probe(ctx)
+func (s *sender) send(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
+	version, err := s.hub.Spoke.Probe(ctx)
 	if err != nil {
-		if h.spokeFailures++; h.spokeFailures > tolerated {
-			h.hub.Spoke.Disconnect(fmt.Errorf("probing the spoke: %w", err))
+		if s.spokeFailures++; s.spokeFailures > maxFailures {
+			s.hub.Spoke.Disconnect(fmt.Errorf("probing the spoke: %w", err))
 		}
-		skipped(ctx, err)
+		logSkipped(ctx, err)
 		return nil
 	}
-	h.spokeFailures = 0
+	s.spokeFailures = 0
 
 	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
 	defer cancel()
-	if err := h.watching(ctx); err != nil {
+	if err := s.checkHubWatches(ctx); err != nil {
 		return err
 	}
 	// The hub plans as soon as it hears a beat, so what it plans from goes first.
-	if err := h.gauge.report(ctx, rc); err != nil && ctx.Err() == nil {
+	if err := s.capacity.report(ctx, rc); err != nil && ctx.Err() == nil {
 		// That is no reason to fall silent.
 		log.FromContext(ctx).Error(err, "Skipped a capacity report")
 	}
-	if err = describe(ctx, h.hub, rc, version); err == nil {
-		err = h.renew(ctx)
+	if err = reportCluster(ctx, s.hub, rc, version); err == nil {
+		err = s.renewLease(ctx)
 	}
 	if err == nil {
-		h.hubFailures = 0
+		s.hubFailures = 0
 		return nil
 	}
-	if h.hubFailures++; h.hubFailures > tolerated || apierrors.IsUnauthorized(err) {
+	if s.hubFailures++; s.hubFailures > maxFailures || apierrors.IsUnauthorized(err) {
 		return err
 	}
-	skipped(ctx, err)
+	logSkipped(ctx, err)
 	return nil
 }
 
-func skipped(ctx context.Context, err error) {
+func logSkipped(ctx context.Context, err error) {
 	if !errors.Is(ctx.Err(), context.Canceled) {
 		log.FromContext(ctx).Error(err, "Skipped a heartbeat")
 	}
 }
 
-// watching checks that the hub's watches deliver, by whether the agent's own beats come back.
-func (h *heart) watching(ctx context.Context) error {
+// checkHubWatches checks that the hub's watches deliver, by whether the agent's own beats come back.
+func (s *sender) checkHubWatches(ctx context.Context) error {
 	var lease coordinationv1.Lease
-	if err := h.hub.GetCache().Get(ctx, client.ObjectKey{Namespace: h.hub.Namespace, Name: names.Agent}, &lease); err != nil {
+	if err := s.hub.GetCache().Get(ctx, client.ObjectKey{Namespace: s.hub.Namespace, Name: names.Agent}, &lease); err != nil {
 		return fmt.Errorf("reading the Lease: %w", err)
 	}
-	if h.leases.Check(names.Agent, &lease) == expectations.TimedOut {
+	if s.leases.Check(names.Agent, &lease) == expectations.TimedOut {
 		return errors.New("the hub answers calls, and its watches deliver nothing")
 	}
 	return nil
 }
 
-func (h *heart) renew(ctx context.Context) error {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: h.hub.Namespace, Name: names.Agent}}
-	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, h.hub.Spoke.ID, h.now().UTC().Format(metav1.RFC3339Micro))
-	if err := h.hub.GetClient().Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch)); err != nil {
+func (s *sender) renewLease(ctx context.Context) error {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: s.hub.Namespace, Name: names.Agent}}
+	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, s.hub.Spoke.ID, s.now().UTC().Format(metav1.RFC3339Micro))
+	if err := s.hub.GetClient().Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch)); err != nil {
 		return fmt.Errorf("renewing the Lease: %w", err)
 	}
 	// The oldest beat that hasn't come back is the one to wait for.
-	if h.leases.Check(names.Agent) == expectations.Fresh {
-		h.leases.RecordWrite(names.Agent, lease)
+	if s.leases.Check(names.Agent) == expectations.Fresh {
+		s.leases.RecordWrite(names.Agent, lease)
 	}
 	return nil
 }

@@ -11,27 +11,27 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/health"
 )
 
-// gatherCarried reads a ManifestWorkload's objects from its applier's watches.
-func (w *worker) gatherCarried(ctx context.Context, order *v1alpha1.AppliedBundle, in *health.Input) (err error) {
+// gatherManifests reads a ManifestWorkload's objects from its applier's watches.
+func (r *clusterReconciler) gatherManifests(ctx context.Context, applied *v1alpha1.AppliedBundle, in *health.Input) (err error) {
 	convert := runtime.DefaultUnstructuredConverter.FromUnstructured
-	for _, applied := range in.Outcome.Carried {
-		carried := health.Carried{Carried: applied, Live: w.spoke.Appliers.Cached(order.Name, applied.ObjectReference)}
-		if carried.Pods, err = w.spoke.PodsOf(ctx, in.Order.Workload.Namespace, applied.ObjectReference); err != nil {
+	for _, entry := range in.Outcome.Manifests {
+		manifest := health.Manifest{Manifest: entry, Live: r.spoke.Appliers.Cached(applied.Name, entry.ObjectReference)}
+		if manifest.Pods, err = r.spoke.PodsOf(ctx, in.Spec.Workload.Namespace, entry.ObjectReference); err != nil {
 			return err
 		}
-		in.Carried = append(in.Carried, carried)
-		if carried.Live != nil && applied.APIVersion == "v1" && applied.Kind == "Service" {
+		in.Manifests = append(in.Manifests, manifest)
+		if manifest.Live != nil && entry.APIVersion == "v1" && entry.Kind == "Service" {
 			var service corev1.Service
-			if err := convert(carried.Live.Object, &service); err != nil {
+			if err := convert(manifest.Live.Object, &service); err != nil {
 				return err
 			}
 			in.Services = append(in.Services, service)
 		}
 	}
-	if in.Order.ScaleTarget == nil {
+	if in.Spec.ScaleTarget == nil {
 		return nil
 	}
-	switch live := w.spoke.Appliers.Cached(order.Name, *in.Order.ScaleTarget); {
+	switch live := r.spoke.Appliers.Cached(applied.Name, *in.Spec.ScaleTarget); {
 	case live == nil:
 		return nil
 	case live.GetKind() == "StatefulSet":

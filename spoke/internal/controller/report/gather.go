@@ -21,82 +21,82 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
-// applyPatience is how long an order may go without an outcome before that is reported. Until then
+// applyTimeout is how long an order may go without an outcome before that is reported. Until then
 // it may hold back the whole cluster's heartbeat.
-const applyPatience = 15 * time.Second
+const applyTimeout = 15 * time.Second
 
-// watchRetry is how often to look whether a watch works again.
-const watchRetry = 5 * time.Second
+// watchRetryInterval is how often to look whether a watch works again.
+const watchRetryInterval = 5 * time.Second
 
-// state returns what b's status should be, or nil while its order is still being copied or applied.
-func (w *worker) state(ctx context.Context, b *v1alpha1.Bundle, t *timers, now time.Time) (*v1alpha1.BundleStatus, time.Duration, error) {
-	order, err := w.spoke.GetAppliedBundle(ctx, b.Name)
+// nextStatus returns what b's status should be, or nil while its order is still being copied or applied.
+func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, t *timers, now time.Time) (*v1alpha1.BundleStatus, time.Duration, error) {
+	applied, err := r.spoke.GetAppliedBundle(ctx, b.Name)
 	if err != nil {
 		return nil, 0, err
 	}
-	tooNew := protocol.TooNew(&b.Spec, w.spoke.Protocol)
-	if tooNew && (order == nil || order.Spec.Observe.Only) {
+	tooNew := protocol.TooNew(&b.Spec, r.spoke.Protocol)
+	if tooNew && (applied == nil || applied.Spec.Observe.Only) {
 		// Nothing runs, and what an earlier selector matches would pass for this one's.
-		return w.answer(b, v1alpha1.BundleStatus{}), 0, nil
+		return r.acknowledge(b, v1alpha1.BundleStatus{}), 0, nil
 	}
 	var result outcome.Outcome
 	var known bool
-	if order != nil {
-		result, known = w.spoke.Outcomes.Get(b.Name, protocol.VersionOf(order))
+	if applied != nil {
+		result, known = r.spoke.Outcomes.Get(b.Name, protocol.VersionOf(applied))
 	}
 	// Until the namespace is known to be open, only the workload's own pods may be looked at.
-	barred := known && result.Barred || !known && b.Spec.Observe.Only
-	refusal, refused := w.hub.Refusals.Get(b.Name, protocol.VersionOfBundle(b))
-	verdict := protocol.Compare(b, order)
-	if verdict == protocol.Newer && !tooNew {
+	namespaceDenied := known && result.NamespaceDenied || !known && b.Spec.Observe.Only
+	syncFailure, syncFailed := r.hub.SyncFailures.Get(b.Name, protocol.VersionOfBundle(b))
+	relation := protocol.Compare(b, applied)
+	if relation == protocol.Newer && !tooNew {
 		// Only a failure to copy it is worth a report. What runs is then judged by the new order.
-		offered := &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: protocol.VersionOfBundle(b).Source, BundleSpec: b.Spec}}
-		if order != nil {
-			offered.Status = order.Status
+		pending := &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: protocol.VersionOfBundle(b).Source, BundleSpec: b.Spec}}
+		if applied != nil {
+			pending.Status = applied.Status
 		}
-		order = offered
-		result, known = outcome.Outcome{}, refused
+		applied = pending
+		result, known = outcome.Outcome{}, syncFailed
 	}
-	if t.order != protocol.VersionOf(order) {
-		t.order, t.ordered = protocol.VersionOf(order), now
+	if t.version != protocol.VersionOf(applied) {
+		t.version, t.firstSeen = protocol.VersionOf(applied), now
 	}
-	switch wait := t.ordered.Add(applyPatience).Sub(now); {
+	switch wait := t.firstSeen.Add(applyTimeout).Sub(now); {
 	case !known && wait > 0:
 		return nil, wait, nil
 	case !known:
 		result = outcome.Outcome{Problems: []v1alpha1.Problem{{
 			Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: "The order has yet to be applied: the spoke's API server, or a webhook there, is slow.",
 		}}}
-	case refused:
-		result.Done, result.Problems = false, slices.Concat(result.Problems, refusal.Problems)
+	case syncFailed:
+		result.Done, result.Problems = false, slices.Concat(result.Problems, syncFailure.Problems)
 	}
-	result.Barred = barred
+	result.NamespaceDenied = namespaceDenied
 
-	in := health.Input{Order: &order.Spec.BundleSpec, Outcome: result, Since: t.ordered, Now: now}
-	unseen := w.gather(ctx, order, &in)
-	if cache.IgnoreUnwatched(unseen) != nil {
-		return nil, 0, unseen
+	in := health.Input{Spec: &applied.Spec.BundleSpec, Outcome: result, FirstSeen: t.firstSeen, Now: now}
+	watchErr := r.gather(ctx, applied, &in)
+	if cache.IgnoreWatchError(watchErr) != nil {
+		return nil, 0, watchErr
 	}
-	next, again := health.State(in)
-	if verdict == protocol.Diverged {
-		next.Held = protocol.DescribeApplied(order)
+	next, requeueAfter := health.State(in)
+	if relation == protocol.Diverged {
+		next.Held = protocol.DescribeApplied(applied)
 	}
-	if unseen != nil {
-		return withoutPods(b, &next, unseen), watchRetry, nil
+	if watchErr != nil {
+		return statusWhileUnwatched(b, &next, watchErr), watchRetryInterval, nil
 	}
-	return w.answer(b, next), again, nil
+	return r.acknowledge(b, next), requeueAfter, nil
 }
 
-// withoutPods is the report while pods can't be watched. It answers no generation, so the hub neither
+// statusWhileUnwatched is the report while pods can't be watched. It answers no generation, so the hub neither
 // counts the share's replicas as ready nor takes them for unready ones that it may stop.
-func withoutPods(b *v1alpha1.Bundle, state *v1alpha1.BundleStatus, cause error) *v1alpha1.BundleStatus {
+func statusWhileUnwatched(b *v1alpha1.Bundle, state *v1alpha1.BundleStatus, cause error) *v1alpha1.BundleStatus {
 	return &v1alpha1.BundleStatus{
 		Revision: state.Revision, ProvenRevision: b.Status.ProvenRevision, Held: state.Held,
-		Problems: []v1alpha1.Problem{unwatched(cause)},
+		Problems: []v1alpha1.Problem{watchProblem(cause)},
 	}
 }
 
-func unwatched(cause error) v1alpha1.Problem {
+func watchProblem(cause error) v1alpha1.Problem {
 	problem := v1alpha1.Problem{Reason: v1alpha1.ProblemWatchFailed, Count: 1, Message: "The agent can't see what runs: " + cause.Error()}
 	if applier.LacksRight(cause) {
 		problem.Reason, problem.Message = v1alpha1.ProblemForbidden, "The agent lacks a right, which kubectl flotilla join restores: "+cause.Error()
@@ -105,10 +105,10 @@ func unwatched(cause error) v1alpha1.Problem {
 	return problem
 }
 
-// answer relates the state of what runs to b.
-func (w *worker) answer(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) *v1alpha1.BundleStatus {
-	if protocol.TooNew(&b.Spec, w.spoke.Protocol) {
-		state = protocol.Decline(b, w.spoke.Protocol, state)
+// acknowledge relates the state of what runs to b.
+func (r *clusterReconciler) acknowledge(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) *v1alpha1.BundleStatus {
+	if protocol.TooNew(&b.Spec, r.spoke.Protocol) {
+		state = protocol.Decline(b, r.spoke.Protocol, state)
 	}
 	state.ObservedGeneration, state.ProvenRevision = b.Generation, b.Status.ProvenRevision
 	if state.Ready && state.UpdatedReplicas > 0 {
@@ -118,46 +118,46 @@ func (w *worker) answer(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) *v1alph
 }
 
 // gather reads from the cache what an order's state is computed from.
-func (w *worker) gather(ctx context.Context, order *v1alpha1.AppliedBundle, in *health.Input) (err error) {
-	if in.Outcome.Barred {
+func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.AppliedBundle, in *health.Input) (err error) {
+	if in.Outcome.NamespaceDenied {
 		return nil
 	}
-	if in.Order.Observe.Delegate != nil {
+	if in.Spec.Observe.Delegate != nil {
 		// Substrate's pods go by name alone, so they may be those of a WorkerPool that isn't ours.
-		if err := w.gatherPool(ctx, order, in); err != nil || in.Pool.Object == nil && in.Outcome.Scaler.UID == "" && (!in.Order.Remove || in.Outcome.Done) {
+		if err := r.gatherPool(ctx, applied, in); err != nil || in.Pool.Object == nil && in.Outcome.ScaleTarget.UID == "" && (!in.Spec.Remove || in.Outcome.Done) {
 			return err
 		}
 	}
-	if in.Pods, err = w.spoke.Pods(ctx, order); err != nil {
+	if in.Pods, err = r.spoke.Pods(ctx, applied); err != nil {
 		return err
 	}
-	if protocol.CarriesManifests(in.Order) {
-		err = w.gatherCarried(ctx, order, in)
+	if protocol.CarriesManifests(in.Spec) {
+		err = r.gatherManifests(ctx, applied, in)
 	} else {
-		err = w.gatherRendered(ctx, order, in)
+		err = r.gatherRendered(ctx, applied, in)
 	}
 	if err != nil {
 		return err
 	}
 
-	var subjects []types.UID
+	var involved []types.UID
 	if in.StatefulSet != nil {
-		subjects = append(subjects, in.StatefulSet.UID)
+		involved = append(involved, in.StatefulSet.UID)
 	}
 	groups := [][]corev1.Pod{in.Pods}
-	for _, carried := range in.Carried {
-		groups, subjects = append(groups, carried.Pods), append(subjects, carried.UID)
+	for _, manifest := range in.Manifests {
+		groups, involved = append(groups, manifest.Pods), append(involved, manifest.UID)
 	}
 	for _, pods := range groups {
 		for i := range pods {
-			if !cache.Ready(&pods[i]) {
-				subjects = append(subjects, pods[i].UID)
+			if !cache.PodReady(&pods[i]) {
+				involved = append(involved, pods[i].UID)
 			}
 		}
 	}
 	in.Warnings = map[types.UID][]corev1.Event{}
-	for _, uid := range subjects {
-		if in.Warnings[uid], err = w.spoke.Warnings(ctx, uid); err != nil {
+	for _, uid := range involved {
+		if in.Warnings[uid], err = r.spoke.Warnings(ctx, uid); err != nil {
 			return err
 		}
 	}
@@ -166,25 +166,25 @@ func (w *worker) gather(ctx context.Context, order *v1alpha1.AppliedBundle, in *
 
 // gatherRendered reads the Services and the controller of a kind that Flotilla renders. Where their
 // watch doesn't work, the apply names that problem for the workloads that have such an object.
-func (w *worker) gatherRendered(ctx context.Context, order *v1alpha1.AppliedBundle, in *health.Input) (err error) {
-	if in.Services, err = w.spoke.Services(ctx, order); cache.Unwatched(err) && in.Order.Observe.Only {
-		in.Outcome.Problems = append(slices.Clip(in.Outcome.Problems), unwatched(err))
-	} else if cache.IgnoreUnwatched(err) != nil {
+func (r *clusterReconciler) gatherRendered(ctx context.Context, applied *v1alpha1.AppliedBundle, in *health.Input) (err error) {
+	if in.Services, err = r.spoke.Services(ctx, applied); cache.IsWatchError(err) && in.Spec.Observe.Only {
+		in.Outcome.Problems = append(slices.Clip(in.Outcome.Problems), watchProblem(err))
+	} else if cache.IgnoreWatchError(err) != nil {
 		return err
 	}
-	scaler := in.Outcome.Scaler
-	key := client.ObjectKey{Namespace: in.Order.Workload.Namespace, Name: scaler.Name}
-	switch scaler.Kind {
+	target := in.Outcome.ScaleTarget
+	key := client.ObjectKey{Namespace: in.Spec.Workload.Namespace, Name: target.Name}
+	switch target.Kind {
 	case "Deployment":
-		in.Deployment, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.Deployment{})
+		in.Deployment, err = cached.Get(ctx, r.spoke.Cache, key, &appsv1.Deployment{})
 	case "StatefulSet":
-		in.StatefulSet, err = cached.Get(ctx, w.spoke.Cache, key, &appsv1.StatefulSet{})
+		in.StatefulSet, err = cached.Get(ctx, r.spoke.Cache, key, &appsv1.StatefulSet{})
 	}
-	return cache.IgnoreUnwatched(err)
+	return cache.IgnoreWatchError(err)
 }
 
-// warned names the Bundles that an event is about.
-func (w *worker) warned(ctx context.Context, obj client.Object) []string {
+// bundlesOfEvent names the Bundles that an event is about.
+func (r *clusterReconciler) bundlesOfEvent(ctx context.Context, obj client.Object) []string {
 	event, ok := obj.(*corev1.Event)
 	if !ok {
 		return nil
@@ -192,15 +192,15 @@ func (w *worker) warned(ctx context.Context, obj client.Object) []string {
 	key := client.ObjectKey{Namespace: event.InvolvedObject.Namespace, Name: event.InvolvedObject.Name}
 	switch event.InvolvedObject.Kind {
 	case "Pod":
-		if pod, _ := cached.Get(ctx, w.spoke.Cache, key, &corev1.Pod{}); pod != nil {
-			return w.spoke.Observers(ctx, pod)
+		if pod, _ := cached.Get(ctx, r.spoke.Cache, key, &corev1.Pod{}); pod != nil {
+			return r.spoke.BundlesObserving(ctx, pod)
 		}
 	case "StatefulSet":
-		if set, _ := cached.Get(ctx, w.spoke.Cache, key, &appsv1.StatefulSet{}); set != nil {
+		if set, _ := cached.Get(ctx, r.spoke.Cache, key, &appsv1.StatefulSet{}); set != nil {
 			return connection.Owner(ctx, set)
 		}
 	default:
-		return w.spoke.Carriers(ctx, key.Namespace, event.InvolvedObject.Kind+" "+key.Name)
+		return r.spoke.BundlesContaining(ctx, key.Namespace, event.InvolvedObject.Kind+" "+key.Name)
 	}
 	return nil
 }

@@ -12,19 +12,19 @@ import (
 
 // gatherPool reads a Bundle's ate.dev WorkerPool and its Deployments. It finds the pool by its label,
 // so the workers still count while an edit can't be applied.
-func (w *worker) gatherPool(ctx context.Context, order *v1alpha1.AppliedBundle, in *health.Input) error {
-	if w.spoke.PoolVersion == "" {
+func (r *clusterReconciler) gatherPool(ctx context.Context, applied *v1alpha1.AppliedBundle, in *health.Input) error {
+	if r.spoke.PoolVersion == "" {
 		return nil
 	}
-	workload := order.Spec.Workload
-	labelled, err := w.spoke.Labelled(ctx, cache.PoolKind(w.spoke.PoolVersion), workload.Namespace, order.Name)
+	workload := applied.Spec.Workload
+	labelled, err := r.spoke.ListLabelled(ctx, cache.PoolKind(r.spoke.PoolVersion), workload.Namespace, applied.Name)
 	if err != nil {
 		return err
 	}
 	for _, object := range labelled {
 		if pool, ok := object.(*unstructured.Unstructured); ok && pool.GetName() == workload.Name {
 			in.Pool.Object = pool
-			in.Pool.Deployments, err = w.spoke.DeploymentsOf(ctx, pool)
+			in.Pool.Deployments, err = r.spoke.DeploymentsOf(ctx, pool)
 		}
 	}
 	return err

@@ -40,17 +40,17 @@ func TestOnlyANewBundlesStartingPodsWaitLonger(t *testing.T) {
 		next       status
 		want       time.Duration
 	}{
-		"pods start":            {1, status{Replicas: 2, ScheduledReplicas: 2}, starting},
-		"one is ready":          {1, status{Replicas: 2, ReadyReplicas: 1}, coalesce},
-		"one finds no node":     {1, status{Replicas: 2, UnschedulableReplicas: 1}, coalesce},
-		"the order has changed": {2, status{Replicas: 2}, coalesce},
-		"their controller lags": {1, status{Replicas: 2, ReadyReplicas: 2}, starting},
+		"pods start":            {1, status{Replicas: 2, ScheduledReplicas: 2}, startupDelay},
+		"one is ready":          {1, status{Replicas: 2, ReadyReplicas: 1}, coalesceDelay},
+		"one finds no node":     {1, status{Replicas: 2, UnschedulableReplicas: 1}, coalesceDelay},
+		"the order has changed": {2, status{Replicas: 2}, coalesceDelay},
+		"their controller lags": {1, status{Replicas: 2, ReadyReplicas: 2}, startupDelay},
 		"all are ready":         {1, status{Replicas: 2, ReadyReplicas: 2, Ready: true}, 0},
 		"one fails":             {1, status{Replicas: 2, Problems: []v1alpha1.Problem{{Reason: "ErrImagePull"}}}, 0},
 	} {
 		b := &v1alpha1.Bundle{Spec: v1alpha1.BundleSpec{Replicas: 2}}
 		b.Generation, tc.next.ObservedGeneration = tc.generation, tc.generation
-		if got := delay(b, &tc.next); got != tc.want {
+		if got := writeDelay(b, &tc.next); got != tc.want {
 			t.Errorf("%s: waits %s, want %s", name, got, tc.want)
 		}
 	}

@@ -15,28 +15,28 @@ import (
 // errStillNeeded means that a removal waits for another workload's pods.
 var errStillNeeded = errors.New("may use its objects")
 
-// checkUnneeded holds back a removal with removeLast, while other workloads of its namespace have pods.
+// checkRemoveLast holds back a removal with removeLast, while other workloads of its namespace have pods.
 // The order that the spoke holds meanwhile keeps the objects repaired.
-func (w *worker) checkUnneeded(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.AppliedBundle) error {
-	if !b.Spec.RemoveLast || held == nil || held.Spec.Remove {
+func (r *clusterReconciler) checkRemoveLast(ctx context.Context, b *v1alpha1.Bundle, applied *v1alpha1.AppliedBundle) error {
+	if !b.Spec.RemoveLast || applied == nil || applied.Spec.Remove {
 		return nil
 	}
 	namespace := &corev1.Namespace{}
-	namespace.Name = held.Spec.Workload.Namespace
-	for _, name := range slices.Sorted(slices.Values(w.spoke.Tenants(ctx, namespace))) {
-		other, err := w.spoke.GetAppliedBundle(ctx, name)
+	namespace.Name = applied.Spec.Workload.Namespace
+	for _, name := range slices.Sorted(slices.Values(r.spoke.BundlesInNamespace(ctx, namespace))) {
+		other, err := r.spoke.GetAppliedBundle(ctx, name)
 		if err != nil {
 			return err
 		}
 		// No drain moves an orphan.
-		if ordered, _ := w.hub.Bundle(ctx, name); other == nil || other.Spec.Observe.Only || ordered == nil {
+		if atHub, _ := r.hub.Bundle(ctx, name); other == nil || other.Spec.Observe.Only || atHub == nil {
 			continue
 		}
-		pods, err := w.spoke.Pods(ctx, other)
+		pods, err := r.spoke.Pods(ctx, other)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !cache.Ended(&pod) }) {
+		if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !cache.PodEnded(&pod) }) {
 			return fmt.Errorf("it leaves the drained cluster after the pods of %s, which %w", other.Spec.Workload, errStillNeeded)
 		}
 	}

@@ -27,7 +27,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
-type worker struct {
+type clusterReconciler struct {
 	hub    *connection.Hub
 	spoke  *connection.Spoke
 	writes expectations.Tracker[string]
@@ -35,124 +35,124 @@ type worker struct {
 
 // NewWorker serves one spoke's connection to the hub.
 func NewWorker(hub *connection.Hub) connection.Worker {
-	return &worker{hub: hub, spoke: hub.Spoke}
+	return &clusterReconciler{hub: hub, spoke: hub.Spoke}
 }
 
-func (w *worker) Triggers() []connection.Trigger {
+func (r *clusterReconciler) Triggers() []connection.Trigger {
 	return []connection.Trigger{
-		w.hub.On(&v1alpha1.Bundle{}, connection.Itself, func(before, after client.Object) bool {
+		r.hub.On(&v1alpha1.Bundle{}, connection.Itself, func(before, after client.Object) bool {
 			return before.GetUID() == after.GetUID() && before.GetGeneration() == after.GetGeneration()
 		}),
-		w.hub.On(&corev1.Secret{}, connection.Owner, nil),
-		w.spoke.On(&v1alpha1.AppliedBundle{}, connection.Itself, nil),
-		w.spoke.On(&corev1.Secret{}, connection.Owner, nil),
-		connection.OnOutcome(&w.spoke.Outcomes),
-		w.spoke.OnWatchHealth(),
+		r.hub.On(&corev1.Secret{}, connection.Owner, nil),
+		r.spoke.On(&v1alpha1.AppliedBundle{}, connection.Itself, nil),
+		r.spoke.On(&corev1.Secret{}, connection.Owner, nil),
+		connection.OnOutcome(&r.spoke.Outcomes),
+		r.spoke.OnWatchHealth(),
 	}
 }
 
-func (w *worker) Reconcile(ctx context.Context, name string) (reconcile.Result, error) {
-	b, err := w.hub.Bundle(ctx, name)
+func (r *clusterReconciler) Reconcile(ctx context.Context, name string) (reconcile.Result, error) {
+	b, err := r.hub.Bundle(ctx, name)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	held, err := w.spoke.GetAppliedBundle(ctx, name)
+	applied, err := r.spoke.GetAppliedBundle(ctx, name)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
 	var seen []client.Object
-	if held != nil {
-		seen = append(seen, held)
+	if applied != nil {
+		seen = append(seen, applied)
 	}
-	if w.writes.ShouldWait(name, seen...) {
+	if r.writes.ShouldWait(name, seen...) {
 		return reconcile.Result{RequeueAfter: expectations.CacheSyncTimeout}, nil
 	}
 	if b == nil {
-		w.hub.Refusals.Forget(name)
-		return reconcile.Result{}, w.forget(ctx, name, held)
+		r.hub.SyncFailures.Forget(name)
+		return reconcile.Result{}, r.cleanUp(ctx, name, applied)
 	}
 
-	if err = w.follow(ctx, b, held); err == nil {
-		w.hub.Refusals.Forget(name)
+	if err = r.syncBundle(ctx, b, applied); err == nil {
+		r.hub.SyncFailures.Forget(name)
 	} else if errors.Is(err, errStillNeeded) {
-		w.hub.Refusals.Set(name, outcome.Outcome{Version: protocol.VersionOfBundle(b), Problems: []v1alpha1.Problem{
+		r.hub.SyncFailures.Set(name, outcome.Outcome{Version: protocol.VersionOfBundle(b), Problems: []v1alpha1.Problem{
 			{Reason: v1alpha1.ProblemRemovalBlocked, Count: 1, Message: "The workload stays for now: " + err.Error() + "."},
 		}})
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	} else if !statuswriter.IsStaleWrite(err) {
-		w.hub.Refusals.Set(name, outcome.Outcome{Version: protocol.VersionOfBundle(b), Problems: []v1alpha1.Problem{
+		r.hub.SyncFailures.Set(name, outcome.Outcome{Version: protocol.VersionOfBundle(b), Problems: []v1alpha1.Problem{
 			{Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: err.Error()},
 		}})
 	}
 	return reconcile.Result{}, err
 }
 
-func (w *worker) follow(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.AppliedBundle) error {
-	verdict := protocol.Compare(b, held)
-	if verdict == protocol.Diverged || protocol.TooNew(&b.Spec, w.spoke.Protocol) {
+func (r *clusterReconciler) syncBundle(ctx context.Context, b *v1alpha1.Bundle, applied *v1alpha1.AppliedBundle) error {
+	relation := protocol.Compare(b, applied)
+	if relation == protocol.Diverged || protocol.TooNew(&b.Spec, r.spoke.Protocol) {
 		return nil
 	}
-	if err := w.stash(ctx, b); err != nil {
+	if err := r.copySecrets(ctx, b); err != nil {
 		return err
 	}
-	if verdict == protocol.Newer {
-		return w.accept(ctx, b, held)
+	if relation == protocol.Newer {
+		return r.accept(ctx, b, applied)
 	}
-	return w.pruneStash(ctx, b.Name, b.Spec.Secrets)
+	return r.pruneSecretCopies(ctx, b.Name, b.Spec.Secrets)
 }
 
-func (w *worker) accept(ctx context.Context, b *v1alpha1.Bundle, held *v1alpha1.AppliedBundle) error {
+func (r *clusterReconciler) accept(ctx context.Context, b *v1alpha1.Bundle, applied *v1alpha1.AppliedBundle) error {
 	if b.Spec.Remove {
-		if err := w.checkUnneeded(ctx, b, held); err != nil {
+		if err := r.checkRemoveLast(ctx, b, applied); err != nil {
 			return err
 		}
 		// A cache may show an order that has since been taken back.
 		var fresh v1alpha1.Bundle
-		if err := w.hub.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(b), &fresh); err != nil {
+		if err := r.hub.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(b), &fresh); err != nil {
 			return client.IgnoreNotFound(err)
 		}
 		if protocol.VersionOfBundle(&fresh) != protocol.VersionOfBundle(b) {
 			return nil
 		}
 	}
-	order := &v1alpha1.AppliedBundle{
+	next := &v1alpha1.AppliedBundle{
 		ObjectMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: b.Name, Labels: names.WorkloadLabels(b.Spec.Workload)},
 		Spec:       v1alpha1.AppliedBundleSpec{Source: protocol.VersionOfBundle(b).Source, BundleSpec: *b.Spec.DeepCopy()},
 	}
 	var err error
-	if held == nil {
-		err = w.spoke.GetClient().Create(ctx, order)
+	if applied == nil {
+		err = r.spoke.GetClient().Create(ctx, next)
 	} else {
-		order.UID, order.ResourceVersion = held.UID, held.ResourceVersion
-		err = w.spoke.GetClient().Update(ctx, order)
+		next.UID, next.ResourceVersion = applied.UID, applied.ResourceVersion
+		err = r.spoke.GetClient().Update(ctx, next)
 	}
 	if err != nil {
 		return fmt.Errorf("storing the order on the spoke: %w", err)
 	}
-	w.writes.RecordWrite(b.Name, order)
+	r.writes.RecordWrite(b.Name, next)
 	log.FromContext(ctx).Info("Accepted", "workload", b.Spec.Workload.String(),
 		"replicas", b.Spec.Replicas, "revision", b.Spec.Revision, "remove", b.Spec.Remove)
 	return nil
 }
 
-// forget drops the copy of a Bundle that is gone, if that copy has nothing left to keep running.
-func (w *worker) forget(ctx context.Context, name string, held *v1alpha1.AppliedBundle) error {
-	if held == nil {
-		return w.pruneStash(ctx, name, nil)
+// cleanUp drops the copy of a Bundle that is gone, if that copy has nothing left to keep running.
+func (r *clusterReconciler) cleanUp(ctx context.Context, name string, applied *v1alpha1.AppliedBundle) error {
+	if applied == nil {
+		return r.pruneSecretCopies(ctx, name, nil)
 	}
-	result, known := w.spoke.Outcomes.Get(name, protocol.VersionOf(held))
-	if removed := held.Spec.Remove && known && result.Done; !removed && !held.Spec.Observe.Only {
+	result, known := r.spoke.Outcomes.Get(name, protocol.VersionOf(applied))
+	if removed := applied.Spec.Remove && known && result.Done; !removed && !applied.Spec.Observe.Only {
 		return nil
 	}
-	return client.IgnoreNotFound(w.spoke.GetClient().Delete(ctx, held.DeepCopy(),
-		client.Preconditions{UID: &held.UID, ResourceVersion: &held.ResourceVersion}))
+	return client.IgnoreNotFound(r.spoke.GetClient().Delete(ctx, applied.DeepCopy(),
+		client.Preconditions{UID: &applied.UID, ResourceVersion: &applied.ResourceVersion}))
 }
 
-// stash keeps a Bundle's Secrets on the spoke, so that they can be repaired without the hub.
-func (w *worker) stash(ctx context.Context, b *v1alpha1.Bundle) error {
+// copySecrets keeps a Bundle's Secrets on the spoke, so that they can be repaired without the hub.
+func (r *clusterReconciler) copySecrets(ctx context.Context, b *v1alpha1.Bundle) error {
 	for _, name := range b.Spec.Secrets {
 		var source corev1.Secret
-		err := w.hub.GetCache().Get(ctx, client.ObjectKey{Namespace: w.hub.Namespace, Name: name}, &source)
+		err := r.hub.GetCache().Get(ctx, client.ObjectKey{Namespace: r.hub.Namespace, Name: name}, &source)
 		if apierrors.IsNotFound(err) {
 			// Its event is on the way, and nothing is applied without it.
 			continue
@@ -160,22 +160,22 @@ func (w *worker) stash(ctx context.Context, b *v1alpha1.Bundle) error {
 		if err != nil {
 			return err
 		}
-		if err := secrets.Put(ctx, w.spoke.GetClient(), secrets.Copy(&source, names.AgentNamespace, map[string]string{v1alpha1.LabelBundle: b.Name})); err != nil {
+		if err := secrets.Put(ctx, r.spoke.GetClient(), secrets.Copy(&source, names.AgentNamespace, map[string]string{v1alpha1.LabelBundle: b.Name})); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *worker) pruneStash(ctx context.Context, bundle string, keep []string) error {
-	stash, err := w.spoke.Stash(ctx, bundle)
+func (r *clusterReconciler) pruneSecretCopies(ctx context.Context, bundle string, keep []string) error {
+	copies, err := r.spoke.SecretCopies(ctx, bundle)
 	if err != nil {
 		// The watch's recovery brings the events that lead here again.
-		return cache.IgnoreUnwatched(err)
+		return cache.IgnoreWatchError(err)
 	}
-	for i := range stash {
-		if !slices.Contains(keep, stash[i].Name) {
-			if err := secrets.Delete(ctx, w.spoke.GetClient(), &stash[i]); err != nil {
+	for i := range copies {
+		if !slices.Contains(keep, copies[i].Name) {
+			if err := secrets.Delete(ctx, r.spoke.GetClient(), &copies[i]); err != nil {
 				return err
 			}
 		}
