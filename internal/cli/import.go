@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flotilla-fleet/flotilla/internal/cli/convert"
 	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
-	"github.com/flotilla-fleet/flotilla/internal/cli/upstream"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
@@ -55,17 +55,17 @@ For a Helm chart, a plain Deployment or any other manifests, use "wrap".`,
 }
 
 func (a *app) importDocuments(documents []*manifest.Document, out *output) error {
-	converted, err := upstream.Convert(documents)
+	converted, err := convert.ToFlotilla(documents)
 	if err != nil {
 		return err
 	}
-	shown := slices.DeleteFunc(slices.Clone(documents), upstream.IsSecret)
+	shown := slices.DeleteFunc(slices.Clone(documents), convert.IsSecret)
 	if err := a.printDocuments(shown, out); err != nil {
 		return err
 	}
-	notes := slices.Concat(upstream.Advice(documents), upstream.Unconverted(documents))
+	notes := slices.Concat(convert.Advice(documents), convert.Unconverted(documents))
 	for _, d := range documents {
-		if upstream.IsSecret(d) {
+		if convert.IsSecret(d) {
 			notes = append(notes, d.String()+" is left out, so that its data isn't printed. Apply it from "+d.File+".")
 		}
 	}

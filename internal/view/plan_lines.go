@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/convert"
 	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
-	"github.com/flotilla-fleet/flotilla/internal/cli/upstream"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
@@ -24,7 +24,7 @@ func (p *Plan) Lines(s screen.Screen, _ time.Time) []screen.Line {
 	if len(p.Ignored) > 0 {
 		footer = append(footer, s.Paragraph(screen.Faint.Textf("No plan depends on %s.", text.List(p.Ignored)))...)
 		if len(p.Workloads) == 0 {
-			footer = append(footer, s.Paragraph(screen.Plain.Text("To send plain manifests to the fleet: "+upstream.WrapCommand))...)
+			footer = append(footer, s.Paragraph(screen.Plain.Text("To send plain manifests to the fleet: "+convert.WrapCommand))...)
 		}
 	}
 	return screen.Sections(append(sections, footer, p.Warnings.lines(s))...)

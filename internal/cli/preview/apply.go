@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/convert"
 	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
-	"github.com/flotilla-fleet/flotilla/internal/cli/upstream"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
@@ -66,7 +66,7 @@ func (w *world) apply(ctx context.Context) (subjects []subject, err error) {
 // admit checks a document and settles its namespace. The resource is empty for one that no plan depends on.
 func (w *world) admit(d *manifest.Document) (resource schema.GroupVersionResource, err error) {
 	gvk := d.Object.GroupVersionKind()
-	if upstream.Holds(d) {
+	if convert.IsUpstream(d) {
 		return resource, d.Errorf("apiVersion", `this is the single-cluster original; convert it with "kubectl flotilla import -f %s"`, d.File)
 	}
 	d.Clean()
@@ -103,7 +103,7 @@ func (w *world) warnOfLabel(d *manifest.Document, atHub bool) {
 	if _, labelled, _ := unstructured.NestedFieldNoCopy(d.Object.Object, "metadata", "labels", v1alpha1.LabelPropagate); !labelled {
 		return
 	}
-	advice := " To send it to the clusters, put it in a ManifestWorkload: " + upstream.WrapCommand
+	advice := " To send it to the clusters, put it in a ManifestWorkload: " + convert.WrapCommand
 	if atHub {
 		advice = ""
 	}
@@ -143,7 +143,7 @@ func refusal(d *manifest.Document, err error) error {
 	switch {
 	case !ok || apierrors.IsUnauthorized(err):
 		return err
-	case upstream.IsSecret(d):
+	case convert.IsSecret(d):
 		// The message may quote the data.
 		return d.Errorf("", "the hub refuses it as %s; \"kubectl apply --dry-run=server\" gives the details", cmp.Or(status.ErrStatus.Reason, "malformed"))
 	case apierrors.IsForbidden(err):

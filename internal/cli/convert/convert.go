@@ -1,5 +1,5 @@
-// Package upstream turns the manifests of the projects whose kinds Flotilla runs into Flotilla's.
-package upstream
+// Package convert turns the manifests of the projects whose kinds Flotilla runs into Flotilla's.
+package convert
 
 import (
 	"cmp"
@@ -29,19 +29,19 @@ var originals = []schema.GroupKind{
 	{Group: "standard.oam.dev", Kind: "PodSpecWorkload"},
 }
 
-// Holds reports whether a document is upstream's form of one of Flotilla's kinds.
-func Holds(d *manifest.Document) bool {
+// IsUpstream reports whether a document is upstream's form of one of Flotilla's kinds.
+func IsUpstream(d *manifest.Document) bool {
 	// A kind in the wrong case is a slip to point out, not someone else's object.
 	is := d.Object.GroupVersionKind()
 	return slices.ContainsFunc(originals, func(k schema.GroupKind) bool { return k.Group == is.Group && strings.EqualFold(k.Kind, is.Kind) })
 }
 
-// Convert makes upstream's objects Flotilla's, and returns those. It checks them and the ones that
+// ToFlotilla makes upstream's objects Flotilla's, and returns those. It checks them and the ones that
 // were Flotilla's already, and takes from exported ones what an API server added.
-func Convert(documents []*manifest.Document) (converted []*manifest.Document, err error) {
+func ToFlotilla(documents []*manifest.Document) (converted []*manifest.Document, err error) {
 	var faults []error
 	for _, d := range documents {
-		if Holds(d) {
+		if IsUpstream(d) {
 			d.SetAPIVersion(v1alpha1.GroupVersion.String())
 			converted = append(converted, d)
 		}
