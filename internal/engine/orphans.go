@@ -25,6 +25,8 @@ func (s *Snapshot) countOrphans(in *plan.Input) {
 				return t.Key == v1alpha1.TaintCordon || t.Key == v1alpha1.TaintDrain
 			})
 		}
+		// A Silent cluster keeps its share as it would with a Bundle, until failover replaces it.
+		c.Live = c.Joined
 		if s.Bundles[c.Name] != nil || !in.Admits(c) {
 			continue
 		}
