@@ -46,6 +46,64 @@ linters:
               desc: test against a real API server from test/fleet/controlplane
             - pkg: k8s.io/client-go/kubernetes/fake
               desc: test against a real API server from test/fleet/controlplane
+        # The rest hold the layout in docs/architecture.md. A path that ends in $ matches no package below it.
+        pure-packages-import-no-client:
+          list-mode: lax
+          files:
+            - "**/internal/engine/**"
+            - "**/internal/kinds/**"
+            - "**/internal/protocol/**"
+            - "**/hub/internal/status/**"
+            - "**/spoke/internal/health/**"
+            - "!$test"
+          allow:
+            - k8s.io/client-go/kubernetes/scheme$
+            - github.com/flotilla-fleet/flotilla/hub/internal/status
+            - github.com/flotilla-fleet/flotilla/spoke/internal/health
+          deny:
+            - {pkg: sigs.k8s.io/controller-runtime, desc: &pure "a pure package takes values, not a client"}
+            - {pkg: sigs.k8s.io/multicluster-runtime, desc: *pure}
+            - {pkg: k8s.io/client-go, desc: *pure}
+            - {pkg: net/http, desc: *pure}
+            - {pkg: github.com/flotilla-fleet/flotilla/hub, desc: *pure}
+            - {pkg: github.com/flotilla-fleet/flotilla/spoke, desc: *pure}
+            - {pkg: github.com/flotilla-fleet/flotilla/internal/auth, desc: *pure}
+            - {pkg: github.com/flotilla-fleet/flotilla/internal/cli, desc: *pure}
+            - {pkg: github.com/flotilla-fleet/flotilla/internal/kube, desc: *pure}
+            - {pkg: github.com/flotilla-fleet/flotilla/internal/view, desc: *pure}
+        the-agent-neither-plans-nor-renders:
+          files:
+            - "**/spoke/**"
+            - "**/internal/auth/**"
+            - "**/internal/kube/**"
+            - "**/internal/protocol/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/flotilla-fleet/flotilla/internal/engine, desc: &hub-only "the agent links this code, and only the hub plans and renders"}
+            - {pkg: github.com/flotilla-fleet/flotilla/internal/kinds, desc: *hub-only}
+        the-hub-reaches-the-agent-through-embedded:
+          list-mode: lax
+          files: ["**/hub/**"]
+          allow: [github.com/flotilla-fleet/flotilla/spoke/embedded$]
+          deny:
+            - {pkg: github.com/flotilla-fleet/flotilla/spoke, desc: use spoke/embedded}
+        no-controller-imports-another:
+          files: ["**/internal/controller/*/**"]
+          deny:
+            - {pkg: github.com/flotilla-fleet/flotilla/hub/internal/controller, desc: &shared move what both need out of the controllers}
+            - {pkg: github.com/flotilla-fleet/flotilla/spoke/internal/controller, desc: *shared}
+        connections-hold-no-application-state:
+          files: ["**/spoke/internal/connection/**"]
+          deny:
+            - {pkg: github.com/flotilla-fleet/flotilla/spoke/internal/controller, desc: &state "package connection only dials, probes and reconnects"}
+            - {pkg: github.com/flotilla-fleet/flotilla/spoke/internal/applier, desc: *state}
+        views-know-no-terminal:
+          files: ["**/internal/view/**"]
+          deny:
+            - {pkg: github.com/flotilla-fleet/flotilla/internal/cli, desc: &terminal "layout belongs in internal/cli/printing"}
+            - {pkg: golang.org/x/term, desc: *terminal}
+            - {pkg: text/tabwriter, desc: *terminal}
+            - {pkg: github.com/spf13, desc: *terminal}
     exhaustive:
       default-signifies-exhaustive: true
     forbidigo:
