@@ -2,12 +2,11 @@ package kinds
 
 import (
 	"reflect"
-
-	"k8s.io/apimachinery/pkg/runtime"
+	"sync"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/kinds/lenient"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 )
 
 // trait is a way in which a kind differs from the simplest.
@@ -82,6 +81,7 @@ func define[W, F any, P interface {
 			return renderer(f, ctx)
 		},
 	}
+	k.schema = sync.OnceValues(func() (*schema.Schema, error) { return schema.ForSpecFields(k.Name, k.Owns) })
 	for _, apply := range traits {
 		apply(&k)
 	}
@@ -90,10 +90,6 @@ func define[W, F any, P interface {
 
 func typed[F any](fields Fields) (F, error) {
 	var f F
-	s := lenient.Decoder{Strict: true}
-	readable := s.Object(fields, reflect.TypeFor[F](), specPath)
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(readable, &f); err != nil {
-		return f, err
-	}
-	return f, s.Err()
+	err := schema.DecodeStrict(fields, &f, specPath)
+	return f, err
 }

@@ -1,7 +1,6 @@
 package kinds
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -9,12 +8,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/kinds/lenient"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 )
 
 var specPath = field.NewPath("spec")
@@ -39,7 +38,9 @@ type Kind struct {
 	passesLabels, passesAnnotations      bool
 	readsAddress, readsNativeWorkerPools bool
 
-	fieldsType  reflect.Type
+	fieldsType reflect.Type
+	// schema returns the part of the CRD that describes fieldsType.
+	schema      func() (*schema.Schema, error)
 	render      func(Fields, render.Context) (render.Output, error)
 	summarize   func(v1alpha1.Workload)
 	constraints func(v1alpha1.Workload) render.Constraints
@@ -58,7 +59,7 @@ type Kind struct {
 type Fields map[string]any
 
 // GVK names the kind to an API server.
-func (k Kind) GVK() schema.GroupVersionKind { return v1alpha1.GroupVersion.WithKind(k.Name) }
+func (k Kind) GVK() runtimeschema.GroupVersionKind { return v1alpha1.GroupVersion.WithKind(k.Name) }
 
 // Reference names w, a workload of this kind.
 func (k Kind) Reference(w v1alpha1.Workload) v1alpha1.WorkloadReference {
@@ -69,10 +70,7 @@ func (k Kind) Reference(w v1alpha1.Workload) v1alpha1.WorkloadReference {
 // names the field, the workload lacks the values at fault: it can be reported on, but not rendered.
 func (k Kind) Decode(u *unstructured.Unstructured) (v1alpha1.Workload, error) {
 	w := k.New()
-	var s lenient.Decoder
-	readable := s.Object(u.Object, reflect.TypeOf(w).Elem(), nil)
-	err := runtime.DefaultUnstructuredConverter.FromUnstructured(readable, w)
-	return w, cmp.Or(s.Err(), err)
+	return w, schema.Decode(u.Object, w, nil)
 }
 
 // Fields returns w's own fields.
@@ -86,7 +84,7 @@ func (k Kind) Fields(w v1alpha1.Workload) (Fields, error) {
 
 // Owns reports whether the spec field with that JSON name is one of the kind's own.
 func (k Kind) Owns(name string) bool {
-	_, ok := lenient.JSONFields(k.fieldsType)[name]
+	_, ok := schema.JSONFields(k.fieldsType)[name]
 	return ok
 }
 

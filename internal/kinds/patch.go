@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/flotilla-fleet/flotilla/internal/kinds/lenient"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
@@ -28,7 +28,7 @@ func (k Kind) ParsePatch(raw []byte, path *field.Path) (Patch, error) {
 	if err := json.Unmarshal(raw, &patch); err != nil || patch == nil {
 		return nil, field.Required(path, "must be an object")
 	}
-	spec := lenient.JSONFields(lenient.JSONFields(reflect.TypeOf(k.New()).Elem())["spec"])
+	spec := schema.JSONFields(schema.JSONFields(reflect.TypeOf(k.New()).Elem())["spec"])
 	for _, name := range slices.Sorted(maps.Keys(patch)) {
 		if spec[name] != nil && !k.Owns(name) {
 			return nil, field.Forbidden(path.Child(name), "holds for the whole fleet, so an override can't change it")
@@ -37,9 +37,7 @@ func (k Kind) ParsePatch(raw []byte, path *field.Path) (Patch, error) {
 	if fault := longList(patch, path); fault != nil {
 		return nil, fault
 	}
-	s := lenient.Decoder{Strict: true, Directives: true}
-	s.Object(patch, k.fieldsType, path)
-	return patch, s.Err()
+	return patch, schema.CheckPatch(patch, k.fieldsType, path)
 }
 
 // Apply returns fields with patch merged in, and changes neither.

@@ -2,7 +2,6 @@ package manifests
 
 import (
 	"cmp"
-	"reflect"
 	"regexp"
 	"strings"
 
@@ -10,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/kinds/lenient"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
@@ -30,9 +29,9 @@ func checkObject(key string, o *unstructured.Unstructured, namespace string) err
 	}
 	kind := o.GroupVersionKind().GroupKind()
 	switch {
-	case kind == schema.GroupKind{Kind: "Secret"}:
+	case kind == runtimeschema.GroupKind{Kind: "Secret"}:
 		return field.Forbidden(path, "a Secret can't be inline: create it at the hub with the label flotilla.dev/propagate=true, and name it in spec.secrets")
-	case kind == schema.GroupKind{Kind: "Namespace"}:
+	case kind == runtimeschema.GroupKind{Kind: "Namespace"}:
 		return field.Forbidden(path, "a Namespace can't be carried: the agent creates the workload's own")
 	case kind.Group == v1alpha1.GroupVersion.Group:
 		return field.Forbidden(path, "Flotilla's own kinds can't be carried: apply it at the hub")
@@ -42,7 +41,7 @@ func checkObject(key string, o *unstructured.Unstructured, namespace string) err
 		return field.Invalid(path.Child("metadata", "namespace"), text.Line(o.GetNamespace(), 64), "must be absent, or the workload's own namespace")
 	case len(o.GetOwnerReferences()) > 0:
 		return field.Forbidden(path.Child("metadata", "ownerReferences"), "an owner's UID differs on each cluster, so the garbage collector would delete the object")
-	case kind == schema.GroupKind{Group: rbacv1.GroupName, Kind: "RoleBinding"} && o.GetName() == names.ApplierBinding:
+	case kind == runtimeschema.GroupKind{Group: rbacv1.GroupName, Kind: "RoleBinding"} && o.GetName() == names.ApplierBinding:
 		return field.Forbidden(path, "the agent uses that name; give the RoleBinding another")
 	default:
 		return nil
@@ -51,12 +50,10 @@ func checkObject(key string, o *unstructured.Unstructured, namespace string) err
 
 // checkIdentity makes sure that the type and metadata mean the same to every reader.
 func checkIdentity(path *field.Path, o *unstructured.Unstructured) error {
-	var decoder lenient.Decoder
-	decoder.Object(o.Object, reflect.TypeFor[metav1.PartialObjectMetadata](), path)
-	if err := decoder.Err(); err != nil {
+	if err := schema.Decode(o.Object, &metav1.PartialObjectMetadata{}, path); err != nil {
 		return err
 	}
-	version, err := schema.ParseGroupVersion(o.GetAPIVersion())
+	version, err := runtimeschema.ParseGroupVersion(o.GetAPIVersion())
 	switch name := o.GetName(); {
 	case err != nil, len(validation.IsDNS1035Label(version.Version)) > 0, version.String() != o.GetAPIVersion(),
 		version.Group != "" && len(validation.IsDNS1123Subdomain(version.Group)) > 0:

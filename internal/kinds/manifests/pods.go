@@ -2,18 +2,16 @@ package manifests
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/flotilla-fleet/flotilla/internal/kinds/lenient"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
@@ -33,19 +31,17 @@ func PodTemplate(o *unstructured.Unstructured) (*corev1.PodTemplateSpec, error) 
 		return nil, field.Required(path, "must be a pod template")
 	}
 	// Unknown fields pass, since a spoke may run a later Kubernetes.
-	var decoder lenient.Decoder
-	readable := decoder.Object(template, reflect.TypeFor[corev1.PodTemplateSpec](), path)
 	pod := &corev1.PodTemplateSpec{}
-	return pod, cmp.Or(decoder.Err(), runtime.DefaultUnstructuredConverter.FromUnstructured(readable, pod))
+	return pod, schema.Decode(template, pod, path)
 }
 
 // noteClaims records o if it is or makes a volume claim. pod is its template, or nil.
 func noteClaims(claims *render.Claims, o *unstructured.Unstructured, pod *corev1.PodTemplateSpec) {
 	kind := o.GroupVersionKind().GroupKind()
-	makes := kind == schema.GroupKind{Kind: "PersistentVolumeClaim"} ||
+	makes := kind == runtimeschema.GroupKind{Kind: "PersistentVolumeClaim"} ||
 		pod != nil && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })
 	var deletes bool
-	if kind == (schema.GroupKind{Group: appsv1.GroupName, Kind: "StatefulSet"}) {
+	if kind == (runtimeschema.GroupKind{Group: appsv1.GroupName, Kind: "StatefulSet"}) {
 		if templates, _, _ := unstructured.NestedSlice(o.Object, "spec", "volumeClaimTemplates"); len(templates) > 0 {
 			makes = true
 			deletes = slices.ContainsFunc([]string{"whenDeleted", "whenScaled"}, func(when string) bool {
