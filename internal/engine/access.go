@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -40,7 +39,10 @@ type likeness struct {
 }
 
 // verdict says why a workload may not run on a cluster, and what the cluster lacks to run it.
-type verdict struct{ barred, unsupported string }
+type verdict struct {
+	barred      string
+	unsupported unsupportedReason
+}
 
 // clusters returns the fleet's, each with the reason why the workload may not run there, if any.
 func (s *Snapshot) clusters(policy *plan.Policy) []plan.Cluster {
@@ -56,14 +58,14 @@ func (s *Snapshot) clusters(policy *plan.Policy) []plan.Cluster {
 		like := likeness{m.gate, s.Current.Matched(target), target.Cluster.NativeWorkerPools, m.support}
 		v, ok := known[like]
 		if !ok {
-			v.unsupported = cmp.Or(s.unsupported(m.RemoteCluster), s.unsupportedPool(m.RemoteCluster, s.Current.ID))
+			v.unsupported = s.unsupported(m.RemoteCluster)
 			if v.barred, ok = s.barred(m.RemoteCluster); ok {
 				known[like] = v
 			}
 		}
-		if strings.HasPrefix(v.unsupported, whyNoSubstrate) && formOf(b) == v1alpha1.FormDeployment && !b.Spec.Remove {
+		if v.unsupported.noSubstrate && formOf(b) == v1alpha1.FormDeployment && !b.Spec.Remove {
 			// No rollout could ever update these workers, so they move off.
-			v.barred = cmp.Or(v.barred, v.unsupported)
+			v.barred = cmp.Or(v.barred, v.unsupported.message)
 		}
 		if s.placementClusters != nil && !s.placementClusters.Has(c.Name) {
 			v.barred = "OCM Placement " + s.Workload.FleetSpec().Placement.OCMPlacement + " doesn't select it"
@@ -74,7 +76,7 @@ func (s *Snapshot) clusters(policy *plan.Policy) []plan.Cluster {
 		if shared {
 			clusters, shared = slices.Clone(clusters), false
 		}
-		clusters[i].Barred, clusters[i].Unsupported = v.barred, v.unsupported
+		clusters[i].Barred, clusters[i].Unsupported = v.barred, v.unsupported.message
 	}
 	return clusters
 }
@@ -127,7 +129,8 @@ func (s *Snapshot) permitted(cluster, id string) string {
 		return id
 	}
 	rc := s.Fleet.RemoteClusters[cluster]
-	if refused, _ := s.refusedPrivileges(rc, id); refused == "" && (s.unsupportedPool(rc, id) == "" || s.unsupportedPool(rc, s.Current.ID) != "") {
+	supports := func(id string) bool { return s.unsupportedPool(rc, id) == unsupportedReason{} }
+	if refused, _ := s.refusedPrivileges(rc, id); refused == "" && (supports(id) || !supports(s.Current.ID)) {
 		return id
 	}
 	return s.Current.ID

@@ -71,7 +71,7 @@ func (s *Snapshot) Decide(ctx context.Context, opts DecideOptions) (decision Dec
 func (s *Snapshot) planInput(policy *plan.Policy, opts DecideOptions) plan.Input {
 	w := s.Workload
 	in := plan.Input{
-		Namespace: w.GetNamespace(), Name: w.GetName(), Count: w.Count(), Ordered: s.ordered(), Policy: *policy,
+		Namespace: w.GetNamespace(), Name: w.GetName(), Count: w.Count(), Ordered: s.Kind.Constraints(w).StatefulSet, Policy: *policy,
 		Revision: s.Current.ID, History: s.History.IDs(), State: s.History.State(),
 		Approve: w.GetAnnotations()[v1alpha1.AnnotationApprove], Rebalance: w.GetAnnotations()[v1alpha1.AnnotationRebalance],
 		Clusters: s.clusters(policy), Observed: make(map[string]plan.ObservedShare, len(s.Bundles)),
@@ -83,4 +83,17 @@ func (s *Snapshot) planInput(policy *plan.Policy, opts DecideOptions) plan.Input
 	s.countOrphans(&in)
 	in.Silence = opts.FailoverClock.Observe(in.Clusters, opts.Now)
 	return in
+}
+
+// policy compiles the workload's placement and rollout, and adds the constraints of its kind.
+func (s *Snapshot) policy() (plan.Policy, error) {
+	policy, err := plan.Compile(s.Workload.FleetSpec())
+	constraints := s.Kind.Constraints(s.Workload)
+	if constraints.Undivided {
+		policy.Duplicate()
+	}
+	if constraints.Volumes == v1alpha1.VolumesPinned {
+		policy.Pin()
+	}
+	return policy, err
 }

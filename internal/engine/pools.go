@@ -13,23 +13,22 @@ const (
 	whyAgentTooOld = "Flotilla on the spoke is too old for this pool or for its substrate (to upgrade it: kubectl flotilla join)"
 )
 
-// unsupportedPool says what a cluster lacks to run a revision of a WorkerPool, or "" if it lacks
-// nothing or the workload is of another kind.
-func (s *Snapshot) unsupportedPool(rc *v1alpha1.RemoteCluster, id string) string {
+// unsupportedPool says what a cluster lacks to run a revision of a WorkerPool. For any other kind, it lacks nothing.
+func (s *Snapshot) unsupportedPool(rc *v1alpha1.RemoteCluster, id string) unsupportedReason {
 	if _, pool := s.Workload.(*v1alpha1.WorkerPool); !pool {
-		return ""
+		return unsupportedReason{}
 	}
-	// A revision that doesn't render can't be ordered either, and that reports the fault.
+	// An error is ignored here: desiredBundles reports it if the cluster gets this revision.
 	rendered, err := s.Render(rc.Name, id)
 	switch {
 	case err != nil || rendered.Form != v1alpha1.FormNative:
-		return ""
+		return unsupportedReason{}
 	case !rc.Status.NativeWorkerPools && rc.Status.Protocol < protocol.DelegatesByOwner:
-		return whyNoSubstrate + ", or Flotilla on the spoke is too old to see it"
+		return unsupportedReason{message: whyNoSubstrate + ", or Flotilla on the spoke is too old to see it", noSubstrate: true}
 	case !rc.Status.NativeWorkerPools:
-		return whyNoSubstrate
-	case protocol.Min(&v1alpha1.BundleSpec{Rendered: rendered}) > max(1, rc.Status.Protocol):
-		return whyAgentTooOld
+		return unsupportedReason{message: whyNoSubstrate, noSubstrate: true}
+	case agentTooOld(rc, v1alpha1.BundleSpec{Rendered: rendered}):
+		return unsupportedReason{message: whyAgentTooOld}
 	}
 	for _, raw := range rendered.Objects {
 		var object unstructured.Unstructured
@@ -37,10 +36,10 @@ func (s *Snapshot) unsupportedPool(rc *v1alpha1.RemoteCluster, id string) string
 			continue
 		}
 		if fields := substrate.Unserved(&object, rc.Status.WorkerPoolAPI); fields != "" {
-			return "substrate's WorkerPool there has no " + fields
+			return unsupportedReason{message: "substrate's WorkerPool there has no " + fields}
 		}
 	}
-	return ""
+	return unsupportedReason{}
 }
 
 // formOf returns the form that a WorkerPool has on a Bundle's cluster, or "" if it has none yet.

@@ -33,7 +33,7 @@ func (s *Snapshot) desiredBundles(shares map[string]plan.Share, adopt bool) (map
 		if err != nil {
 			return nil, err
 		}
-		privileged := s.Kind.Name == v1alpha1.ManifestWorkloadKind && picks(s.Fleet.RemoteClusters[cluster].Spec.PrivilegedNamespaces, s.namespaceLabels)
+		privileged := s.Kind.AgentChecksPodSecurity && picks(s.Fleet.RemoteClusters[cluster].Spec.PrivilegedNamespaces, s.namespaceLabels)
 		want[cluster] = DesiredBundle{Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Privileged: privileged, Replaced: share.Replaced}
 	}
 	return want, nil

@@ -23,9 +23,7 @@ func (w *world) plan(ctx context.Context, s subject) (view.PlannedWorkload, erro
 		Edited: s.before != nil && s.before.GetGeneration() != s.after.GetGeneration(),
 	}
 	workload, err := s.kind.Decode(s.after)
-	if m, ok := workload.(*v1alpha1.ManifestWorkload); ok && err == nil {
-		p.Undivided = m.Spec.Divide == ""
-	}
+	p.Undivided = err == nil && s.kind.Constraints(workload).Undivided
 	req := engine.Request{
 		Kind: s.kind, Workload: workload, Bundles: w.bundlesOf(p.WorkloadReference, workload),
 		// Each workload gets its own Fleet, because failoverClock changes the clusters.
@@ -132,7 +130,7 @@ func (w *world) listShares(p *view.PlannedWorkload, snapshot *engine.Snapshot, r
 			}
 			if row.Before > 0 {
 				running, err := w.running(snapshot, cluster)
-				if row.Restarts = err != nil || !reflect.DeepEqual(running.Observe, next.Observe); err == nil && p.Kind == v1alpha1.ManifestWorkloadKind {
+				if row.Restarts = err != nil || !reflect.DeepEqual(running.Observe, next.Observe); err == nil && snapshot.Kind.KeepsPodLabels {
 					if err := addManifestRestarts(&row, &running, &next); err != nil {
 						return err
 					}

@@ -35,10 +35,8 @@ func Build(kind kinds.Kind, w v1alpha1.Workload, src Source, previous *Content) 
 	if err != nil {
 		return nil, err
 	}
-	if carrier, ok := w.(*v1alpha1.ManifestWorkload); ok {
-		if err := found.claims.Check(carrier.Spec.Volumes); err != nil {
-			return nil, &InvalidError{Err: err}
-		}
+	if err := found.claims.Check(kind.Constraints(w).Volumes); err != nil {
+		return nil, &InvalidError{Err: err}
 	}
 	if err := r.pack(found, src, previous); err != nil {
 		return nil, err
@@ -66,8 +64,7 @@ func (c *Content) readSpec(w v1alpha1.Workload) (err error) {
 	if err != nil {
 		return &InvalidError{Err: err}
 	}
-	// A ManifestWorkload's own limit on its objects names the largest.
-	if _, carrier := w.(*v1alpha1.ManifestWorkload); !carrier && len(spec) > maxSpecBytes {
+	if !c.kind.LimitsOwnSize && len(spec) > maxSpecBytes {
 		return tooLarge("spec", len(spec), maxSpecBytes)
 	}
 	return c.compile()

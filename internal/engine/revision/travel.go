@@ -80,7 +80,7 @@ func (r *Revision) packSecret(ref reference, src Source) (string, error) {
 		version = secretVersion(r.Workload.Namespace, s)
 		put(&r.SecretVersions, ref.name, version)
 	}
-	if r.Workload.Kind == v1alpha1.ManifestWorkloadKind {
+	if r.kind.KeepsSecretMetadata {
 		if labels := kinds.ForSpokes(s.Labels); labels != nil {
 			put(&r.SecretLabels, ref.name, labels)
 		}
