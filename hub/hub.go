@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -19,6 +20,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/ytsaurus"
 	"github.com/flotilla-fleet/flotilla/hub/internal/metrics"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
@@ -41,6 +43,11 @@ type Options struct {
 
 // Run runs a hub in the cluster of cfg until ctx ends. It logs to the logger in ctx.
 func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
+	return run(ctx, cfg, opts, clock.RealClock{})
+}
+
+// run is Run with every controller and queue on clk.
+func run(ctx context.Context, cfg *rest.Config, opts Options, clk clock.WithDelayedExecution) error {
 	cfg = process.Config(cfg, names.Hub)
 	caches, err := cacheOptions(cfg)
 	if err != nil {
@@ -56,7 +63,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if err := addControllers(ctx, mgr, opts); err != nil {
+	if err := addControllers(ctx, mgr, opts, clk); err != nil {
 		return fmt.Errorf("setting up the controllers (are Flotilla's CRDs installed?): %w", err)
 	}
 	if err := exporter.Serve(mgr, names.Hub, opts.MetricsAddress, metrics.Of(mgr.GetCache())); err != nil {
@@ -68,31 +75,37 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	return mgr.Start(ctx)
 }
 
-func addControllers(ctx context.Context, mgr manager.Manager, opts Options) error {
+func addControllers(ctx context.Context, mgr manager.Manager, opts Options, clk clock.WithDelayedExecution) error {
 	clusters, err := clustercache.New(ctx, mgr.GetCache())
 	if err != nil {
 		return err
 	}
-	store, err := bundles.NewStore(ctx, mgr, clusters)
+	bundleStore, err := bundles.NewStore(ctx, mgr, clk, clusters)
 	if err != nil {
 		return err
 	}
-	clock := &clustercache.FailoverClock{}
-	if err := cluster.Setup(mgr, clock); err != nil {
+	if err := workloads.AddIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return err
 	}
-	if err := push.Setup(mgr); err != nil {
+	failoverClock := &clustercache.FailoverClock{}
+	if err := cluster.Setup(mgr, clk, failoverClock); err != nil {
 		return err
 	}
-	placements, err := ocm.Setup(mgr, opts.OCM)
+	if err := push.Setup(mgr, clk); err != nil {
+		return err
+	}
+	placements, err := ocm.Setup(mgr, clk, opts.OCM)
 	if err != nil {
 		return err
 	}
-	if err := workload.Setup(ctx, mgr, store, clusters, clock, placements); err != nil {
+	err = workload.Setup(ctx, mgr, workload.Options{
+		Clock: clk, Bundles: bundleStore, Clusters: clusters, FailoverClock: failoverClock, Placements: placements,
+	})
+	if err != nil {
 		return err
 	}
-	if err := bundlestate.Setup(mgr, store, clusters); err != nil {
+	if err := bundlestate.Setup(mgr, clk, bundleStore, clusters); err != nil {
 		return err
 	}
-	return ytsaurus.Setup(mgr)
+	return ytsaurus.Setup(mgr, clk)
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 )
@@ -22,8 +23,8 @@ var (
 	clusterOrphans  = exporter.NewGauge("flotilla_cluster_orphans", "Workloads that run on a live spoke and have no Bundle.", "spoke")
 	clusterRemovals = exporter.NewGauge("flotilla_cluster_pending_removals", "Workloads that a spoke will remove when it returns.", "spoke")
 
-	workloads  = exporter.NewGauge("flotilla_workloads", "Workloads, by the reason of their Ready condition.", "kind", "reason")
-	placements = exporter.NewGauge("flotilla_placements", "Workloads, by the reason of their Placed condition.", "kind", "reason")
+	byReadyReason  = exporter.NewGauge("flotilla_workloads", "Workloads, by the reason of their Ready condition.", "kind", "reason")
+	byPlacedReason = exporter.NewGauge("flotilla_placements", "Workloads, by the reason of their Placed condition.", "kind", "reason")
 
 	// replicas are keyed by the field of the status that each sums.
 	replicas = map[string]exporter.Gauge{
@@ -61,12 +62,11 @@ func Of(cache client.Reader) exporter.Reader {
 			countCluster(s, &clusters.Items[i])
 		}
 		for _, kind := range kinds.All() {
-			var list unstructured.UnstructuredList
-			list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind.Name + "List"))
-			if err := cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+			items, err := workloads.List(ctx, cache, kind)
+			if err != nil {
 				return fmt.Errorf("listing %s: %w", kind.Plural, err)
 			}
-			countKind(s, kind.Name, list.Items)
+			countKind(s, kind.Name, items)
 		}
 		return nil
 	}
@@ -97,28 +97,14 @@ func countKind(s *exporter.Scrape, kind string, all []unstructured.Unstructured)
 	byReason := func(gauge exporter.Gauge, condition string, reasons []string) {
 		counts := map[string]float64{}
 		for i := range all {
-			counts[among(reasons, ReasonOf(&all[i], condition))]++
+			counts[among(reasons, workloads.ConditionReason(&all[i], condition))]++
 		}
 		for _, reason := range reasons {
 			s.Set(gauge, counts[reason], kind, reason)
 		}
 	}
-	byReason(workloads, v1alpha1.ConditionReady, readyReasons)
-	byReason(placements, v1alpha1.ConditionPlaced, placedReasons)
-}
-
-// ReasonOf returns the reason of one of a workload's conditions. It copies and decodes nothing, since
-// every scrape reads every workload.
-func ReasonOf(w *unstructured.Unstructured, condition string) string {
-	field, _, _ := unstructured.NestedFieldNoCopy(w.Object, "status", "conditions")
-	conditions, _ := field.([]any)
-	for _, item := range conditions {
-		if c, _ := item.(map[string]any); c["type"] == condition {
-			reason, _ := c["reason"].(string)
-			return reason
-		}
-	}
-	return ""
+	byReason(byReadyReason, v1alpha1.ConditionReady, readyReasons)
+	byReason(byPlacedReason, v1alpha1.ConditionPlaced, placedReasons)
 }
 
 func among(reasons []string, reason string) string {

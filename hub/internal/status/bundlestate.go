@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
@@ -17,15 +17,17 @@ import (
 // BundleState is what a ResourceBundleState's status is made from.
 type BundleState struct {
 	Generation int64
-	View       *bundles.View
-	Fault      *Fault
-	Previous   []metav1.Condition
-	Now        time.Time
+	Fleet      *engine.Fleet
+	// Bundles are keyed by cluster.
+	Bundles  map[string]*v1alpha1.Bundle
+	Fault    *Fault
+	Previous []metav1.Condition
+	Now      time.Time
 }
 
 // Status sums up what matches across the fleet.
 func (b BundleState) Status() v1alpha1.ResourceBundleStateStatus {
-	reports := slices.DeleteFunc(reportsOf(b.View), func(r report) bool { return r.spec.Remove })
+	reports := slices.DeleteFunc(reportsOf(b.Fleet, b.Bundles), func(r report) bool { return r.spec.Remove })
 	s := v1alpha1.ResourceBundleStateStatus{ObservedGeneration: b.Generation}
 	for i := range reports {
 		r := &reports[i]

@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
@@ -35,12 +35,12 @@ type report struct {
 	state  v1alpha1.ShareState
 }
 
-// reportsOf lists view's Bundles by cluster name.
-func reportsOf(view *bundles.View) []report {
-	reports := make([]report, 0, len(view.Bundles))
-	for _, cluster := range slices.Sorted(maps.Keys(view.Bundles)) {
-		b := view.Bundles[cluster]
-		r := report{cluster: cluster, spec: &b.Spec, silent: !view.Fleet.Live(cluster)}
+// reportsOf returns a report for each Bundle, sorted by cluster name.
+func reportsOf(fleet *engine.Fleet, bundles map[string]*v1alpha1.Bundle) []report {
+	reports := make([]report, 0, len(bundles))
+	for _, cluster := range slices.Sorted(maps.Keys(bundles)) {
+		b := bundles[cluster]
+		r := report{cluster: cluster, spec: &b.Spec, silent: !fleet.Live(cluster)}
 		if r.state = stateOf(b, r.silent); !r.silent {
 			r.status = b.Status
 			r.status.ReadyReplicas = min(r.status.ReadyReplicas, r.status.Replicas)

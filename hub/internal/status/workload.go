@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
@@ -18,6 +18,7 @@ import (
 
 // Workload is what a workload's status is made from.
 type Workload struct {
+	Ref        v1alpha1.WorkloadReference
 	Generation int64
 	Deleting   bool
 	// Revision is empty when a Fault keeps the hub from making one.
@@ -25,7 +26,9 @@ type Workload struct {
 	// Selector is set where the pods lack Flotilla's labels.
 	Selector string
 	Plan     plan.Result
-	View     *bundles.View
+	Fleet    *engine.Fleet
+	// Bundles are keyed by cluster.
+	Bundles  map[string]*v1alpha1.Bundle
 	Fault    *Fault
 	Previous *v1alpha1.FleetStatus
 	Now      time.Time
@@ -33,7 +36,7 @@ type Workload struct {
 
 // Status sums up the workload.
 func (w Workload) Status() v1alpha1.FleetStatus {
-	reports := reportsOf(w.View)
+	reports := reportsOf(w.Fleet, w.Bundles)
 	problems := problemsOf(reports)
 	s := v1alpha1.FleetStatus{
 		ObservedGeneration: w.Generation,
@@ -78,7 +81,7 @@ func (w Workload) selector() string {
 	if w.Revision == "" && w.Previous.Selector != "" {
 		return w.Previous.Selector
 	}
-	return cmp.Or(w.Selector, labels.FormatLabels(names.PodLabels(w.View.Ref)))
+	return cmp.Or(w.Selector, labels.FormatLabels(names.PodLabels(w.Ref)))
 }
 
 func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1alpha1.ClusterProblem) verdict {

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
@@ -21,14 +20,14 @@ import (
 func healthy(clusters ...string) *Workload {
 	w := &Workload{
 		Generation: 1, Revision: "new", Previous: &v1alpha1.FleetStatus{}, Now: time.Now(),
-		View: &bundles.View{Fleet: &engine.Fleet{RemoteClusters: map[string]*v1alpha1.RemoteCluster{}}, Bundles: bundles.Set{}},
+		Fleet: &engine.Fleet{RemoteClusters: map[string]*v1alpha1.RemoteCluster{}}, Bundles: map[string]*v1alpha1.Bundle{},
 		Plan: plan.Result{Desired: int64(2 * len(clusters)), Placed: true, Reason: v1alpha1.ReasonPlaced},
 	}
 	for _, name := range clusters {
-		w.View.Fleet.RemoteClusters[name] = &v1alpha1.RemoteCluster{Status: v1alpha1.RemoteClusterStatus{
+		w.Fleet.RemoteClusters[name] = &v1alpha1.RemoteCluster{Status: v1alpha1.RemoteClusterStatus{
 			Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: v1alpha1.ReasonHeartbeat}},
 		}}
-		w.View.Bundles[name] = &v1alpha1.Bundle{
+		w.Bundles[name] = &v1alpha1.Bundle{
 			Spec:   v1alpha1.BundleSpec{Replicas: 2, Rendered: v1alpha1.Rendered{Revision: "new"}},
 			Status: v1alpha1.BundleStatus{Revision: "new", Ready: true, Replicas: 2, ReadyReplicas: 2, UpdatedReplicas: 2},
 		}
@@ -37,17 +36,17 @@ func healthy(clusters ...string) *Workload {
 }
 
 func (w *Workload) silence(cluster string) {
-	w.View.Fleet.RemoteClusters[cluster].Status.Conditions[0].Reason = v1alpha1.ReasonSilent
+	w.Fleet.RemoteClusters[cluster].Status.Conditions[0].Reason = v1alpha1.ReasonSilent
 }
 
 func (w *Workload) crash(cluster, message string) {
-	status := &w.View.Bundles[cluster].Status
+	status := &w.Bundles[cluster].Status
 	status.Ready, status.ReadyReplicas = false, 0
 	status.Problems = []v1alpha1.Problem{{Reason: "CrashLoopBackOff", Count: 2, Message: message}}
 }
 
 func (w *Workload) leaveBehind(phase v1alpha1.RolloutPhase) {
-	b := w.View.Bundles["a"]
+	b := w.Bundles["a"]
 	b.Spec.Revision, b.Status.Revision, w.Plan.Rollout.Phase = "old", "old", phase
 }
 
@@ -58,8 +57,8 @@ func TestConditions(t *testing.T) {
 		want, says string
 	}{
 		"ready":         {func(*Workload) {}, "4 True Ready", "4 of 4"},
-		"unanswered":    {func(w *Workload) { w.View.Bundles["a"].Generation++ }, "4 False Progressing Reconciling", "Waiting for a"},
-		"a false claim": {func(w *Workload) { w.View.Bundles["a"].Status.Replicas = 0 }, "2 False Progressing Reconciling", ""},
+		"unanswered":    {func(w *Workload) { w.Bundles["a"].Generation++ }, "4 False Progressing Reconciling", "Waiting for a"},
+		"a false claim": {func(w *Workload) { w.Bundles["a"].Status.Replicas = 0 }, "2 False Progressing Reconciling", ""},
 		"failing":       {func(w *Workload) { w.crash("b", "exit\x1b[2J 1") }, "2 False Failing Reconciling", "on b: exit [2J 1"},
 		"silent":        {func(w *Workload) { w.crash("a", ""); w.silence("a") }, "2 Unknown ClusterSilent Reconciling", "2 on a"},
 		"failed over":   {func(w *Workload) { w.silence("a"); w.Plan.Desired = 2 }, "2 True Ready", ""},
@@ -104,7 +103,7 @@ func TestALargeFleetHasASmallStatusWithExactTotals(t *testing.T) {
 	w.Plan.Shares = map[string]plan.Share{}
 	for _, cluster := range clusters {
 		w.Plan.Shares[cluster] = plan.Share{Target: 1, Stage: strings.Repeat("s", 32)}
-		w.View.Bundles[cluster].Spec.DNSSuffix = strings.Repeat("d", 64)
+		w.Bundles[cluster].Spec.DNSSuffix = strings.Repeat("d", 64)
 	}
 	for _, cluster := range clusters[900:] {
 		w.crash(cluster, strings.Repeat("<", 4096))

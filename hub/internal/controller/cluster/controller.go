@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -35,13 +36,14 @@ import (
 const setupRetry = 10 * time.Second
 
 type reconciler struct {
-	client   client.Client
-	uncached client.Reader
-	events   events.EventRecorder
-	pulses   pulses
-	accounts accountStates
-	clock    *clustercache.FailoverClock
-	writes   expectations.Tracker[string]
+	client        client.Client
+	uncached      client.Reader
+	events        events.EventRecorder
+	pulses        pulses
+	accounts      accountStates
+	clock         clock.PassiveClock
+	failoverClock *clustercache.FailoverClock
+	writes        *expectations.Tracker[string]
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -116,7 +118,7 @@ func (r *reconciler) stampTaints(ctx context.Context, rc *v1alpha1.RemoteCluster
 	before := rc.DeepCopy()
 	for i := range rc.Spec.Taints {
 		if taint := &rc.Spec.Taints[i]; taint.TimeAdded.IsZero() {
-			taint.TimeAdded = metav1.Now()
+			taint.TimeAdded = metav1.NewTime(r.clock.Now())
 		}
 	}
 	if slices.Equal(before.Spec.Taints, rc.Spec.Taints) {
@@ -132,7 +134,7 @@ func (r *reconciler) stampTaints(ctx context.Context, rc *v1alpha1.RemoteCluster
 // report writes the hub's part of the status.
 func (r *reconciler) report(ctx context.Context, rc *v1alpha1.RemoteCluster, ready metav1.Condition) error {
 	before := rc.DeepCopy()
-	ready.ObservedGeneration = rc.Generation
+	ready.ObservedGeneration, ready.LastTransitionTime = rc.Generation, metav1.NewTime(r.clock.Now())
 	rc.Status.ObservedGeneration = rc.Generation
 	meta.SetStatusCondition(&rc.Status.Conditions, ready)
 

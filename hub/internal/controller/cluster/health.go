@@ -24,7 +24,7 @@ func (r *reconciler) health(ctx context.Context, rc *v1alpha1.RemoteCluster) (me
 	was := plan.ClusterOf(rc)
 	beat := time.Duration(rc.Spec.HeartbeatSeconds) * time.Second
 	remaining := func() time.Duration {
-		now := time.Now()
+		now := r.clock.Now()
 		last, awake := r.pulses.read(rc.Name, now)
 		return liveUntil(last.heard, awake, was.Live, beat).Sub(now)
 	}
@@ -36,7 +36,7 @@ func (r *reconciler) health(ctx context.Context, rc *v1alpha1.RemoteCluster) (me
 
 	ready := metav1.Condition{Type: v1alpha1.ConditionReady}
 	left := remaining()
-	last, _ := r.pulses.read(rc.Name, time.Now())
+	last, _ := r.pulses.read(rc.Name, r.clock.Now())
 	switch {
 	case last.holder != "" && last.holder != rc.Spec.ClusterID:
 		// A successor inherits no readiness.
@@ -62,22 +62,22 @@ func (r *reconciler) health(ctx context.Context, rc *v1alpha1.RemoteCluster) (me
 // API server that no agent can reach either.
 func (r *reconciler) listenOnceMore(ctx context.Context, cluster string) error {
 	var lease coordinationv1.Lease
-	asked := time.Now()
+	asked := r.clock.Now()
 	err := client.IgnoreNotFound(r.uncached.Get(ctx, client.ObjectKey{Namespace: names.ClusterNamespace(cluster), Name: names.Agent}, &lease))
-	if err != nil || time.Since(asked) > slowAnswer {
-		r.clock.MarkAPIServerUnreachable()
+	if err != nil || r.clock.Since(asked) > slowAnswer {
+		r.failoverClock.MarkAPIServerUnreachable()
 	}
 	if err != nil {
 		return fmt.Errorf("reading the Lease: %w", err)
 	}
 	r.hear()
-	r.pulses.observe(cluster, &lease, time.Now())
+	r.pulses.observe(cluster, &lease, r.clock.Now())
 	return nil
 }
 
 // hear notes that the hub's API server works. If it didn't before, every cluster's allowance starts afresh.
 func (r *reconciler) hear() {
-	if now := time.Now(); r.clock.MarkAPIServerReachable(now) {
+	if now := r.clock.Now(); r.failoverClock.MarkAPIServerReachable(now) {
 		r.pulses.wake(now)
 	}
 }

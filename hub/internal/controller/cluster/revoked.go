@@ -86,12 +86,12 @@ func (r *reconciler) checkAccount(ctx context.Context, rc *v1alpha1.RemoteCluste
 		return true, 0, nil
 	case exists:
 	case !state.clearAt.IsZero():
-		return false, max(0, time.Until(state.clearAt)), nil
+		return false, max(0, state.clearAt.Sub(r.clock.Now())), nil
 	case !known && ns == nil:
 		err := r.uncached.Get(ctx, client.ObjectKeyFromObject(a.ownRecord), &rbacv1.ClusterRole{})
 		if apierrors.IsNotFound(err) {
 			// The name is new, or its wait is over.
-			r.accounts.set(rc.Name, accountState{clearAt: time.Now()})
+			r.accounts.set(rc.Name, accountState{clearAt: r.clock.Now()})
 		}
 		if err != nil {
 			return false, 0, client.IgnoreNotFound(err)
@@ -121,11 +121,11 @@ func (r *reconciler) revokeAccount(ctx context.Context, cluster string, a access
 		return credentials.TokenCacheWait, nil
 	}
 	if state.clearAt.IsZero() {
-		state = accountState{clearAt: time.Now().Add(credentials.TokenCacheWait)}
+		state = accountState{clearAt: r.clock.Now().Add(credentials.TokenCacheWait)}
 		log.FromContext(ctx).Info("Waiting for the API server to forget the agent's revoked tokens", "wait", credentials.TokenCacheWait.String())
 	}
 	r.accounts.set(cluster, state)
-	return max(0, time.Until(state.clearAt)), nil
+	return max(0, state.clearAt.Sub(r.clock.Now())), nil
 }
 
 // revoke takes the agent's access away, and only then drops its Bundles, so that it never sees them go.

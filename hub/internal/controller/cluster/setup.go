@@ -3,12 +3,12 @@ package cluster
 import (
 	"context"
 	"reflect"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
@@ -35,14 +36,14 @@ func Created() []client.Object {
 }
 
 // Setup adds the controller to mgr.
-func Setup(mgr manager.Manager, clock *clustercache.FailoverClock) error {
+func Setup(mgr manager.Manager, clk clock.WithDelayedExecution, failoverClock *clustercache.FailoverClock) error {
 	r := &reconciler{
 		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), events: mgr.GetEventRecorder(names.Hub),
-		pulses: pulses{clusters: map[string]pulse{}}, clock: clock,
+		pulses: pulses{clusters: map[string]pulse{}}, clock: clk, failoverClock: failoverClock, writes: expectations.NewTracker[string](clk),
 	}
 	b := builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.RemoteCluster{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: moreThanCapacity})).
-		WithOptions(process.ControllerOptions[reconcile.Request](4)).
+		WithOptions(process.FIFOOptions(clk, 4)).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &coordinationv1.Lease{}, r.heartbeats())).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(r.pendingRemoval)))
 	for _, obj := range Created() {
@@ -73,7 +74,7 @@ func request(cluster string) reconcile.Request {
 func (r *reconciler) heartbeats() handler.TypedFuncs[*coordinationv1.Lease, reconcile.Request] {
 	note := func(ctx context.Context, lease *coordinationv1.Lease, q queue) {
 		cluster, ok := names.ClusterOf(lease.Namespace)
-		if !ok || lease.Name != names.Agent || !r.pulses.observe(cluster, lease, time.Now()) {
+		if !ok || lease.Name != names.Agent || !r.pulses.observe(cluster, lease, r.clock.Now()) {
 			return
 		}
 		if r.hear(); !r.live(ctx, cluster) {

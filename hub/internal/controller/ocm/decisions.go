@@ -43,7 +43,8 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 	clusters, err := engine.PlacementClusters(key.Namespace, key.Name, placement, pages.Items)
 	// A cluster that moves from one page to another is on neither for a moment.
 	last, _ := o.doubts.last.Get(key)
-	if o.doubts.fresh(key, err != nil && placement != nil || err == nil && len(pages.Items) > 1 && !clusters.IsSuperset(last)) {
+	inconsistent := err != nil && placement != nil || err == nil && len(pages.Items) > 1 && !clusters.IsSuperset(last)
+	if o.doubts.fresh(key, inconsistent, o.clock.Now()) {
 		return nil, expectations.ErrCacheStale
 	}
 	if err == nil {
@@ -68,13 +69,13 @@ func newDoubts() doubts {
 	return doubts{since, last}
 }
 
-func (d doubts) fresh(key client.ObjectKey, doubtful bool) bool {
-	if !doubtful {
+func (d doubts) fresh(key client.ObjectKey, inconsistent bool, now time.Time) bool {
+	if !inconsistent {
 		d.since.Remove(key)
 		return false
 	}
-	since, known, _ := d.since.PeekOrAdd(key, time.Now())
-	return !known || time.Since(since) < expectations.CacheSyncTimeout
+	since, known, _ := d.since.PeekOrAdd(key, now)
+	return !known || now.Sub(since) < expectations.CacheSyncTimeout
 }
 
 // Changed wakes the workloads that follow a Placement when it or its decisions change. With an empty

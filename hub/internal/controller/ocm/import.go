@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -38,11 +39,11 @@ type imported struct {
 
 type importer struct{ client client.Client }
 
-func setupImport(mgr manager.Manager) error {
+func setupImport(mgr manager.Manager, clk clock.WithDelayedExecution) error {
 	return builder.ControllerManagedBy(mgr).
 		For(&clusterv1.ManagedCluster{}).
 		Watches(&v1alpha1.RemoteCluster{}, &handler.EnqueueRequestForObject{}).
-		WithOptions(process.ControllerOptions[reconcile.Request](2)).
+		WithOptions(process.FIFOOptions(clk, 2)).
 		Complete(importer{mgr.GetClient()})
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/clock"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,7 +24,8 @@ const lookAgain = 5 * time.Second
 
 // OCM is the hub's view of Open Cluster Management.
 type OCM struct {
-	mgr manager.Manager
+	mgr   manager.Manager
+	clock clock.WithDelayedExecution
 	// lacking says why Placements can't be followed, and is empty if they can. It is nil until the
 	// hub has looked.
 	lacking atomic.Pointer[string]
@@ -34,8 +35,8 @@ type OCM struct {
 }
 
 // Setup adds OCM to mgr. If it isn't enabled, that only explains why a Placement can't be followed.
-func Setup(mgr manager.Manager, enabled bool) (*OCM, error) {
-	o := &OCM{mgr: mgr, served: make(chan struct{}), doubts: newDoubts()}
+func Setup(mgr manager.Manager, clk clock.WithDelayedExecution, enabled bool) (*OCM, error) {
+	o := &OCM{mgr: mgr, clock: clk, served: make(chan struct{}), doubts: newDoubts()}
 	if !enabled {
 		o.lacking.Store(new("can't be followed, since the hub runs without --ocm: kubectl flotilla install --ocm"))
 		return o, nil
@@ -45,24 +46,30 @@ func Setup(mgr manager.Manager, enabled bool) (*OCM, error) {
 
 // run waits for the CRDs, so that a hub without them works as if it had no OCM.
 func (o *OCM) run(ctx context.Context) error {
-	err := wait.PollUntilContextCancel(ctx, lookAgain, true, func(context.Context) (bool, error) {
-		missing, err := o.missingKinds()
-		switch {
-		case err != nil:
-			o.mgr.GetLogger().Error(err, "Can't look for the CRDs of Open Cluster Management")
-		case len(missing) > 0 && o.lacking.Load() == nil:
-			o.mgr.GetLogger().Info("Open Cluster Management isn't installed, so --ocm does nothing yet", "missingCRDs", missing)
-			o.lacking.Store(new(fmt.Sprintf("can't be followed, since the hub's cluster lacks OCM's CRDs for %s", text.List(missing))))
+	for !o.crdsInstalled() {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-o.clock.After(lookAgain):
 		}
-		return err == nil && len(missing) == 0, nil
-	})
-	if err != nil {
-		return nil //nolint:nilerr // The hub is stopping.
 	}
 	o.lacking.Store(new(""))
 	close(o.served)
 	o.mgr.GetLogger().Info("Following Open Cluster Management")
-	return setupImport(o.mgr)
+	return setupImport(o.mgr, o.clock)
+}
+
+// crdsInstalled looks for OCM's CRDs. The first time that some are missing, it records and logs which.
+func (o *OCM) crdsInstalled() bool {
+	missing, err := o.missingKinds()
+	switch {
+	case err != nil:
+		o.mgr.GetLogger().Error(err, "Can't look for the CRDs of Open Cluster Management")
+	case len(missing) > 0 && o.lacking.Load() == nil:
+		o.mgr.GetLogger().Info("Open Cluster Management isn't installed, so --ocm does nothing yet", "missingCRDs", missing)
+		o.lacking.Store(new(fmt.Sprintf("can't be followed, since the hub's cluster lacks OCM's CRDs for %s", text.List(missing))))
+	}
+	return err == nil && len(missing) == 0
 }
 
 func (o *OCM) missingKinds() (missing []string, err error) {

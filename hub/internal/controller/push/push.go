@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,6 +35,7 @@ const busySpokes = 16
 type reconciler struct {
 	client      client.Client
 	uncached    client.Reader
+	clock       clock.PassiveClock
 	logger      logr.Logger
 	controllers *embedded.Agent
 	kubeconfigs cache.Cache
@@ -57,13 +59,13 @@ type member struct {
 }
 
 // Setup adds push mode to mgr.
-func Setup(mgr manager.Manager) error {
+func Setup(mgr manager.Manager, clk clock.WithDelayedExecution) error {
 	controllers, err := embedded.Setup(mgr, busySpokes)
 	if err != nil {
 		return err
 	}
 	r := &reconciler{
-		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), logger: mgr.GetLogger(),
+		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), clock: clk, logger: mgr.GetLogger(),
 		controllers: controllers, members: map[string]*member{},
 	}
 	r.kubeconfigs, err = cache.New(mgr.GetConfig(), cache.Options{
@@ -86,7 +88,7 @@ func Setup(mgr manager.Manager) error {
 	}
 	return builder.ControllerManagedBy(mgr).Named("push").
 		For(&v1alpha1.RemoteCluster{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		WithOptions(process.ControllerOptions[reconcile.Request](1)).
+		WithOptions(process.FIFOOptions(clk, 1)).
 		Complete(r)
 }
 
@@ -147,7 +149,7 @@ func (r *reconciler) start(ctx context.Context, rc *v1alpha1.RemoteCluster, secr
 	ctx, stop := context.WithCancel(ctx)
 	m := &member{uid: rc.UID, secret: secret, stop: stop, done: make(chan struct{})}
 	keeper := &token.Renewer{
-		Secrets: r.secrets, Key: client.ObjectKey{Namespace: names.HubNamespace, Name: secret}, Format: credentials.ToSpoke{}, Now: time.Now,
+		Secrets: r.secrets, Key: client.ObjectKey{Namespace: names.HubNamespace, Name: secret}, Format: credentials.ToSpoke{}, Now: r.clock.Now,
 	}
 	trouble := &trouble{client: r.client, cluster: rc.Name}
 	served := embedded.Spoke{Name: rc.Name, LeaseHolder: r.identity + "-" + rc.Name, Credentials: keeper, OnStatus: trouble.report}

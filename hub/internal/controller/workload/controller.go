@@ -1,5 +1,5 @@
 // Package workload is the hub's one controller for every kind of workload. It observes the fleet,
-// plans, writes Bundles and reports.
+// decides each cluster's share, writes the Bundles and reports the status.
 package workload
 
 import (
@@ -8,59 +8,47 @@ import (
 	"errors"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
-	"github.com/flotilla-fleet/flotilla/hub/internal/controller/ocm"
 	"github.com/flotilla-fleet/flotilla/hub/internal/status"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/finalizers"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/inputs"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/owners"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/revisions"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
-	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 )
 
-// roomPoll is how often a workload that waits for room looks again unasked. No event tells of room
-// that another plan claimed and then failed to take.
-const roomPoll = time.Minute
+// capacityPollInterval is how often a workload that waits for capacity is reconciled without an event.
+// No event announces the capacity that another workload reserved and then failed to use.
+const capacityPollInterval = time.Minute
 
 // shared is what the controllers of all kinds have in common.
 type shared struct {
-	client  client.Client
-	events  events.EventRecorder
-	bundles *bundles.Store
-	history *revisions.Store
-	inputs  *inputs.Reader
-	clock   *clustercache.FailoverClock
-	engine  *engine.Engine
-	ocm     *ocm.OCM
+	client        client.Client
+	events        events.EventRecorder
+	clock         clock.PassiveClock
+	bundles       *bundles.Store
+	revisions     *revisions.Store
+	inputs        *inputs.Reader
+	failoverClock *clustercache.FailoverClock
+	engine        *engine.Engine
 }
 
 type reconciler struct {
 	*shared
-	kind kinds.Kind
-	// pace spaces out all status writes, and falls those that lower the count of ready replicas.
-	pace, falls *statuswriter.Throttle
-	writes      expectations.Tracker[client.ObjectKey]
-	interests   *interests
-}
-
-// newObject returns the form in which the hub watches a kind. A typed informer would stall for
-// good on one object that doesn't decode.
-func newObject(kind kinds.Kind) *unstructured.Unstructured {
-	u := &unstructured.Unstructured{}
-	u.SetGroupVersionKind(kind.GVK())
-	return u
+	kind         kinds.Kind
+	owners       *owners.Store
+	dependencies *dependencyTracker
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -68,74 +56,72 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
-	rooms := r.interests.begin(key)
-	view, err := r.bundles.Observe(ctx, v1alpha1.WorkloadReference{Kind: r.kind.Name, Namespace: key.Namespace, Name: key.Name})
+	// 1. Observe the workload, its Bundles and the clusters.
+	capacityEvents := r.dependencies.begin(key)
+	obj := workloads.NewObject(r.kind)
+	owner, err := r.owners.Observe(ctx, key, obj)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	r.engine.Release(view.Ref)
-	obj := newObject(r.kind)
-	switch err := r.client.Get(ctx, key, obj); {
-	case apierrors.IsNotFound(err):
-		r.writes.Retain(key)
-		r.interests.forget(key)
-		return reconcile.Result{}, r.bundles.Sweep(ctx, view)
-	case err != nil:
+	// The cache now shows the Bundles for which the last reconcile reserved capacity.
+	r.engine.Release(owner.Ref)
+	if owner.Gone() {
+		r.dependencies.forget(key)
+	} else {
+		defer r.reportKeptObjects(obj, keptByRemovals(owner.Bundles), owner.Bundles)
+	}
+	done, err := r.owners.ReconcileLifecycle(ctx, owner)
+	if done {
 		return reconcile.Result{}, err
-	case r.writes.ShouldWait(key, obj):
-		return reconcile.Result{}, expectations.ErrCacheStale
-	case obj.GetDeletionTimestamp() == nil && !finalizers.HasFinalizer(obj):
-		// No Bundle may exist before the finalizer does.
-		if err := finalizers.Add(ctx, r.client, obj, nil); err != nil {
-			return reconcile.Result{}, client.IgnoreNotFound(err)
-		}
-		r.writes.RecordWrite(key, obj)
+	}
+	w, decodeErr := r.kind.Decode(obj)
+	summary := &status.Workload{
+		Ref: owner.Ref, Generation: w.GetGeneration(), Deleting: owner.Deleting(), Plan: plan.Result{Desired: int64(w.Count())},
+		Fleet: owner.Fleet, Bundles: owner.Bundles, Previous: w.FleetStatus(), Now: r.clock.Now(),
 	}
 
-	w, err := r.kind.Decode(obj)
-	sum := status.Workload{
-		Generation: w.GetGeneration(), Deleting: w.GetDeletionTimestamp() != nil, Plan: plan.Result{Desired: int64(w.Count())},
-		View: view, Previous: w.FleetStatus(), Now: time.Now(),
-	}
-	defer r.reportKept(obj, keptByRemovals(view.Bundles), view.Bundles)
-	var policy *plan.Policy
+	// 2. Decide the revision and each cluster's share. From here on, an error is reported in the status.
+	var desired *desiredState
 	switch {
-	case sum.Deleting:
-		var released bool
-		if released, err = r.bundles.Finalize(ctx, view, obj); released {
-			return reconcile.Result{}, err
-		}
-	case err != nil:
-		err = &revision.InvalidError{Err: err}
+	case owner.Deleting():
+	case decodeErr != nil:
+		err = &revision.InvalidError{Err: decodeErr}
 	default:
-		policy, err = r.place(ctx, w, &sum)
+		desired, err = r.decide(ctx, w, summary)
 	}
-	if errors.Is(err, expectations.ErrCacheStale) || statuswriter.IsStaleWrite(err) {
+
+	// 3. Act: write the revision, the Secrets and the Bundles.
+	if desired != nil {
+		err = r.act(ctx, w, owner.View, desired, summary.Now)
+	}
+	if expectations.IsCacheStale(err) {
 		return reconcile.Result{}, err
 	}
-	if sum.Fault = faultOf(err); sum.Fault.Stalls() {
-		// Only an edit mends it, and that brings its own event.
+	if summary.Fault = faultOf(err); summary.Fault.Stalls() {
+		// A retry can't help. Only an edit can, and the edit triggers a reconcile.
 		err = nil
 	}
-	missedRoom := r.interests.end(key, interestOf(w.FleetSpec(), policy, &sum), rooms)
-	res, reportErr := r.report(ctx, obj, w, sum.Status())
-	res.RequeueAfter = nextLook(&sum.Plan, res.RequeueAfter, missedRoom, time.Now())
-	return res, errors.Join(err, reportErr)
+
+	// 4. Report the status, and schedule the next reconcile.
+	missedCapacity := r.dependencies.end(key, dependenciesOf(w.FleetSpec(), desired, summary), capacityEvents)
+	statusDelay, reportErr := r.report(ctx, owner, obj, w, summary.Status())
+	return reconcile.Result{RequeueAfter: requeueAfter(&summary.Plan, statusDelay, missedCapacity, r.clock.Now())}, errors.Join(err, reportErr)
 }
 
-// nextLook is the soonest of the plan's timers and a wait for the status, or 0 if there is none.
-func nextLook(result *plan.Result, wait time.Duration, missedRoom bool, now time.Time) time.Duration {
-	sooner := func(d time.Duration) { wait = min(cmp.Or(wait, d), d) }
+// requeueAfter returns the shortest of the delays that call for another reconcile, or 0 if there is none.
+func requeueAfter(result *plan.Result, statusDelay time.Duration, missedCapacity bool, now time.Time) time.Duration {
+	delay := statusDelay
+	atMost := func(d time.Duration) { delay = min(cmp.Or(delay, d), d) }
 	if !result.RequeueAt.IsZero() {
-		sooner(max(result.RequeueAt.Sub(now), time.Millisecond))
+		atMost(max(result.RequeueAt.Sub(now), time.Millisecond))
 	}
 	if result.WantsCapacity {
-		sooner(roomPoll)
+		atMost(capacityPollInterval)
 	}
-	if missedRoom {
-		sooner(roomDelay)
+	if missedCapacity {
+		atMost(capacityDebounce)
 	}
-	return wait
+	return delay
 }
 
 func faultOf(err error) *status.Fault {

@@ -23,8 +23,9 @@ func keptByRemovals(set bundles.Set) map[string][]v1alpha1.ObjectReference {
 	return kept
 }
 
-// reportKept makes an event for each of those Bundles that has since been deleted, since no status lists its objects any more.
-func (r *reconciler) reportKept(workload client.Object, kept map[string][]v1alpha1.ObjectReference, remaining bundles.Set) {
+// reportKeptObjects records an event for each Bundle in kept that this reconcile deleted. From now on, no status
+// lists the objects that its removal left behind.
+func (r *reconciler) reportKeptObjects(workload client.Object, kept map[string][]v1alpha1.ObjectReference, remaining bundles.Set) {
 	for cluster, objects := range kept {
 		if remaining[cluster] != nil {
 			continue

@@ -5,17 +5,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/status"
-	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/owners"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
@@ -25,44 +25,31 @@ const (
 	maxProblemEvents = 3
 )
 
-// report writes the status if it has changed, and the events that go with that change.
-func (r *reconciler) report(ctx context.Context, obj client.Object, w v1alpha1.Workload, next v1alpha1.FleetStatus) (reconcile.Result, error) {
+// report writes the status if it has changed, and records the events that go with the change. If the
+// write is throttled, report returns how long to wait.
+func (r *reconciler) report(ctx context.Context, owner *owners.Owner, obj client.Object, w v1alpha1.Workload, next v1alpha1.FleetStatus) (time.Duration, error) {
 	before := *w.FleetStatus()
 	if equality.Semantic.DeepEqual(before, next) {
-		return reconcile.Result{}, nil
-	}
-	// The first fall is told at once. Those that follow it may be one for each cluster.
-	falls := next.ReadyReplicas < before.ReadyReplicas
-	pace := r.pace
-	if falls {
-		pace = r.falls
-	}
-	if wait := pace.Delay(w.GetUID()); wait > 0 && !status.Urgent(before.Conditions, next.Conditions) {
-		return reconcile.Result{RequeueAfter: wait}, nil
+		return 0, nil
 	}
 	*w.FleetStatus() = next
 	r.kind.Summarize(w)
-	whole, err := statusOf(w)
-	if err != nil {
-		return reconcile.Result{}, err
+	written, wait, err := r.owners.WriteStatus(ctx, owner, owners.StatusUpdate{
+		Status: wholeStatus{w}, Urgent: status.Urgent(before.Conditions, next.Conditions), ReadyFell: next.ReadyReplicas < before.ReadyReplicas,
+	})
+	if written {
+		for _, e := range newsOf(&before, &next) {
+			r.events.Eventf(obj, nil, e.severity, e.reason, e.action, "%s", text.Line(e.note, maxEventNote))
+		}
 	}
-	if err := statuswriter.Replace(ctx, r.client, obj, whole); err != nil {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
-	}
-	if r.pace.RecordWrite(w.GetUID()); falls {
-		r.falls.RecordWrite(w.GetUID())
-	}
-	r.writes.RecordWrite(client.ObjectKeyFromObject(obj), obj)
-
-	for _, e := range newsOf(&before, &next) {
-		r.events.Eventf(obj, nil, e.severity, e.reason, e.action, "%s", text.Line(e.note, maxEventNote))
-	}
-	return reconcile.Result{}, nil
+	return wait, err
 }
 
-// statusOf returns the status with the fields that are the kind's own.
-func statusOf(w v1alpha1.Workload) (json.RawMessage, error) {
-	data, err := json.Marshal(w)
+// wholeStatus encodes as a workload's status, including the fields that only its kind has.
+type wholeStatus struct{ workload v1alpha1.Workload }
+
+func (s wholeStatus) MarshalJSON() ([]byte, error) {
+	data, err := json.Marshal(s.workload)
 	if err != nil {
 		return nil, err
 	}

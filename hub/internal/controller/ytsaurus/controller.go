@@ -6,12 +6,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -20,8 +22,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/hub/internal/controller/workload"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/finalizers"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
@@ -32,22 +34,21 @@ import (
 type reconciler struct {
 	client client.Client
 	nodes  kinds.Kind
-	writes expectations.Tracker[client.ObjectKey]
+	clock  clock.PassiveClock
+	writes *expectations.Tracker[client.ObjectKey]
 }
 
-// Setup adds the controller to mgr, after package workload has added its index.
-func Setup(mgr manager.Manager) error {
+// Setup adds the controller to mgr. The cache must have the indexes of package workloads.
+func Setup(mgr manager.Manager, clk clock.WithDelayedExecution) error {
 	kind, ok := kinds.Named("RemoteExecNodes")
 	if !ok {
 		return errors.New("no kind RemoteExecNodes")
 	}
-	r := &reconciler{client: mgr.GetClient(), nodes: kind}
-	nodes := &unstructured.Unstructured{}
-	nodes.SetGroupVersionKind(kind.GVK())
+	r := &reconciler{client: mgr.GetClient(), nodes: kind, clock: clk, writes: expectations.NewTracker[client.ObjectKey](clk)}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.RemoteYtsaurus{}).
-		WithOptions(process.ControllerOptions[reconcile.Request](2)).
-		Watches(nodes, handler.EnqueueRequestsFromMapFunc(r.named), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WithOptions(process.FIFOOptions(clk, 2)).
+		Watches(workloads.NewObject(kind), handler.EnqueueRequestsFromMapFunc(r.named), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Complete(r)
 }
 
@@ -80,7 +81,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 	if r.writes.ShouldWait(key, y) {
 		return expectations.ErrCacheStale
 	}
-	nodes, err := workload.Naming(ctx, r.client, r.nodes, key)
+	nodes, err := workloads.List(ctx, r.client, r.nodes, workloads.ReferringTo(workloads.RemoteYtsaurus, key))
 	if err != nil {
 		return err
 	}
@@ -99,7 +100,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 		}
 		r.writes.RecordWrite(key, y)
 	}
-	if next := statusOf(y, users); !equality.Semantic.DeepEqual(next, y.Status) {
+	if next := statusOf(y, users, r.clock.Now()); !equality.Semantic.DeepEqual(next, y.Status) {
 		if err := statuswriter.Replace(ctx, r.client, y, next); err != nil {
 			return err
 		}
@@ -108,14 +109,14 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 	return nil
 }
 
-func statusOf(y *v1alpha1.RemoteYtsaurus, users []string) v1alpha1.RemoteYtsaurusStatus {
+func statusOf(y *v1alpha1.RemoteYtsaurus, users []string, now time.Time) v1alpha1.RemoteYtsaurusStatus {
 	s := v1alpha1.RemoteYtsaurusStatus{
 		ObservedGeneration: y.Generation, InUse: len(users) > 0,
 		UsedBy: users[:min(len(users), v1alpha1.MaxListedWorkloads)], Conditions: slices.Clone(y.Status.Conditions),
 	}
 	ready := metav1.Condition{
 		Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonReady, ObservedGeneration: y.Generation,
-		Message: "Exec nodes may name it. The hub doesn't contact its masters.",
+		LastTransitionTime: metav1.NewTime(now), Message: "Exec nodes may name it. The hub doesn't contact its masters.",
 	}
 	if y.DeletionTimestamp != nil {
 		ready.Status, ready.Reason = metav1.ConditionFalse, v1alpha1.ReasonRemoving

@@ -19,9 +19,6 @@ import (
 // Set is one workload's Bundles, by cluster. They come from a cache, and must not be changed.
 type Set map[string]*v1alpha1.Bundle
 
-// DesiredBundle is what one cluster should run.
-type DesiredBundle = engine.DesiredBundle
-
 // Changes are the writes that bring a Set in line with its orders.
 type Changes struct {
 	// Raise is written before Lower, so that a crash in between leaves too many replicas, not too few.
@@ -36,9 +33,10 @@ func (c Changes) Except(clusters []string) Changes {
 	return Changes{slices.DeleteFunc(c.Raise, theirs), slices.DeleteFunc(c.Lower, theirs), slices.DeleteFunc(c.Drop, theirs)}
 }
 
-// Diff finds the writes that give each cluster in want its order, and order the others to remove.
-// The caller has planned want from what the agents hold. drained names the clusters that are being emptied.
-func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]DesiredBundle, now time.Time, drained ...string) Changes {
+// Diff finds the writes that give each cluster in want its desired spec, and start a removal on every other
+// cluster. The caller must have planned want from what the agents run, which after a restore may differ from the Bundles' specs.
+func Diff(view *View, want map[string]engine.DesiredBundle, now time.Time) Changes {
+	ref, have := view.Ref, view.Bundles
 	var changes Changes
 	for _, cluster := range slices.Sorted(maps.Keys(want)) {
 		order, old := want[cluster], have[cluster]
@@ -58,7 +56,7 @@ func Diff(ref v1alpha1.WorkloadReference, have Set, want map[string]DesiredBundl
 	}
 	for _, cluster := range slices.Sorted(maps.Keys(have)) {
 		if _, wanted := want[cluster]; !wanted {
-			changes.remove(have[cluster], now, slices.Contains(drained, cluster))
+			changes.remove(have[cluster], now, view.Fleet.Drained(cluster))
 		}
 	}
 	return changes

@@ -7,8 +7,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 )
 
 var (
@@ -17,8 +19,8 @@ var (
 	now    = issued.Add(time.Hour)
 )
 
-func order(replicas int32) DesiredBundle {
-	return DesiredBundle{Replicas: replicas, Rendered: v1alpha1.Rendered{Revision: "r1", Secrets: []string{"token"}}}
+func order(replicas int32) engine.DesiredBundle {
+	return engine.DesiredBundle{Replicas: replicas, Rendered: v1alpha1.Rendered{Revision: "r1", Secrets: []string{"token"}}}
 }
 
 // bundle has been answered, unless a change says otherwise.
@@ -30,6 +32,10 @@ func bundle(cluster string, replicas int32, changes ...func(*v1alpha1.Bundle)) *
 		change(b)
 	}
 	return b
+}
+
+func viewOf(have Set) *View {
+	return &View{Ref: ref, Bundles: have, Fleet: engine.NewFleet(map[string]*v1alpha1.RemoteCluster{"a": {}})}
 }
 
 func removing(b *v1alpha1.Bundle)   { b.Spec.Remove, b.Spec.Secrets = true, nil }
@@ -77,23 +83,23 @@ func TestDiff(t *testing.T) {
 	replaced.Replaced = true
 	for name, tc := range map[string]struct {
 		have *v1alpha1.Bundle
-		want map[string]DesiredBundle
+		want map[string]engine.DesiredBundle
 		told []string
 	}{
-		"nothing new":           {bundle("a", 2), map[string]DesiredBundle{"a": order(2)}, nil},
-		"increases first":       {bundle("a", 2), map[string]DesiredBundle{"a": order(1), "b": order(1)}, []string{"raise b=1", "lower a=1"}},
-		"a mark is an order":    {bundle("a", 2), map[string]DesiredBundle{"a": replaced}, []string{"raise a=2 replaced"}},
+		"nothing new":           {bundle("a", 2), map[string]engine.DesiredBundle{"a": order(2)}, nil},
+		"increases first":       {bundle("a", 2), map[string]engine.DesiredBundle{"a": order(1), "b": order(1)}, []string{"raise b=1", "lower a=1"}},
+		"a mark is an order":    {bundle("a", 2), map[string]engine.DesiredBundle{"a": replaced}, []string{"raise a=2 replaced"}},
 		"removal is ordered":    {bundle("a", 2), nil, []string{"lower a=0 remove"}},
 		"and awaited":           {bundle("a", 0, removing), nil, nil},
 		"an old confirmation":   {bundle("a", 0, removing, confirmed, unanswered), nil, nil},
 		"then the Bundle goes":  {bundle("a", 0, removing, confirmed), nil, []string{"drop a=0 remove"}},
-		"removal is called off": {bundle("a", 0, removing), map[string]DesiredBundle{"a": order(1)}, []string{"raise a=1"}},
-		"held as ordered":       {bundle("a", 2, holding(2, issued)), map[string]DesiredBundle{"a": order(2)}, []string{"raise a=2 supersedes"}},
-		"held above the order":  {bundle("a", 2, holding(9, issued)), map[string]DesiredBundle{"a": order(5)}, []string{"lower a=5 supersedes"}},
+		"removal is called off": {bundle("a", 0, removing), map[string]engine.DesiredBundle{"a": order(1)}, []string{"raise a=1"}},
+		"held as ordered":       {bundle("a", 2, holding(2, issued)), map[string]engine.DesiredBundle{"a": order(2)}, []string{"raise a=2 supersedes"}},
+		"held above the order":  {bundle("a", 2, holding(9, issued)), map[string]engine.DesiredBundle{"a": order(5)}, []string{"lower a=5 supersedes"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cached := tc.have.DeepCopy()
-			changes := Diff(ref, Set{"a": tc.have}, tc.want, now)
+			changes := Diff(viewOf(Set{"a": tc.have}), tc.want, now)
 			if diff := cmp.Diff(tc.told, told(changes)) + cmp.Diff(cached, tc.have); diff != "" {
 				t.Error(diff)
 			}
@@ -103,6 +109,16 @@ func TestDiff(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestManifestsWithNoScaleTargetLeaveADrainedClusterLast(t *testing.T) {
+	view := viewOf(Set{"a": bundle("a", 1, func(b *v1alpha1.Bundle) { b.Spec.Workload.Kind = v1alpha1.ManifestWorkloadKind })})
+	for _, taints := range [][]clusterv1.Taint{nil, {{Key: v1alpha1.TaintDrain, Effect: clusterv1.TaintEffectNoSelect}}} {
+		view.Fleet.RemoteClusters["a"].Spec.Taints = taints
+		if got := Diff(view, nil, now).Lower[0].Spec.RemoveLast; got != (taints != nil) {
+			t.Errorf("with taints %v, removeLast is %t", taints, got)
+		}
 	}
 }
 
@@ -120,18 +136,18 @@ func TestPredecessors(t *testing.T) {
 		"more than can be listed": {most + 9, 2, 9},
 	} {
 		t.Run(name, func(t *testing.T) {
-			have, want := Set{}, map[string]DesiredBundle{}
+			have, want := Set{}, map[string]engine.DesiredBundle{}
 			var listed []v1alpha1.PastOrder
 			for generation := int64(1); generation <= tc.orders; generation++ {
 				want["a"] = order(want["a"].Replicas + 1)
 				cached := have["a"].DeepCopy()
-				b := Diff(ref, have, want, at(generation)).Raise[0]
+				b := Diff(viewOf(have), want, at(generation)).Raise[0]
 				if diff := cmp.Diff(cached, have["a"]); diff != "" {
 					t.Fatalf("it changes the cache: %s", diff)
 				}
 				b.Generation, b.Status.ObservedGeneration = generation, min(generation, tc.answered)
 				have["a"] = b
-				if writes := told(Diff(ref, have, want, now)); writes != nil {
+				if writes := told(Diff(viewOf(have), want, now)); writes != nil {
 					t.Fatalf("order %d costs more writes: %v", generation, writes)
 				}
 				if generation >= tc.oldest && generation < tc.orders {

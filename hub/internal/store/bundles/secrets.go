@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/kube/secrets"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
@@ -36,7 +37,7 @@ func WorkloadOfCopy(s client.Object) (v1alpha1.WorkloadReference, bool) {
 
 // SendSecrets puts the Secrets that each order names in that cluster's namespace. It also keeps a
 // copy of the current revision's in the hub's own, from which an order for an earlier revision is served.
-func (s *Store) SendSecrets(ctx context.Context, ref v1alpha1.WorkloadReference, want map[string]DesiredBundle, current []*corev1.Secret) error {
+func (s *Store) SendSecrets(ctx context.Context, ref v1alpha1.WorkloadReference, want map[string]engine.DesiredBundle, current []*corev1.Secret) error {
 	labels := names.WorkloadLabels(ref)
 	labels[v1alpha1.LabelBundle] = names.Bundle(ref)
 	labels[v1alpha1.LabelPropagate] = copyValue

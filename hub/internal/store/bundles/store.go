@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -29,19 +30,22 @@ const (
 type Store struct {
 	client   client.Client
 	uncached client.Reader
-	roster   *clustercache.Cache
-	writes   expectations.Tracker[v1alpha1.WorkloadReference]
+	clusters *clustercache.Cache
+	writes   *expectations.Tracker[v1alpha1.WorkloadReference]
 }
 
 // NewStore adds the indexes that a Store needs to mgr's cache.
-func NewStore(ctx context.Context, mgr manager.Manager, clusters *clustercache.Cache) (*Store, error) {
+func NewStore(ctx context.Context, mgr manager.Manager, clk clock.PassiveClock, clusters *clustercache.Cache) (*Store, error) {
 	err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.Bundle{}, byBundleName, func(b client.Object) []string {
 		return []string{b.GetName()}
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Store{client: mgr.GetClient(), uncached: mgr.GetAPIReader(), roster: clusters}, indexSecrets(ctx, mgr)
+	return &Store{
+		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), clusters: clusters,
+		writes: expectations.NewTracker[v1alpha1.WorkloadReference](clk),
+	}, indexSecrets(ctx, mgr)
 }
 
 // View is the fleet and one workload's Bundles in it.
@@ -53,7 +57,7 @@ type View struct {
 
 // Observe returns a view that is no older than the last write for ref, or ErrBehind.
 func (s *Store) Observe(ctx context.Context, ref v1alpha1.WorkloadReference) (*View, error) {
-	fleet, err := s.roster.Fleet(ctx)
+	fleet, err := s.clusters.Fleet(ctx)
 	if err != nil {
 		return nil, err
 	}

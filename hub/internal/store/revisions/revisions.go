@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -31,12 +32,12 @@ const (
 type Store struct {
 	client   client.Client
 	uncached client.Reader
-	writes   expectations.Tracker[types.UID]
+	writes   *expectations.Tracker[types.UID]
 }
 
 // NewStore adds the index that a Store needs to mgr's cache.
-func NewStore(ctx context.Context, mgr manager.Manager) (*Store, error) {
-	return &Store{client: mgr.GetClient(), uncached: mgr.GetAPIReader()},
+func NewStore(ctx context.Context, mgr manager.Manager, clk clock.PassiveClock) (*Store, error) {
+	return &Store{client: mgr.GetClient(), uncached: mgr.GetAPIReader(), writes: expectations.NewTracker[types.UID](clk)},
 		mgr.GetFieldIndexer().IndexField(ctx, &appsv1.ControllerRevision{}, byOwner, func(obj client.Object) []string {
 			if owner := metav1.GetControllerOfNoCopy(obj); owner != nil {
 				return []string{string(owner.UID)}

@@ -1,10 +1,9 @@
-package bundles
+package owners
 
 import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,27 +11,28 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/finalizers"
 )
 
 var crdKind = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
 
-// Finalize deals with the Bundles of an object that is being deleted, and releases it once no live
-// cluster has anything left. Orders for silent clusters outlive it.
-func (s *Store) Finalize(ctx context.Context, view *View, obj client.Object) (released bool, err error) {
-	now := time.Now()
-	changes := RemoveAll(view.Bundles, obj.GetDeletionTimestamp().Time, now)
+// finalize removes the Bundles of an owner that is being deleted. It releases the finalizer once no live
+// cluster has a Bundle left. Removals on Silent clusters stay pending after the owner is gone.
+func (s *Store) finalize(ctx context.Context, owner *Owner) (released bool, err error) {
+	view, obj, now := owner.View, owner.object, s.clock.Now()
+	changes := bundles.RemoveAll(view.Bundles, obj.GetDeletionTimestamp().Time, now)
 	keep, err := s.keepsPods(ctx, view, obj, changes)
 	if err != nil {
 		return false, err
 	}
 	if keep {
-		changes = Abandon(view.Bundles, now)
+		changes = bundles.Abandon(view.Bundles, now)
 	}
-	if err := s.Write(ctx, view, changes); err != nil {
+	if err := s.bundles.Write(ctx, view, changes); err != nil {
 		return false, err
 	}
-	if err := s.PruneSecrets(ctx, view); err != nil {
+	if err := s.bundles.PruneSecrets(ctx, view); err != nil {
 		return false, err
 	}
 	for cluster := range view.Bundles {
@@ -43,8 +43,8 @@ func (s *Store) Finalize(ctx context.Context, view *View, obj client.Object) (re
 	return true, finalizers.Remove(ctx, s.client, obj)
 }
 
-// keepsPods reports whether obj's deletion is no order to stop its pods.
-func (s *Store) keepsPods(ctx context.Context, view *View, obj client.Object, removal Changes) (bool, error) {
+// keepsPods reports whether obj's pods must keep running after its deletion.
+func (s *Store) keepsPods(ctx context.Context, view *bundles.View, obj client.Object, removal bundles.Changes) (bool, error) {
 	if strings.EqualFold(obj.GetAnnotations()[v1alpha1.AnnotationOnDelete], v1alpha1.OnDeleteKeep) {
 		return true, nil
 	}
@@ -65,20 +65,20 @@ func (s *Store) keepsPods(ctx context.Context, view *View, obj client.Object, re
 	return err != nil || crd.DeletionTimestamp != nil, nil
 }
 
-// Sweep deals with Bundles whose workload is gone. An absence is no order, so their pods stay
-// unless their removal was ordered before.
-func (s *Store) Sweep(ctx context.Context, view *View) error {
-	changes := Abandon(view.Bundles, time.Now())
+// sweep deletes the Bundles of an owner that is gone. A missing owner never stops a pod, so the pods stay
+// as orphans, unless their removal had already begun.
+func (s *Store) sweep(ctx context.Context, view *bundles.View) error {
+	changes := bundles.Abandon(view.Bundles, s.clock.Now())
 	if len(changes.Lower)+len(changes.Drop) > 0 {
 		workload := &metav1.PartialObjectMetadata{}
 		workload.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(view.Ref.Kind))
-		// If it exists after all, its event is on the way.
+		// If the owner exists after all, its watch event will trigger another reconcile.
 		if err := s.uncached.Get(ctx, client.ObjectKey{Namespace: view.Ref.Namespace, Name: view.Ref.Name}, workload); !apierrors.IsNotFound(err) {
 			return err
 		}
 	}
-	if err := s.Write(ctx, view, changes); err != nil {
+	if err := s.bundles.Write(ctx, view, changes); err != nil {
 		return err
 	}
-	return s.PruneSecrets(ctx, view)
+	return s.bundles.PruneSecrets(ctx, view)
 }

@@ -4,15 +4,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
 )
 
-// orders tells each selected cluster what to watch. An error names the field at fault.
-func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]string, fleet map[string]*v1alpha1.RemoteCluster) (map[string]bundles.DesiredBundle, error) {
+// desiredBundles returns a Bundle for each selected cluster, which tells the agent what to watch. An error names the invalid field.
+func desiredBundles(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]string, fleet map[string]*v1alpha1.RemoteCluster) (map[string]engine.DesiredBundle, error) {
 	if err := names.CheckNamespace(state.Namespace); err != nil {
 		return nil, err
 	}
@@ -25,15 +24,15 @@ func orders(state *v1alpha1.ResourceBundleState, namespaceLabels map[string]stri
 	if err != nil {
 		return nil, err
 	}
-	order := bundles.DesiredBundle{Rendered: v1alpha1.Rendered{
-		// The revision tells a report on this selector from one on the last.
+	desired := engine.DesiredBundle{Rendered: v1alpha1.Rendered{
+		// The revision distinguishes a report on this selector from a report on the previous selector.
 		Revision: names.Hash(10, selector.String()),
 		Observe:  v1alpha1.Observation{Selector: &state.Spec.Selector, Only: true},
 	}}
-	want := map[string]bundles.DesiredBundle{}
+	want := map[string]engine.DesiredBundle{}
 	for name, rc := range fleet {
 		if plan.ClusterOf(rc).Joined && clusters.Matches(name, rc.Labels) && engine.WhyNamespaceDenied(rc, state.Namespace, namespaceLabels) == "" {
-			want[name] = order
+			want[name] = desired
 		}
 	}
 	return want, nil

@@ -14,7 +14,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
-func TestAChangeWakesOnlyThoseItCanAffect(t *testing.T) {
+func TestAClusterChangeEnqueuesOnlyAffectedWorkloads(t *testing.T) {
 	in := func(region string) *plan.Policy {
 		policy, err := plan.Compile(&v1alpha1.FleetSpec{Placement: &v1alpha1.Placement{ClusterMatch: v1alpha1.ClusterMatch{
 			ClusterSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"region": region}},
@@ -24,18 +24,18 @@ func TestAChangeWakesOnlyThoseItCanAffect(t *testing.T) {
 		}
 		return &policy
 	}
-	// None of them has a Bundle on the cluster, which is in eu.
+	// None of these workloads has a Bundle on the cluster, which is in eu.
 	workloads := []struct {
 		letter string
-		interest
+		dependencies
 	}{
-		{"e", interest{policy: in("eu")}},
-		{"u", interest{policy: in("us")}},
-		{"b", interest{policy: in("asia"), brake: true}},
-		{"r", interest{policy: in("eu"), room: true}},
-		{"w", interest{policy: in("asia"), room: true, unplaced: true}},
-		{"o", interest{policy: in("eu"), labels: []string{"gpu"}}},
-		{"f", interest{}},
+		{"e", dependencies{policy: in("eu")}},
+		{"u", dependencies{policy: in("us")}},
+		{"b", dependencies{policy: in("asia"), onSilentCluster: true}},
+		{"r", dependencies{policy: in("eu"), wantsCapacity: true}},
+		{"w", dependencies{policy: in("asia"), wantsCapacity: true, unplaced: true}},
+		{"o", dependencies{policy: in("eu"), labelKeys: []string{"gpu"}}},
+		{"f", dependencies{}},
 	}
 	before := &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{Name: "eu-1", Labels: map[string]string{"region": "eu"}}}
 	for name, tc := range map[string]struct {
@@ -55,33 +55,33 @@ func TestAChangeWakesOnlyThoseItCanAffect(t *testing.T) {
 	} {
 		after := before.DeepCopy()
 		tc.edit(after)
-		var woken string
+		var enqueued string
 		for _, w := range workloads {
-			if c := clustercache.ChangeOf(before, after); c.Room && w.room && w.selects(c) || (c.State || c.Labels) && w.affectedBy(c) {
-				woken += w.letter
+			if c := clustercache.ChangeOf(before, after); c.Room && w.wantsCapacity && w.selects(c) || (c.State || c.Labels) && w.affectedBy(c) {
+				enqueued += w.letter
 			}
 		}
-		if woken != tc.want {
-			t.Errorf("%s wakes %q, want %q", name, woken, tc.want)
+		if enqueued != tc.want {
+			t.Errorf("%s enqueues %q, want %q", name, enqueued, tc.want)
 		}
 	}
 }
 
-func TestRoomThatComesFreeDuringAPlanIsNotMissed(t *testing.T) {
-	in, key := newInterests(), client.ObjectKey{Name: "web"}
+func TestCapacityFreedDuringAPlanIsNotMissed(t *testing.T) {
+	tracker, key := newDependencyTracker(), client.ObjectKey{Name: "web"}
 	for _, waits := range []bool{false, true} {
-		rooms := in.begin(key)
-		in.wantingRoom(func(interest) bool { return true })
-		if missed := in.end(key, interest{room: waits}, rooms); missed != waits {
-			t.Errorf("waits for room: %t, and is told to look again: %t", waits, missed)
+		events := tracker.begin(key)
+		tracker.capacityFreed(func(dependencies) bool { return true })
+		if missed := tracker.end(key, dependencies{wantsCapacity: waits}, events); missed != waits {
+			t.Errorf("wants capacity: %t, is requeued: %t", waits, missed)
 		}
 	}
-	if in.end(key, interest{room: true}, in.begin(key)) {
-		t.Error("it is told to look again, though nothing changed")
+	if tracker.end(key, dependencies{wantsCapacity: true}, tracker.begin(key)) {
+		t.Error("the workload is requeued, though nothing changed")
 	}
 }
 
-func TestOnlyAWorkloadAtRestWaitsAtStartUp(t *testing.T) {
+func TestOnlyASettledWorkloadWaitsAtStartUp(t *testing.T) {
 	for _, tc := range []struct {
 		observed      int
 		ready, placed string
