@@ -44,8 +44,10 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          Bundle is one workload's share on one cluster. The hub writes its spec, and the cluster's agent
-          its status.
+          Bundle tells one cluster what to run for one workload. It contains the
+          rendered objects and the cluster's share, which is the number of replicas
+          assigned to that cluster. The hub writes the spec, and the cluster's agent
+          writes the status.
         properties:
           apiVersion:
             type: string
@@ -54,40 +56,47 @@ spec:
           metadata:
             type: object
           spec:
-            description: BundleSpec is the hub's order to one cluster.
+            description: Spec is what the cluster should run. It is written by the
+              hub.
             properties:
               adopt:
-                description: Adopt lets the agent take over same-named objects that
-                  no Bundle owns.
+                description: |-
+                  Adopt allows the agent to take over existing objects that have the same
+                  names and do not belong to another Bundle.
                 type: boolean
               clusterInputs:
                 description: |-
-                  ClusterInputs is a hash of what rendering took from the cluster. The objects are rendered
-                  again only when it or the revision changes.
+                  ClusterInputs is a hash of the cluster's properties that affect rendering,
+                  such as which overrides match the cluster. The hub renders the objects again
+                  only when this hash or the revision changes.
                 type: string
               dnsSuffix:
-                description: DNSSuffix is, for exec nodes, what follows a pod's name
-                  in the address that it advertises.
+                description: |-
+                  DNSSuffix is the DNS suffix of the exec nodes on the cluster. Each node
+                  advertises the address <pod name>.<dnsSuffix>. Set only for RemoteExecNodes.
                 maxLength: 253
                 type: string
               form:
-                description: Form says, for a WorkerPool, whether the cluster got
-                  a Native ate.dev object or a Deployment.
+                description: |-
+                  Form is how a WorkerPool runs on the cluster: Native for an ate.dev
+                  WorkerPool, or Deployment for a plain Deployment. Set only for a WorkerPool.
                 enum:
                 - Native
                 - Deployment
                 type: string
               issuedAt:
                 description: |-
-                  IssuedAt is when the hub last changed this spec, by its own clock. It tells a new order to
-                  remove from one that a restored backup replays.
+                  IssuedAt is the time when the hub last changed this spec, by the hub's
+                  clock. It distinguishes a new removal from an old one that came back when
+                  the hub was restored from a backup.
                 format: date-time
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               minProtocol:
                 description: |-
-                  MinProtocol is the least protocol that an agent must speak to carry out this order. Absent
-                  means 1. An agent that speaks less takes nothing of it, and reports AgentTooOld.
+                  MinProtocol is the lowest version of the Bundle protocol that an agent must
+                  support to apply this spec. An agent with a lower version applies none of
+                  the spec, and reports the problem AgentTooOld. Defaults to 1.
                 format: int32
                 maximum: 2147483647
                 minimum: 1
@@ -96,7 +105,9 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               objects:
-                description: Objects are applied in the workload's namespace.
+                description: |-
+                  Objects are the Kubernetes objects that the agent applies in the workload's
+                  namespace.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -104,20 +115,26 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               observe:
-                description: Observe says what the status reports on.
+                description: Observe selects the pods and Services that the status
+                  reports on.
                 properties:
                   delegate:
-                    description: Delegate is set where a controller on the spoke makes
-                      the Deployment from our objects.
+                    description: |-
+                      Delegate is set when another controller on the spoke creates the Deployment
+                      from the Bundle's objects, as Agent Substrate does for an ate.dev
+                      WorkerPool.
                     properties:
                       deployment:
                         description: |-
-                          Deployment is its name. Agents of protocol 2 find it by its owner instead, and judge it by
-                          that owner's spec. Both fields are empty in a Bundle that only they can run.
+                          Deployment is the name of the Deployment. Only agents of protocol 1 use this
+                          field and podSpec. Agents of protocol 2 find the Deployment by its owner,
+                          and compare it with the owner's spec. Both fields are empty in a Bundle that
+                          requires protocol 2.
                         type: string
                       podSpec:
-                        description: PodSpec holds fields that its pod spec has once
-                          that controller has caught up.
+                        description: |-
+                          PodSpec contains the fields that the Deployment's pod spec has once the
+                          other controller has updated it.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     required:
@@ -125,13 +142,16 @@ spec:
                     - podSpec
                     type: object
                   only:
-                    description: 'Only is true if they are someone else''s, and the
-                      Bundle has no objects: nothing is then created or deleted.'
+                    description: |-
+                      Only is true if the agent only observes, as it does for a
+                      ResourceBundleState. The Bundle then has no objects, and the agent creates
+                      and deletes nothing.
                     type: boolean
                   selector:
                     description: |-
-                      Selector matches them in the workload's namespace. A ManifestWorkload has none: its pods are
-                      those that the scaleTarget owns.
+                      Selector is a label query over pods and Services in the workload's
+                      namespace. It is unset for a ManifestWorkload, whose pods are those that the
+                      scaleTarget owns.
                     properties:
                       matchExpressions:
                         items:
@@ -158,27 +178,30 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                   templateHash:
-                    description: TemplateHash is the flotilla.dev/template-hash annotation
-                      of a current pod.
+                    description: |-
+                      TemplateHash is the value of the annotation flotilla.dev/template-hash on an
+                      up-to-date pod.
                     type: string
                 type: object
               predecessors:
                 description: |-
-                  Predecessors lists this Bundle's earlier orders, from the last that the agent answered, or
-                  the latest 32 of them. An agent that holds one of these generations with another issuedAt
-                  has it from another history.
+                  Predecessors lets the agent detect that the hub was restored from a backup:
+                  the generation in the agent's AppliedBundle is then listed here with a
+                  different issuedAt. The list has this Bundle's earlier generations, starting
+                  at the last one that the agent acknowledged. Only the latest 32 are kept.
                 items:
-                  description: PastOrder identifies an order that a Bundle gave before.
+                  description: PastOrder identifies an earlier generation of a Bundle.
                   properties:
                     generation:
-                      description: Generation is the Bundle's at the time.
+                      description: Generation is the Bundle's metadata.generation
+                        at that time.
                       format: int64
                       type: integer
                       x-kubernetes-validations:
                       - message: must be a whole number
                         rule: type(self) == int
                     issuedAt:
-                      description: IssuedAt is when the hub issued it.
+                      description: IssuedAt is the spec.issuedAt of that generation.
                       format: date-time
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
@@ -190,27 +213,34 @@ spec:
                 x-kubernetes-list-type: atomic
               privileged:
                 description: |-
-                  Privileged is true for a ManifestWorkload whose namespace the RemoteCluster's
-                  privilegedNamespaces selects. The spoke's namespace then needn't enforce Pod Security.
+                  Privileged is true for a ManifestWorkload whose namespace matches the
+                  RemoteCluster's spec.privilegedNamespaces. The agent then does not require
+                  the spoke's namespace to enforce Pod Security.
                 type: boolean
               remove:
-                description: Remove orders the agent to delete what it created for
-                  this Bundle. Nothing else does.
+                description: |-
+                  Remove tells the agent to delete the objects that it created for this
+                  Bundle. It is the only way to request that: deleting the Bundle leaves the
+                  objects running.
                 type: boolean
               removeLast:
                 description: |-
-                  RemoveLast makes that removal wait until the namespace's other workloads have no pod on the cluster.
-                  A drain sets it for a ManifestWorkload that divides nothing, whose accounts and policies those pods may need.
+                  RemoveLast delays the removal until the other workloads in the namespace
+                  have no pods on the cluster. The hub sets it during a drain, for a
+                  ManifestWorkload without spec.divide, because those pods may need that
+                  workload's service accounts and policies.
                 type: boolean
               replaced:
                 description: |-
-                  Replaced marks a share that was replaced elsewhere while the cluster was silent. It asks
-                  nothing of the agent but an answer to the new generation, so that the hub has a fresh report
+                  Replaced is true if these replicas were replaced on other clusters while
+                  this cluster was silent (not sending heartbeats). The agent only has to
+                  acknowledge the new generation. That gives the hub an up-to-date status
                   before it stops the replacements.
                 type: boolean
               replicas:
-                description: Replicas is the share. The agent sets it as spec.replicas
-                  on the scaleTarget.
+                description: |-
+                  Replicas is the cluster's share: the number of replicas that it should run.
+                  The agent writes this number to spec.replicas of the scaleTarget.
                 format: int32
                 maximum: 100000
                 minimum: 0
@@ -219,24 +249,28 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               revision:
-                description: Revision identifies the revision.
+                description: |-
+                  Revision is the ID of the workload revision that the objects were rendered
+                  from.
                 maxLength: 32
                 type: string
               scaleTarget:
                 description: |-
-                  ScaleTarget is the object whose spec.replicas is the share. A ManifestWorkload that divides
-                  nothing has none. For any other kind, absent means the one object that has replicas.
+                  ScaleTarget identifies the object whose spec.replicas the agent sets to the
+                  cluster's share. It is unset for a ManifestWorkload without spec.divide. For
+                  other kinds, it defaults to the only object that has replicas.
                 properties:
                   apiVersion:
-                    description: APIVersion is its group and version.
+                    description: APIVersion is the API group and version of the object,
+                      such as apps/v1.
                     maxLength: 317
                     type: string
                   kind:
-                    description: Kind is its kind.
+                    description: Kind is the kind of the object.
                     maxLength: 63
                     type: string
                   name:
-                    description: Name is its name.
+                    description: Name is the name of the object.
                     maxLength: 253
                     type: string
                 required:
@@ -246,60 +280,72 @@ spec:
                 type: object
               secretTargets:
                 additionalProperties:
-                  description: SecretTarget is the metadata of a Secret in a workload's
-                    namespace.
+                  description: SecretTarget is the metadata that a propagated Secret
+                    gets on the spoke.
                   properties:
                     keep:
-                      description: 'Keep is true if the Secret at the hub has the
-                        annotation helm.sh/resource-policy: keep.'
+                      description: |-
+                        Keep is true if the original Secret has the annotation
+                        "helm.sh/resource-policy: keep".
                       type: boolean
                     labels:
                       additionalProperties:
                         type: string
-                      description: Labels are the Secret's at the hub, except those
-                        of Flotilla and of deployment tools.
+                      description: |-
+                        Labels are the labels of the original Secret, except those of Flotilla and
+                        of deployment tools.
                       type: object
                     name:
-                      description: Name is the Secret's at the hub.
+                      description: Name is the name of the original Secret at the
+                        hub.
                       maxLength: 253
                       type: string
                   required:
                   - name
                   type: object
                 description: |-
-                  SecretTargets says what entries of secrets become in the workload's namespace. A Secret that
-                  isn't listed here keeps the name that it has beside the Bundle.
+                  SecretTargets gives the name and labels that each Secret gets on the spoke,
+                  keyed by its entry in secrets. A Secret that is not listed here keeps the
+                  name that it has in secrets.
                 maxProperties: 128
                 type: object
               secrets:
-                description: Secrets names Secrets beside this Bundle that are copied
-                  to the workload's namespace first.
+                description: |-
+                  Secrets lists the names of Secrets in this Bundle's namespace. The agent
+                  copies them to the workload's namespace on the spoke before it applies the
+                  objects.
                 items:
                   type: string
                 maxItems: 128
                 type: array
                 x-kubernetes-list-type: set
               supersedes:
-                description: Supersedes repeats status.held.token, once the hub has
-                  planned from that report.
+                description: |-
+                  Supersedes allows this spec to replace the one that status.held describes.
+                  The hub copies status.held.token here after it has taken that status into
+                  account.
                 maxLength: 64
                 type: string
               workload:
-                description: Workload is what this is a share of.
+                description: Workload identifies the workload that this Bundle belongs
+                  to.
                 properties:
                   kind:
-                    description: Kind is its kind in group flotilla.dev.
+                    description: |-
+                      Kind is the kind of the workload, in API group flotilla.dev. For example,
+                      Runner.
                     maxLength: 63
                     pattern: ^[A-Za-z0-9]+$
                     type: string
                   name:
-                    description: Name is its name.
+                    description: Name is the name of the workload.
                     maxLength: 63
                     pattern: ^[-a-z0-9.]+$
                     type: string
                   namespace:
-                    description: Namespace is its namespace, at the hub and on the
-                      spokes.
+                    description: |-
+                      Namespace is the namespace of the workload. It is the same at the hub and on
+                      the spokes.
                     maxLength: 63
                     pattern: ^[-a-z0-9]+$
                     type: string
@@ -313,22 +359,26 @@ spec:
             type: object
             x-kubernetes-map-type: atomic
           status:
-            description: 'BundleStatus is bundle state: what the agent sees of one
-              Bundle on its cluster.'
+            description: |-
+              Status is what the agent observes on the cluster. It is written by the
+              agent.
             properties:
               held:
                 description: |-
-                  Held is set when the agent holds an order from another history, as after a restore of the
-                  hub. The rest of this status then describes that order, and the agent changes nothing.
+                  Held is set when the agent's AppliedBundle did not come from an earlier
+                  generation of this Bundle, for example after the hub was restored from a
+                  backup or rebuilt. While it is set, the agent does not apply this Bundle's
+                  spec, and the rest of this status describes the AppliedBundle.
                 properties:
                   form:
-                    description: Form is the one that it runs in.
+                    description: Form is the AppliedBundle's spec.form. Set only for
+                      a WorkerPool.
                     enum:
                     - Native
                     - Deployment
                     type: string
                   issuedAt:
-                    description: IssuedAt is when the hub issued it.
+                    description: IssuedAt is the AppliedBundle's spec.issuedAt.
                     format: date-time
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
@@ -336,7 +386,7 @@ spec:
                     - message: must be after 1970
                       rule: self > timestamp('1970-01-01T00:00:00Z')
                   replicas:
-                    description: Replicas is the share that it runs.
+                    description: Replicas is the AppliedBundle's spec.replicas.
                     format: int32
                     maximum: 100000
                     minimum: 0
@@ -345,8 +395,9 @@ spec:
                     - message: must be a whole number
                       rule: type(self) == int
                   token:
-                    description: Token identifies the order. The hub answers by repeating
-                      it in spec.supersedes.
+                    description: |-
+                      Token identifies the AppliedBundle's spec. The hub copies the token to
+                      spec.supersedes to let the agent replace that spec.
                     maxLength: 64
                     type: string
                 required:
@@ -355,22 +406,25 @@ spec:
                 type: object
               keptObjects:
                 description: |-
-                  KeptObjects lists up to 20 objects that the workload no longer has here, and that the agent
-                  never deletes, such as volume claims.
+                  KeptObjects lists up to 20 objects that are no longer part of the workload
+                  but remain on the cluster, because the agent never deletes them.
+                  PersistentVolumeClaims are an example.
                 items:
-                  description: ObjectReference names an object on a spoke. If its
-                    kind has namespaces, it is in the workload's.
+                  description: |-
+                    ObjectReference identifies an object on a spoke. A namespaced object is in
+                    the workload's namespace.
                   properties:
                     apiVersion:
-                      description: APIVersion is its group and version.
+                      description: APIVersion is the API group and version of the
+                        object, such as apps/v1.
                       maxLength: 317
                       type: string
                     kind:
-                      description: Kind is its kind.
+                      description: Kind is the kind of the object.
                       maxLength: 63
                       type: string
                     name:
-                      description: Name is its name.
+                      description: Name is the name of the object.
                       maxLength: 253
                       type: string
                   required:
@@ -382,8 +436,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               observedGeneration:
-                description: ObservedGeneration is the generation that this report
-                  answers.
+                description: |-
+                  ObservedGeneration is the generation of the Bundle that the agent has
+                  acknowledged, and that this status describes.
                 format: int64
                 minimum: 0
                 type: integer
@@ -391,35 +446,44 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               podStatuses:
-                description: PodStatuses sums up at most 20 pods, troubled first.
+                description: PodStatuses summarizes up to 20 pods. Pods with problems
+                  come first.
                 items:
-                  description: PodSummary is one pod in a few fields.
+                  description: PodSummary is a summary of a pod's status.
                   properties:
                     message:
-                      description: Message gives the problem's details.
+                      description: Message is a human-readable description of the
+                        problem.
                       maxLength: 512
                       type: string
                     name:
-                      description: Name is the pod's.
+                      description: Name is the name of the pod.
                       maxLength: 253
                       type: string
                     node:
-                      description: Node is where it runs.
+                      description: Node is the name of the node that the pod is assigned
+                        to.
                       maxLength: 253
                       type: string
                     phase:
-                      description: Phase is the pod's phase, or Terminating.
+                      description: Phase is the pod's status.phase, or Terminating
+                        if the pod is being deleted.
                       maxLength: 16
                       type: string
                     ready:
-                      description: Ready is the pod's Ready condition.
+                      description: |-
+                        Ready is true if the pod's Ready condition is True and the pod is not
+                        terminating.
                       type: boolean
                     reason:
-                      description: Reason names its problem, if it has one.
+                      description: |-
+                        Reason is the reason for the pod's problem, such as ImagePullBackOff. Empty
+                        if the pod has no problem.
                       maxLength: 64
                       type: string
                     restarts:
-                      description: Restarts adds up its containers' restarts.
+                      description: Restarts is the total number of restarts of the
+                        pod's containers.
                       format: int32
                       maximum: 2147483647
                       minimum: 0
@@ -435,14 +499,15 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               problems:
-                description: Problems says why pods aren't ready, grouped by reason,
-                  commonest first.
+                description: |-
+                  Problems explains why pods are not ready, with one entry for each reason.
+                  The most common reason comes first.
                 items:
-                  description: Problem is one reason why pods aren't ready.
+                  description: Problem is one reason why pods are not ready.
                   properties:
                     count:
-                      description: Count is how many pods, or other objects, have
-                        it.
+                      description: Count is the number of pods, or other objects,
+                        that have the problem.
                       format: int32
                       maximum: 1000000
                       minimum: 1
@@ -451,15 +516,17 @@ spec:
                       - message: must be a whole number
                         rule: type(self) == int
                     message:
-                      description: Message gives the details.
+                      description: Message is a human-readable description of the
+                        problem.
                       maxLength: 512
                       type: string
                     pod:
-                      description: Pod is one of the pods that have it.
+                      description: Pod is the name of one pod that has the problem.
                       maxLength: 253
                       type: string
                     reason:
-                      description: Reason names the problem in one word, such as ImagePullBackOff.
+                      description: Reason is a CamelCase name for the problem, such
+                        as ImagePullBackOff.
                       maxLength: 64
                       type: string
                   required:
@@ -471,17 +538,20 @@ spec:
                 x-kubernetes-list-type: atomic
               provenRevision:
                 description: |-
-                  ProvenRevision is the last revision that was ready here. The agent sets it to revision in a
-                  report with ready true and at least one pod, and repeats it in every other report.
+                  ProvenRevision is the ID of the last revision that was ready on this
+                  cluster. The agent sets it to revision when ready is true and there is at
+                  least one pod. Otherwise it keeps its previous value.
                 maxLength: 32
                 type: string
               ready:
                 description: |-
-                  Ready is true when every object is applied, and the pods are exactly the share, all current
-                  and ready. For a Bundle with no objects, it is true when every pod is ready or has succeeded.
+                  Ready is true when every object is applied, the number of pods equals
+                  spec.replicas, and all of them are up to date and ready. For a Bundle with
+                  no objects, it is true when every pod is ready or has succeeded.
                 type: boolean
               readyReplicas:
-                description: ReadyReplicas counts the ready ones.
+                description: ReadyReplicas is the number of observed pods that are
+                  ready.
                 format: int32
                 maximum: 1000000
                 minimum: 0
@@ -491,8 +561,9 @@ spec:
                   rule: type(self) == int
               readySpan:
                 description: |-
-                  ReadySpan is set for a StatefulSet: one more than the highest ordinal among the ready pods, or
-                  0 with none. Lowering the share to it stops no ready pod.
+                  ReadySpan is the lowest replica count that keeps every ready pod of a
+                  StatefulSet. For example, it is 3 if only the pods with ordinals 0 and 2 are
+                  ready. It is 0 if no pod is ready, and is set only for a StatefulSet.
                 format: int32
                 maximum: 1000000
                 minimum: 0
@@ -501,12 +572,14 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               removed:
-                description: 'Removed confirms spec.remove: the objects and their
-                  pods are gone.'
+                description: |-
+                  Removed is true when the removal that spec.remove requested is complete: the
+                  objects and their pods are gone.
                 type: boolean
               replicas:
-                description: Replicas counts the pods observed. A workload's pods
-                  that are stopping or have ended don't count.
+                description: |-
+                  Replicas is the number of observed pods. For a workload, it excludes pods
+                  that are terminating or have finished.
                 format: int32
                 maximum: 1000000
                 minimum: 0
@@ -515,7 +588,7 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               resourceCount:
-                description: ResourceCount counts the pods and services observed.
+                description: ResourceCount is the number of observed pods and Services.
                 format: int32
                 maximum: 2000000
                 minimum: 0
@@ -524,24 +597,27 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               resources:
-                description: Resources lists the objects that the agent has applied.
+                description: Resources lists up to 20 of the objects that the agent
+                  has applied.
                 items:
-                  description: AppliedResource is an object on a spoke.
+                  description: AppliedResource identifies an object that the agent
+                    has applied on a spoke.
                   properties:
                     apiVersion:
-                      description: APIVersion is its group and version.
+                      description: APIVersion is the API group and version of the
+                        object, such as apps/v1.
                       maxLength: 317
                       type: string
                     kind:
-                      description: Kind is its kind.
+                      description: Kind is the kind of the object.
                       maxLength: 64
                       type: string
                     name:
-                      description: Name is its name.
+                      description: Name is the name of the object.
                       maxLength: 253
                       type: string
                     uid:
-                      description: UID is its UID on the spoke.
+                      description: UID is the UID of the object on the spoke.
                       maxLength: 64
                       type: string
                   required:
@@ -554,12 +630,14 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               revision:
-                description: Revision is the one that updatedReplicas counts.
+                description: Revision is the ID of the revision whose pods updatedReplicas
+                  counts.
                 maxLength: 32
                 type: string
               scheduledReplicas:
-                description: ScheduledReplicas counts those of replicas, of any revision,
-                  that have a node.
+                description: |-
+                  ScheduledReplicas is the number of observed pods, of any revision, that are
+                  assigned to a node.
                 format: int32
                 maximum: 1000000
                 minimum: 0
@@ -568,30 +646,34 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               serviceStatuses:
-                description: ServiceStatuses sums up at most 20 services, troubled
-                  first.
+                description: |-
+                  ServiceStatuses summarizes up to 20 Services. Services that are not ready
+                  come first.
                 items:
-                  description: ServiceSummary is one Service in a few fields.
+                  description: ServiceSummary is a summary of a Service.
                   properties:
                     address:
-                      description: Address is its load balancer's address, else its
-                        external name, else its cluster IP.
+                      description: |-
+                        Address is the first of these that the Service has: a load balancer address,
+                        an external name or a cluster IP.
                       maxLength: 253
                       type: string
                     name:
-                      description: Name is the Service's.
+                      description: Name is the name of the Service.
                       maxLength: 63
                       type: string
                     ports:
-                      description: Ports lists its ports, as in "80/TCP,443/TCP".
+                      description: Ports lists the ports of the Service. For example,
+                        "80/TCP,443/TCP".
                       maxLength: 128
                       type: string
                     ready:
-                      description: Ready is false for a load balancer that has no
-                        address yet.
+                      description: |-
+                        Ready is true unless the Service is of type LoadBalancer and has no address
+                        yet.
                       type: boolean
                     type:
-                      description: Type is the Service's.
+                      description: Type is the type of the Service, such as ClusterIP.
                       maxLength: 16
                       type: string
                   required:
@@ -603,8 +685,10 @@ spec:
                 x-kubernetes-list-type: atomic
               unhealthyObjects:
                 description: |-
-                  UnhealthyObjects counts a ManifestWorkload's objects, other than the divided one, that aren't
-                  known to be applied and healthy. While there is one, no replica here replaces another in a move.
+                  UnhealthyObjects is the number of a ManifestWorkload's objects that are not
+                  known to be applied and healthy. It excludes the object named by
+                  spec.divide. While it is above 0, this cluster's replicas do not count as
+                  replacements for replicas that are moving from another cluster.
                 format: int32
                 maximum: 1000000
                 minimum: 0
@@ -614,9 +698,10 @@ spec:
                   rule: type(self) == int
               unschedulableReplicas:
                 description: |-
-                  UnschedulableReplicas counts what the cluster has no room for: those of replicas whose
-                  PodScheduled condition is False with reason Unschedulable, plus, while a ResourceQuota refuses
-                  pods, as many as replicas is short of the share.
+                  UnschedulableReplicas is the number of replicas that the cluster has no
+                  capacity for. It counts the pods whose PodScheduled condition is False with
+                  reason Unschedulable. While a ResourceQuota rejects pods, it also counts the
+                  missing pods: spec.replicas minus status.replicas.
                 format: int32
                 maximum: 1000000
                 minimum: 0
@@ -625,7 +710,9 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               updatedReplicas:
-                description: UpdatedReplicas counts those of this revision.
+                description: |-
+                  UpdatedReplicas is the number of observed pods that run the revision in this
+                  status.
                 format: int32
                 maximum: 1000000
                 minimum: 0

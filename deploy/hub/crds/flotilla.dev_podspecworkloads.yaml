@@ -39,8 +39,10 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          PodSpecWorkload runs any pod across the fleet. Each cluster with a share gets a Deployment, and a
-          Service if a container declares a port. This object's labels and annotations go onto the pods.
+          PodSpecWorkload runs replicas of any pod across clusters. Each cluster that
+          is assigned replicas gets a Deployment, and also a Service if a container
+          declares a port. The labels and annotations of this object are copied to the
+          pods.
         properties:
           apiVersion:
             type: string
@@ -49,16 +51,23 @@ spec:
           metadata:
             type: object
           spec:
-            description: PodSpecWorkloadSpec says which pod to run, how many and where.
+            description: |-
+              Spec defines the pod to run, the number of replicas and the clusters to run
+              them on.
             properties:
               overrides:
-                description: Overrides change the kind's own fields on some clusters.
-                  Every one that matches applies, in order.
+                description: |-
+                  Overrides patch the spec for some clusters, for example to use a different
+                  image registry in one region. All overrides that match a cluster are
+                  applied, in order.
                 items:
-                  description: Override patches a workload for some clusters.
+                  description: Override patches a workload's spec for the matching
+                    clusters.
                   properties:
                     clusterNames:
-                      description: ClusterNames picks clusters by name.
+                      description: |-
+                        ClusterNames selects RemoteClusters by name. If clusterSelector is also set,
+                        a cluster must match both.
                       items:
                         maxLength: 46
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -68,7 +77,9 @@ spec:
                       type: array
                       x-kubernetes-list-type: set
                     clusterSelector:
-                      description: ClusterSelector picks clusters by their labels.
+                      description: |-
+                        ClusterSelector is a label query over RemoteClusters. If clusterNames is
+                        also set, a cluster must match both. If neither is set, all clusters match.
                       properties:
                         matchExpressions:
                           items:
@@ -95,8 +106,11 @@ spec:
                       type: object
                       x-kubernetes-map-type: atomic
                     patch:
-                      description: Patch is a strategic merge patch on the kind's
-                        own fields. It can't change the count.
+                      description: |-
+                        Patch is a strategic merge patch of the workload's spec. For example,
+                        {image: us.example.com/runner:1} changes the image of a Runner. It may set
+                        only fields that describe what to run: not the number of replicas,
+                        placement, rollout or overrides.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                   required:
@@ -107,11 +121,13 @@ spec:
                 x-kubernetes-list-type: atomic
               placement:
                 description: |-
-                  Placement chooses the clusters and divides the replicas among them.
-                  Without it, they are divided evenly among all clusters.
+                  Placement selects the clusters to run on, and divides the replicas among
+                  them. By default, the replicas are divided evenly among all clusters.
                 properties:
                   clusterNames:
-                    description: ClusterNames picks clusters by name.
+                    description: |-
+                      ClusterNames selects RemoteClusters by name. If clusterSelector is also set,
+                      a cluster must match both.
                     items:
                       maxLength: 46
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -121,7 +137,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                   clusterSelector:
-                    description: ClusterSelector picks clusters by their labels.
+                    description: |-
+                      ClusterSelector is a label query over RemoteClusters. If clusterNames is
+                      also set, a cluster must match both. If neither is set, all clusters match.
                     properties:
                       matchExpressions:
                         items:
@@ -149,25 +167,31 @@ spec:
                     x-kubernetes-map-type: atomic
                   failover:
                     default: {}
-                    description: Failover replaces the share of a cluster that has
-                      fallen silent.
+                    description: |-
+                      Failover starts replacements on other clusters for the replicas of a silent
+                      cluster, which is one that has stopped sending heartbeats. It is enabled by
+                      default.
                     properties:
                       afterSeconds:
                         default: 120
-                        description: AfterSeconds is how long a cluster must have
-                          been silent.
+                        description: |-
+                          AfterSeconds is how long a cluster must be silent before its replicas are
+                          replaced. A cluster becomes silent when it misses four heartbeats. Defaults
+                          to 120.
                         format: int32
                         maximum: 604800
                         minimum: 0
                         type: integer
                       enabled:
                         default: true
-                        description: Enabled turns failover on.
+                        description: Enabled turns failover on or off. Defaults to
+                          true.
                         type: boolean
                     type: object
                   maxClusters:
-                    description: MaxClusters is the most clusters to use. Those in
-                      use are kept first.
+                    description: |-
+                      MaxClusters is the maximum number of clusters to use. Clusters that already
+                      run the workload are preferred. Defaults to no limit.
                     format: int32
                     maximum: 100000
                     minimum: 1
@@ -178,8 +202,11 @@ spec:
                     - type: string
                     default: 0
                     description: |-
-                      MaxUnavailable is how far below the desired count a move may take the fleet's ready pods: a
-                      number, or a percentage that is rounded down.
+                      MaxUnavailable is the maximum number of desired replicas that may be
+                      unavailable, across all clusters, while replicas move between clusters. It
+                      is a number (such as 2) or a percentage (such as 10%), which is rounded
+                      down. With 0, a ready replica stops only after its replacement is ready.
+                      Defaults to 0.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 0 to 100000, or a percentage
@@ -187,21 +214,27 @@ spec:
                       rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
                   ocmPlacement:
                     description: |-
-                      OCMPlacement narrows the selection to the decisions of that Open Cluster Management Placement,
-                      in the workload's namespace. The hub must run with --ocm.
+                      OCMPlacement is the name of an Open Cluster Management Placement in the
+                      workload's namespace. If set, only clusters in that Placement's decisions
+                      can be selected. The hub must run with --ocm.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   preferences:
                     description: |-
-                      Preferences set weights and bounds. The first that matches a cluster applies; a cluster that
-                      none matches has weight 1 and no bounds.
+                      Preferences set the weight and the minimum and maximum replicas of clusters.
+                      For example, {clusterNames: [eu-1], weight: 2} gives eu-1 twice as many
+                      replicas as each other cluster. A cluster uses the first preference that
+                      matches it. A cluster that matches none has weight 1, and no minimum or
+                      maximum.
                     items:
-                      description: Preference tunes the shares of the clusters that
-                        it matches.
+                      description: Preference adjusts how many replicas the matching
+                        clusters get.
                       properties:
                         clusterNames:
-                          description: ClusterNames picks clusters by name.
+                          description: |-
+                            ClusterNames selects RemoteClusters by name. If clusterSelector is also set,
+                            a cluster must match both.
                           items:
                             maxLength: 46
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -211,7 +244,9 @@ spec:
                           type: array
                           x-kubernetes-list-type: set
                         clusterSelector:
-                          description: ClusterSelector picks clusters by their labels.
+                          description: |-
+                            ClusterSelector is a label query over RemoteClusters. If clusterNames is
+                            also set, a cluster must match both. If neither is set, all clusters match.
                           properties:
                             matchExpressions:
                               items:
@@ -238,15 +273,18 @@ spec:
                           type: object
                           x-kubernetes-map-type: atomic
                         maxReplicas:
-                          description: MaxReplicas is the most that each matching
-                            cluster gets.
+                          description: |-
+                            MaxReplicas is the maximum number of replicas that each matching cluster
+                            gets. Defaults to no limit.
                           format: int32
                           maximum: 100000
                           minimum: 0
                           type: integer
                         minReplicas:
-                          description: MinReplicas go to each matching cluster, while
-                            the count lasts, before the rest is divided.
+                          description: |-
+                            MinReplicas is the number of replicas that each matching cluster gets before
+                            the rest are divided. A cluster may get fewer if the workload has too few
+                            replicas for every minimum. Defaults to 0.
                           format: int32
                           maximum: 100000
                           minimum: 0
@@ -254,8 +292,10 @@ spec:
                         weight:
                           default: 1
                           description: |-
-                            Weight is each matching cluster's part of the whole under strategy Weighted. Under any
-                            strategy, a cluster of weight 0 gets only its minReplicas.
+                            Weight is the relative weight of each matching cluster under strategy
+                            Weighted. A cluster of weight 2 gets twice as many replicas as a cluster of
+                            weight 1. Under any strategy, a cluster of weight 0 gets only its
+                            minReplicas. Defaults to 1.
                           format: int32
                           maximum: 1000000
                           minimum: 0
@@ -272,44 +312,55 @@ spec:
                   rebalance:
                     default: Automatic
                     description: |-
-                      Rebalance is Automatic, under which Weighted and Duplicated follow changes in the fleet, or
-                      Manual, under which running replicas stay where they are allowed to until "kubectl flotilla
-                      rebalance". Capacity and Packed always behave as Manual.
+                      Rebalance says whether running replicas move when the ideal division
+                      changes, for example because a cluster joins or a weight is edited. With
+                      Automatic, they move. With Manual, they stay until you run "kubectl flotilla
+                      rebalance", unless their cluster may no longer run them. Strategies Capacity
+                      and Packed always behave as Manual. Defaults to Automatic.
                     enum:
                     - Automatic
                     - Manual
                     type: string
                   spill:
                     default: {}
-                    description: Spill sends elsewhere the replicas that a cluster
-                      can't schedule, or whose quota refuses them.
+                    description: |-
+                      Spill moves replicas to other clusters when their cluster cannot schedule
+                      them, or when a ResourceQuota there rejects them. It is enabled by default.
                     properties:
                       afterSeconds:
                         default: 180
-                        description: AfterSeconds is how long they must have waited.
-                          Leave a cluster autoscaler time to add nodes.
+                        description: |-
+                          AfterSeconds is how long replicas must be unschedulable, or rejected by a
+                          quota, before they move. Allow enough time for a cluster autoscaler to add
+                          nodes. Defaults to 180.
                         format: int32
                         maximum: 604800
                         minimum: 0
                         type: integer
                       enabled:
                         default: true
-                        description: Enabled turns spill on.
+                        description: Enabled turns spill on or off. Defaults to true.
                         type: boolean
                     type: object
                   spreadBy:
                     description: |-
-                      SpreadBy is a label of RemoteClusters. Replicas are divided evenly among its values, and then
-                      by strategy. Clusters without the label are used last.
+                      SpreadBy is the key of a RemoteCluster label to spread the replicas over.
+                      For example, with "region" and two regions, each region gets 6 of 12
+                      replicas. The strategy then divides the replicas within each region.
+                      Clusters without the label are used last.
                     maxLength: 317
                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]$
                     type: string
                   strategy:
                     default: Weighted
                     description: |-
-                      Strategy divides the count. Weighted: in proportion to weight, whatever is free. Capacity: in
-                      proportion to how many such pods fit. Packed: fills clusters in the order of preferences.
-                      Duplicated: the whole count on every selected cluster, with no spill or failover.
+                      Strategy is how the replicas are divided among the selected clusters.
+                      Weighted divides them in proportion to weight, and ignores free capacity:
+                      weights 2, 1 and 1 divide 8 replicas as 4, 2 and 2. Capacity divides them in
+                      proportion to how many of the workload's pods fit on each cluster. Packed
+                      fills one cluster after another, in the order of preferences. Duplicated
+                      runs the full number on every cluster, with no spill or failover. Defaults
+                      to Weighted.
                     enum:
                     - Weighted
                     - Capacity
@@ -317,7 +368,9 @@ spec:
                     - Duplicated
                     type: string
                   tolerations:
-                    description: Tolerations let the workload use tainted clusters.
+                    description: |-
+                      Tolerations allow the workload to use clusters that have matching taints in
+                      their RemoteCluster's spec.taints.
                     items:
                       properties:
                         effect:
@@ -356,8 +409,9 @@ spec:
                   rule: self.strategy != 'Duplicated' || !has(self.preferences) ||
                     self.preferences.all(p, p.weight == 1 && !has(p.minReplicas))
               podSpec:
-                description: PodSpec is the pod, as in a Deployment's template. "kubectl
-                  explain pod.spec" describes its fields.
+                description: |-
+                  PodSpec is the spec of the pods, as in a Deployment's spec.template.spec.
+                  Run "kubectl explain pod.spec" for its fields.
                 properties:
                   activeDeadlineSeconds:
                     format: int64
@@ -4309,16 +4363,19 @@ spec:
                     0 || self.restartPolicy == ''Always'''
               replicas:
                 default: 1
-                description: Replicas is the number of pods in the whole fleet, or
-                  on each cluster under strategy Duplicated.
+                description: |-
+                  Replicas is the total number of pods across all clusters. With placement
+                  strategy Duplicated, it is the number of pods on each cluster. Defaults to
+                  1.
                 format: int32
                 maximum: 100000
                 minimum: 0
                 type: integer
               rollout:
                 description: |-
-                  Rollout says how a change spreads over the fleet. Without it, a quarter of the clusters
-                  update at a time, and the rollout halts at one that isn't ready within ten minutes.
+                  Rollout controls how a change is rolled out across clusters. By default, 25%
+                  of the clusters update at a time, and the rollout halts if a cluster is not
+                  ready within 10 minutes.
                 properties:
                   maxConcurrent:
                     anyOf:
@@ -4326,8 +4383,10 @@ spec:
                     - type: string
                     default: 25%
                     description: |-
-                      MaxConcurrent is how many clusters update at once: a number, or a percentage of those with a
-                      share, which is rounded up.
+                      MaxConcurrent is the maximum number of clusters that update at the same
+                      time. It is a number (such as 2) or a percentage of the clusters that have
+                      replicas, rounded up. A cluster with no replicas is skipped, and does not
+                      count towards the limit. Defaults to 25%.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 1 to 100000, or a percentage
@@ -4336,8 +4395,10 @@ spec:
                   onFailure:
                     default: Halt
                     description: |-
-                      OnFailure applies past the deadline. Halt updates no further cluster. Rollback returns the
-                      clusters to the last good revision, and leaves this spec as it is.
+                      OnFailure is what happens when a cluster misses the progress deadline. Halt
+                      stops updating clusters. Rollback returns all clusters to the last revision
+                      that completed its rollout, and does not change the workload's spec.
+                      Defaults to Halt.
                     enum:
                     - Halt
                     - Rollback
@@ -4345,27 +4406,34 @@ spec:
                   paused:
                     default: false
                     description: |-
-                      Paused keeps every cluster on its revision. Scaling and moves go on. Resuming starts the
-                      deadline afresh, and tries a failed revision again.
+                      Paused keeps every cluster on the revision that it has. Replicas are still
+                      scaled and moved between clusters. Resuming restarts the progress deadline,
+                      and retries a failed revision. Defaults to false.
                     type: boolean
                   progressDeadlineSeconds:
                     default: 600
-                    description: ProgressDeadlineSeconds is how long one cluster may
-                      take to turn ready on the new revision.
+                    description: |-
+                      ProgressDeadlineSeconds is how long each cluster may take to become ready on
+                      the new revision. After that, the rollout fails and onFailure applies.
+                      Defaults to 600.
                     format: int32
                     maximum: 604800
                     minimum: 1
                     type: integer
                   stages:
                     description: |-
-                      Stages are updated in order. A cluster belongs to the first that matches it; those in none go
-                      last, as stage "rest".
+                      Stages are groups of clusters that are updated in order, such as a canary
+                      cluster and then one region. A cluster belongs to the first stage that
+                      matches it. Clusters that match no stage are updated last, in a stage named
+                      "rest".
                     items:
                       description: Stage is a group of clusters that is updated before
-                        the next.
+                        the next stage starts.
                       properties:
                         clusterNames:
-                          description: ClusterNames picks clusters by name.
+                          description: |-
+                            ClusterNames selects RemoteClusters by name. If clusterSelector is also set,
+                            a cluster must match both.
                           items:
                             maxLength: 46
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -4375,7 +4443,9 @@ spec:
                           type: array
                           x-kubernetes-list-type: set
                         clusterSelector:
-                          description: ClusterSelector picks clusters by their labels.
+                          description: |-
+                            ClusterSelector is a label query over RemoteClusters. If clusterNames is
+                            also set, a cluster must match both. If neither is set, all clusters match.
                           properties:
                             matchExpressions:
                               items:
@@ -4402,7 +4472,8 @@ spec:
                           type: object
                           x-kubernetes-map-type: atomic
                         name:
-                          description: Name identifies the stage in status and approvals.
+                          description: Name identifies the stage in the status and
+                            in approvals.
                           maxLength: 32
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
@@ -4411,13 +4482,14 @@ spec:
                               the clusters in no other
                             rule: self != 'rest'
                         requireApproval:
-                          description: RequireApproval makes the stage wait, before
-                            it starts, for "kubectl flotilla rollout approve".
+                          description: |-
+                            RequireApproval makes the rollout wait before this stage until someone runs
+                            "kubectl flotilla rollout approve". Defaults to false.
                           type: boolean
                         soakSeconds:
                           description: |-
-                            SoakSeconds is how long the stage's clusters must stay ready on the new revision before the
-                            next stage starts.
+                            SoakSeconds is how long the stage's clusters must stay ready on the new
+                            revision before the next stage starts. Defaults to 0.
                           format: int32
                           maximum: 2592000
                           minimum: 0
@@ -4435,8 +4507,10 @@ spec:
               servicePorts:
                 default: Sequential
                 description: |-
-                  ServicePorts says how the Service numbers its ports: Sequential gives 8080, 8081 and so on,
-                  in the order that the containers declare theirs, and Container keeps the containers' numbers.
+                  ServicePorts is how the ports of the Service are numbered. Sequential
+                  numbers them 8080, 8081 and so on, in the order that the containers declare
+                  their ports. Container uses the container port numbers. Defaults to
+                  Sequential.
                 enum:
                 - Sequential
                 - Container
@@ -4447,57 +4521,70 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: Status is what the live clusters report.
+            description: |-
+              Status is the observed state of the workload across all clusters. Pods on
+              silent clusters, which have stopped sending heartbeats, are not counted.
             properties:
               clusters:
                 description: |-
-                  Clusters has a row for each cluster with a share, troubled first. The totals above stay
-                  exact when there are more than 256.
+                  Clusters has an entry for each cluster that is assigned replicas. Clusters
+                  that are not ready come first. At most 256 are listed, but the totals in
+                  this status include all clusters.
                 items:
-                  description: ClusterShare is a workload's state on one cluster.
+                  description: ClusterShare is the state of a workload on one cluster.
                   properties:
                     dnsSuffix:
-                      description: DNSSuffix is, for exec nodes, what follows a pod's
-                        name in the address that it advertises.
+                      description: |-
+                        DNSSuffix is the DNS suffix of the exec nodes on the cluster. Each node
+                        advertises the address <pod name>.<dnsSuffix>. Set only for RemoteExecNodes.
                       maxLength: 253
                       type: string
                     form:
-                      description: Form says, for a WorkerPool, whether the cluster
-                        got a Native ate.dev object or a Deployment.
+                      description: |-
+                        Form is how a WorkerPool runs on the cluster: Native for an ate.dev
+                        WorkerPool, or Deployment for a plain Deployment. Set only for a WorkerPool.
                       enum:
                       - Native
                       - Deployment
                       type: string
                     leavingReplicas:
-                      description: LeavingReplicas is the part of that share which
-                        has been, or is being, replaced elsewhere.
+                      description: |-
+                        LeavingReplicas is how many of the cluster's replicas have been replaced, or
+                        are being replaced, on other clusters.
                       format: int32
                       type: integer
                     name:
-                      description: Name is the RemoteCluster's.
+                      description: Name is the name of the RemoteCluster.
                       type: string
                     readyReplicas:
-                      description: ReadyReplicas counts its ready pods. It is 0 while
-                        the cluster is silent.
+                      description: |-
+                        ReadyReplicas is the number of ready pods on the cluster. It is 0 while the
+                        cluster is silent.
                       format: int32
                       type: integer
                     replicas:
-                      description: Replicas is the share assigned to the cluster.
+                      description: 'Replicas is the cluster''s share: the number of
+                        replicas assigned to it.'
                       format: int32
                       type: integer
                     revision:
-                      description: Revision is the one assigned to the cluster.
+                      description: Revision is the ID of the revision assigned to
+                        the cluster.
                       type: string
                     stage:
-                      description: Stage is the cluster's rollout stage, if spec.rollout
+                      description: |-
+                        Stage is the name of the cluster's rollout stage. Set only if spec.rollout
                         has stages.
                       type: string
                     state:
-                      description: State is Progressing, Ready, Failing, Silent or
-                        Removing.
+                      description: |-
+                        State is Progressing, Ready, Failing, Silent or Removing. Silent means that
+                        the cluster has stopped sending heartbeats, so the state of its pods is
+                        unknown.
                       type: string
                     updatedReplicas:
-                      description: UpdatedReplicas counts its pods of the current
+                      description: |-
+                        UpdatedReplicas is the number of pods on the cluster that run the current
                         revision. It is 0 while the cluster is silent.
                       format: int32
                       type: integer
@@ -4512,7 +4599,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               conditions:
-                description: Conditions are Ready, Placed, Reconciling and Stalled.
+                description: Conditions contains the Ready, Placed, Reconciling and
+                  Stalled conditions.
                 items:
                   properties:
                     lastTransitionTime:
@@ -4555,30 +4643,33 @@ spec:
                 x-kubernetes-list-type: map
               desiredReplicas:
                 description: |-
-                  DesiredReplicas is how many pods should run in the fleet. It differs from the count only
-                  under strategy Duplicated.
+                  DesiredReplicas is the number of pods that should run across all clusters.
+                  It equals the number of replicas in the spec, except with placement strategy
+                  Duplicated, where each cluster runs that number.
                 format: int32
                 type: integer
               keptObjects:
                 description: |-
-                  KeptObjects lists up to 20 objects that were removed from a ManifestWorkload and remain on its
-                  clusters, because Flotilla never deletes them: volume claims, for example.
+                  KeptObjects lists up to 20 objects that were removed from a ManifestWorkload
+                  but remain on its clusters, because Flotilla never deletes them.
+                  PersistentVolumeClaims are an example.
                 items:
                   description: ClusterObject is an object on one cluster.
                   properties:
                     apiVersion:
-                      description: APIVersion is its group and version.
+                      description: APIVersion is the API group and version of the
+                        object, such as apps/v1.
                       maxLength: 317
                       type: string
                     cluster:
-                      description: Cluster is the RemoteCluster's name.
+                      description: Cluster is the name of the RemoteCluster.
                       type: string
                     kind:
-                      description: Kind is its kind.
+                      description: Kind is the kind of the object.
                       maxLength: 63
                       type: string
                     name:
-                      description: Name is its name.
+                      description: Name is the name of the object.
                       maxLength: 253
                       type: string
                   required:
@@ -4591,41 +4682,45 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               observedGeneration:
-                description: ObservedGeneration is the generation that this status
-                  describes, or -1 until the hub has seen one.
+                description: |-
+                  ObservedGeneration is the generation that this status describes. It is -1
+                  until the hub first processes the object.
                 format: int64
                 type: integer
               observedRebalance:
                 description: |-
-                  ObservedRebalance is the last value of annotation flotilla.dev/rebalance that the hub acted
-                  on, cut to 128 bytes.
+                  ObservedRebalance is the last value of the annotation flotilla.dev/rebalance
+                  that the hub acted on, truncated to 128 bytes.
                 type: string
               problems:
-                description: Problems says why pods aren't ready, grouped by cluster
-                  and reason, commonest first.
+                description: |-
+                  Problems explains why pods are not ready, with one entry for each cluster
+                  and reason. The most common problem comes first.
                 items:
                   description: ClusterProblem is a Problem on one cluster.
                   properties:
                     cluster:
-                      description: Cluster is the RemoteCluster's name.
+                      description: Cluster is the name of the RemoteCluster.
                       type: string
                     count:
-                      description: Count is how many pods, or other objects, have
-                        it.
+                      description: Count is the number of pods, or other objects,
+                        that have the problem.
                       format: int32
                       maximum: 1000000
                       minimum: 1
                       type: integer
                     message:
-                      description: Message gives the details.
+                      description: Message is a human-readable description of the
+                        problem.
                       maxLength: 512
                       type: string
                     pod:
-                      description: Pod is one of the pods that have it.
+                      description: Pod is the name of one pod that has the problem.
                       maxLength: 253
                       type: string
                     reason:
-                      description: Reason names the problem in one word, such as ImagePullBackOff.
+                      description: Reason is a CamelCase name for the problem, such
+                        as ImagePullBackOff.
                       maxLength: 64
                       type: string
                   required:
@@ -4637,77 +4732,92 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               readyReplicas:
-                description: ReadyReplicas counts the ready pods on live clusters.
+                description: |-
+                  ReadyReplicas is the number of ready pods on all clusters, except silent
+                  clusters.
                 format: int32
                 type: integer
               replicas:
-                description: Replicas counts the pods seen on live clusters.
+                description: Replicas is the number of pods on all clusters, except
+                  silent clusters.
                 format: int32
                 type: integer
               revision:
-                description: Revision identifies the current revision.
+                description: |-
+                  Revision is the ID of the current revision. A revision is one version of
+                  what the workload runs. Changing the number of replicas, placement or
+                  rollout does not create a revision.
                 type: string
               rollout:
-                description: Rollout is how far that revision has come.
+                description: Rollout is the progress of the current revision's rollout.
                 properties:
                   deadline:
-                    description: Deadline is when the rollout fails unless the longest-updating
-                      cluster has turned ready.
+                    description: |-
+                      Deadline is the time when the rollout fails, unless the cluster that has
+                      been updating longest becomes ready first.
                     format: date-time
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   lastGoodRevision:
-                    description: LastGoodRevision is what clusters that the rollout
-                      hasn't reached are given.
+                    description: |-
+                      LastGoodRevision is the ID of the last revision that completed every stage.
+                      Clusters that the rollout has not reached yet are assigned this revision.
                     type: string
                   message:
-                    description: Message says what the rollout waits for, and what
-                      to do about it.
+                    description: |-
+                      Message explains what the rollout is waiting for, and what you can do about
+                      it.
                     type: string
                   phase:
-                    description: Phase is Progressing, Soaking, AwaitingApproval,
-                      Paused, Halted, RolledBack or Complete.
+                    description: |-
+                      Phase is Progressing, Soaking, AwaitingApproval, Paused, Halted, RolledBack
+                      or Complete.
                     type: string
                   stage:
-                    description: Stage names the stage that the rollout is at.
+                    description: Stage is the name of the current stage.
                     type: string
                   stages:
-                    description: Stages lists the stages in order. "rest" is left
-                      out while no cluster with a share is in it.
+                    description: |-
+                      Stages is the progress of each stage, in order. The stage "rest" is omitted
+                      if none of its clusters has replicas.
                     items:
-                      description: StageStatus is how far the current revision has
-                        come in one stage.
+                      description: StageStatus is the progress of the rollout in one
+                        stage.
                       properties:
                         clusters:
-                          description: Clusters counts the stage's clusters that have
-                            a share.
+                          description: Clusters is the number of clusters in the stage
+                            that have replicas.
                           format: int32
                           type: integer
                         done:
-                          description: Done counts those on which the revision is
-                            ready.
+                          description: Done is the number of clusters that are ready
+                            on the new revision.
                           format: int32
                           type: integer
                         name:
-                          description: Name is the stage's.
+                          description: Name is the name of the stage.
                           type: string
                         phase:
-                          description: Phase is Pending, or one of the rollout's phases.
+                          description: |-
+                            Phase is Pending if the rollout has not reached this stage. Otherwise it is
+                            one of the values of the rollout's phase.
                           type: string
                         skipped:
-                          description: Skipped counts the silent ones that the rollout
-                            doesn't wait for.
+                          description: Skipped is the number of silent clusters that
+                            the rollout does not wait for.
                           format: int32
                           type: integer
                         soakEnds:
-                          description: SoakEnds is when the soak is over, if the clusters
-                            stay ready.
+                          description: |-
+                            SoakEnds is the time when the stage's soakSeconds will have passed, if its
+                            clusters stay ready.
                           format: date-time
                           pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                           type: string
                         updating:
-                          description: Updating counts those that have the revision
-                            and aren't ready.
+                          description: |-
+                            Updating is the number of clusters that have the new revision but are not
+                            ready yet.
                           format: int32
                           type: integer
                       required:
@@ -4723,17 +4833,19 @@ spec:
                 - phase
                 type: object
               selector:
-                description: Selector matches the workload's pods on any spoke. It
-                  is served by /scale.
+                description: |-
+                  Selector is the label selector, in string form, that matches the workload's
+                  pods on any cluster. The scale subresource uses it.
                 type: string
               unplacedReplicas:
-                description: UnplacedReplicas counts the replicas that have no cluster
-                  to go to.
+                description: UnplacedReplicas is the number of replicas that no cluster
+                  can take.
                 format: int32
                 type: integer
               updatedReplicas:
-                description: UpdatedReplicas counts the pods of the current revision
-                  on live clusters.
+                description: |-
+                  UpdatedReplicas is the number of pods that run the current revision on all
+                  clusters, except silent clusters.
                 format: int32
                 type: integer
             type: object

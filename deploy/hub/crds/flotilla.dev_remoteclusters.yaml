@@ -34,8 +34,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: 'RemoteCluster is a spoke: a cluster that runs shares of the
-          hub''s workloads.'
+        description: |-
+          RemoteCluster represents a spoke: a cluster that runs replicas of the
+          workloads defined at the hub.
         properties:
           apiVersion:
             type: string
@@ -45,32 +46,36 @@ spec:
             type: object
           spec:
             default: {}
-            description: RemoteClusterSpec holds the hub's settings for a spoke.
+            description: Spec contains the hub's settings for the cluster.
             properties:
               autoscaled:
                 default: false
-                description: Autoscaled says that the cluster adds nodes on demand,
-                  so its free capacity is no limit.
+                description: |-
+                  Autoscaled indicates that the cluster adds nodes on demand. The hub then
+                  does not limit the cluster's replicas to its free capacity. Defaults to
+                  false.
                 type: boolean
               clusterDomain:
                 default: cluster.local
-                description: ClusterDomain is the spoke's DNS domain. It ends the
-                  addresses that exec nodes advertise.
+                description: |-
+                  ClusterDomain is the DNS domain of the cluster. It is the last part of the
+                  addresses that YTsaurus exec nodes advertise. Defaults to cluster.local.
                 maxLength: 128
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               clusterID:
                 description: |-
-                  ClusterID is the spoke's identity: the UID of its kube-system namespace. The hub pins it at
-                  first contact, and refuses any other cluster under this name.
+                  ClusterID is the UID of the cluster's kube-system namespace. The hub sets it
+                  when the cluster first connects. After that, the hub rejects any other
+                  cluster that uses this RemoteCluster's name.
                 maxLength: 64
                 pattern: ^[-0-9a-zA-Z]*$
                 type: string
               heartbeatSeconds:
                 default: 10
                 description: |-
-                  HeartbeatSeconds is the time between the agent's heartbeats. The cluster is silent after
-                  four are missed.
+                  HeartbeatSeconds is the interval between the agent's heartbeats. The cluster
+                  becomes silent when it misses four heartbeats in a row. Defaults to 10.
                 format: int32
                 maximum: 600
                 minimum: 1
@@ -79,12 +84,15 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               kubeconfigSecretRef:
-                description: 'KubeconfigSecretRef turns on push mode: the hub serves
-                  the cluster itself, and no agent is needed.'
+                description: |-
+                  KubeconfigSecretRef refers to a Secret with a kubeconfig for the cluster.
+                  Setting it enables push mode: the hub connects to the cluster's API server
+                  and does the agent's work, so the cluster needs no agent.
                 properties:
                   name:
-                    description: Name is the Secret's. Its key "kubeconfig" leads
-                      to the spoke.
+                    description: |-
+                      Name is the name of a Secret in the flotilla-system namespace. The Secret's
+                      key "kubeconfig" must contain a kubeconfig for the spoke.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -94,8 +102,9 @@ spec:
               namespaceSelector:
                 default: {}
                 description: |-
-                  NamespaceSelector picks, by their labels, the hub's namespaces that may place workloads here.
-                  An empty one picks all.
+                  NamespaceSelector is a label query over namespaces at the hub. Only
+                  workloads in matching namespaces may run on this cluster. Defaults to the
+                  empty selector, which matches all namespaces.
                 properties:
                   matchExpressions:
                     items:
@@ -123,8 +132,11 @@ spec:
                 x-kubernetes-map-type: atomic
               privilegedNamespaces:
                 description: |-
-                  PrivilegedNamespaces picks those of them that may run pods beyond Pod Security "baseline", as
-                  worker pools and most exec nodes do. An empty selector picks all; without one, none may.
+                  PrivilegedNamespaces is a label query over namespaces at the hub. Only
+                  workloads in matching namespaces may run pods on this cluster that violate
+                  the baseline Pod Security Standard, as WorkerPools and most RemoteExecNodes
+                  do. The namespace must also match namespaceSelector. An empty selector
+                  matches all namespaces. If unset, no namespace matches.
                 properties:
                   matchExpressions:
                     items:
@@ -152,9 +164,10 @@ spec:
                 x-kubernetes-map-type: atomic
               taints:
                 description: |-
-                  Taints keep off the workloads that don't tolerate them. With effect NoSelectIfNew the cluster
-                  gets no more replicas, with NoSelect its replicas move off, and with PreferNoSelect it is used
-                  last. The hub sets timeAdded.
+                  Taints affect the workloads that do not tolerate them. With effect
+                  NoSelectIfNew, the cluster keeps its replicas but gets no more. With
+                  NoSelect, its replicas move to other clusters. With PreferNoSelect, the
+                  cluster is used last. The hub sets timeAdded.
                 items:
                   properties:
                     effect:
@@ -192,18 +205,21 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: RemoteClusterStatus is what is known of a spoke. While it
-              is silent, that is its last report.
+            description: |-
+              Status is the observed state of the cluster. While the cluster is silent
+              (not sending heartbeats), the values are those that it last reported.
             properties:
               agentVersion:
-                description: AgentVersion is the agent's Flotilla version.
+                description: AgentVersion is the Flotilla version of the agent.
                 maxLength: 64
                 type: string
               allocatable:
-                description: Allocatable adds up what those nodes offer to pods.
+                description: |-
+                  Allocatable is the sum of the allocatable resources of the nodes that are
+                  ready and not cordoned.
                 properties:
                   memory:
-                    description: Memory is in bytes.
+                    description: Memory is the amount of memory, in bytes.
                     format: int64
                     minimum: 0
                     type: integer
@@ -211,7 +227,8 @@ spec:
                     - message: must be a whole number
                       rule: type(self) == int
                   milliCPU:
-                    description: MilliCPU is in thousandths of a CPU.
+                    description: MilliCPU is the amount of CPU, in thousandths of
+                      a core.
                     format: int64
                     minimum: 0
                     type: integer
@@ -219,13 +236,15 @@ spec:
                     - message: must be a whole number
                       rule: type(self) == int
                   other:
-                    description: Other holds GPUs and other extended resources, huge
-                      pages and ephemeral storage, by name.
+                    description: |-
+                      Other lists the amounts of other resources: GPUs and other extended
+                      resources, huge pages and ephemeral storage.
                     items:
-                      description: ResourceAmount is so much of one resource.
+                      description: ResourceAmount is an amount of one resource.
                       properties:
                         amount:
-                          description: Amount is in the resource's own unit.
+                          description: Amount is the amount in the resource's own
+                            unit, such as devices or bytes.
                           format: int64
                           minimum: 0
                           type: integer
@@ -233,7 +252,7 @@ spec:
                           - message: must be a whole number
                             rule: type(self) == int
                         name:
-                          description: Name is the resource's, such as nvidia.com/gpu.
+                          description: Name is the name of the resource, such as nvidia.com/gpu.
                           maxLength: 96
                           type: string
                       required:
@@ -244,7 +263,7 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   pods:
-                    description: Pods is a number of pods.
+                    description: Pods is the number of pods.
                     format: int64
                     minimum: 0
                     type: integer
@@ -254,14 +273,16 @@ spec:
                 type: object
               claimedBy:
                 description: |-
-                  ClaimedBy is the identity of the last cluster that asked for this name. That cluster was
-                  refused if it differs from spec.clusterID.
+                  ClaimedBy is the cluster ID (the UID of the kube-system namespace) of the
+                  last cluster that tried to connect under this name. If it differs from
+                  spec.clusterID, that cluster was rejected.
                 maxLength: 64
                 pattern: ^[-0-9a-zA-Z]*$
                 type: string
               claims:
-                description: Claims are the first 32 of the ManagedCluster's, for
-                  a cluster that follows Open Cluster Management.
+                description: |-
+                  Claims lists the first 32 cluster claims of the ManagedCluster with the same
+                  name. Set only for a cluster that is synced from Open Cluster Management.
                 items:
                   properties:
                     name:
@@ -278,8 +299,8 @@ spec:
                 x-kubernetes-list-type: atomic
               conditions:
                 description: |-
-                  Conditions holds Ready: True while heartbeats arrive, Unknown once they stop, and False
-                  before the first.
+                  Conditions contains the Ready condition. Ready is False before the first
+                  heartbeat, True while heartbeats arrive, and Unknown after they stop.
                 items:
                   properties:
                     lastTransitionTime:
@@ -325,29 +346,33 @@ spec:
                 x-kubernetes-list-type: map
               counted:
                 description: |-
-                  Counted says how many of each Bundle's pods these figures include, so that the hub can set
-                  room aside for the rest. It is words of the form <last 12 characters of the Bundle's
-                  name>=<pods>, and ends in "..." if some didn't fit.
+                  Counted says how many of each Bundle's pods are already subtracted from the
+                  free resources, so that the hub can reserve capacity for the rest. For
+                  example, "0123456789ab=3" means 3 pods of the Bundle whose name ends in
+                  those 12 characters. Entries are separated by spaces. The list ends in "..."
+                  if it was truncated.
                 maxLength: 24576
                 type: string
               features:
                 description: |-
-                  Features lists what the spoke's owner has opted in to. Manifests lets the cluster run
-                  ManifestWorkloads. Later versions may add others.
+                  Features lists the optional features that the cluster's owner has enabled.
+                  The feature Manifests allows the cluster to run ManifestWorkloads. Later
+                  versions may add values.
                 items:
-                  description: Feature is something that an agent can do once the
-                    spoke's owner has granted the rights for it.
+                  description: |-
+                    Feature is an optional ability of an agent. The spoke's owner enables it by
+                    granting the permissions that it needs.
                   maxLength: 64
                   type: string
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: set
               free:
-                description: Free is what the requests of the pods on them leave of
-                  that.
+                description: Free is allocatable minus the resource requests of the
+                  pods on those nodes.
                 properties:
                   memory:
-                    description: Memory is in bytes.
+                    description: Memory is the amount of memory, in bytes.
                     format: int64
                     minimum: 0
                     type: integer
@@ -355,7 +380,8 @@ spec:
                     - message: must be a whole number
                       rule: type(self) == int
                   milliCPU:
-                    description: MilliCPU is in thousandths of a CPU.
+                    description: MilliCPU is the amount of CPU, in thousandths of
+                      a core.
                     format: int64
                     minimum: 0
                     type: integer
@@ -363,13 +389,15 @@ spec:
                     - message: must be a whole number
                       rule: type(self) == int
                   other:
-                    description: Other holds GPUs and other extended resources, huge
-                      pages and ephemeral storage, by name.
+                    description: |-
+                      Other lists the amounts of other resources: GPUs and other extended
+                      resources, huge pages and ephemeral storage.
                     items:
-                      description: ResourceAmount is so much of one resource.
+                      description: ResourceAmount is an amount of one resource.
                       properties:
                         amount:
-                          description: Amount is in the resource's own unit.
+                          description: Amount is the amount in the resource's own
+                            unit, such as devices or bytes.
                           format: int64
                           minimum: 0
                           type: integer
@@ -377,7 +405,7 @@ spec:
                           - message: must be a whole number
                             rule: type(self) == int
                         name:
-                          description: Name is the resource's, such as nvidia.com/gpu.
+                          description: Name is the name of the resource, such as nvidia.com/gpu.
                           maxLength: 96
                           type: string
                       required:
@@ -388,7 +416,7 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   pods:
-                    description: Pods is a number of pods.
+                    description: Pods is the number of pods.
                     format: int64
                     minimum: 0
                     type: integer
@@ -397,20 +425,28 @@ spec:
                       rule: type(self) == int
                 type: object
               nativeWorkerPools:
-                description: NativeWorkerPools is true where the spoke serves ate.dev
-                  WorkerPools.
+                description: |-
+                  NativeWorkerPools is true if the cluster serves Agent Substrate's WorkerPool
+                  API, in group ate.dev.
                 type: boolean
               nodeShapes:
-                description: NodeShapes groups the nodes by what each has free. Fit
-                  is judged from these, not from the sums.
+                description: |-
+                  NodeShapes groups the nodes that are ready and not cordoned by their taints
+                  and free resources. The hub uses these groups, not the totals, to decide how
+                  many pods fit. For example, a pod that requests 8 CPUs does not fit on three
+                  nodes with 4 free CPUs each.
                 items:
-                  description: NodeShape is a group of nodes with like room.
+                  description: |-
+                    NodeShape is a group of nodes that have the same taints and similar free
+                    resources.
                   properties:
                     free:
-                      description: Free is the least that each has free.
+                      description: |-
+                        Free is the amount of each resource that is free on every node in the group.
+                        Some nodes may have more.
                       properties:
                         memory:
-                          description: Memory is in bytes.
+                          description: Memory is the amount of memory, in bytes.
                           format: int64
                           minimum: 0
                           type: integer
@@ -418,7 +454,8 @@ spec:
                           - message: must be a whole number
                             rule: type(self) == int
                         milliCPU:
-                          description: MilliCPU is in thousandths of a CPU.
+                          description: MilliCPU is the amount of CPU, in thousandths
+                            of a core.
                           format: int64
                           minimum: 0
                           type: integer
@@ -426,13 +463,15 @@ spec:
                           - message: must be a whole number
                             rule: type(self) == int
                         other:
-                          description: Other holds GPUs and other extended resources,
-                            huge pages and ephemeral storage, by name.
+                          description: |-
+                            Other lists the amounts of other resources: GPUs and other extended
+                            resources, huge pages and ephemeral storage.
                           items:
-                            description: ResourceAmount is so much of one resource.
+                            description: ResourceAmount is an amount of one resource.
                             properties:
                               amount:
-                                description: Amount is in the resource's own unit.
+                                description: Amount is the amount in the resource's
+                                  own unit, such as devices or bytes.
                                 format: int64
                                 minimum: 0
                                 type: integer
@@ -440,7 +479,8 @@ spec:
                                 - message: must be a whole number
                                   rule: type(self) == int
                               name:
-                                description: Name is the resource's, such as nvidia.com/gpu.
+                                description: Name is the name of the resource, such
+                                  as nvidia.com/gpu.
                                 maxLength: 96
                                 type: string
                             required:
@@ -451,7 +491,7 @@ spec:
                           type: array
                           x-kubernetes-list-type: atomic
                         pods:
-                          description: Pods is a number of pods.
+                          description: Pods is the number of pods.
                           format: int64
                           minimum: 0
                           type: integer
@@ -460,7 +500,7 @@ spec:
                             rule: type(self) == int
                       type: object
                     nodes:
-                      description: Nodes counts them.
+                      description: Nodes is the number of nodes in the group.
                       format: int32
                       maximum: 100000
                       minimum: 1
@@ -469,22 +509,24 @@ spec:
                       - message: must be a whole number
                         rule: type(self) == int
                     taints:
-                      description: Taints are those that keep pods off the nodes.
+                      description: Taints are the nodes' taints that prevent pods
+                        from being scheduled.
                       items:
-                        description: NodeTaint is a taint of a spoke's node.
+                        description: NodeTaint is a taint on a spoke's node.
                         properties:
                           effect:
-                            description: Effect is NoSchedule or NoExecute.
+                            description: 'Effect is the effect of the taint: NoSchedule
+                              or NoExecute.'
                             enum:
                             - NoSchedule
                             - NoExecute
                             type: string
                           key:
-                            description: Key is the taint's.
+                            description: Key is the key of the taint.
                             maxLength: 128
                             type: string
                           value:
-                            description: Value is the taint's.
+                            description: Value is the value of the taint.
                             maxLength: 63
                             type: string
                         required:
@@ -502,7 +544,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               nodes:
-                description: Nodes counts the spoke's nodes.
+                description: Nodes is the number of nodes in the cluster.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
@@ -511,15 +553,18 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               observedGeneration:
-                description: ObservedGeneration is the generation that the conditions
-                  describe, or -1 until the hub has seen one.
+                description: |-
+                  ObservedGeneration is the generation that the conditions describe. It is -1
+                  until the hub first processes the object.
                 format: int64
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number
                   rule: type(self) == int
               orphanCount:
-                description: OrphanCount counts them all.
+                description: |-
+                  OrphanCount is the total number of orphans, including those that are not
+                  listed.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
@@ -528,25 +573,30 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               orphans:
-                description: Orphans lists up to 100 workloads that run on the spoke
-                  and have no Bundle at the hub.
+                description: |-
+                  Orphans lists up to 100 workloads that run on the cluster but have no Bundle
+                  at the hub, for example after the hub was restored from a backup.
                 items:
-                  description: WorkloadReference names a workload, or a ResourceBundleState,
-                    at the hub.
+                  description: |-
+                    WorkloadReference identifies a workload, or a ResourceBundleState, at the
+                    hub.
                   properties:
                     kind:
-                      description: Kind is its kind in group flotilla.dev.
+                      description: |-
+                        Kind is the kind of the workload, in API group flotilla.dev. For example,
+                        Runner.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9]+$
                       type: string
                     name:
-                      description: Name is its name.
+                      description: Name is the name of the workload.
                       maxLength: 63
                       pattern: ^[-a-z0-9.]+$
                       type: string
                     namespace:
-                      description: Namespace is its namespace, at the hub and on the
-                        spokes.
+                      description: |-
+                        Namespace is the namespace of the workload. It is the same at the hub and on
+                        the spokes.
                       maxLength: 63
                       pattern: ^[-a-z0-9]+$
                       type: string
@@ -559,7 +609,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               pendingRemovalCount:
-                description: PendingRemovalCount counts them all.
+                description: |-
+                  PendingRemovalCount is the total number of pending removals, including those
+                  that are not listed.
                 format: int32
                 maximum: 2147483647
                 minimum: 0
@@ -568,25 +620,30 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               pendingRemovals:
-                description: PendingRemovals lists up to 100 workloads whose removal
-                  the cluster will carry out when it returns.
+                description: |-
+                  PendingRemovals lists up to 100 workloads that will be removed from the
+                  cluster when it reconnects.
                 items:
-                  description: WorkloadReference names a workload, or a ResourceBundleState,
-                    at the hub.
+                  description: |-
+                    WorkloadReference identifies a workload, or a ResourceBundleState, at the
+                    hub.
                   properties:
                     kind:
-                      description: Kind is its kind in group flotilla.dev.
+                      description: |-
+                        Kind is the kind of the workload, in API group flotilla.dev. For example,
+                        Runner.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9]+$
                       type: string
                     name:
-                      description: Name is its name.
+                      description: Name is the name of the workload.
                       maxLength: 63
                       pattern: ^[-a-z0-9.]+$
                       type: string
                     namespace:
-                      description: Namespace is its namespace, at the hub and on the
-                        spokes.
+                      description: |-
+                        Namespace is the namespace of the workload. It is the same at the hub and on
+                        the spokes.
                       maxLength: 63
                       pattern: ^[-a-z0-9]+$
                       type: string
@@ -600,8 +657,8 @@ spec:
                 x-kubernetes-list-type: atomic
               protocol:
                 description: |-
-                  Protocol is the highest Bundle protocol that both the agent and the spoke's AppliedBundle CRD
-                  support. Absent means 1.
+                  Protocol is the highest version of the Bundle protocol that both the agent
+                  and the cluster's AppliedBundle CRD support. If unset, the version is 1.
                 format: int32
                 maximum: 2147483647
                 minimum: 1
@@ -610,28 +667,32 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               pushError:
-                description: PushError says, in push mode, why the hub can't serve
-                  the cluster.
+                description: |-
+                  PushError explains why the hub cannot manage the cluster. Set only in push
+                  mode.
                 maxLength: 512
                 type: string
               pushReason:
                 description: |-
-                  PushReason names the cause of pushError, for programs: LeaseHeld, Unreachable, Timeout,
-                  Unauthorized, Forbidden, MissingCRD or Failed. Later versions may add others.
+                  PushReason is a machine-readable reason for pushError: LeaseHeld,
+                  Unreachable, Timeout, Unauthorized, Forbidden, MissingCRD or Failed. Later
+                  versions may add values.
                 maxLength: 64
                 type: string
               version:
-                description: Version is the spoke's Kubernetes version.
+                description: Version is the Kubernetes version of the cluster.
                 maxLength: 64
                 type: string
               workerPoolAPI:
-                description: WorkerPoolAPI says in which version, and with which fields,
-                  the spoke serves them.
+                description: |-
+                  WorkerPoolAPI describes the version and fields of the ate.dev WorkerPool API
+                  that the cluster serves.
                 properties:
                   fields:
                     description: |-
-                      Fields lists the fields of its spec, two levels deep, such as "template.labels". It is absent if
-                      the spoke publishes no schema.
+                      Fields lists the fields of the ate.dev WorkerPool's spec, up to two levels
+                      deep, such as "template.labels". It is unset if the cluster publishes no
+                      schema.
                     items:
                       maxLength: 128
                       type: string
@@ -639,8 +700,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                   version:
-                    description: 'Version is the one that the agent uses: v1alpha1
-                      while that is served, or else the preferred one.'
+                    description: |-
+                      Version is the API version that the agent uses: v1alpha1 if the cluster
+                      serves it, and otherwise the cluster's preferred version.
                     maxLength: 63
                     pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                     type: string

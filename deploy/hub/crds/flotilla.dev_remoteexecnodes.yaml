@@ -39,8 +39,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          RemoteExecNodes runs YTsaurus exec nodes across the fleet. They join the cluster that a
-          RemoteYtsaurus describes.
+          RemoteExecNodes runs YTsaurus exec nodes across Kubernetes clusters. The
+          nodes join the YTsaurus cluster that a RemoteYtsaurus describes.
         properties:
           apiVersion:
             type: string
@@ -49,11 +49,13 @@ spec:
           metadata:
             type: object
           spec:
-            description: RemoteExecNodesSpec says what nodes to run, how many, and
-              where.
+            description: |-
+              Spec defines the exec nodes to run, their number and the clusters to run
+              them on.
             properties:
               affinity:
-                description: Affinity is the pod's.
+                description: Affinity contains the scheduling constraints of the pods
+                  within a cluster.
                 properties:
                   nodeAffinity:
                     properties:
@@ -494,11 +496,12 @@ spec:
                 type: object
               caBundle:
                 description: |-
-                  CABundle holds, as ca.crt, the authorities that nativeTransport trusts. Without it, those
-                  are the system's.
+                  CABundle refers to the CA certificates that nativeTransport trusts, in a
+                  file named ca.crt. Defaults to the system's CA certificates.
                 properties:
                   items:
-                    description: Items map entries to files, in place of key.
+                    description: Items maps keys in the object to file paths. Use
+                      it instead of key.
                     items:
                       properties:
                         key:
@@ -519,18 +522,20 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   key:
-                    description: Key is the entry to use as the main file. Without
-                      it or items, every entry is a file.
+                    description: |-
+                      Key is the key in the object to mount as the main certificate file. If
+                      neither key nor items is set, every key is mounted as a file.
                     maxLength: 253
                     type: string
                   kind:
-                    description: Kind is ConfigMap when absent.
+                    description: 'Kind is the kind of the object: ConfigMap or Secret.
+                      Defaults to ConfigMap.'
                     enum:
                     - ConfigMap
                     - Secret
                     type: string
                   name:
-                    description: Name is the object's.
+                    description: Name is the name of the ConfigMap or Secret.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -539,11 +544,12 @@ spec:
                 type: object
               caRootBundle:
                 description: |-
-                  CARootBundle replaces the system's authorities, for the node and its jobs. Its main file is
-                  ca-certificates.crt.
+                  CARootBundle replaces the system's CA certificates, for the node and its
+                  jobs. Its main file is ca-certificates.crt.
                 properties:
                   items:
-                    description: Items map entries to files, in place of key.
+                    description: Items maps keys in the object to file paths. Use
+                      it instead of key.
                     items:
                       properties:
                         key:
@@ -564,18 +570,20 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                   key:
-                    description: Key is the entry to use as the main file. Without
-                      it or items, every entry is a file.
+                    description: |-
+                      Key is the key in the object to mount as the main certificate file. If
+                      neither key nor items is set, every key is mounted as a file.
                     maxLength: 253
                     type: string
                   kind:
-                    description: Kind is ConfigMap when absent.
+                    description: 'Kind is the kind of the object: ConfigMap or Secret.
+                      Defaults to ConfigMap.'
                     enum:
                     - ConfigMap
                     - Secret
                     type: string
                   name:
-                    description: Name is the object's.
+                    description: Name is the name of the ConfigMap or Secret.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -583,12 +591,14 @@ spec:
                 - name
                 type: object
               clusterFeatures:
-                description: ClusterFeatures are the YTsaurus cluster's. Only enableAnchorProfilingByDefault
-                  affects exec nodes.
+                description: |-
+                  ClusterFeatures are the feature flags of the YTsaurus cluster. Only
+                  enableAnchorProfilingByDefault affects exec nodes.
                 properties:
                   enableAnchorProfilingByDefault:
-                    description: EnableAnchorProfilingByDefault is the default of
-                      enableAnchorProfiling in spec.loggers.
+                    description: |-
+                      EnableAnchorProfilingByDefault is the default value of enableAnchorProfiling
+                      in spec.loggers.
                     type: boolean
                   enableImageHeater:
                     description: EnableImageHeater has no effect on exec nodes.
@@ -607,7 +617,8 @@ spec:
                     type: boolean
                 type: object
               clusterMaintenance:
-                description: ClusterMaintenance stops the nodes without a change to
+                description: |-
+                  ClusterMaintenance stops the exec nodes for maintenance, without changing
                   instanceCount.
                 properties:
                   assignMasterCellsRoles:
@@ -621,8 +632,9 @@ spec:
                     - Unsafe
                     type: string
                   shutdown:
-                    description: Shutdown says what is stopped. Every value but Tablets
-                      stops exec nodes.
+                    description: |-
+                      Shutdown is the part of the YTsaurus cluster to stop. Every value except
+                      Tablets stops the exec nodes.
                     enum:
                     - Compute
                     - Everything
@@ -632,11 +644,12 @@ spec:
                 type: object
               configOverrides:
                 description: |-
-                  ConfigOverrides names a ConfigMap at the hub whose entries patch the generated configs. An
-                  entry is a YSON map, named after its file: ytserver-exec-node.yson, containerd.toml or crio.conf.
+                  ConfigOverrides refers to a ConfigMap at the hub that patches the generated
+                  config files. Each key is a file name: ytserver-exec-node.yson,
+                  containerd.toml or crio.conf. Each value is a YSON map.
                 properties:
                   name:
-                    description: Name is the object's.
+                    description: Name is the name of the ConfigMap or Secret.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -644,11 +657,12 @@ spec:
                 - name
                 type: object
               coreImage:
-                description: CoreImage is the YTsaurus server image.
+                description: CoreImage is the YTsaurus server image. Set coreImage
+                  or image.
                 maxLength: 1024
                 type: string
               dnsConfig:
-                description: DNSConfig is the pod's.
+                description: DNSConfig contains the DNS parameters of the pods.
                 properties:
                   nameservers:
                     items:
@@ -672,7 +686,8 @@ spec:
                     x-kubernetes-list-type: atomic
                 type: object
               dnsPolicy:
-                description: DNSPolicy is the pod's. Under hostNetwork it defaults
+                description: |-
+                  DNSPolicy is the DNS policy of the pods. If hostNetwork is true, it defaults
                   to ClusterFirstWithHostNet.
                 enum:
                 - ClusterFirst
@@ -681,37 +696,40 @@ spec:
                 - None
                 type: string
               enableAntiAffinity:
-                description: EnableAntiAffinity has no effect. Use affinity.
+                description: EnableAntiAffinity has no effect. Use affinity instead.
                 type: boolean
               entrypointWrapper:
-                description: EntrypointWrapper goes before the server's command.
+                description: EntrypointWrapper is a command that is prepended to the
+                  server's command.
                 items:
                   type: string
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: atomic
               ephemeralCluster:
-                description: EphemeralCluster trades the safety of cached data for
-                  speed, by never syncing it to disk.
+                description: |-
+                  EphemeralCluster turns off syncing cached data to disk, which is faster but
+                  less safe.
                 type: boolean
               extraPodAnnotations:
                 additionalProperties:
                   type: string
                 description: |-
-                  ExtraPodAnnotations are added to the pods and to every object but the monitoring Service.
-                  Prefer podAnnotations.
+                  ExtraPodAnnotations are added to the pods, and to every other object except
+                  the monitoring Service. Prefer podAnnotations.
                 maxProperties: 128
                 type: object
               forceTcp:
                 description: ForceTCP sends DNS queries over TCP.
                 type: boolean
               gpuManager:
-                description: GPUManager says how the node learns about its GPUs.
+                description: GPUManager configures how the node discovers its GPUs.
                 properties:
                   gpuInfoProvider:
                     description: |-
-                      GPUInfoProvider is gpu_agent when absent. The agent needs jobEnvironment.runtime; without
-                      that, nvidia_smi takes its place.
+                      GPUInfoProvider is the source of information about the GPUs. gpu_agent
+                      requires jobEnvironment.runtime: if that is unset, nvidia_smi is used
+                      instead. Defaults to gpu_agent.
                     enum:
                     - nvidia_smi
                     - gpu_agent
@@ -720,15 +738,17 @@ spec:
                 type: object
               hostNetwork:
                 description: |-
-                  HostNetwork runs the node on its machine's network and under its machine's name, so that a
-                  machine holds at most one.
+                  HostNetwork runs the pods in the host's network namespace, under the host's
+                  name. Each Kubernetes node can then run at most one exec node.
                 type: boolean
               image:
-                description: Image takes the place of coreImage.
+                description: Image is the YTsaurus server image. It takes precedence
+                  over coreImage.
                 maxLength: 1024
                 type: string
               imagePullSecrets:
-                description: ImagePullSecrets hold the credentials for the pod's images.
+                description: ImagePullSecrets lists the Secrets to use for pulling
+                  the pod's images.
                 items:
                   properties:
                     name:
@@ -740,8 +760,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               initContainers:
-                description: InitContainers are containers written as YAML. They run
-                  before the built-in ones.
+                description: |-
+                  InitContainers are extra init containers, each given as a YAML string. They
+                  run before the init containers that Flotilla adds.
                 items:
                   maxLength: 65536
                   type: string
@@ -750,75 +771,86 @@ spec:
                 x-kubernetes-list-type: atomic
               instanceCount:
                 default: 0
-                description: InstanceCount is how many nodes to run in the fleet.
-                  It is served by /scale.
+                description: |-
+                  InstanceCount is the total number of exec nodes across all clusters. With
+                  placement strategy Duplicated, it is the number on each cluster. The scale
+                  subresource reads and writes this field. Defaults to 0.
                 format: int32
                 maximum: 100000
                 minimum: 0
                 type: integer
               jobEnvironment:
-                description: JobEnvironment says how jobs run. Without it, they are
-                  processes in the server's container.
+                description: |-
+                  JobEnvironment configures how jobs run. By default, jobs are processes in
+                  the server's container.
                 properties:
                   cri:
-                    description: CRI, even if empty, runs each job in a container
-                      of its own.
+                    description: |-
+                      CRI runs each job in its own container, through a CRI service. Set it to {}
+                      to enable that with default settings.
                     properties:
                       alwaysPullLatestImage:
-                        description: AlwaysPullLatestImage pulls images tagged latest
-                          even if the ImageCache has them.
+                        description: |-
+                          AlwaysPullLatestImage pulls images with the tag "latest" even if they are
+                          already cached.
                         type: boolean
                       apiRetryTimeoutSeconds:
-                        description: APIRetryTimeoutSeconds is how long the node retries
-                          a call to the service, once a second.
+                        description: |-
+                          APIRetryTimeoutSeconds is how long the node retries a failed call to the CRI
+                          service. It retries once a second.
                         format: int32
                         minimum: 0
                         type: integer
                       baseCgroup:
-                        description: BaseCgroup holds jobs' cgroups. Without it, that
-                          is /yt.
+                        description: BaseCgroup is the parent cgroup of the jobs'
+                          cgroups. Defaults to /yt.
                         maxLength: 1024
                         type: string
                       criNamespace:
-                        description: CRINamespace holds jobs' containers. Without
-                          it, that is yt.
+                        description: |-
+                          CRINamespace is the CRI namespace for the containers of jobs. Defaults to
+                          yt.
                         maxLength: 253
                         type: string
                       criService:
                         description: |-
-                          CRIService is containerd when absent. With none, something else must serve cri.sock in the
-                          ImageCache location.
+                          CRIService is the container runtime to run: containerd, crio or none. With
+                          none, you must provide a service that listens on cri.sock in the ImageCache
+                          location. Defaults to containerd.
                         enum:
                         - containerd
                         - crio
                         - none
                         type: string
                       entrypointWrapper:
-                        description: EntrypointWrapper goes before the service's command.
-                          Without it, that is "tini --".
+                        description: |-
+                          EntrypointWrapper is a command that is prepended to the CRI service's
+                          command. Defaults to "tini --".
                         items:
                           type: string
                         maxItems: 64
                         type: array
                         x-kubernetes-list-type: atomic
                       imageCompressionRatioEstimation:
-                        description: ImageCompressionRatioEstimation is how many times
-                          larger an image is once unpacked in the ImageCache.
+                        description: |-
+                          ImageCompressionRatioEstimation is how many times larger an image is
+                          expected to be after it is unpacked in the ImageCache location.
                         format: int32
                         minimum: 0
                         type: integer
                       imagePullPeriodSeconds:
-                        description: ImagePullPeriodSeconds is the age at which an
-                          image in the ImageCache is pulled again.
+                        description: ImagePullPeriodSeconds is the age at which a
+                          cached image is pulled again.
                         format: int32
                         minimum: 0
                         type: integer
                       imagePullSecret:
-                        description: ImagePullSecret, of type kubernetes.io/dockerconfigjson,
-                          lets CRI-O pull jobs' images.
+                        description: |-
+                          ImagePullSecret refers to a Secret of type kubernetes.io/dockerconfigjson,
+                          which CRI-O uses to pull the images of jobs.
                         properties:
                           name:
-                            description: Name is the object's.
+                            description: Name is the name of the ConfigMap or Secret.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
@@ -826,95 +858,111 @@ spec:
                         - name
                         type: object
                       imageSizeEstimation:
-                        description: ImageSizeEstimation is the space, in bytes, that
-                          is set aside in the ImageCache for a pull.
+                        description: |-
+                          ImageSizeEstimation is the space, in bytes, to reserve in the ImageCache
+                          location for an image pull.
                         format: int64
                         minimum: 0
                         type: integer
                       monitoringPort:
-                        description: MonitoringPort serves the service's metrics.
-                          Without it, that is 10026; 0 turns them off.
+                        description: |-
+                          MonitoringPort is the port for the CRI service's metrics. Set it to 0 to
+                          disable them. Defaults to 10026.
                         format: int32
                         maximum: 65535
                         minimum: 0
                         type: integer
                       registryConfigPath:
-                        description: RegistryConfigPath is containerd's directory
-                          of registry settings.
+                        description: |-
+                          RegistryConfigPath is the directory that containerd reads its registry
+                          settings from.
                         maxLength: 1024
                         type: string
                       sandboxImage:
-                        description: SandboxImage is the pause image.
+                        description: SandboxImage is the image of the sandbox (pause)
+                          container.
                         maxLength: 1024
                         type: string
                     type: object
                   doNotSetUserId:
-                    description: DoNotSetUserID, unless false, keeps CRI jobs from
-                      running as their slot's user.
+                    description: |-
+                      DoNotSetUserID stops CRI jobs from running as the user of their job slot.
+                      Defaults to true.
                     type: boolean
                   isolated:
                     description: |-
-                      Isolated, unless false, runs the CRI service in a privileged container named jobs. Otherwise
-                      spec.entrypointWrapper must start it in the server's.
+                      Isolated runs the CRI service in a separate, privileged container named
+                      "jobs". If false, spec.entrypointWrapper must start the service in the
+                      server's container. Defaults to true.
                     type: boolean
                   runtime:
-                    description: Runtime gives CRI jobs a GPU runtime. Ask for the
-                      GPUs themselves in spec.jobResources.
+                    description: |-
+                      Runtime selects a GPU container runtime for CRI jobs. Request the GPUs
+                      themselves in spec.jobResources.
                     properties:
                       metax:
-                        description: Metax, an empty object, chooses MetaX's.
+                        description: Metax selects the MetaX runtime when set to {}.
                         type: object
                       nvidia:
-                        description: Nvidia, an empty object, chooses NVIDIA's.
+                        description: Nvidia selects the NVIDIA runtime when set to
+                          {}.
                         type: object
                     type: object
                     x-kubernetes-validations:
                     - message: set only one of nvidia and metax
                       rule: '!has(self.nvidia) || !has(self.metax)'
                   useArtifactBinds:
-                    description: UseArtifactBinds, unless false, gives CRI jobs their
-                      files as mounts rather than links.
+                    description: |-
+                      UseArtifactBinds gives CRI jobs their files as bind mounts rather than
+                      links. Defaults to true.
                     type: boolean
                   userSlots:
-                    description: UserSlots is how many jobs a node runs at once. Without
-                      it, that is five for each CPU of the jobs.
+                    description: |-
+                      UserSlots is the number of jobs that a node can run at the same time.
+                      Defaults to five for each CPU that is available to jobs.
                     format: int32
                     minimum: 0
                     type: integer
                 type: object
               jobImage:
-                description: JobImage is the image of CRI jobs that name none. Without
-                  it, they use the server image.
+                description: |-
+                  JobImage is the image for CRI jobs that do not specify one. Defaults to the
+                  server image.
                 maxLength: 1024
                 type: string
               jobProxyLogManager:
-                description: JobProxyLogManager says where those logs are kept, and
-                  for how long.
+                description: |-
+                  JobProxyLogManager configures where job proxy logs are kept, and for how
+                  long.
                 properties:
                   directoryTraversalConcurrency:
-                    description: DirectoryTraversalConcurrency is how many directories
-                      are cleaned at once. Without it, that is 4.
+                    description: |-
+                      DirectoryTraversalConcurrency is the number of directories that are cleaned
+                      up at the same time. Defaults to 4.
                     format: int32
                     maximum: 8
                     minimum: 1
                     type: integer
                   jobProxyLogSymlinksPath:
                     description: |-
-                      JobProxyLogSymlinksPath holds links to the jobs' directories in all JobProxyLogs locations.
-                      Without it, that is /var/log/job-proxy-logs.
+                      JobProxyLogSymlinksPath is a directory of symbolic links to the jobs' log
+                      directories in all JobProxyLogs locations. Defaults to
+                      /var/log/job-proxy-logs.
                     maxLength: 1024
                     type: string
                   logsStoragePeriodMilliseconds:
-                    description: LogsStoragePeriodMilliseconds is how long a job's
-                      logs are kept. Without it, that is a week.
+                    description: |-
+                      LogsStoragePeriodMilliseconds is how long a job's logs are kept. Defaults to
+                      one week.
                     format: int64
                     minimum: 0
                     type: integer
                   mode:
                     default: simple
                     description: |-
-                      Mode per_job_directory gives each job a directory, in the JobProxyLogs locations if there
-                      are any. Those need YTsaurus 26.1.
+                      Mode is the directory layout of the logs. With per_job_directory, each job
+                      gets its own directory, in the JobProxyLogs locations if there are any.
+                      JobProxyLogs locations require YTsaurus 26.1. Defaults to simple.
                     enum:
                     - simple
                     - per_job_directory
@@ -922,23 +970,26 @@ spec:
                 type: object
               jobProxyLoggers:
                 description: |-
-                  JobProxyLoggers write the logs of the process that supervises each job. They default as
-                  loggers do, with a debug file added in mode per_job_directory.
+                  JobProxyLoggers configure the logs of the job proxy, the process that
+                  supervises each job. The default is the same as for loggers, plus a debug
+                  log file if jobProxyLogManager.mode is per_job_directory.
                 items:
-                  description: TextLogger writes messages that are meant for people.
+                  description: TextLogger writes human-readable log messages.
                   properties:
                     categoriesFilter:
-                      description: CategoriesFilter picks messages by their category.
+                      description: CategoriesFilter selects the messages to log by
+                        their category.
                       properties:
                         type:
-                          description: Type says whether to write only these categories
-                            or all others.
+                          description: |-
+                            Type is include to log only the listed categories, or exclude to log all
+                            other categories.
                           enum:
                           - include
                           - exclude
                           type: string
                         values:
-                          description: Values are the categories.
+                          description: Values lists the categories.
                           items:
                             maxLength: 256
                             type: string
@@ -952,19 +1003,22 @@ spec:
                       type: object
                     compression:
                       default: none
-                      description: Compression applies to files.
+                      description: Compression is how log files are compressed. Defaults
+                        to none.
                       enum:
                       - none
                       - gzip
                       - zstd
                       type: string
                     enableAnchorProfiling:
-                      description: EnableAnchorProfiling makes the process count messages
-                        by their origin. It has no effect in structuredLoggers.
+                      description: |-
+                        EnableAnchorProfiling makes the process count messages by their origin. It
+                        has no effect in structuredLoggers.
                       type: boolean
                     format:
                       default: plain_text
-                      description: Format is how messages are written.
+                      description: Format is the format of the log messages. Defaults
+                        to plain_text.
                       enum:
                       - plain_text
                       - json
@@ -972,7 +1026,8 @@ spec:
                       type: string
                     minLogLevel:
                       default: info
-                      description: MinLogLevel is the lowest level that is written.
+                      description: MinLogLevel is the lowest level to log. Defaults
+                        to info.
                       enum:
                       - trace
                       - debug
@@ -981,17 +1036,19 @@ spec:
                       - error
                       type: string
                     name:
-                      description: Name identifies the logger, and is part of its
-                        file's name.
+                      description: Name identifies the logger, and is part of the
+                        log file's name.
                       maxLength: 128
                       minLength: 1
                       type: string
                     rotationPolicy:
-                      description: RotationPolicy applies to files. Without it, they
-                        grow for ever.
+                      description: |-
+                        RotationPolicy configures the rotation of log files. If unset, the files
+                        grow without limit.
                       properties:
                         maxSegmentCountToKeep:
-                          description: MaxSegmentCountToKeep limits their number.
+                          description: MaxSegmentCountToKeep is the maximum number
+                            of log files to keep.
                           format: int64
                           minimum: 0
                           type: integer
@@ -1007,8 +1064,8 @@ spec:
                           anyOf:
                           - type: integer
                           - type: string
-                          description: MaxTotalSizeToKeep limits the size of all the
-                            files together.
+                          description: MaxTotalSizeToKeep is the maximum total size
+                            of the log files to keep.
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
                         rotationPeriodMilliseconds:
@@ -1019,11 +1076,13 @@ spec:
                           type: integer
                       type: object
                     useTimestampSuffix:
-                      description: UseTimestampSuffix marks rotated files with their
-                        time in place of a number.
+                      description: |-
+                        UseTimestampSuffix adds a timestamp, rather than a number, to the names of
+                        rotated files.
                       type: boolean
                     writerType:
-                      description: WriterType is where they go.
+                      description: 'WriterType is where the messages are written:
+                        file or stderr.'
                       enum:
                       - file
                       - stderr
@@ -1038,8 +1097,9 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               jobResources:
-                description: JobResources are those of users' jobs, counted in the
-                  same way. Without them, jobs share the node's.
+                description: |-
+                  JobResources are the requests and limits for users' jobs, interpreted like
+                  resources. If unset, jobs share the node's resources.
                 properties:
                   claims:
                     items:
@@ -1073,20 +1133,24 @@ spec:
                     type: object
                 type: object
               keepSocket:
-                description: KeepSocket keeps the resolver's socket open between queries.
+                description: KeepSocket keeps the DNS resolver's socket open between
+                  queries.
                 type: boolean
               locations:
                 description: |-
-                  Locations are the node's directories. It needs a ChunkCache and a Slots location, and each
-                  must lie in one of volumeMounts.
+                  Locations are the directories that the exec node uses. A ChunkCache and a
+                  Slots location are required. Each location must be inside one of the
+                  volumeMounts.
                 items:
-                  description: Location is a directory of an exec node. It is created
-                    before the node starts.
+                  description: |-
+                    Location is a directory that an exec node uses. It is created before the
+                    node starts.
                   properties:
                     locationType:
                       description: |-
-                        LocationType is ChunkCache (jobs' inputs), Slots (their sandboxes), ImageCache, Logs or
-                        JobProxyLogs. The other types only create the directory.
+                        LocationType is what the directory stores: ChunkCache (input files of jobs),
+                        Slots (sandboxes of jobs), ImageCache, Logs or JobProxyLogs. For any other
+                        type, the directory is created but not used.
                       enum:
                       - ChunkCache
                       - Slots
@@ -1102,8 +1166,9 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      description: LowWatermark is the least disk space that a ChunkCache
-                        or Slots location needs.
+                      description: |-
+                        LowWatermark is the minimum disk space that a ChunkCache or Slots location
+                        needs.
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
                     maxTrashMilliseconds:
@@ -1113,12 +1178,14 @@ spec:
                       type: integer
                     medium:
                       default: default
-                      description: Medium is the YTsaurus medium of a ChunkCache or
-                        Slots location.
+                      description: |-
+                        Medium is the YTsaurus storage medium of a ChunkCache or Slots location.
+                        Defaults to "default".
                       maxLength: 256
                       type: string
                     path:
-                      description: Path is absolute, with no slash at its end.
+                      description: Path is the absolute path of the directory, without
+                        a trailing slash.
                       maxLength: 1024
                       pattern: ^(/[^/]+)+$
                       type: string
@@ -1127,8 +1194,9 @@ spec:
                       - type: integer
                       - type: string
                       description: |-
-                        Quota is the space that the node may use. Without it, that is the storage that the volume's
-                        claim template requests, or the sizeLimit of an emptyDir.
+                        Quota is the disk space that the node may use in this location. Defaults to
+                        the storage request of the volume's claim template, or the sizeLimit of an
+                        emptyDir volume.
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
                   required:
@@ -1145,23 +1213,25 @@ spec:
                   rule: self.exists(l, l.locationType == 'Slots')
               loggers:
                 description: |-
-                  Loggers write the node's text logs. Without any, it logs to a file from level info and to
-                  stderr from level error.
+                  Loggers configure the node's text logs. By default, the node logs level info
+                  and above to a file, and level error to stderr.
                 items:
-                  description: TextLogger writes messages that are meant for people.
+                  description: TextLogger writes human-readable log messages.
                   properties:
                     categoriesFilter:
-                      description: CategoriesFilter picks messages by their category.
+                      description: CategoriesFilter selects the messages to log by
+                        their category.
                       properties:
                         type:
-                          description: Type says whether to write only these categories
-                            or all others.
+                          description: |-
+                            Type is include to log only the listed categories, or exclude to log all
+                            other categories.
                           enum:
                           - include
                           - exclude
                           type: string
                         values:
-                          description: Values are the categories.
+                          description: Values lists the categories.
                           items:
                             maxLength: 256
                             type: string
@@ -1175,19 +1245,22 @@ spec:
                       type: object
                     compression:
                       default: none
-                      description: Compression applies to files.
+                      description: Compression is how log files are compressed. Defaults
+                        to none.
                       enum:
                       - none
                       - gzip
                       - zstd
                       type: string
                     enableAnchorProfiling:
-                      description: EnableAnchorProfiling makes the process count messages
-                        by their origin. It has no effect in structuredLoggers.
+                      description: |-
+                        EnableAnchorProfiling makes the process count messages by their origin. It
+                        has no effect in structuredLoggers.
                       type: boolean
                     format:
                       default: plain_text
-                      description: Format is how messages are written.
+                      description: Format is the format of the log messages. Defaults
+                        to plain_text.
                       enum:
                       - plain_text
                       - json
@@ -1195,7 +1268,8 @@ spec:
                       type: string
                     minLogLevel:
                       default: info
-                      description: MinLogLevel is the lowest level that is written.
+                      description: MinLogLevel is the lowest level to log. Defaults
+                        to info.
                       enum:
                       - trace
                       - debug
@@ -1204,17 +1278,19 @@ spec:
                       - error
                       type: string
                     name:
-                      description: Name identifies the logger, and is part of its
-                        file's name.
+                      description: Name identifies the logger, and is part of the
+                        log file's name.
                       maxLength: 128
                       minLength: 1
                       type: string
                     rotationPolicy:
-                      description: RotationPolicy applies to files. Without it, they
-                        grow for ever.
+                      description: |-
+                        RotationPolicy configures the rotation of log files. If unset, the files
+                        grow without limit.
                       properties:
                         maxSegmentCountToKeep:
-                          description: MaxSegmentCountToKeep limits their number.
+                          description: MaxSegmentCountToKeep is the maximum number
+                            of log files to keep.
                           format: int64
                           minimum: 0
                           type: integer
@@ -1230,8 +1306,8 @@ spec:
                           anyOf:
                           - type: integer
                           - type: string
-                          description: MaxTotalSizeToKeep limits the size of all the
-                            files together.
+                          description: MaxTotalSizeToKeep is the maximum total size
+                            of the log files to keep.
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
                         rotationPeriodMilliseconds:
@@ -1242,11 +1318,13 @@ spec:
                           type: integer
                       type: object
                     useTimestampSuffix:
-                      description: UseTimestampSuffix marks rotated files with their
-                        time in place of a number.
+                      description: |-
+                        UseTimestampSuffix adds a timestamp, rather than a number, to the names of
+                        rotated files.
                       type: boolean
                     writerType:
-                      description: WriterType is where they go.
+                      description: 'WriterType is where the messages are written:
+                        file or stderr.'
                       enum:
                       - file
                       - stderr
@@ -1261,7 +1339,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               metricExporter:
-                description: MetricExporter shapes the metrics.
+                description: MetricExporter configures the metrics that the node exports.
                 properties:
                   gridStep:
                     description: GridStep is the time between samples, in milliseconds.
@@ -1269,15 +1347,16 @@ spec:
                     minimum: 0
                     type: integer
                   host:
-                    description: Host is the value of their host tag. Without it,
-                      that is the pod's short host name.
+                    description: |-
+                      Host is the value of the "host" tag on the metrics. Defaults to the pod's
+                      short host name.
                     maxLength: 1024
                     type: string
                   instanceTags:
                     additionalProperties:
                       type: string
-                    description: InstanceTags are added to every metric, beside the
-                      tag pod.
+                    description: InstanceTags are tags to add to every metric, in
+                      addition to the "pod" tag.
                     maxProperties: 128
                     type: object
                   shards:
@@ -1285,15 +1364,16 @@ spec:
                       description: MetricShard is a group of metrics.
                       properties:
                         filter:
-                          description: Filter lists the prefixes of their names.
+                          description: Filter lists the name prefixes of the metrics
+                            in this shard.
                           items:
                             type: string
                           maxItems: 256
                           type: array
                           x-kubernetes-list-type: atomic
                         gridStep:
-                          description: GridStep is the time between their samples,
-                            in milliseconds.
+                          description: GridStep is the time between samples in this
+                            shard, in milliseconds.
                           format: int32
                           minimum: 0
                           type: integer
@@ -1305,35 +1385,39 @@ spec:
                 type: object
               minReadyInstanceCount:
                 description: |-
-                  MinReadyInstanceCount is how many nodes of the fleet must be ready and current for
-                  status.releaseStatus to be Running. Without it, or if it exceeds their number, all must be.
+                  MinReadyInstanceCount is how many exec nodes, across all clusters, must be
+                  ready and up to date for status.releaseStatus to be Running. If it is unset
+                  or greater than the number of nodes, all nodes must be.
                 format: int32
                 minimum: 0
                 type: integer
               monitoringPort:
-                description: MonitoringPort serves metrics and the readiness probe.
-                  Without it, that is 10029.
+                description: |-
+                  MonitoringPort is the port for metrics and the readiness probe. Defaults to
+                  10029.
                 format: int32
                 maximum: 65535
                 minimum: 1
                 type: integer
               name:
                 default: default
-                description: Name is the node group's. It appears in labels, and changing
-                  it replaces the StatefulSet.
+                description: |-
+                  Name is the name of the node group, which appears in labels. Changing it
+                  replaces the StatefulSet. Defaults to "default".
                 maxLength: 63
                 pattern: ^[-a-z0-9]*[a-z0-9]$
                 type: string
               nativeTransport:
-                description: NativeTransport sets up TLS between the node and the
-                  cluster.
+                description: NativeTransport configures TLS between the node and the
+                  YTsaurus cluster.
                 properties:
                   tlsClientSecret:
-                    description: TLSClientSecret, of type kubernetes.io/tls, holds
-                      the certificate that it connects with.
+                    description: |-
+                      TLSClientSecret refers to a Secret of type kubernetes.io/tls with the node's
+                      client certificate.
                     properties:
                       name:
-                        description: Name is the object's.
+                        description: Name is the name of the ConfigMap or Secret.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -1341,24 +1425,27 @@ spec:
                     - name
                     type: object
                   tlsInsecure:
-                    description: TLSInsecure leaves clients' certificates unchecked
-                      and, without tlsRequired, servers' too.
+                    description: |-
+                      TLSInsecure turns off the verification of client certificates. If
+                      tlsRequired is false, it also turns off the verification of server
+                      certificates.
                     type: boolean
                   tlsPeerAlternativeHostName:
-                    description: TLSPeerAlternativeHostName is accepted in a peer's
-                      certificate in place of the peer's own name.
+                    description: |-
+                      TLSPeerAlternativeHostName is a host name to accept in a peer's certificate
+                      instead of the peer's own name.
                     maxLength: 253
                     type: string
                   tlsRequired:
-                    description: TLSRequired makes the node refuse connections that
-                      aren't encrypted.
+                    description: TLSRequired makes the node reject unencrypted connections.
                     type: boolean
                   tlsSecret:
-                    description: TLSSecret, of type kubernetes.io/tls, holds the certificate
-                      that the node serves.
+                    description: |-
+                      TLSSecret refers to a Secret of type kubernetes.io/tls with the node's
+                      server certificate.
                     properties:
                       name:
-                        description: Name is the object's.
+                        description: Name is the name of the ConfigMap or Secret.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -1380,17 +1467,23 @@ spec:
               nodeSelector:
                 additionalProperties:
                   type: string
-                description: NodeSelector is the pod's.
+                description: NodeSelector contains the labels that a node must have
+                  to run the pods.
                 maxProperties: 128
                 type: object
               overrides:
-                description: Overrides change the kind's own fields on some clusters.
-                  Every one that matches applies, in order.
+                description: |-
+                  Overrides patch the spec for some clusters, for example to use a different
+                  image registry in one region. All overrides that match a cluster are
+                  applied, in order.
                 items:
-                  description: Override patches a workload for some clusters.
+                  description: Override patches a workload's spec for the matching
+                    clusters.
                   properties:
                     clusterNames:
-                      description: ClusterNames picks clusters by name.
+                      description: |-
+                        ClusterNames selects RemoteClusters by name. If clusterSelector is also set,
+                        a cluster must match both.
                       items:
                         maxLength: 46
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -1400,7 +1493,9 @@ spec:
                       type: array
                       x-kubernetes-list-type: set
                     clusterSelector:
-                      description: ClusterSelector picks clusters by their labels.
+                      description: |-
+                        ClusterSelector is a label query over RemoteClusters. If clusterNames is
+                        also set, a cluster must match both. If neither is set, all clusters match.
                       properties:
                         matchExpressions:
                           items:
@@ -1427,8 +1522,11 @@ spec:
                       type: object
                       x-kubernetes-map-type: atomic
                     patch:
-                      description: Patch is a strategic merge patch on the kind's
-                        own fields. It can't change the count.
+                      description: |-
+                        Patch is a strategic merge patch of the workload's spec. For example,
+                        {image: us.example.com/runner:1} changes the image of a Runner. It may set
+                        only fields that describe what to run: not the number of replicas,
+                        placement, rollout or overrides.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                   required:
@@ -1439,11 +1537,13 @@ spec:
                 x-kubernetes-list-type: atomic
               placement:
                 description: |-
-                  Placement chooses the clusters and divides the replicas among them.
-                  Without it, they are divided evenly among all clusters.
+                  Placement selects the clusters to run on, and divides the replicas among
+                  them. By default, the replicas are divided evenly among all clusters.
                 properties:
                   clusterNames:
-                    description: ClusterNames picks clusters by name.
+                    description: |-
+                      ClusterNames selects RemoteClusters by name. If clusterSelector is also set,
+                      a cluster must match both.
                     items:
                       maxLength: 46
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -1453,7 +1553,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                   clusterSelector:
-                    description: ClusterSelector picks clusters by their labels.
+                    description: |-
+                      ClusterSelector is a label query over RemoteClusters. If clusterNames is
+                      also set, a cluster must match both. If neither is set, all clusters match.
                     properties:
                       matchExpressions:
                         items:
@@ -1481,25 +1583,31 @@ spec:
                     x-kubernetes-map-type: atomic
                   failover:
                     default: {}
-                    description: Failover replaces the share of a cluster that has
-                      fallen silent.
+                    description: |-
+                      Failover starts replacements on other clusters for the replicas of a silent
+                      cluster, which is one that has stopped sending heartbeats. It is enabled by
+                      default.
                     properties:
                       afterSeconds:
                         default: 120
-                        description: AfterSeconds is how long a cluster must have
-                          been silent.
+                        description: |-
+                          AfterSeconds is how long a cluster must be silent before its replicas are
+                          replaced. A cluster becomes silent when it misses four heartbeats. Defaults
+                          to 120.
                         format: int32
                         maximum: 604800
                         minimum: 0
                         type: integer
                       enabled:
                         default: true
-                        description: Enabled turns failover on.
+                        description: Enabled turns failover on or off. Defaults to
+                          true.
                         type: boolean
                     type: object
                   maxClusters:
-                    description: MaxClusters is the most clusters to use. Those in
-                      use are kept first.
+                    description: |-
+                      MaxClusters is the maximum number of clusters to use. Clusters that already
+                      run the workload are preferred. Defaults to no limit.
                     format: int32
                     maximum: 100000
                     minimum: 1
@@ -1510,8 +1618,11 @@ spec:
                     - type: string
                     default: 0
                     description: |-
-                      MaxUnavailable is how far below the desired count a move may take the fleet's ready pods: a
-                      number, or a percentage that is rounded down.
+                      MaxUnavailable is the maximum number of desired replicas that may be
+                      unavailable, across all clusters, while replicas move between clusters. It
+                      is a number (such as 2) or a percentage (such as 10%), which is rounded
+                      down. With 0, a ready replica stops only after its replacement is ready.
+                      Defaults to 0.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 0 to 100000, or a percentage
@@ -1519,21 +1630,27 @@ spec:
                       rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
                   ocmPlacement:
                     description: |-
-                      OCMPlacement narrows the selection to the decisions of that Open Cluster Management Placement,
-                      in the workload's namespace. The hub must run with --ocm.
+                      OCMPlacement is the name of an Open Cluster Management Placement in the
+                      workload's namespace. If set, only clusters in that Placement's decisions
+                      can be selected. The hub must run with --ocm.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   preferences:
                     description: |-
-                      Preferences set weights and bounds. The first that matches a cluster applies; a cluster that
-                      none matches has weight 1 and no bounds.
+                      Preferences set the weight and the minimum and maximum replicas of clusters.
+                      For example, {clusterNames: [eu-1], weight: 2} gives eu-1 twice as many
+                      replicas as each other cluster. A cluster uses the first preference that
+                      matches it. A cluster that matches none has weight 1, and no minimum or
+                      maximum.
                     items:
-                      description: Preference tunes the shares of the clusters that
-                        it matches.
+                      description: Preference adjusts how many replicas the matching
+                        clusters get.
                       properties:
                         clusterNames:
-                          description: ClusterNames picks clusters by name.
+                          description: |-
+                            ClusterNames selects RemoteClusters by name. If clusterSelector is also set,
+                            a cluster must match both.
                           items:
                             maxLength: 46
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -1543,7 +1660,9 @@ spec:
                           type: array
                           x-kubernetes-list-type: set
                         clusterSelector:
-                          description: ClusterSelector picks clusters by their labels.
+                          description: |-
+                            ClusterSelector is a label query over RemoteClusters. If clusterNames is
+                            also set, a cluster must match both. If neither is set, all clusters match.
                           properties:
                             matchExpressions:
                               items:
@@ -1570,15 +1689,18 @@ spec:
                           type: object
                           x-kubernetes-map-type: atomic
                         maxReplicas:
-                          description: MaxReplicas is the most that each matching
-                            cluster gets.
+                          description: |-
+                            MaxReplicas is the maximum number of replicas that each matching cluster
+                            gets. Defaults to no limit.
                           format: int32
                           maximum: 100000
                           minimum: 0
                           type: integer
                         minReplicas:
-                          description: MinReplicas go to each matching cluster, while
-                            the count lasts, before the rest is divided.
+                          description: |-
+                            MinReplicas is the number of replicas that each matching cluster gets before
+                            the rest are divided. A cluster may get fewer if the workload has too few
+                            replicas for every minimum. Defaults to 0.
                           format: int32
                           maximum: 100000
                           minimum: 0
@@ -1586,8 +1708,10 @@ spec:
                         weight:
                           default: 1
                           description: |-
-                            Weight is each matching cluster's part of the whole under strategy Weighted. Under any
-                            strategy, a cluster of weight 0 gets only its minReplicas.
+                            Weight is the relative weight of each matching cluster under strategy
+                            Weighted. A cluster of weight 2 gets twice as many replicas as a cluster of
+                            weight 1. Under any strategy, a cluster of weight 0 gets only its
+                            minReplicas. Defaults to 1.
                           format: int32
                           maximum: 1000000
                           minimum: 0
@@ -1604,44 +1728,55 @@ spec:
                   rebalance:
                     default: Automatic
                     description: |-
-                      Rebalance is Automatic, under which Weighted and Duplicated follow changes in the fleet, or
-                      Manual, under which running replicas stay where they are allowed to until "kubectl flotilla
-                      rebalance". Capacity and Packed always behave as Manual.
+                      Rebalance says whether running replicas move when the ideal division
+                      changes, for example because a cluster joins or a weight is edited. With
+                      Automatic, they move. With Manual, they stay until you run "kubectl flotilla
+                      rebalance", unless their cluster may no longer run them. Strategies Capacity
+                      and Packed always behave as Manual. Defaults to Automatic.
                     enum:
                     - Automatic
                     - Manual
                     type: string
                   spill:
                     default: {}
-                    description: Spill sends elsewhere the replicas that a cluster
-                      can't schedule, or whose quota refuses them.
+                    description: |-
+                      Spill moves replicas to other clusters when their cluster cannot schedule
+                      them, or when a ResourceQuota there rejects them. It is enabled by default.
                     properties:
                       afterSeconds:
                         default: 180
-                        description: AfterSeconds is how long they must have waited.
-                          Leave a cluster autoscaler time to add nodes.
+                        description: |-
+                          AfterSeconds is how long replicas must be unschedulable, or rejected by a
+                          quota, before they move. Allow enough time for a cluster autoscaler to add
+                          nodes. Defaults to 180.
                         format: int32
                         maximum: 604800
                         minimum: 0
                         type: integer
                       enabled:
                         default: true
-                        description: Enabled turns spill on.
+                        description: Enabled turns spill on or off. Defaults to true.
                         type: boolean
                     type: object
                   spreadBy:
                     description: |-
-                      SpreadBy is a label of RemoteClusters. Replicas are divided evenly among its values, and then
-                      by strategy. Clusters without the label are used last.
+                      SpreadBy is the key of a RemoteCluster label to spread the replicas over.
+                      For example, with "region" and two regions, each region gets 6 of 12
+                      replicas. The strategy then divides the replicas within each region.
+                      Clusters without the label are used last.
                     maxLength: 317
                     pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]$
                     type: string
                   strategy:
                     default: Weighted
                     description: |-
-                      Strategy divides the count. Weighted: in proportion to weight, whatever is free. Capacity: in
-                      proportion to how many such pods fit. Packed: fills clusters in the order of preferences.
-                      Duplicated: the whole count on every selected cluster, with no spill or failover.
+                      Strategy is how the replicas are divided among the selected clusters.
+                      Weighted divides them in proportion to weight, and ignores free capacity:
+                      weights 2, 1 and 1 divide 8 replicas as 4, 2 and 2. Capacity divides them in
+                      proportion to how many of the workload's pods fit on each cluster. Packed
+                      fills one cluster after another, in the order of preferences. Duplicated
+                      runs the full number on every cluster, with no spill or failover. Defaults
+                      to Weighted.
                     enum:
                     - Weighted
                     - Capacity
@@ -1649,7 +1784,9 @@ spec:
                     - Duplicated
                     type: string
                   tolerations:
-                    description: Tolerations let the workload use tainted clusters.
+                    description: |-
+                      Tolerations allow the workload to use clusters that have matching taints in
+                      their RemoteCluster's spec.taints.
                     items:
                       properties:
                         effect:
@@ -1690,43 +1827,48 @@ spec:
               podAnnotations:
                 additionalProperties:
                   type: string
-                description: PodAnnotations are added to the pods. They can't set
-                  a key under flotilla.dev/.
+                description: |-
+                  PodAnnotations are added to the pods. Keys with the prefix flotilla.dev/ are
+                  not allowed.
                 maxProperties: 128
                 type: object
               podLabels:
                 additionalProperties:
                   type: string
                 description: |-
-                  PodLabels are added to the pods. They can't set yt_component or
-                  a key under flotilla.dev/.
+                  PodLabels are added to the pods. The key yt_component and keys with the
+                  prefix flotilla.dev/ are not allowed.
                 maxProperties: 128
                 type: object
               priorityClassName:
-                description: PriorityClassName names the pods' PriorityClass, which
-                  must exist on each spoke.
+                description: |-
+                  PriorityClassName is the name of the pods' PriorityClass, which must exist
+                  on each cluster.
                 maxLength: 253
                 type: string
               privileged:
                 default: true
-                description: Privileged applies to every container that has no setting
-                  of its own. Jobs need it for tmpfs.
+                description: |-
+                  Privileged runs containers in privileged mode, except those with their own
+                  setting. Jobs need it to use tmpfs. Defaults to true.
                 type: boolean
               rack:
-                description: Rack is reported to the masters.
+                description: Rack is the name of the rack that is reported to the
+                  masters.
                 maxLength: 1024
                 type: string
               readinessProbeParams:
-                description: ReadinessProbeParams time the readiness probe.
+                description: ReadinessProbeParams sets the timing of the readiness
+                  probe.
                 properties:
                   failureThreshold:
                     description: FailureThreshold is how many failures in a row make
-                      it unready.
+                      the pod not ready.
                     format: int32
                     minimum: 0
                     type: integer
                   initialDelaySeconds:
-                    description: InitialDelaySeconds is the wait before the first
+                    description: InitialDelaySeconds is the delay before the first
                       probe.
                     format: int32
                     minimum: 0
@@ -1743,17 +1885,18 @@ spec:
                     minimum: 0
                     type: integer
                   timeoutSeconds:
-                    description: TimeoutSeconds is the wait for an answer.
+                    description: TimeoutSeconds is how long a probe waits for a response.
                     format: int32
                     minimum: 0
                     type: integer
                 type: object
               remoteClusterSpec:
-                description: RemoteClusterSpec names the RemoteYtsaurus, in this namespace,
-                  whose cluster the nodes join.
+                description: |-
+                  RemoteClusterSpec refers to the RemoteYtsaurus, in this namespace, that
+                  describes the YTsaurus cluster to join.
                 properties:
                   name:
-                    description: Name is the RemoteYtsaurus's.
+                    description: Name is the name of the RemoteYtsaurus.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -1762,8 +1905,9 @@ spec:
                 type: object
               resources:
                 description: |-
-                  Resources are those of the node process. It counts on each request, or on the limit where
-                  the request is zero.
+                  Resources are the requests and limits of the exec node process. For each
+                  resource, the node is configured to use the request, or the limit if the
+                  request is zero.
                 properties:
                   claims:
                     items:
@@ -1798,8 +1942,9 @@ spec:
                 type: object
               rollout:
                 description: |-
-                  Rollout says how a change spreads over the fleet. Without it, a quarter of the clusters
-                  update at a time, and the rollout halts at one that isn't ready within ten minutes.
+                  Rollout controls how a change is rolled out across clusters. By default, 25%
+                  of the clusters update at a time, and the rollout halts if a cluster is not
+                  ready within 10 minutes.
                 properties:
                   maxConcurrent:
                     anyOf:
@@ -1807,8 +1952,10 @@ spec:
                     - type: string
                     default: 25%
                     description: |-
-                      MaxConcurrent is how many clusters update at once: a number, or a percentage of those with a
-                      share, which is rounded up.
+                      MaxConcurrent is the maximum number of clusters that update at the same
+                      time. It is a number (such as 2) or a percentage of the clusters that have
+                      replicas, rounded up. A cluster with no replicas is skipped, and does not
+                      count towards the limit. Defaults to 25%.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number from 1 to 100000, or a percentage
@@ -1817,8 +1964,10 @@ spec:
                   onFailure:
                     default: Halt
                     description: |-
-                      OnFailure applies past the deadline. Halt updates no further cluster. Rollback returns the
-                      clusters to the last good revision, and leaves this spec as it is.
+                      OnFailure is what happens when a cluster misses the progress deadline. Halt
+                      stops updating clusters. Rollback returns all clusters to the last revision
+                      that completed its rollout, and does not change the workload's spec.
+                      Defaults to Halt.
                     enum:
                     - Halt
                     - Rollback
@@ -1826,27 +1975,34 @@ spec:
                   paused:
                     default: false
                     description: |-
-                      Paused keeps every cluster on its revision. Scaling and moves go on. Resuming starts the
-                      deadline afresh, and tries a failed revision again.
+                      Paused keeps every cluster on the revision that it has. Replicas are still
+                      scaled and moved between clusters. Resuming restarts the progress deadline,
+                      and retries a failed revision. Defaults to false.
                     type: boolean
                   progressDeadlineSeconds:
                     default: 600
-                    description: ProgressDeadlineSeconds is how long one cluster may
-                      take to turn ready on the new revision.
+                    description: |-
+                      ProgressDeadlineSeconds is how long each cluster may take to become ready on
+                      the new revision. After that, the rollout fails and onFailure applies.
+                      Defaults to 600.
                     format: int32
                     maximum: 604800
                     minimum: 1
                     type: integer
                   stages:
                     description: |-
-                      Stages are updated in order. A cluster belongs to the first that matches it; those in none go
-                      last, as stage "rest".
+                      Stages are groups of clusters that are updated in order, such as a canary
+                      cluster and then one region. A cluster belongs to the first stage that
+                      matches it. Clusters that match no stage are updated last, in a stage named
+                      "rest".
                     items:
                       description: Stage is a group of clusters that is updated before
-                        the next.
+                        the next stage starts.
                       properties:
                         clusterNames:
-                          description: ClusterNames picks clusters by name.
+                          description: |-
+                            ClusterNames selects RemoteClusters by name. If clusterSelector is also set,
+                            a cluster must match both.
                           items:
                             maxLength: 46
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -1856,7 +2012,9 @@ spec:
                           type: array
                           x-kubernetes-list-type: set
                         clusterSelector:
-                          description: ClusterSelector picks clusters by their labels.
+                          description: |-
+                            ClusterSelector is a label query over RemoteClusters. If clusterNames is
+                            also set, a cluster must match both. If neither is set, all clusters match.
                           properties:
                             matchExpressions:
                               items:
@@ -1883,7 +2041,8 @@ spec:
                           type: object
                           x-kubernetes-map-type: atomic
                         name:
-                          description: Name identifies the stage in status and approvals.
+                          description: Name identifies the stage in the status and
+                            in approvals.
                           maxLength: 32
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
@@ -1892,13 +2051,14 @@ spec:
                               the clusters in no other
                             rule: self != 'rest'
                         requireApproval:
-                          description: RequireApproval makes the stage wait, before
-                            it starts, for "kubectl flotilla rollout approve".
+                          description: |-
+                            RequireApproval makes the rollout wait before this stage until someone runs
+                            "kubectl flotilla rollout approve". Defaults to false.
                           type: boolean
                         soakSeconds:
                           description: |-
-                            SoakSeconds is how long the stage's clusters must stay ready on the new revision before the
-                            next stage starts.
+                            SoakSeconds is how long the stage's clusters must stay ready on the new
+                            revision before the next stage starts. Defaults to 0.
                           format: int32
                           maximum: 2592000
                           minimum: 0
@@ -1914,22 +2074,25 @@ spec:
                       rule: self.all(a, self.exists_one(b, a.name == b.name))
                 type: object
               runtimeClassName:
-                description: RuntimeClassName is the pod's.
+                description: RuntimeClassName is the name of the pods' RuntimeClass.
                 maxLength: 253
                 type: string
               serviceAccountName:
-                description: ServiceAccountName names the pods' ServiceAccount, which
-                  must exist on each spoke.
+                description: |-
+                  ServiceAccountName is the name of the pods' ServiceAccount, which must exist
+                  on each cluster.
                 maxLength: 253
                 type: string
               setHostnameAsFqdn:
                 default: true
-                description: SetHostnameAsFQDN makes the pod's full name its host
-                  name, which limits that to 64 characters.
+                description: |-
+                  SetHostnameAsFQDN sets the pod's hostname to its fully qualified domain
+                  name, which is then limited to 64 characters. Defaults to true.
                 type: boolean
               sidecars:
-                description: Sidecars are containers written as YAML. They run beside
-                  the server.
+                description: |-
+                  Sidecars are extra containers that run beside the server, each given as a
+                  YAML string.
                 items:
                   maxLength: 65536
                   type: string
@@ -1937,23 +2100,27 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               structuredLoggers:
-                description: StructuredLoggers write the node's structured logs, to
+                description: |-
+                  StructuredLoggers configure the node's structured logs, which are written to
                   files.
                 items:
-                  description: StructuredLogger writes records to a file.
+                  description: StructuredLogger writes structured log records to a
+                    file.
                   properties:
                     categoriesFilter:
-                      description: CategoriesFilter picks messages by their category.
+                      description: CategoriesFilter selects the messages to log by
+                        their category.
                       properties:
                         type:
-                          description: Type says whether to write only these categories
-                            or all others.
+                          description: |-
+                            Type is include to log only the listed categories, or exclude to log all
+                            other categories.
                           enum:
                           - include
                           - exclude
                           type: string
                         values:
-                          description: Values are the categories.
+                          description: Values lists the categories.
                           items:
                             maxLength: 256
                             type: string
@@ -1966,25 +2133,30 @@ spec:
                       - values
                       type: object
                     category:
-                      description: Category is the only one that is written.
+                      description: |-
+                        Category is the single category to log. Set exactly one of category and
+                        categoriesFilter.
                       maxLength: 256
                       minLength: 1
                       type: string
                     compression:
                       default: none
-                      description: Compression applies to files.
+                      description: Compression is how log files are compressed. Defaults
+                        to none.
                       enum:
                       - none
                       - gzip
                       - zstd
                       type: string
                     enableAnchorProfiling:
-                      description: EnableAnchorProfiling makes the process count messages
-                        by their origin. It has no effect in structuredLoggers.
+                      description: |-
+                        EnableAnchorProfiling makes the process count messages by their origin. It
+                        has no effect in structuredLoggers.
                       type: boolean
                     enableDelivery:
-                      description: 'EnableDelivery can''t be true: remote nodes can''t
-                        deliver their logs to the cluster.'
+                      description: |-
+                        EnableDelivery must not be true, because remote exec nodes cannot deliver
+                        their logs to the YTsaurus cluster.
                       type: boolean
                       x-kubernetes-validations:
                       - message: remote nodes can't deliver logs with timbertruck
@@ -1992,7 +2164,8 @@ spec:
                         rule: '!self'
                     format:
                       default: plain_text
-                      description: Format is how messages are written.
+                      description: Format is the format of the log messages. Defaults
+                        to plain_text.
                       enum:
                       - plain_text
                       - json
@@ -2000,7 +2173,8 @@ spec:
                       type: string
                     minLogLevel:
                       default: info
-                      description: MinLogLevel is the lowest level that is written.
+                      description: MinLogLevel is the lowest level to log. Defaults
+                        to info.
                       enum:
                       - trace
                       - debug
@@ -2009,17 +2183,19 @@ spec:
                       - error
                       type: string
                     name:
-                      description: Name identifies the logger, and is part of its
-                        file's name.
+                      description: Name identifies the logger, and is part of the
+                        log file's name.
                       maxLength: 128
                       minLength: 1
                       type: string
                     rotationPolicy:
-                      description: RotationPolicy applies to files. Without it, they
-                        grow for ever.
+                      description: |-
+                        RotationPolicy configures the rotation of log files. If unset, the files
+                        grow without limit.
                       properties:
                         maxSegmentCountToKeep:
-                          description: MaxSegmentCountToKeep limits their number.
+                          description: MaxSegmentCountToKeep is the maximum number
+                            of log files to keep.
                           format: int64
                           minimum: 0
                           type: integer
@@ -2035,8 +2211,8 @@ spec:
                           anyOf:
                           - type: integer
                           - type: string
-                          description: MaxTotalSizeToKeep limits the size of all the
-                            files together.
+                          description: MaxTotalSizeToKeep is the maximum total size
+                            of the log files to keep.
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
                         rotationPeriodMilliseconds:
@@ -2047,8 +2223,9 @@ spec:
                           type: integer
                       type: object
                     useTimestampSuffix:
-                      description: UseTimestampSuffix marks rotated files with their
-                        time in place of a number.
+                      description: |-
+                        UseTimestampSuffix adds a timestamp, rather than a number, to the names of
+                        rotated files.
                       type: boolean
                   required:
                   - name
@@ -2063,7 +2240,8 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               tags:
-                description: Tags are reported to the masters, for scheduling.
+                description: Tags are the node tags that are reported to the masters,
+                  for job scheduling.
                 items:
                   maxLength: 1024
                   type: string
@@ -2071,20 +2249,22 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               terminationGracePeriodSeconds:
-                description: TerminationGracePeriodSeconds is the pod's. Running jobs
-                  aren't drained first.
+                description: |-
+                  TerminationGracePeriodSeconds is how long a pod has to terminate. Running
+                  jobs are not drained first.
                 format: int64
                 minimum: 0
                 type: integer
               timbertruck:
-                description: 'Timbertruck is refused: remote nodes can''t deliver
-                  their logs to the cluster.'
+                description: |-
+                  Timbertruck must not be set, because remote exec nodes cannot deliver their
+                  logs to the YTsaurus cluster.
                 properties:
                   directoryPath:
-                    description: DirectoryPath is refused.
+                    description: DirectoryPath is not supported.
                     type: string
                   image:
-                    description: Image is refused.
+                    description: Image is not supported.
                     type: string
                 type: object
                 x-kubernetes-validations:
@@ -2092,7 +2272,8 @@ spec:
                   reason: FieldValueForbidden
                   rule: "false"
               tolerations:
-                description: Tolerations are the pod's.
+                description: Tolerations allow the pods to run on nodes with matching
+                  taints.
                 items:
                   properties:
                     effect:
@@ -2114,8 +2295,8 @@ spec:
                 description: Tracing sends traces to a Jaeger collector.
                 properties:
                   collectorAddress:
-                    description: CollectorAddress is the host and port of its gRPC
-                      endpoint.
+                    description: CollectorAddress is the host and port of the collector's
+                      gRPC endpoint.
                     maxLength: 1024
                     minLength: 1
                     type: string
@@ -2123,24 +2304,27 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: MaxMemory limits the spans that wait to be sent.
+                    description: MaxMemory is the maximum memory for spans that are
+                      waiting to be sent.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   processTags:
                     additionalProperties:
                       type: string
-                    description: ProcessTags describe the node in its traces.
+                    description: ProcessTags are tags that describe the node in its
+                      traces.
                     maxProperties: 128
                     type: object
                 required:
                 - collectorAddress
                 type: object
               useIpv4:
-                description: UseIPv4 resolves names to IPv4 addresses. It is implied
-                  unless useIpv6 is set.
+                description: |-
+                  UseIPv4 makes the node resolve host names to IPv4 addresses. IPv4 is always
+                  used unless useIpv6 is true.
                 type: boolean
               useIpv6:
-                description: UseIPv6 resolves names to IPv6 addresses.
+                description: UseIPv6 makes the node resolve host names to IPv6 addresses.
                 type: boolean
               usePorto:
                 description: UsePorto runs jobs under Porto, unless jobEnvironment.cri
@@ -2149,39 +2333,44 @@ spec:
               useShortNames:
                 default: true
                 description: |-
-                  UseShortNames, if false, starts the names of the StatefulSet and its Service with "end-" or
-                  "exec-nodes-" and the group, as far as the pods' addresses have room. Changing it replaces both.
+                  UseShortNames omits a prefix from object names. If false, the StatefulSet's
+                  name starts with "end-" and its Service's name with "exec-nodes-", followed
+                  by the group's name. Names are truncated so that the pods' addresses fit.
+                  Changing this field replaces both objects. Defaults to true.
                 type: boolean
               volumeClaimTemplates:
                 description: |-
-                  VolumeClaimTemplates give each pod claims of its own. Changing them replaces the StatefulSet,
-                  and leaves the old claims on the spoke.
+                  VolumeClaimTemplates give each pod its own PersistentVolumeClaims. Changing
+                  them replaces the StatefulSet, and leaves the old claims on the cluster.
                 items:
-                  description: ClaimTemplate describes a claim that each pod gets,
-                    and that outlasts it.
+                  description: |-
+                    ClaimTemplate is the template for a PersistentVolumeClaim that each pod
+                    gets. The claim remains after the pod is deleted.
                   properties:
                     apiVersion:
                       type: string
                     kind:
                       type: string
                     metadata:
-                      description: Metadata names the volume, and is copied to the
-                        claims.
+                      description: |-
+                        Metadata contains the name of the volume, and labels and annotations to copy
+                        to each claim.
                       properties:
                         annotations:
                           additionalProperties:
                             type: string
-                          description: Annotations are the claim's.
+                          description: Annotations are added to the claim.
                           maxProperties: 128
                           type: object
                         labels:
                           additionalProperties:
                             type: string
-                          description: Labels are the claim's.
+                          description: Labels are added to the claim.
                           maxProperties: 128
                           type: object
                         name:
-                          description: Name is what volumeMounts refer to.
+                          description: Name is the name of the volume, which volumeMounts
+                            refer to.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
@@ -2189,7 +2378,7 @@ spec:
                       - name
                       type: object
                     spec:
-                      description: Spec is the claims'.
+                      description: Spec is the spec of each PersistentVolumeClaim.
                       properties:
                         accessModes:
                           items:
@@ -2285,8 +2474,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               volumeMounts:
-                description: VolumeMounts apply to every built-in container. List
-                  a directory before those inside it.
+                description: |-
+                  VolumeMounts are mounted in every container that Flotilla adds to the pod.
+                  List a directory before any directory inside it.
                 items:
                   properties:
                     bindMountOptions:
@@ -2318,13 +2508,15 @@ spec:
                 - mountPath
                 x-kubernetes-list-type: map
               volumes:
-                description: Volumes are the pod's.
+                description: Volumes lists the volumes of the pod.
                 items:
-                  description: ExecNodeVolume is a pod's volume, with at most one
-                    source. Without any it is an emptyDir.
+                  description: |-
+                    ExecNodeVolume is a volume of an exec node's pod. Set at most one source. A
+                    volume with no source is an emptyDir.
                   properties:
                     configMap:
-                      description: ConfigMap shows a ConfigMap as files.
+                      description: ConfigMap is a ConfigMap whose keys are mounted
+                        as files.
                       properties:
                         defaultMode:
                           format: int32
@@ -2359,8 +2551,7 @@ spec:
                       type: object
                       x-kubernetes-map-type: atomic
                     csi:
-                      description: CSI is a volume that a CSI driver makes for the
-                        pod.
+                      description: CSI is an ephemeral volume that a CSI driver provides.
                       properties:
                         driver:
                           type: string
@@ -2383,7 +2574,7 @@ spec:
                       - driver
                       type: object
                     downwardAPI:
-                      description: DownwardAPI shows fields of the pod as files.
+                      description: DownwardAPI exposes fields of the pod as files.
                       properties:
                         defaultMode:
                           format: int32
@@ -2451,31 +2642,34 @@ spec:
                           x-kubernetes-int-or-string: true
                       type: object
                     ephemeral:
-                      description: Ephemeral is a claim that lasts as long as the
+                      description: |-
+                        Ephemeral is a PersistentVolumeClaim that is created and deleted with the
                         pod.
                       properties:
                         volumeClaimTemplate:
-                          description: VolumeClaimTemplate describes the claim. The
-                            pod and the volume give it its name.
+                          description: |-
+                            VolumeClaimTemplate is the template for the claim. The claim is named after
+                            the pod and the volume.
                           properties:
                             metadata:
-                              description: Metadata is copied to the claim.
+                              description: Metadata contains labels and annotations
+                                to copy to the claim.
                               properties:
                                 annotations:
                                   additionalProperties:
                                     type: string
-                                  description: Annotations are the claim's.
+                                  description: Annotations are added to the claim.
                                   maxProperties: 128
                                   type: object
                                 labels:
                                   additionalProperties:
                                     type: string
-                                  description: Labels are the claim's.
+                                  description: Labels are added to the claim.
                                   maxProperties: 128
                                   type: object
                               type: object
                             spec:
-                              description: Spec is the claim's.
+                              description: Spec is the spec of the PersistentVolumeClaim.
                               properties:
                                 accessModes:
                                   items:
@@ -2591,7 +2785,7 @@ spec:
                           x-kubernetes-list-type: atomic
                       type: object
                     hostPath:
-                      description: HostPath is a path on the machine.
+                      description: HostPath is a file or directory on the host.
                       properties:
                         path:
                           type: string
@@ -2601,7 +2795,7 @@ spec:
                       - path
                       type: object
                     image:
-                      description: Image shows the files of a container image.
+                      description: Image mounts the contents of a container image.
                       properties:
                         pullPolicy:
                           type: string
@@ -2649,7 +2843,8 @@ spec:
                       - targetPortal
                       type: object
                     name:
-                      description: Name is what volumeMounts refer to.
+                      description: Name is the name of the volume, which volumeMounts
+                        refer to.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
@@ -2667,8 +2862,8 @@ spec:
                       - server
                       type: object
                     persistentVolumeClaim:
-                      description: PersistentVolumeClaim is a claim that exists on
-                        the spoke.
+                      description: PersistentVolumeClaim refers to an existing claim
+                        on each cluster.
                       properties:
                         claimName:
                           type: string
@@ -2678,7 +2873,7 @@ spec:
                       - claimName
                       type: object
                     secret:
-                      description: Secret shows a Secret as files.
+                      description: Secret is a Secret whose keys are mounted as files.
                       properties:
                         defaultMode:
                           format: int32
@@ -2731,58 +2926,70 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: RemoteExecNodesStatus is the state of the nodes across the
-              fleet.
+            description: |-
+              Status is the observed state of the workload across all clusters. Pods on
+              silent clusters, which have stopped sending heartbeats, are not counted.
             properties:
               clusters:
                 description: |-
-                  Clusters has a row for each cluster with a share, troubled first. The totals above stay
-                  exact when there are more than 256.
+                  Clusters has an entry for each cluster that is assigned replicas. Clusters
+                  that are not ready come first. At most 256 are listed, but the totals in
+                  this status include all clusters.
                 items:
-                  description: ClusterShare is a workload's state on one cluster.
+                  description: ClusterShare is the state of a workload on one cluster.
                   properties:
                     dnsSuffix:
-                      description: DNSSuffix is, for exec nodes, what follows a pod's
-                        name in the address that it advertises.
+                      description: |-
+                        DNSSuffix is the DNS suffix of the exec nodes on the cluster. Each node
+                        advertises the address <pod name>.<dnsSuffix>. Set only for RemoteExecNodes.
                       maxLength: 253
                       type: string
                     form:
-                      description: Form says, for a WorkerPool, whether the cluster
-                        got a Native ate.dev object or a Deployment.
+                      description: |-
+                        Form is how a WorkerPool runs on the cluster: Native for an ate.dev
+                        WorkerPool, or Deployment for a plain Deployment. Set only for a WorkerPool.
                       enum:
                       - Native
                       - Deployment
                       type: string
                     leavingReplicas:
-                      description: LeavingReplicas is the part of that share which
-                        has been, or is being, replaced elsewhere.
+                      description: |-
+                        LeavingReplicas is how many of the cluster's replicas have been replaced, or
+                        are being replaced, on other clusters.
                       format: int32
                       type: integer
                     name:
-                      description: Name is the RemoteCluster's.
+                      description: Name is the name of the RemoteCluster.
                       type: string
                     readyReplicas:
-                      description: ReadyReplicas counts its ready pods. It is 0 while
-                        the cluster is silent.
+                      description: |-
+                        ReadyReplicas is the number of ready pods on the cluster. It is 0 while the
+                        cluster is silent.
                       format: int32
                       type: integer
                     replicas:
-                      description: Replicas is the share assigned to the cluster.
+                      description: 'Replicas is the cluster''s share: the number of
+                        replicas assigned to it.'
                       format: int32
                       type: integer
                     revision:
-                      description: Revision is the one assigned to the cluster.
+                      description: Revision is the ID of the revision assigned to
+                        the cluster.
                       type: string
                     stage:
-                      description: Stage is the cluster's rollout stage, if spec.rollout
+                      description: |-
+                        Stage is the name of the cluster's rollout stage. Set only if spec.rollout
                         has stages.
                       type: string
                     state:
-                      description: State is Progressing, Ready, Failing, Silent or
-                        Removing.
+                      description: |-
+                        State is Progressing, Ready, Failing, Silent or Removing. Silent means that
+                        the cluster has stopped sending heartbeats, so the state of its pods is
+                        unknown.
                       type: string
                     updatedReplicas:
-                      description: UpdatedReplicas counts its pods of the current
+                      description: |-
+                        UpdatedReplicas is the number of pods on the cluster that run the current
                         revision. It is 0 while the cluster is silent.
                       format: int32
                       type: integer
@@ -2797,7 +3004,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               conditions:
-                description: Conditions are Ready, Placed, Reconciling and Stalled.
+                description: Conditions contains the Ready, Placed, Reconciling and
+                  Stalled conditions.
                 items:
                   properties:
                     lastTransitionTime:
@@ -2840,30 +3048,33 @@ spec:
                 x-kubernetes-list-type: map
               desiredReplicas:
                 description: |-
-                  DesiredReplicas is how many pods should run in the fleet. It differs from the count only
-                  under strategy Duplicated.
+                  DesiredReplicas is the number of pods that should run across all clusters.
+                  It equals the number of replicas in the spec, except with placement strategy
+                  Duplicated, where each cluster runs that number.
                 format: int32
                 type: integer
               keptObjects:
                 description: |-
-                  KeptObjects lists up to 20 objects that were removed from a ManifestWorkload and remain on its
-                  clusters, because Flotilla never deletes them: volume claims, for example.
+                  KeptObjects lists up to 20 objects that were removed from a ManifestWorkload
+                  but remain on its clusters, because Flotilla never deletes them.
+                  PersistentVolumeClaims are an example.
                 items:
                   description: ClusterObject is an object on one cluster.
                   properties:
                     apiVersion:
-                      description: APIVersion is its group and version.
+                      description: APIVersion is the API group and version of the
+                        object, such as apps/v1.
                       maxLength: 317
                       type: string
                     cluster:
-                      description: Cluster is the RemoteCluster's name.
+                      description: Cluster is the name of the RemoteCluster.
                       type: string
                     kind:
-                      description: Kind is its kind.
+                      description: Kind is the kind of the object.
                       maxLength: 63
                       type: string
                     name:
-                      description: Name is its name.
+                      description: Name is the name of the object.
                       maxLength: 253
                       type: string
                   required:
@@ -2876,41 +3087,45 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               observedGeneration:
-                description: ObservedGeneration is the generation that this status
-                  describes, or -1 until the hub has seen one.
+                description: |-
+                  ObservedGeneration is the generation that this status describes. It is -1
+                  until the hub first processes the object.
                 format: int64
                 type: integer
               observedRebalance:
                 description: |-
-                  ObservedRebalance is the last value of annotation flotilla.dev/rebalance that the hub acted
-                  on, cut to 128 bytes.
+                  ObservedRebalance is the last value of the annotation flotilla.dev/rebalance
+                  that the hub acted on, truncated to 128 bytes.
                 type: string
               problems:
-                description: Problems says why pods aren't ready, grouped by cluster
-                  and reason, commonest first.
+                description: |-
+                  Problems explains why pods are not ready, with one entry for each cluster
+                  and reason. The most common problem comes first.
                 items:
                   description: ClusterProblem is a Problem on one cluster.
                   properties:
                     cluster:
-                      description: Cluster is the RemoteCluster's name.
+                      description: Cluster is the name of the RemoteCluster.
                       type: string
                     count:
-                      description: Count is how many pods, or other objects, have
-                        it.
+                      description: Count is the number of pods, or other objects,
+                        that have the problem.
                       format: int32
                       maximum: 1000000
                       minimum: 1
                       type: integer
                     message:
-                      description: Message gives the details.
+                      description: Message is a human-readable description of the
+                        problem.
                       maxLength: 512
                       type: string
                     pod:
-                      description: Pod is one of the pods that have it.
+                      description: Pod is the name of one pod that has the problem.
                       maxLength: 253
                       type: string
                     reason:
-                      description: Reason names the problem in one word, such as ImagePullBackOff.
+                      description: Reason is a CamelCase name for the problem, such
+                        as ImagePullBackOff.
                       maxLength: 64
                       type: string
                   required:
@@ -2922,85 +3137,102 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               readyReplicas:
-                description: ReadyReplicas counts the ready pods on live clusters.
+                description: |-
+                  ReadyReplicas is the number of ready pods on all clusters, except silent
+                  clusters.
                 format: int32
                 type: integer
               releaseStatus:
                 description: |-
-                  ReleaseStatus is Running when minReadyInstanceCount nodes are ready and current and no more
-                  run than are wanted, and otherwise Pending. It doesn't show that the masters have accepted them.
+                  ReleaseStatus is Running when at least minReadyInstanceCount exec nodes are
+                  ready and up to date, and no more nodes run than are desired. Otherwise it
+                  is Pending. Running does not mean that the nodes have registered with the
+                  masters.
                 enum:
                 - Pending
                 - Running
                 type: string
               replicas:
-                description: Replicas counts the pods seen on live clusters.
+                description: Replicas is the number of pods on all clusters, except
+                  silent clusters.
                 format: int32
                 type: integer
               revision:
-                description: Revision identifies the current revision.
+                description: |-
+                  Revision is the ID of the current revision. A revision is one version of
+                  what the workload runs. Changing the number of replicas, placement or
+                  rollout does not create a revision.
                 type: string
               rollout:
-                description: Rollout is how far that revision has come.
+                description: Rollout is the progress of the current revision's rollout.
                 properties:
                   deadline:
-                    description: Deadline is when the rollout fails unless the longest-updating
-                      cluster has turned ready.
+                    description: |-
+                      Deadline is the time when the rollout fails, unless the cluster that has
+                      been updating longest becomes ready first.
                     format: date-time
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   lastGoodRevision:
-                    description: LastGoodRevision is what clusters that the rollout
-                      hasn't reached are given.
+                    description: |-
+                      LastGoodRevision is the ID of the last revision that completed every stage.
+                      Clusters that the rollout has not reached yet are assigned this revision.
                     type: string
                   message:
-                    description: Message says what the rollout waits for, and what
-                      to do about it.
+                    description: |-
+                      Message explains what the rollout is waiting for, and what you can do about
+                      it.
                     type: string
                   phase:
-                    description: Phase is Progressing, Soaking, AwaitingApproval,
-                      Paused, Halted, RolledBack or Complete.
+                    description: |-
+                      Phase is Progressing, Soaking, AwaitingApproval, Paused, Halted, RolledBack
+                      or Complete.
                     type: string
                   stage:
-                    description: Stage names the stage that the rollout is at.
+                    description: Stage is the name of the current stage.
                     type: string
                   stages:
-                    description: Stages lists the stages in order. "rest" is left
-                      out while no cluster with a share is in it.
+                    description: |-
+                      Stages is the progress of each stage, in order. The stage "rest" is omitted
+                      if none of its clusters has replicas.
                     items:
-                      description: StageStatus is how far the current revision has
-                        come in one stage.
+                      description: StageStatus is the progress of the rollout in one
+                        stage.
                       properties:
                         clusters:
-                          description: Clusters counts the stage's clusters that have
-                            a share.
+                          description: Clusters is the number of clusters in the stage
+                            that have replicas.
                           format: int32
                           type: integer
                         done:
-                          description: Done counts those on which the revision is
-                            ready.
+                          description: Done is the number of clusters that are ready
+                            on the new revision.
                           format: int32
                           type: integer
                         name:
-                          description: Name is the stage's.
+                          description: Name is the name of the stage.
                           type: string
                         phase:
-                          description: Phase is Pending, or one of the rollout's phases.
+                          description: |-
+                            Phase is Pending if the rollout has not reached this stage. Otherwise it is
+                            one of the values of the rollout's phase.
                           type: string
                         skipped:
-                          description: Skipped counts the silent ones that the rollout
-                            doesn't wait for.
+                          description: Skipped is the number of silent clusters that
+                            the rollout does not wait for.
                           format: int32
                           type: integer
                         soakEnds:
-                          description: SoakEnds is when the soak is over, if the clusters
-                            stay ready.
+                          description: |-
+                            SoakEnds is the time when the stage's soakSeconds will have passed, if its
+                            clusters stay ready.
                           format: date-time
                           pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                           type: string
                         updating:
-                          description: Updating counts those that have the revision
-                            and aren't ready.
+                          description: |-
+                            Updating is the number of clusters that have the new revision but are not
+                            ready yet.
                           format: int32
                           type: integer
                       required:
@@ -3016,17 +3248,19 @@ spec:
                 - phase
                 type: object
               selector:
-                description: Selector matches the workload's pods on any spoke. It
-                  is served by /scale.
+                description: |-
+                  Selector is the label selector, in string form, that matches the workload's
+                  pods on any cluster. The scale subresource uses it.
                 type: string
               unplacedReplicas:
-                description: UnplacedReplicas counts the replicas that have no cluster
-                  to go to.
+                description: UnplacedReplicas is the number of replicas that no cluster
+                  can take.
                 format: int32
                 type: integer
               updatedReplicas:
-                description: UpdatedReplicas counts the pods of the current revision
-                  on live clusters.
+                description: |-
+                  UpdatedReplicas is the number of pods that run the current revision on all
+                  clusters, except silent clusters.
                 format: int32
                 type: integer
             type: object

@@ -30,8 +30,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          RemoteYtsaurus says how to reach a YTsaurus cluster. An edit reaches every RemoteExecNodes that
-          names it, and it can't be deleted while one does.
+          RemoteYtsaurus describes how to reach the masters of a YTsaurus cluster. A
+          change to it rolls out to every RemoteExecNodes that refers to it. Its
+          deletion waits until no RemoteExecNodes refers to it.
         properties:
           apiVersion:
             type: string
@@ -41,16 +42,21 @@ spec:
             type: object
           spec:
             description: |-
-              RemoteYtsaurusSpec lists a cluster's masters, in blocks or in the older flat form. A block
-              replaces the hosts of its flat counterpart.
+              Spec lists the masters of the YTsaurus cluster. Use primaryMaster and
+              masterCaches, or the older top-level fields such as cellTag and
+              hostAddresses.
             properties:
               cellID:
-                description: CellID is the flat form of primaryMaster.cellID.
+                description: |-
+                  CellID is the older form of primaryMaster.cellID. If both are set, they must
+                  be equal.
                 maxLength: 35
                 pattern: ^[0-9a-f]{1,8}(-[0-9a-f]{1,8}){3}$
                 type: string
               cellTag:
-                description: CellTag is the flat form of primaryMaster.cellTag.
+                description: |-
+                  CellTag is the older form of primaryMaster.cellTag. If both are set, they
+                  must be equal.
                 format: int32
                 maximum: 61440
                 minimum: 1
@@ -68,10 +74,13 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               hostAddresses:
-                description: HostAddresses is the flat form of primaryMaster.hostAddresses.
+                description: |-
+                  HostAddresses is the older form of primaryMaster.hostAddresses. It is
+                  ignored if primaryMaster is set.
                 items:
-                  description: YtsaurusHost is a host name, an IPv4 address or an
-                    IPv6 address in brackets, without a port.
+                  description: |-
+                    YtsaurusHost is a host name, an IPv4 address or an IPv6 address in brackets,
+                    without a port.
                   maxLength: 253
                   pattern: ^([A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9A-Fa-f:.]+\])$
                   type: string
@@ -79,10 +88,13 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               hostAddressesMasterCaches:
-                description: HostAddressesMasterCaches is the flat form of masterCaches.hostAddresses.
+                description: |-
+                  HostAddressesMasterCaches is the older form of masterCaches.hostAddresses.
+                  It is ignored if masterCaches is set.
                 items:
-                  description: YtsaurusHost is a host name, an IPv4 address or an
-                    IPv6 address in brackets, without a port.
+                  description: |-
+                    YtsaurusHost is a host name, an IPv4 address or an IPv6 address in brackets,
+                    without a port.
                   maxLength: 253
                   pattern: ^([A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9A-Fa-f:.]+\])$
                   type: string
@@ -90,14 +102,18 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               masterCaches:
-                description: MasterCaches are read in place of the masters where possible.
+                description: |-
+                  MasterCaches are the master caches, which nodes read from instead of the
+                  masters where possible.
                 properties:
                   hostAddresses:
-                    description: HostAddresses are their names, without the port,
-                      which is 9018. Without any, nodes read the masters.
+                    description: |-
+                      HostAddresses are the host names of the master caches, without a port. Nodes
+                      connect to port 9018. If the list is empty, nodes read from the masters.
                     items:
-                      description: YtsaurusHost is a host name, an IPv4 address or
-                        an IPv6 address in brackets, without a port.
+                      description: |-
+                        YtsaurusHost is a host name, an IPv4 address or an IPv6 address in brackets,
+                        without a port.
                       maxLength: 253
                       pattern: ^([A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9A-Fa-f:.]+\])$
                       type: string
@@ -109,13 +125,15 @@ spec:
                 description: PrimaryMaster is the primary master cell.
                 properties:
                   cellID:
-                    description: CellID is the cell's id. Without it, the id is the
-                      one that the YTsaurus operator derives from the tag.
+                    description: |-
+                      CellID is the ID of the cell. Defaults to the ID that the YTsaurus operator
+                      derives from cellTag.
                     maxLength: 35
                     pattern: ^[0-9a-f]{1,8}(-[0-9a-f]{1,8}){3}$
                     type: string
                   cellTag:
-                    description: CellTag is the cell's number.
+                    description: CellTag is the number that identifies the cell within
+                      the YTsaurus cluster.
                     format: int32
                     maximum: 61440
                     minimum: 1
@@ -124,11 +142,13 @@ spec:
                     - message: must be a whole number
                       rule: type(self) == int
                   hostAddresses:
-                    description: HostAddresses are the names that the masters give
-                      themselves, without the port, which is 9010.
+                    description: |-
+                      HostAddresses are the host names that the masters advertise, without a port.
+                      Nodes connect to port 9010.
                     items:
-                      description: YtsaurusHost is a host name, an IPv4 address or
-                        an IPv6 address in brackets, without a port.
+                      description: |-
+                        YtsaurusHost is a host name, an IPv4 address or an IPv6 address in brackets,
+                        without a port.
                       maxLength: 253
                       pattern: ^([A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9A-Fa-f:.]+\])$
                       type: string
@@ -141,19 +161,22 @@ spec:
                 - hostAddresses
                 type: object
               secondaryMasters:
-                description: SecondaryMasters are the other master cells. List all
-                  that the cluster has.
+                description: |-
+                  SecondaryMasters are the secondary master cells. List every secondary cell
+                  of the YTsaurus cluster.
                 items:
-                  description: MasterCell is one group of masters.
+                  description: MasterCell is one cell of YTsaurus masters.
                   properties:
                     cellID:
-                      description: CellID is the cell's id. Without it, the id is
-                        the one that the YTsaurus operator derives from the tag.
+                      description: |-
+                        CellID is the ID of the cell. Defaults to the ID that the YTsaurus operator
+                        derives from cellTag.
                       maxLength: 35
                       pattern: ^[0-9a-f]{1,8}(-[0-9a-f]{1,8}){3}$
                       type: string
                     cellTag:
-                      description: CellTag is the cell's number.
+                      description: CellTag is the number that identifies the cell
+                        within the YTsaurus cluster.
                       format: int32
                       maximum: 61440
                       minimum: 1
@@ -162,11 +185,13 @@ spec:
                       - message: must be a whole number
                         rule: type(self) == int
                     hostAddresses:
-                      description: HostAddresses are the names that the masters give
-                        themselves, without the port, which is 9010.
+                      description: |-
+                        HostAddresses are the host names that the masters advertise, without a port.
+                        Nodes connect to port 9010.
                       items:
-                        description: YtsaurusHost is a host name, an IPv4 address
-                          or an IPv6 address in brackets, without a port.
+                        description: |-
+                          YtsaurusHost is a host name, an IPv4 address or an IPv6 address in brackets,
+                          without a port.
                         maxLength: 253
                         pattern: ^([A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9A-Fa-f:.]+\])$
                         type: string
@@ -210,8 +235,7 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: RemoteYtsaurusStatus says what depends on a RemoteYtsaurus.
-              The hub never contacts YTsaurus itself.
+            description: Status lists the RemoteExecNodes that use this object.
             properties:
               conditions:
                 description: Conditions describe this object, not the health of the
@@ -260,18 +284,22 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               inUse:
-                description: InUse is true while a RemoteExecNodes names this object.
+                description: InUse is true while any RemoteExecNodes refers to this
+                  object.
                 type: boolean
               observedGeneration:
-                description: ObservedGeneration is the generation that this status
-                  describes, or -1 until the hub has seen one.
+                description: |-
+                  ObservedGeneration is the generation that this status describes. It is -1
+                  until the hub first processes the object.
                 format: int64
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number
                   rule: type(self) == int
               usedBy:
-                description: UsedBy names at most 100 of those RemoteExecNodes.
+                description: |-
+                  UsedBy lists the names of up to 100 RemoteExecNodes that refer to this
+                  object.
                 items:
                   maxLength: 63
                   type: string

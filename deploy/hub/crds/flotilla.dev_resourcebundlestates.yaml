@@ -38,8 +38,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          ResourceBundleState watches any pods and services of its namespace across the fleet. It changes
-          nothing on the spokes.
+          ResourceBundleState reports on the pods and Services that match a label
+          selector, across clusters. It watches the namespace of the same name on each
+          cluster, and changes nothing there.
         properties:
           apiVersion:
             type: string
@@ -48,11 +49,12 @@ spec:
           metadata:
             type: object
           spec:
-            description: ResourceBundleStateSpec says what to watch, and where.
+            description: Spec selects the pods, Services and clusters to watch.
             properties:
               clusterSelector:
-                description: ClusterSelector picks clusters by their labels. Without
-                  it, all are watched.
+                description: |-
+                  ClusterSelector is a label query over RemoteClusters. Defaults to all
+                  clusters.
                 properties:
                   matchExpressions:
                     items:
@@ -79,8 +81,9 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               selector:
-                description: Selector matches pods and services by their labels. An
-                  empty one matches all in the namespace.
+                description: |-
+                  Selector is a label query over pods and Services. An empty selector matches
+                  all pods and Services in the namespace.
                 properties:
                   matchExpressions:
                     items:
@@ -112,20 +115,25 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: ResourceBundleStateStatus is what matches on the live clusters.
+            description: |-
+              Status describes the matching pods and Services. Those on silent clusters,
+              which have stopped sending heartbeats, are not counted.
             properties:
               clusters:
-                description: Clusters has a row for each selected cluster, troubled
-                  first.
+                description: |-
+                  Clusters has an entry for each selected cluster. Clusters that are not ready
+                  come first.
                 items:
-                  description: ClusterState is what matches on one cluster.
+                  description: ClusterState describes the matching objects on one
+                    cluster.
                   properties:
                     name:
-                      description: Name is the RemoteCluster's.
+                      description: Name is the name of the RemoteCluster.
                       type: string
                     podCount:
-                      description: PodCount counts its matching pods. It is 0 while
-                        the cluster is silent.
+                      description: |-
+                        PodCount is the number of matching pods on the cluster. It is 0 while the
+                        cluster is silent.
                       format: int32
                       maximum: 2147483647
                       minimum: -2147483648
@@ -134,8 +142,9 @@ spec:
                       - message: must be a whole number
                         rule: type(self) == int
                     readyPodCount:
-                      description: ReadyPodCount counts those that are ready or have
-                        succeeded.
+                      description: |-
+                        ReadyPodCount is the number of matching pods on the cluster that are ready
+                        or have succeeded.
                       format: int32
                       maximum: 2147483647
                       minimum: -2147483648
@@ -144,7 +153,8 @@ spec:
                       - message: must be a whole number
                         rule: type(self) == int
                     serviceCount:
-                      description: ServiceCount counts its matching services.
+                      description: ServiceCount is the number of matching Services
+                        on the cluster.
                       format: int32
                       maximum: 2147483647
                       minimum: -2147483648
@@ -153,7 +163,9 @@ spec:
                       - message: must be a whole number
                         rule: type(self) == int
                     state:
-                      description: State is Progressing, Ready, Failing or Silent.
+                      description: |-
+                        State is Progressing, Ready, Failing or Silent. Silent means that the
+                        cluster has stopped sending heartbeats.
                       type: string
                   required:
                   - name
@@ -166,7 +178,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               conditions:
-                description: Conditions are Ready, Reconciling and Stalled.
+                description: Conditions contains the Ready, Reconciling and Stalled
+                  conditions.
                 items:
                   properties:
                     lastTransitionTime:
@@ -211,15 +224,16 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
-                description: ObservedGeneration is the generation that this status
-                  describes, or -1 until the hub has seen one.
+                description: |-
+                  ObservedGeneration is the generation that this status describes. It is -1
+                  until the hub first processes the object.
                 format: int64
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number
                   rule: type(self) == int
               podCount:
-                description: PodCount counts the matching pods.
+                description: PodCount is the number of matching pods.
                 format: int32
                 maximum: 2147483647
                 minimum: -2147483648
@@ -228,38 +242,47 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               podStatuses:
-                description: PodStatuses sums up at most 20 pods, troubled first.
+                description: PodStatuses summarizes up to 20 pods. Pods with problems
+                  come first.
                 items:
                   description: ClusterPod is a pod on one cluster.
                   properties:
                     cluster:
-                      description: Cluster is the RemoteCluster's name.
+                      description: Cluster is the name of the RemoteCluster.
                       type: string
                     message:
-                      description: Message gives the problem's details.
+                      description: Message is a human-readable description of the
+                        problem.
                       maxLength: 512
                       type: string
                     name:
-                      description: Name is the pod's.
+                      description: Name is the name of the pod.
                       maxLength: 253
                       type: string
                     node:
-                      description: Node is where it runs.
+                      description: Node is the name of the node that the pod is assigned
+                        to.
                       maxLength: 253
                       type: string
                     phase:
-                      description: Phase is the pod's phase, or Terminating.
+                      description: Phase is the pod's status.phase, or Terminating
+                        if the pod is being deleted.
                       maxLength: 16
                       type: string
                     ready:
-                      description: Ready is the pod's Ready condition.
+                      description: |-
+                        Ready is true if the pod's Ready condition is True and the pod is not
+                        terminating.
                       type: boolean
                     reason:
-                      description: Reason names its problem, if it has one.
+                      description: |-
+                        Reason is the reason for the pod's problem, such as ImagePullBackOff. Empty
+                        if the pod has no problem.
                       maxLength: 64
                       type: string
                     restarts:
-                      description: Restarts adds up its containers' restarts.
+                      description: Restarts is the total number of restarts of the
+                        pod's containers.
                       format: int32
                       maximum: 2147483647
                       minimum: 0
@@ -276,17 +299,18 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               problems:
-                description: Problems says why pods aren't ready, grouped by cluster
-                  and reason, commonest first.
+                description: |-
+                  Problems explains why pods are not ready, with one entry for each cluster
+                  and reason. The most common problem comes first.
                 items:
                   description: ClusterProblem is a Problem on one cluster.
                   properties:
                     cluster:
-                      description: Cluster is the RemoteCluster's name.
+                      description: Cluster is the name of the RemoteCluster.
                       type: string
                     count:
-                      description: Count is how many pods, or other objects, have
-                        it.
+                      description: Count is the number of pods, or other objects,
+                        that have the problem.
                       format: int32
                       maximum: 1000000
                       minimum: 1
@@ -295,15 +319,17 @@ spec:
                       - message: must be a whole number
                         rule: type(self) == int
                     message:
-                      description: Message gives the details.
+                      description: Message is a human-readable description of the
+                        problem.
                       maxLength: 512
                       type: string
                     pod:
-                      description: Pod is one of the pods that have it.
+                      description: Pod is the name of one pod that has the problem.
                       maxLength: 253
                       type: string
                     reason:
-                      description: Reason names the problem in one word, such as ImagePullBackOff.
+                      description: Reason is a CamelCase name for the problem, such
+                        as ImagePullBackOff.
                       maxLength: 64
                       type: string
                   required:
@@ -316,11 +342,13 @@ spec:
                 x-kubernetes-list-type: atomic
               ready:
                 description: |-
-                  Ready is true when something matches, every pod is ready or has succeeded, and no selected
-                  cluster is silent.
+                  Ready is true when at least one object matches, every matching pod is ready
+                  or has succeeded, and no selected cluster is silent.
                 type: boolean
               readyPodCount:
-                description: ReadyPodCount counts those that are ready or have succeeded.
+                description: |-
+                  ReadyPodCount is the number of matching pods that are ready or have
+                  succeeded.
                 format: int32
                 maximum: 2147483647
                 minimum: -2147483648
@@ -329,7 +357,7 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               resourceCount:
-                description: ResourceCount counts the matching pods and services.
+                description: ResourceCount is the number of matching pods and Services.
                 format: int32
                 maximum: 2147483647
                 minimum: -2147483648
@@ -338,7 +366,7 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               serviceCount:
-                description: ServiceCount counts the matching services.
+                description: ServiceCount is the number of matching Services.
                 format: int32
                 maximum: 2147483647
                 minimum: -2147483648
@@ -347,33 +375,37 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               serviceStatuses:
-                description: ServiceStatuses sums up at most 20 services, troubled
-                  first.
+                description: |-
+                  ServiceStatuses summarizes up to 20 Services. Services that are not ready
+                  come first.
                 items:
                   description: ClusterService is a Service on one cluster.
                   properties:
                     address:
-                      description: Address is its load balancer's address, else its
-                        external name, else its cluster IP.
+                      description: |-
+                        Address is the first of these that the Service has: a load balancer address,
+                        an external name or a cluster IP.
                       maxLength: 253
                       type: string
                     cluster:
-                      description: Cluster is the RemoteCluster's name.
+                      description: Cluster is the name of the RemoteCluster.
                       type: string
                     name:
-                      description: Name is the Service's.
+                      description: Name is the name of the Service.
                       maxLength: 63
                       type: string
                     ports:
-                      description: Ports lists its ports, as in "80/TCP,443/TCP".
+                      description: Ports lists the ports of the Service. For example,
+                        "80/TCP,443/TCP".
                       maxLength: 128
                       type: string
                     ready:
-                      description: Ready is false for a load balancer that has no
-                        address yet.
+                      description: |-
+                        Ready is true unless the Service is of type LoadBalancer and has no address
+                        yet.
                       type: boolean
                     type:
-                      description: Type is the Service's.
+                      description: Type is the type of the Service, such as ClusterIP.
                       maxLength: 16
                       type: string
                   required:
@@ -385,8 +417,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               truncated:
-                description: Truncated is true when a list below leaves something
-                  out. The counts stay exact.
+                description: |-
+                  Truncated is true if any list in this status is incomplete. The counts are
+                  always exact.
                 type: boolean
             type: object
             x-kubernetes-map-type: atomic

@@ -41,8 +41,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          AppliedBundle is an agent's own copy of a Bundle. With it, the agent repairs drift while the hub
-          is out of reach. Deleting one stops no pod.
+          AppliedBundle is the agent's copy of a Bundle, stored on the spoke. The
+          agent uses it to repair drift even while the hub is unreachable. Deleting an
+          AppliedBundle does not stop any pods.
         properties:
           apiVersion:
             type: string
@@ -51,40 +52,47 @@ spec:
           metadata:
             type: object
           spec:
-            description: AppliedBundleSpec is the last order that the agent accepted.
+            description: Spec is the last Bundle spec that the agent accepted from
+              the hub.
             properties:
               adopt:
-                description: Adopt lets the agent take over same-named objects that
-                  no Bundle owns.
+                description: |-
+                  Adopt allows the agent to take over existing objects that have the same
+                  names and do not belong to another Bundle.
                 type: boolean
               clusterInputs:
                 description: |-
-                  ClusterInputs is a hash of what rendering took from the cluster. The objects are rendered
-                  again only when it or the revision changes.
+                  ClusterInputs is a hash of the cluster's properties that affect rendering,
+                  such as which overrides match the cluster. The hub renders the objects again
+                  only when this hash or the revision changes.
                 type: string
               dnsSuffix:
-                description: DNSSuffix is, for exec nodes, what follows a pod's name
-                  in the address that it advertises.
+                description: |-
+                  DNSSuffix is the DNS suffix of the exec nodes on the cluster. Each node
+                  advertises the address <pod name>.<dnsSuffix>. Set only for RemoteExecNodes.
                 maxLength: 253
                 type: string
               form:
-                description: Form says, for a WorkerPool, whether the cluster got
-                  a Native ate.dev object or a Deployment.
+                description: |-
+                  Form is how a WorkerPool runs on the cluster: Native for an ate.dev
+                  WorkerPool, or Deployment for a plain Deployment. Set only for a WorkerPool.
                 enum:
                 - Native
                 - Deployment
                 type: string
               issuedAt:
                 description: |-
-                  IssuedAt is when the hub last changed this spec, by its own clock. It tells a new order to
-                  remove from one that a restored backup replays.
+                  IssuedAt is the time when the hub last changed this spec, by the hub's
+                  clock. It distinguishes a new removal from an old one that came back when
+                  the hub was restored from a backup.
                 format: date-time
                 pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               minProtocol:
                 description: |-
-                  MinProtocol is the least protocol that an agent must speak to carry out this order. Absent
-                  means 1. An agent that speaks less takes nothing of it, and reports AgentTooOld.
+                  MinProtocol is the lowest version of the Bundle protocol that an agent must
+                  support to apply this spec. An agent with a lower version applies none of
+                  the spec, and reports the problem AgentTooOld. Defaults to 1.
                 format: int32
                 maximum: 2147483647
                 minimum: 1
@@ -93,7 +101,9 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               objects:
-                description: Objects are applied in the workload's namespace.
+                description: |-
+                  Objects are the Kubernetes objects that the agent applies in the workload's
+                  namespace.
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
@@ -101,20 +111,26 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               observe:
-                description: Observe says what the status reports on.
+                description: Observe selects the pods and Services that the status
+                  reports on.
                 properties:
                   delegate:
-                    description: Delegate is set where a controller on the spoke makes
-                      the Deployment from our objects.
+                    description: |-
+                      Delegate is set when another controller on the spoke creates the Deployment
+                      from the Bundle's objects, as Agent Substrate does for an ate.dev
+                      WorkerPool.
                     properties:
                       deployment:
                         description: |-
-                          Deployment is its name. Agents of protocol 2 find it by its owner instead, and judge it by
-                          that owner's spec. Both fields are empty in a Bundle that only they can run.
+                          Deployment is the name of the Deployment. Only agents of protocol 1 use this
+                          field and podSpec. Agents of protocol 2 find the Deployment by its owner,
+                          and compare it with the owner's spec. Both fields are empty in a Bundle that
+                          requires protocol 2.
                         type: string
                       podSpec:
-                        description: PodSpec holds fields that its pod spec has once
-                          that controller has caught up.
+                        description: |-
+                          PodSpec contains the fields that the Deployment's pod spec has once the
+                          other controller has updated it.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     required:
@@ -122,13 +138,16 @@ spec:
                     - podSpec
                     type: object
                   only:
-                    description: 'Only is true if they are someone else''s, and the
-                      Bundle has no objects: nothing is then created or deleted.'
+                    description: |-
+                      Only is true if the agent only observes, as it does for a
+                      ResourceBundleState. The Bundle then has no objects, and the agent creates
+                      and deletes nothing.
                     type: boolean
                   selector:
                     description: |-
-                      Selector matches them in the workload's namespace. A ManifestWorkload has none: its pods are
-                      those that the scaleTarget owns.
+                      Selector is a label query over pods and Services in the workload's
+                      namespace. It is unset for a ManifestWorkload, whose pods are those that the
+                      scaleTarget owns.
                     properties:
                       matchExpressions:
                         items:
@@ -155,27 +174,30 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                   templateHash:
-                    description: TemplateHash is the flotilla.dev/template-hash annotation
-                      of a current pod.
+                    description: |-
+                      TemplateHash is the value of the annotation flotilla.dev/template-hash on an
+                      up-to-date pod.
                     type: string
                 type: object
               predecessors:
                 description: |-
-                  Predecessors lists this Bundle's earlier orders, from the last that the agent answered, or
-                  the latest 32 of them. An agent that holds one of these generations with another issuedAt
-                  has it from another history.
+                  Predecessors lets the agent detect that the hub was restored from a backup:
+                  the generation in the agent's AppliedBundle is then listed here with a
+                  different issuedAt. The list has this Bundle's earlier generations, starting
+                  at the last one that the agent acknowledged. Only the latest 32 are kept.
                 items:
-                  description: PastOrder identifies an order that a Bundle gave before.
+                  description: PastOrder identifies an earlier generation of a Bundle.
                   properties:
                     generation:
-                      description: Generation is the Bundle's at the time.
+                      description: Generation is the Bundle's metadata.generation
+                        at that time.
                       format: int64
                       type: integer
                       x-kubernetes-validations:
                       - message: must be a whole number
                         rule: type(self) == int
                     issuedAt:
-                      description: IssuedAt is when the hub issued it.
+                      description: IssuedAt is the spec.issuedAt of that generation.
                       format: date-time
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
@@ -187,27 +209,34 @@ spec:
                 x-kubernetes-list-type: atomic
               privileged:
                 description: |-
-                  Privileged is true for a ManifestWorkload whose namespace the RemoteCluster's
-                  privilegedNamespaces selects. The spoke's namespace then needn't enforce Pod Security.
+                  Privileged is true for a ManifestWorkload whose namespace matches the
+                  RemoteCluster's spec.privilegedNamespaces. The agent then does not require
+                  the spoke's namespace to enforce Pod Security.
                 type: boolean
               remove:
-                description: Remove orders the agent to delete what it created for
-                  this Bundle. Nothing else does.
+                description: |-
+                  Remove tells the agent to delete the objects that it created for this
+                  Bundle. It is the only way to request that: deleting the Bundle leaves the
+                  objects running.
                 type: boolean
               removeLast:
                 description: |-
-                  RemoveLast makes that removal wait until the namespace's other workloads have no pod on the cluster.
-                  A drain sets it for a ManifestWorkload that divides nothing, whose accounts and policies those pods may need.
+                  RemoveLast delays the removal until the other workloads in the namespace
+                  have no pods on the cluster. The hub sets it during a drain, for a
+                  ManifestWorkload without spec.divide, because those pods may need that
+                  workload's service accounts and policies.
                 type: boolean
               replaced:
                 description: |-
-                  Replaced marks a share that was replaced elsewhere while the cluster was silent. It asks
-                  nothing of the agent but an answer to the new generation, so that the hub has a fresh report
+                  Replaced is true if these replicas were replaced on other clusters while
+                  this cluster was silent (not sending heartbeats). The agent only has to
+                  acknowledge the new generation. That gives the hub an up-to-date status
                   before it stops the replacements.
                 type: boolean
               replicas:
-                description: Replicas is the share. The agent sets it as spec.replicas
-                  on the scaleTarget.
+                description: |-
+                  Replicas is the cluster's share: the number of replicas that it should run.
+                  The agent writes this number to spec.replicas of the scaleTarget.
                 format: int32
                 maximum: 100000
                 minimum: 0
@@ -216,24 +245,28 @@ spec:
                 - message: must be a whole number
                   rule: type(self) == int
               revision:
-                description: Revision identifies the revision.
+                description: |-
+                  Revision is the ID of the workload revision that the objects were rendered
+                  from.
                 maxLength: 32
                 type: string
               scaleTarget:
                 description: |-
-                  ScaleTarget is the object whose spec.replicas is the share. A ManifestWorkload that divides
-                  nothing has none. For any other kind, absent means the one object that has replicas.
+                  ScaleTarget identifies the object whose spec.replicas the agent sets to the
+                  cluster's share. It is unset for a ManifestWorkload without spec.divide. For
+                  other kinds, it defaults to the only object that has replicas.
                 properties:
                   apiVersion:
-                    description: APIVersion is its group and version.
+                    description: APIVersion is the API group and version of the object,
+                      such as apps/v1.
                     maxLength: 317
                     type: string
                   kind:
-                    description: Kind is its kind.
+                    description: Kind is the kind of the object.
                     maxLength: 63
                     type: string
                   name:
-                    description: Name is its name.
+                    description: Name is the name of the object.
                     maxLength: 253
                     type: string
                 required:
@@ -243,77 +276,92 @@ spec:
                 type: object
               secretTargets:
                 additionalProperties:
-                  description: SecretTarget is the metadata of a Secret in a workload's
-                    namespace.
+                  description: SecretTarget is the metadata that a propagated Secret
+                    gets on the spoke.
                   properties:
                     keep:
-                      description: 'Keep is true if the Secret at the hub has the
-                        annotation helm.sh/resource-policy: keep.'
+                      description: |-
+                        Keep is true if the original Secret has the annotation
+                        "helm.sh/resource-policy: keep".
                       type: boolean
                     labels:
                       additionalProperties:
                         type: string
-                      description: Labels are the Secret's at the hub, except those
-                        of Flotilla and of deployment tools.
+                      description: |-
+                        Labels are the labels of the original Secret, except those of Flotilla and
+                        of deployment tools.
                       type: object
                     name:
-                      description: Name is the Secret's at the hub.
+                      description: Name is the name of the original Secret at the
+                        hub.
                       maxLength: 253
                       type: string
                   required:
                   - name
                   type: object
                 description: |-
-                  SecretTargets says what entries of secrets become in the workload's namespace. A Secret that
-                  isn't listed here keeps the name that it has beside the Bundle.
+                  SecretTargets gives the name and labels that each Secret gets on the spoke,
+                  keyed by its entry in secrets. A Secret that is not listed here keeps the
+                  name that it has in secrets.
                 maxProperties: 128
                 type: object
               secrets:
-                description: Secrets names Secrets beside this Bundle that are copied
-                  to the workload's namespace first.
+                description: |-
+                  Secrets lists the names of Secrets in this Bundle's namespace. The agent
+                  copies them to the workload's namespace on the spoke before it applies the
+                  objects.
                 items:
                   type: string
                 maxItems: 128
                 type: array
                 x-kubernetes-list-type: set
               source:
-                description: Source is the Bundle that it was copied from.
+                description: |-
+                  Source identifies the Bundle, and the generation, that this spec was copied
+                  from.
                 properties:
                   generation:
-                    description: Generation is the Bundle's at the time.
+                    description: Generation is the Bundle's metadata.generation when
+                      its spec was copied.
                     format: int64
                     type: integer
                     x-kubernetes-validations:
                     - message: must be a whole number
                       rule: type(self) == int
                   uid:
-                    description: UID is the Bundle's.
+                    description: UID is the UID of the Bundle.
                     type: string
                 required:
                 - generation
                 - uid
                 type: object
               supersedes:
-                description: Supersedes repeats status.held.token, once the hub has
-                  planned from that report.
+                description: |-
+                  Supersedes allows this spec to replace the one that status.held describes.
+                  The hub copies status.held.token here after it has taken that status into
+                  account.
                 maxLength: 64
                 type: string
               workload:
-                description: Workload is what this is a share of.
+                description: Workload identifies the workload that this Bundle belongs
+                  to.
                 properties:
                   kind:
-                    description: Kind is its kind in group flotilla.dev.
+                    description: |-
+                      Kind is the kind of the workload, in API group flotilla.dev. For example,
+                      Runner.
                     maxLength: 63
                     pattern: ^[A-Za-z0-9]+$
                     type: string
                   name:
-                    description: Name is its name.
+                    description: Name is the name of the workload.
                     maxLength: 63
                     pattern: ^[-a-z0-9.]+$
                     type: string
                   namespace:
-                    description: Namespace is its namespace, at the hub and on the
-                      spokes.
+                    description: |-
+                      Namespace is the namespace of the workload. It is the same at the hub and on
+                      the spokes.
                     maxLength: 63
                     pattern: ^[-a-z0-9]+$
                     type: string
@@ -328,44 +376,52 @@ spec:
             type: object
             x-kubernetes-map-type: atomic
           status:
-            description: Status is kept only for a ManifestWorkload.
+            description: |-
+              Status records the objects that the agent has applied. It is set only for a
+              ManifestWorkload.
             properties:
               inventory:
                 description: |-
-                  Inventory lists every object that may exist on the spoke for this workload. The agent records
-                  an object before it creates it, and drops the entry once the object is gone.
+                  Inventory lists every object that may exist on the spoke for this workload.
+                  The agent adds an entry before it creates the object, and removes the entry
+                  after the object is gone.
                 items:
-                  description: InventoryEntry is one object that an agent has applied,
-                    or is about to apply.
+                  description: |-
+                    InventoryEntry is an object that the agent has applied, or is about to
+                    apply.
                   properties:
                     apiVersion:
-                      description: APIVersion is its group and version.
+                      description: APIVersion is the API group and version of the
+                        object, such as apps/v1.
                       maxLength: 317
                       type: string
                     divided:
-                      description: Divided is true if the object's replicas are the
-                        share, or were when it was last applied.
+                      description: |-
+                        Divided is true if this is the object named by the ManifestWorkload's
+                        spec.divide, or was when it was last applied.
                       type: boolean
                     kind:
-                      description: Kind is its kind.
+                      description: Kind is the kind of the object.
                       maxLength: 63
                       type: string
                     name:
-                      description: Name is its name.
+                      description: Name is the name of the object.
                       maxLength: 253
                       type: string
                     run:
-                      description: Run is set for a Job that has been created.
+                      description: Run records the run of a Job. Set only for a Job
+                        that has been created.
                       properties:
                         failure:
-                          description: Failure says why the Job failed, if it did.
+                          description: Failure is the reason that the Job failed.
+                            Empty if it has not failed.
                           type: string
                         finished:
                           description: Finished is true once the agent has seen the
                             Job complete or fail.
                           type: boolean
                         hash:
-                          description: Hash identifies the Job's content.
+                          description: Hash is a hash of the Job's content.
                           type: string
                       required:
                       - hash
@@ -379,8 +435,10 @@ spec:
                 x-kubernetes-list-type: atomic
               suggestedGrant:
                 description: |-
-                  SuggestedGrant is set while the problem Forbidden lasts. It holds RBAC manifests with the rights
-                  that the applier lacks, for the spoke's owner to review and apply.
+                  SuggestedGrant contains RBAC manifests that grant the permissions which the
+                  applier lacks. The applier is the service account that the agent
+                  impersonates to apply this workload. The spoke's owner can review and apply
+                  the manifests. Set only while the workload has the problem Forbidden.
                 type: string
             type: object
             x-kubernetes-map-type: atomic
