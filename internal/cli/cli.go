@@ -2,7 +2,7 @@
 //
 // A command is one file, which calls register from init. It reaches the hub through its app,
 // returns usageErrorf for a mistake on the command line, and leaves printing errors to Run.
-// One that shows something loads a view.Checked, and gives that to viewFlags.show.
+// One that shows something loads a view.Checked, and gives that to showFlags.show.
 package cli
 
 import (

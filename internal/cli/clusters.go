@@ -5,14 +5,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 func init() { register(clustersCommand) }
 
 func clustersCommand(a *app) *cobra.Command {
-	var flags viewFlags
+	var flags showFlags
 	cmd := &cobra.Command{
 		Use:     "clusters [NAME...]",
 		Aliases: []string{"cluster"},
@@ -38,8 +40,8 @@ or with -A of all. Columns that don't fit come with -o wide.`,
 			if err != nil {
 				return err
 			}
-			return flags.show(cmd.Context(), a, func(ctx context.Context, hub *read.Hub) (view.Checked, error) {
-				return view.Clusters(ctx, hub, view.FleetScope{Names: names, Labels: flags.selector, Workloads: workloads})
+			return show(cmd.Context(), a, &flags, printing.Fleet, func(ctx context.Context, hub *read.Hub) (*view.Fleet, error) {
+				return load.Fleet(ctx, hub, view.FleetScope{Names: names, Labels: flags.selector, Workloads: workloads})
 			})
 		},
 	}

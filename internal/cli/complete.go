@@ -14,6 +14,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
@@ -87,7 +88,7 @@ func (a *app) completeWorkloads(allNamespaces *bool) cobra.CompletionFunc {
 		} else if len(args) == 1 {
 			return nil
 		}
-		found, err := view.Find(ctx, hub, scope)
+		found, err := load.Workloads(ctx, hub, scope)
 		if err != nil {
 			return nil
 		}

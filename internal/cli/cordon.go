@@ -12,6 +12,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
 	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
@@ -109,10 +110,8 @@ func (c *clusterChoice) resolve(ctx context.Context, a *app, names []string) ([]
 	if err != nil {
 		return nil, err
 	}
-	found, err := read.List[metav1.PartialObjectMetadata](ctx, hub, read.Query{Resource: read.RemoteClusters.Resource, Labels: c.selector})
-	if apierrors.IsNotFound(err) {
-		return nil, read.ErrNotInstalled
-	} else if err != nil {
+	found, err := load.RemoteClusters[metav1.PartialObjectMetadata](ctx, hub, c.selector)
+	if err != nil {
 		return nil, err
 	}
 	var chosen []string

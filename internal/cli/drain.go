@@ -6,7 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
@@ -47,8 +49,7 @@ again only watches. "uncordon" ends it.`,
 				if err := a.startDrain(ctx, clusters...); err != nil || !wait {
 					return err
 				}
-				_, err = a.awaitDrain(ctx, &out, clusters...)
-				return err
+				return a.awaitDrain(ctx, &out, clusters...)
 			})
 		},
 	}
@@ -65,11 +66,9 @@ func (a *app) startDrain(ctx context.Context, clusters ...string) error {
 	return a.taint(ctx, clusters, t, func(line string) { sayf(a.ErrOut, "%s", line) })
 }
 
-// awaitDrain shows progress until all that can move has, or fails with exit code 3 at ctx's
-// deadline. The Shares of the result are what remains: those of workloads that tolerate the
-// drain, and removals that a silent cluster has yet to carry out.
-func (a *app) awaitDrain(ctx context.Context, out *output, clusters ...string) (*view.Drain, error) {
-	return follow(ctx, a, out, func(ctx context.Context, hub *read.Hub) (*view.Drain, error) {
-		return view.Draining(ctx, hub, clusters)
+// awaitDrain shows progress until every share that can move has moved. At ctx's deadline it fails with exit code 3.
+func (a *app) awaitDrain(ctx context.Context, out *output, clusters ...string) error {
+	return waitFor(ctx, a, out, printing.Drain, printing.DrainLog, func(ctx context.Context, hub *read.Hub) (*view.Drain, error) {
+		return load.Drain(ctx, hub, clusters)
 	})
 }

@@ -66,8 +66,7 @@ func (l *leaveFlags) run(ctx context.Context, a *app, name string) error {
 			if err := a.startDrain(ctx, name); err != nil {
 				return err
 			}
-			_, err := a.awaitDrain(ctx, &output{}, name)
-			return err
+			return a.awaitDrain(ctx, &output{}, name)
 		}
 	}
 	remains, err := install.Leave(ctx, hub, spoke, options)

@@ -7,8 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/install"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/lists"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
 )
 
 func init() { register(orphansCommand) }
@@ -70,11 +73,11 @@ func (o *orphansFlags) run(ctx context.Context, a *app, clusters []string) (err 
 	if err != nil {
 		return err
 	}
-	found, err := view.FindOrphans(ctx, hub, scope)
+	found, err := load.Orphans(ctx, hub, scope)
 	if err != nil {
 		return err
 	}
-	if err := o.output.print(a, found); err != nil || len(found.Orphans) == 0 {
+	if err := printModel(a, &o.output, printing.Orphans, found); err != nil || len(found.Orphans) == 0 {
 		return err
 	}
 	if !o.remove {
@@ -89,7 +92,7 @@ func (o *orphansFlags) delete(ctx context.Context, a *app, found *view.Orphans) 
 	if err != nil {
 		return err
 	}
-	if err := install.RemoveOrphans(ctx, hub, found.Orphans); err != nil {
+	if err := install.RemoveOrphans(ctx, hub, toRemove(found.Orphans)); err != nil {
 		return err
 	}
 	sayf(a.ErrOut, "Ordered the removal of %s", text.Count(len(found.Orphans), "orphan"))
@@ -97,9 +100,13 @@ func (o *orphansFlags) delete(ctx context.Context, a *app, found *view.Orphans) 
 	if !o.waiting.wait || len(live) == 0 {
 		return nil
 	}
-	if err := install.WaitRemoved(ctx, hub, live); err != nil {
+	if err := install.WaitRemoved(ctx, hub, toRemove(live)); err != nil {
 		return fmt.Errorf("removing orphans: %w", err)
 	}
 	sayf(a.ErrOut, "Removed %s", text.Count(len(live), "orphan"))
 	return nil
+}
+
+func toRemove(orphans []view.Orphan) []install.Orphan {
+	return lists.Map(orphans, func(o view.Orphan) install.Orphan { return install.Orphan(o) })
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
-	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
 const (
@@ -59,12 +59,13 @@ func (o *output) screen(a *app) screen.Screen {
 	return s
 }
 
-func (o *output) print(a *app, r view.Report) error {
+// printModel prints a model in the format that -o chose.
+func printModel[M any](a *app, o *output, layout printing.Layout[M], model M) error {
 	if !o.forPeople() {
-		return o.encode(a, r)
+		return o.encode(a, model)
 	}
 	s := o.screen(a)
-	_, err := io.WriteString(a.Out, s.Render(r.Lines(s, time.Now())))
+	_, err := io.WriteString(a.Out, s.Render(layout(model, s, time.Now())))
 	return err
 }
 

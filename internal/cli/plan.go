@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/preview"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/view"
 )
@@ -97,9 +98,9 @@ func (p *planFlags) run(ctx context.Context, a *app) (err error) {
 // print keeps standard output valid YAML under --render.
 func (p *planFlags) print(a *app, plan *view.Plan) error {
 	if !p.Render || !p.out.forPeople() {
-		return p.out.print(a, plan)
+		return printModel(a, &p.out, printing.Plan, plan)
 	}
-	objects, err := plan.Manifests()
+	objects, err := printing.PlannedManifests(plan)
 	if err != nil {
 		return err
 	}
@@ -107,6 +108,6 @@ func (p *planFlags) print(a *app, plan *view.Plan) error {
 		return err
 	}
 	s := screen.Of(a.ErrOut)
-	_, err = io.WriteString(a.ErrOut, s.Render(plan.Lines(s, time.Now())))
+	_, err = io.WriteString(a.ErrOut, s.Render(printing.Plan(plan, s, time.Now())))
 	return err
 }

@@ -10,8 +10,10 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
@@ -82,7 +84,7 @@ func (r *rebalanceFlags) run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	before, err := view.Find(ctx, hub, r.scope)
+	before, err := load.Workloads(ctx, hub, r.scope)
 	if err != nil {
 		return err
 	}
@@ -98,7 +100,7 @@ func (r *rebalanceFlags) run(ctx context.Context, a *app) error {
 	}
 	request := time.Now().UTC().Format(time.RFC3339Nano)
 	for _, w := range before.Workloads {
-		if _, err := editor.Change(ctx, view.Query(w.WorkloadReference), edit.Annotate(v1alpha1.AnnotationRebalance, request)); err != nil {
+		if _, err := editor.Change(ctx, load.WorkloadQuery(w.WorkloadReference), edit.Annotate(v1alpha1.AnnotationRebalance, request)); err != nil {
 			return err
 		}
 	}
@@ -106,8 +108,7 @@ func (r *rebalanceFlags) run(ctx context.Context, a *app) error {
 	if !r.wait {
 		return nil
 	}
-	_, err = follow(ctx, a, &r.out, func(ctx context.Context, hub *read.Hub) (*view.Rebalance, error) {
-		return view.Rebalancing(ctx, hub, before)
+	return waitFor(ctx, a, &r.out, printing.Rebalance, printing.RebalanceLog, func(ctx context.Context, hub *read.Hub) (*view.Rebalance, error) {
+		return load.Rebalance(ctx, hub, before)
 	})
-	return err
 }

@@ -7,7 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
@@ -71,7 +73,7 @@ func (a *app) about(cmd *cobra.Command, run func(context.Context, *subject) erro
 		if s.writer, err = a.editor(); err != nil {
 			return err
 		}
-		found, err := view.Find(cmd.Context(), s.reader, scope)
+		found, err := load.Workloads(cmd.Context(), s.reader, scope)
 		if err != nil {
 			return err
 		}
@@ -83,7 +85,7 @@ func (a *app) about(cmd *cobra.Command, run func(context.Context, *subject) erro
 	return cmd
 }
 
-func (s *subject) query() read.Query { return view.Query(s.WorkloadReference) }
+func (s *subject) query() read.Query { return load.WorkloadQuery(s.WorkloadReference) }
 
 // command is a rollout command for this workload, ready to paste.
 func (s *subject) command(verb string) string {
@@ -91,7 +93,7 @@ func (s *subject) command(verb string) string {
 }
 
 func (s *subject) loadRollout(ctx context.Context, hub *read.Hub) (*view.Rollout, error) {
-	return view.RolloutOf(ctx, hub, s.WorkloadReference)
+	return load.Rollout(ctx, hub, s.WorkloadReference)
 }
 
 func rolloutStatusCommand(a *app) *cobra.Command {
@@ -116,15 +118,14 @@ the rollout halts or is rolled back, if the hub refuses the spec, or at
 	}, func(ctx context.Context, s *subject) error {
 		if watch {
 			return patience.bound(ctx, func(ctx context.Context) error {
-				_, err := follow(ctx, a, &out, s.loadRollout)
-				return err
+				return waitFor(ctx, a, &out, printing.Rollout, printing.RolloutLog, s.loadRollout)
 			})
 		}
 		r, err := s.loadRollout(ctx, s.reader)
 		if err != nil {
 			return err
 		}
-		if err := out.print(a, r); err != nil {
+		if err := printModel(a, &out, printing.Rollout, r); err != nil {
 			return err
 		}
 		if over, err := r.Outcome(); over && err != nil {

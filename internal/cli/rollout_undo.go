@@ -9,9 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
 )
 
 func historyCommand(a *app) *cobra.Command {
@@ -30,12 +32,12 @@ that is still in use. Returning to a revision moves it to the end.`,
   # One revision in full
   kubectl flotilla rollout history runner/ci -n team --revision 7f9c4`,
 	}, func(ctx context.Context, s *subject) error {
-		history, err := view.HistoryOf(ctx, s.reader, &s.Workload)
+		history, err := load.History(ctx, s.reader, &s.Workload)
 		if err != nil {
 			return err
 		}
 		if id == "" {
-			return out.print(a, history)
+			return printModel(a, &out, printing.History, history)
 		}
 		found, err := history.Find(id)
 		if err != nil {
@@ -79,7 +81,7 @@ func (s *subject) undo(ctx context.Context, id string, dryRun bool) error {
 	if err != nil {
 		return err
 	}
-	history, err := view.HistoryOf(ctx, s.reader, &s.Workload)
+	history, err := load.History(ctx, s.reader, &s.Workload)
 	if err != nil {
 		return err
 	}

@@ -5,14 +5,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 func init() { register(statusCommand) }
 
 func statusCommand(a *app) *cobra.Command {
-	var flags viewFlags
+	var flags showFlags
 	cmd := &cobra.Command{
 		Use:     "status [KIND | KIND/NAME | NAME]",
 		GroupID: groupLook,
@@ -46,11 +48,13 @@ pods. A replica counts as ready only on a live cluster's report.`,
 				return err
 			}
 			scope.Kinds, scope.Name, scope.Labels = kinds, name, flags.selector
-			return flags.show(cmd.Context(), a, func(ctx context.Context, hub *read.Hub) (view.Checked, error) {
-				if name == "" {
-					return view.Workloads(ctx, hub, scope)
-				}
-				return view.Describe(ctx, hub, scope)
+			if name == "" {
+				return show(cmd.Context(), a, &flags, printing.Overview, func(ctx context.Context, hub *read.Hub) (*view.Overview, error) {
+					return load.Overview(ctx, hub, scope)
+				})
+			}
+			return show(cmd.Context(), a, &flags, printing.Detail, func(ctx context.Context, hub *read.Hub) (*view.Detail, error) {
+				return load.Detail(ctx, hub, scope)
 			})
 		},
 	}

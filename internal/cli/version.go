@@ -6,8 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/version"
 	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/load"
 )
 
 func init() { register(versionCommand) }
@@ -22,7 +24,7 @@ func versionCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return into.ReadHub(ctx, hub)
+		return load.Versions(ctx, hub, into)
 	}
 	cmd := &cobra.Command{
 		Use:     "version",
@@ -39,7 +41,7 @@ func versionCommand(a *app) *cobra.Command {
 			if !clientOnly {
 				err = readHub(cmd.Context(), versions)
 			}
-			return errors.Join(out.print(a, versions), err)
+			return errors.Join(printModel(a, &out, printing.Versions, versions), err)
 		},
 	}
 	cmd.Flags().BoolVar(&clientOnly, "client", false, "Don't contact the hub")

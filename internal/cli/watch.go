@@ -8,99 +8,100 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
-	"github.com/flotilla-fleet/flotilla/internal/view"
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
-// frameGap gathers a burst of changes into one frame.
-const frameGap = 250 * time.Millisecond
+// minReloadInterval turns a burst of changes into one reload.
+const minReloadInterval = 250 * time.Millisecond
 
-// watcher shows a report as it changes: in place on a terminal, and otherwise one after another.
-type watcher struct {
-	*app
-
-	output *output
-	live   *screen.Live
-	// last identifies what was last printed, off a terminal.
-	last    string
-	printed bool
-}
-
-// reloads yields a report now and after each change, until ctx ends. With ticking it also does so
-// every second: on a terminal, ages advance and the window may be resized.
-func reloads[R any](ctx context.Context, hub *read.Hub, ticking bool, load func(context.Context, *read.Hub) (R, error)) iter.Seq2[R, error] {
-	return func(yield func(R, error) bool) {
+// reloads yields a model now and after each change, until ctx ends. With everySecond it also yields
+// once a second, because on a terminal ages advance and the window may be resized.
+func reloads[M any](ctx context.Context, hub *read.Hub, everySecond bool, fetch loader[M]) iter.Seq2[M, error] {
+	return func(yield func(M, error) bool) {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		changes := hub.Follow()
+		changes := hub.EnableWatches()
 		var ticks <-chan time.Time
-		if ticking {
+		if everySecond {
 			ticks = time.Tick(time.Second)
 		}
 		for {
-			r, err := load(ctx, hub)
-			if ctx.Err() != nil || !yield(r, err) {
+			model, err := fetch(ctx, hub)
+			if ctx.Err() != nil || !yield(model, err) {
 				return
 			}
-			rested := time.After(frameGap)
+			earliest := time.After(minReloadInterval)
 			select {
 			case <-changes:
 			case <-ticks:
 			case <-ctx.Done():
 			}
 			select {
-			case <-rested:
+			case <-earliest:
 			case <-ctx.Done():
 			}
 		}
 	}
 }
 
-func (a *app) newWatcher(o *output) *watcher {
-	w := &watcher{app: a, output: o}
+// watcher shows a model as it changes. It redraws a terminal, and elsewhere prints each version in turn.
+type watcher[M any] struct {
+	*app
+
+	output *output
+	layout printing.Layout[M]
+	// live is nil unless the output is a terminal that can be redrawn.
+	live *screen.Live
+	// last is the JSON or the error that was last printed, when live is nil.
+	last    string
+	printed bool
+}
+
+func newWatcher[M any](a *app, o *output, layout printing.Layout[M]) *watcher[M] {
+	w := &watcher[M]{app: a, output: o, layout: layout}
 	if o.forPeople() && o.screen(a).Terminal() {
 		w.live = &screen.Live{Out: a.Out}
 	}
 	return w
 }
 
-// run carries on until ctx ends. Once it has started, it shows an outage and waits for its end.
-func (w *watcher) run(ctx context.Context, hub *read.Hub, load loader) (err error) {
-	var last view.Report
-	started := false
-	for r, trouble := range reloads(ctx, hub, w.live != nil, load) {
-		if trouble != nil && (!started || !read.IsOutage(trouble)) {
-			err = trouble
+// run watches until ctx ends. After the first successful load, it shows a transient error and keeps trying.
+func (w *watcher[M]) run(ctx context.Context, hub *read.Hub, fetch loader[M]) (err error) {
+	var last M
+	var started, lastIsValid bool
+	for model, loadErr := range reloads(ctx, hub, w.live != nil, fetch) {
+		if loadErr != nil && (!started || !read.IsTransient(loadErr)) {
+			err = loadErr
 			break
 		}
-		if started, last = true, r; trouble != nil {
-			last = nil
-		}
-		if err = w.show(r, trouble); err != nil {
+		started, last, lastIsValid = true, model, loadErr == nil
+		if err = w.update(model, loadErr); err != nil {
 			break
 		}
 	}
 	if w.live == nil {
 		return err
 	}
-	if err = errors.Join(err, w.live.Close()); err != nil || last == nil {
+	// Closing the live screen erases it, so print the last model again.
+	if err = errors.Join(err, w.live.Close()); err != nil || !lastIsValid {
 		return err
 	}
-	return w.output.print(w.app, last)
+	return printModel(w.app, w.output, w.layout, last)
 }
 
-func (w *watcher) show(r view.Report, trouble error) error {
+func (w *watcher[M]) update(model M, loadErr error) error {
 	if w.live != nil {
-		return w.draw(r, trouble, "Watching. Ctrl-C leaves.")
+		return w.draw(model, loadErr, "Watching. Ctrl-C leaves.")
 	}
-	if trouble != nil {
-		if w.changed(trouble.Error()) {
-			w.complain(trouble)
+	if loadErr != nil {
+		if w.changed(loadErr.Error()) {
+			w.complain(loadErr)
 		}
 		return nil
 	}
-	content, err := json.Marshal(r)
+	content, err := json.Marshal(model)
 	if err != nil || !w.changed(string(content)) {
 		return err
 	}
@@ -112,22 +113,23 @@ func (w *watcher) show(r view.Report, trouble error) error {
 		sayf(w.Out, "\n--- %s", time.Now().Format(time.TimeOnly))
 	}
 	w.printed = true
-	return w.output.print(w.app, r)
+	return printModel(w.app, w.output, w.layout, model)
 }
 
-func (w *watcher) changed(content string) bool {
+func (w *watcher[M]) changed(content string) bool {
 	previous := w.last
 	w.last = content
 	return content != previous
 }
 
-func (w *watcher) draw(r view.Report, trouble error, footer string) error {
+// draw redraws the terminal with the model, or with loadErr if that isn't nil.
+func (w *watcher[M]) draw(model M, loadErr error, footer string) error {
 	s := w.output.screen(w.app)
 	var lines []screen.Line
-	if trouble == nil {
-		lines = r.Lines(s, time.Now())
+	if loadErr == nil {
+		lines = w.layout(model, s, time.Now())
 	} else {
-		for _, line := range errorLines(trouble) {
+		for _, line := range errorLines(loadErr) {
 			lines = slices.Concat(lines, s.Paragraph(line))
 		}
 	}

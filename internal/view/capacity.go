@@ -1,77 +1,66 @@
 package view
 
 import (
-	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 )
 
-const (
-	gaugeCells = 5
-	// tight is the percentage in use from which a gauge stands out.
-	tight = 90
-)
-
-// gauge is one resource's column.
-type gauge struct {
-	title  string
-	amount func(v1alpha1.Resources) int64
-	// unit is how much of the amount makes one of suffix.
-	unit   float64
-	suffix string
+// ReportsCapacity reports whether any cluster has reported its capacity.
+func (f *Fleet) ReportsCapacity() bool {
+	return slices.ContainsFunc(f.Clusters, func(c Cluster) bool { return c.Allocatable.MilliCPU > 0 })
 }
 
-// gauges are CPU and memory, then each extended resource, such as a GPU, that some cluster offers.
-func (f *Fleet) gauges() (basic, extended []gauge) {
-	var others []string
+// ExtendedResources lists, by name, the extended resources that some cluster offers, such as nvidia.com/gpu.
+func (f *Fleet) ExtendedResources() []string {
+	offered := sets.New[string]()
 	for _, c := range f.Clusters {
 		for _, other := range c.Allocatable.Other {
 			if strings.Contains(other.Name, "/") && other.Amount > 0 {
-				others = append(others, other.Name)
+				offered.Insert(other.Name)
 			}
 		}
 	}
-	slices.Sort(others)
-	for _, name := range slices.Compact(others) {
-		extended = append(extended, gauge{title: name, unit: 1, amount: func(r v1alpha1.Resources) int64 {
-			if i := slices.IndexFunc(r.Other, func(a v1alpha1.ResourceAmount) bool { return a.Name == name }); i >= 0 {
-				return r.Other[i].Amount
-			}
-			return 0
-		}})
-	}
-	return []gauge{
-		{title: "CPU", unit: 1000, amount: func(r v1alpha1.Resources) int64 { return r.MilliCPU }},
-		{title: "MEMORY", unit: 1 << 30, suffix: "Gi", amount: func(r v1alpha1.Resources) int64 { return r.Memory }},
-	}, extended
+	return sets.List(offered)
 }
 
-func (g gauge) column(wide bool) screen.Column[Cluster] {
-	return screen.Column[Cluster]{Title: g.title, Need: screen.IfRoom, Cell: func(c Cluster) screen.Line {
-		whole := g.amount(c.Allocatable)
-		used := max(0, whole-g.amount(c.Free))
-		switch {
-		case whole <= 0:
-			return nil
-		case !c.Ready:
-			return screen.Faint.Text("?")
+// Usage is how much of one resource a cluster's pods have requested.
+type Usage struct {
+	// Allocatable is in millicores for CPU, and in bytes for memory. It is 0 if the cluster has none.
+	Allocatable int64
+	// Percent is rounded up, but is 100 only if nothing is free.
+	Percent int64
+}
+
+// Usage returns the usage of cpu, memory or an extended resource.
+func (c Cluster) Usage(resource corev1.ResourceName) Usage {
+	allocatable := amountOf(c.Allocatable, resource)
+	if allocatable <= 0 {
+		return Usage{}
+	}
+	requested := max(0, allocatable-amountOf(c.Free, resource))
+	percent := int64(math.Ceil(100 * float64(requested) / float64(allocatable)))
+	if requested < allocatable {
+		percent = min(percent, 99)
+	}
+	return Usage{Allocatable: allocatable, Percent: percent}
+}
+
+func amountOf(r v1alpha1.Resources, resource corev1.ResourceName) int64 {
+	switch resource {
+	case corev1.ResourceCPU:
+		return r.MilliCPU
+	case corev1.ResourceMemory:
+		return r.Memory
+	default:
+		if i := slices.IndexFunc(r.Other, func(a v1alpha1.ResourceAmount) bool { return a.Name == string(resource) }); i >= 0 {
+			return r.Other[i].Amount
 		}
-		percent, style := int64(math.Ceil(100*float64(used)/float64(whole))), screen.Plain
-		if used < whole {
-			percent = min(percent, 99)
-		}
-		if percent >= tight {
-			style = screen.Busy
-		}
-		figure := fmt.Sprintf("%d%%", percent)
-		if wide {
-			figure += fmt.Sprintf(" of %s%s", strconv.FormatFloat(math.Round(10*float64(whole)/g.unit)/10, 'f', -1, 64), g.suffix)
-		}
-		return screen.Join(" ", screen.Gauge(gaugeCells, percent*gaugeCells/100, gaugeCells, style), screen.Plain.Text(figure))
-	}}
+		return 0
+	}
 }

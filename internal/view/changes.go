@@ -15,26 +15,26 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// maxValue leaves room for an image with its digest.
-const maxValue = 160
+// maxValueLength is long enough for an image with its digest.
+const maxValueLength = 160
 
-// Changes says how one revision differs from another. Of a ConfigMap or a Secret it gives only the name.
+// Changes says how one revision differs from another. For a ConfigMap or a Secret it gives only the name, never data.
 func Changes(from, to *revision.Content) []string {
 	changes := SpecChanges(from, to)
 	for _, input := range to.ChangedInputs(from) {
 		changes = append(changes, input+" changed")
 	}
-	was, is := travelling(from), travelling(to)
-	for _, input := range sets.List(is.Difference(was)) {
+	before, after := propagatedInputs(from), propagatedInputs(to)
+	for _, input := range sets.List(after.Difference(before)) {
 		changes = append(changes, input+" travels")
 	}
-	for _, input := range sets.List(was.Difference(is)) {
+	for _, input := range sets.List(before.Difference(after)) {
 		changes = append(changes, input+" no longer travels")
 	}
 	return changes
 }
 
-func travelling(c *revision.Content) sets.Set[string] {
+func propagatedInputs(c *revision.Content) sets.Set[string] {
 	all := sets.New[string]()
 	for name := range c.ConfigMaps {
 		all.Insert("ConfigMap/" + name)
@@ -47,26 +47,26 @@ func travelling(c *revision.Content) sets.Set[string] {
 
 // SpecChanges is the part of Changes that is in the workload itself: "image: a → b".
 func SpecChanges(from, to *revision.Content) []string {
-	was, is := maps.Clone(from.Fields), maps.Clone(to.Fields)
+	before, after := maps.Clone(from.Fields), maps.Clone(to.Fields)
 	var objects []string
 	if to.Workload.Kind == v1alpha1.ManifestWorkloadKind {
-		before, _ := was["objects"].(map[string]any)
-		after, _ := is["objects"].(map[string]any)
-		objects = objectChanges(before, after)
-		delete(was, "objects")
-		delete(is, "objects")
+		oldObjects, _ := before["objects"].(map[string]any)
+		newObjects, _ := after["objects"].(map[string]any)
+		objects = objectChanges(oldObjects, newObjects)
+		delete(before, "objects")
+		delete(after, "objects")
 	}
 	return slices.Concat(
-		differences("", generic(was), generic(is)),
+		differences("", asJSON(before), asJSON(after)),
 		objects,
-		differences("overrides", generic(from.Overrides), generic(to.Overrides)),
-		differences("metadata.labels", generic(from.Labels), generic(to.Labels)),
-		differences("metadata.annotations", generic(from.Annotations), generic(to.Annotations)),
+		differences("overrides", asJSON(from.Overrides), asJSON(to.Overrides)),
+		differences("metadata.labels", asJSON(from.Labels), asJSON(to.Labels)),
+		differences("metadata.annotations", asJSON(from.Annotations), asJSON(to.Annotations)),
 	)
 }
 
-// generic turns a part of a revision into decoded JSON, which is how it was stored.
-func generic[T any](part T) (value any) {
+// asJSON converts part of a revision to decoded JSON, the form in which revisions are stored.
+func asJSON[T any](part T) (value any) {
 	data, _ := json.Marshal(part)
 	_ = json.Unmarshal(data, &value)
 	return value
@@ -86,11 +86,11 @@ func differences(path string, a, b any) (found []string) {
 		for i := range listA {
 			found = append(found, differences(fmt.Sprintf("%s[%d]", path, i), listA[i], listB[i])...)
 		}
-	case written(a) == written(b):
-	case strings.Contains(written(a), "\n") && strings.Contains(written(b), "\n"):
-		found = []string{changedLines(path, written(a), written(b))}
+	case formatValue(a) == formatValue(b):
+	case strings.Contains(formatValue(a), "\n") && strings.Contains(formatValue(b), "\n"):
+		found = []string{changedLines(path, formatValue(a), formatValue(b))}
 	default:
-		found = []string{fmt.Sprintf("%s: %s → %s", text.Line(path, maxValue), text.Line(written(a), maxValue), text.Line(written(b), maxValue))}
+		found = []string{fmt.Sprintf("%s: %s → %s", text.Line(path, maxValueLength), text.Line(formatValue(a), maxValueLength), text.Line(formatValue(b), maxValueLength))}
 	}
 	return found
 }
@@ -102,25 +102,25 @@ func childPath(path, key string) string {
 	return path + "." + key
 }
 
-// changedLines leaves out the lines with which both texts start and end, as most of a config file does.
+// changedLines compares two multi-line values, such as config files. It omits their common first and last lines.
 func changedLines(path, from, to string) string {
-	was, is, first := strings.Split(from, "\n"), strings.Split(to, "\n"), 1
-	for len(was) > 0 && len(is) > 0 && was[0] == is[0] {
-		was, is, first = was[1:], is[1:], first+1
+	before, after, first := strings.Split(from, "\n"), strings.Split(to, "\n"), 1
+	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {
+		before, after, first = before[1:], after[1:], first+1
 	}
-	for len(was) > 0 && len(is) > 0 && was[len(was)-1] == is[len(is)-1] {
-		was, is = was[:len(was)-1], is[:len(is)-1]
+	for len(before) > 0 && len(after) > 0 && before[len(before)-1] == after[len(after)-1] {
+		before, after = before[:len(before)-1], after[:len(after)-1]
 	}
 	show := func(lines []string) string {
 		if len(lines) == 0 {
-			return written(nil)
+			return formatValue(nil)
 		}
-		return written(text.Line(strings.Join(lines, " ⏎ "), maxValue))
+		return formatValue(text.Line(strings.Join(lines, " ⏎ "), maxValueLength))
 	}
-	return fmt.Sprintf("%s, line %d: %s → %s", text.Line(path, maxValue), first, show(was), show(is))
+	return fmt.Sprintf("%s, line %d: %s → %s", text.Line(path, maxValueLength), first, show(before), show(after))
 }
 
-func written(value any) string {
+func formatValue(value any) string {
 	switch v := value.(type) {
 	case nil:
 		return "(none)"

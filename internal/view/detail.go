@@ -1,18 +1,14 @@
 package view
 
 import (
-	"context"
 	"fmt"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
+	"slices"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
-	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
-// Detail is one workload, down to its pods.
+// Detail is one workload, with the objects and pods of each share.
 type Detail struct {
 	Workload `json:",inline"`
 
@@ -21,36 +17,16 @@ type Detail struct {
 	Warnings Warnings `json:"warnings,omitempty"`
 }
 
-// Describe reports on the one workload that a scope names.
-func Describe(ctx context.Context, hub *read.Hub, scope Scope) (*Detail, error) {
-	found, err := Find(ctx, hub, scope)
-	if err != nil {
-		return nil, err
-	}
-	d := &Detail{Warnings: hubWarnings(ctx, hub)}
-	if d.Workload, err = found.One(); err != nil {
-		if len(found.Workloads) == 0 && len(scope.Kinds) == 0 && isCluster(ctx, hub, scope.Name) {
-			return nil, fmt.Errorf(`%s is a cluster, not a workload: run "kubectl flotilla clusters %[1]s"`, scope.Name)
-		}
-		return nil, err
-	}
-	bundles, err := read.List[read.Object[v1alpha1.BundleStatus]](ctx, hub, read.Query{
-		Resource: read.Bundles.Resource,
-		Name:     names.Bundle(d.WorkloadReference),
-		Labels:   labels.FormatLabels(names.WorkloadLabels(d.WorkloadReference)),
-	})
-	if apierrors.IsForbidden(err) {
-		// A ResourceBundleState's own status has its pods and services.
-		d.Limited = d.runs()
-	} else if err != nil {
-		return nil, err
-	}
+// NewDetail adds to a workload's shares what its Bundles report.
+func NewDetail(w Workload, bundles []Object[v1alpha1.BundleStatus]) *Detail {
+	d := &Detail{Workload: w}
+	d.Clusters = slices.Clone(w.Clusters)
 	for _, bundle := range bundles {
 		cluster, ok := names.ClusterOf(bundle.Namespace)
-		switch share := d.on(cluster); {
+		switch share := d.ShareOn(cluster); {
 		case !ok || share == nil:
 		case share.State == v1alpha1.ShareSilent:
-			// Its last report says nothing of now.
+			// A Silent cluster's last report may no longer be true.
 		case bundle.Unreadable != "":
 			d.Warnings = append(d.Warnings, fmt.Sprintf("The report from %s doesn't decode: %s", cluster, bundle.Unreadable))
 		default:
@@ -58,15 +34,10 @@ func Describe(ctx context.Context, hub *read.Hub, scope Scope) (*Detail, error) 
 			share.Problems, share.Objects, share.Pods, share.Services = s.Problems, s.Resources, s.PodStatuses, s.ServiceStatuses
 		}
 	}
-	return d, nil
+	return d
 }
 
-func isCluster(ctx context.Context, hub *read.Hub, name string) bool {
-	found, _ := read.Objects(ctx, hub, read.Query{Resource: read.RemoteClusters.Resource, Name: name})
-	return len(found) > 0
-}
-
-// Check implements Checked.
+// Check returns nil only if the workload is ready and there are no warnings.
 func (d *Detail) Check() error {
 	if !d.Ready {
 		return fmt.Errorf("%s isn't ready: %s", d.Argument(), d.State)

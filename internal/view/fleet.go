@@ -2,36 +2,34 @@ package view
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
-	"github.com/flotilla-fleet/flotilla/internal/view/read"
+	"github.com/flotilla-fleet/flotilla/internal/view/lists"
 )
 
-// Fleet is the spokes.
+// Fleet is the spokes, the most urgent first.
 type Fleet struct {
 	Clusters []Cluster `json:"clusters"`
-	// Namespace is the one whose workloads are counted. It is empty if all are.
+	// Namespace is the namespace whose workloads are counted. Empty means all namespaces.
 	Namespace string `json:"namespace,omitempty"`
-	// Limited is true for a user who may not list RemoteClusters, and so sees only the clusters
-	// that the statuses of its workloads name.
+	// Limited is true for a user who may not list RemoteClusters. Clusters then has only the
+	// clusters that appear in the status of the user's workloads.
 	Limited  bool     `json:"limited,omitempty"`
 	Warnings Warnings `json:"warnings,omitempty"`
 
-	labels string
-	// uncounted is true for a user who may list no workloads.
-	uncounted bool
+	// Selector is the label selector that chose the clusters.
+	Selector string `json:"-"`
+	// WorkloadsHidden is true if the user may not list workloads, so that no replicas are counted.
+	WorkloadsHidden bool `json:"-"`
 }
 
 // Cluster is one spoke.
@@ -40,7 +38,7 @@ type Cluster struct {
 	Health                 `json:",inline"`
 	v1alpha1.ClusterReport `json:",inline"`
 
-	// Mode is agent, or push where the hub dials the cluster.
+	// Mode is "agent", or "push" if the hub connects to the cluster.
 	Mode                string                       `json:"mode,omitempty"`
 	Taints              []clusterv1.Taint            `json:"taints,omitempty"`
 	Allocatable         v1alpha1.Resources           `json:"allocatable,omitzero"`
@@ -55,52 +53,16 @@ type Cluster struct {
 	ReadyReplicas       int64                        `json:"readyReplicas"`
 }
 
-// FleetScope picks clusters, and the workloads to count on them.
+// FleetScope selects clusters, and the workloads to count on them.
 type FleetScope struct {
 	Names     []string
 	Labels    string
 	Workloads Scope
 }
 
-// Clusters reports on as much of the fleet as the user may see.
-func Clusters(ctx context.Context, hub *read.Hub, scope FleetScope) (*Fleet, error) {
-	q := read.RemoteClusters
-	q.Labels = scope.Labels
-	registered, err := read.List[storedCluster](ctx, hub, q)
-	f := &Fleet{Clusters: collect(registered, clusterOf), Limited: apierrors.IsForbidden(err), labels: scope.Labels}
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil, read.ErrNotInstalled
-	case f.Limited && scope.Labels != "":
-		return nil, errors.New("you may not read the clusters' labels: leave out -l, or ask for the ClusterRole flotilla-view-clusters")
-	case err != nil && !f.Limited:
-		return nil, err
-	}
-
-	// A ResourceBundleState would count pods a second time.
-	scope.Workloads.Kinds = WorkloadKinds()
-	found, err := Find(ctx, hub, scope.Workloads)
-	switch {
-	case errors.Is(err, errNoRights) && !f.Limited:
-		f.uncounted = true
-	case err != nil:
-		return nil, err
-	default:
-		f.count(found)
-	}
-	if err := f.keep(scope.Names); err != nil {
-		return nil, err
-	}
-	f.addLastSeen(ctx, hub)
-	f.Warnings = append(f.Warnings, hubWarnings(ctx, hub)...)
-	slices.SortFunc(f.Clusters, func(a, b Cluster) int {
-		return cmp.Or(severity(a.State)-severity(b.State), cmp.Compare(a.Name, b.Name))
-	})
-	return f, nil
-}
-
-type storedCluster struct {
-	read.Object[v1alpha1.RemoteClusterStatus] `json:",inline"`
+// RemoteClusterObject is a RemoteCluster, with only the spec fields that the model needs.
+type RemoteClusterObject struct {
+	Object[v1alpha1.RemoteClusterStatus] `json:",inline"`
 
 	Spec struct {
 		Taints              []clusterv1.Taint `json:"taints"`
@@ -108,22 +70,55 @@ type storedCluster struct {
 	} `json:"spec"`
 }
 
-func clusterOf(rc storedCluster) Cluster {
+// FleetInput is what the user was allowed to read about the fleet.
+type FleetInput struct {
+	RemoteClusters []RemoteClusterObject
+	// Limited is true if the user may not list RemoteClusters.
+	Limited bool
+	// Workloads is nil if the user may not list workloads.
+	Workloads *Overview
+	// Leases are the agents' heartbeats.
+	Leases []coordinationv1.Lease
+}
+
+// NewFleet builds the model of the clusters. It fails if the scope names an unknown cluster.
+func NewFleet(scope FleetScope, in FleetInput) (*Fleet, error) {
+	f := &Fleet{Clusters: lists.Map(in.RemoteClusters, newCluster), Limited: in.Limited, Selector: scope.Labels, WorkloadsHidden: in.Workloads == nil}
+	if in.Workloads != nil {
+		f.countWorkloads(in.Workloads)
+	}
+	if err := f.keepOnly(scope.Names); err != nil {
+		return nil, err
+	}
+	lastSeen := map[string]metav1.Time{}
+	for i := range in.Leases {
+		lastSeen[in.Leases[i].Namespace] = lastHeartbeat(&in.Leases[i])
+	}
+	for i := range f.Clusters {
+		f.Clusters[i].LastSeen = lastSeen[names.ClusterNamespace(f.Clusters[i].Name)]
+	}
+	slices.SortFunc(f.Clusters, func(a, b Cluster) int { return cmp.Or(CompareStates(a.State, b.State), cmp.Compare(a.Name, b.Name)) })
+	return f, nil
+}
+
+func newCluster(rc RemoteClusterObject) Cluster {
 	s, mode := rc.Status, "agent"
 	if rc.Spec.KubeconfigSecretRef != nil {
 		mode = "push"
 	}
 	return Cluster{
-		// An edit of its spec doesn't put a cluster's heartbeat in doubt.
+		// Pass the generation as observed: an edit of the spec doesn't make the heartbeat stale.
 		Name: rc.Name, Health: healthOf(rc.Object, rc.Generation, s.Conditions), ClusterReport: s.ClusterReport,
 		Mode: mode, Taints: rc.Spec.Taints, Allocatable: s.Allocatable, Free: s.Free,
 		Labels: rc.Labels, Created: rc.CreationTimestamp, PendingRemovals: s.PendingRemovals, PendingRemovalCount: s.PendingRemovalCount,
 	}
 }
 
-func (f *Fleet) count(found *Overview) {
-	if f.Warnings = found.Warnings; !found.scope.All {
-		f.Namespace = found.scope.Namespace
+// countWorkloads adds up the shares on each cluster. In a Limited fleet, the shares are also the
+// only source of clusters and of their health.
+func (f *Fleet) countWorkloads(found *Overview) {
+	if f.Warnings = found.Warnings; !found.Scope.All {
+		f.Namespace = found.Scope.Namespace
 	}
 	index := map[string]int{}
 	for i, c := range f.Clusters {
@@ -137,7 +132,7 @@ func (f *Fleet) count(found *Overview) {
 			}
 			if !ok {
 				i, index[share.Name] = len(f.Clusters), len(f.Clusters)
-				f.Clusters = append(f.Clusters, Cluster{Name: share.Name, Health: Health{Ready: true, State: stateReady}})
+				f.Clusters = append(f.Clusters, Cluster{Name: share.Name, Health: Health{Ready: true, State: StateReady}})
 			}
 			c := &f.Clusters[i]
 			if f.Limited && share.State == v1alpha1.ShareSilent {
@@ -150,7 +145,8 @@ func (f *Fleet) count(found *Overview) {
 	}
 }
 
-func (f *Fleet) keep(wanted []string) error {
+// keepOnly drops the clusters that aren't wanted. An empty list keeps them all.
+func (f *Fleet) keepOnly(wanted []string) error {
 	if len(wanted) == 0 {
 		return nil
 	}
@@ -164,27 +160,14 @@ func (f *Fleet) keep(wanted []string) error {
 	return nil
 }
 
-// NoSuchCluster is the error for names that the hub doesn't know.
+// NoSuchCluster is the error for cluster names that the hub doesn't know.
 func NoSuchCluster(names ...string) error {
 	return fmt.Errorf(`found no cluster named %s: "kubectl flotilla clusters" lists those that you can see`, text.List(names))
 }
 
-// addLastSeen does nothing for a user who may not list Leases.
-func (f *Fleet) addLastSeen(ctx context.Context, hub *read.Hub) {
-	q := read.Query{Resource: coordinationv1.SchemeGroupVersion.WithResource("leases"), Name: names.Agent, Quiet: true}
-	leases, _ := read.List[coordinationv1.Lease](ctx, hub, q)
-	seen := map[string]metav1.Time{}
-	for i := range leases {
-		seen[leases[i].Namespace] = lastBeat(&leases[i])
-	}
-	for i := range f.Clusters {
-		f.Clusters[i].LastSeen = seen[names.ClusterNamespace(f.Clusters[i].Name)]
-	}
-}
-
-// lastBeat is when the hub's API server took the last write. The time in the Lease is by the
-// agent's clock, which may be wrong.
-func lastBeat(lease *coordinationv1.Lease) (last metav1.Time) {
+// lastHeartbeat is when the hub's API server last stored a renewal of the Lease. spec.renewTime
+// itself comes from the agent's clock, which may be wrong.
+func lastHeartbeat(lease *coordinationv1.Lease) (last metav1.Time) {
 	if lease.Spec.RenewTime == nil {
 		return last
 	}
@@ -196,13 +179,30 @@ func lastBeat(lease *coordinationv1.Lease) (last metav1.Time) {
 	return last
 }
 
-// Check implements Checked.
+// Check returns nil only if the model is complete, has a cluster, and every cluster is ready.
 func (f *Fleet) Check() error {
-	return f.Warnings.check("cluster", len(f.Clusters), collect(f.unready(), Cluster.name))
+	return f.Warnings.check("cluster", len(f.Clusters), lists.Map(f.Unready(), func(c Cluster) string { return c.Name }))
 }
 
-func (f *Fleet) unready() []Cluster {
+// Unready lists the clusters that aren't ready.
+func (f *Fleet) Unready() []Cluster {
 	return slices.DeleteFunc(slices.Clone(f.Clusters), func(c Cluster) bool { return c.Ready })
 }
 
-func (c Cluster) name() string { return c.Name }
+// TaintState names the cluster's strongest taint: Drained, Cordoned or Tainted. It is empty if there is none.
+func (c Cluster) TaintState() string {
+	switch {
+	case c.hasTaint(v1alpha1.TaintDrain):
+		return "Drained"
+	case c.hasTaint(v1alpha1.TaintCordon):
+		return "Cordoned"
+	case len(c.Taints) > 0:
+		return "Tainted"
+	default:
+		return ""
+	}
+}
+
+func (c Cluster) hasTaint(key string) bool {
+	return slices.ContainsFunc(c.Taints, func(t clusterv1.Taint) bool { return t.Key == key })
+}

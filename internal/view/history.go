@@ -1,25 +1,17 @@
 package view
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
-	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
-	"github.com/flotilla-fleet/flotilla/internal/view/load"
-	"github.com/flotilla-fleet/flotilla/internal/view/read"
+	"github.com/flotilla-fleet/flotilla/internal/view/lists"
 )
-
-// maxChanges is how many of a revision's changes are listed, without -o wide.
-const maxChanges = 5
 
 // History is a workload's revisions, oldest first.
 type History struct {
@@ -28,35 +20,32 @@ type History struct {
 	Revisions []Revision `json:"revisions"`
 }
 
-// Revision is one of them.
+// Revision is one entry of a History.
 type Revision struct {
 	ID       string      `json:"id"`
 	Created  metav1.Time `json:"created"`
 	Current  bool        `json:"current,omitempty"`
 	LastGood bool        `json:"lastGood,omitempty"`
-	// Clusters are those that it is assigned to.
+	// Clusters lists the clusters that are assigned this revision.
 	Clusters []string `json:"clusters,omitempty"`
-	// Changes are from the revision before it in the list.
+	// Changes are the differences from the previous revision in the list.
 	Changes []string `json:"changes,omitempty"`
 
 	Content *revision.Content `json:"-"`
 }
 
-// HistoryOf lists a workload's revisions.
-func HistoryOf(ctx context.Context, hub *read.Hub, w *Workload) (*History, error) {
-	stored, err := load.StoredRevisions(ctx, hub, w.WorkloadReference, &metav1.ObjectMeta{UID: w.uid})
-	if err != nil {
-		return nil, err
-	}
+// NewHistory decodes a workload's ControllerRevisions, and compares each with the one before it.
+func NewHistory(w *Workload, stored engine.History) (*History, error) {
 	good := stored.State().LastGoodRevision
 	if good == "" && w.Rollout != nil {
-		// The end of a first install isn't always written down.
+		// The hub doesn't always store the end of a first rollout on the ControllerRevision.
 		good = w.Rollout.LastGoodRevision
 	}
-	h, decider := &History{WorkloadReference: w.WorkloadReference, Revisions: []Revision{}}, engine.New()
+	h, decoder := &History{WorkloadReference: w.WorkloadReference, Revisions: []Revision{}}, engine.New()
 	for i, id := range stored.IDs() {
 		r := Revision{ID: id, Created: stored[i].CreationTimestamp, Current: id == w.Revision, LastGood: id == good}
-		if r.Content, err = decider.Content(stored, id); err != nil {
+		var err error
+		if r.Content, err = decoder.Content(stored, id); err != nil {
 			return nil, err
 		}
 		if i > 0 {
@@ -73,45 +62,14 @@ func HistoryOf(ctx context.Context, hub *read.Hub, w *Workload) (*History, error
 	return h, nil
 }
 
-// Find takes an ID, or as much of its start as tells it from the others.
+// Find returns the revision with an ID, or with an unambiguous prefix of one.
 func (h *History) Find(id string) (*Revision, error) {
 	found := slices.DeleteFunc(slices.Clone(h.Revisions), func(r Revision) bool { return !strings.HasPrefix(r.ID, id) })
-	// Someone used to kubectl's numbered revisions mustn't get whichever ID starts with 2.
+	// kubectl numbers its revisions. A user who types "2" must not get an ID that happens to start with 2.
 	const shortest = 4
 	if len(found) == 1 && len(id) >= shortest {
 		return &found[0], nil
 	}
 	return nil, fmt.Errorf("%s has no revision %q: give at least %d characters of one of %s", Argument(h.WorkloadReference), id, shortest,
-		strings.Join(collect(h.Revisions, func(r Revision) string { return r.ID }), ", "))
-}
-
-// Lines implements Report.
-func (h *History) Lines(s screen.Screen, now time.Time) []screen.Line {
-	if len(h.Revisions) == 0 {
-		return s.Paragraph(screen.Plain.Textf("%s has no revision yet: the hub hasn't accepted its spec.", h))
-	}
-	lines := s.Paragraph(screen.Bold.Textf("%s, oldest revision first", h))
-	for _, r := range h.Revisions {
-		var current, good, clusters screen.Line
-		if r.Current {
-			current = screen.Bold.Text("current")
-		}
-		if r.LastGood {
-			good = screen.Good.Text("last good")
-		}
-		if len(r.Clusters) > 0 {
-			clusters = screen.Plain.Text("on " + text.List(r.Clusters))
-		}
-		head := screen.Join("  ", screen.Bold.Text(r.ID), screen.Faint.Text(age(r.Created, now)+" old"), screen.Join(", ", current, good, clusters))
-		lines = slices.Concat(lines, s.Paragraph(head), s.Tree(changeNodes(s, r.Changes)))
-	}
-	return lines
-}
-
-func changeNodes(s screen.Screen, changes []string) []screen.Node {
-	nodes := collect(changes, func(change string) screen.Node { return screen.Node{Label: screen.Plain.Text(change)} })
-	if !s.Wide && len(nodes) > maxChanges+1 {
-		nodes = append(nodes[:maxChanges], screen.Node{Label: screen.Faint.Textf("%d more come with -o wide", len(changes)-maxChanges)})
-	}
-	return nodes
+		strings.Join(lists.Map(h.Revisions, func(r Revision) string { return r.ID }), ", "))
 }

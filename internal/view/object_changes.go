@@ -11,6 +11,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view/lists"
 )
 
 // objectChanges compares two versions of a ManifestWorkload's objects. A new chart version edits a
@@ -18,16 +19,16 @@ import (
 func objectChanges(from, to map[string]any) (changes []string) {
 	affected := map[string][]string{}
 	for _, key := range sets.List(sets.KeySet(from).Union(sets.KeySet(to))) {
-		name := text.Line(key, maxValue)
-		switch was, is := from[key], to[key]; {
-		case was == nil:
+		name := text.Line(key, maxValueLength)
+		switch before, after := from[key], to[key]; {
+		case before == nil:
 			changes = append(changes, name+" added")
-		case is == nil && isKept(was):
+		case after == nil && isKept(before):
 			changes = append(changes, name+" leaves the spec, and stays on the clusters")
-		case is == nil:
+		case after == nil:
 			changes = append(changes, name+" removed")
-		case !reflect.DeepEqual(was, is):
-			found := differences("", byName(was), byName(is))
+		case !reflect.DeepEqual(before, after):
+			found := differences("", keyListsByName(before), keyListsByName(after))
 			if len(found) == 0 {
 				found = []string{"the order of a list, or an empty field, changed"}
 			}
@@ -41,7 +42,7 @@ func objectChanges(from, to map[string]any) (changes []string) {
 	}) {
 		subject := affected[change][0]
 		if n := len(affected[change]); n > 1 {
-			subject = counted(n, "object")
+			subject = text.Count(n, "object")
 		}
 		changes = append(changes, subject+": "+change)
 	}
@@ -54,18 +55,18 @@ func isKept(object any) bool {
 	return protocol.Kept(o.GroupVersionKind().GroupKind(), o.GetAnnotations())
 }
 
-// byName turns each list of named items into a map with keys such as "[app]", so that an added
-// container or variable shows as itself and not as a new list.
-func byName(value any) any {
+// keyListsByName turns each list of named items into a map with keys such as "[app]", so that an added
+// container or variable shows as one change and not as a whole new list.
+func keyListsByName(value any) any {
 	switch value := value.(type) {
 	case map[string]any:
 		fields := map[string]any{}
 		for key, field := range value {
-			fields[key] = byName(field)
+			fields[key] = keyListsByName(field)
 		}
 		return fields
 	case []any:
-		items, named := collect(value, byName), map[string]any{}
+		items, named := lists.Map(value, keyListsByName), map[string]any{}
 		for _, item := range items {
 			fields, _ := item.(map[string]any)
 			name, _ := fields["name"].(string)

@@ -1,28 +1,25 @@
 package view
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
-	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
-const stateBalanced = "Balanced"
+// StateBalanced means that a workload has no more replicas to move.
+const StateBalanced = "Balanced"
 
-// Rebalance is workloads that have been asked to divide their replicas afresh.
+// Rebalance is the progress of a request to rebalance some workloads.
 type Rebalance struct {
-	Workloads []Rebalanced `json:"workloads"`
-	Warnings  Warnings     `json:"warnings,omitempty"`
+	Workloads []RebalancedWorkload `json:"workloads"`
+	Warnings  Warnings             `json:"warnings,omitempty"`
 }
 
-// Rebalanced is one of them.
-type Rebalanced struct {
+// RebalancedWorkload is the progress of one workload.
+type RebalancedWorkload struct {
 	v1alpha1.WorkloadReference `json:",inline"`
 
 	// State is Pending, Moving, Blocked, Balanced or Pinned.
@@ -31,7 +28,7 @@ type Rebalanced struct {
 	Moves   []Move `json:"moves"`
 }
 
-// Move is a change in one cluster's share.
+// Move is a change in the size of one cluster's share.
 type Move struct {
 	Cluster string `json:"cluster"`
 	Before  int32  `json:"before"`
@@ -40,44 +37,36 @@ type Move struct {
 
 func (m Move) String() string { return fmt.Sprintf("%s %d → %d", m.Cluster, m.Before, m.After) }
 
-// Rebalancing compares workloads with what they were before the request.
-func Rebalancing(ctx context.Context, hub *read.Hub, before *Overview) (*Rebalance, error) {
-	now, err := Find(ctx, hub, before.scope)
-	if err != nil {
-		return nil, err
+// NewRebalance compares the workloads from before the request with the same scope now.
+func NewRebalance(before, current *Overview) (*Rebalance, error) {
+	if !slices.Equal(current.Warnings, before.Warnings) && len(current.Workloads) < len(before.Workloads) {
+		// Workloads that the user can no longer list must not count as balanced.
+		return nil, fmt.Errorf("some of the workloads can't be seen any more. %s", strings.Join(current.Warnings, " "))
 	}
-	if !slices.Equal(now.Warnings, before.Warnings) && len(now.Workloads) < len(before.Workloads) {
-		// Those that have gone out of sight mustn't pass for balanced.
-		return nil, fmt.Errorf("some of the workloads can't be seen any more. %s", strings.Join(now.Warnings, " "))
-	}
-	if before.scope.Name != "" {
-		if _, err := now.One(); err != nil {
+	if before.Scope.Name != "" {
+		if _, err := current.One(); err != nil {
 			return nil, err
 		}
 	}
-	was := map[v1alpha1.WorkloadReference]*Workload{}
-	for i, w := range before.Workloads {
-		was[w.WorkloadReference] = &before.Workloads[i]
-	}
-	r := &Rebalance{Workloads: []Rebalanced{}, Warnings: append(now.Warnings, hubWarnings(ctx, hub)...)}
-	for _, w := range now.Workloads {
-		if old := was[w.WorkloadReference]; old != nil {
+	r, previous := &Rebalance{Workloads: []RebalancedWorkload{}, Warnings: current.Warnings}, before.byReference()
+	for _, w := range current.Workloads {
+		if old := previous[w.WorkloadReference]; old != nil {
 			r.Workloads = append(r.Workloads, rebalanced(old, &w))
 		}
 	}
 	return r, nil
 }
 
-func rebalanced(before, w *Workload) Rebalanced {
-	r := Rebalanced{WorkloadReference: w.WorkloadReference, State: stateBalanced, Moves: movesBetween(before.targets(), w.targets())}
+func rebalanced(before, w *Workload) RebalancedWorkload {
+	r := RebalancedWorkload{WorkloadReference: w.WorkloadReference, State: StateBalanced, Moves: movesBetween(before.targets(), w.targets())}
 	leaving := slices.ContainsFunc(w.Clusters, func(s Share) bool { return s.LeavingReplicas > 0 && s.State != v1alpha1.ShareSilent })
 	switch {
 	case w.Stalled && !w.RolloutFailed():
-		r.State, r.Message = stateBlocked, "Nothing moves until this is mended: "+w.Message
-	case w.unanswered || w.State == StatePending:
+		r.State, r.Message = StateBlocked, "Nothing moves until this is mended: "+w.Message
+	case w.rebalancePending || w.State == StatePending:
 		r.State, r.Message = StatePending, "Waiting for the hub."
 	case w.Placement.Reason == v1alpha1.ReasonUnplaced:
-		r.State, r.Message = stateBlocked, w.Placement.Message
+		r.State, r.Message = StateBlocked, w.Placement.Message
 	case w.pinned:
 		r.State, r.Message = v1alpha1.ReasonPinned, "Its spec.volumes is Pinned, so no share moves."
 	case leaving && w.State == v1alpha1.ReasonFailing:
@@ -88,7 +77,7 @@ func rebalanced(before, w *Workload) Rebalanced {
 	return r
 }
 
-// targets are the shares that it will have once its moves are over.
+// targets returns the replicas that each cluster will have once all moves are complete.
 func (w *Workload) targets() map[string]int32 {
 	targets := map[string]int32{}
 	for _, share := range w.Clusters {
@@ -109,36 +98,17 @@ func movesBetween(before, after map[string]int32) []Move {
 	return moves
 }
 
-// Outcome implements Progress.
+// Outcome reports whether every workload has stopped moving. The error names a workload that is
+// blocked or still moving.
 func (r *Rebalance) Outcome() (over bool, err error) {
 	for _, w := range r.Workloads {
 		switch w.State {
-		case stateBalanced, v1alpha1.ReasonPinned:
-		case stateBlocked:
-			err = fmt.Errorf("%s isn't balanced: %s", qualified(w.WorkloadReference), w.Message)
+		case StateBalanced, v1alpha1.ReasonPinned:
+		case StateBlocked:
+			err = fmt.Errorf("%s isn't balanced: %s", QualifiedName(w.WorkloadReference), w.Message)
 		default:
-			return false, fmt.Errorf("%s isn't balanced yet: %s", qualified(w.WorkloadReference), w.Message)
+			return false, fmt.Errorf("%s isn't balanced yet: %s", QualifiedName(w.WorkloadReference), w.Message)
 		}
 	}
 	return true, err
-}
-
-func (w Rebalanced) line() screen.Line {
-	moves := plain(", ", collect(w.Moves, Move.String)...).String()
-	if moves != "" {
-		moves += "."
-	} else if w.State == stateBalanced {
-		moves = "No replica had to move."
-	}
-	return screen.Join(" ", screen.Bold.Text(qualified(w.WorkloadReference)+":"), styleOf(w.State).Text(w.State+"."), plain(" ", moves, w.Message))
-}
-
-// Log implements Progress.
-func (r *Rebalance) Log() []string {
-	return append(collect(r.Workloads, func(w Rebalanced) string { return w.line().String() }), r.Warnings...)
-}
-
-// Lines implements Report.
-func (r *Rebalance) Lines(s screen.Screen, _ time.Time) []screen.Line {
-	return screen.Sections(slices.Concat(collect(collect(r.Workloads, Rebalanced.line), s.Paragraph)...), r.Warnings.lines(s))
 }

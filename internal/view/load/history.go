@@ -1,4 +1,3 @@
-// Package load fetches API objects from the hub for the models of package view.
 package load
 
 import (
@@ -11,8 +10,18 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/view"
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
+
+// History loads a workload's revisions.
+func History(ctx context.Context, hub *read.Hub, w *view.Workload) (*view.History, error) {
+	stored, err := StoredRevisions(ctx, hub, w.WorkloadReference, &metav1.ObjectMeta{UID: w.UID})
+	if err != nil {
+		return nil, err
+	}
+	return view.NewHistory(w, stored)
+}
 
 // StoredRevisions lists a workload's ControllerRevisions. Only the UID of owner is used.
 func StoredRevisions(ctx context.Context, hub *read.Hub, ref v1alpha1.WorkloadReference, owner metav1.Object) (engine.History, error) {

@@ -22,9 +22,9 @@ type mirror struct {
 	err     error
 }
 
-// Follow makes each later query keep a watch until its context ends, and answer from memory when
+// EnableWatches makes each later query keep a watch until its context ends, and answer from memory when
 // it is repeated. The channel tells when an answer has changed.
-func (h *Hub) Follow() <-chan struct{} {
+func (h *Hub) EnableWatches() <-chan struct{} {
 	h.changes = make(chan struct{}, 1)
 	return h.changes
 }
@@ -57,7 +57,7 @@ func (h *Hub) follow(ctx context.Context, q Query, m *mirror, resourceVersion st
 		delay := relistDelay
 		if err == nil {
 			h.watch(ctx, q, m, resourceVersion)
-		} else if !IsOutage(err) {
+		} else if !IsTransient(err) {
 			delay = refusedDelay
 		}
 		select {

@@ -12,9 +12,9 @@ type outageError struct{ error }
 
 func (e outageError) Unwrap() error { return e.error }
 
-// IsOutage reports whether an error is the link's or the API server's own, so that a wait may
+// IsTransient reports whether an error is the link's or the API server's own, so that a wait may
 // outlast it. Any other is an answer, and asking again would bring the same one.
-func IsOutage(err error) bool {
+func IsTransient(err error) bool {
 	_, ok := errors.AsType[outageError](err)
 	return ok
 }

@@ -29,8 +29,8 @@ func TestOnlyOutagesAreWaitedOut(t *testing.T) {
 		apierrors.NewBadRequest("selector"):                             false,
 		&url.Error{Err: &tls.CertificateVerificationError{Err: io.EOF}}: false,
 	} {
-		if got := judged(err); IsOutage(got) != want || !errors.Is(got, err) {
-			t.Errorf("%v: an outage is %t, want %t, and the cause kept", err, IsOutage(got), want)
+		if got := judged(err); IsTransient(got) != want || !errors.Is(got, err) {
+			t.Errorf("%v: an outage is %t, want %t, and the cause kept", err, IsTransient(got), want)
 		}
 	}
 }

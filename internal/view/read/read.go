@@ -66,16 +66,6 @@ func New(config *rest.Config) (*Hub, error) {
 	return h, err
 }
 
-// Object is an object of any kind with its status. Leaving the spec out means that one which
-// doesn't decode, and so needs explaining most, can still be shown.
-type Object[S any] struct {
-	metav1.ObjectMeta `json:"metadata"`
-
-	Status S `json:"status"`
-	// Unreadable says why Status is zero, if it didn't decode.
-	Unreadable string `json:"unreadable"`
-}
-
 // List returns the objects in order of namespace and name. Spokes write much of what a status
 // holds, so every string in one is reduced to a line of printable characters.
 func List[T any](ctx context.Context, h *Hub, q Query) ([]T, error) {

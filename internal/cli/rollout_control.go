@@ -134,7 +134,7 @@ func (s *subject) showHubAPause(ctx context.Context) error {
 		switch {
 		case err == nil && r.State != view.StatePending:
 			return nil
-		case err != nil && !read.IsOutage(err):
+		case err != nil && !read.IsTransient(err):
 			return fmt.Errorf("%s is left paused: %w", s.Argument(), err)
 		}
 	}

@@ -1,4 +1,4 @@
-package view
+package printing
 
 import (
 	"slices"
@@ -9,34 +9,32 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/cli/convert"
 	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/lists"
 )
 
 // maxPlanRows is how many clusters of one workload get a row, without -o wide.
 const maxPlanRows = 12
 
-// Lines implements Report.
-func (p *Plan) Lines(s screen.Screen, _ time.Time) []screen.Line {
+// Plan lays out each workload's shares before and after, followed by a summary.
+func Plan(p *view.Plan, s screen.Screen, _ time.Time) []screen.Line {
 	var sections [][]screen.Line
 	for i := range p.Workloads {
-		sections = append(sections, p.Workloads[i].lines(s))
+		sections = append(sections, plannedWorkloadLines(&p.Workloads[i], s))
 	}
-	footer := s.Paragraph(p.summary())
+	footer := s.Paragraph(planSummary(p))
 	if len(p.Ignored) > 0 {
 		footer = append(footer, s.Paragraph(screen.Faint.Textf("No plan depends on %s.", text.List(p.Ignored)))...)
 		if len(p.Workloads) == 0 {
 			footer = append(footer, s.Paragraph(screen.Plain.Text("To send plain manifests to the fleet: "+convert.WrapCommand))...)
 		}
 	}
-	return screen.Sections(append(sections, footer, p.Warnings.lines(s))...)
+	return screen.Sections(append(sections, footer, warningLines(p.Warnings, s))...)
 }
 
-func (p *Plan) summary() screen.Line {
-	changing := len(p.those((*PlannedWorkload).Affected))
-	var short int64
-	for i := range p.Workloads {
-		short += p.Workloads[i].short()
-	}
-	parts := []screen.Line{screen.Plain.Textf("%d of %s would change", changing, counted(len(p.Workloads)+p.Unaffected, "workload"))}
+func planSummary(p *view.Plan) screen.Line {
+	changing, short := p.Totals()
+	parts := []screen.Line{screen.Plain.Textf("%d of %s would change", changing, text.Count(len(p.Workloads)+p.Unaffected, "workload"))}
 	if len(p.Workloads)+p.Unaffected == 0 {
 		parts[0] = screen.Plain.Text("There is no workload to plan")
 	}
@@ -50,62 +48,62 @@ func (p *Plan) summary() screen.Line {
 	return screen.Join(" ", premise, screen.Join(". ", append(parts, screen.Plain.Text("Nothing was written."))...))
 }
 
-func (p *PlannedWorkload) lines(s screen.Screen) []screen.Line {
-	head := s.Paragraph(screen.Join("  ", screen.Bold.Text(p.String()), p.headline()))
+func plannedWorkloadLines(p *view.PlannedWorkload, s screen.Screen) []screen.Line {
+	head := s.Paragraph(screen.Join("  ", screen.Bold.Text(p.String()), planHeadline(p)))
 	if p.Stalled != "" {
 		return append(head, s.Paragraph(note(v1alpha1.ReasonFailing, "The hub would start and stop no pod", p.Stalled))...)
 	}
-	if !s.Wide && !p.New && !p.Affected() && p.short() == 0 && p.Placement.Reason != v1alpha1.ReasonPinned {
+	if !s.Wide && !p.New && !p.Affected() && p.Shortfall() == 0 && p.Placement.Reason != v1alpha1.ReasonPinned {
 		return head
 	}
 	var lines []screen.Line
 	say := func(style screen.Style, format string, args ...any) {
 		lines = append(lines, s.Paragraph(style.Textf(format, args...))...)
 	}
-	// A cluster that is lost and has no share needs no excuse.
-	none := slices.DeleteFunc(slices.Clone(p.Clusters), func(c PlannedShare) bool { return c.After > 0 || c.Lost })
-	for _, alike := range groups(none, func(c PlannedShare) string { return c.Reason }) {
-		say(screen.Plain, "None on %s: %s.", clusterList(s, alike), alike[0].Reason)
+	// A lost cluster needs no explanation for having no share.
+	none := slices.DeleteFunc(slices.Clone(p.Clusters), func(c view.PlannedShare) bool { return c.After > 0 || c.Lost })
+	for _, group := range lists.GroupBy(none, func(c view.PlannedShare) string { return c.Reason }) {
+		say(screen.Plain, "None on %s: %s.", clusterList(s, group), group[0].Reason)
 	}
-	switch short := p.short(); {
+	switch short := p.Shortfall(); {
 	case short > 0 && p.Unplaced > 0:
 		say(screen.Bad, "%s", p.Placement.Message)
 	case short > 0:
-		say(screen.Bad, "%s wouldn't be replaced. %s", text.Count(short, "replica"), lastSentences(p.Placement))
+		say(screen.Bad, "%s wouldn't be replaced. %s", text.Count(short, "replica"), placementReason(p.Placement))
 	case p.Placement.Reason == v1alpha1.ReasonPinned:
 		say(screen.Busy, "%s", p.Placement.Message)
 	case p.Placement.Reason == v1alpha1.ReasonMoving:
 		say(screen.Faint, "A replica that moves stops once its replacement is ready.")
 	}
-	for _, alike := range groups(p.Clusters, func(c PlannedShare) string { return strings.Join(c.OtherRestarts, " ") }) {
-		if others := alike[0].OtherRestarts; len(others) > 0 {
-			say(screen.Busy, "The pods of %s start afresh on %s.", text.List(others), clusterList(s, alike))
+	for _, group := range lists.GroupBy(p.Clusters, func(c view.PlannedShare) string { return strings.Join(c.OtherRestarts, " ") }) {
+		if others := group[0].OtherRestarts; len(others) > 0 {
+			say(screen.Busy, "The pods of %s start afresh on %s.", text.List(others), clusterList(s, group))
 		}
 	}
 	if len(p.OnSpoke) > 0 && p.Revision != p.PreviousRevision {
 		say(screen.Busy, "Each cluster must have its own %s. Only what is labelled %s=true at the hub travels.", strings.Join(p.OnSpoke, ", "), v1alpha1.LabelPropagate)
 	}
-	return slices.Concat(head, p.table(s), lines, p.revisionLines(s))
+	return slices.Concat(head, shareTable(p, s), lines, revisionLines(p, s))
 }
 
-// lastSentences drops the count that opens the message of a workload that is Placed.
-func lastSentences(p Placement) string {
+// placementReason drops the replica count with which the message of a Placed workload starts.
+func placementReason(p view.Placement) string {
 	if _, rest, found := strings.Cut(p.Message, ". "); found && p.Placed {
 		return rest
 	}
 	return p.Message
 }
 
-func clusterList(s screen.Screen, shares []PlannedShare) string {
-	names := collect(shares, func(c PlannedShare) string { return c.Cluster })
+func clusterList(s screen.Screen, shares []view.PlannedShare) string {
+	names := lists.Map(shares, func(c view.PlannedShare) string { return c.Cluster })
 	if s.Wide {
 		return strings.Join(names, ", ")
 	}
 	return text.List(names)
 }
 
-func (p *PlannedWorkload) headline() screen.Line {
-	before, after := p.totals()
+func planHeadline(p *view.PlannedWorkload) screen.Line {
+	before, after := p.Totals()
 	count := text.Count(after, "replica")
 	switch {
 	case p.Stalled != "":
@@ -123,37 +121,37 @@ func (p *PlannedWorkload) headline() screen.Line {
 	}
 }
 
-func (p *PlannedWorkload) table(s screen.Screen) []screen.Line {
-	rows := slices.DeleteFunc(slices.Clone(p.Clusters), func(c PlannedShare) bool { return c.Before == 0 && c.After == 0 })
+func shareTable(p *view.PlannedWorkload, s screen.Screen) []screen.Line {
+	rows := slices.DeleteFunc(slices.Clone(p.Clusters), func(c view.PlannedShare) bool { return c.Before == 0 && c.After == 0 })
 	if len(rows) == 0 {
 		return nil
 	}
 	var more []screen.Line
 	if !s.Wide && len(rows) > maxPlanRows+1 {
-		size := func(c PlannedShare) int { return int(max(c.After-c.Before, c.Before-c.After)) }
-		slices.SortStableFunc(rows, func(a, b PlannedShare) int { return size(b) - size(a) })
+		size := func(c view.PlannedShare) int { return int(max(c.After-c.Before, c.Before-c.After)) }
+		slices.SortStableFunc(rows, func(a, b view.PlannedShare) int { return size(b) - size(a) })
 		more = s.Paragraph(screen.Faint.Textf("%d more clusters, which change no more than these, come with -o wide.", len(rows)-maxPlanRows))
 		rows = rows[:maxPlanRows]
 	}
-	type column = screen.Column[PlannedShare]
+	type column = screen.Column[view.PlannedShare]
 	unit := "PODS"
 	if p.Undivided {
 		unit = "COPIES"
 	}
 	columns := []column{
-		{Title: "CLUSTER", Cell: func(c PlannedShare) screen.Line { return screen.Plain.Text(c.Cluster) }},
-		{Title: "NOW", Cell: func(c PlannedShare) screen.Line { return screen.Plain.Textf("%d", c.Before) }},
-		{Title: "AFTER", Cell: func(c PlannedShare) screen.Line { return screen.Plain.Textf("%d", c.After) }},
-		{Title: unit, Cell: PlannedShare.effect},
+		{Title: "CLUSTER", Cell: func(c view.PlannedShare) screen.Line { return screen.Plain.Text(c.Cluster) }},
+		{Title: "NOW", Cell: func(c view.PlannedShare) screen.Line { return screen.Plain.Textf("%d", c.Before) }},
+		{Title: "AFTER", Cell: func(c view.PlannedShare) screen.Line { return screen.Plain.Textf("%d", c.After) }},
+		{Title: unit, Cell: podChanges},
 	}
-	if p.Rollout.LastGoodRevision != p.Revision && slices.ContainsFunc(rows, func(c PlannedShare) bool { return c.Stage != "" && c.restartsAny() }) {
-		columns = append(columns, column{Title: "STAGE", Need: screen.IfRoom, Cell: func(c PlannedShare) screen.Line { return screen.Plain.Text(c.Stage) }})
+	if p.Rollout.LastGoodRevision != p.Revision && slices.ContainsFunc(rows, func(c view.PlannedShare) bool { return c.Stage != "" && c.RestartsAny() }) {
+		columns = append(columns, column{Title: "STAGE", Need: screen.IfRoom, Cell: func(c view.PlannedShare) screen.Line { return screen.Plain.Text(c.Stage) }})
 	}
-	columns = append(columns, column{Title: "WHY NO MORE", Need: screen.IfWide, Cell: func(c PlannedShare) screen.Line { return screen.Plain.Text(c.Reason) }})
+	columns = append(columns, column{Title: "WHY NO MORE", Need: screen.IfWide, Cell: func(c view.PlannedShare) screen.Line { return screen.Plain.Text(c.Reason) }})
 	return append(screen.Table(s, columns, rows), more...)
 }
 
-func (c PlannedShare) effect() screen.Line {
+func podChanges(c view.PlannedShare) screen.Line {
 	var count, restart screen.Line
 	switch {
 	case c.Lost:
@@ -169,22 +167,22 @@ func (c PlannedShare) effect() screen.Line {
 	return screen.Join(", ", count, restart)
 }
 
-func (p *PlannedWorkload) revisionLines(s screen.Screen) []screen.Line {
+func revisionLines(p *view.PlannedWorkload, s screen.Screen) []screen.Line {
 	if p.PreviousRevision == "" || p.PreviousRevision == p.Revision {
 		return nil
 	}
 	var pace string
 	switch r := p.Rollout; {
-	case !slices.ContainsFunc(p.Clusters, PlannedShare.restartsAny):
+	case !slices.ContainsFunc(p.Clusters, view.PlannedShare.RestartsAny):
 		pace = "which restarts no pod"
 	case r.Phase == v1alpha1.RolloutPaused:
 		pace = "held while the rollout is paused"
 	case r.LastGoodRevision == p.Revision:
 		pace = "the last good one, on all clusters at once"
 	case len(r.Stages) > 1:
-		pace = "in stages " + strings.Join(collect(r.Stages, func(s v1alpha1.StageStatus) string { return s.Name }), ", ")
+		pace = "in stages " + strings.Join(lists.Map(r.Stages, func(s v1alpha1.StageStatus) string { return s.Name }), ", ")
 	case len(r.Stages) == 1 && r.Stages[0].Updating < r.Stages[0].Clusters:
 		pace = "starting on " + text.Count(r.Stages[0].Updating, "cluster")
 	}
-	return append(s.Paragraph(plain(", ", "Revision "+p.PreviousRevision+" → "+p.Revision, pace)), s.Tree(changeNodes(s, p.Changes))...)
+	return append(s.Paragraph(joinPlain(", ", "Revision "+p.PreviousRevision+" → "+p.Revision, pace)), s.Tree(changeNodes(s, p.Changes))...)
 }

@@ -1,0 +1,65 @@
+package printing
+
+import (
+	"slices"
+	"time"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/lists"
+)
+
+// Drain lays out a table of the shares that remain, followed by the reason for each.
+func Drain(d *view.Drain, s screen.Screen, _ time.Time) []screen.Line {
+	var table, orphans []screen.Line
+	if len(d.Shares) > 0 {
+		table = screen.Table(s, []screen.Column[view.RemainingShare]{
+			{Title: "WORKLOAD", Cell: func(r view.RemainingShare) screen.Line { return screen.Plain.Text(d.Label(r)) }},
+			{Title: "LEFT HERE", Cell: func(r view.RemainingShare) screen.Line {
+				if r.State == v1alpha1.ReasonRemoving {
+					// The share is 0 but its pods are still stopping, so a count would mislead.
+					return nil
+				}
+				return screen.Plain.Textf("%d", r.Replicas)
+			}},
+			{Title: "STATUS", Cell: func(r view.RemainingShare) screen.Line { return stateText(r.State) }},
+		}, d.Shares)
+	}
+	if d.Orphans > 0 {
+		orphans = s.Paragraph(screen.Busy.Textf(`A drain doesn't move orphans, of which there are %d here: see "kubectl flotilla orphans".`, d.Orphans))
+	}
+	why := lists.Map(lists.GroupBy(d.Shares, func(r view.RemainingShare) string { return r.Message }), func(group []view.RemainingShare) screen.Line {
+		return note(group[0].State, text.List(lists.Map(group, d.Label)), group[0].Message)
+	})
+	return screen.Sections(s.Paragraph(drainHeadline(d)), table, notes(s, why), orphans, warningLines(d.Warnings, s))
+}
+
+// DrainLog is the Log of a drain.
+func DrainLog(d *view.Drain) []string {
+	return slices.Concat([]string{drainHeadline(d).String()}, lists.Map(d.Shares, d.Describe), d.Warnings)
+}
+
+func drainHeadline(d *view.Drain) screen.Line {
+	clusters, awaited := text.List(d.Clusters), d.Awaited()
+	withReplicas := slices.DeleteFunc(slices.Clone(awaited), func(r view.RemainingShare) bool { return r.Replicas == 0 })
+	var replicas int64
+	for _, r := range withReplicas {
+		replicas += int64(r.Replicas)
+	}
+	switch over, err := d.Outcome(); {
+	case over && err != nil:
+		return screen.Bad.Textf("No longer draining %s.", text.List(d.Uncordoned))
+	case over && len(d.Shares) > 0:
+		return screen.Good.Textf("Drained %s, except for:", clusters)
+	case over:
+		return screen.Good.Textf("Drained %s.", clusters)
+	case len(awaited) == 0:
+		return screen.Bold.Textf("Draining %s: waiting for the hub.", clusters)
+	case replicas == 0:
+		return screen.Bold.Textf("Draining %s: the last pods are stopping.", clusters)
+	default:
+		return screen.Bold.Textf("Draining %s: %s of %s left.", clusters, text.Count(replicas, "replica"), text.Count(view.CountWorkloads(withReplicas), "workload"))
+	}
+}
