@@ -20,9 +20,9 @@ var files embed.FS
 type Base string
 
 const (
-	// Hub is all that the hub cluster needs.
+	// Hub is everything that the hub cluster needs.
 	Hub Base = "hub"
-	// Spoke is all that a spoke needs, bar its credentials.
+	// Spoke is everything that a spoke needs, except its credentials.
 	Spoke Base = "spoke"
 	// Push is the hub's account on a spoke that has no agent.
 	Push Base = "push"

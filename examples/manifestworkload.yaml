@@ -1,5 +1,5 @@
-# Plain Kubernetes objects, as "kubectl flotilla wrap" makes of a Helm chart. The Deployment's replicas
-# are divided among the clusters, and each cluster with a share gets the other objects too.
+# Plain Kubernetes objects, as "kubectl flotilla wrap" prints them for a Helm chart. The Deployment's replicas
+# are divided among the clusters, and each cluster that runs some of them gets the other objects too.
 apiVersion: flotilla.dev/v1alpha1
 kind: ManifestWorkload
 metadata:

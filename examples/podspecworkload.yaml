@@ -1,4 +1,4 @@
-# One pod on every cluster. Its ConfigMap travels with it, and region us pulls from its own registry.
+# One pod on every cluster. Its ConfigMap is propagated with it, and region us pulls from its own registry.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,5 +1,5 @@
 # Four workers, in region eu only. With ateomImage they also run where substrate isn't installed.
-# With workerImage, as in substrate's present manifests, they go only to clusters that run it.
+# With workerImage, as in substrate's current manifests, they go only to clusters that run substrate.
 apiVersion: flotilla.dev/v1alpha1
 kind: WorkerPool
 metadata:

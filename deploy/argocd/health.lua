@@ -1,6 +1,6 @@
 -- Argo CD's health check for Flotilla's kinds. It uses none of Lua's optional libraries.
 
--- By the reason of the Ready condition. Any other reason is expected to pass by itself.
+-- Health by the reason of the Ready condition. Any other reason is temporary, and counts as Progressing.
 local health = {
   AwaitingApproval = "Suspended",
   Paused = "Suspended",

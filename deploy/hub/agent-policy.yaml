@@ -1,5 +1,6 @@
-# RBAC grants an agent its RemoteCluster's whole status and its whole Lease. This keeps it to its
-# own part of each: the hub's verdict on one cluster counts towards the failover brake of all.
+# RBAC grants an agent its RemoteCluster's whole status and its whole Lease. This policy limits
+# the agent to its own fields, because the hub's Ready condition on each cluster counts towards the
+# failover brake of the whole fleet.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

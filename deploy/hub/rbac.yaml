@@ -44,7 +44,7 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  # Before it orders a removal, the hub checks that the kind itself isn't being deleted.
+  # Before it requests a removal, the hub checks that the workload's CRD isn't being deleted.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
@@ -55,7 +55,7 @@ rules:
       - manifestworkloads.flotilla.dev
       - resourcebundlestates.flotilla.dev
     verbs: [get]
-  # Config that travels. Secrets are written only in flotilla-system and in cluster namespaces.
+  # Propagated ConfigMaps and Secrets. Secrets are written only in flotilla-system and in cluster namespaces.
   - apiGroups: [""]
     resources: [configmaps, secrets]
     verbs: [get, list, watch]

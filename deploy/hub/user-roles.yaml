@@ -41,8 +41,8 @@ rules:
     resources: [manifestworkloads/scale, podspecworkloads/scale, remoteexecnodes/scale, runners/scale, workerpools/scale]
     verbs: [get, update, patch]
 ---
-# A ManifestWorkload is applied with the rights of the namespace's admin on each spoke. With edit,
-# writing one would be a way to gain them.
+# A ManifestWorkload is applied with the rights of the namespace's admin on each spoke. If edit
+# could write one, that would be a privilege escalation.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -42,7 +42,7 @@ rules:
     resources: [clusterroles]
     resourceNames: [admin]
     verbs: [bind]
-  # Whether a pending claim only waits for its first pod.
+  # To tell whether a pending claim is only waiting for its first pod (WaitForFirstConsumer).
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get]

@@ -16,7 +16,7 @@ groups:
         annotations:
           summary: The agent has no connection to the {{ $labels.to }}.
           description: "Pods are left running. See: kubectl logs -n flotilla-agent deploy/flotilla-agent"
-      # A token of 30 days is renewed with 20 left. Where the hub's API server grants less, lower this to half of that life.
+      # A 30-day token is renewed with 20 days left. If the hub's API server grants less, lower this to half of that lifetime.
       - alert: FlotillaAgentTokenExpiring
         expr: flotilla_agent_token_expiry_timestamp_seconds - time() < 10 * 86400
         for: 15m

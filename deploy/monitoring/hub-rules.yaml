@@ -15,7 +15,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Most clusters are silent, so the hub replaces none of their replicas.
-          description: Check the way to the hub's API server. If a cluster is really lost, drain it.
+          description: Check the network path to the hub's API server. If a cluster is really lost, drain it.
       - alert: FlotillaClusterSilent
         expr: max without (instance, pod) (flotilla_cluster_ready{reason="Silent"}) == 0
         for: 2m

@@ -1,4 +1,4 @@
-# The hub's account on a spoke in push mode. It needs all of ../spoke but the Deployment.
+# The hub's account on a spoke in push mode. It needs all of ../spoke except the Deployment.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -23,11 +23,11 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch, create]
-  # Bundle state.
+  # What the agent reads to report status.
   - apiGroups: [""]
     resources: [pods, events, nodes]
     verbs: [list, watch]
-  # A removal also takes pods whose controller was deleted without them.
+  # A removal also deletes pods whose controller was deleted without them.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
@@ -52,7 +52,7 @@ rules:
   - apiGroups: [flotilla.dev]
     resources: [appliedbundles/status]
     verbs: [patch]
-  # Its token for the hub, and its own copies of travelling Secrets.
+  # The agent's token for the hub, and its copies of propagated Secrets.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [update]

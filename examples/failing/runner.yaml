@@ -1,4 +1,4 @@
-# In the demo, an image with "missing" in its name fails to pull. Only us-1 gets one.
+# In the demo, an image with "missing" in its name fails to pull. Only us-1 gets such an image.
 apiVersion: flotilla.dev/v1alpha1
 kind: Runner
 metadata:
