@@ -71,7 +71,7 @@ func (s *Snapshot) Decide(ctx context.Context, opts DecideOptions) (decision Dec
 func (s *Snapshot) planInput(policy *plan.Policy, opts DecideOptions) plan.Input {
 	w := s.Workload
 	in := plan.Input{
-		Namespace: w.GetNamespace(), Name: w.GetName(), Count: w.Count(), Ordered: s.Kind.Constraints(w).StatefulSet, Policy: *policy,
+		Namespace: w.GetNamespace(), Name: w.GetName(), Count: w.Count(), StatefulSet: s.Kind.Constraints(w).StatefulSet, Policy: *policy,
 		Revision: s.Current.ID, History: s.History.IDs(), State: s.History.State(),
 		Approve: w.GetAnnotations()[v1alpha1.AnnotationApprove], Rebalance: w.GetAnnotations()[v1alpha1.AnnotationRebalance],
 		Clusters: s.clusters(policy), Observed: make(map[string]plan.ObservedShare, len(s.Bundles)),

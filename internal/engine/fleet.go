@@ -12,44 +12,45 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
-// Fleet is the clusters at one moment, with what every workload's plan needs of them worked out once.
-// Nothing in it is changed, so goroutines may share it.
+// Fleet is a snapshot of the clusters, with the data that every workload's plan needs computed once.
+// It never changes, so goroutines may share it.
 type Fleet struct {
-	// RemoteClusters are the RemoteClusters that aren't being deleted, by name.
+	// RemoteClusters has the clusters that aren't being deleted, by name.
 	RemoteClusters map[string]*v1alpha1.RemoteCluster
 
 	// clusters and members are in the same order.
 	clusters []plan.Cluster
 	members  []member
-	// orphans has the positions of the clusters that list a workload as an orphan.
+	// orphans has, for each workload, the indexes of the clusters that list it as an orphan.
 	orphans map[v1alpha1.WorkloadReference][]int
 }
 
+// member is a cluster with two class numbers, which make it cheap to find the clusters that are alike.
 type member struct {
 	*v1alpha1.RemoteCluster
-	// gate is equal for clusters that admit the same namespaces, with the same privileges.
-	gate int
+	// selectors is equal for clusters with the same namespaceSelector and privilegedNamespaces.
+	selectors int
 	// support is equal for clusters with the same protocol, features and substrate.
 	support int
 }
 
-// NewFleet keeps records, which must not be changed afterwards.
-func NewFleet(records map[string]*v1alpha1.RemoteCluster) *Fleet {
-	f := &Fleet{RemoteClusters: records, orphans: map[v1alpha1.WorkloadReference][]int{}}
-	gates, supports := map[string]int{}, map[string]int{}
-	for i, name := range slices.Sorted(maps.Keys(records)) {
-		rc := records[name]
-		// A selector's String is the same for "a b" as for "a" and "b". Its JSON can't fail.
+// NewFleet keeps remoteClusters, which must not be changed afterwards.
+func NewFleet(remoteClusters map[string]*v1alpha1.RemoteCluster) *Fleet {
+	f := &Fleet{RemoteClusters: remoteClusters, orphans: map[v1alpha1.WorkloadReference][]int{}}
+	selectorClasses, supportClasses := map[string]int{}, map[string]int{}
+	for i, name := range slices.Sorted(maps.Keys(remoteClusters)) {
+		rc := remoteClusters[name]
+		// Compare JSON, because a selector's String is the same for the value "a b" as for "a" and "b". Encoding can't fail.
 		encoded, _ := json.Marshal([]*metav1.LabelSelector{rc.Spec.NamespaceSelector, rc.Spec.PrivilegedNamespaces})
 		selectors := string(encoded)
-		if _, known := gates[selectors]; !known {
-			gates[selectors] = i
+		if _, known := selectorClasses[selectors]; !known {
+			selectorClasses[selectors] = i
 		}
 		support := fmt.Sprintf("%d %q %t %q", rc.Status.Protocol, rc.Status.Features, rc.Status.NativeWorkerPools, rc.Status.WorkerPoolAPI)
-		if _, known := supports[support]; !known {
-			supports[support] = i
+		if _, known := supportClasses[support]; !known {
+			supportClasses[support] = i
 		}
-		f.clusters, f.members = append(f.clusters, plan.ClusterOf(rc)), append(f.members, member{rc, gates[selectors], supports[support]})
+		f.clusters, f.members = append(f.clusters, plan.ClusterOf(rc)), append(f.members, member{rc, selectorClasses[selectors], supportClasses[support]})
 		for _, ref := range rc.Status.Orphans {
 			f.orphans[ref] = append(f.orphans[ref], i)
 		}
@@ -57,10 +58,10 @@ func NewFleet(records map[string]*v1alpha1.RemoteCluster) *Fleet {
 	return f
 }
 
-// Live reports whether the heartbeats of one of its clusters arrive.
+// Live reports whether heartbeats arrive from a cluster of the fleet.
 func (f *Fleet) Live(cluster string) bool { return plan.ClusterOf(f.RemoteClusters[cluster]).Live }
 
-// Drained reports whether one of its clusters is being emptied.
+// Drained reports whether a cluster of the fleet has the drain taint.
 func (f *Fleet) Drained(cluster string) bool {
 	return (&plan.Cluster{Taints: f.RemoteClusters[cluster].Spec.Taints}).Drained()
 }

@@ -16,14 +16,14 @@ import (
 // History is one workload's revisions, oldest first. They come from a cache, and must not be changed.
 type History []appsv1.ControllerRevision
 
-// HistoryOf picks a workload's own from ControllerRevisions, whose slice it reuses.
+// HistoryOf returns the ControllerRevisions that a workload owns. It reuses the slice.
 func HistoryOf(workload metav1.Object, all []appsv1.ControllerRevision) History {
 	h := slices.DeleteFunc(all, func(r appsv1.ControllerRevision) bool { return !metav1.IsControlledBy(&r, workload) })
 	slices.SortFunc(h, func(a, b appsv1.ControllerRevision) int { return cmp.Compare(a.Revision, b.Revision) })
 	return h
 }
 
-// Latest identifies the newest revision, if there is one.
+// Latest returns the ID of the newest revision, or "" if there is none.
 func (h History) Latest() string {
 	if len(h) == 0 {
 		return ""
@@ -31,7 +31,7 @@ func (h History) Latest() string {
 	return IDOf(&h[len(h)-1])
 }
 
-// IDs identifies them all.
+// IDs returns the IDs of all revisions, oldest first.
 func (h History) IDs() []string {
 	ids := make([]string, len(h))
 	for i := range h {
@@ -40,7 +40,7 @@ func (h History) IDs() []string {
 	return ids
 }
 
-// State is the planner's. It is kept on the newest revision, so that it changes with it in one write.
+// State returns the planner's state. It is stored on the newest revision, so that one write changes both.
 func (h History) State() plan.State {
 	if len(h) == 0 {
 		return plan.State{}
@@ -48,10 +48,10 @@ func (h History) State() plan.State {
 	return plan.StateOf(&h[len(h)-1])
 }
 
-// IDOf identifies a stored revision.
+// IDOf returns the ID of a stored revision.
 func IDOf(r *appsv1.ControllerRevision) string { return r.Labels[v1alpha1.LabelRevision] }
 
-// Content returns one revision of h, or nil if h lacks it.
+// Content decodes the revision with that ID, or returns nil if h lacks it.
 func (e *Engine) Content(h History, id string) (*revision.Content, error) {
 	i := slices.Index(h.IDs(), id)
 	if i < 0 {

@@ -9,9 +9,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 )
 
-// PlacementClusters returns the clusters that an OCM Placement selects, given the Placement if it exists and
-// all its PlacementDecisions. A list that is empty or has a page missing is no decision, so that it
-// never removes a pod.
+// PlacementClusters returns the clusters that an OCM Placement selects. placement is nil if it doesn't exist, and pages
+// are all its PlacementDecisions. An empty or incomplete list is an error, so that such a list never removes a pod.
 func PlacementClusters(namespace, name string, placement *clusterv1beta1.Placement, pages []clusterv1beta1.PlacementDecision) (sets.Set[string], error) {
 	clusters := sets.New[string]()
 	var owned bool
@@ -25,7 +24,7 @@ func PlacementClusters(namespace, name string, placement *clusterv1beta1.Placeme
 	case len(pages) == 0:
 		return nil, UnusablePlacementError(namespace, name, "has no PlacementDecision")
 	case placement != nil && placement.DeletionTimestamp != nil, placement == nil && owned:
-		// Its pages go one by one.
+		// The PlacementDecisions are deleted one by one, so the list may be incomplete.
 		return nil, UnusablePlacementError(namespace, name, "has been deleted")
 	case len(clusters) == 0:
 		return nil, UnusablePlacementError(namespace, name, "selects no cluster")
@@ -36,7 +35,8 @@ func PlacementClusters(namespace, name string, placement *clusterv1beta1.Placeme
 	return clusters, nil
 }
 
-// UnusablePlacementError is the error for a Placement that can't be followed. why completes a sentence about it.
+// UnusablePlacementError returns the error for a Placement that can't be followed.
+// why completes a sentence about the Placement, such as "selects no cluster".
 func UnusablePlacementError(namespace, name, why string) error {
 	return &revision.MissingError{Kind: "OCM Placement", Namespace: namespace, Name: name, Why: why}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 )
 
-func TestDecided(t *testing.T) {
+func TestPlacementClusters(t *testing.T) {
 	type pages = []clusterv1beta1.PlacementDecision
 	selecting := func(count int32) *clusterv1beta1.Placement {
 		return &clusterv1beta1.Placement{Status: clusterv1beta1.PlacementStatus{NumberOfSelectedClusters: count}}
@@ -49,8 +49,8 @@ func TestDecided(t *testing.T) {
 		if got := strings.Join(sets.List(clusters), " "); got != c.clusters {
 			t.Errorf("%s: clusters %q, want %q", name, got, c.clusters)
 		}
-		missing, undecided := errors.AsType[*revision.MissingError](err)
-		if undecided != (c.why != "") || undecided && !strings.Contains(missing.Why, c.why) {
+		missing, unusable := errors.AsType[*revision.MissingError](err)
+		if unusable != (c.why != "") || unusable && !strings.Contains(missing.Why, c.why) {
 			t.Errorf("%s: error %v, want %q", name, err, c.why)
 		}
 	}

@@ -11,22 +11,21 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// countOrphans gives a share to each selected cluster that runs the workload with no Bundle, as
-// after a rebuild of the hub. A strategy that goes by free room would otherwise never return to a
-// cluster that the workload's own pods fill.
+// countOrphans gives a share to each selected cluster that runs the workload's pods without a Bundle, as after a
+// rebuild of the hub. Otherwise a strategy that depends on free capacity would avoid a cluster that those pods fill.
 func (s *Snapshot) countOrphans(in *plan.Input) {
 	ref := s.Current.Workload
 	for _, i := range s.Fleet.orphans[ref] {
 		c, status := in.Clusters[i], &s.Fleet.members[i].Status
-		// A report is untrusted, so it mustn't bring the workload where it may not go anyway.
 		if in.Policy.Pinned() {
-			// A cordon or a drain wouldn't have moved its share either.
+			// Neither a cordon nor a drain moves a pinned share, so ignore those taints.
 			c.Taints = slices.DeleteFunc(slices.Clone(c.Taints), func(t clusterv1.Taint) bool {
 				return t.Key == v1alpha1.TaintCordon || t.Key == v1alpha1.TaintDrain
 			})
 		}
 		// A Silent cluster keeps its share as it would with a Bundle, until failover replaces it.
 		c.Live = c.Joined
+		// A cluster's report is untrusted, so it must not bring the workload to a cluster that the planner wouldn't use.
 		if s.Bundles[c.Name] != nil || !in.Admits(c) {
 			continue
 		}

@@ -10,15 +10,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/capacity"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
-
-type noBrake struct{}
-
-func (noBrake) Observe([]plan.Cluster, time.Time) plan.Silence { return plan.Silence{} }
 
 func TestOrphansCountAsAShareWhetherOrNotTheirClusterIsLive(t *testing.T) {
 	now := time.Unix(1e9, 0)
@@ -54,7 +49,7 @@ func TestOrphansCountAsAShareWhetherOrNotTheirClusterIsLive(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		decision, err := snapshot.Decide(t.Context(), DecideOptions{Now: now, FailoverClock: noBrake{}})
+		decision, err := snapshot.Decide(t.Context(), DecideOptions{Now: now, FailoverClock: unbrakedClock{}})
 		got := map[string]int32{}
 		for cluster, desired := range decision.Desired {
 			got[cluster] = desired.Replicas

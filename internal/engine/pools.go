@@ -42,13 +42,13 @@ func (s *Snapshot) unsupportedPool(rc *v1alpha1.RemoteCluster, id string) unsupp
 	return unsupportedReason{}
 }
 
-// formOf returns the form that a WorkerPool has on a Bundle's cluster, or "" if it has none yet.
+// formOf returns the form, native or Deployment, that a WorkerPool has on a Bundle's cluster, or "" if it has none yet.
 func formOf(b *v1alpha1.Bundle) v1alpha1.Form {
 	if b == nil {
 		return ""
 	}
-	if held := protocol.UnacknowledgedSpec(b); held != nil {
-		return held.Form
+	if unacknowledged := protocol.UnacknowledgedSpec(b); unacknowledged != nil {
+		return unacknowledged.Form
 	}
 	return b.Spec.Form
 }

@@ -28,25 +28,25 @@ var poolClusters = map[string]v1alpha1.ClusterReport{
 	"third":     substrateServes("v1", "workerImage sandboxClasses sandboxClasses.name sandboxClasses.configRef template.labels"),
 }
 
-// poolSnapshot drafts a pool for poolClusters. forms has the form that it already has on some of them.
+// poolSnapshot gathers a WorkerPool for poolClusters. forms has the form that the pool already has on some clusters.
 func poolSnapshot(t *testing.T, spec string, forms map[string]v1alpha1.Form) *Snapshot {
 	t.Helper()
 	var pool v1alpha1.WorkerPool
 	if err := yaml.UnmarshalStrict([]byte(`{metadata: {namespace: team, name: w}, spec: {sandboxClass: gvisor, `+spec+`}}`), &pool); err != nil {
 		t.Fatal(err)
 	}
-	records, bundles := map[string]*v1alpha1.RemoteCluster{}, map[string]*v1alpha1.Bundle{}
+	remoteClusters, bundles := map[string]*v1alpha1.RemoteCluster{}, map[string]*v1alpha1.Bundle{}
 	for name, report := range poolClusters {
 		rc := &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{Name: name}}
 		rc.Spec.PrivilegedNamespaces, rc.Status.ClusterReport = &metav1.LabelSelector{}, report
-		records[name] = rc
+		remoteClusters[name] = rc
 	}
 	for name, form := range forms {
 		bundles[name] = &v1alpha1.Bundle{}
 		bundles[name].Spec.Form = form
 	}
 	kind, _ := kinds.Named("WorkerPool")
-	snapshot, err := New().Gather(t.Context(), &memoryReader{}, Request{Kind: kind, Workload: &pool, Fleet: NewFleet(records), Bundles: bundles})
+	snapshot, err := New().Gather(t.Context(), &memoryReader{}, Request{Kind: kind, Workload: &pool, Fleet: NewFleet(remoteClusters), Bundles: bundles})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,8 +62,8 @@ func TestAPoolGoesOnlyWhereItCanBeExpressed(t *testing.T) {
 		`ateomImage: a, template: {labels: {a: b}}`:                              {"old-agent": old, "first": "spec.template.labels", "second": "spec.template.labels"},
 	} {
 		for _, c := range poolSnapshot(t, spec, nil).clusters(&plan.Policy{}) {
-			if !strings.Contains(c.Unsupported, want[c.Name]) || want[c.Name] == "" && c.Unsupported != "" || c.Barred != "" {
-				t.Errorf("{%s} on %s: unsupported %q and barred %q, want %q", spec, c.Name, c.Unsupported, c.Barred, want[c.Name])
+			if !strings.Contains(c.Unsupported, want[c.Name]) || want[c.Name] == "" && c.Unsupported != "" || c.Disallowed != "" {
+				t.Errorf("{%s} on %s: unsupported %q and disallowed %q, want %q", spec, c.Name, c.Unsupported, c.Disallowed, want[c.Name])
 			}
 		}
 	}
@@ -72,8 +72,8 @@ func TestAPoolGoesOnlyWhereItCanBeExpressed(t *testing.T) {
 func TestWorkerImageEndsTheDeploymentForm(t *testing.T) {
 	snapshot := poolSnapshot(t, `workerImage: a`, map[string]v1alpha1.Form{"bare": v1alpha1.FormDeployment, "third": v1alpha1.FormDeployment})
 	for _, c := range snapshot.clusters(&plan.Policy{}) {
-		if (c.Barred != "") != (c.Name == "bare") {
-			t.Errorf("%s is barred for %q", c.Name, c.Barred)
+		if (c.Disallowed != "") != (c.Name == "bare") {
+			t.Errorf("%s is disallowed for %q", c.Name, c.Disallowed)
 		}
 	}
 	for cluster, want := range map[string]string{"third": `"ate.dev/v1"`, "bare": `"ate.dev/v1alpha1"`} {
@@ -91,7 +91,7 @@ func TestANewShareSkipsAnEarlierRevisionThatItsClusterLacks(t *testing.T) {
 	}
 	snapshot.History = History{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelRevision: earlier.ID}}, Data: runtime.RawExtension{Raw: data}}}
 	for cluster, want := range map[string]string{"third": earlier.ID, "bare": snapshot.Current.ID} {
-		if got := snapshot.permitted(cluster, earlier.ID); got != want {
+		if got := snapshot.permittedRevision(cluster, earlier.ID); got != want {
 			t.Errorf("%s gets revision %s, want %s", cluster, got, want)
 		}
 	}

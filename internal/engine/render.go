@@ -12,28 +12,28 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
 
-// renderKey identifies a rendered revision. Clusters with equal inputs share one.
+// renderKey identifies a rendered revision. Clusters with equal inputs share a key.
 type renderKey struct {
 	workload                v1alpha1.WorkloadReference
 	revision, clusterInputs string
 }
 
-// desiredBundles turns shares into what each cluster should run.
+// desiredBundles renders each share for its cluster.
 func (s *Snapshot) desiredBundles(shares map[string]plan.Share, adopt bool) (map[string]DesiredBundle, error) {
 	want := make(map[string]DesiredBundle, len(shares))
 	for _, cluster := range slices.Sorted(maps.Keys(shares)) {
 		if s.History.Latest() != s.Current.ID {
-			// A revision that one cluster can't take is refused before the first cluster does.
+			// Check a new revision against every cluster, so that it is rejected before any cluster gets it.
 			if _, err := s.Render(cluster, s.Current.ID); err != nil {
 				return nil, err
 			}
 		}
 		share := shares[cluster]
-		rendered, err := s.Render(cluster, s.permitted(cluster, share.Revision))
+		rendered, err := s.Render(cluster, s.permittedRevision(cluster, share.Revision))
 		if err != nil {
 			return nil, err
 		}
-		privileged := s.Kind.AgentChecksPodSecurity && picks(s.Fleet.RemoteClusters[cluster].Spec.PrivilegedNamespaces, s.namespaceLabels)
+		privileged := s.Kind.AgentChecksPodSecurity && matches(s.Fleet.RemoteClusters[cluster].Spec.PrivilegedNamespaces, s.namespaceLabels)
 		want[cluster] = DesiredBundle{Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Privileged: privileged, Replaced: share.Replaced}
 	}
 	return want, nil
@@ -47,7 +47,7 @@ func (s *Snapshot) Render(cluster, id string) (v1alpha1.Rendered, error) {
 	}
 	b := s.Bundles[cluster]
 	target := targetOf(s.Fleet.RemoteClusters[cluster], b)
-	// Not rendering again is why an upgrade of Flotilla restarts no pod.
+	// Reuse what the Bundle has. That is why an upgrade of Flotilla restarts no pod.
 	if b != nil && b.Spec.Revision == id && !b.Spec.Remove && (content == nil || b.Spec.ClusterInputs == content.ClusterInputs(target)) {
 		return b.Spec.Rendered, nil
 	}
@@ -73,7 +73,7 @@ func (s *Snapshot) content(id string) (*revision.Content, error) {
 	return s.engine.Content(s.History, id)
 }
 
-// SecretCopies names the copies of Secrets that these revisions can send.
+// SecretCopies names the copies of Secrets that these revisions can send to clusters.
 func (s *Snapshot) SecretCopies(ids []string) ([]string, error) {
 	var copies []string
 	for _, id := range ids {
@@ -88,7 +88,7 @@ func (s *Snapshot) SecretCopies(ids []string) ([]string, error) {
 	return copies, nil
 }
 
-// targetOf describes a cluster for rendering. A WorkerPool keeps the form that it first took there,
+// targetOf describes a cluster for rendering. A WorkerPool keeps the form that it first had on the cluster,
 // unless it has a workerImage, which only the native form can run.
 func targetOf(rc *v1alpha1.RemoteCluster, b *v1alpha1.Bundle) revision.Target {
 	cluster := render.Cluster{

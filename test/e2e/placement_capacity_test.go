@@ -68,7 +68,7 @@ func TestTwentyWorkloadsAtOnceShareFourSlots(t *testing.T) {
 			for _, r := range list.Items {
 				if r.Status.ReadyReplicas == 1 {
 					running = append(running, r.Name)
-				} else if hasCondition(r.Status.Conditions, v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonUnplaced, "no node has room") == nil {
+				} else if hasCondition(r.Status.Conditions, v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonUnplaced, "no node has capacity") == nil {
 					unplaced += int(r.Status.UnplacedReplicas)
 				}
 			}
@@ -103,7 +103,7 @@ func TestFitIsJudgedByNodeAndNotByCluster(t *testing.T) {
 	})
 
 	w := e.create("Runner", "w", "image: v1, resources: {requests: {cpu: 8}}, placement: {strategy: Packed, preferences: [{clusterNames: [eu-1]}], clusterNames: [eu-1]}")
-	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonUnplaced, "eu-1: no node has room")
+	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonUnplaced, "eu-1: no node has capacity")
 	w.edit("placement: {clusterNames: [eu-1, eu-2]}")
 	w.awaitReady(shares{eu2: 1})
 }

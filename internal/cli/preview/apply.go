@@ -25,8 +25,8 @@ var (
 	secrets    = corev1.SchemeGroupVersion.WithResource("secrets")
 	ytsaurus   = v1alpha1.GroupVersion.WithResource("remoteytsaurus")
 
-	// influences are the kinds, besides workloads, on which a plan depends.
-	influences = map[schema.GroupVersionKind]schema.GroupVersionResource{
+	// inputKinds are the kinds, other than workloads, that a plan depends on.
+	inputKinds = map[schema.GroupVersionKind]schema.GroupVersionResource{
 		corev1.SchemeGroupVersion.WithKind("ConfigMap"):  configMaps,
 		corev1.SchemeGroupVersion.WithKind("Namespace"):  namespaces,
 		corev1.SchemeGroupVersion.WithKind("Secret"):     secrets,
@@ -35,36 +35,36 @@ var (
 	}
 )
 
-// apply tries each document at the API server, and returns the workloads among them. It reports
-// the faults of all documents at once.
-func (w *world) apply(ctx context.Context) (subjects []subject, err error) {
-	var faults []error
+// apply dry-runs each document at the API server, and returns the workloads among them.
+// It reports the errors of all documents at once.
+func (p *preview) apply(ctx context.Context) (subjects []subject, err error) {
+	var errs []error
 	seen := map[read.Query]*manifest.Document{}
-	for _, d := range w.Documents {
-		resource, err := w.admit(d)
-		if faults = append(faults, err); resource.Empty() {
+	for _, d := range p.Documents {
+		resource, err := p.checkDocument(d)
+		if errs = append(errs, err); resource.Empty() {
 			continue
 		}
 		key := read.Query{Resource: resource, Namespace: d.Object.GetNamespace(), Name: d.Object.GetName()}
 		if first := seen[key]; first != nil {
-			faults = append(faults, d.Errorf("metadata.name", "%s has it too; keep one of them", first.Place("metadata.name")))
+			errs = append(errs, d.Errorf("metadata.name", "%s has it too; keep one of them", first.Place("metadata.name")))
 			continue
 		}
 		seen[key] = d
-		before, after, err := w.try(ctx, resource, d)
+		before, after, err := p.dryRun(ctx, resource, d)
 		if err != nil {
-			faults = append(faults, err)
+			errs = append(errs, err)
 		} else if kind, ok := kinds.Named(after.GetKind()); ok {
 			subjects = append(subjects, subject{kind: kind, before: before, after: after, document: d})
 		} else {
-			faults = append(faults, w.suppose(key, after))
+			errs = append(errs, p.substitute(key, after))
 		}
 	}
-	return subjects, errors.Join(faults...)
+	return subjects, errors.Join(errs...)
 }
 
-// admit checks a document and settles its namespace. The resource is empty for one that no plan depends on.
-func (w *world) admit(d *manifest.Document) (resource schema.GroupVersionResource, err error) {
+// checkDocument validates a document and sets its namespace. The resource is empty if no plan depends on the document.
+func (p *preview) checkDocument(d *manifest.Document) (resource schema.GroupVersionResource, err error) {
 	gvk := d.Object.GroupVersionKind()
 	if convert.IsUpstream(d) {
 		return resource, d.Errorf("apiVersion", `this is the single-cluster original; convert it with "kubectl flotilla import -f %s"`, d.File)
@@ -76,30 +76,31 @@ func (w *world) admit(d *manifest.Document) (resource schema.GroupVersionResourc
 			return resource, err
 		}
 	}
-	resource = influences[gvk]
+	resource = inputKinds[gvk]
 	if resource != configMaps && resource != secrets {
-		w.warnOfLabel(d, isWorkload || !resource.Empty())
+		p.warnOfLabel(d, isWorkload || !resource.Empty())
 	}
 	switch {
 	case isWorkload:
 		resource = v1alpha1.GroupVersion.WithResource(kind.Plural)
 	case resource.Empty():
-		w.answer.Ignored = append(w.answer.Ignored, d.String())
+		p.result.Ignored = append(p.result.Ignored, d.String())
 		return resource, nil
 	case resource == read.RemoteClusters.Resource || resource == namespaces:
 		d.Object.SetNamespace("")
 		return resource, nil
 	}
-	namespace := cmp.Or(d.Object.GetNamespace(), w.Namespace)
-	if w.ExplicitNamespace && namespace != w.Namespace {
-		return schema.GroupVersionResource{}, d.Errorf("metadata.namespace", "it is in namespace %s, and -n says %s; leave out one of them", namespace, w.Namespace)
+	namespace := cmp.Or(d.Object.GetNamespace(), p.Namespace)
+	if p.ExplicitNamespace && namespace != p.Namespace {
+		return schema.GroupVersionResource{}, d.Errorf("metadata.namespace", "it is in namespace %s, and -n says %s; leave out one of them", namespace, p.Namespace)
 	}
 	d.Object.SetNamespace(namespace)
 	return resource, nil
 }
 
-// warnOfLabel is for a kind that the label can't send anywhere. atHub is true for one that does its job at the hub.
-func (w *world) warnOfLabel(d *manifest.Document, atHub bool) {
+// warnOfLabel warns if a document has the propagate label although its kind can't be propagated.
+// atHub is true for a kind that belongs at the hub.
+func (p *preview) warnOfLabel(d *manifest.Document, atHub bool) {
 	if _, labelled, _ := unstructured.NestedFieldNoCopy(d.Object.Object, "metadata", "labels", v1alpha1.LabelPropagate); !labelled {
 		return
 	}
@@ -107,29 +108,29 @@ func (w *world) warnOfLabel(d *manifest.Document, atHub bool) {
 	if atHub {
 		advice = ""
 	}
-	w.warnf("The label %s does nothing on %s: only ConfigMaps and Secrets travel by it.%s", v1alpha1.LabelPropagate, d, advice)
+	p.warnf("The label %s does nothing on %s: only ConfigMaps and Secrets are propagated by it.%s", v1alpha1.LabelPropagate, d, advice)
 }
 
-func (w *world) try(ctx context.Context, resource schema.GroupVersionResource, d *manifest.Document) (before, after *unstructured.Unstructured, err error) {
+func (p *preview) dryRun(ctx context.Context, resource schema.GroupVersionResource, d *manifest.Document) (before, after *unstructured.Unstructured, err error) {
 	namespace := d.Object.GetNamespace()
-	before, after, err = w.writer.DryRunApply(ctx, resource, d.Object)
+	before, after, err = p.writer.DryRunApply(ctx, resource, d.Object)
 	if lacksNamespace(err) {
-		if w.inputs[read.Query{Resource: namespaces, Name: namespace}] == nil {
-			w.warnf("The hub has no namespace %s. Before applying: kubectl create namespace %s", namespace, namespace)
+		if p.inputs[read.Query{Resource: namespaces, Name: namespace}] == nil {
+			p.warnf("The hub has no namespace %s. Before applying: kubectl create namespace %s", namespace, namespace)
 		}
-		// Defaults and checks are the same in every namespace, but there the name may be taken.
+		// Dry-run in the namespace "default" instead: defaults and validation are the same there, but the name may be taken.
 		elsewhere := d.Object.DeepCopy()
 		elsewhere.SetNamespace(corev1.NamespaceDefault)
-		if after, err = w.writer.DryRunCreate(ctx, resource, elsewhere); apierrors.IsAlreadyExists(err) {
+		if after, err = p.writer.DryRunCreate(ctx, resource, elsewhere); apierrors.IsAlreadyExists(err) {
 			elsewhere.SetName(names.Hash(min(len(d.Object.GetName()), 63), namespace))
-			after, err = w.writer.DryRunCreate(ctx, resource, elsewhere)
+			after, err = p.writer.DryRunCreate(ctx, resource, elsewhere)
 		}
 		if err == nil {
 			after.SetNamespace(namespace)
 			after.SetName(d.Object.GetName())
 		}
 	}
-	return before, after, refusal(d, err)
+	return before, after, explainRefusal(d, err)
 }
 
 func lacksNamespace(err error) bool {
@@ -137,8 +138,8 @@ func lacksNamespace(err error) bool {
 	return ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
 }
 
-// refusal gives each of the API server's objections its line in the file.
-func refusal(d *manifest.Document, err error) error {
+// explainRefusal gives each of the API server's errors its line in the file.
+func explainRefusal(d *manifest.Document, err error) error {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	switch {
 	case !ok || apierrors.IsUnauthorized(err):
@@ -151,31 +152,31 @@ func refusal(d *manifest.Document, err error) error {
 	case !apierrors.IsInvalid(err) || status.ErrStatus.Details == nil || len(status.ErrStatus.Details.Causes) == 0:
 		return d.Errorf("", "%v", err)
 	}
-	var faults []error
+	var errs []error
 	for _, cause := range status.ErrStatus.Details.Causes {
 		switch {
 		case cause.Field != "" && cause.Field != "<nil>":
-			faults = append(faults, d.Errorf(cause.Field, "%s: %s", cause.Field, cause.Message))
-		case len(faults) == 0:
-			// After another cause, one with no field only says that the remaining rules weren't checked.
-			faults = append(faults, d.Errorf("", "%s", cause.Message))
+			errs = append(errs, d.Errorf(cause.Field, "%s: %s", cause.Field, cause.Message))
+		case len(errs) == 0:
+			// A cause with no field that follows another cause only says that the remaining rules weren't checked.
+			errs = append(errs, d.Errorf("", "%s", cause.Message))
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
-// suppose puts an object that isn't a workload in place of the hub's.
-func (w *world) suppose(key read.Query, object *unstructured.Unstructured) error {
+// substitute makes the preview use an object from the documents instead of the hub's copy. The object isn't a workload.
+func (p *preview) substitute(key read.Query, object *unstructured.Unstructured) error {
 	if key.Resource == namespaces {
-		w.touched[key.Name] = true
+		p.touched[key.Name] = true
 	} else {
-		w.touched[key.Namespace] = true
+		p.touched[key.Namespace] = true
 	}
 	if key.Resource != read.RemoteClusters.Resource {
-		w.inputs[key] = object
+		p.inputs[key] = object
 		return nil
 	}
 	rc := &v1alpha1.RemoteCluster{}
-	w.fleet[key.Name] = rc
+	p.fleet[key.Name] = rc
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, rc)
 }

@@ -28,7 +28,7 @@ func isScaleTarget(rendered *v1alpha1.Rendered, o *unstructured.Unstructured) bo
 	return target != nil && protocol.SameObject(*target, protocol.ReferenceTo(o))
 }
 
-// addObjects gives a row what its cluster would apply, with the share set as the agent sets it.
+// addObjects adds to a row the objects that its cluster would apply, with the replicas set as the agent sets them.
 func addObjects(row *view.PlannedShare, rendered *v1alpha1.Rendered) error {
 	objects, err := decodeObjects(rendered)
 	for _, o := range objects {
@@ -43,7 +43,7 @@ func addObjects(row *view.PlannedShare, rendered *v1alpha1.Rendered) error {
 	return err
 }
 
-// addManifestRestarts compares the objects themselves, since a ManifestWorkload's pod templates carry no hash.
+// addManifestRestarts finds which pods would restart by comparing the objects, because a ManifestWorkload's pod templates have no hash.
 func addManifestRestarts(row *view.PlannedShare, running, next *v1alpha1.Rendered) error {
 	before, err := decodeObjects(running)
 	if err != nil {

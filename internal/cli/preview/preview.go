@@ -1,5 +1,5 @@
-// Package preview asks the hub's own decision code what it would do. It reads from the hub, and
-// sends it only dry runs.
+// Package preview implements "kubectl flotilla plan": it runs the hub's own engine to show what the hub would do.
+// It reads from the hub, and sends it only dry runs.
 package preview
 
 import (
@@ -25,43 +25,43 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
-// Options is what to suppose.
+// Options describe the change to preview.
 type Options struct {
-	// Documents are applied, in Namespace if they name none.
+	// Documents are the objects to apply. Namespace is for those that name no namespace.
 	Documents []*manifest.Document
 	Namespace string
-	// ExplicitNamespace is true if the user chose the namespace, so that nothing outside it is meant.
+	// ExplicitNamespace is true if the user chose Namespace. The preview then stays within that namespace.
 	ExplicitNamespace bool
-	// Without are clusters that fall silent for good.
+	// Without names clusters to treat as permanently Silent.
 	Without []string
-	// Render asks for the objects too.
+	// Render adds the rendered objects to the result.
 	Render bool
 }
 
-// world is the hub as it would be.
-type world struct {
+// preview is the hub as it would be after the change.
+type preview struct {
 	Options
 	reader *read.Hub
 	writer *edit.Hub
 	now    time.Time
-	answer *view.Plan
+	result *view.Plan
 
 	engine *engine.Engine
 	fleet  map[string]*v1alpha1.RemoteCluster
-	// bundles are by cluster. They are nil for a user who may not list them.
+	// bundles is keyed by cluster name. It is nil if the user may not list Bundles.
 	bundles map[string][]v1alpha1.Bundle
-	// inputs are the other objects on which a plan depends, from the documents or the hub.
+	// inputs caches the other objects that a plan depends on, from the documents or the hub.
 	inputs map[read.Query]*unstructured.Unstructured
-	// touched has the namespaces in which the documents change an input, and "" if they change a cluster.
+	// touched has the namespaces in which the documents change an input, and "" if they change a RemoteCluster.
 	touched map[string]bool
 }
 
 // subject is a workload to plan.
 type subject struct {
 	kind kinds.Kind
-	// before is nil for a new one.
+	// before is nil for a new workload.
 	before, after *unstructured.Unstructured
-	// document is nil for one that the documents don't hold.
+	// document is nil for a workload that is only at the hub.
 	document *manifest.Document
 }
 
@@ -69,65 +69,65 @@ func (s subject) ref() v1alpha1.WorkloadReference {
 	return v1alpha1.WorkloadReference{Kind: s.kind.Name, Namespace: s.after.GetNamespace(), Name: s.after.GetName()}
 }
 
-// Run plans the workloads in the documents, and those at the hub that the question affects.
-func Run(ctx context.Context, reader *read.Hub, writer *edit.Hub, q Options) (*view.Plan, error) {
-	w := &world{
-		Options: q, reader: reader, writer: writer, now: time.Now(), engine: engine.New(),
-		answer: &view.Plan{Without: q.Without, Workloads: []view.PlannedWorkload{}},
+// Run plans the workloads in the documents, and the workloads at the hub that the change affects.
+func Run(ctx context.Context, reader *read.Hub, writer *edit.Hub, opts Options) (*view.Plan, error) {
+	p := &preview{
+		Options: opts, reader: reader, writer: writer, now: time.Now(), engine: engine.New(),
+		result: &view.Plan{Without: opts.Without, Workloads: []view.PlannedWorkload{}},
 		inputs: map[read.Query]*unstructured.Unstructured{}, touched: map[string]bool{},
 	}
-	if err := w.readFleet(ctx); err != nil {
+	if err := p.readFleet(ctx); err != nil {
 		return nil, err
 	}
-	subjects, err := w.apply(ctx)
+	subjects, err := p.apply(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := w.lose(); err != nil {
+	if err := p.silenceLostClusters(); err != nil {
 		return nil, err
 	}
-	others, err := w.bystanders(ctx, subjects)
+	others, err := p.otherWorkloads(ctx, subjects)
 	if err != nil {
 		return nil, err
 	}
 	for _, s := range slices.Concat(subjects, others) {
-		planned, err := w.plan(ctx, s)
+		planned, err := p.plan(ctx, s)
 		switch {
 		case err != nil:
 			return nil, err
 		case planned.InManifests || planned.Affected():
-			w.answer.Workloads = append(w.answer.Workloads, planned)
+			p.result.Workloads = append(p.result.Workloads, planned)
 		default:
-			w.answer.Unaffected++
+			p.result.Unaffected++
 		}
 	}
-	w.warnOfSilence()
-	return w.answer, nil
+	p.warnOfSilence()
+	return p.result, nil
 }
 
-// warnOfSilence names the clusters on which the plan starts or stops pods, and that can't hear of it.
-func (w *world) warnOfSilence() {
+// warnOfSilence warns of the Silent clusters on which the plan starts or stops pods.
+func (p *preview) warnOfSilence() {
 	silent := sets.New[string]()
-	for _, p := range w.answer.Workloads {
-		for _, share := range p.Clusters {
-			if rc := w.fleet[share.Cluster]; rc != nil && !share.Lost && (share.Before != share.After || share.Restarts || len(share.OtherRestarts) > 0) && !plan.ClusterOf(rc).Live {
+	for _, planned := range p.result.Workloads {
+		for _, share := range planned.Clusters {
+			if rc := p.fleet[share.Cluster]; rc != nil && !share.Lost && (share.Before != share.After || share.Restarts || len(share.OtherRestarts) > 0) && !plan.ClusterOf(rc).Live {
 				silent.Insert(share.Cluster)
 			}
 		}
 	}
 	if len(silent) > 0 {
-		w.warnf("No pod changes on a silent cluster until it returns: %s.", text.List(sets.List(silent)))
+		p.warnf("No pod changes on a silent cluster until it returns: %s.", text.List(sets.List(silent)))
 	}
 }
 
-func (w *world) warnf(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(w.answer.Warnings, warning) {
-		w.answer.Warnings = append(w.answer.Warnings, warning)
+func (p *preview) warnf(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.result.Warnings, warning) {
+		p.result.Warnings = append(p.result.Warnings, warning)
 	}
 }
 
-func (w *world) readFleet(ctx context.Context) error {
-	clusters, err := read.List[v1alpha1.RemoteCluster](ctx, w.reader, read.Query{Resource: read.RemoteClusters.Resource, Verbatim: true})
+func (p *preview) readFleet(ctx context.Context) error {
+	clusters, err := read.List[v1alpha1.RemoteCluster](ctx, p.reader, read.Query{Resource: read.RemoteClusters.Resource, Verbatim: true})
 	switch {
 	case apierrors.IsNotFound(err):
 		return read.ErrNotInstalled
@@ -136,49 +136,49 @@ func (w *world) readFleet(ctx context.Context) error {
 	case err != nil:
 		return err
 	}
-	w.fleet = map[string]*v1alpha1.RemoteCluster{}
+	p.fleet = map[string]*v1alpha1.RemoteCluster{}
 	for i := range clusters {
 		if rc := &clusters[i]; rc.DeletionTimestamp == nil {
-			w.fleet[rc.Name] = rc
+			p.fleet[rc.Name] = rc
 		}
 	}
 
-	bundles, err := read.List[v1alpha1.Bundle](ctx, w.reader, read.Bundles)
+	bundles, err := read.List[v1alpha1.Bundle](ctx, p.reader, read.Bundles)
 	if apierrors.IsForbidden(err) {
 		return nil
 	}
-	w.bundles = map[string][]v1alpha1.Bundle{}
+	p.bundles = map[string][]v1alpha1.Bundle{}
 	for i := range bundles {
 		if cluster, ok := names.ClusterOf(bundles[i].Namespace); ok {
-			w.bundles[cluster] = append(w.bundles[cluster], bundles[i])
+			p.bundles[cluster] = append(p.bundles[cluster], bundles[i])
 		}
 	}
 	return err
 }
 
-// bystanders are the hub's other workloads that the question may affect.
-func (w *world) bystanders(ctx context.Context, named []subject) (others []subject, err error) {
-	everywhere := len(w.Without) > 0 || w.touched[""]
-	if !everywhere && len(w.touched) == 0 {
+// otherWorkloads lists the workloads at the hub that aren't in the documents, and that the change may affect.
+func (p *preview) otherWorkloads(ctx context.Context, named []subject) (others []subject, err error) {
+	everywhere := len(p.Without) > 0 || p.touched[""]
+	if !everywhere && len(p.touched) == 0 {
 		return nil, nil
 	}
 	for _, kind := range kinds.All() {
-		q := read.Query{Resource: v1alpha1.GroupVersion.WithResource(kind.Plural)}
-		if w.ExplicitNamespace {
-			q.Namespace = w.Namespace
+		query := read.Query{Resource: v1alpha1.GroupVersion.WithResource(kind.Plural)}
+		if p.ExplicitNamespace {
+			query.Namespace = p.Namespace
 		}
-		objects, err := read.Objects(ctx, w.reader, q)
-		if apierrors.IsForbidden(err) && !w.ExplicitNamespace {
-			w.warnf("You may not list all namespaces, so other workloads are covered only in %s.", w.Namespace)
-			q.Namespace = w.Namespace
-			objects, err = read.Objects(ctx, w.reader, q)
+		objects, err := read.Objects(ctx, p.reader, query)
+		if apierrors.IsForbidden(err) && !p.ExplicitNamespace {
+			p.warnf("You may not list all namespaces, so other workloads are covered only in %s.", p.Namespace)
+			query.Namespace = p.Namespace
+			objects, err = read.Objects(ctx, p.reader, query)
 		}
 		if err != nil {
 			return nil, err
 		}
 		for _, object := range objects {
 			s := subject{kind: kind, before: object, after: object}
-			if object.GetDeletionTimestamp() == nil && (everywhere || w.touched[object.GetNamespace()]) &&
+			if object.GetDeletionTimestamp() == nil && (everywhere || p.touched[object.GetNamespace()]) &&
 				!slices.ContainsFunc(named, func(other subject) bool { return other.ref() == s.ref() }) {
 				others = append(others, s)
 			}

@@ -21,7 +21,7 @@ import (
 
 // engineReader implements engine.Reader for one workload. It shows the hub as it would be with the documents applied.
 type engineReader struct {
-	*world
+	*preview
 	subject subject
 }
 
@@ -68,12 +68,12 @@ func (r engineReader) Capacity(_ context.Context, cluster string) (*v1alpha1.Cap
 }
 
 func (r engineReader) Source(ctx context.Context, namespace string) revision.Source {
-	return source{r.world, ctx, namespace}
+	return source{r.preview, ctx, namespace}
 }
 
 // source implements revision.Source for one namespace.
 type source struct {
-	*world
+	*preview
 	ctx       context.Context
 	namespace string
 }
@@ -100,15 +100,15 @@ func (s source) get(resource schema.GroupVersionResource, name string) (*unstruc
 }
 
 // lookUp returns an object from the documents, or else from the hub. It returns nil if neither has the object.
-func (w *world) lookUp(ctx context.Context, key read.Query) (*unstructured.Unstructured, error) {
-	if object, known := w.inputs[key]; known {
+func (p *preview) lookUp(ctx context.Context, key read.Query) (*unstructured.Unstructured, error) {
+	if object, known := p.inputs[key]; known {
 		return object, nil
 	}
-	object, err := w.writer.Get(ctx, key)
+	object, err := p.writer.Get(ctx, key)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	w.inputs[key] = object
+	p.inputs[key] = object
 	return object, nil
 }
 

@@ -16,60 +16,60 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
-// plan fails only if the hub can't be read. What would stall the workload is part of the answer.
-func (w *world) plan(ctx context.Context, s subject) (view.PlannedWorkload, error) {
-	p := view.PlannedWorkload{
+// plan fails only if the hub can't be read. An error that would stall the workload goes into the result.
+func (p *preview) plan(ctx context.Context, s subject) (view.PlannedWorkload, error) {
+	planned := view.PlannedWorkload{
 		WorkloadReference: s.ref(), InManifests: s.document != nil, New: s.before == nil,
 		Edited: s.before != nil && s.before.GetGeneration() != s.after.GetGeneration(),
 	}
 	workload, err := s.kind.Decode(s.after)
-	p.Undivided = err == nil && s.kind.Constraints(workload).Undivided
+	planned.Undivided = err == nil && s.kind.Constraints(workload).Undivided
 	req := engine.Request{
-		Kind: s.kind, Workload: workload, Bundles: w.bundlesOf(p.WorkloadReference, workload),
+		Kind: s.kind, Workload: workload, Bundles: p.bundlesOf(planned.WorkloadReference, workload),
 		// Each workload gets its own Fleet, because failoverClock changes the clusters.
-		Fleet: engine.NewFleet(w.fleet),
+		Fleet: engine.NewFleet(p.fleet),
 	}
 	if err != nil {
 		err = &revision.InvalidError{Err: err}
 	} else {
-		err = w.decide(ctx, &p, engineReader{w, s}, req)
+		err = p.decide(ctx, &planned, engineReader{p, s}, req)
 	}
 	_, invalid := errors.AsType[*revision.InvalidError](err)
 	if _, missing := errors.AsType[*revision.MissingError](err); !invalid && !missing {
-		return p, err
+		return planned, err
 	}
 
-	p.Stalled, p.Clusters = err.Error(), nil
-	if field, _, _ := strings.Cut(p.Stalled, ":"); s.document != nil {
-		p.Stalled = s.document.Place(field) + ": " + p.Stalled
+	planned.Stalled, planned.Clusters = err.Error(), nil
+	if field, _, _ := strings.Cut(planned.Stalled, ":"); s.document != nil {
+		planned.Stalled = s.document.Place(field) + ": " + planned.Stalled
 	}
 	for _, cluster := range slices.Sorted(maps.Keys(req.Bundles)) {
 		share := req.Bundles[cluster].Spec.Replicas
-		p.Clusters = append(p.Clusters, w.row(cluster, share, share))
+		planned.Clusters = append(planned.Clusters, p.row(cluster, share, share))
 	}
-	return p, nil
+	return planned, nil
 }
 
-func (w *world) row(cluster string, before, after int32) view.PlannedShare {
+func (p *preview) row(cluster string, before, after int32) view.PlannedShare {
 	row := view.PlannedShare{Move: view.Move{Cluster: cluster, Before: before, After: after}}
-	if row.Lost = slices.Contains(w.Without, cluster); row.Lost {
+	if row.Lost = slices.Contains(p.Without, cluster); row.Lost {
 		row.After = 0
 	}
 	return row
 }
 
-// bundlesOf makes do with the workload's status for a user who may not list Bundles.
-func (w *world) bundlesOf(ref v1alpha1.WorkloadReference, workload v1alpha1.Workload) map[string]*v1alpha1.Bundle {
+// bundlesOf returns a workload's Bundles by cluster. If the user may not list Bundles, it approximates them from the workload's status.
+func (p *preview) bundlesOf(ref v1alpha1.WorkloadReference, workload v1alpha1.Workload) map[string]*v1alpha1.Bundle {
 	found, name := map[string]*v1alpha1.Bundle{}, names.Bundle(ref)
-	for cluster := range w.fleet {
-		if i := slices.IndexFunc(w.bundles[cluster], func(b v1alpha1.Bundle) bool { return b.Name == name }); i >= 0 {
-			found[cluster] = &w.bundles[cluster][i]
+	for cluster := range p.fleet {
+		if i := slices.IndexFunc(p.bundles[cluster], func(b v1alpha1.Bundle) bool { return b.Name == name }); i >= 0 {
+			found[cluster] = &p.bundles[cluster][i]
 		}
 	}
-	if w.bundles != nil {
+	if p.bundles != nil {
 		return found
 	}
-	w.warnf("You may not list Bundles, so this goes by statuses, and misses room that other workloads are about to take.")
+	p.warnf("You may not list Bundles, so this goes by statuses, and misses capacity that other workloads are about to take.")
 	for _, row := range workload.FleetStatus().Clusters {
 		b := &v1alpha1.Bundle{
 			Spec: v1alpha1.BundleSpec{Replicas: row.Replicas, Rendered: v1alpha1.Rendered{Revision: row.Revision, Variant: row.Variant}},
@@ -81,76 +81,76 @@ func (w *world) bundlesOf(ref v1alpha1.WorkloadReference, workload v1alpha1.Work
 		if b.Status.Ready {
 			b.Status.ProvenRevision = row.Revision
 		}
-		if w.fleet[row.Name] != nil && row.Replicas > 0 {
+		if p.fleet[row.Name] != nil && row.Replicas > 0 {
 			found[row.Name] = b
 		}
 	}
 	return found
 }
 
-func (w *world) decide(ctx context.Context, p *view.PlannedWorkload, reader engine.Reader, req engine.Request) error {
-	snapshot, err := w.engine.Gather(ctx, reader, req)
+func (p *preview) decide(ctx context.Context, planned *view.PlannedWorkload, reader engine.Reader, req engine.Request) error {
+	snapshot, err := p.engine.Gather(ctx, reader, req)
 	if err != nil {
 		return err
 	}
-	decision, err := snapshot.Decide(ctx, engine.DecideOptions{Now: w.now, FailoverClock: failoverClock{lost: w.Without}, Explain: true})
+	decision, err := snapshot.Decide(ctx, engine.DecideOptions{Now: p.now, FailoverClock: failoverClock{lost: p.Without}, Explain: true})
 	if err != nil {
 		return err
 	}
 	snapshot.Assume(&decision)
 
 	result := &decision.Plan
-	p.Desired, p.Unplaced, p.Rollout = result.Desired, result.Unplaced, &result.Rollout
-	p.Placement = view.Placement{Placed: result.Placed, Reason: result.Reason, Message: result.Message}
-	p.Revision, p.PreviousRevision, p.OnSpoke = snapshot.Current.ID, snapshot.History.Latest(), snapshot.Current.OnSpoke
-	previous, err := w.engine.Content(snapshot.History, p.PreviousRevision)
+	planned.Desired, planned.Unplaced, planned.Rollout = result.Desired, result.Unplaced, &result.Rollout
+	planned.Placement = view.Placement{Placed: result.Placed, Reason: result.Reason, Message: result.Message}
+	planned.Revision, planned.PreviousRevision, planned.OnSpoke = snapshot.Current.ID, snapshot.History.Latest(), snapshot.Current.OnSpoke
+	previous, err := p.engine.Content(snapshot.History, planned.PreviousRevision)
 	if err != nil {
 		return err
 	}
 	if previous != nil {
-		p.Changes = view.Changes(previous, &snapshot.Current.Content)
+		planned.Changes = view.Changes(previous, &snapshot.Current.Content)
 	}
-	return w.listShares(p, snapshot, result)
+	return p.listShares(planned, snapshot, result)
 }
 
-func (w *world) listShares(p *view.PlannedWorkload, snapshot *engine.Snapshot, result *plan.Result) error {
-	for _, cluster := range slices.Sorted(maps.Keys(w.fleet)) {
+func (p *preview) listShares(planned *view.PlannedWorkload, snapshot *engine.Snapshot, result *plan.Result) error {
+	for _, cluster := range slices.Sorted(maps.Keys(p.fleet)) {
 		var current plan.ObservedShare
 		if b := snapshot.Bundles[cluster]; b != nil {
 			current = plan.ObservedShareOf(b)
 		}
 		share := result.Shares[cluster]
-		row := w.row(cluster, current.Replicas, share.Target)
+		row := p.row(cluster, current.Replicas, share.Target)
 		row.Reason = result.Reasons[cluster]
 		if row.After > 0 {
 			row.Stage = share.Stage
-			next, err := snapshot.Render(cluster, p.Revision)
+			next, err := snapshot.Render(cluster, planned.Revision)
 			if err != nil {
 				return err
 			}
 			if row.Before > 0 {
-				running, err := w.running(snapshot, cluster)
+				running, err := p.running(snapshot, cluster)
 				if row.Restarts = err != nil || !reflect.DeepEqual(running.Observe, next.Observe); err == nil && snapshot.Kind.KeepsPodLabels {
 					if err := addManifestRestarts(&row, &running, &next); err != nil {
 						return err
 					}
 				}
 			}
-			if w.Render {
+			if p.Render {
 				if err := addObjects(&row, &next); err != nil {
 					return err
 				}
 			}
 		}
-		p.Clusters = append(p.Clusters, row)
+		planned.Clusters = append(planned.Clusters, row)
 	}
 	return nil
 }
 
-// running is what a cluster was last sent.
-func (w *world) running(snapshot *engine.Snapshot, cluster string) (v1alpha1.Rendered, error) {
+// running returns the rendered objects that a cluster was last sent.
+func (p *preview) running(snapshot *engine.Snapshot, cluster string) (v1alpha1.Rendered, error) {
 	sent := snapshot.Bundles[cluster].Spec.Rendered
-	if w.bundles == nil {
+	if p.bundles == nil {
 		return snapshot.Render(cluster, sent.Revision)
 	}
 	return sent, nil

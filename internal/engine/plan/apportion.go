@@ -1,42 +1,44 @@
 package plan
 
-// resolution is how finely apportion tells claims apart. It exceeds every weight, so that one step
-// gives a part at most one seat, and is exact for weights up to 2,896. Closer claims count as equal.
+// resolution is the number of levels for each seat of a part with weight 1. It exceeds every weight, so one level
+// adds at most one seat to a part. The result is exact for weights up to 2,896. Above that, a near tie may count as a tie.
 const (
 	resolution = 1 << 24
 	maxWeight  = 1_000_000
 )
 
-// part is a claim on seats.
+// part is one party in an apportionment: a cluster, or a group of clusters. A seat is a replica.
 type part struct {
-	seats, most int64
-	weight      int64
+	seats, maxSeats int64
+	weight          int64
 }
 
-// apportion adds up to extra seats to the parts by Sainte-Laguë, and returns how many found no room.
-// The earlier of two equal claims wins.
+// apportion adds up to extra seats to the parts in proportion to their weights, and returns how many no part can take.
+// For example, weights 2, 1 and 1 divide 8 seats as 4, 2 and 2. The earlier part wins a tie.
 //
-// All seats lie in one fixed order, of which the result is the start. So more seats never lower a
-// part, and holding a part at its own result changes no other.
+// This is the Sainte-Laguë method, which hands out seats in one fixed sequence. So more seats never lower
+// a part, and limiting a part to its own result changes no other part.
 func apportion(parts []part, extra int64) int64 {
-	var room, top int64
+	var headroom, top int64
 	for i := range parts {
 		p := &parts[i]
-		p.most, p.weight = min(max(p.most, p.seats), p.seats+extra), max(1, min(p.weight, maxWeight))
-		room += p.most - p.seats
-		top = max(top, p.most*resolution/p.weight+1)
+		p.maxSeats, p.weight = min(max(p.maxSeats, p.seats), p.seats+extra), max(1, min(p.weight, maxWeight))
+		headroom += p.maxSeats - p.seats
+		top = max(top, p.maxSeats*resolution/p.weight+1)
 	}
-	if room <= extra {
+	if headroom <= extra {
 		for i := range parts {
-			parts[i].seats = parts[i].most
+			parts[i].seats = parts[i].maxSeats
 		}
-		return extra - room
+		return extra - headroom
 	}
 
+	// at returns a part's seats at a level: level × weight ÷ resolution, rounded, and within the part's bounds.
 	at := func(p *part, level int64) int64 {
-		return max(p.seats, min(p.most, (level*p.weight+resolution/2)/resolution))
+		return max(p.seats, min(p.maxSeats, (level*p.weight+resolution/2)/resolution))
 	}
-	// Bisect to the last level that doesn't hand out too many. The seats of the next go in order.
+	// Bisect to the highest level that hands out at most extra seats. The remaining seats go, in order,
+	// to the parts that would gain one at the next level.
 	var level int64
 	for top-level > 1 {
 		middle, added := (level+top)/2, int64(0)

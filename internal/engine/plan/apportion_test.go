@@ -12,12 +12,12 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// oneByOne is Sainte-Laguë as it is defined.
+// oneByOne is the Sainte-Laguë method by its definition, one seat at a time.
 func oneByOne(parts []part, extra int64) int64 {
 	for ; extra > 0; extra-- {
 		var best *part
 		for i := range parts {
-			if p := &parts[i]; p.seats < p.most && (best == nil || p.weight*(2*best.seats+1) > best.weight*(2*p.seats+1)) {
+			if p := &parts[i]; p.seats < p.maxSeats && (best == nil || p.weight*(2*best.seats+1) > best.weight*(2*p.seats+1)) {
 				best = p
 			}
 		}
@@ -45,7 +45,7 @@ func TestApportionAgreesWithTheDefinition(t *testing.T) {
 }
 
 func TestApportionAtTheLimits(t *testing.T) {
-	parts := []part{{most: unlimited, weight: 1}, {most: unlimited, weight: 1 << 40}}
+	parts := []part{{maxSeats: unlimited, weight: 1}, {maxSeats: unlimited, weight: 1 << 40}}
 	if left := apportion(parts, 100_000); left != 0 || parts[1].seats != 100_000 {
 		t.Errorf("got %v and %d left", parts, left)
 	}
@@ -69,7 +69,7 @@ func bigFleet(b *testing.B, clusters int, placement v1alpha1.Placement) Input {
 			c.Taints = drain
 		}
 		in.Clusters = append(in.Clusters, c)
-		in.Observed[c.Name] = ObservedShare{Assignment: Assignment{Replicas: share, Revision: "old"}, Proven: "old", Acknowledged: true, Done: true, Ready: share, Scheduled: share}
+		in.Observed[c.Name] = ObservedShare{Assignment: Assignment{Replicas: share, Revision: "old"}, ProvenRevision: "old", Acknowledged: true, Done: true, Ready: share, Scheduled: share}
 	}
 	return in
 }

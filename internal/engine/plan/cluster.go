@@ -10,23 +10,24 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// sameOutage is how far apart two clusters may fall silent and still suggest one fault at the hub.
+// sameOutage is the longest gap between two clusters turning Silent that still suggests one outage at the hub.
 const sameOutage = 10 * time.Minute
 
-// Cluster is what planning knows of a spoke.
+// Cluster is what the planner knows about a spoke.
 type Cluster struct {
 	Name   string
 	Labels map[string]string
 	Taints []clusterv1.Taint
-	// Joined is true once a heartbeat has ever arrived, and Live while they do.
+	// Joined is true once a heartbeat has ever arrived. Live is true while heartbeats arrive.
+	// A cluster that has joined and isn't live is Silent.
 	Joined, Live bool
 	// Since is when Live last changed.
 	Since time.Time
-	// Autoscaled is true if free capacity is no limit.
+	// Autoscaled is true if the cluster adds nodes on demand, so that free capacity doesn't limit its share.
 	Autoscaled bool
-	// Barred, unless empty, says why this workload may not run there, as a clause such as "it isn't
-	// open to namespace team". Replicas move off a barred cluster, and it gets no new revision.
-	Barred string
+	// Disallowed, unless empty, says why this workload may not run on the cluster, as a clause such as "it isn't
+	// open to namespace team". Replicas move off the cluster, and it gets no new revision.
+	Disallowed string
 	// Unsupported, unless empty, says what the cluster lacks to run this workload, as a clause such as
 	// "its agent is too old". The cluster keeps the share that it has, and gets no more.
 	Unsupported string
@@ -50,17 +51,17 @@ func (c *Cluster) Drained() bool {
 	})
 }
 
-// Silence is what the hub makes of its silent clusters. It is the same for every workload, and is
-// kept only in the hub's memory, since a restart starts it afresh.
+// Silence says when Silent clusters may fail over. It is the same for every workload.
+// The hub doesn't store it, because a restart of the hub resets it.
 type Silence struct {
-	// Braked holds every failover.
+	// Braked is true while the brake holds back every failover. See the function Braked.
 	Braked bool
-	// From is the earliest that any silence counts from: when the hub started, regained its API
-	// server, or lifted the brake.
+	// From is the earliest time from which a cluster's silence counts: the last time that the hub started,
+	// regained its API server, or released the brake.
 	From time.Time
 }
 
-// Observe returns s as it stands with these clusters.
+// Observe returns s, updated for the present state of the clusters.
 func (s Silence) Observe(clusters []Cluster, now time.Time) Silence {
 	braked := Braked(clusters)
 	if s.Braked && !braked {
@@ -70,7 +71,8 @@ func (s Silence) Observe(clusters []Cluster, now time.Time) Silence {
 	return s
 }
 
-// Braked reports whether so many clusters are silent that the hub is the likelier fault.
+// Braked reports whether so many clusters are Silent that the hub is the more likely cause.
+// That takes at least two clusters that turned Silent at about the same time, and more of them than are live.
 func Braked(clusters []Cluster) bool {
 	var live int
 	var last time.Time

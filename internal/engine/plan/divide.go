@@ -8,22 +8,23 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// divider adds replicas to targets, in the order that the policy gives them.
+// divider adds replicas to the candidates' targets, by the policy's strategy.
+// Its functions give each candidate's tier, limit and weight for this division.
 type divider struct {
 	*planner
-	tier         func(*slot) tier
-	most, weight func(*slot) int64
+	tier              func(*candidate) tier
+	maxTarget, weight func(*candidate) int64
 }
 
-// add hands out extra replicas, and returns how many found no room. Minimums come first, then each
-// tier in turn.
-func (d divider) add(slots []*slot, extra int64) int64 {
-	owed := where(slots, func(s *slot) bool { return s.minReplicas > 0 && d.tier(s) < tierFailed })
-	extra = grow(owed, extra, func(s *slot) part {
-		return part{seats: s.target, most: min(s.minReplicas, d.most(s))}
+// add hands out extra replicas, and returns how many no cluster can take.
+// It fills each cluster's minReplicas first, and then one tier after another.
+func (d divider) add(candidates []*candidate, extra int64) int64 {
+	owed := filter(candidates, func(c *candidate) bool { return c.minReplicas > 0 && d.tier(c) < tierFailedOver })
+	extra = grow(owed, extra, func(c *candidate) part {
+		return part{seats: c.target, maxSeats: min(c.minReplicas, d.maxTarget(c))}
 	})
-	for t := tierFirst; t <= tierSilent && extra > 0; t++ {
-		members := where(slots, func(s *slot) bool { return d.tier(s) == t })
+	for t := tierPreferred; t <= tierSilent && extra > 0; t++ {
+		members := filter(candidates, func(c *candidate) bool { return d.tier(c) == t })
 		if d.Policy.spreadBy == "" {
 			extra = d.byStrategy(members, extra)
 		} else {
@@ -33,16 +34,17 @@ func (d divider) add(slots []*slot, extra int64) int64 {
 	return extra
 }
 
-// rest is a cluster's claim on the replicas beyond the minimums.
-func (d divider) rest(s *slot) part {
-	base := min(s.target, s.minReplicas)
-	return part{seats: s.target - base, most: max(s.target, d.most(s)) - base, weight: d.weight(s)}
+// beyondMinimum returns a cluster's part in dividing the replicas above minReplicas.
+func (d divider) beyondMinimum(c *candidate) part {
+	base := min(c.target, c.minReplicas)
+	return part{seats: c.target - base, maxSeats: max(c.target, d.maxTarget(c)) - base, weight: d.weight(c)}
 }
 
-func (d divider) bySpread(slots []*slot, extra int64) int64 {
-	groups := map[string][]*slot{}
-	for _, s := range slots {
-		groups[s.group] = append(groups[s.group], s)
+// bySpread divides extra replicas evenly among the values of the spreadBy label, and then by strategy within each value.
+func (d divider) bySpread(candidates []*candidate, extra int64) int64 {
+	groups := map[string][]*candidate{}
+	for _, c := range candidates {
+		groups[c.group] = append(groups[c.group], c)
 	}
 	seed := d.seed()
 	values := slices.SortedFunc(maps.Keys(groups), func(a, b string) int {
@@ -50,10 +52,10 @@ func (d divider) bySpread(slots []*slot, extra int64) int64 {
 	})
 	before := make([]part, len(values))
 	for i, value := range values {
-		for _, s := range groups[value] {
-			claim := d.rest(s)
+		for _, c := range groups[value] {
+			claim := d.beyondMinimum(c)
 			before[i].seats += claim.seats
-			before[i].most += claim.most
+			before[i].maxSeats += claim.maxSeats
 		}
 	}
 	after := slices.Clone(before)
@@ -64,32 +66,33 @@ func (d divider) bySpread(slots []*slot, extra int64) int64 {
 	return extra
 }
 
-func (d divider) byStrategy(slots []*slot, extra int64) int64 {
+// byStrategy fills clusters in the order of their preferences under Packed, and otherwise divides by weight.
+func (d divider) byStrategy(candidates []*candidate, extra int64) int64 {
 	if d.Policy.strategy != v1alpha1.StrategyPacked {
-		return grow(slots, extra, d.rest)
+		return grow(candidates, extra, d.beyondMinimum)
 	}
-	slices.SortStableFunc(slots, func(a, b *slot) int { return cmp.Compare(a.position, b.position) })
-	for _, s := range slots {
-		taken := max(0, min(extra, d.most(s)-s.target))
-		s.target += taken
+	slices.SortStableFunc(candidates, func(a, b *candidate) int { return cmp.Compare(a.position, b.position) })
+	for _, c := range candidates {
+		taken := max(0, min(extra, d.maxTarget(c)-c.target))
+		c.target += taken
 		extra -= taken
 	}
 	return extra
 }
 
-// grow apportions extra replicas among the slots' claims, and returns how many found no room.
-func grow(slots []*slot, extra int64, claim func(*slot) part) int64 {
+// grow apportions extra replicas among the candidates, and returns how many none of them can take.
+func grow(candidates []*candidate, extra int64, claim func(*candidate) part) int64 {
 	if extra == 0 {
 		return 0
 	}
-	parts := make([]part, len(slots))
-	for i, s := range slots {
-		parts[i] = claim(s)
-		s.target -= parts[i].seats
+	parts := make([]part, len(candidates))
+	for i, c := range candidates {
+		parts[i] = claim(c)
+		c.target -= parts[i].seats
 	}
 	extra = apportion(parts, extra)
-	for i, s := range slots {
-		s.target += parts[i].seats
+	for i, c := range candidates {
+		c.target += parts[i].seats
 	}
 	return extra
 }

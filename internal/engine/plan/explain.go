@@ -16,37 +16,38 @@ const shownClusters = 3
 
 // reasons returns Result.Reasons.
 func (p *planner) reasons() map[string]string {
-	reasons := make(map[string]string, len(p.slots))
-	for _, s := range p.slots {
-		reasons[s.Name] = s.reason()
+	reasons := make(map[string]string, len(p.candidates))
+	for _, c := range p.candidates {
+		reasons[c.Name] = c.reason()
 	}
 	return reasons
 }
 
-func (s *slot) reason() string {
+// reason says why the cluster's target is no higher.
+func (c *candidate) reason() string {
 	switch {
-	case s.target >= s.most || s.tier == tierFailed:
-		return s.why
-	case s.tier == tierReluctant:
+	case c.target >= c.maxTarget || c.tier == tierFailedOver:
+		return c.limitReason
+	case c.tier == tierPreferNoSelect:
 		return "it has a PreferNoSelect taint, so it is used last"
-	case s.tier == tierUnlabelled:
+	case c.tier == tierUnlabelled:
 		return "it lacks the label of spreadBy, so it is used last"
-	case s.target == 0:
+	case c.target == 0:
 		return "the other clusters take all the replicas"
 	default:
 		return "it has its part of the count"
 	}
 }
 
-// explain makes the Placed condition. It names the most pressing state only.
+// explain returns the Placed condition. It reports only the most urgent situation.
 func (p *planner) explain(res *Result) (placed bool, reason, message string) {
-	surplus := func(s *slot) int64 { return s.next - s.target }
-	leaving := where(p.slots, func(s *slot) bool { return surplus(s) > 0 && (!s.away || s.tier == tierOut) })
-	replaced := where(p.slots, func(s *slot) bool { return surplus(s) > 0 && s.away && s.tier != tierOut })
-	silent := where(p.slots, func(s *slot) bool { return !s.Live && s.target > 0 })
-	spilled := where(p.slots, func(s *slot) bool { return s.why == whySpilled && s.target >= s.most })
+	surplus := func(c *candidate) int64 { return c.nextShare - c.target }
+	leaving := filter(p.candidates, func(c *candidate) bool { return surplus(c) > 0 && (!c.silentOrSettling || c.tier == tierExcluded) })
+	replaced := filter(p.candidates, func(c *candidate) bool { return surplus(c) > 0 && c.silentOrSettling && c.tier != tierExcluded })
+	silent := filter(p.candidates, func(c *candidate) bool { return !c.Live && c.target > 0 })
+	spilled := filter(p.candidates, func(c *candidate) bool { return c.limitReason == whySpilled && c.target >= c.maxTarget })
 	summary := fmt.Sprintf("%s on %s.", text.Count(res.Desired, "replica"),
-		text.Count(sum(p.slots, func(s *slot) int64 { return min(1, s.target) }), "cluster")) + p.unsupported()
+		text.Count(sum(p.candidates, func(c *candidate) int64 { return min(1, c.target) }), "cluster")) + p.explainUnsupported()
 	pinned := p.explainPinned()
 
 	switch {
@@ -55,76 +56,77 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 	case len(silent) > 0 && p.Silence.Braked && p.Policy.failover.enabled:
 		return false, v1alpha1.ReasonFailoverHeld, fmt.Sprintf(
 			"Failover from %s is held: most of the fleet is silent, so the hub is the likelier fault. "+
-				"To replace a cluster's share anyway: kubectl flotilla drain CLUSTER", list(silent))
+				"To replace a cluster's share anyway: kubectl flotilla drain CLUSTER", nameList(silent))
 	case res.Unplaced > 0:
-		message = fmt.Sprintf("No cluster for %s. %s", text.Count(res.Unplaced, "replica"), p.whyNoRoom())
+		message = fmt.Sprintf("No cluster for %s. %s", text.Count(res.Unplaced, "replica"), p.whyUnplaced())
 		if p.awaitsData {
 			message += " spec.volumes is Pinned, so they wait for the cluster that has their data. To start them empty elsewhere, set it to Disposable."
 		}
 		if len(leaving) > 0 {
-			message += fmt.Sprintf(" Those on %s stay until there is one.", list(leaving))
+			message += fmt.Sprintf(" Those on %s stay until there is one.", nameList(leaving))
 		}
 		return false, v1alpha1.ReasonUnplaced, message
 	case len(leaving) > 0:
 		return false, v1alpha1.ReasonMoving, fmt.Sprintf("Keeping %s on %s until %s.",
-			text.Count(sum(leaving, surplus), "replica"), list(leaving), p.awaited(leaving))
+			text.Count(sum(leaving, surplus), "replica"), nameList(leaving), p.whatMoveAwaits(leaving))
 	case len(replaced) > 0:
 		return true, v1alpha1.ReasonFailedOver, fmt.Sprintf("%s That includes replacements for %s on %s, which fell silent. Those are left running.",
-			summary, text.Count(sum(replaced, surplus), "replica"), list(replaced))
+			summary, text.Count(sum(replaced, surplus), "replica"), nameList(replaced))
 	case len(silent) > 0:
 		return true, v1alpha1.ReasonPlaced, summary + " " + p.whySilentStay(silent)
 	case len(spilled) > 0:
-		return true, v1alpha1.ReasonSpilled, fmt.Sprintf("%s Some spilled from %s, which couldn't schedule them and will be tried again.", summary, list(spilled))
+		return true, v1alpha1.ReasonSpilled, fmt.Sprintf("%s Some spilled from %s, which couldn't schedule them and will be tried again.", summary, nameList(spilled))
 	default:
 		return true, v1alpha1.ReasonPlaced, summary
 	}
 }
 
-// unsupported names the selected clusters that lack something, since nothing else would show why they stay empty.
-func (p *planner) unsupported() string {
-	by := map[string][]*slot{}
+// explainUnsupported names the selected clusters that can't run the workload. Nothing else would show why they stay empty.
+func (p *planner) explainUnsupported() string {
+	by := map[string][]*candidate{}
 	for i := range p.Clusters {
-		if c := &p.Clusters[i]; c.Unsupported != "" && c.Joined && c.Barred == "" && p.Policy.Selects(*c) {
-			by[c.Unsupported] = append(by[c.Unsupported], &slot{Cluster: *c})
+		if cluster := &p.Clusters[i]; cluster.Unsupported != "" && cluster.Joined && cluster.Disallowed == "" && p.Policy.Selects(*cluster) {
+			by[cluster.Unsupported] = append(by[cluster.Unsupported], &candidate{Cluster: *cluster})
 		}
 	}
 	var sentences strings.Builder
 	for _, why := range slices.Sorted(maps.Keys(by)) {
-		fmt.Fprintf(&sentences, " No new replicas go to %s: %s.", list(by[why]), why)
+		fmt.Fprintf(&sentences, " No new replicas go to %s: %s.", nameList(by[why]), why)
 	}
 	return sentences.String()
 }
 
-func (p *planner) awaited(leaving []*slot) string {
-	if short := where(p.slots, func(s *slot) bool { return p.readyAt(s, s.target) < s.target }); len(short) > 0 {
-		if silent := where(short, func(s *slot) bool { return !s.Live }); len(silent) > 0 {
-			return "the replicas on silent " + list(silent) + " are ready or replaced"
+// whatMoveAwaits completes the sentence "Keeping 2 replicas on a until …".
+func (p *planner) whatMoveAwaits(leaving []*candidate) string {
+	if short := filter(p.candidates, func(c *candidate) bool { return p.readyWithShare(c, c.target) < c.target }); len(short) > 0 {
+		if silent := filter(short, func(c *candidate) bool { return !c.Live }); len(silent) > 0 {
+			return "the replicas on silent " + nameList(silent) + " are ready or replaced"
 		}
-		return "the replicas on " + list(short) + " are ready"
+		return "the replicas on " + nameList(short) + " are ready"
 	}
-	return "there is a report from " + list(leaving)
+	return "there is a report from " + nameList(leaving)
 }
 
-func (p *planner) whySilentStay(silent []*slot) string {
+func (p *planner) whySilentStay(silent []*candidate) string {
 	switch {
 	case p.Policy.pinned:
-		return fmt.Sprintf("Those on silent %s aren't replaced: spec.volumes is Pinned.", list(silent))
+		return fmt.Sprintf("Those on silent %s aren't replaced: spec.volumes is Pinned.", nameList(silent))
 	case !p.Policy.failover.enabled:
-		return fmt.Sprintf("Those on silent %s aren't replaced: there is no failover.", list(silent))
-	case silent[0].tier == tierFailed:
-		return fmt.Sprintf("No other cluster can take those on silent %s.", list(silent))
+		return fmt.Sprintf("Those on silent %s aren't replaced: there is no failover.", nameList(silent))
+	case silent[0].tier == tierFailedOver:
+		return fmt.Sprintf("No other cluster can take those on silent %s.", nameList(silent))
 	default:
-		return fmt.Sprintf("Those on %s are replaced after %s of silence.", list(silent), p.Policy.failover.after)
+		return fmt.Sprintf("Those on %s are replaced after %s of silence.", nameList(silent), p.Policy.failover.after)
 	}
 }
 
-// whyNoRoom gives each selected cluster's reason, with the commonest first.
-func (p *planner) whyNoRoom() string {
+// whyUnplaced gives each selected cluster's reason for taking no more replicas, with the most common reason first.
+func (p *planner) whyUnplaced() string {
 	const shown = 5
-	by := map[string][]*slot{}
-	for _, s := range p.slots {
-		if s.why != whyNotSelected && (s.target >= s.most || s.tier == tierFailed) {
-			by[s.why] = append(by[s.why], s)
+	by := map[string][]*candidate{}
+	for _, c := range p.candidates {
+		if c.limitReason != whyNotSelected && (c.target >= c.maxTarget || c.tier == tierFailedOver) {
+			by[c.limitReason] = append(by[c.limitReason], c)
 		}
 	}
 	switch {
@@ -138,15 +140,16 @@ func (p *planner) whyNoRoom() string {
 	})
 	var clauses []string
 	for _, why := range reasons[:min(len(reasons), shown)] {
-		clauses = append(clauses, list(by[why])+": "+why)
+		clauses = append(clauses, nameList(by[why])+": "+why)
 	}
 	return strings.Join(clauses, "; ") + "."
 }
 
-func list(slots []*slot) string {
-	clusters := make([]string, len(slots))
-	for i, s := range slots {
-		clusters[i] = s.Name
+// nameList names the clusters for a message, in alphabetical order.
+func nameList(candidates []*candidate) string {
+	clusters := make([]string, len(candidates))
+	for i, c := range candidates {
+		clusters[i] = c.Name
 	}
 	// Only the first few are shown, so the rest needn't be sorted.
 	for i := range min(len(clusters), shownClusters) {

@@ -7,7 +7,7 @@ import (
 
 const whyPinned = "its share is pinned by spec.volumes"
 
-// Pin makes every share stay on its cluster, which has its data. Only a scale-down lowers one.
+// Pin keeps every share on its cluster, which has the share's data. Only a scale-down lowers a pinned share.
 func (p *Policy) Pin() {
 	p.pinned = true
 	p.failover.enabled, p.spill.enabled = false, false
@@ -16,49 +16,49 @@ func (p *Policy) Pin() {
 // Pinned reports whether Pin was called.
 func (p *Policy) Pinned() bool { return p.pinned }
 
-// pin undoes every verdict that would take replicas from a cluster. It still gets no more than the verdict allows.
-func (p *planner) pin(s *slot) {
-	if !p.Policy.pinned || s.before <= s.most {
+// pin overrides any limit that would take replicas from a cluster of a Pinned workload. The limit still keeps the share from rising.
+func (p *planner) pin(c *candidate) {
+	if !p.Policy.pinned || c.previousTarget <= c.maxTarget {
 		return
 	}
-	s.pinnedDespite = s.why
-	s.most, s.why = s.before, whyPinned
-	if s.tier == tierOut {
-		s.tier = tierReluctant
+	c.pinnedDespite = c.limitReason
+	c.maxTarget, c.limitReason = c.previousTarget, whyPinned
+	if c.tier == tierExcluded {
+		c.tier = tierPreferNoSelect
 	}
 }
 
-// returnToData gives a scale-up first to the clusters that a scale-down took from, and returns what is left.
-// The part of one that can't take it now stays unplaced, since anywhere else it would start empty.
+// returnToData gives a scale-up first to the clusters that an earlier scale-down took replicas from, and returns how many
+// replicas are left. If such a cluster can't take its replicas now, they stay unplaced: anywhere else they would start without data.
 func (p *planner) returnToData(d divider, extra int64) int64 {
 	if !p.Policy.pinned {
 		return extra
 	}
-	d.most = func(s *slot) int64 { return min(s.most, int64(s.note.Pinned)) }
-	extra = d.add(p.slots, extra)
-	for _, s := range p.slots {
-		if s.target >= s.most && !s.givenUp() {
-			owed := min(extra, max(0, int64(s.note.Pinned)-s.target))
+	d.maxTarget = func(c *candidate) int64 { return min(c.maxTarget, int64(c.state.PinnedReplicas)) }
+	extra = d.add(p.candidates, extra)
+	for _, c := range p.candidates {
+		if c.target >= c.maxTarget && !c.ruledOutByPlacement() {
+			owed := min(extra, max(0, int64(c.state.PinnedReplicas)-c.target))
 			extra, p.awaitsData = extra-owed, p.awaitsData || owed > 0
 		}
 	}
 	return extra
 }
 
-// givenUp reports whether the workload's own placement keeps replicas from returning to a cluster.
-func (s *slot) givenUp() bool {
-	why := cmp.Or(s.pinnedDespite, s.why)
+// ruledOutByPlacement reports whether the workload's own placement keeps replicas from returning to a cluster.
+func (c *candidate) ruledOutByPlacement() bool {
+	why := cmp.Or(c.pinnedDespite, c.limitReason)
 	return why == whyNotSelected || why == whyMaxReplicas || why == whyNoWeight || why == whyMaxClusters
 }
 
 // explainPinned names the shares that would move if they weren't pinned.
 func (p *planner) explainPinned() string {
-	stuck := where(p.slots, func(s *slot) bool { return s.pinnedDespite != "" && s.next > 0 })
+	stuck := filter(p.candidates, func(c *candidate) bool { return c.pinnedDespite != "" && c.nextShare > 0 })
 	if len(stuck) == 0 {
 		return ""
 	}
 	why := stuck[0].pinnedDespite
-	stuck = where(stuck, func(s *slot) bool { return s.pinnedDespite == why })
+	stuck = filter(stuck, func(c *candidate) bool { return c.pinnedDespite == why })
 	return fmt.Sprintf("The replicas on %s stay although %s: spec.volumes is Pinned, and a move carries no data. "+
-		"To move them without their data, set spec.volumes to Disposable.", list(stuck), why)
+		"To move them without their data, set spec.volumes to Disposable.", nameList(stuck), why)
 }

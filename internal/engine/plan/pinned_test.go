@@ -16,7 +16,7 @@ func settle(in *Input) Result {
 	res := mustPlan(*in)
 	in.State, in.Observed = res.State, map[string]ObservedShare{}
 	for name, share := range res.Shares {
-		in.Observed[name] = ObservedShare{Assignment: share.Assignment, Proven: share.Revision, Acknowledged: true, Done: true, Ready: share.Replicas, Scheduled: share.Replicas}
+		in.Observed[name] = ObservedShare{Assignment: share.Assignment, ProvenRevision: share.Revision, Acknowledged: true, Done: true, Ready: share.Replicas, Scheduled: share.Replicas}
 	}
 	return res
 }
@@ -32,11 +32,11 @@ func TestOnlyAScaleDownLowersAPinnedShare(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		placements := [][]string{divided, divided, duplicated}[seed%3]
-		s := newScene(t, 4, 6, "placement: {"+placements[0]+"}")
-		in := s.input()
+		env := newTestEnv(t, 4, 6, "placement: {"+placements[0]+"}")
+		in := env.input()
 		in.Capacity = fitFunc(func(string, string) int64 { return int64(random.IntN(4)) })
 		in.Policy.Pin()
-		var story []string
+		var events []string
 		for step := range 30 {
 			count, before := in.Count, maps.Clone(in.Observed)
 			c := &in.Clusters[random.IntN(len(in.Clusters))]
@@ -46,25 +46,25 @@ func TestOnlyAScaleDownLowersAPinnedShare(t *testing.T) {
 				in.Count = random.Int32N(10)
 			case 1:
 				placement := placements[random.IntN(len(placements))]
-				s.set("placement: {" + placement + "}")
-				in.Policy, story = s.policy, append(story, placement)
+				env.setSpec("placement: {" + placement + "}")
+				in.Policy, events = env.policy, append(events, placement)
 				in.Policy.Pin()
 			case 2:
 				c.Taints = drain
 			case 3:
-				c.Taints, c.Barred = nil, ""
+				c.Taints, c.Disallowed = nil, ""
 			case 4:
 				c.Live, c.Since = !c.Live, in.Now
 			case 5:
-				c.Barred = "it is barred"
+				c.Disallowed = "it is disallowed"
 			case 6:
 				in.Rebalance = strconv.Itoa(step)
 			}
-			in.Now, story = in.Now.Add(time.Hour), append(story, fmt.Sprintf("%d on %s, count %d", event, c.Name, in.Count))
+			in.Now, events = in.Now.Add(time.Hour), append(events, fmt.Sprintf("%d on %s, count %d", event, c.Name, in.Count))
 			settle(&in)
 			for name, was := range before {
 				if is := in.Observed[name]; is.Replicas < was.Replicas && in.Count >= count || is.Replaced {
-					t.Fatalf("seed %d: %s went from %+v to %+v after %q", seed, name, was.Assignment, is.Assignment, story)
+					t.Fatalf("seed %d: %s went from %+v to %+v after %q", seed, name, was.Assignment, is.Assignment, events)
 				}
 			}
 		}
@@ -72,33 +72,33 @@ func TestOnlyAScaleDownLowersAPinnedShare(t *testing.T) {
 }
 
 func TestPinnedSaysWhatItBlocks(t *testing.T) {
-	s := newScene(t, 2, 4, "")
-	in := s.input()
+	env := newTestEnv(t, 2, 4, "")
+	in := env.input()
 	in.Policy.Pin()
 	settle(&in)
 	in.Clusters[0].Taints = drain
 	res := settle(&in)
-	s.compare(fmt.Sprint(res.Placed, res.Shares["a"].Replicas, res.Shares["b"].Replicas), "false 2 2", res.Reason+": "+res.Message,
+	env.compare(fmt.Sprint(res.Placed, res.Shares["a"].Replicas, res.Shares["b"].Replicas), "false 2 2", res.Reason+": "+res.Message,
 		[]string{v1alpha1.ReasonPinned + ": The replicas on a stay although it is drained"})
 	// A scale-down takes from the cluster that is to be emptied.
 	in.Count = 2
 	res = settle(&in)
-	s.compare(fmt.Sprint(res.Placed, res.Shares["a"].Replicas, res.Shares["b"].Replicas), "true 0 2", res.Message, nil)
+	env.compare(fmt.Sprint(res.Placed, res.Shares["a"].Replicas, res.Shares["b"].Replicas), "true 0 2", res.Message, nil)
 }
 
 func TestAPinnedShareReturnsToItsData(t *testing.T) {
-	s := newScene(t, 2, 2, "placement: {clusterNames: [a]}")
-	in := s.input()
+	env := newTestEnv(t, 2, 2, "placement: {clusterNames: [a]}")
+	in := env.input()
 	in.Policy.Pin()
 	settle(&in)
-	s.set("placement: {preferences: [{clusterNames: [b], weight: 100}]}")
-	in.Policy = s.policy
+	env.setSpec("placement: {preferences: [{clusterNames: [b], weight: 100}]}")
+	in.Policy = env.policy
 	in.Policy.Pin()
 	scale := func(count int32, want string) {
 		t.Helper()
 		in.Count = count
 		res := settle(&in)
-		s.compare(fmt.Sprint(res.Shares["a"].Replicas, res.Shares["b"].Replicas, res.Unplaced), want, res.Message, nil)
+		env.compare(fmt.Sprint(res.Shares["a"].Replicas, res.Shares["b"].Replicas, res.Unplaced), want, res.Message, nil)
 	}
 	scale(0, "0 0 0")
 	in.Clusters[0].Live = false
@@ -112,29 +112,29 @@ func TestAPinnedShareReturnsToItsData(t *testing.T) {
 }
 
 func TestAClusterThatLacksSupportKeepsItsShareAndGetsNoMore(t *testing.T) {
-	s := newScene(t, 4, 2, "placement: {clusterNames: [a, b]}")
-	in := s.input()
+	env := newTestEnv(t, 4, 2, "placement: {clusterNames: [a, b]}")
+	in := env.input()
 	settle(&in)
-	s.set("")
-	in.Policy, in.Count = s.policy, 5
+	env.setSpec("")
+	in.Policy, in.Count = env.policy, 5
 	in.Clusters[0].Unsupported, in.Clusters[2].Unsupported = "it is too old", "it is too old"
 	res := settle(&in)
-	s.compare(fmt.Sprint(res.Shares["a"].Replicas, res.Shares["b"].Replicas, res.Shares["c"].Replicas, res.Shares["d"].Replicas), "1 2 0 2",
+	env.compare(fmt.Sprint(res.Shares["a"].Replicas, res.Shares["b"].Replicas, res.Shares["c"].Replicas, res.Shares["d"].Replicas), "1 2 0 2",
 		res.Message, []string{"No new replicas go to a, c: it is too old."})
 }
 
 func TestAnUnhealthyObjectNeitherReplacesNorReleasesReplicas(t *testing.T) {
 	for unhealthy, want := range map[string]string{"": "2 0", "a": "2 0", "b": "2 2"} {
-		s := newScene(t, 2, 2, "placement: {clusterNames: [a]}")
-		in := s.input()
+		env := newTestEnv(t, 2, 2, "placement: {clusterNames: [a]}")
+		in := env.input()
 		settle(&in)
-		s.set("placement: {clusterNames: [b]}")
-		in.Policy = s.policy
+		env.setSpec("placement: {clusterNames: [b]}")
+		in.Policy = env.policy
 		spoil := func() {
 			if c, ok := in.Observed[unhealthy]; ok {
 				c.Unhealthy, c.Done = true, false
 				if unhealthy == "a" {
-					// As an undivided copy reports.
+					// An undivided copy with an unhealthy object reports no ready replica.
 					c.Ready = 0
 				}
 				in.Observed[unhealthy] = c

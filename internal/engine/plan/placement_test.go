@@ -13,53 +13,53 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// scene tells one story to a world, and fails its test on any broken promise.
-type scene struct {
-	*world
+// testEnv drives a simulation step by step, and fails the test on any broken promise.
+type testEnv struct {
+	*simulation
 	t *testing.T
 }
 
-// newScene has a and c in region eu, and b and d in us. spec is YAML.
-func newScene(t *testing.T, clusters int, count int32, spec string) scene {
+// newTestEnv has a and c in region eu, and b and d in us. spec is YAML.
+func newTestEnv(t *testing.T, clusters int, count int32, spec string) testEnv {
 	t.Helper()
-	s := scene{newWorld(clusters, count), t}
-	s.set(spec)
-	return s
+	env := testEnv{newSimulation(clusters, count), t}
+	env.setSpec(spec)
+	return env
 }
 
-func (s scene) set(spec string) {
-	s.t.Helper()
+func (env testEnv) setSpec(spec string) {
+	env.t.Helper()
 	var parsed v1alpha1.FleetSpec
 	if err := yaml.UnmarshalStrict([]byte("{"+spec+"}"), &parsed); err != nil {
-		s.t.Fatal(err)
+		env.t.Fatal(err)
 	}
-	s.edit(func(spec *v1alpha1.FleetSpec) { *spec = parsed })
+	env.edit(func(spec *v1alpha1.FleetSpec) { *spec = parsed })
 }
 
-// expect lets that much time pass, and checks the orders and the Placed condition.
-func (s scene) expect(after time.Duration, shares string, says ...string) {
-	s.t.Helper()
-	s.pass(after)
-	s.compare(s.String(), shares, s.last.Reason+": "+s.last.Message, says)
+// expect advances the time, and checks the assignments and the Placed condition.
+func (env testEnv) expect(after time.Duration, shares string, says ...string) {
+	env.t.Helper()
+	env.pass(after)
+	env.compare(env.String(), shares, env.last.Reason+": "+env.last.Message, says)
 }
 
-func (s scene) compare(got, want, message string, says []string) {
-	s.t.Helper()
-	if s.broken != nil {
-		s.t.Fatalf("breaks %q: %s", s.broken.check, s.broken.detail)
+func (env testEnv) compare(got, want, message string, says []string) {
+	env.t.Helper()
+	if env.violated != nil {
+		env.t.Fatalf("breaks %q: %s", env.violated.check, env.violated.detail)
 	}
 	if got != want {
-		s.t.Fatalf("got %q, want %q (%s)", got, want, message)
+		env.t.Fatalf("got %q, want %q (%s)", got, want, message)
 	}
 	for _, part := range says {
 		if !strings.Contains(message, part) {
-			s.t.Fatalf("%q doesn't say %q", message, part)
+			env.t.Fatalf("%q doesn't say %q", message, part)
 		}
 	}
 }
 
 func TestTargets(t *testing.T) {
-	reluctant := []clusterv1.Taint{{Key: "dear", Effect: clusterv1.TaintEffectPreferNoSelect}}
+	preferNoSelect := []clusterv1.Taint{{Key: "expensive", Effect: clusterv1.TaintEffectPreferNoSelect}}
 	for name, tc := range map[string]struct {
 		count     int32
 		placement string
@@ -79,37 +79,37 @@ func TestTargets(t *testing.T) {
 		"spread without the label":       {4, `spreadBy: region`, func(_, _, c *spoke) { c.Labels = nil }, "a=2 b=2", "lacks the label"},
 		"maxClusters covers the spread": {4, `maxClusters: 2, spreadBy: region, preferences: [{clusterNames: [a], weight: 9}, {clusterNames: [c], weight: 5}]`,
 			nil, "a=2 b=2", "maxClusters"},
-		"used last":             {4, ``, func(_, _, c *spoke) { c.Taints = reluctant }, "a=2 b=2", "used last"},
-		"used in need":          {6, `preferences: [{maxReplicas: 2}]`, func(_, _, c *spoke) { c.Taints = reluctant }, "a=2 b=2 c=2", ""},
-		"cordoned":              {4, ``, func(_, _, c *spoke) { c.Taints = cordon }, "a=2 b=2", "cordoned"},
-		"tolerated":             {3, `tolerations: [{key: flotilla.dev/drain, operator: Exists}]`, func(_, _, c *spoke) { c.Taints = drain }, "a=1 b=1 c=1", ""},
-		"other value":           {4, `tolerations: [{key: flotilla.dev/drain, value: x}]`, func(_, _, c *spoke) { c.Taints = drain }, "a=2 b=2", "drained"},
-		"barred":                {4, ``, func(_, _, c *spoke) { c.Barred = "it isn't open to team" }, "a=2 b=2", "isn't open to team"},
-		"never joined":          {4, ``, func(_, _, c *spoke) { c.Joined, c.Live = false, false }, "a=2 b=2", "never joined"},
-		"by capacity":           {8, `strategy: Capacity`, func(a, b, c *spoke) { a.slots, b.slots, c.slots = 30, 10, 0 }, "a=6 b=2", "no node has room"},
-		"autoscaled":            {8, `strategy: Capacity`, func(a, b, c *spoke) { a.slots, b.slots, c.slots, c.Autoscaled = 2, 0, 0, true }, "a=2 c=6", ""},
-		"packed":                {8, `strategy: Packed, preferences: [{clusterNames: [b]}, {clusterNames: [a]}]`, func(_, b, _ *spoke) { b.slots = 5 }, "a=3 b=5", "take all"},
-		"duplicated":            {4, `strategy: Duplicated, preferences: [{clusterNames: [c], maxReplicas: 1}]`, nil, "a=4 b=4 c=1", ""},
-		"weighted ignores room": {6, ``, func(_, _, c *spoke) { c.slots = 0 }, "a=2 b=2 c=2", ""},
+		"used last":                 {4, ``, func(_, _, c *spoke) { c.Taints = preferNoSelect }, "a=2 b=2", "used last"},
+		"used when needed":          {6, `preferences: [{maxReplicas: 2}]`, func(_, _, c *spoke) { c.Taints = preferNoSelect }, "a=2 b=2 c=2", ""},
+		"cordoned":                  {4, ``, func(_, _, c *spoke) { c.Taints = cordon }, "a=2 b=2", "cordoned"},
+		"tolerated":                 {3, `tolerations: [{key: flotilla.dev/drain, operator: Exists}]`, func(_, _, c *spoke) { c.Taints = drain }, "a=1 b=1 c=1", ""},
+		"other value":               {4, `tolerations: [{key: flotilla.dev/drain, value: x}]`, func(_, _, c *spoke) { c.Taints = drain }, "a=2 b=2", "drained"},
+		"disallowed":                {4, ``, func(_, _, c *spoke) { c.Disallowed = "it isn't open to team" }, "a=2 b=2", "isn't open to team"},
+		"never joined":              {4, ``, func(_, _, c *spoke) { c.Joined, c.Live = false, false }, "a=2 b=2", "never joined"},
+		"by capacity":               {8, `strategy: Capacity`, func(a, b, c *spoke) { a.podCapacity, b.podCapacity, c.podCapacity = 30, 10, 0 }, "a=6 b=2", "no node has capacity"},
+		"autoscaled":                {8, `strategy: Capacity`, func(a, b, c *spoke) { a.podCapacity, b.podCapacity, c.podCapacity, c.Autoscaled = 2, 0, 0, true }, "a=2 c=6", ""},
+		"packed":                    {8, `strategy: Packed, preferences: [{clusterNames: [b]}, {clusterNames: [a]}]`, func(_, b, _ *spoke) { b.podCapacity = 5 }, "a=3 b=5", "take all"},
+		"duplicated":                {4, `strategy: Duplicated, preferences: [{clusterNames: [c], maxReplicas: 1}]`, nil, "a=4 b=4 c=1", ""},
+		"weighted ignores capacity": {6, ``, func(_, _, c *spoke) { c.podCapacity = 0 }, "a=2 b=2 c=2", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t, 3, tc.count, "placement: {"+tc.placement+"}")
+			env := newTestEnv(t, 3, tc.count, "placement: {"+tc.placement+"}")
 			if tc.prepare != nil {
-				tc.prepare(s.spokes[0], s.spokes[1], s.spokes[2])
+				tc.prepare(env.spokes[0], env.spokes[1], env.spokes[2])
 			}
-			in := s.input()
+			in := env.input()
 			in.Explain = true
 			reasons := mustPlan(in).Reasons
-			s.reconcile(noCrash)
-			s.compare(s.String(), tc.want, reasons["c"], []string{tc.why})
+			env.reconcile(noCrash)
+			env.compare(env.String(), tc.want, reasons["c"], []string{tc.why})
 		})
 	}
 }
 
 func TestAdmits(t *testing.T) {
-	s := newScene(t, 4, 1, `placement: {preferences: [{clusterNames: [b], weight: 0}]}`)
-	s.spoke("c").Taints, s.spoke("d").Barred = cordon, "it is barred"
-	in := s.input()
+	env := newTestEnv(t, 4, 1, `placement: {preferences: [{clusterNames: [b], weight: 0}]}`)
+	env.spoke("c").Taints, env.spoke("d").Disallowed = cordon, "it is disallowed"
+	in := env.input()
 	for _, c := range in.Clusters {
 		if got := in.Admits(c); got != (c.Name == "a") {
 			t.Errorf("%s: got %t", c.Name, got)
@@ -120,10 +120,10 @@ func TestAdmits(t *testing.T) {
 func TestEqualWorkloadsSpreadOverEqualClusters(t *testing.T) {
 	chosen := map[string]int{}
 	for i := range 1000 {
-		w := newWorld(4, 1)
-		w.name = fmt.Sprint("web-", i)
-		w.reconcile(noCrash)
-		chosen[w.String()]++
+		sim := newSimulation(4, 1)
+		sim.name = fmt.Sprint("web-", i)
+		sim.reconcile(noCrash)
+		chosen[sim.String()]++
 	}
 	for shares, n := range chosen {
 		if n < 200 || n > 300 {
@@ -133,148 +133,148 @@ func TestEqualWorkloadsSpreadOverEqualClusters(t *testing.T) {
 }
 
 func TestMoveMakesBeforeItBreaks(t *testing.T) {
-	s := newScene(t, 2, 10, `placement: {clusterNames: [a]}`)
-	s.expect(0, "a=10")
-	s.spoke("b").slow = true
-	s.set(``)
-	s.expect(time.Hour, "a=10 b=5", "Moving", "Keeping 5 replicas on a until the replicas on b are ready")
-	s.spoke("b").pods[0].ready = true
-	s.expect(0, "a=9 b=5")
-	s.set(`placement: {maxUnavailable: 20%}`)
-	s.expect(0, "a=7 b=5")
-	s.spoke("b").slow = false
-	s.expect(0, "a=5 b=5", "Placed")
+	env := newTestEnv(t, 2, 10, `placement: {clusterNames: [a]}`)
+	env.expect(0, "a=10")
+	env.spoke("b").slow = true
+	env.setSpec(``)
+	env.expect(time.Hour, "a=10 b=5", "Moving", "Keeping 5 replicas on a until the replicas on b are ready")
+	env.spoke("b").pods[0].ready = true
+	env.expect(0, "a=9 b=5")
+	env.setSpec(`placement: {maxUnavailable: 20%}`)
+	env.expect(0, "a=7 b=5")
+	env.spoke("b").slow = false
+	env.expect(0, "a=5 b=5", "Placed")
 }
 
-func TestLostMemoryTurnsNoMoveIntoAScaleDown(t *testing.T) {
-	s := newScene(t, 2, 10, `placement: {clusterNames: [a]}`)
-	s.expect(0, "a=10")
-	s.spoke("b").slow = true
-	s.set(``)
-	s.expect(0, "a=10 b=5")
-	s.memory = State{}
-	s.expect(0, "a=10 b=5")
+func TestLostStateTurnsNoMoveIntoAScaleDown(t *testing.T) {
+	env := newTestEnv(t, 2, 10, `placement: {clusterNames: [a]}`)
+	env.expect(0, "a=10")
+	env.spoke("b").slow = true
+	env.setSpec(``)
+	env.expect(0, "a=10 b=5")
+	env.state = State{}
+	env.expect(0, "a=10 b=5")
 }
 
 func TestScaleDownDoesNotWaitForUnreadyPods(t *testing.T) {
-	s := newScene(t, 2, 10, ``)
-	s.spoke("b").slow = true
-	s.expect(0, "a=5 b=5")
-	s.count = 6
-	s.expect(0, "a=3 b=3")
+	env := newTestEnv(t, 2, 10, ``)
+	env.spoke("b").slow = true
+	env.expect(0, "a=5 b=5")
+	env.count = 6
+	env.expect(0, "a=3 b=3")
 }
 
 func TestStatefulSetDropsItsHighestOrdinals(t *testing.T) {
-	for ordered, want := range map[bool]string{false: "a=3 b=4", true: "a=4 b=4"} {
-		s := newScene(t, 2, 4, `placement: {clusterNames: [a]}`)
-		s.ordered = ordered
-		s.expect(0, "a=4")
-		s.spoke("a").slow, s.spoke("b").slow = true, true
-		s.spoke("a").kill(1)
-		s.settle()
-		s.set(`placement: {clusterNames: [b]}`)
-		s.expect(0, want)
+	for statefulSet, want := range map[bool]string{false: "a=3 b=4", true: "a=4 b=4"} {
+		env := newTestEnv(t, 2, 4, `placement: {clusterNames: [a]}`)
+		env.statefulSet = statefulSet
+		env.expect(0, "a=4")
+		env.spoke("a").slow, env.spoke("b").slow = true, true
+		env.spoke("a").kill(1)
+		env.settle()
+		env.setSpec(`placement: {clusterNames: [b]}`)
+		env.expect(0, want)
 	}
 }
 
 func TestDrainWithNowhereToGoWaits(t *testing.T) {
-	s := newScene(t, 2, 4, `placement: {clusterSelector: {matchLabels: {region: eu}}, maxUnavailable: 100%}`)
-	s.expect(0, "a=4")
-	s.spoke("a").Taints = drain
-	s.expect(24*time.Hour, "a=4", "Unplaced", "a: it is drained", "Those on a stay")
-	s.spoke("b").Labels["region"] = "eu"
-	s.expect(0, "b=4")
+	env := newTestEnv(t, 2, 4, `placement: {clusterSelector: {matchLabels: {region: eu}}, maxUnavailable: 100%}`)
+	env.expect(0, "a=4")
+	env.spoke("a").Taints = drain
+	env.expect(24*time.Hour, "a=4", "Unplaced", "a: it is drained", "Those on a stay")
+	env.spoke("b").Labels["region"] = "eu"
+	env.expect(0, "b=4")
 }
 
 func TestTolerationRunsOut(t *testing.T) {
-	s := newScene(t, 2, 4, `placement: {tolerations: [{key: k, operator: Exists, tolerationSeconds: 60}]}`)
-	s.spoke("a").Taints = []clusterv1.Taint{{Key: "k", Effect: clusterv1.TaintEffectNoSelect, TimeAdded: metav1.NewTime(s.now)}}
-	s.expect(59*time.Second, "a=2 b=2")
-	s.expect(time.Second, "b=4")
+	env := newTestEnv(t, 2, 4, `placement: {tolerations: [{key: k, operator: Exists, tolerationSeconds: 60}]}`)
+	env.spoke("a").Taints = []clusterv1.Taint{{Key: "k", Effect: clusterv1.TaintEffectNoSelect, TimeAdded: metav1.NewTime(env.now)}}
+	env.expect(59*time.Second, "a=2 b=2")
+	env.expect(time.Second, "b=4")
 }
 
 func TestManualWaitsForARebalance(t *testing.T) {
 	for strategy, want := range map[string]string{"Weighted, rebalance: Manual": "a=2 b=2", "Capacity": "a=2 b=2", "Duplicated, rebalance: Manual": "a=4 b=4"} {
-		s := newScene(t, 2, 4, `placement: {strategy: `+strategy+`}`)
-		s.spoke("b").Taints = cordon
-		s.expect(0, "a=4")
-		s.spoke("b").Taints = nil
-		s.expect(time.Hour, "a=4")
-		s.rebalance = "now"
-		s.expect(0, want)
+		env := newTestEnv(t, 2, 4, `placement: {strategy: `+strategy+`}`)
+		env.spoke("b").Taints = cordon
+		env.expect(0, "a=4")
+		env.spoke("b").Taints = nil
+		env.expect(time.Hour, "a=4")
+		env.rebalance = "now"
+		env.expect(0, want)
 	}
 }
 
 func TestPackedGivesUpTheLastFirst(t *testing.T) {
-	s := newScene(t, 2, 3, `placement: {strategy: Packed, preferences: [{clusterNames: [b]}]}`)
-	s.spoke("a").slots, s.spoke("b").slots = 3, 4
-	s.expect(0, "b=3")
-	s.count = 9
-	s.expect(0, "a=3 b=4", "No cluster for 2 replicas", "a, b: no node has room")
-	if !s.last.WantsCapacity {
-		t.Error("it doesn't ask to be woken for room")
+	env := newTestEnv(t, 2, 3, `placement: {strategy: Packed, preferences: [{clusterNames: [b]}]}`)
+	env.spoke("a").podCapacity, env.spoke("b").podCapacity = 3, 4
+	env.expect(0, "b=3")
+	env.count = 9
+	env.expect(0, "a=3 b=4", "No cluster for 2 replicas", "a, b: no node has capacity")
+	if !env.last.WantsCapacity {
+		t.Error("it doesn't ask to be requeued for capacity")
 	}
-	s.count = 5
-	s.expect(0, "a=1 b=4")
+	env.count = 5
+	env.expect(0, "a=1 b=4")
 }
 
 func TestFailoverAndReturn(t *testing.T) {
-	s := newScene(t, 3, 6, ``)
-	a := s.spoke("a")
-	s.expect(0, "a=2 b=2 c=2")
+	env := newTestEnv(t, 3, 6, ``)
+	a := env.spoke("a")
+	env.expect(0, "a=2 b=2 c=2")
 	for range 5 {
-		s.cut(a)
-		s.expect(silentAfter+119*time.Second, "a=2 b=2 c=2", "replaced after 2m0s")
-		s.heal(a)
+		env.cut(a)
+		env.expect(silentAfter+119*time.Second, "a=2 b=2 c=2", "replaced after 2m0s")
+		env.heal(a)
 	}
-	s.cut(a)
-	s.expect(silentAfter+100*time.Second, "a=2 b=2 c=2")
-	s.restart()
-	s.expect(119*time.Second, "a=2 b=2 c=2")
-	s.expect(time.Second, "a=2 b=3 c=3", "FailedOver")
-	s.restart()
-	s.expect(0, "a=2 b=3 c=3")
+	env.cut(a)
+	env.expect(silentAfter+100*time.Second, "a=2 b=2 c=2")
+	env.restart()
+	env.expect(119*time.Second, "a=2 b=2 c=2")
+	env.expect(time.Second, "a=2 b=3 c=3", "FailedOver")
+	env.restart()
+	env.expect(0, "a=2 b=3 c=3")
 
-	// A moment's contact is no return.
-	s.heal(a)
-	s.expect(time.Second, "a=2 b=3 c=3")
-	s.cut(a)
-	s.expect(time.Hour, "a=2 b=3 c=3")
-	s.heal(a)
-	s.expect(maxSettling, "a=2 b=2 c=2", "Placed")
+	// A brief reconnection doesn't bring the replicas back.
+	env.heal(a)
+	env.expect(time.Second, "a=2 b=3 c=3")
+	env.cut(a)
+	env.expect(time.Hour, "a=2 b=3 c=3")
+	env.heal(a)
+	env.expect(maxSettling, "a=2 b=2 c=2", "Placed")
 }
 
 func TestScaleDownTakesFromSilentSharesFirst(t *testing.T) {
-	s := newScene(t, 3, 9, `placement: {spreadBy: zone, failover: {enabled: false}}`)
-	s.expect(0, "a=3 b=3 c=3")
-	s.cut(s.spoke("a"))
-	s.expect(time.Hour, "a=3 b=3 c=3", "no failover")
-	s.count = 7
-	s.expect(0, "a=1 b=3 c=3")
-	s.count = 9
-	s.expect(0, "a=1 b=4 c=4")
+	env := newTestEnv(t, 3, 9, `placement: {spreadBy: zone, failover: {enabled: false}}`)
+	env.expect(0, "a=3 b=3 c=3")
+	env.cut(env.spoke("a"))
+	env.expect(time.Hour, "a=3 b=3 c=3", "no failover")
+	env.count = 7
+	env.expect(0, "a=1 b=3 c=3")
+	env.count = 9
+	env.expect(0, "a=1 b=4 c=4")
 }
 
 func TestBrake(t *testing.T) {
-	s := newScene(t, 3, 6, ``)
-	s.expect(0, "a=2 b=2 c=2")
-	s.cut(s.spoke("a"))
-	s.cut(s.spoke("b"))
-	s.expect(time.Hour, "a=2 b=2 c=2", "FailoverHeld", "a, b")
-	s.heal(s.spoke("a"))
-	s.expect(119*time.Second, "a=2 b=2 c=2")
-	s.expect(time.Second, "a=3 b=2 c=3")
+	env := newTestEnv(t, 3, 6, ``)
+	env.expect(0, "a=2 b=2 c=2")
+	env.cut(env.spoke("a"))
+	env.cut(env.spoke("b"))
+	env.expect(time.Hour, "a=2 b=2 c=2", "FailoverHeld", "a, b")
+	env.heal(env.spoke("a"))
+	env.expect(119*time.Second, "a=2 b=2 c=2")
+	env.expect(time.Second, "a=3 b=2 c=3")
 }
 
 func TestDrainOverridesTheBrake(t *testing.T) {
-	s := newScene(t, 4, 4, ``)
-	s.expect(0, "a=1 b=1 c=1 d=1")
-	for _, silent := range s.spokes[:3] {
-		s.cut(silent)
+	env := newTestEnv(t, 4, 4, ``)
+	env.expect(0, "a=1 b=1 c=1 d=1")
+	for _, silent := range env.spokes[:3] {
+		env.cut(silent)
 	}
-	s.expect(time.Hour, "a=1 b=1 c=1 d=1", "FailoverHeld")
-	s.spoke("a").Taints = drain
-	s.expect(time.Hour, "a=1 b=1 c=1 d=2", "FailoverHeld")
+	env.expect(time.Hour, "a=1 b=1 c=1 d=1", "FailoverHeld")
+	env.spoke("a").Taints = drain
+	env.expect(time.Hour, "a=1 b=1 c=1 d=2", "FailoverHeld")
 }
 
 func TestWhoCountsForTheBrake(t *testing.T) {
@@ -301,42 +301,42 @@ func TestWhoCountsForTheBrake(t *testing.T) {
 }
 
 func TestSpillAndRetry(t *testing.T) {
-	s := newScene(t, 2, 8, ``)
-	s.spoke("a").slots = 1
-	s.expect(179*time.Second, "a=4 b=4")
-	s.expect(time.Second, "a=1 b=7", "Spilled")
-	s.expect(180*time.Second, "a=2 b=7")
-	s.expect(180*time.Second, "a=1 b=7")
-	s.spoke("a").slots = 4
-	s.expect(359*time.Second, "a=1 b=7")
-	s.expect(time.Second, "a=4 b=4")
-	if len(s.memory.Clusters) > 0 {
-		t.Errorf("it remembers %v at rest", s.memory.Clusters)
+	env := newTestEnv(t, 2, 8, ``)
+	env.spoke("a").podCapacity = 1
+	env.expect(179*time.Second, "a=4 b=4")
+	env.expect(time.Second, "a=1 b=7", "Spilled")
+	env.expect(180*time.Second, "a=2 b=7")
+	env.expect(180*time.Second, "a=1 b=7")
+	env.spoke("a").podCapacity = 4
+	env.expect(359*time.Second, "a=1 b=7")
+	env.expect(time.Second, "a=4 b=4")
+	if len(env.state.Clusters) > 0 {
+		t.Errorf("the settled state still has %v", env.state.Clusters)
 	}
 }
 
 func TestWhatFitsNowhereStaysPending(t *testing.T) {
-	s := newScene(t, 2, 8, ``)
-	s.spoke("a").slots, s.spoke("b").slots = 1, 1
-	s.expect(time.Hour, "a=4 b=4", "No cluster for 6 replicas", "couldn't schedule")
-	if !s.last.RequeueAt.IsZero() || s.spoke("a").generation > 1 {
-		t.Errorf("it wakes at %s, after %d orders", s.last.RequeueAt, s.spoke("a").generation)
+	env := newTestEnv(t, 2, 8, ``)
+	env.spoke("a").podCapacity, env.spoke("b").podCapacity = 1, 1
+	env.expect(time.Hour, "a=4 b=4", "No cluster for 6 replicas", "couldn't schedule")
+	if !env.last.RequeueAt.IsZero() || env.spoke("a").generation > 1 {
+		t.Errorf("it requeues at %s, after %d generations", env.last.RequeueAt, env.spoke("a").generation)
 	}
-	s.spoke("a").slots = 9
-	s.expect(180*time.Second, "a=7 b=1")
+	env.spoke("a").podCapacity = 9
+	env.expect(180*time.Second, "a=7 b=1")
 }
 
 func TestCrashingPodsDoNotSpill(t *testing.T) {
-	s := newScene(t, 2, 4, ``)
-	s.revision = "crashing"
-	s.expect(time.Hour, "a=2 b=2")
+	env := newTestEnv(t, 2, 4, ``)
+	env.revision = "crashing"
+	env.expect(time.Hour, "a=2 b=2")
 }
 
 func TestAMoveNamesTheSilentClusterThatItWaitsFor(t *testing.T) {
-	s := newScene(t, 3, 6, ``)
-	s.expect(0, "a=2 b=2 c=2")
-	s.cut(s.spoke("a"))
-	s.expect(silentAfter, "a=2 b=2 c=2")
-	s.set(`placement: {clusterNames: [a, b]}`)
-	s.expect(0, "a=2 b=4 c=2", "Moving", "on c until the replicas on silent a are ready or replaced")
+	env := newTestEnv(t, 3, 6, ``)
+	env.expect(0, "a=2 b=2 c=2")
+	env.cut(env.spoke("a"))
+	env.expect(silentAfter, "a=2 b=2 c=2")
+	env.setSpec(`placement: {clusterNames: [a, b]}`)
+	env.expect(0, "a=2 b=4 c=2", "Moving", "on c until the replicas on silent a are ready or replaced")
 }

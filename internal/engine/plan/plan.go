@@ -1,8 +1,10 @@
 // Package plan decides how many of a workload's replicas each cluster runs, and of which revision.
-// It is pure. It first finds the target, then the part of the way there that is safe now, and then
-// the clusters that may take the current revision.
+// It is pure. Start reading at planner.plan, which lists the steps.
 //
-// The caller stores Result.Memory, then raises shares, then lowers them. It may crash between any
+// Three numbers describe a cluster. Its share is how many replicas it is assigned now. Its target is the
+// share that it should end with. Its next share is the step towards the target that is safe to take now.
+//
+// The caller must store Result.State first, then raise shares, then lower shares. It may crash between any
 // two of those writes, but must never plan from a view that is older than its own last write.
 package plan
 
@@ -17,10 +19,10 @@ type Input struct {
 	// Namespace and Name break ties, so that equal workloads spread over equal clusters.
 	Namespace, Name string
 	Count           int32
-	// Ordered is true for a StatefulSet, which drops its highest ordinals, ready or not.
-	Ordered bool
-	Policy  Policy
-	// Revision is the current one. History lists the others that can still be rendered.
+	// StatefulSet is true if the replicas belong to a StatefulSet, whose scale-down removes the highest ordinals, ready or not.
+	StatefulSet bool
+	Policy      Policy
+	// Revision is the current revision. History lists the stored revisions, which can still be rendered.
 	Revision string
 	History  []string
 	// Approve and Rebalance are the workload's annotations of those names.
@@ -31,9 +33,11 @@ type Input struct {
 	// Capacity is called only when strategy Capacity or Packed has replicas to place.
 	Capacity CapacityChecker
 
+	// Observed has the workload's existing shares, by cluster name.
 	Observed map[string]ObservedShare
-	State    State
-	Now      time.Time
+	// State is the Result.State of the previous plan.
+	State State
+	Now   time.Time
 	// Explain asks for Result.Reasons. It makes a plan slower in a large fleet.
 	Explain bool
 }
@@ -44,28 +48,29 @@ type CapacityChecker interface {
 	Fit(cluster, revision string) (int64, error)
 }
 
-// Assignment is what one cluster is told to run.
+// Assignment is the part of a Bundle's spec that the planner decides.
 type Assignment struct {
 	Replicas int32
 	Revision string
-	// Replaced marks a share that was replaced elsewhere while its cluster was silent.
+	// Replaced marks a share whose replicas were started on other clusters while its own cluster was Silent.
 	Replaced bool
 }
 
-// ObservedShare is a cluster's last order, and what the cluster last said of it.
+// ObservedShare is a cluster's current assignment, and the cluster's last report on it.
 type ObservedShare struct {
 	Assignment
-	// Proven is the last revision that was ready there.
-	Proven string
-	// Problem is the commonest reason why pods aren't ready there.
+	// ProvenRevision is the last revision that was fully ready on the cluster.
+	ProvenRevision string
+	// Problem is the most common reason why pods aren't ready on the cluster.
 	Problem string
 
-	// Acknowledged is true when the cluster has answered this order. Only then do the fields below count.
+	// Acknowledged is true when the report is about this assignment. The fields below are valid only then.
 	Acknowledged bool
-	// Done is true when the pods are exactly the share, all of its revision, and ready.
+	// Done is true when the cluster has exactly the assigned number of pods, all ready and all of the assigned revision.
 	Done                            bool
 	Ready, Scheduled, Unschedulable int32
-	// Unhealthy is true while another object of the workload isn't healthy there. Its ready pods then replace none elsewhere.
+	// Unhealthy is true while an object of the workload, other than the scaled one, is unhealthy on the cluster.
+	// The cluster's ready pods then don't count as replacements in a move.
 	Unhealthy bool
 	// ReadySpan is one more than a StatefulSet's highest ready ordinal.
 	ReadySpan int32
@@ -80,43 +85,42 @@ type Share struct {
 	Stage string
 }
 
-// Result is what to order now, and why.
+// Result is what to assign now, and why.
 type Result struct {
 	// Shares has an entry for each cluster that should run replicas.
 	Shares map[string]Share
-	// Desired is how many replicas the fleet should run, and Unplaced how many of those have no
-	// cluster to go to.
+	// Desired is how many replicas the fleet should run. Unplaced is how many of them no cluster can take.
 	Desired, Unplaced int64
-	// Placed, Reason and Message make up the condition of that name.
+	// Placed, Reason and Message make up the workload's Placed condition.
 	Placed          bool
 	Reason, Message string
 	Rollout         v1alpha1.RolloutStatus
 
-	// State is the next plan's. It needs storing only if Remember is true.
+	// State is the input of the next plan. It needs storing only if StateChanged is true.
 	State        State
 	StateChanged bool
-	// RequeueAt is when a timer next runs out, or zero.
+	// RequeueAt is when the next timer expires, or zero if no timer runs.
 	RequeueAt time.Time
-	// WantsCapacity is true when more room on some cluster would change the plan.
+	// WantsCapacity is true when more free capacity on some cluster would change the plan.
 	WantsCapacity bool
 	// Reasons says for each cluster why its target is no higher, as a clause such as "it is drained".
 	// It is nil unless Input.Explain is set.
 	Reasons map[string]string
 }
 
-// planner holds one plan in the making.
+// planner holds the working data of one plan.
 type planner struct {
 	Input
 	count int64
-	// slots are in the order that breaks ties.
-	slots []*slot
-	// memory starts as Input.Memory and becomes Result.Memory. Its notes are in the slots meanwhile.
-	memory State
-	wake   time.Time
-	// revised is true in the first plan of a revision, and rebalancing in the first after a request.
-	revised, rebalancing bool
-	wantsRoom            bool
-	// awaitsData is true if replicas are unplaced because the cluster with their data can't take them.
+	// candidates are sorted by rank, which breaks every tie.
+	candidates []*candidate
+	// newState starts as Input.State and becomes Result.State. Until finishState, the state of each cluster is in its candidate.
+	newState  State
+	requeueAt time.Time
+	// revisionChanged is true in the first plan of a revision. rebalancing is true in the first plan after a rebalance request.
+	revisionChanged, rebalancing bool
+	wantsCapacity                bool
+	// awaitsData is true if replicas are unplaced because the cluster that has their data can't take them.
 	awaitsData bool
 }
 
@@ -126,67 +130,84 @@ func Plan(in Input) (Result, error) {
 		return planAll(&in)
 	}
 	p := plannerOf(&in)
-	entered, partial := p.shortlist()
-	if res, err := p.plan(entered); err != nil || res.Unplaced == 0 || !partial {
+	shortlisted, partial := p.shortlist()
+	if res, err := p.plan(shortlisted); err != nil || res.Unplaced == 0 || !partial {
 		return res, err
 	}
-	// Its message names the clusters that could have taken more.
+	// The message about unplaced replicas gives every selected cluster's reason, so it needs the clusters that were left out.
 	return planAll(&in)
 }
 
-// planAll gives the same result as Plan, with a slot for every cluster.
+// planAll gives the same result as Plan, without shortlisting.
 func planAll(in *Input) (Result, error) {
 	p := plannerOf(in)
-	return p.plan(p.everyone())
+	return p.plan(p.allClusters())
 }
 
 func plannerOf(in *Input) *planner {
-	return &planner{Input: *in, count: int64(in.Count), memory: in.State}
+	return &planner{Input: *in, count: int64(in.Count), newState: in.State}
 }
 
-func (p *planner) plan(entered []entrant) (Result, error) {
-	p.slots = slotsOf(&p.Input, entered)
-	p.noteRequests()
-	p.noteRevision()
-	for _, s := range p.slots {
-		p.judge(s)
+// plan runs one planning cycle over the shortlisted clusters.
+func (p *planner) plan(shortlisted []rankedCluster) (Result, error) {
+	// 1. Join each cluster with its observed share and its stored state.
+	p.candidates = candidatesOf(&p.Input, shortlisted)
+
+	// 2. Take in what the user has changed: a rebalance request, a new revision, a resume or an approval.
+	p.acceptRebalanceRequest()
+	p.trackRevision()
+
+	// 3. Classify each cluster: whether it may run replicas, how many at most, and in which tier.
+	for _, c := range p.candidates {
+		p.classify(c)
 	}
+
+	// 4. Divide the count into targets: the shares that the clusters should have once every move is over.
 	desired, err := p.setTargets()
 	if err != nil {
 		return Result{}, err
 	}
-	p.forgetIdleOffers()
-	p.step(desired)
-	rollout := p.roll()
+	p.dropUnusedRetries()
 
+	// 5. Move each share towards its target. A share rises at once, and falls only as its replacements turn ready.
+	p.setNextShares(desired)
+
+	// 6. Choose each share's revision. A new revision goes through the stages, a few clusters at a time.
+	rollout := p.setRevisions()
+
+	// 7. Report the shares, the state to store for the next plan, and the Placed condition.
+	return p.result(desired, rollout), nil
+}
+
+func (p *planner) result(desired int64, rollout v1alpha1.RolloutStatus) Result {
 	res := Result{
 		Shares:        make(map[string]Share, len(p.Observed)),
 		Desired:       desired,
-		Unplaced:      desired - sum(p.slots, func(s *slot) int64 { return s.target }),
+		Unplaced:      desired - sum(p.candidates, func(c *candidate) int64 { return c.target }),
 		Rollout:       rollout,
-		RequeueAt:     p.wake,
-		WantsCapacity: p.wantsRoom,
+		RequeueAt:     p.requeueAt,
+		WantsCapacity: p.wantsCapacity,
 	}
-	for _, s := range p.slots {
-		if s.next > 0 {
-			res.Shares[s.Name] = Share{Assignment: s.order(), Target: narrow(s.target), Stage: p.Policy.stageName(s.stage)}
+	for _, c := range p.candidates {
+		if c.nextShare > 0 {
+			res.Shares[c.Name] = Share{Assignment: c.assignment(), Target: toInt32(c.target), Stage: p.Policy.stageName(c.stage)}
 		}
 	}
-	res.State, res.StateChanged = p.remember()
+	res.State, res.StateChanged = p.finishState()
 	res.Placed, res.Reason, res.Message = p.explain(&res)
 	if p.Explain {
 		res.Reasons = p.reasons()
 	}
-	return res, nil
+	return res
 }
 
-// passed reports whether a deadline has passed, and otherwise asks for a plan when it has.
-func (p *planner) passed(deadline time.Time) bool {
+// hasPassed reports whether a deadline has passed. If not, it asks for a requeue at the deadline.
+func (p *planner) hasPassed(deadline time.Time) bool {
 	if !p.Now.Before(deadline) {
 		return true
 	}
-	if p.wake.IsZero() || deadline.Before(p.wake) {
-		p.wake = deadline
+	if p.requeueAt.IsZero() || deadline.Before(p.requeueAt) {
+		p.requeueAt = deadline
 	}
 	return false
 }

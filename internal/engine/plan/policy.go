@@ -13,7 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
 )
 
-// The API server fills these in too, but only inside a block that is present.
+// The API server applies these defaults too, but only inside a block that is present.
 const (
 	defaultFailoverSeconds = 120
 	defaultSpillSeconds    = 180
@@ -21,7 +21,7 @@ const (
 	defaultMaxConcurrent   = "25%"
 )
 
-// Policy is a checked Placement and Rollout. It comes from Compile.
+// Policy is a workload's spec.placement and spec.rollout, validated and with defaults. Compile makes it.
 type Policy struct {
 	selection       selectors.Matcher
 	tolerations     []clusterv1beta1.Toleration
@@ -37,12 +37,12 @@ type Policy struct {
 	maxConcurrent    intstr.IntOrString
 	deadline         time.Duration
 	rollback, paused bool
-	// stages ends with the one that matches every cluster.
+	// stages ends with a stage that matches every cluster.
 	stages []stage
 }
 
 type preference struct {
-	// position is its place in the list.
+	// position is the preference's index in spec.placement.preferences.
 	position                         int
 	weight, minReplicas, maxReplicas int64
 }
@@ -59,7 +59,7 @@ type stage struct {
 	requireApproval bool
 }
 
-// Compile checks a workload's placement and rollout. An error names the field at fault.
+// Compile validates a workload's placement and rollout. An error names the invalid field.
 func Compile(spec *v1alpha1.FleetSpec) (Policy, error) {
 	var p Policy
 	if err := p.setPlacement(ptr.Deref(spec.Placement, v1alpha1.Placement{})); err != nil {
@@ -97,7 +97,7 @@ func (p *Policy) setPlacement(in v1alpha1.Placement) (err error) {
 	p.spill = delay{ptr.Deref(spill.Enabled, true) && !p.duplicated(), seconds(ptr.Deref(spill.AfterSeconds, defaultSpillSeconds))}
 
 	p.maxUnavailable = ptr.Deref(in.MaxUnavailable, intstr.FromInt32(0))
-	return checkPortion(p.maxUnavailable, path.Child("maxUnavailable"))
+	return checkIntOrPercent(p.maxUnavailable, path.Child("maxUnavailable"))
 }
 
 func (p *Policy) setRollout(in v1alpha1.Rollout) error {
@@ -113,20 +113,20 @@ func (p *Policy) setRollout(in v1alpha1.Rollout) error {
 	p.deadline = seconds(cmp.Or(in.ProgressDeadlineSeconds, defaultDeadlineSeconds))
 	p.rollback, p.paused = in.OnFailure == v1alpha1.FailureRollback, in.Paused
 	p.maxConcurrent = ptr.Deref(in.MaxConcurrent, intstr.FromString(defaultMaxConcurrent))
-	return checkPortion(p.maxConcurrent, path.Child("maxConcurrent"))
+	return checkIntOrPercent(p.maxConcurrent, path.Child("maxConcurrent"))
 }
 
 func seconds(n int32) time.Duration { return time.Duration(n) * time.Second }
 
-func checkPortion(v intstr.IntOrString, path *field.Path) error {
+func checkIntOrPercent(v intstr.IntOrString, path *field.Path) error {
 	if _, err := intstr.GetScaledValueFromIntOrPercent(&v, 1, false); err != nil {
 		return field.Invalid(path, v.String(), "must be a number or a percentage")
 	}
 	return nil
 }
 
-// portion resolves a value that checkPortion has passed.
-func portion(v intstr.IntOrString, of int64, roundUp bool) int64 {
+// scaledValue resolves a number or percentage that checkIntOrPercent has accepted.
+func scaledValue(v intstr.IntOrString, of int64, roundUp bool) int64 {
 	n, _ := intstr.GetScaledValueFromIntOrPercent(&v, int(of), roundUp)
 	return int64(n)
 }
@@ -137,10 +137,10 @@ func (p *Policy) Duplicate() {
 	p.failover.enabled, p.spill.enabled = false, false
 }
 
-// Selects reports whether the placement's selector and names pass the cluster.
+// Selects reports whether the placement's selector and names match the cluster.
 func (p *Policy) Selects(c Cluster) bool { return p.selection.Matches(c.Name, c.Labels) }
 
-// Distinguishes reports whether two sets of labels on one cluster would be given different shares.
+// Distinguishes reports whether a change of a cluster's labels, from a to b, could change the cluster's share.
 func (p *Policy) Distinguishes(a, b Cluster) bool {
 	if p.Selects(a) != p.Selects(b) {
 		return true
@@ -157,6 +157,7 @@ func (p *Policy) NeedsFit() bool {
 
 func (p *Policy) duplicated() bool { return p.strategy == v1alpha1.StrategyDuplicated }
 
+// preferenceOf returns the first preference that matches the cluster, or the default.
 func (p *Policy) preferenceOf(c *Cluster) preference {
 	for i, m := range p.matchers {
 		if m.Matches(c.Name, c.Labels) {
@@ -166,6 +167,7 @@ func (p *Policy) preferenceOf(c *Cluster) preference {
 	return preference{position: len(p.preferences), weight: 1, maxReplicas: unlimited}
 }
 
+// stageOf returns the index of the first stage that matches the cluster.
 func (p *Policy) stageOf(c *Cluster) int {
 	last := len(p.stages) - 1
 	for i := range last {

@@ -5,88 +5,92 @@ import (
 	"strings"
 )
 
-// noteRevision brings the memory up to date with the current revision and the requests about it.
-func (p *planner) noteRevision() {
-	m := &p.memory
-	if m.LastGoodRevision != p.Revision && !slices.Contains(p.History, m.LastGoodRevision) {
-		m.LastGoodRevision = ""
+// trackRevision updates the state for a new revision, a finished first install, a resume and an approval.
+func (p *planner) trackRevision() {
+	state := &p.newState
+	if state.LastGoodRevision != p.Revision && !slices.Contains(p.History, state.LastGoodRevision) {
+		state.LastGoodRevision = ""
 	}
-	switch p.revised = m.Revision != p.Revision; {
-	case p.revised:
-		if m.LastGoodRevision == "" {
-			m.LastGoodRevision = p.provenEarlier()
+	switch p.revisionChanged = state.Revision != p.Revision; {
+	case p.revisionChanged:
+		if state.LastGoodRevision == "" {
+			state.LastGoodRevision = p.earlierProvenRevision()
 		}
-		m.Progress, m.Approved = Progress{Revision: p.Revision}, nil
+		state.Progress, state.Approved = Progress{Revision: p.Revision}, nil
 		p.stopTimers()
-	case m.LastGoodRevision == "" && p.installed():
-		m.LastGoodRevision, m.Installed = p.Revision, 0
+	case state.LastGoodRevision == "" && p.installComplete():
+		state.LastGoodRevision, state.InstallStarted = p.Revision, 0
 	}
 
-	if m.Paused && !p.Policy.paused {
-		m.Failed, m.Cause, m.Installed = "", "", 0
+	// A resume gives a failed rollout a fresh start.
+	if state.Paused && !p.Policy.paused {
+		state.FailedCluster, state.FailureCause, state.InstallStarted = "", "", 0
 		p.stopTimers()
 	}
-	m.Paused = p.Policy.paused
+	state.Paused = p.Policy.paused
 
 	name, approved := strings.CutPrefix(p.Approve, p.Revision+"/")
-	if approved && m.LastGoodRevision != p.Revision && !slices.Contains(m.Approved, name) &&
+	if approved && state.LastGoodRevision != p.Revision && !slices.Contains(state.Approved, name) &&
 		slices.ContainsFunc(p.Policy.stages, func(s stage) bool { return s.name == name }) {
-		m.Approved = append(slices.Clone(m.Approved), name)
+		state.Approved = append(slices.Clone(state.Approved), name)
 	}
 }
 
 func (p *planner) stopTimers() {
-	for _, s := range p.slots {
-		s.note.Rollout.Updating = 0
-		if p.revised {
-			s.note.Rollout = RolloutTimers{}
+	for _, c := range p.candidates {
+		c.state.Rollout.UpdatingSince = 0
+		if p.revisionChanged {
+			c.state.Rollout = RolloutTimers{}
 		}
 	}
 }
 
-// provenEarlier finds an earlier revision that was ready somewhere, for want of one that was ready everywhere.
-func (p *planner) provenEarlier() string {
-	for _, s := range p.slots {
-		if proven := s.current.Proven; proven != p.Revision && slices.Contains(p.History, proven) {
+// earlierProvenRevision finds an earlier revision that was ready on some cluster.
+// It stands in for the last good revision when no revision has been ready on all clusters.
+func (p *planner) earlierProvenRevision() string {
+	for _, c := range p.candidates {
+		if proven := c.observed.ProvenRevision; proven != p.Revision && slices.Contains(p.History, proven) {
 			return proven
 		}
 	}
 	return ""
 }
 
-// installed reports whether the current revision is the only one, and has been ready wherever that can be known.
-func (p *planner) installed() bool {
+// installComplete reports whether every share has the current revision, and has been ready with it on every live cluster.
+func (p *planner) installComplete() bool {
 	var proven bool
-	for _, s := range p.slots {
+	for _, c := range p.candidates {
 		switch {
-		case s.share == 0, s.Barred != "":
-		case s.revision != p.Revision, s.Live && s.current.Proven != p.Revision:
+		case c.share == 0, c.Disallowed != "":
+		case c.revision != p.Revision, c.Live && c.observed.ProvenRevision != p.Revision:
 			return false
-		case s.Live:
+		case c.Live:
 			proven = true
 		}
 	}
 	return proven
 }
 
-// trying reports whether a cluster runs a revision that has yet to replace the good one.
-func (p *planner) trying(s *slot) bool {
-	return s.share > 0 && p.memory.LastGoodRevision != "" && s.revision != p.memory.LastGoodRevision
+// onUnprovenRevision reports whether a cluster runs a revision other than the last good revision.
+func (p *planner) onUnprovenRevision(c *candidate) bool {
+	return c.share > 0 && p.newState.LastGoodRevision != "" && c.revision != p.newState.LastGoodRevision
 }
 
-// revisionFor is what a cluster runs unless the rollout gives it its turn.
-func (p *planner) revisionFor(s *slot) string {
+// revisionFor returns the revision that a cluster runs unless the rollout updates it.
+// A cluster keeps the revision that it has. A new share starts on the last good revision, if there is one.
+func (p *planner) revisionFor(c *candidate) string {
 	switch {
-	case s.current.Replicas > 0 && s.current.Revision != "":
-		return s.current.Revision
-	case p.memory.LastGoodRevision != "":
-		return p.memory.LastGoodRevision
+	case c.observed.Replicas > 0 && c.observed.Revision != "":
+		return c.observed.Revision
+	case p.newState.LastGoodRevision != "":
+		return p.newState.LastGoodRevision
 	default:
 		return p.Revision
 	}
 }
 
-// failing reports whether a cluster is in trouble on a revision that isn't known to be good.
-func (p *planner) failing(s *slot) bool {
-	return p.trying(s) && !s.done() && (s.current.Problem != "" || p.memory.Failed != "")
+// failingOnUnprovenRevision reports whether a cluster isn't ready on an unproven revision,
+// and either reports a problem or is part of a rollout that has failed.
+func (p *planner) failingOnUnprovenRevision(c *candidate) bool {
+	return p.onUnprovenRevision(c) && !c.done() && (c.observed.Problem != "" || p.newState.FailedCluster != "")
 }

@@ -7,95 +7,96 @@ import (
 	"strings"
 )
 
-// entrant is one of Input.Clusters, with the hash that breaks its ties.
-type entrant struct {
+// rankedCluster is one of Input.Clusters with its rank: a hash of the workload's and the cluster's names, which breaks ties.
+type rankedCluster struct {
 	rank uint64
 	*Cluster
 }
 
-func byRank(a, b entrant) int {
+func byRank(a, b rankedCluster) int {
 	if a.rank != b.rank {
 		return cmp.Compare(a.rank, b.rank)
 	}
 	return strings.Compare(a.Name, b.Name)
 }
 
-// everyone enters all the clusters.
-func (p *planner) everyone() []entrant {
-	seed, all := p.seed(), make([]entrant, len(p.Clusters))
+// allClusters ranks every cluster.
+func (p *planner) allClusters() []rankedCluster {
+	seed, all := p.seed(), make([]rankedCluster, len(p.Clusters))
 	for i := range all {
-		all[i] = entrant{hash(seed, p.Clusters[i].Name), &p.Clusters[i]}
+		all[i] = rankedCluster{hash(seed, p.Clusters[i].Name), &p.Clusters[i]}
 	}
 	return all
 }
 
 func (p *planner) seed() uint64 { return hash(hash(0, p.Namespace), p.Name) }
 
-// likeness is all that tells apart two clusters with no share and no note, besides their ranks.
-type likeness struct {
+// equivalenceClass is everything but the rank that can distinguish two clusters with no share and no stored state.
+type equivalenceClass struct {
 	preference
 	tier           tier
-	most           int64
+	maxTarget      int64
 	live, cordoned bool
 	unsupported    bool
 	group          string
 }
 
-// finalists holds the first few by rank of the clusters that are alike, and some more until the next trim.
-type finalists struct {
-	entrants []entrant
-	cutoff   uint64
+// topRanked collects the best-ranked clusters of one equivalence class. It may hold more than needed until the next trim.
+type topRanked struct {
+	clusters []rankedCluster
+	// cutoff is the worst rank that can still make the shortlist.
+	cutoff uint64
 }
 
-// shortlist enters only the clusters that can matter, so that three replicas cost little to place in a
-// large fleet. Of clusters that are alike, replicas go to the first by rank, so all those beyond the count
-// get none. It reports whether it left out any that the policy selects.
-func (p *planner) shortlist() (entered []entrant, partial bool) {
-	// The extra one stands for the rest even at a count of 0.
+// shortlist returns only the clusters that can get replicas, so that a small workload is cheap to plan in a large fleet.
+// For example, 3 replicas go to at most the 3 best-ranked of 1,000 equivalent clusters.
+// partial is true if a cluster that the policy selects was left out.
+func (p *planner) shortlist() (shortlisted []rankedCluster, partial bool) {
+	// Keep one cluster more than the count, so that each class is represented even at a count of 0.
 	places := int(p.Count) + 1
 	if p.Policy.maxClusters < unlimited {
 		places = max(places, p.Policy.maxClusters)
 	}
-	// Fit tells any two clusters apart, and Duplicated may use them all.
+	// No two clusters are equivalent in free capacity, and Duplicated may use every cluster.
 	all := p.Policy.NeedsFit() || p.Policy.duplicated() || places >= len(p.Clusters)
-	trim := func(f *finalists) {
-		if len(f.entrants) > places {
-			slices.SortFunc(f.entrants, byRank)
-			f.entrants, f.cutoff, partial = f.entrants[:places], f.entrants[places-1].rank, true
+	trim := func(f *topRanked) {
+		if len(f.clusters) > places {
+			slices.SortFunc(f.clusters, byRank)
+			f.clusters, f.cutoff, partial = f.clusters[:places], f.clusters[places-1].rank, true
 		}
 	}
-	seed, s, groups := p.seed(), &slot{}, map[likeness]*finalists{}
-	var last likeness
-	var group *finalists
+	seed, c, groups := p.seed(), &candidate{}, map[equivalenceClass]*topRanked{}
+	var last equivalenceClass
+	var group *topRanked
 	for i := range p.Clusters {
-		c := &p.Clusters[i]
-		_, has := p.Observed[c.Name]
-		_, noted := p.State.Clusters[c.Name]
-		if !has && !noted && !p.Policy.Selects(*c) {
+		cluster := &p.Clusters[i]
+		_, hasShare := p.Observed[cluster.Name]
+		_, hasState := p.State.Clusters[cluster.Name]
+		if !hasShare && !hasState && !p.Policy.Selects(*cluster) {
 			continue
 		}
-		e := entrant{hash(seed, c.Name), c}
-		if has || noted || all {
-			entered = append(entered, e)
+		e := rankedCluster{hash(seed, cluster.Name), cluster}
+		if hasShare || hasState || all {
+			shortlisted = append(shortlisted, e)
 			continue
 		}
-		s.Cluster, s.verdict = *c, verdict{}
-		p.judge(s)
-		if like := (likeness{s.preference, s.tier, s.most, s.Live, s.cordoned, s.Unsupported != "", s.group}); group == nil || like != last {
-			if last, group = like, groups[like]; group == nil {
-				group = &finalists{cutoff: math.MaxUint64}
-				groups[like] = group
+		c.Cluster, c.classification = *cluster, classification{}
+		p.classify(c)
+		if class := (equivalenceClass{c.preference, c.tier, c.maxTarget, c.Live, c.cordoned, c.Unsupported != "", c.group}); group == nil || class != last {
+			if last, group = class, groups[class]; group == nil {
+				group = &topRanked{cutoff: math.MaxUint64}
+				groups[class] = group
 			}
 		}
 		if e.rank <= group.cutoff {
-			if group.entrants = append(group.entrants, e); len(group.entrants) > 2*places {
+			if group.clusters = append(group.clusters, e); len(group.clusters) > 2*places {
 				trim(group)
 			}
 		}
 	}
 	for _, group := range groups {
 		trim(group)
-		entered = append(entered, group.entrants...)
+		shortlisted = append(shortlisted, group.clusters...)
 	}
-	return entered, partial
+	return shortlisted, partial
 }

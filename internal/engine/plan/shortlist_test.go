@@ -31,13 +31,13 @@ func TestTheShortlistChangesNoPlan(t *testing.T) {
 	t.Parallel()
 	var plans, shortened int
 	for seed := *firstSeed; seed < *firstSeed+*histories/20; seed++ {
-		newStory(seed).breach(func(in Input) Result {
-			crowded := withTwins(in, 2+plans%11)
+		newScenario(seed).firstViolation(func(in Input) Result {
+			enlarged := withTwins(in, 2+plans%11)
 			if plans++; plans%2 == 0 {
-				crowded.Count %= 5
+				enlarged.Count %= 5
 			}
-			got, want := mustPlan(crowded), must(planAll(&crowded))
-			if _, partial := plannerOf(&crowded).shortlist(); partial {
+			got, want := mustPlan(enlarged), must(planAll(&enlarged))
+			if _, partial := plannerOf(&enlarged).shortlist(); partial {
 				shortened++
 			}
 			if diff := cmp.Diff(want, got); diff != "" {

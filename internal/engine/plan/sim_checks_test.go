@@ -24,238 +24,238 @@ const (
 	checkFinishes  = "a good revision finishes"
 )
 
-// witness is what the checks remember. They trust the planner's memory only for the last good revision.
-type witness struct {
-	// counted is the highest count that the orders may still be for.
+// checkRecord is the checks' own record of the past. They trust the planner's State only for the last good revision.
+type checkRecord struct {
+	// counted is the highest count that the assignments may still be for.
 	counted int32
 	// duplicated is true if the last stored plan was under that strategy.
 	duplicated bool
 
 	revision string
-	// turns holds the clusters that were given the revision, and stages the stages that have started.
-	turns, stages, approved map[string]bool
-	readySince              map[string]time.Time
+	// updated has the clusters that were given the revision, and stages has the stages that have started.
+	updated, stages, approved map[string]bool
+	readySince                map[string]time.Time
 }
 
-// decided notes a plan that has reached the store.
-func (v *witness) decided(w *world, res *Result) {
-	v.counted = max(v.counted, w.count)
-	if v.revision != w.revision {
-		*v = witness{
-			counted: v.counted, revision: w.revision,
-			turns: map[string]bool{}, stages: map[string]bool{}, approved: map[string]bool{}, readySince: map[string]time.Time{},
+// addPlan records a plan whose State has been stored.
+func (record *checkRecord) addPlan(sim *simulation, res *Result) {
+	record.counted = max(record.counted, sim.count)
+	if record.revision != sim.revision {
+		*record = checkRecord{
+			counted: record.counted, revision: sim.revision,
+			updated: map[string]bool{}, stages: map[string]bool{}, approved: map[string]bool{}, readySince: map[string]time.Time{},
 		}
 	}
-	v.approved[w.approve], v.duplicated = true, w.policy.duplicated()
-	for _, s := range w.spokes {
+	record.approved[sim.approve], record.duplicated = true, sim.policy.duplicated()
+	for _, s := range sim.spokes {
 		share := res.Shares[s.Name]
-		if v.turns[s.Name] = share.Revision == w.revision; v.turns[s.Name] {
-			v.stages[share.Stage] = true
+		if record.updated[s.Name] = share.Revision == sim.revision; record.updated[s.Name] {
+			record.stages[share.Stage] = true
 		}
-		if c := s.current(); c.Acknowledged && c.Done && c.Revision == w.revision && v.readySince[s.Name].IsZero() {
-			v.readySince[s.Name] = w.now
+		if c := s.observed(); c.Acknowledged && c.Done && c.Revision == sim.revision && record.readySince[s.Name].IsZero() {
+			record.readySince[s.Name] = sim.now
 		}
 	}
 }
 
-func (w *world) scalingDown() bool { return w.count < w.witness.counted }
+func (sim *simulation) scalingDown() bool { return sim.count < sim.record.counted }
 
-func (w *world) serving() (n int32) {
-	for _, s := range w.spokes {
-		n += s.serving(w.ordered)
+func (sim *simulation) serving() (n int32) {
+	for _, s := range sim.spokes {
+		n += s.serving(sim.statefulSet)
 	}
 	return n
 }
 
-// shunned reports whether the user has told the workload to leave a cluster.
-func (w *world) shunned(s *spoke) bool {
-	return s.Barred != "" || !w.policy.Selects(s.Cluster) ||
+// mustLeave reports whether the user has told the workload to leave a cluster.
+func (sim *simulation) mustLeave(s *spoke) bool {
+	return s.Disallowed != "" || !sim.policy.Selects(s.Cluster) ||
 		slices.ContainsFunc(s.Taints, func(t clusterv1.Taint) bool { return t.Effect == clusterv1.TaintEffectNoSelect })
 }
 
-// checkWrite makes one write, and judges it by the pods that really run.
-func (w *world) checkWrite(s *spoke, order Assignment) {
-	was, before := s.ordered.Replicas, w.serving()
-	s.order(order)
-	if order.Replicas >= was || w.scalingDown() {
+// checkWrite makes one write, and checks it against the pods that really run.
+func (sim *simulation) checkWrite(s *spoke, assignment Assignment) {
+	was, before := s.assigned.Replicas, sim.serving()
+	s.assign(assignment)
+	if assignment.Replicas >= was || sim.scalingDown() {
 		return
 	}
-	count := min(int64(w.count), cmp.Or(w.last.Desired, int64(w.count)))
-	floor := int32(count - portion(w.policy.maxUnavailable, count, false))
-	if after := w.serving(); after < min(before, floor) {
-		w.fail(checkBudget, "lowering %s from %d to %d takes the ready pods from %d to %d, and %d are due", s.Name, was, order.Replicas, before, after, floor)
+	count := min(int64(sim.count), cmp.Or(sim.last.Desired, int64(sim.count)))
+	floor := int32(count - scaledValue(sim.policy.maxUnavailable, count, false))
+	if after := sim.serving(); after < min(before, floor) {
+		sim.fail(checkBudget, "lowering %s from %d to %d takes the ready pods from %d to %d, and %d are due", s.Name, was, assignment.Replicas, before, after, floor)
 	}
-	if !s.Live && !w.shunned(s) {
-		w.fail(checkSilence, "silent %s goes from %d to %d", s.Name, was, order.Replicas)
+	if !s.Live && !sim.mustLeave(s) {
+		sim.fail(checkSilence, "silent %s goes from %d to %d", s.Name, was, assignment.Replicas)
 	}
 }
 
-func (w *world) checkPlan(in Input, res *Result) {
-	// On leaving Duplicated, the count decides which copies stay, and that is no scaling.
-	if !w.scalingDown() && w.witness.duplicated == w.policy.duplicated() {
-		in.Count += 1 + w.count%3
-		more := w.plan(in)
+func (sim *simulation) checkPlan(in Input, res *Result) {
+	// Skip a change from or to Duplicated. The count then decides which copies stay, which isn't scaling.
+	if !sim.scalingDown() && sim.record.duplicated == sim.policy.duplicated() {
+		in.Count += 1 + sim.count%3
+		more := sim.plan(in)
 		for name, share := range res.Shares {
 			if more.Shares[name].Target < share.Target {
-				w.fail(checkMonotone, "%s gets %d of %d, and %d of %d", name, share.Target, w.count, more.Shares[name].Target, in.Count)
+				sim.fail(checkMonotone, "%s gets %d of %d, and %d of %d", name, share.Target, sim.count, more.Shares[name].Target, in.Count)
 			}
 		}
 	}
-	if good := res.State.LastGoodRevision; good != "" && !sound(good) {
-		w.fail(checkInFlight, "%s passes for good", good)
+	if good := res.State.LastGoodRevision; good != "" && !works(good) {
+		sim.fail(checkInFlight, "%s passes for good", good)
 	}
-	if good := res.State.LastGoodRevision; good != "" && good != w.revision {
-		w.checkTurns(res)
+	if good := res.State.LastGoodRevision; good != "" && good != sim.revision {
+		sim.checkNewUpdates(res)
 	}
 }
 
-// checkTurns judges the clusters that are newly given an unproven revision.
-func (w *world) checkTurns(res *Result) {
-	v := w.witness
-	if v.revision != w.revision {
-		v = witness{}
+// checkNewUpdates checks the clusters that are newly given an unproven revision.
+func (sim *simulation) checkNewUpdates(res *Result) {
+	record := sim.record
+	if record.revision != sim.revision {
+		record = checkRecord{}
 	}
 	var members, inFlight int64
 	var admitted []*spoke
-	for _, s := range w.spokes {
+	for _, s := range sim.spokes {
 		share, has := res.Shares[s.Name]
-		if !has || s.Barred != "" {
+		if !has || s.Disallowed != "" {
 			continue
 		}
-		if members++; share.Revision != w.revision {
+		if members++; share.Revision != sim.revision {
 			continue
 		}
-		if s.report.Proven != w.revision {
+		if s.report.ProvenRevision != sim.revision {
 			inFlight++
 		}
-		needsFix := s.ordered.Replicas > 0 && s.report.Proven != s.ordered.Revision && (s.ordered.Revision != res.State.LastGoodRevision || v.revision == "" && s.report.Problem != "")
-		if s.ordered.Revision != w.revision && !v.turns[s.Name] && !needsFix {
+		needsFix := s.assigned.Replicas > 0 && s.report.ProvenRevision != s.assigned.Revision && (s.assigned.Revision != res.State.LastGoodRevision || record.revision == "" && s.report.Problem != "")
+		if s.assigned.Revision != sim.revision && !record.updated[s.Name] && !needsFix {
 			admitted = append(admitted, s)
 		}
 	}
 	for _, s := range admitted {
-		if allowed := portion(w.policy.maxConcurrent, members, true); inFlight > allowed || w.policy.paused {
-			w.fail(checkInFlight, "%s makes %d in flight, and %d may be (paused: %t)", s.Name, inFlight, allowed, w.policy.paused)
+		if allowed := scaledValue(sim.policy.maxConcurrent, members, true); inFlight > allowed || sim.policy.paused {
+			sim.fail(checkInFlight, "%s makes %d in flight, and %d may be (paused: %t)", s.Name, inFlight, allowed, sim.policy.paused)
 		}
-		w.checkStage(s, res, v)
+		sim.checkStage(s, res, record)
 	}
 }
 
-func (w *world) checkStage(admitted *spoke, res *Result, v witness) {
-	at := w.policy.stageOf(&admitted.Cluster)
-	// from is the furthest stage that has started. Those before it have had their soak and approval.
+func (sim *simulation) checkStage(admitted *spoke, res *Result, record checkRecord) {
+	at := sim.policy.stageOf(&admitted.Cluster)
+	// from is the furthest stage that has started. The stages before it have had their soak and approval.
 	from := -1
-	for i, stage := range w.policy.stages {
-		if v.stages[stage.name] {
+	for i, stage := range sim.policy.stages {
+		if record.stages[stage.name] {
 			from = i
 		}
 	}
-	for i, stage := range w.policy.stages[:at+1] {
-		approval := w.revision + "/" + stage.name
-		if i > from && stage.requireApproval && !v.approved[approval] && w.approve != approval {
-			w.fail(checkStages, "%s goes before stage %s is approved", admitted.Name, stage.name)
+	for i, stage := range sim.policy.stages[:at+1] {
+		approval := sim.revision + "/" + stage.name
+		if i > from && stage.requireApproval && !record.approved[approval] && sim.approve != approval {
+			sim.fail(checkStages, "%s goes before stage %s is approved", admitted.Name, stage.name)
 		}
 	}
-	for _, s := range w.spokes {
-		i := w.policy.stageOf(&s.Cluster)
-		if _, has := res.Shares[s.Name]; !has || i >= at || !s.Live || s.Barred != "" {
+	for _, s := range sim.spokes {
+		i := sim.policy.stageOf(&s.Cluster)
+		if _, has := res.Shares[s.Name]; !has || i >= at || !s.Live || s.Disallowed != "" {
 			continue
 		}
-		if s.ordered.Revision != w.revision || s.report.Proven != w.revision {
-			w.fail(checkStages, "%s goes before %s is ready", admitted.Name, s.Name)
+		if s.assigned.Revision != sim.revision || s.report.ProvenRevision != sim.revision {
+			sim.fail(checkStages, "%s goes before %s is ready", admitted.Name, s.Name)
 		}
-		if soak, since := w.policy.stages[i].soak, v.readySince[s.Name]; i >= from && soak > 0 && (since.IsZero() || w.now.Sub(since) < soak) {
-			w.fail(checkStages, "%s goes before %s has soaked", admitted.Name, s.Name)
+		if soak, since := sim.policy.stages[i].soak, record.readySince[s.Name]; i >= from && soak > 0 && (since.IsZero() || sim.now.Sub(since) < soak) {
+			sim.fail(checkStages, "%s goes before %s has soaked", admitted.Name, s.Name)
 		}
 	}
 }
 
-// checkEnd mends every fault, as a user would, and expects the fleet to come to rest in good order.
-func (w *world) checkEnd() {
-	for _, s := range w.spokes {
-		w.heal(s)
+// checkEnd repairs every fault, as a user would, and expects the fleet to settle with the rollout complete.
+func (sim *simulation) checkEnd() {
+	for _, s := range sim.spokes {
+		sim.heal(s)
 		s.slow = false
 	}
-	// Even a fleet that is too small comes to rest.
-	w.pass(10 * time.Minute)
-	for _, s := range w.spokes {
-		s.slots = 1000
+	// Even a fleet that is too small must settle.
+	sim.pass(10 * time.Minute)
+	for _, s := range sim.spokes {
+		s.podCapacity = 1000
 	}
-	w.edit(func(spec *v1alpha1.FleetSpec) {
+	sim.edit(func(spec *v1alpha1.FleetSpec) {
 		if spec.Rollout != nil {
 			spec.Rollout = spec.Rollout.DeepCopy()
 			spec.Rollout.Paused = false
 		}
 	})
-	if w.settle(); !sound(w.revision) || w.last.Rollout.Phase == v1alpha1.RolloutHalted || w.last.Rollout.Phase == v1alpha1.RolloutRolledBack {
-		w.revision = "good-fix"
+	if sim.settle(); !works(sim.revision) || sim.last.Rollout.Phase == v1alpha1.RolloutHalted || sim.last.Rollout.Phase == v1alpha1.RolloutRolledBack {
+		sim.revision = "good-fix"
 	}
-	for range len(w.policy.stages) + 1 {
-		if w.pass(3 * time.Hour); w.last.Rollout.Phase != v1alpha1.RolloutAwaitingApproval {
+	for range len(sim.policy.stages) + 1 {
+		if sim.pass(3 * time.Hour); sim.last.Rollout.Phase != v1alpha1.RolloutAwaitingApproval {
 			break
 		}
-		w.approve = w.revision + "/" + w.last.Rollout.Stage
+		sim.approve = sim.revision + "/" + sim.last.Rollout.Stage
 	}
-	w.checkRest()
-	if w.broken == nil {
-		w.checkDisturbances()
+	sim.checkSettled()
+	if sim.violated == nil {
+		sim.checkDisturbances()
 	}
 }
 
-func (w *world) checkRest() {
-	res := &w.last
+func (sim *simulation) checkSettled() {
+	res := &sim.last
 	var total, open int64
-	for _, s := range w.spokes {
+	for _, s := range sim.spokes {
 		total += int64(res.Shares[s.Name].Target)
-		if s.ordered.Replicas > 0 && s.Barred == "" && s.ordered.Revision != w.revision || res.Rollout.Phase != v1alpha1.RolloutComplete {
-			w.fail(checkFinishes, "%s runs %s, not %s: %s", s.Name, s.ordered.Revision, w.revision, res.Rollout.Message)
+		if s.assigned.Replicas > 0 && s.Disallowed == "" && s.assigned.Revision != sim.revision || res.Rollout.Phase != v1alpha1.RolloutComplete {
+			sim.fail(checkFinishes, "%s runs %s, not %s: %s", s.Name, s.assigned.Revision, sim.revision, res.Rollout.Message)
 		}
-		if pref := w.policy.preferenceOf(&s.Cluster); !w.shunned(s) && len(s.Taints) == 0 && pref.weight > 0 {
+		if pref := sim.policy.preferenceOf(&s.Cluster); !sim.mustLeave(s) && len(s.Taints) == 0 && pref.weight > 0 {
 			open += pref.maxReplicas
 		}
 	}
-	healthy := !slices.ContainsFunc(w.spokes, func(s *spoke) bool { return s.ordered.Replicas > 0 && !s.report.Done })
+	healthy := !slices.ContainsFunc(sim.spokes, func(s *spoke) bool { return s.assigned.Replicas > 0 && !s.report.Done })
 	switch {
-	case total+res.Unplaced != res.Desired || !w.policy.duplicated() && res.Desired != int64(w.count):
-		w.fail(checkAddsUp, "%s and %d unplaced, for a count of %d", w, res.Unplaced, w.count)
-	case res.Unplaced > 0 && open >= int64(w.count) && w.policy.maxClusters == unlimited && !w.policy.duplicated():
-		w.fail(checkAddsUp, "there is room for all: %s", res.Message)
+	case total+res.Unplaced != res.Desired || !sim.policy.duplicated() && res.Desired != int64(sim.count):
+		sim.fail(checkAddsUp, "%s and %d unplaced, for a count of %d", sim, res.Unplaced, sim.count)
+	case res.Unplaced > 0 && open >= int64(sim.count) && sim.policy.maxClusters == unlimited && !sim.policy.duplicated():
+		sim.fail(checkAddsUp, "there is capacity for all: %s", res.Message)
 	case total > 0 && res.Unplaced == 0 && healthy && !res.Placed, !res.RequeueAt.IsZero():
-		w.fail(checkConverges, "%s: %s (wakes at %s)", w, res.Message, res.RequeueAt)
+		sim.fail(checkConverges, "%s: %s (requeues at %s)", sim, res.Message, res.RequeueAt)
 	}
 }
 
-// checkDisturbances tries on a fleet at rest what must move little or nothing.
-func (w *world) checkDisturbances() {
-	w.restart()
-	w.wait(24 * time.Hour)
-	slices.Reverse(w.spokes)
-	in := w.input()
-	slices.Reverse(w.spokes)
-	rest := w.plan(in)
-	if rest.StateChanged || !maps.Equal(rest.Shares, w.last.Shares) {
-		w.fail(checkIdle, "%s becomes %v, with memory %+v", w, rest.Shares, rest.State)
+// checkDisturbances checks a settled fleet: a restart or a Silent cluster changes no share, and a scale-down raises none.
+func (sim *simulation) checkDisturbances() {
+	sim.restart()
+	sim.wait(24 * time.Hour)
+	slices.Reverse(sim.spokes)
+	in := sim.input()
+	slices.Reverse(sim.spokes)
+	settled := sim.plan(in)
+	if settled.StateChanged || !maps.Equal(settled.Shares, sim.last.Shares) {
+		sim.fail(checkIdle, "%s becomes %v, with state %+v", sim, settled.Shares, settled.State)
 	}
-	if !rest.Placed {
+	if !settled.Placed {
 		return
 	}
 
 	for i := range in.Clusters {
 		c := in.Clusters[i]
-		in.Clusters[i].Live, in.Clusters[i].Since = false, w.now
-		if silent := w.plan(in); !maps.Equal(silent.Shares, rest.Shares) {
-			w.fail(checkSilence, "%s becomes %v as soon as %s is silent", w, silent.Shares, c.Name)
+		in.Clusters[i].Live, in.Clusters[i].Since = false, sim.now
+		if silent := sim.plan(in); !maps.Equal(silent.Shares, settled.Shares) {
+			sim.fail(checkSilence, "%s becomes %v as soon as %s is silent", sim, silent.Shares, c.Name)
 		}
 		in.Clusters[i] = c
 	}
 
-	w.count -= min(w.count, 1+w.count%4)
-	w.reconcile(noCrash)
-	at := w.String()
-	w.pass(time.Hour)
-	for _, s := range w.spokes {
-		if s.ordered.Replicas > rest.Shares[s.Name].Replicas || at != w.String() {
-			w.fail(checkMonotone, "scaling down takes %v to %s, then to %s", rest.Shares, at, w)
+	sim.count -= min(sim.count, 1+sim.count%4)
+	sim.reconcile(noCrash)
+	at := sim.String()
+	sim.pass(time.Hour)
+	for _, s := range sim.spokes {
+		if s.assigned.Replicas > settled.Shares[s.Name].Replicas || at != sim.String() {
+			sim.fail(checkMonotone, "scaling down takes %v to %s, then to %s", settled.Shares, at, sim)
 		}
 	}
 }

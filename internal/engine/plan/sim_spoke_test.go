@@ -9,14 +9,14 @@ import (
 // spoke simulates a cluster, its agent and its one Bundle.
 type spoke struct {
 	Cluster
-	// cutAt is when the link was cut, or zero while it works.
+	// cutAt is when the connection to the hub was cut, or zero while it works.
 	cutAt time.Time
-	// slots is how many pods its nodes hold, and slow keeps them from turning ready.
-	slots int
-	slow  bool
+	// podCapacity is how many pods fit on the nodes. slow keeps pods from turning ready.
+	podCapacity int
+	slow        bool
 
-	// ordered is the Bundle's spec, applied the agent's copy, and report the Bundle's status.
-	ordered, applied                        Assignment
+	// assigned is the Bundle's spec, applied is the AppliedBundle, and report is the Bundle's status.
+	assigned, applied                       Assignment
 	generation, appliedAt, reportGeneration int
 	report                                  ObservedShare
 	pods                                    []pod
@@ -25,14 +25,14 @@ type spoke struct {
 type pod struct {
 	revision         string
 	scheduled, ready bool
-	// believed marks a pod that was ready in the last report. The hub can't know what has happened since.
-	believed bool
+	// reportedReady marks a pod that was ready in the last report. The hub can't know what has happened since.
+	reportedReady bool
 }
 
-// Revisions are named for how they behave.
+// A revision's name says how its pods behave.
 func crashes(revision string) bool { return strings.HasPrefix(revision, "crashing") }
 func tooBig(revision string) bool  { return strings.HasPrefix(revision, "huge") }
-func sound(revision string) bool   { return !crashes(revision) && !tooBig(revision) }
+func works(revision string) bool   { return !crashes(revision) && !tooBig(revision) }
 
 func (s *spoke) count(keep func(pod) bool) (n int32) {
 	for _, p := range s.pods {
@@ -45,15 +45,15 @@ func (s *spoke) count(keep func(pod) bool) (n int32) {
 
 func (s *spoke) scheduled() int32 { return s.count(func(p pod) bool { return p.scheduled }) }
 
-// apply fetches the order, and scales at once.
-func (s *spoke) apply(ordered bool) bool {
+// apply fetches the Bundle's spec, and scales at once.
+func (s *spoke) apply(statefulSet bool) bool {
 	if !s.cutAt.IsZero() || s.appliedAt == s.generation {
 		return false
 	}
-	s.applied, s.appliedAt = s.ordered, s.generation
-	if !ordered {
+	s.applied, s.appliedAt = s.assigned, s.generation
+	if !statefulSet {
 		// A ReplicaSet drops its pending pods first, then its unready ones.
-		worth := func(p pod) int { return number(p.scheduled) + number(p.believed) + 2*number(p.ready) }
+		worth := func(p pod) int { return number(p.scheduled) + number(p.reportedReady) + 2*number(p.ready) }
 		slices.SortStableFunc(s.pods, func(a, b pod) int { return worth(b) - worth(a) })
 	}
 	s.pods = s.pods[:min(len(s.pods), int(s.applied.Replicas))]
@@ -77,16 +77,16 @@ func (s *spoke) run() bool {
 	current := s.applied.Revision
 	rolling := s.count(func(p pod) bool { return p.revision == current && !p.ready }) == 0
 	replace := max(1, len(s.pods)/2)
-	free := s.slots - int(s.scheduled())
+	free := s.podCapacity - int(s.scheduled())
 	for i := range s.pods {
 		switch p := &s.pods[i]; {
 		case p.revision != current && (!p.ready || rolling && replace > 0):
 			replace--
-			*p = pod{revision: current, scheduled: p.scheduled && !tooBig(current), believed: p.believed}
+			*p = pod{revision: current, scheduled: p.scheduled && !tooBig(current), reportedReady: p.reportedReady}
 		case !p.scheduled && free > 0 && !tooBig(p.revision):
 			p.scheduled = true
 			free--
-		case p.scheduled && !p.ready && !s.slow && sound(p.revision):
+		case p.scheduled && !p.ready && !s.slow && works(p.revision):
 			p.ready = true
 		default:
 			continue
@@ -102,20 +102,20 @@ func (s *spoke) kill(n int) {
 	}
 }
 
-// tell sends a report, and says whether it was news.
-func (s *spoke) tell() bool {
+// sendReport writes the Bundle's status, and reports whether it changed.
+func (s *spoke) sendReport() bool {
 	if !s.cutAt.IsZero() {
 		return false
 	}
-	r := ObservedShare{Proven: s.report.Proven, Done: true, Scheduled: s.scheduled()}
+	r := ObservedShare{ProvenRevision: s.report.ProvenRevision, Done: true, Scheduled: s.scheduled()}
 	for i, p := range s.pods {
-		if s.pods[i].believed = p.ready; p.ready {
+		if s.pods[i].reportedReady = p.ready; p.ready {
 			r.Ready++
 			r.ReadySpan = int32(i + 1)
 		}
 		r.Done = r.Done && p.ready && p.revision == s.applied.Revision
 		switch {
-		case !p.scheduled && (tooBig(p.revision) || int(r.Scheduled) >= s.slots):
+		case !p.scheduled && (tooBig(p.revision) || int(r.Scheduled) >= s.podCapacity):
 			r.Unschedulable++
 			r.Problem = "Unschedulable"
 		case p.scheduled && crashes(p.revision):
@@ -123,50 +123,50 @@ func (s *spoke) tell() bool {
 		}
 	}
 	if r.Done && len(s.pods) > 0 {
-		r.Proven = s.applied.Revision
+		r.ProvenRevision = s.applied.Revision
 	}
-	news := r != s.report || s.reportGeneration != s.appliedAt
+	changed := r != s.report || s.reportGeneration != s.appliedAt
 	s.report, s.reportGeneration = r, s.appliedAt
-	return news
+	return changed
 }
 
-// order writes the Bundle's spec.
-func (s *spoke) order(o Assignment) {
-	s.ordered = o
+// assign writes the Bundle's spec.
+func (s *spoke) assign(o Assignment) {
+	s.assigned = o
 	s.generation++
 }
 
-// doubt forgets the pods that have died since the last report, which the hub knows to be too old.
-func (s *spoke) doubt() {
+// forgetDeadPods stops counting the pods that have died since the last report, for when the hub knows that report to be stale.
+func (s *spoke) forgetDeadPods() {
 	for i, p := range s.pods {
-		s.pods[i].believed = p.believed && p.ready
+		s.pods[i].reportedReady = p.reportedReady && p.ready
 	}
 }
 
-// current is what the hub reads from the Bundle.
-func (s *spoke) current() ObservedShare {
+// observed is what the hub reads from the Bundle.
+func (s *spoke) observed() ObservedShare {
 	c := s.report
-	c.Assignment, c.Acknowledged = s.ordered, s.reportGeneration == s.generation
+	c.Assignment, c.Acknowledged = s.assigned, s.reportGeneration == s.generation
 	return c
 }
 
-// serving is how many ready pods the cluster is left with once it obeys its order.
-func (s *spoke) serving(ordered bool) int32 {
+// serving returns how many ready pods the cluster is left with once it applies its assignment.
+func (s *spoke) serving(statefulSet bool) int32 {
 	if !s.Live {
 		return 0
 	}
 	var n int32
 	for i, p := range s.pods {
-		if p.believed && (!ordered || i < int(s.ordered.Replicas)) {
+		if p.reportedReady && (!statefulSet || i < int(s.assigned.Replicas)) {
 			n++
 		}
 	}
-	return min(n, s.ordered.Replicas)
+	return min(n, s.assigned.Replicas)
 }
 
-func (s *spoke) room(revision string) int64 {
+func (s *spoke) freeCapacity(revision string) int64 {
 	if tooBig(revision) {
 		return 0
 	}
-	return max(0, int64(s.slots)-int64(s.ordered.Replicas))
+	return max(0, int64(s.podCapacity)-int64(s.assigned.Replicas))
 }

@@ -2,79 +2,80 @@ package plan
 
 import "time"
 
-// Bounds on the wait before a cluster that had no room is tried again.
+// Bounds on the backoff before a cluster that has spilled is retried.
 const (
 	minRetry = time.Minute
 	maxRetry = time.Hour
 )
 
-// judgeRoom limits a cluster that can't schedule its share to what it has scheduled.
+// applySpill limits a cluster that can't schedule its share to the replicas that it has scheduled.
 //
-// A retry offers it one replica more, and lifts the limit if that one finds a node. So a full cluster
-// costs one pending pod at a time, and replicas that fit nowhere stay pending where they are.
-func (p *planner) judgeRoom(s *slot) {
-	spill := &s.note.Spill
+// A retry offers the cluster one more replica, and removes the limit if that pod is scheduled. So a full
+// cluster costs one pending pod at a time. Replicas that fit on no cluster stay pending where they are.
+func (p *planner) applySpill(c *candidate) {
+	spill := &c.state.Spill
 	if !p.Policy.spill.enabled || p.rebalancing {
 		*spill = Spill{}
 		return
 	}
-	if p.trying(s) && spill.Tries > 0 {
-		// A pending pod would keep it from ever being done with the new revision.
-		spill.Retry.start(p.Now)
+	if p.onUnprovenRevision(c) && spill.Count > 0 {
+		// Don't retry during an update: the pending pod would keep the cluster from ever being ready on the new revision.
+		spill.RetryAt.start(p.Now)
 	}
 	switch {
-	case !s.Live, p.trying(s) && s.current.Proven != s.revision:
-		// A revision that fits nowhere would otherwise shed its share, and with it its turn, and
-		// so walk through the fleet.
-		spill.Stuck = 0
-	case s.known() || s.share == 0:
-		p.watchRoom(s, spill)
+	case !c.Live, p.onUnprovenRevision(c) && c.observed.ProvenRevision != c.revision:
+		// Don't spill from a Silent cluster, or on a revision that has never been ready on the cluster. A revision that fits nowhere
+		// would empty the cluster, free its place in the rollout, and so reach one cluster after another.
+		spill.UnschedulableSince = 0
+	case c.hasFreshReport() || c.share == 0:
+		p.trackUnschedulable(c, spill)
 	}
 	switch {
-	case spill.offered():
-		s.limit(int64(spill.Room)+1, whySpilled)
-	case spill.Tries > 0:
-		s.limit(int64(spill.Room), whySpilled)
+	case spill.retrying():
+		c.limit(int64(spill.Limit)+1, whySpilled)
+	case spill.Count > 0:
+		c.limit(int64(spill.Limit), whySpilled)
 	}
 }
 
-func (p *planner) watchRoom(s *slot, spill *Spill) {
-	share := s.current.Replicas
-	scheduled := min(s.current.Scheduled, share)
-	// A rolling update's extra pod may be unschedulable with the whole share running.
-	stuck := min(s.current.Unschedulable, share-scheduled)
-	limited := spill.Tries > 0
-	if limited && scheduled > spill.Room {
-		spill.Room = scheduled
-		if stuck == 0 {
+// trackUnschedulable updates a cluster's Spill from its report. It spills once replicas have been unschedulable for spill.afterSeconds.
+func (p *planner) trackUnschedulable(c *candidate, spill *Spill) {
+	share := c.observed.Replicas
+	scheduled := min(c.observed.Scheduled, share)
+	// Don't count a rolling update's surge pod, which can be unschedulable while the whole share runs.
+	unschedulable := min(c.observed.Unschedulable, share-scheduled)
+	limited := spill.Count > 0
+	if limited && scheduled > spill.Limit {
+		spill.Limit = scheduled
+		if unschedulable == 0 {
 			*spill = Spill{}
 			return
 		}
 	}
 
-	room := share - stuck
+	schedulable := share - unschedulable
 	switch {
-	case stuck == 0:
-		spill.Stuck = 0
-		if limited && spill.Retry != 0 && !p.trying(s) && p.passed(spill.Retry.plus(0)) {
-			spill.Retry = 0
+	case unschedulable == 0:
+		spill.UnschedulableSince = 0
+		if limited && spill.RetryAt != 0 && !p.onUnprovenRevision(c) && p.hasPassed(spill.RetryAt.add(0)) {
+			spill.RetryAt = 0
 		}
-	case limited && spill.Retry != 0 && room >= spill.Room:
-		// These have spilled already. They are still here for want of anywhere better.
-		spill.Stuck = 0
+	case limited && spill.RetryAt != 0 && schedulable >= spill.Limit:
+		// These replicas have spilled already. They remain only because no other cluster can take them.
+		spill.UnschedulableSince = 0
 	default:
-		if spill.Stuck.start(p.Now); p.passed(spill.Stuck.plus(p.Policy.spill.after)) {
-			wait := min(max(p.Policy.spill.after, minRetry)<<min(spill.Tries, 6), maxRetry)
-			*spill = Spill{Tries: spill.Tries + 1, Room: room, Retry: momentOf(p.Now.Add(wait))}
+		if spill.UnschedulableSince.start(p.Now); p.hasPassed(spill.UnschedulableSince.add(p.Policy.spill.after)) {
+			wait := min(max(p.Policy.spill.after, minRetry)<<min(spill.Count, 6), maxRetry)
+			*spill = Spill{Count: spill.Count + 1, Limit: schedulable, RetryAt: timestampOf(p.Now.Add(wait))}
 		}
 	}
 }
 
-// forgetIdleOffers drops the limit of a cluster that is offered a replica which no one would send it.
-func (p *planner) forgetIdleOffers() {
-	for _, s := range p.slots {
-		if spill := s.note.Spill; spill.offered() && max(s.target, s.share) <= int64(spill.Room) {
-			s.note.Spill = Spill{}
+// dropUnusedRetries removes a cluster's spill limit if a retry is due and the plan doesn't use the extra replica.
+func (p *planner) dropUnusedRetries() {
+	for _, c := range p.candidates {
+		if spill := c.state.Spill; spill.retrying() && max(c.target, c.share) <= int64(spill.Limit) {
+			c.state.Spill = Spill{}
 		}
 	}
 }

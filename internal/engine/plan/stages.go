@@ -7,38 +7,38 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// walkStages gives clusters their turn in the first stage that isn't over. With none left, the revision is good.
+// walkStages starts updates in the first stage that isn't finished. When all stages are finished, the revision becomes the last good revision.
 func (r *rollout) walkStages() {
-	slots := portion(r.Policy.maxConcurrent, int64(len(r.members)), true) - int64(len(where(r.members, r.updating)))
-	reached := r.reached()
+	budget := scaledValue(r.Policy.maxConcurrent, int64(len(r.members)), true) - int64(len(filter(r.members, r.updating)))
+	reached := r.furthestStage()
 	for i, stage := range r.Policy.stages {
-		members := where(r.members, func(s *slot) bool { return s.stage == i })
-		approved := slices.Contains(r.memory.Approved, stage.name)
+		members := filter(r.members, func(c *candidate) bool { return c.stage == i })
+		approved := slices.Contains(r.newState.Approved, stage.name)
 		r.status.Stage = stage.name
-		queue := where(members, func(s *slot) bool { return s.Live && r.behind(s) })
+		queue := filter(members, func(c *candidate) bool { return c.Live && r.outdated(c) })
 		if stage.requireApproval && !approved && (i > reached || len(queue) > 0) {
 			r.askApproval("Stage " + stage.name + " needs approval")
 			return
 		}
 
-		if r.admit(queue, slots) && i > reached {
-			r.memory.Stage, r.memory.Position = stage.name, i
+		if r.startUpdates(queue, budget) && i > reached {
+			r.newState.Stage, r.newState.StageIndex = stage.name, i
 		}
-		switch updating := where(r.members, r.updating); {
+		switch updating := filter(r.members, r.updating); {
 		case len(queue) > 0 && len(updating) == 0:
-			r.say(v1alpha1.RolloutProgressing, "Waiting for the replicas that %s can't schedule to spill.", list(queue))
+			r.setStatus(v1alpha1.RolloutProgressing, "Waiting for the replicas that %s can't schedule to spill.", nameList(queue))
 		case len(queue) > 0 || slices.ContainsFunc(members, r.updating):
-			r.say(v1alpha1.RolloutProgressing, "Waiting for revision %s to be ready on %s.", r.Revision, list(updating))
+			r.setStatus(v1alpha1.RolloutProgressing, "Waiting for revision %s to be ready on %s.", r.Revision, nameList(updating))
 		case i < reached || len(members) == 0:
-			// Once a later stage has started, this one's soak is behind it.
+			// Skip an empty stage, and don't soak a stage again once a later stage has started.
 			continue
 		case !slices.ContainsFunc(members, r.ready) && !approved:
-			r.askApproval("Stage " + stage.name + " can prove nothing while " + list(members) + " is silent")
+			r.askApproval("Stage " + stage.name + " can prove nothing while " + nameList(members) + " is silent")
 		case !slices.ContainsFunc(members, r.ready) && stage.requireApproval && i == reached:
-			// That approval was to start it, not to do without its proof.
-			r.say(v1alpha1.RolloutProgressing, "Stage %s can prove nothing until %s returns or is drained.", stage.name, list(members))
+			// The approval allowed the stage to start. It doesn't allow skipping a stage in which no cluster is ready.
+			r.setStatus(v1alpha1.RolloutProgressing, "Stage %s can prove nothing until %s returns or is drained.", stage.name, nameList(members))
 		case !r.soaked(i):
-			r.say(v1alpha1.RolloutSoaking, "Stage %s is ready, and must stay so for %s.", stage.name, stage.soak)
+			r.setStatus(v1alpha1.RolloutSoaking, "Stage %s is ready, and must stay so for %s.", stage.name, stage.soak)
 		default:
 			continue
 		}
@@ -47,75 +47,76 @@ func (r *rollout) walkStages() {
 
 	r.status.Stage = ""
 	if !slices.ContainsFunc(r.members, r.ready) {
-		r.say(v1alpha1.RolloutComplete, "No live cluster has a share, so revision %s is untried.", r.Revision)
+		r.setStatus(v1alpha1.RolloutComplete, "No live cluster has a share, so revision %s is untried.", r.Revision)
 		return
 	}
-	r.memory.LastGoodRevision = r.Revision
+	r.newState.LastGoodRevision = r.Revision
 	r.catchUp()
 }
 
-// reached is the furthest stage that has started, or -1. An edit that moves it starts the walk afresh.
-func (r *rollout) reached() int {
-	if i := slices.IndexFunc(r.Policy.stages, func(s stage) bool { return s.name == r.memory.Stage }); i == r.memory.Position {
+// furthestStage returns the index of the furthest stage that has started, or -1.
+// It also returns -1 if an edit has moved that stage in the list, so that the stages are walked again.
+func (r *rollout) furthestStage() int {
+	if i := slices.IndexFunc(r.Policy.stages, func(s stage) bool { return s.name == r.newState.Stage }); i == r.newState.StageIndex {
 		return i
 	}
 	return -1
 }
 
-// admit gives up to that many clusters their turn, and reports whether it gave any.
-func (r *rollout) admit(queue []*slot, slots int64) bool {
-	// Replicas that are about to spill would be blamed on the revision.
-	queue = where(queue, func(s *slot) bool { return s.note.Spill.Stuck == 0 && !s.note.Spill.offered() })
-	// A cluster that is getting its first replicas may be replacing others, so it is tried last.
-	queue = append(where(queue, func(s *slot) bool { return s.share > 0 }), where(queue, func(s *slot) bool { return s.share == 0 })...)
-	queue = queue[:max(0, min(slots, int64(len(queue))))]
-	for _, s := range queue {
-		s.revision, s.note.Rollout = r.Revision, RolloutTimers{Updating: momentOf(r.Now)}
-		r.overdue(s.note.Rollout.Updating.plus(0))
+// startUpdates gives the current revision to at most budget clusters of the queue, and reports whether it started any.
+func (r *rollout) startUpdates(queue []*candidate, budget int64) bool {
+	// Skip a cluster that is about to spill or is in a retry. Its pending pods would be blamed on the revision.
+	queue = filter(queue, func(c *candidate) bool { return c.state.Spill.UnschedulableSince == 0 && !c.state.Spill.retrying() })
+	// Update last a cluster that is getting its first replicas, because those may be replacing replicas elsewhere.
+	queue = append(filter(queue, func(c *candidate) bool { return c.share > 0 }), filter(queue, func(c *candidate) bool { return c.share == 0 })...)
+	queue = queue[:max(0, min(budget, int64(len(queue))))]
+	for _, c := range queue {
+		c.revision, c.state.Rollout = r.Revision, RolloutTimers{UpdatingSince: timestampOf(r.Now)}
+		r.overdue(c.state.Rollout.UpdatingSince.add(0))
 	}
 	return len(queue) > 0
 }
 
-// soaked allows agents time to report after an outage of the hub, during which a stage may have failed.
+// soaked reports whether a stage's soak is over. After an outage of the hub it waits for reports, because the stage may have failed meanwhile.
 func (r *rollout) soaked(stage int) bool {
 	end := r.soakEnd(stage)
-	return end.IsZero() || r.passed(latest(end, r.Silence.From.Add(min(r.Policy.stages[stage].soak, reportGrace))))
+	return end.IsZero() || r.hasPassed(latest(end, r.Silence.From.Add(min(r.Policy.stages[stage].soak, reportGrace))))
 }
 
-// soakEnd is when a stage's ready clusters will all have soaked, or zero if they needn't.
+// soakEnd returns when the last of a stage's ready clusters finishes soaking, or zero if none is soaking.
 func (r *rollout) soakEnd(stage int) time.Time {
 	var end time.Time
-	for _, s := range r.members {
-		if since := s.note.Rollout.Soaking; s.stage == stage && since != 0 {
-			end = latest(end, since.plus(r.Policy.stages[stage].soak))
+	for _, c := range r.members {
+		if since := c.state.Rollout.SoakingSince; c.stage == stage && since != 0 {
+			end = latest(end, since.add(r.Policy.stages[stage].soak))
 		}
 	}
 	return end
 }
 
 func (r *rollout) askApproval(why string) {
-	r.say(v1alpha1.RolloutAwaitingApproval, "%s. To go on with revision %s: kubectl flotilla rollout approve", why, r.Revision)
+	r.setStatus(v1alpha1.RolloutAwaitingApproval, "%s. To go on with revision %s: kubectl flotilla rollout approve", why, r.Revision)
 }
 
 // listStages fills in the status of each stage.
 func (r *rollout) listStages() {
 	rows := make([]v1alpha1.StageStatus, len(r.Policy.stages))
-	for _, s := range r.members {
-		row := &rows[s.stage]
+	for _, c := range r.members {
+		row := &rows[c.stage]
 		row.Clusters++
 		switch {
-		case r.ready(s):
+		case r.ready(c):
 			row.Done++
-		case r.updating(s):
+		case r.updating(c):
 			row.Updating++
-		case !s.Live:
+		case !c.Live:
 			row.Skipped++
 		}
 	}
 
 	at := slices.IndexFunc(r.Policy.stages, func(s stage) bool { return s.name == r.status.Stage })
-	if at < 0 && r.memory.LastGoodRevision != r.Revision && (r.memory.Failed != "" || r.status.Phase == v1alpha1.RolloutPaused) {
-		at = max(0, r.reached())
+	if at < 0 && r.newState.LastGoodRevision != r.Revision && (r.newState.FailedCluster != "" || r.status.Phase == v1alpha1.RolloutPaused) {
+		at = max(0, r.furthestStage())
 		r.status.Stage = r.Policy.stages[at].name
 	}
 	for i := range rows {

@@ -8,133 +8,135 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// maxRequest is how much of a rebalance request is remembered.
+// maxRequest is how much of a rebalance request's text is stored.
 const maxRequest = 128
 
-// State is what one plan tells the next. It is stored as JSON, in one write that comes before the
-// orders. A workload at rest has no notes. Losing it costs timers and the last good revision, and
-// stops no ready pod.
+// State is what one plan passes to the next. It is stored as JSON, in one write before the Bundles are written.
+// Losing it resets the timers and forgets the last good revision, but stops no ready pod.
 type State struct {
-	// Count is the one that the shares add up to. A lower one is a scale-down, which doesn't wait.
+	// Count is the count that the shares were last planned for. A lower Input.Count is a scale-down,
+	// which lowers shares without waiting for replacements.
 	Count int32 `json:"count,omitempty"`
-	// Rebalance is the last request that was acted on.
+	// Rebalance is the last rebalance request that was acted on.
 	Rebalance string `json:"rebalance,omitempty"`
 	// LastGoodRevision is the last revision that reached the whole fleet.
 	LastGoodRevision string `json:"good,omitempty"`
 
 	Progress
-	// Approved names the stages of Revision that have been approved. The annotation holds only one.
+	// Approved lists the stages of Revision that have been approved. The annotation names only the latest.
 	Approved []string `json:"approved,omitempty"`
 
-	// Clusters are by cluster.
+	// Clusters is keyed by cluster name. It has entries only for clusters that have something to store.
 	Clusters map[string]ClusterState `json:"notes,omitempty"`
 }
 
-// Progress is how far a revision has come.
+// Progress is how far the rollout of a revision has come.
 type Progress struct {
 	Revision string `json:"revision,omitempty"`
-	// Installed is when a first install started, until it is complete.
-	Installed Timestamp `json:"installed,omitempty"`
-	// Stage is the furthest in which a cluster has been given its turn, and Position its place in the list.
-	Stage    string `json:"stage,omitempty"`
-	Position int    `json:"position,omitempty"`
-	// Failed is the cluster that missed the deadline, and Cause its problem then.
-	Failed string `json:"failed,omitempty"`
-	Cause  string `json:"cause,omitempty"`
-	// Paused is remembered so that resuming can be told from running on.
+	// InstallStarted is when the workload's first rollout started. It is cleared when that rollout is complete.
+	InstallStarted Timestamp `json:"installed,omitempty"`
+	// Stage is the furthest stage in which a cluster has started updating. StageIndex is its index in the list of stages.
+	Stage      string `json:"stage,omitempty"`
+	StageIndex int    `json:"position,omitempty"`
+	// FailedCluster is the cluster that missed the progress deadline. FailureCause is the problem that it had then.
+	FailedCluster string `json:"failed,omitempty"`
+	FailureCause  string `json:"cause,omitempty"`
+	// Paused is stored so that the next plan can detect a resume.
 	Paused bool `json:"paused,omitempty"`
 }
 
-// ClusterState is what is remembered of one cluster.
+// ClusterState is what is stored about one cluster.
 type ClusterState struct {
 	// Leaving marks a share that stays above Target until its replacements are ready.
 	Leaving bool  `json:"leaving,omitempty"`
 	Target  int32 `json:"target,omitempty"`
-	// Kept marks one of maxClusters that a scale-down has emptied.
-	Kept bool `json:"kept,omitempty"`
-	// Pinned is the highest share that a Pinned workload has had there. The data of that many replicas is still there.
-	Pinned int32 `json:"pinned,omitempty"`
+	// KeepsPlace marks a cluster that a scale-down has emptied. It keeps its place among the maxClusters that are chosen.
+	KeepsPlace bool `json:"kept,omitempty"`
+	// PinnedReplicas is the highest target that a Pinned workload has had on the cluster.
+	// The cluster still has the data of that many replicas.
+	PinnedReplicas int32 `json:"pinned,omitempty"`
 
 	Spill   Spill         `json:"spill,omitzero"`
 	Rollout RolloutTimers `json:"turn,omitzero"`
 }
 
-// Spill tracks a cluster that has had no room.
+// Spill tracks a cluster that couldn't schedule its whole share. To spill is to move the unschedulable replicas to other clusters.
 type Spill struct {
-	// Stuck is since when replicas have found no room.
-	Stuck Timestamp `json:"stuck,omitempty"`
-	// Tries counts the spills. From the first, the cluster is limited to Room.
-	Tries int32 `json:"tries,omitempty"`
-	Room  int32 `json:"room,omitempty"`
-	// Retry is when it is offered one more replica. It is zero while that offer stands.
-	Retry Timestamp `json:"retry,omitempty"`
+	// UnschedulableSince is when the cluster began to report unschedulable replicas.
+	UnschedulableSince Timestamp `json:"stuck,omitempty"`
+	// Count is how often replicas have spilled. After the first spill, the cluster's target is at most Limit.
+	Count int32 `json:"tries,omitempty"`
+	Limit int32 `json:"room,omitempty"`
+	// RetryAt is when the cluster is next offered one replica above Limit. It is zero during that retry.
+	RetryAt Timestamp `json:"retry,omitempty"`
 }
 
-func (s Spill) offered() bool { return s.Tries > 0 && s.Retry == 0 }
+func (s Spill) retrying() bool { return s.Count > 0 && s.RetryAt == 0 }
 
 // RolloutTimers tracks a cluster's part in a rollout.
 type RolloutTimers struct {
-	// Updating is since when it has had its turn without being ready.
-	Updating Timestamp `json:"updating,omitempty"`
-	// Soaking is since when it has had Ready pods of the new revision.
-	Soaking Timestamp `json:"soaking,omitempty"`
-	Ready   int32     `json:"ready,omitempty"`
+	// UpdatingSince is when the cluster was given the new revision, or last stopped being ready on it. It is zero while the cluster is ready.
+	UpdatingSince Timestamp `json:"updating,omitempty"`
+	// SoakingSince is when the cluster became ready on the new revision. Ready is its share when it was last ready.
+	SoakingSince Timestamp `json:"soaking,omitempty"`
+	Ready        int32     `json:"ready,omitempty"`
 }
 
 // Timestamp is a time in Unix milliseconds, or zero for none. Unlike a time.Time, it is short in JSON
-// and comes back equal.
+// and equal after a round trip.
 type Timestamp int64
 
-func momentOf(t time.Time) Timestamp { return Timestamp(t.UnixMilli()) }
+func timestampOf(t time.Time) Timestamp { return Timestamp(t.UnixMilli()) }
 
-func (m Timestamp) plus(d time.Duration) time.Time { return time.UnixMilli(int64(m)).Add(d) }
+func (t Timestamp) add(d time.Duration) time.Time { return time.UnixMilli(int64(t)).Add(d) }
 
-// start sets m to now, unless it is running already.
-func (m *Timestamp) start(now time.Time) {
-	if *m == 0 {
-		*m = momentOf(now)
+// start sets t to now, unless t is set already.
+func (t *Timestamp) start(now time.Time) {
+	if *t == 0 {
+		*t = timestampOf(now)
 	}
 }
 
-// Equal reports whether two memories say the same.
-func (m State) Equal(o State) bool {
-	return m.Count == o.Count && m.Rebalance == o.Rebalance && m.LastGoodRevision == o.LastGoodRevision && m.Progress == o.Progress &&
-		slices.Equal(m.Approved, o.Approved) && maps.Equal(m.Clusters, o.Clusters)
+// Equal reports whether two States are the same.
+func (s State) Equal(o State) bool {
+	return s.Count == o.Count && s.Rebalance == o.Rebalance && s.LastGoodRevision == o.LastGoodRevision && s.Progress == o.Progress &&
+		slices.Equal(s.Approved, o.Approved) && maps.Equal(s.Clusters, o.Clusters)
 }
 
-// noteRequests takes in a request to rebalance.
-func (p *planner) noteRequests() {
-	if request := text.Line(p.Rebalance, maxRequest); request != "" && request != p.memory.Rebalance {
-		// With no memory at all, as in a rebuilt hub, the request is an old one.
-		p.rebalancing = p.memory.Revision != ""
-		p.memory.Rebalance = request
+// acceptRebalanceRequest starts a rebalance if the workload's annotation has a new value.
+func (p *planner) acceptRebalanceRequest() {
+	if request := text.Line(p.Rebalance, maxRequest); request != "" && request != p.newState.Rebalance {
+		// With no stored state, as in a rebuilt hub, the annotation is left over from an old request.
+		p.rebalancing = p.newState.Revision != ""
+		p.newState.Rebalance = request
 	}
 }
 
-// remember finishes the memory, and says whether it must be stored.
-func (p *planner) remember() (State, bool) {
-	m := p.memory
-	m.Clusters = nil
-	var cutting bool
-	for _, s := range p.slots {
-		cutting = cutting || s.share < int64(s.current.Replicas)
-		s.note.Leaving, s.note.Target = false, 0
-		if s.share > s.target {
-			s.note.Leaving, s.note.Target = true, narrow(s.target)
+// finishState returns the state for the next plan, and whether it differs from the stored state.
+func (p *planner) finishState() (State, bool) {
+	state := p.newState
+	state.Clusters = nil
+	var scalingDown bool
+	for _, c := range p.candidates {
+		scalingDown = scalingDown || c.share < int64(c.observed.Replicas)
+		c.state.Leaving, c.state.Target = false, 0
+		if c.share > c.target {
+			c.state.Leaving, c.state.Target = true, toInt32(c.target)
 		}
-		if s.note.Pinned = max(s.note.Pinned, narrow(s.target)); !p.Policy.pinned || s.why == whyNotSelected {
-			s.note.Pinned = 0
+		if c.state.PinnedReplicas = max(c.state.PinnedReplicas, toInt32(c.target)); !p.Policy.pinned || c.limitReason == whyNotSelected {
+			c.state.PinnedReplicas = 0
 		}
-		if s.note != (ClusterState{}) {
-			if m.Clusters == nil {
-				m.Clusters = map[string]ClusterState{}
+		if c.state != (ClusterState{}) {
+			if state.Clusters == nil {
+				state.Clusters = map[string]ClusterState{}
 			}
-			m.Clusters[s.Name] = s.note
+			state.Clusters[c.Name] = c.state
 		}
 	}
-	// A scale-down is remembered as done only once its orders are seen to be written.
-	if !cutting || p.Count > m.Count {
-		m.Count = p.Count
+	// Store a lower count only once the Bundles show the lower shares. After a crash in between,
+	// the next plan must still see a scale-down.
+	if !scalingDown || p.Count > state.Count {
+		state.Count = p.Count
 	}
-	return m, !m.Equal(p.State)
+	return state, !state.Equal(p.State)
 }

@@ -7,144 +7,157 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// setTargets gives each slot the share that it should end with, and returns the desired total.
+// setTargets sets each candidate's target, and returns how many replicas the fleet should run.
 func (p *planner) setTargets() (int64, error) {
-	p.shrink()
-	for _, s := range p.slots {
-		s.limitByShare()
-		p.pin(s)
+	// 1. Apply a scale-down, and the limits that depend on a cluster's share.
+	p.shrinkToCount()
+	for _, c := range p.candidates {
+		c.limitByShare()
+		p.pin(c)
 	}
 	if p.Policy.duplicated() {
-		return p.duplicate(), nil
+		return p.setDuplicatedTargets(), nil
 	}
 
-	settled := p.staysPut()
-	kept := func(s *slot) int64 {
-		if s.tier < tierFailed && (settled || s.away) {
-			return min(s.before, s.most)
+	// 2. Find the replicas that stay where they are. Read free capacity only if other replicas need a cluster.
+	keepTargets := p.keepsPreviousTargets()
+	kept := func(c *candidate) int64 {
+		if c.tier < tierFailedOver && (keepTargets || c.silentOrSettling) {
+			return min(c.previousTarget, c.maxTarget)
 		}
 		return 0
 	}
-	inUse := sum(p.slots, func(s *slot) int64 { return min(1, kept(s)) })
-	if p.Policy.NeedsFit() && (sum(p.slots, kept) < p.count || inUse > int64(p.Policy.maxClusters)) {
+	keptClusters := sum(p.candidates, func(c *candidate) int64 { return min(1, kept(c)) })
+	if p.Policy.NeedsFit() && (sum(p.candidates, kept) < p.count || keptClusters > int64(p.Policy.maxClusters)) {
 		if err := p.limitByFit(); err != nil {
 			return 0, err
 		}
 	}
-	p.choose(p.Policy.maxClusters, whyMaxClusters)
 
+	// 3. Apply maxClusters.
+	p.limitClusters(p.Policy.maxClusters, whyMaxClusters)
+
+	// 4. Divide the other replicas. Pinned replicas return to their data first.
 	extra := p.count
-	for _, s := range p.slots {
-		s.target = kept(s)
-		extra -= s.target
+	for _, c := range p.candidates {
+		c.target = kept(c)
+		extra -= c.target
 	}
-	d := divider{planner: p, tier: func(s *slot) tier { return s.tier }, weight: func(s *slot) int64 { return s.weight }}
+	d := divider{planner: p, tier: func(c *candidate) tier { return c.tier }, weight: func(c *candidate) int64 { return c.weight }}
 	extra = p.returnToData(d, extra)
-	// More replicas on a revision that is failing would be lost, and would hold up their move.
-	d.most = func(s *slot) int64 {
-		if s.tier == tierFailed {
+	// A cluster that is failing on an unproven revision gets no more replicas in this pass:
+	// they wouldn't turn ready, and would hold up the move that they are part of.
+	d.maxTarget = func(c *candidate) int64 {
+		if c.tier == tierFailedOver {
 			return 0
 		}
-		if p.failing(s) {
-			return min(s.most, s.before)
+		if p.failingOnUnprovenRevision(c) {
+			return min(c.maxTarget, c.previousTarget)
 		}
-		return s.most
+		return c.maxTarget
 	}
-	extra = d.add(p.slots, extra)
-	p.wantsRoom = extra > 0 && p.Policy.NeedsFit()
-	d.most = func(s *slot) int64 { return s.most }
-	d.add(p.slots, extra)
+	extra = d.add(p.candidates, extra)
+	p.wantsCapacity = extra > 0 && p.Policy.NeedsFit()
 
-	for _, s := range p.slots {
-		s.note.Kept = p.crowded() && !p.Policy.manual && s.used && s.target == 0 && (s.most > 0 || s.frozen())
+	// 5. As a last resort, give what is left to failing clusters, and leave it on failed-over clusters.
+	d.maxTarget = func(c *candidate) int64 { return c.maxTarget }
+	d.add(p.candidates, extra)
+
+	for _, c := range p.candidates {
+		c.state.KeepsPlace = p.limitedByMaxClusters() && !p.Policy.manual && c.inUse && c.target == 0 && (c.maxTarget > 0 || c.frozen())
 	}
 	return p.count, nil
 }
 
-// staysPut reports whether replicas stay on any cluster that may keep them.
-func (p *planner) staysPut() bool {
+// keepsPreviousTargets reports whether each cluster keeps its previous target, as far as its limits allow.
+// Otherwise the whole count is divided afresh.
+func (p *planner) keepsPreviousTargets() bool {
 	if p.rebalancing && !p.Policy.pinned {
 		return false
 	}
-	// What a scale-down takes from a frozen cluster mustn't pass for an uneven spread, or for a free
-	// place among maxClusters: other shares would rise.
-	return p.Policy.manual || p.Policy.pinned || slices.ContainsFunc(p.slots, func(s *slot) bool {
-		return s.frozen() && (p.Policy.spreadBy != "" && s.away || p.crowded() && s.used && s.most == 0)
+	// Don't rebalance while a frozen cluster may have been scaled down. Its lower share would look like
+	// an uneven spread, or like a free place among maxClusters, and the other shares would rise.
+	return p.Policy.manual || p.Policy.pinned || slices.ContainsFunc(p.candidates, func(c *candidate) bool {
+		return c.frozen() && (p.Policy.spreadBy != "" && c.silentOrSettling || p.limitedByMaxClusters() && c.inUse && c.maxTarget == 0)
 	})
 }
 
-// crowded reports whether maxClusters may leave a cluster out.
-func (p *planner) crowded() bool { return p.Policy.maxClusters < len(p.Clusters) }
+// limitedByMaxClusters reports whether the fleet has more clusters than maxClusters.
+func (p *planner) limitedByMaxClusters() bool { return p.Policy.maxClusters < len(p.Clusters) }
 
-// shrink lowers the last targets until they add up to no more than the count. After a scale-down the
-// shares follow at once. Any other excess, as when memory was lost during a move, leaves like a move.
-func (p *planner) shrink() {
-	scaled := p.Count < p.State.Count
-	lower := func(s *slot, to int64) {
-		if scaled {
-			s.share -= s.before - to
+// shrinkToCount lowers the previous targets until they add up to no more than the count.
+// After a scale-down, the shares fall with them at once. Any other excess, as when the state was lost during
+// a move, is removed like a move: only once the remaining replicas are ready.
+func (p *planner) shrinkToCount() {
+	scaledDown := p.Count < p.State.Count
+	lower := func(c *candidate, to int64) {
+		if scaledDown {
+			c.share -= c.previousTarget - to
 		}
-		s.share, s.before = min(s.share, p.count), to
+		c.share, c.previousTarget = min(c.share, p.count), to
 	}
-	if p.Policy.duplicated() || sum(p.slots, func(s *slot) int64 { return s.before }) <= p.count {
-		for _, s := range p.slots {
-			lower(s, min(s.before, p.count))
+	if p.Policy.duplicated() || sum(p.candidates, func(c *candidate) int64 { return c.previousTarget }) <= p.count {
+		for _, c := range p.candidates {
+			lower(c, min(c.previousTarget, p.count))
 		}
 		return
 	}
 
-	d := divider{planner: p, most: func(s *slot) int64 { return s.before }, weight: func(s *slot) int64 { return s.weight }}
+	d := divider{planner: p, maxTarget: func(c *candidate) int64 { return c.previousTarget }, weight: func(c *candidate) int64 { return c.weight }}
+	// Under Capacity, the clusters keep their proportions.
 	if p.Policy.strategy == v1alpha1.StrategyCapacity {
-		d.weight = d.most
+		d.weight = d.maxTarget
 	}
-	d.tier = func(s *slot) tier {
-		if !s.Live {
+	d.tier = func(c *candidate) tier {
+		if !c.Live {
 			return tierSilent
 		}
-		return s.tier
+		return c.tier
 	}
-	d.add(p.slots, p.count)
-	for _, s := range p.slots {
-		lower(s, s.target)
-		s.target = 0
+	d.add(p.candidates, p.count)
+	for _, c := range p.candidates {
+		lower(c, c.target)
+		c.target = 0
 	}
 }
 
+// limitByFit limits each target to the pods that fit on the cluster. Under Capacity, that number is also the cluster's weight.
 func (p *planner) limitByFit() error {
-	for _, s := range p.slots {
-		if s.most == 0 || s.away {
+	for _, c := range p.candidates {
+		if c.maxTarget == 0 || c.silentOrSettling {
 			continue
 		}
-		more, err := p.Capacity.Fit(s.Name, p.revisionFor(s))
+		more, err := p.Capacity.Fit(c.Name, p.revisionFor(c))
 		if err != nil {
 			return err
 		}
-		fit := s.share + more
-		if !s.Autoscaled {
-			s.limit(fit, whyFull)
+		fit := c.share + more
+		if !c.Autoscaled {
+			c.limit(fit, whyFull)
 		}
 		if p.Policy.strategy == v1alpha1.StrategyCapacity {
-			s.weight = fit
+			c.weight = fit
 		}
 	}
 	return nil
 }
 
-func (p *planner) duplicate() int64 {
+// setDuplicatedTargets is setTargets for the strategy Duplicated, where each chosen cluster gets the whole count.
+func (p *planner) setDuplicatedTargets() int64 {
 	limit, why := p.Policy.maxClusters, whyMaxClusters
-	if used := len(where(p.slots, func(s *slot) bool { return s.used })); p.Policy.manual && !p.rebalancing && 0 < used && used < limit {
-		limit, why = used, whyManual
+	if inUse := len(filter(p.candidates, func(c *candidate) bool { return c.inUse })); p.Policy.manual && !p.rebalancing && 0 < inUse && inUse < limit {
+		limit, why = inUse, whyManual
 	}
-	p.choose(limit, why)
+	p.limitClusters(limit, why)
 
 	var desired int64
-	for _, s := range p.slots {
-		s.target, s.note.Kept = min(p.count, s.most), false
-		if s.why == whySilent && !s.cordoned && (s.target > 0 || limit == unlimited) {
-			// It is owed its copy.
-			desired += min(p.count, s.maxReplicas)
+	for _, c := range p.candidates {
+		c.target, c.state.KeepsPlace = min(p.count, c.maxTarget), false
+		if c.limitReason == whySilent && !c.cordoned && (c.target > 0 || limit == unlimited) {
+			// A Silent cluster should have a full copy too, so what it lacks counts as unplaced.
+			desired += min(p.count, c.maxReplicas)
 		} else {
-			desired += s.target
+			desired += c.target
 		}
 	}
 	return cmp.Or(desired, p.count)

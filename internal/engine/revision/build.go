@@ -11,18 +11,18 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
-// Revision is a workload as it stands now.
+// Revision is a workload's current revision: its Content, and the Secret data that is never stored with it.
 type Revision struct {
 	ID string
 	Content
-	// Secrets hold the type and data of each of SecretCopies, under the copy's name and with no namespace.
+	// Secrets has the type and data of each of SecretCopies, under the copy's name and with no namespace.
 	Secrets []*corev1.Secret
 	// Selector matches the workload's pods on any cluster.
 	Selector string
 }
 
-// Build makes the current revision of w. previous is the revision before it, or nil. An error is an
-// *InvalidError, a *MissingError or one from src.
+// Build makes the current revision of w. previous is the latest stored revision, or nil.
+// An error is an *InvalidError, a *MissingError or an error from src.
 func Build(kind kinds.Kind, w v1alpha1.Workload, src Source, previous *Content) (*Revision, error) {
 	r := &Revision{Content: Content{Format: format, Workload: kind.Reference(w), kind: kind}}
 	if err := r.readSpec(w); err != nil {
@@ -31,17 +31,17 @@ func Build(kind kinds.Kind, w v1alpha1.Workload, src Source, previous *Content) 
 	if err := r.readInputs(kind.Needs(w), src); err != nil {
 		return nil, err
 	}
-	found, err := surveys.of(&r.Content)
+	found, err := dryRuns.get(&r.Content)
 	if err != nil {
 		return nil, err
 	}
 	if err := found.claims.Check(kind.Constraints(w).Volumes); err != nil {
 		return nil, &InvalidError{Err: err}
 	}
-	if err := r.pack(found, src, previous); err != nil {
+	if err := r.propagate(found, src, previous); err != nil {
 		return nil, err
 	}
-	if err := r.seal(); err != nil {
+	if err := r.assignID(); err != nil {
 		return nil, err
 	}
 	r.ID, r.Selector = r.id, labels.Set(found.selector).String()
@@ -91,7 +91,7 @@ func (c *Content) readInputs(needs render.Needs, src Source) error {
 		}
 		// Never nil, so that no data and empty data have one stored form.
 		data := map[string]string{}
-		// Other servers may share the ConfigMap, and an edit of their entries must make no revision.
+		// Copy only the keys that the kind reads. Other servers may share the ConfigMap, and an edit of their keys must not make a revision.
 		for _, key := range needs.Keys {
 			if value, ok := m.Data[key]; ok {
 				data[key] = value

@@ -8,63 +8,63 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// surveys spares each reconcile up to five renderings for every override.
-var surveys = newSurveyCache(16<<20, surveyOf)
+// dryRuns saves each reconcile up to five renderings for every override.
+var dryRuns = newDryRunCache(16<<20, dryRenderOverrides)
 
-// surveyCache remembers the latest surveys, and their faults, by a hash of the content. A survey depends
-// on nothing else, so losing an entry costs only time.
-type surveyCache struct {
-	survey func(*Content) (findings, error)
+// dryRunCache keeps the latest results and errors of dryRenderOverrides, by a hash of the content.
+// A result depends on nothing else, so losing an entry costs only time.
+type dryRunCache struct {
+	run func(*Content) (dryRunResult, error)
 
 	mu      sync.Mutex
-	entries *simplelru.LRU[[sha256.Size]byte, surveyed]
-	// room is in bytes, because a tenant decides how large an entry is.
-	room int
+	entries *simplelru.LRU[[sha256.Size]byte, dryRunEntry]
+	// freeBytes bounds the cache by size, because a tenant decides how large an entry is.
+	freeBytes int
 }
 
-type surveyed struct {
-	found findings
+type dryRunEntry struct {
+	found dryRunResult
 	err   error
 }
 
-func newSurveyCache(room int, survey func(*Content) (findings, error)) *surveyCache {
-	entries, _ := simplelru.NewLRU[[sha256.Size]byte, surveyed](math.MaxInt, nil) // It fails only for a size below 1.
-	return &surveyCache{survey: survey, entries: entries, room: room}
+func newDryRunCache(maxBytes int, run func(*Content) (dryRunResult, error)) *dryRunCache {
+	entries, _ := simplelru.NewLRU[[sha256.Size]byte, dryRunEntry](math.MaxInt, nil) // It fails only for a size below 1.
+	return &dryRunCache{run: run, entries: entries, freeBytes: maxBytes}
 }
 
-// of returns the findings of c. They are shared, and must not be changed.
-func (s *surveyCache) of(c *Content) (findings, error) {
-	data, err := c.limited()
+// get returns the result for c. The result is shared, and must not be changed.
+func (s *dryRunCache) get(c *Content) (dryRunResult, error) {
+	data, err := c.marshalWithinLimit()
 	if err != nil {
-		return findings{}, err
+		return dryRunResult{}, err
 	}
 	key := sha256.Sum256(data)
 	s.mu.Lock()
 	entry, ok := s.entries.Get(key)
 	s.mu.Unlock()
 	if !ok {
-		// Outside the lock, so that a slow survey holds up no other workload.
-		entry.found, entry.err = s.survey(c)
+		// Run outside the lock, so that a slow dry run delays no other workload.
+		entry.found, entry.err = s.run(c)
 		s.add(key, entry)
 	}
 	return entry.found, entry.err
 }
 
-func (s *surveyCache) add(key [sha256.Size]byte, entry surveyed) {
+func (s *dryRunCache) add(key [sha256.Size]byte, entry dryRunEntry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.entries.Contains(key) {
 		return
 	}
 	s.entries.Add(key, entry)
-	for s.room -= entry.size(); s.room < 0; {
+	for s.freeBytes -= entry.size(); s.freeBytes < 0; {
 		_, oldest, _ := s.entries.RemoveOldest()
-		s.room += oldest.size()
+		s.freeBytes += oldest.size()
 	}
 }
 
-// size estimates the memory that the entry holds.
-func (e surveyed) size() int {
+// size estimates the entry's memory in bytes.
+func (e dryRunEntry) size() int {
 	const perEntry, perReference = 1 << 10, 64
 	size := perEntry
 	for ref := range e.found.references {

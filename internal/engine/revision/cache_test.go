@@ -10,27 +10,27 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 )
 
-func TestSurveysAreRememberedWhileThereIsRoom(t *testing.T) {
+func TestDryRunsAreCachedUpToTheSizeLimit(t *testing.T) {
 	var ran []string
-	// There is room for two small entries.
-	cache := newSurveyCache(2500, func(c *Content) (findings, error) {
+	// Two small entries fit.
+	cache := newDryRunCache(2500, func(c *Content) (dryRunResult, error) {
 		image, _ := c.Fields["image"].(string)
 		ran = append(ran, image)
 		switch image {
 		case "bad":
-			return findings{}, invalid("bad image")
-		case "vast":
-			return findings{references: sets.New(reference{name: strings.Repeat("x", 2500)})}, nil
+			return dryRunResult{}, invalid("bad image")
+		case "huge":
+			return dryRunResult{references: sets.New(reference{name: strings.Repeat("x", 2500)})}, nil
 		}
-		return findings{selector: map[string]string{"image": image}}, nil
+		return dryRunResult{selector: map[string]string{"image": image}}, nil
 	})
-	for _, image := range []string{"a", "bad", "bad", "a", "b", "a", "bad", "vast", "vast", "a", "a"} {
-		found, err := cache.of(&Content{Fields: kinds.Fields{"image": image}})
+	for _, image := range []string{"a", "bad", "bad", "a", "b", "a", "bad", "huge", "huge", "a", "a"} {
+		found, err := cache.get(&Content{Fields: kinds.Fields{"image": image}})
 		if (err != nil) != (image == "bad") || (len(image) == 1 && found.selector["image"] != image) {
 			t.Errorf("%s: got %v, %v", image, found, err)
 		}
 	}
-	if want := []string{"a", "bad", "b", "bad", "vast", "vast", "a"}; !slices.Equal(ran, want) {
-		t.Errorf("surveyed %v, want %v", ran, want)
+	if want := []string{"a", "bad", "b", "bad", "huge", "huge", "a"}; !slices.Equal(ran, want) {
+		t.Errorf("ran %v, want %v", ran, want)
 	}
 }

@@ -1,4 +1,4 @@
-// Package revision turns a workload, and what it names at the hub, into a self-contained revision,
+// Package revision builds a self-contained revision from a workload and the hub objects that it refers to,
 // and renders a revision for any cluster. It calls no API server.
 package revision
 
@@ -15,39 +15,40 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
 )
 
-// format is the version of the stored form. An ID is a hash of that form, so a change to it rolls the fleet:
-// a new field must be left out while it is empty.
+// format is the version of the stored form. A revision's ID is a hash of that form, so any change to the form
+// rolls out every workload again. A new field must be omitted while it is empty.
 const format = 1
 
-// Content is all that rendering needs, bar the cluster. It comes from Build or Unmarshal and must not
-// be changed, so goroutines may share it.
+// Content is everything that rendering needs, except the cluster. It comes from Build or Unmarshal.
+// It must not be changed, so goroutines may share it.
 type Content struct {
 	Format    int                        `json:"format"`
 	Workload  v1alpha1.WorkloadReference `json:"workload"`
 	Fields    kinds.Fields               `json:"fields"`
 	Overrides []Override                 `json:"overrides,omitempty"`
-	// Labels and Annotations are those that the kind passes on.
+	// Labels and Annotations are those of the workload that its kind passes on to the rendered objects.
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
 	Inputs      render.Inputs     `json:"inputs,omitzero"`
 
-	// ConfigMaps are those that travel, by their names at the hub.
+	// ConfigMaps has the propagated ConfigMaps, by their names at the hub.
 	ConfigMaps map[string]ConfigData `json:"configMaps,omitempty"`
-	// SecretVersions identify the data of the Secrets that travel, by their names at the hub.
+	// SecretVersions identify the data of the propagated Secrets, by their names at the hub.
 	SecretVersions map[string]string `json:"secretVersions,omitempty"`
-	// SecretLabels are those of the Secrets that a ManifestWorkload lists. Annotations stay behind, since tools copy the data into them.
+	// SecretLabels has the labels of the Secrets that a ManifestWorkload lists.
+	// Annotations aren't propagated, because some tools copy a Secret's data into them.
 	SecretLabels map[string]map[string]string `json:"secretLabels,omitempty"`
-	// KeptSecrets are those of them that are marked never to be deleted.
+	// KeptSecrets names the listed Secrets that are marked never to be deleted.
 	KeptSecrets []string `json:"keptSecrets,omitempty"`
-	// PullSecrets travel too, but their data is no part of a revision.
+	// PullSecrets are propagated too, but their data isn't part of the revision.
 	PullSecrets []string `json:"pullSecrets,omitempty"`
-	// OnSpoke lists the references that don't travel, as "Secret/name".
+	// OnSpoke lists the references that aren't propagated, as "Secret/name". Each spoke must have its own.
 	OnSpoke []string `json:"onSpoke,omitempty"`
 
 	id       string
 	kind     kinds.Kind
 	matchers []selectors.Matcher
-	// copies holds the names on the spokes of what travels.
+	// copies has the name on the spokes of each propagated object.
 	copies map[reference]string
 }
 
@@ -58,7 +59,7 @@ type Override struct {
 	Patch kinds.Patch `json:"patch"`
 }
 
-// ConfigData is what travels of a ConfigMap.
+// ConfigData is the part of a ConfigMap that is propagated.
 type ConfigData struct {
 	Data       map[string]string `json:"data,omitempty"`
 	BinaryData map[string][]byte `json:"binaryData,omitempty"`
@@ -67,7 +68,7 @@ type ConfigData struct {
 // ID identifies the revision. Equal contents have equal IDs, on any hub.
 func (c *Content) ID() string { return c.id }
 
-// Marshal returns the stored form, which is JSON and holds no Secret's data.
+// Marshal returns the stored form, which is JSON and contains no Secret's data.
 func (c *Content) Marshal() ([]byte, error) { return json.Marshal(c) }
 
 // Unmarshal reads what Marshal wrote, in any order of keys.
@@ -86,7 +87,7 @@ func Unmarshal(data []byte) (*Content, error) {
 	if err := c.compile(); err != nil {
 		return nil, err
 	}
-	if err := c.seal(); err != nil {
+	if err := c.assignID(); err != nil {
 		return nil, err
 	}
 	return &c, nil
@@ -105,9 +106,9 @@ func (c *Content) compile() error {
 	return nil
 }
 
-// seal gives the finished content its ID, and names its copies.
-func (c *Content) seal() error {
-	data, err := c.limited()
+// assignID sets the ID of the finished content, and names its copies.
+func (c *Content) assignID() error {
+	data, err := c.marshalWithinLimit()
 	if err != nil {
 		return err
 	}
@@ -115,8 +116,8 @@ func (c *Content) seal() error {
 	return nil
 }
 
-// limited is Marshal for a content that is small enough to store.
-func (c *Content) limited() ([]byte, error) {
+// marshalWithinLimit is Marshal, with an error if the content is too large to store.
+func (c *Content) marshalWithinLimit() ([]byte, error) {
 	data, err := c.Marshal()
 	if len(data) > maxObjectBytes {
 		return nil, tooLarge("the spec with its ConfigMaps", len(data), maxObjectBytes)

@@ -16,7 +16,7 @@ import (
 
 // If this test has to change, then upgrading the hub rolls every workload.
 func TestStoredFormAndNamesAreStable(t *testing.T) {
-	rev := stockedHub(t).build(workload(t, "Runner", configured+`, overrides: [{clusterNames: [us-1], patch: {port: 81, args: null}}]`))
+	rev := hubWithConfig(t).build(workload(t, "Runner", configured+`, overrides: [{clusterNames: [us-1], patch: {port: 81, args: null}}]`))
 	data, err := rev.Marshal()
 	must(t, err)
 	const want = `{"format":1,"workload":{"kind":"Runner","namespace":"team","name":"w"},` +
@@ -69,7 +69,7 @@ func TestWhatMakesARevision(t *testing.T) {
 }
 
 func TestRenderedObjectsAreOwnedAndObserved(t *testing.T) {
-	rev := stockedHub(t).build(workload(t, "Runner", configured))
+	rev := hubWithConfig(t).build(workload(t, "Runner", configured))
 	out := rendered(t, rev, eu)
 	for _, raw := range out.Objects {
 		o := kindtest.Parse[*unstructured.Unstructured](t, string(raw.Raw))
@@ -132,7 +132,7 @@ func TestPrivileges(t *testing.T) {
 		{"a worker", "WorkerPool", `ateomImage: a`, eu, `privileged (container "ateom"`},
 		{"a native worker", "WorkerPool", `ateomImage: a, sandboxClass: microvm`, native, `"dev-kvm"`},
 	} {
-		got, err := revision.Privileges(rendered(t, stockedHub(t).build(workload(t, c.kind, c.spec)), c.target))
+		got, err := revision.Privileges(rendered(t, hubWithConfig(t).build(workload(t, c.kind, c.spec)), c.target))
 		if err != nil || !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%s: got %q, %v; want %q", c.name, got, err, c.want)
 		}

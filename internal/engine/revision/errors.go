@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// InvalidError is a fault in a workload's spec, or in an object that it names. Only an edit mends it.
+// InvalidError is an error in a workload's spec, or in an object that the spec refers to. Only an edit fixes it.
 type InvalidError struct {
 	// Err names the field or the object.
 	Err error
@@ -21,16 +21,16 @@ func invalid(format string, args ...any) error {
 // MissingError says that the hub lacks an object that a workload needs.
 type MissingError struct {
 	Kind, Namespace, Name string
-	// Travelled is true for a ConfigMap or Secret that went to the spokes with the previous revision.
-	Travelled bool
-	// Why, if set, completes a sentence about an object that is of no use as it is.
+	// WasPropagated is true for a ConfigMap or Secret that the previous revision propagated.
+	WasPropagated bool
+	// Why is set if the object may exist but can't be used. It completes a sentence about the object.
 	Why string
 }
 
 func (e *MissingError) Error() string {
 	object := fmt.Sprintf("%s %s/%s", e.Kind, e.Namespace, e.Name)
-	if e.Travelled {
-		return object + ` travelled with this workload, and is now gone or lacks the label flotilla.dev/propagate: "true"; ` +
+	if e.WasPropagated {
+		return object + ` was propagated with this workload, and is now gone or lacks the label flotilla.dev/propagate: "true"; ` +
 			`restore it, or set that label to "false" if the spokes have their own`
 	}
 	return object + " " + cmp.Or(e.Why, "doesn't exist at the hub")

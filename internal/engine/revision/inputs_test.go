@@ -14,7 +14,7 @@ func (h *hub) ytsaurus(name, master string) {
 }
 
 func execHub(t *testing.T) *hub {
-	h := stockedHub(t)
+	h := hubWithConfig(t)
 	h.ytsaurus("yt", "ms-0")
 	return h
 }
@@ -103,7 +103,7 @@ func TestSidecarStringIsPartOfThePod(t *testing.T) {
 	}
 }
 
-func TestReferenceThatOnlyACombinationMakesIsNotDroppedInSilence(t *testing.T) {
+func TestReferenceThatOnlyACombinationMakesIsNotSilentlyDropped(t *testing.T) {
 	rev := execHub(t).build(workload(t, "RemoteExecNodes", kindtest.ExecNodes+`, caRootBundle: {name: roots}, overrides: [
 		{`+inUS+`, patch: {caRootBundle: {kind: Secret}}},
 		{clusterNames: [eu-1], patch: {caRootBundle: {kind: ConfigMap}}},

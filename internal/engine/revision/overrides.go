@@ -1,12 +1,8 @@
 package revision
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
@@ -70,90 +66,4 @@ func (c *Content) output(p patched, cluster render.Cluster) (out render.Output, 
 	default:
 		return out, invalid("after %s: %w", p, err)
 	}
-}
-
-// findings are what holds for a revision across clusters.
-type findings struct {
-	// references has those of every rendering.
-	references sets.Set[reference]
-	// selector has the labels that all renderings share.
-	selector map[string]string
-	// listed has the Secrets that must travel.
-	listed []string
-	claims render.Claims
-}
-
-// survey gathers the findings of a content.
-type survey struct {
-	findings
-
-	content *Content
-}
-
-// anyCluster stands in for clusters yet to come. Its names are short, so that it fails only where all would.
-var anyCluster = render.Cluster{Name: "c", Domain: "any"}
-
-// surveyOf renders c with no override and with each, so that a fault shows before any cluster matches
-// it, and so that the revision holds what every cluster needs.
-func surveyOf(c *Content) (findings, error) {
-	s := &survey{content: c, findings: findings{references: sets.New[reference]()}}
-	native := anyCluster
-	native.NativeWorkerPools = true
-	for _, cluster := range slices.Compact([]render.Cluster{c.kind.Reads(anyCluster), c.kind.Reads(native)}) {
-		if _, err := s.try(cluster, c.unpatched()); err != nil {
-			return findings{}, err
-		}
-	}
-	if err := s.tryOverrides(); err != nil {
-		return findings{}, err
-	}
-	return s.findings, nil
-}
-
-// tryOverrides accepts an override that is valid alone or on top of earlier ones: it may set the
-// resources of a container that one of them adds. Overrides for different clusters may contradict each
-// other, so it keeps several stacks of them, but few, because the work is any tenant's to order.
-func (s *survey) tryOverrides() error {
-	const maxStacks = 4
-	var stacks []patched
-	for i := range s.content.Overrides {
-		stacked := false
-		for n, stack := range stacks {
-			if higher, err := s.try(anyCluster, stack, i); err == nil {
-				stacks[n], stacked = higher, true
-			}
-		}
-		switch alone, err := s.try(anyCluster, s.content.unpatched(), i); {
-		case stacked:
-		case err != nil:
-			return err
-		case len(stacks) < maxStacks:
-			stacks = append(stacks, alone)
-		}
-	}
-	return nil
-}
-
-func (s *survey) try(cluster render.Cluster, base patched, overrides ...int) (patched, error) {
-	p, err := s.content.apply(base, overrides...)
-	if err != nil {
-		return p, err
-	}
-	checked := p
-	if len(overrides) == 1 {
-		// The base has passed already.
-		checked.fields = s.content.kind.Affected(p.fields, s.content.Overrides[overrides[0]].Patch)
-	}
-	out, err := s.content.output(checked, cluster)
-	if err != nil {
-		return p, err
-	}
-	s.listed = slices.Clone(out.Secrets)
-	s.claims = render.Claims{MadeBy: cmp.Or(s.claims.MadeBy, out.Claims.MadeBy), DeletedBy: cmp.Or(s.claims.DeletedBy, out.Claims.DeletedBy)}
-	eachReference(out, func(r reference, _ *string) { s.references.Insert(r) })
-	if s.selector == nil {
-		s.selector = maps.Clone(out.Selector)
-	}
-	maps.DeleteFunc(s.selector, func(key, value string) bool { return out.Selector[key] != value })
-	return p, nil
 }

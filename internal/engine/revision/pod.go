@@ -45,7 +45,7 @@ func templatesOf(rendered v1alpha1.Rendered) ([]template, error) {
 	return templates, nil
 }
 
-// Pod returns the pod that the share counts. It is empty if nothing is divided.
+// Pod returns the template of the pods that a share counts. It is empty for an undivided ManifestWorkload.
 func Pod(rendered v1alpha1.Rendered) (*corev1.PodTemplateSpec, error) {
 	templates, err := templatesOf(rendered)
 	target := protocol.ScaleTarget(&rendered)

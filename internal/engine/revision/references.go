@@ -9,7 +9,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
-// use is a way in which a pod refers to an object.
+// use is how a pod refers to an object.
 type use int
 
 const (
@@ -33,8 +33,8 @@ func (r reference) kind() string {
 
 func (r reference) String() string { return r.kind() + "/" + r.name }
 
-// eachReference calls visit for every reference that leads out of the rendered objects, with the
-// place that holds its name.
+// eachReference calls visit for every reference to an object that isn't itself rendered.
+// name points at the field, so visit can change it.
 func eachReference(out render.Output, visit func(r reference, name *string)) {
 	own := sets.New[string]()
 	for _, o := range out.Objects {
@@ -69,7 +69,7 @@ func SecretsUsedBy(pod *corev1.PodSpec) (names []string) {
 
 type visitor func(u use, name *string)
 
-// pod passes over ephemeral containers, which a template can't have.
+// pod skips ephemeral containers, which a template can't have.
 func (visit visitor) pod(pod *corev1.PodSpec, pullSecretVolumes []string) {
 	for i := range pod.ImagePullSecrets {
 		visit(asPullSecret, &pod.ImagePullSecrets[i].Name)
@@ -126,7 +126,7 @@ func (visit visitor) volume(v *corev1.Volume, pullSecretVolumes []string) {
 	}
 }
 
-// driver visits the credentials with which a volume is mounted.
+// driver visits the Secrets that a volume's driver needs to mount it.
 func (visit visitor) driver(v *corev1.VolumeSource) {
 	secret := func(ref *corev1.LocalObjectReference) {
 		if ref != nil {

@@ -22,18 +22,18 @@ import (
 // Target is a cluster to render for.
 type Target struct {
 	Cluster render.Cluster
-	// Labels are its RemoteCluster's.
+	// Labels are the labels of the cluster's RemoteCluster.
 	Labels map[string]string
 }
 
-// ClusterInputs is a hash of what rendering takes from t: which overrides match, and what the kind
-// reads. Targets with equal hashes get equal objects from a revision.
+// ClusterInputs hashes what rendering takes from t: which overrides match, and the cluster's properties that the
+// kind reads. For one revision, targets with equal hashes get equal objects.
 func (c *Content) ClusterInputs(t Target) string {
-	seen := c.kind.Reads(t.Cluster)
-	parts := []string{seen.Name, seen.Domain, strconv.FormatBool(seen.NativeWorkerPools)}
-	// Left out wherever it changes nothing, so that the hashes from before there were dialects stay.
-	if seen.WorkerPools != (substrate.Dialect{}) && (seen.NativeWorkerPools || c.sets("workerImage")) {
-		parts = append(parts, seen.WorkerPools.String())
+	read := c.kind.Reads(t.Cluster)
+	parts := []string{read.Name, read.Domain, strconv.FormatBool(read.NativeWorkerPools)}
+	// Hash the dialect only where it affects the result, so that release 1's hashes stay the same.
+	if read.WorkerPools != (substrate.Dialect{}) && (read.NativeWorkerPools || c.sets("workerImage")) {
+		parts = append(parts, read.WorkerPools.String())
 	}
 	for _, i := range c.matching(t) {
 		parts = append(parts, strconv.Itoa(i))
@@ -46,16 +46,16 @@ func (c *Content) sets(name string) bool {
 	return c.Fields[name] != nil || slices.ContainsFunc(c.Overrides, func(o Override) bool { return o.Patch[name] != nil })
 }
 
-// Matched has a bit for each of the at most 64 overrides that match t.
-func (c *Content) Matched(t Target) (set uint64) {
+// MatchedOverrides returns a bit set of the overrides that match t. A workload has at most 64 overrides.
+func (c *Content) MatchedOverrides(t Target) (set uint64) {
 	for _, i := range c.matching(t) {
 		set |= 1 << i
 	}
 	return set
 }
 
-// Render makes the revision for one cluster. Copies of ConfigMaps come first among the objects. An
-// *InvalidError tells of a fault that only this cluster's inputs bring out.
+// Render renders the revision for one cluster. Copies of ConfigMaps come first among the objects.
+// An *InvalidError means that the spec is invalid with this cluster's inputs.
 func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 	p, err := c.apply(c.unpatched(), c.matching(t)...)
 	if err != nil {
@@ -69,7 +69,7 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 	for _, name := range out.Secrets {
 		put(&targets, c.copies[reference{asSecret, name}], v1alpha1.SecretTarget{Name: name, Labels: c.SecretLabels[name], Keep: slices.Contains(c.KeptSecrets, name)})
 	}
-	configMaps, secrets, err := c.redirect(out, p)
+	configMaps, secrets, err := c.useCopies(out, p)
 	if err != nil {
 		return v1alpha1.Rendered{}, err
 	}
@@ -77,10 +77,10 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 	if out.ScaleTarget != nil {
 		rendered.ScaleTarget = new(protocol.ReferenceTo(out.ScaleTarget))
 	}
-	if rendered.Observe, err = observe(out); err != nil {
+	if rendered.Observe, err = observationOf(out); err != nil {
 		return v1alpha1.Rendered{}, err
 	}
-	if rendered.Objects, err = c.own(append(configMaps, out.Objects...), out.AsWritten); err != nil {
+	if rendered.Objects, err = c.labelAndEncode(append(configMaps, out.Objects...), out.AsWritten); err != nil {
 		return v1alpha1.Rendered{}, err
 	}
 	if len(rendered.Objects) > maxItems || len(secrets) > maxItems {
@@ -90,13 +90,13 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 	return rendered, nil
 }
 
-// redirect points the pod at the workload's own copies, and returns those that it uses.
-func (c *Content) redirect(out render.Output, p patched) (configMaps []render.Object, secrets []string, err error) {
+// useCopies changes the pod's references to name the workload's own copies, and returns the copies that the pod uses.
+func (c *Content) useCopies(out render.Output, p patched) (configMaps []render.Object, secrets []string, err error) {
 	used, onSpoke := sets.New[reference](), sets.New(c.OnSpoke...)
 	eachReference(out, func(ref reference, name *string) {
 		switch copyName := c.copies[ref]; {
 		case copyName == "":
-			// Build tries overrides in a few combinations, not in all.
+			// Build dry-renders only some combinations of overrides, so it may have missed this reference.
 			if len(p.overrides) > 1 && !onSpoke.Has(ref.String()) {
 				err = invalid("%s use %s only when combined; make one override of them", p, ref)
 			}
@@ -119,15 +119,15 @@ func (c *Content) redirect(out render.Output, p patched) (configMaps []render.Ob
 	return configMaps, secrets, err
 }
 
-// observe stamps the pod template with its hash, and says how to tell a current pod.
-func observe(out render.Output) (v1alpha1.Observation, error) {
+// observationOf annotates the pod template with its hash, and returns how the agent recognises an up-to-date pod.
+func observationOf(out render.Output) (v1alpha1.Observation, error) {
 	if out.AsWritten {
-		// The agent goes by the pods' owners, and by what their controller reports.
+		// The agent uses the pods' owners, and the status of their controller.
 		return v1alpha1.Observation{}, nil
 	}
 	observation := v1alpha1.Observation{Selector: &metav1.LabelSelector{MatchLabels: out.Selector}}
 	if d := out.Delegate; d != nil {
-		pod, err := plain(&d.PodSpec)
+		pod, err := toUnstructured(&d.PodSpec)
 		if err != nil {
 			return observation, err
 		}
@@ -136,22 +136,21 @@ func observe(out render.Output) (v1alpha1.Observation, error) {
 		return observation, err
 	}
 
-	// The hash covers all that shapes a pod, and no more: the revision's ID would restart pods on
-	// every cluster for an override that matches one.
+	// Hash only what affects the pod. With the revision's ID, an override for one cluster would restart the pods on every cluster.
 	var template *corev1.PodTemplateSpec
-	var shaping []any
+	var hashed []any
 	for _, o := range out.Objects {
 		if m, ok := o.(*corev1.ConfigMap); ok {
-			shaping = append(shaping, ConfigData{Data: m.Data, BinaryData: m.BinaryData})
+			hashed = append(hashed, ConfigData{Data: m.Data, BinaryData: m.BinaryData})
 		} else if t := render.PodTemplate(o); o == out.ScaleTarget {
-			object, err := plain(o)
+			object, err := toUnstructured(o)
 			if err != nil {
 				return observation, err
 			}
-			template, shaping = t, append(shaping, object["spec"])
+			template, hashed = t, append(hashed, object["spec"])
 		}
 	}
-	data, err := json.Marshal(shaping)
+	data, err := json.Marshal(hashed)
 	if err != nil || template == nil {
 		return observation, err
 	}
@@ -160,9 +159,9 @@ func observe(out render.Output) (v1alpha1.Observation, error) {
 	return observation, nil
 }
 
-// own labels the objects as this workload's, and encodes them as an API server would return them in a
-// Bundle, so that the two compare equal byte for byte.
-func (c *Content) own(objects []render.Object, asWritten bool) ([]runtime.RawExtension, error) {
+// labelAndEncode labels the objects as this workload's. It encodes them as an API server would return them in a
+// Bundle, so that the desired and the stored Bundle are equal byte for byte.
+func (c *Content) labelAndEncode(objects []render.Object, asWritten bool) ([]runtime.RawExtension, error) {
 	ownership := names.PodLabels(c.Workload)
 	ownership[v1alpha1.LabelBundle] = names.Bundle(c.Workload)
 
@@ -170,12 +169,12 @@ func (c *Content) own(objects []render.Object, asWritten bool) ([]runtime.RawExt
 	size := 0
 	for _, o := range objects {
 		labels := render.Merge(o.GetLabels(), ownership)
-		// A chart's own value stays, since one of its selectors may match it.
+		// Keep a chart's own value, because one of the chart's selectors may match it.
 		if !asWritten || labels[v1alpha1.LabelManagedBy] == "" {
 			labels[v1alpha1.LabelManagedBy] = v1alpha1.ManagedBy
 		}
 		o.SetLabels(labels)
-		object, err := plain(o)
+		object, err := toUnstructured(o)
 		if err != nil {
 			return nil, err
 		}
@@ -192,8 +191,8 @@ func (c *Content) own(objects []render.Object, asWritten bool) ([]runtime.RawExt
 	return encoded, nil
 }
 
-// plain converts to decoded JSON without nulls, which to server-side apply mean more than absence.
-func plain(v any) (map[string]any, error) {
+// toUnstructured converts v and drops nulls, because server-side apply treats a null differently from an absent field.
+func toUnstructured(v any) (map[string]any, error) {
 	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(v)
 	if err != nil {
 		return nil, fmt.Errorf("encoding a %T: %w", v, err)

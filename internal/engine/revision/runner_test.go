@@ -52,7 +52,7 @@ func TestAnOverrideThatBreaksARunnersPodIsNamed(t *testing.T) {
 	}
 }
 
-func TestPodSecurityJudgesARunnersFields(t *testing.T) {
+func TestPodSecurityChecksARunnersFields(t *testing.T) {
 	for patch, want := range map[string]string{
 		`volumes: [{name: host, hostPath: {path: /data}}]`:                     "hostPath",
 		`securityContext: {privileged: true}`:                                  `"runtime"`,
@@ -75,15 +75,15 @@ func TestARunnersVolumesAndInitContainersBringTheirConfig(t *testing.T) {
 	h.secret("token", "true", "a")
 	u := workload(t, "Runner", `image: r, initContainers: [{name: register, image: i, envFrom: [{secretRef: {name: token}}]}],
 		volumes: [{name: a, configMap: {name: settings}}, {name: b, secret: {secretName: key}}]`)
-	travelling := func() []string {
+	copyNames := func() []string {
 		pod, _ := renderedPod(t, h.build(u), eu)
 		return []string{pod.Volumes[0].ConfigMap.Name, pod.Volumes[1].Secret.SecretName, pod.InitContainers[0].EnvFrom[0].SecretRef.Name}
 	}
-	before := travelling()
+	before := copyNames()
 	h.configMap("settings", "true", "b")
 	h.secret("key", "true", "b")
 	h.secret("token", "true", "b")
-	for i, name := range travelling() {
+	for i, name := range copyNames() {
 		if name == before[i] {
 			t.Errorf("the pod still names %s after an edit", name)
 		}

@@ -6,13 +6,13 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// Source looks objects up in the workload's namespace at the hub. For one that is absent it returns
-// nil and no error. Build changes nothing that it returns.
+// Source looks up objects in the workload's namespace at the hub. For an absent object it returns
+// nil and no error. Build doesn't change the objects.
 type Source interface {
 	Ytsaurus(name string) (*v1alpha1.RemoteYtsaurus, error)
-	// ConfigMap must also find one without the propagate label, since a kind may read it.
+	// ConfigMap must also find a ConfigMap without the propagate label, because a kind's rendering may read it.
 	ConfigMap(name string) (*corev1.ConfigMap, error)
-	// Secret need find only those with the propagate label, whatever its value.
+	// Secret only has to find Secrets that have the propagate label, with any value.
 	Secret(name string) (*corev1.Secret, error)
 }
 

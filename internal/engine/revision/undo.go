@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Restore edits workload back to this revision: its own fields, its overrides, and the labels and
-// annotations that it passes on. The count, placement and rollout stay as they are. It takes the
-// workload undecoded, so that it also undoes an edit that can't be decoded.
+// Restore edits workload back to this revision: the kind's own fields, the overrides, and the labels and
+// annotations that are passed on. The count, placement and rollout stay as they are.
+// workload is unstructured, so that Restore can also undo an edit that doesn't decode.
 func (c *Content) Restore(workload *unstructured.Unstructured) error {
 	if workload.GetKind() != c.Workload.Kind {
 		return fmt.Errorf("a revision of %s can't be restored to a %s", c.Workload, workload.GetKind())
@@ -35,8 +35,8 @@ func (c *Content) Restore(workload *unstructured.Unstructured) error {
 	return nil
 }
 
-// ChangedInputs names, as "Secret/name", the hub objects that both revisions hold and that differ
-// between them. Restore doesn't bring those back.
+// ChangedInputs names, as "Secret/name", the hub objects that are in both revisions with different content.
+// Restore doesn't change those objects back.
 func (c *Content) ChangedInputs(other *Content) []string {
 	changed := slices.Concat(
 		differing("RemoteYtsaurus", c.Inputs.Ytsaurus, other.Inputs.Ytsaurus),

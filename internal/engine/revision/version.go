@@ -13,7 +13,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// Versions are part of names that pods refer to. A change to how they are computed restarts pods.
+// A version identifies the data of a ConfigMap or Secret. It is hashed into the name of the copy that pods
+// refer to, so any change to how versions are computed restarts pods.
 
 func digest[V string | []byte](data map[string]V) string {
 	var parts []string
@@ -25,7 +26,7 @@ func digest[V string | []byte](data map[string]V) string {
 
 func (d ConfigData) version() string { return digest(d.Data) + digest(d.BinaryData) }
 
-// The cost of one guess at a Secret, and how much a right guess confirms.
+// These set the cost of one guess at a Secret's data, and how much a matching version confirms.
 const (
 	argonPasses  = 5
 	argonKiB     = 8 << 10
@@ -33,16 +34,16 @@ const (
 )
 
 var (
-	// secretVersions remembers the slow hash under a fast one, which never leaves memory. New fails
-	// only for a size below 1.
+	// secretVersions caches the slow hash, keyed by a fast hash that never leaves the process.
+	// lru.New fails only for a size below 1.
 	secretVersions, _ = lru.New[string, string](1 << 14)
-	// hashing keeps the hub to one slow hash's memory at a time.
+	// hashing allows one slow hash at a time, to bound the hub's memory.
 	hashing sync.Mutex
 )
 
-// secretVersion identifies a Secret's type and data to people who may not read them. A rebuilt hub must
-// arrive at the same version, so there is no key to hash with. In its place the hash is slow, covers all
-// entries at once, is salted with the Secret's name, and is too short to single out one of many guesses.
+// secretVersion identifies a Secret's type and data, and is visible to people who may not read the Secret.
+// It can't be a keyed hash, because a rebuilt hub must compute the same version. Instead, the hash is slow,
+// covers all entries at once, is salted with the Secret's name, and is too short to confirm one of many guesses.
 func secretVersion(namespace string, s *corev1.Secret) string {
 	salt := "flotilla.dev/secret/" + namespace + "/" + s.Name
 	fast := names.Hash(64, salt, string(secretType(s)), digest(s.Data))
@@ -52,7 +53,7 @@ func secretVersion(namespace string, s *corev1.Secret) string {
 	}
 	hashing.Lock()
 	defer hashing.Unlock()
-	// Workloads that share a Secret all ask at once when it changes.
+	// Check again: when a Secret changes, all workloads that use it ask at once.
 	version, ok := secretVersions.Get(fast)
 	if !ok {
 		version = hex.EncodeToString(argon2.IDKey([]byte(fast), []byte(salt), argonPasses, argonKiB, 1, versionBytes))

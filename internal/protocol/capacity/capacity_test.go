@@ -44,7 +44,7 @@ func pod(on, requests string) *corev1.Pod {
 	}}
 }
 
-func asking(requests string) Pod { return PodOf(&pod("", requests).Spec) }
+func requesting(requests string) Pod { return PodOf(&pod("", requests).Spec) }
 
 func reportOf(nodes []*corev1.Node, pods ...*corev1.Pod) *v1alpha1.Capacity {
 	tally := NewTally()
@@ -78,14 +78,14 @@ func TestFit(t *testing.T) {
 		pod  Pod
 		want int64
 	}{
-		"by node, not by sum":   {asking("cpu=8"), 0},
-		"by CPU":                {asking("cpu=1500m"), 4},
-		"by memory":             {asking("cpu=1m memory=3Gi"), 4},
-		"by pods":               {asking(""), 219},
-		"a GPU behind a taint":  {asking("nvidia.com/gpu=1"), 0},
+		"by node, not by sum":   {requesting("cpu=8"), 0},
+		"by CPU":                {requesting("cpu=1500m"), 4},
+		"by memory":             {requesting("cpu=1m memory=3Gi"), 4},
+		"by pods":               {requesting(""), 219},
+		"a GPU behind a taint":  {requesting("nvidia.com/gpu=1"), 0},
 		"a GPU, by its limit":   {tolerating("yes"), 3},
 		"another taint's value": {tolerating("no"), 0},
-		"beyond any number":     {asking("cpu=1e30 memory=1e30"), 0},
+		"beyond any number":     {requesting("cpu=1e30 memory=1e30"), 0},
 	} {
 		if got := FreeOf(report).Fit(tc.pod); got != tc.want {
 			t.Errorf("%s: %d fit, want %d", name, got, tc.want)
@@ -94,14 +94,14 @@ func TestFit(t *testing.T) {
 }
 
 func TestReserve(t *testing.T) {
-	room := FreeOf(reportOf([]*corev1.Node{node("a", "cpu=8"), node("b", "cpu=8"), node("c", "cpu=8")}))
-	room.Reserve(asking("cpu=100"), 5)
-	room.Reserve(asking("cpu=2"), 2)
-	if big, small := room.Fit(asking("cpu=8")), room.Fit(asking("cpu=2")); big != 1 || small != 10 {
+	free := FreeOf(reportOf([]*corev1.Node{node("a", "cpu=8"), node("b", "cpu=8"), node("c", "cpu=8")}))
+	free.Reserve(requesting("cpu=100"), 5)
+	free.Reserve(requesting("cpu=2"), 2)
+	if big, small := free.Fit(requesting("cpu=8")), free.Fit(requesting("cpu=2")); big != 1 || small != 10 {
 		t.Errorf("%d big and %d small pods fit", big, small)
 	}
-	if room.Reserve(asking("cpu=2"), 50); room.Fit(asking("cpu=1m")) != 0 {
-		t.Error("a full cluster has room")
+	if free.Reserve(requesting("cpu=2"), 50); free.Fit(requesting("cpu=1m")) != 0 {
+		t.Error("a full cluster has free capacity")
 	}
 }
 
@@ -123,9 +123,9 @@ func TestLargeClusterGivesASmallReportThatNeverOverstates(t *testing.T) {
 	for _, requests := range []string{"cpu=100m", "cpu=2 memory=8Gi", "cpu=16 memory=64Gi", "cpu=4 nvidia.com/gpu=2"} {
 		var truth int64
 		for _, n := range nodes {
-			truth += amountsOf(n.Status.Allocatable).holds(asking(requests).Requests)
+			truth += amountsOf(n.Status.Allocatable).podsThatFit(requesting(requests).Requests)
 		}
-		got := FreeOf(report).Fit(asking(requests))
+		got := FreeOf(report).Fit(requesting(requests))
 		if t.Logf("%s: %d of %d", requests, got, truth); got > truth || got < truth/3 {
 			t.Errorf("%s: %d fit by the report, and %d by the nodes", requests, got, truth)
 		}
@@ -156,9 +156,9 @@ func TestPending(t *testing.T) {
 func TestAbsurdReportOverflowsNothing(t *testing.T) {
 	huge := v1alpha1.Resources{MilliCPU: math.MaxInt64, Pods: math.MaxInt64}
 	report := &v1alpha1.Capacity{NodeShapes: []v1alpha1.NodeShape{{Nodes: maxNodes, Free: huge}}, Counted: "=== a=-5 b=99999999999 \x1b"}
-	room := FreeOf(report)
-	room.Reserve(asking("cpu=1e30"), CountedOf(report).Pending("a", 100_000, &v1alpha1.BundleStatus{}))
-	if got := room.Fit(asking("cpu=1m")); got != maxPods {
+	free := FreeOf(report)
+	free.Reserve(requesting("cpu=1e30"), CountedOf(report).Pending("a", 100_000, &v1alpha1.BundleStatus{}))
+	if got := free.Fit(requesting("cpu=1m")); got != maxPods {
 		t.Errorf("%d fit", got)
 	}
 }

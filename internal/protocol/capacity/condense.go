@@ -11,21 +11,21 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// group is nodes that one shape stands for. The shape has the least that any of them has, so it may
-// understate their room but never overstates it.
+// group is a set of nodes that the report describes as one shape. The shape has the minimum of each resource
+// over the nodes, so it may understate their free capacity but never overstates it.
 type group struct {
 	members []shape
 	least   Amounts
-	// worst is the resource that least understates most, and loss by how much, weighed by the group's
-	// largest part of any resource: a few nodes with all the GPUs matter as much as all the others.
+	// worst is the resource that the minimum understates most, and loss is by what fraction. loss is weighted by the
+	// group's largest fraction of any of the cluster's resources, so a few nodes with all the GPUs matter as much as all other nodes.
 	worst corev1.ResourceName
 	loss  float64
-	// mean is the members' of worst.
+	// mean is the members' mean amount of worst.
 	mean float64
 }
 
-// condense starts with a group for each set of taints, and splits the one that hides the most room
-// until none hides any or the report is full.
+// condense groups nodes into at most MaxNodeShapes shapes. It starts with a group for each set of taints, and splits
+// the group that hides the most free capacity, until no group hides any or the report is full.
 func condense(nodes []shape, total Amounts) []shape {
 	byTaints := map[string][]shape{}
 	for _, node := range nodes {

@@ -31,14 +31,14 @@ func encodeCounted(pods map[string]int) string {
 	return strings.Join(words, " ")
 }
 
-// Counted says how many of each Bundle's pods a report includes. It is part of the report, because
-// a Bundle's own status is written at another moment, and a pod would be counted twice or not at all.
+// Counted says how many pods of each Bundle a report includes. The report itself has these numbers, because a
+// Bundle's status is written at a different time. By the status, a pod could be counted twice or not at all.
 type Counted struct {
 	pods     map[string]int32
 	complete bool
 }
 
-// CountedOf reads a report, and skips what it can't.
+// CountedOf reads a report, and skips malformed entries.
 func CountedOf(report *v1alpha1.Capacity) Counted {
 	c := Counted{pods: map[string]int32{}, complete: !strings.HasSuffix(report.Counted, cutShort)}
 	for word := range strings.FieldsSeq(report.Counted) {
@@ -50,11 +50,11 @@ func CountedOf(report *v1alpha1.Capacity) Counted {
 	return c
 }
 
-// Pods returns how many of a Bundle's pods have a node.
+// Pods returns how many of a Bundle's pods are scheduled.
 func (c Counted) Pods(bundle string) int32 { return c.pods[keyOf(bundle)] }
 
-// Pending returns how many pods of a share have yet to take their room. Those that the cluster
-// can't schedule take none.
+// Pending returns how many pods of a share will use capacity that the report still shows as free.
+// Unschedulable pods don't count.
 func (c Counted) Pending(bundle string, share int32, status *v1alpha1.BundleStatus) int64 {
 	counted, listed := c.pods[keyOf(bundle)]
 	if !listed && !c.complete {

@@ -9,11 +9,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// maxPods is more than any workload has. Counts stop there, so that no report can overflow them.
+// maxPods is more than any workload has. Counts are capped at it, so that no report can overflow them.
 const maxPods = 1_000_000
 
-// Pod is what fit depends on. Node selectors and affinity aren't part of it, since a report has no
-// node labels.
+// Pod is the part of a pod that decides where it fits. It has no node selector or affinity, because a report has no node labels.
 type Pod struct {
 	Requests    Amounts
 	Tolerations []corev1.Toleration
@@ -24,11 +23,12 @@ func PodOf(spec *corev1.PodSpec) Pod {
 	return Pod{Requests: Requests(spec), Tolerations: spec.Tolerations}
 }
 
-// Free is a report, less what has been set aside since.
+// Free is the free capacity in a report, less what has been reserved since.
 type Free struct {
 	shapes []shape
 }
 
+// shape is a number of nodes that each have the same free resources and taints.
 type shape struct {
 	nodes  int64
 	free   Amounts
@@ -48,18 +48,18 @@ func FreeOf(report *v1alpha1.Capacity) *Free {
 func (r *Free) Fit(pod Pod) int64 {
 	var pods int64
 	for _, s := range r.shapes {
-		pods += s.nodes * s.holds(pod)
+		pods += s.nodes * s.podsThatFit(pod)
 	}
 	return min(pods, maxPods)
 }
 
-// Reserve sets room aside for pods, as far as they fit. Like the scheduler, it starts with the
-// roomiest nodes, and spreads the pods over a shape's nodes.
+// Reserve subtracts the requests of that many pods, as far as they fit. Like the scheduler, it starts with the
+// nodes that have the most free capacity, and spreads the pods over the nodes of a shape.
 func (r *Free) Reserve(pod Pod, pods int64) {
-	slices.SortStableFunc(r.shapes, func(a, b shape) int { return int(b.holds(pod) - a.holds(pod)) })
+	slices.SortStableFunc(r.shapes, func(a, b shape) int { return int(b.podsThatFit(pod) - a.podsThatFit(pod)) })
 	for i := range len(r.shapes) {
 		s := &r.shapes[i]
-		taken := min(pods, s.nodes*s.holds(pod))
+		taken := min(pods, s.nodes*s.podsThatFit(pod))
 		if taken <= 0 {
 			continue
 		}
@@ -74,16 +74,16 @@ func (r *Free) Reserve(pod Pod, pods int64) {
 	}
 }
 
-func (s shape) holds(pod Pod) int64 {
+func (s shape) podsThatFit(pod Pod) int64 {
 	for _, taint := range s.taints {
 		if !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return tolerates(t, taint) }) {
 			return 0
 		}
 	}
-	return s.free.holds(pod.Requests)
+	return s.free.podsThatFit(pod.Requests)
 }
 
-// tolerates leaves the comparisons Lt and Gt to the spoke's scheduler, and lets them pass.
+// tolerates treats the operators Lt and Gt as matching, and leaves the comparison to the spoke's scheduler.
 func tolerates(t corev1.Toleration, taint v1alpha1.NodeTaint) bool {
 	byValue := t.Operator == "" || t.Operator == corev1.TolerationOpEqual
 	return (t.Effect == "" || string(t.Effect) == taint.Effect) && (t.Key == "" || t.Key == taint.Key) && (!byValue || t.Value == taint.Value)

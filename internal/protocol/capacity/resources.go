@@ -1,5 +1,5 @@
-// Package capacity sums up the room on a spoke's nodes in a report of bounded size, and judges from
-// such a report how many pods fit. It is pure.
+// Package capacity summarizes the free capacity of a spoke's nodes in a report of bounded size, computes from
+// such a report how many pods fit, and tracks the capacity that plans have reserved. It calls no API server.
 package capacity
 
 import (
@@ -17,17 +17,17 @@ import (
 )
 
 const (
-	// maxAmount is beyond any node, and leaves room to add up many.
+	// maxAmount is more than any node has, and small enough that many can be added without overflow.
 	maxAmount = 1 << 52
 	// maxResourceName is the schema's bound.
 	maxResourceName = 96
 )
 
-// Amounts holds CPU in thousandths, and every other resource in its own unit.
+// Amounts has CPU in millicores, and every other resource in its own unit.
 type Amounts map[corev1.ResourceName]int64
 
-// Requests is what the scheduler sets aside for a pod. It takes a template too: there, a limit
-// with no request has yet to become one.
+// Requests returns what the scheduler reserves for a pod. It accepts a template's spec too,
+// and defaults a missing request to the limit, as the API server does for a pod.
 func Requests(spec *corev1.PodSpec) Amounts {
 	pod := corev1.Pod{Spec: *spec}
 	pod.Spec.Containers, pod.Spec.InitContainers = withRequests(spec.Containers), withRequests(spec.InitContainers)
@@ -72,7 +72,7 @@ func (a Amounts) add(b Amounts) {
 	}
 }
 
-// take removes what that many pods request, as far as it is there.
+// take subtracts the requests of that many pods, down to zero.
 func (a Amounts) take(requests Amounts, pods int64) {
 	for name, n := range requests {
 		if a[name] -= n * pods; a[name] <= 0 {
@@ -81,8 +81,8 @@ func (a Amounts) take(requests Amounts, pods int64) {
 	}
 }
 
-// holds returns how many pods with these requests fit in a.
-func (a Amounts) holds(requests Amounts) int64 {
+// podsThatFit returns how many pods with these requests fit in a.
+func (a Amounts) podsThatFit(requests Amounts) int64 {
 	pods := int64(maxPods)
 	for name, n := range requests {
 		pods = min(pods, a[name]/n)
@@ -104,7 +104,7 @@ func (a Amounts) encode() v1alpha1.Resources {
 	return r
 }
 
-// importance decides which resources a node with too many leaves out.
+// importance decides which resources stay in the report of a node that has too many. A higher value stays.
 func importance(name string) int {
 	switch {
 	case strings.Contains(name, "gpu"):

@@ -16,7 +16,7 @@ const (
 	maxTaintKey = 128
 )
 
-// Tally adds up a cluster's nodes, then its pods.
+// Tally builds a cluster's capacity report. Add all nodes first, then the pods.
 type Tally struct {
 	nodes       map[string]*shape
 	allocatable Amounts
@@ -40,12 +40,12 @@ func (t *Tally) AddNode(node *corev1.Node) {
 	}
 }
 
-// AddPod takes a pod's requests from its node. bundle names the Bundle that it runs for, if any.
+// AddPod subtracts a pod's requests from its node. bundle names the Bundle that the pod belongs to, if any.
 func (t *Tally) AddPod(pod *corev1.Pod, bundle string) {
 	if pod.Spec.NodeName == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return
 	}
-	// A pod that is stopping still takes its room, and so will the one that replaces it.
+	// A terminating pod still uses its node, but isn't counted for its Bundle: its replacement will need capacity too.
 	if bundle != "" && pod.DeletionTimestamp == nil {
 		t.counted[bundle]++
 	}
@@ -54,7 +54,7 @@ func (t *Tally) AddPod(pod *corev1.Pod, bundle string) {
 	}
 }
 
-// Report sums up the tally. Equal clusters give equal reports.
+// Report returns the capacity report. Equal clusters give equal reports.
 func (t *Tally) Report() v1alpha1.Capacity {
 	free := Amounts{}
 	var open []shape

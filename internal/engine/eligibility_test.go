@@ -12,8 +12,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 )
 
-// One verdict serves all clusters that are alike, so any that differs must get its own.
-func TestEachClusterIsJudgedByItsOwnGateAndOverrides(t *testing.T) {
+// Clusters that are alike share one eligibility, so a cluster that differs must get its own.
+func TestEachClusterIsCheckedByItsOwnSelectorsAndOverrides(t *testing.T) {
 	var workload v1alpha1.PodSpecWorkload
 	err := yaml.UnmarshalStrict([]byte(`
 metadata: {namespace: team, name: web}
@@ -44,22 +44,22 @@ spec:
 		"g": {labels: gpu, spec: tiers("ci", "ml")},
 		"h": {labels: gpu, spec: tiers("ci ml"), want: "beyond Pod Security baseline"},
 	}
-	records := map[string]*v1alpha1.RemoteCluster{}
+	remoteClusters := map[string]*v1alpha1.RemoteCluster{}
 	for name, tc := range cases {
-		records[name] = &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: tc.labels}, Spec: tc.spec}
+		remoteClusters[name] = &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: tc.labels}, Spec: tc.spec}
 	}
 	kind, _ := kinds.Named("PodSpecWorkload")
-	fleet := NewFleet(records)
+	fleet := NewFleet(remoteClusters)
 	snapshot, err := New().Gather(t.Context(), &memoryReader{namespaceLabels: map[string]string{"tier": "ci"}}, Request{Kind: kind, Workload: &workload, Fleet: fleet})
 	if err != nil {
 		t.Fatal(err)
 	}
 	for i, c := range snapshot.clusters(&plan.Policy{}) {
-		if want := cases[c.Name].want; !strings.Contains(c.Barred, want) || want == "" && c.Barred != "" {
-			t.Errorf("%s is barred for %q, want %q", c.Name, c.Barred, want)
+		if want := cases[c.Name].want; !strings.Contains(c.Disallowed, want) || want == "" && c.Disallowed != "" {
+			t.Errorf("%s is disallowed for %q, want %q", c.Name, c.Disallowed, want)
 		}
-		if fleet.clusters[i].Barred != "" {
-			t.Errorf("%s is now barred for every workload", c.Name)
+		if fleet.clusters[i].Disallowed != "" {
+			t.Errorf("%s is now disallowed for every workload", c.Name)
 		}
 	}
 }

@@ -18,26 +18,26 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// pack adds to the revision those of the referenced objects that travel.
-func (r *Revision) pack(found findings, src Source, previous *Content) error {
+// propagate adds to the revision each referenced ConfigMap and Secret that has the propagate label "true".
+func (r *Revision) propagate(found dryRunResult, src Source, previous *Content) error {
 	onSpoke := sets.New[string]()
 	for _, ref := range slices.SortedFunc(maps.Keys(found.references), func(a, b reference) int {
 		return cmp.Or(cmp.Compare(a.use, b.use), cmp.Compare(a.name, b.name))
 	}) {
-		pack := r.packSecret
+		propagate := r.propagateSecret
 		if ref.use == asConfigMap {
-			pack = r.packConfigMap
+			propagate = r.propagateConfigMap
 		}
-		label, err := pack(ref, src)
+		label, err := propagate(ref, src)
 		switch {
 		case err != nil:
 			return err
 		case label == "true":
-		case slices.Contains(found.listed, ref.name):
+		case slices.Contains(found.listedSecrets, ref.name):
 			return &MissingError{Kind: ref.kind(), Namespace: r.Workload.Namespace, Name: ref.name,
 				Why: `is listed in spec.secrets, and doesn't exist at the hub with the label flotilla.dev/propagate: "true"`}
-		case label != "false" && previous.sends(ref):
-			return &MissingError{Kind: ref.kind(), Namespace: r.Workload.Namespace, Name: ref.name, Travelled: true}
+		case label != "false" && previous.propagates(ref):
+			return &MissingError{Kind: ref.kind(), Namespace: r.Workload.Namespace, Name: ref.name, WasPropagated: true}
 		case !onSpoke.Has(ref.String()):
 			onSpoke.Insert(ref.String())
 			r.OnSpoke = append(r.OnSpoke, ref.String())
@@ -46,8 +46,8 @@ func (r *Revision) pack(found findings, src Source, previous *Content) error {
 	return nil
 }
 
-// packConfigMap returns the ConfigMap's propagate label, and packs it if that is "true".
-func (r *Revision) packConfigMap(ref reference, src Source) (string, error) {
+// propagateConfigMap returns the ConfigMap's propagate label, and adds the ConfigMap if the label is "true".
+func (r *Revision) propagateConfigMap(ref reference, src Source) (string, error) {
 	m, err := src.ConfigMap(ref.name)
 	if err != nil || m == nil {
 		return "", lookupError(ref.kind(), ref.name, err)
@@ -60,8 +60,8 @@ func (r *Revision) packConfigMap(ref reference, src Source) (string, error) {
 	return label, nil
 }
 
-// packSecret is packConfigMap for Secrets.
-func (r *Revision) packSecret(ref reference, src Source) (string, error) {
+// propagateSecret is propagateConfigMap for Secrets.
+func (r *Revision) propagateSecret(ref reference, src Source) (string, error) {
 	s, err := src.Secret(ref.name)
 	if err != nil || s == nil {
 		return "", lookupError(ref.kind(), ref.name, err)
@@ -71,7 +71,7 @@ func (r *Revision) packSecret(ref reference, src Source) (string, error) {
 		return label, nil
 	}
 	if s.Type == corev1.SecretTypeServiceAccountToken {
-		return "", invalid("Secret %s/%s has type %s, which can't travel; put the token in an Opaque Secret", r.Workload.Namespace, ref.name, s.Type)
+		return "", invalid("Secret %s/%s has type %s, which can't be propagated; put the token in an Opaque Secret", r.Workload.Namespace, ref.name, s.Type)
 	}
 	var version string
 	if ref.use == asPullSecret {
@@ -110,8 +110,8 @@ func put[V any](m *map[string]V, key string, value V) {
 	(*m)[key] = value
 }
 
-// sends reports whether the object that ref names travels with c, for any use. c may be nil.
-func (c *Content) sends(ref reference) bool {
+// propagates reports whether c propagates the object that ref names, for any use. c may be nil.
+func (c *Content) propagates(ref reference) bool {
 	switch {
 	case c == nil:
 		return false
@@ -122,8 +122,8 @@ func (c *Content) sends(ref reference) bool {
 	}
 }
 
-// copyName names this workload's copy of one version of an object. Copies from all namespaces lie side
-// by side at the hub, so the hash is too long for one tenant to collide with another's.
+// copyName names this workload's copy of one version of an object. Copies from all tenants share a cluster's
+// namespace at the hub, so the hash is long enough that no tenant can make a name collide with another's.
 func (c *Content) copyName(name, version string) string {
 	readable := strings.TrimRight(name[:min(len(name), 42)], "-.")
 	return readable + "-" + names.Hash(20, c.Workload.Kind, c.Workload.Namespace, c.Workload.Name, name, version)
@@ -143,8 +143,8 @@ func (c *Content) nameCopies() map[reference]string {
 	return copies
 }
 
-// SecretCopies names, in order, every copy of a Secret that the revision can send to a cluster. The hub
-// must keep their data for as long as it may render the revision.
+// SecretCopies returns the sorted names of all copies of Secrets that the revision can send to a cluster.
+// The hub must keep their data for as long as it may render the revision.
 func (c *Content) SecretCopies() []string {
 	var copies []string
 	for ref, name := range c.copies {

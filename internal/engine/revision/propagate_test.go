@@ -19,7 +19,7 @@ import (
 
 const configured = `image: r, imagePullSecrets: [{name: pull}], envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: token}}]`
 
-func stockedHub(t *testing.T) *hub {
+func hubWithConfig(t *testing.T) *hub {
 	h := newHub(t)
 	h.configMap("settings", "true", "fast")
 	h.secret("token", "true", "hunter2")
@@ -38,8 +38,8 @@ func copyOf(t *testing.T, rev *revision.Revision, name string) string {
 	return ""
 }
 
-func TestLabelledObjectsTravelAsCopies(t *testing.T) {
-	rev := stockedHub(t).build(workload(t, "Runner", configured))
+func TestLabelledObjectsArePropagatedAsCopies(t *testing.T) {
+	rev := hubWithConfig(t).build(workload(t, "Runner", configured))
 	out, spec := rendered(t, rev, eu), pod(t, rev, eu)
 	pull, from := spec.ImagePullSecrets[0].Name, spec.Containers[0].EnvFrom
 	token := from[1].SecretRef.Name
@@ -79,7 +79,7 @@ func TestEdits(t *testing.T) {
 		"metadata":               {func(h *hub) { h.Secrets["token"].UID, h.ConfigMaps["settings"].Labels["a"] = "new", "b" }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h, u := stockedHub(t), workload(t, "Runner", configured)
+			h, u := hubWithConfig(t), workload(t, "Runner", configured)
 			before := h.build(u)
 			c.edit(h)
 			after := h.build(u)
@@ -94,7 +94,7 @@ func TestEdits(t *testing.T) {
 }
 
 func TestEarlierRevisionKeepsItsOwnConfig(t *testing.T) {
-	h, u := stockedHub(t), workload(t, "Runner", configured)
+	h, u := hubWithConfig(t), workload(t, "Runner", configured)
 	good := h.build(u)
 	h.secret("token", "true", "broken")
 	h.configMap("settings", "true", "broken")
@@ -114,17 +114,17 @@ func TestOthersAreExpectedOnTheSpoke(t *testing.T) {
 	rev := h.build(workload(t, "Runner", configured))
 	kindtest.Equal(t, pod(t, rev, eu).Containers[0].EnvFrom, `[{configMapRef: {name: settings}}, {secretRef: {name: token}}]`)
 	if out := rendered(t, rev, eu); len(rev.Secrets)+len(out.Secrets)+len(rev.ConfigMaps) > 0 {
-		t.Errorf("something travels: %+v", rev)
+		t.Errorf("something is propagated: %+v", rev)
 	}
 }
 
-func TestWhatTravelledMustNotVanish(t *testing.T) {
+func TestWhatWasPropagatedMustNotVanish(t *testing.T) {
 	for want, edit := range map[string]func(*hub){
-		"Secret team/token travelled":       func(h *hub) { delete(h.Secrets, "token") },
-		"Secret team/pull travelled":        func(h *hub) { h.secret("pull", "", "swordfish") },
-		"ConfigMap team/settings travelled": func(h *hub) { h.configMap("settings", "yes", "fast") },
+		"Secret team/token was propagated":       func(h *hub) { delete(h.Secrets, "token") },
+		"Secret team/pull was propagated":        func(h *hub) { h.secret("pull", "", "swordfish") },
+		"ConfigMap team/settings was propagated": func(h *hub) { h.configMap("settings", "yes", "fast") },
 	} {
-		h, u := stockedHub(t), workload(t, "Runner", configured)
+		h, u := hubWithConfig(t), workload(t, "Runner", configured)
 		h.build(u)
 		edit(h)
 		_, err := h.try(u)
@@ -134,20 +134,20 @@ func TestWhatTravelledMustNotVanish(t *testing.T) {
 	}
 }
 
-func TestFalseHandsASecretBack(t *testing.T) {
-	h, u := stockedHub(t), workload(t, "Runner", configured)
+func TestLabelFalseStopsPropagatingASecret(t *testing.T) {
+	h, u := hubWithConfig(t), workload(t, "Runner", configured)
 	h.build(u)
 	h.secret("token", "false", "hunter2")
-	handed := h.build(u)
-	kindtest.Equal(t, pod(t, handed, eu).Containers[0].EnvFrom[1], `secretRef: {name: token}`)
+	stopped := h.build(u)
+	kindtest.Equal(t, pod(t, stopped, eu).Containers[0].EnvFrom[1], `secretRef: {name: token}`)
 	delete(h.Secrets, "token")
-	if h.build(u).ID != handed.ID {
+	if h.build(u).ID != stopped.ID {
 		t.Error("deleting it afterwards made a revision")
 	}
 }
 
 func TestSecretOfAnOverrideGoesOnlyWhereItMatches(t *testing.T) {
-	rev := stockedHub(t).build(workload(t, "Runner", `image: r, overrides: [{`+inUS+`, patch: {envFrom: [{secretRef: {name: token}}]}}]`))
+	rev := hubWithConfig(t).build(workload(t, "Runner", `image: r, overrides: [{`+inUS+`, patch: {envFrom: [{secretRef: {name: token}}]}}]`))
 	if there, elsewhere := rendered(t, rev, us).Secrets, rendered(t, rev, eu).Secrets; len(there) != 1 || len(elsewhere) != 0 {
 		t.Errorf("the US gets %v, and the EU %v", there, elsewhere)
 	}
@@ -156,30 +156,30 @@ func TestSecretOfAnOverrideGoesOnlyWhereItMatches(t *testing.T) {
 func TestEachWorkloadAndUseHasItsOwnCopy(t *testing.T) {
 	long := strings.Repeat("a", 41) + "." + strings.Repeat("b", 211)
 	spec := fmt.Sprintf(`image: r, imagePullSecrets: [{name: %s}], envFrom: [{secretRef: {name: %[1]s}}, {secretRef: {name: %[1]s}}]`, long)
-	seen := map[string]bool{}
+	read := map[string]bool{}
 	for _, id := range [][2]string{{"team", "a"}, {"team", "b"}, {"other", "a"}} {
 		h, u := newHub(t), workload(t, "Runner", spec)
 		h.secret(long, "true", "x")
 		u.SetNamespace(id[0])
 		u.SetName(id[1])
 		for _, name := range rendered(t, h.build(u), eu).Secrets {
-			if seen[name] || len(validation.IsDNS1123Label(name)) > 0 {
+			if read[name] || len(validation.IsDNS1123Label(name)) > 0 {
 				t.Errorf("%s is taken or invalid", name)
 			}
-			seen[name] = true
+			read[name] = true
 		}
 	}
-	if len(seen) != 6 {
-		t.Errorf("got %v, want two copies for each workload", seen)
+	if len(read) != 6 {
+		t.Errorf("got %v, want two copies for each workload", read)
 	}
 }
 
-func TestWhatCannotTravel(t *testing.T) {
+func TestWhatCannotBePropagated(t *testing.T) {
 	for want, edit := range map[string]func(*hub){
 		"Secret team/token has type": func(h *hub) { h.Secrets["token"].Type = corev1.SecretTypeServiceAccountToken },
 		"the limit is 1024 KiB":      func(h *hub) { h.configMap("settings", "true", strings.Repeat("x", 1<<20)) },
 	} {
-		h := stockedHub(t)
+		h := hubWithConfig(t)
 		edit(h)
 		_, err := h.try(workload(t, "Runner", configured))
 		wantError[*revision.InvalidError](t, err, want)
@@ -192,7 +192,7 @@ var errDown = errors.New("the hub is down")
 
 func (*unreadable) Secret(string) (*corev1.Secret, error) { return nil, errDown }
 
-func TestFailedLookupIsNoAbsence(t *testing.T) {
+func TestFailedLookupIsNotTreatedAsAbsent(t *testing.T) {
 	kind, _ := kinds.Named("Runner")
 	w, err := kind.Decode(workload(t, "Runner", configured))
 	must(t, err)

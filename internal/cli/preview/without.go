@@ -12,19 +12,19 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
-// longAgo is further back than any failover waits.
+// longAgo is longer than any failover delay.
 const longAgo = 365 * 24 * time.Hour
 
-// lose makes the clusters of Without fall silent now.
-func (w *world) lose() error {
-	for _, name := range w.Without {
-		rc := w.fleet[name]
+// silenceLostClusters marks the clusters of Without as Silent from now.
+func (p *preview) silenceLostClusters() error {
+	for _, name := range p.Without {
+		rc := p.fleet[name]
 		if rc == nil {
 			return view.NoSuchCluster(name)
 		}
 		if plan.ClusterOf(rc).Live {
 			meta.SetStatusCondition(&rc.Status.Conditions, metav1.Condition{
-				Type: v1alpha1.ConditionReady, Status: metav1.ConditionUnknown, Reason: v1alpha1.ReasonSilent, LastTransitionTime: metav1.NewTime(w.now),
+				Type: v1alpha1.ConditionReady, Status: metav1.ConditionUnknown, Reason: v1alpha1.ReasonSilent, LastTransitionTime: metav1.NewTime(p.now),
 			})
 		}
 	}

@@ -11,35 +11,35 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// rejoinPatience is how long after its creation a workload waits for clusters that may already run it.
-const rejoinPatience = 10 * time.Minute
+// rejoinTimeout is how long after its creation a workload waits for clusters that may already run it.
+const rejoinTimeout = 10 * time.Minute
 
-// awaitRejoins puts off a takeover while the clusters of a rebuilt hub join one by one. The first
-// would otherwise get every replica, and lose some of its old pods when it hands the surplus on.
+// awaitRejoins leaves running pods alone while the clusters of a rebuilt hub join one by one. Otherwise the first
+// cluster to join would get every replica, and could lose some of its old pods when the surplus moves on.
 func (s *Snapshot) awaitRejoins(decision *Decision, clusters []plan.Cluster, now time.Time) {
-	until := s.Workload.GetCreationTimestamp().Add(rejoinPatience)
+	until := s.Workload.GetCreationTimestamp().Add(rejoinTimeout)
 	if !now.Before(until) {
 		return
 	}
-	var holding, absent []string
+	var alreadyRunning, absent []string
 	for cluster, b := range s.Bundles {
 		if protocol.UnacknowledgedSpec(b) != nil {
-			holding = append(holding, cluster)
+			alreadyRunning = append(alreadyRunning, cluster)
 		}
 	}
-	if len(holding) == 0 {
+	if len(alreadyRunning) == 0 {
 		return
 	}
 	for _, c := range clusters {
-		if !c.Joined && decision.Policy.Selects(c) && !slices.Contains(holding, c.Name) {
+		if !c.Joined && decision.Policy.Selects(c) && !slices.Contains(alreadyRunning, c.Name) {
 			absent = append(absent, c.Name)
 		}
 	}
 	if len(absent) == 0 {
 		return
 	}
-	slices.Sort(holding)
-	decision.Untouched = holding
+	slices.Sort(alreadyRunning)
+	decision.Untouched = alreadyRunning
 	result := &decision.Plan
 	result.Placed, result.Reason = false, v1alpha1.ReasonMoving
 	result.Message = fmt.Sprintf("Pods from an earlier hub stay as they are until %s, or until these clusters have joined, since they may run some too: %s.",
