@@ -9,14 +9,14 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // As kubectl has it.
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubectl supports this auth provider too.
 	"k8s.io/klog/v2"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli"
 )
 
 func main() {
-	// What client-go logs also comes back as an error, and would break into a watched screen.
+	// client-go also returns the errors that it logs, and its log lines would corrupt a --watch screen.
 	klog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second Ctrl-C ends the process at once.

@@ -12,8 +12,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
-// needs demands one argument, and says what it is.
-func needs(what string) cobra.PositionalArgs {
+// exactlyOneArg requires one argument. what describes the argument in the error.
+func exactlyOneArg(what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 {
 			return usageErrorf("%s takes %s, and got %d arguments", cmd.Name(), what, len(args))
@@ -22,7 +22,7 @@ func needs(what string) cobra.PositionalArgs {
 	}
 }
 
-// parseTarget reads KIND/NAME, KIND NAME, KIND or NAME. No kinds means any, and no name all.
+// parseTarget parses KIND/NAME, KIND NAME, KIND or NAME. Nil kinds match any kind, and an empty name matches any name.
 func parseTarget(args []string) (kinds []view.Kind, name string, err error) {
 	parts := strings.Split(strings.Join(args, "/"), "/")
 	kind, known := view.ParseKind(parts[0])
@@ -49,7 +49,7 @@ func parseTarget(args []string) (kinds []view.Kind, name string, err error) {
 	return nil, "", usageErrorf("unknown kind %q: use one of %s", parts[0], strings.Join(all, ", "))
 }
 
-// parseWorkloads is parseTarget for a command that has no use for a ResourceBundleState.
+// parseWorkloads is like parseTarget, but refuses a ResourceBundleState.
 func parseWorkloads(args []string) (kinds []view.Kind, name string, err error) {
 	switch kinds, name, err = parseTarget(args); {
 	case err != nil:
@@ -61,7 +61,7 @@ func parseWorkloads(args []string) (kinds []view.Kind, name string, err error) {
 	return kinds, name, err
 }
 
-// waitFlags are those of a command that changes something and waits for the result.
+// waitFlags are --wait and --timeout, for a command that changes something and waits a limited time for the result.
 type waitFlags struct {
 	wait    bool
 	timeout time.Duration
@@ -72,13 +72,13 @@ func (w *waitFlags) addTo(cmd *cobra.Command, until string) {
 	w.addTimeoutTo(cmd)
 }
 
-// addTimeoutTo is for a command that always waits.
+// addTimeoutTo adds only --timeout, for a command that always waits.
 func (w *waitFlags) addTimeoutTo(cmd *cobra.Command) {
 	cmd.Flags().DurationVar(&w.timeout, "timeout", install.DefaultTimeout, "Give up after this long")
 }
 
-// bound calls work with a context that ends at the timeout.
-func (w *waitFlags) bound(ctx context.Context, work func(context.Context) error) error {
+// withTimeout calls work with a context that ends at the timeout.
+func (w *waitFlags) withTimeout(ctx context.Context, work func(context.Context) error) error {
 	if w.timeout <= 0 {
 		return usageErrorf("--timeout must be more than 0, as in 5m")
 	}

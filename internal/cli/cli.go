@@ -1,8 +1,8 @@
 // Package cli is the kubectl plugin.
 //
-// A command is one file, which calls register from init. It reaches the hub through its app,
-// returns usageErrorf for a mistake on the command line, and leaves printing errors to Run.
-// One that shows something loads a view.Checked, and gives that to showFlags.show.
+// Each command is one file, which calls register from init. A command reaches the hub through app, returns
+// usageErrorf for a mistake on the command line, and leaves it to Run to print errors. To show something, a
+// command passes a loader from package load and a layout from package printing to show or waitFor.
 package cli
 
 import (
@@ -21,7 +21,7 @@ import (
 
 // Groups of the command list in the help.
 const (
-	groupLook     = "look"
+	groupInspect  = "look"
 	groupChange   = "change"
 	groupMaintain = "maintain"
 	groupSetUp    = "set-up"
@@ -32,21 +32,21 @@ var commands []func(*app) *cobra.Command
 
 func register(command func(*app) *cobra.Command) { commands = append(commands, command) }
 
-// app is what every command shares.
+// app holds the streams and kubeconfig flags that all commands share.
 type app struct {
 	genericiooptions.IOStreams
 
 	kube *genericclioptions.ConfigFlags
 }
 
-// Run carries out one command line, and returns the exit code.
+// Run executes one command line, and returns the exit code.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
 	a := &app{IOStreams: streams, kube: genericclioptions.NewConfigFlags(false)}
 	root := a.root()
 	// Given nil, cobra would read os.Args.
 	root.SetArgs(append([]string{}, args...))
 
-	// Cobra's own errors, which have no type, all come before a command runs.
+	// Cobra's usage errors have no type to test for, but they all occur before a command starts.
 	started := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
@@ -62,13 +62,13 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	case !started:
 		err = exitError{exitUsage, err}
 	}
-	a.complain(err)
+	a.printError(err)
 	code := exitCode(err)
 	if code == exitUsage {
 		if cmd.Name() == "help" {
 			cmd = root
 		}
-		sayf(a.ErrOut, "See %q.", cmd.CommandPath()+" --help")
+		printLinef(a.ErrOut, "See %q.", cmd.CommandPath()+" --help")
 	}
 	return code
 }
@@ -96,7 +96,7 @@ Commands talk to the hub, which is kubectl's current context or --context.`,
 	root.SetUsageFunc(usage)
 	root.SetHelpCommand(helpCommand())
 	root.AddGroup(
-		&cobra.Group{ID: groupLook, Title: "See the fleet"},
+		&cobra.Group{ID: groupInspect, Title: "See the fleet"},
 		&cobra.Group{ID: groupChange, Title: "Change workloads"},
 		&cobra.Group{ID: groupMaintain, Title: "Maintain clusters"},
 		&cobra.Group{ID: groupSetUp, Title: "Set it up"},
@@ -117,15 +117,15 @@ Commands talk to the hub, which is kubectl's current context or --context.`,
 	return root
 }
 
-// sayf writes a line whose loss is no reason to fail.
-func sayf(w io.Writer, format string, args ...any) {
-	_, _ = fmt.Fprintf(prose{w}, format+"\n", args...)
+// printLinef prints a message and a newline. It ignores write errors, which shouldn't fail a command.
+func printLinef(w io.Writer, format string, args ...any) {
+	_, _ = fmt.Fprintf(foldingWriter{w}, format+"\n", args...)
 }
 
-// prose takes whole lines, and folds them to fit a terminal.
-type prose struct{ to io.Writer }
+// foldingWriter wraps lines to fit a terminal. Each write must consist of whole lines.
+type foldingWriter struct{ to io.Writer }
 
-func (p prose) Write(data []byte) (int, error) {
+func (p foldingWriter) Write(data []byte) (int, error) {
 	s := screen.Of(p.to)
 	var lines []screen.Line
 	for line := range strings.Lines(string(data)) {

@@ -82,9 +82,9 @@ func TestEveryHelpHasExamplesAndFits(t *testing.T) {
 }
 
 func TestCompletion(t *testing.T) {
-	runner(t, "team", "ci", statusOf("Ready", ""))
-	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
-	remoteCluster(t, "us-1", v1alpha1.ReasonHeartbeat)
+	createRunner(t, "team", "ci", statusOf("Ready", ""))
+	createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	createRemoteCluster(t, "us-1", v1alpha1.ReasonHeartbeat)
 	for _, c := range []struct{ line, typed, want string }{
 		{"status -n team", "", "runner/ci"},
 		{"status -A", "runners/", "runners/ci"},
@@ -99,7 +99,7 @@ func TestCompletion(t *testing.T) {
 		{"clusters --context nope", "", ""},
 	} {
 		got, _, _ := strings.Cut(run(t, "__complete "+c.line, c.typed).out, ":")
-		if squeezed(got) != c.want {
+		if collapseSpace(got) != c.want {
 			t.Errorf("%s %s completes to %q, want %q", c.line, c.typed, got, c.want)
 		}
 	}
@@ -111,9 +111,9 @@ func TestCompletion(t *testing.T) {
 func TestInstallAndJoin(t *testing.T) {
 	run(t, "install").wants(0, hubImage, "The hub is running", "kubectl flotilla join")
 
-	// The test does the hub controller's part, and the hub's cluster is its own spoke.
-	create(t, &corev1.ServiceAccount{ObjectMeta: named(names.ClusterNamespace("local"), names.Agent)})
-	local := remoteCluster(t, "local", v1alpha1.ReasonNeverJoined)
+	// The test stands in for the hub's controller, and the hub's cluster is also the spoke.
+	create(t, &corev1.ServiceAccount{ObjectMeta: objectMeta(names.ClusterNamespace("local"), names.Agent)})
+	local := createRemoteCluster(t, "local", v1alpha1.ReasonNeverJoined)
 	run(t, "join local --spoke-context hub --labels tier=dev --wait=false").wants(0, "with image "+hubImage, "loopback")
 	must(t, setPods(t.Context(), names.AgentNamespace, names.Agent, 1))
 	must(t, patchStatus(t.Context(), local, v1alpha1.RemoteClusterStatus{ObservedGeneration: 1, Conditions: readyCondition(v1alpha1.ReasonHeartbeat, "")}))

@@ -18,9 +18,9 @@ func clustersCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "clusters [NAME...]",
 		Aliases: []string{"cluster"},
-		GroupID: groupLook,
+		GroupID: groupInspect,
 		Short:   "Show the spokes: health, taints and capacity",
-		Long: `Show each spoke's health, taints and capacity, troubled first, and how many of
+		Long: `Show each spoke's health, taints and capacity, problems first, and how many of
 the replicas assigned to it are ready. The replicas are those of one namespace,
 or with -A of all. Columns that don't fit come with -o wide.`,
 		Example: `  # The fleet, and all that runs on it

@@ -19,13 +19,13 @@ import (
 func TestClusters(t *testing.T) {
 	run(t, "clusters").wants(0, "No clusters yet", "kubectl flotilla join")
 
-	troubledTeam(t, pullMessage)
-	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
-	upgraded := remoteCluster(t, "us-1", v1alpha1.ReasonHeartbeat)
+	createFailingTeam(t, pullMessage)
+	createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	upgraded := createRemoteCluster(t, "us-1", v1alpha1.ReasonHeartbeat)
 	upgraded.Status.Protocol, upgraded.Status.Features = 2, []v1alpha1.Feature{v1alpha1.FeatureManifests}
 	must(t, patchStatus(t.Context(), upgraded, upgraded.Status))
-	remoteCluster(t, "ap-1", v1alpha1.ReasonNeverJoined)
-	silent := remoteCluster(t, "eu-2", v1alpha1.ReasonSilent)
+	createRemoteCluster(t, "ap-1", v1alpha1.ReasonNeverJoined)
+	silent := createRemoteCluster(t, "eu-2", v1alpha1.ReasonSilent)
 	old := []v1alpha1.WorkloadReference{{Kind: "Runner", Namespace: "team", Name: "old"}}
 	silent.Status.PendingRemovals, silent.Status.PendingRemovalCount = old, 1
 	silent.Status.Orphans, silent.Status.OrphanCount = old, 120
@@ -48,13 +48,13 @@ func TestClusters(t *testing.T) {
 }
 
 func TestOneUnreadableReportHidesNoOther(t *testing.T) {
-	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
 	var odd unstructured.Unstructured
 	odd.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("RemoteCluster"))
 	odd.SetName("us-1")
 	create(t, &odd)
 
-	// The CRD refuses what Go can't decode, so this stands for a hub of another release.
+	// The CRD refuses values that Go can't decode. Change its schema, to simulate a hub of another release.
 	var crd unstructured.Unstructured
 	crd.SetAPIVersion("apiextensions.k8s.io/v1")
 	crd.SetKind("CustomResourceDefinition")
@@ -72,9 +72,9 @@ func TestOneUnreadableReportHidesNoOther(t *testing.T) {
 }
 
 func TestLastSeenIgnoresTheAgentsClock(t *testing.T) {
-	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
 	create(t, &coordinationv1.Lease{
-		ObjectMeta: named(names.ClusterNamespace("eu-1"), names.Agent),
+		ObjectMeta: objectMeta(names.ClusterNamespace("eu-1"), names.Agent),
 		Spec:       coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(time.Now().Add(-5 * time.Hour)))},
 	})
 	run(t, "clusters").wants(0, "LAST SEEN", "s ago").lacks("h ago").fits(6)
@@ -85,19 +85,19 @@ func TestClustersShowCapacityAndMode(t *testing.T) {
 		return []v1alpha1.ResourceAmount{{Name: "nvidia.com/gpu", Amount: n}}
 	}
 	for name, reason := range map[string]string{"eu-1": v1alpha1.ReasonHeartbeat, "eu-2": v1alpha1.ReasonSilent} {
-		rc := remoteCluster(t, name, reason)
+		rc := createRemoteCluster(t, name, reason)
 		rc.Status.Allocatable = v1alpha1.Resources{MilliCPU: 96_000, Memory: 384 << 30, Other: gpus(8)}
 		rc.Status.Free = v1alpha1.Resources{MilliCPU: 48_000, Memory: 1, Other: gpus(6)}
 		must(t, patchStatus(t.Context(), rc, rc.Status))
 	}
-	merge(t, &v1alpha1.RemoteCluster{ObjectMeta: named("", "eu-1")}, `{"spec": {"kubeconfigSecretRef": {"name": "eu-1"}}}`)
+	mergePatch(t, &v1alpha1.RemoteCluster{ObjectMeta: objectMeta("", "eu-1")}, `{"spec": {"kubeconfigSecretRef": {"name": "eu-1"}}}`)
 	run(t, "clusters").wants(0, "eu-1 Ready - ██░░░ 50% ████░ 99% push", "eu-2 Silent - ? ? agent").fits(12)
 	run(t, "clusters -o wide").wants(0, "50% of 96", "99% of 384Gi", "nvidia.com/gpu", "25% of 8")
 }
 
 func TestClustersNameAnOrphanOnce(t *testing.T) {
 	for _, name := range []string{"eu-1", "eu-2"} {
-		rc := remoteCluster(t, name, v1alpha1.ReasonHeartbeat)
+		rc := createRemoteCluster(t, name, v1alpha1.ReasonHeartbeat)
 		rc.Status.Orphans, rc.Status.OrphanCount = []v1alpha1.WorkloadReference{{Kind: "Runner", Namespace: "team", Name: "old"}}, 1
 		must(t, patchStatus(t.Context(), rc, rc.Status))
 	}

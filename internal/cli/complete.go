@@ -30,33 +30,34 @@ func (a *app) completeKubeFlags(root *cobra.Command) {
 	completeFlag(root, "namespace", a.completeNames(read.Query{Resource: corev1.SchemeGroupVersion.WithResource("namespaces")}))
 }
 
-// offer keeps the candidates that go on from what is typed.
-func offer(candidates []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+// completionsFor keeps the candidates that start with the typed text.
+func completionsFor(candidates []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	return slices.DeleteFunc(candidates, func(c string) bool { return !strings.HasPrefix(c, typed) }), cobra.ShellCompDirectiveNoFileComp
 }
 
 func completeContexts(flags func() *genericclioptions.ConfigFlags) cobra.CompletionFunc {
 	return func(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		config, _ := flags().ToRawKubeConfigLoader().RawConfig()
-		return offer(slices.Sorted(maps.Keys(config.Contexts)), typed)
+		return completionsFor(slices.Sorted(maps.Keys(config.Contexts)), typed)
 	}
 }
 
-// completeLive offers nothing on an error, for which a prompt has no room.
-func (a *app) completeLive(candidates func(ctx context.Context, hub *read.Hub, args []string, typed string) []string) cobra.CompletionFunc {
+// completeFromHub completes with names read from the hub. After an error it offers nothing, because a prompt
+// can't show errors.
+func (a *app) completeFromHub(candidates func(ctx context.Context, hub *read.Hub, args []string, typed string) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		hub, err := a.hub()
+		hub, err := a.reader()
 		if err != nil {
-			return offer(nil, typed)
+			return completionsFor(nil, typed)
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
-		return offer(candidates(ctx, hub, args, typed), typed)
+		return completionsFor(candidates(ctx, hub, args, typed), typed)
 	}
 }
 
 func (a *app) completeNames(q read.Query) cobra.CompletionFunc {
-	return a.completeLive(func(ctx context.Context, hub *read.Hub, args []string, _ string) (names []string) {
+	return a.completeFromHub(func(ctx context.Context, hub *read.Hub, args []string, _ string) (names []string) {
 		objects, _ := read.List[metav1.PartialObjectMetadata](ctx, hub, q)
 		for i := range objects {
 			if !slices.Contains(args, objects[i].Name) {
@@ -70,15 +71,15 @@ func (a *app) completeNames(q read.Query) cobra.CompletionFunc {
 // completeClusters offers the RemoteClusters that the command line doesn't have yet.
 func (a *app) completeClusters() cobra.CompletionFunc { return a.completeNames(read.RemoteClusters) }
 
-// completeWorkloads offers what parseTarget takes.
+// completeWorkloads offers workloads in the forms that parseTarget accepts.
 func (a *app) completeWorkloads(allNamespaces *bool) cobra.CompletionFunc {
-	return a.completeLive(func(ctx context.Context, hub *read.Hub, args []string, typed string) (names []string) {
+	return a.completeFromHub(func(ctx context.Context, hub *read.Hub, args []string, typed string) (names []string) {
 		namespace, err := a.namespace()
 		if err != nil || len(args) > 1 {
 			return nil
 		}
 		scope := view.Scope{Namespace: namespace, All: *allNamespaces}
-		// Once a kind is typed, in any of its spellings, only the name is left.
+		// If a kind has been typed, in any spelling, complete only the name.
 		word, _, prefix := strings.Cut(typed, "/")
 		if len(args) == 1 {
 			word, prefix = args[0], false

@@ -29,7 +29,7 @@ in any shell. The others are for typing "kubectl-flotilla".`,
   # Complete "kubectl-flotilla" in this bash
   source <(kubectl flotilla completion bash)`,
 		ValidArgs: shells,
-		Args:      cobra.MatchAll(needs("one of kubectl, bash, zsh, fish and powershell"), cobra.OnlyValidArgs),
+		Args:      cobra.MatchAll(exactlyOneArg("one of kubectl, bash, zsh, fish and powershell"), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch root := cmd.Root(); args[0] {
 			case "bash":

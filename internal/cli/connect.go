@@ -17,11 +17,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
-// hubConfig is the cluster that kubectl would talk to.
+// hubConfig returns the config of the cluster that kubectl would use.
 func (a *app) hubConfig() (*rest.Config, error) { return a.configFrom(a.kube) }
 
-// hub is for reading.
-func (a *app) hub() (*read.Hub, error) {
+// reader returns a client that lists and watches objects at the hub.
+func (a *app) reader() (*read.Hub, error) {
 	config, err := a.hubConfig()
 	if err != nil {
 		return nil, err
@@ -29,8 +29,8 @@ func (a *app) hub() (*read.Hub, error) {
 	return read.New(config)
 }
 
-// editor is for writing.
-func (a *app) editor() (*edit.Hub, error) {
+// writer returns a client that edits objects at the hub.
+func (a *app) writer() (*edit.Hub, error) {
 	config, err := a.hubConfig()
 	if err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func (a *app) editor() (*edit.Hub, error) {
 	return edit.New(config)
 }
 
-// namespace is -n, or else the context's.
+// namespace returns the value of -n, or else the context's namespace.
 func (a *app) namespace() (string, error) {
 	if given := *a.kube.Namespace; given != "" && len(validation.IsDNS1123Label(given)) > 0 {
 		return "", usageErrorf("invalid namespace %q: use lower-case letters, digits and hyphens", given)
@@ -54,16 +54,16 @@ func (a *app) configFrom(flags *genericclioptions.ConfigFlags) (*rest.Config, er
 	if err != nil {
 		return nil, kubeconfigError(err)
 	}
-	// With nothing to go on, the loader falls back to an address that no cluster has served for years.
-	if config.Host == clientcmd.ClusterDefaults.Server && config.Host != *flags.APIServer && !namesServer(flags, config.Host) {
+	// With an empty kubeconfig, client-go falls back to localhost:8080, where no current cluster listens.
+	if config.Host == clientcmd.ClusterDefaults.Server && config.Host != *flags.APIServer && !kubeconfigHasServer(flags, config.Host) {
 		return nil, errNoCluster
 	}
 	config.UserAgent = "kubectl-flotilla/" + version.String()
-	config.WarningHandlerWithContext = warner{a}
+	config.WarningHandlerWithContext = warningPrinter{a}
 	return config, nil
 }
 
-func namesServer(flags *genericclioptions.ConfigFlags, server string) bool {
+func kubeconfigHasServer(flags *genericclioptions.ConfigFlags, server string) bool {
 	raw, _ := flags.ToRawKubeConfigLoader().RawConfig()
 	for _, cluster := range raw.Clusters {
 		if cluster.Server == server {
@@ -84,10 +84,10 @@ func kubeconfigError(err error) error {
 	}
 }
 
-// warner passes on an API server's warnings.
-type warner struct{ *app }
+// warningPrinter prints an API server's warnings on standard error.
+type warningPrinter struct{ *app }
 
 // HandleWarningHeaderWithContext implements rest.WarningHandlerWithContext.
-func (w warner) HandleWarningHeaderWithContext(_ context.Context, _ int, _, message string) {
-	sayf(w.ErrOut, "Warning: %s", text.Line(message, v1alpha1.MaxMessageLength))
+func (w warningPrinter) HandleWarningHeaderWithContext(_ context.Context, _ int, _, message string) {
+	printLinef(w.ErrOut, "Warning: %s", text.Line(message, v1alpha1.MaxMessageLength))
 }

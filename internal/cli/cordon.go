@@ -21,8 +21,8 @@ func init() {
 	register(uncordonCommand)
 }
 
-// tainting is a change to a RemoteCluster, with what to say after its name.
-type tainting struct {
+// taintChange is an edit of a RemoteCluster's taints. done or already is printed after the cluster's name.
+type taintChange struct {
 	change        func(*unstructured.Unstructured) error
 	done, already string
 }
@@ -38,7 +38,7 @@ This adds the taint flotilla.dev/cordon:NoSelectIfNew to its RemoteCluster.`,
 
   # The same for a whole region
   kubectl flotilla cordon -l region=eu`,
-	}, tainting{edit.Cordon, "is cordoned: it keeps its replicas and gets no more.", "is cordoned already."})
+	}, taintChange{edit.Cordon, "is cordoned: it keeps its replicas and gets no more.", "is cordoned already."})
 }
 
 func uncordonCommand(a *app) *cobra.Command {
@@ -52,30 +52,30 @@ Capacity or Packed, or with rebalance: Manual, wait for "rebalance".`,
 		Example: `  # Put eu-1 back to work, and even out every workload
   kubectl flotilla uncordon eu-1
   kubectl flotilla rebalance --all -A`,
-	}, tainting{edit.Uncordon, "is uncordoned: it takes replicas again.", "is neither cordoned nor drained."})
+	}, taintChange{edit.Uncordon, "is uncordoned: it takes replicas again.", "is neither cordoned nor drained."})
 }
 
-func taintCommand(a *app, cmd *cobra.Command, t tainting) *cobra.Command {
-	var choice clusterChoice
-	choice.addTo(a, cmd)
+func taintCommand(a *app, cmd *cobra.Command, t taintChange) *cobra.Command {
+	var selection clusterSelection
+	selection.addTo(a, cmd)
 	cmd.GroupID = groupMaintain
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		clusters, err := choice.resolve(cmd.Context(), a, args)
+		clusters, err := selection.resolve(cmd.Context(), a, args)
 		if err != nil {
 			return err
 		}
-		return a.taint(cmd.Context(), clusters, t, func(line string) { sayf(a.Out, "%s", line) })
+		return a.taint(cmd.Context(), clusters, t, func(line string) { printLinef(a.Out, "%s", line) })
 	}
 	return cmd
 }
 
-func (a *app) taint(ctx context.Context, clusters []string, t tainting, say func(string)) error {
-	editor, err := a.editor()
+func (a *app) taint(ctx context.Context, clusters []string, t taintChange, say func(string)) error {
+	writer, err := a.writer()
 	if err != nil {
 		return err
 	}
 	for _, name := range clusters {
-		switch changed, err := editor.Change(ctx, read.Query{Resource: read.RemoteClusters.Resource, Name: name}, t.change); {
+		switch changed, err := writer.Change(ctx, read.Query{Resource: read.RemoteClusters.Resource, Name: name}, t.change); {
 		case apierrors.IsNotFound(err):
 			return view.NoSuchCluster(name)
 		case err != nil:
@@ -89,10 +89,10 @@ func (a *app) taint(ctx context.Context, clusters []string, t tainting, say func
 	return nil
 }
 
-// clusterChoice is clusters by name or by label.
-type clusterChoice struct{ selector string }
+// clusterSelection selects clusters by name, or by label with -l.
+type clusterSelection struct{ selector string }
 
-func (c *clusterChoice) addTo(a *app, cmd *cobra.Command) {
+func (c *clusterSelection) addTo(a *app, cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&c.selector, "selector", "l", "", "Take the clusters whose labels match, in place of names")
 	completeFlag(cmd, "selector", cobra.NoFileCompletions)
 	cmd.ValidArgsFunction = a.completeClusters()
@@ -104,9 +104,9 @@ func (c *clusterChoice) addTo(a *app, cmd *cobra.Command) {
 	}
 }
 
-// resolve checks every name first, so that a misspelt one leaves no change half made.
-func (c *clusterChoice) resolve(ctx context.Context, a *app, names []string) ([]string, error) {
-	hub, err := a.hub()
+// resolve returns the selected clusters. It checks every name first, so that a typo can't leave a change half done.
+func (c *clusterSelection) resolve(ctx context.Context, a *app, names []string) ([]string, error) {
+	hub, err := a.reader()
 	if err != nil {
 		return nil, err
 	}

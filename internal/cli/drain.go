@@ -16,10 +16,10 @@ func init() { register(drainCommand) }
 
 func drainCommand(a *app) *cobra.Command {
 	var (
-		choice   clusterChoice
-		patience patience
-		out      output
-		wait     bool
+		selection clusterSelection
+		timeout   timeoutFlag
+		out       output
+		wait      bool
 	)
 	cmd := &cobra.Command{
 		Use:     "drain NAME...",
@@ -41,8 +41,8 @@ again only watches. "uncordon" ends it.`,
   # Empty a region in a script, and fail if that takes too long
   kubectl flotilla drain -l region=eu --timeout 30m`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return patience.bound(cmd.Context(), func(ctx context.Context) error {
-				clusters, err := choice.resolve(ctx, a, args)
+			return timeout.withTimeout(cmd.Context(), func(ctx context.Context) error {
+				clusters, err := selection.resolve(ctx, a, args)
 				if err != nil {
 					return err
 				}
@@ -53,8 +53,8 @@ again only watches. "uncordon" ends it.`,
 			})
 		},
 	}
-	choice.addTo(a, cmd)
-	patience.addTo(cmd)
+	selection.addTo(a, cmd)
+	timeout.addTo(cmd)
 	out.addTo(cmd, formatWide, formatJSON, formatYAML)
 	cmd.Flags().BoolVar(&wait, "wait", true, "Wait until the replicas have moved")
 	return cmd
@@ -62,8 +62,8 @@ again only watches. "uncordon" ends it.`,
 
 // startDrain taints the clusters. It is safe to repeat.
 func (a *app) startDrain(ctx context.Context, clusters ...string) error {
-	t := tainting{edit.Drain, "is marked for draining.", "is marked for draining already."}
-	return a.taint(ctx, clusters, t, func(line string) { sayf(a.ErrOut, "%s", line) })
+	t := taintChange{edit.Drain, "is marked for draining.", "is marked for draining already."}
+	return a.taint(ctx, clusters, t, func(line string) { printLinef(a.ErrOut, "%s", line) })
 }
 
 // awaitDrain shows progress until every share that can move has moved. At ctx's deadline it fails with exit code 3.

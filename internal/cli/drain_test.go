@@ -16,17 +16,17 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-func merge(t *testing.T, object client.Object, patch string) {
+func mergePatch(t *testing.T, object client.Object, patch string) {
 	t.Helper()
 	must(t, admin.Patch(t.Context(), object, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
-// start runs a command that waits. The function that it returns waits for its exit code, and checks it.
-func start(t *testing.T, line string) (*transcript, func(want int)) {
+// start runs a command in the background. The returned function waits for the command's exit code, and checks it.
+func start(t *testing.T, line string) (*liveOutput, func(want int)) {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
 	t.Cleanup(stop)
-	out, code := &transcript{}, make(chan int, 1)
+	out, code := &liveOutput{}, make(chan int, 1)
 	go func() { code <- cli.Run(ctx, strings.Fields(line), genericiooptions.IOStreams{Out: out, ErrOut: out}) }()
 	return out, func(want int) {
 		t.Helper()
@@ -44,15 +44,15 @@ func withPlacement(status v1alpha1.FleetStatus, value metav1.ConditionStatus, re
 	return status
 }
 
-// order gives a workload a Bundle on eu-1.
-func order(t *testing.T, name string, spec v1alpha1.BundleSpec) *v1alpha1.Bundle {
+// createBundleOnEU1 gives a workload a Bundle on eu-1.
+func createBundleOnEU1(t *testing.T, name string, spec v1alpha1.BundleSpec) *v1alpha1.Bundle {
 	t.Helper()
 	spec.Workload = v1alpha1.WorkloadReference{Kind: "Runner", Namespace: "team", Name: name}
-	return create(t, &v1alpha1.Bundle{ObjectMeta: named(names.ClusterNamespace("eu-1"), names.Bundle(spec.Workload)), Spec: spec})
+	return create(t, &v1alpha1.Bundle{ObjectMeta: objectMeta(names.ClusterNamespace("eu-1"), names.Bundle(spec.Workload)), Spec: spec})
 }
 
-// seeTaints does the hub's part for a cluster whose spec has changed.
-func seeTaints(t *testing.T, rc *v1alpha1.RemoteCluster) {
+// observeGeneration sets a RemoteCluster's observedGeneration, as the hub would.
+func observeGeneration(t *testing.T, rc *v1alpha1.RemoteCluster) {
 	t.Helper()
 	must(t, admin.Get(t.Context(), client.ObjectKeyFromObject(rc), rc))
 	rc.Status.ObservedGeneration = rc.Generation
@@ -60,9 +60,9 @@ func seeTaints(t *testing.T, rc *v1alpha1.RemoteCluster) {
 }
 
 func TestCordonAndUncordon(t *testing.T) {
-	merge(t, remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat), `{"spec": {"taints": [{"key": "gpu", "value": "a100", "effect": "NoSelect"}]}}`)
-	remoteCluster(t, "eu-2", v1alpha1.ReasonHeartbeat)
-	remoteCluster(t, "us-1", v1alpha1.ReasonHeartbeat)
+	mergePatch(t, createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat), `{"spec": {"taints": [{"key": "gpu", "value": "a100", "effect": "NoSelect"}]}}`)
+	createRemoteCluster(t, "eu-2", v1alpha1.ReasonHeartbeat)
+	createRemoteCluster(t, "us-1", v1alpha1.ReasonHeartbeat)
 
 	run(t, "cordon us-1 eu-9").wants(1, "no cluster named eu-9").lacks("us-1 is")
 	run(t, "cordon -l region=ap").wants(1, "no cluster matches")
@@ -75,8 +75,8 @@ func TestCordonAndUncordon(t *testing.T) {
 	run(t, "clusters eu-1").wants(0, "Ready,Tainted", "stay off unless they tolerate gpu=a100:NoSelect")
 }
 
-func TestDrainSaysWhatHoldsEachShare(t *testing.T) {
-	rc := remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+func TestDrainExplainsEachRemainingShare(t *testing.T) {
+	rc := createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
 	here := share("eu-1", 2, 2, "Ready")
 	failing := withPlacement(statusOf("Failing", "", here, share("us-1", 0, 2, "Failing")), "False", "Moving", "Keeping 2.")
 	failing.Problems = []v1alpha1.ClusterProblem{{Cluster: "us-1", Problem: v1alpha1.Problem{Reason: "ImagePullBackOff", Count: 2, Message: "no such tag"}}}
@@ -85,64 +85,64 @@ func TestDrainSaysWhatHoldsEachShare(t *testing.T) {
 	var moving []*v1alpha1.Bundle
 	for name, status := range map[string]v1alpha1.FleetStatus{
 		"failing": failing, "stalled": stalled,
-		"homeless": withPlacement(statusOf("Unplaced", "", here), "False", "Unplaced", "No cluster for 2 replicas."),
+		"unplaced": withPlacement(statusOf("Unplaced", "", here), "False", "Unplaced", "No cluster for 2 replicas."),
 		"moving":   withPlacement(statusOf("Progressing", "", here), "False", "Moving", "Keeping 2 until us-1 is ready."),
 	} {
-		runner(t, "team", name, status)
-		moving = append(moving, order(t, name, v1alpha1.BundleSpec{Replicas: 2}))
+		createRunner(t, "team", name, status)
+		moving = append(moving, createBundleOnEU1(t, name, v1alpha1.BundleSpec{Replicas: 2}))
 	}
-	merge(t, runner(t, "team", "daemon", statusOf("Ready", "", here)), `{"spec": {"placement": {"tolerations": [{"operator": "Exists"}]}}}`)
-	order(t, "daemon", v1alpha1.BundleSpec{Replicas: 2})
+	mergePatch(t, createRunner(t, "team", "daemon", statusOf("Ready", "", here)), `{"spec": {"placement": {"tolerations": [{"operator": "Exists"}]}}}`)
+	createBundleOnEU1(t, "daemon", v1alpha1.BundleSpec{Replicas: 2})
 
 	run(t, "drain eu-1 --timeout 5s").wants(3,
 		"Draining eu-1: 8 replicas of 4 workloads left", "team/runner/moving 2 Moving", "team/runner/daemon 2 Staying",
-		"failing: Its replicas on us-1 aren't ready. ImagePullBackOff: no such tag", "homeless: No cluster for 2 replicas. Widen",
+		"failing: Its replicas on us-1 aren't ready. ImagePullBackOff: no such tag", "unplaced: No cluster for 2 replicas. Widen",
 		"stalled: Nothing moves until this is mended: Secret team/token is gone", "timed out", "uncordon",
 	).fits(20)
 
-	out, ends := start(t, "drain eu-1")
-	out.next(t, "8 replicas")
+	out, expectExit := start(t, "drain eu-1")
+	out.waitFor(t, "8 replicas")
 	for _, b := range moving {
 		must(t, admin.Delete(t.Context(), b))
 	}
-	out.next(t, "waiting for the hub")
-	seeTaints(t, rc)
-	out.next(t, "Drained eu-1, except for")
-	ends(0)
+	out.waitFor(t, "waiting for the hub")
+	observeGeneration(t, rc)
+	out.waitFor(t, "Drained eu-1, except for")
+	expectExit(0)
 }
 
 func TestDrainWaitsOutAToleration(t *testing.T) {
-	rc := remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
-	merge(t, rc, `{"spec": {"taints": [{"key": "flotilla.dev/drain", "effect": "NoSelect", "timeAdded": "`+time.Now().Format(time.RFC3339)+`"}]}}`)
-	seeTaints(t, rc)
-	merge(t, runner(t, "team", "ci", statusOf("Ready", "")), `{"spec": {"placement": {"tolerations": [{"operator": "Exists", "tolerationSeconds": 3600}]}}}`)
-	b := order(t, "ci", v1alpha1.BundleSpec{Replicas: 2})
-	out, ends := start(t, "drain eu-1")
-	out.next(t, "let it stay until")
+	rc := createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	mergePatch(t, rc, `{"spec": {"taints": [{"key": "flotilla.dev/drain", "effect": "NoSelect", "timeAdded": "`+time.Now().Format(time.RFC3339)+`"}]}}`)
+	observeGeneration(t, rc)
+	mergePatch(t, createRunner(t, "team", "ci", statusOf("Ready", "")), `{"spec": {"placement": {"tolerations": [{"operator": "Exists", "tolerationSeconds": 3600}]}}}`)
+	b := createBundleOnEU1(t, "ci", v1alpha1.BundleSpec{Replicas: 2})
+	out, expectExit := start(t, "drain eu-1")
+	out.waitFor(t, "let it stay until")
 	must(t, admin.Delete(t.Context(), b))
-	out.next(t, "Drained eu-1.")
-	ends(0)
+	out.waitFor(t, "Drained eu-1.")
+	expectExit(0)
 }
 
-func TestDrainOfASilentClusterEndsAtTheOrder(t *testing.T) {
-	rc := remoteCluster(t, "eu-1", v1alpha1.ReasonSilent)
-	b := order(t, "ci", v1alpha1.BundleSpec{Replicas: 2})
-	out, ends := start(t, "drain eu-1")
-	out.next(t, "2 replicas")
+func TestDrainOfASilentClusterEndsOnceRemovalIsRequested(t *testing.T) {
+	rc := createRemoteCluster(t, "eu-1", v1alpha1.ReasonSilent)
+	b := createBundleOnEU1(t, "ci", v1alpha1.BundleSpec{Replicas: 2})
+	out, expectExit := start(t, "drain eu-1")
+	out.waitFor(t, "2 replicas")
 	run(t, "uncordon eu-1").wants(0)
-	out.next(t, "called off")
-	ends(3)
+	out.waitFor(t, "called off")
+	expectExit(3)
 
 	run(t, "drain eu-1 --wait=false").wants(0)
-	seeTaints(t, rc)
-	merge(t, b, `{"spec": {"replicas": 0, "remove": true}}`)
+	observeGeneration(t, rc)
+	mergePatch(t, b, `{"spec": {"replicas": 0, "remove": true}}`)
 	run(t, "drain eu-1").wants(0, "except for", "removes these pods when it returns")
 }
 
 func TestDrainCountsOnlyWorkloadsWithReplicasLeft(t *testing.T) {
-	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
-	order(t, "ci", v1alpha1.BundleSpec{Replicas: 1})
-	order(t, "web", v1alpha1.BundleSpec{Remove: true})
-	order(t, "api", v1alpha1.BundleSpec{Remove: true})
+	createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	createBundleOnEU1(t, "ci", v1alpha1.BundleSpec{Replicas: 1})
+	createBundleOnEU1(t, "web", v1alpha1.BundleSpec{Remove: true})
+	createBundleOnEU1(t, "api", v1alpha1.BundleSpec{Remove: true})
 	run(t, "drain eu-1 --timeout 3s").wants(3, "1 replica of 1 workload left", "team/runner/web: The last pods are stopping", "3 workloads yet to leave")
 }

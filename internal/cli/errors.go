@@ -18,7 +18,7 @@ const (
 	exitOK     = 0
 	exitFailed = 1
 	exitUsage  = 2
-	// exitNotReady means that the command did its part, and what it shows or waits for isn't ready.
+	// exitNotReady means that the command worked, but what it shows or waits for isn't ready.
 	exitNotReady = 3
 	// exitInterrupted is what shells report for SIGINT.
 	exitInterrupted = 130
@@ -43,7 +43,7 @@ func exitCode(err error) int {
 	return exitFailed
 }
 
-func (a *app) complain(err error) {
+func (a *app) printError(err error) {
 	s := screen.Of(a.ErrOut)
 	for _, line := range errorLines(err) {
 		_, _ = fmt.Fprint(a.ErrOut, s.Render(s.Fold(line)))
@@ -52,7 +52,7 @@ func (a *app) complain(err error) {
 
 func errorLines(err error) []screen.Line {
 	var lines []screen.Line
-	for line := range strings.Lines(strings.TrimSpace(err.Error() + "\n" + advice(err))) {
+	for line := range strings.Lines(strings.TrimSpace(err.Error() + "\n" + hintFor(err))) {
 		lines = append(lines, screen.Plain.Text(line))
 	}
 	if len(lines) > 0 {
@@ -61,8 +61,8 @@ func errorLines(err error) []screen.Line {
 	return lines
 }
 
-// advice says what to do about errors that come from below, and so don't say it themselves.
-func advice(err error) string {
+// hintFor suggests a fix for errors from client-go and the network, whose messages suggest none.
+func hintFor(err error) string {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, unreachable := errors.AsType[*url.Error](err)
 	switch {

@@ -59,7 +59,7 @@ func helpCommand() *cobra.Command {
 					}
 				}
 			}
-			return offer(topics, typed)
+			return completionsFor(topics, typed)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			topic, _, err := cmd.Root().Find(args)

@@ -70,9 +70,9 @@ func (a *app) importDocuments(documents []*manifest.Document, out *output) error
 		}
 	}
 	for _, note := range notes {
-		sayf(a.ErrOut, "Note: %s", text.Line(note, maxLogLine))
+		printLinef(a.ErrOut, "Note: %s", text.Line(note, maxLogLine))
 	}
-	sayf(a.ErrOut, "Converted %s, and passed %d through.", text.Count(len(converted), "object"), len(shown)-len(converted))
+	printLinef(a.ErrOut, "Converted %s, and passed %d through.", text.Count(len(converted), "object"), len(shown)-len(converted))
 	return nil
 }
 
@@ -82,7 +82,7 @@ func (a *app) printDocuments(documents []*manifest.Document, out *output) error 
 		for i, d := range documents {
 			items[i] = d.Object.Object
 		}
-		return out.encode(a, listOf(items))
+		return out.encode(a, asList(items))
 	}
 	parts := make([][]byte, len(documents))
 	for i, d := range documents {

@@ -7,8 +7,8 @@ import (
 	"testing"
 )
 
-// file saves a manifest for the length of a test.
-func file(t *testing.T, content string) string {
+// writeFile saves a manifest for the length of a test.
+func writeFile(t *testing.T, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "f.yaml")
 	must(t, os.WriteFile(path, []byte(content), 0o600))
@@ -23,11 +23,11 @@ spec:
   image: example.com/runner:1 # pinned
   envFrom:
     - configMapRef: {name: settings}
-    - configMapRef: {name: travels}
+    - configMapRef: {name: propagated}
     - secretRef: {name: token}
 status: {availableReplicas: 1}
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: travels, uid: 3f2a-c, labels: {flotilla.dev/propagate: "true"}}}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: propagated, uid: 3f2a-c, labels: {flotilla.dev/propagate: "true"}}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {key: hunter2}}
 ---
@@ -35,21 +35,21 @@ status: {availableReplicas: 1}
 `
 
 func TestImport(t *testing.T) {
-	path := file(t, upstreamRunner)
+	path := writeFile(t, upstreamRunner)
 	imported := run(t, "import --context nope -f", path).wants(0,
 		"# The team's runners. apiVersion: flotilla.dev/v1alpha1 kind: Runner", "# pinned", "kind: ConfigMap", "kept: true",
 		"kubectl label configmap settings -n team flotilla.dev/propagate=true", "uses Secret/token", "Secret token is left out",
 		"Runner namesake is left as it is", "Converted 1 object, and passed 2 through.",
-	).lacks("hunter2", "3f2a", "availableReplicas", "ConfigMap/travels")
+	).lacks("hunter2", "3f2a", "availableReplicas", "ConfigMap/propagated")
 	run(t, "import -o json -f", path).wants(0, `"kind": "List"`).lacks("hunter2")
-	if again := run(t, "import -f", file(t, imported.out)).wants(0, "Converted 0"); again.out != imported.out {
+	if again := run(t, "import -f", writeFile(t, imported.out)).wants(0, "Converted 0"); again.out != imported.out {
 		t.Error("a second import changes the file")
 	}
 
-	if failed := run(t, "import -f", file(t, strings.Replace(upstreamRunner, "envFrom", "envForm", 1))).wants(1, "f.yaml:7:", "did you mean envFrom?"); failed.out != "" {
+	if failed := run(t, "import -f", writeFile(t, strings.Replace(upstreamRunner, "envFrom", "envForm", 1))).wants(1, "f.yaml:7:", "did you mean envFrom?"); failed.out != "" {
 		t.Error("a failed import prints a part")
 	}
-	run(t, "import -f", file(t, strings.Replace(upstreamRunner, "kind: Runner", "kind: RUNNER", 1))).wants(1, "did you mean Runner?")
+	run(t, "import -f", writeFile(t, strings.Replace(upstreamRunner, "kind: Runner", "kind: RUNNER", 1))).wants(1, "did you mean Runner?")
 	run(t, "import").wants(2, "needs -f")
 	run(t, "import a.yaml").wants(2, "-f a.yaml")
 }
@@ -61,10 +61,10 @@ func TestImportTakesEachGenerationOfWorkerPool(t *testing.T) {
 		`apiVersion: ate.dev/v1, spec: {replicas: 1, workerImage: w, sandboxClasses: [{name: microvm, configRef: {name: small}}],
 		  template: {labels: {team: ml}, annotations: {note: a}, serviceAccountName: worker}}`,
 	} {
-		run(t, "import -f", file(t, "{kind: WorkerPool, metadata: {name: w}, "+strings.ReplaceAll(pool, "\t", "")+"}")).
+		run(t, "import -f", writeFile(t, "{kind: WorkerPool, metadata: {name: w}, "+strings.ReplaceAll(pool, "\t", "")+"}")).
 			wants(0, "apiVersion: flotilla.dev/v1alpha1", "microvm", "Converted 1 object").lacks("would refuse", "gvisor")
 	}
-	run(t, "import -f", file(t, `{apiVersion: ate.dev/v1, kind: WorkerPool, metadata: {name: w}, spec: {replicas: 1}}`)).wants(0, "would refuse", "spec.workerImage")
+	run(t, "import -f", writeFile(t, `{apiVersion: ate.dev/v1, kind: WorkerPool, metadata: {name: w}, spec: {replicas: 1}}`)).wants(0, "would refuse", "spec.workerImage")
 }
 
 func TestUpstreamsSamplesImportAndPlan(t *testing.T) {
@@ -80,6 +80,6 @@ func TestUpstreamsSamplesImportAndPlan(t *testing.T) {
 	}
 	for _, sample := range samples {
 		imported := run(t, "import -f", sample).wants(0, "apiVersion: flotilla.dev/v1alpha1", "passed 0 through").lacks("would refuse", "yaml-language-server")
-		run(t, "plan -f", file(t, imported.out)).wants(0, "Nothing was written")
+		run(t, "plan -f", writeFile(t, imported.out)).wants(0, "Nothing was written")
 	}
 }

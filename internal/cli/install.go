@@ -12,7 +12,7 @@ func init() { register(installCommand) }
 
 func installCommand(a *app) *cobra.Command {
 	var (
-		options = install.HubOptions{Progress: prose{a.ErrOut}}
+		options = install.HubOptions{Progress: foldingWriter{a.ErrOut}}
 		waiting waitFlags
 		ocm     bool
 	)
@@ -39,15 +39,15 @@ flotilla-system. It needs an administrator's rights, and is safe to repeat.`,
 			if err != nil {
 				return err
 			}
-			return waiting.bound(cmd.Context(), func(ctx context.Context) error {
+			return waiting.withTimeout(cmd.Context(), func(ctx context.Context) error {
 				if err := install.Hub(ctx, hub, options); err != nil || !waiting.wait {
 					return err
 				}
-				sayf(a.ErrOut, "Waiting for the hub's pod")
+				printLinef(a.ErrOut, "Waiting for the hub's pod")
 				if err := install.WaitHub(ctx, hub); err != nil {
 					return err
 				}
-				sayf(a.Out, "The hub is running. Next: kubectl flotilla join NAME --spoke-context CONTEXT")
+				printLinef(a.Out, "The hub is running. Next: kubectl flotilla join NAME --spoke-context CONTEXT")
 				return nil
 			})
 		},

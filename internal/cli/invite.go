@@ -12,8 +12,8 @@ func init() { register(inviteCommand) }
 
 func inviteCommand(a *app) *cobra.Command {
 	var (
-		member  memberFlags
-		waiting waitFlags
+		registration registrationFlags
+		waiting      waitFlags
 	)
 	cmd := &cobra.Command{
 		Use:     "invite NAME",
@@ -29,31 +29,31 @@ can't keep an earlier invitation's settings: give the same flags each time.`,
 
   # Revoke the credentials of eu-1, and open its name to another cluster
   kubectl flotilla invite eu-1 --replace > eu-1.yaml`,
-		Args:              needs("the cluster's name"),
+		Args:              exactlyOneArg("the cluster's name"),
 		ValidArgsFunction: a.completeOneCluster,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			member.Name, member.Progress = args[0], prose{a.ErrOut}
-			if err := member.check(cmd); err != nil {
+			registration.Name, registration.Progress = args[0], foldingWriter{a.ErrOut}
+			if err := registration.check(cmd); err != nil {
 				return err
 			}
 			hub, err := a.hubConfig()
 			if err != nil {
 				return err
 			}
-			return waiting.bound(cmd.Context(), func(ctx context.Context) error {
-				manifests, err := install.Invite(ctx, hub, member.JoinOptions)
+			return waiting.withTimeout(cmd.Context(), func(ctx context.Context) error {
+				manifests, err := install.Invite(ctx, hub, registration.JoinOptions)
 				if err != nil {
 					return err
 				}
 				if _, err := a.Out.Write(manifests); err != nil {
 					return err
 				}
-				sayf(a.ErrOut, "Apply this on the spoke within an hour, with \"kubectl apply -f\". Then: kubectl flotilla clusters %s --watch", member.Name)
+				printLinef(a.ErrOut, "Apply this on the spoke within an hour, with \"kubectl apply -f\". Then: kubectl flotilla clusters %s --watch", registration.Name)
 				return nil
 			})
 		},
 	}
-	member.addTo(cmd)
+	registration.addTo(cmd)
 	waiting.addTimeoutTo(cmd)
 	return cmd
 }

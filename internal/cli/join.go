@@ -12,15 +12,15 @@ import (
 
 func init() { register(joinCommand) }
 
-// memberFlags describe a cluster and its agent, for join and invite.
-type memberFlags struct {
+// registrationFlags describe a cluster and its agent, for join and invite.
+type registrationFlags struct {
 	install.JoinOptions
 
 	caFile    string
 	manifests bool
 }
 
-func (j *memberFlags) addTo(cmd *cobra.Command) {
+func (j *registrationFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringToStringVar(&j.Labels, "labels", nil, "Labels to add to the cluster, as `key=value,...`")
 	flags.StringVar(&j.HubURL, "hub-url", "", "The `URL` at which the agent dials the hub")
@@ -28,16 +28,16 @@ func (j *memberFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&j.HubServerName, "hub-tls-server-name", "", "The `name` to expect in the hub's certificate")
 	flags.BoolVar(&j.SkipHubCheck, "skip-hub-check", false, "Don't try that address from this machine")
 	flags.StringVar(&j.Image, "image", "", "The agent's `image`, if not the hub's")
-	flags.StringSliceVar(&j.AllowNamespaces, "allow-namespaces", nil, "Existing `namespaces` that workloads may use, or \"*\"; at first, only default")
+	flags.StringSliceVar(&j.AllowNamespaces, "allow-namespaces", nil, "Existing `namespaces` that workloads may use, or \"*\"; for a new cluster, only default")
 	flags.StringVar(&j.PrivilegedNamespaces, "privileged-namespaces", "", "A label `selector` of the hub's namespaces that may run privileged pods, or \"*\"")
 	flags.BoolVar(&j.manifests, "manifests", false, "Let the spoke run ManifestWorkloads; =false takes that back")
-	flags.Int32Var(&j.HeartbeatSeconds, "heartbeat-seconds", 0, "The `seconds` between heartbeats; at first, 10")
-	flags.StringVar(&j.ClusterDomain, "cluster-domain", "", "The spoke's DNS `domain`; at first, cluster.local")
+	flags.Int32Var(&j.HeartbeatSeconds, "heartbeat-seconds", 0, "The `seconds` between heartbeats; 10 for a new cluster")
+	flags.StringVar(&j.ClusterDomain, "cluster-domain", "", "The spoke's DNS `domain`; cluster.local for a new cluster")
 	flags.BoolVar(&j.Replace, "replace", false, "Revoke the name's credentials, and give it to this cluster")
 	flags.Lookup("labels").DefValue = ""
 }
 
-func (j *memberFlags) check(cmd *cobra.Command) (err error) {
+func (j *registrationFlags) check(cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("manifests") {
 		j.Manifests = &j.manifests
 	}
@@ -58,13 +58,13 @@ func (j *memberFlags) check(cmd *cobra.Command) (err error) {
 // completeOneCluster is for a command whose only argument is a cluster.
 func (a *app) completeOneCluster(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	if len(args) > 0 {
-		return offer(nil, typed)
+		return completionsFor(nil, typed)
 	}
 	return a.completeClusters()(cmd, args, typed)
 }
 
 type joinFlags struct {
-	memberFlags
+	registrationFlags
 
 	spoke   spokeFlags
 	waiting waitFlags
@@ -90,7 +90,7 @@ know the hub by another, give --hub-url.
 
 With --push there is no agent: the hub dials the spoke and does the agent's
 work. With --ocm, Open Cluster Management delivers the agent, so you need no
-access to the spoke. Joining again in another way restarts no pod.`,
+access to the spoke. Joining again in another mode restarts no pod.`,
 		Example: `  # Join the cluster of context prod-eu, as eu-1
   kubectl flotilla join eu-1 --spoke-context prod-eu --labels region=eu
 
@@ -111,17 +111,17 @@ access to the spoke. Joining again in another way restarts no pod.`,
 
   # Put a rebuilt cluster in the place of eu-1
   kubectl flotilla join eu-1 --spoke-context new-eu --replace`,
-		Args:              needs("the cluster's name"),
+		Args:              exactlyOneArg("the cluster's name"),
 		ValidArgsFunction: a.completeOneCluster,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := j.checkMode(cmd); err != nil {
 				return err
 			}
-			j.Name, j.Progress = args[0], prose{a.ErrOut}
+			j.Name, j.Progress = args[0], foldingWriter{a.ErrOut}
 			if err := j.check(cmd); err != nil {
 				return err
 			}
-			return j.waiting.bound(cmd.Context(), func(ctx context.Context) error { return j.run(ctx, a) })
+			return j.waiting.withTimeout(cmd.Context(), func(ctx context.Context) error { return j.run(ctx, a) })
 		},
 	}
 	j.addTo(cmd)
@@ -133,7 +133,7 @@ access to the spoke. Joining again in another way restarts no pod.`,
 	return cmd
 }
 
-// checkMode refuses a flag that the chosen way of joining would ignore.
+// checkMode refuses a flag that the chosen mode (agent, --push or --ocm) would ignore.
 func (j *joinFlags) checkMode(cmd *cobra.Command) error {
 	mode, ignored := "without --push", []string{"spoke-url"}
 	switch {
@@ -172,7 +172,7 @@ func (j *joinFlags) run(ctx context.Context, a *app) (err error) {
 	if err != nil || !j.waiting.wait {
 		return err
 	}
-	sayf(a.ErrOut, "Waiting for the cluster's heartbeat")
+	printLinef(a.ErrOut, "Waiting for the cluster's heartbeat")
 	if j.push || j.ocm {
 		err = install.WaitReady(ctx, hub, j.Name)
 	} else {
@@ -181,6 +181,6 @@ func (j *joinFlags) run(ctx context.Context, a *app) (err error) {
 	if err != nil {
 		return err
 	}
-	sayf(a.Out, "%s is Ready. See the fleet: kubectl flotilla clusters", j.Name)
+	printLinef(a.Out, "%s is Ready. See the fleet: kubectl flotilla clusters", j.Name)
 	return nil
 }

@@ -15,9 +15,9 @@ import (
 func init() { register(leaveCommand) }
 
 type leaveFlags struct {
-	force    bool
-	spoke    spokeFlags
-	patience patience
+	force   bool
+	spoke   spokeFlags
+	timeout timeoutFlag
 }
 
 func leaveCommand(a *app) *cobra.Command {
@@ -26,9 +26,9 @@ func leaveCommand(a *app) *cobra.Command {
 		Use:     "leave NAME",
 		GroupID: groupSetUp,
 		Short:   "Take a spoke out of the fleet",
-		Long: `Drain a cluster, delete its RemoteCluster, which revokes its access, and remove
-its agent. Without --spoke-context, the agent stays for its owner to remove.
-It is safe to repeat.
+		Long: `Drain a cluster, delete its RemoteCluster, which revokes its credentials, and
+remove its agent. Without --spoke-context, the agent stays for its owner to
+remove. It is safe to repeat.
 
 With --force nothing is drained. The cluster's shares are placed elsewhere at
 once, its pods keep running, and the command lists what may remain there.`,
@@ -37,15 +37,15 @@ once, its pods keep running, and the command lists what may remain there.`,
 
   # Forget a cluster that no longer exists
   kubectl flotilla leave eu-1 --force`,
-		Args:              needs("the cluster's name"),
+		Args:              exactlyOneArg("the cluster's name"),
 		ValidArgsFunction: a.completeOneCluster,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return l.patience.bound(cmd.Context(), func(ctx context.Context) error { return l.run(ctx, a, args[0]) })
+			return l.timeout.withTimeout(cmd.Context(), func(ctx context.Context) error { return l.run(ctx, a, args[0]) })
 		},
 	}
 	cmd.Flags().BoolVar(&l.force, "force", false, "Don't drain: leave its pods running")
 	l.spoke.addTo(a, cmd)
-	l.patience.addTo(cmd)
+	l.timeout.addTo(cmd)
 	return cmd
 }
 
@@ -60,7 +60,7 @@ func (l *leaveFlags) run(ctx context.Context, a *app, name string) error {
 			return err
 		}
 	}
-	options := install.LeaveOptions{Name: name, Progress: prose{a.ErrOut}}
+	options := install.LeaveOptions{Name: name, Progress: foldingWriter{a.ErrOut}}
 	if !l.force {
 		options.Drain = func(ctx context.Context) error {
 			if err := a.startDrain(ctx, name); err != nil {
@@ -70,14 +70,14 @@ func (l *leaveFlags) run(ctx context.Context, a *app, name string) error {
 		}
 	}
 	remains, err := install.Leave(ctx, hub, spoke, options)
-	// The hub's record is gone, so this is the only chance to show it.
+	// The RemoteCluster is gone, so this is the only chance to show what remains on the spoke.
 	a.showRemains(name, remains)
 	if err != nil {
 		return err
 	}
-	sayf(a.Out, "%s has left the fleet.", name)
+	printLinef(a.Out, "%s has left the fleet.", name)
 	if spoke == nil {
-		sayf(a.Out, "To remove its agent, run on the spoke: kubectl flotilla uninstall --agent")
+		printLinef(a.Out, "To remove its agent, run on the spoke: kubectl flotilla uninstall --agent")
 	}
 	return nil
 }
@@ -86,15 +86,15 @@ func (a *app) showRemains(name string, remains install.Remains) {
 	if len(remains.Workloads) == 0 {
 		return
 	}
-	sayf(a.Out, "These may still run on %s:", name)
+	printLinef(a.Out, "These may still run on %s:", name)
 	for _, workload := range remains.Workloads {
-		sayf(a.Out, "  %s", text.Line(workload.String(), v1alpha1.MaxMessageLength))
+		printLinef(a.Out, "  %s", text.Line(workload.String(), v1alpha1.MaxMessageLength))
 	}
 	if remains.Unlisted > 0 {
-		sayf(a.Out, "  and %d more", remains.Unlisted)
+		printLinef(a.Out, "  and %d more", remains.Unlisted)
 	}
-	sayf(a.Out, "To find them, run on the spoke: kubectl get deploy,sts,svc,cm,secret -A -l %s", v1alpha1.LabelBundle)
+	printLinef(a.Out, "To find them, run on the spoke: kubectl get deploy,sts,svc,cm,secret -A -l %s", v1alpha1.LabelBundle)
 	if slices.ContainsFunc(remains.Workloads, func(w v1alpha1.WorkloadReference) bool { return w.Kind == v1alpha1.ManifestWorkloadKind }) {
-		sayf(a.Out, "A ManifestWorkload's objects of other kinds have that label too.")
+		printLinef(a.Out, "A ManifestWorkload's objects of other kinds have that label too.")
 	}
 }

@@ -53,7 +53,7 @@ func TestMain(m *testing.M) {
 }
 
 func prepare(ctx context.Context) (err error) {
-	// Neither the developer's own clusters nor its terminal may reach a test.
+	// Keep the developer's own clusters and terminal settings out of the tests.
 	if err := errors.Join(os.Setenv("KUBECONFIG", hub.Kubeconfig), os.Unsetenv("KUBERNETES_SERVICE_HOST"), os.Unsetenv("COLUMNS")); err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func setHubPods(ctx context.Context, n int) error {
 }
 
 func setPods(ctx context.Context, namespace, name string, n int) error {
-	deployment := &appsv1.Deployment{ObjectMeta: named(namespace, name)}
+	deployment := &appsv1.Deployment{ObjectMeta: objectMeta(namespace, name)}
 	return patchStatus(ctx, deployment, appsv1.DeploymentStatus{
 		ObservedGeneration: 1000, Replicas: int32(n), UpdatedReplicas: int32(n), ReadyReplicas: int32(n), AvailableReplicas: int32(n),
 	})
@@ -92,15 +92,16 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func named(namespace, name string) metav1.ObjectMeta {
+func objectMeta(namespace, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: namespace, Name: name}
 }
 
-// create keeps an object for the length of a test. Namespaces stay, as nothing would finish deleting them.
+// create creates an object, and deletes it after the test. Namespaces stay, because no controller would finish
+// deleting them.
 func create[O client.Object](t *testing.T, object O) O {
 	t.Helper()
 	if object.GetNamespace() != "" {
-		must(t, client.IgnoreAlreadyExists(admin.Create(t.Context(), &corev1.Namespace{ObjectMeta: named("", object.GetNamespace())})))
+		must(t, client.IgnoreAlreadyExists(admin.Create(t.Context(), &corev1.Namespace{ObjectMeta: objectMeta("", object.GetNamespace())})))
 	}
 	must(t, admin.Create(t.Context(), object))
 	t.Cleanup(func() { must(t, client.IgnoreNotFound(admin.Delete(context.WithoutCancel(t.Context()), object))) })
@@ -115,12 +116,12 @@ func readyCondition(reason, message string) []metav1.Condition {
 	return []metav1.Condition{{Type: v1alpha1.ConditionReady, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.Now()}}
 }
 
-// tenant returns the flag that acts as a user who may only view one namespace.
-func tenant(t *testing.T, namespace string) string {
+// asTenant returns the flag that acts as a user who may only view one namespace.
+func asTenant(t *testing.T, namespace string) string {
 	t.Helper()
 	user := strings.ToLower(t.Name())
 	create(t, &rbacv1.RoleBinding{
-		ObjectMeta: named(namespace, user),
+		ObjectMeta: objectMeta(namespace, user),
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "flotilla-view"},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
 	})
@@ -154,8 +155,8 @@ func run(t *testing.T, line string, more ...string) result {
 	return result{t: t, line: line, code: code, out: out.String(), errs: errs.String()}
 }
 
-// squeezed makes comparisons blind to alignment and wrapping.
-func squeezed(s string) string { return strings.Join(strings.Fields(s), " ") }
+// collapseSpace lets comparisons ignore alignment and wrapping.
+func collapseSpace(s string) string { return strings.Join(strings.Fields(s), " ") }
 
 func (r result) wants(code int, phrases ...string) result {
 	r.t.Helper()
@@ -163,7 +164,7 @@ func (r result) wants(code int, phrases ...string) result {
 		r.t.Errorf("%q exited with %d, want %d", r.line, r.code, code)
 	}
 	for _, phrase := range phrases {
-		if !strings.Contains(squeezed(r.out+r.errs), squeezed(phrase)) {
+		if !strings.Contains(collapseSpace(r.out+r.errs), collapseSpace(phrase)) {
 			r.t.Errorf("%q doesn't say %q", r.line, phrase)
 		}
 	}

@@ -14,41 +14,41 @@ import (
 
 var shop = v1alpha1.WorkloadReference{Kind: v1alpha1.ManifestWorkloadKind, Namespace: "team", Name: "shop"}
 
-// pinnedShop has a share on eu-1, and returns its Bundle.
-func pinnedShop(t *testing.T, status v1alpha1.FleetStatus) (*v1alpha1.ManifestWorkload, *v1alpha1.Bundle) {
+// createPinnedShop creates a ManifestWorkload with Pinned volumes, and its Bundle on eu-1.
+func createPinnedShop(t *testing.T, status v1alpha1.FleetStatus) (*v1alpha1.ManifestWorkload, *v1alpha1.Bundle) {
 	t.Helper()
-	w := &v1alpha1.ManifestWorkload{ObjectMeta: named(shop.Namespace, shop.Name)}
+	w := &v1alpha1.ManifestWorkload{ObjectMeta: objectMeta(shop.Namespace, shop.Name)}
 	w.Spec.Volumes = v1alpha1.VolumesPinned
 	w.Spec.Objects = map[string]runtime.RawExtension{"configmap/a": {Raw: []byte(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}`)}}
 	must(t, patchStatus(t.Context(), create(t, w), status))
-	b := &v1alpha1.Bundle{ObjectMeta: named(names.ClusterNamespace("eu-1"), names.Bundle(shop)), Spec: v1alpha1.BundleSpec{Workload: shop, Replicas: 1}}
+	b := &v1alpha1.Bundle{ObjectMeta: objectMeta(names.ClusterNamespace("eu-1"), names.Bundle(shop)), Spec: v1alpha1.BundleSpec{Workload: shop, Replicas: 1}}
 	b.Labels = names.WorkloadLabels(shop)
 	return w, create(t, b)
 }
 
-func optedIn(t *testing.T, name string) *v1alpha1.RemoteCluster {
+func createManifestsCluster(t *testing.T, name string) *v1alpha1.RemoteCluster {
 	t.Helper()
-	rc := remoteCluster(t, name, v1alpha1.ReasonHeartbeat)
+	rc := createRemoteCluster(t, name, v1alpha1.ReasonHeartbeat)
 	rc.Status.Protocol, rc.Status.Features = 2, []v1alpha1.Feature{v1alpha1.FeatureManifests}
 	must(t, patchStatus(t.Context(), rc, rc.Status))
 	return rc
 }
 
 func TestAPinnedWorkloadSaysWhyItStays(t *testing.T) {
-	optedIn(t, "eu-1")
-	w, _ := pinnedShop(t, withPlacement(statusOf("Ready", "", share("eu-1", 1, 1, "Ready")), "False", v1alpha1.ReasonPinned, "They stay."))
+	createManifestsCluster(t, "eu-1")
+	w, _ := createPinnedShop(t, withPlacement(statusOf("Ready", "", share("eu-1", 1, 1, "Ready")), "False", v1alpha1.ReasonPinned, "They stay."))
 	for _, line := range []string{"drain eu-1", "leave eu-1"} {
 		out, _ := start(t, line)
-		out.next(t, "team/manifestworkload/shop: Blocked. Its spec.volumes is Pinned")
+		out.waitFor(t, "team/manifestworkload/shop: Blocked. Its spec.volumes is Pinned")
 	}
 
-	out, ends := start(t, "rebalance manifestworkload/shop -n team")
-	out.next(t, "Waiting for the hub")
+	out, expectExit := start(t, "rebalance manifestworkload/shop -n team")
+	out.waitFor(t, "Waiting for the hub")
 	must(t, admin.Get(t.Context(), client.ObjectKeyFromObject(w), w))
 	w.Status.ObservedRebalance = w.Annotations[v1alpha1.AnnotationRebalance]
 	must(t, patchStatus(t.Context(), w, w.Status))
-	out.next(t, "shop: Pinned. Its spec.volumes")
-	ends(0)
+	out.waitFor(t, "shop: Pinned. Its spec.volumes")
+	expectExit(0)
 }
 
 func TestStatusOfAManifestWorkload(t *testing.T) {
@@ -58,7 +58,7 @@ func TestStatusOfAManifestWorkload(t *testing.T) {
 			Cluster: cluster, ObjectReference: v1alpha1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Name: "data"},
 		})
 	}
-	_, b := pinnedShop(t, status)
+	_, b := createPinnedShop(t, status)
 	for i := range v1alpha1.MaxSummaries {
 		b.Status.Resources = append(b.Status.Resources, v1alpha1.AppliedResource{APIVersion: "v1", Kind: "ConfigMap", Name: fmt.Sprint("c", i)})
 	}
@@ -69,26 +69,26 @@ func TestStatusOfAManifestWorkload(t *testing.T) {
 }
 
 func TestPlanOfAWrappedChart(t *testing.T) {
-	optedIn(t, "eu-1")
-	remoteCluster(t, "eu-2", v1alpha1.ReasonHeartbeat)
+	createManifestsCluster(t, "eu-1")
+	createRemoteCluster(t, "eu-2", v1alpha1.ReasonHeartbeat)
 	const cache = `---
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: cache}, spec: {replicas: 7, template: {spec: {containers: [{name: a, image: a}]}}}}`
-	input := file(t, chart+cache)
+	input := writeFile(t, chart+cache)
 	wrapped := run(t, "wrap shop --divide deploy/web -f", input).wants(0).out
-	run(t, "plan --render -f", file(t, wrapped)).wants(0, "eu-1 0 4 4 to start", "None on eu-2", "replicas: 4", "replicas: 7", "Secret token goes to eu-1").lacks("hunter2")
-	run(t, "plan -f", file(t, run(t, "wrap shop --divide none -f", input).out)).wants(0, "COPIES eu-1 0 1")
+	run(t, "plan --render -f", writeFile(t, wrapped)).wants(0, "eu-1 0 4 4 to start", "None on eu-2", "replicas: 4", "replicas: 7", "Secret token goes to eu-1").lacks("hunter2")
+	run(t, "plan -f", writeFile(t, run(t, "wrap shop --divide none -f", input).out)).wants(0, "COPIES eu-1 0 1")
 
 	misplaced := strings.Replace(wrapped, "name: cache", "name: cache\n        namespace: other", 1)
 	above, _, _ := strings.Cut(misplaced, "namespace: other")
 	line := 1 + strings.Count(above, "\n")
-	run(t, "plan -f", file(t, misplaced)).wants(1, fmt.Sprintf("f.yaml:%d: spec.objects[deployment.apps/cache].metadata.namespace", line))
+	run(t, "plan -f", writeFile(t, misplaced)).wants(1, fmt.Sprintf("f.yaml:%d: spec.objects[deployment.apps/cache].metadata.namespace", line))
 	inline := `{apiVersion: flotilla.dev/v1alpha1, kind: ManifestWorkload, metadata: {name: a}, spec: {objects: {secret/a: {apiVersion: v1, kind: Secret, stringData: {k: hunter2}}}}}`
-	run(t, "plan -f", file(t, inline)).wants(1, "can't be inline").lacks("hunter2")
+	run(t, "plan -f", writeFile(t, inline)).wants(1, "can't be inline").lacks("hunter2")
 }
 
-func TestPlanNotesALabelThatSendsNothing(t *testing.T) {
+func TestPlanNotesAPropagateLabelWithNoEffect(t *testing.T) {
 	labelled := func(kind string) string {
-		return file(t, "{apiVersion: v1, kind: "+kind+`, metadata: {name: a, labels: {flotilla.dev/propagate: "true"}}}`)
+		return writeFile(t, "{apiVersion: v1, kind: "+kind+`, metadata: {name: a, labels: {flotilla.dev/propagate: "true"}}}`)
 	}
 	run(t, "plan -f", labelled("ServiceAccount")).wants(0, "flotilla.dev/propagate does nothing on ServiceAccount a", "put it in a ManifestWorkload: kubectl flotilla wrap")
 	run(t, "plan -f", labelled("Namespace")).wants(0, "does nothing on Namespace a").lacks("wrap")
@@ -96,12 +96,12 @@ func TestPlanNotesALabelThatSendsNothing(t *testing.T) {
 }
 
 func TestTheRemovalOfAnOrphanedManifestWorkloadNeedsItsProtocol(t *testing.T) {
-	rc := optedIn(t, "eu-1")
+	rc := createManifestsCluster(t, "eu-1")
 	rc.Status.Orphans, rc.Status.OrphanCount = []v1alpha1.WorkloadReference{shop}, 1
 	must(t, patchStatus(t.Context(), rc, rc.Status))
-	order(t, "makes-the-namespace", v1alpha1.BundleSpec{})
+	createBundleOnEU1(t, "makes-the-namespace", v1alpha1.BundleSpec{})
 	run(t, "orphans --workload manifestworkload/shop --delete --wait=false").wants(0, "Ordered the removal of 1 orphan")
-	b := &v1alpha1.Bundle{ObjectMeta: named(names.ClusterNamespace("eu-1"), names.Bundle(shop))}
+	b := &v1alpha1.Bundle{ObjectMeta: objectMeta(names.ClusterNamespace("eu-1"), names.Bundle(shop))}
 	must(t, admin.Get(t.Context(), client.ObjectKeyFromObject(b), b))
 	must(t, admin.Delete(t.Context(), b))
 	if !b.Spec.Remove || b.Spec.MinProtocol != 2 || b.Spec.Observe.Selector != nil {
@@ -109,16 +109,16 @@ func TestTheRemovalOfAnOrphanedManifestWorkloadNeedsItsProtocol(t *testing.T) {
 	}
 }
 
-func TestImportPointsOnward(t *testing.T) {
-	run(t, "import -f", file(t, chart)).wants(0, "Deployment web would run on the hub's own cluster", "kubectl flotilla wrap NAME -f FILE")
-	run(t, "import -f", file(t, "{apiVersion: v1, kind: Service, metadata: {name: a}}")).wants(0, "Nothing here", "kubectl flotilla wrap")
-	run(t, "import -f", file(t, upstreamRunner)).wants(0).lacks("wrap")
+func TestImportExplainsWhatItCannotConvert(t *testing.T) {
+	run(t, "import -f", writeFile(t, chart)).wants(0, "Deployment web would run on the hub's own cluster", "kubectl flotilla wrap NAME -f FILE")
+	run(t, "import -f", writeFile(t, "{apiVersion: v1, kind: Service, metadata: {name: a}}")).wants(0, "Nothing here", "kubectl flotilla wrap")
+	run(t, "import -f", writeFile(t, upstreamRunner)).wants(0).lacks("wrap")
 	for object, why := range map[string]string{
 		"apiVersion: cluster.ytsaurus.tech/v1, kind: RemoteDataNodes, metadata: {name: a}":             "starts empty",
 		"apiVersion: cluster.ytsaurus.tech/v1, kind: Ytsaurus, metadata: {name: a}":                    "only remote exec nodes",
 		"apiVersion: ate.dev/v1alpha1, kind: ActorTemplate, metadata: {name: a}":                       "only worker pools",
 		"apiVersion: batch/v1, kind: Job, metadata: {name: a, labels: {kueue.x-k8s.io/queue-name: q}}": "MultiKueue",
 	} {
-		run(t, "import -f", file(t, "{"+object+"}")).wants(0, "a is left as it is. Flotilla doesn't carry it", why).lacks("wrap")
+		run(t, "import -f", writeFile(t, "{"+object+"}")).wants(0, "a is left as it is. Flotilla doesn't carry it", why).lacks("wrap")
 	}
 }

@@ -28,7 +28,7 @@ func orphansCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "orphans [CLUSTER...]",
 		GroupID: groupMaintain,
-		Short:   "List or delete what runs on spokes without the hub's order",
+		Short:   "List or delete what runs on spokes with no Bundle at the hub",
 		Long: `An orphan is a workload that runs on a spoke and has no Bundle at the hub, as
 after a restore from a backup that lacks it. It keeps running. To take it over,
 apply its manifest at the hub again. To stop it, give --delete.
@@ -42,12 +42,12 @@ This covers every cluster and namespace, unless you name some or give -n.`,
 		ValidArgsFunction: a.completeClusters(),
 		RunE: func(cmd *cobra.Command, clusters []string) error {
 			for _, flag := range []string{"namespace", "workload"} {
-				// As from a variable that isn't set. It would widen --delete to the whole fleet.
+				// An empty value often comes from an unset shell variable. It would widen --delete to the whole fleet.
 				if f := cmd.Flag(flag); f.Changed && f.Value.String() == "" {
 					return usageErrorf("--%s is empty: give it a value, or leave it out", flag)
 				}
 			}
-			return o.waiting.bound(cmd.Context(), func(ctx context.Context) error { return o.run(ctx, a, clusters) })
+			return o.waiting.withTimeout(cmd.Context(), func(ctx context.Context) error { return o.run(ctx, a, clusters) })
 		},
 	}
 	cmd.Flags().StringVar(&o.workload, "workload", "", "Only this one, as `KIND/NAME`")
@@ -69,7 +69,7 @@ func (o *orphansFlags) run(ctx context.Context, a *app, clusters []string) (err 
 			return err
 		}
 	}
-	hub, err := a.hub()
+	hub, err := a.reader()
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (o *orphansFlags) run(ctx context.Context, a *app, clusters []string) (err 
 		return err
 	}
 	if !o.remove {
-		sayf(a.ErrOut, "To take one over, apply its manifest at the hub. To stop them, add --delete.")
+		printLinef(a.ErrOut, "To take one over, apply its manifest at the hub. To stop them, add --delete.")
 		return nil
 	}
 	return o.delete(ctx, a, found)
@@ -95,7 +95,7 @@ func (o *orphansFlags) delete(ctx context.Context, a *app, found *view.Orphans) 
 	if err := install.RemoveOrphans(ctx, hub, toRemove(found.Orphans)); err != nil {
 		return err
 	}
-	sayf(a.ErrOut, "Ordered the removal of %s", text.Count(len(found.Orphans), "orphan"))
+	printLinef(a.ErrOut, "Ordered the removal of %s", text.Count(len(found.Orphans), "orphan"))
 	live := found.OnLiveClusters()
 	if !o.waiting.wait || len(live) == 0 {
 		return nil
@@ -103,7 +103,7 @@ func (o *orphansFlags) delete(ctx context.Context, a *app, found *view.Orphans) 
 	if err := install.WaitRemoved(ctx, hub, toRemove(live)); err != nil {
 		return fmt.Errorf("removing orphans: %w", err)
 	}
-	sayf(a.ErrOut, "Removed %s", text.Count(len(live), "orphan"))
+	printLinef(a.ErrOut, "Removed %s", text.Count(len(live), "orphan"))
 	return nil
 }
 

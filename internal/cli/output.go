@@ -32,7 +32,7 @@ func (o *output) addTo(cmd *cobra.Command, allowed ...string) {
 	o.allowed = allowed
 	cmd.Flags().VarP(o, "output", "o", "One of "+strings.Join(allowed, ", "))
 	completeFlag(cmd, "output", func(_ *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		return offer(slices.Clone(allowed), typed)
+		return completionsFor(slices.Clone(allowed), typed)
 	})
 }
 
@@ -51,7 +51,7 @@ func (o *output) String() string { return o.format }
 // Type implements pflag.Value.
 func (*output) Type() string { return "format" }
 
-func (o *output) forPeople() bool { return o.format == "" || o.format == formatWide }
+func (o *output) humanReadable() bool { return o.format == "" || o.format == formatWide }
 
 func (o *output) screen(a *app) screen.Screen {
 	s := screen.Of(a.Out)
@@ -61,7 +61,7 @@ func (o *output) screen(a *app) screen.Screen {
 
 // printModel prints a model in the format that -o chose.
 func printModel[M any](a *app, o *output, layout printing.Layout[M], model M) error {
-	if !o.forPeople() {
+	if !o.humanReadable() {
 		return o.encode(a, model)
 	}
 	s := o.screen(a)
@@ -86,6 +86,6 @@ func (o *output) marshal(value any) ([]byte, error) {
 	return data, err
 }
 
-func listOf(items []map[string]any) map[string]any {
+func asList(items []map[string]any) map[string]any {
 	return map[string]any{"apiVersion": "v1", "kind": "List", "items": items}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// controls has C0, an escape sequence, DEL and C1, as YAML and Go both spell them.
+// controls has C0 characters, an escape sequence, DEL and C1 characters. controlsEscaped is the same string in YAML.
 const (
 	controls        = "a\x1b[2Jb\a\r\x7fc\u009b31md\u0085e"
 	controlsEscaped = `"a\u001b[2Jb\u0007\r\u007fc\u009b31md\u0085e"`
@@ -20,8 +20,8 @@ const (
 
 var planFormats = []string{"", " -o wide", " -o json", " -o yaml", " --render", " --render -o json", " --render -o yaml"}
 
-// harmless checks that a terminal would obey nothing in the output.
-func (r result) harmless() result {
+// hasNoControlCharacters checks that the output has no control character except newline.
+func (r result) hasNoControlCharacters() result {
 	r.t.Helper()
 	for _, c := range r.out + r.errs {
 		if unicode.IsControl(c) && c != '\n' {
@@ -32,15 +32,15 @@ func (r result) harmless() result {
 }
 
 func TestPlanHidesSecretData(t *testing.T) {
-	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
 	for _, name := range []string{"stored", "edited"} {
-		secret := &corev1.Secret{ObjectMeta: named("default", name), StringData: map[string]string{"key": name + "-at-the-hub"}}
+		secret := &corev1.Secret{ObjectMeta: objectMeta("default", name), StringData: map[string]string{"key": name + "-at-the-hub"}}
 		secret.Labels = map[string]string{v1alpha1.LabelPropagate: "true"}
 		create(t, secret)
 	}
 	const secret = "---\n{apiVersion: v1, kind: Secret, metadata: {labels: {flotilla.dev/propagate: 'true'}, name: "
 	encoded := func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
-	path := file(t, runnerHead+"  envFrom: [{secretRef: {name: stored}}, {secretRef: {name: edited}}, {secretRef: {name: added}}]\n"+
+	path := writeFile(t, runnerHead+"  envFrom: [{secretRef: {name: stored}}, {secretRef: {name: edited}}, {secretRef: {name: added}}]\n"+
 		secret+"edited}, stringData: {key: edited-in-the-file}}\n"+
 		secret+"added}, data: {key: "+encoded("added-in-the-file")+"}}\n")
 	for _, format := range planFormats {
@@ -54,55 +54,55 @@ func TestPlanHidesSecretData(t *testing.T) {
 	}
 }
 
-func TestFaultsInASecretQuoteNoData(t *testing.T) {
+func TestErrorsInASecretQuoteNoData(t *testing.T) {
 	for _, fault := range []string{
 		"data: {key: hunter2!}", "stringData: {key: [hunter2]}", "stringData: hunter2", "stringData: {key: hunter2, key: hunter2}",
 		"stringData: {key: *hunter2}", "stringData: {key: !!int hunter2}", "type: kubernetes.io/dockerconfigjson\nstringData: {.dockerconfigjson: hunter2}",
 	} {
-		run(t, "plan -f", file(t, "apiVersion: v1\nkind: Secret\nmetadata: {name: token}\n"+fault)).wants(1, "f.yaml").lacks("hunter2")
+		run(t, "plan -f", writeFile(t, "apiVersion: v1\nkind: Secret\nmetadata: {name: token}\n"+fault)).wants(1, "f.yaml").lacks("hunter2")
 	}
 }
 
 func TestPlanPrintsNoControlCharacters(t *testing.T) {
-	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
-	path := file(t, runnerHead+"  env: [{name: MOTD, value: "+controlsEscaped+"}]\n---\n{apiVersion: v1, kind: Pod, metadata: {name: "+controlsEscaped+"}}")
+	createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	path := writeFile(t, runnerHead+"  env: [{name: MOTD, value: "+controlsEscaped+"}]\n---\n{apiVersion: v1, kind: Pod, metadata: {name: "+controlsEscaped+"}}")
 	for _, format := range planFormats {
-		r := run(t, "plan"+format+" -f", path).wants(0, "[2Jb").harmless()
+		r := run(t, "plan"+format+" -f", path).wants(0, "[2Jb").hasNoControlCharacters()
 		if !strings.Contains(format, "render") {
 			continue
 		}
-		// The objects are for applying, so what they hold is escaped and not lost.
+		// Users apply the rendered objects, so control characters must be escaped and not dropped.
 		var decoded any
 		must(t, yaml.Unmarshal([]byte(r.out), &decoded))
-		if !holdsString(decoded, controls) {
+		if !containsString(decoded, controls) {
 			t.Errorf("%q changes the value", r.line)
 		}
 	}
-	run(t, "plan -f", file(t, runnerHead+"  "+controlsEscaped+": 1\n")).wants(1, "unknown field").harmless()
-	run(t, "plan -f", file(t, runnerHead+"  placement: {strategy: "+controlsEscaped+"}\n")).wants(1, "Unsupported value").harmless()
+	run(t, "plan -f", writeFile(t, runnerHead+"  "+controlsEscaped+": 1\n")).wants(1, "unknown field").hasNoControlCharacters()
+	run(t, "plan -f", writeFile(t, runnerHead+"  placement: {strategy: "+controlsEscaped+"}\n")).wants(1, "Unsupported value").hasNoControlCharacters()
 }
 
 func TestImportPrintsNoControlCharacters(t *testing.T) {
-	path := file(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: motd}, data: {text: "+controlsEscaped+"}}")
+	path := writeFile(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: motd}, data: {text: "+controlsEscaped+"}}")
 	for _, format := range []string{"json", "yaml"} {
 		var decoded any
-		must(t, yaml.Unmarshal([]byte(run(t, "import -o "+format+" -f", path).wants(0).harmless().out), &decoded))
-		if !holdsString(decoded, controls) {
+		must(t, yaml.Unmarshal([]byte(run(t, "import -o "+format+" -f", path).wants(0).hasNoControlCharacters().out), &decoded))
+		if !containsString(decoded, controls) {
 			t.Errorf("-o %s changes the value", format)
 		}
 	}
 }
 
-func holdsString(value any, want string) bool {
+func containsString(value any, want string) bool {
 	found := value == any(want)
 	switch v := value.(type) {
 	case []any:
 		for _, item := range v {
-			found = found || holdsString(item, want)
+			found = found || containsString(item, want)
 		}
 	case map[string]any:
 		for _, item := range v {
-			found = found || holdsString(item, want)
+			found = found || containsString(item, want)
 		}
 	}
 	return found

@@ -71,11 +71,11 @@ func (p *planFlags) run(ctx context.Context, a *app) (err error) {
 		return err
 	}
 	p.ExplicitNamespace = *a.kube.Namespace != ""
-	reader, err := a.hub()
+	reader, err := a.reader()
 	if err != nil {
 		return err
 	}
-	writer, err := a.editor()
+	writer, err := a.writer()
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (p *planFlags) run(ctx context.Context, a *app) (err error) {
 
 // print keeps standard output valid YAML under --render.
 func (p *planFlags) print(a *app, plan *view.Plan) error {
-	if !p.Render || !p.out.forPeople() {
+	if !p.Render || !p.out.humanReadable() {
 		return printModel(a, &p.out, printing.Plan, plan)
 	}
 	objects, err := printing.PlannedManifests(plan)

@@ -20,10 +20,10 @@ import (
 func init() { register(rebalanceCommand) }
 
 type rebalanceFlags struct {
-	scope       view.Scope
-	every, wait bool
-	patience    patience
-	out         output
+	scope              view.Scope
+	allWorkloads, wait bool
+	timeout            timeoutFlag
+	out                output
 }
 
 func rebalanceCommand(a *app) *cobra.Command {
@@ -44,28 +44,28 @@ where they are until this is run. Other workloads follow the fleet unasked.`,
   kubectl flotilla rebalance --all -A --wait=false`,
 		ValidArgsFunction: a.completeWorkloads(&r.scope.All),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := r.choose(a, args); err != nil {
+			if err := r.parseScope(a, args); err != nil {
 				return err
 			}
-			return r.patience.bound(cmd.Context(), func(ctx context.Context) error { return r.run(ctx, a) })
+			return r.timeout.withTimeout(cmd.Context(), func(ctx context.Context) error { return r.run(ctx, a) })
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&r.every, "all", false, "Take every workload in the namespace")
+	flags.BoolVar(&r.allWorkloads, "all", false, "Take every workload in the namespace")
 	flags.BoolVarP(&r.scope.All, "all-namespaces", "A", false, "Look in every namespace")
 	flags.StringVarP(&r.scope.Labels, "selector", "l", "", "Take the workloads whose labels match")
 	flags.BoolVar(&r.wait, "wait", true, "Wait until the replicas have moved")
 	completeFlag(cmd, "selector", cobra.NoFileCompletions)
-	r.patience.addTo(cmd)
+	r.timeout.addTo(cmd)
 	r.out.addTo(cmd, formatWide, formatJSON, formatYAML)
 	return cmd
 }
 
-func (r *rebalanceFlags) choose(a *app, args []string) (err error) {
+func (r *rebalanceFlags) parseScope(a *app, args []string) (err error) {
 	if r.scope.Kinds, r.scope.Name, err = parseWorkloads(args); err != nil {
 		return err
 	}
-	if (r.scope.Name != "") == (r.every || r.scope.Labels != "") {
+	if (r.scope.Name != "") == (r.allWorkloads || r.scope.Labels != "") {
 		return usageErrorf("rebalance takes either one workload, as in runner/ci, or -l or --all")
 	}
 	if err := checkSelector(r.scope.Labels); err != nil {
@@ -76,11 +76,11 @@ func (r *rebalanceFlags) choose(a *app, args []string) (err error) {
 }
 
 func (r *rebalanceFlags) run(ctx context.Context, a *app) error {
-	hub, err := a.hub()
+	hub, err := a.reader()
 	if err != nil {
 		return err
 	}
-	editor, err := a.editor()
+	writer, err := a.writer()
 	if err != nil {
 		return err
 	}
@@ -100,11 +100,11 @@ func (r *rebalanceFlags) run(ctx context.Context, a *app) error {
 	}
 	request := time.Now().UTC().Format(time.RFC3339Nano)
 	for _, w := range before.Workloads {
-		if _, err := editor.Change(ctx, load.WorkloadQuery(w.WorkloadReference), edit.Annotate(v1alpha1.AnnotationRebalance, request)); err != nil {
+		if _, err := writer.Change(ctx, load.WorkloadQuery(w.WorkloadReference), edit.Annotate(v1alpha1.AnnotationRebalance, request)); err != nil {
 			return err
 		}
 	}
-	sayf(a.ErrOut, "Asked the hub to rebalance %s.", text.Count(len(before.Workloads), "workload"))
+	printLinef(a.ErrOut, "Asked the hub to rebalance %s.", text.Count(len(before.Workloads), "workload"))
 	if !r.wait {
 		return nil
 	}

@@ -27,7 +27,7 @@ at a time, and stops at a cluster where it doesn't turn ready in time.`,
   kubectl flotilla rollout status runner/ci ||
     kubectl flotilla rollout undo runner/ci`,
 		SuggestionsMinimumDistance: 2,
-		// Left to itself, cobra answers a misspelt subcommand with the help and exit code 0.
+		// Without RunE, cobra answers a misspelt subcommand with the help and exit code 0.
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return cmd.Help()
@@ -42,8 +42,8 @@ at a time, and stops at a cluster where it doesn't turn ready in time.`,
 	return cmd
 }
 
-// subject is the one workload that a rollout command is about, as it was at the start.
-type subject struct {
+// rolloutTarget is the workload that a rollout command acts on, as it was when the command started.
+type rolloutTarget struct {
 	*app
 	view.Workload
 
@@ -51,8 +51,8 @@ type subject struct {
 	writer *edit.Hub
 }
 
-// about makes cmd take one workload.
-func (a *app) about(cmd *cobra.Command, run func(context.Context, *subject) error) *cobra.Command {
+// withRolloutTarget makes cmd take one workload as its argument, and passes the workload to run.
+func (a *app) withRolloutTarget(cmd *cobra.Command, run func(context.Context, *rolloutTarget) error) *cobra.Command {
 	cmd.DisableFlagsInUseLine = true
 	cmd.ValidArgsFunction = a.completeWorkloads(new(false))
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -66,43 +66,43 @@ func (a *app) about(cmd *cobra.Command, run func(context.Context, *subject) erro
 		if scope.Namespace, err = a.namespace(); err != nil {
 			return err
 		}
-		s := &subject{app: a}
-		if s.reader, err = a.hub(); err != nil {
+		t := &rolloutTarget{app: a}
+		if t.reader, err = a.reader(); err != nil {
 			return err
 		}
-		if s.writer, err = a.editor(); err != nil {
+		if t.writer, err = a.writer(); err != nil {
 			return err
 		}
-		found, err := load.Workloads(cmd.Context(), s.reader, scope)
+		found, err := load.Workloads(cmd.Context(), t.reader, scope)
 		if err != nil {
 			return err
 		}
-		if s.Workload, err = found.One(); err != nil {
+		if t.Workload, err = found.One(); err != nil {
 			return err
 		}
-		return run(cmd.Context(), s)
+		return run(cmd.Context(), t)
 	}
 	return cmd
 }
 
-func (s *subject) query() read.Query { return load.WorkloadQuery(s.WorkloadReference) }
+func (t *rolloutTarget) query() read.Query { return load.WorkloadQuery(t.WorkloadReference) }
 
-// command is a rollout command for this workload, ready to paste.
-func (s *subject) command(verb string) string {
-	return fmt.Sprintf("kubectl flotilla rollout %s %s -n %s", verb, s.Argument(), s.Namespace)
+// command returns a rollout command line for this workload, ready to paste.
+func (t *rolloutTarget) command(verb string) string {
+	return fmt.Sprintf("kubectl flotilla rollout %s %s -n %s", verb, t.Argument(), t.Namespace)
 }
 
-func (s *subject) loadRollout(ctx context.Context, hub *read.Hub) (*view.Rollout, error) {
-	return load.Rollout(ctx, hub, s.WorkloadReference)
+func (t *rolloutTarget) loadRollout(ctx context.Context, hub *read.Hub) (*view.Rollout, error) {
+	return load.Rollout(ctx, hub, t.WorkloadReference)
 }
 
 func rolloutStatusCommand(a *app) *cobra.Command {
 	var (
-		patience patience
-		out      output
-		watch    bool
+		timeout timeoutFlag
+		out     output
+		watch   bool
 	)
-	cmd := a.about(&cobra.Command{
+	cmd := a.withRolloutTarget(&cobra.Command{
 		Use:   "status KIND/NAME",
 		Short: "Follow a rollout to its end",
 		Long: `Show a rollout's stages and clusters until it is complete.
@@ -115,13 +115,13 @@ the rollout halts or is rolled back, if the hub refuses the spec, or at
 
   # Look once
   kubectl flotilla rollout status runner/ci -n team --watch=false`,
-	}, func(ctx context.Context, s *subject) error {
+	}, func(ctx context.Context, t *rolloutTarget) error {
 		if watch {
-			return patience.bound(ctx, func(ctx context.Context) error {
-				return waitFor(ctx, a, &out, printing.Rollout, printing.RolloutLog, s.loadRollout)
+			return timeout.withTimeout(ctx, func(ctx context.Context) error {
+				return waitFor(ctx, a, &out, printing.Rollout, printing.RolloutLog, t.loadRollout)
 			})
 		}
-		r, err := s.loadRollout(ctx, s.reader)
+		r, err := t.loadRollout(ctx, t.reader)
 		if err != nil {
 			return err
 		}
@@ -133,7 +133,7 @@ the rollout halts or is rolled back, if the hub refuses the spec, or at
 		}
 		return nil
 	})
-	patience.addTo(cmd)
+	timeout.addTo(cmd)
 	out.addTo(cmd, formatWide, formatJSON, formatYAML)
 	cmd.Flags().BoolVarP(&watch, "watch", "w", true, "Wait until the rollout ends")
 	return cmd

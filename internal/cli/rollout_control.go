@@ -17,12 +17,12 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
-// hubPatience is how long a running hub may take to see an edit.
-const hubPatience = 30 * time.Second
+// hubObserveTimeout is how long a running hub may take to observe an edit.
+const hubObserveTimeout = 30 * time.Second
 
 func approveCommand(a *app) *cobra.Command {
 	var stage, revision string
-	cmd := a.about(&cobra.Command{
+	cmd := a.withRolloutTarget(&cobra.Command{
 		Use:   "approve KIND/NAME",
 		Short: "Let a stage that waits for approval start",
 		Long: `Approve one stage of the current revision: the one that waits, or with --stage a
@@ -32,15 +32,15 @@ later one in advance. No other stage and no later revision is approved by it.`,
 
   # Only if nobody has changed the workload since you tested it
   kubectl flotilla rollout approve runner/ci --revision 7f9c4 --stage us`,
-	}, func(ctx context.Context, s *subject) error {
-		approved, err := s.stageToApprove(stage, revision)
+	}, func(ctx context.Context, t *rolloutTarget) error {
+		approved, err := t.stageToApprove(stage, revision)
 		if err != nil {
 			return err
 		}
-		if _, err := s.writer.Change(ctx, s.query(), edit.Annotate(v1alpha1.AnnotationApprove, s.Revision+"/"+approved)); err != nil {
+		if _, err := t.writer.Change(ctx, t.query(), edit.Annotate(v1alpha1.AnnotationApprove, t.Revision+"/"+approved)); err != nil {
 			return err
 		}
-		sayf(a.Out, "Approved stage %s of revision %s.\nTo follow it: %s", approved, s.Revision, s.command("status"))
+		printLinef(a.Out, "Approved stage %s of revision %s.\nTo follow it: %s", approved, t.Revision, t.command("status"))
 		return nil
 	})
 	cmd.Flags().StringVar(&stage, "stage", "", "The `name` of the stage, if not the one that waits")
@@ -48,15 +48,15 @@ later one in advance. No other stage and no later revision is approved by it.`,
 	return cmd
 }
 
-func (s *subject) stageToApprove(stage, revision string) (string, error) {
-	r := s.Rollout
+func (t *rolloutTarget) stageToApprove(stage, revision string) (string, error) {
+	r := t.Rollout
 	switch {
-	case r == nil || s.State == view.StatePending:
-		return "", fmt.Errorf("%s has no rollout to approve yet: %s", s.Argument(), s.Message)
-	case !strings.HasPrefix(s.Revision, revision):
-		return "", fmt.Errorf("the current revision is %s, not %s, so nothing was approved\nSee what changed: %s", s.Revision, revision, s.command("history"))
-	case r.LastGoodRevision == s.Revision:
-		return "", fmt.Errorf("revision %s is rolled out, so there is nothing to approve", s.Revision)
+	case r == nil || t.State == view.StatePending:
+		return "", fmt.Errorf("%s has no rollout to approve yet: %s", t.Argument(), t.Message)
+	case !strings.HasPrefix(t.Revision, revision):
+		return "", fmt.Errorf("the current revision is %s, not %s, so nothing was approved\nSee what changed: %s", t.Revision, revision, t.command("history"))
+	case r.LastGoodRevision == t.Revision:
+		return "", fmt.Errorf("revision %s is rolled out, so there is nothing to approve", t.Revision)
 	case stage == "" && r.Phase != v1alpha1.RolloutAwaitingApproval:
 		return "", fmt.Errorf("no stage waits for approval: the rollout is %s. %s\nTo approve a later stage in advance, give --stage", r.Phase, r.Message)
 	}
@@ -65,21 +65,21 @@ func (s *subject) stageToApprove(stage, revision string) (string, error) {
 		known = append(known, s.Name)
 	}
 	if stage != "" && !slices.Contains(known, stage) {
-		return "", fmt.Errorf("%s has no stage %q: use one of %s", s.Argument(), stage, strings.Join(known, ", "))
+		return "", fmt.Errorf("%s has no stage %q: use one of %s", t.Argument(), stage, strings.Join(known, ", "))
 	}
 	return cmp.Or(stage, r.Stage), nil
 }
 
 func pauseCommand(a *app) *cobra.Command {
-	return a.about(&cobra.Command{
+	return a.withRolloutTarget(&cobra.Command{
 		Use:   "pause KIND/NAME",
 		Short: "Keep every cluster on the revision that it has",
 		Long: `Set spec.rollout.paused. No further cluster takes a new revision, and the
 deadline stops. Scaling, moves and failover go on.`,
 		Example: `  # Hold a change while you look at it
   kubectl flotilla rollout pause runner/ci -n team`,
-	}, func(ctx context.Context, s *subject) error {
-		changed, err := s.setPaused(ctx, true)
+	}, func(ctx context.Context, t *rolloutTarget) error {
+		changed, err := t.setPaused(ctx, true)
 		if err != nil {
 			return err
 		}
@@ -87,13 +87,13 @@ deadline stops. Scaling, moves and failover go on.`,
 		if changed {
 			state = "is paused: every cluster keeps the revision that it has"
 		}
-		sayf(a.Out, "%s %s.\nTo go on: %s", s.Argument(), state, s.command("resume"))
+		printLinef(a.Out, "%s %s.\nTo go on: %s", t.Argument(), state, t.command("resume"))
 		return nil
 	})
 }
 
 func resumeCommand(a *app) *cobra.Command {
-	return a.about(&cobra.Command{
+	return a.withRolloutTarget(&cobra.Command{
 		Use:   "resume KIND/NAME",
 		Short: "Go on with a paused rollout, or retry a failed one",
 		Long: `Clear spec.rollout.paused. The deadline starts afresh.
@@ -102,47 +102,48 @@ A rollout that has halted or been rolled back is tried again, with the same
 revision. That suits a fault outside the workload, such as a registry's outage.`,
 		Example: `  # Go on after a pause
   kubectl flotilla rollout resume runner/ci -n team`,
-	}, func(ctx context.Context, s *subject) error {
-		failed := s.RolloutFailed()
+	}, func(ctx context.Context, t *rolloutTarget) error {
+		failed := t.RolloutFailed()
 		if failed {
-			if err := s.showHubAPause(ctx); err != nil {
+			if err := t.pauseUntilObserved(ctx); err != nil {
 				return err
 			}
 		}
-		switch changed, err := s.setPaused(ctx, false); {
+		switch changed, err := t.setPaused(ctx, false); {
 		case err != nil:
 			return err
 		case failed:
-			sayf(a.Out, "%s tries revision %s again.\nTo follow it: %s", s.Argument(), s.Revision, s.command("status"))
+			printLinef(a.Out, "%s tries revision %s again.\nTo follow it: %s", t.Argument(), t.Revision, t.command("status"))
 		case changed:
-			sayf(a.Out, "%s is resumed.\nTo follow it: %s", s.Argument(), s.command("status"))
+			printLinef(a.Out, "%s is resumed.\nTo follow it: %s", t.Argument(), t.command("status"))
 		default:
-			sayf(a.Out, "%s isn't paused.", s.Argument())
+			printLinef(a.Out, "%s isn't paused.", t.Argument())
 		}
 		return nil
 	})
 }
 
-// showHubAPause returns once the hub has seen one. It forgets a failure when a pause ends.
-func (s *subject) showHubAPause(ctx context.Context) error {
-	if _, err := s.setPaused(ctx, true); err != nil {
+// pauseUntilObserved pauses the rollout, and waits until the hub has observed the pause. This is how a failed
+// rollout is retried: the hub clears the failure when a pause ends.
+func (t *rolloutTarget) pauseUntilObserved(ctx context.Context) error {
+	if _, err := t.setPaused(ctx, true); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, hubPatience)
+	ctx, cancel := context.WithTimeout(ctx, hubObserveTimeout)
 	defer cancel()
-	for r, err := range reloads(ctx, s.reader, false, s.loadRollout) {
+	for r, err := range reloads(ctx, t.reader, false, t.loadRollout) {
 		switch {
 		case err == nil && r.State != view.StatePending:
 			return nil
 		case err != nil && !read.IsTransient(err):
-			return fmt.Errorf("%s is left paused: %w", s.Argument(), err)
+			return fmt.Errorf("%s is left paused: %w", t.Argument(), err)
 		}
 	}
-	return fmt.Errorf("the hub doesn't answer, so %s is left paused: run this again once the hub runs", s.Argument())
+	return fmt.Errorf("the hub doesn't answer, so %s is left paused: run this again once the hub runs", t.Argument())
 }
 
-func (s *subject) setPaused(ctx context.Context, paused bool) (changed bool, err error) {
-	return s.writer.Change(ctx, s.query(), func(w *unstructured.Unstructured) error {
+func (t *rolloutTarget) setPaused(ctx context.Context, paused bool) (changed bool, err error) {
+	return t.writer.Change(ctx, t.query(), func(w *unstructured.Unstructured) error {
 		if is, _, _ := unstructured.NestedBool(w.Object, "spec", "rollout", "paused"); is == paused {
 			return nil
 		}

@@ -15,27 +15,27 @@ func TestRolloutStatusSucceedsOnlyWhenTheRevisionRuns(t *testing.T) {
 		status.Rollout = &v1alpha1.RolloutStatus{Phase: v1alpha1.RolloutComplete, LastGoodRevision: status.Revision, Message: "All done."}
 		return status
 	}
-	ci := runner(t, "team", "ci", complete("Unplaced"))
-	out, ends := start(t, "rollout status ci -n team")
-	out.next(t, "It is Unplaced.")
+	ci := createRunner(t, "team", "ci", complete("Unplaced"))
+	out, expectExit := start(t, "rollout status ci -n team")
+	out.waitFor(t, "It is Unplaced.")
 
-	merge(t, ci, `{"spec": {"image": "example.com/runner:2"}}`)
+	mergePatch(t, ci, `{"spec": {"image": "example.com/runner:2"}}`)
 	stale := complete("Ready", share("eu-1", 1, 1, "Ready"))
 	must(t, patchStatus(t.Context(), ci, stale))
-	out.next(t, "hasn't acted on the latest edit")
+	out.waitFor(t, "hasn't acted on the latest edit")
 
 	silent := complete("ClusterSilent", share("eu-1", 1, 1, "Ready"), share("eu-2", 0, 1, "Silent"))
 	silent.ObservedGeneration = 2
 	must(t, patchStatus(t.Context(), ci, silent))
-	out.next(t, "eu-2  Silent")
-	ends(0)
+	out.waitFor(t, "eu-2  Silent")
+	expectExit(0)
 
-	merge(t, ci, `{"spec": {"image": "example.com/runner:3"}}`)
-	out, ends = start(t, "rollout status ci -n team")
-	out.next(t, "Pending")
+	mergePatch(t, ci, `{"spec": {"image": "example.com/runner:3"}}`)
+	out, expectExit = start(t, "rollout status ci -n team")
+	out.waitFor(t, "Pending")
 	must(t, admin.Delete(t.Context(), ci))
-	out.next(t, `there is no Runner "ci"`)
-	ends(1)
+	out.waitFor(t, `there is no Runner "ci"`)
+	expectExit(1)
 }
 
 func TestStatusShowsTheRolloutAndThePlacement(t *testing.T) {
@@ -49,7 +49,7 @@ func TestStatusShowsTheRolloutAndThePlacement(t *testing.T) {
 			{Name: "rest", Phase: v1alpha1.RolloutPending, Clusters: 1},
 		},
 	}
-	runner(t, "team", "ci", status)
+	createRunner(t, "team", "ci", status)
 	run(t, "status -n team").wants(0, "runner/ci: Spilled. Some spilled from eu-2.")
 	run(t, "status ci -n team").wants(0, "Placement: Spilled. Some spilled", "Rollout: Soaking at stage canary.").fits(8)
 	run(t, "rollout status ci -n team --watch=false").wants(0,
@@ -78,10 +78,10 @@ func TestRolloutMistakes(t *testing.T) {
 	}
 }
 
-func TestAPauseShowsBeforeItHoldsAChange(t *testing.T) {
+func TestAPauseShowsBeforeItHoldsBackAChange(t *testing.T) {
 	status := statusOf("Ready", "", share("eu-1", 1, 1, "Ready"))
 	status.ObservedGeneration, status.Rollout = 2, &v1alpha1.RolloutStatus{Phase: v1alpha1.RolloutComplete, LastGoodRevision: status.Revision}
-	runner(t, "team", "ci", status)
+	createRunner(t, "team", "ci", status)
 	run(t, "status ci -n team").wants(0).lacks("paused")
 	run(t, "rollout pause ci -n team").wants(0)
 	for _, line := range []string{"status ci -n team", "rollout status ci -n team"} {
@@ -92,6 +92,6 @@ func TestAPauseShowsBeforeItHoldsAChange(t *testing.T) {
 func TestATimeoutGivesACommandToPaste(t *testing.T) {
 	status := statusOf("Progressing", "", share("eu-1", 1, 1, "Ready"))
 	status.Rollout = &v1alpha1.RolloutStatus{Phase: v1alpha1.RolloutAwaitingApproval, Message: "To go on: kubectl flotilla rollout approve"}
-	runner(t, "team", "ci", status)
+	createRunner(t, "team", "ci", status)
 	run(t, "rollout status ci -n team --timeout 3s").wants(3, "isn't complete. To go on: kubectl flotilla rollout approve runner/ci -n team")
 }

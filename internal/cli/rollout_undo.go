@@ -21,7 +21,7 @@ func historyCommand(a *app) *cobra.Command {
 		out output
 		id  string
 	)
-	cmd := a.about(&cobra.Command{
+	cmd := a.withRolloutTarget(&cobra.Command{
 		Use:   "history KIND/NAME",
 		Short: "List the revisions, and what each changed",
 		Long: `List the revisions that the hub keeps, oldest first: the last ten, and any other
@@ -31,8 +31,8 @@ that is still in use. Returning to a revision moves it to the end.`,
 
   # One revision in full
   kubectl flotilla rollout history runner/ci -n team --revision 7f9c4`,
-	}, func(ctx context.Context, s *subject) error {
-		history, err := load.History(ctx, s.reader, &s.Workload)
+	}, func(ctx context.Context, t *rolloutTarget) error {
+		history, err := load.History(ctx, t.reader, &t.Workload)
 		if err != nil {
 			return err
 		}
@@ -55,7 +55,7 @@ func undoCommand(a *app) *cobra.Command {
 		id     string
 		dryRun bool
 	)
-	cmd := a.about(&cobra.Command{
+	cmd := a.withRolloutTarget(&cobra.Command{
 		Use:   "undo KIND/NAME",
 		Short: "Edit a workload back to an earlier revision",
 		Long: `Put an earlier revision's fields and overrides back in the spec: those of the
@@ -70,18 +70,18 @@ If the workload is applied from a file or from Git, revert it there too.`,
 
   # See what going further back would change
   kubectl flotilla rollout undo runner/ci --to-revision 7f9c4 --dry-run`,
-	}, func(ctx context.Context, s *subject) error { return s.undo(ctx, id, dryRun) })
+	}, func(ctx context.Context, t *rolloutTarget) error { return t.undo(ctx, id, dryRun) })
 	cmd.Flags().StringVar(&id, "to-revision", "", "The `ID` of the revision, from \"rollout history\"")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Only say what would change")
 	return cmd
 }
 
-func (s *subject) undo(ctx context.Context, id string, dryRun bool) error {
-	seen, err := s.writer.Get(ctx, s.query())
+func (t *rolloutTarget) undo(ctx context.Context, id string, dryRun bool) error {
+	seen, err := t.writer.Get(ctx, t.query())
 	if err != nil {
 		return err
 	}
-	history, err := load.History(ctx, s.reader, &s.Workload)
+	history, err := load.History(ctx, t.reader, &t.Workload)
 	if err != nil {
 		return err
 	}
@@ -92,37 +92,37 @@ func (s *subject) undo(ctx context.Context, id string, dryRun bool) error {
 	latest := history.Revisions[len(history.Revisions)-1].Content
 	inputs := strings.Join(to.Content.ChangedInputs(latest), ", ")
 	switch {
-	case !holds(seen, to.Content):
+	case !matchesRevision(seen, to.Content):
 	case inputs != "":
 		return fmt.Errorf("revision %s has the same spec, and differs in %s, which undo doesn't edit: change that back instead", to.ID, inputs)
 	default:
-		sayf(s.Out, "%s has the spec of revision %s already.", s.Argument(), to.ID)
+		printLinef(t.Out, "%s has the spec of revision %s already.", t.Argument(), to.ID)
 		return nil
 	}
 
 	verb := "would go"
 	if !dryRun {
 		verb = "goes"
-		if _, err := s.writer.Change(ctx, s.query(), func(w *unstructured.Unstructured) error {
-			if w.GetGeneration() != seen.GetGeneration() && id == "" && !holds(w, latest) {
-				return fmt.Errorf("someone edited %s meanwhile, so nothing was undone\nSee what changed: %s", s.Argument(), s.command("history"))
+		if _, err := t.writer.Change(ctx, t.query(), func(w *unstructured.Unstructured) error {
+			if w.GetGeneration() != seen.GetGeneration() && id == "" && !matchesRevision(w, latest) {
+				return fmt.Errorf("someone edited %s meanwhile, so nothing was undone\nSee what changed: %s", t.Argument(), t.command("history"))
 			}
 			return to.Content.Restore(w)
 		}); err != nil {
 			return err
 		}
 	}
-	sayf(s.Out, "%s %s back to revision %s.", s.Argument(), verb, to.ID)
+	printLinef(t.Out, "%s %s back to revision %s.", t.Argument(), verb, to.ID)
 	for _, change := range view.SpecChanges(latest, to.Content) {
-		sayf(s.Out, "  %s", change)
+		printLinef(t.Out, "  %s", change)
 	}
 	if inputs != "" {
-		sayf(s.ErrOut, "Warning: %s changed since then, which undo doesn't reverse. So this makes a new revision, which goes through the stages.", inputs)
+		printLinef(t.ErrOut, "Warning: %s changed since then, which undo doesn't reverse. So this makes a new revision, which goes through the stages.", inputs)
 	}
 	if paused, _, _ := unstructured.NestedBool(seen.Object, "spec", "rollout", "paused"); paused {
-		sayf(s.ErrOut, "Warning: the rollout is paused, so no cluster changes until: %s", s.command("resume"))
+		printLinef(t.ErrOut, "Warning: the rollout is paused, so no cluster changes until: %s", t.command("resume"))
 	} else if !dryRun {
-		sayf(s.Out, "To follow it: %s", s.command("status"))
+		printLinef(t.Out, "To follow it: %s", t.command("status"))
 	}
 	return nil
 }
@@ -138,8 +138,8 @@ func undoTarget(h *view.History, workload *unstructured.Unstructured, id string)
 		}
 	}
 	switch {
-	case last >= 0 && !holds(workload, h.Revisions[last].Content):
-		// The edit to undo never became a revision, as when the hub refuses it.
+	case last >= 0 && !matchesRevision(workload, h.Revisions[last].Content):
+		// The edit to undo never became a revision, for example because the hub refused it.
 		return &h.Revisions[last], nil
 	case last > 0:
 		return &h.Revisions[last-1], nil
@@ -148,9 +148,9 @@ func undoTarget(h *view.History, workload *unstructured.Unstructured, id string)
 	}
 }
 
-// holds reports whether restoring a revision would change nothing. It compares decoded workloads,
-// in which 1000m and 1 are the same.
-func holds(workload *unstructured.Unstructured, content *revision.Content) bool {
+// matchesRevision reports whether restoring a revision would leave the workload unchanged. It compares decoded
+// workloads, so the quantities 1000m and 1 are equal.
+func matchesRevision(workload *unstructured.Unstructured, content *revision.Content) bool {
 	kind, _ := kinds.Named(content.Workload.Kind)
 	restored := workload.DeepCopy()
 	if content.Restore(restored) != nil {

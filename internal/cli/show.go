@@ -20,14 +20,14 @@ type checkable interface {
 	Check() error
 }
 
-// showFlags are those of a command that shows something.
+// showFlags are -o, --watch, --check, -A and -l, for a command that shows a model.
 type showFlags struct {
 	output            output
 	watch, check, all bool
 	selector          string
 }
 
-// addTo takes the plural of what the command lists.
+// addTo adds the flags. things is the plural of what the command lists, such as "clusters".
 func (f *showFlags) addTo(cmd *cobra.Command, things string) {
 	f.output.addTo(cmd, formatWide, formatJSON, formatYAML)
 	flags := cmd.Flags()
@@ -38,7 +38,7 @@ func (f *showFlags) addTo(cmd *cobra.Command, things string) {
 	completeFlag(cmd, "selector", cobra.NoFileCompletions)
 }
 
-// scope checks the flags, and returns the namespaces that they choose.
+// scope validates the flags, and returns the namespaces that they select.
 func (f *showFlags) scope(a *app) (view.Scope, error) {
 	if f.watch && f.check {
 		return view.Scope{}, usageErrorf(`--watch never ends, so --check can't judge it: to wait, use "kubectl wait --for=condition=Ready"`)
@@ -52,7 +52,7 @@ func (f *showFlags) scope(a *app) (view.Scope, error) {
 
 // show prints a model once, or after each change with --watch.
 func show[M checkable](ctx context.Context, a *app, flags *showFlags, layout printing.Layout[M], fetch loader[M]) error {
-	hub, err := a.hub()
+	hub, err := a.reader()
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// spokeFlags choose a second cluster.
+// spokeFlags select the spoke, for a command that also talks to the hub.
 type spokeFlags struct {
 	context, kubeconfig string
 }
@@ -21,7 +21,7 @@ func (s *spokeFlags) addTo(a *app, cmd *cobra.Command) {
 	completeFlag(cmd, "spoke-context", completeContexts(func() *genericclioptions.ConfigFlags { return s.kube(a) }))
 }
 
-// kube takes none of --server, --token and the like, which are meant for the hub.
+// kube returns the spoke's kubeconfig flags. It ignores --server, --token and the like, which are meant for the hub.
 func (s *spokeFlags) kube(a *app) *genericclioptions.ConfigFlags {
 	flags := genericclioptions.NewConfigFlags(false)
 	flags.Context, flags.KubeConfig, flags.Timeout = &s.context, new(cmp.Or(s.kubeconfig, *a.kube.KubeConfig)), a.kube.Timeout

@@ -17,11 +17,11 @@ func statusCommand(a *app) *cobra.Command {
 	var flags showFlags
 	cmd := &cobra.Command{
 		Use:     "status [KIND | KIND/NAME | NAME]",
-		GroupID: groupLook,
+		GroupID: groupInspect,
 		Short:   "Show workloads across clusters, or one down to its pods",
 		Long: `Show how ready each workload is on each cluster, and why one isn't.
 
-Given one workload, show a tree of its clusters, objects, problems and troubled
+Given one workload, show a tree of its clusters, objects, problems and unhealthy
 pods. A replica counts as ready only on a live cluster's report.`,
 		Example: `  # Every workload in the fleet
   kubectl flotilla status -A

@@ -32,31 +32,31 @@ func statusOf(reason, message string, shares ...v1alpha1.ClusterShare) v1alpha1.
 	return s
 }
 
-func runner(t *testing.T, namespace, name string, status v1alpha1.FleetStatus) *v1alpha1.Runner {
+func createRunner(t *testing.T, namespace, name string, status v1alpha1.FleetStatus) *v1alpha1.Runner {
 	t.Helper()
-	r := &v1alpha1.Runner{ObjectMeta: named(namespace, name)}
+	r := &v1alpha1.Runner{ObjectMeta: objectMeta(namespace, name)}
 	r.Labels, r.Spec.Image = map[string]string{"app": name}, "example.com/runner:1"
 	must(t, patchStatus(t.Context(), create(t, r), status))
 	return r
 }
 
-func bundle(t *testing.T, cluster string, of *v1alpha1.Runner, status v1alpha1.BundleStatus) {
+func createBundle(t *testing.T, cluster string, of *v1alpha1.Runner, status v1alpha1.BundleStatus) {
 	t.Helper()
 	ref := v1alpha1.WorkloadReference{Kind: "Runner", Namespace: of.Namespace, Name: of.Name}
-	b := &v1alpha1.Bundle{ObjectMeta: named(names.ClusterNamespace(cluster), names.Bundle(ref)), Spec: v1alpha1.BundleSpec{Workload: ref}}
+	b := &v1alpha1.Bundle{ObjectMeta: objectMeta(names.ClusterNamespace(cluster), names.Bundle(ref)), Spec: v1alpha1.BundleSpec{Workload: ref}}
 	b.Labels = names.WorkloadLabels(ref)
 	must(t, patchStatus(t.Context(), create(t, b), status))
 }
 
-// troubledTeam has a healthy workload, and one that fails on us-1 and is silent on eu-2.
-func troubledTeam(t *testing.T, message string) {
+// createFailingTeam creates the healthy workload web, and the workload ci, which fails on us-1 and is Silent on eu-2.
+func createFailingTeam(t *testing.T, message string) {
 	t.Helper()
-	runner(t, "team", "web", statusOf("Ready", "2 of 2 replicas ready.", share("eu-1", 2, 2, "Ready")))
+	createRunner(t, "team", "web", statusOf("Ready", "2 of 2 replicas ready.", share("eu-1", 2, 2, "Ready")))
 	problem := v1alpha1.Problem{Reason: "ImagePullBackOff", Count: 5, Pod: "ci-0", Message: message}
 	status := statusOf("Failing", "6 of 14 replicas ready. ImagePullBackOff on us-1: "+message,
 		share("us-1", 0, 5, "Failing"), share("eu-2", 0, 3, "Silent"), share("eu-1", 6, 6, "Ready"))
 	status.Problems = []v1alpha1.ClusterProblem{{Cluster: "us-1", Problem: problem}}
-	ci := runner(t, "team", "ci", status)
+	ci := createRunner(t, "team", "ci", status)
 
 	failing := v1alpha1.BundleStatus{
 		Problems:        []v1alpha1.Problem{problem},
@@ -68,16 +68,16 @@ func troubledTeam(t *testing.T, message string) {
 			Name: fmt.Sprint("ci-", i), Phase: "Pending", Node: "node-1", Reason: problem.Reason, Message: message,
 		})
 	}
-	bundle(t, "us-1", ci, failing)
-	bundle(t, "eu-1", ci, v1alpha1.BundleStatus{PodStatuses: []v1alpha1.PodSummary{{Name: "healthy", Ready: true, Phase: "Running"}}})
-	bundle(t, "eu-2", ci, v1alpha1.BundleStatus{PodStatuses: []v1alpha1.PodSummary{{Name: "hearsay", Phase: "Pending"}}})
+	createBundle(t, "us-1", ci, failing)
+	createBundle(t, "eu-1", ci, v1alpha1.BundleStatus{PodStatuses: []v1alpha1.PodSummary{{Name: "healthy", Ready: true, Phase: "Running"}}})
+	createBundle(t, "eu-2", ci, v1alpha1.BundleStatus{PodStatuses: []v1alpha1.PodSummary{{Name: "stale-pod", Phase: "Pending"}}})
 }
 
 func TestStatusOfAll(t *testing.T) {
 	run(t, "status").wants(0, "No workloads in namespace default", "-A")
 	run(t, "status -A --check").wants(3, "No workloads in any namespace", "no workload to check")
 
-	troubledTeam(t, pullMessage)
+	createFailingTeam(t, pullMessage)
 	run(t, "status -n team").wants(0,
 		"WORKLOAD READY STATUS eu-1 eu-2 us-1",
 		"runner/ci ███░░░░░ 6/14 Failing 6/6 ?/3 0/5 !",
@@ -98,35 +98,35 @@ func TestStatusOfAll(t *testing.T) {
 }
 
 func TestStatusOfOne(t *testing.T) {
-	troubledTeam(t, pullMessage)
+	createFailingTeam(t, pullMessage)
 	run(t, "status runner/ci -n team").wants(0,
 		"Runner team/ci", "├─ us-1 ░░░░░░░░ 0/5 Failing", "Deployment ci", "Service ci ClusterIP 10.96.0.7 80/TCP",
 		"ImagePullBackOff: Back-off", "Pod ci-2 Pending, on node-1", "and 2 more pods", "eu-2 ░░░░░░░░ ?/3 Silent",
-	).lacks("healthy", "hearsay").fits(16)
-	run(t, "status runner/ci -n team -o wide").wants(0, "Pod ci-4", "Pod healthy").lacks("hearsay")
+	).lacks("healthy", "stale-pod").fits(16)
+	run(t, "status runner/ci -n team -o wide").wants(0, "Pod ci-4", "Pod healthy").lacks("stale-pod")
 	run(t, "status runner/ci -n team -o yaml").wants(0, "state: Failing", "name: ci-4")
 	for _, spelling := range []string{"Runner ci", "runners.flotilla.dev/ci", "ci"} {
 		run(t, "status -A --check "+spelling).wants(3, "runner/ci isn't ready: Failing")
 	}
 	run(t, "status runner/ci").wants(1, `no Runner "ci" in namespace default`, "status -A")
-	runner(t, "other", "ci", statusOf("Ready", ""))
+	createRunner(t, "other", "ci", statusOf("Ready", ""))
 	run(t, "status ci -A").wants(1, "runner/ci -n other, runner/ci -n team")
 }
 
 func TestStatusOfBundleState(t *testing.T) {
-	state := create(t, &v1alpha1.ResourceBundleState{ObjectMeta: named("team", "dns")})
+	state := create(t, &v1alpha1.ResourceBundleState{ObjectMeta: objectMeta("team", "dns")})
 	must(t, patchStatus(t.Context(), state, v1alpha1.ResourceBundleStateStatus{
 		ObservedGeneration: 1, PodCount: 2, ReadyPodCount: 1, Conditions: readyCondition("Progressing", "Waiting for eu-1."),
 		Clusters:    []v1alpha1.ClusterState{{Name: "eu-1", PodCount: 2, ReadyPodCount: 1, State: "Progressing"}, {Name: "eu-2", State: "Silent"}},
 		PodStatuses: []v1alpha1.ClusterPod{{Cluster: "eu-1", PodSummary: v1alpha1.PodSummary{Name: "dns-1", Phase: "Running", Restarts: 2}}},
 	}))
-	as := tenant(t, "team")
+	as := asTenant(t, "team")
 	run(t, "status -n team"+as).wants(0, "resourcebundlestate/dns ████░░░░ 1/2 Progressing 1/2 ~ ?").lacks("?/0")
 	run(t, "status dns -n team"+as).wants(0, "Pod dns-1 Running, not ready, 2 restarts").lacks("Bundles")
 }
 
 func TestStatusAdmitsWhatItDoesNotKnow(t *testing.T) {
-	web := runner(t, "team", "web", statusOf("Ready", "", share("eu-1", 1, 1, "Ready")))
+	web := createRunner(t, "team", "web", statusOf("Ready", "", share("eu-1", 1, 1, "Ready")))
 	must(t, setHubPods(t.Context(), 0))
 	t.Cleanup(func() { must(t, setHubPods(context.WithoutCancel(t.Context()), 1)) })
 	run(t, "status -n team --check").wants(3, "The hub has no ready pod")
@@ -146,10 +146,10 @@ func TestStatusOfASpecThatDoesNotDecode(t *testing.T) {
 }
 
 func TestReportsCarryNoEscapes(t *testing.T) {
-	const hostile = "a\x1b[2Jb\u009b31mc\r\nd\u202ee\a"
-	troubledTeam(t, hostile)
-	must(t, patchStatus(t.Context(), create(t, &v1alpha1.RemoteCluster{ObjectMeta: named("", "us-1")}), v1alpha1.RemoteClusterStatus{
-		Conditions: readyCondition("Silent", hostile), ClusterReport: v1alpha1.ClusterReport{Version: hostile, AgentVersion: hostile},
+	const escapes = "a\x1b[2Jb\u009b31mc\r\nd\u202ee\a"
+	createFailingTeam(t, escapes)
+	must(t, patchStatus(t.Context(), create(t, &v1alpha1.RemoteCluster{ObjectMeta: objectMeta("", "us-1")}), v1alpha1.RemoteClusterStatus{
+		Conditions: readyCondition("Silent", escapes), ClusterReport: v1alpha1.ClusterReport{Version: escapes, AgentVersion: escapes},
 	}))
 	for _, command := range []string{"status -A", "status ci -A", "clusters", "version"} {
 		for _, format := range []string{"", " -o json", " -o yaml"} {
@@ -159,9 +159,9 @@ func TestReportsCarryNoEscapes(t *testing.T) {
 }
 
 func TestTenant(t *testing.T) {
-	troubledTeam(t, pullMessage)
-	runner(t, "other", "secret", statusOf("Ready", "", share("ap-1", 1, 1, "Ready")))
-	as := tenant(t, "team")
+	createFailingTeam(t, pullMessage)
+	createRunner(t, "other", "secret", statusOf("Ready", "", share("ap-1", 1, 1, "Ready")))
+	as := asTenant(t, "team")
 	run(t, "status ci -n team"+as).wants(0, "ImagePullBackOff", "Pod ci-0", "and 4 more pods", "may not list Bundles").fits(16)
 	run(t, "status -A -n team"+as).wants(0, "runner/ci", "covers only team").lacks("secret")
 	run(t, "status -A -n team -l app=web --check"+as).wants(3, "can't tell")
@@ -187,11 +187,11 @@ func TestTwoHundredClusters(t *testing.T) {
 		default:
 			shares = append(shares, share(name, 5, 5, "Ready"))
 		}
-		remoteCluster(t, name, reason)
+		createRemoteCluster(t, name, reason)
 	}
 	status := statusOf("Failing", "OOMKilled on edge-000", shares...)
 	status.Problems = problems
-	runner(t, "team", "edge", status)
+	createRunner(t, "team", "edge", status)
 
 	run(t, "status -A").wants(0, "900/1000 Failing 180/200 ready").fits(10)
 	run(t, "status edge -A").wants(0, "9 more clusters Failing with OOMKilled", "9 more clusters Silent", "180 clusters Ready").fits(16)
@@ -203,7 +203,7 @@ func TestTwoHundredClusters(t *testing.T) {
 	}
 }
 
-func remoteCluster(t *testing.T, name, reason string) *v1alpha1.RemoteCluster {
+func createRemoteCluster(t *testing.T, name, reason string) *v1alpha1.RemoteCluster {
 	t.Helper()
 	rc := create(t, &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{
 		Name: name, Labels: map[string]string{v1alpha1.LabelCluster: name, "region": name[:2]},
@@ -216,14 +216,14 @@ func remoteCluster(t *testing.T, name, reason string) *v1alpha1.RemoteCluster {
 	return rc
 }
 
-func TestStatusGivesUpTheBarBeforeTheClusters(t *testing.T) {
-	runner(t, "team", "a-name-of-some-length-too", statusOf("RolloutHalted", "Halted.",
+func TestStatusDropsTheBarBeforeTheClusterColumns(t *testing.T) {
+	createRunner(t, "team", "a-name-of-some-length-too", statusOf("RolloutHalted", "Halted.",
 		share("eu-1", 12, 12, "Ready"), share("eu-2", 6, 6, "Ready"), share("us-1", 5, 6, "Failing")))
 	run(t, "status -n team").wants(0, "23/24 RolloutHalted 12/12 6/6 5/6 !").fits(10)
 }
 
 func TestStatusOfAClusterPointsToClusters(t *testing.T) {
-	remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
 	run(t, "status eu-1").wants(1, "kubectl flotilla clusters eu-1")
 	run(t, "status runner/eu-1").wants(1, `no Runner "eu-1"`)
 }

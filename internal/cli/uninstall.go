@@ -37,7 +37,7 @@ installed later takes over the workloads that are applied to it again.`,
   kubectl flotilla uninstall --agent --context prod-eu`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return waiting.bound(cmd.Context(), func(ctx context.Context) error {
+			return waiting.withTimeout(cmd.Context(), func(ctx context.Context) error {
 				if agent {
 					return a.uninstallAgent(ctx)
 				}
@@ -55,21 +55,21 @@ func (a *app) uninstallHub(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if a.lacks(ctx, names.HubNamespace, read.RemoteClusters) {
+	if a.isUninstalled(ctx, names.HubNamespace, read.RemoteClusters) {
 		// An uninstall that was interrupted may have left roles.
 		if _, err := install.Uninstall(ctx, config, nil); err != nil {
 			return err
 		}
-		sayf(a.Out, "The hub is removed already, or was never at %s. Choose another cluster with --context, or remove an agent with --agent.", config.Host)
+		printLinef(a.Out, "The hub is removed already, or was never at %s. Choose another cluster with --context, or remove an agent with --agent.", config.Host)
 		return nil
 	}
-	spokes, err := install.Uninstall(ctx, config, prose{a.ErrOut})
+	spokes, err := install.Uninstall(ctx, config, foldingWriter{a.ErrOut})
 	if err != nil {
 		return err
 	}
-	sayf(a.Out, "The hub is removed.")
+	printLinef(a.Out, "The hub is removed.")
 	if len(spokes) > 0 {
-		sayf(a.Out, "Pods and agents keep running on %s. To remove an agent, run there: kubectl flotilla uninstall --agent", text.List(spokes))
+		printLinef(a.Out, "Pods and agents keep running on %s. To remove an agent, run there: kubectl flotilla uninstall --agent", text.List(spokes))
 	}
 	return nil
 }
@@ -79,24 +79,24 @@ func (a *app) uninstallAgent(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if a.lacks(ctx, names.AgentNamespace, read.Query{Resource: v1alpha1.GroupVersion.WithResource("appliedbundles")}) {
+	if a.isUninstalled(ctx, names.AgentNamespace, read.Query{Resource: v1alpha1.GroupVersion.WithResource("appliedbundles")}) {
 		if err := install.UninstallAgent(ctx, config, nil); err != nil {
 			return err
 		}
-		sayf(a.Out, "The agent is removed already, or was never at %s. Choose the spoke with --context.", config.Host)
+		printLinef(a.Out, "The agent is removed already, or was never at %s. Choose the spoke with --context.", config.Host)
 		return nil
 	}
-	if err := install.UninstallAgent(ctx, config, prose{a.ErrOut}); err != nil {
+	if err := install.UninstallAgent(ctx, config, foldingWriter{a.ErrOut}); err != nil {
 		return err
 	}
-	sayf(a.Out, "The agent is removed. The pods of its workloads keep running.")
+	printLinef(a.Out, "The agent is removed. The pods of its workloads keep running.")
 	return nil
 }
 
-// lacks reports whether the current cluster is known to have neither a namespace nor a kind. With
-// the wrong context, a plain report of success would mislead.
-func (a *app) lacks(ctx context.Context, namespace string, kind read.Query) bool {
-	cluster, err := a.hub()
+// isUninstalled reports whether the current cluster is known to lack both the namespace and the kind. The user
+// may then have the wrong context, and a plain report of success would mislead.
+func (a *app) isUninstalled(ctx context.Context, namespace string, kind read.Query) bool {
+	cluster, err := a.reader()
 	if err != nil {
 		return false
 	}

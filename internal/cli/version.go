@@ -20,7 +20,7 @@ func versionCommand(a *app) *cobra.Command {
 		clientOnly bool
 	)
 	readHub := func(ctx context.Context, into *view.Versions) error {
-		hub, err := a.hub()
+		hub, err := a.reader()
 		if err != nil {
 			return err
 		}

@@ -16,19 +16,19 @@ import (
 
 const maxLogLine = 2048
 
-// patience is the flag --timeout of a command that waits for what may rightly take hours.
-type patience struct{ timeout time.Duration }
+// timeoutFlag is --timeout for an operation that may take hours. The default is no limit.
+type timeoutFlag struct{ limit time.Duration }
 
-func (p *patience) addTo(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&p.timeout, "timeout", 0, "Stop waiting after this long, with exit code 3; 0 waits for ever")
+func (p *timeoutFlag) addTo(cmd *cobra.Command) {
+	cmd.Flags().DurationVar(&p.limit, "timeout", 0, "Stop waiting after this long, with exit code 3; 0 waits for ever")
 }
 
-// bound calls work with a context that ends at the timeout, if there is one.
-func (p *patience) bound(ctx context.Context, work func(context.Context) error) error {
-	if p.timeout == 0 {
+// withTimeout calls work with a context that ends at the timeout, if there is one.
+func (p *timeoutFlag) withTimeout(ctx context.Context, work func(context.Context) error) error {
+	if p.limit == 0 {
 		return work(ctx)
 	}
-	return (&waitFlags{timeout: p.timeout}).bound(ctx, work)
+	return (&waitFlags{timeout: p.limit}).withTimeout(ctx, work)
 }
 
 // operation is the model of something that ends, such as a rollout or a drain.
@@ -41,7 +41,7 @@ type operation interface {
 // waitFor shows an operation's progress until it ends or ctx does, and then prints the last model.
 // Meanwhile it redraws a terminal. Elsewhere it writes each new line of the log to standard error.
 func waitFor[M operation](ctx context.Context, a *app, o *output, layout printing.Layout[M], log printing.Log[M], fetch loader[M]) error {
-	hub, err := a.hub()
+	hub, err := a.reader()
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func waitFor[M operation](ctx context.Context, a *app, o *output, layout printin
 	case !loaded:
 		return ctx.Err()
 	case len(p.logged) > 0:
-		sayf(a.ErrOut, "")
+		printLinef(a.ErrOut, "")
 	}
 	if !over {
 		outcome = fmt.Errorf("timed out: %w", outcome)
@@ -109,7 +109,7 @@ func (p *progress[M]) update(model M, loadErr error) error {
 	}
 	for _, line := range lines {
 		if !slices.Contains(p.logged, line) {
-			sayf(p.ErrOut, "%s %s", time.Now().Format(time.TimeOnly), text.Line(line, maxLogLine))
+			printLinef(p.ErrOut, "%s %s", time.Now().Format(time.TimeOnly), text.Line(line, maxLogLine))
 		}
 	}
 	p.logged = lines

@@ -13,24 +13,24 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// stuck has a workload on eu-1 that no hub acts on, so that every wait goes on.
-func stuck(t *testing.T) (*v1alpha1.Runner, *v1alpha1.RemoteCluster) {
+// createStuckWorkload creates a workload on eu-1. No hub acts on it, so no wait ends by itself.
+func createStuckWorkload(t *testing.T) (*v1alpha1.Runner, *v1alpha1.RemoteCluster) {
 	t.Helper()
-	order(t, "ci", v1alpha1.BundleSpec{Replicas: 2})
-	return runner(t, "team", "ci", statusOf("Progressing", "Waiting.", share("eu-1", 1, 2, "Progressing"))), remoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
+	createBundleOnEU1(t, "ci", v1alpha1.BundleSpec{Replicas: 2})
+	return createRunner(t, "team", "ci", statusOf("Progressing", "Waiting.", share("eu-1", 1, 2, "Progressing"))), createRemoteCluster(t, "eu-1", v1alpha1.ReasonHeartbeat)
 }
 
-// waiting starts commands, and returns once each shows its phrase. The function that it returns
-// checks that they all fail with some words.
-func waiting(t *testing.T, flags string, lines map[string]string) (fail func(words string)) {
+// startWaiting starts commands, and returns once each has printed its phrase. The returned function checks
+// that they all fail with the given words.
+func startWaiting(t *testing.T, flags string, lines map[string]string) (fail func(words string)) {
 	t.Helper()
 	var checks []func(string)
 	for line, phrase := range lines {
-		out, ends := start(t, line+flags)
-		out.next(t, phrase)
+		out, expectExit := start(t, line+flags)
+		out.waitFor(t, phrase)
 		checks = append(checks, func(words string) {
-			ends(1)
-			out.next(t, words)
+			expectExit(1)
+			out.waitFor(t, words)
 		})
 	}
 	return func(words string) {
@@ -41,44 +41,44 @@ func waiting(t *testing.T, flags string, lines map[string]string) (fail func(wor
 }
 
 func TestWaitsEndWhenRightsAreTakenAway(t *testing.T) {
-	stuck(t)
+	createStuckWorkload(t)
 	binding := create(t, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: named("", "operator"),
+		ObjectMeta: objectMeta("", "operator"),
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "operator"}},
 	})
 	allowed := func() bool { return run(t, "orphans --as operator").code == 0 }
 	eventually(t, "the binding to take effect", allowed)
-	link, kubeconfig := relayed(t)
+	relay, kubeconfig := relayToHub(t)
 	flags := " --as operator --kubeconfig " + kubeconfig
-	drains := waiting(t, flags, map[string]string{"drain eu-1": "2 replicas"})
-	others := waiting(t, flags, map[string]string{
+	drains := startWaiting(t, flags, map[string]string{"drain eu-1": "2 replicas"})
+	others := startWaiting(t, flags, map[string]string{
 		"status -w": "1/2", "clusters -w": "1/2", "rollout status ci": "Waiting.", "rebalance ci": "Pending", "rebalance --all": "Pending",
 	})
 
-	// An API server checks rights only as a watch starts.
-	link.Cut()
+	// An API server authorizes a watch only when the watch starts.
+	relay.Cut()
 	must(t, admin.Delete(t.Context(), binding))
 	eventually(t, "the binding to lapse", func() bool { return !allowed() })
-	must(t, link.Heal())
+	must(t, relay.Heal())
 	drains("Ask the cluster's administrator")
 	others("ask for the view role")
 }
 
-func TestWaitsEndWhenTheirSubjectIsDeleted(t *testing.T) {
-	ci, rc := stuck(t)
-	fail := waiting(t, " -n team", map[string]string{"status ci -w": "1/2", "rollout status ci": "Waiting.", "rebalance ci": "Pending"})
+func TestWaitsEndWhenTheirObjectIsDeleted(t *testing.T) {
+	ci, rc := createStuckWorkload(t)
+	fail := startWaiting(t, " -n team", map[string]string{"status ci -w": "1/2", "rollout status ci": "Waiting.", "rebalance ci": "Pending"})
 	must(t, admin.Delete(t.Context(), ci))
 	fail(`"kubectl flotilla status -A" lists what there is`)
 
-	fail = waiting(t, "", map[string]string{"clusters eu-1 -w": "Ready", "drain eu-1": "2 replicas"})
+	fail = startWaiting(t, "", map[string]string{"clusters eu-1 -w": "Ready", "drain eu-1": "2 replicas"})
 	must(t, admin.Delete(t.Context(), rc))
 	fail("no cluster named eu-1")
 }
 
 func TestWaitsEndWhenTheHubIsUninstalled(t *testing.T) {
-	stuck(t)
-	fail := waiting(t, "", map[string]string{"clusters -w": "Ready", "drain eu-1": "2 replicas"})
+	createStuckWorkload(t)
+	fail := startWaiting(t, "", map[string]string{"clusters -w": "Ready", "drain eu-1": "2 replicas"})
 
 	var crd unstructured.Unstructured
 	crd.SetAPIVersion("apiextensions.k8s.io/v1")
@@ -93,27 +93,27 @@ func TestWaitsEndWhenTheHubIsUninstalled(t *testing.T) {
 	eventually(t, "the kind to be served again", func() bool { return run(t, "clusters").code == 0 })
 }
 
-func TestAWaitOutlivesTheLink(t *testing.T) {
-	ci, _ := stuck(t)
-	link, kubeconfig := relayed(t)
-	out, ends := start(t, "rollout status ci --kubeconfig "+kubeconfig)
-	out.next(t, "Waiting.")
-	link.Cut()
-	out.next(t, "trying again")
+func TestAWaitSurvivesALostConnection(t *testing.T) {
+	ci, _ := createStuckWorkload(t)
+	relay, kubeconfig := relayToHub(t)
+	out, expectExit := start(t, "rollout status ci --kubeconfig "+kubeconfig)
+	out.waitFor(t, "Waiting.")
+	relay.Cut()
+	out.waitFor(t, "trying again")
 	done := statusOf("Ready", "", share("eu-1", 2, 2, "Ready"))
 	done.Rollout = &v1alpha1.RolloutStatus{Phase: v1alpha1.RolloutComplete, LastGoodRevision: done.Revision}
 	must(t, patchStatus(t.Context(), ci, done))
-	must(t, link.Heal())
-	ends(0)
+	must(t, relay.Heal())
+	expectExit(0)
 }
 
 func TestResumeEndsWhenTheWorkloadIsDeleted(t *testing.T) {
-	ci := runner(t, "team", "ci", statusOf(v1alpha1.ReasonRolloutHalted, "Halted."))
-	out, ends := start(t, "rollout resume ci -n team")
+	ci := createRunner(t, "team", "ci", statusOf(v1alpha1.ReasonRolloutHalted, "Halted."))
+	out, expectExit := start(t, "rollout resume ci -n team")
 	eventually(t, "the pause", func() bool {
 		return admin.Get(t.Context(), client.ObjectKeyFromObject(ci), ci) == nil && ci.Generation > 1
 	})
 	must(t, admin.Delete(t.Context(), ci))
-	ends(1)
-	out.next(t, `there is no Runner "ci"`)
+	expectExit(1)
+	out.waitFor(t, `there is no Runner "ci"`)
 }

@@ -61,7 +61,7 @@ type watcher[M any] struct {
 
 func newWatcher[M any](a *app, o *output, layout printing.Layout[M]) *watcher[M] {
 	w := &watcher[M]{app: a, output: o, layout: layout}
-	if o.forPeople() && o.screen(a).Terminal() {
+	if o.humanReadable() && o.screen(a).Terminal() {
 		w.live = &screen.Live{Out: a.Out}
 	}
 	return w
@@ -97,7 +97,7 @@ func (w *watcher[M]) update(model M, loadErr error) error {
 	}
 	if loadErr != nil {
 		if w.changed(loadErr.Error()) {
-			w.complain(loadErr)
+			w.printError(loadErr)
 		}
 		return nil
 	}
@@ -108,9 +108,9 @@ func (w *watcher[M]) update(model M, loadErr error) error {
 	switch {
 	case !w.printed:
 	case w.output.format == formatYAML:
-		sayf(w.Out, "---")
-	case w.output.forPeople():
-		sayf(w.Out, "\n--- %s", time.Now().Format(time.TimeOnly))
+		printLinef(w.Out, "---")
+	case w.output.humanReadable():
+		printLinef(w.Out, "\n--- %s", time.Now().Format(time.TimeOnly))
 	}
 	w.printed = true
 	return printModel(w.app, w.output, w.layout, model)

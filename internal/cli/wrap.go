@@ -28,7 +28,7 @@ no hub, and changes no file.
 
 The replicas of one Deployment or StatefulSet are divided among the clusters,
 and each cluster with a share gets all the other objects. Secrets are printed
-before the workload, data included, and labelled to travel with it.
+before the workload, data included, and labelled to propagate with it.
 
 The workload goes to the namespace that the input names. -n moves it to another.
 Notes on standard error say what was left out, and what is left to do.`,
@@ -67,7 +67,7 @@ Notes on standard error say what was left out, and what is left to do.`,
 		if len(args) > 1 {
 			return usageErrorf("wrap takes one name; give each file with its own -f, as in -f %s", args[len(args)-1])
 		}
-		return needs("the workload's name")(cmd, args)
+		return exactlyOneArg("the workload's name")(cmd, args)
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.Divide, "divide", "", "The `KIND/NAME` whose replicas are divided, or none; needed if there are several")
@@ -90,7 +90,7 @@ func (a *app) printWrapped(result *wrap.Result, out *output) error {
 		return err
 	}
 	if out.format == formatJSON {
-		err = out.encode(a, listOf(objects))
+		err = out.encode(a, asList(objects))
 	} else {
 		err = a.printStream(objects, out)
 	}
@@ -98,15 +98,15 @@ func (a *app) printWrapped(result *wrap.Result, out *output) error {
 		return err
 	}
 	for _, note := range result.Notes {
-		sayf(a.ErrOut, "Note: %s", text.Line(note, maxLogLine))
+		printLinef(a.ErrOut, "Note: %s", text.Line(note, maxLogLine))
 	}
 	for _, warning := range result.Warnings {
-		sayf(a.ErrOut, "Warning: %s", text.Line(warning, maxLogLine))
+		printLinef(a.ErrOut, "Warning: %s", text.Line(warning, maxLogLine))
 	}
 	if len(result.Warnings) > 0 {
-		sayf(a.ErrOut, "-n changes only metadata and the subjects of bindings. For a chart, give the namespace to helm instead: helm template -n %s", result.Workload.Namespace)
+		printLinef(a.ErrOut, "-n changes only metadata and the subjects of bindings. For a chart, give the namespace to helm instead: helm template -n %s", result.Workload.Namespace)
 	}
-	sayf(a.ErrOut, "%s", describeWrapped(result.Workload))
+	printLinef(a.ErrOut, "%s", describeWrapped(result.Workload))
 	return nil
 }
 

@@ -31,7 +31,7 @@ items:
 `
 
 func TestWrap(t *testing.T) {
-	path := file(t, chart)
+	path := writeFile(t, chart)
 	wrapped := run(t, "wrap shop -n team --context nope -f", path).wants(0,
 		"name: token namespace: team stringData: key: hunter2 --- apiVersion: flotilla.dev/v1alpha1 kind: ManifestWorkload", "replicas: 4 secrets: - token",
 		"Warning: deployment.apps/web still mentions namespace default", "helm template -n team", "Wrapped 2 objects and 1 Secret",
@@ -40,7 +40,7 @@ func TestWrap(t *testing.T) {
 		t.Error("the notes and the manifests are mixed")
 	}
 	windows := "\ufeff" + strings.ReplaceAll(chart, "\n", "\r\n")
-	if again := run(t, "wrap shop -n team -f", file(t, windows), "-f", path).wants(0, "identical copy"); again.out != wrapped.out {
+	if again := run(t, "wrap shop -n team -f", writeFile(t, windows), "-f", path).wants(0, "identical copy"); again.out != wrapped.out {
 		t.Error("another encoding, or a second copy, changes the output")
 	}
 	run(t, "wrap shop -o json -f", path).wants(0, `"kind": "List"`, `"kind": "ManifestWorkload"`)
@@ -63,10 +63,10 @@ func TestWrapKeepsEveryValue(t *testing.T) {
 	given, err := manifest.Parse("given", strings.NewReader(widget))
 	must(t, err)
 	for _, format := range []string{"yaml", "json"} {
-		// This reads it as kubectl does.
-		data, err := yaml.YAMLToJSON([]byte(run(t, "wrap w -f", file(t, widget)).wants(0).out))
+		// Parse the output as kubectl does.
+		data, err := yaml.YAMLToJSON([]byte(run(t, "wrap w -f", writeFile(t, widget)).wants(0).out))
 		if format == "json" {
-			data, err = []byte(run(t, "wrap w -o json -f", file(t, widget)).wants(0).out), nil
+			data, err = []byte(run(t, "wrap w -o json -f", writeFile(t, widget)).wants(0).out), nil
 		}
 		must(t, err)
 		read, _, err := unstructured.UnstructuredJSONScheme.Decode(data, nil, nil)

@@ -14,8 +14,8 @@ import (
 
 var dryRun = []string{metav1.DryRunAll}
 
-// DryRunApply returns an object as it is, or nil, and as applying a manifest would leave it, with the API
-// server's defaults and checks. It stores nothing.
+// DryRunApply returns an object before and after "kubectl apply" of a manifest, with the API server's
+// defaulting and validation. before is nil if the object doesn't exist. Nothing is stored.
 func (h *Hub) DryRunApply(ctx context.Context, resource schema.GroupVersionResource, manifest *unstructured.Unstructured) (before, after *unstructured.Unstructured, err error) {
 	objects := h.resource(resource).Namespace(manifest.GetNamespace())
 	before, err = objects.Get(ctx, manifest.GetName(), metav1.GetOptions{})
@@ -26,16 +26,16 @@ func (h *Hub) DryRunApply(ctx context.Context, resource schema.GroupVersionResou
 		return nil, nil, err
 	}
 
-	// What a manifest no longer mentions is dropped or kept according to how it was last applied.
-	options := metav1.PatchOptions{DryRun: dryRun, FieldManager: manager, FieldValidation: metav1.FieldValidationStrict}
+	// Whether a field that the manifest omits is dropped depends on how the object was last applied.
+	options := metav1.PatchOptions{DryRun: dryRun, FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict}
 	patch, err := manifest.MarshalJSON()
 	if err != nil {
 		return nil, nil, err
 	}
 	patchType, last := types.MergePatchType, before.GetAnnotations()[corev1.LastAppliedConfigAnnotation]
-	switch applier := applierOf(before); {
-	case applier != "":
-		patchType, options.FieldManager, options.Force = types.ApplyPatchType, applier, new(true)
+	switch manager := serverSideManager(before); {
+	case manager != "":
+		patchType, options.FieldManager, options.Force = types.ApplyPatchType, manager, new(true)
 	case last != "":
 		live, err := before.MarshalJSON()
 		if err == nil {
@@ -49,23 +49,23 @@ func (h *Hub) DryRunApply(ctx context.Context, resource schema.GroupVersionResou
 	return before, after, err
 }
 
-// DryRunCreate is Try for an object that doesn't exist.
+// DryRunCreate is DryRunApply for an object that doesn't exist.
 func (h *Hub) DryRunCreate(ctx context.Context, resource schema.GroupVersionResource, manifest *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	return h.resource(resource).Namespace(manifest.GetNamespace()).Create(ctx, manifest,
 		metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
 }
 
-// applierOf names the manager that applied most of an object server-side, unless one has since
-// applied it client-side.
-func applierOf(object *unstructured.Unstructured) (name string) {
-	most := 0
+// serverSideManager names the field manager that owns most of an object through server-side apply. It is empty
+// if there is none, or if kubectl has applied the object client-side.
+func serverSideManager(object *unstructured.Unstructured) (name string) {
+	largest := 0
 	for _, entry := range object.GetManagedFields() {
 		switch {
 		case entry.Subresource != "" || entry.FieldsV1 == nil:
 		case entry.Manager == "kubectl-client-side-apply" && object.GetAnnotations()[corev1.LastAppliedConfigAnnotation] != "":
 			return ""
-		case entry.Operation == metav1.ManagedFieldsOperationApply && len(entry.FieldsV1.String()) > most:
-			name, most = entry.Manager, len(entry.FieldsV1.String())
+		case entry.Operation == metav1.ManagedFieldsOperationApply && len(entry.FieldsV1.String()) > largest:
+			name, largest = entry.Manager, len(entry.FieldsV1.String())
 		}
 	}
 	return name

@@ -20,16 +20,16 @@ import (
 )
 
 const (
-	manager        = "kubectl-flotilla"
+	fieldManager   = "kubectl-flotilla"
 	defaultTimeout = 30 * time.Second
 )
 
-// contention outlasts a burst of status writes, each of which voids an edit in flight.
-var contention = wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.5}
+// conflictBackoff outlasts a burst of status writes, each of which makes an edit in flight conflict.
+var conflictBackoff = wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, Factor: 1.5, Jitter: 0.5}
 
 // Hub writes to the hub.
 type Hub struct {
-	client, quiet dynamic.Interface
+	client, noWarnings dynamic.Interface
 }
 
 // New applies the config's timeout, or 30 seconds, to each request.
@@ -41,14 +41,15 @@ func New(config *rest.Config) (*Hub, error) {
 		return nil, err
 	}
 	config.WarningHandlerWithContext = rest.NoWarnings{}
-	quiet, err := dynamic.NewForConfig(config)
-	return &Hub{client: c, quiet: quiet}, err
+	noWarnings, err := dynamic.NewForConfig(config)
+	return &Hub{client: c, noWarnings: noWarnings}, err
 }
 
-// resource passes on no warning about a Secret, which an admission policy may quote in it.
+// resource returns the client for a resource. It drops warnings about Secrets, because an admission policy may
+// quote their data.
 func (h *Hub) resource(r schema.GroupVersionResource) dynamic.NamespaceableResourceInterface {
 	if r.Resource == "secrets" {
-		return h.quiet.Resource(r)
+		return h.noWarnings.Resource(r)
 	}
 	return h.client.Resource(r)
 }
@@ -58,10 +59,10 @@ func (h *Hub) Get(ctx context.Context, q read.Query) (*unstructured.Unstructured
 	return h.client.Resource(q.Resource).Namespace(q.Namespace).Get(ctx, q.Name, metav1.GetOptions{})
 }
 
-// Change edits the object that q names, and reports whether that made a difference. The write holds
-// only if the object is still what change saw; otherwise change is called again.
+// Change edits the object that q names, and reports whether the object changed. It patches with an optimistic
+// lock, and calls change again after a conflict.
 func (h *Hub) Change(ctx context.Context, q read.Query, change func(*unstructured.Unstructured) error) (changed bool, err error) {
-	err = retry.RetryOnConflict(contention, func() error {
+	err = retry.RetryOnConflict(conflictBackoff, func() error {
 		before, err := h.Get(ctx, q)
 		if err != nil {
 			return err
@@ -76,14 +77,14 @@ func (h *Hub) Change(ctx context.Context, q read.Query, change func(*unstructure
 		patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
 		data, err := patch.Data(after)
 		if err == nil {
-			_, err = h.client.Resource(q.Resource).Namespace(q.Namespace).Patch(ctx, q.Name, patch.Type(), data, metav1.PatchOptions{FieldManager: manager})
+			_, err = h.client.Resource(q.Resource).Namespace(q.Namespace).Patch(ctx, q.Name, patch.Type(), data, metav1.PatchOptions{FieldManager: fieldManager})
 		}
 		return err
 	})
 	return changed && err == nil, err
 }
 
-// Annotate is a change that sets one annotation.
+// Annotate returns a change that sets one annotation.
 func Annotate(key, value string) func(*unstructured.Unstructured) error {
 	return func(object *unstructured.Unstructured) error {
 		return unstructured.SetNestedField(object.Object, value, "metadata", "annotations", key)

@@ -9,17 +9,17 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// Cordon is a change after which a RemoteCluster gets no more replicas.
+// Cordon adds the taint that keeps new replicas off a RemoteCluster.
 func Cordon(cluster *unstructured.Unstructured) error {
 	return taint(cluster, v1alpha1.TaintCordon, clusterv1.TaintEffectNoSelectIfNew)
 }
 
-// Drain is a change after which its replicas move off.
+// Drain adds the taint that moves a RemoteCluster's replicas elsewhere.
 func Drain(cluster *unstructured.Unstructured) error {
 	return taint(cluster, v1alpha1.TaintDrain, clusterv1.TaintEffectNoSelect)
 }
 
-// Uncordon is a change that undoes both, and leaves other taints alone.
+// Uncordon removes the cordon and drain taints, and leaves other taints alone.
 func Uncordon(cluster *unstructured.Unstructured) error {
 	taints, found, err := unstructured.NestedSlice(cluster.Object, "spec", "taints")
 	if !found {
@@ -31,7 +31,7 @@ func Uncordon(cluster *unstructured.Unstructured) error {
 	}), "spec", "taints")
 }
 
-// taint leaves timeAdded to the hub, by whose clock tolerations run out.
+// taint adds a taint. The hub sets timeAdded, because tolerations expire by the hub's clock.
 func taint(cluster *unstructured.Unstructured, key string, effect clusterv1.TaintEffect) error {
 	taints, _, err := unstructured.NestedSlice(cluster.Object, "spec", "taints")
 	if err != nil || slices.ContainsFunc(taints, func(t any) bool { return fieldOf(t, "key") == key && fieldOf(t, "effect") == string(effect) }) {

@@ -39,7 +39,7 @@ func resourceGauges(f *view.Fleet) (basic, extended []gauge) {
 }
 
 func (g gauge) column(wide bool) screen.Column[view.Cluster] {
-	return screen.Column[view.Cluster]{Title: g.title, Need: screen.IfRoom, Cell: func(c view.Cluster) screen.Line {
+	return screen.Column[view.Cluster]{Title: g.title, Show: screen.IfFits, Cell: func(c view.Cluster) screen.Line {
 		usage, style := c.Usage(g.resource), screen.Plain
 		switch {
 		case usage.Allocatable == 0:

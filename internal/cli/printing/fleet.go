@@ -52,15 +52,15 @@ func noClusters(f *view.Fleet) string {
 
 func clusterColumns(f *view.Fleet, s screen.Screen, now time.Time) []screen.Column[view.Cluster] {
 	type column = screen.Column[view.Cluster]
-	textColumn := func(title string, need screen.Need, of func(view.Cluster) string) column {
-		return column{Title: title, Need: need, Cell: func(c view.Cluster) screen.Line { return screen.Plain.Text(of(c)) }}
+	textColumn := func(title string, show screen.Visibility, of func(view.Cluster) string) column {
+		return column{Title: title, Show: show, Cell: func(c view.Cluster) screen.Line { return screen.Plain.Text(of(c)) }}
 	}
 	columns := []column{
 		textColumn("NAME", screen.Always, clusterName),
 		{Title: "STATUS", Cell: clusterStatus},
 	}
 	if slices.ContainsFunc(f.Clusters, func(c view.Cluster) bool { return !c.LastSeen.IsZero() }) {
-		columns = append(columns, textColumn("LAST SEEN", screen.IfRoom, func(c view.Cluster) string {
+		columns = append(columns, textColumn("LAST SEEN", screen.IfFits, func(c view.Cluster) string {
 			if c.LastSeen.IsZero() {
 				return ""
 			}
@@ -68,7 +68,7 @@ func clusterColumns(f *view.Fleet, s screen.Screen, now time.Time) []screen.Colu
 		}))
 	}
 	if !f.WorkloadsHidden {
-		columns = append(columns, column{Title: "REPLICAS", Need: screen.IfRoom, Cell: clusterReplicas},
+		columns = append(columns, column{Title: "REPLICAS", Show: screen.IfFits, Cell: clusterReplicas},
 			textColumn("WORKLOADS", screen.IfWide, func(c view.Cluster) string { return strconv.Itoa(c.Workloads) }))
 	}
 	if f.Limited {
@@ -80,10 +80,10 @@ func clusterColumns(f *view.Fleet, s screen.Screen, now time.Time) []screen.Colu
 		basic = nil
 	}
 	return slices.Concat(columns, gauges(basic), []column{
-		textColumn("MODE", screen.IfRoom, func(c view.Cluster) string { return c.Mode }),
-		textColumn("VERSION", screen.IfRoom, func(c view.Cluster) string { return c.Version }),
+		textColumn("MODE", screen.IfFits, func(c view.Cluster) string { return c.Mode }),
+		textColumn("VERSION", screen.IfFits, func(c view.Cluster) string { return c.Version }),
 	}, gauges(extended), []column{
-		textColumn("NODES", screen.IfRoom, func(c view.Cluster) string {
+		textColumn("NODES", screen.IfFits, func(c view.Cluster) string {
 			if c.Version == "" {
 				return ""
 			}
@@ -98,7 +98,7 @@ func clusterColumns(f *view.Fleet, s screen.Screen, now time.Time) []screen.Colu
 		}),
 		textColumn("FEATURES", screen.IfWide, func(c view.Cluster) string { return strings.Join(featureNames(c.Features), ",") }),
 		textColumn("AGE", screen.IfWide, func(c view.Cluster) string { return age(c.Created, now) }),
-		textColumn("LABELS", screen.IfRoom, func(c view.Cluster) string {
+		textColumn("LABELS", screen.IfFits, func(c view.Cluster) string {
 			shown := maps.Clone(c.Labels)
 			delete(shown, v1alpha1.LabelCluster)
 			return labels.Set(shown).String()

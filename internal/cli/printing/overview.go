@@ -53,21 +53,21 @@ func workloadTable(o *view.Overview, s screen.Screen, now time.Time) []screen.Li
 		{Title: "WORKLOAD", Cell: func(w view.Workload) screen.Line { return screen.Plain.Text(o.Label(w)) }},
 		{Title: "READY", Cell: workloadBar},
 		{Title: "STATUS", Cell: func(w view.Workload) screen.Line { return stateText(w.State) }},
-		{Title: "UP-TO-DATE", Need: screen.IfWide, Cell: func(w view.Workload) screen.Line {
+		{Title: "UP-TO-DATE", Show: screen.IfWide, Cell: func(w view.Workload) screen.Line {
 			if w.NoStatus || !w.RunsPods() {
 				return nil
 			}
 			return screen.Plain.Textf("%d", w.UpdatedReplicas)
 		}},
-		{Title: "REVISION", Need: screen.IfWide, Cell: func(w view.Workload) screen.Line { return screen.Plain.Text(w.Revision) }},
-		{Title: "ROLLOUT", Need: screen.IfWide, Cell: func(w view.Workload) screen.Line {
+		{Title: "REVISION", Show: screen.IfWide, Cell: func(w view.Workload) screen.Line { return screen.Plain.Text(w.Revision) }},
+		{Title: "ROLLOUT", Show: screen.IfWide, Cell: func(w view.Workload) screen.Line {
 			if w.Rollout == nil {
 				return nil
 			}
 			return stateText(string(w.Rollout.Phase))
 		}},
-		{Title: "PLACEMENT", Need: screen.IfWide, Cell: func(w view.Workload) screen.Line { return stateText(w.Placement.Reason) }},
-		{Title: "AGE", Need: screen.IfWide, Cell: func(w view.Workload) screen.Line { return screen.Plain.Text(age(w.Created, now)) }},
+		{Title: "PLACEMENT", Show: screen.IfWide, Cell: func(w view.Workload) screen.Line { return stateText(w.Placement.Reason) }},
+		{Title: "AGE", Show: screen.IfWide, Cell: func(w view.Workload) screen.Line { return screen.Plain.Text(age(w.Created, now)) }},
 	}
 
 	clusters, states := map[string]bool{}, map[v1alpha1.ShareState]bool{}
@@ -90,7 +90,7 @@ func workloadTable(o *view.Overview, s screen.Screen, now time.Time) []screen.Li
 			return slices.Concat(screen.Table(s, perCluster, o.Workloads), legend(s, states))
 		}
 	}
-	columns = append(columns, column{Title: "CLUSTERS", Need: screen.IfRoom, Cell: func(w view.Workload) screen.Line {
+	columns = append(columns, column{Title: "CLUSTERS", Show: screen.IfFits, Cell: func(w view.Workload) screen.Line {
 		if s.Wide || len(w.Clusters) == 0 {
 			return countByState(w.Clusters, func(s view.Share) string { return string(s.State) })
 		}

@@ -145,9 +145,9 @@ func shareTable(p *view.PlannedWorkload, s screen.Screen) []screen.Line {
 		{Title: unit, Cell: podChanges},
 	}
 	if p.Rollout.LastGoodRevision != p.Revision && slices.ContainsFunc(rows, func(c view.PlannedShare) bool { return c.Stage != "" && c.RestartsAny() }) {
-		columns = append(columns, column{Title: "STAGE", Need: screen.IfRoom, Cell: func(c view.PlannedShare) screen.Line { return screen.Plain.Text(c.Stage) }})
+		columns = append(columns, column{Title: "STAGE", Show: screen.IfFits, Cell: func(c view.PlannedShare) screen.Line { return screen.Plain.Text(c.Stage) }})
 	}
-	columns = append(columns, column{Title: "WHY NO MORE", Need: screen.IfWide, Cell: func(c view.PlannedShare) screen.Line { return screen.Plain.Text(c.Reason) }})
+	columns = append(columns, column{Title: "WHY NO MORE", Show: screen.IfWide, Cell: func(c view.PlannedShare) screen.Line { return screen.Plain.Text(c.Reason) }})
 	return append(screen.Table(s, columns, rows), more...)
 }
 

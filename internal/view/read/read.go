@@ -1,5 +1,5 @@
-// Package read lists objects at the hub, once or continuously, through one call. So a command
-// is written as if it ran once, and gets --watch by being run again.
+// Package read lists objects at the hub. The same call serves a single read and a watch, so a loader is
+// written as if it ran once, and --watch calls it again after each change.
 package read
 
 import (
@@ -23,17 +23,17 @@ import (
 const (
 	defaultTimeout = 30 * time.Second
 	pageSize       = 250
-	// maxString is above any length that the hub or an agent writes.
+	// maxString is longer than any string that the hub or an agent writes.
 	maxString = 2048
 )
 
-// Query picks objects. Fields left empty pick all.
+// Query selects objects. An empty field matches everything.
 type Query struct {
 	Resource                schema.GroupVersionResource
 	Namespace, Name, Labels string
-	// Quiet is for objects that change all the time: their changes aren't announced.
+	// Quiet suppresses change notifications, for objects that change all the time, such as Leases.
 	Quiet bool
-	// Verbatim leaves a status's strings whole, for a caller that computes with them and prints none.
+	// Verbatim skips sanitizing the status, for a caller that computes with its strings and prints none.
 	Verbatim bool
 }
 
@@ -50,15 +50,15 @@ type Hub struct {
 	client  dynamic.Interface
 	timeout time.Duration
 
-	// changes is nil until Follow.
+	// changes is nil until EnableWatches is called.
 	changes chan struct{}
 	mu      sync.Mutex
-	mirrors map[Query]*mirror
+	cache   map[Query]*cachedList
 }
 
-// New applies the config's timeout, or 30 seconds, to each request but a watch.
+// New returns a reader. It applies the config's timeout, or 30 seconds, to each request except a watch.
 func New(config *rest.Config) (*Hub, error) {
-	h := &Hub{timeout: cmp.Or(config.Timeout, defaultTimeout), mirrors: map[Query]*mirror{}}
+	h := &Hub{timeout: cmp.Or(config.Timeout, defaultTimeout), cache: map[Query]*cachedList{}}
 	config = rest.CopyConfig(config)
 	config.Timeout, config.QPS = 0, -1
 	var err error
@@ -66,8 +66,9 @@ func New(config *rest.Config) (*Hub, error) {
 	return h, err
 }
 
-// List returns the objects in order of namespace and name. Spokes write much of what a status
-// holds, so every string in one is reduced to a line of printable characters.
+// List returns the objects, sorted by namespace and name. Spokes write much of a status, so every string in a
+// status is reduced to one line of printable characters. An object that doesn't decode is returned with only
+// its metadata and the error: see view.Object.
 func List[T any](ctx context.Context, h *Hub, q Query) ([]T, error) {
 	objects, err := Objects(ctx, h, q)
 	if err != nil {
@@ -77,7 +78,7 @@ func List[T any](ctx context.Context, h *Hub, q Query) ([]T, error) {
 	for i, object := range objects {
 		items[i], err = decode[T](object.Object)
 		if err != nil {
-			// The schema lets through some times that Go refuses. One spoke's report mustn't hide the fleet.
+			// The schema accepts some timestamps that Go refuses. One spoke's report must not hide the whole fleet.
 			items[i], err = decode[T](map[string]any{"metadata": object.Object["metadata"], "unreadable": text.Line(err.Error(), maxString)})
 		}
 		if err != nil {
@@ -92,7 +93,7 @@ func decode[T any](content map[string]any) (item T, err error) {
 	return item, err
 }
 
-func (h *Hub) fetch(ctx context.Context, q Query) (objects []*unstructured.Unstructured, resourceVersion string, err error) {
+func (h *Hub) listPages(ctx context.Context, q Query) (objects []*unstructured.Unstructured, resourceVersion string, err error) {
 	options := q.options()
 	options.Limit = pageSize
 	for {
@@ -100,10 +101,10 @@ func (h *Hub) fetch(ctx context.Context, q Query) (objects []*unstructured.Unstr
 		page, err := h.client.Resource(q.Resource).Namespace(q.Namespace).List(ctx, options)
 		cancel()
 		if err != nil {
-			return nil, "", judged(err)
+			return nil, "", markTransient(err)
 		}
 		for i := range page.Items {
-			objects = append(objects, q.tamed(&page.Items[i]))
+			objects = append(objects, q.sanitize(&page.Items[i]))
 		}
 		if options.Continue = page.GetContinue(); options.Continue == "" {
 			return objects, page.GetResourceVersion(), nil
@@ -111,14 +112,14 @@ func (h *Hub) fetch(ctx context.Context, q Query) (objects []*unstructured.Unstr
 	}
 }
 
-func (q Query) tamed(object *unstructured.Unstructured) *unstructured.Unstructured {
+func (q Query) sanitize(object *unstructured.Unstructured) *unstructured.Unstructured {
 	if !q.Verbatim {
 		printable(object.Object["status"])
 	}
 	return object
 }
 
-// printable edits decoded JSON in place.
+// printable sanitizes every string in decoded JSON, in place.
 func printable(value any) any {
 	switch v := value.(type) {
 	case string:

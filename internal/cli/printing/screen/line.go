@@ -9,7 +9,7 @@ import (
 	"golang.org/x/text/width"
 )
 
-// Style is a look. It never carries meaning that the words don't.
+// Style is a colour or weight. Output must be just as clear without it.
 type Style string
 
 // The values are the parameters of the escape sequences.
@@ -40,7 +40,7 @@ func (s Style) Text(text string) Line {
 	}, text)}}
 }
 
-// Textf formats, then does as Text.
+// Textf is like Text, with formatting.
 func (s Style) Textf(format string, args ...any) Line { return s.Text(fmt.Sprintf(format, args...)) }
 
 // Join puts sep between the parts that aren't empty.
@@ -100,7 +100,7 @@ func (l Line) render(color bool) string {
 	return strings.TrimRight(b.String(), " ")
 }
 
-// Bar shows part of a whole. It is full only when nothing is missing, and empty only when all is.
+// Bar shows part of a whole. Rounding never makes it look full or empty.
 func Bar(part, whole int64, style Style) Line {
 	return Gauge(8, part, whole, style)
 }

@@ -23,8 +23,8 @@ type Live struct {
 
 // Draw shows a footer, and above it as many of the lines as fit.
 func (l *Live) Draw(s Screen, lines, footer []Line) error {
-	if room := max(1, s.Height-len(footer)-2); len(lines) > room {
-		lines = append(slices.Clone(lines[:room-1]), Faint.Textf("… and %d more lines, shown on leaving", len(lines)-room+1))
+	if available := max(1, s.Height-len(footer)-2); len(lines) > available {
+		lines = append(slices.Clone(lines[:available-1]), Faint.Textf("… and %d more lines, shown on leaving", len(lines)-available+1))
 	}
 	rows := strings.TrimSuffix(s.Render(Sections(lines, footer)), "\n")
 	frame := home + clearLine + strings.ReplaceAll(rows, "\n", "\n"+clearLine) + "\n" + clearScreen
@@ -40,7 +40,7 @@ func (l *Live) Draw(s Screen, lines, footer []Line) error {
 	return err
 }
 
-// Close gives the terminal back.
+// Close leaves the alternate screen, and restores the terminal.
 func (l *Live) Close() error {
 	if l.frame == "" {
 		return nil

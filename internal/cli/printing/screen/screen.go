@@ -1,5 +1,5 @@
 // Package screen lays out text for a terminal of some width: tables, trees, bars and paragraphs.
-// Whatever it is given, the only control characters that it writes are its own.
+// It replaces control characters in its input, so the only escape sequences that it writes are its own.
 package screen
 
 import (
@@ -27,13 +27,13 @@ type Screen struct {
 	Wide bool
 }
 
-// Of describes out as it is now. Off a terminal, the width is $COLUMNS or 80.
+// Of returns the current properties of out. If out isn't a terminal, the width is $COLUMNS or 80.
 func Of(out io.Writer) Screen {
 	s := Screen{Width: defaultWidth}
 	if columns, err := strconv.Atoi(os.Getenv("COLUMNS")); err == nil && columns > 0 {
 		s.Width = columns
 	}
-	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && takesEscapes() {
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && supportsEscapes() {
 		s.Color = os.Getenv("NO_COLOR") == ""
 		if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
 			s.Width, s.Height = width, height
@@ -43,8 +43,8 @@ func Of(out io.Writer) Screen {
 	return s
 }
 
-func takesEscapes() bool {
-	// Windows' old console prints them as they are.
+func supportsEscapes() bool {
+	// The old Windows console prints escape sequences literally.
 	return os.Getenv("TERM") != "dumb" && (runtime.GOOS != "windows" || os.Getenv("WT_SESSION") != "")
 }
 
@@ -60,7 +60,7 @@ func (s Screen) Render(lines []Line) string {
 	return b.String()
 }
 
-// Sections puts an empty line between those that aren't empty.
+// Sections joins the sections that aren't empty, with a blank line between them.
 func Sections(sections ...[]Line) []Line {
 	var lines []Line
 	for _, section := range sections {

@@ -47,7 +47,7 @@ func TestTableKeepsNamesWhole(t *testing.T) {
 	columns := []screen.Column[string]{
 		{Title: "NAME", Cell: screen.Plain.Text},
 		{Title: "STATE", Cell: fixed("Ready")},
-		{Title: "EXTRA", Need: screen.IfRoom, Cell: fixed("twelve chars")},
+		{Title: "EXTRA", Show: screen.IfFits, Cell: fixed("twelve chars")},
 	}
 	for _, c := range []struct {
 		screen screen.Screen

@@ -4,18 +4,18 @@ import "slices"
 
 const (
 	gap = 2
-	// minNameWidth is the least room that a narrow screen leaves to the first column.
+	// minNameWidth is the least width that a narrow screen leaves to the first column.
 	minNameWidth = 24
 )
 
-// Need says when a column is shown.
-type Need int
+// Visibility says when a column is shown.
+type Visibility int
 
 const (
-	// Always is for the columns that make the table worth reading.
-	Always Need = iota
-	// IfRoom columns are left out, the last first, until the table fits.
-	IfRoom
+	// Always columns are never left out.
+	Always Visibility = iota
+	// IfFits columns are left out, the last first, until the table fits.
+	IfFits
 	// IfWide columns come only with -o wide.
 	IfWide
 )
@@ -23,12 +23,12 @@ const (
 // Column describes one column of a table of T.
 type Column[T any] struct {
 	Title string
-	Need  Need
+	Show  Visibility
 	Cell  func(T) Line
 }
 
 type filledColumn struct {
-	need  Need
+	show  Visibility
 	cells []Line
 	width int
 }
@@ -36,10 +36,10 @@ type filledColumn struct {
 func fill[T any](columns []Column[T], rows []T, wide bool) []filledColumn {
 	var filled []filledColumn
 	for _, c := range columns {
-		if c.Need == IfWide && !wide {
+		if c.Show == IfWide && !wide {
 			continue
 		}
-		f := filledColumn{need: c.Need, cells: []Line{Bold.Text(c.Title)}}
+		f := filledColumn{show: c.Show, cells: []Line{Bold.Text(c.Title)}}
 		for _, row := range rows {
 			cell := c.Cell(row)
 			if cell.Width() == 0 {
@@ -63,25 +63,25 @@ func widthOf(columns []filledColumn) int {
 	return total
 }
 
-// Fits reports whether a table needs no squeezing.
+// Fits reports whether a table fits the screen with no column left out.
 func Fits[T any](s Screen, columns []Column[T], rows []T) bool {
 	return widthOf(fill(columns, rows, s.Wide)) <= s.Width
 }
 
-// Table aligns rows. The first column holds names, which people copy, so it is never cut: on a
-// terminal a long one gets a line of its own, and in a pipe the row stays whole for grep.
+// Table aligns rows. The first column holds names, which people copy, so it is never truncated. On a terminal
+// a long name gets its own line. In a pipe the row stays on one line, for grep.
 func Table[T any](s Screen, columns []Column[T], rows []T) []Line {
 	filled := fill(columns, rows, s.Wide)
 	if !s.Wide {
 		longest := filled[0].width
 		filled[0].width = min(longest, minNameWidth)
 		for i := len(filled) - 1; i > 0 && widthOf(filled) > s.Width; i-- {
-			if filled[i].need == IfRoom {
+			if filled[i].show == IfFits {
 				filled = slices.Delete(filled, i, i+1)
 			}
 		}
-		if room := max(0, s.Width-widthOf(filled)); s.Terminal() {
-			filled[0].width = min(longest, filled[0].width+room)
+		if available := max(0, s.Width-widthOf(filled)); s.Terminal() {
+			filled[0].width = min(longest, filled[0].width+available)
 		} else {
 			filled[0].width = longest
 		}

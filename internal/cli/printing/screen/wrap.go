@@ -8,18 +8,18 @@ import (
 
 // Paragraph wraps text to the screen, indenting all lines but the first.
 func (s Screen) Paragraph(text Line) []Line {
-	return s.hang(nil, spaces(2), text)
+	return s.wrapIndented(nil, spaces(2), text)
 }
 
-// Fold is for a message. In a pipe it stays whole, for grep. On a terminal it breaks between words,
-// and what is wider than the screen is left to the terminal, so that it can still be copied.
+// Fold wraps a message on a terminal, and leaves it on one line in a pipe, for grep. A word or command that is
+// wider than the screen isn't broken, so that it can still be copied.
 func (s Screen) Fold(text Line) []Line {
 	if !s.Terminal() {
 		return []Line{text}
 	}
 	lines := []Line{nil}
 	for i, phrase := range phrases(text) {
-		if i > 0 && lines[len(lines)-1].Width()+phrase.visible() > s.Width {
+		if i > 0 && lines[len(lines)-1].Width()+phrase.trimmedWidth() > s.Width {
 			lines = append(lines, spaces(2))
 		}
 		lines[len(lines)-1] = append(lines[len(lines)-1], phrase...)
@@ -27,11 +27,11 @@ func (s Screen) Fold(text Line) []Line {
 	return lines
 }
 
-// visible is the width without the spaces at the end.
-func (l Line) visible() int { return Plain.Text(l.String()).Width() }
+// trimmedWidth is the width without the spaces at the end.
+func (l Line) trimmedWidth() int { return Plain.Text(l.String()).Width() }
 
-// hang wraps text, with first before its first line and rest before the others.
-func (s Screen) hang(first, rest, text Line) []Line {
+// wrapIndented wraps text. first is the prefix of the first line, and rest is the prefix of the other lines.
+func (s Screen) wrapIndented(first, rest, text Line) []Line {
 	var lines []Line
 	line, empty := slices.Clone(first), true
 	breakLine := func() {
@@ -40,19 +40,19 @@ func (s Screen) hang(first, rest, text Line) []Line {
 	}
 	var units []Line
 	for _, phrase := range phrases(text) {
-		if rest.Width()+phrase.visible() <= s.Width || s.continues(phrase) {
+		if rest.Width()+phrase.trimmedWidth() <= s.Width || s.canBreakCommand(phrase) {
 			units = append(units, phrase)
 		} else {
 			units = append(units, words(phrase)...)
 		}
 	}
 	for _, word := range units {
-		visible := word.visible()
-		if rest.Width()+visible > s.Width && s.continues(word) {
-			if !empty || len(lines) == 0 && first.visible() > 0 {
+		visible := word.trimmedWidth()
+		if rest.Width()+visible > s.Width && s.canBreakCommand(word) {
+			if !empty || len(lines) == 0 && first.trimmedWidth() > 0 {
 				lines = append(lines, line)
 			}
-			command := s.continued(word)
+			command := s.breakCommand(word)
 			lines, line, empty = append(lines, command[:len(command)-1]...), command[len(command)-1], false
 			continue
 		}
@@ -78,14 +78,14 @@ func (s Screen) hang(first, rest, text Line) []Line {
 
 const commandIndent, continuation = 2, `\`
 
-// continues reports whether a phrase is a command that can be broken between its words.
-func (s Screen) continues(phrase Line) bool {
+// canBreakCommand reports whether a phrase is a command that can be broken between its words.
+func (s Screen) canBreakCommand(phrase Line) bool {
 	parts := words(phrase)
 	return len(parts) > 1 && !slices.ContainsFunc(parts, func(word Line) bool { return commandIndent+word.Width()+len(continuation) > s.Width })
 }
 
-// continued breaks a command as a shell allows, and draws no tree beside it, so that it can be pasted.
-func (s Screen) continued(command Line) []Line {
+// breakCommand breaks a command with backslashes, and draws no tree beside it, so that it can be pasted.
+func (s Screen) breakCommand(command Line) []Line {
 	lines := []Line{spaces(commandIndent)}
 	for _, word := range words(command) {
 		if last := &lines[len(lines)-1]; last.Width()+word.Width()+len(continuation) > s.Width {
@@ -102,7 +102,8 @@ var (
 	commandEnd   = regexp.MustCompile(`[".,;:]$`)
 )
 
-// phrases is words, but a kubectl command is one, up to the next punctuation: people paste it.
+// phrases splits text into words, but keeps a kubectl command together up to the next punctuation, because
+// people paste it.
 func phrases(text Line) []Line {
 	var all []Line
 	inCommand := false
@@ -142,18 +143,18 @@ type Node struct {
 	Children []Node
 }
 
-// Tree draws nodes as the children of whatever line comes before.
+// Tree draws nodes as the children of the preceding line.
 func (s Screen) Tree(nodes []Node) []Line { return s.branches("", nodes) }
 
 func (s Screen) branches(indent string, nodes []Node) []Line {
 	var lines []Line
 	for i, node := range nodes {
-		twig, trunk := "├─ ", "│  "
+		branch, childIndent := "├─ ", "│  "
 		if i == len(nodes)-1 {
-			twig, trunk = "└─ ", "   "
+			branch, childIndent = "└─ ", "   "
 		}
-		lines = append(lines, s.hang(Faint.Text(indent+twig), Faint.Text(indent+trunk), node.Label)...)
-		lines = append(lines, s.branches(indent+trunk, node.Children)...)
+		lines = append(lines, s.wrapIndented(Faint.Text(indent+branch), Faint.Text(indent+childIndent), node.Label)...)
+		lines = append(lines, s.branches(indent+childIndent, node.Children)...)
 	}
 	return lines
 }

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-func TestOnlyOutagesAreWaitedOut(t *testing.T) {
+func TestTransientErrors(t *testing.T) {
 	runners := schema.GroupResource{Resource: "runners"}
 	for err, want := range map[error]bool{
 		&url.Error{Err: syscall.ECONNREFUSED}:                           true,
@@ -29,8 +29,8 @@ func TestOnlyOutagesAreWaitedOut(t *testing.T) {
 		apierrors.NewBadRequest("selector"):                             false,
 		&url.Error{Err: &tls.CertificateVerificationError{Err: io.EOF}}: false,
 	} {
-		if got := judged(err); IsTransient(got) != want || !errors.Is(got, err) {
-			t.Errorf("%v: an outage is %t, want %t, and the cause kept", err, IsTransient(got), want)
+		if got := markTransient(err); IsTransient(got) != want || !errors.Is(got, err) {
+			t.Errorf("%v: IsTransient is %t, want %t, and the cause kept", err, IsTransient(got), want)
 		}
 	}
 }

@@ -8,25 +8,25 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-type outageError struct{ error }
+type transientError struct{ error }
 
-func (e outageError) Unwrap() error { return e.error }
+func (e transientError) Unwrap() error { return e.error }
 
-// IsTransient reports whether an error is the link's or the API server's own, so that a wait may
-// outlast it. Any other is an answer, and asking again would bring the same one.
+// IsTransient reports whether an error comes from the connection or from an unavailable API server, so that a
+// retry may succeed. A retry after any other error would fail in the same way.
 func IsTransient(err error) bool {
-	_, ok := errors.AsType[outageError](err)
+	_, ok := errors.AsType[transientError](err)
 	return ok
 }
 
-// judged marks the error of a request, if it is an outage.
-func judged(err error) error {
+// markTransient wraps a request's error if a retry may succeed.
+func markTransient(err error) error {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return err
 	}
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		switch code := status.ErrStatus.Code; code {
-		// Gone is a list whose next page has expired.
+		// Gone means that a list's continue token has expired.
 		case http.StatusRequestTimeout, http.StatusGone, http.StatusTooManyRequests:
 		default:
 			if code < http.StatusInternalServerError {
@@ -34,5 +34,5 @@ func judged(err error) error {
 			}
 		}
 	}
-	return outageError{err}
+	return transientError{err}
 }
