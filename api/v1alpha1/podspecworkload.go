@@ -72,8 +72,8 @@ type PodSpecWorkloadFields struct {
 	// Run "kubectl explain pod.spec" for its fields.
 	// +required
 	// +kubebuilder:validation:XValidation:rule="self.containers.size() > 0",fieldPath=".containers",reason=FieldValueRequired,message="a pod needs at least one container"
-	// +kubebuilder:validation:XValidation:rule="self.containers.all(c, has(c.image) && c.image.size() > 0)",fieldPath=".containers",reason=FieldValueRequired,message="every container needs an image"
-	// +kubebuilder:validation:XValidation:rule="!has(self.initContainers) || self.initContainers.all(c, has(c.image) && c.image.size() > 0)",fieldPath=".initContainers",reason=FieldValueRequired,message="every container needs an image"
+	// +kubebuilder:validation:XValidation:rule="self.containers.all(c, has(c.image) && c.image.size() > 0)",fieldPath=".containers",reason=FieldValueRequired,message="every container needs an image",messageExpression="'every container needs an image, and %s has none'.format([self.containers.filter(c, !has(c.image) || c.image.size() == 0)[0].name])"
+	// +kubebuilder:validation:XValidation:rule="!has(self.initContainers) || self.initContainers.all(c, has(c.image) && c.image.size() > 0)",fieldPath=".initContainers",reason=FieldValueRequired,message="every container needs an image",messageExpression="'every container needs an image, and %s has none'.format([self.initContainers.filter(c, !has(c.image) || c.image.size() == 0)[0].name])"
 	// +kubebuilder:validation:XValidation:rule="!has(self.ephemeralContainers) || self.ephemeralContainers.size() == 0",fieldPath=".ephemeralContainers",reason=FieldValueForbidden,message="a Deployment's pods can't have them"
 	// +kubebuilder:validation:XValidation:rule="!has(self.activeDeadlineSeconds)",fieldPath=".activeDeadlineSeconds",reason=FieldValueForbidden,message="a Deployment's pods can't have it"
 	// +kubebuilder:validation:XValidation:rule="!has(self.restartPolicy) || self.restartPolicy.size() == 0 || self.restartPolicy == 'Always'",fieldPath=".restartPolicy",reason=FieldValueForbidden,message="a Deployment's pods allow only Always"

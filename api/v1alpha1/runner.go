@@ -129,7 +129,7 @@ type RunnerFields struct {
 	// +optional
 	// +listType=map
 	// +listMapKey=name
-	// +kubebuilder:validation:XValidation:rule="self.all(c, has(c.image) && c.image.size() > 0)",reason=FieldValueRequired,message="every container needs an image"
+	// +kubebuilder:validation:XValidation:rule="self.all(c, has(c.image) && c.image.size() > 0)",reason=FieldValueRequired,message="every container needs an image",messageExpression="'every container needs an image, and %s has none'.format([self.filter(c, !has(c.image) || c.image.size() == 0)[0].name])"
 	// +kubebuilder:validation:XValidation:rule="self.all(c, c.name != 'runtime')",message="the name runtime is the main container's"
 	InitContainers []corev1.Container `json:"initContainers,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
 

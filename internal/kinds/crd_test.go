@@ -23,6 +23,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
 )
 
@@ -115,7 +116,7 @@ func (s server) refusals(t *testing.T) {
 		{"Runner", `image: r, placement: {strategy: Random}`, "spec.placement.strategy"},
 		{"Runner", `image: r, resources: {limits: {cpu: lots}}`, "spec.resources.limits.cpu"},
 		{"Runner", `image: r, resources: {claims: [{name: gpu}]}`, "spec.resources.claims"},
-		{"Runner", `image: r, initContainers: [{name: a}]`, "spec.initContainers: Required value: every container needs an image"},
+		{"Runner", `image: r, initContainers: [{name: a}]`, "spec.initContainers: Required value: every container needs an image, and a has none"},
 		{"Runner", `image: r, initContainers: [{name: runtime, image: i}]`, "the name runtime is the main container's"},
 		{"Runner", `image: r, volumes: [{name: v}, {name: v}]`, "spec.volumes[1]"},
 		{"Runner", `image: r, overrides: [{clusterNames: [eu-1]}]`, "spec.overrides[0].patch"},
@@ -149,6 +150,11 @@ func (s server) refusals(t *testing.T) {
 		if err := s.Create(t.Context(), object(t, c.kind, c.spec), client.DryRunAll); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s {%s}: got %v, want an error about %s", c.kind, c.spec, err, c.want)
 		}
+		local, err := schema.For(c.kind)
+		must(t, err)
+		if errs := local.Validate(object(t, c.kind, c.spec).Object); !strings.Contains(fmt.Sprint(errs), c.want) {
+			t.Errorf("%s {%s}: package schema found %v, want an error about %s", c.kind, c.spec, errs, c.want)
+		}
 	}
 	long := object(t, "Runner", `image: r`)
 	long.SetName(strings.Repeat("a", 64))
@@ -160,6 +166,11 @@ func (s server) refusals(t *testing.T) {
 // build takes a workload through the API server, and on to its revision.
 func (s server) build(t *testing.T, u *unstructured.Unstructured) (*revision.Revision, error) {
 	t.Helper()
+	local, err := schema.For(u.GetKind())
+	must(t, err)
+	if errs := local.Validate(u.Object); len(errs) > 0 {
+		t.Errorf("package schema refuses what the API server must accept: %v", errs)
+	}
 	must(t, s.Create(t.Context(), u, client.DryRunAll))
 	kind := named(t, u.GetKind())
 	w, err := kind.Decode(u)

@@ -23,6 +23,12 @@ func carriesManifests(k *Kind) {
 	k.KeepsPodLabels, k.KeepsSecretMetadata, k.AgentChecksPodSecurity, k.LimitsOwnSize = true, true, true, true
 }
 
+// allowsDuplicates is the trait of a kind whose overrides may repeat a list key at or below these paths,
+// although the CRD forbids that. Release 1 stored such overrides. A new kind has no use for this trait.
+func allowsDuplicates(paths ...string) trait {
+	return func(k *Kind) { k.duplicatesAllowedIn = paths }
+}
+
 // constrains is the trait of a kind whose spec restricts its placement.
 func constrains[W v1alpha1.Workload](constraints func(W) render.Constraints) trait {
 	return func(k *Kind) {
@@ -73,15 +79,18 @@ func define[W, F any, P interface {
 		Plural:     plural,
 		New:        func() v1alpha1.Workload { return P(new(W)) },
 		fieldsType: reflect.TypeFor[F](),
-		render: func(fields Fields, ctx render.Context) (render.Output, error) {
-			f, err := typed[F](fields)
-			if err != nil {
-				return render.Output{}, err
-			}
-			return renderer(f, ctx)
-		},
 	}
 	k.schema = sync.OnceValues(func() (*schema.Schema, error) { return schema.ForSpecFields(k.Name, k.Owns) })
+	k.render = func(fields Fields, ctx render.Context) (render.Output, error) {
+		f, err := typed[F](fields)
+		if err == nil {
+			err = k.checkRules(&f)
+		}
+		if err != nil {
+			return render.Output{}, err
+		}
+		return renderer(f, ctx)
+	}
 	for _, apply := range traits {
 		apply(&k)
 	}

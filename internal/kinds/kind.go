@@ -44,6 +44,8 @@ type Kind struct {
 	render      func(Fields, render.Context) (render.Output, error)
 	summarize   func(v1alpha1.Workload)
 	constraints func(v1alpha1.Workload) render.Constraints
+	// duplicatesAllowedIn lists paths in the spec, without list indexes, that are exempt from the check of list keys.
+	duplicatesAllowedIn []string
 	// merge, if set, applies an override in place of a strategic merge on fieldsType.
 	merge func(fields, patch map[string]any) (map[string]any, error)
 	// affected, if set, leaves out of fields what a patch has no bearing on.

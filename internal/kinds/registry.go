@@ -14,11 +14,13 @@ import (
 )
 
 var registry = []Kind{
-	define[v1alpha1.WorkerPool]("workerpools", workerpool.Render, passesLabels, readsNativeWorkerPools),
+	define[v1alpha1.WorkerPool]("workerpools", workerpool.Render, passesLabels, readsNativeWorkerPools,
+		allowsDuplicates("template.resources.claims")),
 	define[v1alpha1.RemoteExecNodes]("remoteexecnodes", execnodes.Render, ordered, readsAddress,
-		needs(execnodes.Needs, "name", "remoteClusterSpec", "configOverrides"), summarizes(execnodes.Summarize)),
-	define[v1alpha1.Runner]("runners", runner.Render),
-	define[v1alpha1.PodSpecWorkload]("podspecworkloads", podspec.Render, passesLabels, passesAnnotations),
+		needs(execnodes.Needs, "name", "remoteClusterSpec", "configOverrides"), summarizes(execnodes.Summarize),
+		allowsDuplicates("volumeMounts.bindMountOptions")),
+	define[v1alpha1.Runner]("runners", runner.Render, allowsDuplicates("env", "imagePullSecrets")),
+	define[v1alpha1.PodSpecWorkload]("podspecworkloads", podspec.Render, passesLabels, passesAnnotations, allowsDuplicates("podSpec")),
 	define[v1alpha1.ManifestWorkload]("manifestworkloads", manifests.Render, carriesManifests,
 		constrains(manifests.Constraints), merges(manifests.Patch, manifests.Affected)),
 }

@@ -4340,10 +4340,16 @@ spec:
                   rule: self.containers.size() > 0
                 - fieldPath: .containers
                   message: every container needs an image
+                  messageExpression: '''every container needs an image, and %s has
+                    none''.format([self.containers.filter(c, !has(c.image) || c.image.size()
+                    == 0)[0].name])'
                   reason: FieldValueRequired
                   rule: self.containers.all(c, has(c.image) && c.image.size() > 0)
                 - fieldPath: .initContainers
                   message: every container needs an image
+                  messageExpression: '''every container needs an image, and %s has
+                    none''.format([self.initContainers.filter(c, !has(c.image) ||
+                    c.image.size() == 0)[0].name])'
                   reason: FieldValueRequired
                   rule: '!has(self.initContainers) || self.initContainers.all(c, has(c.image)
                     && c.image.size() > 0)'

@@ -1392,6 +1392,9 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-validations:
                 - message: every container needs an image
+                  messageExpression: '''every container needs an image, and %s has
+                    none''.format([self.filter(c, !has(c.image) || c.image.size()
+                    == 0)[0].name])'
                   reason: FieldValueRequired
                   rule: self.all(c, has(c.image) && c.image.size() > 0)
                 - message: the name runtime is the main container's

@@ -88,7 +88,7 @@ func TestBadOverrideIsRefusedBeforeAnyClusterMatches(t *testing.T) {
 		{"WorkerPool", `{sandboxClass: none}`, `after spec.overrides[1]: spec.sandboxClass: Unsupported value: "none": supported values`},
 		{"WorkerPool", `{runDir: ../x}`, "after spec.overrides[1]: spec.runDir"},
 		{"PodSpecWorkload", `{podSpec: {containers: [{name: app, imgae: x}]}}`, "spec.overrides[1].patch.podSpec.containers[0].imgae"},
-		{"PodSpecWorkload", `{podSpec: {containers: [{name: ap, args: [x]}]}}`, "spec.podSpec.containers[ap].image"},
+		{"PodSpecWorkload", `{podSpec: {containers: [{name: ap, args: [x]}]}}`, "spec.podSpec.containers: Required value: every container needs an image, and ap has none"},
 	} {
 		t.Run(c.patch, func(t *testing.T) {
 			_, err := newHub(t).try(workload(t, c.kind, bases[c.kind]+`, overrides: [{patch: {}}, {clusterNames: [nowhere], patch: `+c.patch+`}]`))
@@ -103,7 +103,7 @@ func TestOverrideWithoutTheOneItBuildsOnFailsForThatCluster(t *testing.T) {
 		{patch: {podSpec: {containers: [{name: log, args: [-v]}]}}}]`))
 	rendered(t, rev, us)
 	_, err := rev.Render(eu)
-	wantError[*revision.InvalidError](t, err, "after spec.overrides[1]: spec.podSpec.containers[log].image")
+	wantError[*revision.InvalidError](t, err, "after spec.overrides[1]: spec.podSpec.containers: Required value: every container needs an image, and log has none")
 }
 
 func TestClusterInputsHoldOnlyWhatRenderingTakes(t *testing.T) {

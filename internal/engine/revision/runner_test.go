@@ -42,8 +42,8 @@ func TestAnOverrideThatBreaksARunnersPodIsNamed(t *testing.T) {
 	for patch, want := range map[string]string{
 		`volumes: [{name: work, $patch: delete}]`:       "spec.volumeMounts[/work].name",
 		`volumes: [{name: work, hostPath: {path: /w}}]`: "add $retainKeys",
-		`initContainers: [{name: frist, args: [stop]}]`: "spec.initContainers[frist].image",
-		`initContainers: [{name: runtime, image: i}]`:   "the main container has this name",
+		`initContainers: [{name: frist, args: [stop]}]`: "spec.initContainers: Required value: every container needs an image, and frist has none",
+		`initContainers: [{name: runtime, image: i}]`:   "the name runtime is the main container's",
 	} {
 		_, err := newHub(t).try(workload(t, "Runner", runnerWithVolumes+`, overrides: [{`+inUS+`, patch: {`+patch+`}}]`))
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "overrides[0]") {

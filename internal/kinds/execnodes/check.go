@@ -18,25 +18,15 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
-const noDelivery = "remote nodes can't deliver logs with timbertruck"
-
-// check finds a fault that would keep the nodes from running. It repeats the CRD's CEL rules, since
-// an override reaches the hub without passing them.
+// check finds errors that would keep the nodes from running, and that the CRD has no rule for.
 func (n nodes) check() error {
 	for _, check := range []func() *field.Error{
-		n.checkImage, n.checkInputs, n.checkVolumes, n.checkMounts, n.checkLocations, n.checkJobs,
-		n.checkResources, n.checkNetwork, n.checkTLS, n.checkLoggers, n.checkPodMetadata, n.checkReferences,
+		n.checkInputs, n.checkVolumes, n.checkMounts, n.checkLocations,
+		n.checkResources, n.checkNetwork, n.checkLoggers, n.checkPodMetadata, n.checkReferences,
 	} {
 		if fault := check(); fault != nil {
 			return fault
 		}
-	}
-	return nil
-}
-
-func (n nodes) checkImage() *field.Error {
-	if ytconfig.ServerImage(n.RemoteExecNodesFields) == "" {
-		return field.Required(spec.Child("coreImage"), "set coreImage or image")
 	}
 	return nil
 }
@@ -61,13 +51,6 @@ func (n nodes) checkInputs() *field.Error {
 func (n nodes) checkReferences() *field.Error {
 	return cmp.Or(render.CheckReference(spec.Child("serviceAccountName"), n.ServiceAccountName),
 		render.CheckReference(spec.Child("priorityClassName"), n.PriorityClassName))
-}
-
-func (n nodes) checkJobs() *field.Error {
-	if env := n.JobEnvironment; env != nil && env.Runtime != nil && env.Runtime.Nvidia != nil && env.Runtime.Metax != nil {
-		return field.Forbidden(spec.Child("jobEnvironment", "runtime"), "set only one of nvidia and metax")
-	}
-	return nil
 }
 
 func (n nodes) checkResources() *field.Error {
@@ -135,48 +118,28 @@ func (n nodes) checkNetwork() *field.Error {
 	return nil
 }
 
-func (n nodes) checkTLS() *field.Error {
-	switch at, t := spec.Child("nativeTransport"), n.NativeTransport; {
-	case t == nil:
-	case t.TLSSecret == nil && (t.TLSRequired || !t.TLSInsecure):
-		return field.Required(at.Child("tlsSecret"), "needed unless TLS is both optional and insecure")
-	case t.TLSClientSecret == nil && t.TLSRequired && !t.TLSInsecure:
-		return field.Required(at.Child("tlsClientSecret"), "needed for mutual TLS, which is tlsRequired without tlsInsecure")
-	}
-	return nil
-}
-
 func (n nodes) checkLoggers() *field.Error {
-	if n.Timbertruck != nil {
-		return field.Forbidden(spec.Child("timbertruck"), noDelivery)
-	}
-	var faults []*field.Error
-	node, proxy := sets.New[string](), sets.New[string]()
+	var errs []*field.Error
+	names := sets.New[string]()
 	for i, l := range ytconfig.NodeLoggers(n.RemoteExecNodesFields) {
-		faults = append(faults, checkLogger(spec.Child("loggers").Index(i), l.Logger, node))
+		names.Insert(l.Name)
+		errs = append(errs, checkRotation(spec.Child("loggers").Index(i), l.Logger))
 	}
+	// Text and structured loggers write for the same process, so their names must differ across both lists.
 	for i, l := range n.StructuredLoggers {
 		at := spec.Child("structuredLoggers").Index(i)
-		faults = append(faults, checkLogger(at, l.Logger, node))
-		if (l.Category == "") == (l.CategoriesFilter == nil) {
-			faults = append(faults, field.Invalid(at.Child("category"), l.Category, "set exactly one of category and categoriesFilter"))
+		if names.Has(l.Name) {
+			errs = append(errs, field.Invalid(at.Child("name"), l.Name, "another logger, perhaps a default one, has this name"))
 		}
-		if l.EnableDelivery {
-			faults = append(faults, field.Forbidden(at.Child("enableDelivery"), noDelivery))
-		}
+		errs = append(errs, checkRotation(at, l.Logger))
 	}
 	for i, l := range n.JobProxyLoggers {
-		faults = append(faults, checkLogger(spec.Child("jobProxyLoggers").Index(i), l.Logger, proxy))
+		errs = append(errs, checkRotation(spec.Child("jobProxyLoggers").Index(i), l.Logger))
 	}
-	return cmp.Or(faults...)
+	return cmp.Or(errs...)
 }
 
-// checkLogger adds l to the names that one process's writers have taken.
-func checkLogger(at *field.Path, l v1alpha1.Logger, taken sets.Set[string]) *field.Error {
-	if taken.Has(l.Name) {
-		return field.Invalid(at.Child("name"), l.Name, "another logger, perhaps a default one, has this name")
-	}
-	taken.Insert(l.Name)
+func checkRotation(at *field.Path, l v1alpha1.Logger) *field.Error {
 	if p, at := l.RotationPolicy, at.Child("rotationPolicy"); p != nil {
 		return cmp.Or(checkSize(at.Child("maxSegmentSize"), p.MaxSegmentSize), checkSize(at.Child("maxTotalSizeToKeep"), p.MaxTotalSizeToKeep))
 	}

@@ -21,19 +21,9 @@ const maxSocketPath = 107
 
 func (n nodes) checkVolumes() *field.Error {
 	var faults []*field.Error
-	unique := func(at *field.Path, name string, seen sets.Set[string]) {
-		if slices.ContainsFunc(n.builtInVolumes(), func(v builtInVolume) bool { return v.name == name }) {
-			faults = append(faults, field.Invalid(at, name, "a built-in volume has this name"))
-		}
-		if seen.Has(name) {
-			faults = append(faults, field.Duplicate(at, name))
-		}
-		seen.Insert(name)
-	}
-	volumes, claims := sets.New[string](), sets.New[string]()
 	for i, v := range n.Volumes {
 		at := spec.Child("volumes").Index(i)
-		unique(at.Child("name"), v.Name, volumes)
+		faults = append(faults, n.checkVolumeName(at.Child("name"), v.Name))
 		if render.CountSet(userSource(v)) > 1 {
 			faults = append(faults, field.Forbidden(at, "a volume has only one source"))
 		}
@@ -44,12 +34,25 @@ func (n nodes) checkVolumes() *field.Error {
 			faults = append(faults, checkClaim(at.Child("ephemeral", "volumeClaimTemplate", "spec"), v.Ephemeral.VolumeClaimTemplate.Spec))
 		}
 	}
+	claims := sets.New[string]()
 	for i, claim := range n.VolumeClaimTemplates {
 		at := spec.Child("volumeClaimTemplates").Index(i)
-		unique(at.Child("metadata", "name"), claim.Metadata.Name, claims)
+		name, atName := claim.Metadata.Name, at.Child("metadata", "name")
+		faults = append(faults, n.checkVolumeName(atName, name))
+		if claims.Has(name) {
+			faults = append(faults, field.Duplicate(atName, name))
+		}
+		claims.Insert(name)
 		faults = append(faults, checkClaim(at.Child("spec"), claim.Spec))
 	}
 	return cmp.Or(faults...)
+}
+
+func (n nodes) checkVolumeName(at *field.Path, name string) *field.Error {
+	if slices.ContainsFunc(n.builtInVolumes(), func(v builtInVolume) bool { return v.name == name }) {
+		return field.Invalid(at, name, "a built-in volume has this name")
+	}
+	return nil
 }
 
 func checkClaim(at *field.Path, claim corev1.PersistentVolumeClaimSpec) *field.Error {
@@ -110,14 +113,6 @@ func (n nodes) checkMounts() *field.Error {
 
 func (n nodes) checkLocations() *field.Error {
 	list := spec.Child("locations")
-	ofType := func(t v1alpha1.LocationType) int {
-		return slices.IndexFunc(n.Locations, func(l v1alpha1.Location) bool { return l.LocationType == t })
-	}
-	for _, needed := range []v1alpha1.LocationType{v1alpha1.LocationChunkCache, v1alpha1.LocationSlots} {
-		if ofType(needed) < 0 {
-			return field.Required(list, fmt.Sprintf("needs a %s location", needed))
-		}
-	}
 	for i, l := range n.Locations {
 		at := list.Index(i)
 		fault := cmp.Or(n.checkLocationPath(at.Child("path"), l.Path), checkSize(at.Child("quota"), l.Quota), checkSize(at.Child("lowWatermark"), l.LowWatermark))
@@ -125,7 +120,8 @@ func (n nodes) checkLocations() *field.Error {
 			return fault
 		}
 	}
-	if i := ofType(v1alpha1.LocationImageCache); i >= 0 && n.cri != nil {
+	isImageCache := func(l v1alpha1.Location) bool { return l.LocationType == v1alpha1.LocationImageCache }
+	if i := slices.IndexFunc(n.Locations, isImageCache); i >= 0 && n.cri != nil {
 		switch at, dir := list.Index(i).Child("path"), n.Locations[i].Path; {
 		case len(n.cri.Socket) > maxSocketPath:
 			return field.Invalid(at, dir, fmt.Sprintf("holds the CRI socket, whose path may have at most %d bytes", maxSocketPath))

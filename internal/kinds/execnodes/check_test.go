@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
 )
 
 // A fault is a change to the minimal spec, and the start of the error that it causes.
@@ -100,7 +100,7 @@ func TestFaultsNameTheirField(t *testing.T) {
 		ctx := onCluster()
 		ctx.Inputs.Ytsaurus["hostless"] = v1alpha1.RemoteYtsaurusSpec{CellTag: 1}
 		ctx.Inputs.Ytsaurus["vast"] = vastCluster()
-		if _, err := execnodes.Render(specWith(t, c.change), ctx); err == nil || !strings.HasPrefix(err.Error(), c.want) {
+		if _, err := kindtest.Validated("RemoteExecNodes", specWith(t, c.change), ctx); err == nil || !strings.HasPrefix(err.Error(), c.want) {
 			t.Errorf("%s\n got %v\nwant %s", c.change, err, c.want)
 		}
 	}

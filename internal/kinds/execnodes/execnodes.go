@@ -37,8 +37,8 @@ func Needs(fields v1alpha1.RemoteExecNodesFields, workload string) render.Needs 
 	return needs
 }
 
-// Render makes the objects of a RemoteExecNodes for one cluster. It trusts fields to fit the CRD's
-// schema, though not its CEL rules. An error names the first field at fault.
+// Render makes the objects of a RemoteExecNodes for one cluster. The fields must be valid
+// according to the CRD. An error names the first invalid field.
 func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.Output, error) {
 	f := fields.DeepCopy()
 	n := nodes{RemoteExecNodesFields: f, ctx: ctx, cri: ytconfig.CRIOf(f)}

@@ -79,7 +79,7 @@ func TestEveryFieldCounts(t *testing.T) {
 		"volumes.ephemeral.volumeClaimTemplate.spec.resources.requests": {`{"storage": "1Gi"}`},
 	}
 	kindtest.EveryFieldCounts(t, kindtest.Fields[fields]{
-		Render: func(f fields) (render.Output, error) { return execnodes.Render(f, withPatches()) },
+		Render: func(f fields) (render.Output, error) { return kindtest.Validated("RemoteExecNodes", f, withPatches()) },
 		Bases:  []fields{specWith(t, everything), specWith(t, `useIpv6: true`)},
 		Values: values,
 		Inert: documented(t, map[string]string{

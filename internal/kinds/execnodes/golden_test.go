@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/ytconfig"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
@@ -90,7 +89,7 @@ func TestUpstreamGoldens(t *testing.T) {
 				t.Errorf("-want +got:\n%s", diff)
 			}
 			for _, fault := range []string{"spec.coreImage", "spec.locations[1].path"} {
-				if _, err := execnodes.Render(f, ctx); err == nil || !strings.HasPrefix(err.Error(), fault) {
+				if _, err := kindtest.Validated("RemoteExecNodes", f, ctx); err == nil || !strings.HasPrefix(err.Error(), fault) {
 					t.Errorf("Render gave %v, want a fault in %s", err, fault)
 				}
 				f.CoreImage = "image"

@@ -1,12 +1,15 @@
 package kindtest
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
@@ -72,4 +75,17 @@ func Render[F any](t *testing.T, renderer func(F) (render.Output, error), fields
 		t.Fatal(err)
 	}
 	return out
+}
+
+// Validated renders fields as the hub does, through the registered kind, which first checks the CRD's rules.
+func Validated[F any](kindName string, fields F, ctx render.Context) (render.Output, error) {
+	kind, ok := kinds.Named(kindName)
+	if !ok {
+		return render.Output{}, fmt.Errorf("no kind is named %s", kindName)
+	}
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&fields)
+	if err != nil {
+		return render.Output{}, err
+	}
+	return kind.Render(object, ctx)
 }

@@ -21,7 +21,8 @@ import (
 
 var kindName = regexp.MustCompile(`^[A-Z][-A-Za-z0-9]{0,62}$`)
 
-// checkObject refuses what can't be carried. All else is for the spoke's API server to judge.
+// checkObject refuses objects that a ManifestWorkload can't carry. The CRD refuses Secrets, and the
+// spoke's API server validates everything else.
 func checkObject(key string, o *unstructured.Unstructured, namespace string) error {
 	path := pathOf(key)
 	if err := checkIdentity(path, o); err != nil {
@@ -29,8 +30,6 @@ func checkObject(key string, o *unstructured.Unstructured, namespace string) err
 	}
 	kind := o.GroupVersionKind().GroupKind()
 	switch {
-	case kind == runtimeschema.GroupKind{Kind: "Secret"}:
-		return field.Forbidden(path, "a Secret can't be inline: create it at the hub with the label flotilla.dev/propagate=true, and name it in spec.secrets")
 	case kind == runtimeschema.GroupKind{Kind: "Namespace"}:
 		return field.Forbidden(path, "a Namespace can't be carried: the agent creates the workload's own")
 	case kind.Group == v1alpha1.GroupVersion.Group:

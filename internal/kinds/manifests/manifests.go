@@ -4,22 +4,22 @@ package manifests
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-const (
-	maxObjects = 128
-	maxBytes   = 512 << 10
-)
+const maxBytes = 512 << 10
 
 var objectsPath = field.NewPath("spec", "objects")
 
@@ -35,8 +35,21 @@ func Key(o *unstructured.Unstructured) string {
 	return kind.String() + "/" + o.GetName()
 }
 
-// Check returns the fault for which the hub would refuse w before any override, or nil.
+// Check returns the error for which the hub would refuse w's objects and Secrets before any override, or nil.
 func Check(w *v1alpha1.ManifestWorkload) error {
+	s, err := schema.ForSpecFields(v1alpha1.ManifestWorkloadKind, func(name string) bool {
+		return schema.JSONFields(reflect.TypeOf(w.Spec.ManifestWorkloadFields))[name] != nil
+	})
+	if err != nil {
+		return err
+	}
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&w.Spec.ManifestWorkloadFields)
+	if err != nil {
+		return err
+	}
+	if errs := s.Validate(fields); len(errs) > 0 {
+		return errs[0]
+	}
 	out, err := Render(w.Spec.ManifestWorkloadFields, render.Context{Workload: v1alpha1.WorkloadReference{Namespace: w.Namespace}})
 	if err != nil {
 		return err
@@ -106,12 +119,6 @@ func yieldToAutoscalers(objects map[string]*unstructured.Unstructured, divided s
 }
 
 func checkSize(fields v1alpha1.ManifestWorkloadFields) error {
-	if len(fields.Objects) == 0 {
-		return field.Required(objectsPath, "needs at least one object")
-	}
-	if len(fields.Objects) > maxObjects {
-		return field.TooMany(objectsPath, len(fields.Objects), maxObjects)
-	}
 	size, largest := 0, ""
 	for _, key := range slices.Sorted(maps.Keys(fields.Objects)) {
 		raw := fields.Objects[key].Raw

@@ -22,7 +22,7 @@ func renderWeb(f fields) (render.Output, error) {
 	ctx := kindtest.Context("PodSpecWorkload", "web")
 	ctx.Labels = map[string]string{"app": "shop", "component.oam.dev/name": "other"}
 	ctx.Annotations = map[string]string{"scrape": "true"}
-	return podspec.Render(f, ctx)
+	return kindtest.Validated("PodSpecWorkload", f, ctx)
 }
 
 func TestMetadataReachesPodsAndTheSelectorWins(t *testing.T) {
@@ -47,7 +47,7 @@ spec:
 
 func TestInputIsLeftAlone(t *testing.T) {
 	f := kindtest.Parse[fields](t, onePort)
-	if _, err := renderWeb(f); err != nil {
+	if _, err := podspec.Render(f, render.Context{}); err != nil {
 		t.Fatal(err)
 	}
 	kindtest.Equal(t, f, onePort)
@@ -96,7 +96,7 @@ func TestNamingPortsTakesLinearWork(t *testing.T) {
 	f.PodSpec.Containers = slices.Repeat(f.PodSpec.Containers, count)
 	var out render.Output
 	// Every name that is tried is allocated.
-	if allocations := testing.AllocsPerRun(1, func() { out, _ = renderWeb(f) }); allocations > 20*count {
+	if allocations := testing.AllocsPerRun(1, func() { out, _ = podspec.Render(f, render.Context{}) }); allocations > 20*count {
 		t.Errorf("%d ports took %.0f allocations", count, allocations)
 	}
 	kindtest.Equal(t, kindtest.Object[*corev1.Service](t, out).Spec.Ports[count-1].Name, `port-80-2000`)
@@ -106,8 +106,8 @@ func TestRefusals(t *testing.T) {
 	const app = `containers: [{name: a, image: a}], `
 	for pod, want := range map[string]string{
 		`containers: []`:                         "spec.podSpec.containers:",
-		`containers: [{name: a}]`:                "spec.podSpec.containers[a].image:",
-		app + `initContainers: [{name: i}]`:      "spec.podSpec.initContainers[i].image:",
+		`containers: [{name: a}]`:                "spec.podSpec.containers: Required value: every container needs an image, and a has none",
+		app + `initContainers: [{name: i}]`:      "spec.podSpec.initContainers: Required value: every container needs an image, and i has none",
 		app + `ephemeralContainers: [{name: e}]`: "spec.podSpec.ephemeralContainers:",
 		app + `activeDeadlineSeconds: 5`:         "spec.podSpec.activeDeadlineSeconds:",
 		app + `restartPolicy: Never`:             "spec.podSpec.restartPolicy:",

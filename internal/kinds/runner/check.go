@@ -19,14 +19,15 @@ import (
 
 var spec = field.NewPath("spec")
 
-// check finds what every spoke would refuse. It repeats the CRD's CEL rules, which the API server doesn't apply to an
-// override. A fault names an item by its key, because an override may reorder a list.
+// check finds errors that every spoke would refuse, and that the CRD has no rule for.
+// An error names a list item by its key, because an override may reorder the list.
 func check(f *v1alpha1.RunnerFields) *field.Error {
 	var faults []*field.Error
 	volumes := sets.New[string]()
 	for _, v := range f.Volumes {
 		at := spec.Child("volumes").Key(v.Name)
-		faults = append(faults, checkName(at.Child("name"), v.Name, volumes))
+		faults = append(faults, checkName(at.Child("name"), v.Name))
+		volumes.Insert(v.Name)
 		if render.CountSet(v.VolumeSource) > 1 {
 			faults = append(faults, field.Forbidden(at, "a volume has only one source; to change it in an override, add $retainKeys: [name, NEW_SOURCE]"))
 		}
@@ -35,34 +36,26 @@ func check(f *v1alpha1.RunnerFields) *field.Error {
 	grace := ptr.Deref(f.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	main := mainContainer(f)
 	faults = append(faults, checkContainer(spec, &main, volumes, grace))
-	containers := sets.New[string]()
 	for i := range f.InitContainers {
 		c := &f.InitContainers[i]
 		at := spec.Child("initContainers").Key(c.Name)
-		faults = append(faults, checkName(at.Child("name"), c.Name, containers), checkInitContainer(at, c), checkContainer(at, c, volumes, grace))
+		faults = append(faults, checkName(at.Child("name"), c.Name), checkInitContainer(at, c), checkContainer(at, c, volumes, grace))
 	}
 	return cmp.Or(append(faults, render.CheckReference(spec.Child("priorityClassName"), f.PriorityClassName))...)
 }
 
-// checkName adds the name to those that are taken.
-func checkName(at *field.Path, name string, taken sets.Set[string]) *field.Error {
+func checkName(at *field.Path, name string) *field.Error {
 	if why := validation.IsDNS1123Label(name); len(why) > 0 {
 		return field.Invalid(at, name, why[0])
 	}
-	if taken.Has(name) {
-		return field.Duplicate(at, name)
-	}
-	taken.Insert(name)
 	return nil
 }
 
 func checkInitContainer(at *field.Path, c *corev1.Container) *field.Error {
 	sidecar := ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 	switch {
-	case c.Name == containerName:
-		return field.Invalid(at.Child("name"), c.Name, "the main container has this name")
-	case c.Image == "":
-		return field.Required(at.Child("image"), "every container needs an image")
+	case len(c.Resources.Claims) > 0:
+		return field.Forbidden(at.Child("resources", "claims"), "a Runner has no resource claims; use a PodSpecWorkload")
 	case !sidecar && (c.Lifecycle != nil || cmp.Or(c.StartupProbe, c.ReadinessProbe, c.LivenessProbe) != nil):
 		return field.Required(at.Child("restartPolicy"), "an init container with a probe or a lifecycle needs Always, which makes it a sidecar")
 	}
@@ -72,10 +65,7 @@ func checkInitContainer(at *field.Path, c *corev1.Container) *field.Error {
 func checkContainer(at *field.Path, c *corev1.Container, volumes sets.Set[string], grace int64) *field.Error {
 	security := ptr.Deref(c.SecurityContext, corev1.SecurityContext{})
 	privileged := ptr.Deref(security.Privileged, false)
-	switch {
-	case len(c.Resources.Claims) > 0:
-		return field.Forbidden(at.Child("resources", "claims"), "a Runner has no resource claims; use a PodSpecWorkload")
-	case privileged && !ptr.Deref(security.AllowPrivilegeEscalation, true):
+	if privileged && !ptr.Deref(security.AllowPrivilegeEscalation, true) {
 		return field.Invalid(at.Child("securityContext", "allowPrivilegeEscalation"), false, "a privileged container always allows it")
 	}
 	hooks := ptr.Deref(c.Lifecycle, corev1.Lifecycle{})
@@ -85,13 +75,10 @@ func checkContainer(at *field.Path, c *corev1.Container, volumes sets.Set[string
 
 func checkMounts(container *field.Path, c *corev1.Container, volumes sets.Set[string], privileged bool) *field.Error {
 	const unknown = "spec.volumes has no volume of this name"
-	paths := sets.New[string]()
 	for _, m := range c.VolumeMounts {
 		switch at := container.Child("volumeMounts").Key(m.MountPath); {
 		case m.MountPath == "":
 			return field.Required(at.Child("mountPath"), "")
-		case paths.Has(m.MountPath):
-			return field.Duplicate(at.Child("mountPath"), m.MountPath)
 		case !volumes.Has(m.Name):
 			return field.Invalid(at.Child("name"), m.Name, unknown)
 		case path.IsAbs(m.SubPath) || slices.Contains(strings.Split(m.SubPath, "/"), ".."):
@@ -99,7 +86,6 @@ func checkMounts(container *field.Path, c *corev1.Container, volumes sets.Set[st
 		case ptr.Deref(m.MountPropagation, "") == corev1.MountPropagationBidirectional && !privileged:
 			return field.Forbidden(at.Child("mountPropagation"), "Bidirectional needs securityContext.privileged")
 		}
-		paths.Insert(m.MountPath)
 	}
 	for _, d := range c.VolumeDevices {
 		if !volumes.Has(d.Name) {

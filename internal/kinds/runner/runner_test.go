@@ -10,11 +10,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
-	"github.com/flotilla-fleet/flotilla/internal/kinds/runner"
 )
 
 func renderCI(f v1alpha1.RunnerFields) (render.Output, error) {
-	return runner.Render(f, kindtest.Context("Runner", "ci"))
+	return kindtest.Validated("Runner", f, kindtest.Context("Runner", "ci"))
 }
 
 func TestDefaults(t *testing.T) {
@@ -86,18 +85,18 @@ func TestFaultsNameTheirField(t *testing.T) {
 	const volume = `volumes: [{name: v}], `
 	for _, c := range []struct{ fields, want string }{
 		{`volumes: [{name: My_Volume}]`, `spec.volumes[My_Volume].name: Invalid`},
-		{`volumes: [{name: v}, {name: v}]`, `spec.volumes[v].name: Duplicate`},
+		{`volumes: [{name: v}, {name: v}]`, `spec.volumes[1]: Duplicate value: "v"`},
 		{`volumes: [{name: v, emptyDir: {}, hostPath: {path: /v}}]`, `spec.volumes[v]: Forbidden: a volume has only one source`},
 		{`volumeMounts: [{name: v, mountPath: /v}]`, `spec.volumeMounts[/v].name: Invalid value: "v": spec.volumes has no volume`},
 		{volume + `volumeMounts: [{name: v}]`, `spec.volumeMounts[].mountPath: Required`},
-		{volume + `volumeMounts: [{name: v, mountPath: /v}, {name: v, mountPath: /v}]`, `spec.volumeMounts[/v].mountPath: Duplicate`},
+		{volume + `volumeMounts: [{name: v, mountPath: /v}, {name: v, mountPath: /v}]`, `spec.volumeMounts[1]: Duplicate value: "/v"`},
 		{volume + `volumeMounts: [{name: v, mountPath: /v, subPath: /a}]`, `spec.volumeMounts[/v].subPath`},
 		{volume + `volumeMounts: [{name: v, mountPath: /v, subPath: a/../..}]`, `spec.volumeMounts[/v].subPath`},
 		{volume + `volumeMounts: [{name: v, mountPath: /v, mountPropagation: Bidirectional}]`, `spec.volumeMounts[/v].mountPropagation`},
-		{`initContainers: [{name: a}]`, `spec.initContainers[a].image: Required`},
+		{`initContainers: [{name: a}]`, `spec.initContainers: Required value: every container needs an image, and a has none`},
 		{`initContainers: [{image: i}]`, `spec.initContainers[].name: Invalid`},
-		{`initContainers: [{name: runtime, image: i}]`, `spec.initContainers[runtime].name: Invalid value: "runtime": the main container`},
-		{`initContainers: [{name: a, image: i}, {name: a, image: i}]`, `spec.initContainers[a].name: Duplicate`},
+		{`initContainers: [{name: runtime, image: i}]`, `spec.initContainers: Invalid value: the name runtime is the main container's`},
+		{`initContainers: [{name: a, image: i}, {name: a, image: i}]`, `spec.initContainers[1]: Duplicate value: "a"`},
 		{`initContainers: [{name: a, image: i, readinessProbe: {}}]`, `spec.initContainers[a].restartPolicy: Required`},
 		{`initContainers: [{name: a, image: i, volumeMounts: [{name: v, mountPath: /v}]}]`, `spec.initContainers[a].volumeMounts[/v].name`},
 		{`initContainers: [{name: a, image: i, volumeDevices: [{name: v, devicePath: /v}]}]`, `spec.initContainers[a].volumeDevices[/v].name`},

@@ -52,7 +52,7 @@ func TestValidate(t *testing.T) {
 		{"Runner", named + `spec: {image: 1}`, `spec.image: Invalid value: "integer": must be of type string: "integer"`},
 		{"Runner", named + `spec: {image: r, port: 65536}`, "spec.port: Invalid value: 65536: should be less than or equal to 65535"},
 		{"Runner", named + `spec: {image: r, env: [{name: A}, {name: A}]}`, `spec.env[1]: Duplicate value: "A"`},
-		{"Runner", named + `spec: {image: r, initContainers: [{name: a}]}`, "spec.initContainers: Required value: every container needs an image"},
+		{"Runner", named + `spec: {image: r, initContainers: [{name: a}]}`, "spec.initContainers: Required value: every container needs an image, and a has none"},
 		{"Runner", `metadata: {name: "", lables: {}}, spec: {image: r}`, "metadata.lables: Forbidden: unknown field\nmetadata.name: Required value"},
 		{"Runner", `metadata: {name: a, labels: {a.b/c: true}}, spec: {image: r}`, `metadata.labels.a.b/c: Invalid value: "boolean": must be of type string: "boolean"`},
 		{"Runner", `spec: {image: r}`, "metadata: Required value"},

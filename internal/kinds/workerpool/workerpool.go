@@ -22,13 +22,13 @@ var Native = substrate.WorkerPool.WithVersion(substrate.FirstVersion)
 // Render makes the one object of a WorkerPool.
 func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output, error) {
 	f := fields.DeepCopy()
-	if err := check(f); err != nil {
-		return render.Output{}, err
-	}
 	if f.Template != nil {
 		f.Template.Resources.Claims = nil
 	}
 	pool, name := substrate.PoolOf(f), ctx.Workload.Name+"-deployment"
+	if err := checkMetadata(pool.Template()); err != nil {
+		return render.Output{}, err
+	}
 
 	if !ctx.Cluster.NativeWorkerPools && f.WorkerImage == "" {
 		selector := ctx.Selector(substrate.PoolLabel)

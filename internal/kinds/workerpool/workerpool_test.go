@@ -20,7 +20,7 @@ func renderer(native bool) func(fields) (render.Output, error) {
 	ctx := kindtest.Context("WorkerPool", "pool")
 	ctx.Labels = map[string]string{"tier": "gold"}
 	ctx.Cluster.NativeWorkerPools = native
-	return func(f fields) (render.Output, error) { return workerpool.Render(f, ctx) }
+	return func(f fields) (render.Output, error) { return kindtest.Validated("WorkerPool", f, ctx) }
 }
 
 const microVM = `
@@ -183,10 +183,10 @@ func TestTemplateMetadataAndAccountReachTheDeployment(t *testing.T) {
 
 func TestFaultsThatAnOverrideCanBring(t *testing.T) {
 	for spec, want := range map[string]string{
-		`{}`:                              "spec.workerImage: Required",
-		`{workerImage: a, ateomImage: a}`: "spec.workerImage: Forbidden",
-		`{workerImage: a, sandboxClasses: [{name: gvisor}], sandboxConfigName: c}`:  "spec.sandboxConfigName",
-		`{workerImage: a, sandboxClasses: [{name: gvisor}], sandboxClass: microvm}`: "spec.sandboxClass:",
+		`{}`:                              "spec: Invalid value: exactly one of spec.workerImage and spec.ateomImage",
+		`{workerImage: a, ateomImage: a}`: "spec: Invalid value: exactly one of spec.workerImage and spec.ateomImage",
+		`{workerImage: a, sandboxClasses: [{name: gvisor}], sandboxConfigName: c}`:  "spec: Invalid value: spec.sandboxConfigName can't be set beside",
+		`{workerImage: a, sandboxClasses: [{name: gvisor}], sandboxClass: microvm}`: "spec: Invalid value: spec.sandboxClass contradicts",
 		`{workerImage: a, template: {labels: {ate.dev/worker-pool: other}}}`:        "spec.template.labels",
 		`{workerImage: a, template: {labels: {flotilla.dev/name: other}}}`:          "spec.template.labels",
 		`{workerImage: a, template: {labels: {team: "a b"}}}`:                       "spec.template.labels",
