@@ -1,6 +1,7 @@
-package hub_test
+package hub
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -19,10 +20,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/deploy"
-	"github.com/flotilla-fleet/flotilla/internal/cli/install"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
-	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
 )
 
 type schema = apiextensionsv1.JSONSchemaProps
@@ -52,11 +51,7 @@ var specs = map[string]string{
 // The hub watches workloads unstructured, and every other kind of its own typed. One stored object
 // of those that doesn't decode would stall the informer of its whole kind.
 func TestWhatASchemaAcceptsDecodes(t *testing.T) {
-	cluster, err := controlplane.StartAPIServer(t.Context(), controlplane.Options{Progress: t.Output()})
-	must(t, err)
-	t.Cleanup(func() { must(t, cluster.Stop()) })
-	must(t, install.Hub(t.Context(), cluster.Config, install.HubOptions{}))
-	server, err := discovery.NewDiscoveryClientForConfig(cluster.Config)
+	server, err := discovery.NewDiscoveryClientForConfig(apiServer.Config)
 	must(t, err)
 	objects, err := deploy.Hub.Objects()
 	must(t, err)
@@ -73,13 +68,6 @@ func TestWhatASchemaAcceptsDecodes(t *testing.T) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func probeKind(t *testing.T, server rest.Interface, crd *apiextensionsv1.CustomResourceDefinition) {
 	kind, url := crd.Spec.Names.Kind, "/apis/"+v1alpha1.GroupVersion.String()
 	if crd.Spec.Scope == apiextensionsv1.NamespaceScoped {
@@ -88,6 +76,7 @@ func probeKind(t *testing.T, server rest.Interface, crd *apiextensionsv1.CustomR
 	url += "/" + crd.Spec.Names.Plural
 	base := fmt.Appendf(nil, `{"apiVersion": %q, "kind": %q, "metadata": {"name": "a"}, "spec": %s}`, v1alpha1.GroupVersion, kind, specs[kind])
 	must(t, server.Post().AbsPath(url).Body(base).Do(t.Context()).Error())
+	t.Cleanup(func() { must(t, server.Delete().AbsPath(url, "a").Do(context.WithoutCancel(t.Context())).Error()) })
 
 	decoder := serializer.NewCodecFactory(process.Scheme).UniversalDeserializer()
 	for part, subresource := range map[string]string{"spec": "", "status": "status"} {
