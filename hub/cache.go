@@ -9,10 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,20 +18,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/cluster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/inputs"
-	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/hub/internal/stream"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
-	"github.com/flotilla-fleet/flotilla/internal/kube/stream"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
 )
 
 // cacheOptions keep the hub's memory independent of what else its cluster holds.
 func cacheOptions(cfg *rest.Config) (cache.Options, error) {
-	httpClient, err := rest.HTTPClientFor(cfg)
-	if err != nil {
-		return cache.Options{}, err
-	}
-	// Given its HTTP client, it sets no timeout.
-	raw, err := discovery.NewDiscoveryClientForConfigAndClient(cfg, httpClient)
+	newInformer, err := stream.Informers(cfg)
 	if err != nil {
 		return cache.Options{}, err
 	}
@@ -51,22 +42,7 @@ func cacheOptions(cfg *rest.Config) (cache.Options, error) {
 			byObject[obj] = ours
 		}
 	}
-	return cache.Options{ByObject: byObject, DefaultTransform: process.TrimMetadata, NewInformer: stream.Informers(raw.RESTClient(), numerous)}, nil
-}
-
-// numerous is the stream.Path of the kinds that a hub holds by the thousand.
-func numerous(kind runtime.Object) string {
-	switch kind := kind.(type) {
-	case *v1alpha1.Bundle:
-		return "bundles"
-	case *v1alpha1.RemoteCluster:
-		return "remoteclusters"
-	case *unstructured.Unstructured:
-		if workload, ok := kinds.Named(kind.GetKind()); ok && workload.GVK() == kind.GroupVersionKind() {
-			return workload.Plural
-		}
-	}
-	return ""
+	return cache.Options{ByObject: byObject, DefaultTransform: process.TrimMetadata, NewInformer: newInformer}, nil
 }
 
 // warmUp has a standby fill its caches, and be ready only once they are full. An upgrade then keeps

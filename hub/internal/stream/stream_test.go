@@ -31,7 +31,7 @@ func readAll(text string, kind runtime.Object) (all []watch.Event, err error) {
 	}
 }
 
-func TestEventsDecodeAsClientGoWouldHaveThem(t *testing.T) {
+func TestEventsDecodeAsInClientGo(t *testing.T) {
 	expired := watch.Event{Type: watch.Error, Object: &metav1.Status{Status: "Failure", Reason: metav1.StatusReasonExpired, Code: 410}}
 	for _, tc := range []struct{ kind, added runtime.Object }{
 		{&v1alpha1.Bundle{}, &v1alpha1.Bundle{Spec: v1alpha1.BundleSpec{Replicas: 3}}},
@@ -48,7 +48,7 @@ func TestEventsDecodeAsClientGoWouldHaveThem(t *testing.T) {
 	}
 }
 
-// A watcher takes these two errors for the end of a stream, and resumes.
+// A watcher treats these two errors as the end of a stream, and resumes.
 func TestAStreamThatIsCutGivesNoPartOfAnEvent(t *testing.T) {
 	for end := range strings.Index(events, "\n") {
 		if got, err := readAll(events[:end], &v1alpha1.Bundle{}); len(got) > 0 || !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {

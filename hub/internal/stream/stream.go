@@ -1,5 +1,6 @@
-// Package stream watches Flotilla's own kinds. client-go scans each JSON event nine times, which is
-// most of what a hub's start costs. This scans it twice.
+// Package stream decodes the watches of Flotilla's most numerous kinds faster than client-go, which scans
+// each JSON event nine times. This package scans an event twice. Decoding is most of the cost of starting
+// a large hub. BenchmarkWatch compares the two.
 package stream
 
 import (
@@ -15,37 +16,67 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/json"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
 )
 
-// Path returns the path below Flotilla's API group at which a cache watches a kind, such as "bundles".
-// It is empty for a kind that is left to client-go, as one that the cache filters by label or field must be.
-type Path func(kind runtime.Object) string
+// NewInformerFunc is the type of a controller-runtime cache's NewInformer option.
+type NewInformerFunc = func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer
 
-// Informers returns a cache's NewInformer. The client must have no timeout.
-func Informers(client rest.Interface, pathOf Path) func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer {
+// Informers returns a NewInformer that watches Bundles, RemoteClusters and workloads with this package's
+// decoder. Those watches cover all namespaces and have no selector, so the cache must not filter these kinds.
+func Informers(cfg *rest.Config) (NewInformerFunc, error) {
+	client, err := restClientFor(cfg)
+	if err != nil {
+		return nil, err
+	}
 	return func(lw toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-		if path := pathOf(kind); path != "" {
+		if resource := resourceOf(kind); resource != "" {
 			lw = &toolscache.ListWatch{
 				ListWithContextFunc: toolscache.ToListerWithContext(lw).ListWithContext,
 				WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-					return open(ctx, client.Get().AbsPath("/apis", v1alpha1.GroupVersion.String(), path), kind, opts)
+					return open(ctx, client.Get().Resource(resource), kind, opts)
 				},
 			}
 		}
 		return toolscache.NewSharedIndexInformer(lw, kind, resync, indexers)
+	}, nil
+}
+
+// restClientFor returns a client for Flotilla's API group.
+func restClientFor(cfg *rest.Config) (*rest.RESTClient, error) {
+	cfg = dynamic.ConfigFor(cfg)
+	cfg.APIPath, cfg.GroupVersion = "/apis", &v1alpha1.GroupVersion
+	// client-go would accept CBOR if that feature were on.
+	cfg.AcceptContentTypes = runtime.ContentTypeJSON
+	return rest.RESTClientFor(cfg)
+}
+
+// resourceOf names the resource of a kind that a hub caches by the thousand. It is empty for any other kind.
+func resourceOf(kind runtime.Object) string {
+	switch kind := kind.(type) {
+	case *v1alpha1.Bundle:
+		return "bundles"
+	case *v1alpha1.RemoteCluster:
+		return "remoteclusters"
+	case *unstructured.Unstructured:
+		if workload, ok := kinds.Named(kind.GetKind()); ok && workload.GVK() == kind.GroupVersionKind() {
+			return workload.Plural
+		}
 	}
+	return ""
 }
 
 func open(ctx context.Context, request *rest.Request, kind runtime.Object, opts metav1.ListOptions) (watch.Interface, error) {
 	opts.Watch = true
 	body, err := request.SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
 	if utilnet.IsProbableEOF(err) || utilnet.IsTimeout(err) {
-		// The informer then resumes, where an error would make it list again.
+		// After an empty watch the informer resumes. After an error it would list everything again.
 		return watch.NewEmptyWatch(), nil
 	}
 	if err != nil {
