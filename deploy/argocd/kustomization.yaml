@@ -6,6 +6,7 @@ configMapGenerator:
     behavior: merge
     options: {disableNameSuffixHash: true}
     files:
+      # generated for each kind except Bundle: resource.customizations.health.flotilla.dev_{kind}=health.lua
       - resource.customizations.health.flotilla.dev_ManifestWorkload=health.lua
       - resource.customizations.health.flotilla.dev_PodSpecWorkload=health.lua
       - resource.customizations.health.flotilla.dev_RemoteCluster=health.lua
@@ -14,3 +15,4 @@ configMapGenerator:
       - resource.customizations.health.flotilla.dev_ResourceBundleState=health.lua
       - resource.customizations.health.flotilla.dev_Runner=health.lua
       - resource.customizations.health.flotilla.dev_WorkerPool=health.lua
+      # end generated

@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - namespace.yaml
+  # generated for each kind: crds/flotilla.dev_{plural}.yaml
   - crds/flotilla.dev_bundles.yaml
   - crds/flotilla.dev_manifestworkloads.yaml
   - crds/flotilla.dev_podspecworkloads.yaml
@@ -11,6 +12,7 @@ resources:
   - crds/flotilla.dev_resourcebundlestates.yaml
   - crds/flotilla.dev_runners.yaml
   - crds/flotilla.dev_workerpools.yaml
+  # end generated
   - rbac.yaml
   - user-roles.yaml
   - agent-policy.yaml

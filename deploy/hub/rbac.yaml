@@ -11,18 +11,30 @@ metadata:
 rules:
   # Users' objects: the hub patches only finalizers, one label and status.
   - apiGroups: [flotilla.dev]
-    resources: [workerpools, remoteexecnodes, runners, podspecworkloads, manifestworkloads, resourcebundlestates, remoteytsaurus, remoteclusters]
+    resources:
+      - remoteclusters
+      - remoteytsaurus
+      - resourcebundlestates
+      # generated for each workload: {plural}
+      - manifestworkloads
+      - podspecworkloads
+      - remoteexecnodes
+      - runners
+      - workerpools
+      # end generated
     verbs: [get, list, watch, patch]
   - apiGroups: [flotilla.dev]
     resources:
-      - workerpools/status
+      - remoteclusters/status
+      - remoteytsaurus/status
+      - resourcebundlestates/status
+      # generated for each workload: {plural}/status
+      - manifestworkloads/status
+      - podspecworkloads/status
       - remoteexecnodes/status
       - runners/status
-      - podspecworkloads/status
-      - manifestworkloads/status
-      - resourcebundlestates/status
-      - remoteytsaurus/status
-      - remoteclusters/status
+      - workerpools/status
+      # end generated
     verbs: [patch]
   - apiGroups: [flotilla.dev]
     resources: [bundles]
@@ -48,12 +60,14 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
-      - workerpools.flotilla.dev
+      - resourcebundlestates.flotilla.dev
+      # generated for each workload: {plural}.flotilla.dev
+      - manifestworkloads.flotilla.dev
+      - podspecworkloads.flotilla.dev
       - remoteexecnodes.flotilla.dev
       - runners.flotilla.dev
-      - podspecworkloads.flotilla.dev
-      - manifestworkloads.flotilla.dev
-      - resourcebundlestates.flotilla.dev
+      - workerpools.flotilla.dev
+      # end generated
     verbs: [get]
   # Propagated ConfigMaps and Secrets. Secrets are written only in flotilla-system and in cluster namespaces.
   - apiGroups: [""]

@@ -12,17 +12,26 @@ rules:
   - apiGroups: [flotilla.dev]
     resources:
       - bundles
-      - manifestworkloads
-      - podspecworkloads
       - remoteclusters
-      - remoteexecnodes
       - remoteytsaurus
       - resourcebundlestates
+      # generated for each workload: {plural}
+      - manifestworkloads
+      - podspecworkloads
+      - remoteexecnodes
       - runners
       - workerpools
+      # end generated
     verbs: [get, list, watch]
   - apiGroups: [flotilla.dev]
-    resources: [manifestworkloads/scale, podspecworkloads/scale, remoteexecnodes/scale, runners/scale, workerpools/scale]
+    resources:
+      # generated for each workload: {plural}/scale
+      - manifestworkloads/scale
+      - podspecworkloads/scale
+      - remoteexecnodes/scale
+      - runners/scale
+      - workerpools/scale
+      # end generated
     verbs: [get]
 ---
 # No Bundles, RemoteClusters or statuses: writing those would get around the hub's checks.
@@ -35,10 +44,25 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [flotilla.dev]
-    resources: [podspecworkloads, remoteexecnodes, remoteytsaurus, resourcebundlestates, runners, workerpools]
+    resources:
+      - remoteytsaurus
+      - resourcebundlestates
+      # generated for each workload except ManifestWorkload: {plural}
+      - podspecworkloads
+      - remoteexecnodes
+      - runners
+      - workerpools
+      # end generated
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [flotilla.dev]
-    resources: [manifestworkloads/scale, podspecworkloads/scale, remoteexecnodes/scale, runners/scale, workerpools/scale]
+    resources:
+      # generated for each workload: {plural}/scale
+      - manifestworkloads/scale
+      - podspecworkloads/scale
+      - remoteexecnodes/scale
+      - runners/scale
+      - workerpools/scale
+      # end generated
     verbs: [get, update, patch]
 ---
 # A ManifestWorkload is applied with the rights of the namespace's admin on each spoke. If edit

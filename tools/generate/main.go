@@ -1,4 +1,5 @@
-// Command generate writes the deep-copy functions, CRDs and API reference of the repository that its argument names.
+// Command generate writes the deep-copy functions, the CRDs, the API reference and the lists of kinds in deploy/.
+// Its argument is the repository's root.
 package main
 
 import (

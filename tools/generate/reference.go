@@ -59,8 +59,8 @@ func writeReference(parser *crd.Parser, pkg *loader.Package) error {
 
 // rank puts workloads first, and last the kinds that only Flotilla writes.
 func rank(def apiextensionsv1.CustomResourceDefinition) int {
-	switch subresources := def.Spec.Versions[0].Subresources; {
-	case subresources != nil && subresources.Scale != nil:
+	switch {
+	case isWorkload(def):
 		return 0
 	case strings.HasSuffix(def.Spec.Names.Kind, "Bundle"):
 		return 2
