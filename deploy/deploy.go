@@ -41,7 +41,7 @@ func (b Base) Files() ([]string, error) {
 		Kind       string   `json:"kind"`
 		Resources  []string `json:"resources"`
 	}
-	// Strict, because a patch or a generator here would reach kubectl's users and not the plugin's.
+	// Strict, because kubectl would apply a patch or a generator here, and the plugin would not.
 	if err := yaml.UnmarshalStrict(data, &kustomization); err != nil {
 		return nil, fmt.Errorf("reading %s/kustomization.yaml: %w", b, err)
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/deploy"
 )
 
-// judge runs the script on an object of generation 2, in the interpreter that Argo CD embeds.
-func judge(t *testing.T, status string) (health, message string) {
+// evaluate runs the script on an object of generation 2, in the interpreter that Argo CD embeds.
+func evaluate(t *testing.T, status string) (health, message string) {
 	t.Helper()
 	vm := lua.NewState(lua.Options{SkipOpenLibs: true})
 	defer vm.Close()
@@ -54,15 +54,15 @@ func TestHealthFollowsTheConditions(t *testing.T) {
 		{v1alpha1.ReasonInvalidSpec, "False", "True", "Degraded"},
 		{v1alpha1.ReasonRolledBack, "False", "True", "Degraded"},
 	} {
-		if health, message := judge(t, statusOf(2, c.ready, c.stalled, c.reason)); health != c.want || message != "why" {
+		if health, message := evaluate(t, statusOf(2, c.ready, c.stalled, c.reason)); health != c.want || message != "why" {
 			t.Errorf("%s is %s (%s), want %s with the condition's message", c.reason, health, message, c.want)
 		}
 	}
 }
 
 func TestHealthOfAKindWithNoStalledCondition(t *testing.T) {
-	if health, _ := judge(t, `{observedGeneration = 2, conditions = {{type = "Ready", status = "True"}}}`); health != "Healthy" {
-		t.Errorf("it is %s", health)
+	if health, _ := evaluate(t, `{observedGeneration = 2, conditions = {{type = "Ready", status = "True"}}}`); health != "Healthy" {
+		t.Errorf("health is %s", health)
 	}
 }
 
@@ -71,7 +71,7 @@ func TestHealthWaitsForTheHub(t *testing.T) {
 		"nil", "{observedGeneration = -1}", "{observedGeneration = 2}",
 		statusOf(1, "True", "False", v1alpha1.ReasonReady), statusOf(1, "False", "True", v1alpha1.ReasonInvalidSpec),
 	} {
-		if health, _ := judge(t, status); health != "Progressing" {
+		if health, _ := evaluate(t, status); health != "Progressing" {
 			t.Errorf("%s is %s", status, health)
 		}
 	}

@@ -56,7 +56,7 @@ func TestCRDsFitTheAnnotationOfKubectlApply(t *testing.T) {
 	}
 }
 
-// server is an API server with the hub's CRDs, which refuses unknown fields as it does for kubectl.
+// server is an API server with the hub's CRDs. It refuses unknown fields, as it does for kubectl.
 type server struct{ client.Client }
 
 func TestOnAnAPIServer(t *testing.T) {
@@ -85,7 +85,7 @@ func TestOnAnAPIServer(t *testing.T) {
 
 	t.Run("the registry agrees with the CRDs", s.plurals)
 	t.Run("bad input is refused by name", s.refusals)
-	t.Run("the hub names what the schema lets through", s.hubFaults)
+	t.Run("the hub names what the schema lets through", s.hubErrors)
 	t.Run("only a merge patch loses a null in an override", s.nulls)
 	t.Run("rendered objects are valid and survive storage", s.roundTrip)
 	t.Run("upstream's samples need only another apiVersion", s.upstream)
@@ -163,7 +163,7 @@ func (s server) refusals(t *testing.T) {
 	}
 }
 
-// build takes a workload through the API server, and on to its revision.
+// build dry-runs a workload on the API server, and builds its revision.
 func (s server) build(t *testing.T, u *unstructured.Unstructured) (*revision.Revision, error) {
 	t.Helper()
 	local, err := schema.For(u.GetKind())
@@ -181,7 +181,7 @@ func (s server) build(t *testing.T, u *unstructured.Unstructured) (*revision.Rev
 	return revision.Build(kind, w, &revision.Objects{RemoteYtsaurus: map[string]*v1alpha1.RemoteYtsaurus{"yt": yt}}, nil)
 }
 
-func (s server) hubFaults(t *testing.T) {
+func (s server) hubErrors(t *testing.T) {
 	for spec, want := range map[string]string{
 		`resources: {limits: {cpu: "1e1.5"}}`: "spec.resources.limits.cpu",
 		`overrides: [{patch: {imgae: r}}]`:    "spec.overrides[0].patch.imgae",
@@ -264,7 +264,7 @@ func (s server) upstream(t *testing.T) {
 	if root == "" {
 		t.Skip("FLOTILLA_UPSTREAM names no folder of upstream manifests")
 	}
-	// Upstream has no sample of a Runner. These are all of its fields.
+	// Upstream has no sample of a Runner. This spec uses all of upstream's fields.
 	s.runs(t, object(t, "Runner", `image: nginx, replicas: 2`))
 
 	for _, folder := range []string{"workerpool", "podspecworkload", "resourcebundlestate"} {

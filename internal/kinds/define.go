@@ -9,12 +9,12 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 )
 
-// trait is a way in which a kind differs from the simplest.
+// trait is an option of define: one way in which a kind differs from the default.
 type trait func(*Kind)
 
-func ordered(k *Kind)                { k.Ordered = true }
-func passesLabels(k *Kind)           { k.passesLabels = true }
-func passesAnnotations(k *Kind)      { k.passesAnnotations = true }
+func runsStatefulSet(k *Kind)        { k.runsStatefulSet = true }
+func inheritsLabels(k *Kind)         { k.inheritsLabels = true }
+func inheritsAnnotations(k *Kind)    { k.inheritsAnnotations = true }
 func readsAddress(k *Kind)           { k.readsAddress = true }
 func readsNativeWorkerPools(k *Kind) { k.readsNativeWorkerPools = true }
 
@@ -41,14 +41,14 @@ func constrains[W v1alpha1.Workload](constraints func(W) render.Constraints) tra
 	}
 }
 
-// needs is the trait of a kind whose rendering reads other objects at the hub. Of its fields, of sees
-// only those with the JSON names in from.
-func needs[F any](of func(fields F, workload string) render.Needs, from ...string) trait {
+// readsInputs is the trait of a kind whose rendering reads other objects at the hub.
+// The function sees only the fields whose JSON names are in from.
+func readsInputs[F any](names func(fields F, workload string) render.InputNames, from ...string) trait {
 	return func(k *Kind) {
-		k.needsFrom = from
-		k.needs = func(fields Fields, workload string) render.Needs {
-			f, _ := typed[F](fields) // What is readable still names what it needs.
-			return of(f, workload)
+		k.inputFields = from
+		k.inputNames = func(fields Fields, workload string) render.InputNames {
+			f, _ := decodeFields[F](fields) // The fields that did decode still name their inputs.
+			return names(f, workload)
 		}
 	}
 }
@@ -69,7 +69,7 @@ func summarizes[W v1alpha1.Workload](summarize func(W)) trait {
 	}
 }
 
-// define makes the Kind of type W, whose Spec embeds its own fields, F.
+// define makes the Kind for the API type W. W's Spec must embed F, the struct of the kind's own fields.
 func define[W, F any, P interface {
 	*W
 	v1alpha1.Workload
@@ -82,7 +82,7 @@ func define[W, F any, P interface {
 	}
 	k.schema = sync.OnceValues(func() (*schema.Schema, error) { return schema.ForSpecFields(k.Name, k.Owns) })
 	k.render = func(fields Fields, ctx render.Context) (render.Output, error) {
-		f, err := typed[F](fields)
+		f, err := decodeFields[F](fields)
 		if err == nil {
 			err = k.checkRules(&f)
 		}
@@ -97,7 +97,7 @@ func define[W, F any, P interface {
 	return k
 }
 
-func typed[F any](fields Fields) (F, error) {
+func decodeFields[F any](fields Fields) (F, error) {
 	var f F
 	err := schema.DecodeStrict(fields, &f, specPath)
 	return f, err

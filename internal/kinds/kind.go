@@ -21,8 +21,8 @@ var specPath = field.NewPath("spec")
 // Kind is one kind of workload.
 type Kind struct {
 	Name, Plural string
-	// Ordered is true if it runs as a StatefulSet, which drops its highest ordinals, ready or not.
-	Ordered bool
+	// runsStatefulSet is true if the replicas always belong to a StatefulSet.
+	runsStatefulSet bool
 	// KeepsPodLabels is true if the pods lack Flotilla's labels, so the status must report the revision's selector.
 	KeepsPodLabels bool
 	// KeepsSecretMetadata is true if a propagated Secret keeps its labels and Helm's resource policy.
@@ -35,7 +35,7 @@ type Kind struct {
 	// New returns an empty workload.
 	New func() v1alpha1.Workload
 
-	passesLabels, passesAnnotations      bool
+	inheritsLabels, inheritsAnnotations  bool
 	readsAddress, readsNativeWorkerPools bool
 
 	fieldsType reflect.Type
@@ -46,30 +46,30 @@ type Kind struct {
 	constraints func(v1alpha1.Workload) render.Constraints
 	// duplicatesAllowedIn lists paths in the spec, without list indexes, that are exempt from the check of list keys.
 	duplicatesAllowedIn []string
-	// merge, if set, applies an override in place of a strategic merge on fieldsType.
+	// merge, if set, applies an override instead of a strategic merge on fieldsType.
 	merge func(fields, patch map[string]any) (map[string]any, error)
-	// affected, if set, leaves out of fields what a patch has no bearing on.
+	// affected, if set, returns only the part of fields that a patch can invalidate.
 	affected func(fields, patch map[string]any) map[string]any
 
-	needs func(fields Fields, workload string) render.Needs
-	// needsFrom names the fields that needs reads.
-	needsFrom []string
+	inputNames func(fields Fields, workload string) render.InputNames
+	// inputFields lists the JSON names of the fields that determine the input names.
+	inputFields []string
 }
 
-// Fields are a kind's own fields as decoded JSON: its spec without the count and the parts that
-// every kind shares.
+// Fields are a kind's own fields as decoded JSON: its spec without the replica count and without
+// placement, rollout and overrides.
 type Fields map[string]any
 
-// GVK names the kind to an API server.
+// GVK returns the kind's group, version and name.
 func (k Kind) GVK() runtimeschema.GroupVersionKind { return v1alpha1.GroupVersion.WithKind(k.Name) }
 
-// Reference names w, a workload of this kind.
+// Reference returns a reference to w, a workload of this kind.
 func (k Kind) Reference(w v1alpha1.Workload) v1alpha1.WorkloadReference {
 	return v1alpha1.WorkloadReference{Kind: k.Name, Namespace: w.GetNamespace(), Name: w.GetName()}
 }
 
-// Decode converts u, and shares no memory with it. It always returns a workload. With an error, which
-// names the field, the workload lacks the values at fault: it can be reported on, but not rendered.
+// Decode converts u to a typed workload that shares no memory with u. It returns a workload even with an
+// error. That workload lacks the invalid values, so it can be used to report status but must not be rendered.
 func (k Kind) Decode(u *unstructured.Unstructured) (v1alpha1.Workload, error) {
 	w := k.New()
 	return w, schema.Decode(u.Object, w, nil)
@@ -90,60 +90,60 @@ func (k Kind) Owns(name string) bool {
 	return ok
 }
 
-// Reads returns the part of c that the kind's rendering sees.
-func (k Kind) Reads(c render.Cluster) render.Cluster {
-	var seen render.Cluster
+// UsedClusterFields returns only the fields of c that the kind's rendering uses.
+func (k Kind) UsedClusterFields(c render.Cluster) render.Cluster {
+	var used render.Cluster
 	if k.readsNativeWorkerPools {
-		seen.NativeWorkerPools, seen.WorkerPools = c.NativeWorkerPools, c.WorkerPools
+		used.NativeWorkerPools, used.WorkerPools = c.NativeWorkerPools, c.WorkerPools
 	}
 	if k.readsAddress {
-		seen.Name, seen.Domain = c.Name, c.Domain
+		used.Name, used.Domain = c.Name, c.Domain
 	}
-	return seen
+	return used
 }
 
-// Render makes the objects for one cluster. An error names the field at fault.
+// Render checks fields against the CRD's rules, and makes the objects for one cluster. An error names the invalid field.
 func (k Kind) Render(fields Fields, ctx render.Context) (render.Output, error) {
-	ctx.Cluster = k.Reads(ctx.Cluster)
+	ctx.Cluster = k.UsedClusterFields(ctx.Cluster)
 	return k.render(fields, ctx)
 }
 
-// HasNeeds reports whether Needs can name anything.
-func (k Kind) HasNeeds() bool { return k.needs != nil }
+// ReadsInputs reports whether rendering can read other objects at the hub.
+func (k Kind) ReadsInputs() bool { return k.inputNames != nil }
 
-// Needs names, in order, the hub objects that w's rendering reads, with those that its overrides
-// name. It passes over an override that is at fault. An informer's index calls it on any input, so it
-// merges only the few fields that matter.
-func (k Kind) Needs(w v1alpha1.Workload) render.Needs {
-	if k.needs == nil {
-		return render.Needs{}
+// InputNames returns the sorted names of the hub objects that w's rendering reads, with or without overrides.
+// It skips an invalid override. An informer's index calls it on unvalidated input, so it merges only the
+// few fields that name objects.
+func (k Kind) InputNames(w v1alpha1.Workload) render.InputNames {
+	if k.inputNames == nil {
+		return render.InputNames{}
 	}
 	base, err := k.Fields(w)
 	if err != nil {
-		return render.Needs{}
+		return render.InputNames{}
 	}
-	k.narrow(base)
-	all := k.needs(base, w.GetName())
+	k.keepInputFields(base)
+	all := k.inputNames(base, w.GetName())
 	for _, override := range w.FleetSpec().Overrides {
 		patch, err := k.ParsePatch(override.Patch.Raw, nil)
 		if err != nil {
 			continue
 		}
-		k.narrow(patch)
+		k.keepInputFields(patch)
 		if patched, err := k.Apply(base, patch); err == nil {
-			more := k.needs(patched, w.GetName())
+			more := k.inputNames(patched, w.GetName())
 			all.Ytsaurus = append(all.Ytsaurus, more.Ytsaurus...)
 			all.ConfigMaps = append(all.ConfigMaps, more.ConfigMaps...)
 			all.Keys = append(all.Keys, more.Keys...)
 		}
 	}
-	return render.Needs{Ytsaurus: distinct(all.Ytsaurus), ConfigMaps: distinct(all.ConfigMaps), Keys: distinct(all.Keys)}
+	return render.InputNames{Ytsaurus: distinct(all.Ytsaurus), ConfigMaps: distinct(all.ConfigMaps), Keys: distinct(all.Keys)}
 }
 
-// narrow deletes from fields, or from a patch, all that has no bearing on what the kind needs.
-func (k Kind) narrow(entries map[string]any) {
+// keepInputFields deletes the entries of fields, or of a patch, that name no input.
+func (k Kind) keepInputFields(entries map[string]any) {
 	maps.DeleteFunc(entries, func(key string, _ any) bool {
-		return key != "$patch" && key != "$retainKeys" && !slices.Contains(k.needsFrom, key)
+		return key != "$patch" && key != "$retainKeys" && !slices.Contains(k.inputFields, key)
 	})
 }
 
@@ -155,7 +155,7 @@ func distinct(names []string) []string {
 // Constraints returns what w's own spec requires of its placement.
 func (k Kind) Constraints(w v1alpha1.Workload) render.Constraints {
 	if k.constraints == nil {
-		return render.Constraints{StatefulSet: k.Ordered}
+		return render.Constraints{StatefulSet: k.runsStatefulSet}
 	}
 	return k.constraints(w)
 }

@@ -43,22 +43,22 @@ func TestEveryKindHasItsOwnFields(t *testing.T) {
 	}
 }
 
-func TestDecodeKeepsWhatIsReadable(t *testing.T) {
-	for fault, want := range map[string]string{
+func TestDecodeKeepsTheValidFields(t *testing.T) {
+	for tooLong, want := range map[string]string{
 		`resources: {limits: {cpu: "1e1.5"}}`:        `spec.resources.limits.cpu: Invalid value: "1e1.5": must be a quantity`,
 		`resources: {limits: {cpu: "1e-999999999"}}`: `spec.resources.limits.cpu: Invalid value: "1e-999999999": is out of range`,
 		`port: 4294967376`:                           `spec.port: Invalid value: "4294967376": must be an integer of 32 bits`,
 		`env: [{name: A}, {name: [B]}]`:              `spec.env[1].name: Invalid value: "[B]": must be a string`,
 		`args: a, nodeSelector: b`:                   `spec.args: Invalid value: "a": must be a list`,
 	} {
-		u := object(t, "Runner", `image: r, replicas: 7, placement: {clusterNames: [eu-1]}, `+fault)
+		u := object(t, "Runner", `image: r, replicas: 7, placement: {clusterNames: [eu-1]}, `+tooLong)
 		u.Object["status"] = map[string]any{"readyReplicas": int64(5)}
 		w, err := named(t, "Runner").Decode(u)
 		if err == nil || !strings.HasPrefix(err.Error(), want) {
-			t.Errorf("%s: got %v, want %s", fault, err, want)
+			t.Errorf("%s: got %v, want %s", tooLong, err, want)
 		}
 		if w.GetName() != "w" || w.Count() != 7 || w.FleetStatus().ReadyReplicas != 5 || len(w.FleetSpec().Placement.ClusterNames) != 1 {
-			t.Errorf("%s: kept only %+v", fault, w)
+			t.Errorf("%s: kept only %+v", tooLong, w)
 		}
 	}
 }
@@ -72,7 +72,7 @@ func TestDecodeIgnoresFieldsOfALaterRelease(t *testing.T) {
 	kindtest.Equal(t, fields, `{image: r, resources: {limits: {cpu: "2", memory: "1e9"}}}`)
 }
 
-func TestToolsBookkeepingStaysAtTheHub(t *testing.T) {
+func TestToolsMetadataStaysAtTheHub(t *testing.T) {
 	all := kindtest.Parse[map[string]string](t, `
 app: shop
 flotilla.dev: no-prefix
@@ -85,30 +85,30 @@ deployment.kubernetes.io/revision: x
 pod-template-hash: x`)
 	const mine = `{app: shop, flotilla.dev: no-prefix, notfluxcd.io/a: mine}`
 	for kind, want := range map[string][2]string{"PodSpecWorkload": {mine, mine}, "WorkerPool": {mine, "null"}, "Runner": {"null", "null"}} {
-		labels, annotations := named(t, kind).Passed(&metav1.ObjectMeta{Labels: all, Annotations: all})
+		labels, annotations := named(t, kind).InheritedMetadata(&metav1.ObjectMeta{Labels: all, Annotations: all})
 		kindtest.Equal(t, labels, want[0])
 		kindtest.Equal(t, annotations, want[1])
 	}
 }
 
-func TestNeedsIncludeWhatOverridesName(t *testing.T) {
+func TestInputNamesIncludeWhatOverridesName(t *testing.T) {
 	kind := named(t, "RemoteExecNodes")
 	w, err := kind.Decode(object(t, kind.Name, kindtest.ExecNodes+`, overrides: [
 		{patch: {remoteClusterSpec: {name: other}}}, {patch: {imgae: x}}, {patch: {configOverrides: {name: tuning}}}]`))
 	must(t, err)
-	needs := kind.Needs(w)
-	kindtest.Equal(t, needs.Ytsaurus, `[other, yt]`)
-	kindtest.Equal(t, needs.ConfigMaps, `[tuning]`)
-	kindtest.Equal(t, named(t, "Runner").Needs(&v1alpha1.Runner{}), `{}`)
+	inputs := kind.InputNames(w)
+	kindtest.Equal(t, inputs.Ytsaurus, `[other, yt]`)
+	kindtest.Equal(t, inputs.ConfigMaps, `[tuning]`)
+	kindtest.Equal(t, named(t, "Runner").InputNames(&v1alpha1.Runner{}), `{}`)
 }
 
-func TestNeedsMergeNoOtherField(t *testing.T) {
+func TestInputNamesMergeNoOtherField(t *testing.T) {
 	kind := named(t, "RemoteExecNodes")
 	// Merging a mount that has no path would fail, and hide the name.
 	w, err := kind.Decode(object(t, kind.Name, kindtest.ExecNodes+
 		`, overrides: [{patch: {remoteClusterSpec: {name: other}, volumeMounts: [{name: data}]}}]`))
 	must(t, err)
-	kindtest.Equal(t, kind.Needs(w).Ytsaurus, `[other, yt]`)
+	kindtest.Equal(t, kind.InputNames(w).Ytsaurus, `[other, yt]`)
 }
 
 func TestLongListsAreNotMerged(t *testing.T) {

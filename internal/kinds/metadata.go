@@ -11,8 +11,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
-// Tools keep their books under these domains and their subdomains. On a spoke, such a key would restart
-// pods for nothing, or make the same tool there take the object for its own.
+// Tools keep their own state in labels and annotations under these domains and their subdomains. On a spoke,
+// such a key would restart pods needlessly, or make the same tool there claim the object.
 var hubDomains = []string{
 	"flotilla.dev", "kubectl.kubernetes.io", "applyset.kubernetes.io", "config.kubernetes.io", "config.k8s.io",
 	"fluxcd.io", "argocd.argoproj.io", "meta.helm.sh", "deployment.kubernetes.io",
@@ -20,40 +20,40 @@ var hubDomains = []string{
 
 var hubKeys = []string{"kubernetes.io/change-cause", appsv1.DefaultDeploymentUniqueLabelKey}
 
-func staysAtHub(key string) bool {
+func isHubOnly(key string) bool {
 	domain, _, prefixed := strings.Cut(key, "/")
 	return slices.Contains(hubKeys, key) || prefixed && slices.ContainsFunc(hubDomains, func(d string) bool {
 		return strings.HasSuffix("."+domain, "."+d)
 	})
 }
 
-// Passed returns those of w's labels and annotations that the kind passes on to what it renders.
-func (k Kind) Passed(w metav1.Object) (labels, annotations map[string]string) {
-	if k.passesLabels {
-		labels = keep(w.GetLabels(), false)
+// InheritedMetadata returns the labels and annotations of w that the rendered objects inherit.
+func (k Kind) InheritedMetadata(w metav1.Object) (labels, annotations map[string]string) {
+	if k.inheritsLabels {
+		labels = filterKeys(w.GetLabels(), false)
 	}
-	if k.passesAnnotations {
-		annotations = keep(w.GetAnnotations(), false)
+	if k.inheritsAnnotations {
+		annotations = filterKeys(w.GetAnnotations(), false)
 	}
 	return labels, annotations
 }
 
-// SetPassed replaces those labels and annotations of w that Passed returns, and leaves the others.
-func (k Kind) SetPassed(w metav1.Object, labels, annotations map[string]string) {
-	if k.passesLabels {
-		w.SetLabels(render.Merge(keep(w.GetLabels(), true), labels))
+// SetInheritedMetadata replaces the labels and annotations of w that the rendered objects inherit, and keeps the others.
+func (k Kind) SetInheritedMetadata(w metav1.Object, labels, annotations map[string]string) {
+	if k.inheritsLabels {
+		w.SetLabels(render.Merge(filterKeys(w.GetLabels(), true), labels))
 	}
-	if k.passesAnnotations {
-		w.SetAnnotations(render.Merge(keep(w.GetAnnotations(), true), annotations))
+	if k.inheritsAnnotations {
+		w.SetAnnotations(render.Merge(filterKeys(w.GetAnnotations(), true), annotations))
 	}
 }
 
-// ForSpokes returns labels without those that must stay at the hub, or nil if none is left.
-func ForSpokes(labels map[string]string) map[string]string { return keep(labels, false) }
+// WithoutHubOnlyKeys returns labels without the keys that must stay at the hub, or nil if no label is left.
+func WithoutHubOnlyKeys(labels map[string]string) map[string]string { return filterKeys(labels, false) }
 
-// keep returns either the entries that stay at the hub or the others.
-func keep(all map[string]string, staying bool) map[string]string {
+// filterKeys returns the entries that must stay at the hub if hubOnly is true, and otherwise the other entries.
+func filterKeys(all map[string]string, hubOnly bool) map[string]string {
 	kept := maps.Clone(all)
-	maps.DeleteFunc(kept, func(key, _ string) bool { return staysAtHub(key) != staying })
+	maps.DeleteFunc(kept, func(key, _ string) bool { return isHubOnly(key) != hubOnly })
 	return render.Merge(kept)
 }

@@ -15,14 +15,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// maxListItems bounds a strategic merge, which takes time by the square of a list's length, on either side.
+// maxListItems limits the lists in a patch and in the patched fields. A strategic merge takes quadratic time.
 const maxListItems = 512
 
 // Patch is a strategic merge patch on a kind's own fields, as decoded JSON.
 type Patch map[string]any
 
-// ParsePatch reads an override's patch, and checks that each field in it is the kind's own and has
-// the right type. An error names the field, under path.
+// ParsePatch reads an override's patch. It checks that each field belongs to the kind and has the right type.
+// An error names the field, under path.
 func (k Kind) ParsePatch(raw []byte, path *field.Path) (Patch, error) {
 	var patch map[string]any
 	if err := json.Unmarshal(raw, &patch); err != nil || patch == nil {
@@ -31,21 +31,21 @@ func (k Kind) ParsePatch(raw []byte, path *field.Path) (Patch, error) {
 	spec := schema.JSONFields(schema.JSONFields(reflect.TypeOf(k.New()).Elem())["spec"])
 	for _, name := range slices.Sorted(maps.Keys(patch)) {
 		if spec[name] != nil && !k.Owns(name) {
-			return nil, field.Forbidden(path.Child(name), "holds for the whole fleet, so an override can't change it")
+			return nil, field.Forbidden(path.Child(name), "applies to the whole fleet, so an override can't change it")
 		}
 	}
-	if fault := longList(patch, path); fault != nil {
-		return nil, fault
+	if tooLong := checkListLengths(patch, path); tooLong != nil {
+		return nil, tooLong
 	}
 	return patch, schema.CheckPatch(patch, k.fieldsType, path)
 }
 
 // Apply returns fields with patch merged in, and changes neither.
 func (k Kind) Apply(fields Fields, patch Patch) (patched Fields, err error) {
-	if fault := longList(map[string]any(k.Affected(fields, patch)), specPath); fault != nil {
-		return nil, fmt.Errorf("can't patch %w", fault)
+	if tooLong := checkListLengths(map[string]any(k.Affected(fields, patch)), specPath); tooLong != nil {
+		return nil, fmt.Errorf("can't patch %w", tooLong)
 	}
-	// The library panics on some malformed directives, and a patch is any tenant's input.
+	// The library panics on some malformed directives, and any tenant can write a patch.
 	defer func() {
 		if r := recover(); r != nil {
 			patched, err = nil, fmt.Errorf("not a strategic merge patch: %v", r)
@@ -59,7 +59,8 @@ func (k Kind) Apply(fields Fields, patch Patch) (patched Fields, err error) {
 	return Fields(merged), err
 }
 
-// Affected returns fields that render with the same faults as these, as far as patch can cause any. They may be far fewer.
+// Affected returns the part of fields that patch can invalidate. Rendering only that part is a cheaper
+// way to validate the patch.
 func (k Kind) Affected(fields Fields, patch Patch) Fields {
 	if k.affected == nil {
 		return fields
@@ -67,13 +68,13 @@ func (k Kind) Affected(fields Fields, patch Patch) Fields {
 	return k.affected(fields, patch)
 }
 
-// longList finds the first list in v, by name, that is too long to merge. Directives hold lists too.
-func longList(v any, path *field.Path) *field.Error {
+// checkListLengths returns an error for the first list in v, by path, that is too long to merge. Directives contain lists too.
+func checkListLengths(v any, path *field.Path) *field.Error {
 	switch v := v.(type) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(v)) {
-			if fault := longList(v[key], path.Child(text.Line(key, 64))); fault != nil {
-				return fault
+			if tooLong := checkListLengths(v[key], path.Child(text.Line(key, 64))); tooLong != nil {
+				return tooLong
 			}
 		}
 	case []any:
@@ -81,8 +82,8 @@ func longList(v any, path *field.Path) *field.Error {
 			return field.TooMany(path, len(v), maxListItems)
 		}
 		for i, item := range v {
-			if fault := longList(item, path.Index(i)); fault != nil {
-				return fault
+			if tooLong := checkListLengths(item, path.Index(i)); tooLong != nil {
+				return tooLong
 			}
 		}
 	}

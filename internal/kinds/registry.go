@@ -1,4 +1,4 @@
-// Package kinds lists the workload kinds, and lets the hub and the plugin treat them all alike.
+// Package kinds lists the workload kinds, and gives the hub and the plugin one interface to all of them.
 // A new kind is a type in api/v1alpha1, a folder here and one entry in this file.
 package kinds
 
@@ -14,13 +14,13 @@ import (
 )
 
 var registry = []Kind{
-	define[v1alpha1.WorkerPool]("workerpools", workerpool.Render, passesLabels, readsNativeWorkerPools,
+	define[v1alpha1.WorkerPool]("workerpools", workerpool.Render, inheritsLabels, readsNativeWorkerPools,
 		allowsDuplicates("template.resources.claims")),
-	define[v1alpha1.RemoteExecNodes]("remoteexecnodes", execnodes.Render, ordered, readsAddress,
-		needs(execnodes.Needs, "name", "remoteClusterSpec", "configOverrides"), summarizes(execnodes.Summarize),
+	define[v1alpha1.RemoteExecNodes]("remoteexecnodes", execnodes.Render, runsStatefulSet, readsAddress,
+		readsInputs(execnodes.InputNames, "name", "remoteClusterSpec", "configOverrides"), summarizes(execnodes.Summarize),
 		allowsDuplicates("volumeMounts.bindMountOptions")),
 	define[v1alpha1.Runner]("runners", runner.Render, allowsDuplicates("env", "imagePullSecrets")),
-	define[v1alpha1.PodSpecWorkload]("podspecworkloads", podspec.Render, passesLabels, passesAnnotations, allowsDuplicates("podSpec")),
+	define[v1alpha1.PodSpecWorkload]("podspecworkloads", podspec.Render, inheritsLabels, inheritsAnnotations, allowsDuplicates("podSpec")),
 	define[v1alpha1.ManifestWorkload]("manifestworkloads", manifests.Render, carriesManifests,
 		constrains(manifests.Constraints), merges(manifests.Patch, manifests.Affected)),
 }

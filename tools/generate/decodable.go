@@ -13,7 +13,7 @@ const (
 	zone      = `(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$`
 )
 
-// timePatterns narrow the format date-time to what each Go type parses. The API server takes more,
+// timePatterns narrow the format date-time to what each Go type parses. The API server accepts more,
 // and one stored object that doesn't decode stalls every typed informer of its kind.
 var timePatterns = map[string]string{
 	"Time":      toSeconds + `(\.\d{1,9})?` + zone,
@@ -21,7 +21,7 @@ var timePatterns = map[string]string{
 }
 
 // exactIntegers narrows each integer to what Go decodes. The API server ignores the range of an
-// int32, and takes 1.0000000001 for an integer everywhere but in a rule.
+// int32, and accepts 1.0000000001 as an integer except in a CEL rule.
 type exactIntegers struct{}
 
 func (v exactIntegers) Visit(schema *apiextensionsv1.JSONSchemaProps) crd.SchemaVisitor {

@@ -4,8 +4,8 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 )
 
-// refuseSecrets keeps a Secret's data out of a ManifestWorkload, which users with view may read. Markers
-// can't do that: the objects have no Go type, and an override's type is shared by all kinds.
+// refuseSecrets keeps a Secret's data out of a ManifestWorkload, which anyone with the view role may read.
+// Markers can't do that: the objects have no Go type, and all kinds share the type of an override.
 func refuseSecrets(root *apiextensionsv1.JSONSchemaProps) {
 	const advice = "a Secret can't be inline: create it at the hub with the label flotilla.dev/propagate=true, and name it in spec.secrets"
 	object := apiextensionsv1.JSONSchemaProps{
@@ -26,15 +26,15 @@ func refuseSecrets(root *apiextensionsv1.JSONSchemaProps) {
 	spec := root.Properties["spec"]
 	objects := spec.Properties["objects"]
 	objects.AdditionalProperties = &apiextensionsv1.JSONSchemaPropsOrBool{Allows: true, Schema: &object}
-	// A patch needn't say its kind.
+	// A patch can omit its kind, so check the key too.
 	objects.XValidations = apiextensionsv1.ValidationRules{{
 		Rule: "self.all(key, !key.startsWith('secret/'))", Message: "no key may start with secret/; " + advice,
 	}}
 	spec.Properties["objects"] = objects
 
 	patches := *objects.DeepCopy()
-	patches.Description, patches.MinProperties = "Objects holds a patch for each object to change, under that object's key.", nil
-	// The API server would drop a null without a word, and the user would believe the object left out.
+	patches.Description, patches.MinProperties = "Objects contains a patch for each object to change, under that object's key.", nil
+	// The API server would silently drop a null, and the user would think that the object was removed.
 	patches.AdditionalProperties.Schema.Nullable = true
 	override := spec.Properties["overrides"].Items.Schema
 	patch := override.Properties["patch"]

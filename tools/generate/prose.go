@@ -12,7 +12,7 @@ var escape = strings.NewReplacer("<", "&lt;", "|", `\|`, "*", `\*`, "[", `\[`).R
 
 func cell(text string) string { return escape(strings.Join(strings.Fields(text), " ")) }
 
-// meaning is a field's comment, then what the schema demands of it.
+// meaning returns a field's comment, followed by its default and constraints.
 func meaning(field apiextensionsv1.JSONSchemaProps, limitsOfType []string, required bool) string {
 	var parts []string
 	if required {
@@ -31,7 +31,7 @@ func meaning(field apiextensionsv1.JSONSchemaProps, limitsOfType []string, requi
 	return strings.Join(parts, " ")
 }
 
-// limits leaves patterns out: the comments say in words what they allow.
+// limits omits patterns: the comments say in words what they allow.
 func limits(schema apiextensionsv1.JSONSchemaProps) []string {
 	var found []string
 	if len(schema.Enum) > 0 {

@@ -24,7 +24,7 @@ const (
 type reference struct {
 	parser *crd.Parser
 	pkg    *loader.Package
-	// sections lists the types that get one, in the order that the page first mentions them.
+	// sections lists the types that get a section, in the order that the page first mentions them.
 	sections []string
 	// embedders counts the types that embed each type.
 	embedders map[string]int
@@ -73,7 +73,7 @@ func (r *reference) schema(name string) apiextensionsv1.JSONSchemaProps {
 	return r.parser.Schemata[crd.TypeIdent{Package: r.pkg, Name: name}]
 }
 
-// target names the type that a schema refers to, if it is one of this package.
+// target returns the type that a schema refers to, and whether that type is in this package.
 func (r *reference) target(schema apiextensionsv1.JSONSchemaProps) (name string, local bool) {
 	name, pkg := refParts(schema)
 	return name, name != "" && (pkg == "" || pkg == r.pkg.PkgPath)
@@ -120,7 +120,7 @@ func (r *reference) fields(name string) (rows, rules []string) {
 			rows = append(rows, fmt.Sprintf("| `%s` | %s | %s |\n", key, kind, meaning(property, values, slices.Contains(schema.Required, key))))
 			continue
 		}
-		// What is left is embedded. A part that several types share is listed once.
+		// The remaining fields are embedded structs. A struct that several types embed is listed once.
 		switch embedded := fmt.Sprint(field.RawField.Type); r.embedders[embedded] {
 		case 0:
 		case 1:

@@ -180,8 +180,8 @@ spec:
                                 items a key of its own'
                               rule: '!has(self.kind) || self.kind != ''List'' && (!self.kind.endsWith(''List'')
                                 || has(self.apiVersion) && self.apiVersion.contains(''/''))'
-                          description: Objects holds a patch for each object to change,
-                            under that object's key.
+                          description: Objects contains a patch for each object to
+                            change, under that object's key.
                           maxProperties: 128
                           type: object
                           x-kubernetes-validations:

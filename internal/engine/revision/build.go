@@ -28,7 +28,7 @@ func Build(kind kinds.Kind, w v1alpha1.Workload, src Source, previous *Content) 
 	if err := r.readSpec(w); err != nil {
 		return nil, err
 	}
-	if err := r.readInputs(kind.Needs(w), src); err != nil {
+	if err := r.readInputs(kind.InputNames(w), src); err != nil {
 		return nil, err
 	}
 	found, err := dryRuns.get(&r.Content)
@@ -52,7 +52,7 @@ func (c *Content) readSpec(w v1alpha1.Workload) (err error) {
 	if c.Fields, err = c.kind.Fields(w); err != nil {
 		return &InvalidError{Err: err}
 	}
-	c.Labels, c.Annotations = c.kind.Passed(w)
+	c.Labels, c.Annotations = c.kind.InheritedMetadata(w)
 	for i, override := range w.FleetSpec().Overrides {
 		patch, err := c.kind.ParsePatch(override.Patch.Raw, overridePath(i).Child("patch"))
 		if err != nil {
@@ -70,7 +70,7 @@ func (c *Content) readSpec(w v1alpha1.Workload) (err error) {
 	return c.compile()
 }
 
-func (c *Content) readInputs(needs render.Needs, src Source) error {
+func (c *Content) readInputs(needs render.InputNames, src Source) error {
 	missing := func(kind, name string, err error) error {
 		if err != nil {
 			return lookupError(kind, name, err)

@@ -37,7 +37,7 @@ func dryRenderOverrides(c *Content) (dryRunResult, error) {
 	d := &dryRun{content: c, dryRunResult: dryRunResult{references: sets.New[reference]()}}
 	native := anyCluster
 	native.NativeWorkerPools = true
-	for _, cluster := range slices.Compact([]render.Cluster{c.kind.Reads(anyCluster), c.kind.Reads(native)}) {
+	for _, cluster := range slices.Compact([]render.Cluster{c.kind.UsedClusterFields(anyCluster), c.kind.UsedClusterFields(native)}) {
 		if _, err := d.try(cluster, c.unpatched()); err != nil {
 			return dryRunResult{}, err
 		}

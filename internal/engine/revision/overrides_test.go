@@ -73,7 +73,7 @@ func TestBadOverrideIsRefusedBeforeAnyClusterMatches(t *testing.T) {
 		{"Runner", `{imgae: x}`, "spec.overrides[1].patch.imgae: Forbidden: unknown field"},
 		{"Runner", `{imgae: null}`, "spec.overrides[1].patch.imgae"},
 		{"Runner", `{Image: x}`, "spec.overrides[1].patch.Image"},
-		{"Runner", `{replicas: 3}`, "spec.overrides[1].patch.replicas: Forbidden: holds for the whole fleet"},
+		{"Runner", `{replicas: 3}`, "spec.overrides[1].patch.replicas: Forbidden: applies to the whole fleet"},
 		{"Runner", `{placement: {}}`, "spec.overrides[1].patch.placement"},
 		{"Runner", `{port: http}`, "spec.overrides[1].patch.port"},
 		{"Runner", `{resources: {limits: {cpu: "1e1.5"}}}`, "spec.overrides[1].patch.resources.limits.cpu"},

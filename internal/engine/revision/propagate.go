@@ -81,7 +81,7 @@ func (r *Revision) propagateSecret(ref reference, src Source) (string, error) {
 		put(&r.SecretVersions, ref.name, version)
 	}
 	if r.kind.KeepsSecretMetadata {
-		if labels := kinds.ForSpokes(s.Labels); labels != nil {
+		if labels := kinds.WithoutHubOnlyKeys(s.Labels); labels != nil {
 			put(&r.SecretLabels, ref.name, labels)
 		}
 		if protocol.Kept(schema.GroupKind{Kind: "Secret"}, s.Annotations) {

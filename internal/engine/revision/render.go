@@ -29,7 +29,7 @@ type Target struct {
 // ClusterInputs hashes what rendering takes from t: which overrides match, and the cluster's properties that the
 // kind reads. For one revision, targets with equal hashes get equal objects.
 func (c *Content) ClusterInputs(t Target) string {
-	read := c.kind.Reads(t.Cluster)
+	read := c.kind.UsedClusterFields(t.Cluster)
 	parts := []string{read.Name, read.Domain, strconv.FormatBool(read.NativeWorkerPools)}
 	// Hash the dialect only where it affects the result, so that release 1's hashes stay the same.
 	if read.WorkerPools != (substrate.Dialect{}) && (read.NativeWorkerPools || c.sets("workerImage")) {

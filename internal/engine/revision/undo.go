@@ -31,7 +31,7 @@ func (c *Content) Restore(workload *unstructured.Unstructured) error {
 		}
 	}
 	workload.Object["spec"] = spec
-	c.kind.SetPassed(workload, c.Labels, c.Annotations)
+	c.kind.SetInheritedMetadata(workload, c.Labels, c.Annotations)
 	return nil
 }
 

@@ -53,7 +53,7 @@ func manifest(t *testing.T, kind, spec string) *unstructured.Unstructured {
 	return u
 }
 
-// expect creates nothing. It wants an error that holds refusal, or with an empty one, no error.
+// expect creates u as a dry run. It wants an error that contains refusal, or no error if refusal is empty.
 func (s server) expect(t *testing.T, u *unstructured.Unstructured, what, refusal string) {
 	t.Helper()
 	err := s.Create(t.Context(), u, client.DryRunAll)
@@ -63,7 +63,7 @@ func (s server) expect(t *testing.T, u *unstructured.Unstructured, what, refusal
 }
 
 func (s server) validatesNodes(t *testing.T) {
-	for _, c := range append([]fault{
+	for _, c := range append([]specCase{
 		{everything, ""},
 		{`{coreImage: null, image: i}`, ""},
 		{`nativeTransport: {tlsInsecure: true}`, ""},
@@ -83,7 +83,7 @@ func (s server) validatesNodes(t *testing.T) {
 		{`jobEnvironment: {cri: {criService: docker}}`, "spec.jobEnvironment.cri.criService"},
 		{`jobProxyLogManager: {directoryTraversalConcurrency: 9}`, "spec.jobProxyLogManager.directoryTraversalConcurrency"},
 		{`monitoringPort: 0`, "spec.monitoringPort"},
-	}, ruleFaults...) {
+	}, ruleViolations...) {
 		s.expect(t, manifest(t, "RemoteExecNodes", asYAML(t, layered(t, c.change))), c.change, c.want)
 	}
 	long := manifest(t, "RemoteExecNodes", minimal)
@@ -133,7 +133,7 @@ func (s server) defaultsAndScale(t *testing.T) {
 	w := admit[v1alpha1.RemoteExecNodes](t, s, manifest(t, "RemoteExecNodes", asYAML(t, layered(t, sparse))))
 	kindtest.Equal(t, w.Status.ObservedGeneration, `-1`)
 	kindtest.Equal(t, w.Spec.Locations[0].Medium, `default`)
-	// Apart from the medium, which YTsaurus defaults in the same way, Render needs no API server's help.
+	// Render doesn't depend on the API server's defaults. The exception is medium, which YTsaurus defaults in the same way.
 	for i := range w.Spec.Locations {
 		w.Spec.Locations[i].Medium = ""
 	}
@@ -151,7 +151,7 @@ func (s server) defaultsAndScale(t *testing.T) {
 	kindtest.Equal(t, w.Spec.InstanceCount, `7`)
 }
 
-// accepts tries the objects, and the pod that a StatefulSet's controller would make, which is checked more strictly.
+// accepts dry-runs the objects, and the StatefulSet's pod, which the API server validates more strictly.
 func (s server) accepts(t *testing.T, r result) {
 	t.Helper()
 	set := r.statefulSet()
@@ -212,7 +212,7 @@ func (s server) acceptsUpstream(t *testing.T) {
 	}
 	s.acceptsManifests(t, samples)
 	for _, file := range upstream(t, "golden/objects-*/input.yaml") {
-		// This one names a RuntimeClass, which a pod can't unless it exists.
+		// This sample names a RuntimeClass, which must exist before a pod can use it.
 		input := strings.Replace(readFile(t, file), "  runtimeClassName: global-runtime-class\n", "", 1)
 		s.acceptsManifests(t, strings.Split(input, "\n---\n"))
 	}

@@ -19,19 +19,19 @@ import (
 )
 
 // check finds errors that would keep the nodes from running, and that the CRD has no rule for.
-func (n nodes) check() error {
+func (n nodeGroup) check() error {
 	for _, check := range []func() *field.Error{
 		n.checkInputs, n.checkVolumes, n.checkMounts, n.checkLocations,
 		n.checkResources, n.checkNetwork, n.checkLoggers, n.checkPodMetadata, n.checkReferences,
 	} {
-		if fault := check(); fault != nil {
-			return fault
+		if err := check(); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (n nodes) checkInputs() *field.Error {
+func (n nodeGroup) checkInputs() *field.Error {
 	at, name := spec.Child("remoteClusterSpec", "name"), n.RemoteClusterSpec.Name
 	yt, ok := n.ctx.Inputs.Ytsaurus[name]
 	if !ok {
@@ -48,18 +48,18 @@ func (n nodes) checkInputs() *field.Error {
 	return nil
 }
 
-func (n nodes) checkReferences() *field.Error {
+func (n nodeGroup) checkReferences() *field.Error {
 	return cmp.Or(render.CheckReference(spec.Child("serviceAccountName"), n.ServiceAccountName),
 		render.CheckReference(spec.Child("priorityClassName"), n.PriorityClassName))
 }
 
-func (n nodes) checkResources() *field.Error {
-	if fault := checkRequirements(spec.Child("resources"), n.Resources); fault != nil {
-		return fault
+func (n nodeGroup) checkResources() *field.Error {
+	if err := checkRequirements(spec.Child("resources"), n.Resources); err != nil {
+		return err
 	}
 	if n.JobResources != nil {
-		if fault := checkRequirements(spec.Child("jobResources"), *n.JobResources); fault != nil {
-			return fault
+		if err := checkRequirements(spec.Child("jobResources"), *n.JobResources); err != nil {
+			return err
 		}
 	}
 	if n.Tracing != nil {
@@ -76,8 +76,8 @@ func checkRequirements(at *field.Path, r corev1.ResourceRequirements) *field.Err
 		request := r.Requests[name]
 		limit, limited := r.Limits[name]
 		atRequest := at.Child("requests").Key(string(name))
-		if fault := cmp.Or(checkAmount(atRequest, &request, maxResource), checkAmount(at.Child("limits").Key(string(name)), &limit, maxResource)); fault != nil {
-			return fault
+		if err := cmp.Or(checkAmount(atRequest, &request, maxResource), checkAmount(at.Child("limits").Key(string(name)), &limit, maxResource)); err != nil {
+			return err
 		}
 		if limited && request.Cmp(limit) > 0 {
 			return field.Invalid(atRequest, request.String(), "must not exceed the limit, "+limit.String())
@@ -86,21 +86,21 @@ func checkRequirements(at *field.Path, r corev1.ResourceRequirements) *field.Err
 	return nil
 }
 
-// Beyond these, the config's arithmetic would overflow. It counts CPUs in thousandths.
+// Larger values would overflow the config's arithmetic, which counts CPUs in thousandths.
 var maxResource, maxSize = resource.MustParse("500T"), resource.MustParse("1Ei")
 
 func checkSize(at *field.Path, size *resource.Quantity) *field.Error {
 	return checkAmount(at, size, maxSize)
 }
 
-func checkAmount(at *field.Path, amount *resource.Quantity, most resource.Quantity) *field.Error {
-	if amount != nil && (amount.Sign() < 0 || amount.AsApproximateFloat64() > most.AsApproximateFloat64()) {
-		return field.Invalid(at, amount.String(), "must be between 0 and "+most.String())
+func checkAmount(at *field.Path, amount *resource.Quantity, limit resource.Quantity) *field.Error {
+	if amount != nil && (amount.Sign() < 0 || amount.AsApproximateFloat64() > limit.AsApproximateFloat64()) {
+		return field.Invalid(at, amount.String(), "must be between 0 and "+limit.String())
 	}
 	return nil
 }
 
-func (n nodes) checkNetwork() *field.Error {
+func (n nodeGroup) checkNetwork() *field.Error {
 	users := map[int32]string{ytconfig.RPCPort: "RPC", ytconfig.SkynetPort: "Skynet"}
 	port := ytconfig.MonitoringPort(n.RemoteExecNodesFields)
 	if user, taken := users[port]; taken {
@@ -118,7 +118,7 @@ func (n nodes) checkNetwork() *field.Error {
 	return nil
 }
 
-func (n nodes) checkLoggers() *field.Error {
+func (n nodeGroup) checkLoggers() *field.Error {
 	var errs []*field.Error
 	names := sets.New[string]()
 	for i, l := range ytconfig.NodeLoggers(n.RemoteExecNodesFields) {
@@ -146,8 +146,8 @@ func checkRotation(at *field.Path, l v1alpha1.Logger) *field.Error {
 	return nil
 }
 
-func (n nodes) checkPodMetadata() *field.Error {
-	faults := slices.Concat(
+func (n nodeGroup) checkPodMetadata() *field.Error {
+	errs := slices.Concat(
 		metavalidation.ValidateLabels(n.PodLabels, spec.Child("podLabels")),
 		metavalidation.ValidateLabels(n.NodeSelector, spec.Child("nodeSelector")),
 		apivalidation.ValidateAnnotations(n.PodAnnotations, spec.Child("podAnnotations")),
@@ -156,17 +156,17 @@ func (n nodes) checkPodMetadata() *field.Error {
 		reservedKeys(spec.Child("podAnnotations"), n.PodAnnotations),
 		reservedKeys(spec.Child("extraPodAnnotations"), n.ExtraPodAnnotations),
 	)
-	// They come in the order of maps, and a message that changed on every pass would rewrite the status.
-	slices.SortFunc(faults, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
-	return cmp.Or(faults...)
+	// Map iteration is random, and a message that changed on every reconcile would rewrite the status.
+	slices.SortFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) })
+	return cmp.Or(errs...)
 }
 
 func reservedKeys(at *field.Path, entries map[string]string, reserved ...string) field.ErrorList {
-	var faults field.ErrorList
+	var errs field.ErrorList
 	for key := range entries {
 		if strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") || slices.Contains(reserved, key) {
-			faults = append(faults, field.Forbidden(at.Key(key), "Flotilla sets this key"))
+			errs = append(errs, field.Forbidden(at.Key(key), "Flotilla sets this key"))
 		}
 	}
-	return faults
+	return errs
 }

@@ -19,36 +19,36 @@ import (
 // maxSocketPath is Linux's limit.
 const maxSocketPath = 107
 
-func (n nodes) checkVolumes() *field.Error {
-	var faults []*field.Error
+func (n nodeGroup) checkVolumes() *field.Error {
+	var errs []*field.Error
 	for i, v := range n.Volumes {
 		at := spec.Child("volumes").Index(i)
-		faults = append(faults, n.checkVolumeName(at.Child("name"), v.Name))
+		errs = append(errs, n.checkVolumeName(at.Child("name"), v.Name))
 		if render.CountSet(userSource(v)) > 1 {
-			faults = append(faults, field.Forbidden(at, "a volume has only one source"))
+			errs = append(errs, field.Forbidden(at, "a volume has only one source"))
 		}
 		if v.EmptyDir != nil {
-			faults = append(faults, checkSize(at.Child("emptyDir", "sizeLimit"), v.EmptyDir.SizeLimit))
+			errs = append(errs, checkSize(at.Child("emptyDir", "sizeLimit"), v.EmptyDir.SizeLimit))
 		}
 		if v.Ephemeral != nil {
-			faults = append(faults, checkClaim(at.Child("ephemeral", "volumeClaimTemplate", "spec"), v.Ephemeral.VolumeClaimTemplate.Spec))
+			errs = append(errs, checkClaim(at.Child("ephemeral", "volumeClaimTemplate", "spec"), v.Ephemeral.VolumeClaimTemplate.Spec))
 		}
 	}
 	claims := sets.New[string]()
 	for i, claim := range n.VolumeClaimTemplates {
 		at := spec.Child("volumeClaimTemplates").Index(i)
 		name, atName := claim.Metadata.Name, at.Child("metadata", "name")
-		faults = append(faults, n.checkVolumeName(atName, name))
+		errs = append(errs, n.checkVolumeName(atName, name))
 		if claims.Has(name) {
-			faults = append(faults, field.Duplicate(atName, name))
+			errs = append(errs, field.Duplicate(atName, name))
 		}
 		claims.Insert(name)
-		faults = append(faults, checkClaim(at.Child("spec"), claim.Spec))
+		errs = append(errs, checkClaim(at.Child("spec"), claim.Spec))
 	}
-	return cmp.Or(faults...)
+	return cmp.Or(errs...)
 }
 
-func (n nodes) checkVolumeName(at *field.Path, name string) *field.Error {
+func (n nodeGroup) checkVolumeName(at *field.Path, name string) *field.Error {
 	if slices.ContainsFunc(n.builtInVolumes(), func(v builtInVolume) bool { return v.name == name }) {
 		return field.Invalid(at, name, "a built-in volume has this name")
 	}
@@ -66,7 +66,7 @@ func checkClaim(at *field.Path, claim corev1.PersistentVolumeClaimSpec) *field.E
 	return checkSize(atStorage, storage)
 }
 
-func (n nodes) volumeNames() sets.Set[string] {
+func (n nodeGroup) volumeNames() sets.Set[string] {
 	all := sets.New[string]()
 	for _, v := range n.volumes() {
 		all.Insert(v.Name)
@@ -88,13 +88,13 @@ func checkPath(at *field.Path, p string) *field.Error {
 	return nil
 }
 
-func (n nodes) checkMounts() *field.Error {
+func (n nodeGroup) checkMounts() *field.Error {
 	volumes := n.volumeNames()
 	for i, m := range n.VolumeMounts {
 		at := spec.Child("volumeMounts").Index(i)
 		atPath := at.Child("mountPath")
-		if fault := checkPath(atPath, m.MountPath); fault != nil {
-			return fault
+		if err := checkPath(atPath, m.MountPath); err != nil {
+			return err
 		}
 		hidden := slices.IndexFunc(n.VolumeMounts[:i], func(earlier corev1.VolumeMount) bool { return ytconfig.Within(earlier.MountPath, m.MountPath) })
 		switch {
@@ -111,13 +111,13 @@ func (n nodes) checkMounts() *field.Error {
 	return nil
 }
 
-func (n nodes) checkLocations() *field.Error {
+func (n nodeGroup) checkLocations() *field.Error {
 	list := spec.Child("locations")
 	for i, l := range n.Locations {
 		at := list.Index(i)
-		fault := cmp.Or(n.checkLocationPath(at.Child("path"), l.Path), checkSize(at.Child("quota"), l.Quota), checkSize(at.Child("lowWatermark"), l.LowWatermark))
-		if fault != nil {
-			return fault
+		err := cmp.Or(n.checkLocationPath(at.Child("path"), l.Path), checkSize(at.Child("quota"), l.Quota), checkSize(at.Child("lowWatermark"), l.LowWatermark))
+		if err != nil {
+			return err
 		}
 	}
 	isImageCache := func(l v1alpha1.Location) bool { return l.LocationType == v1alpha1.LocationImageCache }
@@ -132,9 +132,9 @@ func (n nodes) checkLocations() *field.Error {
 	return nil
 }
 
-func (n nodes) checkLocationPath(at *field.Path, dir string) *field.Error {
-	if fault := checkPath(at, dir); fault != nil {
-		return fault
+func (n nodeGroup) checkLocationPath(at *field.Path, dir string) *field.Error {
+	if err := checkPath(at, dir); err != nil {
+		return err
 	}
 	switch mount, found := ytconfig.MountOf(n.RemoteExecNodesFields, dir); {
 	case !found:

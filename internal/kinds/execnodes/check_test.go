@@ -9,11 +9,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
 )
 
-// A fault is a change to the minimal spec, and the start of the error that it causes.
-type fault struct{ change, want string }
+// A specCase is a change to the minimal spec, and the start of the error that it causes.
+type specCase struct{ change, want string }
 
-// ruleFaults break the CRD's CEL rules. Both the API server and Render must refuse them.
-var ruleFaults = []fault{
+// ruleViolations break the CRD's rules. Both the API server and the hub must refuse them.
+var ruleViolations = []specCase{
 	{`coreImage: ""`, "spec.coreImage: Required"},
 	{`locations: [{locationType: Slots, path: /yt/s}]`, "spec.locations"},
 	{`locations: [{locationType: ChunkCache, path: /yt/c}]`, "spec.locations"},
@@ -38,12 +38,12 @@ func secondMount(rest string) string {
 	return "volumeMounts: [{name: data, mountPath: /yt/in}, {" + rest + "}]\n"
 }
 
-func TestFaultsNameTheirField(t *testing.T) {
+func TestErrorsNameTheirField(t *testing.T) {
 	const cri = "jobEnvironment: {cri: {}}"
-	for _, c := range append([]fault{
+	for _, c := range append([]specCase{
 		{`remoteClusterSpec: {name: gone}`, `spec.remoteClusterSpec.name: Not found: "gone"`},
 		{`remoteClusterSpec: {name: hostless}`, "spec.remoteClusterSpec.name: Invalid"},
-		{`remoteClusterSpec: {name: vast}`, "spec: Invalid value: can't write ytserver-exec-node.yson: longer than"},
+		{`remoteClusterSpec: {name: huge}`, "spec: Invalid value: can't write ytserver-exec-node.yson: longer than"},
 		{`serviceAccountName: Nodes`, `spec.serviceAccountName: Invalid value: "Nodes"`},
 		{`priorityClassName: High`, `spec.priorityClassName: Invalid value: "High"`},
 		{`configOverrides: {name: gone}`, `spec.configOverrides.name: Not found: "gone"`},
@@ -96,18 +96,18 @@ func TestFaultsNameTheirField(t *testing.T) {
 		{`initContainers: ["{name: a, image: i, volumeMounts: [{name: typo, mountPath: /a}]}"]`, "spec.initContainers[0].volumeMounts[0].name"},
 		{`sidecars: ["{name: a, image: i, resources: {limits: {cpu: '1e-999999999'}}}"]`, "spec.sidecars[0]: Invalid value: must be a container, in YAML: a quantity is out of range"},
 		{`sidecars: ["{name: a, image: i, Env: [1, {valueFrom: {resourceFieldRef: {divisor: '1e-999999999'}}}]}"]`, "spec.sidecars[0]: Invalid"},
-	}, ruleFaults...) {
+	}, ruleViolations...) {
 		ctx := onCluster()
 		ctx.Inputs.Ytsaurus["hostless"] = v1alpha1.RemoteYtsaurusSpec{CellTag: 1}
-		ctx.Inputs.Ytsaurus["vast"] = vastCluster()
+		ctx.Inputs.Ytsaurus["huge"] = largestCluster()
 		if _, err := kindtest.Validated("RemoteExecNodes", specWith(t, c.change), ctx); err == nil || !strings.HasPrefix(err.Error(), c.want) {
 			t.Errorf("%s\n got %v\nwant %s", c.change, err, c.want)
 		}
 	}
 }
 
-// vastCluster is the largest that the schema allows.
-func vastCluster() v1alpha1.RemoteYtsaurusSpec {
+// largestCluster is the largest that the schema allows.
+func largestCluster() v1alpha1.RemoteYtsaurusSpec {
 	yt := v1alpha1.RemoteYtsaurusSpec{CellTag: 1}
 	for i := range 64 {
 		yt.HostAddresses = append(yt.HostAddresses, v1alpha1.YtsaurusHost(fmt.Sprintf("%0253d", i)))

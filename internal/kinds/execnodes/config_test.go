@@ -255,8 +255,8 @@ func TestCRIConfigs(t *testing.T) {
 
 func TestConfigOverrides(t *testing.T) {
 	f := specWith(t, withCRI, `{name: gpu, configOverrides: {name: patches}}`)
-	kindtest.Equal(t, execnodes.Needs(f, "nodes").ConfigMaps, `[patches]`)
-	kindtest.Equal(t, execnodes.Needs(specWith(t), "nodes").ConfigMaps, `null`)
+	kindtest.Equal(t, execnodes.InputNames(f, "nodes").ConfigMaps, `[patches]`)
+	kindtest.Equal(t, execnodes.InputNames(specWith(t), "nodes").ConfigMaps, `null`)
 
 	ctx := onCluster()
 	ctx.Inputs.ConfigMaps = map[string]map[string]string{"patches": {
@@ -298,14 +298,14 @@ func TestConfigOverrides(t *testing.T) {
 	}
 }
 
-// oddTexts mean something to a shell, to the kubelet, to YSON or to TOML.
-var oddTexts = []string{
+// specialTexts contain characters that are special to a shell, the kubelet, YSON or TOML.
+var specialTexts = []string{
 	`two words`, `it's "quoted"`, `back\slash\`, `$HOME $(K8S_POD_NAME) $$ ${x} $`, "`touch pwned` $(touch pwned); touch pwned",
 	`-rf *?[a]~ & \1 %s`, `";};[a] = '''"""#`, "line\nbreak\r\t\x1b\x7f\n", "стойка 機架 😀\u2028\ufeff\ufffd",
 }
 
-func TestOddTextSurvives(t *testing.T) {
-	for _, odd := range oddTexts {
+func TestSpecialTextSurvives(t *testing.T) {
+	for _, odd := range specialTexts {
 		f := specWith(t, withCRI)
 		f.Tags, f.Rack, f.Locations[2].Path = []string{odd}, odd, "/yt/"+odd
 		f.Loggers = []v1alpha1.TextLogger{{Logger: v1alpha1.Logger{Name: odd}, WriterType: v1alpha1.LogWriterStderr}}

@@ -24,24 +24,24 @@ const (
 	jobsConfig configRole = "-jobs-config"
 )
 
-func (n nodes) nodeFiles() map[string]yson.Map {
+func (n nodeGroup) nodeFiles() map[string]yson.Map {
 	return map[string]yson.Map{ytconfig.NodeFile: ytconfig.Node(n.RemoteExecNodesFields, n.ctx.Inputs.Ytsaurus[n.RemoteClusterSpec.Name])}
 }
 
-// configStem is a ConfigMap's name without its hash.
-func (n nodes) configStem(r configRole) string {
+// configMapPrefix is a ConfigMap's name without its hash.
+func (n nodeGroup) configMapPrefix(r configRole) string {
 	return component + string(r) + "-" + n.ctx.Workload.Name
 }
 
-// patchKeys lists the entries of configOverrides that patch a file, in order. Those written for the
-// YTsaurus operator know the ConfigMap by its name there, and still apply.
-func (n nodes) patchKeys(r configRole, file string) []string {
-	return []string{file, component + n.group() + string(r) + "--" + file, n.configStem(r) + "--" + file}
+// patchKeys lists the entries of configOverrides that patch a file, in order. The second key is the one that
+// the YTsaurus operator uses, so overrides written for the operator still apply.
+func (n nodeGroup) patchKeys(r configRole, file string) []string {
+	return []string{file, component + n.group() + string(r) + "--" + file, n.configMapPrefix(r) + "--" + file}
 }
 
-// configMap patches and encodes files. Its name ends in a hash of them, so that a pod of an earlier
-// revision that restarts still finds the config that it had.
-func (n nodes) configMap(r configRole, files map[string]yson.Map) (*corev1.ConfigMap, error) {
+// configMap patches and encodes files. Its name ends in a hash of the content, so that a restarted pod of
+// an earlier revision still finds its own config.
+func (n nodeGroup) configMap(r configRole, files map[string]yson.Map) (*corev1.ConfigMap, error) {
 	data := map[string]string{}
 	for _, file := range slices.Sorted(maps.Keys(files)) {
 		config := files[file]
@@ -71,7 +71,7 @@ func (n nodes) configMap(r configRole, files map[string]yson.Map) (*corev1.Confi
 	}
 	return &corev1.ConfigMap{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: n.metadata(n.configStem(r) + "-" + names.Hash(10, content...)),
+		ObjectMeta: n.metadata(n.configMapPrefix(r) + "-" + names.Hash(10, content...)),
 		Data:       data,
 	}, nil
 }

@@ -14,8 +14,8 @@ import (
 
 var spec = field.NewPath("spec")
 
-// nodes is a group of exec nodes on one cluster.
-type nodes struct {
+// nodeGroup is a group of exec nodes on one cluster.
+type nodeGroup struct {
 	*v1alpha1.RemoteExecNodesFields
 	ctx render.Context
 	// cri is nil if jobs don't run in containers.
@@ -23,25 +23,25 @@ type nodes struct {
 	names childNames
 }
 
-// Needs names the hub objects that Render reads for the workload of that name.
-func Needs(fields v1alpha1.RemoteExecNodesFields, workload string) render.Needs {
-	n := nodes{RemoteExecNodesFields: &fields, ctx: render.Context{Workload: v1alpha1.WorkloadReference{Name: workload}}}
-	// Overrides can combine to bring in any ConfigMap and any CRI service, so the keys depend on neither.
-	needs := render.Needs{Ytsaurus: []string{fields.RemoteClusterSpec.Name}, Keys: n.patchKeys(nodeConfig, ytconfig.NodeFile)}
+// InputNames names the hub objects that Render reads for the workload of that name.
+func InputNames(fields v1alpha1.RemoteExecNodesFields, workload string) render.InputNames {
+	n := nodeGroup{RemoteExecNodesFields: &fields, ctx: render.Context{Workload: v1alpha1.WorkloadReference{Name: workload}}}
+	// A combination of overrides can select any ConfigMap and any CRI service, so list the keys for all of them.
+	inputs := render.InputNames{Ytsaurus: []string{fields.RemoteClusterSpec.Name}, Keys: n.patchKeys(nodeConfig, ytconfig.NodeFile)}
 	for _, file := range ytconfig.CRIFiles() {
-		needs.Keys = append(needs.Keys, n.patchKeys(jobsConfig, file)...)
+		inputs.Keys = append(inputs.Keys, n.patchKeys(jobsConfig, file)...)
 	}
 	if fields.ConfigOverrides != nil {
-		needs.ConfigMaps = []string{fields.ConfigOverrides.Name}
+		inputs.ConfigMaps = []string{fields.ConfigOverrides.Name}
 	}
-	return needs
+	return inputs
 }
 
 // Render makes the objects of a RemoteExecNodes for one cluster. The fields must be valid
 // according to the CRD. An error names the first invalid field.
 func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.Output, error) {
 	f := fields.DeepCopy()
-	n := nodes{RemoteExecNodesFields: f, ctx: ctx, cri: ytconfig.CRIOf(f)}
+	n := nodeGroup{RemoteExecNodesFields: f, ctx: ctx, cri: ytconfig.CRIOf(f)}
 	if err := n.check(); err != nil {
 		return render.Output{}, err
 	}
@@ -74,7 +74,7 @@ func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.O
 	if n.mountsPullSecret() {
 		out.PullSecretVolumes = []string{pullSecretVolume}
 	}
-	// On its machine's network, a node goes by the machine's name.
+	// With hostNetwork, an exec node uses the host's name.
 	if !f.HostNetwork {
 		out.Variant.DNSSuffix = n.names.headless + n.namespaceDomain()
 	}
@@ -85,7 +85,7 @@ func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.O
 func Summarize(w *v1alpha1.RemoteExecNodes) {
 	s := &w.Status
 	needed := min(ptr.Deref(w.Spec.MinReadyInstanceCount, s.DesiredReplicas), s.DesiredReplicas)
-	// The totals don't say which pods are ready, so assume that every old one is.
+	// The totals don't say which pods are ready, so assume that every old pod is ready.
 	readyAndCurrent := max(0, s.ReadyReplicas-max(0, s.Replicas-s.UpdatedReplicas))
 	// While Stalled, the totals describe an earlier spec.
 	current := s.ObservedGeneration == w.Generation && !meta.IsStatusConditionTrue(s.Conditions, v1alpha1.ConditionStalled)

@@ -13,7 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
-// everything turns on every feature that another depends on.
+// everything enables every feature that another feature depends on.
 const everything = `
 imagePullSecrets: [{name: pull}]
 resources: {limits: {cpu: 100, memory: 1Gi}}
@@ -51,19 +51,19 @@ func withPatches() render.Context {
 }
 
 // documented fails unless the manual lists each field that has no effect.
-func documented(t *testing.T, inert map[string]string) map[string]string {
+func documented(t *testing.T, noEffect map[string]string) map[string]string {
 	t.Helper()
 	_, section, _ := strings.Cut(readFile(t, "../../../docs/exec-nodes.md"), "\n## Fields that render nothing\n")
 	section, _, _ = strings.Cut(section, "\n## ")
-	for _, path := range slices.Sorted(maps.Keys(inert)) {
+	for _, path := range slices.Sorted(maps.Keys(noEffect)) {
 		if !strings.Contains(section, "`"+path+"`") {
 			t.Errorf("docs/exec-nodes.md doesn't list %s", path)
 		}
 	}
-	return inert
+	return noEffect
 }
 
-func TestEveryFieldCounts(t *testing.T) {
+func TestEveryFieldHasEffect(t *testing.T) {
 	const ignored, refused = "the YTsaurus operator ignores it too", "refused"
 	values := map[string][]string{
 		"jobEnvironment.cri.criService":                {`"crio"`},
@@ -78,11 +78,11 @@ func TestEveryFieldCounts(t *testing.T) {
 		"volumeClaimTemplates.spec.resources.requests": {`{"storage": "1Gi"}`},
 		"volumes.ephemeral.volumeClaimTemplate.spec.resources.requests": {`{"storage": "1Gi"}`},
 	}
-	kindtest.EveryFieldCounts(t, kindtest.Fields[fields]{
+	kindtest.EveryFieldHasEffect(t, kindtest.Fields[fields]{
 		Render: func(f fields) (render.Output, error) { return kindtest.Validated("RemoteExecNodes", f, withPatches()) },
 		Bases:  []fields{specWith(t, everything), specWith(t, `useIpv6: true`)},
 		Values: values,
-		Inert: documented(t, map[string]string{
+		NoEffect: documented(t, map[string]string{
 			"enableAntiAffinity":                        ignored,
 			"locations.maxTrashMilliseconds":            ignored,
 			"structuredLoggers.enableAnchorProfiling":   ignored,
@@ -101,20 +101,20 @@ func TestEveryFieldCounts(t *testing.T) {
 	})
 }
 
-func TestEveryFieldOfRemoteYtsaurusCounts(t *testing.T) {
+func TestEveryFieldOfRemoteYtsaurusHasEffect(t *testing.T) {
 	f := specWith(t)
-	kindtest.EveryFieldCounts(t, kindtest.Fields[v1alpha1.RemoteYtsaurusSpec]{
+	kindtest.EveryFieldHasEffect(t, kindtest.Fields[v1alpha1.RemoteYtsaurusSpec]{
 		Render: func(yt v1alpha1.RemoteYtsaurusSpec) (render.Output, error) {
 			ctx := onCluster()
 			ctx.Inputs.Ytsaurus["home"] = yt
 			return execnodes.Render(f, ctx)
 		},
-		Bases: kindtest.Parse[[]v1alpha1.RemoteYtsaurusSpec](t, `[{cellTag: 1, hostAddresses: [a]}, {primaryMaster: {cellTag: 1, hostAddresses: [a]}}]`),
-		Inert: documented(t, map[string]string{"cellTagMasterCaches": "the YTsaurus operator ignores it too"}),
+		Bases:    kindtest.Parse[[]v1alpha1.RemoteYtsaurusSpec](t, `[{cellTag: 1, hostAddresses: [a]}, {primaryMaster: {cellTag: 1, hostAddresses: [a]}}]`),
+		NoEffect: documented(t, map[string]string{"cellTagMasterCaches": "the YTsaurus operator ignores it too"}),
 	})
 }
 
-// The rest of the spec steers the hub, and never reaches Render.
+// The rest of the spec is for the hub, and never reaches Render.
 func TestFieldsBesideTheRenderedOnes(t *testing.T) {
 	steering := map[string]string{}
 	for f := range reflect.TypeFor[v1alpha1.RemoteExecNodesSpec]().Fields() {

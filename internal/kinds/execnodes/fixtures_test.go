@@ -27,7 +27,7 @@ type fields = v1alpha1.RemoteExecNodesFields
 const (
 	nodeFile = "ytserver-exec-node.yson"
 
-	// minimal is the least spec that renders.
+	// minimal is the smallest spec that renders.
 	minimal = `
 remoteClusterSpec: {name: home}
 coreImage: example.com/yt:1
@@ -37,7 +37,7 @@ locations:
 volumes: [{name: data, emptyDir: {}}]
 volumeMounts: [{name: data, mountPath: /yt}]
 `
-	// withCRI adds containerd to it.
+	// withCRI adds containerd to the minimal spec.
 	withCRI = `
 jobEnvironment: {cri: {}}
 locations:
@@ -55,7 +55,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// layered is the minimal spec, with each top-level field of the changes in place of its own.
+// layered returns the minimal spec, with its top-level fields replaced by those in changes.
 func layered(t *testing.T, changes ...string) map[string]json.RawMessage {
 	t.Helper()
 	all := map[string]json.RawMessage{}
@@ -138,7 +138,7 @@ func (r result) configMap(file string) *corev1.ConfigMap {
 			return m
 		}
 	}
-	r.t.Fatalf("no ConfigMap holds %s", file)
+	r.t.Fatalf("no ConfigMap contains %s", file)
 	return nil
 }
 
@@ -164,7 +164,7 @@ func (r result) expect(file string, parts map[string]string) {
 	}
 }
 
-// lookUp follows keys and indexes, joined by slashes. It returns nil if they lead nowhere.
+// lookUp follows keys and indexes, joined by slashes. It returns nil if there is no such value.
 func lookUp(v yson.Value, path string) yson.Value {
 	for step := range strings.SplitSeq(path, "/") {
 		list, _ := v.(yson.List)

@@ -74,7 +74,7 @@ func TestUpstreamGoldens(t *testing.T) {
 				return
 			}
 
-			// These inputs could never run, so they go past the checks, straight to the config.
+			// These inputs are invalid, so skip the checks and build the config directly.
 			file, config := nodeFile, ytconfig.Node(&f, ctx.Inputs.Ytsaurus[f.RemoteClusterSpec.Name])
 			want := parseConfig(t, "expected.yson", readFile(t, dir, "expected.yson"))
 			if strings.HasPrefix(name, "containerd-") {
@@ -88,9 +88,9 @@ func TestUpstreamGoldens(t *testing.T) {
 			if diff := cmp.Diff(want, parseConfig(t, file, text)); diff != "" {
 				t.Errorf("-want +got:\n%s", diff)
 			}
-			for _, fault := range []string{"spec.coreImage", "spec.locations[1].path"} {
-				if _, err := kindtest.Validated("RemoteExecNodes", f, ctx); err == nil || !strings.HasPrefix(err.Error(), fault) {
-					t.Errorf("Render gave %v, want a fault in %s", err, fault)
+			for _, path := range []string{"spec.coreImage", "spec.locations[1].path"} {
+				if _, err := kindtest.Validated("RemoteExecNodes", f, ctx); err == nil || !strings.HasPrefix(err.Error(), path) {
+					t.Errorf("Render gave %v, want an error in %s", err, path)
 				}
 				f.CoreImage = "image"
 			}
@@ -109,7 +109,7 @@ func dropEntities(m yson.Map) {
 	}
 }
 
-// allowConfigDifferences edits a recorded node config, and never ours.
+// allowConfigDifferences edits the operator's recorded config, never Flotilla's.
 func allowConfigDifferences(want yson.Map, local bool) {
 	// The recording skipped the API server's defaults, which left this logger with a file that it can't have.
 	if writer, ok := lookUp(want, "logging/writers/info-stderr").(yson.Map); ok {
@@ -117,7 +117,7 @@ func allowConfigDifferences(want yson.Map, local bool) {
 		delete(writer, "enable_compression")
 		writer["format"] = yson.String("plain_text")
 	}
-	// Only nodes beside their masters know these servers.
+	// Only nodes in the same cluster as their masters know these servers.
 	for _, path := range []string{"cluster_connection", "exec_node/job_proxy/cluster_connection"} {
 		if connection, ok := lookUp(want, path).(yson.Map); ok && local {
 			connection["discovery_connection"] = yson.Map{"addresses": yson.List{}}
@@ -167,7 +167,7 @@ func compareConfigMap(t *testing.T, want *corev1.ConfigMap, got result, local bo
 }
 
 func allowStatefulSetDifferences(want *appsv1.StatefulSet, got result) {
-	want.Spec.Replicas = nil // The agent's to set.
+	want.Spec.Replicas = nil // The agent sets it.
 	want.Spec.ServiceName = got.service(true).Name
 	want.Spec.Selector.MatchLabels = withOurLabels(want.Spec.Selector.MatchLabels, got)
 	allowMetadataDifferences(&want.Spec.Template, got)

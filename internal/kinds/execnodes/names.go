@@ -18,23 +18,23 @@ const (
 
 	// maxHostname is Linux's limit.
 	maxHostname = 64
-	// maxStatefulSetName leaves room for a hash in the label controller-revision-hash.
+	// maxStatefulSetName leaves space for a hash in the label controller-revision-hash.
 	maxStatefulSetName = 52
 	// lastOrdinal ends the longest pod name. Names can't depend on the share, or scaling would change them.
 	lastOrdinal = "-99999"
-	tagLength   = 6
-	// minStatefulSetName lets the names fit every namespace that the YTsaurus operator's fit.
+	hashLength  = 6
+	// minStatefulSetName is small enough for any namespace that works with the YTsaurus operator.
 	minStatefulSetName = 3
 )
 
 type childNames struct {
 	statefulSet, headless, monitoring string
-	// These two are known once the configs are written.
+	// These two names are known once the configs are encoded.
 	config, jobsConfig string
 }
 
 // group is the suffix that the node group adds to names and labels.
-func (n nodes) group() string {
+func (n nodeGroup) group() string {
 	if n.Name == "" || n.Name == "default" {
 		return ""
 	}
@@ -42,14 +42,14 @@ func (n nodes) group() string {
 }
 
 // namespaceDomain follows a Service's name in DNS.
-func (n nodes) namespaceDomain() string {
+func (n nodeGroup) namespaceDomain() string {
 	return "." + n.ctx.Workload.Namespace + ".svc." + n.ctx.Cluster.Domain
 }
 
 // chooseNames names the objects. A node's address is <StatefulSet>-<ordinal>.<Service> and the
 // namespace's domain, and both names end in a hash that covers the workload and the cluster.
-func (n nodes) chooseNames() (childNames, error) {
-	room, err := n.roomForNames()
+func (n nodeGroup) chooseNames() (childNames, error) {
+	budget, err := n.nameLengthBudget()
 	if err != nil {
 		return childNames{}, err
 	}
@@ -58,39 +58,39 @@ func (n nodes) chooseNames() (childNames, error) {
 	if !ptr.Deref(n.UseShortNames, true) {
 		set, service = "end"+n.group()+"-"+workload, "exec-nodes"+n.group()+"-"+service
 	}
-	set, service = startOfLabel(set), startOfLabel(service)
+	set, service = validLabelPrefix(set), validLabelPrefix(service)
 
-	// Each name gets half of the room, and what the other leaves of its half.
-	forSet := min(len(set)+1+tagLength, maxStatefulSetName)
-	forService := min(max(tagLength, room/2, room-forSet), validation.DNS1035LabelMaxLength)
-	headless := tagged(service, forService, workload, cluster)
+	// Each name gets half of the length budget, plus whatever the other name leaves unused.
+	forSet := min(len(set)+1+hashLength, maxStatefulSetName)
+	forService := min(max(hashLength, budget/2, budget-forSet), validation.DNS1035LabelMaxLength)
+	headless := withHashSuffix(service, forService, workload, cluster)
 
-	// A StatefulSet can't change its selector, Service or claims, so with those it gets a new name.
+	// A StatefulSet's selector, Service and claims are immutable, so a change to them must change its name.
 	claims, err := json.Marshal(n.claimTemplates())
 	if err != nil {
 		return childNames{}, field.InternalError(spec.Child("volumeClaimTemplates"), err)
 	}
 	monitoring := component + "-monitoring-" + workload
 	if len(validation.IsDNS1035Label(monitoring)) > 0 {
-		monitoring = tagged(startOfLabel(monitoring), validation.DNS1035LabelMaxLength, workload)
+		monitoring = withHashSuffix(validLabelPrefix(monitoring), validation.DNS1035LabelMaxLength, workload)
 	}
 	return childNames{
-		statefulSet: tagged(set, min(forSet, room-len(headless)), workload, cluster, n.group(), headless, string(claims)),
+		statefulSet: withHashSuffix(set, min(forSet, budget-len(headless)), workload, cluster, n.group(), headless, string(claims)),
 		headless:    headless,
 		monitoring:  monitoring,
 	}, nil
 }
 
-// roomForNames is how many characters the StatefulSet and its Service may have between them.
-func (n nodes) roomForNames() (int, error) {
-	const least = minStatefulSetName + tagLength
+// nameLengthBudget returns how many characters the names of the StatefulSet and its Service may have in total.
+func (n nodeGroup) nameLengthBudget() (int, error) {
+	const minLength = minStatefulSetName + hashLength
 	taken := len(lastOrdinal + "." + n.namespaceDomain())
 	limit, advice := validation.DNS1123SubdomainMaxLength, "use a shorter namespace"
-	// Where names can fit a host name they do, so that the two settings below don't rename anything.
-	if taken+least <= maxHostname || (ptr.Deref(n.SetHostnameAsFQDN, true) && !n.HostNetwork) {
+	// Keep to a hostname's limit whenever that is possible, so that changing setHostnameAsFqdn or hostNetwork renames nothing.
+	if taken+minLength <= maxHostname || (ptr.Deref(n.SetHostnameAsFQDN, true) && !n.HostNetwork) {
 		limit, advice = maxHostname, advice+", or set spec.setHostnameAsFqdn to false"
 	}
-	if over := taken + least - limit; over > 0 {
+	if over := taken + minLength - limit; over > 0 {
 		return 0, field.Invalid(field.NewPath("metadata", "namespace"), n.ctx.Workload.Namespace, fmt.Sprintf(
 			"under cluster domain %s, a pod's full name needs %d characters and the limit is %d; %s",
 			n.ctx.Cluster.Domain, limit+over, limit, advice))
@@ -98,23 +98,23 @@ func (n nodes) roomForNames() (int, error) {
 	return limit - taken, nil
 }
 
-// startOfLabel makes a name fit to begin a Service's, which has no dots and starts with a letter.
-func startOfLabel(name string) string {
+// validLabelPrefix makes name valid as the start of a Service's name, which has no dots and starts with a letter.
+func validLabelPrefix(name string) string {
 	if name < "a" {
 		name = "end-" + name
 	}
 	return strings.ReplaceAll(name, ".", "-")
 }
 
-// tagged returns at most limit characters: as much of readable as fits, then a hash of identity.
-func tagged(readable string, limit int, identity ...string) string {
+// withHashSuffix returns at most limit characters: as much of readable as fits, then a hash of identity.
+func withHashSuffix(readable string, limit int, identity ...string) string {
 	// Base 36 rather than hex, because every character here is taken from the readable part.
 	const alphabet, letters = "abcdefghijklmnopqrstuvwxyz0123456789", 26
 	sum, _ := strconv.ParseUint(names.Hash(16, identity...), 16, 64) // Sixteen hex digits always parse.
 	var tag []byte
-	for base := uint64(letters); len(tag) < min(limit, tagLength); base = uint64(len(alphabet)) {
+	for base := uint64(letters); len(tag) < min(limit, hashLength); base = uint64(len(alphabet)) {
 		tag, sum = append(tag, alphabet[sum%base]), sum/base
 	}
-	readable = strings.TrimRight(readable[:min(len(readable), max(0, limit-tagLength-1))], "-")
+	readable = strings.TrimRight(readable[:min(len(readable), max(0, limit-hashLength-1))], "-")
 	return strings.TrimPrefix(readable+"-"+string(tag), "-")
 }

@@ -36,7 +36,7 @@ func (r result) objectNames() []string {
 	return names
 }
 
-// A release that changed these names would replace every node and strand its claims.
+// A release that changed these names would replace every node and orphan its claims.
 func TestNamesNeverChange(t *testing.T) {
 	want := []string{"Service/eu-1-nodes-nyfvfm", "Service/yt-exec-node-monitoring-nodes", "StatefulSet/nodes-rfndjy"}
 	if got := renderWith(t, withCRI).objectNames()[2:]; !slices.Equal(got, want) {
@@ -108,9 +108,9 @@ func TestWorkloadsShareANamespaceAndNoAddress(t *testing.T) {
 
 func TestNamesAreValidAndFitAHostName(t *testing.T) {
 	base := specWith(t, withCRI)
-	label := func(most int) *rapid.Generator[string] {
+	label := func(limit int) *rapid.Generator[string] {
 		return rapid.Custom(func(t *rapid.T) string {
-			inner := rapid.IntRange(0, most-2).Draw(t, "length")
+			inner := rapid.IntRange(0, limit-2).Draw(t, "length")
 			return rapid.StringMatching(fmt.Sprintf(`[a1]([-a1]{%d}[a1])?`, inner)).Draw(t, "label")
 		})
 	}
@@ -138,17 +138,17 @@ func TestNamesAreValidAndFitAHostName(t *testing.T) {
 
 		r := result{out, t}
 		set := r.statefulSet()
-		faults := slices.Concat(
+		errs := slices.Concat(
 			validation.IsDNS1035Label(r.service(true).Name), validation.IsDNS1035Label(r.service(false).Name),
 			validation.IsDNS1123Label(set.Name+"-0123456789"), validation.IsDNS1123Subdomain(r.address(99_999)),
 		)
 		for _, o := range append([]metav1.Object{&set.Spec.Template}, set, r.service(false)) {
 			if invalid := metavalidation.ValidateLabels(o.GetLabels(), nil); len(invalid) > 0 {
-				faults = append(faults, invalid[0].Error())
+				errs = append(errs, invalid[0].Error())
 			}
 		}
-		if len(faults) > 0 || (operatorFits && len(r.address(99_999)) > 64) || !strings.HasPrefix(r.Variant.DNSSuffix, set.Spec.ServiceName+".") {
-			rt.Fatalf("%s: %q", r.address(99_999), faults)
+		if len(errs) > 0 || (operatorFits && len(r.address(99_999)) > 64) || !strings.HasPrefix(r.Variant.DNSSuffix, set.Spec.ServiceName+".") {
+			rt.Fatalf("%s: %q", r.address(99_999), errs)
 		}
 	})
 }

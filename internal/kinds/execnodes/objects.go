@@ -18,13 +18,13 @@ const componentLabel = "yt_component"
 
 func labelValue(s string) string { return names.Shorten(s, validation.DNS1123LabelMaxLength) }
 
-func (n nodes) selector() map[string]string {
+func (n nodeGroup) selector() map[string]string {
 	selector := names.PodLabels(n.ctx.Workload)
 	selector[componentLabel] = labelValue(n.ctx.Workload.Name + "-" + component + n.group())
 	return selector
 }
 
-func (n nodes) labels() map[string]string {
+func (n nodeGroup) labels() map[string]string {
 	return render.Merge(n.selector(), map[string]string{
 		"ytsaurus.tech/cluster-name":  n.RemoteClusterSpec.Name,
 		"app.kubernetes.io/name":      component,
@@ -34,7 +34,7 @@ func (n nodes) labels() map[string]string {
 	})
 }
 
-func (n nodes) metadata(name string) metav1.ObjectMeta {
+func (n nodeGroup) metadata(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace:   n.ctx.Workload.Namespace,
 		Name:        name,
@@ -43,7 +43,7 @@ func (n nodes) metadata(name string) metav1.ObjectMeta {
 	}
 }
 
-func (n nodes) statefulSet(pod corev1.PodSpec) *appsv1.StatefulSet {
+func (n nodeGroup) statefulSet(pod corev1.PodSpec) *appsv1.StatefulSet {
 	return &appsv1.StatefulSet{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "StatefulSet"},
 		ObjectMeta: n.metadata(n.names.statefulSet),
@@ -63,7 +63,7 @@ func (n nodes) statefulSet(pod corev1.PodSpec) *appsv1.StatefulSet {
 	}
 }
 
-func (n nodes) claimTemplates() []corev1.PersistentVolumeClaim {
+func (n nodeGroup) claimTemplates() []corev1.PersistentVolumeClaim {
 	var claims []corev1.PersistentVolumeClaim
 	for _, t := range n.VolumeClaimTemplates {
 		claims = append(claims, corev1.PersistentVolumeClaim{
@@ -74,7 +74,7 @@ func (n nodes) claimTemplates() []corev1.PersistentVolumeClaim {
 	return claims
 }
 
-func (n nodes) service(name string) *corev1.Service {
+func (n nodeGroup) service(name string) *corev1.Service {
 	return &corev1.Service{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: n.metadata(name),
@@ -82,7 +82,7 @@ func (n nodes) service(name string) *corev1.Service {
 	}
 }
 
-func (n nodes) headlessService() *corev1.Service {
+func (n nodeGroup) headlessService() *corev1.Service {
 	s := n.service(n.names.headless)
 	s.Spec.ClusterIP = corev1.ClusterIPNone
 	// A node resolves its own name as it starts, long before it is ready.
@@ -90,7 +90,7 @@ func (n nodes) headlessService() *corev1.Service {
 	return s
 }
 
-func (n nodes) monitoringService() *corev1.Service {
+func (n nodeGroup) monitoringService() *corev1.Service {
 	s := n.service(n.names.monitoring)
 	s.Labels["yt_metrics"], s.Annotations = "true", nil
 	port := func(name string, port, target int32) corev1.ServicePort {

@@ -17,28 +17,28 @@ import (
 // maxAliasBytes is the most that aliases may add to one container.
 const maxAliasBytes = 16 << 10
 
-// parseContainer reads a container from YAML, which is any tenant's input.
+// parseContainer reads a container from YAML that any tenant can write.
 func parseContainer(source string) (corev1.Container, error) {
 	var c corev1.Container
 	if err := checkAliases(source); err != nil {
 		return c, err
 	}
-	// The library's JSON depends on the type that it is for, so the check must see the very bytes that are decoded.
-	var refusal error
+	// The library's conversion to JSON depends on the target type, so check the same bytes that are decoded.
+	var checkErr error
 	err := yaml.UnmarshalStrict([]byte(source), &c, func(d *json.Decoder) *json.Decoder {
 		var data json.RawMessage
-		if refusal = d.Decode(&data); refusal == nil {
-			refusal = checkQuantities(data)
+		if checkErr = d.Decode(&data); checkErr == nil {
+			checkErr = checkQuantities(data)
 		}
-		if refusal != nil {
+		if checkErr != nil {
 			data = nil
 		}
 		return json.NewDecoder(bytes.NewReader(data))
 	})
-	return c, cmp.Or(refusal, err)
+	return c, cmp.Or(checkErr, err)
 }
 
-// checkAliases measures the syntax tree, in which an alias is still a pointer.
+// checkAliases limits the expansion of YAML aliases. It works on the syntax tree, where an alias is still a pointer.
 func checkAliases(source string) error {
 	if !strings.Contains(source, "*") {
 		return nil
@@ -47,61 +47,61 @@ func checkAliases(source string) error {
 	if err := yamlv3.Unmarshal([]byte(source), &root); err != nil {
 		return err
 	}
-	if roomAfter(&root, false, maxAliasBytes) < 0 {
+	if remainingBudget(&root, false, maxAliasBytes) < 0 {
 		return fmt.Errorf("its aliases expand to more than %d KiB", maxAliasBytes>>10)
 	}
 	return nil
 }
 
-// roomAfter takes from room the size of what aliases repeat in node. It stops below zero, which also ends a cycle.
-func roomAfter(node *yamlv3.Node, repeated bool, room int) int {
+// remainingBudget subtracts from budget the bytes that aliases repeat in node. It stops below zero, which also ends a cycle.
+func remainingBudget(node *yamlv3.Node, repeated bool, budget int) int {
 	if node.Alias != nil {
-		return roomAfter(node.Alias, true, room)
+		return remainingBudget(node.Alias, true, budget)
 	}
 	if repeated {
-		room -= len(node.Value) + 1
+		budget -= len(node.Value) + 1
 	}
 	for _, child := range node.Content {
-		if room < 0 {
+		if budget < 0 {
 			break
 		}
-		room = roomAfter(child, repeated, room)
+		budget = remainingBudget(child, repeated, budget)
 	}
-	return room
+	return budget
 }
 
-// checkQuantities looks at each quantity of a container in JSON.
+// checkQuantities checks the size of each quantity in a container, given as JSON.
 func checkQuantities(data []byte) error {
 	var quantities struct {
-		Resources struct{ Requests, Limits map[string]modestQuantity }
+		Resources struct{ Requests, Limits map[string]boundedQuantity }
 		Env       []struct {
 			ValueFrom struct {
-				ResourceFieldRef struct{ Divisor modestQuantity }
+				ResourceFieldRef struct{ Divisor boundedQuantity }
 			}
 		}
 	}
 	err := json.Unmarshal(data, &quantities)
-	// Decoding goes on past a value of the wrong type, and a container's own types describe that fault better.
-	if _, misfit := errors.AsType[*json.UnmarshalTypeError](err); misfit {
+	// Decoding continues after a value of the wrong type. Decoding the real Container gives a better error for that.
+	if _, wrongType := errors.AsType[*json.UnmarshalTypeError](err); wrongType {
 		return nil
 	}
 	return err
 }
 
-// modestQuantity refuses, without parsing it, a quantity whose digits would keep the hub busy for minutes.
-type modestQuantity struct{}
+// boundedQuantity refuses, without parsing it, a quantity whose digits would keep the hub busy for minutes.
+type boundedQuantity struct{}
 
 var longExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
 
-func (*modestQuantity) UnmarshalJSON(data []byte) error {
+func (*boundedQuantity) UnmarshalJSON(data []byte) error {
 	if len(data) > 64 || longExponent.Match(data) {
 		return errors.New("a quantity is out of range")
 	}
 	return nil
 }
 
-// innermost drops the wrappers that tell of the YAML library's detour through JSON.
-func innermost(err error) error {
+// rootCause removes the wrapping errors that mention the YAML library's conversion to JSON.
+func rootCause(err error) error {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}

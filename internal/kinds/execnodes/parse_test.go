@@ -11,7 +11,7 @@ import (
 
 func TestCostlyContainersAreRefused(t *testing.T) {
 	const aliases, quantity = "its aliases expand to more than 16 KiB", "a quantity is out of range"
-	const vast = `{cpu: "1e-999999999"}`
+	const huge = `{cpu: "1e-999999999"}`
 	nested := "x0: &x0 []"
 	for i := range 64 {
 		nested += fmt.Sprintf(", x%d: &x%[1]d [*x%d, *x%[2]d]", i+1, i)
@@ -22,10 +22,10 @@ func TestCostlyContainersAreRefused(t *testing.T) {
 		"aliases of aliases":    {nested, aliases},
 		"a merge key":           {`env: [&a {value: ` + strings.Repeat("x", 9<<10) + `}, {<<: *a}, {<<: *a}]`, aliases},
 		"a cycle":               {`args: &a [*a]`, aliases},
-		"after a NaN":           {`workingDir: .nan, resources: {limits: ` + vast + `}`, quantity},
-		"after an infinity":     {`args: [.inf], resources: {requests: ` + vast + `}`, quantity},
-		"after a wrong type":    {`env: 1, resources: {limits: ` + vast + `}`, quantity},
-		"in another case":       {`resources: {}, RESOURCES: {Limits: ` + vast + `}`, quantity},
+		"after a NaN":           {`workingDir: .nan, resources: {limits: ` + huge + `}`, quantity},
+		"after an infinity":     {`args: [.inf], resources: {requests: ` + huge + `}`, quantity},
+		"after a wrong type":    {`env: 1, resources: {limits: ` + huge + `}`, quantity},
+		"in another case":       {`resources: {}, RESOURCES: {Limits: ` + huge + `}`, quantity},
 		"a divisor, by aliases": {`args: [&q "1e-999999999", .nan], env: [{valueFrom: {resourceFieldRef: {divisor: *q}}}]`, quantity},
 	} {
 		sidecar, first := specWith(t), specWith(t)
@@ -39,7 +39,7 @@ func TestCostlyContainersAreRefused(t *testing.T) {
 	}
 }
 
-func TestModestAliasesAreExpanded(t *testing.T) {
+func TestSmallAliasesAreExpanded(t *testing.T) {
 	f := specWith(t)
 	// Only what an alias repeats counts towards the limit.
 	f.Sidecars = []string{`{name: x, image: x, args: ["*` + strings.Repeat("x", 60<<10) + `"], resources: {limits: &r {cpu: 1}, requests: *r}}`}

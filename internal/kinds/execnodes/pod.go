@@ -19,7 +19,7 @@ const (
 	criMetricsPort = "cri-metrics"
 )
 
-func (n nodes) pod() (corev1.PodSpec, error) {
+func (n nodeGroup) pod() (corev1.PodSpec, error) {
 	pod := corev1.PodSpec{
 		InitContainers:                []corev1.Container{n.prepareLocations(), n.postprocessConfig()},
 		Containers:                    []corev1.Container{n.server()},
@@ -48,12 +48,12 @@ func (n nodes) pod() (corev1.PodSpec, error) {
 	return pod, err
 }
 
-func (n nodes) hasJobsContainer() bool { return n.cri.Managed() && n.cri.Isolated }
+func (n nodeGroup) hasJobsContainer() bool { return n.cri.Managed() && n.cri.Isolated }
 
-func (n nodes) privileged() bool { return ytconfig.Privileged(n.RemoteExecNodesFields) }
+func (n nodeGroup) privileged() bool { return ytconfig.Privileged(n.RemoteExecNodesFields) }
 
-// container is what the built-in containers have in common.
-func (n nodes) container(name string, roles role, command []string) corev1.Container {
+// container returns the fields that all built-in containers share.
+func (n nodeGroup) container(name string, roles role, command []string) corev1.Container {
 	fromPod := func(name, fieldPath string) corev1.EnvVar {
 		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: fieldPath}}}
 	}
@@ -62,10 +62,10 @@ func (n nodes) container(name string, roles role, command []string) corev1.Conta
 		fromPod("K8S_POD_NAMESPACE", "metadata.namespace"),
 		fromPod("K8S_NODE_NAME", "spec.nodeName"),
 	}, ytconfig.RootBundleEnv(n.RemoteExecNodesFields)...)
-	if vendor := ytconfig.GPUAgentVendor(n.RemoteExecNodesFields); vendor != "" && roles&runsJobs != 0 {
+	if vendor := ytconfig.GPUAgentVendor(n.RemoteExecNodesFields); vendor != "" && roles&roleJobs != 0 {
 		env = append(env, corev1.EnvVar{Name: "YT_GPU_PROVIDER", Value: vendor})
 	}
-	if roles != prepares {
+	if roles != roleInit {
 		env = append(env, n.criToolsEnv()...)
 	}
 	return corev1.Container{
@@ -81,27 +81,27 @@ func (n nodes) container(name string, roles role, command []string) corev1.Conta
 }
 
 // criToolsEnv lets crictl and ctr find the service.
-func (n nodes) criToolsEnv() []corev1.EnvVar {
+func (n nodeGroup) criToolsEnv() []corev1.EnvVar {
 	if !n.cri.Managed() {
 		return nil
 	}
 	var env []corev1.EnvVar
 	if n.cri.Service == v1alpha1.CRIContainerd {
 		env = []corev1.EnvVar{
-			{Name: "CONTAINERD_ADDRESS", Value: literal(n.cri.Socket)},
+			{Name: "CONTAINERD_ADDRESS", Value: escapeForKubelet(n.cri.Socket)},
 			{Name: "CONTAINERD_NAMESPACE", Value: "k8s.io"},
 		}
 	}
-	return append(env, corev1.EnvVar{Name: "CONTAINER_RUNTIME_ENDPOINT", Value: literal(n.cri.Endpoint())})
+	return append(env, corev1.EnvVar{Name: "CONTAINER_RUNTIME_ENDPOINT", Value: escapeForKubelet(n.cri.Endpoint())})
 }
 
-// literal protects an argument or a variable's value from the kubelet, which expands $(NAME) and halves $$.
-func literal(s string) string { return strings.ReplaceAll(s, "$", "$$") }
+// escapeForKubelet escapes an argument or a variable's value for the kubelet, which expands $(NAME) and turns $$ into $.
+func escapeForKubelet(s string) string { return strings.ReplaceAll(s, "$", "$$") }
 
-func (n nodes) server() corev1.Container {
-	roles := serves
+func (n nodeGroup) server() corev1.Container {
+	roles := roleServer
 	if n.cri.Managed() && !n.cri.Isolated {
-		roles |= runsJobs
+		roles |= roleJobs
 	}
 	command := []string{"/usr/bin/ytserver-node", "--config", path.Join(ytconfig.ConfigDir, ytconfig.NodeFile)}
 	c := n.container("ytserver", roles, slices.Concat(n.EntrypointWrapper, command))
@@ -121,16 +121,16 @@ func (n nodes) server() corev1.Container {
 	return c
 }
 
-// jobs runs the CRI service, and so the users' jobs.
-func (n nodes) jobs() corev1.Container {
+// jobs returns the container that runs the CRI service, and with it the users' jobs.
+func (n nodeGroup) jobs() corev1.Container {
 	wrapper := n.cri.Spec.EntrypointWrapper
 	if len(wrapper) == 0 {
 		wrapper = []string{"tini", "--"}
 	}
-	c := n.container("jobs", runsJobs, slices.Concat(wrapper, []string{string(n.cri.Service)}))
+	c := n.container("jobs", roleJobs, slices.Concat(wrapper, []string{string(n.cri.Service)}))
 	c.Args = []string{"--config", path.Join(n.cri.Dir(), ytconfig.ContainerdFile)}
 	if n.cri.Service == v1alpha1.CRICrio {
-		// With no directory of drop-in configs, the image's can't undo ours.
+		// An empty --config-dir keeps the image's drop-in configs from overriding this config.
 		c.Args = []string{"--config", path.Join(n.cri.Dir(), ytconfig.CrioFile), "--config-dir", ""}
 	}
 	c.SecurityContext.Privileged = new(true)
@@ -140,7 +140,7 @@ func (n nodes) jobs() corev1.Container {
 	if n.JobResources != nil {
 		c.Resources = *n.JobResources
 	} else {
-		// Jobs share what the server has already asked for. A request that is left out would equal the limit.
+		// Jobs use the resources that the server has requested. An omitted request would default to the limit.
 		c.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}
 	}
 	return c
@@ -150,8 +150,8 @@ func tcp(name string, port int32) corev1.ContainerPort {
 	return corev1.ContainerPort{Name: name, ContainerPort: port, Protocol: corev1.ProtocolTCP}
 }
 
-// sum adds requests to requests and limits to limits, as the YTsaurus operator does, and departs from
-// that only where Kubernetes would refuse the result.
+// sum adds requests to requests and limits to limits, as the YTsaurus operator does.
+// It differs from the operator only where Kubernetes would refuse the result.
 func sum(a, b corev1.ResourceRequirements) corev1.ResourceRequirements {
 	total := corev1.ResourceRequirements{Requests: add(a.Requests, b.Requests), Limits: add(a.Limits, b.Limits)}
 	for name, request := range total.Requests {
@@ -160,9 +160,9 @@ func sum(a, b corev1.ResourceRequirements) corev1.ResourceRequirements {
 			continue
 		}
 		if request.Cmp(limit) > 0 {
-			// One side has no limit, so its request stands in.
-			limit = ceiling(a, name)
-			limit.Add(ceiling(b, name))
+			// One of a and b has no limit, so use its request instead.
+			limit = limitOrRequest(a, name)
+			limit.Add(limitOrRequest(b, name))
 			total.Limits[name] = limit
 		}
 		// Devices and huge pages can't be overcommitted.
@@ -173,7 +173,7 @@ func sum(a, b corev1.ResourceRequirements) corev1.ResourceRequirements {
 	return total
 }
 
-func ceiling(r corev1.ResourceRequirements, name corev1.ResourceName) resource.Quantity {
+func limitOrRequest(r corev1.ResourceRequirements, name corev1.ResourceName) resource.Quantity {
 	if limit, ok := r.Limits[name]; ok {
 		return limit.DeepCopy()
 	}

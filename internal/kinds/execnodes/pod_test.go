@@ -12,7 +12,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
 )
 
-// outline gives each container's name, privilege, variables beyond the pod's own, and mounts.
+// outline gives each container's name, privileged setting, extra variables and mounts.
 func (r result) outline() []string {
 	var lines []string
 	for _, containers := range [][]corev1.Container{r.pod().InitContainers, r.pod().Containers} {

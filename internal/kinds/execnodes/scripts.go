@@ -9,7 +9,7 @@ import (
 )
 
 // The scripts are constants that take paths as arguments, so the shell never parses a user's text.
-// They must hold no "$$" and no "$(NAME)" of a variable, which the kubelet would rewrite.
+// They must not contain "$$", or "$(NAME)" for a variable NAME, because the kubelet would rewrite those.
 const (
 	// fill replaces the placeholders in $text. It runs hostname only on demand, as -f can wait on DNS and fail.
 	fillFunction = `set -euo pipefail
@@ -38,10 +38,10 @@ printf '%s\n' "$text" > "$2"
 `
 )
 
-// placeholders are those that fill replaces.
+// placeholders lists what the shell function fill replaces.
 var placeholders = []string{"{K8S_POD_NAME}", "{K8S_POD_NAMESPACE}", "{K8S_NODE_NAME}", "{POD_FQDN}", "{POD_SHORT_HOSTNAME}"}
 
-func (n nodes) prepareLocations() corev1.Container {
+func (n nodeGroup) prepareLocations() corev1.Container {
 	var dirs []string
 	for _, l := range n.Locations {
 		dirs = append(dirs, l.Path)
@@ -49,15 +49,15 @@ func (n nodes) prepareLocations() corev1.Container {
 	return n.script("prepare-locations", prepareLocationsScript, dirs...)
 }
 
-func (n nodes) postprocessConfig() corev1.Container {
+func (n nodeGroup) postprocessConfig() corev1.Container {
 	return n.script("postprocess-config", postprocessConfigScript,
 		path.Join(templateDir, ytconfig.NodeFile), path.Join(ytconfig.ConfigDir, ytconfig.NodeFile))
 }
 
-func (n nodes) script(name, script string, args ...string) corev1.Container {
+func (n nodeGroup) script(name, script string, args ...string) corev1.Container {
 	command := []string{"bash", "-c", script, name}
 	for _, arg := range args {
-		command = append(command, literal(arg))
+		command = append(command, escapeForKubelet(arg))
 	}
-	return n.container(name, prepares, command)
+	return n.container(name, roleInit, command)
 }

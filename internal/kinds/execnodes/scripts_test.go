@@ -16,7 +16,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 )
 
-// sandbox stands for a pod: its file system is a folder, and its hostname program is a script.
+// sandbox simulates a pod: its file system is a folder, and its hostname program is a script.
 type sandbox struct {
 	t    *testing.T
 	root string
@@ -112,17 +112,17 @@ func (s sandbox) list(dir string) []string {
 
 const workingHostname = `case $1 in -f) echo nodes-0.example.com ;; -s) echo short-0 ;; esac`
 
-func TestInitContainersKeepOddTextAsText(t *testing.T) {
+func TestInitContainersKeepSpecialTextAsText(t *testing.T) {
 	f := specWith(t)
-	f.Tags = oddTexts
-	for _, odd := range oddTexts {
+	f.Tags = specialTexts
+	for _, odd := range specialTexts {
 		f.Locations = append(f.Locations, v1alpha1.Location{LocationType: v1alpha1.LocationSlots, Path: "/yt/" + odd})
 	}
 	r, s := renderIn(t, onCluster(), f), newSandbox(t, workingHostname)
 	s.start(r)
 	config := s.start(r) // A pod that restarts finds its folders there.
 
-	if diff := cmp.Diff(slices.Sorted(slices.Values(append([]string{"cache", "slots"}, oddTexts...))), s.list("yt")); diff != "" {
+	if diff := cmp.Diff(slices.Sorted(slices.Values(append([]string{"cache", "slots"}, specialTexts...))), s.list("yt")); diff != "" {
 		t.Errorf("folders, -want +got:\n%s", diff)
 	}
 	if got := s.list("."); !slices.Equal(got, []string{"bin", "config", "config_template", "yt"}) {
@@ -154,7 +154,7 @@ locations: [{locationType: ChunkCache, path: "/yt/{K8S_POD_NAME}/cache"}, {locat
 	}
 }
 
-func TestInitContainersFailAloud(t *testing.T) {
+func TestInitContainersReportFailures(t *testing.T) {
 	s := newSandbox(t, `[ "$1" = -s ] || { echo no DNS >&2; exit 1; }`)
 	r := renderWith(t)
 	expectFailure := func(container, want string) {

@@ -12,8 +12,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// addUserContainers adds spec.initContainers and spec.sidecars to a pod that has the built-in ones.
-func (n nodes) addUserContainers(pod *corev1.PodSpec) error {
+// addUserContainers adds spec.initContainers and spec.sidecars to a pod that has the built-in containers.
+func (n nodeGroup) addUserContainers(pod *corev1.PodSpec) error {
 	taken := sets.New[string]()
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
 		taken.Insert(c.Name)
@@ -39,18 +39,18 @@ func (n nodes) addUserContainers(pod *corev1.PodSpec) error {
 	return nil
 }
 
-func (n nodes) userContainers(list *field.Path, sources []string, taken sets.Set[string]) ([]corev1.Container, error) {
+func (n nodeGroup) userContainers(list *field.Path, sources []string, taken sets.Set[string]) ([]corev1.Container, error) {
 	var containers []corev1.Container
 	volumes := n.volumeNames()
 	for i, source := range sources {
 		at := list.Index(i)
 		c, err := parseContainer(source)
 		if err != nil {
-			return nil, field.Invalid(at, field.OmitValueType{}, "must be a container, in YAML: "+text.Line(innermost(err).Error(), 200))
+			return nil, field.Invalid(at, field.OmitValueType{}, "must be a container, in YAML: "+text.Line(rootCause(err).Error(), 200))
 		}
-		switch faults := validation.IsDNS1123Label(c.Name); {
-		case len(faults) > 0:
-			return nil, field.Invalid(at.Child("name"), text.Line(c.Name, 64), faults[0])
+		switch errs := validation.IsDNS1123Label(c.Name); {
+		case len(errs) > 0:
+			return nil, field.Invalid(at.Child("name"), text.Line(c.Name, 64), errs[0])
 		case taken.Has(c.Name):
 			return nil, field.Invalid(at.Child("name"), c.Name, "the pod already has a container of this name")
 		case strings.TrimSpace(c.Image) == "":
@@ -60,7 +60,7 @@ func (n nodes) userContainers(list *field.Path, sources []string, taken sets.Set
 		if c.SecurityContext == nil {
 			c.SecurityContext = &corev1.SecurityContext{}
 		}
-		// Kubernetes refuses a privileged container that forbids escalation, so that is a setting of its own too.
+		// Kubernetes refuses a privileged container that forbids escalation, so such a container doesn't inherit spec.privileged.
 		if s := c.SecurityContext; s.Privileged == nil && (s.AllowPrivilegeEscalation == nil || *s.AllowPrivilegeEscalation) {
 			s.Privileged = new(n.privileged())
 		}

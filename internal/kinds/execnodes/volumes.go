@@ -13,15 +13,15 @@ const (
 	pullSecretVolume = "image-pull-secret"
 )
 
-// role is a set of the jobs that a built-in container does.
+// role is a bit set of what a built-in container does.
 type role uint8
 
 const (
-	prepares role = 1 << iota
-	serves
-	runsJobs
+	roleInit role = 1 << iota
+	roleServer
+	roleJobs
 
-	everyRole = prepares | serves | runsJobs
+	allRoles = roleInit | roleServer | roleJobs
 )
 
 // builtInVolume is mounted at dir in the containers with one of the roles.
@@ -31,38 +31,40 @@ type builtInVolume struct {
 	source    corev1.VolumeSource
 }
 
-func (n nodes) builtInVolumes() []builtInVolume {
+func (n nodeGroup) builtInVolumes() []builtInVolume {
 	volumes := []builtInVolume{
-		{"config-template", templateDir, everyRole, configMapSource(n.names.config)},
-		{"config", ytconfig.ConfigDir, everyRole, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+		{"config-template", templateDir, allRoles, configMapSource(n.names.config)},
+		{"config", ytconfig.ConfigDir, allRoles, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 	}
 	add := func(name, dir string, roles role, source corev1.VolumeSource) {
 		volumes = append(volumes, builtInVolume{name, dir, roles, source})
 	}
 	if n.CARootBundle != nil {
-		add("ca-root-bundle", ytconfig.CARootDir, everyRole, certificateSource(*n.CARootBundle, ytconfig.CARootFile))
+		add("ca-root-bundle", ytconfig.CARootDir, allRoles, certificateSource(*n.CARootBundle, ytconfig.CARootFile))
 	}
 	if n.CABundle != nil {
-		add("ca-bundle", ytconfig.CABundleDir, serves, certificateSource(*n.CABundle, ytconfig.CABundleFile))
+		add("ca-bundle", ytconfig.CABundleDir, roleServer, certificateSource(*n.CABundle, ytconfig.CABundleFile))
 	}
 	if t := n.NativeTransport; t != nil && t.TLSSecret != nil {
-		add("bus-secret", ytconfig.ServerSecretDir, serves, secretSource(t.TLSSecret.Name))
+		add("bus-secret", ytconfig.ServerSecretDir, roleServer, secretSource(t.TLSSecret.Name))
 	}
 	if t := n.NativeTransport; t != nil && t.TLSClientSecret != nil {
-		add("bus-client-secret", ytconfig.ClientSecretDir, serves, secretSource(t.TLSClientSecret.Name))
+		add("bus-client-secret", ytconfig.ClientSecretDir, roleServer, secretSource(t.TLSClientSecret.Name))
 	}
 	if n.mountsPullSecret() {
 		file := corev1.KeyToPath{Key: corev1.DockerConfigJsonKey, Path: ytconfig.PullSecretFile, Mode: new(int32(0o400))}
-		add(pullSecretVolume, ytconfig.PullSecretDir, runsJobs, secretSource(n.cri.Spec.ImagePullSecret.Name, file))
+		add(pullSecretVolume, ytconfig.PullSecretDir, roleJobs, secretSource(n.cri.Spec.ImagePullSecret.Name, file))
 	}
 	if n.cri.Managed() {
-		add("config-"+string(n.cri.Service), n.cri.Dir(), runsJobs, configMapSource(n.names.jobsConfig))
+		add("config-"+string(n.cri.Service), n.cri.Dir(), roleJobs, configMapSource(n.names.jobsConfig))
 	}
 	return volumes
 }
 
-// mountsPullSecret holds under containerd too, as with the YTsaurus operator, though only CRI-O is told of the file.
-func (n nodes) mountsPullSecret() bool { return n.cri.Managed() && n.cri.Spec.ImagePullSecret != nil }
+// mountsPullSecret is true for containerd too, as with the YTsaurus operator, although only CRI-O's config names the file.
+func (n nodeGroup) mountsPullSecret() bool {
+	return n.cri.Managed() && n.cri.Spec.ImagePullSecret != nil
+}
 
 func configMapSource(name string, items ...corev1.KeyToPath) corev1.VolumeSource {
 	return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Items: items}}
@@ -82,7 +84,7 @@ func certificateSource(s v1alpha1.CertificateSource, mainFile string) corev1.Vol
 	return configMapSource(s.Name, s.Items...)
 }
 
-func (n nodes) volumes() []corev1.Volume {
+func (n nodeGroup) volumes() []corev1.Volume {
 	var volumes []corev1.Volume
 	for _, v := range n.Volumes {
 		volumes = append(volumes, corev1.Volume{Name: v.Name, VolumeSource: userSource(v)})
@@ -109,11 +111,11 @@ func userSource(v v1alpha1.ExecNodeVolume) corev1.VolumeSource {
 	return source
 }
 
-func (n nodes) mounts(roles role) []corev1.VolumeMount {
+func (n nodeGroup) mounts(roles role) []corev1.VolumeMount {
 	var mounts []corev1.VolumeMount
 	for _, m := range n.VolumeMounts {
-		// The CRI service has to see the server's mounts, but its own mustn't leak to the machine.
-		if roles == runsJobs && isBidirectional(m) {
+		// The CRI service must see the server's mounts, but its own mounts must not propagate to the host.
+		if roles == roleJobs && isBidirectional(m) {
 			m.MountPropagation = new(corev1.MountPropagationHostToContainer)
 		}
 		mounts = append(mounts, m)

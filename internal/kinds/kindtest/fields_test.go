@@ -31,17 +31,17 @@ func renderToy(f toy) (render.Output, error) {
 	return render.Output{Selector: map[string]string{"shown": shown}}, nil
 }
 
-func TestFaultsNameForgottenFieldsAndStaleEntries(t *testing.T) {
+func TestFailuresNameForgottenFieldsAndStaleEntries(t *testing.T) {
 	got := Fields[toy]{
-		Render: renderToy,
-		Bases:  []toy{{}, {Parts: make([]part, 2)}},
-		Values: map[string][]string{"mode": {`"fast"`}},
-		Inert:  map[string]string{"byName": "half true", "gone": "stale"},
-	}.faults()
+		Render:   renderToy,
+		Bases:    []toy{{}, {Parts: make([]part, 2)}},
+		Values:   map[string][]string{"mode": {`"fast"`}},
+		NoEffect: map[string]string{"byName": "half true", "gone": "stale"},
+	}.failures()
 	want := []string{
 		"refused changes nothing that is rendered (last error: refused)",
 		"parts.forgotten changes nothing that is rendered (last error: <nil>)",
-		"byName.used is listed as inert, but changes what is rendered",
+		"byName.used is listed in NoEffect, but changes what is rendered",
 		"gone is listed, but is no field",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -13,14 +13,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
-// ExecNodes is the least spec of a RemoteExecNodes that joins the RemoteYtsaurus "yt", as the inside
+// ExecNodes is the smallest spec of a RemoteExecNodes that joins the RemoteYtsaurus "yt", as the inside
 // of a YAML flow mapping.
 const ExecNodes = `remoteClusterSpec: {name: yt}, coreImage: yt:1,
 	volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 5Gi}}}}],
 	volumeMounts: [{name: data, mountPath: /yt}],
 	locations: [{locationType: ChunkCache, path: /yt/cache}, {locationType: Slots, path: /yt/slots}]`
 
-// Context is that of the workload team/name of that kind.
+// Context returns the rendering context of the workload team/name of that kind.
 func Context(kind, name string) render.Context {
 	return render.Context{Workload: v1alpha1.WorkloadReference{Kind: kind, Namespace: "team", Name: name}}
 }

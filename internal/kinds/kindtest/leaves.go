@@ -13,12 +13,12 @@ import (
 // leaf is a field with no fields inside it.
 type leaf struct {
 	path string
-	// indexes picks a field in each struct on the way to it.
+	// indexes selects a field in each struct on the path to the leaf.
 	indexes []int
 }
 
-// inner returns the type behind any pointers, lists and maps.
-func inner(t reflect.Type) reflect.Type {
+// elementType returns the type behind any pointers, lists and maps.
+func elementType(t reflect.Type) reflect.Type {
 	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
 		t = t.Elem()
 	}
@@ -30,7 +30,7 @@ func readsOwnJSON(t reflect.Type) bool {
 }
 
 func leaves(t reflect.Type, at leaf) []leaf {
-	if t = inner(t); t.Kind() != reflect.Struct || t.NumField() == 0 || readsOwnJSON(t) {
+	if t = elementType(t); t.Kind() != reflect.Struct || t.NumField() == 0 || readsOwnJSON(t) {
 		return []leaf{at}
 	}
 	var all []leaf
@@ -44,16 +44,16 @@ func leaves(t reflect.Type, at leaf) []leaf {
 	return all
 }
 
-// place is where a leaf lies in one spec.
-type place struct {
+// leafValue is a leaf's value in one spec.
+type leafValue struct {
 	value reflect.Value
 	// stores write values back into the maps that they were taken from, outermost first.
 	stores []func()
 }
 
-// locate finds l in spec, adding what is missing on the way. Of each list it takes that item, or the
-// last; more tells whether a higher number leads elsewhere.
-func (l leaf) locate(spec reflect.Value, item int) (p place, more bool) {
+// locate finds l in spec, and adds any missing parents. In each list it takes the item with that index,
+// or the last item. more reports whether some list has a later item.
+func (l leaf) locate(spec reflect.Value, item int) (p leafValue, more bool) {
 	v := spec
 	for indexes := l.indexes; len(indexes) > 0; {
 		switch v.Kind() {
@@ -84,7 +84,7 @@ func (l leaf) locate(spec reflect.Value, item int) (p place, more bool) {
 }
 
 // set gives the leaf a value in JSON, or with "" leaves it as it is.
-func (p place) set(value string) error {
+func (p leafValue) set(value string) error {
 	if value != "" {
 		p.value.SetZero()
 		if err := json.Unmarshal([]byte(value), p.value.Addr().Interface()); err != nil {
@@ -97,7 +97,7 @@ func (p place) set(value string) error {
 	return nil
 }
 
-// candidates makes up JSON values for v. Most stay close to the present one, to be valid too.
+// candidates generates JSON values for v. Most stay close to the current value, so that they are valid too.
 func candidates(v reflect.Value) []string {
 	t := v.Type()
 	wrap := func(format string) []string {

@@ -47,7 +47,7 @@ func checkObject(key string, o *unstructured.Unstructured, namespace string) err
 	}
 }
 
-// checkIdentity makes sure that the type and metadata mean the same to every reader.
+// checkIdentity checks the object's type and metadata, so that the hub and the agent can't read them differently.
 func checkIdentity(path *field.Path, o *unstructured.Unstructured) error {
 	if err := schema.Decode(o.Object, &metav1.PartialObjectMetadata{}, path); err != nil {
 		return err
@@ -70,8 +70,8 @@ func checkIdentity(path *field.Path, o *unstructured.Unstructured) error {
 	}
 }
 
-// Autoscales returns the key of the Deployment or StatefulSet whose replicas o sets, or "". It knows
-// a HorizontalPodAutoscaler, and the kinds that name their target as it does, such as KEDA's ScaledObject.
+// Autoscales returns the key of the Deployment or StatefulSet whose replicas o sets, or "". It recognizes
+// any kind with a spec.scaleTargetRef, such as a HorizontalPodAutoscaler or KEDA's ScaledObject.
 func Autoscales(o *unstructured.Unstructured) string {
 	target := func(name string) string {
 		value, _, _ := unstructured.NestedString(o.Object, "spec", "scaleTargetRef", name)

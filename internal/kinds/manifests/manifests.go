@@ -23,8 +23,8 @@ const maxBytes = 512 << 10
 
 var objectsPath = field.NewPath("spec", "objects")
 
-// assigned are the fields of metadata that an API server sets. They differ on each cluster.
-var assigned = []string{
+// serverSetFields lists the metadata fields that an API server sets. They differ on each cluster.
+var serverSetFields = []string{
 	"uid", "resourceVersion", "generation", "managedFields", "selfLink", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
 }
 
@@ -86,12 +86,12 @@ func Render(fields v1alpha1.ManifestWorkloadFields, ctx render.Context) (render.
 		if err != nil {
 			return render.Output{}, err
 		}
-		noteClaims(&out.Claims, o, pod)
-		for _, name := range append([]string{"namespace"}, assigned...) {
+		recordClaims(&out.Claims, o, pod)
+		for _, name := range append([]string{"namespace"}, serverSetFields...) {
 			unstructured.RemoveNestedField(o.Object, "metadata", name)
 		}
 		if key == fields.Divide {
-			// The share takes its place, so an edit of it changes nothing on a spoke.
+			// The agent sets the replicas to the share, so editing this field must change nothing on a spoke.
 			unstructured.RemoveNestedField(o.Object, "spec", "replicas")
 			out.ScaleTarget = o
 			out.Selector, _, _ = unstructured.NestedStringMap(o.Object, "spec", "selector", "matchLabels")
@@ -104,7 +104,8 @@ func Render(fields v1alpha1.ManifestWorkloadFields, ctx render.Context) (render.
 	return out, yieldToAutoscalers(objects, fields.Divide)
 }
 
-// yieldToAutoscalers leaves an object's count to the autoscaler that is carried with it, which the agent would otherwise fight.
+// yieldToAutoscalers removes spec.replicas from each object that a carried autoscaler targets.
+// Otherwise the agent and the autoscaler would keep overwriting each other.
 func yieldToAutoscalers(objects map[string]*unstructured.Unstructured, divided string) error {
 	for _, key := range slices.Sorted(maps.Keys(objects)) {
 		switch target := Autoscales(objects[key]); {

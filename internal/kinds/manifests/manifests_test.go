@@ -51,7 +51,7 @@ func TestCheck(t *testing.T) {
 		"its autoscaler":          {web + ", " + scaler("HorizontalPodAutoscaler", "kind: Deployment, name: web"), divided, "it scales deployment.apps/web"},
 		"KEDA's":                  {web + ", " + scaler("ScaledObject", "name: web"), divided, "it scales deployment.apps/web"},
 		"an unreadable pod":       {strings.Replace(web, "image: v1", `securityContext: {privileged: "true"}`, 1), "", "containers[0].securityContext.privileged"},
-		"a vast quantity":         {strings.Replace(web, "image: v1", `resources: {limits: {cpu: "1e-999999999"}}`, 1), "", "out of range"},
+		"a huge quantity":         {strings.Replace(web, "image: v1", `resources: {limits: {cpu: "1e-999999999"}}`, 1), "", "out of range"},
 		"too many":                {strings.Join(many, ", "), "", "at most 128"},
 		"too large":               {web + `, configmap/big: {data: {a: ` + strings.Repeat("x", 513<<10) + `}}`, "", "the largest is configmap/big"},
 		"a claim":                 {`persistentvolumeclaim/a: {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a}}`, "", "spec.volumes: Required value: persistentvolumeclaim/a"},

@@ -15,7 +15,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
-// PodTemplate returns the pod that an object of a built-in kind makes, or nil. An error names the field at fault.
+// PodTemplate returns the pod template of an object of a built-in kind, or nil. An error names the invalid field.
 func PodTemplate(o *unstructured.Unstructured) (*corev1.PodTemplateSpec, error) {
 	fields, makesPods := protocol.PodTemplatePath(o.GroupVersionKind().GroupKind())
 	if !makesPods {
@@ -35,8 +35,8 @@ func PodTemplate(o *unstructured.Unstructured) (*corev1.PodTemplateSpec, error) 
 	return pod, schema.Decode(template, pod, path)
 }
 
-// noteClaims records o if it is or makes a volume claim. pod is its template, or nil.
-func noteClaims(claims *render.Claims, o *unstructured.Unstructured, pod *corev1.PodTemplateSpec) {
+// recordClaims records o if it is a volume claim or creates claims. pod is o's pod template, or nil.
+func recordClaims(claims *render.Claims, o *unstructured.Unstructured, pod *corev1.PodTemplateSpec) {
 	kind := o.GroupVersionKind().GroupKind()
 	makes := kind == runtimeschema.GroupKind{Kind: "PersistentVolumeClaim"} ||
 		pod != nil && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })

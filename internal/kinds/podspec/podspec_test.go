@@ -118,13 +118,13 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestEveryFieldCounts(t *testing.T) {
+func TestEveryFieldHasEffect(t *testing.T) {
 	base := kindtest.Parse[fields](t, onePort)
 	base.PodSpec.InitContainers = []corev1.Container{{Name: "init", Image: "init:1"}}
-	kindtest.EveryFieldCounts(t, kindtest.Fields[fields]{
-		Render: renderWeb,
-		Bases:  []fields{base},
-		Values: map[string][]string{"servicePorts": {`"Container"`}, "podSpec.restartPolicy": {`"Always"`}},
-		Inert:  map[string]string{"podSpec.ephemeralContainers": "refused", "podSpec.activeDeadlineSeconds": "refused"},
+	kindtest.EveryFieldHasEffect(t, kindtest.Fields[fields]{
+		Render:   renderWeb,
+		Bases:    []fields{base},
+		Values:   map[string][]string{"servicePorts": {`"Container"`}, "podSpec.restartPolicy": {`"Always"`}},
+		NoEffect: map[string]string{"podSpec.ephemeralContainers": "refused", "podSpec.activeDeadlineSeconds": "refused"},
 	})
 }

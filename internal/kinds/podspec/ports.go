@@ -32,12 +32,13 @@ func servicePorts(containers []corev1.Container, numbering v1alpha1.ServicePorts
 			}
 		}
 	}
-	nameAll(ports)
+	assignPortNames(ports)
 	return ports
 }
 
-// nameAll leaves each name with the first port that declares it, and names the others by their target.
-func nameAll(ports []corev1.ServicePort) {
+// assignPortNames gives each port a unique name. The first port that declares a name keeps it, and the others are
+// named after their target port.
+func assignPortNames(ports []corev1.ServicePort) {
 	taken := sets.New("")
 	var nameless []*corev1.ServicePort
 	for i, port := range ports {
@@ -46,7 +47,7 @@ func nameAll(ports []corev1.ServicePort) {
 		}
 		taken.Insert(port.Name)
 	}
-	// Each target's count goes on from where it stopped, so no name is tried twice.
+	// Counting the names tried for each target port keeps this linear.
 	tried := map[int32]int{}
 	for _, port := range nameless {
 		for target := port.TargetPort.IntVal; taken.Has(port.Name); {

@@ -8,13 +8,13 @@ import (
 
 // Claims says what a ManifestWorkload's objects do with volume claims. Each field is the key of one such object, or empty.
 type Claims struct {
-	// MadeBy is or makes a claim.
+	// MadeBy is a claim, or an object that creates claims.
 	MadeBy string
 	// DeletedBy is a StatefulSet whose retention policy deletes its claims.
 	DeletedBy string
 }
 
-// Check returns a fault if the workload's volumes setting doesn't fit its claims.
+// Check returns an error if the workload's spec.volumes is missing or contradicts its claims.
 func (c Claims) Check(volumes v1alpha1.VolumePolicy) error {
 	path := field.NewPath("spec", "volumes")
 	switch {

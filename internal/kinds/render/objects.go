@@ -13,7 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// Merge returns a new map with the entries of all, or nil if there are none. The last one wins.
+// Merge returns a new map with the entries of all, or nil if there are none. A later map overrides an earlier map.
 func Merge(all ...map[string]string) map[string]string {
 	merged := map[string]string{}
 	for _, m := range all {
@@ -25,12 +25,13 @@ func Merge(all ...map[string]string) map[string]string {
 	return merged
 }
 
-// Selector is the kind's own label, set to the workload's name, with those that keep kinds apart.
+// Selector returns the kind's own label, set to the workload's name, plus Flotilla's pod labels.
+// Those keep the pods of different kinds apart.
 func (c Context) Selector(label string) map[string]string {
 	return Merge(map[string]string{label: c.Workload.Name}, names.PodLabels(c.Workload))
 }
 
-// Deployment runs pod under that selector, and leaves the number of replicas open.
+// Deployment returns a Deployment of pod with that selector. The agent sets its replicas.
 func (c Context) Deployment(name string, selector map[string]string, pod corev1.PodSpec) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
@@ -51,7 +52,8 @@ func (c Context) Service(selector map[string]string, ports ...corev1.ServicePort
 	}
 }
 
-// serviceName is the workload's name where a Service may have it: with no dot and no leading digit.
+// serviceName returns the workload's name if that is valid for a Service. Otherwise it derives a name
+// with no dot and no leading digit.
 func serviceName(workload string) string {
 	if len(validation.IsDNS1035Label(workload)) == 0 {
 		return workload

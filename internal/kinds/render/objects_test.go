@@ -15,8 +15,8 @@ func TestServiceNamesAreValidAndDistinct(t *testing.T) {
 		"a.b": false, long + ".b": false, long + ".c": false, "1": false, "1" + long: false,
 	} {
 		name := serviceName(workload)
-		if faults := validation.IsDNS1035Label(name); len(faults) > 0 || (name == workload) != kept || owners[name] != "" {
-			t.Errorf("%s gets %s (faults %v, also of %q)", workload, name, faults, owners[name])
+		if errs := validation.IsDNS1035Label(name); len(errs) > 0 || (name == workload) != kept || owners[name] != "" {
+			t.Errorf("%s gets %s (errs %v, also of %q)", workload, name, errs, owners[name])
 		}
 		owners[name] = workload
 	}

@@ -18,7 +18,7 @@ func DefaultProtocols(containers []corev1.Container) {
 	}
 }
 
-// CountSet counts the fields that are set in a struct of which only one may be.
+// CountSet counts the fields that are set in a union, where at most one may be set.
 func CountSet[T corev1.VolumeSource | corev1.LifecycleHandler](union T) int {
 	count := 0
 	for _, member := range reflect.ValueOf(union).Fields() {
@@ -29,7 +29,7 @@ func CountSet[T corev1.VolumeSource | corev1.LifecycleHandler](union T) int {
 	return count
 }
 
-// CheckReference refuses a name that no object on a spoke could have. An empty name refers to nothing, and passes.
+// CheckReference refuses a reference that is not a valid object name. An empty name refers to nothing, and passes.
 func CheckReference(at *field.Path, name string) *field.Error {
 	if why := validation.IsDNS1123Subdomain(name); name != "" && len(why) > 0 {
 		return field.Invalid(at, name, why[0])

@@ -1,5 +1,4 @@
-// Package render is the vocabulary shared by the workload kinds: what goes into rendering, what
-// comes out, and the steps that they have in common.
+// Package render defines the inputs and outputs of rendering, and the steps that the workload kinds share.
 package render
 
 import (
@@ -11,34 +10,34 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
 
-// Context is all that rendering may depend on besides the kind's own fields.
+// Context is everything that rendering may depend on, except the kind's own fields.
 type Context struct {
 	Workload v1alpha1.WorkloadReference
-	// Labels and Annotations are those of the workload that its kind passes on.
+	// Labels and Annotations are the workload's metadata that the rendered objects inherit.
 	Labels, Annotations map[string]string
 	Inputs              Inputs
 	Cluster             Cluster
 }
 
-// Cluster is what rendering knows of the spoke.
+// Cluster describes the spoke to render for.
 type Cluster struct {
 	Name   string
 	Domain string
-	// NativeWorkerPools asks for an ate.dev WorkerPool in place of a Deployment.
+	// NativeWorkerPools asks for an ate.dev WorkerPool instead of a Deployment.
 	NativeWorkerPools bool
-	// WorkerPools says how to write an ate.dev WorkerPool there.
+	// WorkerPools describes the ate.dev WorkerPool API that the spoke serves.
 	WorkerPools substrate.Dialect
 }
 
-// Needs names the hub objects, in the workload's namespace, that rendering reads.
-type Needs struct {
+// InputNames names the hub objects, in the workload's namespace, that rendering reads.
+type InputNames struct {
 	Ytsaurus   []string
 	ConfigMaps []string
-	// Keys are the entries that it may read, in any of the ConfigMaps.
+	// Keys are the entries that rendering may read, in any of the ConfigMaps.
 	Keys []string
 }
 
-// Inputs holds the objects that Needs named, by name.
+// Inputs contains the objects that InputNames lists, by name.
 type Inputs struct {
 	Ytsaurus   map[string]v1alpha1.RemoteYtsaurusSpec `json:"ytsaurus,omitempty"`
 	ConfigMaps map[string]map[string]string           `json:"configMaps,omitempty"`
@@ -64,17 +63,17 @@ type Constraints struct {
 type Output struct {
 	// Objects have their apiVersion, kind and name set.
 	Objects []Object
-	// ScaleTarget is the one of them whose spec.replicas the agent sets to the share, or nil.
+	// ScaleTarget is the object whose spec.replicas the agent sets to the share, or nil.
 	ScaleTarget Object
 	// AsWritten is true for a user's own objects, whose names and pod templates must be left alone.
 	AsWritten bool
-	// Secrets names hub Secrets that must travel, and keep their names in the workload's namespace.
+	// Secrets names the hub Secrets to propagate under their own names into the workload's namespace.
 	Secrets []string
 	Claims  Claims
 	// Selector matches the pods.
 	Selector map[string]string
-	// PullSecretVolumes name the Secret volumes from which a container runtime inside the pod reads its
-	// credentials at every pull. Like those of imagePullSecrets, their Secrets are updated in place.
+	// PullSecretVolumes names the Secret volumes from which a container runtime inside the pod reads its
+	// credentials at every pull. These Secrets are updated in place, as imagePullSecrets are.
 	PullSecretVolumes []string
 	// Delegate is set when a controller on the spoke makes the Deployment.
 	Delegate *Delegate
@@ -84,6 +83,6 @@ type Output struct {
 // Delegate describes a Deployment that a controller on the spoke makes from our objects.
 type Delegate struct {
 	Deployment string
-	// PodSpec holds fields that the Deployment has once that controller has caught up.
+	// PodSpec contains fields that the Deployment has once that controller has reconciled it.
 	PodSpec corev1.PodSpec
 }

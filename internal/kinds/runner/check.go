@@ -22,26 +22,26 @@ var spec = field.NewPath("spec")
 // check finds errors that every spoke would refuse, and that the CRD has no rule for.
 // An error names a list item by its key, because an override may reorder the list.
 func check(f *v1alpha1.RunnerFields) *field.Error {
-	var faults []*field.Error
+	var errs []*field.Error
 	volumes := sets.New[string]()
 	for _, v := range f.Volumes {
 		at := spec.Child("volumes").Key(v.Name)
-		faults = append(faults, checkName(at.Child("name"), v.Name))
+		errs = append(errs, checkName(at.Child("name"), v.Name))
 		volumes.Insert(v.Name)
 		if render.CountSet(v.VolumeSource) > 1 {
-			faults = append(faults, field.Forbidden(at, "a volume has only one source; to change it in an override, add $retainKeys: [name, NEW_SOURCE]"))
+			errs = append(errs, field.Forbidden(at, "a volume has only one source; to change it in an override, add $retainKeys: [name, NEW_SOURCE]"))
 		}
 	}
 
 	grace := ptr.Deref(f.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	main := mainContainer(f)
-	faults = append(faults, checkContainer(spec, &main, volumes, grace))
+	errs = append(errs, checkContainer(spec, &main, volumes, grace))
 	for i := range f.InitContainers {
 		c := &f.InitContainers[i]
 		at := spec.Child("initContainers").Key(c.Name)
-		faults = append(faults, checkName(at.Child("name"), c.Name), checkInitContainer(at, c), checkContainer(at, c, volumes, grace))
+		errs = append(errs, checkName(at.Child("name"), c.Name), checkInitContainer(at, c), checkContainer(at, c, volumes, grace))
 	}
-	return cmp.Or(append(faults, render.CheckReference(spec.Child("priorityClassName"), f.PriorityClassName))...)
+	return cmp.Or(append(errs, render.CheckReference(spec.Child("priorityClassName"), f.PriorityClassName))...)
 }
 
 func checkName(at *field.Path, name string) *field.Error {

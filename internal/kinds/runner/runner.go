@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// label holds the Runner's name. Upstream's holds its UID, which a rebuilt hub would change.
+	// label is set to the Runner's name. Upstream uses the UID, which would change if the hub were rebuilt.
 	label         = "cloudlab.training/runner"
 	containerName = "runtime"
 	defaultPort   = 80

@@ -57,14 +57,14 @@ func TestPortZeroHasNeitherProbeNorService(t *testing.T) {
 	}
 }
 
-func TestEveryFieldCounts(t *testing.T) {
-	kindtest.EveryFieldCounts(t, kindtest.Fields[v1alpha1.RunnerFields]{
+func TestEveryFieldHasEffect(t *testing.T) {
+	kindtest.EveryFieldHasEffect(t, kindtest.Fields[v1alpha1.RunnerFields]{
 		Render: renderCI,
 		Bases: kindtest.Parse[[]v1alpha1.RunnerFields](t, `[{image: r}, {image: r,
 			volumes: [{name: v}, {name: vx}], volumeMounts: [{name: v, mountPath: /v}],
 			initContainers: [{name: i, image: i, restartPolicy: Always, volumeMounts: [{name: v, mountPath: /v}], volumeDevices: [{name: v, devicePath: /d}]}]},
 			{image: r, volumes: [{name: v}]}]`),
-		Inert: map[string]string{"resources.claims": "refused", "initContainers.resources.claims": "refused"},
+		NoEffect: map[string]string{"resources.claims": "refused", "initContainers.resources.claims": "refused"},
 	})
 }
 
@@ -81,7 +81,7 @@ func TestFieldsReachTheContainerOrThePod(t *testing.T) {
 		containers: [{name: runtime, image: r, imagePullPolicy: IfNotPresent, terminationMessagePolicy: FallbackToLogsOnError, `+container+`}], `+pod+`}`)
 }
 
-func TestFaultsNameTheirField(t *testing.T) {
+func TestErrorsNameTheirField(t *testing.T) {
 	const volume = `volumes: [{name: v}], `
 	for _, c := range []struct{ fields, want string }{
 		{`volumes: [{name: My_Volume}]`, `spec.volumes[My_Volume].name: Invalid`},

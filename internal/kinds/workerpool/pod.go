@@ -14,9 +14,9 @@ import (
 // defaultRunDir is where substrate's node daemon looks for workers of either class.
 const defaultRunDir = "/var/lib/ateom-gvisor"
 
-// chosen is the part of a worker's pod that follows from the pool's fields. The rest differs between
+// specifiedPod returns the part of a worker's pod that the pool's fields determine. The rest differs between
 // releases of substrate, so an agent can't wait for it to appear.
-func chosen(pool substrate.Pool) corev1.PodSpec {
+func specifiedPod(pool substrate.Pool) corev1.PodSpec {
 	spec := pool.PodTemplate().Spec
 	if pool.Class == v1alpha1.SandboxMicroVM {
 		spec.NodeSelector = render.Merge(spec.NodeSelector, map[string]string{substrate.ClassKey: string(pool.Class)})
@@ -28,8 +28,9 @@ func chosen(pool substrate.Pool) corev1.PodSpec {
 // pod is a worker's whole pod.
 func pod(pool substrate.Pool, runDir string) corev1.PodSpec {
 	const root int64 = 0
-	spec := chosen(pool)
-	// The API server copies the account here. Unless that copy is ours too, it outlives a removal and restores the account.
+	spec := specifiedPod(pool)
+	// The API server copies serviceAccountName into this deprecated field. Unless the agent owns the copy too,
+	// the copy restores the account after serviceAccountName is removed.
 	spec.DeprecatedServiceAccount = spec.ServiceAccountName
 	spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(root), RunAsGroup: new(root)}
 

@@ -1,5 +1,5 @@
 // Package workerpool renders a WorkerPool: as Agent Substrate's own object, or as the Deployment
-// that substrate's controller would make of it.
+// that substrate's controller would create for that object.
 package workerpool
 
 import (
@@ -48,19 +48,19 @@ func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output
 	}
 	delegate := &render.Delegate{}
 	if fitsProtocol1(f, ctx.Cluster.WorkerPools) {
-		delegate = &render.Delegate{Deployment: name, PodSpec: chosen(pool)}
+		delegate = &render.Delegate{Deployment: name, PodSpec: specifiedPod(pool)}
 	}
 	return render.Output{
 		Objects: []render.Object{object}, ScaleTarget: object,
-		// Substrate gives its pods no label of ours.
+		// Substrate doesn't put Flotilla's labels on its pods.
 		Selector: map[string]string{substrate.PoolLabel: ctx.Workload.Name},
 		Delegate: delegate,
 		Variant:  v1alpha1.Variant{Form: v1alpha1.FormNative},
 	}, nil
 }
 
-// fitsProtocol1 reports whether an agent that knows only substrate's first API, and goes by the
-// Deployment's name and pod spec, can run and judge the pool.
+// fitsProtocol1 reports whether an agent of protocol 1 can run the pool and tell when it is ready. Such an
+// agent knows only substrate's first API, and finds the Deployment by its name and pod spec.
 func fitsProtocol1(f *v1alpha1.WorkerPoolFields, dialect substrate.Dialect) bool {
 	t := substrate.PoolOf(f).Template()
 	return dialect == substrate.Dialect{} && f.WorkerImage == "" && len(t.Labels)+len(t.Annotations) == 0 && t.ServiceAccountName == ""
@@ -80,8 +80,8 @@ func native(pool substrate.Pool, ctx render.Context) (*unstructured.Unstructured
 	return object, nil
 }
 
-// NativePod returns the pod that substrate's controller makes for an ate.dev WorkerPool, given as
-// JSON, as far as room and privileges go.
+// NativePod returns the pod that substrate's controller creates for an ate.dev WorkerPool, given as JSON.
+// Only what affects capacity and Pod Security is accurate.
 func NativePod(pool []byte) (corev1.PodSpec, error) {
 	var object struct {
 		Spec v1alpha1.WorkerPoolFields `json:"spec"`
@@ -92,7 +92,7 @@ func NativePod(pool []byte) (corev1.PodSpec, error) {
 	read := substrate.PoolOf(&object.Spec)
 	spec := pod(read, "")
 	if object.Spec.WorkerImage != "" {
-		// A later substrate may find nodes for microvm by a device, and not by their label.
+		// A later substrate may select nodes for microvm by a device instead of by a label.
 		spec.NodeSelector = read.Template().NodeSelector
 	}
 	return spec, nil

@@ -104,19 +104,19 @@ func TestBadRunDir(t *testing.T) {
 	}
 }
 
-func TestEveryFieldCounts(t *testing.T) {
+func TestEveryFieldHasEffect(t *testing.T) {
 	classes := &[]v1alpha1.WorkerSandboxClass{{Name: v1alpha1.SandboxGVisor}}
-	for native, inert := range map[bool]map[string]string{
+	for native, noEffect := range map[bool]map[string]string{
 		true:  {"runDir": "is for the other form"},
 		false: {"sandboxConfigName": "is for the other form", "sandboxClasses.configRef": "is for the other form", "workerImage": "is refused beside ateomImage"},
 	} {
-		inert["template.resources.claims"] = "substrate ignores them"
+		noEffect["template.resources.claims"] = "substrate ignores them"
 		bases := []fields{{AteomImage: "a"}, {AteomImage: "a", SandboxClasses: classes}}
 		if native {
 			bases = append(bases, fields{WorkerImage: "a"})
 		}
-		kindtest.EveryFieldCounts(t, kindtest.Fields[fields]{
-			Render: renderer(native), Bases: bases, Inert: inert,
+		kindtest.EveryFieldHasEffect(t, kindtest.Fields[fields]{
+			Render: renderer(native), Bases: bases, NoEffect: noEffect,
 			Values: map[string][]string{"sandboxClass": {`"microvm"`}, "sandboxClasses.name": {`"microvm"`}},
 		})
 	}
@@ -181,7 +181,7 @@ func TestTemplateMetadataAndAccountReachTheDeployment(t *testing.T) {
 	kindtest.Equal(t, []any{len(d.Spec.Selector.MatchLabels), d.Spec.Template.Spec.ServiceAccountName}, `[3, worker]`)
 }
 
-func TestFaultsThatAnOverrideCanBring(t *testing.T) {
+func TestErrorsThatAnOverrideCanCause(t *testing.T) {
 	for spec, want := range map[string]string{
 		`{}`:                              "spec: Invalid value: exactly one of spec.workerImage and spec.ateomImage",
 		`{workerImage: a, ateomImage: a}`: "spec: Invalid value: exactly one of spec.workerImage and spec.ateomImage",

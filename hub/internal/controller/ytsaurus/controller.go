@@ -60,7 +60,7 @@ func (r *reconciler) named(_ context.Context, obj client.Object) []reconcile.Req
 	// What decodes is enough to tell.
 	w, _ := r.nodes.Decode(u)
 	var requests []reconcile.Request
-	for _, name := range r.nodes.Needs(w).Ytsaurus {
+	for _, name := range r.nodes.InputNames(w).Ytsaurus {
 		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: u.GetNamespace(), Name: name}})
 	}
 	return requests

@@ -69,12 +69,12 @@ func indexKeys(kind kinds.Kind, obj client.Object) []string {
 	if placement, _, _ := unstructured.NestedString(u.Object, "spec", "placement", "ocmPlacement"); placement != "" {
 		keys = append(keys, Placement.indexKey(placement), Placement.indexKey(""))
 	}
-	if !kind.HasNeeds() {
+	if !kind.ReadsInputs() {
 		return keys
 	}
 	// After an error, the fields that did decode still name their inputs.
 	w, _ := kind.Decode(u)
-	needs := kind.Needs(w)
+	needs := kind.InputNames(w)
 	for _, name := range needs.Ytsaurus {
 		keys = append(keys, RemoteYtsaurus.indexKey(name))
 	}

@@ -12,7 +12,7 @@ import (
 	"unicode/utf8"
 )
 
-// The errors of a tree or a text that is beyond the limits.
+// The errors for a tree or a text that exceeds the limits.
 var (
 	ErrTooLarge = fmt.Errorf("longer than %d bytes", MaxSize)
 	ErrTooDeep  = fmt.Errorf("nested more than %d deep", MaxDepth)
@@ -85,7 +85,7 @@ func (w *writer) block(opening string, items int, closing string, depth int, ite
 	}
 	w.WriteString(opening)
 	for i := range items {
-		// Indentation can make a text a hundred times longer than the one that it was read from.
+		// Indentation can make the output a hundred times longer than the input.
 		if w.Len() > MaxSize {
 			return ErrTooLarge
 		}
@@ -122,7 +122,7 @@ func (w *writer) quote(s string) {
 		case r != utf8.RuneError && unicode.IsPrint(r):
 			w.WriteRune(r)
 		default:
-			// Unlike \x, three octal digits end in the same place for every reader of C escapes.
+			// Unlike \x, an octal escape has a fixed length in every parser of C escapes.
 			for i := range size {
 				fmt.Fprintf(w, `\%03o`, s[i])
 			}

@@ -21,8 +21,8 @@ var literals = map[string]Value{
 	"%inf": Double(math.Inf(1)), "%+inf": Double(math.Inf(1)), "%-inf": Double(math.Inf(-1)),
 }
 
-// Parse reads a text that holds one value. It refuses binary YSON and a key that a map repeats.
-// An error gives a line and a column but quotes at most a character, as a config may hold a token.
+// Parse reads a text that contains one value. It refuses binary YSON and duplicate keys.
+// An error gives a line and a column but quotes at most one character, because a config may contain a token.
 func Parse(text string) (Value, error) {
 	if len(text) > MaxSize {
 		return nil, ErrTooLarge
@@ -40,7 +40,7 @@ func Parse(text string) (Value, error) {
 	return v, nil
 }
 
-// A parser that fails leaves rest at the fault.
+// parser consumes rest. After an error, rest starts at the invalid text.
 type parser struct{ rest string }
 
 func (p *parser) value(depth int) (Value, error) {
@@ -97,7 +97,7 @@ func (p *parser) pairs(closing string, depth int) (Map, error) {
 	return m, err
 }
 
-// block reads items up to the closing bracket. The last one needs no semicolon.
+// block reads items up to the closing bracket. The last item needs no semicolon.
 func (p *parser) block(closing string, depth int, item func() error) error {
 	if depth == MaxDepth {
 		return ErrTooDeep
@@ -177,7 +177,7 @@ func (p *parser) text(role string) (string, error) {
 	}
 }
 
-// unescape decodes the C escape that s, the text after a backslash, starts with. Its length is 0 if there is none.
+// unescape decodes the C escape at the start of s, which is the text after a backslash. The length is 0 for an invalid escape.
 func unescape(s string) (decoded string, length int) {
 	const letters, meanings = `abfnrtv\"'?/`, "\a\b\f\n\r\t\v\\\"'?/"
 	if s == "" {
@@ -229,7 +229,7 @@ func (p *parser) expected(what string) error {
 	return fmt.Errorf("expected %s, found %q", what, p.rest[:size])
 }
 
-// wordLength measures the string without quotes that s starts with.
+// wordLength returns the length of the unquoted string at the start of s.
 func wordLength(s string) int {
 	if s == "" || strings.IndexByte(wordStart, s[0]) < 0 {
 		return 0

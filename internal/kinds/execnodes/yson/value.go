@@ -5,9 +5,9 @@ import "maps"
 
 // Limits on what Parse reads and Format writes.
 const (
-	// MaxSize is the longest text, in bytes. It is also the most that a ConfigMap holds.
+	// MaxSize is the longest text, in bytes. It is also a ConfigMap's size limit.
 	MaxSize = 1 << 20
-	// MaxDepth is the most maps, lists and attribute blocks that may lie one inside another.
+	// MaxDepth limits the nesting of maps, lists and attribute blocks.
 	MaxDepth = 64
 )
 
@@ -15,11 +15,11 @@ const (
 type Value interface{ isValue() }
 
 type (
-	// Map is written with its keys in order.
+	// Map is written with its keys sorted.
 	Map map[string]Value
 	// List is a sequence of values of any types.
 	List []Value
-	// String holds any bytes.
+	// String is a sequence of any bytes.
 	String string
 	// Int is a signed integer.
 	Int int64
@@ -57,8 +57,8 @@ func Strings(items ...string) List {
 	return list
 }
 
-// Merge lays patch over base: two maps merge key by key, and any other value replaces what was
-// there. It changes neither, so a subtree that base holds in two places is patched in only one.
+// Merge applies patch to base: two maps merge key by key, and any other value replaces the value in base.
+// It changes neither argument, so a subtree that base uses in two places is patched in only one of them.
 func Merge(base, patch Map) Map {
 	merged := make(Map, len(base))
 	maps.Copy(merged, base)

@@ -16,7 +16,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 )
 
-// same tells 0 from -0, and takes one NaN for another. cmp.Equal would take years on the deepest lists.
+// same distinguishes 0 from -0, and treats all NaNs as equal. cmp.Equal takes exponential time on deeply nested lists.
 func same(a, b yson.Value) bool {
 	switch a := a.(type) {
 	case yson.Map:

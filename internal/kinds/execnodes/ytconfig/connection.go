@@ -13,7 +13,7 @@ const (
 	masterCachePort = "9018"
 )
 
-// PrimaryMaster returns a cluster's primary cell, from whichever form gives it.
+// PrimaryMaster returns a cluster's primary cell, from primaryMaster or else from the top-level fields.
 func PrimaryMaster(yt v1alpha1.RemoteYtsaurusSpec) v1alpha1.MasterCell {
 	if yt.PrimaryMaster == nil {
 		return v1alpha1.MasterCell{CellTag: yt.CellTag, CellID: yt.CellID, HostAddresses: yt.HostAddresses}
@@ -61,7 +61,7 @@ func masterCell(cell v1alpha1.MasterCell) yson.Map {
 	return yson.Map{"addresses": masters, "peers": peers, "cell_id": cellID(cell)}
 }
 
-// cellID defaults to the id that the YTsaurus operator gives the masters that it runs.
+// cellID defaults to the ID that the YTsaurus operator gives its masters.
 func cellID(cell v1alpha1.MasterCell) yson.String {
 	const masterCellType = 601
 	derived := fmt.Sprintf("65726e65-ad6b7562-%x-79747361", int64(cell.CellTag)<<16+masterCellType)

@@ -15,10 +15,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 )
 
-// Encode writes a config in the format that its file's name calls for: YSON, JSON or else TOML.
-// The last two leave out a key whose value is #, so a patch can remove one.
+// Encode writes a config as YSON, JSON or TOML, according to the file's name. JSON and TOML omit a key
+// whose value is the YSON null (#), so a patch can remove a key.
 func Encode(file string, config yson.Map) (string, error) {
-	// This also holds the other formats to YSON's limits.
+	// This also applies YSON's size and depth limits to the other formats.
 	text, err := yson.Format(config)
 	if err != nil || path.Ext(file) == ".yson" {
 		return text, err
@@ -70,7 +70,7 @@ func plain(v yson.Value) (any, error) {
 
 func plainMap(m yson.Map) (map[string]any, error) {
 	table := map[string]any{}
-	// In order, so that the same fault is reported every time.
+	// Sorted, so that the same error is reported every time.
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		if _, null := m[key].(yson.Entity); null {
 			continue

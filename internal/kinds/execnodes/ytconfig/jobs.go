@@ -14,8 +14,8 @@ func environment(f *fields) v1alpha1.JobEnvironment {
 	return ptr.Deref(f.JobEnvironment, v1alpha1.JobEnvironment{})
 }
 
-// execNode is the section on running jobs. Options that have moved between YTsaurus releases appear
-// in both places, since a server skips the one that it doesn't know.
+// execNode is the config section about running jobs. An option that has moved between YTsaurus releases
+// appears in both places, since a server ignores an option that it doesn't know.
 func execNode(f *fields, slots, connection yson.Map) yson.Map {
 	gpu, logging := gpuManager(f), jobProxyLogging(f)
 	authentication := yson.Map{
@@ -140,7 +140,7 @@ func jobBindMounts(f *fields) yson.List {
 		binds = append(binds, yson.Map{"internal_path": yson.String(path), "external_path": yson.String(path), "read_only": yson.Bool(true)})
 	}
 	if !ptr.Deref(environment(f).UseArtifactBinds, true) {
-		// Jobs then get links into the cache, which must lead somewhere in their containers.
+		// Jobs then get symlinks into the cache, which must resolve inside their containers.
 		for _, l := range locations(f, v1alpha1.LocationChunkCache) {
 			bind(l.Path)
 		}
@@ -151,7 +151,7 @@ func jobBindMounts(f *fields) yson.List {
 	return binds
 }
 
-// gpuRuntime is empty for jobs without one.
+// gpuRuntime returns empty strings if jobs have no GPU runtime.
 func gpuRuntime(f *fields) (name, binary string) {
 	switch runtime := ptr.Deref(environment(f).Runtime, v1alpha1.JobRuntime{}); {
 	case runtime.Nvidia != nil:
@@ -170,7 +170,7 @@ func gpuInfoProvider(f *fields) v1alpha1.GPUInfoProvider {
 	return provider
 }
 
-// GPUAgentVendor says whose GPUs the agent beside the CRI service looks for. It is empty if the node uses no agent.
+// GPUAgentVendor returns the vendor whose GPUs YTsaurus' GPU agent looks for, or "" if the node uses no GPU agent.
 func GPUAgentVendor(f *fields) string {
 	if gpuInfoProvider(f) != v1alpha1.GPUInfoAgent {
 		return ""

@@ -46,20 +46,20 @@ func jobProxyLogging(f *fields) yson.Map {
 	return logging("job-proxy", loggers, nil, false)
 }
 
-// logging is a block whose files' names start with stem.
-func logging(stem string, text []v1alpha1.TextLogger, structured []v1alpha1.StructuredLogger, profileByDefault bool) yson.Map {
+// logging returns a logging section whose file names start with prefix.
+func logging(prefix string, text []v1alpha1.TextLogger, structured []v1alpha1.StructuredLogger, profileByDefault bool) yson.Map {
 	writers, rules := yson.Map{}, yson.List{}
 	for _, l := range text {
 		writer := yson.Map{"type": yson.String(v1alpha1.LogWriterStderr), "format": yson.String(logFormat(l.Logger))}
 		if l.WriterType != v1alpha1.LogWriterStderr {
-			writer = fileWriter(stem, l.Logger)
+			writer = fileWriter(prefix, l.Logger)
 		}
 		writer["enable_system_messages"] = yson.Bool(true)
 		writers[l.Name] = writer
 		rules = append(rules, logRule("plain_text", l.Logger))
 	}
 	for _, l := range structured {
-		writers[l.Name] = fileWriter(stem, l.Logger)
+		writers[l.Name] = fileWriter(prefix, l.Logger)
 		rule := logRule("structured", l.Logger)
 		if l.Category != "" {
 			rule["include_categories"] = yson.Strings(l.Category)
@@ -77,9 +77,9 @@ func logFormat(l v1alpha1.Logger) v1alpha1.LogFormat {
 	return cmp.Or(l.Format, v1alpha1.LogFormatPlainText)
 }
 
-func fileWriter(stem string, l v1alpha1.Logger) yson.Map {
+func fileWriter(prefix string, l v1alpha1.Logger) yson.Map {
 	writer := yson.Map{"type": yson.String(v1alpha1.LogWriterFile), "format": yson.String(logFormat(l))}
-	file := stem + "." + l.Name + ".log"
+	file := prefix + "." + l.Name + ".log"
 	if logFormat(l) != v1alpha1.LogFormatPlainText {
 		file += "." + string(l.Format)
 	}

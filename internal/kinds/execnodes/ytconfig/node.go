@@ -11,7 +11,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds/execnodes/yson"
 )
 
-// Node returns the server's config. It holds placeholders, such as {K8S_POD_NAME}, that each pod fills in.
+// Node returns the server's config. It contains placeholders, such as {K8S_POD_NAME}, that each pod fills in.
 func Node(f *fields, yt v1alpha1.RemoteYtsaurusSpec) yson.Map {
 	connection := clusterConnection(f.RemoteClusterSpec.Name, yt)
 	limits, slots := resourceLimits(f)
@@ -82,7 +82,7 @@ func resourceLimits(f *fields) (node, jobs yson.Map) {
 		jobMemory := capacity(*f.JobResources, corev1.ResourceMemory).Value()
 		milliCPU += capacity(*f.JobResources, corev1.ResourceCPU).MilliValue()
 		memory += jobMemory
-		// A static limit of zero would leave no job room to start.
+		// With a static limit of zero, no job could start.
 		if jobMemory > 0 {
 			node["memory_limits"] = yson.Map{"user_jobs": yson.Map{"type": yson.String("static"), "value": yson.Int(jobMemory)}}
 		}

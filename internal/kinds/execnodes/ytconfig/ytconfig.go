@@ -1,5 +1,5 @@
-// Package ytconfig builds the config files of an exec node, and says where the pod must put what
-// they refer to. It checks nothing: package execnodes does that first.
+// Package ytconfig builds the config files of an exec node, and defines the paths at which the pod must mount
+// the files that they refer to. It validates nothing: package execnodes does that first.
 package ytconfig
 
 import (
@@ -46,7 +46,7 @@ func ServerImage(f *fields) string { return cmp.Or(f.Image, f.CoreImage) }
 // MonitoringPort serves the node's metrics and its readiness.
 func MonitoringPort(f *fields) int32 { return ptr.Deref(f.MonitoringPort, 10029) }
 
-// Privileged is the setting of containers that have none of their own.
+// Privileged is the default for containers that don't set securityContext.privileged.
 func Privileged(f *fields) bool { return ptr.Deref(f.Privileged, true) }
 
 // Within reports whether path is dir or lies below it.
@@ -54,7 +54,7 @@ func Within(path, dir string) bool {
 	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
 
-// MountOf returns the innermost mount that holds path.
+// MountOf returns the innermost mount that contains path.
 func MountOf(f *fields, path string) (mount corev1.VolumeMount, found bool) {
 	for _, m := range f.VolumeMounts {
 		if Within(path, m.MountPath) && len(m.MountPath) > len(mount.MountPath) {
@@ -98,7 +98,7 @@ func quota(f *fields, l v1alpha1.Location) *resource.Quantity {
 			size = v.Ephemeral.VolumeClaimTemplate.Spec.Resources.Requests.Storage()
 		}
 	}
-	// As in a StatefulSet, a claim template takes the place of a volume of its name.
+	// As in a StatefulSet, a claim template replaces a volume of the same name.
 	for _, claim := range f.VolumeClaimTemplates {
 		if claim.Metadata.Name == mount.Name {
 			size = claim.Spec.Resources.Requests.Storage()
