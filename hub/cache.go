@@ -23,32 +23,32 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
 )
 
-// cacheOptions keep the hub's memory independent of what else its cluster holds.
+// cacheOptions keep the hub's memory independent of the other objects in its cluster.
 func cacheOptions(cfg *rest.Config) (cache.Options, error) {
 	newInformer, err := stream.Informers(cfg)
 	if err != nil {
 		return cache.Options{}, err
 	}
-	ours := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy})}
+	managedByHub := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy})}
 	byObject := map[client.Object]cache.ByObject{
-		&coordinationv1.Lease{}:      ours,
-		&appsv1.ControllerRevision{}: ours,
-		// The hub never so much as reads a Secret that isn't labelled.
+		&coordinationv1.Lease{}:      managedByHub,
+		&appsv1.ControllerRevision{}: managedByHub,
+		// The hub never reads a Secret that isn't labelled.
 		&corev1.Secret{}: {Label: selectors.HasLabel(v1alpha1.LabelPropagate)},
 	}
-	for _, obj := range cluster.Created() {
-		// Clusters admit workloads by the labels of their namespaces.
+	for _, obj := range cluster.ProvisionedKinds() {
+		// Cache every namespace, since clusters admit workloads by namespace labels.
 		if _, isNamespace := obj.(*corev1.Namespace); !isNamespace {
-			byObject[obj] = ours
+			byObject[obj] = managedByHub
 		}
 	}
 	return cache.Options{ByObject: byObject, DefaultTransform: process.TrimMetadata, NewInformer: newInformer}, nil
 }
 
-// warmUp has a standby fill its caches, and be ready only once they are full. An upgrade then keeps
-// the old leader until the new one can act at once. The kinds that have an index need no asking.
+// warmUp makes a standby hub fill its caches, and report ready only once they have synced. An upgrade then
+// keeps the old leader until the new leader can act at once. Kinds with an index have their informer already.
 func warmUp(ctx context.Context, mgr manager.Manager) error {
-	unindexed := append(cluster.Created(), &coordinationv1.Lease{}, inputs.ConfigMapMetadata(), &v1alpha1.RemoteYtsaurus{}, &v1alpha1.ResourceBundleState{})
+	unindexed := append(cluster.ProvisionedKinds(), &coordinationv1.Lease{}, inputs.ConfigMapMetadata(), &v1alpha1.RemoteYtsaurus{}, &v1alpha1.ResourceBundleState{})
 	for _, kind := range unindexed {
 		if _, err := mgr.GetCache().GetInformer(ctx, kind); err != nil {
 			return err

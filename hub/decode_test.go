@@ -40,7 +40,7 @@ var (
 	oddStrings = []string{`""`, `"1e1.5"`, `"%"`}
 )
 
-// specs are the least that each kind's rules across fields allow.
+// specs are the smallest specs that pass each kind's validation rules.
 var specs = map[string]string{
 	"Bundle":              `{"workload": {"kind": "a", "namespace": "a", "name": "a"}}`,
 	"RemoteCluster":       `{}`,
@@ -49,7 +49,7 @@ var specs = map[string]string{
 }
 
 // The hub watches workloads unstructured, and every other kind of its own typed. One stored object
-// of those that doesn't decode would stall the informer of its whole kind.
+// of a typed kind that doesn't decode would stall the informer of its whole kind.
 func TestWhatASchemaAcceptsDecodes(t *testing.T) {
 	server, err := discovery.NewDiscoveryClientForConfig(apiServer.Config)
 	must(t, err)
@@ -95,7 +95,7 @@ func probeKind(t *testing.T, server rest.Interface, crd *apiextensionsv1.CustomR
 				_, err = try(place(2))
 			}
 			if err != nil && (leaf.Type != "string" || leaf.Format != "") {
-				t.Errorf("%s goes untested, since even a sound value is refused: %v", path, err)
+				t.Errorf("%s goes untested, since even a valid value is refused: %v", path, err)
 			}
 			for _, value := range oddValues(leaf) {
 				stored, err := try(place(json.RawMessage(value)))
@@ -128,7 +128,7 @@ func oddValues(leaf schema) []string {
 	}
 }
 
-// walk visits each leaf. Its place function wraps a value in the least that is valid around it.
+// walk visits each leaf. Its place function wraps a value in the smallest valid object.
 func walk(s schema, path string, place func(any) any, visit func(leaf schema, path string, place func(any) any)) {
 	switch {
 	case s.Items != nil:

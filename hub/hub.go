@@ -66,7 +66,7 @@ func run(ctx context.Context, cfg *rest.Config, opts Options, clk clock.WithDela
 	if err := addControllers(ctx, mgr, opts, clk); err != nil {
 		return fmt.Errorf("setting up the controllers (are Flotilla's CRDs installed?): %w", err)
 	}
-	if err := exporter.Serve(mgr, names.Hub, opts.MetricsAddress, metrics.Of(mgr.GetCache())); err != nil {
+	if err := exporter.Serve(mgr, names.Hub, opts.MetricsAddress, metrics.FromCache(mgr.GetCache())); err != nil {
 		return err
 	}
 	if err := warmUp(ctx, mgr); err != nil {

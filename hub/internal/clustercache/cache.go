@@ -1,4 +1,5 @@
-// Package clustercache keeps the one view of the fleet that all plans share, and tells how clusters change.
+// Package clustercache keeps the snapshot of the fleet that all plans share, and notifies controllers when a
+// cluster changes. It also has the failover clock.
 package clustercache
 
 import (
@@ -18,86 +19,87 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 )
 
-// Queue is a controller's.
+// Queue is a controller's work queue.
 type Queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// Cache follows the RemoteClusters in a cache.
+// Cache builds the snapshot from the RemoteClusters in an informer cache.
 type Cache struct {
 	cache client.Reader
 
 	mu sync.Mutex
-	// fleet is nil after a change, until it is next asked for.
+	// fleet is nil after a change, until the next call of Fleet.
 	fleet     *engine.Fleet
 	listeners []func(*Change)
 }
 
-// New follows them from the start of the cache.
+// New returns a Cache that watches the RemoteClusters in from.
 func New(ctx context.Context, from cache.Cache) (*Cache, error) {
 	informer, err := from.GetInformer(ctx, &v1alpha1.RemoteCluster{})
 	if err != nil {
 		return nil, err
 	}
-	r := &Cache{cache: from}
+	c := &Cache{cache: from}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
-		AddFunc: func(added any, atStart bool) {
-			// No view is made before the cache is full.
-			if !atStart {
-				r.note(nil, recordOf(added))
+		AddFunc: func(added any, inInitialList bool) {
+			// No snapshot is built before the informer has synced.
+			if !inInitialList {
+				c.onChange(nil, remoteClusterOf(added))
 			}
 		},
-		UpdateFunc: func(before, after any) { r.note(recordOf(before), recordOf(after)) },
-		DeleteFunc: func(deleted any) { r.note(recordOf(deleted), nil) },
+		UpdateFunc: func(before, after any) { c.onChange(remoteClusterOf(before), remoteClusterOf(after)) },
+		DeleteFunc: func(deleted any) { c.onChange(remoteClusterOf(deleted), nil) },
 	})
-	return r, err
+	return c, err
 }
 
-func recordOf(in any) *v1alpha1.RemoteCluster {
+func remoteClusterOf(in any) *v1alpha1.RemoteCluster {
 	rc, _ := cached.FromEvent[*v1alpha1.RemoteCluster](in)
 	return rc
 }
 
-// note drops the view before anyone is told, so that whoever is woken sees the change.
-func (r *Cache) note(before, after *v1alpha1.RemoteCluster) {
+// onChange drops the snapshot before it calls the listeners, so that every reconcile they enqueue sees the change.
+func (c *Cache) onChange(before, after *v1alpha1.RemoteCluster) {
 	change := ChangeOf(before, after)
-	r.mu.Lock()
-	if change.outdates {
-		r.fleet = nil
+	c.mu.Lock()
+	if change.invalidatesFleet {
+		c.fleet = nil
 	}
-	listeners := slices.Clone(r.listeners)
-	r.mu.Unlock()
+	listeners := slices.Clone(c.listeners)
+	c.mu.Unlock()
 	for _, listen := range listeners {
 		listen(change)
 	}
 }
 
-// Fleet returns the view. Capacity reports are too frequent to renew it for, so in it they are current
-// only for clusters that have orphans.
-func (r *Cache) Fleet(ctx context.Context) (*engine.Fleet, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.fleet != nil {
-		return r.fleet, nil
+// Fleet returns the snapshot. Capacity reports are too frequent to rebuild it for, so its capacity figures
+// are current only for clusters that have orphans.
+func (c *Cache) Fleet(ctx context.Context) (*engine.Fleet, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.fleet != nil {
+		return c.fleet, nil
 	}
 	var list v1alpha1.RemoteClusterList
-	if err := r.cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+	if err := c.cache.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
-	records := make(map[string]*v1alpha1.RemoteCluster, len(list.Items))
+	clusters := make(map[string]*v1alpha1.RemoteCluster, len(list.Items))
 	for i := range list.Items {
 		if rc := &list.Items[i]; rc.DeletionTimestamp == nil {
-			records[rc.Name] = rc
+			clusters[rc.Name] = rc
 		}
 	}
-	r.fleet = engine.NewFleet(records)
-	return r.fleet, nil
+	c.fleet = engine.NewFleet(clusters)
+	return c.fleet, nil
 }
 
-// Changed calls wake for each change after a controller has started. At its start, it queues everything anyway.
-func (r *Cache) Changed(wake func(context.Context, *Change, Queue)) source.Source {
+// Changed calls enqueue for each change after the controller has started. Earlier changes need no call,
+// because a controller queues every object at its start.
+func (c *Cache) Changed(enqueue func(context.Context, *Change, Queue)) source.Source {
 	return source.Func(func(ctx context.Context, q Queue) error {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.listeners = append(r.listeners, func(c *Change) { wake(ctx, c, q) })
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.listeners = append(c.listeners, func(change *Change) { enqueue(ctx, change, q) })
 		return nil
 	})
 }

@@ -14,29 +14,32 @@ import (
 // Change is how a RemoteCluster changed.
 type Change struct {
 	Before, After plan.Cluster
-	// Membership is true if it came or went. State covers that, its health, its spec and its way of rendering.
-	Membership, State bool
-	Labels, Room      bool
-	// Orphaned lists its new orphans.
+	// Membership is true if the cluster was added, removed or replaced.
+	Membership bool
+	// State is true for a change of membership, health, spec, or what the spoke supports.
+	State bool
+	// Labels and Capacity are true if the labels or the capacity report changed.
+	Labels, Capacity bool
+	// Orphaned lists the cluster's new orphans.
 	Orphaned []v1alpha1.WorkloadReference
 
-	// outdates is true if a decide.Fleet would differ in what is read of it.
-	outdates bool
+	// invalidatesFleet is true if something changed that plans read from an engine.Fleet.
+	invalidatesFleet bool
 }
 
 // ChangeOf compares two versions of a cluster. Either may be nil.
 func ChangeOf(before, after *v1alpha1.RemoteCluster) *Change {
 	if before == nil || after == nil {
 		c := plan.ClusterOf(cmp.Or(before, after))
-		return &Change{Before: c, After: c, Membership: true, State: true, outdates: true}
+		return &Change{Before: c, After: c, Membership: true, State: true, invalidatesFleet: true}
 	}
 	was, is := plan.ClusterOf(before), plan.ClusterOf(after)
 	c := &Change{
 		Before: was, After: is,
-		// A watch that was broken shows a cluster that was replaced as an update.
+		// After a broken watch, a replaced cluster arrives as an update.
 		Membership: before.UID != after.UID || (before.DeletionTimestamp == nil) != (after.DeletionTimestamp == nil),
 		Labels:     !maps.Equal(before.Labels, after.Labels),
-		Room:       !equality.Semantic.DeepEqual(before.Status.Capacity, after.Status.Capacity),
+		Capacity:   !equality.Semantic.DeepEqual(before.Status.Capacity, after.Status.Capacity),
 	}
 	c.State = c.Membership || was.Live != is.Live || was.Joined != is.Joined || !was.Since.Equal(is.Since) ||
 		!equality.Semantic.DeepEqual(before.Spec, after.Spec) || before.Status.NativeWorkerPools != after.Status.NativeWorkerPools ||
@@ -47,11 +50,11 @@ func ChangeOf(before, after *v1alpha1.RemoteCluster) *Change {
 			c.Orphaned = append(c.Orphaned, ref)
 		}
 	}
-	c.outdates = c.State || c.Labels || !slices.Equal(before.Status.Orphans, after.Status.Orphans) || c.Room && len(after.Status.Orphans) > 0
+	c.invalidatesFleet = c.State || c.Labels || !slices.Equal(before.Status.Orphans, after.Status.Orphans) || c.Capacity && len(after.Status.Orphans) > 0
 	return c
 }
 
-// Relabels reports whether one of those labels came, went or changed its value.
+// Relabels reports whether a label with one of those keys was added, removed or changed.
 func (c *Change) Relabels(keys []string) bool {
 	return slices.ContainsFunc(keys, func(key string) bool {
 		was, had := c.Before.Labels[key]

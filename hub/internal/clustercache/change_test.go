@@ -6,7 +6,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-func TestWhatOutdatesTheSharedView(t *testing.T) {
+func TestWhichChangesInvalidateTheSnapshot(t *testing.T) {
 	orphan := []v1alpha1.WorkloadReference{{Name: "web"}}
 	for name, tc := range map[string]struct {
 		orphans []v1alpha1.WorkloadReference
@@ -14,7 +14,7 @@ func TestWhatOutdatesTheSharedView(t *testing.T) {
 		want    bool
 	}{
 		"a capacity report":              {nil, func(rc *v1alpha1.RemoteCluster) { rc.Status.Free.Pods++ }, false},
-		"one that may count an orphan":   {orphan, func(rc *v1alpha1.RemoteCluster) { rc.Status.Free.Pods++ }, true},
+		"capacity beside an orphan":      {orphan, func(rc *v1alpha1.RemoteCluster) { rc.Status.Free.Pods++ }, true},
 		"an orphan goes":                 {orphan, func(rc *v1alpha1.RemoteCluster) { rc.Status.Orphans = nil }, true},
 		"a label":                        {nil, func(rc *v1alpha1.RemoteCluster) { rc.Labels = map[string]string{"a": ""} }, true},
 		"a restore of another spec":      {nil, func(rc *v1alpha1.RemoteCluster) { rc.Spec.Autoscaled = true }, true},
@@ -24,8 +24,8 @@ func TestWhatOutdatesTheSharedView(t *testing.T) {
 		before.Status.Orphans = tc.orphans
 		after := before.DeepCopy()
 		tc.edit(after)
-		if got := ChangeOf(before, after).outdates; got != tc.want {
-			t.Errorf("%s: outdates is %t", name, got)
+		if got := ChangeOf(before, after).invalidatesFleet; got != tc.want {
+			t.Errorf("%s: invalidatesFleet is %t", name, got)
 		}
 	}
 }

@@ -7,40 +7,41 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
-// FailoverClock times how long clusters have been Silent. It restarts when the hub starts, regains its API
-// server or lifts the brake, so that no cluster is blamed for the hub's own absence.
+// FailoverClock times how long clusters have been Silent. It restarts when the hub starts or regains its
+// API server, so that no cluster is blamed for the hub's own outage. It also restarts when the brake
+// lifts, which holds back all failovers while most clusters are Silent.
 //
-// All controllers share one. Its zero value starts when it is first read, which in a
-// standby hub is when it takes over.
+// All controllers share one FailoverClock. Its zero value starts when it is first read, which in a
+// standby hub is when that hub becomes the leader.
 type FailoverClock struct {
-	mu      sync.Mutex
-	deaf    bool
-	silence plan.Silence
+	mu                   sync.Mutex
+	apiServerUnreachable bool
+	silence              plan.Silence
 }
 
-// MarkAPIServerUnreachable records that the hub's API server doesn't answer. Until it does, no silence counts.
+// MarkAPIServerUnreachable records that the hub's API server doesn't respond. Until it does, the clock stays at zero.
 func (c *FailoverClock) MarkAPIServerUnreachable() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.deaf = true
+	c.apiServerUnreachable = true
 }
 
-// MarkAPIServerReachable records that it answers, and reports whether that is news.
+// MarkAPIServerReachable records that the API server responds, and reports whether it was unreachable before.
 func (c *FailoverClock) MarkAPIServerReachable(now time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	wasDeaf := c.deaf
-	if c.deaf = false; wasDeaf {
+	wasUnreachable := c.apiServerUnreachable
+	if c.apiServerUnreachable = false; wasUnreachable {
 		c.silence.From = now
 	}
-	return wasDeaf
+	return wasUnreachable
 }
 
 // Observe returns what a plan needs to judge these clusters' silence.
 func (c *FailoverClock) Observe(clusters []plan.Cluster, now time.Time) plan.Silence {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.deaf || c.silence.From.IsZero() {
+	if c.apiServerUnreachable || c.silence.From.IsZero() {
 		c.silence.From = now
 	}
 	c.silence = c.silence.Observe(clusters, now)

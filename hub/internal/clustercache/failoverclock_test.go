@@ -7,7 +7,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
-func TestTheClockStartsAfresh(t *testing.T) {
+func TestTheFailoverClockRestarts(t *testing.T) {
 	at := func(seconds int64) time.Time { return time.Unix(seconds, 0) }
 	live, silent := plan.Cluster{Joined: true, Live: true}, plan.Cluster{Joined: true}
 	one, two := []plan.Cluster{live, live, silent}, []plan.Cluster{live, silent, silent}
@@ -23,9 +23,9 @@ func TestTheClockStartsAfresh(t *testing.T) {
 	c.MarkAPIServerReachable(at(2))
 	expect("later", c.Observe(one, at(3)), false, 1)
 	c.MarkAPIServerUnreachable()
-	expect("while deaf", c.Observe(one, at(4)), false, 4)
+	expect("while the API server is unreachable", c.Observe(one, at(4)), false, 4)
 	c.MarkAPIServerReachable(at(5))
 	expect("under the brake", c.Observe(two, at(6)), true, 5)
-	expect("as it lifts", c.Observe(one, at(7)), false, 7)
+	expect("as the brake lifts", c.Observe(one, at(7)), false, 7)
 	expect("afterwards", c.Observe(one, at(8)), false, 7)
 }

@@ -1,4 +1,4 @@
-// Package metrics counts the fleet for the hub's metrics, from the statuses in its cache.
+// Package metrics computes the hub's metrics from the statuses in its cache.
 package metrics
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 )
 
-// The label is "spoke" because many a Prometheus adds a "cluster" of its own.
+// The label is "spoke" because many Prometheus setups add their own "cluster" label.
 var (
 	clusterReady    = exporter.NewGauge("flotilla_cluster_ready", "1 while a spoke's heartbeat arrives, with the reason of its Ready condition.", "spoke", "reason")
 	clusterOrphans  = exporter.NewGauge("flotilla_cluster_orphans", "Workloads that run on a live spoke and have no Bundle.", "spoke")
@@ -34,8 +34,8 @@ var (
 	}
 )
 
-// other stands for a reason that isn't listed, or a condition that the hub has yet to write. Whoever
-// may write a status can't make new series.
+// other stands for a reason that isn't listed, or a condition that the hub has yet to write. So a user
+// who may write a status can't create new series.
 const other = "Other"
 
 var (
@@ -51,8 +51,8 @@ var (
 	}
 )
 
-// Of reads the fleet from a cache.
-func Of(cache client.Reader) exporter.Reader {
+// FromCache returns a reader of the gauges for all clusters and workloads in cache.
+func FromCache(cache client.Reader) exporter.Reader {
 	return func(ctx context.Context, s *exporter.Scrape) error {
 		var clusters v1alpha1.RemoteClusterList
 		if err := cache.List(ctx, &clusters, client.UnsafeDisableDeepCopy); err != nil {
@@ -78,7 +78,7 @@ func countCluster(s *exporter.Scrape, rc *v1alpha1.RemoteCluster) {
 		ready = *c
 	}
 	live := ready.Status == metav1.ConditionTrue
-	s.SetBool(clusterReady, live, rc.Name, among(clusterReasons, ready.Reason))
+	s.SetBool(clusterReady, live, rc.Name, knownOrOther(clusterReasons, ready.Reason))
 	s.Set(clusterRemovals, float64(rc.Status.PendingRemovalCount), rc.Name)
 	if live {
 		s.Set(clusterOrphans, float64(rc.Status.OrphanCount), rc.Name)
@@ -97,7 +97,7 @@ func countKind(s *exporter.Scrape, kind string, all []unstructured.Unstructured)
 	byReason := func(gauge exporter.Gauge, condition string, reasons []string) {
 		counts := map[string]float64{}
 		for i := range all {
-			counts[among(reasons, workloads.ConditionReason(&all[i], condition))]++
+			counts[knownOrOther(reasons, workloads.ConditionReason(&all[i], condition))]++
 		}
 		for _, reason := range reasons {
 			s.Set(gauge, counts[reason], kind, reason)
@@ -107,7 +107,7 @@ func countKind(s *exporter.Scrape, kind string, all []unstructured.Unstructured)
 	byReason(byPlacedReason, v1alpha1.ConditionPlaced, placedReasons)
 }
 
-func among(reasons []string, reason string) string {
+func knownOrOther(reasons []string, reason string) string {
 	if slices.Contains(reasons, reason) {
 		return reason
 	}

@@ -25,14 +25,14 @@ type BundleState struct {
 	Now      time.Time
 }
 
-// Status sums up what matches across the fleet.
+// Status summarizes the matching pods and services of all clusters.
 func (b BundleState) Status() v1alpha1.ResourceBundleStateStatus {
 	reports := slices.DeleteFunc(reportsOf(b.Fleet, b.Bundles), func(r report) bool { return r.spec.Remove })
 	s := v1alpha1.ResourceBundleStateStatus{ObservedGeneration: b.Generation}
 	for i := range reports {
 		r := &reports[i]
 		if r.status.Revision != r.spec.Revision {
-			// It answers another selector.
+			// The report is about an earlier selector.
 			r.status = v1alpha1.BundleStatus{}
 		}
 		addCluster(&s, r)
@@ -41,7 +41,7 @@ func (b BundleState) Status() v1alpha1.ResourceBundleStateStatus {
 	add(&s.ResourceCount, s.ServiceCount)
 	problems := problemsOf(reports)
 
-	slices.SortStableFunc(s.Clusters, func(a, b v1alpha1.ClusterState) int { return troubledFirst(a.State, b.State) })
+	slices.SortStableFunc(s.Clusters, func(a, b v1alpha1.ClusterState) int { return unhealthyFirst(a.State, b.State) })
 	slices.SortStableFunc(s.PodStatuses, func(a, b v1alpha1.ClusterPod) int {
 		return cmp.Compare(protocol.PodRank(a.PodSummary), protocol.PodRank(b.PodSummary))
 	})
@@ -73,31 +73,31 @@ func addCluster(s *v1alpha1.ResourceBundleStateStatus, r *report) {
 	add(&s.ReadyPodCount, row.ReadyPodCount)
 	add(&s.ServiceCount, row.ServiceCount)
 	for _, p := range r.status.PodStatuses {
-		p.Name, p.Node, p.Phase = name(p.Name), name(p.Node), text.Line(p.Phase, 16)
-		p.Reason, p.Message = word(p.Reason), message(p.Message)
+		p.Name, p.Node, p.Phase = boundedName(p.Name), boundedName(p.Node), text.Line(p.Phase, 16)
+		p.Reason, p.Message = boundedReason(p.Reason), boundedMessage(p.Message)
 		s.PodStatuses = append(s.PodStatuses, v1alpha1.ClusterPod{Cluster: r.cluster, PodSummary: p})
 	}
 	for _, svc := range r.status.ServiceStatuses {
 		svc.Name, svc.Type = text.Line(svc.Name, 63), text.Line(svc.Type, 16)
-		svc.Address, svc.Ports = name(svc.Address), text.Line(svc.Ports, 128)
+		svc.Address, svc.Ports = boundedName(svc.Address), text.Line(svc.Ports, 128)
 		s.ServiceStatuses = append(s.ServiceStatuses, v1alpha1.ClusterService{Cluster: r.cluster, ServiceSummary: svc})
 	}
 }
 
-func readyState(s *v1alpha1.ResourceBundleStateStatus, reports []report, problems []v1alpha1.ClusterProblem) verdict {
+func readyState(s *v1alpha1.ResourceBundleStateStatus, reports []report, problems []v1alpha1.ClusterProblem) condition {
 	counts := fmt.Sprintf("%d of %s ready", s.ReadyPodCount, text.Count(s.PodCount, "pod"))
 	waiting, silent := clustersIn(reports, v1alpha1.ShareProgressing), clustersIn(reports, v1alpha1.ShareSilent)
 	switch {
 	case len(problems) > 0:
-		return no(v1alpha1.ReasonFailing, "%s. %s", counts, describe(problems))
+		return falseCondition(v1alpha1.ReasonFailing, "%s. %s", counts, describe(problems))
 	case len(waiting) > 0 || s.ReadyPodCount < s.PodCount:
-		return no(v1alpha1.ReasonProgressing, "%s. Waiting for %s.", counts, text.List(waiting))
+		return falseCondition(v1alpha1.ReasonProgressing, "%s. Waiting for %s.", counts, text.List(waiting))
 	case len(silent) > 0:
-		return verdict{metav1.ConditionUnknown, v1alpha1.ReasonClusterSilent,
+		return condition{metav1.ConditionUnknown, v1alpha1.ReasonClusterSilent,
 			fmt.Sprintf("%s. Nothing is known of %s, which stopped reporting.", counts, text.List(silent))}
 	case s.ResourceCount == 0:
-		return no(v1alpha1.ReasonNothingMatches, "spec.selector matches no pod or service on %s.", text.Count(len(reports), "selected cluster"))
+		return falseCondition(v1alpha1.ReasonNothingMatches, "spec.selector matches no pod or service on %s.", text.Count(len(reports), "selected cluster"))
 	default:
-		return verdict{metav1.ConditionTrue, v1alpha1.ReasonReady, counts + "."}
+		return condition{metav1.ConditionTrue, v1alpha1.ReasonReady, counts + "."}
 	}
 }

@@ -14,14 +14,14 @@ import (
 
 const maxConditionMessage = 1024
 
-// verdict is a condition without its type and times.
-type verdict struct {
+// condition is a metav1.Condition without its type and times.
+type condition struct {
 	status          metav1.ConditionStatus
 	reason, message string
 }
 
-func no(reason, format string, args ...any) verdict {
-	return verdict{metav1.ConditionFalse, reason, fmt.Sprintf(format, args...)}
+func falseCondition(reason, format string, args ...any) condition {
+	return condition{metav1.ConditionFalse, reason, fmt.Sprintf(format, args...)}
 }
 
 // conditions edits a copy of a status's conditions.
@@ -35,7 +35,7 @@ func newConditions(previous []metav1.Condition, generation int64, now time.Time)
 	return &conditions{slices.Clone(previous), generation, now}
 }
 
-func (c *conditions) set(conditionType string, v verdict) {
+func (c *conditions) set(conditionType string, v condition) {
 	meta.SetStatusCondition(&c.list, metav1.Condition{
 		Type: conditionType, Status: v.status, Reason: v.reason, Message: text.Line(v.message, maxConditionMessage),
 		ObservedGeneration: c.generation, LastTransitionTime: metav1.NewTime(c.now),
@@ -43,11 +43,11 @@ func (c *conditions) set(conditionType string, v verdict) {
 }
 
 // setReady sets Ready, and the two conditions from which kstatus tells "wait" from "failed".
-func (c *conditions) setReady(ready verdict, fault *Fault) {
+func (c *conditions) setReady(ready condition, fault *Fault) {
 	if fault != nil {
-		ready = no(fault.Reason, "%s", fault.Message)
+		ready = falseCondition(fault.Reason, "%s", fault.Message)
 	}
-	stalled := verdict{status: metav1.ConditionFalse, reason: ready.reason}
+	stalled := condition{status: metav1.ConditionFalse, reason: ready.reason}
 	reconciling := stalled
 	switch {
 	case fault.Stalls():
@@ -60,7 +60,7 @@ func (c *conditions) setReady(ready verdict, fault *Fault) {
 	c.set(v1alpha1.ConditionStalled, stalled)
 }
 
-// describe sums up problems by the commonest.
+// describe names the first problem, which is the most frequent, and counts the others.
 func describe(problems []v1alpha1.ClusterProblem) string {
 	p := problems[0]
 	s := fmt.Sprintf("%s on %s: %s", p.Reason, p.Cluster, p.Message)

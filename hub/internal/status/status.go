@@ -25,7 +25,7 @@ func (f *Fault) Stalls() bool {
 	return f != nil && f.Reason != v1alpha1.ReasonHubError
 }
 
-// report is one cluster's Bundle, with what can be believed of its status.
+// report is one cluster's Bundle, with the part of its status that can be trusted.
 type report struct {
 	cluster string
 	spec    *v1alpha1.BundleSpec
@@ -68,20 +68,20 @@ func stateOf(b *v1alpha1.Bundle, silent bool) v1alpha1.ShareState {
 	}
 }
 
-// troubledFirst orders rows so that cutting a list loses the healthy ones.
-func troubledFirst(a, b v1alpha1.ShareState) int {
+// unhealthyFirst orders rows so that truncating a list drops the healthy clusters.
+func unhealthyFirst(a, b v1alpha1.ShareState) int {
 	order := []v1alpha1.ShareState{
 		v1alpha1.ShareFailing, v1alpha1.ShareSilent, v1alpha1.ShareProgressing, v1alpha1.ShareRemoving, v1alpha1.ShareReady,
 	}
 	return cmp.Compare(slices.Index(order, a), slices.Index(order, b))
 }
 
-// problemsOf lists every problem, commonest first.
+// problemsOf lists every problem, the most frequent first.
 func problemsOf(reports []report) []v1alpha1.ClusterProblem {
 	var problems []v1alpha1.ClusterProblem
 	for _, r := range reports {
 		for _, p := range r.status.Problems {
-			p.Reason, p.Pod, p.Message = word(p.Reason), name(p.Pod), message(p.Message)
+			p.Reason, p.Pod, p.Message = boundedReason(p.Reason), boundedName(p.Pod), boundedMessage(p.Message)
 			problems = append(problems, v1alpha1.ClusterProblem{Cluster: r.cluster, Problem: p})
 		}
 	}
@@ -89,12 +89,12 @@ func problemsOf(reports []report) []v1alpha1.ClusterProblem {
 	return problems
 }
 
-// keptOf lists the first objects that the agents have left in place.
-func keptOf(reports []report) []v1alpha1.ClusterObject {
+// keptObjectsOf lists the objects that removals left on the spokes, up to MaxSummaries.
+func keptObjectsOf(reports []report) []v1alpha1.ClusterObject {
 	var kept []v1alpha1.ClusterObject
 	for _, r := range reports {
 		for _, o := range first(r.status.KeptObjects, v1alpha1.MaxSummaries-len(kept)) {
-			o.APIVersion, o.Kind, o.Name = name(o.APIVersion), bounded(o.Kind, 63), name(o.Name)
+			o.APIVersion, o.Kind, o.Name = boundedName(o.APIVersion), bounded(o.Kind, 63), boundedName(o.Name)
 			kept = append(kept, v1alpha1.ClusterObject{Cluster: r.cluster, ObjectReference: o})
 		}
 	}
@@ -111,11 +111,11 @@ func clustersIn(reports []report, state v1alpha1.ShareState) []string {
 	return clusters
 }
 
-func word(s string) string    { return bounded(s, 64) }
-func name(s string) string    { return bounded(s, 253) }
-func message(s string) string { return bounded(s, v1alpha1.MaxMessageLength) }
+func boundedReason(s string) string  { return bounded(s, 64) }
+func boundedName(s string) string    { return bounded(s, 253) }
+func boundedMessage(s string) string { return bounded(s, v1alpha1.MaxMessageLength) }
 
-// bounded is text.Line, and shorter still for text that JSON's escapes would make much longer.
+// bounded is text.Line, with a lower limit for text that JSON escapes would make much longer.
 func bounded(s string, limit int) string {
 	s = text.Line(s, limit)
 	if encoded, err := json.Marshal(s); err == nil && len(encoded) > limit*3/2 {

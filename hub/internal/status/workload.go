@@ -23,7 +23,7 @@ type Workload struct {
 	Deleting   bool
 	// Revision is empty when a Fault keeps the hub from making one.
 	Revision string
-	// Selector is set where the pods lack Flotilla's labels.
+	// Selector is set only for kinds whose pods lack Flotilla's labels.
 	Selector string
 	Plan     plan.Result
 	Fleet    *engine.Fleet
@@ -34,7 +34,7 @@ type Workload struct {
 	Now      time.Time
 }
 
-// Status sums up the workload.
+// Status summarizes the workload's plan and its clusters' reports.
 func (w Workload) Status() v1alpha1.FleetStatus {
 	reports := reportsOf(w.Fleet, w.Bundles)
 	problems := problemsOf(reports)
@@ -46,7 +46,7 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 		ObservedRebalance:  w.Previous.ObservedRebalance,
 		Selector:           w.selector(),
 		Problems:           first(problems, v1alpha1.MaxProblems),
-		KeptObjects:        keptOf(reports),
+		KeptObjects:        keptObjectsOf(reports),
 	}
 	if w.Fault == nil && !w.Deleting {
 		s.Rollout, s.ObservedRebalance = &w.Plan.Rollout, w.Plan.State.Rebalance
@@ -67,7 +67,7 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 		add(&s.UpdatedReplicas, row.UpdatedReplicas)
 		s.Clusters = append(s.Clusters, row)
 	}
-	slices.SortStableFunc(s.Clusters, func(a, b v1alpha1.ClusterShare) int { return troubledFirst(a.State, b.State) })
+	slices.SortStableFunc(s.Clusters, func(a, b v1alpha1.ClusterShare) int { return unhealthyFirst(a.State, b.State) })
 	s.Clusters = first(s.Clusters, v1alpha1.MaxClusterRows)
 
 	c := newConditions(w.Previous.Conditions, w.Generation, w.Now)
@@ -84,7 +84,7 @@ func (w Workload) selector() string {
 	return cmp.Or(w.Selector, labels.FormatLabels(names.PodLabels(w.Ref)))
 }
 
-func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1alpha1.ClusterProblem) verdict {
+func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1alpha1.ClusterProblem) condition {
 	var proven, unknown int64
 	var waiting, silent []string
 	for _, r := range reports {
@@ -105,39 +105,39 @@ func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1
 	counts := fmt.Sprintf("%d of %s ready", s.ReadyReplicas, text.Count(s.DesiredReplicas, "replica"))
 	switch {
 	case w.Deleting:
-		return no(v1alpha1.ReasonRemoving, "Waiting for the pods on %s to go.", text.List(waiting))
+		return falseCondition(v1alpha1.ReasonRemoving, "Waiting for the pods on %s to go.", text.List(waiting))
 	case len(clustersIn(reports, v1alpha1.ShareFailing)) > 0:
-		return no(v1alpha1.ReasonFailing, "%s. %s", counts, describe(problems))
+		return falseCondition(v1alpha1.ReasonFailing, "%s. %s", counts, describe(problems))
 	case w.Plan.Unplaced > 0:
-		return no(v1alpha1.ReasonUnplaced, "%s", w.Plan.Message)
+		return falseCondition(v1alpha1.ReasonUnplaced, "%s", w.Plan.Message)
 	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutAwaitingApproval:
-		return no(v1alpha1.ReasonAwaitingApproval, "%s", w.Plan.Rollout.Message)
+		return falseCondition(v1alpha1.ReasonAwaitingApproval, "%s", w.Plan.Rollout.Message)
 	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutPaused:
-		return no(v1alpha1.ReasonPaused, "%s", w.Plan.Rollout.Message)
+		return falseCondition(v1alpha1.ReasonPaused, "%s", w.Plan.Rollout.Message)
 	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutSoaking:
-		return no(v1alpha1.ReasonProgressing, "%s, %d up to date. %s", counts, s.UpdatedReplicas, w.Plan.Rollout.Message)
+		return falseCondition(v1alpha1.ReasonProgressing, "%s, %d up to date. %s", counts, s.UpdatedReplicas, w.Plan.Rollout.Message)
 	case len(waiting) > 0:
-		return no(v1alpha1.ReasonProgressing, "%s, %d up to date. Waiting for %s.", counts, s.UpdatedReplicas, text.List(waiting))
+		return falseCondition(v1alpha1.ReasonProgressing, "%s, %d up to date. Waiting for %s.", counts, s.UpdatedReplicas, text.List(waiting))
 	case proven >= w.Plan.Desired:
-		return verdict{metav1.ConditionTrue, v1alpha1.ReasonReady, counts + "."}
+		return condition{metav1.ConditionTrue, v1alpha1.ReasonReady, counts + "."}
 	case proven+unknown >= w.Plan.Desired:
-		return verdict{metav1.ConditionUnknown, v1alpha1.ReasonClusterSilent,
+		return condition{metav1.ConditionUnknown, v1alpha1.ReasonClusterSilent,
 			fmt.Sprintf("%s. Nothing is known of the %d on %s, which stopped reporting.", counts, unknown, text.List(silent))}
 	default:
-		return no(v1alpha1.ReasonProgressing, "%s.", counts)
+		return falseCondition(v1alpha1.ReasonProgressing, "%s.", counts)
 	}
 }
 
-func (w Workload) placed() verdict {
+func (w Workload) placed() condition {
 	switch {
 	case w.Deleting:
-		return no(v1alpha1.ReasonRemoving, "The workload is being deleted.")
+		return falseCondition(v1alpha1.ReasonRemoving, "The workload is being deleted.")
 	case w.Fault != nil:
-		return verdict{metav1.ConditionUnknown, w.Fault.Reason, "The shares stay as they are until that is mended."}
+		return condition{metav1.ConditionUnknown, w.Fault.Reason, "The shares stay as they are until that is fixed."}
 	case !w.Plan.Placed:
-		return no(w.Plan.Reason, "%s", w.Plan.Message)
+		return falseCondition(w.Plan.Reason, "%s", w.Plan.Message)
 	default:
-		return verdict{metav1.ConditionTrue, w.Plan.Reason, w.Plan.Message}
+		return condition{metav1.ConditionTrue, w.Plan.Reason, w.Plan.Message}
 	}
 }
 

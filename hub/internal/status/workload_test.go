@@ -16,7 +16,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
-// healthy has two ready replicas on each of those clusters.
+// healthy returns a workload with two ready replicas on each of those clusters.
 func healthy(clusters ...string) *Workload {
 	w := &Workload{
 		Generation: 1, Revision: "new", Previous: &v1alpha1.FleetStatus{}, Now: time.Now(),
@@ -56,16 +56,16 @@ func TestConditions(t *testing.T) {
 		// want is the ready count, Ready, and which of the kstatus conditions is true.
 		want, says string
 	}{
-		"ready":         {func(*Workload) {}, "4 True Ready", "4 of 4"},
-		"unanswered":    {func(w *Workload) { w.Bundles["a"].Generation++ }, "4 False Progressing Reconciling", "Waiting for a"},
-		"a false claim": {func(w *Workload) { w.Bundles["a"].Status.Replicas = 0 }, "2 False Progressing Reconciling", ""},
-		"failing":       {func(w *Workload) { w.crash("b", "exit\x1b[2J 1") }, "2 False Failing Reconciling", "on b: exit [2J 1"},
-		"silent":        {func(w *Workload) { w.crash("a", ""); w.silence("a") }, "2 Unknown ClusterSilent Reconciling", "2 on a"},
-		"failed over":   {func(w *Workload) { w.silence("a"); w.Plan.Desired = 2 }, "2 True Ready", ""},
-		"unplaced":      {func(w *Workload) { w.Plan.Desired, w.Plan.Unplaced = 5, 1 }, "4 False Unplaced Reconciling", ""},
-		"paused":        {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutPaused) }, "4 False Paused Reconciling", ""},
-		"gated":         {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutAwaitingApproval) }, "4 False AwaitingApproval Reconciling", ""},
-		"rolled back":   {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutRolledBack) }, "4 False RolledBack Stalled", ""},
+		"ready":          {func(*Workload) {}, "4 True Ready", "4 of 4"},
+		"unacknowledged": {func(w *Workload) { w.Bundles["a"].Generation++ }, "4 False Progressing Reconciling", "Waiting for a"},
+		"a false claim":  {func(w *Workload) { w.Bundles["a"].Status.Replicas = 0 }, "2 False Progressing Reconciling", ""},
+		"failing":        {func(w *Workload) { w.crash("b", "exit\x1b[2J 1") }, "2 False Failing Reconciling", "on b: exit [2J 1"},
+		"silent":         {func(w *Workload) { w.crash("a", ""); w.silence("a") }, "2 Unknown ClusterSilent Reconciling", "2 on a"},
+		"failed over":    {func(w *Workload) { w.silence("a"); w.Plan.Desired = 2 }, "2 True Ready", ""},
+		"unplaced":       {func(w *Workload) { w.Plan.Desired, w.Plan.Unplaced = 5, 1 }, "4 False Unplaced Reconciling", ""},
+		"paused":         {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutPaused) }, "4 False Paused Reconciling", ""},
+		"gated":          {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutAwaitingApproval) }, "4 False AwaitingApproval Reconciling", ""},
+		"rolled back":    {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutRolledBack) }, "4 False RolledBack Stalled", ""},
 		"halted": {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutHalted); w.crash("b", "exit 1") },
 			"2 False RolloutHalted Stalled", "CrashLoopBackOff on b"},
 		"invalid":     {func(w *Workload) { w.Fault = &Fault{v1alpha1.ReasonInvalidSpec, "spec.x"} }, "4 False InvalidSpec Stalled", "spec.x"},
@@ -88,7 +88,7 @@ func TestConditions(t *testing.T) {
 
 			w.Previous, w.Now = &status, w.Now.Add(time.Hour)
 			if again := w.Status(); !equality.Semantic.DeepEqual(status, again) {
-				t.Errorf("an hour later it is %+v", again)
+				t.Errorf("an hour later the status is %+v", again)
 			}
 		})
 	}

@@ -1,5 +1,5 @@
-// Package cluster is the hub's controller for RemoteClusters: it gives each a namespace and an
-// identity, and judges its health by its Lease.
+// Package cluster is the hub's controller for RemoteClusters: it gives each cluster a namespace and a
+// ServiceAccount, and derives its health from its Lease.
 package cluster
 
 import (
@@ -32,14 +32,15 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// setupRetry is how often the hub retries what it can't watch, such as a foreign namespace in the way.
+// setupRetry is how often the hub retries a failed setup. It can't watch for every cause to end,
+// such as another owner's namespace with the same name.
 const setupRetry = 10 * time.Second
 
 type reconciler struct {
 	client        client.Client
 	uncached      client.Reader
 	events        events.EventRecorder
-	pulses        pulses
+	heartbeats    heartbeatTracker
 	accounts      accountStates
 	clock         clock.PassiveClock
 	failoverClock *clustercache.FailoverClock
@@ -51,12 +52,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
+	// 1. Observe the RemoteCluster, and handle its deletion and its finalizer.
 	rc := &v1alpha1.RemoteCluster{}
 	if err := r.client.Get(ctx, client.ObjectKey{Name: name}, rc); err != nil {
 		if !apierrors.IsNotFound(err) {
 			return reconcile.Result{}, err
 		}
-		r.pulses.forget(name)
+		r.heartbeats.forget(name)
 		r.writes.Retain(name)
 		wait, err := r.cleanUp(ctx, name)
 		return reconcile.Result{RequeueAfter: wait}, err
@@ -68,8 +70,8 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		if err := r.revoke(ctx, name); err != nil {
 			return reconcile.Result{}, err
 		}
-		// A successor may be registered before any pass finds the name free.
-		r.pulses.forget(name)
+		// The name may be registered again before any reconcile sees it unused.
+		r.heartbeats.forget(name)
 		return reconcile.Result{}, finalizers.Remove(ctx, r.client, rc)
 	}
 	if !finalizers.HasFinalizer(rc) || rc.Labels[v1alpha1.LabelCluster] != name {
@@ -79,24 +81,27 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		r.writes.RecordWrite(name, rc)
 	}
 
-	if err := r.pin(ctx, rc); err != nil {
+	// 2. Fill in the parts of the spec that the hub owns.
+	if err := r.pinClusterID(ctx, rc); err != nil {
 		return reconcile.Result{}, err
 	}
-
 	if err := r.stampTaints(ctx, rc); err != nil {
 		return reconcile.Result{}, err
 	}
 
-	cooling, setupErr := r.grant(ctx, rc)
+	// 3. Create the cluster's namespace and the agent's rights.
+	tokenWait, setupErr := r.provision(ctx, rc)
 	if errors.Is(setupErr, errTerminating) && !plan.ClusterOf(rc).Joined {
-		r.pulses.forget(name)
+		r.heartbeats.forget(name)
 	}
-	ready, recheck, err := r.health(ctx, rc)
+
+	// 4. Decide the cluster's health, and when to check it again.
+	ready, recheck, err := r.readyCondition(ctx, rc)
 	if err != nil {
 		return reconcile.Result{}, errors.Join(setupErr, err)
 	}
-	if cooling > 0 {
-		recheck = min(cmp.Or(recheck, cooling), cooling)
+	if tokenWait > 0 {
+		recheck = min(cmp.Or(recheck, tokenWait), tokenWait)
 	}
 	if setupErr != nil {
 		recheck = min(cmp.Or(recheck, setupRetry), setupRetry)
@@ -109,11 +114,13 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		}
 		log.FromContext(ctx).Error(setupErr, "Can't set up the cluster's access")
 	}
-	ready.Message += refusal(rc)
+	ready.Message += refusedClaimMessage(rc)
+
+	// 5. Report.
 	return reconcile.Result{RequeueAfter: recheck}, r.report(ctx, rc, ready)
 }
 
-// stampTaints gives each new taint the time from which a toleration's seconds count.
+// stampTaints sets timeAdded on each new taint, from which tolerationSeconds counts.
 func (r *reconciler) stampTaints(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
 	before := rc.DeepCopy()
 	for i := range rc.Spec.Taints {
@@ -141,7 +148,7 @@ func (r *reconciler) report(ctx context.Context, rc *v1alpha1.RemoteCluster, rea
 	var pending []v1alpha1.WorkloadReference
 	if ready.Status != metav1.ConditionTrue {
 		var err error
-		if pending, err = r.removals(ctx, rc.Name); err != nil {
+		if pending, err = r.pendingRemovals(ctx, rc.Name); err != nil {
 			return err
 		}
 	}
@@ -166,7 +173,7 @@ func (r *reconciler) report(ctx context.Context, rc *v1alpha1.RemoteCluster, rea
 	return nil
 }
 
-func (r *reconciler) removals(ctx context.Context, cluster string) ([]v1alpha1.WorkloadReference, error) {
+func (r *reconciler) pendingRemovals(ctx context.Context, cluster string) ([]v1alpha1.WorkloadReference, error) {
 	var list v1alpha1.BundleList
 	if err := r.client.List(ctx, &list, client.InNamespace(names.ClusterNamespace(cluster)), client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err

@@ -16,35 +16,37 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// slowAnswer is how long the hub's own API server may take before the hub suspects it, not the spoke.
-const slowAnswer = 2 * time.Second
+// slowResponse is how long the hub's own API server may take to respond. After that, the hub blames
+// missing heartbeats on its API server and not on the spokes.
+const slowResponse = 2 * time.Second
 
-// health judges the cluster's heartbeat, and says when to judge it again.
-func (r *reconciler) health(ctx context.Context, rc *v1alpha1.RemoteCluster) (metav1.Condition, time.Duration, error) {
+// readyCondition derives the Ready condition from the cluster's heartbeat. It also returns how long the
+// cluster stays live without another heartbeat.
+func (r *reconciler) readyCondition(ctx context.Context, rc *v1alpha1.RemoteCluster) (metav1.Condition, time.Duration, error) {
 	was := plan.ClusterOf(rc)
-	beat := time.Duration(rc.Spec.HeartbeatSeconds) * time.Second
+	interval := time.Duration(rc.Spec.HeartbeatSeconds) * time.Second
 	remaining := func() time.Duration {
 		now := r.clock.Now()
-		last, awake := r.pulses.read(rc.Name, now)
-		return liveUntil(last.heard, awake, was.Live, beat).Sub(now)
+		last, watchingSince := r.heartbeats.get(rc.Name, now)
+		return liveUntil(last.lastHeartbeat, watchingSince, was.Live, interval).Sub(now)
 	}
 	if was.Live && remaining() <= 0 {
-		if err := r.listenOnceMore(ctx, rc.Name); err != nil {
+		if err := r.refreshLeaseUncached(ctx, rc.Name); err != nil {
 			return metav1.Condition{}, 0, err
 		}
 	}
 
 	ready := metav1.Condition{Type: v1alpha1.ConditionReady}
 	left := remaining()
-	last, _ := r.pulses.read(rc.Name, r.clock.Now())
+	last, _ := r.heartbeats.get(rc.Name, r.clock.Now())
 	switch {
 	case last.holder != "" && last.holder != rc.Spec.ClusterID:
-		// A successor inherits no readiness.
+		// A replacement cluster isn't ready on its predecessor's heartbeat.
 		ready.Status, ready.Reason = metav1.ConditionUnknown, v1alpha1.ReasonSilent
 		ready.Message = "The last heartbeat came from another cluster than the one in spec.clusterID."
 	case left > 0:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, v1alpha1.ReasonHeartbeat, "The agent's heartbeat arrives."
-	case was.Joined || !last.stamp.IsZero():
+	case was.Joined || !last.renewTime.IsZero():
 		ready.Status, ready.Reason = metav1.ConditionUnknown, v1alpha1.ReasonSilent
 		ready.Message = "The agent's heartbeat has stopped. Its pods are left running. See the agent's log on the spoke: " +
 			"kubectl logs -n flotilla-agent deploy/flotilla-agent"
@@ -58,31 +60,31 @@ func (r *reconciler) health(ctx context.Context, rc *v1alpha1.RemoteCluster) (me
 	return ready, max(0, left), nil
 }
 
-// listenOnceMore reads the Lease uncached. The silence may be the hub's own: a stalled watch, or an
-// API server that no agent can reach either.
-func (r *reconciler) listenOnceMore(ctx context.Context, cluster string) error {
+// refreshLeaseUncached reads the Lease from the API server before a cluster is marked Silent. The fault
+// may be at the hub: a stalled watch, or an API server that no agent can reach either.
+func (r *reconciler) refreshLeaseUncached(ctx context.Context, cluster string) error {
 	var lease coordinationv1.Lease
-	asked := r.clock.Now()
+	start := r.clock.Now()
 	err := client.IgnoreNotFound(r.uncached.Get(ctx, client.ObjectKey{Namespace: names.ClusterNamespace(cluster), Name: names.Agent}, &lease))
-	if err != nil || r.clock.Since(asked) > slowAnswer {
+	if err != nil || r.clock.Since(start) > slowResponse {
 		r.failoverClock.MarkAPIServerUnreachable()
 	}
 	if err != nil {
 		return fmt.Errorf("reading the Lease: %w", err)
 	}
-	r.hear()
-	r.pulses.observe(cluster, &lease, r.clock.Now())
+	r.markAPIServerReachable()
+	r.heartbeats.observe(cluster, &lease, r.clock.Now())
 	return nil
 }
 
-// hear notes that the hub's API server works. If it didn't before, every cluster's allowance starts afresh.
-func (r *reconciler) hear() {
+// markAPIServerReachable records that the hub's API server works. After an outage, it restarts every cluster's timeout.
+func (r *reconciler) markAPIServerReachable() {
 	if now := r.clock.Now(); r.failoverClock.MarkAPIServerReachable(now) {
-		r.pulses.wake(now)
+		r.heartbeats.restartTimeouts(now)
 	}
 }
 
-func stampOf(lease *coordinationv1.Lease) time.Time {
+func renewTimeOf(lease *coordinationv1.Lease) time.Time {
 	if lease.Spec.RenewTime == nil {
 		return time.Time{}
 	}

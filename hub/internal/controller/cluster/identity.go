@@ -9,8 +9,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// pin gives a name that has no cluster yet to the one that asks for it.
-func (r *reconciler) pin(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
+// pinClusterID sets an empty spec.clusterID to the ID of the first cluster that claims the name.
+func (r *reconciler) pinClusterID(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
 	if rc.Spec.ClusterID != "" || rc.Status.ClaimedBy == "" {
 		return nil
 	}
@@ -23,8 +23,8 @@ func (r *reconciler) pin(ctx context.Context, rc *v1alpha1.RemoteCluster) error 
 	return nil
 }
 
-// refusal is a sentence to add to the Ready condition when another cluster has asked for the name.
-func refusal(rc *v1alpha1.RemoteCluster) string {
+// refusedClaimMessage returns a sentence for the Ready condition if a different cluster has claimed the name.
+func refusedClaimMessage(rc *v1alpha1.RemoteCluster) string {
 	if rc.Status.ClaimedBy == "" || rc.Status.ClaimedBy == rc.Spec.ClusterID {
 		return ""
 	}

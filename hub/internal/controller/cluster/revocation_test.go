@@ -86,88 +86,88 @@ func (e testEnv) startHub() (stop func()) {
 	return stop
 }
 
-// member is a registered cluster, whose agent's token is about to be revoked.
-type member struct {
+// testCluster is a registered cluster, whose agent's token is about to be revoked.
+type testCluster struct {
 	testEnv
 	name   string
 	uid    types.UID
 	holder *revoked.Holder
 }
 
-func (m *member) record() *v1alpha1.RemoteCluster {
-	return &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{Name: m.name}}
+func (c *testCluster) remoteCluster() *v1alpha1.RemoteCluster {
+	return &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{Name: c.name}}
 }
 
-func (m *member) meta() metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: names.ClusterNamespace(m.name), Name: names.Agent}
+func (c *testCluster) meta() metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: names.ClusterNamespace(c.name), Name: names.Agent}
 }
 
-func (m *member) clusterMeta() metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: names.ClusterNamespace(m.name)}
+func (c *testCluster) clusterMeta() metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: names.ClusterNamespace(c.name)}
 }
 
-func (m *member) get(obj client.Object) error {
-	return m.admin.Get(m.Context(), client.ObjectKeyFromObject(obj), obj)
+func (c *testCluster) get(obj client.Object) error {
+	return c.admin.Get(c.Context(), client.ObjectKeyFromObject(obj), obj)
 }
 
-func (m *member) awaitGone(obj client.Object) {
-	m.Helper()
-	m.eventually(fmt.Sprintf("the %T of %s is gone", obj, m.name), func() error {
-		if err := m.get(obj); !apierrors.IsNotFound(err) {
+func (c *testCluster) awaitGone(obj client.Object) {
+	c.Helper()
+	c.eventually(fmt.Sprintf("the %T of %s is gone", obj, c.name), func() error {
+		if err := c.get(obj); !apierrors.IsNotFound(err) {
 			return errors.Join(err, errors.New("it exists"))
 		}
 		return nil
 	})
 }
 
-// awaitAccess waits for a ServiceAccount other than the last, and returns a holder of a token that has every right.
-func (m *member) awaitAccess() *revoked.Holder {
-	m.Helper()
-	account := &corev1.ServiceAccount{ObjectMeta: m.meta()}
-	m.eventually(m.name+" has a new ServiceAccount", func() error {
-		if err := m.get(account); err != nil || account.UID == m.uid || len(account.Labels) == 0 {
+// awaitCredentials waits for a ServiceAccount other than the last, and returns a holder of a token that has every right.
+func (c *testCluster) awaitCredentials() *revoked.Holder {
+	c.Helper()
+	account := &corev1.ServiceAccount{ObjectMeta: c.meta()}
+	c.eventually(c.name+" has a new ServiceAccount", func() error {
+		if err := c.get(account); err != nil || account.UID == c.uid || len(account.Labels) == 0 {
 			return errors.Join(err, errors.New("not yet"))
 		}
 		return nil
 	})
-	m.uid = account.UID
-	config, err := m.plane.ServiceAccountConfig(m.Context(), account.Namespace, account.Name)
-	m.must(err)
+	c.uid = account.UID
+	config, err := c.plane.ServiceAccountConfig(c.Context(), account.Namespace, account.Name)
+	c.must(err)
 	holder := revoked.NewHolder(config, client.ObjectKeyFromObject(account),
-		"/apis/flotilla.dev/v1alpha1/remoteclusters/"+m.name,
+		"/apis/flotilla.dev/v1alpha1/remoteclusters/"+c.name,
 		"/apis/flotilla.dev/v1alpha1/namespaces/"+account.Namespace+"/bundles",
 		"/api/v1/namespaces/"+account.Namespace+"/secrets")
-	m.eventually(m.name+" has its rights", func() error { return holder.HasRights(m.Context()) })
+	c.eventually(c.name+" has its rights", func() error { return holder.HasRights(c.Context()) })
 	return holder
 }
 
-func (m *member) register() { m.must(m.admin.Create(m.Context(), m.record())) }
+func (c *testCluster) register() { c.must(c.admin.Create(c.Context(), c.remoteCluster())) }
 
-func (m *member) deregister() {
-	m.must(m.admin.Delete(m.Context(), m.record()))
-	m.awaitGone(m.record())
+func (c *testCluster) deregister() {
+	c.must(c.admin.Delete(c.Context(), c.remoteCluster()))
+	c.awaitGone(c.remoteCluster())
 }
 
-func (m *member) forceDeregister() {
-	m.patch(m.record(), `{"metadata":{"finalizers":null}}`)
-	m.deregister()
+func (c *testCluster) forceDeregister() {
+	c.patch(c.remoteCluster(), `{"metadata":{"finalizers":null}}`)
+	c.deregister()
 }
 
-func (m *member) deleteAccount() {
-	m.must(client.IgnoreNotFound(m.admin.Delete(m.Context(), &corev1.ServiceAccount{ObjectMeta: m.meta()})))
+func (c *testCluster) deleteAccount() {
+	c.must(client.IgnoreNotFound(c.admin.Delete(c.Context(), &corev1.ServiceAccount{ObjectMeta: c.meta()})))
 }
 
-func (m *member) awaitUnbound() {
-	m.Helper()
-	m.awaitGone(&rbacv1.RoleBinding{ObjectMeta: m.meta()})
-	m.awaitGone(&rbacv1.ClusterRoleBinding{ObjectMeta: m.clusterMeta()})
+func (c *testCluster) awaitUnbound() {
+	c.Helper()
+	c.awaitGone(&rbacv1.RoleBinding{ObjectMeta: c.meta()})
+	c.awaitGone(&rbacv1.ClusterRoleBinding{ObjectMeta: c.clusterMeta()})
 }
 
-func (m *member) awaitReason(reason string) {
-	m.Helper()
-	m.eventually(m.name+" is "+reason, func() error {
-		rc := m.record()
-		err := m.get(rc)
+func (c *testCluster) awaitReason(reason string) {
+	c.Helper()
+	c.eventually(c.name+" is "+reason, func() error {
+		rc := c.remoteCluster()
+		err := c.get(rc)
 		if ready := meta.FindStatusCondition(rc.Status.Conditions, v1alpha1.ConditionReady); ready == nil || ready.Reason != reason {
 			return errors.Join(err, fmt.Errorf("the condition is %v", ready))
 		}
@@ -175,61 +175,61 @@ func (m *member) awaitReason(reason string) {
 	})
 }
 
-func (m *member) patch(obj client.Object, patch string) {
-	m.Helper()
-	m.must(m.admin.Patch(m.Context(), obj, client.RawPatch(types.MergePatchType, []byte(patch))))
+func (c *testCluster) patch(obj client.Object, patch string) {
+	c.Helper()
+	c.must(c.admin.Patch(c.Context(), obj, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
 // finishNamespace does the namespace controller's work, without its delay.
-func (m *member) finishNamespace() {
-	ns := &corev1.Namespace{ObjectMeta: m.clusterMeta()}
-	m.must(errors.Join(m.get(ns), m.admin.DeleteAllOf(m.Context(), &rbacv1.RoleBinding{}, client.InNamespace(ns.Name))))
-	m.deleteAccount()
+func (c *testCluster) finishNamespace() {
+	ns := &corev1.Namespace{ObjectMeta: c.clusterMeta()}
+	c.must(errors.Join(c.get(ns), c.admin.DeleteAllOf(c.Context(), &rbacv1.RoleBinding{}, client.InNamespace(ns.Name))))
+	c.deleteAccount()
 	ns.Spec.Finalizers = nil
-	m.must(m.admin.SubResource("finalize").Update(m.Context(), ns))
+	c.must(c.admin.SubResource("finalize").Update(c.Context(), ns))
 }
 
-func (m *member) leave() {
-	m.deregister()
-	m.finishNamespace()
+func (c *testCluster) leave() {
+	c.deregister()
+	c.finishNamespace()
 }
 
-// scenario revokes a token while the hub runs, or while it is stopped, or begins with the one and ends with the other.
+// scenario revokes a token while the hub runs, while it is stopped, or with a step in each phase.
 type scenario struct {
 	name             string
-	running, stopped func(*member)
+	running, stopped func(*testCluster)
 }
 
-// runScenarios runs them side by side, so that they share the wait for the token cache.
+// runScenarios runs the scenarios side by side, so that they share the wait for the token cache.
 func runScenarios(t *testing.T, scenarios []scenario) {
 	e := startEnv(t)
 	stop := e.startHub()
-	members := make([]*member, len(scenarios))
+	clusters := make([]*testCluster, len(scenarios))
 	for i, s := range scenarios {
-		members[i] = &member{testEnv: e, name: s.name}
-		members[i].register()
+		clusters[i] = &testCluster{testEnv: e, name: s.name}
+		clusters[i].register()
 	}
-	for _, m := range members {
-		m.holder = m.awaitAccess()
+	for _, c := range clusters {
+		c.holder = c.awaitCredentials()
 	}
-	verdicts, restart := make([]func() error, len(members)), false
+	results, restart := make([]func() error, len(clusters)), false
 	for i, s := range scenarios {
-		verdicts[i] = members[i].holder.KeepTrying(t.Context())
+		results[i] = clusters[i].holder.KeepTrying(t.Context())
 		if restart = restart || s.stopped != nil; s.running != nil {
-			s.running(members[i])
+			s.running(clusters[i])
 		}
 	}
 	if restart {
 		stop()
 		for i, s := range scenarios {
-			s.stopped(members[i])
+			s.stopped(clusters[i])
 		}
 		e.startHub()
 	}
-	for i, m := range members {
-		m.awaitAccess()
-		if err := verdicts[i](); err != nil {
-			t.Errorf("%s: %v", m.name, err)
+	for i, c := range clusters {
+		c.awaitCredentials()
+		if err := results[i](); err != nil {
+			t.Errorf("%s: %v", c.name, err)
 		}
 	}
 }
@@ -237,23 +237,23 @@ func runScenarios(t *testing.T, scenarios []scenario) {
 func TestARevokedTokenRegainsNothing(t *testing.T) {
 	t.Parallel()
 	runScenarios(t, []scenario{
-		{name: "left-and-registered-again", running: func(m *member) {
-			m.leave()
-			m.register()
+		{name: "left-and-registered-again", running: func(c *testCluster) {
+			c.leave()
+			c.register()
 		}},
-		{name: "registered-while-the-namespace-goes", running: func(m *member) {
-			m.deregister()
-			m.register()
-			m.finishNamespace()
+		{name: "registered-while-the-namespace-goes", running: func(c *testCluster) {
+			c.deregister()
+			c.register()
+			c.finishNamespace()
 		}},
-		{name: "replaced", running: (*member).deleteAccount},
-		{name: "namespace-deleted", running: func(m *member) {
-			m.must(m.admin.Delete(m.Context(), &corev1.Namespace{ObjectMeta: m.clusterMeta()}))
-			m.finishNamespace()
+		{name: "replaced", running: (*testCluster).deleteAccount},
+		{name: "namespace-deleted", running: func(c *testCluster) {
+			c.must(c.admin.Delete(c.Context(), &corev1.Namespace{ObjectMeta: c.clusterMeta()}))
+			c.finishNamespace()
 		}},
-		{name: "account-recreated-by-hand", running: func(m *member) {
-			m.deleteAccount()
-			m.must(m.admin.Create(m.Context(), &corev1.ServiceAccount{ObjectMeta: m.meta()}))
+		{name: "account-recreated-by-hand", running: func(c *testCluster) {
+			c.deleteAccount()
+			c.must(c.admin.Create(c.Context(), &corev1.ServiceAccount{ObjectMeta: c.meta()}))
 		}},
 	})
 }
@@ -261,12 +261,12 @@ func TestARevokedTokenRegainsNothing(t *testing.T) {
 func TestARevokedTokenRegainsNothingWhenTheHubRestarts(t *testing.T) {
 	t.Parallel()
 	runScenarios(t, []scenario{
-		{name: "left-before", running: (*member).leave, stopped: (*member).register},
-		{name: "replaced-before", running: (*member).deleteAccount, stopped: func(*member) {}},
-		{name: "replaced-meanwhile", stopped: (*member).deleteAccount},
-		{name: "finalizer-removed-meanwhile", stopped: func(m *member) {
-			m.forceDeregister()
-			m.register()
+		{name: "left-before", running: (*testCluster).leave, stopped: (*testCluster).register},
+		{name: "replaced-before", running: (*testCluster).deleteAccount, stopped: func(*testCluster) {}},
+		{name: "replaced-meanwhile", stopped: (*testCluster).deleteAccount},
+		{name: "finalizer-removed-meanwhile", stopped: func(c *testCluster) {
+			c.forceDeregister()
+			c.register()
 		}},
 	})
 }
@@ -274,62 +274,62 @@ func TestARevokedTokenRegainsNothingWhenTheHubRestarts(t *testing.T) {
 func TestRevocation(t *testing.T) {
 	t.Parallel()
 	e := startEnv(t)
-	join := func(t *testing.T, name string) *member {
-		m := &member{testEnv: testEnv{t, e.plane, e.admin}, name: name}
-		m.register()
-		m.holder = m.awaitAccess()
-		return m
+	join := func(t *testing.T, name string) *testCluster {
+		c := &testCluster{testEnv: testEnv{t, e.plane, e.admin}, name: name}
+		c.register()
+		c.holder = c.awaitCredentials()
+		return c
 	}
 	stop := e.startHub()
 
 	t.Run("a ServiceAccount with a finalizer loses its bindings, and the status says why", func(t *testing.T) {
-		m := join(t, "held")
-		m.patch(&corev1.ServiceAccount{ObjectMeta: m.meta()}, `{"metadata":{"finalizers":["example.com/hold"]}}`)
-		m.deleteAccount()
-		m.awaitUnbound()
-		m.awaitReason(v1alpha1.ReasonSetupFailed)
+		c := join(t, "finalizer")
+		c.patch(&corev1.ServiceAccount{ObjectMeta: c.meta()}, `{"metadata":{"finalizers":["example.com/hold"]}}`)
+		c.deleteAccount()
+		c.awaitUnbound()
+		c.awaitReason(v1alpha1.ReasonSetupFailed)
 	})
 
 	t.Run("an account with no owner, as release 1 made them, is kept and gets a deleted binding back", func(t *testing.T) {
-		m := join(t, "mended")
+		c := join(t, "repaired")
 		stop()
-		account := &corev1.ServiceAccount{ObjectMeta: m.meta()}
-		m.patch(account, `{"metadata":{"ownerReferences":null}}`)
-		binding := &rbacv1.RoleBinding{ObjectMeta: m.meta()}
-		m.must(m.admin.Delete(t.Context(), binding))
+		account := &corev1.ServiceAccount{ObjectMeta: c.meta()}
+		c.patch(account, `{"metadata":{"ownerReferences":null}}`)
+		binding := &rbacv1.RoleBinding{ObjectMeta: c.meta()}
+		c.must(c.admin.Delete(t.Context(), binding))
 		stop = e.startHub()
-		m.eventually("it is back", func() error { return errors.Join(m.get(binding), m.holder.HasRights(t.Context())) })
-		if m.must(m.get(account)); account.UID != m.uid {
+		c.eventually("the binding is back", func() error { return errors.Join(c.get(binding), c.holder.HasRights(t.Context())) })
+		if c.must(c.get(account)); account.UID != c.uid {
 			t.Error("the ServiceAccount was replaced")
 		}
 	})
 
 	t.Run("a successor doesn't inherit the heartbeat of a revoked agent", func(t *testing.T) {
-		m := join(t, "succeeded")
-		m.patch(&coordinationv1.Lease{ObjectMeta: m.meta()}, `{"spec":{"holderIdentity":"old","renewTime":"2026-01-01T00:00:00.000000Z"}}`)
-		m.deregister()
+		c := join(t, "succeeded")
+		c.patch(&coordinationv1.Lease{ObjectMeta: c.meta()}, `{"spec":{"holderIdentity":"old","renewTime":"2026-01-01T00:00:00.000000Z"}}`)
+		c.deregister()
 		stop()
-		m.register()
+		c.register()
 		stop = e.startHub()
-		m.awaitReason(v1alpha1.ReasonSetupFailed)
+		c.awaitReason(v1alpha1.ReasonSetupFailed)
 	})
 
-	t.Run("a RemoteCluster that goes without its finalizer leaves no access", func(t *testing.T) {
-		m := join(t, "forced")
+	t.Run("a RemoteCluster that goes without its finalizer leaves no rights", func(t *testing.T) {
+		c := join(t, "forced")
 		stop()
-		m.forceDeregister()
+		c.forceDeregister()
 		stop = e.startHub()
-		m.awaitUnbound()
-		m.awaitGone(&corev1.ServiceAccount{ObjectMeta: m.meta()})
-		m.awaitGone(&rbacv1.ClusterRole{ObjectMeta: m.clusterMeta()})
+		c.awaitUnbound()
+		c.awaitGone(&corev1.ServiceAccount{ObjectMeta: c.meta()})
+		c.awaitGone(&rbacv1.ClusterRole{ObjectMeta: c.clusterMeta()})
 	})
 
 	t.Run("even with no hub, a token can't be traded for one of another ServiceAccount", func(t *testing.T) {
-		m := join(t, "traded")
+		c := join(t, "traded")
 		stop()
-		m.deleteAccount()
-		m.must(m.admin.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: m.meta()}))
-		if err := m.holder.Renew(t.Context()); !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) {
+		c.deleteAccount()
+		c.must(c.admin.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: c.meta()}))
+		if err := c.holder.Renew(t.Context()); !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) {
 			t.Errorf("the request for a token got %v", err)
 		}
 	})

@@ -28,8 +28,8 @@ import (
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// Created lists the kinds that the hub creates for each cluster, besides its Lease.
-func Created() []client.Object {
+// ProvisionedKinds lists the kinds that the hub creates for each cluster, besides its Lease.
+func ProvisionedKinds() []client.Object {
 	return []client.Object{
 		&corev1.Namespace{}, &corev1.ServiceAccount{}, &rbacv1.RoleBinding{}, &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{},
 	}
@@ -39,14 +39,14 @@ func Created() []client.Object {
 func Setup(mgr manager.Manager, clk clock.WithDelayedExecution, failoverClock *clustercache.FailoverClock) error {
 	r := &reconciler{
 		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), events: mgr.GetEventRecorder(names.Hub),
-		pulses: pulses{clusters: map[string]pulse{}}, clock: clk, failoverClock: failoverClock, writes: expectations.NewTracker[string](clk),
+		heartbeats: heartbeatTracker{clusters: map[string]observedLease{}}, clock: clk, failoverClock: failoverClock, writes: expectations.NewTracker[string](clk),
 	}
 	b := builder.ControllerManagedBy(mgr).
-		For(&v1alpha1.RemoteCluster{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: moreThanCapacity})).
+		For(&v1alpha1.RemoteCluster{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: changedBeyondCapacity})).
 		WithOptions(process.FIFOOptions(clk, 4)).
-		WatchesRawSource(source.Kind(mgr.GetCache(), &coordinationv1.Lease{}, r.heartbeats())).
-		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(r.pendingRemoval)))
-	for _, obj := range Created() {
+		WatchesRawSource(source.Kind(mgr.GetCache(), &coordinationv1.Lease{}, r.leaseHandler())).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(r.bundleChanged)))
+	for _, obj := range ProvisionedKinds() {
 		b = b.Watches(obj, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []reconcile.Request {
 			return []reconcile.Request{request(o.GetLabels()[v1alpha1.LabelCluster])}
 		}))
@@ -54,8 +54,8 @@ func Setup(mgr manager.Manager, clk clock.WithDelayedExecution, failoverClock *c
 	return b.Complete(r)
 }
 
-// moreThanCapacity skips capacity reports, which in a busy fleet come with every heartbeat.
-func moreThanCapacity(e event.UpdateEvent) bool {
+// changedBeyondCapacity skips capacity reports, which in a busy fleet come with every heartbeat.
+func changedBeyondCapacity(e event.UpdateEvent) bool {
 	before, wasCluster := e.ObjectOld.(*v1alpha1.RemoteCluster)
 	after, isCluster := e.ObjectNew.(*v1alpha1.RemoteCluster)
 	if !wasCluster || !isCluster {
@@ -70,23 +70,24 @@ func request(cluster string) reconcile.Request {
 	return reconcile.Request{NamespacedName: client.ObjectKey{Name: cluster}}
 }
 
-// heartbeats notes each beat. One from a live cluster wakes nothing: its deadline is already queued.
-func (r *reconciler) heartbeats() handler.TypedFuncs[*coordinationv1.Lease, reconcile.Request] {
-	note := func(ctx context.Context, lease *coordinationv1.Lease, q queue) {
+// leaseHandler records each heartbeat. A live cluster's heartbeat triggers no reconcile, because a requeue
+// is already set for the cluster's timeout.
+func (r *reconciler) leaseHandler() handler.TypedFuncs[*coordinationv1.Lease, reconcile.Request] {
+	onLease := func(ctx context.Context, lease *coordinationv1.Lease, q queue) {
 		cluster, ok := names.ClusterOf(lease.Namespace)
-		if !ok || lease.Name != names.Agent || !r.pulses.observe(cluster, lease, r.clock.Now()) {
+		if !ok || lease.Name != names.Agent || !r.heartbeats.observe(cluster, lease, r.clock.Now()) {
 			return
 		}
-		if r.hear(); !r.live(ctx, cluster) {
+		if r.markAPIServerReachable(); !r.isLive(ctx, cluster) {
 			q.Add(request(cluster))
 		}
 	}
 	return handler.TypedFuncs[*coordinationv1.Lease, reconcile.Request]{
 		CreateFunc: func(ctx context.Context, e event.TypedCreateEvent[*coordinationv1.Lease], q queue) {
-			note(ctx, e.Object, q)
+			onLease(ctx, e.Object, q)
 		},
 		UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[*coordinationv1.Lease], q queue) {
-			note(ctx, e.ObjectNew, q)
+			onLease(ctx, e.ObjectNew, q)
 		},
 		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*coordinationv1.Lease], q queue) {
 			q.Add(request(e.Object.Labels[v1alpha1.LabelCluster]))
@@ -94,14 +95,15 @@ func (r *reconciler) heartbeats() handler.TypedFuncs[*coordinationv1.Lease, reco
 	}
 }
 
-func (r *reconciler) pendingRemoval(ctx context.Context, b *v1alpha1.Bundle) []reconcile.Request {
-	if cluster, ok := names.ClusterOf(b.Namespace); ok && b.Spec.Remove && !r.live(ctx, cluster) {
+// bundleChanged enqueues a cluster that isn't live when one of its pending removals changes.
+func (r *reconciler) bundleChanged(ctx context.Context, b *v1alpha1.Bundle) []reconcile.Request {
+	if cluster, ok := names.ClusterOf(b.Namespace); ok && b.Spec.Remove && !r.isLive(ctx, cluster) {
 		return []reconcile.Request{request(cluster)}
 	}
 	return nil
 }
 
-func (r *reconciler) live(ctx context.Context, cluster string) bool {
+func (r *reconciler) isLive(ctx context.Context, cluster string) bool {
 	var rc v1alpha1.RemoteCluster
 	return r.client.Get(ctx, client.ObjectKey{Name: cluster}, &rc, client.UnsafeDisableDeepCopy) == nil && plan.ClusterOf(&rc).Live
 }

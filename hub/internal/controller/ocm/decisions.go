@@ -19,14 +19,15 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 )
 
-// Decided returns the clusters that a Placement selects, a *revision.MissingError or bundles.ErrBehind.
+// Decided returns the clusters that a Placement selects. Its error may be a *revision.MissingError or
+// expectations.ErrCacheStale.
 func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[string], error) {
-	lacking := o.lacking.Load()
-	if lacking == nil {
+	unavailable := o.unavailable.Load()
+	if unavailable == nil {
 		return nil, expectations.ErrCacheStale
 	}
-	if *lacking != "" {
-		return nil, engine.UnusablePlacementError(key.Namespace, key.Name, *lacking)
+	if *unavailable != "" {
+		return nil, engine.UnusablePlacementError(key.Namespace, key.Name, *unavailable)
 	}
 	var pages clusterv1beta1.PlacementDecisionList
 	err := o.mgr.GetCache().List(ctx, &pages, client.InNamespace(key.Namespace),
@@ -41,63 +42,64 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 		return nil, err
 	}
 	clusters, err := engine.PlacementClusters(key.Namespace, key.Name, placement, pages.Items)
-	// A cluster that moves from one page to another is on neither for a moment.
-	last, _ := o.doubts.last.Get(key)
+	// A cluster that moves from one PlacementDecision to another is in neither for a moment.
+	last, _ := o.gracePeriods.lastClusters.Get(key)
 	inconsistent := err != nil && placement != nil || err == nil && len(pages.Items) > 1 && !clusters.IsSuperset(last)
-	if o.doubts.fresh(key, inconsistent, o.clock.Now()) {
+	if o.gracePeriods.shouldWait(key, inconsistent, o.clock.Now()) {
 		return nil, expectations.ErrCacheStale
 	}
 	if err == nil {
-		o.doubts.last.Add(key, clusters)
+		o.gracePeriods.lastClusters.Add(key, clusters)
 	}
 	return clusters, err
 }
 
-// doubts notes since when each Placement has disagreed with its decisions. OCM writes them one after
-// another, so for a moment that is normal, and must not fail a pipeline as Stalled would.
-type doubts struct {
-	since *lru.Cache[client.ObjectKey, time.Time]
-	// last holds each one's last decision that was followed.
-	last *lru.Cache[client.ObjectKey, sets.Set[string]]
+// gracePeriods records since when each Placement has disagreed with its decisions. OCM writes those objects
+// one after another, so a brief disagreement is normal. Reporting it as Stalled would fail a user's pipeline.
+type gracePeriods struct {
+	inconsistentSince *lru.Cache[client.ObjectKey, time.Time]
+	// lastClusters is each Placement's last decision that the hub followed.
+	lastClusters *lru.Cache[client.ObjectKey, sets.Set[string]]
 }
 
-func newDoubts() doubts {
+func newGracePeriods() gracePeriods {
 	since, err := lru.New[client.ObjectKey, time.Time](4096)
 	utilruntime.Must(err)
 	last, err := lru.New[client.ObjectKey, sets.Set[string]](4096)
 	utilruntime.Must(err)
-	return doubts{since, last}
+	return gracePeriods{since, last}
 }
 
-func (d doubts) fresh(key client.ObjectKey, inconsistent bool, now time.Time) bool {
+// shouldWait reports whether a Placement is inconsistent and still within its grace period.
+func (g gracePeriods) shouldWait(key client.ObjectKey, inconsistent bool, now time.Time) bool {
 	if !inconsistent {
-		d.since.Remove(key)
+		g.inconsistentSince.Remove(key)
 		return false
 	}
-	since, known, _ := d.since.PeekOrAdd(key, now)
+	since, known, _ := g.inconsistentSince.PeekOrAdd(key, now)
 	return !known || now.Sub(since) < expectations.CacheSyncTimeout
 }
 
-// Changed wakes the workloads that follow a Placement when it or its decisions change. With an empty
-// key, following must list those that follow any.
-func (o *OCM) Changed(following func(context.Context, client.ObjectKey) []reconcile.Request) source.Source {
+// Changed enqueues the workloads that follow a Placement when the Placement or its decisions change.
+// Given an empty key, workloadsOf must list the workloads that follow any Placement.
+func (o *OCM) Changed(workloadsOf func(context.Context, client.ObjectKey) []reconcile.Request) source.Source {
 	return source.Func(func(ctx context.Context, q workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 		go func() {
 			select {
 			case <-ctx.Done():
 				return
-			case <-o.served:
+			case <-o.available:
 			}
 			// A Kind source only fails to start if it is incomplete.
 			_ = source.Kind(o.mgr.GetCache(), &clusterv1beta1.Placement{}, handler.TypedEnqueueRequestsFromMapFunc(
 				func(ctx context.Context, p *clusterv1beta1.Placement) []reconcile.Request {
-					return following(ctx, client.ObjectKeyFromObject(p))
+					return workloadsOf(ctx, client.ObjectKeyFromObject(p))
 				})).Start(ctx, q)
 			_ = source.Kind(o.mgr.GetCache(), &clusterv1beta1.PlacementDecision{}, handler.TypedEnqueueRequestsFromMapFunc(
 				func(ctx context.Context, page *clusterv1beta1.PlacementDecision) []reconcile.Request {
-					return following(ctx, client.ObjectKey{Namespace: page.Namespace, Name: page.Labels[clusterv1beta1.PlacementLabel]})
+					return workloadsOf(ctx, client.ObjectKey{Namespace: page.Namespace, Name: page.Labels[clusterv1beta1.PlacementLabel]})
 				})).Start(ctx, q)
-			for _, req := range following(ctx, client.ObjectKey{}) {
+			for _, req := range workloadsOf(ctx, client.ObjectKey{}) {
 				q.Add(req)
 			}
 		}()

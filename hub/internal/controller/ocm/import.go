@@ -25,13 +25,13 @@ import (
 )
 
 const (
-	// importedAnnotation on a RemoteCluster holds an imported, as JSON.
+	// importedAnnotation on a RemoteCluster contains the JSON of type imported.
 	importedAnnotation = "flotilla.dev/ocm-imported"
 	maxClaims          = 32
 )
 
-// imported lists what came from the ManagedCluster, so that it can go with its source and leave
-// what an administrator added.
+// imported lists the labels and taints that came from the ManagedCluster. They are removed when the
+// ManagedCluster loses them, while those that an administrator added stay.
 type imported struct {
 	Labels []string `json:"labels,omitempty"`
 	Taints []string `json:"taints,omitempty"`
@@ -50,7 +50,7 @@ func setupImport(mgr manager.Manager, clk clock.WithDelayedExecution) error {
 func (i importer) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	err := i.reconcile(ctx, req.NamespacedName)
 	if apierrors.IsInvalid(err) {
-		// Such as a name of over 46 characters. Only an edit mends it.
+		// For example, the name has over 46 characters. A retry can't fix that.
 		log.FromContext(ctx).Error(err, "Can't import the ManagedCluster")
 		return reconcile.Result{}, nil
 	}
@@ -58,7 +58,7 @@ func (i importer) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 }
 
 func (i importer) reconcile(ctx context.Context, key client.ObjectKey) error {
-	// A ManagedCluster that is gone or no longer accepted changes nothing: an absence is no order.
+	// A ManagedCluster that is gone or no longer accepted changes nothing: a missing object must never stop pods.
 	managed := &clusterv1.ManagedCluster{}
 	if err := i.client.Get(ctx, key, managed); err != nil || !managed.Spec.HubAcceptsClient || managed.DeletionTimestamp != nil {
 		return err
@@ -66,11 +66,11 @@ func (i importer) reconcile(ctx context.Context, key client.ObjectKey) error {
 	rc := &v1alpha1.RemoteCluster{}
 	if err := i.client.Get(ctx, key, rc); apierrors.IsNotFound(err) {
 		rc.Name, rc.Labels = key.Name, map[string]string{v1alpha1.LabelOCM: "true"}
-		return i.client.Create(ctx, follow(rc, managed))
+		return i.client.Create(ctx, withImported(rc, managed))
 	} else if err != nil || rc.Labels[v1alpha1.LabelOCM] != "true" || rc.DeletionTimestamp != nil {
 		return err
 	}
-	if next := follow(rc, managed); !equality.Semantic.DeepEqual(rc, next) {
+	if next := withImported(rc, managed); !equality.Semantic.DeepEqual(rc, next) {
 		return i.client.Patch(ctx, next, client.MergeFromWithOptions(rc, client.MergeFromWithOptimisticLock{}))
 	}
 	claims := managed.Status.ClusterClaims[:min(len(managed.Status.ClusterClaims), maxClaims)]
@@ -82,21 +82,21 @@ func (i importer) reconcile(ctx context.Context, key client.ObjectKey) error {
 	return i.client.Status().Patch(ctx, next, client.MergeFrom(rc))
 }
 
-// follow returns a copy of rc with the ManagedCluster's present labels and taints.
-func follow(rc *v1alpha1.RemoteCluster, managed *clusterv1.ManagedCluster) *v1alpha1.RemoteCluster {
+// withImported returns a copy of rc with the ManagedCluster's present labels and taints.
+func withImported(rc *v1alpha1.RemoteCluster, managed *clusterv1.ManagedCluster) *v1alpha1.RemoteCluster {
 	rc = rc.DeepCopy()
-	var before, now imported
-	// Without a record, nothing is taken to be imported, and so nothing is removed.
+	var before, after imported
+	// Without a valid annotation, nothing counts as imported, and so nothing is removed.
 	_ = json.Unmarshal([]byte(rc.Annotations[importedAnnotation]), &before)
 
 	for _, key := range before.Labels {
 		delete(rc.Labels, key)
 	}
 	for _, key := range slices.Sorted(maps.Keys(managed.Labels)) {
-		// A managed cluster can label itself, and these say who it is.
+		// A managed cluster can label itself, and Flotilla's labels identify the cluster.
 		if !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") {
 			metav1.SetMetaDataLabel(&rc.ObjectMeta, key, managed.Labels[key])
-			now.Labels = append(now.Labels, key)
+			after.Labels = append(after.Labels, key)
 		}
 	}
 
@@ -105,25 +105,25 @@ func follow(rc *v1alpha1.RemoteCluster, managed *clusterv1.ManagedCluster) *v1al
 		if taint.Key == clusterv1.ManagedClusterTaintUnreachable || taint.Key == clusterv1.ManagedClusterTaintUnavailable {
 			continue
 		}
-		i := slices.IndexFunc(rc.Spec.Taints, func(t clusterv1.Taint) bool { return idOf(t) == idOf(taint) })
+		i := slices.IndexFunc(rc.Spec.Taints, func(t clusterv1.Taint) bool { return taintID(t) == taintID(taint) })
 		switch {
 		case i < 0:
 			rc.Spec.Taints = append(rc.Spec.Taints, taint)
-		case !slices.Contains(before.Taints, idOf(taint)):
+		case !slices.Contains(before.Taints, taintID(taint)):
 			continue
 		default:
 			rc.Spec.Taints[i].Value = taint.Value
 		}
-		now.Taints = append(now.Taints, idOf(taint))
+		after.Taints = append(after.Taints, taintID(taint))
 	}
 	rc.Spec.Taints = slices.DeleteFunc(rc.Spec.Taints, func(t clusterv1.Taint) bool {
-		return slices.Contains(before.Taints, idOf(t)) && !slices.Contains(now.Taints, idOf(t))
+		return slices.Contains(before.Taints, taintID(t)) && !slices.Contains(after.Taints, taintID(t))
 	})
 
 	// Two lists of strings always encode.
-	record, _ := json.Marshal(now)
+	record, _ := json.Marshal(after)
 	metav1.SetMetaDataAnnotation(&rc.ObjectMeta, importedAnnotation, string(record))
 	return rc
 }
 
-func idOf(t clusterv1.Taint) string { return t.Key + ":" + string(t.Effect) }
+func taintID(t clusterv1.Taint) string { return t.Key + ":" + string(t.Effect) }

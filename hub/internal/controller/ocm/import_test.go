@@ -10,7 +10,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-func TestFollowLeavesWhatAnAdministratorAdded(t *testing.T) {
+func TestImportLeavesWhatAnAdministratorAdded(t *testing.T) {
 	taint := func(key, value string) clusterv1.Taint {
 		return clusterv1.Taint{Key: key, Value: value, Effect: clusterv1.TaintEffectNoSelect}
 	}
@@ -24,12 +24,12 @@ func TestFollowLeavesWhatAnAdministratorAdded(t *testing.T) {
 	source := managed(map[string]string{"gpu": "a100", v1alpha1.LabelCluster: "forged"},
 		taint("repairs", "disk"), taint(clusterv1.ManagedClusterTaintUnreachable, ""), taint(v1alpha1.TaintDrain, "theirs"))
 
-	followed := follow(own, source)
-	emptied := follow(followed, managed(nil))
+	followed := withImported(own, source)
+	emptied := withImported(followed, managed(nil))
 	for name, diff := range map[string]string{
 		"labels":       cmp.Diff(map[string]string{"team": "a", v1alpha1.LabelCluster: "eu-1", "gpu": "a100"}, followed.Labels),
 		"taints":       cmp.Diff([]clusterv1.Taint{taint(v1alpha1.TaintDrain, ""), taint("repairs", "disk")}, followed.Spec.Taints),
-		"again":        cmp.Diff(followed, follow(followed, source)),
+		"again":        cmp.Diff(followed, withImported(followed, source)),
 		"labels after": cmp.Diff(own.Labels, emptied.Labels),
 		"taints after": cmp.Diff(own.Spec.Taints, emptied.Spec.Taints),
 	} {

@@ -1,5 +1,5 @@
 // Package ocm follows an Open Cluster Management hub that shares the cluster: it imports
-// ManagedClusters, and reads the decisions of Placements. It writes nothing of OCM's.
+// ManagedClusters, and reads the decisions of Placements. It never writes OCM's objects.
 package ocm
 
 import (
@@ -19,26 +19,26 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// lookAgain is how often the hub looks for OCM's CRDs while they are missing.
-const lookAgain = 5 * time.Second
+// crdPollInterval is how often the hub looks for OCM's CRDs while they are missing.
+const crdPollInterval = 5 * time.Second
 
 // OCM is the hub's view of Open Cluster Management.
 type OCM struct {
 	mgr   manager.Manager
 	clock clock.WithDelayedExecution
-	// lacking says why Placements can't be followed, and is empty if they can. It is nil until the
-	// hub has looked.
-	lacking atomic.Pointer[string]
-	// served is closed once lacking is empty.
-	served chan struct{}
-	doubts doubts
+	// unavailable says why Placements can't be followed, and is empty if they can. It is nil until the
+	// hub has looked for the CRDs.
+	unavailable atomic.Pointer[string]
+	// available is closed once Placements can be followed.
+	available    chan struct{}
+	gracePeriods gracePeriods
 }
 
-// Setup adds OCM to mgr. If it isn't enabled, that only explains why a Placement can't be followed.
+// Setup adds OCM to mgr. If enabled is false, the result only explains why a Placement can't be followed.
 func Setup(mgr manager.Manager, clk clock.WithDelayedExecution, enabled bool) (*OCM, error) {
-	o := &OCM{mgr: mgr, clock: clk, served: make(chan struct{}), doubts: newDoubts()}
+	o := &OCM{mgr: mgr, clock: clk, available: make(chan struct{}), gracePeriods: newGracePeriods()}
 	if !enabled {
-		o.lacking.Store(new("can't be followed, since the hub runs without --ocm: kubectl flotilla install --ocm"))
+		o.unavailable.Store(new("can't be followed, since the hub runs without --ocm: kubectl flotilla install --ocm"))
 		return o, nil
 	}
 	return o, mgr.Add(manager.RunnableFunc(o.run))
@@ -50,11 +50,11 @@ func (o *OCM) run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-o.clock.After(lookAgain):
+		case <-o.clock.After(crdPollInterval):
 		}
 	}
-	o.lacking.Store(new(""))
-	close(o.served)
+	o.unavailable.Store(new(""))
+	close(o.available)
 	o.mgr.GetLogger().Info("Following Open Cluster Management")
 	return setupImport(o.mgr, o.clock)
 }
@@ -65,9 +65,9 @@ func (o *OCM) crdsInstalled() bool {
 	switch {
 	case err != nil:
 		o.mgr.GetLogger().Error(err, "Can't look for the CRDs of Open Cluster Management")
-	case len(missing) > 0 && o.lacking.Load() == nil:
+	case len(missing) > 0 && o.unavailable.Load() == nil:
 		o.mgr.GetLogger().Info("Open Cluster Management isn't installed, so --ocm does nothing yet", "missingCRDs", missing)
-		o.lacking.Store(new(fmt.Sprintf("can't be followed, since the hub's cluster lacks OCM's CRDs for %s", text.List(missing))))
+		o.unavailable.Store(new(fmt.Sprintf("can't be followed, since the hub's cluster lacks OCM's CRDs for %s", text.List(missing))))
 	}
 	return err == nil && len(missing) == 0
 }

@@ -57,7 +57,7 @@ func TestAClusterChangeEnqueuesOnlyAffectedWorkloads(t *testing.T) {
 		tc.edit(after)
 		var enqueued string
 		for _, w := range workloads {
-			if c := clustercache.ChangeOf(before, after); c.Room && w.wantsCapacity && w.selects(c) || (c.State || c.Labels) && w.affectedBy(c) {
+			if c := clustercache.ChangeOf(before, after); c.Capacity && w.wantsCapacity && w.selects(c) || (c.State || c.Labels) && w.affectedBy(c) {
 				enqueued += w.letter
 			}
 		}

@@ -29,7 +29,7 @@ func (r *reconciler) clusterChanged(ctx context.Context, c *clustercache.Change,
 			q.Add(req)
 		}
 	}
-	if c.Room {
+	if c.Capacity {
 		r.enqueueForCapacity(q, func(d dependencies) bool { return d.selects(c) })
 	}
 	if !c.State && !c.Labels {

@@ -53,7 +53,7 @@ func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, view *bundles
 	if err := r.revisions.Record(ctx, w, history, &current.Content, &state.Plan); err != nil {
 		return err
 	}
-	if err := r.bundles.SendSecrets(ctx, view.Ref, state.Desired, current.Secrets); err != nil {
+	if err := r.bundles.PropagateSecrets(ctx, view.Ref, state.Desired, current.Secrets); err != nil {
 		return err
 	}
 	// 2. Write the Bundles.

@@ -38,7 +38,7 @@ func (r *reconciler) report(ctx context.Context, owner *owners.Owner, obj client
 		Status: wholeStatus{w}, Urgent: status.Urgent(before.Conditions, next.Conditions), ReadyFell: next.ReadyReplicas < before.ReadyReplicas,
 	})
 	if written {
-		for _, e := range newsOf(&before, &next) {
+		for _, e := range eventsFor(&before, &next) {
 			r.events.Eventf(obj, nil, e.severity, e.reason, e.action, "%s", text.Line(e.note, maxEventNote))
 		}
 	}
@@ -60,62 +60,62 @@ func (s wholeStatus) MarshalJSON() ([]byte, error) {
 	return whole.Status, err
 }
 
-type news struct {
+type statusEvent struct {
 	severity, reason, action, note string
 }
 
-// newsOf lists what is worth an event. A workload that simply starts and turns ready has none.
-func newsOf(before, after *v1alpha1.FleetStatus) []news {
-	var list []news
+// eventsFor lists the events for a change of status. A workload that simply starts and turns ready has none.
+func eventsFor(before, after *v1alpha1.FleetStatus) []statusEvent {
+	var list []statusEvent
 	was, is := meta.FindStatusCondition(before.Conditions, v1alpha1.ConditionStalled), meta.FindStatusCondition(after.Conditions, v1alpha1.ConditionStalled)
 	if is != nil && is.Status == metav1.ConditionTrue && (was == nil || was.Message != is.Message) {
-		list = append(list, news{corev1.EventTypeWarning, is.Reason, "Plan", is.Message})
+		list = append(list, statusEvent{corev1.EventTypeWarning, is.Reason, "Plan", is.Message})
 	}
-	if moves := movesOf(before.Clusters, after.Clusters); len(before.Clusters) > 0 && len(moves) > 0 {
-		list = append(list, news{corev1.EventTypeNormal, "SharesChanged", "Plan", text.List(moves)})
+	if moves := shareChanges(before.Clusters, after.Clusters); len(before.Clusters) > 0 && len(moves) > 0 {
+		list = append(list, statusEvent{corev1.EventTypeNormal, "SharesChanged", "Plan", text.List(moves)})
 	}
-	list = append(list, placementNews(before, after)...)
-	list = append(list, rolloutNews(before, after)...)
+	list = append(list, placementEvents(before, after)...)
+	list = append(list, rolloutEvents(before, after)...)
 	limit := len(list) + maxProblemEvents
 	for _, p := range after.Problems {
 		known := slices.ContainsFunc(before.Problems, func(q v1alpha1.ClusterProblem) bool { return p.Cluster == q.Cluster && p.Reason == q.Reason })
 		if !known && len(list) < limit {
-			// The recorder merges events that have one action and reason.
-			list = append(list, news{corev1.EventTypeWarning, p.Reason, "Observe " + p.Cluster, fmt.Sprintf("On %s: %s", p.Cluster, p.Message)})
+			// The recorder merges events that have the same action and reason.
+			list = append(list, statusEvent{corev1.EventTypeWarning, p.Reason, "Observe " + p.Cluster, fmt.Sprintf("On %s: %s", p.Cluster, p.Message)})
 		}
 	}
 	return list
 }
 
-// placementNews tells why shares change, or why they can't.
-func placementNews(before, after *v1alpha1.FleetStatus) []news {
+// placementEvents explain why the shares change, or why they can't.
+func placementEvents(before, after *v1alpha1.FleetStatus) []statusEvent {
 	was, is := meta.FindStatusCondition(before.Conditions, v1alpha1.ConditionPlaced), meta.FindStatusCondition(after.Conditions, v1alpha1.ConditionPlaced)
 	if is == nil || was != nil && was.Reason == is.Reason {
 		return nil
 	}
 	switch is.Reason {
 	case v1alpha1.ReasonMoving:
-		return []news{{corev1.EventTypeNormal, is.Reason, "Plan", is.Message}}
+		return []statusEvent{{corev1.EventTypeNormal, is.Reason, "Plan", is.Message}}
 	case v1alpha1.ReasonPinned, v1alpha1.ReasonUnplaced, v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, v1alpha1.ReasonSpilled:
-		return []news{{corev1.EventTypeWarning, is.Reason, "Plan", is.Message}}
+		return []statusEvent{{corev1.EventTypeWarning, is.Reason, "Plan", is.Message}}
 	default:
 		return nil
 	}
 }
 
-// rolloutNews tells of each step of a change. A failure has its event as Stalled.
-func rolloutNews(before, after *v1alpha1.FleetStatus) []news {
+// rolloutEvents announce each step of a rollout. A failed rollout gets its event from the Stalled condition.
+func rolloutEvents(before, after *v1alpha1.FleetStatus) []statusEvent {
 	was, is := before.Rollout, after.Rollout
 	if was == nil || is == nil || was.LastGoodRevision == "" || was.LastGoodRevision == after.Revision || status.RolloutFailed(is) ||
 		before.Revision == after.Revision && was.Phase == is.Phase && was.Stage == is.Stage {
 		return nil
 	}
-	return []news{{corev1.EventTypeNormal, "Rollout" + string(is.Phase), "Roll out " + after.Revision + "/" + is.Stage, is.Message}}
+	return []statusEvent{{corev1.EventTypeNormal, "Rollout" + string(is.Phase), "Roll out " + after.Revision + "/" + is.Stage, is.Message}}
 }
 
-func movesOf(before, after []v1alpha1.ClusterShare) []string {
+func shareChanges(before, after []v1alpha1.ClusterShare) []string {
 	if len(before) == v1alpha1.MaxClusterRows {
-		// A row that was cut would pass for a new share.
+		// The list was truncated, so a missing row would look like a new share.
 		return nil
 	}
 	had := map[string]int32{}

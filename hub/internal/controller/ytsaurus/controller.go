@@ -1,5 +1,5 @@
-// Package ytsaurus is the hub's controller for RemoteYtsaurus objects: it says who uses each, and
-// keeps one from being deleted from under its nodes.
+// Package ytsaurus is the hub's controller for RemoteYtsaurus objects: it reports which RemoteExecNodes
+// use each, and blocks its deletion while any do.
 package ytsaurus
 
 import (
@@ -48,16 +48,16 @@ func Setup(mgr manager.Manager, clk clock.WithDelayedExecution) error {
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.RemoteYtsaurus{}).
 		WithOptions(process.FIFOOptions(clk, 2)).
-		Watches(workloads.NewObject(kind), handler.EnqueueRequestsFromMapFunc(r.named), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(workloads.NewObject(kind), handler.EnqueueRequestsFromMapFunc(r.referencedBy), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Complete(r)
 }
 
-func (r *reconciler) named(_ context.Context, obj client.Object) []reconcile.Request {
+func (r *reconciler) referencedBy(_ context.Context, obj client.Object) []reconcile.Request {
 	u, ok := obj.(*unstructured.Unstructured)
 	if !ok {
 		return nil
 	}
-	// What decodes is enough to tell.
+	// After an error, the fields that did decode still name their inputs.
 	w, _ := r.nodes.Decode(u)
 	var requests []reconcile.Request
 	for _, name := range r.nodes.InputNames(w).Ytsaurus {
@@ -71,6 +71,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error {
+	// 1. Observe the RemoteYtsaurus and its users.
 	y := &v1alpha1.RemoteYtsaurus{}
 	if err := r.client.Get(ctx, key, y); err != nil {
 		if apierrors.IsNotFound(err) {
@@ -91,6 +92,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 	}
 	slices.Sort(users)
 
+	// 2. Keep the finalizer until the last user is gone.
 	switch deleting := y.DeletionTimestamp != nil; {
 	case deleting && len(users) == 0:
 		return finalizers.Remove(ctx, r.client, y)
@@ -100,6 +102,8 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 		}
 		r.writes.RecordWrite(key, y)
 	}
+
+	// 3. Report.
 	if next := statusOf(y, users, r.clock.Now()); !equality.Semantic.DeepEqual(next, y.Status) {
 		if err := statuswriter.Replace(ctx, r.client, y, next); err != nil {
 			return err

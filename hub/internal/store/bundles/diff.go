@@ -1,5 +1,4 @@
-// Package bundles keeps a workload's Bundles: it reads them, decides which to write, and writes
-// them in a safe order. The protocol for removal lives here.
+// Package bundles reads a workload's Bundles, decides which must change, and writes them in a safe order.
 package bundles
 
 import (
@@ -19,18 +18,18 @@ import (
 // Set is one workload's Bundles, by cluster. They come from a cache, and must not be changed.
 type Set map[string]*v1alpha1.Bundle
 
-// Changes are the writes that bring a Set in line with its orders.
+// Changes are the writes that bring a Set to its desired state.
 type Changes struct {
 	// Raise is written before Lower, so that a crash in between leaves too many replicas, not too few.
 	Raise, Lower []*v1alpha1.Bundle
-	// Drop is deleted, which by itself stops no pod.
-	Drop []*v1alpha1.Bundle
+	// Delete lists the Bundles to delete. Deleting a Bundle stops no pod.
+	Delete []*v1alpha1.Bundle
 }
 
 // Except drops the writes for those clusters.
 func (c Changes) Except(clusters []string) Changes {
-	theirs := func(b *v1alpha1.Bundle) bool { return slices.Contains(clusters, b.Labels[v1alpha1.LabelCluster]) }
-	return Changes{slices.DeleteFunc(c.Raise, theirs), slices.DeleteFunc(c.Lower, theirs), slices.DeleteFunc(c.Drop, theirs)}
+	excluded := func(b *v1alpha1.Bundle) bool { return slices.Contains(clusters, b.Labels[v1alpha1.LabelCluster]) }
+	return Changes{slices.DeleteFunc(c.Raise, excluded), slices.DeleteFunc(c.Lower, excluded), slices.DeleteFunc(c.Delete, excluded)}
 }
 
 // Diff finds the writes that give each cluster in want its desired spec, and start a removal on every other
@@ -39,16 +38,16 @@ func Diff(view *View, want map[string]engine.DesiredBundle, now time.Time) Chang
 	ref, have := view.Ref, view.Bundles
 	var changes Changes
 	for _, cluster := range slices.Sorted(maps.Keys(want)) {
-		order, old := want[cluster], have[cluster]
+		desired, old := want[cluster], have[cluster]
 		spec := v1alpha1.BundleSpec{
-			Workload: ref, Replicas: order.Replicas, Rendered: order.Rendered, Adopt: order.Adopt, Privileged: order.Privileged, Replaced: order.Replaced,
+			Workload: ref, Replicas: desired.Replicas, Rendered: desired.Rendered, Adopt: desired.Adopt, Privileged: desired.Privileged, Replaced: desired.Replaced,
 		}
 		if old == nil {
-			old = blank(ref, cluster)
+			old = newBundle(ref, cluster)
 		}
 		switch b := protocol.WithSpec(old, spec, now); {
 		case b == nil:
-		case order.Replicas < plan.ObservedShareOf(old).Replicas:
+		case desired.Replicas < plan.ObservedShareOf(old).Replicas:
 			changes.Lower = append(changes.Lower, b)
 		default:
 			changes.Raise = append(changes.Raise, b)
@@ -62,12 +61,12 @@ func Diff(view *View, want map[string]engine.DesiredBundle, now time.Time) Chang
 	return changes
 }
 
-// RemoveAll finds the writes for a workload that a user deleted at that time.
+// RemoveAll finds the writes for a workload whose deletion timestamp is deleted.
 func RemoveAll(have Set, deleted, now time.Time) Changes {
 	var changes Changes
 	for _, cluster := range slices.Sorted(maps.Keys(have)) {
 		if b := have[cluster]; protocol.RemovalIsStale(b, deleted) {
-			changes.Drop = append(changes.Drop, b)
+			changes.Delete = append(changes.Delete, b)
 		} else {
 			changes.remove(b, now, false)
 		}
@@ -75,15 +74,15 @@ func RemoveAll(have Set, deleted, now time.Time) Changes {
 	return changes
 }
 
-// Abandon finds the writes that let go of a workload without a new order to remove: its pods stay,
-// as orphans. Removals that were ordered before take their course.
+// Abandon finds the writes that delete a workload's Bundles and leave its pods running as orphans.
+// Removals that have already begun still finish.
 func Abandon(have Set, now time.Time) Changes {
-	ordered := maps.Clone(have)
-	maps.DeleteFunc(ordered, func(_ string, b *v1alpha1.Bundle) bool { return !b.Spec.Remove })
-	changes := RemoveAll(ordered, now, now)
+	removing := maps.Clone(have)
+	maps.DeleteFunc(removing, func(_ string, b *v1alpha1.Bundle) bool { return !b.Spec.Remove })
+	changes := RemoveAll(removing, now, now)
 	for _, cluster := range slices.Sorted(maps.Keys(have)) {
-		if ordered[cluster] == nil {
-			changes.Drop = append(changes.Drop, have[cluster])
+		if removing[cluster] == nil {
+			changes.Delete = append(changes.Delete, have[cluster])
 		}
 	}
 	return changes
@@ -91,7 +90,7 @@ func Abandon(have Set, now time.Time) Changes {
 
 func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time, drained bool) {
 	if protocol.Removed(old) {
-		c.Drop = append(c.Drop, old)
+		c.Delete = append(c.Delete, old)
 		return
 	}
 	if b := protocol.WithSpec(old, protocol.RemovalSpec(&old.Spec, drained), now); b != nil {
@@ -99,7 +98,7 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time, drained bool) {
 	}
 }
 
-func blank(ref v1alpha1.WorkloadReference, cluster string) *v1alpha1.Bundle {
+func newBundle(ref v1alpha1.WorkloadReference, cluster string) *v1alpha1.Bundle {
 	labels := names.WorkloadLabels(ref)
 	labels[v1alpha1.LabelCluster] = cluster
 	return &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{

@@ -19,15 +19,15 @@ var (
 	now    = issued.Add(time.Hour)
 )
 
-func order(replicas int32) engine.DesiredBundle {
+func desired(replicas int32) engine.DesiredBundle {
 	return engine.DesiredBundle{Replicas: replicas, Rendered: v1alpha1.Rendered{Revision: "r1", Secrets: []string{"token"}}}
 }
 
-// bundle has been answered, unless a change says otherwise.
+// bundle returns an acknowledged Bundle with those changes applied.
 func bundle(cluster string, replicas int32, changes ...func(*v1alpha1.Bundle)) *v1alpha1.Bundle {
-	b := blank(ref, cluster)
+	b := newBundle(ref, cluster)
 	b.Generation, b.Status.ObservedGeneration = 1, 1
-	b.Spec = v1alpha1.BundleSpec{Workload: ref, Replicas: replicas, Rendered: order(0).Rendered, IssuedAt: metav1.NewMicroTime(issued)}
+	b.Spec = v1alpha1.BundleSpec{Workload: ref, Replicas: replicas, Rendered: desired(0).Rendered, IssuedAt: metav1.NewMicroTime(issued)}
 	for _, change := range changes {
 		change(b)
 	}
@@ -38,20 +38,20 @@ func viewOf(have Set) *View {
 	return &View{Ref: ref, Bundles: have, Fleet: engine.NewFleet(map[string]*v1alpha1.RemoteCluster{"a": {}})}
 }
 
-func removing(b *v1alpha1.Bundle)   { b.Spec.Remove, b.Spec.Secrets = true, nil }
-func confirmed(b *v1alpha1.Bundle)  { b.Status.Removed = true }
-func unanswered(b *v1alpha1.Bundle) { b.Generation++ }
+func removing(b *v1alpha1.Bundle)       { b.Spec.Remove, b.Spec.Secrets = true, nil }
+func confirmed(b *v1alpha1.Bundle)      { b.Status.Removed = true }
+func unacknowledged(b *v1alpha1.Bundle) { b.Generation++ }
 
-func holding(replicas int32, since time.Time) func(*v1alpha1.Bundle) {
+func agentRuns(replicas int32, since time.Time) func(*v1alpha1.Bundle) {
 	return func(b *v1alpha1.Bundle) {
 		b.Status.Held = &v1alpha1.HeldOrder{Token: "t", Replicas: replicas, IssuedAt: metav1.NewMicroTime(since)}
 	}
 }
 
-// told lists the writes in their order.
-func told(c Changes) []string {
+// describe lists the writes in their order.
+func describe(c Changes) []string {
 	var lines []string
-	for i, list := range [][]*v1alpha1.Bundle{c.Raise, c.Lower, c.Drop} {
+	for i, list := range [][]*v1alpha1.Bundle{c.Raise, c.Lower, c.Delete} {
 		for _, b := range list {
 			line := fmt.Sprint([]string{"raise ", "lower ", "drop "}[i], b.Labels[v1alpha1.LabelCluster], "=", b.Spec.Replicas)
 			if b.Spec.Remove {
@@ -79,33 +79,33 @@ func TestAnyAgentCanRemoveAPool(t *testing.T) {
 }
 
 func TestDiff(t *testing.T) {
-	replaced := order(2)
+	replaced := desired(2)
 	replaced.Replaced = true
 	for name, tc := range map[string]struct {
-		have *v1alpha1.Bundle
-		want map[string]engine.DesiredBundle
-		told []string
+		have   *v1alpha1.Bundle
+		want   map[string]engine.DesiredBundle
+		writes []string
 	}{
-		"nothing new":           {bundle("a", 2), map[string]engine.DesiredBundle{"a": order(2)}, nil},
-		"increases first":       {bundle("a", 2), map[string]engine.DesiredBundle{"a": order(1), "b": order(1)}, []string{"raise b=1", "lower a=1"}},
-		"a mark is an order":    {bundle("a", 2), map[string]engine.DesiredBundle{"a": replaced}, []string{"raise a=2 replaced"}},
-		"removal is ordered":    {bundle("a", 2), nil, []string{"lower a=0 remove"}},
-		"and awaited":           {bundle("a", 0, removing), nil, nil},
-		"an old confirmation":   {bundle("a", 0, removing, confirmed, unanswered), nil, nil},
-		"then the Bundle goes":  {bundle("a", 0, removing, confirmed), nil, []string{"drop a=0 remove"}},
-		"removal is called off": {bundle("a", 0, removing), map[string]engine.DesiredBundle{"a": order(1)}, []string{"raise a=1"}},
-		"held as ordered":       {bundle("a", 2, holding(2, issued)), map[string]engine.DesiredBundle{"a": order(2)}, []string{"raise a=2 supersedes"}},
-		"held above the order":  {bundle("a", 2, holding(9, issued)), map[string]engine.DesiredBundle{"a": order(5)}, []string{"lower a=5 supersedes"}},
+		"nothing new":                   {bundle("a", 2), map[string]engine.DesiredBundle{"a": desired(2)}, nil},
+		"increases first":               {bundle("a", 2), map[string]engine.DesiredBundle{"a": desired(1), "b": desired(1)}, []string{"raise b=1", "lower a=1"}},
+		"marking as replaced":           {bundle("a", 2), map[string]engine.DesiredBundle{"a": replaced}, []string{"raise a=2 replaced"}},
+		"a removal starts":              {bundle("a", 2), nil, []string{"lower a=0 remove"}},
+		"a removal is pending":          {bundle("a", 0, removing), nil, nil},
+		"an old confirmation":           {bundle("a", 0, removing, confirmed, unacknowledged), nil, nil},
+		"then the Bundle goes":          {bundle("a", 0, removing, confirmed), nil, []string{"drop a=0 remove"}},
+		"removal is called off":         {bundle("a", 0, removing), map[string]engine.DesiredBundle{"a": desired(1)}, []string{"raise a=1"}},
+		"the agent runs the same count": {bundle("a", 2, agentRuns(2, issued)), map[string]engine.DesiredBundle{"a": desired(2)}, []string{"raise a=2 supersedes"}},
+		"the agent runs a higher count": {bundle("a", 2, agentRuns(9, issued)), map[string]engine.DesiredBundle{"a": desired(5)}, []string{"lower a=5 supersedes"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cached := tc.have.DeepCopy()
 			changes := Diff(viewOf(Set{"a": tc.have}), tc.want, now)
-			if diff := cmp.Diff(tc.told, told(changes)) + cmp.Diff(cached, tc.have); diff != "" {
+			if diff := cmp.Diff(tc.writes, describe(changes)) + cmp.Diff(cached, tc.have); diff != "" {
 				t.Error(diff)
 			}
 			for _, b := range append(changes.Raise, changes.Lower...) {
 				if !b.Spec.IssuedAt.Time.Equal(now) || b.Spec.Remove && len(b.Spec.Secrets) > 0 {
-					t.Errorf("it writes %+v", b.Spec)
+					t.Errorf("Diff writes %+v", b.Spec)
 				}
 			}
 		})
@@ -123,34 +123,34 @@ func TestManifestsWithNoScaleTargetLeaveADrainedClusterLast(t *testing.T) {
 }
 
 func TestPredecessors(t *testing.T) {
-	const most = v1alpha1.MaxPredecessors
+	const limit = v1alpha1.MaxPredecessors
 	at := func(generation int64) time.Time { return issued.Add(time.Duration(generation) * time.Minute) }
 	for name, tc := range map[string]struct {
-		// The agent answers each order up to answered, and the last lists those from oldest on.
-		orders, answered, oldest int64
+		// The agent acknowledges each generation up to acknowledged. The last generation lists the predecessors from oldest on.
+		generations, acknowledged, oldest int64
 	}{
-		"the first order":         {1, 0, 1},
-		"each answered":           {5, 4, 4},
-		"a cut link":              {5, 2, 2},
-		"none answered":           {5, 0, 1},
-		"more than can be listed": {most + 9, 2, 9},
+		"the first generation":    {1, 0, 1},
+		"each acknowledged":       {5, 4, 4},
+		"a lost connection":       {5, 2, 2},
+		"none acknowledged":       {5, 0, 1},
+		"more than can be listed": {limit + 9, 2, 9},
 	} {
 		t.Run(name, func(t *testing.T) {
 			have, want := Set{}, map[string]engine.DesiredBundle{}
 			var listed []v1alpha1.PastOrder
-			for generation := int64(1); generation <= tc.orders; generation++ {
-				want["a"] = order(want["a"].Replicas + 1)
+			for generation := int64(1); generation <= tc.generations; generation++ {
+				want["a"] = desired(want["a"].Replicas + 1)
 				cached := have["a"].DeepCopy()
 				b := Diff(viewOf(have), want, at(generation)).Raise[0]
 				if diff := cmp.Diff(cached, have["a"]); diff != "" {
-					t.Fatalf("it changes the cache: %s", diff)
+					t.Fatalf("Diff changes the cache: %s", diff)
 				}
-				b.Generation, b.Status.ObservedGeneration = generation, min(generation, tc.answered)
+				b.Generation, b.Status.ObservedGeneration = generation, min(generation, tc.acknowledged)
 				have["a"] = b
-				if writes := told(Diff(viewOf(have), want, now)); writes != nil {
-					t.Fatalf("order %d costs more writes: %v", generation, writes)
+				if writes := describe(Diff(viewOf(have), want, now)); writes != nil {
+					t.Fatalf("generation %d costs more writes: %v", generation, writes)
 				}
-				if generation >= tc.oldest && generation < tc.orders {
+				if generation >= tc.oldest && generation < tc.generations {
 					listed = append(listed, v1alpha1.PastOrder{Generation: generation, IssuedAt: metav1.NewMicroTime(at(generation))})
 				}
 			}
@@ -164,22 +164,22 @@ func TestPredecessors(t *testing.T) {
 func TestDeletion(t *testing.T) {
 	have := Set{
 		"running":  bundle("running", 2),
-		"ordered":  bundle("ordered", 0, removing),
-		"replayed": bundle("replayed", 0, removing, holding(3, issued.Add(time.Minute))),
-		"newer":    bundle("newer", 0, removing, holding(3, issued.Add(-time.Minute))),
+		"removing": bundle("removing", 0, removing),
+		"outdated": bundle("outdated", 0, removing, agentRuns(3, issued.Add(time.Minute))),
+		"newer":    bundle("newer", 0, removing, agentRuns(3, issued.Add(-time.Minute))),
 	}
-	want := []string{"lower newer=0 remove supersedes", "lower running=0 remove", "drop replayed=0 remove"}
-	if diff := cmp.Diff(want, told(RemoveAll(have, now, now))); diff != "" {
+	want := []string{"lower newer=0 remove supersedes", "lower running=0 remove", "drop outdated=0 remove"}
+	if diff := cmp.Diff(want, describe(RemoveAll(have, now, now))); diff != "" {
 		t.Errorf("RemoveAll: %s", diff)
 	}
-	want = []string{"lower newer=0 remove supersedes", "drop replayed=0 remove", "drop running=2"}
-	if diff := cmp.Diff(want, told(Abandon(have, now))); diff != "" {
+	want = []string{"lower newer=0 remove supersedes", "drop outdated=0 remove", "drop running=2"}
+	if diff := cmp.Diff(want, describe(Abandon(have, now))); diff != "" {
 		t.Errorf("Abandon: %s", diff)
 	}
 
-	// A snapshot caught the deletion before its order was written, and the name has since been used again.
-	restored := Set{"successor": bundle("successor", 0, removing, holding(3, issued.Add(-time.Minute)))}
-	if diff := cmp.Diff([]string{"drop successor=0 remove"}, told(RemoveAll(restored, issued.Add(-time.Hour), now))); diff != "" {
+	// A snapshot caught the deletion before its removal was written, and the name has since been used again.
+	restored := Set{"successor": bundle("successor", 0, removing, agentRuns(3, issued.Add(-time.Minute)))}
+	if diff := cmp.Diff([]string{"drop successor=0 remove"}, describe(RemoveAll(restored, issued.Add(-time.Hour), now))); diff != "" {
 		t.Errorf("after a restore: %s", diff)
 	}
 }

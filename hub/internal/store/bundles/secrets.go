@@ -14,7 +14,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// copyValue is the propagate label of a Secret beside a Bundle. The hub caches only Secrets with that label.
+// copyValue is the propagate label of a Secret that the hub copied for a Bundle. The hub caches only Secrets with that label.
 const copyValue = "copy"
 
 func indexSecrets(ctx context.Context, mgr manager.Manager) error {
@@ -29,15 +29,16 @@ func indexSecrets(ctx context.Context, mgr manager.Manager) error {
 // WorkloadOfCopy returns the workload that a Secret was copied for.
 func WorkloadOfCopy(s client.Object) (v1alpha1.WorkloadReference, bool) {
 	labels := s.GetLabels()
-	_, beside := names.ClusterOf(s.GetNamespace())
+	_, inClusterNamespace := names.ClusterOf(s.GetNamespace())
 	return v1alpha1.WorkloadReference{
 		Kind: labels[v1alpha1.LabelKind], Namespace: labels[v1alpha1.LabelNamespace], Name: labels[v1alpha1.LabelName],
-	}, (beside || s.GetNamespace() == names.HubNamespace) && labels[v1alpha1.LabelPropagate] == copyValue
+	}, (inClusterNamespace || s.GetNamespace() == names.HubNamespace) && labels[v1alpha1.LabelPropagate] == copyValue
 }
 
-// SendSecrets puts the Secrets that each order names in that cluster's namespace. It also keeps a
-// copy of the current revision's in the hub's own, from which an order for an earlier revision is served.
-func (s *Store) SendSecrets(ctx context.Context, ref v1alpha1.WorkloadReference, want map[string]engine.DesiredBundle, current []*corev1.Secret) error {
+// PropagateSecrets copies the Secrets that each desired Bundle names into that cluster's namespace. It also
+// keeps a copy of the current revision's Secrets in the hub's own namespace. Bundles of an earlier revision
+// get their Secrets from those copies.
+func (s *Store) PropagateSecrets(ctx context.Context, ref v1alpha1.WorkloadReference, want map[string]engine.DesiredBundle, current []*corev1.Secret) error {
 	labels := names.WorkloadLabels(ref)
 	labels[v1alpha1.LabelBundle] = names.Bundle(ref)
 	labels[v1alpha1.LabelPropagate] = copyValue
@@ -57,26 +58,27 @@ func (s *Store) SendSecrets(ctx context.Context, ref v1alpha1.WorkloadReference,
 		sources[source.Name] = source
 		copies = append(copies, secrets.Copy(source, names.HubNamespace, labels))
 	}
-	for cluster, order := range want {
-		for _, name := range order.Rendered.Secrets {
-			// One that someone has deleted is the agent's to report. Failing here would block the fix.
+	for cluster, desired := range want {
+		for _, name := range desired.Rendered.Secrets {
+			// If someone deleted the source, the agent reports the missing Secret. Failing here would block the fix.
 			if source := sources[name]; source != nil {
 				copies = append(copies, secrets.Copy(source, names.ClusterNamespace(cluster), labels))
 			}
 		}
 	}
-	return each(copies, func(c *corev1.Secret) error { return secrets.Put(ctx, s.client, c) })
+	return forEachParallel(copies, func(c *corev1.Secret) error { return secrets.Put(ctx, s.client, c) })
 }
 
-// PruneSecrets deletes the copies that no Bundle in view names, and the hub's own but for those to keep.
+// PruneSecrets deletes the copies that no Bundle in view names. In the hub's own namespace, it deletes
+// every copy that isn't listed in keep.
 func (s *Store) PruneSecrets(ctx context.Context, view *View, keep ...string) error {
 	existing, err := s.copiesOf(ctx, view.Ref)
 	if err != nil {
 		return err
 	}
-	return each(existing, func(c corev1.Secret) error {
+	return forEachParallel(existing, func(c corev1.Secret) error {
 		needed := slices.Contains(keep, c.Name)
-		if cluster, beside := names.ClusterOf(c.Namespace); beside {
+		if cluster, inClusterNamespace := names.ClusterOf(c.Namespace); inClusterNamespace {
 			b := view.Bundles[cluster]
 			needed = view.Fleet.RemoteClusters[cluster] == nil || b != nil && slices.Contains(b.Spec.Secrets, c.Name)
 		}

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// byBundleName indexes Bundles, and the Secrets beside them, by the Bundle's name.
+	// byBundleName indexes Bundles, and the Secrets copied for them, by the Bundle's name.
 	byBundleName = "bundle"
 	// parallelWrites bounds one workload's calls in flight.
 	parallelWrites = 8
@@ -55,7 +55,7 @@ type View struct {
 	Bundles Set
 }
 
-// Observe returns a view that is no older than the last write for ref, or ErrBehind.
+// Observe returns a view that is no older than the last write for ref, or expectations.ErrCacheStale.
 func (s *Store) Observe(ctx context.Context, ref v1alpha1.WorkloadReference) (*View, error) {
 	fleet, err := s.clusters.Fleet(ctx)
 	if err != nil {
@@ -107,8 +107,8 @@ func objectsOf(list *v1alpha1.BundleList) []client.Object {
 	return objects
 }
 
-// Write makes the changes, and records in view those that succeed. Nothing is lowered unless
-// everything was raised.
+// Write makes the changes, and records the successful ones in view. It lowers no share unless every
+// increase was written.
 func (s *Store) Write(ctx context.Context, view *View, changes Changes) error {
 	var mu sync.Mutex
 	record := func(b *v1alpha1.Bundle, exists bool) {
@@ -127,13 +127,13 @@ func (s *Store) Write(ctx context.Context, view *View, changes Changes) error {
 		record(b, true)
 		return nil
 	}
-	if err := each(changes.Raise, put); err != nil {
+	if err := forEachParallel(changes.Raise, put); err != nil {
 		return err
 	}
-	if err := each(changes.Lower, put); err != nil {
+	if err := forEachParallel(changes.Lower, put); err != nil {
 		return err
 	}
-	return each(changes.Drop, func(b *v1alpha1.Bundle) error {
+	return forEachParallel(changes.Delete, func(b *v1alpha1.Bundle) error {
 		err := s.client.Delete(ctx, b.DeepCopy(), client.Preconditions(metav1.Preconditions{UID: &b.UID, ResourceVersion: &b.ResourceVersion}))
 		if client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting Bundle %s/%s: %w", b.Namespace, b.Name, err)
@@ -153,13 +153,13 @@ func (s *Store) put(ctx context.Context, b *v1alpha1.Bundle) error {
 	if err != nil {
 		return fmt.Errorf("writing Bundle %s/%s: %w", b.Namespace, b.Name, err)
 	}
-	log.FromContext(ctx).Info("Ordered", "cluster", b.Labels[v1alpha1.LabelCluster],
+	log.FromContext(ctx).Info("Wrote Bundle", "cluster", b.Labels[v1alpha1.LabelCluster],
 		"replicas", b.Spec.Replicas, "revision", b.Spec.Revision, "remove", b.Spec.Remove)
 	return nil
 }
 
-// each calls do for every item, even after a failure, and returns the first error.
-func each[T any](items []T, do func(T) error) error {
+// forEachParallel calls do for every item, even after a failure, and returns the first error.
+func forEachParallel[T any](items []T, do func(T) error) error {
 	var group errgroup.Group
 	group.SetLimit(parallelWrites)
 	for _, item := range items {

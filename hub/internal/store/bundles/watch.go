@@ -11,7 +11,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// Request is the key of ref in its kind's queue, if ref is of that kind.
+// Request returns the reconcile request for ref, or nil if ref is of another kind.
 func Request(kind string, ref v1alpha1.WorkloadReference) []reconcile.Request {
 	if ref.Kind != kind {
 		return nil
@@ -21,7 +21,7 @@ func Request(kind string, ref v1alpha1.WorkloadReference) []reconcile.Request {
 	return []reconcile.Request{req}
 }
 
-// Changed wakes the object of that kind that a Bundle belongs to.
+// Changed enqueues a changed Bundle's owner, if the owner is of that kind.
 func Changed(mgr manager.Manager, kind string) source.Source {
 	return source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(
 		func(_ context.Context, b *v1alpha1.Bundle) []reconcile.Request { return Request(kind, b.Spec.Workload) }))

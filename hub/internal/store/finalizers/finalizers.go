@@ -1,4 +1,4 @@
-// Package finalizers makes the hub's small writes to users' objects: finalizers and status.
+// Package finalizers adds and removes the hub's finalizer on users' objects.
 package finalizers
 
 import (

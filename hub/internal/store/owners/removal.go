@@ -69,7 +69,7 @@ func (s *Store) keepsPods(ctx context.Context, view *bundles.View, obj client.Ob
 // as orphans, unless their removal had already begun.
 func (s *Store) sweep(ctx context.Context, view *bundles.View) error {
 	changes := bundles.Abandon(view.Bundles, s.clock.Now())
-	if len(changes.Lower)+len(changes.Drop) > 0 {
+	if len(changes.Lower)+len(changes.Delete) > 0 {
 		workload := &metav1.PartialObjectMetadata{}
 		workload.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(view.Ref.Kind))
 		// If the owner exists after all, its watch event will trigger another reconcile.

@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	kept    = 10
-	byOwner = "owner"
+	historyLimit = 10
+	byOwner      = "owner"
 )
 
 // Store reads and writes revisions.
@@ -48,11 +48,11 @@ func NewStore(ctx context.Context, mgr manager.Manager, clk clock.PassiveClock) 
 
 // surplus lists the revisions before the last ten that aren't needed.
 func surplus(h engine.History, needed map[string]bool) engine.History {
-	old := slices.Clone(h[:max(0, len(h)-kept)])
+	old := slices.Clone(h[:max(0, len(h)-historyLimit)])
 	return slices.DeleteFunc(old, func(r appsv1.ControllerRevision) bool { return needed[engine.IDOf(&r)] })
 }
 
-// Read returns a history that is no older than the last write to it, or bundles.ErrBehind.
+// Read returns a history that is no older than the last write to it, or expectations.ErrCacheStale.
 func (s *Store) Read(ctx context.Context, workload client.Object) (engine.History, error) {
 	uid := workload.GetUID()
 	h, seen, err := list(ctx, s.client, workload, client.MatchingFields{byOwner: string(uid)}, client.UnsafeDisableDeepCopy)
@@ -85,7 +85,7 @@ func list(ctx context.Context, from client.Reader, workload client.Object, opts 
 	return h, objects, nil
 }
 
-// Record makes content the newest revision, with the plan's memory on it.
+// Record makes content the newest revision, and stores the planner's state on it.
 func (s *Store) Record(ctx context.Context, workload client.Object, h engine.History, content *revision.Content, result *plan.Result) error {
 	newest := h.Latest() == content.ID()
 	if newest && !result.StateChanged {
@@ -134,7 +134,7 @@ func encode(workload client.Object, content *revision.Content) (*appsv1.Controll
 	return &appsv1.ControllerRevision{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: ref.Namespace, Labels: labels,
-			// With the UID in its name, it can't be mistaken for one that a deleted namesake left.
+			// The UID keeps the name distinct from the revisions of a deleted workload with the same name.
 			Name: strings.Join([]string{strings.ToLower(ref.Kind), ref.Name, content.ID(), names.Hash(5, string(workload.GetUID()))}, "-"),
 			OwnerReferences: []metav1.OwnerReference{{
 				APIVersion: v1alpha1.GroupVersion.String(), Kind: ref.Kind, Name: ref.Name, UID: workload.GetUID(), Controller: new(true),

@@ -18,6 +18,6 @@ func TestTheLastGoodRevisionOutlivesTenBadOnes(t *testing.T) {
 		h = append(h, appsv1.ControllerRevision{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelRevision: fmt.Sprint("r", i)}}})
 	}
 	if got := surplus(h, map[string]bool{"r1": true}).IDs(); !slices.Equal(got, []string{"r0", "r2"}) || h.IDs()[1] != "r1" {
-		t.Errorf("it drops %v of %v", got, h.IDs())
+		t.Errorf("surplus lists %v of %v", got, h.IDs())
 	}
 }

@@ -20,36 +20,36 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/embedded"
 )
 
-// trouble writes one cluster's status.pushError and status.pushReason.
-type trouble struct {
+// statusReporter writes one cluster's status.pushError and status.pushReason.
+type statusReporter struct {
 	client  client.Client
 	cluster string
 
 	mu sync.Mutex
-	// cause is the one that the status shows.
+	// cause identifies the error that the status shows.
 	cause string
 }
 
-// report writes once for each cause, however the details of its retries differ. Nil clears it.
-func (t *trouble) report(ctx context.Context, failure error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+// report writes the status once for each cause, even if the details differ between retries. A nil failure clears it.
+func (r *statusReporter) report(ctx context.Context, failure error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	reason, cause, message := explain(failure)
-	if cause == t.cause && (failure != nil || !shown(ctx, t.client, t.cluster)) {
+	if cause == r.cause && (failure != nil || !statusHasError(ctx, r.client, r.cluster)) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
 	defer cancel()
-	if err := setError(ctx, t.client, t.cluster, reason, message); err != nil {
+	if err := setError(ctx, r.client, r.cluster, reason, message); err != nil {
 		log.FromContext(ctx).Error(err, "Can't report on the connection to the spoke")
 		return
 	}
-	t.cause = cause
+	r.cause = cause
 }
 
 var digits = regexp.MustCompile(`[0-9]+`)
 
-// explain gives the status for an error, and a cause that stays the same while only details differ.
+// explain returns the reason and message for an error, and a cause that stays the same while only details differ.
 func explain(err error) (reason, cause, message string) {
 	network, isNetwork := errors.AsType[net.Error](err)
 	switch {
@@ -88,8 +88,8 @@ func setError(ctx context.Context, c client.Client, cluster, reason, message str
 	return client.IgnoreNotFound(c.Status().Patch(ctx, rc, client.RawPatch(types.MergePatchType, patch)))
 }
 
-// shown is true if the cached status has an error.
-func shown(ctx context.Context, c client.Reader, cluster string) bool {
+// statusHasError is true if the cached status has an error.
+func statusHasError(ctx context.Context, c client.Reader, cluster string) bool {
 	var rc v1alpha1.RemoteCluster
 	return c.Get(ctx, client.ObjectKey{Name: cluster}, &rc, client.UnsafeDisableDeepCopy) == nil && rc.Status.PushError != ""
 }

@@ -29,7 +29,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/embedded"
 )
 
-// busySpokes is how many spokes can keep workers busy, or hang them, before another has to wait.
+// busySpokes is how many spokes can occupy or hang workers before another spoke has to wait.
 const busySpokes = 16
 
 type reconciler struct {
@@ -37,21 +37,21 @@ type reconciler struct {
 	uncached    client.Reader
 	clock       clock.PassiveClock
 	logger      logr.Logger
-	controllers *embedded.Agent
+	agent       *embedded.Agent
 	kubeconfigs cache.Cache
 	secrets     *token.Secrets
 
-	// Only the one worker uses these two.
-	members  map[string]*member
+	// The controller has a single worker, so these two fields need no lock.
+	served   map[string]*servedCluster
 	identity string
 
-	// stopping ends every member, and running counts those that haven't ended.
+	// stopping is canceled to stop serving every cluster. running counts the clusters that haven't stopped yet.
 	stopping context.Context
 	running  sync.WaitGroup
 }
 
-// member is one cluster that is being served.
-type member struct {
+// servedCluster is a cluster for which the embedded agent runs. stop is nil once it has been called.
+type servedCluster struct {
 	uid    types.UID
 	secret string
 	stop   context.CancelFunc
@@ -60,13 +60,13 @@ type member struct {
 
 // Setup adds push mode to mgr.
 func Setup(mgr manager.Manager, clk clock.WithDelayedExecution) error {
-	controllers, err := embedded.Setup(mgr, busySpokes)
+	agent, err := embedded.Setup(mgr, busySpokes)
 	if err != nil {
 		return err
 	}
 	r := &reconciler{
 		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), clock: clk, logger: mgr.GetLogger(),
-		controllers: controllers, members: map[string]*member{},
+		agent: agent, served: map[string]*servedCluster{},
 	}
 	r.kubeconfigs, err = cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
@@ -78,7 +78,7 @@ func Setup(mgr manager.Manager, clk clock.WithDelayedExecution) error {
 	var stopAll context.CancelFunc
 	r.stopping, stopAll = context.WithCancel(context.Background())
 	err = mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		// The hub stays leader until it has let go of every spoke.
+		// The hub stays leader until it has stopped serving every spoke.
 		defer r.running.Wait()
 		defer stopAll()
 		return r.kubeconfigs.Start(ctx)
@@ -101,19 +101,19 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if ref := rc.Spec.KubeconfigSecretRef; ref != nil && rc.DeletionTimestamp == nil {
 		secret = ref.Name
 	}
-	if m := r.members[req.Name]; m != nil {
+	if current := r.served[req.Name]; current != nil {
 		select {
-		case <-m.done:
-			delete(r.members, req.Name)
+		case <-current.done:
+			delete(r.served, req.Name)
 		default:
-			if m.stop != nil && m.uid == rc.UID && m.secret == secret {
+			if current.stop != nil && current.uid == rc.UID && current.secret == secret {
 				return reconcile.Result{}, nil
 			}
-			if m.stop != nil {
-				m.stop()
-				m.stop = nil
+			if current.stop != nil {
+				current.stop()
+				current.stop = nil
 			}
-			// Its successor would hold the spoke's Lease under the same identity.
+			// Wait for the old run to end. A new run would take the spoke's Lease under the same identity.
 			return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
 		}
 	}
@@ -126,11 +126,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	if err := r.prepare(ctx); err != nil {
 		return reconcile.Result{}, err
 	}
-	r.members[req.Name] = r.start(log.IntoContext(r.stopping, r.logger.WithValues("cluster", req.Name)), rc, secret)
+	r.served[req.Name] = r.start(log.IntoContext(r.stopping, r.logger.WithValues("cluster", req.Name)), rc, secret)
 	return reconcile.Result{}, nil
 }
 
-// prepare does what a hub without push clusters never needs.
+// prepare runs once, for the first cluster in push mode. A hub without such clusters never needs it.
 func (r *reconciler) prepare(ctx context.Context) (err error) {
 	if r.secrets != nil {
 		return nil
@@ -139,23 +139,23 @@ func (r *reconciler) prepare(ctx context.Context) (err error) {
 	if err := r.uncached.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &system); err != nil {
 		return fmt.Errorf("reading the hub's identity: %w", err)
 	}
-	// One identity for every replica, since only the leader serves: a successor needn't wait for the Lease.
+	// All replicas share one identity, since only the leader serves. So a new leader needn't wait for the spoke's Lease.
 	r.identity = names.Hub + "-" + string(system.UID)
 	r.secrets, err = token.Watch(ctx, r.kubeconfigs, r.client)
 	return err
 }
 
-func (r *reconciler) start(ctx context.Context, rc *v1alpha1.RemoteCluster, secret string) *member {
+func (r *reconciler) start(ctx context.Context, rc *v1alpha1.RemoteCluster, secret string) *servedCluster {
 	ctx, stop := context.WithCancel(ctx)
-	m := &member{uid: rc.UID, secret: secret, stop: stop, done: make(chan struct{})}
-	keeper := &token.Renewer{
+	current := &servedCluster{uid: rc.UID, secret: secret, stop: stop, done: make(chan struct{})}
+	renewer := &token.Renewer{
 		Secrets: r.secrets, Key: client.ObjectKey{Namespace: names.HubNamespace, Name: secret}, Format: credentials.ToSpoke{}, Now: r.clock.Now,
 	}
-	trouble := &trouble{client: r.client, cluster: rc.Name}
-	served := embedded.Spoke{Name: rc.Name, LeaseHolder: r.identity + "-" + rc.Name, Credentials: keeper, OnStatus: trouble.report}
+	reporter := &statusReporter{client: r.client, cluster: rc.Name}
+	spoke := embedded.Spoke{Name: rc.Name, LeaseHolder: r.identity + "-" + rc.Name, Credentials: renewer, OnStatus: reporter.report}
 	r.running.Go(func() {
-		defer close(m.done)
-		r.controllers.Serve(ctx, served)
+		defer close(current.done)
+		r.agent.Serve(ctx, spoke)
 	})
-	return m
+	return current
 }

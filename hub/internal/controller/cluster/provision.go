@@ -24,21 +24,22 @@ const (
 	hubSecretsRole = "flotilla-hub-secrets" //nolint:gosec // A role's name.
 )
 
-// ownerKind owns an agent's ServiceAccount.
+// ownerKind is the kind that owns an agent's ServiceAccount.
 const ownerKind = "RemoteCluster"
 
-// access is what the hub creates for one cluster.
-type access struct {
-	namespace    *corev1.Namespace
-	lease        *coordinationv1.Lease
-	ownRecord    *rbacv1.ClusterRole
-	ownRecordFor *rbacv1.ClusterRoleBinding
-	agentBinding *rbacv1.RoleBinding
-	hubBinding   *rbacv1.RoleBinding
-	account      *corev1.ServiceAccount
+// clusterObjects are the objects that the hub creates for one cluster. The ClusterRole lets the agent read
+// its own RemoteCluster, and write that object's status.
+type clusterObjects struct {
+	namespace          *corev1.Namespace
+	lease              *coordinationv1.Lease
+	clusterRole        *rbacv1.ClusterRole
+	clusterRoleBinding *rbacv1.ClusterRoleBinding
+	agentBinding       *rbacv1.RoleBinding
+	hubBinding         *rbacv1.RoleBinding
+	account            *corev1.ServiceAccount
 }
 
-func accessFor(cluster string) access {
+func objectsFor(cluster string) clusterObjects {
 	ns := names.ClusterNamespace(cluster)
 	meta := func(namespace, name string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{
@@ -51,71 +52,72 @@ func accessFor(cluster string) access {
 	account := func(namespace, name string) []rbacv1.Subject {
 		return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name}}
 	}
-	own := func(resource string, verbs ...string) rbacv1.PolicyRule {
+	ruleFor := func(resource string, verbs ...string) rbacv1.PolicyRule {
 		return rbacv1.PolicyRule{
 			APIGroups: []string{v1alpha1.GroupVersion.Group}, Resources: []string{resource}, ResourceNames: []string{cluster}, Verbs: verbs,
 		}
 	}
-	return access{
+	return clusterObjects{
 		namespace: &corev1.Namespace{ObjectMeta: meta("", ns)},
 		lease:     &coordinationv1.Lease{ObjectMeta: meta(ns, names.Agent)},
-		ownRecord: &rbacv1.ClusterRole{ObjectMeta: meta("", ns), Rules: []rbacv1.PolicyRule{
-			own("remoteclusters", "get", "list", "watch"), own("remoteclusters/status", "patch"),
+		clusterRole: &rbacv1.ClusterRole{ObjectMeta: meta("", ns), Rules: []rbacv1.PolicyRule{
+			ruleFor("remoteclusters", "get", "list", "watch"), ruleFor("remoteclusters/status", "patch"),
 		}},
-		ownRecordFor: &rbacv1.ClusterRoleBinding{ObjectMeta: meta("", ns), RoleRef: role(ns), Subjects: account(ns, names.Agent)},
-		agentBinding: &rbacv1.RoleBinding{ObjectMeta: meta(ns, names.Agent), RoleRef: role(agentRole), Subjects: account(ns, names.Agent)},
-		hubBinding:   &rbacv1.RoleBinding{ObjectMeta: meta(ns, names.Hub), RoleRef: role(hubSecretsRole), Subjects: account(names.HubNamespace, names.Hub)},
-		account:      &corev1.ServiceAccount{ObjectMeta: meta(ns, names.Agent)},
+		clusterRoleBinding: &rbacv1.ClusterRoleBinding{ObjectMeta: meta("", ns), RoleRef: role(ns), Subjects: account(ns, names.Agent)},
+		agentBinding:       &rbacv1.RoleBinding{ObjectMeta: meta(ns, names.Agent), RoleRef: role(agentRole), Subjects: account(ns, names.Agent)},
+		hubBinding:         &rbacv1.RoleBinding{ObjectMeta: meta(ns, names.Hub), RoleRef: role(hubSecretsRole), Subjects: account(names.HubNamespace, names.Hub)},
+		account:            &corev1.ServiceAccount{ObjectMeta: meta(ns, names.Agent)},
 	}
 }
 
 // errTerminating means that the cluster's namespace, and the Lease in it, are left over from an earlier agent.
 var errTerminating = errors.New("is still being deleted; the hub creates it again when it is gone")
 
-// grant creates or mends the cluster's namespace, Lease and identity, and says how long any of that must wait.
-func (r *reconciler) grant(ctx context.Context, rc *v1alpha1.RemoteCluster) (time.Duration, error) {
-	a := accessFor(rc.Name)
-	ns, err := r.namespace(ctx, a.namespace.Name)
+// provision creates or repairs the cluster's namespace, Lease, ServiceAccount and RBAC. If revoked tokens
+// may still work, it returns how long the ServiceAccount and its bindings must wait.
+func (r *reconciler) provision(ctx context.Context, rc *v1alpha1.RemoteCluster) (time.Duration, error) {
+	objects := objectsFor(rc.Name)
+	ns, err := r.getNamespace(ctx, objects.namespace.Name)
 	switch {
 	case err != nil:
 		return 0, err
-	case ns != nil && !ours(ns, a.namespace):
+	case ns != nil && !createdByHub(ns, objects.namespace):
 		return 0, fmt.Errorf("namespace %s exists and the hub didn't create it: delete it, or give the cluster another name", ns.Name)
-	case ns != nil && ns.DeletionTimestamp == nil && r.agentIsBound(ctx, rc, a):
-		return 0, r.ensure(ctx, a.lease, a.ownRecord, a.hubBinding)
+	case ns != nil && ns.DeletionTimestamp == nil && r.agentIsBound(ctx, rc, objects):
+		return 0, r.ensure(ctx, objects.lease, objects.clusterRole, objects.hubBinding)
 	}
 
-	valid, wait, err := r.checkAccount(ctx, rc, a, ns)
+	valid, wait, err := r.checkAccount(ctx, rc, objects, ns)
 	switch {
 	case err != nil:
 	case ns == nil:
-		err = r.client.Create(ctx, a.namespace)
+		err = r.client.Create(ctx, objects.namespace)
 	case ns.DeletionTimestamp != nil:
-		err = errors.Join(r.ensure(ctx, a.ownRecord), fmt.Errorf("namespace %s %w", ns.Name, errTerminating))
+		err = errors.Join(r.ensure(ctx, objects.clusterRole), fmt.Errorf("namespace %s %w", ns.Name, errTerminating))
 	}
 	if err != nil {
 		return wait, err
 	}
-	if err := r.ensure(ctx, a.lease, a.ownRecord, a.hubBinding); err != nil || wait > 0 {
+	if err := r.ensure(ctx, objects.lease, objects.clusterRole, objects.hubBinding); err != nil || wait > 0 {
 		return wait, err
 	}
-	if err := r.ensure(ctx, a.ownRecordFor, a.agentBinding); err != nil || valid {
+	if err := r.ensure(ctx, objects.clusterRoleBinding, objects.agentBinding); err != nil || valid {
 		return 0, err
 	}
-	// The ServiceAccount comes last: join takes it as the sign that the rest is there.
-	return 0, r.createAccount(ctx, rc, a.account)
+	// The ServiceAccount comes last: "kubectl flotilla join" takes it as the sign that all other objects exist.
+	return 0, r.createAccount(ctx, rc, objects.account)
 }
 
 // agentIsBound reports whether the cache shows a valid ServiceAccount with both its bindings.
-func (r *reconciler) agentIsBound(ctx context.Context, rc *v1alpha1.RemoteCluster, a access) bool {
-	for _, want := range []client.Object{a.ownRecordFor, a.agentBinding} {
+func (r *reconciler) agentIsBound(ctx context.Context, rc *v1alpha1.RemoteCluster, objects clusterObjects) bool {
+	for _, want := range []client.Object{objects.clusterRoleBinding, objects.agentBinding} {
 		have, _ := want.DeepCopyObject().(client.Object)
 		if r.client.Get(ctx, client.ObjectKeyFromObject(want), have) != nil || !sameGrants(have, want) {
 			return false
 		}
 	}
 	account := &corev1.ServiceAccount{}
-	return r.client.Get(ctx, client.ObjectKeyFromObject(a.account), account) == nil && r.accounts.accept(rc, account)
+	return r.client.Get(ctx, client.ObjectKeyFromObject(objects.account), account) == nil && r.accounts.accept(rc, account)
 }
 
 func (r *reconciler) createAccount(ctx context.Context, rc *v1alpha1.RemoteCluster, account *corev1.ServiceAccount) error {
@@ -125,14 +127,15 @@ func (r *reconciler) createAccount(ctx context.Context, rc *v1alpha1.RemoteClust
 	case err == nil:
 		r.accounts.set(rc.Name, accountState{uid: account.UID})
 	case !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err):
-		// It may have been created all the same.
+		// The ServiceAccount may have been created despite the error.
 		r.accounts.forget(rc.Name)
 	}
 	return err
 }
 
-// namespace is nil if there is none. It reads through the cache, which may lack one that was created a moment ago.
-func (r *reconciler) namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
+// getNamespace returns nil if the namespace doesn't exist. On a cache miss it asks the API server, since
+// the namespace may have been created a moment ago.
+func (r *reconciler) getNamespace(ctx context.Context, name string) (*corev1.Namespace, error) {
 	ns := &corev1.Namespace{}
 	err := r.client.Get(ctx, client.ObjectKey{Name: name}, ns)
 	if apierrors.IsNotFound(err) {
@@ -144,7 +147,7 @@ func (r *reconciler) namespace(ctx context.Context, name string) (*corev1.Namesp
 	return ns, nil
 }
 
-func ours(have, want client.Object) bool {
+func createdByHub(have, want client.Object) bool {
 	return have.GetLabels()[v1alpha1.LabelManagedBy] == v1alpha1.ManagedBy &&
 		have.GetLabels()[v1alpha1.LabelCluster] == want.GetLabels()[v1alpha1.LabelCluster]
 }
