@@ -59,13 +59,13 @@ func (a *app) importDocuments(documents []*manifest.Document, out *output) error
 	if err != nil {
 		return err
 	}
-	shown := slices.DeleteFunc(slices.Clone(documents), convert.IsSecret)
+	shown := slices.DeleteFunc(slices.Clone(documents), (*manifest.Document).IsSecret)
 	if err := a.printDocuments(shown, out); err != nil {
 		return err
 	}
 	notes := slices.Concat(convert.Advice(documents), convert.Unconverted(documents))
 	for _, d := range documents {
-		if convert.IsSecret(d) {
+		if d.IsSecret() {
 			notes = append(notes, d.String()+" is left out, so that its data isn't printed. Apply it from "+d.File+".")
 		}
 	}

@@ -15,7 +15,7 @@ const chart = `# Source: shop/templates/empty.yaml
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: web, namespace: default, labels: &labels {app: web, chart: shop-1}}
+metadata: {name: web, namespace: default, labels: {app: web, chart: shop-1}}
 spec:
   replicas: 4
   selector: {matchLabels: {app: web}}
@@ -27,7 +27,7 @@ apiVersion: v1
 kind: List
 items:
   - {apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {key: hunter2}}
-  - {apiVersion: v1, kind: Service, metadata: {name: web, labels: *labels}}
+  - {apiVersion: v1, kind: Service, metadata: {name: web, labels: &labels {app: web}}, spec: {selector: *labels}}
 `
 
 func TestWrap(t *testing.T) {

@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
@@ -20,28 +18,16 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 )
 
-var originals = []schema.GroupKind{
-	{Group: "ate.dev", Kind: "WorkerPool"},
-	{Group: "cluster.ytsaurus.tech", Kind: "RemoteExecNodes"},
-	{Group: "cluster.ytsaurus.tech", Kind: "RemoteYtsaurus"},
-	{Group: "k8splugin.io", Kind: "ResourceBundleState"},
-	{Group: "lab.cloudlab.training", Kind: "Runner"},
-	{Group: "standard.oam.dev", Kind: "PodSpecWorkload"},
-}
-
-// IsUpstream reports whether a document is upstream's form of one of Flotilla's kinds.
-func IsUpstream(d *manifest.Document) bool {
-	// A kind in the wrong case is a slip to point out, not someone else's object.
-	is := d.Object.GroupVersionKind()
-	return slices.ContainsFunc(originals, func(k schema.GroupKind) bool { return k.Group == is.Group && strings.EqualFold(k.Kind, is.Kind) })
-}
-
 // ToFlotilla makes upstream's objects Flotilla's, and returns those. It checks them and the ones that
 // were Flotilla's already, and takes from exported ones what an API server added.
 func ToFlotilla(documents []*manifest.Document) (converted []*manifest.Document, err error) {
 	var faults []error
 	for _, d := range documents {
-		if IsUpstream(d) {
+		if err := d.RequireName(); err != nil {
+			faults = append(faults, err)
+			continue
+		}
+		if d.IsUpstream() {
 			d.SetAPIVersion(v1alpha1.GroupVersion.String())
 			converted = append(converted, d)
 		}
@@ -54,11 +40,6 @@ func ToFlotilla(documents []*manifest.Document) (converted []*manifest.Document,
 		}
 	}
 	return converted, errors.Join(faults...)
-}
-
-// IsSecret reports whether a document holds data that must not be printed.
-func IsSecret(d *manifest.Document) bool {
-	return strings.EqualFold(d.Object.GetKind(), "Secret")
 }
 
 // Advice says what the workloads among converted documents need before they can run on spokes.

@@ -6,14 +6,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -21,6 +19,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
 // setManifests grants or revokes the spoke's rights for ManifestWorkloads. If the options say neither,
@@ -126,9 +125,9 @@ func (c cluster) awaitManifestRemovals(ctx context.Context, progress io.Writer) 
 func (c cluster) hasObjectsToDelete(ctx context.Context, b *v1alpha1.AppliedBundle) bool {
 	return slices.ContainsFunc(b.Status.Inventory, func(entry v1alpha1.InventoryEntry) bool {
 		kind := protocol.KindOf(entry.ObjectReference)
-		served, err := c.servedResource(ctx, kind)
+		served, err := read.ServedResource(ctx, c.Discovery(), kind)
 		if err != nil || served == nil {
-			return client.IgnoreNotFound(err) != nil
+			return err != nil
 		}
 		namespace := b.Spec.Workload.Namespace
 		if !served.Namespaced {
@@ -140,22 +139,6 @@ func (c cluster) hasObjectsToDelete(ctx context.Context, b *v1alpha1.AppliedBund
 		}
 		return !protocol.Kept(kind.GroupKind(), live.GetAnnotations())
 	})
-}
-
-// servedResource is nil if the cluster doesn't serve the kind. Unlike the discovery client, it obeys ctx.
-func (c cluster) servedResource(ctx context.Context, kind schema.GroupVersionKind) (*metav1.APIResource, error) {
-	prefix := "/apis"
-	if kind.Group == "" {
-		prefix = "/api"
-	}
-	var served metav1.APIResourceList
-	err := c.Discovery().RESTClient().Get().AbsPath(prefix, kind.GroupVersion().String()).Do(ctx).Into(&served)
-	for i := range served.APIResources {
-		if resource := &served.APIResources[i]; resource.Kind == kind.Kind && !strings.Contains(resource.Name, "/") {
-			return resource, nil
-		}
-	}
-	return nil, err
 }
 
 // manifestWorkloads names the ManifestWorkloads on a spoke whose AppliedBundles match.

@@ -49,13 +49,16 @@ func (d *Document) remove(path ...string) {
 	}
 }
 
-// schemaHint tells an editor which schema to check against.
+// schemaHint matches the comment that tells an editor which schema to check against.
 var schemaHint = regexp.MustCompile(`(?m)^# *yaml-language-server:.*\n*`)
 
-// SetAPIVersion moves the object to another API, and drops an editor's link to the old one's schema.
+// SetAPIVersion moves the object to another API, and drops the schemaHint for the old API.
 func (d *Document) SetAPIVersion(version string) {
 	d.Object.SetAPIVersion(version)
 	key, value := entry(d.node, "apiVersion")
+	if key == nil {
+		return
+	}
 	if value.Kind == yaml.ScalarNode {
 		value.Value = version
 	}
@@ -64,30 +67,35 @@ func (d *Document) SetAPIVersion(version string) {
 	}
 }
 
-// YAML writes the object with the file's comments, order and anchors, as far as that reads back the same.
+// YAML writes the object with the file's comments, key order and anchors, if the result reads back as the same object.
 func (d *Document) YAML() ([]byte, error) {
 	var b bytes.Buffer
 	encoder := yaml.NewEncoder(&b)
 	encoder.SetIndent(2)
-	root := &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{untagged(d.node)}, HeadComment: d.above, FootComment: d.below}
+	jsonStyle := d.node.Style == yaml.FlowStyle && len(d.node.Content) > 0 && d.node.Content[0].Style == yaml.DoubleQuotedStyle
+	root := &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{printable(d.node, jsonStyle)}, HeadComment: d.above, FootComment: d.below}
 	if encoder.Encode(root) == nil && encoder.Close() == nil {
-		if again, bad := parse(bytes.NewReader(b.Bytes())); bad == nil && len(again) == 1 && reflect.DeepEqual(again[0].Object, d.Object) {
+		if again, fault := parse(bytes.NewReader(b.Bytes())); fault == nil && len(again) == 1 && reflect.DeepEqual(again[0].Object, d.Object) {
 			return b.Bytes(), nil
 		}
 	}
-	// An alias leads out of the document, or an edit went to something that others share.
+	// An alias refers to another item of a List, or an edit changed a value that aliases share.
 	return plainyaml.Marshal(d.Object.Object)
 }
 
-// untagged copies a tree, so that its merge keys aren't written as "!!merge <<".
-func untagged(node *yaml.Node) *yaml.Node {
-	plain := *node
-	if plain.Tag == mergeTag {
-		plain.Tag = ""
+// printable copies a tree so that its merge keys aren't written as "!!merge <<". With restyle, the copy
+// has YAML's usual block style, and only the quotes that it needs.
+func printable(node *yaml.Node, restyle bool) *yaml.Node {
+	copied := *node
+	if copied.Tag == mergeTag {
+		copied.Tag = ""
 	}
-	plain.Content = make([]*yaml.Node, len(node.Content))
+	if usual := (yaml.Node{}); restyle && (node.Tag != "!!str" || usual.Encode(node.Value) == nil) {
+		copied.Style = usual.Style
+	}
+	copied.Content = make([]*yaml.Node, len(node.Content))
 	for i, child := range node.Content {
-		plain.Content[i] = untagged(child)
+		copied.Content[i] = printable(child, restyle)
 	}
-	return &plain
+	return &copied
 }

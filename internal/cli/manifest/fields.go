@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -20,20 +19,20 @@ import (
 // maxFaults is how many of one object's faults are worth reading.
 const maxFaults = 10
 
-type schema = apiextensionsv1.JSONSchemaProps
+type props = apiextensionsv1.JSONSchemaProps
 
-var schemas = sync.OnceValues(func() (map[string]*schema, error) {
+var schemas = sync.OnceValues(func() (map[string]*props, error) {
 	objects, err := deploy.Hub.Objects()
 	if err != nil {
 		return nil, err
 	}
 	// A CRD leaves the metadata to the API server.
-	word := schema{Type: "string"}
-	words := schema{Type: "object", AdditionalProperties: &apiextensionsv1.JSONSchemaPropsOrBool{Schema: &word}}
-	metadata := schema{Type: "object", Required: []string{"name"}, Properties: map[string]schema{
+	word := props{Type: "string"}
+	words := props{Type: "object", AdditionalProperties: &apiextensionsv1.JSONSchemaPropsOrBool{Schema: &word}}
+	metadata := props{Type: "object", Required: []string{"name"}, Properties: map[string]props{
 		"name": word, "generateName": word, "namespace": word, "labels": words, "annotations": words,
 	}}
-	all := map[string]*schema{}
+	all := map[string]*props{}
 	for _, object := range objects {
 		if object.GetKind() != "CustomResourceDefinition" {
 			continue
@@ -96,7 +95,7 @@ func typeOf(value any) string {
 	}
 }
 
-func check(value any, s *schema, path *field.Path, found func(*field.Path, string)) {
+func check(value any, s *props, path *field.Path, found func(*field.Path, string)) {
 	if is := typeOf(value); value != nil && s.Type != "" && is != s.Type && (is != "integer" || s.Type != "number") {
 		hint := ""
 		if s.Type == "string" && is != "object" && is != "array" {
@@ -115,7 +114,7 @@ func check(value any, s *schema, path *field.Path, found func(*field.Path, strin
 	}
 }
 
-func checkFields(fields map[string]any, s *schema, path *field.Path, found func(*field.Path, string)) {
+func checkFields(fields map[string]any, s *props, path *field.Path, found func(*field.Path, string)) {
 	misspelt := false
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		child := path.Child(text.Line(name, maxKey))
@@ -138,9 +137,9 @@ func checkFields(fields map[string]any, s *schema, path *field.Path, found func(
 
 // suggest ends a sentence with the known name that is nearest, if any is near.
 func suggest[V any](name string, known map[string]V) string {
-	best, least := "", 3
+	best, least := "", maxTypos+1
 	for _, candidate := range slices.Sorted(maps.Keys(known)) {
-		if d := distance(strings.ToLower(text.Line(name, maxKey)), strings.ToLower(candidate)); d < least {
+		if d := typos(name, candidate); d < least {
 			best, least = candidate, d
 		}
 	}
@@ -148,23 +147,4 @@ func suggest[V any](name string, known map[string]V) string {
 		return ""
 	}
 	return "; did you mean " + best + "?"
-}
-
-// distance counts the letters to add, drop or change to make b of a.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

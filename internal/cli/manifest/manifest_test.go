@@ -52,12 +52,14 @@ func asKubectl(t *testing.T, source string) (object map[string]any) {
 	return object
 }
 
+var crlf = strings.ReplaceAll(clean, "\n", "\r\n")
+
+func encoded(e encoding.Encoding) string {
+	s, _ := e.NewEncoder().String(crlf)
+	return s
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
-	encoded := func(e encoding.Encoding) string {
-		s, _ := e.NewEncoder().String(crlf)
-		return s
-	}
 	exported := strings.Replace(clean, "  name: ci\n", `  name: ci
   uid: 3f2a
   resourceVersion: "7"
@@ -67,22 +69,23 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
     kubectl.kubernetes.io/last-applied-configuration: "{}"
 `, 1) + "status: {replicas: 3}\n"
 	for name, source := range map[string]string{
-		"clean":               clean,
-		"CRLF":                crlf,
-		"CR":                  strings.ReplaceAll(clean, "\n", "\r"),
-		"byte-order mark":     "\ufeff" + clean,
-		"joined with cat":     "\ufeff# one\r\n---\r\n\ufeff" + crlf,
-		"UTF-16":              encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
-		"UTF-16, big-endian":  encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-		"UTF-16 with no mark": encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-		"UTF-32":              encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
-		"empty documents":     "---\n---\n# nothing\n--- {}\n--- # here\n" + clean + "...\n---\nnull\n",
-		"anchors":             head + "status: {a: &a {replicas: 1, image: example.com/runner:1}}\n" + strings.Replace(clean[len(head):], "image: example.com/runner:1", "<<: *a", 1),
-		"JSON":                asJSON,
-		"JSON array":          "[" + asJSON + "]",
-		"JSON stream":         `{"apiVersion": "v1", "kind": "List", "items": []}` + asJSON,
-		"List":                "apiVersion: v1\nkind: List\nitems:\n- " + strings.ReplaceAll(exported, "\n", "\n  "),
-		"kubectl get":         exported,
+		"clean":                  clean,
+		"CRLF":                   crlf,
+		"CR":                     strings.ReplaceAll(clean, "\n", "\r"),
+		"byte-order mark":        "\ufeff" + clean,
+		"joined with cat":        "\ufeff# one\r\n---\r\n\ufeff" + crlf,
+		"UTF-16":                 encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
+		"UTF-16, big-endian":     encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
+		"empty documents":        "---\n---\n# nothing\n---\n{}\n--- # here\n" + clean + "...\n---\nnull\n",
+		"anchors":                head + "status: {a: &a {replicas: 1, image: example.com/runner:1}}\n" + strings.Replace(clean[len(head):], "image: example.com/runner:1", "<<: *a", 1),
+		"JSON":                   asJSON,
+		"JSON after a separator": "# one\n---\n" + asJSON + "\n---\n",
+		"JSON of 4096 bytes":     fmt.Sprintf("%4096s", strings.Join(strings.Fields(asJSON), " ")),
+		"typed list":             `{"apiVersion": "flotilla.dev/v1alpha1", "kind": "RunnerList", "items": [{` + asJSON[strings.Index(asJSON, `"metadata"`):] + "]}",
+		"JSON array":             "[" + strings.NewReplacer(`\/`, "/", `\ud83d\udea2`, "🚢").Replace(asJSON) + "]",
+		"JSON stream":            `{"apiVersion": "v1", "kind": "List", "items": []}` + asJSON,
+		"List":                   "apiVersion: v1\nkind: List\nitems:\n- " + strings.ReplaceAll(exported, "\n", "\n  "),
+		"kubectl get":            exported,
 	} {
 		t.Run(name, func(t *testing.T) {
 			documents := parse(t, source)
@@ -103,10 +106,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestScalarsMeanWhatTheyDoToKubectl(t *testing.T) {
+func TestValuesMeanWhatTheyDoToKubectl(t *testing.T) {
 	for _, value := range []string{
 		"yes", "No", "off", "'on'", "y", "True", "~", "", "0755", "0o17", "0x1F", "1_000", "1e3", "1.10", "1e1.5", "08", "-0", "+1",
 		"2026-01-01", "2026-01-01T00:00:00Z", "12:30", "100m", "!!str 1", "!!binary aGk=", "9223372036854775807",
+		"{on: 1, 010: 2}", "{a: 1, <<: {a: 2}}", "{<<: [{a: 1}, {a: 2}]}",
 	} {
 		source := head + "x: " + value + "\n"
 		if diff := cmp.Diff(asKubectl(t, source), parse(t, source)[0].Object.Object); diff != "" {
@@ -145,10 +149,29 @@ func TestFaultsNameFileLineAndCause(t *testing.T) {
 		"{\"kind\": \"A\",\n\"kind\": \"B\"}":            `f:2: duplicate key "kind"`,
 		"{\"kind\": \"A\",\n\"spec\": {":                 "f:2: the JSON ends before",
 		bomb:                                             "values, with its aliases spelt out",
-		"a: &a [*a]":                                     "f:1: this is nested more than 100 levels deep",
-		strings.Repeat("[", 100_000):                     "nested more than 100 levels deep",
-		strings.Repeat(`{"a":`, 100_000):                 "nested more than 100 levels deep",
-		"[" + strings.Repeat("1,", 4<<20) + "]":          "more than 500000 values",
+		head + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("{*a : 1}, ", 40) + "]": "f:6: the file holds more than 500000 values",
+		`{"apiVersion": "v1", "kind": "List", "items": []}` + "\n" + bomb:                                "values, with its aliases spelt out",
+		encoded(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM))[:40]:                                "f:1: this line has a control character; if the file is text, save it as UTF-8",
+		encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)):                                  "save the file as UTF-8",
+		encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)):                                           "f:1: this line has a control character",
+		"\ufeff" + spec + "  # caf\xe9\n":                                                                "f:7: this line isn't UTF-8",
+		spec + "--- hunter2\n":                                                                           "f:7: only a comment may follow ---",
+		"%YAML 1.1\n---\n" + spec:                                                                        "f:1: kubectl takes no directive",
+		strings.ReplaceAll(spec+"---\n"+spec, "\n", "\r"):                                                "kubectl would ignore a second document",
+		spec + "...\n" + spec:                                                                            "f:8: this follows the end of a document",
+		"[" + asJSON + "]":                                                                               "f:2: YAML has no such escape",
+		spec + "\ufeff---\n" + spec:                                                                      "a byte-order mark is in the middle of the file",
+		spec + "  args: &a []\n---\n" + spec + "  args: *a\n":                                            "f:15: a value starts with *",
+		spec + "  <<: hunter2\n":                                                                         "f:7: << takes a map",
+		spec + "  ~: hunter2\n":                                                                          "f:7: a key must be a word",
+		"---\n---\r\n# one\n---\n" + spec + "---\n---\n" + spec + "\tport: 1\n":                          "f:19: this line is indented with a tab",
+		asJSON + "\n" + asJSON + strings.Replace(asJSON, "args", "agrs", 1):                              "f:10: Runner ci: unknown field spec.agrs; did you mean args?",
+		asJSON + "\n" + strings.Replace(asJSON, `3.0,`, `3.0`, 1):                                        "f:7: invalid JSON",
+		"{apiVersion: v1, kind: Secret,\n a: [hunter2}":                                                  "f:2: did not find expected ',' or ']'",
+		"a: &a [*a]":                            "f:1: this is nested more than 100 levels deep",
+		strings.Repeat("[", 100_000):            "nested more than 100 levels deep",
+		strings.Repeat(`{"a":`, 100_000):        "nested more than 100 levels deep",
+		"[" + strings.Repeat("1,", 4<<20) + "]": "more than 500000 values",
 	} {
 		documents, err := manifest.Parse("f", strings.NewReader(source))
 		for _, d := range documents {
@@ -157,6 +180,28 @@ func TestFaultsNameFileLineAndCause(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestJSONIsWrittenAsYAMLInItsOwnOrder(t *testing.T) {
+	written, err := parse(t, `{"kind": "ConfigMap", "apiVersion": "v1", "metadata": {"name": "a\u0062"}, "data": {"z": "on", "a": "\/ \ud83d\udea2"}}`)[0].YAML()
+	const want = "kind: ConfigMap\napiVersion: v1\nmetadata:\n  name: ab\ndata:\n  z: \"on\"\n  a: \"/ \\U0001F6A2\"\n"
+	if diff := cmp.Diff(want, string(written)); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+}
+
+func TestCommentsOutsideDocumentsAreKept(t *testing.T) {
+	var got string
+	for _, d := range parse(t, "# licence\n---\n# head\n\n"+head+"--- # second\n"+head+"---\n# tail\n") {
+		written, err := d.YAML()
+		if err != nil {
+			t.Fatal(err)
+		}
+		got += string(written)
+	}
+	if diff := cmp.Diff("# licence\n# head\n\n"+head+"# second\n"+head+"\n# tail\n", got); diff != "" {
+		t.Error(diff)
 	}
 }
 

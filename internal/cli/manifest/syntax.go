@@ -1,91 +1,103 @@
 package manifest
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// parseNodes returns a node for each document.
-func parseNodes(source string) ([]*yaml.Node, *Error) {
-	if bad := checkDensity(source); bad != nil {
-		return nil, bad
-	}
-	var jsonFault *Error
-	if looksLikeJSON.MatchString(source) {
-		// YAML's parser knows neither JSON's surrogate pairs nor its streams of objects.
-		roots, bad := parseJSON(source)
-		if jsonFault = bad; bad == nil {
-			return roots, nil
-		}
-	}
-	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(strings.NewReader(source)); ; {
-		var root yaml.Node
-		switch err := decoder.Decode(&root); {
-		case errors.Is(err, io.EOF):
-			return roots, nil
-		case err != nil && jsonFault != nil:
-			return nil, jsonFault
-		case err != nil:
-			return nil, explain(source, err)
-		case len(root.Content) > 0:
-			roots = append(roots, &root)
-		}
-	}
-}
-
-// checkDensity refuses, before a parser spends gigabytes on it, a file that is all punctuation.
-func checkDensity(source string) *Error {
-	marks := 0
-	for _, mark := range []string{",", ": ", ":\n", "- ", "-\n", "[", "{", "? "} {
-		marks += strings.Count(source, mark)
-	}
-	if marks > maxValues {
-		return tooMany(0)
-	}
-	return nil
-}
+// The libraries' errors often lack a line, name the wrong one, or quote a value. This file rewords them.
 
 var (
-	looksLikeJSON = regexp.MustCompile(`^\s*(\[\s*)*\{\s*"`)
+	badSeparator  = regexp.MustCompile(`(?m)^---[^\S\n]*[^\s#]|\z`)
 	yamlError     = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 	tabIndent     = regexp.MustCompile(`^[ -]*\t`)
 	oddSpace      = regexp.MustCompile(`^[ -]*([\w./-]+:?)?[\x{a0}\x{2000}-\x{200b}\x{3000}]`)
 )
 
-// explain rewords the parser's errors, whose line is often that of the enclosing block.
-func explain(source string, err error) *Error {
-	parts := yamlError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
+func explainSeparator(source []byte) *Error {
+	line := 1 + countLines(source[:badSeparator.FindIndex(source)[0]])
+	return errorAt(line, "only a comment may follow --- on its line, and lines must end with LF or CRLF")
+}
+
+// explainJSON is nil unless the decoder failed in JSON. An error before the first quote is about YAML's {key: value}.
+func explainJSON(section []byte, firstLine int, err error) *Error {
+	if wrapped, ok := errors.AsType[utilyaml.JSONSyntaxError](err); ok {
+		err = wrapped.Err
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return errorAt(firstLine+countLines(bytes.TrimRight(section, "\n")), "the JSON ends before its brackets are closed")
+	}
+	syntax, ok := errors.AsType[*json.SyntaxError](err)
+	if !ok {
+		return nil
+	}
+	before := section[:min(max(int(syntax.Offset)-1, 0), len(section))]
+	switch line := firstLine + countLines(before); {
+	case !bytes.Contains(before, []byte(`"`)):
+		return nil
+	case strings.Contains(err.Error(), "max depth"):
+		return tooDeep(line)
+	default:
+		return errorAt(line, "invalid JSON: %v", err)
+	}
+}
+
+// explainYAML rewords syntaxErr, from parseTree. If there is none, only the decoder failed, with decodeErr.
+func explainYAML(source []byte, firstLine int, syntaxErr, decodeErr error) *Error {
+	switch {
+	case syntaxErr == nil && strings.Contains(decodeErr.Error(), "excessive aliasing"):
+		return errorAt(firstLine, "this document is almost all aliases, which kubectl refuses")
+	case syntaxErr == nil:
+		return errorAt(firstLine, `kubectl can't read this document; "kubectl apply --dry-run=client" gives the details`)
+	}
+	parts := yamlError.FindStringSubmatch(syntaxErr.Error())
+	reported, _ := strconv.Atoi(parts[1])
 	cause := parts[2]
 	if anchor := unknownAnchor.FindStringSubmatch(cause); anchor != nil {
-		return fault(lineAt(source, max(0, strings.Index(source, "*"+anchor[1]))), "a value starts with *, and no anchor has that name; quote it, or define the anchor above")
+		before, _, _ := bytes.Cut(source, []byte("*"+anchor[1]))
+		return errorAt(firstLine+countLines(before), "a value starts with *, and no anchor has that name; quote it, or define the anchor above, in the same document")
 	}
 	if strings.Contains(cause, "max depth") {
-		return tooDeep(line)
+		return tooDeep(firstLine + max(reported-1, 0))
 	}
-	lines := strings.SplitAfter(source, "\n")
-	line = firstFailing(lines, line, err.Error())
-	// A key that such a space has spoilt fails only on the next line.
-	from := max(0, line-2)
-	odd := slices.IndexFunc(lines[from:line], oddSpace.MatchString)
-	switch text := lines[line-1]; {
+
+	// The parser often names the line of the enclosing block. Find the first line from there that causes the same error.
+	lines := slices.Collect(strings.Lines(string(source)))
+	at := sort.Search(len(lines)-1, func(i int) bool {
+		_, err := parseTree([]byte(strings.Join(lines[:i+1], "")), 1)
+		return i+1 >= reported && err != nil && err.Error() == syntaxErr.Error()
+	})
+	// A key with a special space fails only on the next line.
+	from := max(0, at-1)
+	odd := slices.IndexFunc(lines[from:at+1], oddSpace.MatchString)
+	switch text := lines[at]; {
+	case strings.Contains(cause, "control characters"):
+		cause = "this line has a control character; if the file is text, save it as UTF-8, or as UTF-16 with a byte-order mark"
+	case strings.Contains(cause, "escape"):
+		cause = "YAML has no such escape; use single quotes, or for a JSON array, a List"
+	case strings.HasPrefix(text, "%"):
+		cause = "kubectl takes no directive such as %YAML; remove this line"
+	case strings.Contains(cause, "<document start>"):
+		cause = "this follows the end of a document; put a line with --- between two objects"
+	case slices.ContainsFunc(lines[max(from, 1):at+1], func(l string) bool { return strings.HasPrefix(l, "\ufeff") }):
+		cause = "a byte-order mark is in the middle of the file, as when files are joined; give each file with its own -f"
 	case tabIndent.MatchString(text):
 		cause = "this line is indented with a tab; YAML takes only spaces"
 	case strings.HasPrefix(text, "```"):
 		cause = "this is a Markdown fence; keep only what is between the fences"
 	case odd >= 0:
-		line, cause = from+odd+1, "this line has a special space, as pasted from a web page; retype its spaces"
-	case slices.ContainsFunc(lines[:line], func(l string) bool { return strings.HasPrefix(strings.TrimSpace(l), "//") }):
+		at, cause = from+odd, "this line has a special space, as pasted from a web page; retype its spaces"
+	case slices.ContainsFunc(lines[:at+1], func(l string) bool { return strings.HasPrefix(strings.TrimSpace(l), "//") }):
 		cause = "// doesn't start a comment in JSON or YAML; remove those lines"
 	case strings.Contains(text, "{{"):
 		cause = "this looks like a template; render it first"
@@ -96,95 +108,5 @@ func explain(source string, err error) *Error {
 	case strings.Contains(cause, "unexpected end of stream"):
 		cause = "a quote is never closed"
 	}
-	return fault(line, "%s", cause)
-}
-
-// firstFailing finds the line at fault: the first, from the one that the parser names, with which
-// the file fails in the same way.
-func firstFailing(lines []string, from int, message string) int {
-	low, high := min(max(from, 1), len(lines)), len(lines)
-	for low < high {
-		middle := (low + high) / 2
-		decoder := yaml.NewDecoder(strings.NewReader(strings.Join(lines[:middle], "")))
-		var err error
-		for err == nil {
-			err = decoder.Decode(&yaml.Node{})
-		}
-		if err.Error() == message {
-			high = middle
-		} else {
-			low = middle + 1
-		}
-	}
-	return low
-}
-
-// jsonParser makes the nodes that YAML's parser would, without styles, so that they print as YAML.
-type jsonParser struct {
-	*json.Decoder
-	source string
-	// line is that of offset.
-	offset, line int
-}
-
-func parseJSON(source string) ([]*yaml.Node, *Error) {
-	p := &jsonParser{Decoder: json.NewDecoder(strings.NewReader(source)), source: source, line: 1}
-	p.UseNumber()
-	var roots []*yaml.Node
-	for strings.TrimSpace(source[p.InputOffset():]) != "" {
-		node, bad := p.node(0)
-		if bad != nil {
-			return nil, bad
-		}
-		roots = append(roots, &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{node}})
-	}
-	return roots, nil
-}
-
-func (p *jsonParser) token() (json.Token, *Error) {
-	token, err := p.Token()
-	offset := int(p.InputOffset())
-	p.offset, p.line = offset, p.line+strings.Count(p.source[p.offset:offset], "\n")
-	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, fault(p.line, "the JSON ends before its brackets are closed")
-	case err != nil:
-		return nil, fault(p.line, "invalid JSON: %v", err)
-	}
-	return token, nil
-}
-
-func (p *jsonParser) node(depth int) (*yaml.Node, *Error) {
-	token, bad := p.token()
-	if bad != nil {
-		return nil, bad
-	}
-	node := &yaml.Node{Kind: yaml.ScalarNode, Line: p.line}
-	switch token := token.(type) {
-	case nil:
-		node.Value = "null"
-	case string:
-		node.SetString(token)
-		if _, ambiguous := booleans[token]; ambiguous || token == "<<" {
-			node.Style = yaml.DoubleQuotedStyle
-		}
-	case json.Delim:
-		if node.Kind = yaml.MappingNode; token == '[' {
-			node.Kind = yaml.SequenceNode
-		}
-		if depth == maxDepth {
-			return nil, tooDeep(p.line)
-		}
-		for p.More() {
-			child, bad := p.node(depth + 1)
-			if bad != nil {
-				return nil, bad
-			}
-			node.Content = append(node.Content, child)
-		}
-		_, bad = p.token()
-	default:
-		node.Value = fmt.Sprint(token)
-	}
-	return node, bad
+	return errorAt(firstLine+at, "%s", cause)
 }

@@ -41,7 +41,7 @@ func (p *preview) apply(ctx context.Context) (subjects []subject, err error) {
 	var errs []error
 	seen := map[read.Query]*manifest.Document{}
 	for _, d := range p.Documents {
-		resource, err := p.checkDocument(d)
+		resource, err := p.checkDocument(ctx, d)
 		if errs = append(errs, err); resource.Empty() {
 			continue
 		}
@@ -64,9 +64,12 @@ func (p *preview) apply(ctx context.Context) (subjects []subject, err error) {
 }
 
 // checkDocument validates a document and sets its namespace. The resource is empty if no plan depends on the document.
-func (p *preview) checkDocument(d *manifest.Document) (resource schema.GroupVersionResource, err error) {
+func (p *preview) checkDocument(ctx context.Context, d *manifest.Document) (resource schema.GroupVersionResource, err error) {
 	gvk := d.Object.GroupVersionKind()
-	if convert.IsUpstream(d) {
+	if err := d.RequireName(); err != nil {
+		return resource, err
+	}
+	if d.IsUpstream() {
 		return resource, d.Errorf("apiVersion", `this is the single-cluster original; convert it with "kubectl flotilla import -f %s"`, d.File)
 	}
 	d.Clean()
@@ -85,7 +88,7 @@ func (p *preview) checkDocument(d *manifest.Document) (resource schema.GroupVers
 		resource = v1alpha1.GroupVersion.WithResource(kind.Plural)
 	case resource.Empty():
 		p.result.Ignored = append(p.result.Ignored, d.String())
-		return resource, nil
+		return resource, p.checkServed(ctx, d)
 	case resource == read.RemoteClusters.Resource || resource == namespaces:
 		d.Object.SetNamespace("")
 		return resource, nil
@@ -144,7 +147,7 @@ func explainRefusal(d *manifest.Document, err error) error {
 	switch {
 	case !ok || apierrors.IsUnauthorized(err):
 		return err
-	case convert.IsSecret(d):
+	case d.IsSecret():
 		// The message may quote the data.
 		return d.Errorf("", "the hub refuses it as %s; \"kubectl apply --dry-run=server\" gives the details", cmp.Or(status.ErrStatus.Reason, "malformed"))
 	case apierrors.IsForbidden(err):

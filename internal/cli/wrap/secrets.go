@@ -22,12 +22,6 @@ func isSecret(d *manifest.Document) bool { return kindOf(d) == "secret" }
 
 // extractSecrets keeps Secrets out of the workload, which more people may read.
 func (w *wrapper) extractSecrets() error {
-	for _, d := range w.documents {
-		// A custom resource's group has a dot. Anything else is a slip, and would put the data inline.
-		if group, found := strings.CutPrefix(kindOf(d), "secret."); found && !strings.Contains(group, ".") {
-			return d.Errorf("apiVersion", "a Secret's apiVersion is v1")
-		}
-	}
 	for i, d := range w.remove(isSecret) {
 		secret := d.Object
 		if i == maxSecrets {

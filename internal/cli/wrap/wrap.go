@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
@@ -85,8 +84,7 @@ func Wrap(documents []*manifest.Document, options Options) (*Result, error) {
 	}
 	fromCluster := slices.ContainsFunc(documents, (*manifest.Document).Exported)
 	for _, step := range []func() error{
-		w.checkKinds,
-		w.requireNames,
+		w.fixNames,
 		w.applyHookPolicy,
 		w.dropGeneratedObjects,
 		w.dropAssignedFields,
@@ -122,31 +120,16 @@ func (r *Result) Objects() ([]map[string]any, error) {
 	return append(all, workload), err
 }
 
-// checkKinds catches a built-in kind in the wrong case, which has the right key and which no cluster serves.
-func (w *wrapper) checkKinds() error {
+// fixNames names an object that has only a generateName after that prefix, because a workload must find its objects again.
+func (w *wrapper) fixNames() error {
 	for _, d := range w.documents {
-		given := d.Object.GroupVersionKind()
-		for kind := range scheme.Scheme.KnownTypes(given.GroupVersion()) {
-			if kind != given.Kind && strings.EqualFold(kind, given.Kind) {
-				return d.Errorf("kind", "Kubernetes has no such kind; did you mean %s?", kind)
-			}
-		}
-	}
-	return nil
-}
-
-// requireNames gives an object that has only a generateName that prefix as its name. A workload must
-// find its objects again.
-func (w *wrapper) requireNames() error {
-	for _, d := range w.documents {
-		prefix := strings.TrimRight(d.Object.GetGenerateName(), "-.")
-		if name, _, _ := unstructured.NestedFieldNoCopy(d.Object.Object, "metadata", "name"); prefix != "" && (name == nil || name == "") {
+		if prefix := strings.TrimRight(d.Object.GetGenerateName(), "-."); prefix != "" && d.Object.GetName() == "" {
 			d.Object.SetName(prefix)
 			d.Object.SetGenerateName("")
 			w.notef("%s is named after its generateName, because every object needs a fixed name.", keyOf(d))
 		}
-		if d.Object.GetName() == "" {
-			return d.Errorf("metadata.name", "metadata.name is missing, or isn't text")
+		if err := d.RequireName(); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -26,9 +26,13 @@ const (
 	claim       = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}}"
 )
 
+func tryParse(documents []string) ([]*manifest.Document, error) {
+	return manifest.Parse("in.yaml", strings.NewReader(strings.ReplaceAll(strings.Join(documents, "\n---\n"), "\t", " ")))
+}
+
 func parse(t *testing.T, documents ...string) []*manifest.Document {
 	t.Helper()
-	parsed, err := manifest.Parse("in.yaml", strings.NewReader(strings.ReplaceAll(strings.Join(documents, "\n---\n"), "\t", " ")))
+	parsed, err := tryParse(documents)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,7 +42,11 @@ func parse(t *testing.T, documents ...string) []*manifest.Document {
 func tryWrap(t *testing.T, options wrap.Options, documents ...string) (*wrap.Result, error) {
 	t.Helper()
 	options.Name = "w"
-	return wrap.Wrap(parse(t, documents...), options)
+	parsed, err := tryParse(documents)
+	if err != nil {
+		return nil, err
+	}
+	return wrap.Wrap(parsed, options)
 }
 
 func mustWrap(t *testing.T, options wrap.Options, documents ...string) *wrap.Result {
@@ -137,14 +145,14 @@ func TestRefusalsNameThePlaceOrTheFlag(t *testing.T) {
 		{documents: []string{web, "{apiVersion: flotilla.dev/v1alpha1, kind: Runner, metadata: {name: r}}"}, want: "apply it at the hub"},
 		{documents: []string{strings.Replace(web, "3", `"3"`, 1)}, want: "in.yaml:1: Deployment web: spec.replicas must be a whole number"},
 		{documents: []string{strings.Replace(web, "3", "4294967299", 1)}, want: "from 0 to 100000"},
-		{documents: []string{strings.Replace(web, "name: web", "name: 7", 1)}, want: "metadata.name is missing, or isn't text"},
+		{documents: []string{strings.Replace(web, "name: web", "name: 7", 1)}, want: "metadata.name must be text"},
 		{documents: []string{strings.Replace(web, "Deployment", "DEPLOYMENT", 1)}, want: "did you mean Deployment?"},
 		{documents: []string{web, claim}, want: "Give --volumes Pinned or --volumes Disposable"},
 		{documents: many, want: "Split the input"},
 		{documents: []string{strings.Replace(settings, "}}", "}, data: {a: "+strings.Repeat("x", 513<<10)+"}}", 1)}, want: "the largest is configmap/settings\nSplit"},
 		{documents: []string{secret}, want: "no object to wrap"},
 		{documents: []string{web, secret, strings.Replace(secret, "key", "other", 1)}, want: "in.yaml:5: Secret s: in.yaml:3 has a different object"},
-		{documents: []string{web, strings.Replace(secret, "v1", "core/v1", 1)}, want: "a Secret's apiVersion is v1"},
+		{documents: []string{web, strings.Replace(secret, "v1", "core/v1", 1)}, want: "Secret s: unknown apiVersion; use v1"},
 		{documents: []string{web, strings.Replace(secret, "name: s", "name: S", 1)}, want: "lower-case"},
 		{documents: []string{web, strings.Replace(secret, "name: s", "name: s, labels: [a]", 1)}, want: "metadata.labels must be a map"},
 	} {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
@@ -45,10 +46,11 @@ func (q Query) options() metav1.ListOptions {
 	return options
 }
 
-// Hub reads from the hub. It does no discovery, so it starts at once and needs no cache on disk.
+// Hub reads from the hub. Only Serves uses discovery, so it starts at once and needs no cache on disk.
 type Hub struct {
-	client  dynamic.Interface
-	timeout time.Duration
+	client    dynamic.Interface
+	discovery discovery.DiscoveryInterface
+	timeout   time.Duration
 
 	// changes is nil until EnableWatches is called.
 	changes chan struct{}
@@ -62,6 +64,9 @@ func New(config *rest.Config) (*Hub, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout, config.QPS = 0, -1
 	var err error
+	if h.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
+		return nil, err
+	}
 	h.client, err = dynamic.NewForConfig(config)
 	return h, err
 }
