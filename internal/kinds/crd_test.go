@@ -56,6 +56,19 @@ func TestCRDsFitTheAnnotationOfKubectlApply(t *testing.T) {
 	}
 }
 
+// The generator grants rights to every CRD that scales, and the hub runs a controller for every registered kind.
+func TestEveryCRDThatScalesIsRegistered(t *testing.T) {
+	for _, crd := range crds(t, deploy.Hub) {
+		name, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
+		versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
+		version, _ := versions[0].(map[string]any)
+		_, scales, _ := unstructured.NestedMap(version, "subresources", "scale")
+		if _, registered := kinds.Named(name); registered != scales {
+			t.Errorf("%s: has a scale subresource: %t; is in registry.go: %t", name, scales, registered)
+		}
+	}
+}
+
 // server is an API server with the hub's CRDs. It refuses unknown fields, as it does for kubectl.
 type server struct{ client.Client }
 

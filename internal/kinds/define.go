@@ -12,10 +12,17 @@ import (
 // trait is an option of define: one way in which a kind differs from the default.
 type trait func(*Kind)
 
-func runsStatefulSet(k *Kind)        { k.runsStatefulSet = true }
-func inheritsLabels(k *Kind)         { k.inheritsLabels = true }
-func inheritsAnnotations(k *Kind)    { k.inheritsAnnotations = true }
-func readsAddress(k *Kind)           { k.readsAddress = true }
+// runsStatefulSet is the trait of a kind whose replicas always belong to a StatefulSet.
+func runsStatefulSet(k *Kind) { k.runsStatefulSet = true }
+
+// inheritsLabels and inheritsAnnotations put the workload's metadata in render.Context, and so in the revision.
+func inheritsLabels(k *Kind)      { k.inheritsLabels = true }
+func inheritsAnnotations(k *Kind) { k.inheritsAnnotations = true }
+
+// readsAddress lets rendering see the cluster's name and domain, so each cluster is rendered separately.
+func readsAddress(k *Kind) { k.readsAddress = true }
+
+// readsNativeWorkerPools lets rendering see which ate.dev WorkerPool API the cluster serves.
 func readsNativeWorkerPools(k *Kind) { k.readsNativeWorkerPools = true }
 
 // carriesManifests is the trait of a kind that applies a user's own objects as they are written.

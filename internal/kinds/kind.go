@@ -21,8 +21,6 @@ var specPath = field.NewPath("spec")
 // Kind is one kind of workload.
 type Kind struct {
 	Name, Plural string
-	// runsStatefulSet is true if the replicas always belong to a StatefulSet.
-	runsStatefulSet bool
 	// KeepsPodLabels is true if the pods lack Flotilla's labels, so the status must report the revision's selector.
 	KeepsPodLabels bool
 	// KeepsSecretMetadata is true if a propagated Secret keeps its labels and Helm's resource policy.
@@ -35,6 +33,8 @@ type Kind struct {
 	// New returns an empty workload.
 	New func() v1alpha1.Workload
 
+	// The traits in define.go set these.
+	runsStatefulSet                      bool
 	inheritsLabels, inheritsAnnotations  bool
 	readsAddress, readsNativeWorkerPools bool
 
@@ -78,7 +78,7 @@ func (k Kind) Decode(u *unstructured.Unstructured) (v1alpha1.Workload, error) {
 // Fields returns w's own fields.
 func (k Kind) Fields(w v1alpha1.Workload) (Fields, error) {
 	if reflect.TypeOf(w) != reflect.TypeOf(k.New()) {
-		return nil, fmt.Errorf("a %T is no %s", w, k.Name)
+		return nil, fmt.Errorf("a %T is not a %s", w, k.Name)
 	}
 	own := reflect.ValueOf(w).Elem().FieldByName("Spec").FieldByName(k.fieldsType.Name())
 	return runtime.DefaultUnstructuredConverter.ToUnstructured(own.Addr().Interface())
