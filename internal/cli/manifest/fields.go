@@ -3,144 +3,105 @@ package manifest
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
+	"strings"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/deploy"
-	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 )
 
-// maxFaults is how many of one object's faults are worth reading.
-const maxFaults = 10
+// maxErrors is how many of one object's errors are worth reading.
+const maxErrors = 10
 
-type props = apiextensionsv1.JSONSchemaProps
+// typeNames are OpenAPI's types in plain words.
+var typeNames = map[string]string{
+	"object": "a map", "array": "a list", "string": "text", "boolean": "true or false", "integer": "a whole number", "number": "a number", "null": "null",
+}
 
-var schemas = sync.OnceValues(func() (map[string]*props, error) {
-	objects, err := deploy.Hub.Objects()
-	if err != nil {
-		return nil, err
-	}
-	// A CRD leaves the metadata to the API server.
-	word := props{Type: "string"}
-	words := props{Type: "object", AdditionalProperties: &apiextensionsv1.JSONSchemaPropsOrBool{Schema: &word}}
-	metadata := props{Type: "object", Required: []string{"name"}, Properties: map[string]props{
-		"name": word, "generateName": word, "namespace": word, "labels": words, "annotations": words,
-	}}
-	all := map[string]*props{}
-	for _, object := range objects {
-		if object.GetKind() != "CustomResourceDefinition" {
-			continue
-		}
-		var crd apiextensionsv1.CustomResourceDefinition
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &crd); err != nil {
-			return nil, err
-		}
-		root := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
-		root.Properties["metadata"], root.Required = metadata, append(root.Required, "metadata")
-		all[crd.Spec.Names.Kind] = root
-	}
-	return all, nil
-})
-
-// Check finds the unknown, mistyped and missing fields of one of Flotilla's objects, after Clean.
-// Values are left to the API server.
+// Check finds the unknown, mistyped and missing fields of one of Flotilla's objects. Call Clean first.
+// It leaves values to the API server, whose CRDs may be of another release than the plugin's.
 func (d *Document) Check() error {
-	all, err := schemas()
+	if d.Object.GetAPIVersion() != v1alpha1.GroupVersion.String() {
+		return d.Errorf("apiVersion", "unknown apiVersion; use %s", v1alpha1.GroupVersion)
+	}
+	kinds, err := schema.Kinds()
 	if err != nil {
 		return err
 	}
-	root := all[d.Object.GetKind()]
-	switch {
-	case d.Object.GetAPIVersion() != v1alpha1.GroupVersion.String():
-		return d.Errorf("apiVersion", "unknown apiVersion; use %s", v1alpha1.GroupVersion)
-	case root == nil:
-		return d.Errorf("kind", "Flotilla has no such kind%s", suggest(d.Object.GetKind(), all))
+	if !slices.Contains(kinds, d.Object.GetKind()) {
+		return d.Errorf("kind", "Flotilla has no such kind%s", suggest(d.Object.GetKind(), kinds))
 	}
-	var faults []*Error
-	check(d.Object.Object, root, nil, func(path *field.Path, cause string) {
-		faults = append(faults, d.Errorf(path.String(), "%s", cause))
-	})
-	slices.SortStableFunc(faults, func(a, b *Error) int { return a.Line - b.Line })
+	crd, err := schema.For(d.Object.GetKind())
+	if err != nil {
+		return err
+	}
+
+	var found []*Error
+	invalid := crd.Validate(d.Object.Object)
+	for _, err := range invalid {
+		if cause := explainField(crd, err, invalid); cause != "" {
+			found = append(found, d.Errorf(err.Field, "%s", cause))
+		}
+	}
+	slices.SortStableFunc(found, func(a, b *Error) int { return a.Line - b.Line })
 	var errs []error
-	for _, fault := range faults[:min(len(faults), maxFaults)] {
-		errs = append(errs, fault)
+	for _, err := range found[:min(len(found), maxErrors)] {
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }
 
-var typeNames = map[string]string{
-	"object": "a map", "array": "a list", "string": "text", "boolean": "true or false", "integer": "a whole number", "number": "a number",
-}
-
-func typeOf(value any) string {
-	switch value.(type) {
-	case map[string]any:
-		return "object"
-	case []any:
-		return "array"
-	case string:
-		return "string"
-	case bool:
-		return "boolean"
-	case int64:
-		return "integer"
+// explainField rewords err, which is one of all. It returns "" for an error that Check doesn't report.
+func explainField(crd *schema.Schema, err *field.Error, all field.ErrorList) string {
+	known, unknown := crd.Lookup(err.Field)
+	switch {
+	case schema.IsUnknownField(err):
+		return "unknown field " + err.Field + suggest(unknown, known.Children)
+	case err.Type == field.ErrorTypeRequired && err.Detail == "":
+		// An unknown field beside a missing one is probably the same field, misspelt.
+		parent := err.Field[:strings.LastIndex(err.Field, ".")+1]
+		if slices.ContainsFunc(all, func(other *field.Error) bool {
+			if !schema.IsUnknownField(other) {
+				return false
+			}
+			_, name := crd.Lookup(other.Field)
+			return other.Field == parent+name
+		}) {
+			return ""
+		}
+		return err.Field + " is missing"
+	case err.Type == field.ErrorTypeTypeInvalid && known.Type != "":
+		return explainType(err, known.Type)
 	default:
-		return "number"
+		return ""
 	}
 }
 
-func check(value any, s *props, path *field.Path, found func(*field.Path, string)) {
-	if is := typeOf(value); value != nil && s.Type != "" && is != s.Type && (is != "integer" || s.Type != "number") {
-		hint := ""
-		if s.Type == "string" && is != "object" && is != "array" {
-			hint = "; put it in quotes"
-		}
-		found(path, fmt.Sprintf("%s must be %s, not %s%s", path, typeNames[s.Type], typeNames[is], hint))
-		return
-	}
-	switch value := value.(type) {
-	case []any:
-		for i := 0; i < len(value) && s.Items != nil; i++ {
-			check(value[i], s.Items.Schema, path.Index(i), found)
-		}
-	case map[string]any:
-		checkFields(value, s, path, found)
-	}
-}
-
-func checkFields(fields map[string]any, s *props, path *field.Path, found func(*field.Path, string)) {
-	misspelt := false
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		child := path.Child(text.Line(name, maxKey))
-		switch property, known := s.Properties[name]; {
-		case known:
-			check(fields[name], &property, child, found)
-		case s.AdditionalProperties != nil && s.AdditionalProperties.Schema != nil:
-			check(fields[name], s.AdditionalProperties.Schema, child, found)
-		case s.XPreserveUnknownFields == nil && len(s.Properties) > 0:
-			misspelt = true
-			found(child, fmt.Sprintf("unknown field %s%s", child, suggest(name, s.Properties)))
-		}
-	}
-	for _, name := range s.Required {
-		if (fields[name] == nil || name == "name" && fields[name] == "") && s.Properties[name].Default == nil && !misspelt {
-			found(path.Child(name), path.Child(name).String()+" is missing")
-		}
+func explainType(err *field.Error, want string) string {
+	// BadValue is the name of the given type. If the schema has a format, the name may be Go's, or empty.
+	given := strings.NewReplacer("float64", "number", "int64", "integer").Replace(fmt.Sprint(err.BadValue))
+	cause := err.Field + " must be " + typeNames[want]
+	switch {
+	case want == "string" && !strings.Contains(err.Detail, "type string"):
+		// The value is text, in the wrong format.
+		return ""
+	case typeNames[given] == "":
+		return cause
+	case want == "string" && given != "object" && given != "array":
+		return cause + ", not " + typeNames[given] + "; put it in quotes"
+	default:
+		return cause + ", not " + typeNames[given]
 	}
 }
 
 // suggest ends a sentence with the known name that is nearest, if any is near.
-func suggest[V any](name string, known map[string]V) string {
+func suggest(name string, known []string) string {
 	best, least := "", maxTypos+1
-	for _, candidate := range slices.Sorted(maps.Keys(known)) {
-		if d := typos(name, candidate); d < least {
-			best, least = candidate, d
+	for _, candidate := range known {
+		if n := typos(name, candidate); n < least {
+			best, least = candidate, n
 		}
 	}
 	if best == "" {

@@ -138,17 +138,25 @@ func (d *Document) Errorf(field, format string, args ...any) *Error {
 // Place gives the file and line of a field such as "spec.env[0].name". For an absent field, it gives the nearest parent's.
 func (d *Document) Place(field string) string { return fmt.Sprintf("%s:%d", d.File, d.lineOf(field)) }
 
-// fieldStep matches one step of a path. A key in brackets may contain dots: spec.objects[deployment.apps/web].
-var fieldStep = regexp.MustCompile(`\[[^\]]*\]|[^.\[]+`)
+// fieldStep matches the first step of a path. A key in brackets may contain dots: spec.objects[deployment.apps/web].
+var fieldStep = regexp.MustCompile(`^(?:\[([^\]]*)\]|([^.\[]+))\.?`)
 
 func (d *Document) lineOf(field string) int {
 	node, line := d.node, d.node.Line
-	for _, step := range fieldStep.FindAllString(field, -1) {
-		key, value := entry(node, strings.Trim(step, "[]"))
+	for field = strings.TrimPrefix(field, "."); field != ""; {
+		// The last key may contain dots without brackets: metadata.labels.example.com/team.
+		if key, _ := entry(node, field); key != nil {
+			return key.Line
+		}
+		step := fieldStep.FindStringSubmatch(field)
+		if step == nil {
+			break
+		}
+		key, value := entry(node, step[1]+step[2])
 		if key == nil {
 			break
 		}
-		node, line = value, key.Line
+		node, line, field = value, key.Line, field[len(step[0]):]
 	}
 	return line
 }

@@ -168,6 +168,12 @@ func TestFaultsNameFileLineAndCause(t *testing.T) {
 		asJSON + "\n" + asJSON + strings.Replace(asJSON, "args", "agrs", 1):                              "f:10: Runner ci: unknown field spec.agrs; did you mean args?",
 		asJSON + "\n" + strings.Replace(asJSON, `3.0,`, `3.0`, 1):                                        "f:7: invalid JSON",
 		"{apiVersion: v1, kind: Secret,\n a: [hunter2}":                                                  "f:2: did not find expected ',' or ']'",
+		spec + "  replicas: '3'\n":                                                                       "f:7: Runner ci: spec.replicas must be a whole number, not text",
+		spec + "  replicas: 1.5\n":                                                                       "f:7: Runner ci: spec.replicas must be a whole number, not a number",
+		spec + "  replicas: yes\n":                                                                       "f:7: Runner ci: spec.replicas must be a whole number",
+		spec + "  args: {a: b}\n":                                                                        "f:7: Runner ci: spec.args must be a list, not a map",
+		spec + "  args:\n  - a\n  -\n":                                                                   "f:9: Runner ci: spec.args[1] must be text, not null",
+		head + "  labels:\n    a: b\n    example.com/v: 1\nspec: {image: a}":                             "f:7: Runner ci: metadata.labels.example.com/v must be text, not a whole number; put it in quotes",
 		"a: &a [*a]":                            "f:1: this is nested more than 100 levels deep",
 		strings.Repeat("[", 100_000):            "nested more than 100 levels deep",
 		strings.Repeat(`{"a":`, 100_000):        "nested more than 100 levels deep",
@@ -201,6 +207,14 @@ func TestCommentsOutsideDocumentsAreKept(t *testing.T) {
 		got += string(written)
 	}
 	if diff := cmp.Diff("# licence\n# head\n\n"+head+"# second\n"+head+"\n# tail\n", got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAMisspeltFieldIsNotAlsoMissing(t *testing.T) {
+	err := parse(t, head+"spec:\n  imgae: a\n  env: [{value: b}]\n  placement: {strategy: Even}\n")[0].Check()
+	const want = "f:6: Runner ci: unknown field spec.imgae; did you mean image?\nf:7: Runner ci: spec.env[0].name is missing"
+	if diff := cmp.Diff(want, fmt.Sprint(err)); diff != "" {
 		t.Error(diff)
 	}
 }

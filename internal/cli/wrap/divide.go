@@ -14,9 +14,6 @@ import (
 // DivideNone gives each cluster one copy of every object.
 const DivideNone = "none"
 
-// maxReplicas is the CRD's.
-const maxReplicas = 100_000
-
 // divideKey returns the key for KIND/NAME, with the kind in any of kubectl's spellings, or "".
 func divideKey(given string) string {
 	kind, name, _ := strings.Cut(given, "/")
@@ -41,7 +38,7 @@ func (w *wrapper) divide() error {
 	}
 	spec := &w.Workload.Spec
 	spec.Divide = keyOf(target)
-	if spec.Replicas, err = replicasAt(target, "replicas"); err != nil {
+	if spec.Replicas, err = w.replicasAt(target, "replicas"); err != nil {
 		return err
 	}
 	unstructured.RemoveNestedField(target.Object.Object, "spec", "replicas")
@@ -49,7 +46,7 @@ func (w *wrapper) divide() error {
 	for _, autoscaler := range w.remove(func(d *manifest.Document) bool { return manifests.Autoscales(d.Object) == spec.Divide }) {
 		// The second field is KEDA's.
 		for _, name := range []string{"minReplicas", "minReplicaCount"} {
-			least, err := replicasAt(autoscaler, name)
+			least, err := w.replicasAt(autoscaler, name)
 			if err != nil {
 				return err
 			}
@@ -84,11 +81,12 @@ func (w *wrapper) chooseDivided() (*manifest.Document, error) {
 }
 
 // replicasAt reads a count in an object's spec. It is nil if the field is absent or null.
-func replicasAt(d *manifest.Document, name string) (*int32, error) {
+func (w *wrapper) replicasAt(d *manifest.Document, name string) (*int32, error) {
 	value, _, _ := unstructured.NestedFieldNoCopy(d.Object.Object, "spec", name)
 	if value == nil {
 		return nil, nil
 	}
+	maxReplicas := w.limit("spec.replicas")
 	count, ok := value.(int64)
 	if !ok || count < 0 || count > maxReplicas {
 		return nil, d.Errorf("spec."+name, "spec.%s must be a whole number from 0 to %d, without quotes", name, maxReplicas)

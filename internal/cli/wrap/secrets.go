@@ -15,13 +15,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// maxSecrets is the CRD's.
-const maxSecrets = 128
-
 func isSecret(d *manifest.Document) bool { return kindOf(d) == "secret" }
 
 // extractSecrets keeps Secrets out of the workload, which more people may read.
 func (w *wrapper) extractSecrets() error {
+	maxSecrets := int(w.limit("spec.secrets"))
 	for i, d := range w.remove(isSecret) {
 		secret := d.Object
 		if i == maxSecrets {

@@ -20,6 +20,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/manifests"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
@@ -67,6 +68,7 @@ type Result struct {
 // wrapper holds the documents that are still to be carried, and the result so far.
 type wrapper struct {
 	options   Options
+	crd       *schema.Schema
 	documents []*manifest.Document
 	Result
 }
@@ -76,7 +78,11 @@ func Wrap(documents []*manifest.Document, options Options) (*Result, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	w := &wrapper{options: options, documents: slices.Clone(documents)}
+	crd, err := schema.For(v1alpha1.ManifestWorkloadKind)
+	if err != nil {
+		return nil, err
+	}
+	w := &wrapper{options: options, crd: crd, documents: slices.Clone(documents)}
 	w.Workload = &v1alpha1.ManifestWorkload{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.ManifestWorkloadKind},
 		ObjectMeta: metav1.ObjectMeta{Name: options.Name},
@@ -206,6 +212,12 @@ func (w *wrapper) noteSize() error {
 		}
 	}
 	return nil
+}
+
+// limit returns the largest count, or the longest list, that the CRD allows in a field.
+func (w *wrapper) limit(path string) int64 {
+	known, _ := w.crd.Lookup(path)
+	return known.Max
 }
 
 func (w *wrapper) notef(format string, args ...any) {

@@ -122,9 +122,10 @@ func TestTheDividedObjectsCountMovesToTheWorkload(t *testing.T) {
 }
 
 func TestRefusalsNameThePlaceOrTheFlag(t *testing.T) {
-	var many []string
+	var many, manySecrets []string
 	for i := range 129 {
 		many = append(many, strings.Replace(settings, "settings", fmt.Sprint("c", i), 1))
+		manySecrets = append(manySecrets, strings.Replace(many[i], "ConfigMap", "Secret", 1))
 	}
 	inNamespace := func(object, namespace string) string {
 		return strings.Replace(object, "metadata: {", "metadata: {namespace: "+namespace+", ", 1)
@@ -148,6 +149,7 @@ func TestRefusalsNameThePlaceOrTheFlag(t *testing.T) {
 		{documents: []string{strings.Replace(web, "name: web", "name: 7", 1)}, want: "metadata.name must be text"},
 		{documents: []string{strings.Replace(web, "Deployment", "DEPLOYMENT", 1)}, want: "did you mean Deployment?"},
 		{documents: []string{web, claim}, want: "Give --volumes Pinned or --volumes Disposable"},
+		{documents: manySecrets, want: "in.yaml:257: Secret c128: a workload can list 128 Secrets"},
 		{documents: many, want: "Split the input"},
 		{documents: []string{strings.Replace(settings, "}}", "}, data: {a: "+strings.Repeat("x", 513<<10)+"}}", 1)}, want: "the largest is configmap/settings\nSplit"},
 		{documents: []string{secret}, want: "no object to wrap"},

@@ -162,6 +162,8 @@ type Field struct {
 	Type string
 	// Children are the sorted names of the fields inside an object.
 	Children []string
+	// Max is the maximum of a number, or the maxItems of a list. It is 0 if there is none.
+	Max int64
 }
 
 // Lookup follows the Field of a validation error, and returns the deepest field that the schema knows.
@@ -178,7 +180,13 @@ func (s *Schema) Lookup(path string) (known Field, unknown string) {
 		}
 		node, path = next, strings.TrimPrefix(rest, ".")
 	}
-	return Field{Type: node.Type, Children: slices.Sorted(maps.Keys(node.Properties))}, path
+	known = Field{Type: node.Type, Children: slices.Sorted(maps.Keys(node.Properties))}
+	if limits := node.ValueValidation; limits != nil && limits.Maximum != nil {
+		known.Max = int64(*limits.Maximum)
+	} else if limits != nil && limits.MaxItems != nil {
+		known.Max = *limits.MaxItems
+	}
+	return known, path
 }
 
 // descend follows the first step of path. It returns nil if node has no such child.
