@@ -70,7 +70,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	}
 	member := connection.Member{
 		Name: "self", Program: names.Agent, AllowNamespaces: opts.AllowNamespaces,
-		Spoke: connection.StaticCredentials(credentials.Access{Config: cfg}), Hub: keeper.Follow,
+		Spoke: connection.StaticCredentials(credentials.ClientConfig{Config: cfg}), Hub: keeper.Follow,
 		WhileConnected: controller.HeartbeatAndRenew(opts.Now, func(ctx context.Context, hub *connection.Hub) error {
 			return keeper.Renew(ctx, hub.GetClient(), client.ObjectKey{Namespace: hub.Namespace, Name: names.Agent})
 		}),

@@ -82,7 +82,7 @@ func (l *leaveFlags) run(ctx context.Context, a *app, name string) error {
 	return nil
 }
 
-func (a *app) showRemains(name string, remains install.Remains) {
+func (a *app) showRemains(name string, remains install.Leftovers) {
 	if len(remains.Workloads) == 0 {
 		return
 	}

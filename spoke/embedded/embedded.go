@@ -50,7 +50,7 @@ func Setup(mgr manager.Manager, busySpokes int) (*Agent, error) {
 func (a *Agent) Serve(ctx context.Context, s Spoke) {
 	a.controllers.Serve(ctx, connection.Member{
 		Name: multicluster.ClusterName(s.Name), Program: names.Hub, LeaseHolder: s.LeaseHolder, AllowNamespaces: []string{metav1.NamespaceDefault},
-		Spoke: s.Credentials.Follow, Hub: connection.StaticCredentials(credentials.Access{Cluster: s.Name, Config: a.hub}),
+		Spoke: s.Credentials.Follow, Hub: connection.StaticCredentials(credentials.ClientConfig{Cluster: s.Name, Config: a.hub}),
 		OnSpokeError: func(err error) { s.OnStatus(ctx, err) },
 		WhileConnected: controller.HeartbeatAndRenew(time.Now, func(ctx context.Context, hub *connection.Hub) error {
 			s.OnStatus(ctx, nil)

@@ -9,13 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-func read(t *testing.T, format Format, secret *corev1.Secret) Access {
+func read(t *testing.T, format Format, secret *corev1.Secret) ClientConfig {
 	t.Helper()
-	access, err := format.Read(secret)
+	creds, err := format.Read(secret)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return access
+	return creds
 }
 
 func TestOnlyANewInvitationUndoesARenewal(t *testing.T) {

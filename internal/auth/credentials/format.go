@@ -7,8 +7,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// Access is what a Secret grants.
-type Access struct {
+// ClientConfig is what a Secret grants.
+type ClientConfig struct {
 	// Cluster is the name of the spoke's RemoteCluster, in credentials for the hub.
 	Cluster string
 	Config  *rest.Config
@@ -19,7 +19,7 @@ type Access struct {
 // Format is one way to keep Access in a Secret.
 type Format interface {
 	// Read never quotes the Secret's data in an error.
-	Read(*corev1.Secret) (Access, error)
+	Read(*corev1.Secret) (ClientConfig, error)
 	// SetToken puts a renewed token in the Secret.
 	SetToken(secret *corev1.Secret, token string) error
 }
@@ -31,9 +31,9 @@ func Fingerprint(token string) string { return names.Hash(12, token) }
 type ToHub struct{}
 
 // Read implements Format.
-func (ToHub) Read(s *corev1.Secret) (Access, error) {
+func (ToHub) Read(s *corev1.Secret) (ClientConfig, error) {
 	h, err := FromSecret(s)
-	return Access{Cluster: h.Cluster, Config: h.Config(), ConfigHash: names.Hash(32, h.Cluster, h.Server, h.ServerName, string(h.CA))}, err
+	return ClientConfig{Cluster: h.Cluster, Config: h.Config(), ConfigHash: names.Hash(32, h.Cluster, h.Server, h.ServerName, string(h.CA))}, err
 }
 
 // SetToken implements Format.

@@ -16,14 +16,14 @@ const KeyKubeconfig = "kubeconfig"
 
 // Kubeconfig returns one with a single context.
 func Kubeconfig(cluster *clientcmdapi.Cluster, token string) ([]byte, error) {
-	return write(cluster, &clientcmdapi.AuthInfo{Token: token})
+	return encodeKubeconfig(cluster, &clientcmdapi.AuthInfo{Token: token})
 }
 
-func write(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) ([]byte, error) {
-	return clientcmd.Write(single(cluster, user))
+func encodeKubeconfig(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) ([]byte, error) {
+	return clientcmd.Write(singleContext(cluster, user))
 }
 
-func single(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) clientcmdapi.Config {
+func singleContext(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) clientcmdapi.Config {
 	const name = "spoke"
 	return clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{name: cluster}, AuthInfos: map[string]*clientcmdapi.AuthInfo{name: user},
@@ -35,18 +35,18 @@ func single(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) clientcm
 type ToSpoke struct{}
 
 // Read implements Format. It refuses a kubeconfig that would run a program or read a file on the hub.
-func (ToSpoke) Read(s *corev1.Secret) (Access, error) {
-	access, err := readKubeconfig(s.Data[KeyKubeconfig])
+func (ToSpoke) Read(s *corev1.Secret) (ClientConfig, error) {
+	creds, err := readKubeconfig(s.Data[KeyKubeconfig])
 	if err != nil {
-		return Access{}, fmt.Errorf("the key %q of Secret %s/%s %w", KeyKubeconfig, s.Namespace, s.Name, err)
+		return ClientConfig{}, fmt.Errorf("the key %q of Secret %s/%s %w", KeyKubeconfig, s.Namespace, s.Name, err)
 	}
-	return access, nil
+	return creds, nil
 }
 
-func readKubeconfig(data []byte) (Access, error) {
-	_, cluster, user, err := current(data)
+func readKubeconfig(data []byte) (ClientConfig, error) {
+	_, cluster, user, err := currentContext(data)
 	if err != nil {
-		return Access{}, err
+		return ClientConfig{}, err
 	}
 	for _, refused := range []struct {
 		set               bool
@@ -60,21 +60,21 @@ func readKubeconfig(data []byte) (Access, error) {
 		{cluster.CertificateAuthority != "", "certificate-authority", "read a file", "use certificate-authority-data"},
 	} {
 		if refused.set {
-			return Access{}, fmt.Errorf("is refused, since its %s would %s on the hub: %s", refused.field, refused.does, refused.cure)
+			return ClientConfig{}, fmt.Errorf("is refused, since its %s would %s on the hub: %s", refused.field, refused.does, refused.cure)
 		}
 	}
 	// No other entry of the file is so much as validated, which would open the files that it names.
-	config, err := clientcmd.NewDefaultClientConfig(single(cluster, user), nil).ClientConfig()
+	config, err := clientcmd.NewDefaultClientConfig(singleContext(cluster, user), nil).ClientConfig()
 	if err != nil {
-		return Access{}, errors.New("lacks a server, or has credentials that contradict each other")
+		return ClientConfig{}, errors.New("lacks a server, or has credentials that contradict each other")
 	}
 	user.Token = ""
-	way, err := write(cluster, user)
-	return Access{Config: config, ConfigHash: names.Hash(32, string(way))}, err
+	withoutToken, err := encodeKubeconfig(cluster, user)
+	return ClientConfig{Config: config, ConfigHash: names.Hash(32, string(withoutToken))}, err
 }
 
-// current returns a kubeconfig, with the cluster and the user of its current context.
-func current(data []byte) (*clientcmdapi.Config, *clientcmdapi.Cluster, *clientcmdapi.AuthInfo, error) {
+// currentContext returns a kubeconfig, with the cluster and the user of its current context.
+func currentContext(data []byte) (*clientcmdapi.Config, *clientcmdapi.Cluster, *clientcmdapi.AuthInfo, error) {
 	if len(data) == 0 {
 		return nil, nil, nil, errors.New("is missing or empty")
 	}
@@ -92,7 +92,7 @@ func current(data []byte) (*clientcmdapi.Config, *clientcmdapi.Cluster, *clientc
 
 // SetToken implements Format.
 func (ToSpoke) SetToken(s *corev1.Secret, token string) error {
-	config, _, user, err := current(s.Data[KeyKubeconfig])
+	config, _, user, err := currentContext(s.Data[KeyKubeconfig])
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	askedLife = 30 * 24 * time.Hour
+	requestedLifetime = 30 * 24 * time.Hour
 	// retryAfter is the pause after a renewal that failed.
 	retryAfter = 30 * time.Second
 	// renewalAnnotation on the Secret holds a renewal, as JSON.
@@ -38,35 +38,35 @@ type renewal struct {
 
 // Renew keeps the token of an account fresh until ctx ends, by asking the cluster that it leads to.
 // One that was given is replaced at once. Credentials of any other kind are left alone.
-func (k *Renewer) Renew(ctx context.Context, issuer client.Client, account client.ObjectKey) error {
+func (r *Renewer) Renew(ctx context.Context, issuer client.Client, account client.ObjectKey) error {
 	for {
-		edited := k.Secrets.nextEdit()
-		secret, access, err := k.read(ctx)
+		changed := r.Secrets.nextChange()
+		secret, creds, err := r.read(ctx)
 		if err != nil {
 			return err
 		}
 		// A longer wait would miss a clock that is set, or a machine that sleeps.
 		wait := time.Minute
-		if token := access.Config.BearerToken; claimsOf(token).Subject == "system:serviceaccount:"+account.Namespace+":"+account.Name {
-			wait = min(wait, due(secret, token).Sub(k.Now()))
+		if token := creds.Config.BearerToken; claimsOf(token).Subject == "system:serviceaccount:"+account.Namespace+":"+account.Name {
+			wait = min(wait, renewalTime(secret, token).Sub(r.Now()))
 		}
 		if wait <= 0 {
 			// After a success, the Secret's own event ends this wait.
 			wait = retryAfter
-			if err := k.renew(ctx, issuer, account, secret); err != nil && ctx.Err() == nil {
-				log.FromContext(ctx).Error(err, "Can't renew the token", "secret", k.Key)
+			if err := r.renew(ctx, issuer, account, secret); err != nil && ctx.Err() == nil {
+				log.FromContext(ctx).Error(err, "Can't renew the token", "secret", r.Key)
 			}
 		}
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-edited:
+		case <-changed:
 		case <-time.After(wait):
 		}
 	}
 }
 
-func due(secret *corev1.Secret, token string) time.Time {
+func renewalTime(secret *corev1.Secret, token string) time.Time {
 	var r renewal
 	if json.Unmarshal([]byte(secret.Annotations[renewalAnnotation]), &r) != nil || r.Token != credentials.Fingerprint(token) {
 		return time.Time{}
@@ -74,29 +74,29 @@ func due(secret *corev1.Secret, token string) time.Time {
 	return r.Due
 }
 
-func (k *Renewer) renew(ctx context.Context, issuer client.Client, account client.ObjectKey, secret *corev1.Secret) error {
+func (r *Renewer) renew(ctx context.Context, issuer client.Client, account client.ObjectKey, secret *corev1.Secret) error {
 	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
 	defer cancel()
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(askedLife.Seconds()))}}
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(requestedLifetime.Seconds()))}}
 	err := issuer.SubResource("token").Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: account.Namespace, Name: account.Name}}, request)
 	if err != nil {
 		return err
 	}
 	token := request.Status.Token
-	life := claimsOf(token).life()
-	next, err := json.Marshal(renewal{Token: credentials.Fingerprint(token), Due: k.Now().Add(life / 3).UTC().Truncate(time.Second)})
+	lifetime := claimsOf(token).lifetime()
+	next, err := json.Marshal(renewal{Token: credentials.Fingerprint(token), Due: r.Now().Add(lifetime / 3).UTC().Truncate(time.Second)})
 	if err != nil {
 		return err
 	}
-	if err := k.Format.SetToken(secret, token); err != nil {
+	if err := r.Format.SetToken(secret, token); err != nil {
 		return err
 	}
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, renewalAnnotation, string(next))
-	if err := k.Secrets.writer.Update(ctx, secret); err != nil {
+	if err := r.Secrets.writer.Update(ctx, secret); err != nil {
 		// An admission policy's refusal may quote the Secret.
 		return fmt.Errorf("it wasn't stored: %s", cmp.Or(apierrors.ReasonForError(err), "no answer"))
 	}
-	log.FromContext(ctx).Info("Renewed the token", "secret", k.Key, "life", life.String())
+	log.FromContext(ctx).Info("Renewed the token", "secret", r.Key, "life", lifetime.String())
 	return nil
 }
 
@@ -122,7 +122,7 @@ func claimsOf(token string) claims {
 	return c
 }
 
-// life is what was granted, which may be less than was asked. No API server grants under ten minutes.
-func (c claims) life() time.Duration {
+// lifetime is what was granted, which may be less than was asked. No API server grants under ten minutes.
+func (c claims) lifetime() time.Duration {
 	return max(10*time.Minute, time.Duration(c.Expires-c.IssuedAt)*time.Second)
 }

@@ -21,10 +21,10 @@ import (
 // ToFlotilla makes upstream's objects Flotilla's, and returns those. It checks them and the ones that
 // were Flotilla's already, and takes from exported ones what an API server added.
 func ToFlotilla(documents []*manifest.Document) (converted []*manifest.Document, err error) {
-	var faults []error
+	var errs []error
 	for _, d := range documents {
 		if err := d.RequireName(); err != nil {
-			faults = append(faults, err)
+			errs = append(errs, err)
 			continue
 		}
 		if d.IsUpstream() {
@@ -36,10 +36,10 @@ func ToFlotilla(documents []*manifest.Document) (converted []*manifest.Document,
 			d.Clean()
 		}
 		if ours {
-			faults = append(faults, d.Check())
+			errs = append(errs, d.Check())
 		}
 	}
-	return converted, errors.Join(faults...)
+	return converted, errors.Join(errs...)
 }
 
 // Advice says what the workloads among converted documents need before they can run on spokes.

@@ -13,8 +13,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// symptoms are words in Go's errors that point at one part of the route.
-var symptoms = []struct{ words, advice string }{
+// connectionAdvice are words in Go's errors that point at one part of the route.
+var connectionAdvice = []struct{ words, advice string }{
 	{"unknown authority", "The hub's CA didn't sign the certificate there: correct --hub-url, or give --hub-ca"},
 	{"x509:", "The certificate there doesn't fit: correct --hub-url, or give --hub-tls-server-name"},
 	{"Unauthorized", "What answers there doesn't accept the hub's tokens: give the hub's API server itself in --hub-url"},
@@ -22,10 +22,10 @@ var symptoms = []struct{ words, advice string }{
 	{"", "For more, run on the spoke: " + agentComponent.logs()},
 }
 
-// linkFault quotes the agent's latest complaint about the hub. Only the agent knows what the
+// agentConnectionError quotes the agent's latest complaint about the hub. Only the agent knows what the
 // address leads to from inside the spoke. It is nil if there is none, or no log to read.
-func (c cluster) linkFault(ctx context.Context) error {
-	joined, err := c.membership(ctx)
+func (c cluster) agentConnectionError(ctx context.Context) error {
+	joined, err := c.readAgentSecret(ctx)
 	if err != nil || joined.Server == "" {
 		return nil //nolint:nilerr // With nothing to go on, the caller keeps waiting.
 	}
@@ -36,18 +36,18 @@ func (c cluster) linkFault(ctx context.Context) error {
 		if err != nil {
 			continue
 		}
-		complaint := latestComplaint(log, joined.Hub)
-		for _, s := range symptoms {
-			if complaint != "" && strings.Contains(complaint, s.words) {
-				return notReady("the agent can't reach the hub at %s: %s\n%s", joined.Server, text.Line(complaint, maxQuote), s.advice)
+		hubError := latestHubError(log, joined.Hub)
+		for _, s := range connectionAdvice {
+			if hubError != "" && strings.Contains(hubError, s.words) {
+				return notReady("the agent can't reach the hub at %s: %s\n%s", joined.Server, text.Line(hubError, maxQuote), s.advice)
 			}
 		}
 	}
 	return nil
 }
 
-// latestComplaint reads what the agent's connection loop logs. It is empty if that is about an earlier address.
-func latestComplaint(log []byte, hub credentials.Hub) string {
+// latestHubError reads what the agent's connection loop logs. It is empty if that is about an earlier address.
+func latestHubError(log []byte, hub credentials.Hub) string {
 	for _, line := range slices.Backward(bytes.Split(log, []byte("\n"))) {
 		var entry struct {
 			Err string `json:"err"`

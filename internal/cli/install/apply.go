@@ -33,14 +33,14 @@ type settings struct {
 }
 
 // apply applies a base and returns the image that its Deployment now has.
-func (c cluster) apply(ctx context.Context, base deploy.Base, chosen settings) (image string, err error) {
+func (c cluster) apply(ctx context.Context, base deploy.Base, overrides settings) (image string, err error) {
 	objects, err := base.Objects()
 	if err != nil {
 		return "", err
 	}
 	for _, object := range objects {
 		if object.GetKind() == "Deployment" {
-			image, err = c.applyDeployment(ctx, object, chosen)
+			image, err = c.applyDeployment(ctx, object, overrides)
 		} else {
 			err = c.applyObject(ctx, object)
 		}
@@ -82,7 +82,7 @@ func established(crd *apiextensionsv1.CustomResourceDefinition) bool {
 	})
 }
 
-func (c cluster) applyDeployment(ctx context.Context, object *unstructured.Unstructured, chosen settings) (image string, err error) {
+func (c cluster) applyDeployment(ctx context.Context, object *unstructured.Unstructured, overrides settings) (image string, err error) {
 	client := c.AppsV1().Deployments(object.GetNamespace())
 	live, err := client.Get(ctx, object.GetName(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -90,7 +90,7 @@ func (c cluster) applyDeployment(ctx context.Context, object *unstructured.Unstr
 	} else if err != nil {
 		return "", err
 	}
-	deployment, image, err := chosen.adjust(object, live)
+	deployment, image, err := overrides.adjust(object, live)
 	if err != nil {
 		return "", err
 	}

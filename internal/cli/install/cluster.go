@@ -69,8 +69,8 @@ func connect(config *rest.Config) (cluster, error) {
 	return cluster{Interface: typed, dynamic: untyped}, err
 }
 
-// identity tells clusters apart, whatever address they are reached at.
-func (c cluster) identity(ctx context.Context) (string, error) {
+// clusterID tells clusters apart, whatever address they are reached at.
+func (c cluster) clusterID(ctx context.Context) (string, error) {
 	namespace, err := c.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
 		return "", err
@@ -78,7 +78,7 @@ func (c cluster) identity(ctx context.Context) (string, error) {
 	return string(namespace.UID), nil
 }
 
-func bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+func withDefaultTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if _, ok := ctx.Deadline(); ok {
 		return context.WithCancel(ctx)
 	}
@@ -141,8 +141,8 @@ func decode[T any](content runtime.Unstructured) (*T, error) {
 	return object, runtime.DefaultUnstructuredConverter.FromUnstructured(content.UnstructuredContent(), object)
 }
 
-// say reports a step. A writer that fails is no reason to stop halfway through an installation.
-func say(progress io.Writer, format string, args ...any) {
+// progressf reports a step. A writer that fails is no reason to stop halfway through an installation.
+func progressf(progress io.Writer, format string, args ...any) {
 	if progress != nil {
 		_, _ = fmt.Fprintf(progress, format+"\n", args...)
 	}

@@ -28,7 +28,7 @@ func Hub(ctx context.Context, hub *rest.Config, options HubOptions) error {
 	if err := options.Validate(); err != nil {
 		return err
 	}
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	c, err := connect(hub)
 	if err != nil {
@@ -37,11 +37,11 @@ func Hub(ctx context.Context, hub *rest.Config, options HubOptions) error {
 	if err := c.awaitRevokedTokens(ctx, options.Progress, deploy.Hub); err != nil {
 		return err
 	}
-	say(options.Progress, "Applying the hub's CRDs, roles and Deployment to %s", hub.Host)
+	progressf(options.Progress, "Applying the hub's CRDs, roles and Deployment to %s", hub.Host)
 	image, err := c.apply(ctx, deploy.Hub, settings{image: options.Image, ocm: options.OCM})
 	if err != nil {
 		return err
 	}
-	say(options.Progress, "Applied, with image %s", image)
+	progressf(options.Progress, "Applied, with image %s", image)
 	return nil
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// release leaves out Go's pseudo-versions, for which no image is built.
-var release = regexp.MustCompile(`^v\d+\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?$`)
+// releaseVersion leaves out Go's pseudo-versions, for which no image is built.
+var releaseVersion = regexp.MustCompile(`^v\d+\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?$`)
 
 // images are the candidates for a Deployment's image. Only shipped is never empty.
 type images struct {
@@ -32,7 +32,7 @@ type images struct {
 // choose upgrades an image only within its repository: another one is a mirror that someone chose.
 func (i images) choose() string {
 	standard := i.peer
-	if standard == "" && release.MatchString(i.version) {
+	if standard == "" && releaseVersion.MatchString(i.version) {
 		standard = repository(i.shipped) + ":" + i.version
 	}
 	if i.live != "" && repository(i.live) != repository(standard) {

@@ -39,44 +39,44 @@ func wantError(t *testing.T, err error, phrases ...string) {
 	}
 }
 
-// side is a running cluster, and an administrator's connection to it.
-type side struct {
+// testCluster is a running cluster, and an administrator's connection to it.
+type testCluster struct {
 	*controlplane.Cluster
 	cluster
 }
 
-func startSide(t *testing.T, name string, start func(context.Context, controlplane.Options) (*controlplane.Cluster, error)) side {
+func startCluster(t *testing.T, name string, start func(context.Context, controlplane.Options) (*controlplane.Cluster, error)) testCluster {
 	t.Helper()
 	plane, err := start(t.Context(), controlplane.Options{Name: name, Nodes: 1, Progress: t.Output()})
 	must(t, err)
 	t.Cleanup(func() { must(t, plane.Stop()) })
 	c, err := connect(plane.Config)
 	must(t, err)
-	return side{plane, c}
+	return testCluster{plane, c}
 }
 
-func (s side) deployment(t *testing.T, of component) *appsv1.Deployment {
+func (s testCluster) deployment(t *testing.T, target component) *appsv1.Deployment {
 	t.Helper()
-	d, err := s.AppsV1().Deployments(of.namespace).Get(t.Context(), of.name, metav1.GetOptions{})
+	d, err := s.AppsV1().Deployments(target.namespace).Get(t.Context(), target.name, metav1.GetOptions{})
 	must(t, err)
 	return d
 }
 
 func TestInstallation(t *testing.T) {
-	ctx, hub := t.Context(), startSide(t, "hub", controlplane.Start)
+	ctx, hub := t.Context(), startCluster(t, "hub", controlplane.Start)
 
 	t.Run("kubectl applies the bases, and their pods pass Pod Security restricted", func(t *testing.T) {
 		tools, err := binaries.EnsureTools(ctx, nil)
 		must(t, err)
-		for base, of := range map[string]component{"hub": hubComponent, "spoke": agentComponent} {
+		for base, target := range map[string]component{"hub": hubComponent, "spoke": agentComponent} {
 			out, err := exec.CommandContext(ctx, tools.Kubectl, "--kubeconfig", hub.Kubeconfig, "--cache-dir", t.TempDir(),
 				"apply", "--warnings-as-errors", "-k", "../../../deploy/"+base).CombinedOutput()
 			if err != nil {
 				t.Fatalf("%v: %s", err, out)
 			}
-			limited, cancel := bounded(ctx)
+			limited, cancel := withDefaultTimeout(ctx)
 			defer cancel()
-			must(t, hub.awaitRollout(limited, of))
+			must(t, hub.awaitRollout(limited, target))
 		}
 	})
 
@@ -102,7 +102,7 @@ func TestInstallation(t *testing.T) {
 	t.Run("view, edit and admin cover the workloads and no more", func(t *testing.T) { testUserRoles(t, hub) })
 }
 
-func testUserRoles(t *testing.T, hub side) {
+func testUserRoles(t *testing.T, hub testCluster) {
 	may := func(user, verb, resource string) bool {
 		resource, subresource, _ := strings.Cut(resource, "/")
 		review, err := hub.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{

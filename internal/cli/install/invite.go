@@ -35,19 +35,19 @@ func invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]json.
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
-	j := joining{JoinOptions: options}
-	if err := j.readHub(ctx, hub); err != nil {
+	op := operation{JoinOptions: options}
+	if err := op.readHub(ctx, hub); err != nil {
 		return nil, atHub(err)
 	}
-	if j.registered != nil && j.registered.Spec.ClusterID != "" && !j.Replace {
-		say(j.Progress, "Only the cluster that joined as %s before can use this invitation; for another, add --replace", j.Name)
+	if op.remoteCluster != nil && op.remoteCluster.Spec.ClusterID != "" && !op.Replace {
+		progressf(op.Progress, "Only the cluster that joined as %s before can use this invitation; for another, add --replace", op.Name)
 	}
-	if j.registered != nil && j.registered.Spec.KubeconfigSecretRef != nil {
-		say(j.Progress, "The hub goes on serving %s. Once the agent runs, remove spec.kubeconfigSecretRef from the RemoteCluster", j.Name)
+	if op.remoteCluster != nil && op.remoteCluster.Spec.KubeconfigSecretRef != nil {
+		progressf(op.Progress, "The hub goes on serving %s. Once the agent runs, remove spec.kubeconfigSecretRef from the RemoteCluster", op.Name)
 	}
-	access, err := j.admit(ctx, hub)
+	creds, err := op.registerAtHub(ctx, hub)
 	if err != nil {
 		return nil, err
 	}
@@ -56,16 +56,16 @@ func invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]json.
 	if err != nil {
 		return nil, err
 	}
-	rights, err := manifestRights(j.Manifests)
+	rights, err := manifestRights(op.Manifests)
 	if err != nil {
 		return nil, err
 	}
-	chosen := settings{image: j.Image, peerImage: j.hub.hubImage(ctx), allowNamespaces: j.AllowNamespaces}
+	overrides := settings{image: op.Image, peerImage: op.hub.hubImage(ctx), allowNamespaces: op.AllowNamespaces}
 	var manifests []json.RawMessage
 	for _, object := range slices.Concat(rights, objects) {
 		if object.GetKind() != "Deployment" {
 			manifests, err = appendDocument(manifests, object)
-		} else if deployment, _, failed := chosen.adjust(object, &appsv1.Deployment{}); failed != nil {
+		} else if deployment, _, failed := overrides.adjust(object, &appsv1.Deployment{}); failed != nil {
 			err = failed
 		} else {
 			manifests, err = appendDocument(manifests, deployment)
@@ -74,7 +74,7 @@ func invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]json.
 			return nil, err
 		}
 	}
-	return appendDocument(manifests, access.secret())
+	return appendDocument(manifests, creds.secret())
 }
 
 func appendDocument[T any](manifests []json.RawMessage, object T) ([]json.RawMessage, error) {

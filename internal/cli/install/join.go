@@ -20,174 +20,174 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	if err := options.Validate(); err != nil {
 		return err
 	}
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
-	j := joining{JoinOptions: options}
-	if err := j.survey(ctx, hub, spoke); err != nil {
+	op := operation{JoinOptions: options}
+	if err := op.preflight(ctx, hub, spoke); err != nil {
 		return err
 	}
-	access, err := j.admit(ctx, hub)
+	creds, err := op.registerAtHub(ctx, hub)
 	if err != nil {
 		return err
 	}
-	if err := j.awaitRevokedOnSpoke(ctx); err != nil {
+	if err := op.awaitRevokedOnSpoke(ctx); err != nil {
 		return err
 	}
-	if err := j.recallAgent(ctx, true); err != nil {
+	if err := op.deleteAgentWork(ctx, true); err != nil {
 		return fmt.Errorf("taking the agent over from OCM: %w", err)
 	}
-	if err := j.setManifests(ctx); err != nil {
+	if err := op.setManifests(ctx); err != nil {
 		return fmt.Errorf("on the spoke: %w", err)
 	}
-	image, err := j.spoke.apply(ctx, deploy.Spoke, settings{image: j.Image, peerImage: j.hub.hubImage(ctx), allowNamespaces: j.AllowNamespaces})
+	image, err := op.spoke.apply(ctx, deploy.Spoke, settings{image: op.Image, peerImage: op.hub.hubImage(ctx), allowNamespaces: op.AllowNamespaces})
 	if err != nil {
 		return fmt.Errorf("on the spoke: %w", err)
 	}
-	say(j.Progress, "Applied the agent, with image %s", image)
-	if err := storeAccess(ctx, spoke, access); err != nil {
+	progressf(op.Progress, "Applied the agent, with image %s", image)
+	if err := writeAgentSecret(ctx, spoke, creds); err != nil {
 		return err
 	}
-	say(j.Progress, "Gave the agent credentials for %s", access.Server)
-	return j.endPush(ctx)
+	progressf(op.Progress, "Gave the agent credentials for %s", creds.Server)
+	return op.endPush(ctx)
 }
 
-// survey reads both sides, and changes neither.
-func (j *joining) survey(ctx context.Context, hub, spoke *rest.Config) error {
-	if err := j.readHub(ctx, hub); err != nil {
+// preflight reads both sides, and changes neither.
+func (op *operation) preflight(ctx context.Context, hub, spoke *rest.Config) error {
+	if err := op.readHub(ctx, hub); err != nil {
 		return atHub(err)
 	}
-	if err := j.readSpoke(ctx, spoke); err != nil {
+	if err := op.readSpoke(ctx, spoke); err != nil {
 		return fmt.Errorf("on the spoke: %w", err)
 	}
-	if err := j.conflict(); err != nil {
+	if err := op.checkNameConflict(); err != nil {
 		return err
 	}
-	if j.earlier.hubID != "" && j.earlier.hubID != j.hubID {
+	if op.previous.hubID != "" && op.previous.hubID != op.hubID {
 		// A rebuilt hub is another one too, so this can't be refused.
-		say(j.Progress, "Warning: the spoke was joined to another hub, at %s, and now leaves it", text.Line(j.earlier.Server, 200))
+		progressf(op.Progress, "Warning: the spoke was joined to another hub, at %s, and now leaves it", text.Line(op.previous.Server, 200))
 	}
-	return j.checkOtherNames(ctx)
+	return op.checkOtherNames(ctx)
 }
 
 // checkOtherNames refuses a spoke that the hub knows by another name. In push mode, only the hub can tell.
-func (j *joining) checkOtherNames(ctx context.Context) error {
-	all, err := j.hub.dynamic.Resource(remoteClusters).List(ctx, metav1.ListOptions{})
+func (op *operation) checkOtherNames(ctx context.Context) error {
+	all, err := op.hub.dynamic.Resource(remoteClusters).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return atHub(err)
 	}
 	for _, rc := range all.Items {
-		if id, _, _ := unstructured.NestedString(rc.Object, "spec", "clusterID"); id == j.spokeID && rc.GetName() != j.Name && rc.GetDeletionTimestamp() == nil {
-			return fmt.Errorf("the spoke is joined as %q, not as %q: check the name and --spoke-context", rc.GetName(), j.Name)
+		if id, _, _ := unstructured.NestedString(rc.Object, "spec", "clusterID"); id == op.spokeID && rc.GetName() != op.Name && rc.GetDeletionTimestamp() == nil {
+			return fmt.Errorf("the spoke is joined as %q, not as %q: check the name and --spoke-context", rc.GetName(), op.Name)
 		}
 	}
 	return nil
 }
 
-// admit does the hub's side of a join, and returns the agent's credentials.
-func (j *joining) admit(ctx context.Context, hub *rest.Config) (access membership, err error) {
-	if j.registered != nil && j.registered.DeletionTimestamp != nil {
-		return access, fmt.Errorf("the RemoteCluster %s is being deleted: try again once it is gone", j.Name)
+// registerAtHub does the hub's side of a join, and returns the agent's credentials.
+func (op *operation) registerAtHub(ctx context.Context, hub *rest.Config) (creds agentSecret, err error) {
+	if op.remoteCluster != nil && op.remoteCluster.DeletionTimestamp != nil {
+		return creds, fmt.Errorf("the RemoteCluster %s is being deleted: try again once it is gone", op.Name)
 	}
-	access.hubID = j.hubID
-	if access.Hub, access.chosen, err = j.route(hub); err != nil {
-		return access, err
+	creds.hubID = op.hubID
+	if creds.Hub, creds.explicitEndpoint, err = op.agentEndpoint(hub); err != nil {
+		return creds, err
 	}
-	reachable, err := j.probe(ctx, access)
+	reachable, err := op.probeEndpoint(ctx, creds)
 	if err != nil {
-		return access, err
+		return creds, err
 	}
 
-	if err := j.register(ctx); err != nil {
-		return access, fmt.Errorf("registering %s at the hub: %w", j.Name, err)
+	if err := op.register(ctx); err != nil {
+		return creds, fmt.Errorf("registering %s at the hub: %w", op.Name, err)
 	}
-	if err := j.revoke(ctx); err != nil {
-		return access, fmt.Errorf("revoking the credentials of %s: %w", j.Name, err)
+	if err := op.revokeIfReplacing(ctx); err != nil {
+		return creds, fmt.Errorf("revoking the credentials of %s: %w", op.Name, err)
 	}
-	say(j.Progress, "Registered %s; waiting for the hub to create its access", j.Name)
-	if access.Token, err = j.hub.issueToken(ctx, j.Name); err != nil {
-		return access, err
+	progressf(op.Progress, "Registered %s; waiting for the hub to create its access", op.Name)
+	if creds.Token, err = op.hub.issueToken(ctx, op.Name); err != nil {
+		return creds, err
 	}
-	if err := j.settleName(ctx); err != nil {
-		return access, fmt.Errorf("giving the name %s to the cluster: %w", j.Name, err)
+	if err := op.resolveClaim(ctx); err != nil {
+		return creds, fmt.Errorf("giving the name %s to the cluster: %w", op.Name, err)
 	}
 	if reachable {
-		if err := checkAccess(ctx, access.Hub); err != nil {
-			return access, err
+		if err := checkToken(ctx, creds.Hub); err != nil {
+			return creds, err
 		}
 	}
-	return access, nil
+	return creds, nil
 }
 
-// joining is a join and what it found on both sides before changing either.
-type joining struct {
+// operation is a join and what it found on both sides before changing either.
+type operation struct {
 	JoinOptions
 
 	hub, spoke cluster
 	hubID      string
 	// spokeID is empty in an invitation, which never sees the spoke.
 	spokeID string
-	// registered is nil if the name is new.
-	registered *v1alpha1.RemoteCluster
-	earlier    membership
+	// remoteCluster is nil if the name is new.
+	remoteCluster *v1alpha1.RemoteCluster
+	previous      agentSecret
 }
 
-func (j *joining) readHub(ctx context.Context, config *rest.Config) (err error) {
-	if j.hub, err = connect(config); err != nil {
+func (op *operation) readHub(ctx context.Context, config *rest.Config) (err error) {
+	if op.hub, err = connect(config); err != nil {
 		return err
 	}
-	if j.registered, err = j.hub.findRemoteCluster(ctx, j.Name); err != nil {
+	if op.remoteCluster, err = op.hub.findRemoteCluster(ctx, op.Name); err != nil {
 		return err
 	}
-	j.hubID, err = j.hub.identity(ctx)
+	op.hubID, err = op.hub.clusterID(ctx)
 	return err
 }
 
-func (j *joining) readSpoke(ctx context.Context, config *rest.Config) (err error) {
-	if j.spoke, err = connect(config); err != nil {
+func (op *operation) readSpoke(ctx context.Context, config *rest.Config) (err error) {
+	if op.spoke, err = connect(config); err != nil {
 		return err
 	}
-	if j.spokeID, err = j.spoke.identity(ctx); err != nil {
+	if op.spokeID, err = op.spoke.clusterID(ctx); err != nil {
 		return err
 	}
-	j.earlier, err = j.spoke.membership(ctx)
+	op.previous, err = op.spoke.readAgentSecret(ctx)
 	return err
 }
 
-// conflict catches the slip of a wrong name or context, which would give two clusters one share.
-func (j *joining) conflict() error {
-	if j.earlier.Cluster != "" && j.earlier.Cluster != j.Name {
+// checkNameConflict catches the slip of a wrong name or context, which would give two clusters one share.
+func (op *operation) checkNameConflict() error {
+	if op.previous.Cluster != "" && op.previous.Cluster != op.Name {
 		return fmt.Errorf("the spoke is already joined as %q: check --spoke-context, or use that name. "+
-			"To rename it, first run \"kubectl flotilla leave %[1]s\" with that --spoke-context", j.earlier.Cluster)
+			"To rename it, first run \"kubectl flotilla leave %[1]s\" with that --spoke-context", op.previous.Cluster)
 	}
-	if j.registered == nil || j.Replace || j.registered.Spec.ClusterID == j.spokeID {
+	if op.remoteCluster == nil || op.Replace || op.remoteCluster.Spec.ClusterID == op.spokeID {
 		return nil
 	}
-	if j.registered.Spec.ClusterID != "" {
+	if op.remoteCluster.Spec.ClusterID != "" {
 		return fmt.Errorf("the hub knows another cluster as %q: check --spoke-context, or choose another name. "+
-			"If this one replaces it, add --replace", j.Name)
+			"If this one replaces it, add --replace", op.Name)
 	}
-	sameSpoke := j.earlier.hubID == j.hubID
+	sameSpoke := op.previous.hubID == op.hubID
 	// The hub's record is the better witness, but replacing the RemoteCluster's manifest drops it.
-	if recorded, ok := j.registered.Annotations[annotationSpokeID]; ok {
-		sameSpoke = recorded == j.spokeID
+	if recorded, ok := op.remoteCluster.Annotations[annotationSpokeID]; ok {
+		sameSpoke = recorded == op.spokeID
 	}
-	if isReady(j.registered) && !sameSpoke {
-		return fmt.Errorf("another cluster is already joined as %q, and is Ready: check --spoke-context, or choose another name", j.Name)
+	if isReady(op.remoteCluster) && !sameSpoke {
+		return fmt.Errorf("another cluster is already joined as %q, and is Ready: check --spoke-context, or choose another name", op.Name)
 	}
 	return nil
 }
 
-// probe tries the agent's route from this machine, and reports whether anything answered.
-func (j *joining) probe(ctx context.Context, access membership) (reachable bool, err error) {
-	if !access.chosen && isLoopback(access.Server) {
-		say(j.Progress, "Warning: a pod can't reach the hub at %s, a loopback address; give --hub-url", access.Server)
+// probeEndpoint tries the agent's route from this machine, and reports whether anything answered.
+func (op *operation) probeEndpoint(ctx context.Context, creds agentSecret) (reachable bool, err error) {
+	if !creds.explicitEndpoint && isLoopback(creds.Server) {
+		progressf(op.Progress, "Warning: a pod can't reach the hub at %s, a loopback address; give --hub-url", creds.Server)
 	}
-	if j.SkipHubCheck {
+	if op.SkipHubCheck {
 		return false, nil
 	}
-	err = checkRoute(ctx, access.Hub)
-	if errors.Is(err, errOutOfReach) {
-		say(j.Progress, "Warning: %s is unchecked, since %v", access.Server, err)
+	err = checkEndpoint(ctx, creds.Hub)
+	if errors.Is(err, errUnreachable) {
+		progressf(op.Progress, "Warning: %s is unchecked, since %v", creds.Server, err)
 		return false, nil
 	}
 	return err == nil, err

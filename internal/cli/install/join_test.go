@@ -22,15 +22,15 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/fleet/loopback"
 )
 
-// pair is two bare API servers. The test does the controllers' part.
-type pair struct{ hub, spoke side }
+// hubAndSpoke is two bare API servers. The test does the controllers' part.
+type hubAndSpoke struct{ hub, spoke testCluster }
 
-func (p pair) join(ctx context.Context, options JoinOptions) error {
+func (p hubAndSpoke) join(ctx context.Context, options JoinOptions) error {
 	options.Name = cmp.Or(options.Name, "eu-1")
 	return Join(ctx, p.hub.Config, p.spoke.Config, options)
 }
 
-func (p pair) setReady(t *testing.T, status metav1.ConditionStatus, reason string) {
+func (p hubAndSpoke) setReady(t *testing.T, status metav1.ConditionStatus, reason string) {
 	t.Helper()
 	patch := fmt.Appendf(nil, `{"status":{"observedGeneration":100,"conditions":[
 		{"type":"Ready","status":%q,"reason":%q,"message":"","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`, status, reason)
@@ -38,27 +38,27 @@ func (p pair) setReady(t *testing.T, status metav1.ConditionStatus, reason strin
 	must(t, err)
 }
 
-func within(t *testing.T, limit time.Duration) context.Context {
+func withTimeout(t *testing.T, limit time.Duration) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	t.Cleanup(cancel)
 	return ctx
 }
 
 func TestJoin(t *testing.T) {
-	p := pair{hub: startSide(t, "hub", controlplane.StartAPIServer), spoke: startSide(t, "spoke", controlplane.StartAPIServer)}
+	p := hubAndSpoke{hub: startCluster(t, "hub", controlplane.StartAPIServer), spoke: startCluster(t, "spoke", controlplane.StartAPIServer)}
 	wantError(t, p.join(t.Context(), JoinOptions{}), "no Flotilla hub")
 	must(t, Hub(t.Context(), p.hub.Config, HubOptions{Image: testImage}))
 
 	// Each step starts from what the last one left.
-	_ = t.Run("a wrong address or CA is refused before any write", p.testWrongRoutes) &&
+	_ = t.Run("a wrong address or CA is refused before any write", p.testWrongEndpoints) &&
 		t.Run("a hub that isn't running is named", p.testStoppedHub) &&
 		t.Run("another cluster at the address is refused", p.testOtherServer) &&
 		t.Run("the agent gets working credentials, and a repeat keeps its settings", p.testJoinAndRepeat) &&
-		t.Run("a slip of name or context is refused", p.testSlips) &&
+		t.Run("a slip of name or context is refused", p.testWrongNameOrContext) &&
 		t.Run("an address that only the spoke could reach is judged by the agent's log", p.testAgentLog)
 }
 
-func (p pair) testWrongRoutes(t *testing.T) {
+func (p hubAndSpoke) testWrongEndpoints(t *testing.T) {
 	ctx := t.Context()
 	plain := httptest.NewServer(http.NotFoundHandler())
 	defer plain.Close()
@@ -75,8 +75,8 @@ func (p pair) testWrongRoutes(t *testing.T) {
 	}
 }
 
-func (p pair) testStoppedHub(t *testing.T) {
-	wantError(t, p.join(within(t, 3*time.Second), JoinOptions{}), "the hub isn't running")
+func (p hubAndSpoke) testStoppedHub(t *testing.T) {
+	wantError(t, p.join(withTimeout(t, 3*time.Second), JoinOptions{}), "the hub isn't running")
 
 	namespace := names.ClusterNamespace("eu-1")
 	_, err := p.hub.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
@@ -86,26 +86,26 @@ func (p pair) testStoppedHub(t *testing.T) {
 	must(t, err)
 }
 
-func (p pair) testOtherServer(t *testing.T) {
+func (p hubAndSpoke) testOtherServer(t *testing.T) {
 	wantError(t, p.join(t.Context(), JoinOptions{HubURL: p.spoke.Config.Host, HubCA: p.spoke.Config.CAData}), "doesn't accept the hub's tokens")
 	must(t, p.join(t.Context(), JoinOptions{HubURL: p.spoke.Config.Host, SkipHubCheck: true}))
 }
 
-func (p pair) testJoinAndRepeat(t *testing.T) {
+func (p hubAndSpoke) testJoinAndRepeat(t *testing.T) {
 	ctx := t.Context()
-	link, err := loopback.NewRelay(strings.TrimPrefix(p.hub.Config.Host, "https://"))
+	relay, err := loopback.NewRelay(strings.TrimPrefix(p.hub.Config.Host, "https://"))
 	must(t, err)
-	defer link.Close()
-	server := "https://" + link.Address()
+	defer relay.Close()
+	server := "https://" + relay.Address()
 	must(t, p.join(ctx, JoinOptions{HubURL: server, Labels: map[string]string{"region": "eu"}, HeartbeatSeconds: 2, AllowNamespaces: []string{"ci"}}))
 	const upgrade = "example.com/flotilla:v2"
 	must(t, Hub(ctx, p.hub.Config, HubOptions{Image: upgrade}))
 	must(t, p.join(ctx, JoinOptions{Labels: map[string]string{"tier": "prod"}}))
 
-	held, err := p.spoke.membership(ctx)
+	creds, err := p.spoke.readAgentSecret(ctx)
 	must(t, err)
-	if user, err := whoAmI(ctx, held.Hub); held.Server != server || user != "system:serviceaccount:flotilla-cluster-eu-1:flotilla-agent" {
-		t.Errorf("the agent is %q (%v) at %s", user, err, held.Server)
+	if user, err := whoAmI(ctx, creds.Hub); creds.Server != server || user != "system:serviceaccount:flotilla-cluster-eu-1:flotilla-agent" {
+		t.Errorf("the agent is %q (%v) at %s", user, err, creds.Server)
 	}
 	rc, err := p.hub.findRemoteCluster(ctx, "eu-1")
 	must(t, err)
@@ -118,14 +118,14 @@ func (p pair) testJoinAndRepeat(t *testing.T) {
 	}
 }
 
-func (p pair) testSlips(t *testing.T) {
+func (p hubAndSpoke) testWrongNameOrContext(t *testing.T) {
 	p.setReady(t, metav1.ConditionTrue, "Heartbeat")
 	must(t, WaitReady(t.Context(), p.hub.Config, "eu-1"))
 	wantError(t, p.join(t.Context(), JoinOptions{Name: "eu-2"}), `already joined as "eu-1"`)
 	wantError(t, Join(t.Context(), p.hub.Config, p.hub.Config, JoinOptions{Name: "eu-1"}), "another cluster is already joined")
 
 	p.setReady(t, metav1.ConditionUnknown, "Silent")
-	id, err := p.spoke.identity(t.Context())
+	id, err := p.spoke.clusterID(t.Context())
 	must(t, err)
 	pin := fmt.Appendf(nil, `{"spec":{"clusterID":%q}}`, id)
 	_, err = p.hub.dynamic.Resource(remoteClusters).Patch(t.Context(), "eu-1", types.MergePatchType, pin, metav1.PatchOptions{})
@@ -133,7 +133,7 @@ func (p pair) testSlips(t *testing.T) {
 	wantError(t, Join(t.Context(), p.hub.Config, p.hub.Config, JoinOptions{Name: "eu-1"}), "the hub knows another cluster")
 }
 
-func (p pair) testAgentLog(t *testing.T) {
+func (p hubAndSpoke) testAgentLog(t *testing.T) {
 	ctx := t.Context()
 	closed, err := loopback.Reserve()
 	must(t, err)
@@ -147,7 +147,7 @@ func (p pair) testAgentLog(t *testing.T) {
 	rolled := []byte(`{"status":{"observedGeneration":100,"replicas":1,"updatedReplicas":1,"readyReplicas":1,"availableReplicas":1}}`)
 	_, err = p.spoke.AppsV1().Deployments(names.AgentNamespace).Patch(ctx, names.Agent, types.MergePatchType, rolled, metav1.PatchOptions{}, "status")
 	must(t, err)
-	wantError(t, WaitJoined(within(t, 2*time.Second), p.hub.Config, p.spoke.Config, "eu-1"), "no heartbeat arrives", "kubectl logs", "--hub-url")
+	wantError(t, WaitJoined(withTimeout(t, 2*time.Second), p.hub.Config, p.spoke.Config, "eu-1"), "no heartbeat arrives", "kubectl logs", "--hub-url")
 
 	p.runAgentPod(t, fmt.Sprintf("not JSON\n"+`{"to":"hub","err":"Get \"%s/apis\": \u001b[2J connection refused"}`+"\n"+`{"to":"spoke","err":"other"}`, server))
 	err = waitJoined(ctx, p.hub.Config, p.spoke.Config, "eu-1", 50*time.Millisecond)
@@ -155,7 +155,7 @@ func (p pair) testAgentLog(t *testing.T) {
 }
 
 // runAgentPod binds the agent's pod to a node whose kubelet only serves a log.
-func (p pair) runAgentPod(t *testing.T, log string) {
+func (p hubAndSpoke) runAgentPod(t *testing.T, log string) {
 	kubelet := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, log) }))
 	t.Cleanup(kubelet.Close)
 	address := netip.MustParseAddrPort(kubelet.Listener.Addr().String())

@@ -27,8 +27,8 @@ type LeaveOptions struct {
 	Progress io.Writer
 }
 
-// Remains is what a cluster may still run after it has left.
-type Remains struct {
+// Leftovers is what a cluster may still run after it has left.
+type Leftovers struct {
 	Workloads []v1alpha1.WorkloadReference
 	// Unlisted counts the orphans beyond those that a RemoteCluster lists.
 	Unlisted int
@@ -37,138 +37,138 @@ type Remains struct {
 // Leave drains a spoke, deletes its RemoteCluster and, unless spoke is nil, removes its agent. What
 // remains is known once the RemoteCluster is deleted, even if a later step fails. DefaultTimeout
 // applies to each step after the drain.
-func Leave(ctx context.Context, hub, spoke *rest.Config, options LeaveOptions) (Remains, error) {
-	j := joining{JoinOptions: JoinOptions{Name: options.Name, Progress: options.Progress}}
-	if err := j.readHub(ctx, hub); err != nil {
-		return Remains{}, atHub(err)
+func Leave(ctx context.Context, hub, spoke *rest.Config, options LeaveOptions) (Leftovers, error) {
+	op := operation{JoinOptions: JoinOptions{Name: options.Name, Progress: options.Progress}}
+	if err := op.readHub(ctx, hub); err != nil {
+		return Leftovers{}, atHub(err)
 	}
 	if spoke != nil {
-		if err := j.readSpoke(ctx, spoke); err != nil {
-			return Remains{}, fmt.Errorf("on the spoke: %w", err)
+		if err := op.readSpoke(ctx, spoke); err != nil {
+			return Leftovers{}, fmt.Errorf("on the spoke: %w", err)
 		}
-		if err := j.mistaken(); err != nil {
-			return Remains{}, err
+		if err := op.checkSameSpoke(); err != nil {
+			return Leftovers{}, err
 		}
-		if err := j.checkOtherNames(ctx); err != nil {
-			return Remains{}, err
+		if err := op.checkOtherNames(ctx); err != nil {
+			return Leftovers{}, err
 		}
 	}
 
-	var remains Remains
+	var leftovers Leftovers
 	var err error
-	if j.registered != nil {
-		if options.Drain != nil && j.registered.DeletionTimestamp == nil {
-			if err := j.empty(ctx, options.Drain); err != nil {
-				return Remains{}, err
+	if op.remoteCluster != nil {
+		if options.Drain != nil && op.remoteCluster.DeletionTimestamp == nil {
+			if err := op.drainFully(ctx, options.Drain); err != nil {
+				return Leftovers{}, err
 			}
 		}
-		remains, err = j.deregister(ctx)
+		leftovers, err = op.deregister(ctx)
 	} else if spoke == nil {
-		err = fmt.Errorf("there is no RemoteCluster %q: \"kubectl flotilla clusters\" lists them", j.Name)
+		err = fmt.Errorf("there is no RemoteCluster %q: \"kubectl flotilla clusters\" lists them", op.Name)
 	}
 	if err == nil {
-		err = errors.Join(j.dropKubeconfig(ctx), j.recallAgent(ctx, false))
+		err = errors.Join(op.deleteKubeconfigIfPush(ctx), op.deleteAgentWork(ctx, false))
 	}
 	if err != nil || spoke == nil {
-		return remains, err
+		return leftovers, err
 	}
-	if err := UninstallAgent(ctx, spoke, j.Progress); err != nil {
-		return remains, fmt.Errorf("on the spoke: %w", err)
+	if err := UninstallAgent(ctx, spoke, op.Progress); err != nil {
+		return leftovers, fmt.Errorf("on the spoke: %w", err)
 	}
-	return remains, nil
+	return leftovers, nil
 }
 
-// mistaken catches the slip of a wrong name or context, which would remove another cluster's agent.
-func (j *joining) mistaken() error {
+// checkSameSpoke catches the slip of a wrong name or context, which would remove another cluster's agent.
+func (op *operation) checkSameSpoke() error {
 	var pinned string
-	if j.registered != nil {
-		pinned = j.registered.Spec.ClusterID
+	if op.remoteCluster != nil {
+		pinned = op.remoteCluster.Spec.ClusterID
 	}
 	switch {
-	case j.earlier.Cluster != "" && j.earlier.Cluster != j.Name:
-		return fmt.Errorf("the spoke is joined as %q, not as %q: check --spoke-context", j.earlier.Cluster, j.Name)
-	case pinned != "" && pinned != j.spokeID:
-		return fmt.Errorf("the hub knows another cluster as %q: check --spoke-context, or leave it out", j.Name)
-	case pinned == "" && j.earlier.hubID != "" && j.earlier.hubID != j.hubID:
+	case op.previous.Cluster != "" && op.previous.Cluster != op.Name:
+		return fmt.Errorf("the spoke is joined as %q, not as %q: check --spoke-context", op.previous.Cluster, op.Name)
+	case pinned != "" && pinned != op.spokeID:
+		return fmt.Errorf("the hub knows another cluster as %q: check --spoke-context, or leave it out", op.Name)
+	case pinned == "" && op.previous.hubID != "" && op.previous.hubID != op.hubID:
 		return errors.New(`the spoke is joined to another hub: check --context, or run "kubectl flotilla uninstall --agent" on the spoke`)
 	default:
 		return nil
 	}
 }
 
-func (j *joining) deregister(ctx context.Context) (Remains, error) {
-	ctx, cancel := bounded(ctx)
+func (op *operation) deregister(ctx context.Context) (Leftovers, error) {
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
-	running, err := j.hub.workloadsOn(ctx, j.Name)
+	running, err := op.hub.workloadsOn(ctx, op.Name)
 	if err != nil {
-		return Remains{}, err
+		return Leftovers{}, err
 	}
 	// The drain may have taken long.
-	rc, err := j.hub.findRemoteCluster(ctx, j.Name)
+	rc, err := op.hub.findRemoteCluster(ctx, op.Name)
 	if err != nil || rc == nil {
-		return Remains{}, err
+		return Leftovers{}, err
 	}
 	running = append(running, rc.Status.Orphans...)
 	slices.SortFunc(running, func(a, b v1alpha1.WorkloadReference) int { return cmp.Compare(a.String(), b.String()) })
-	remains := Remains{Workloads: slices.Compact(running), Unlisted: max(0, int(rc.Status.OrphanCount)-len(rc.Status.Orphans))}
+	leftovers := Leftovers{Workloads: slices.Compact(running), Unlisted: max(0, int(rc.Status.OrphanCount)-len(rc.Status.Orphans))}
 
-	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &j.registered.UID}}
-	if err := j.hub.dynamic.Resource(remoteClusters).Delete(ctx, j.Name, options); client.IgnoreNotFound(err) != nil {
-		return Remains{}, fmt.Errorf("deleting the RemoteCluster: %w", err)
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &op.remoteCluster.UID}}
+	if err := op.hub.dynamic.Resource(remoteClusters).Delete(ctx, op.Name, options); client.IgnoreNotFound(err) != nil {
+		return Leftovers{}, fmt.Errorf("deleting the RemoteCluster: %w", err)
 	}
-	say(j.Progress, "Deleted the RemoteCluster; waiting for the hub to revoke its access")
-	return remains, j.explainWait(ctx, awaitNone(ctx, func(ctx context.Context) ([]string, error) {
-		rc, err := j.hub.findRemoteCluster(ctx, j.Name)
+	progressf(op.Progress, "Deleted the RemoteCluster; waiting for the hub to revoke its access")
+	return leftovers, op.explainWait(ctx, awaitNone(ctx, func(ctx context.Context) ([]string, error) {
+		rc, err := op.hub.findRemoteCluster(ctx, op.Name)
 		// A cluster that OCM still accepts is imported again at once.
-		if rc == nil || rc.UID != j.registered.UID {
+		if rc == nil || rc.UID != op.remoteCluster.UID {
 			return nil, err
 		}
-		return []string{"the hub to release " + j.Name}, nil
+		return []string{"the hub to release " + op.Name}, nil
 	}))
 }
 
 // workloadsOn lists those that have a Bundle on a cluster, and so may have pods there.
 func (c cluster) workloadsOn(ctx context.Context, name string) (list []v1alpha1.WorkloadReference, err error) {
-	held, err := c.bundlesOf(ctx, name)
-	for i := range held {
-		if _, runsPods := kinds.Named(held[i].Spec.Workload.Kind); runsPods {
-			list = append(list, held[i].Spec.Workload)
+	bundles, err := c.bundlesOf(ctx, name)
+	for i := range bundles {
+		if _, runsPods := kinds.Named(bundles[i].Spec.Workload.Kind); runsPods {
+			list = append(list, bundles[i].Spec.Workload)
 		}
 	}
 	return list, err
 }
 
-// empty drains the cluster, and fails unless nothing is left that has a Bundle.
-func (j *joining) empty(ctx context.Context, drain func(context.Context) error) error {
-	running, err := j.hub.workloadsOn(ctx, j.Name)
+// drainFully drains the cluster, and fails unless nothing is left that has a Bundle.
+func (op *operation) drainFully(ctx context.Context, drain func(context.Context) error) error {
+	running, err := op.hub.workloadsOn(ctx, op.Name)
 	if err != nil {
 		return err
 	}
-	if len(running) > 0 && !isReady(j.registered) {
-		return fmt.Errorf("%s isn't Ready, so it can't stop its pods: mend its link, or add --force if it is gone for good", j.Name)
+	if len(running) > 0 && !isReady(op.remoteCluster) {
+		return fmt.Errorf("%s isn't Ready, so it can't stop its pods: mend its link, or add --force if it is gone for good", op.Name)
 	}
 	if err := drain(ctx); err != nil {
 		return err
 	}
-	if running, err = j.hub.workloadsOn(ctx, j.Name); err != nil || len(running) == 0 {
+	if running, err = op.hub.workloadsOn(ctx, op.Name); err != nil || len(running) == 0 {
 		return err
 	}
 	left := make([]string, len(running))
 	for i, workload := range running {
 		left[i] = workload.String()
 	}
-	return notReady("%s stays joined and drained, since it still has %s.\nMove or delete what is left, or add --force to leave it running", j.Name, text.List(left))
+	return notReady("%s stays joined and drained, since it still has %s.\nMove or delete what is left, or add --force to leave it running", op.Name, text.List(left))
 }
 
 // explainWait adds to a timeout that the hub isn't running, if it isn't.
-func (j *joining) explainWait(ctx context.Context, err error) error {
-	if _, late := errors.AsType[NotReadyError](err); !late {
+func (op *operation) explainWait(ctx context.Context, err error) error {
+	if _, timedOut := errors.AsType[NotReadyError](err); !timedOut {
 		return err
 	}
 	ctx, cancel := afterDeadline(ctx)
 	defer cancel()
-	if trouble := j.hub.trouble(ctx, hubComponent); trouble != nil {
-		return fmt.Errorf("%w\nThe hub isn't running: %w", err, trouble)
+	if problem := op.hub.diagnose(ctx, hubComponent); problem != nil {
+		return fmt.Errorf("%w\nThe hub isn't running: %w", err, problem)
 	}
 	return err
 }

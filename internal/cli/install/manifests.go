@@ -24,33 +24,33 @@ import (
 
 // setManifests grants or revokes the spoke's rights for ManifestWorkloads. If the options say neither,
 // it applies an existing grant again, so that an upgraded agent has the rights of its release.
-func (j *joining) setManifests(ctx context.Context) error {
-	if j.Manifests != nil && !*j.Manifests {
-		return j.optOut(ctx)
+func (op *operation) setManifests(ctx context.Context) error {
+	if op.Manifests != nil && !*op.Manifests {
+		return op.optOut(ctx)
 	}
-	if j.Manifests == nil {
-		if granted, err := j.spoke.grantsManifests(ctx); err != nil || !granted {
+	if op.Manifests == nil {
+		if granted, err := op.spoke.grantsManifests(ctx); err != nil || !granted {
 			return err
 		}
 	}
-	if _, err := j.spoke.apply(ctx, deploy.Manifests, settings{}); err != nil {
+	if _, err := op.spoke.apply(ctx, deploy.Manifests, settings{}); err != nil {
 		return err
 	}
-	say(j.Progress, "Applied the rights for ManifestWorkloads")
+	progressf(op.Progress, "Applied the rights for ManifestWorkloads")
 	return nil
 }
 
-func (j *joining) optOut(ctx context.Context) error {
-	if err := j.spoke.awaitManifestRemovals(ctx, j.Progress); err != nil {
+func (op *operation) optOut(ctx context.Context) error {
+	if err := op.spoke.awaitManifestRemovals(ctx, op.Progress); err != nil {
 		return err
 	}
-	if err := j.spoke.revokeManifests(ctx); err != nil {
+	if err := op.spoke.revokeManifests(ctx); err != nil {
 		return err
 	}
-	say(j.Progress, "Removed the rights for ManifestWorkloads")
-	running, err := j.spoke.manifestWorkloads(ctx, func(b *v1alpha1.AppliedBundle) bool { return !b.Spec.Remove })
+	progressf(op.Progress, "Removed the rights for ManifestWorkloads")
+	running, err := op.spoke.manifestWorkloads(ctx, func(b *v1alpha1.AppliedBundle) bool { return !b.Spec.Remove })
 	if len(running) > 0 {
-		say(j.Progress, "Warning: Flotilla can no longer update, repair or remove %s here. No pod is stopped; to hand them back, join again with --manifests", text.List(running))
+		progressf(op.Progress, "Warning: Flotilla can no longer update, repair or remove %s here. No pod is stopped; to hand them back, join again with --manifests", text.List(running))
 	}
 	return err
 }
@@ -104,17 +104,17 @@ func (c cluster) awaitManifestRemovals(ctx context.Context, progress io.Writer) 
 		if err != nil {
 			return nil, err
 		}
-		if !granted || !c.heldByHub(ctx) && c.trouble(ctx, agentComponent) != nil {
-			say(progress, "Warning: no agent can finish removing %s, so some objects remain. They have the label %s", text.List(left), v1alpha1.LabelBundle)
+		if !granted || !c.hubHasLease(ctx) && c.diagnose(ctx, agentComponent) != nil {
+			progressf(progress, "Warning: no agent can finish removing %s, so some objects remain. They have the label %s", text.List(left), v1alpha1.LabelBundle)
 			return nil, nil
 		}
 		if !announced {
 			announced = true
-			say(progress, "Waiting for the agent to finish removing %s", text.List(left))
+			progressf(progress, "Waiting for the agent to finish removing %s", text.List(left))
 		}
 		return left, nil
 	})
-	if _, late := errors.AsType[NotReadyError](err); late {
+	if _, timedOut := errors.AsType[NotReadyError](err); timedOut {
 		return fmt.Errorf("%w to be removed.\nRun this again later. To leave the objects behind instead, first run on the spoke: kubectl delete namespace %s",
 			err, names.ApplierNamespace)
 	}
@@ -186,7 +186,7 @@ func hasSubjects(binding *unstructured.Unstructured) bool {
 // deliveredManifests returns the choice that a repeat of JoinOCM must keep. If the opt-in left the
 // ManifestWork, OCM would no longer upgrade or remove it.
 func (c cluster) deliveredManifests(ctx context.Context, name string) (granted *bool, err error) {
-	work, err := c.works(name).Get(ctx, names.Agent, metav1.GetOptions{})
+	work, err := c.manifestWorks(name).Get(ctx, names.Agent, metav1.GetOptions{})
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}

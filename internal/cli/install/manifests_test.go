@@ -24,7 +24,7 @@ import (
 // The hub's cluster is its own spoke, and the test does the controllers' part.
 func TestOptingInToManifests(t *testing.T) {
 	t.Parallel()
-	ctx, s := t.Context(), startSide(t, "hub", controlplane.Start)
+	ctx, s := t.Context(), startCluster(t, "hub", controlplane.Start)
 	must(t, Hub(ctx, s.Config, HubOptions{Image: testImage}))
 	s.applyYAML(t, fmt.Sprintf(`[{apiVersion: v1, kind: Namespace, metadata: {name: %s}},
 		{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s, namespace: %[1]s}}]`, names.ClusterNamespace("eu-1"), names.Agent))
@@ -58,8 +58,8 @@ func TestOptingInToManifests(t *testing.T) {
 	s.bindApplier(t, metav1.NamespacePublic, "someone-else")
 	s.applyBundle(t, "running", false)
 	s.applyBundle(t, "leaving", true)
-	must(t, s.awaitRollout(within(t, time.Minute), agentComponent))
-	wantError(t, UninstallAgent(within(t, 2*time.Second), s.Config, nil), "ManifestWorkload default/leaving to be removed", "delete namespace flotilla-appliers")
+	must(t, s.awaitRollout(withTimeout(t, time.Minute), agentComponent))
+	wantError(t, UninstallAgent(withTimeout(t, 2*time.Second), s.Config, nil), "ManifestWorkload default/leaving to be removed", "delete namespace flotilla-appliers")
 	s.wantOptIn(t, true)
 	s.wantApplier(t, corev1.NamespaceDefault, true)
 
@@ -86,7 +86,7 @@ func TestOptingInToManifests(t *testing.T) {
 	s.wantApplier(t, corev1.NamespaceDefault, false)
 }
 
-func (s side) applyYAML(t *testing.T, manifests string) {
+func (s testCluster) applyYAML(t *testing.T, manifests string) {
 	t.Helper()
 	documents, err := manifest.Parse("test", strings.NewReader(strings.ReplaceAll(manifests, "\t", " ")))
 	must(t, err)
@@ -96,9 +96,9 @@ func (s side) applyYAML(t *testing.T, manifests string) {
 }
 
 // wantOptIn waits for the authorizer, which reads bindings from a cache.
-func (s side) wantOptIn(t *testing.T, want bool) {
+func (s testCluster) wantOptIn(t *testing.T, want bool) {
 	t.Helper()
-	must(t, awaitNone(within(t, time.Minute), func(ctx context.Context) ([]string, error) {
+	must(t, awaitNone(withTimeout(t, time.Minute), func(ctx context.Context) ([]string, error) {
 		review, err := s.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 			User:               "system:serviceaccount:" + names.AgentNamespace + ":" + names.Agent,
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: names.ApplierNamespace, Verb: "impersonate", Resource: "serviceaccounts"},
@@ -110,7 +110,7 @@ func (s side) wantOptIn(t *testing.T, want bool) {
 	}))
 }
 
-func (s side) bindApplier(t *testing.T, namespace, manager string) {
+func (s testCluster) bindApplier(t *testing.T, namespace, manager string) {
 	t.Helper()
 	_, err := s.RbacV1().RoleBindings(namespace).Create(t.Context(), &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: names.ApplierBinding, Labels: map[string]string{v1alpha1.LabelManagedBy: manager}},
@@ -119,7 +119,7 @@ func (s side) bindApplier(t *testing.T, namespace, manager string) {
 	must(t, err)
 }
 
-func (s side) wantApplier(t *testing.T, namespace string, want bool) {
+func (s testCluster) wantApplier(t *testing.T, namespace string, want bool) {
 	t.Helper()
 	_, err := s.RbacV1().RoleBindings(namespace).Get(t.Context(), names.ApplierBinding, metav1.GetOptions{})
 	if want && err != nil || !want && !apierrors.IsNotFound(err) {
@@ -127,7 +127,7 @@ func (s side) wantApplier(t *testing.T, namespace string, want bool) {
 	}
 }
 
-func (s side) applyBundle(t *testing.T, name string, remove bool) {
+func (s testCluster) applyBundle(t *testing.T, name string, remove bool) {
 	t.Helper()
 	s.applyYAML(t, fmt.Sprintf(`{apiVersion: flotilla.dev/v1alpha1, kind: AppliedBundle, metadata: {name: %s, namespace: %s}, spec: {
 		source: {uid: u, generation: 1}, workload: {kind: ManifestWorkload, namespace: default, name: %[1]s}, remove: %[3]v,

@@ -28,7 +28,7 @@ func JoinOCM(ctx context.Context, hub *rest.Config, options JoinOptions) error {
 	if err := options.Validate(); err != nil {
 		return err
 	}
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	c, err := connect(hub)
 	if err != nil {
@@ -53,16 +53,16 @@ func JoinOCM(ctx context.Context, hub *rest.Config, options JoinOptions) error {
 	if err != nil {
 		return err
 	}
-	_, err = c.works(options.Name).Patch(ctx, names.Agent, types.ApplyPatchType, work, applyOptions.ToPatchOptions())
+	_, err = c.manifestWorks(options.Name).Patch(ctx, names.Agent, types.ApplyPatchType, work, applyOptions.ToPatchOptions())
 	if err != nil {
 		// A webhook's refusal may quote the token.
 		return fmt.Errorf("writing ManifestWork %s/%s: %s", options.Name, names.Agent, apierrors.ReasonForError(err))
 	}
-	say(options.Progress, "Asked OCM to deliver the agent, as ManifestWork %s/%s", options.Name, names.Agent)
+	progressf(options.Progress, "Asked OCM to deliver the agent, as ManifestWork %s/%s", options.Name, names.Agent)
 	return nil
 }
 
-func (c cluster) works(managedCluster string) dynamic.ResourceInterface {
+func (c cluster) manifestWorks(managedCluster string) dynamic.ResourceInterface {
 	return c.dynamic.Resource(schema.GroupVersion(workv1.GroupVersion).WithResource("manifestworks")).Namespace(managedCluster)
 }
 
@@ -103,18 +103,18 @@ func agentWork(managedCluster string, manifests []json.RawMessage) *workv1.Manif
 	return work
 }
 
-// recallAgent has OCM remove an agent that it delivered, or with keep, only stop applying it.
-func (j *joining) recallAgent(ctx context.Context, keep bool) error {
-	if j.registered == nil || j.registered.Labels[v1alpha1.LabelOCM] != "true" {
+// deleteAgentWork has OCM remove an agent that it delivered, or with keep, only stop applying it.
+func (op *operation) deleteAgentWork(ctx context.Context, keep bool) error {
+	if op.remoteCluster == nil || op.remoteCluster.Labels[v1alpha1.LabelOCM] != "true" {
 		return nil
 	}
-	works := j.hub.works(j.Name)
+	works := op.hub.manifestWorks(op.Name)
 	if !keep {
 		patch := fmt.Appendf(nil, `{"spec":{"deleteOption":{"propagationPolicy":%q}}}`, workv1.DeletePropagationPolicyTypeForeground)
 		if _, err := works.Patch(ctx, names.Agent, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}); err != nil {
 			return client.IgnoreNotFound(err)
 		}
-		say(j.Progress, "Asked OCM to remove the agent")
+		progressf(op.Progress, "Asked OCM to remove the agent")
 	}
 	return client.IgnoreNotFound(works.Delete(ctx, names.Agent, metav1.DeleteOptions{}))
 }

@@ -77,7 +77,7 @@ func (o JoinOptions) Validate() error {
 		}
 	}
 	if len(o.HubCA) > 0 {
-		if err := validateAuthority(o.HubCA); err != nil {
+		if err := validateCA(o.HubCA); err != nil {
 			return fmt.Errorf("invalid --hub-ca: %w", err)
 		}
 	}
@@ -95,7 +95,7 @@ func (o JoinOptions) privileged() (*metav1.LabelSelector, error) {
 	}
 }
 
-func validateAuthority(pem []byte) error {
+func validateCA(pem []byte) error {
 	// The file is copied to the spoke as it is.
 	if bytes.Contains(pem, []byte("PRIVATE KEY")) {
 		return errors.New("it holds a private key: give only the CA's certificate")

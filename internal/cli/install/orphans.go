@@ -29,16 +29,16 @@ func (o Orphan) String() string { return o.WorkloadReference.String() + " on " +
 // RemoveOrphans orders each one's removal, as the hub would: with a Bundle. The hub sees it through,
 // and overrules it if the workload has meanwhile come back to that cluster.
 func RemoveOrphans(ctx context.Context, hub *rest.Config, orphans []Orphan) error {
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	c, err := connect(hub)
 	if err != nil {
 		return err
 	}
 	for _, o := range orphans {
-		order, err := o.removal()
+		bundle, err := o.removal()
 		if err == nil {
-			_, err = c.bundles(o.Cluster).Create(ctx, order, metav1.CreateOptions{FieldManager: fieldManager})
+			_, err = c.bundles(o.Cluster).Create(ctx, bundle, metav1.CreateOptions{FieldManager: fieldManager})
 		}
 		if client.IgnoreAlreadyExists(err) != nil {
 			return fmt.Errorf("ordering the removal of %s: %w", o, err)
@@ -68,21 +68,21 @@ func (o Orphan) removal() (*unstructured.Unstructured, error) {
 
 // WaitRemoved waits until the hub is done with each order, and no cluster lists its orphan.
 func WaitRemoved(ctx context.Context, hub *rest.Config, orphans []Orphan) error {
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	c, err := connect(hub)
 	if err != nil {
 		return err
 	}
 	return awaitNone(ctx, func(ctx context.Context) (left []string, err error) {
-		remains := map[string][]v1alpha1.WorkloadReference{}
+		leftovers := map[string][]v1alpha1.WorkloadReference{}
 		for _, o := range orphans {
-			if _, read := remains[o.Cluster]; !read {
-				if remains[o.Cluster], err = c.unwanted(ctx, o.Cluster); err != nil {
+			if _, read := leftovers[o.Cluster]; !read {
+				if leftovers[o.Cluster], err = c.pendingRemovals(ctx, o.Cluster); err != nil {
 					return nil, err
 				}
 			}
-			if slices.Contains(remains[o.Cluster], o.WorkloadReference) {
+			if slices.Contains(leftovers[o.Cluster], o.WorkloadReference) {
 				left = append(left, o.String())
 			}
 		}
@@ -90,9 +90,9 @@ func WaitRemoved(ctx context.Context, hub *rest.Config, orphans []Orphan) error 
 	})
 }
 
-// unwanted lists a cluster's orphans, and the workloads that it has orders to remove.
-func (c cluster) unwanted(ctx context.Context, name string) ([]v1alpha1.WorkloadReference, error) {
-	held, err := c.bundlesOf(ctx, name)
+// pendingRemovals lists a cluster's orphans, and the workloads that it has orders to remove.
+func (c cluster) pendingRemovals(ctx context.Context, name string) ([]v1alpha1.WorkloadReference, error) {
+	bundles, err := c.bundlesOf(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -101,9 +101,9 @@ func (c cluster) unwanted(ctx context.Context, name string) ([]v1alpha1.Workload
 		return nil, err
 	}
 	list := rc.Status.Orphans
-	for i := range held {
-		if held[i].Spec.Remove {
-			list = append(list, held[i].Spec.Workload)
+	for i := range bundles {
+		if bundles[i].Spec.Remove {
+			list = append(list, bundles[i].Spec.Workload)
 		}
 	}
 	return list, nil

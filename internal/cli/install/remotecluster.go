@@ -42,11 +42,11 @@ func (c cluster) findRemoteCluster(ctx context.Context, name string) (found *v1a
 }
 
 // register creates or updates the RemoteCluster.
-func (j *joining) register(ctx context.Context) error {
-	if err := j.merge(ctx); err != nil {
+func (op *operation) register(ctx context.Context) error {
+	if err := op.createOrPatch(ctx); err != nil {
 		return err
 	}
-	privileged, err := j.privileged()
+	privileged, err := op.privileged()
 	if privileged == nil {
 		return err
 	}
@@ -56,27 +56,27 @@ func (j *joining) register(ctx context.Context) error {
 		return err
 	}
 	patch = fmt.Appendf(nil, `[{"op":"add","path":"/spec/privilegedNamespaces","value":%s}]`, patch)
-	_, err = j.hub.dynamic.Resource(remoteClusters).Patch(ctx, j.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	_, err = op.hub.dynamic.Resource(remoteClusters).Patch(ctx, op.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 	return err
 }
 
-// merge merges, where server-side apply would drop what an earlier join set and this one omits.
-func (j *joining) merge(ctx context.Context) error {
+// createOrPatch merges, where server-side apply would drop what an earlier join set and this one omits.
+func (op *operation) createOrPatch(ctx context.Context) error {
 	wanted := v1alpha1.RemoteCluster{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "RemoteCluster"},
-		ObjectMeta: metav1.ObjectMeta{Name: j.Name, Labels: j.Labels},
-		Spec:       v1alpha1.RemoteClusterSpec{HeartbeatSeconds: j.HeartbeatSeconds, ClusterDomain: j.ClusterDomain},
+		ObjectMeta: metav1.ObjectMeta{Name: op.Name, Labels: op.Labels},
+		Spec:       v1alpha1.RemoteClusterSpec{HeartbeatSeconds: op.HeartbeatSeconds, ClusterDomain: op.ClusterDomain},
 	}
-	if j.spokeID != "" {
-		wanted.Annotations = map[string]string{annotationSpokeID: j.spokeID}
+	if op.spokeID != "" {
+		wanted.Annotations = map[string]string{annotationSpokeID: op.spokeID}
 	}
 	body, err := json.Marshal(wanted)
 	if err != nil {
 		return err
 	}
-	client := j.hub.dynamic.Resource(remoteClusters)
-	if j.registered != nil {
-		_, err = client.Patch(ctx, j.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+	client := op.hub.dynamic.Resource(remoteClusters)
+	if op.remoteCluster != nil {
+		_, err = client.Patch(ctx, op.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
 		return err
 	}
 	var object unstructured.Unstructured
@@ -99,14 +99,14 @@ func (c cluster) explainSetup(ctx context.Context, name string) error {
 		return errors.New("its RemoteCluster was deleted meanwhile")
 	}
 	if ready := readiness(rc); ready != nil && ready.Reason == v1alpha1.ReasonSetupFailed {
-		return errors.New(explained(ready.Reason, ready.Message))
+		return errors.New(reasonAndMessage(ready.Reason, ready.Message))
 	}
-	return c.explainInaction(ctx)
+	return c.explainIdleHub(ctx)
 }
 
-func (c cluster) explainInaction(ctx context.Context) error {
-	if trouble := c.trouble(ctx, hubComponent); trouble != nil {
-		return fmt.Errorf("the hub isn't running: %w", trouble)
+func (c cluster) explainIdleHub(ctx context.Context) error {
+	if problem := c.diagnose(ctx, hubComponent); problem != nil {
+		return fmt.Errorf("the hub isn't running: %w", problem)
 	}
 	return fmt.Errorf("the hub's pod is ready but hasn't acted: see %q", hubComponent.logs())
 }

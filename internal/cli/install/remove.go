@@ -24,8 +24,8 @@ func (c cluster) delete(ctx context.Context, objects []*unstructured.Unstructure
 	return nil
 }
 
-// present names those of the objects that still exist.
-func (c cluster) present(ctx context.Context, objects []*unstructured.Unstructured) ([]string, error) {
+// existing names those of the objects that still exist.
+func (c cluster) existing(ctx context.Context, objects []*unstructured.Unstructured) ([]string, error) {
 	var left []string
 	for _, o := range objects {
 		_, err := c.dynamic.Resource(resourceOf(o)).Namespace(o.GetNamespace()).Get(ctx, o.GetName(), metav1.GetOptions{})
@@ -44,7 +44,7 @@ func (c cluster) remove(ctx context.Context, objects []*unstructured.Unstructure
 	if err := c.delete(ctx, objects); err != nil {
 		return err
 	}
-	err := awaitNone(ctx, func(ctx context.Context) ([]string, error) { return c.present(ctx, objects) })
+	err := awaitNone(ctx, func(ctx context.Context) ([]string, error) { return c.existing(ctx, objects) })
 	if err != nil {
 		return fmt.Errorf("deleting: %w", err)
 	}

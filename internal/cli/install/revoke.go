@@ -23,7 +23,7 @@ func (c cluster) removeRolesLast(ctx context.Context, objects []*unstructured.Un
 		return err
 	}
 	roles := ofKind(objects, "ClusterRole")
-	if left, err := c.present(ctx, roles); err != nil || len(left) == 0 {
+	if left, err := c.existing(ctx, roles); err != nil || len(left) == 0 {
 		return err
 	}
 	if err := awaitTokenCache(ctx, progress); err != nil {
@@ -40,7 +40,7 @@ func (c cluster) awaitRevokedTokens(ctx context.Context, progress io.Writer, bas
 		if err != nil {
 			return err
 		}
-		accounts, err := c.present(ctx, ofKind(objects, "ServiceAccount"))
+		accounts, err := c.existing(ctx, ofKind(objects, "ServiceAccount"))
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (c cluster) awaitRevokedTokens(ctx context.Context, progress io.Writer, bas
 			leftOver = append(leftOver, ofKind(objects, "Role", "ClusterRole")...)
 		}
 	}
-	if roles, err := c.present(ctx, leftOver); err != nil || len(roles) == 0 {
+	if roles, err := c.existing(ctx, leftOver); err != nil || len(roles) == 0 {
 		return err
 	}
 	if err := awaitTokenCache(ctx, progress); err != nil {
@@ -59,7 +59,7 @@ func (c cluster) awaitRevokedTokens(ctx context.Context, progress io.Writer, bas
 }
 
 func awaitTokenCache(ctx context.Context, progress io.Writer) error {
-	say(progress, "Waiting %s for the API server to forget the revoked tokens", credentials.TokenCacheWait)
+	progressf(progress, "Waiting %s for the API server to forget the revoked tokens", credentials.TokenCacheWait)
 	select {
 	case <-time.After(credentials.TokenCacheWait):
 		return nil
@@ -69,8 +69,8 @@ func awaitTokenCache(ctx context.Context, progress io.Writer) error {
 }
 
 // awaitRevokedOnSpoke waits for the tokens of both accounts that a join grants rights to.
-func (j *joining) awaitRevokedOnSpoke(ctx context.Context) error {
-	if err := j.spoke.awaitRevokedTokens(ctx, j.Progress, deploy.Spoke, deploy.Push); err != nil {
+func (op *operation) awaitRevokedOnSpoke(ctx context.Context) error {
+	if err := op.spoke.awaitRevokedTokens(ctx, op.Progress, deploy.Spoke, deploy.Push); err != nil {
 		return fmt.Errorf("on the spoke: %w", err)
 	}
 	return nil

@@ -18,7 +18,7 @@ import (
 )
 
 // holderOf returns a holder of a working token of the account.
-func (s side) holderOf(t *testing.T, account types.NamespacedName, renews bool, path string) *revoked.Holder {
+func (s testCluster) holderOf(t *testing.T, account types.NamespacedName, renews bool, path string) *revoked.Holder {
 	t.Helper()
 	config, err := s.ServiceAccountConfig(t.Context(), account.Namespace, account.Name)
 	must(t, err)
@@ -27,7 +27,7 @@ func (s side) holderOf(t *testing.T, account types.NamespacedName, renews bool, 
 	}
 	holder := revoked.NewHolder(config, account, path)
 	var last error
-	if wait.PollUntilContextCancel(within(t, time.Minute), 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+	if wait.PollUntilContextCancel(withTimeout(t, time.Minute), 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		last = holder.HasRights(ctx)
 		return last == nil, nil
 	}) != nil {
@@ -39,14 +39,14 @@ func (s side) holderOf(t *testing.T, account types.NamespacedName, renews bool, 
 // No hub runs: the test creates what join waits for. The spoke is the hub's own cluster.
 func TestARevokedTokenRegainsNothingOnASpoke(t *testing.T) {
 	t.Parallel()
-	ctx, both := t.Context(), startSide(t, "hub", controlplane.Start)
+	ctx, both := t.Context(), startCluster(t, "hub", controlplane.Start)
 	must(t, Hub(ctx, both.Config, HubOptions{Image: testImage}))
 	options := JoinOptions{Name: "eu-1"}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: names.ClusterNamespace(options.Name)}}
 	_, err := both.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
 	must(t, err)
 	accounts, account := both.CoreV1().ServiceAccounts(namespace.Name), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: names.Agent}}
-	go wait.UntilWithContext(within(t, 5*time.Minute), func(ctx context.Context) { _, _ = accounts.Create(ctx, account, metav1.CreateOptions{}) }, pollInterval)
+	go wait.UntilWithContext(withTimeout(t, 5*time.Minute), func(ctx context.Context) { _, _ = accounts.Create(ctx, account, metav1.CreateOptions{}) }, pollInterval)
 
 	push := func(options JoinOptions) error { return JoinPush(ctx, both.Config, both.Config, "", options) }
 	must(t, push(options))
@@ -68,7 +68,7 @@ func TestARevokedTokenRegainsNothingOnASpoke(t *testing.T) {
 
 func TestARevokedTokenRegainsNothingWhenTheHubIsInstalledAgain(t *testing.T) {
 	t.Parallel()
-	ctx, hub := t.Context(), startSide(t, "hub", controlplane.Start)
+	ctx, hub := t.Context(), startCluster(t, "hub", controlplane.Start)
 	must(t, Hub(ctx, hub.Config, HubOptions{Image: testImage}))
 
 	// An uninstall was interrupted.

@@ -28,7 +28,7 @@ const managedByFlotilla = v1alpha1.LabelManagedBy + "=" + v1alpha1.ManagedBy
 // Uninstall removes the hub and every object of Flotilla's kinds from its cluster, and stops no pod
 // of a workload. It returns the spokes that had access, whose agents it leaves.
 func Uninstall(ctx context.Context, hub *rest.Config, progress io.Writer) (spokes []string, err error) {
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	c, err := connect(hub)
 	if err != nil {
@@ -40,32 +40,32 @@ func Uninstall(ctx context.Context, hub *rest.Config, progress io.Writer) (spoke
 	}
 
 	// Without its binding, a hub that is slow to stop can do nothing more.
-	say(progress, "Stopping the hub at %s", hub.Host)
+	progressf(progress, "Stopping the hub at %s", hub.Host)
 	if err := c.remove(ctx, ofKind(base, "Deployment", "ClusterRoleBinding")); err != nil {
 		return nil, err
 	}
-	access, spokes, err := c.agentAccess(ctx)
+	rbac, spokes, err := c.agentRBAC(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("finding the agents' access: %w", err)
 	}
-	say(progress, "Revoking the agents' access")
-	if err := c.delete(ctx, exceptKind(access, "ClusterRole")); err != nil {
+	progressf(progress, "Revoking the agents' access")
+	if err := c.delete(ctx, exceptKind(rbac, "ClusterRole")); err != nil {
 		return nil, err
 	}
-	say(progress, "Deleting the CRDs")
+	progressf(progress, "Deleting the CRDs")
 	if err := c.removeCRDs(ctx, ofKind(base, "CustomResourceDefinition")); err != nil {
 		return nil, fmt.Errorf("deleting the CRDs: %w", err)
 	}
 	if err := c.deleteRevisions(ctx); err != nil {
 		return nil, fmt.Errorf("deleting the workloads' revisions: %w", err)
 	}
-	say(progress, "Deleting the namespaces and roles")
-	return spokes, c.removeRolesLast(ctx, slices.Concat(base, access), progress)
+	progressf(progress, "Deleting the namespaces and roles")
+	return spokes, c.removeRolesLast(ctx, slices.Concat(base, rbac), progress)
 }
 
 // UninstallAgent removes the agent from a spoke, and stops no pod of a workload.
 func UninstallAgent(ctx context.Context, spoke *rest.Config, progress io.Writer) error {
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	c, err := connect(spoke)
 	if err != nil {
@@ -82,7 +82,7 @@ func UninstallAgent(ctx context.Context, spoke *rest.Config, progress io.Writer)
 	if err := c.awaitManifestRemovals(ctx, progress); err != nil {
 		return err
 	}
-	say(progress, "Removing the agent from %s", spoke.Host)
+	progressf(progress, "Removing the agent from %s", spoke.Host)
 	// Each half waits for a namespace to go, and the two can go together.
 	agent := slices.Concat(base, push)
 	if err := c.delete(ctx, exceptKind(agent, "ClusterRole")); err != nil {
@@ -94,8 +94,8 @@ func UninstallAgent(ctx context.Context, spoke *rest.Config, progress io.Writer)
 	return c.removeRolesLast(ctx, agent, progress)
 }
 
-// agentAccess lists what the hub created for its clusters, and names those clusters.
-func (c cluster) agentAccess(ctx context.Context) (access []*unstructured.Unstructured, spokes []string, err error) {
+// agentRBAC lists what the hub created for its clusters, and names those clusters.
+func (c cluster) agentRBAC(ctx context.Context) (rbac []*unstructured.Unstructured, spokes []string, err error) {
 	for _, resource := range []schema.GroupVersionResource{
 		corev1.SchemeGroupVersion.WithResource("namespaces"),
 		rbacv1.SchemeGroupVersion.WithResource("clusterroles"),
@@ -108,12 +108,12 @@ func (c cluster) agentAccess(ctx context.Context) (access []*unstructured.Unstru
 		for i := range list.Items {
 			o := &list.Items[i]
 			if spoke := o.GetLabels()[v1alpha1.LabelCluster]; o.GetName() == names.ClusterNamespace(spoke) {
-				access, spokes = append(access, o), append(spokes, spoke)
+				rbac, spokes = append(rbac, o), append(spokes, spoke)
 			}
 		}
 	}
 	slices.Sort(spokes)
-	return access, slices.Compact(spokes), nil
+	return rbac, slices.Compact(spokes), nil
 }
 
 // removeCRDs strips finalizers only once the CRDs are being deleted: a hub that runs elsewhere, and
@@ -132,13 +132,13 @@ func (c cluster) removeCRDs(ctx context.Context, definitions []*unstructured.Uns
 		}
 		var foreign []string
 		for _, definition := range definitions {
-			held, err := c.release(ctx, v1alpha1.GroupVersion.WithResource(schema.ParseGroupResource(definition.GetName()).Resource))
+			finalizers, err := c.removeFinalizers(ctx, v1alpha1.GroupVersion.WithResource(schema.ParseGroupResource(definition.GetName()).Resource))
 			if err != nil {
 				return nil, err
 			}
-			foreign = append(foreign, held...)
+			foreign = append(foreign, finalizers...)
 		}
-		left, err := c.present(ctx, definitions)
+		left, err := c.existing(ctx, definitions)
 		return append(foreign, left...), err
 	})
 }
@@ -156,8 +156,8 @@ func (c cluster) touch(ctx context.Context, definitions []*unstructured.Unstruct
 	return nil
 }
 
-// release strips Flotilla's finalizer from every object of a kind, and names the other finalizers.
-func (c cluster) release(ctx context.Context, resource schema.GroupVersionResource) (foreign []string, err error) {
+// removeFinalizers strips Flotilla's finalizer from every object of a kind, and names the other finalizers.
+func (c cluster) removeFinalizers(ctx context.Context, resource schema.GroupVersionResource) (foreign []string, err error) {
 	list, err := c.dynamic.Resource(resource).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, client.IgnoreNotFound(err)

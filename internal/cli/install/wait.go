@@ -15,9 +15,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
-// agentPatience is how long a running agent may fail to reach the hub before its log is believed.
+// connectGracePeriod is how long a running agent may fail to reach the hub before its log is believed.
 // It covers a standby taking the leader's lease, and errors logged just before new credentials.
-const agentPatience = 20 * time.Second
+const connectGracePeriod = 20 * time.Second
 
 var errNoHeartbeat = errors.New("no heartbeat arrives")
 
@@ -33,7 +33,7 @@ func notReady(format string, args ...any) error {
 
 // WaitHub waits until the hub's Deployment has rolled out, and otherwise says what holds it up.
 func WaitHub(ctx context.Context, hub *rest.Config) error {
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	c, err := connect(hub)
 	if err != nil {
@@ -45,11 +45,11 @@ func WaitHub(ctx context.Context, hub *rest.Config) error {
 // WaitJoined waits until a spoke's agent has rolled out and its RemoteCluster is Ready. With the
 // spoke to look at, it can say more than WaitReady, and sooner.
 func WaitJoined(ctx context.Context, hub, spoke *rest.Config, name string) error {
-	return waitJoined(ctx, hub, spoke, name, agentPatience)
+	return waitJoined(ctx, hub, spoke, name, connectGracePeriod)
 }
 
-func waitJoined(ctx context.Context, hub, spoke *rest.Config, name string, patience time.Duration) error {
-	ctx, cancel := bounded(ctx)
+func waitJoined(ctx context.Context, hub, spoke *rest.Config, name string, gracePeriod time.Duration) error {
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	c, err := connect(spoke)
 	if err != nil {
@@ -58,14 +58,14 @@ func waitJoined(ctx context.Context, hub, spoke *rest.Config, name string, patie
 	if err := c.awaitRollout(ctx, agentComponent); err != nil {
 		return fmt.Errorf("on the spoke: %w", err)
 	}
-	err = unless(ctx, patience, c.linkFault, func(ctx context.Context) error { return WaitReady(ctx, hub, name) })
+	err = runUnlessFatal(ctx, gracePeriod, c.agentConnectionError, func(ctx context.Context) error { return WaitReady(ctx, hub, name) })
 	if !errors.Is(err, errNoHeartbeat) {
 		return err
 	}
 	ctx, cancel = afterDeadline(ctx)
 	defer cancel()
-	if fault := c.linkFault(ctx); fault != nil {
-		return fault
+	if problem := c.agentConnectionError(ctx); problem != nil {
+		return problem
 	}
 	return notReady("%w, though its agent is running.\nSee %q on the spoke. If its pods know the hub by another address, give --hub-url",
 		err, agentComponent.logs())
@@ -73,7 +73,7 @@ func waitJoined(ctx context.Context, hub, spoke *rest.Config, name string, patie
 
 // WaitReady waits until a RemoteCluster is Ready, and otherwise says why it isn't.
 func WaitReady(ctx context.Context, hub *rest.Config, name string) error {
-	ctx, cancel := bounded(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	c, err := connect(hub)
 	if err != nil {
@@ -100,52 +100,52 @@ func WaitReady(ctx context.Context, hub *rest.Config, name string) error {
 	case done(rc):
 		return nil
 	case readiness(rc) == nil || isReady(rc):
-		err = c.explainInaction(ctx)
+		err = c.explainIdleHub(ctx)
 	case readiness(rc).Reason == v1alpha1.ReasonSetupFailed, rc.Spec.KubeconfigSecretRef != nil:
-		err = errors.New(explained(readiness(rc).Reason, readiness(rc).Message))
+		err = errors.New(reasonAndMessage(readiness(rc).Reason, readiness(rc).Message))
 	default:
 		err = fmt.Errorf("%w (%s)", errNoHeartbeat, readiness(rc).Reason)
 	}
 	return notReady("timed out waiting for %s to be Ready: %w", name, err)
 }
 
-func (c cluster) awaitRollout(ctx context.Context, of component) error {
-	deployments := c.dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("deployments")).Namespace(of.namespace)
-	hopeless := func(ctx context.Context) error {
-		if trouble := c.trouble(ctx, of); errors.Is(trouble, errNoImage) {
-			return NotReadyError{trouble}
+func (c cluster) awaitRollout(ctx context.Context, target component) error {
+	deployments := c.dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("deployments")).Namespace(target.namespace)
+	checkImage := func(ctx context.Context) error {
+		if problem := c.diagnose(ctx, target); errors.Is(problem, errNoImage) {
+			return NotReadyError{problem}
 		}
 		return nil
 	}
-	err := unless(ctx, rewatchDelay, hopeless, func(ctx context.Context) error { return await(ctx, deployments, of.name, rolledOut) })
+	err := runUnlessFatal(ctx, rewatchDelay, checkImage, func(ctx context.Context) error { return await(ctx, deployments, target.name, rolledOut) })
 	if !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	ctx, cancel := afterDeadline(ctx)
 	defer cancel()
-	if trouble := c.trouble(ctx, of); trouble != nil {
-		return notReady("timed out waiting for %s: %w", of.name, trouble)
+	if problem := c.diagnose(ctx, target); problem != nil {
+		return notReady("timed out waiting for %s: %w", target.name, problem)
 	}
 	return nil
 }
 
-// unless runs work, and cuts it short if a periodic look finds a fault that waiting won't mend.
-func unless(ctx context.Context, every time.Duration, look, work func(context.Context) error) error {
+// runUnlessFatal runs work, and cuts it short if a periodic look finds a fault that waiting won't mend.
+func runUnlessFatal(ctx context.Context, every time.Duration, check, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	found := make(chan error, 1)
 	go func() {
-		var fault error
+		var problem error
 		_ = wait.PollUntilContextCancel(ctx, every, false, func(ctx context.Context) (bool, error) {
-			fault = look(ctx)
-			return fault != nil, nil
+			problem = check(ctx)
+			return problem != nil, nil
 		})
 		cancel()
-		found <- fault
+		found <- problem
 	}()
 	err := work(ctx)
 	cancel()
-	if fault := <-found; fault != nil && err != nil {
-		return fault
+	if problem := <-found; problem != nil && err != nil {
+		return problem
 	}
 	return err
 }

@@ -46,12 +46,12 @@ func (w *wrapper) divide() error {
 	for _, autoscaler := range w.remove(func(d *manifest.Document) bool { return manifests.Autoscales(d.Object) == spec.Divide }) {
 		// The second field is KEDA's.
 		for _, name := range []string{"minReplicas", "minReplicaCount"} {
-			least, err := w.replicasAt(autoscaler, name)
+			minimum, err := w.replicasAt(autoscaler, name)
 			if err != nil {
 				return err
 			}
-			if spec.Replicas == nil && least != nil && *least > 1 {
-				spec.Replicas = least
+			if spec.Replicas == nil && minimum != nil && *minimum > 1 {
+				spec.Replicas = minimum
 			}
 		}
 		w.notef("Left out %s: on each cluster, the autoscaler would undo that cluster's share. Scale the workload instead: kubectl scale manifestworkload %s --replicas=N",

@@ -41,7 +41,7 @@ func TestAnExportLosesWhatItsClusterAssigned(t *testing.T) {
 		}
 		r := mustWrap(t, wrap.Options{Volumes: v1alpha1.VolumesPinned}, exported(strings.NewReplacer("<", "", ">", "").Replace(object)))
 		wantObject(t, r, key, kept.String())
-		wantSaid(t, r.Notes, "flotilla.dev/adopt=true")
+		wantPhrases(t, r.Notes, "flotilla.dev/adopt=true")
 		if unsure := strings.Contains(fmt.Sprint(r.Notes), "nodePort 30001"); unsure != (key == "service/balanced") {
 			t.Errorf("%s has the notes %q", key, r.Notes)
 		}
@@ -68,7 +68,7 @@ func TestAnExportLosesWhatEachClusterMakes(t *testing.T) {
 		core("Secret", "password, annotations: {kubectl.kubernetes.io/last-applied-configuration: hunter2}", "type: Opaque"),
 	)
 	wantKeys(t, r, "endpoints/external persistentvolumeclaim/data-db-backup service/db service/external statefulset.apps/db")
-	wantSaid(t, r.Notes, "pod/db-0, persistentvolumeclaim/data-db-0, endpoints/db: controllers", "Left out secret/token", "Left out secret/release")
+	wantPhrases(t, r.Notes, "pod/db-0, persistentvolumeclaim/data-db-0, endpoints/db: controllers", "Left out secret/token", "Left out secret/release")
 	if len(r.Secrets) != 1 || len(r.Secrets[0].GetAnnotations()) > 0 || r.Secrets[0].GetUID() != "" {
 		t.Errorf("the Secrets are %v", r.Workload.Spec.Secrets)
 	}

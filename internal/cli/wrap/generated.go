@@ -18,8 +18,8 @@ var builtIn = []string{
 	"rolebinding.rbac.authorization.k8s.io/" + names.ApplierBinding,
 }
 
-// records are kinds that only describe what happens on one cluster.
-var records = []string{"event", "event.events.k8s.io", "podmetrics.metrics.k8s.io", "lease.coordination.k8s.io"}
+// clusterRecords are kinds that only describe what happens on one cluster.
+var clusterRecords = []string{"event", "event.events.k8s.io", "podmetrics.metrics.k8s.io", "lease.coordination.k8s.io"}
 
 // dropGeneratedObjects leaves out what each cluster makes for itself, and an export lists all the same.
 func (w *wrapper) dropGeneratedObjects() error {
@@ -27,7 +27,7 @@ func (w *wrapper) dropGeneratedObjects() error {
 		return d.Exported() && (metav1.GetControllerOfNoCopy(d.Object) != nil || w.isGeneratedEndpoints(d) || w.isStatefulSetClaim(d))
 	})
 	w.drop("each cluster has its own", func(d *manifest.Document) bool {
-		return d.Exported() && (slices.Contains(builtIn, keyOf(d)) || slices.Contains(records, kindOf(d)) || isPlainDefaultAccount(d))
+		return d.Exported() && (slices.Contains(builtIn, keyOf(d)) || slices.Contains(clusterRecords, kindOf(d)) || isPlainDefaultAccount(d))
 	})
 	w.drop("Helm's record of a release is of no use on another cluster", func(d *manifest.Document) bool {
 		return isSecret(d) && stringAt(d.Object.Object, "type") == "helm.sh/release.v1"

@@ -32,7 +32,7 @@ func TestTheWorkloadLandsInTheInputsNamespace(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
-	wantSaid(t, mustWrap(t, wrap.Options{}, settings).Notes, "names no namespace")
+	wantPhrases(t, mustWrap(t, wrap.Options{}, settings).Notes, "names no namespace")
 }
 
 func TestAnotherNamespaceRewritesMetadataAndSubjects(t *testing.T) {
@@ -40,14 +40,14 @@ func TestAnotherNamespaceRewritesMetadataAndSubjects(t *testing.T) {
 	wantKeys(t, r, "clusterrole.rbac.authorization.k8s.io/app configmap/placed rolebinding.rbac.authorization.k8s.io/app serviceaccount/app")
 	wantObject(t, r, "configmap/placed", strings.ReplaceAll(placed, "old", "new"))
 	wantObject(t, r, "rolebinding.rbac.authorization.k8s.io/app", strings.ReplaceAll(binding, "old", "new"))
-	wantSaid(t, r.Notes, "Left out namespace/old", "kubectl create namespace new", "cluster-scoped objects: clusterrole.")
+	wantPhrases(t, r.Notes, "Left out namespace/old", "kubectl create namespace new", "cluster-scoped objects: clusterrole.")
 	if r.Workload.Namespace != "new" || len(r.Warnings) > 0 {
 		t.Errorf("got namespace %q and warnings %q", r.Workload.Namespace, r.Warnings)
 	}
 }
 
 func TestABindingThatStaysInAnotherNamespaceIsWarnedOf(t *testing.T) {
-	wantSaid(t, mustWrap(t, wrap.Options{Namespace: "new"}, binding).Warnings, "of namespace old, not of new")
+	wantPhrases(t, mustWrap(t, wrap.Options{Namespace: "new"}, binding).Warnings, "of namespace old, not of new")
 }
 
 func TestOtherMentionsOfTheNamespaceAreWarnedOf(t *testing.T) {

@@ -176,17 +176,17 @@ func (w *wrapper) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	fault, ok := errors.AsType[*field.Error](err)
+	fieldErr, ok := errors.AsType[*field.Error](err)
 	switch {
-	case !ok, fault.Field == "spec.objects":
+	case !ok, fieldErr.Field == "spec.objects":
 		return fmt.Errorf("%w\nSplit the input among several workloads", err)
-	case fault.Field == "spec.volumes" && w.options.Volumes == "":
+	case fieldErr.Field == "spec.volumes" && w.options.Volumes == "":
 		return fmt.Errorf("%w\nGive --volumes Pinned or --volumes Disposable", err)
-	case fault.Field == "spec.volumes":
+	case fieldErr.Field == "spec.volumes":
 		return fmt.Errorf("%w\nIf the data may be lost, give --volumes Disposable instead", err)
 	}
 	for _, d := range w.documents {
-		if within, found := strings.CutPrefix(fault.Field, "spec.objects["+text.Line(keyOf(d), 128)+"]"); found {
+		if within, found := strings.CutPrefix(fieldErr.Field, "spec.objects["+text.Line(keyOf(d), 128)+"]"); found {
 			return fmt.Errorf("%s: %w", d.Place(within), err)
 		}
 	}

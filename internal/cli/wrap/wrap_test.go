@@ -76,7 +76,7 @@ func wantObject(t *testing.T, r *wrap.Result, key, want string) {
 	}
 }
 
-func wantSaid(t *testing.T, said []string, phrases ...string) {
+func wantPhrases(t *testing.T, said []string, phrases ...string) {
 	t.Helper()
 	all := strings.Join(said, "\n")
 	for _, phrase := range phrases {
@@ -86,8 +86,8 @@ func wantSaid(t *testing.T, said []string, phrases ...string) {
 	}
 }
 
-func autoscaler(target string, least int) string {
-	return fmt.Sprintf("{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {minReplicas: %d, scaleTargetRef: %s}}", least, target)
+func autoscaler(target string, minimum int) string {
+	return fmt.Sprintf("{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {minReplicas: %d, scaleTargetRef: %s}}", minimum, target)
 }
 
 func TestTheDividedObjectsCountMovesToTheWorkload(t *testing.T) {
@@ -118,7 +118,7 @@ func TestTheDividedObjectsCountMovesToTheWorkload(t *testing.T) {
 	r := mustWrap(t, wrap.Options{Divide: "Deployment/web"}, web, db, autoscaler(ofWeb, 1))
 	wantObject(t, r, "deployment.apps/web", uncounted)
 	wantObject(t, r, "statefulset.apps/db", db)
-	wantSaid(t, r.Notes, "Left out horizontalpodautoscaler.autoscaling/a", "kubectl scale manifestworkload w")
+	wantPhrases(t, r.Notes, "Left out horizontalpodautoscaler.autoscaling/a", "kubectl scale manifestworkload w")
 }
 
 func TestRefusalsNameThePlaceOrTheFlag(t *testing.T) {
@@ -173,7 +173,7 @@ func TestSecretsComeOutLabelledAndListed(t *testing.T) {
 		"{apiVersion: v1, kind: Secret, metadata: {name: a, labels: {app: web}}}",
 		strings.Replace(web, "image: app", "image: app, envFrom: [{secretRef: {name: a}}, {secretRef: {name: existing}}, {configMapRef: {name: c}}]", 1))
 	wantKeys(t, r, "deployment.apps/web")
-	wantSaid(t, r.Notes, "Secrets that aren't in the input: existing.")
+	wantPhrases(t, r.Notes, "Secrets that aren't in the input: existing.")
 	got, err := r.Objects()
 	if err != nil {
 		t.Fatal(err)
@@ -196,13 +196,13 @@ func TestHooks(t *testing.T) {
 	}
 	wantKeys(t, mustWrap(t, wrap.Options{}, chart[:2]...), "configmap/settings")
 	_, err := tryWrap(t, wrap.Options{}, chart...)
-	wantSaid(t, []string{fmt.Sprint(err)}, "in.yaml:5: job.batch/migrate (pre-install, pre-upgrade)", "job.batch/back", "--hooks=each-cluster", "--hooks=drop")
+	wantPhrases(t, []string{fmt.Sprint(err)}, "in.yaml:5: job.batch/migrate (pre-install, pre-upgrade)", "job.batch/back", "--hooks=each-cluster", "--hooks=drop")
 	wantKeys(t, mustWrap(t, wrap.Options{Hooks: wrap.HooksDrop}, chart...), "configmap/settings")
 
 	r := mustWrap(t, wrap.Options{Hooks: wrap.HooksEachCluster}, chart...)
 	wantKeys(t, r, "configmap/settings job.batch/migrate job.batch/upgrade")
 	wantObject(t, r, "job.batch/migrate", "{apiVersion: batch/v1, kind: Job, metadata: {name: migrate}, spec: {"+podTemplate+"}}")
-	wantSaid(t, r.Notes, "Left out job.batch/test", "Left out job.batch/migrate, job.batch/back: only install", "Helm would run job.batch/upgrade only for an upgrade",
+	wantPhrases(t, r.Notes, "Left out job.batch/test", "Left out job.batch/migrate, job.batch/back: only install", "Helm would run job.batch/upgrade only for an upgrade",
 		"Left out configmap/settings: the input has another, identical copy")
 }
 

@@ -27,11 +27,11 @@ const (
 )
 
 // CredentialsFunc returns the credentials for one connection. That lasts as long as ctx, and drop ends it.
-type CredentialsFunc func(ctx context.Context, disconnect context.CancelCauseFunc) (credentials.Access, error)
+type CredentialsFunc func(ctx context.Context, disconnect context.CancelCauseFunc) (credentials.ClientConfig, error)
 
 // StaticCredentials is a Way that never changes.
-func StaticCredentials(access credentials.Access) CredentialsFunc {
-	return func(context.Context, context.CancelCauseFunc) (credentials.Access, error) { return access, nil }
+func StaticCredentials(access credentials.ClientConfig) CredentialsFunc {
+	return func(context.Context, context.CancelCauseFunc) (credentials.ClientConfig, error) { return access, nil }
 }
 
 // Member says how to serve one spoke.

@@ -28,35 +28,35 @@ type Secrets struct {
 	writer client.Writer
 
 	mu sync.Mutex
-	// edited is closed, and replaced, when one of them changes.
-	edited chan struct{}
+	// changed is closed, and replaced, when one of them changes.
+	changed chan struct{}
 }
 
 // Watch follows the Secrets in a cache.
 func Watch(ctx context.Context, c cache.Cache, writer client.Writer) (*Secrets, error) {
-	s := &Secrets{cache: c, writer: writer, edited: make(chan struct{})}
+	s := &Secrets{cache: c, writer: writer, changed: make(chan struct{})}
 	informer, err := c.GetInformer(ctx, &corev1.Secret{})
 	if err != nil {
 		return nil, err
 	}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { s.signal() }, UpdateFunc: func(_, _ any) { s.signal() }, DeleteFunc: func(any) { s.signal() },
+		AddFunc: func(any) { s.notify() }, UpdateFunc: func(_, _ any) { s.notify() }, DeleteFunc: func(any) { s.notify() },
 	})
 	return s, err
 }
 
-func (s *Secrets) signal() {
+func (s *Secrets) notify() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	close(s.edited)
-	s.edited = make(chan struct{})
+	close(s.changed)
+	s.changed = make(chan struct{})
 }
 
-// nextEdit is closed at the next change. Call it before reading.
-func (s *Secrets) nextEdit() <-chan struct{} {
+// nextChange is closed at the next change. Call it before reading.
+func (s *Secrets) nextChange() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.edited
+	return s.changed
 }
 
 // Renewer holds the credentials in one Secret.
@@ -67,58 +67,58 @@ type Renewer struct {
 	Now     func() time.Time
 }
 
-func (k *Renewer) read(ctx context.Context) (*corev1.Secret, credentials.Access, error) {
+func (r *Renewer) read(ctx context.Context) (*corev1.Secret, credentials.ClientConfig, error) {
 	secret := &corev1.Secret{}
-	if err := k.Secrets.cache.Get(ctx, k.Key, secret); err != nil {
+	if err := r.Secrets.cache.Get(ctx, r.Key, secret); err != nil {
 		if apierrors.IsNotFound(err) {
-			err = fmt.Errorf("there is no Secret %s: run kubectl flotilla join", k.Key)
+			err = fmt.Errorf("there is no Secret %s: run kubectl flotilla join", r.Key)
 		}
-		return nil, credentials.Access{}, err
+		return nil, credentials.ClientConfig{}, err
 	}
-	access, err := k.Format.Read(secret)
-	return secret, access, err
+	creds, err := r.Format.Read(secret)
+	return secret, creds, err
 }
 
 // Follow returns the credentials for one connection. Each call through them uses the newest token,
 // so a renewal disturbs no watch. Any other change to them drops the connection.
-func (k *Renewer) Follow(ctx context.Context, drop context.CancelCauseFunc) (credentials.Access, error) {
-	edited := k.Secrets.nextEdit()
-	_, access, err := k.read(ctx)
+func (r *Renewer) Follow(ctx context.Context, disconnect context.CancelCauseFunc) (credentials.ClientConfig, error) {
+	changed := r.Secrets.nextChange()
+	_, creds, err := r.read(ctx)
 	if err != nil {
-		return access, err
+		return creds, err
 	}
 	var token atomic.Pointer[string]
-	token.Store(new(access.Config.BearerToken))
-	account := claimsOf(access.Config.BearerToken).Kubernetes
+	token.Store(new(creds.Config.BearerToken))
+	account := claimsOf(creds.Config.BearerToken).Kubernetes
 	go func() {
 		for {
 			select {
 			case <-ctx.Done():
 				return
-			case <-edited:
+			case <-changed:
 			}
-			edited = k.Secrets.nextEdit()
-			_, next, err := k.read(ctx)
-			if err != nil || next.ConfigHash != access.ConfigHash || claimsOf(next.Config.BearerToken).Kubernetes != account {
-				drop(errors.New("the credentials have changed"))
+			changed = r.Secrets.nextChange()
+			_, next, err := r.read(ctx)
+			if err != nil || next.ConfigHash != creds.ConfigHash || claimsOf(next.Config.BearerToken).Kubernetes != account {
+				disconnect(errors.New("the credentials have changed"))
 				return
 			}
 			token.Store(&next.Config.BearerToken)
 		}
 	}()
 
-	cfg := rest.CopyConfig(access.Config)
+	cfg := rest.CopyConfig(creds.Config)
 	cfg.BearerToken = ""
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return bearer{next, &token} })
-	return credentials.Access{Cluster: access.Cluster, Config: cfg, ConfigHash: access.ConfigHash}, nil
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return bearerTransport{next, &token} })
+	return credentials.ClientConfig{Cluster: creds.Cluster, Config: cfg, ConfigHash: creds.ConfigHash}, nil
 }
 
-type bearer struct {
+type bearerTransport struct {
 	next  http.RoundTripper
 	token *atomic.Pointer[string]
 }
 
-func (b bearer) RoundTrip(req *http.Request) (*http.Response, error) {
+func (b bearerTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if token := *b.token.Load(); token != "" {
 		req = utilnet.CloneRequest(req)
 		req.Header.Set("Authorization", "Bearer "+token)

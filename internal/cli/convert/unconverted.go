@@ -17,8 +17,8 @@ const (
 	noQueues  = "it doesn't queue batch Jobs; Kueue's MultiKueue does"
 )
 
-// notCarried says why Flotilla leaves a kind to others. An entry without a kind stands for its whole group.
-var notCarried = map[schema.GroupKind]string{
+// unsupported says why Flotilla leaves a kind to others. An entry without a kind stands for its whole group.
+var unsupported = map[schema.GroupKind]string{
 	{Group: "cluster.ytsaurus.tech", Kind: "RemoteDataNodes"}:   holdsData,
 	{Group: "cluster.ytsaurus.tech", Kind: "RemoteTabletNodes"}: holdsData,
 	{Group: "cluster.ytsaurus.tech"}:                            "of YTsaurus it runs only remote exec nodes; the rest stays with the YTsaurus operator",
@@ -28,15 +28,15 @@ var notCarried = map[schema.GroupKind]string{
 	{Group: "multicluster.x-k8s.io", Kind: "ServiceImport"}:     "it connects no networks between clusters",
 }
 
-func whyNotCarried(d *manifest.Document) string {
+func whyUnsupported(d *manifest.Document) string {
 	kind := d.Object.GroupVersionKind().GroupKind()
-	if why := notCarried[kind]; why != "" {
+	if why := unsupported[kind]; why != "" {
 		return why
 	}
 	if kind == (schema.GroupKind{Group: "batch", Kind: "Job"}) && d.Object.GetLabels()["kueue.x-k8s.io/queue-name"] != "" {
 		return noQueues
 	}
-	return notCarried[schema.GroupKind{Group: kind.Group}]
+	return unsupported[schema.GroupKind{Group: kind.Group}]
 }
 
 // Unconverted says what to do with the documents that Convert passed over, since applying those at
@@ -45,7 +45,7 @@ func Unconverted(documents []*manifest.Document) (notes []string) {
 	var plain []string
 	for _, d := range documents {
 		_, makesPods := protocol.PodTemplatePath(d.Object.GroupVersionKind().GroupKind())
-		if why := whyNotCarried(d); why != "" {
+		if why := whyUnsupported(d); why != "" {
 			notes = append(notes, fmt.Sprintf("%s is left as it is. Flotilla doesn't carry it: %s.", d, why))
 		} else if makesPods {
 			plain = append(plain, d.String())

@@ -30,33 +30,33 @@ const (
 	skipAdvice   = "If the spoke sees something else at that address than this machine does, add --skip-hub-check"
 )
 
-// errOutOfReach proves nothing: many addresses work only from the spoke's network.
-var errOutOfReach = errors.New("this machine can't reach it")
+// errUnreachable proves nothing: many addresses work only from the spoke's network.
+var errUnreachable = errors.New("this machine can't reach it")
 
-// routeChosen reports whether the user described the agent's way to the hub, now.
-func (o JoinOptions) routeChosen() bool {
+// hasExplicitEndpoint reports whether the user described the agent's way to the hub, now.
+func (o JoinOptions) hasExplicitEndpoint() bool {
 	return o.HubURL != "" || len(o.HubCA) > 0 || o.HubServerName != ""
 }
 
-// route returns the agent's way to the hub, without a token, and whether a user chose it.
-func (j *joining) route(hub *rest.Config) (route credentials.Hub, chosen bool, err error) {
-	if !j.routeChosen() && j.earlier.chosen && j.earlier.hubID == j.hubID {
-		route = j.earlier.Hub
-		route.Token = ""
-		return route, true, nil
+// agentEndpoint returns the agent's way to the hub, without a token, and whether a user chose it.
+func (op *operation) agentEndpoint(hub *rest.Config) (endpoint credentials.Hub, explicit bool, err error) {
+	if !op.hasExplicitEndpoint() && op.previous.explicitEndpoint && op.previous.hubID == op.hubID {
+		endpoint = op.previous.Hub
+		endpoint.Token = ""
+		return endpoint, true, nil
 	}
-	route = credentials.Hub{Cluster: j.Name, Server: j.HubURL, CA: j.HubCA, ServerName: cmp.Or(j.HubServerName, hub.ServerName)}
-	if route.Server == "" {
-		route.Server, err = serverOf(hub)
+	endpoint = credentials.Hub{Cluster: op.Name, Server: op.HubURL, CA: op.HubCA, ServerName: cmp.Or(op.HubServerName, hub.ServerName)}
+	if endpoint.Server == "" {
+		endpoint.Server, err = serverOf(hub)
 	}
-	if err == nil && len(route.CA) == 0 {
-		route.CA, err = authorityOf(hub)
+	if err == nil && len(endpoint.CA) == 0 {
+		endpoint.CA, err = caOf(hub)
 	}
-	return route, j.routeChosen(), err
+	return endpoint, op.hasExplicitEndpoint(), err
 }
 
-// authorityOf is empty where the system's roots verify the hub.
-func authorityOf(hub *rest.Config) ([]byte, error) {
+// caOf is empty where the system's roots verify the hub.
+func caOf(hub *rest.Config) ([]byte, error) {
 	if hub.Insecure {
 		return nil, errors.New("the hub's kubeconfig skips TLS verification, so it has no CA to give the agent: give --hub-ca")
 	}
@@ -88,10 +88,10 @@ func isLoopback(server string) bool {
 }
 
 // whoAmI calls the hub as an agent would.
-func whoAmI(ctx context.Context, access credentials.Hub) (string, error) {
+func whoAmI(ctx context.Context, creds credentials.Hub) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	c, err := connect(access.Config())
+	c, err := connect(creds.Config())
 	if err != nil {
 		return "", err
 	}
@@ -102,37 +102,37 @@ func whoAmI(ctx context.Context, access credentials.Hub) (string, error) {
 	return review.Status.UserInfo.Username, nil
 }
 
-// checkRoute needs no token, so a wrong address or CA is found before anything is written.
-func checkRoute(ctx context.Context, route credentials.Hub) error {
-	_, err := whoAmI(ctx, route)
-	var fault string
+// checkEndpoint needs no token, so a wrong address or CA is found before anything is written.
+func checkEndpoint(ctx context.Context, endpoint credentials.Hub) error {
+	_, err := whoAmI(ctx, endpoint)
+	var cause string
 	if wrongName, ok := errors.AsType[x509.HostnameError](err); ok {
-		fault = fmt.Sprintf("its certificate is for %s, and not for %s.\nUse one of those in --hub-url, or name one with --hub-tls-server-name",
+		cause = fmt.Sprintf("its certificate is for %s, and not for %s.\nUse one of those in --hub-url, or name one with --hub-tls-server-name",
 			namesIn(wrongName.Certificate), wrongName.Host)
 	} else if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		fault = "the hub's CA didn't sign its certificate.\nCorrect --hub-url if that is another server, or give the right CA with --hub-ca"
+		cause = "the hub's CA didn't sign its certificate.\nCorrect --hub-url if that is another server, or give the right CA with --hub-ca"
 	} else if invalid, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		fault = fmt.Sprintf("its certificate is invalid: %v.\nRenew it, or give the right CA with --hub-ca", invalid.Err)
+		cause = fmt.Sprintf("its certificate is invalid: %v.\nRenew it, or give the right CA with --hub-ca", invalid.Err)
 	} else if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
-		fault = "it doesn't speak TLS.\nCheck the port in --hub-url"
+		cause = "it doesn't speak TLS.\nCheck the port in --hub-url"
 	} else if failed, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf("%w: %w", errOutOfReach, failed.Err)
+		return fmt.Errorf("%w: %w", errUnreachable, failed.Err)
 	} else {
 		// Any answer will do, and most are a refusal.
 		return nil
 	}
-	return fmt.Errorf("the agent couldn't use %s: %s. %s", route.Server, fault, skipAdvice)
+	return fmt.Errorf("the agent couldn't use %s: %s. %s", endpoint.Server, cause, skipAdvice)
 }
 
-// checkAccess finds an address that the CA vouches for and that still isn't this hub's API server.
-func checkAccess(ctx context.Context, access credentials.Hub) error {
-	user, err := whoAmI(ctx, access)
-	agent := "system:serviceaccount:" + names.ClusterNamespace(access.Cluster) + ":" + names.Agent
-	if _, cut := errors.AsType[*url.Error](err); cut || user == agent || apierrors.IsTooManyRequests(err) {
+// checkToken finds an address that the CA vouches for and that still isn't this hub's API server.
+func checkToken(ctx context.Context, creds credentials.Hub) error {
+	user, err := whoAmI(ctx, creds)
+	agent := "system:serviceaccount:" + names.ClusterNamespace(creds.Cluster) + ":" + names.Agent
+	if _, unreachable := errors.AsType[*url.Error](err); unreachable || user == agent || apierrors.IsTooManyRequests(err) {
 		return nil
 	}
 	return fmt.Errorf("the agent couldn't use %s: it doesn't accept the hub's tokens, so it is another server, or a proxy with logins of its own.\n"+
-		"Give the hub's API server itself in --hub-url. %s", access.Server, skipAdvice)
+		"Give the hub's API server itself in --hub-url. %s", creds.Server, skipAdvice)
 }
 
 func namesIn(cert *x509.Certificate) string {

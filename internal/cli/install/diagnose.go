@@ -44,46 +44,46 @@ func rolledOut(d *appsv1.Deployment) bool {
 		s.UpdatedReplicas == s.Replicas && s.AvailableReplicas == s.Replicas
 }
 
-// trouble says why a component hasn't rolled out. It is nil if it has.
-func (c cluster) trouble(ctx context.Context, of component) error {
-	deployment, err := c.AppsV1().Deployments(of.namespace).Get(ctx, of.name, metav1.GetOptions{})
+// diagnose says why a component hasn't rolled out. It is nil if it has.
+func (c cluster) diagnose(ctx context.Context, target component) error {
+	deployment, err := c.AppsV1().Deployments(target.namespace).Get(ctx, target.name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return fmt.Errorf("there is no Deployment %s/%s: run \"kubectl flotilla %s\"", of.namespace, of.name, of.command)
+		return fmt.Errorf("there is no Deployment %s/%s: run \"kubectl flotilla %s\"", target.namespace, target.name, target.command)
 	case err != nil:
-		return fmt.Errorf("reading Deployment %s/%s: %w", of.namespace, of.name, err)
+		return fmt.Errorf("reading Deployment %s/%s: %w", target.namespace, target.name, err)
 	case deployment.Spec.Replicas != nil && *deployment.Spec.Replicas == 0:
-		return fmt.Errorf("%s is scaled to 0: run \"kubectl scale -n %s deploy/%[1]s --replicas=1\"", of.name, of.namespace)
+		return fmt.Errorf("%s is scaled to 0: run \"kubectl scale -n %s deploy/%[1]s --replicas=1\"", target.name, target.namespace)
 	case rolledOut(deployment):
 		return nil
 	}
 	for _, condition := range deployment.Status.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
-			return fmt.Errorf("the pod of %s can't be created: %s", of.name, text.Line(condition.Message, maxQuote))
+			return fmt.Errorf("the pod of %s can't be created: %s", target.name, text.Line(condition.Message, maxQuote))
 		}
 	}
-	pods, err := c.pods(ctx, of)
+	pods, err := c.pods(ctx, target)
 	if err != nil {
-		return fmt.Errorf("listing the pods of %s: %w", of.name, err)
+		return fmt.Errorf("listing the pods of %s: %w", target.name, err)
 	}
 	for i := range pods {
 		pod := &pods[i]
 		// After a corrected image, the old pod's fault is no longer the news. The suffix allows
 		// for admission that redirects images to a mirror.
-		if !strings.HasSuffix(mainContainer(&pod.Spec, of.name).Image, path.Base(ImageOf(deployment))) {
+		if !strings.HasSuffix(mainContainer(&pod.Spec, target.name).Image, path.Base(ImageOf(deployment))) {
 			continue
 		}
-		if err := podTrouble(pod, of); err != nil {
+		if err := diagnosePod(pod, target); err != nil {
 			return fmt.Errorf("pod %s/%s %w", pod.Namespace, pod.Name, err)
 		}
 		break
 	}
-	return fmt.Errorf("%s has no ready pod of its current version: see \"kubectl describe -n %s deploy/%[1]s\"", of.name, of.namespace)
+	return fmt.Errorf("%s has no ready pod of its current version: see \"kubectl describe -n %s deploy/%[1]s\"", target.name, target.namespace)
 }
 
 // pods lists those of a component that aren't stopping, newest first.
-func (c cluster) pods(ctx context.Context, of component) ([]corev1.Pod, error) {
-	list, err := c.CoreV1().Pods(of.namespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + of.name})
+func (c cluster) pods(ctx context.Context, target component) ([]corev1.Pod, error) {
+	list, err := c.CoreV1().Pods(target.namespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + target.name})
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,7 @@ func (c cluster) pods(ctx context.Context, of component) ([]corev1.Pod, error) {
 	return pods, nil
 }
 
-func podTrouble(pod *corev1.Pod, of component) error {
+func diagnosePod(pod *corev1.Pod, target component) error {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
 			return errors.New("can't be scheduled: " + text.Line(condition.Message, maxQuote))
@@ -107,19 +107,19 @@ func podTrouble(pod *corev1.Pod, of component) error {
 		case container.Ready:
 		// One failed pull, ErrImagePull, is not yet a verdict.
 		case waiting != nil && slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}, waiting.Reason):
-			return fmt.Errorf("%w: %s\nGive --image with one that the cluster can pull", errNoImage, explained(waiting.Reason, waiting.Message))
+			return fmt.Errorf("%w: %s\nGive --image with one that the cluster can pull", errNoImage, reasonAndMessage(waiting.Reason, waiting.Message))
 		case ended != nil:
-			return fmt.Errorf("exits with code %d: %s\nSee %q", ended.ExitCode, explained(ended.Reason, ended.Message), of.logs())
+			return fmt.Errorf("exits with code %d: %s\nSee %q", ended.ExitCode, reasonAndMessage(ended.Reason, ended.Message), target.logs())
 		case waiting != nil:
-			return errors.New("is waiting: " + explained(waiting.Reason, waiting.Message))
+			return errors.New("is waiting: " + reasonAndMessage(waiting.Reason, waiting.Message))
 		default:
-			return fmt.Errorf("runs but isn't ready: see %q", of.logs())
+			return fmt.Errorf("runs but isn't ready: see %q", target.logs())
 		}
 	}
 	return nil
 }
 
-func explained(reason, message string) string {
+func reasonAndMessage(reason, message string) string {
 	if message = text.Line(message, maxQuote); message == "" {
 		return reason
 	}

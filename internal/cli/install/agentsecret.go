@@ -24,40 +24,40 @@ import (
 const (
 	// annotationHubID is the identity of the hub that it leads to.
 	annotationHubID = "flotilla.dev/hub-id"
-	// annotationChosen is "true" if its route came from the user, and not from a kubeconfig.
-	annotationChosen = "flotilla.dev/route-chosen"
+	// annotationExplicitEndpoint is "true" if its route came from the user, and not from a kubeconfig.
+	annotationExplicitEndpoint = "flotilla.dev/route-chosen"
 )
 
-// firstTokenLife need only cover the agent's start, as it then renews its own token.
-const firstTokenLife = time.Hour
+// firstTokenLifetime need only cover the agent's start, as it then renews its own token.
+const firstTokenLifetime = time.Hour
 
-// membership is what a spoke's Secret says of an earlier join. It is zero if there was none.
-type membership struct {
+// agentSecret is what a spoke's Secret says of an earlier join. It is zero if there was none.
+type agentSecret struct {
 	credentials.Hub
 
-	hubID  string
-	chosen bool
+	hubID            string
+	explicitEndpoint bool
 }
 
-func (m membership) secret() *corev1apply.SecretApplyConfiguration {
+func (s agentSecret) secret() *corev1apply.SecretApplyConfiguration {
 	return corev1apply.Secret(credentials.SecretName, names.AgentNamespace).
-		WithAnnotations(map[string]string{annotationHubID: m.hubID, annotationChosen: strconv.FormatBool(m.chosen)}).
-		WithData(m.Data())
+		WithAnnotations(map[string]string{annotationHubID: s.hubID, annotationExplicitEndpoint: strconv.FormatBool(s.explicitEndpoint)}).
+		WithData(s.Data())
 }
 
-func (c cluster) membership(ctx context.Context) (membership, error) {
+func (c cluster) readAgentSecret(ctx context.Context) (agentSecret, error) {
 	secret, err := c.CoreV1().Secrets(names.AgentNamespace).Get(ctx, credentials.SecretName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return membership{}, nil
+		return agentSecret{}, nil
 	}
 	if err != nil {
-		return membership{}, err
+		return agentSecret{}, err
 	}
-	held, err := credentials.FromSecret(secret)
+	creds, err := credentials.FromSecret(secret)
 	if err != nil {
-		return membership{}, nil //nolint:nilerr // Joining again is how a damaged Secret is mended.
+		return agentSecret{}, nil //nolint:nilerr // Joining again is how a damaged Secret is mended.
 	}
-	return membership{Hub: held, hubID: secret.Annotations[annotationHubID], chosen: secret.Annotations[annotationChosen] == "true"}, nil
+	return agentSecret{Hub: creds, hubID: secret.Annotations[annotationHubID], explicitEndpoint: secret.Annotations[annotationExplicitEndpoint] == "true"}, nil
 }
 
 // awaitAccount waits for the hub controller to give a cluster its identity.
@@ -78,7 +78,7 @@ func (c cluster) issueToken(ctx context.Context, name string) (string, error) {
 	if err := c.awaitAccount(ctx, name); err != nil {
 		return "", err
 	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(firstTokenLife.Seconds()))}}
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(firstTokenLifetime.Seconds()))}}
 	granted, err := c.CoreV1().ServiceAccounts(names.ClusterNamespace(name)).CreateToken(ctx, names.Agent, request, metav1.CreateOptions{})
 	if err != nil {
 		return "", fmt.Errorf("getting a token for the agent from the hub: %w", err)
@@ -86,17 +86,17 @@ func (c cluster) issueToken(ctx context.Context, name string) (string, error) {
 	return granted.Status.Token, nil
 }
 
-// storeAccess writes the agent's Secret. An admission policy may quote the object in a warning or a
+// writeAgentSecret writes the agent's Secret. An admission policy may quote the object in a warning or a
 // refusal, so it drops the one and takes the token out of the other.
-func storeAccess(ctx context.Context, spoke *rest.Config, access membership) error {
+func writeAgentSecret(ctx context.Context, spoke *rest.Config, creds agentSecret) error {
 	spoke = rest.CopyConfig(spoke)
 	spoke.WarningHandlerWithContext = rest.NoWarnings{}
 	c, err := connect(spoke)
 	if err != nil {
 		return err
 	}
-	if _, err := c.CoreV1().Secrets(names.AgentNamespace).Apply(ctx, access.secret(), applyOptions); err != nil {
-		hide := strings.NewReplacer(access.Token, "<token>", base64.StdEncoding.EncodeToString([]byte(access.Token)), "<token>")
+	if _, err := c.CoreV1().Secrets(names.AgentNamespace).Apply(ctx, creds.secret(), applyOptions); err != nil {
+		hide := strings.NewReplacer(creds.Token, "<token>", base64.StdEncoding.EncodeToString([]byte(creds.Token)), "<token>")
 		return fmt.Errorf("writing Secret %s/%s on the spoke: %s", names.AgentNamespace, credentials.SecretName, hide.Replace(err.Error()))
 	}
 	return nil
