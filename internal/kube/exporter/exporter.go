@@ -20,11 +20,6 @@ import (
 // scrapeTimeout is less than the ten seconds that Prometheus gives a scrape by default.
 const scrapeTimeout = 5 * time.Second
 
-// DriftRepairs counts for the whole process, as controller-runtime's counters do.
-var DriftRepairs = prometheus.NewCounter(prometheus.CounterOpts{
-	Name: "flotilla_drift_repairs_total", Help: "Times that an object on a spoke was put back after something else changed or deleted it.",
-})
-
 var (
 	leader    = NewGauge("flotilla_leader", "1 on the replica that acts, and 0 on a standby.", "program")
 	buildInfo = NewGauge("flotilla_build_info", "Always 1. Its labels give the version.", "program", "version")
@@ -69,7 +64,7 @@ func Serve(mgr manager.Manager, program, address string, read Reader) error {
 	}
 	// A registry for each run, since one process may run several hubs or agents.
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(DriftRepairs, collector{program: program, elected: mgr.Elected(), read: read})
+	registry.MustRegister(collector{program: program, elected: mgr.Elected(), read: read})
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{registry, ctrlmetrics.Registry}, promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(logr.ToSlogHandler(mgr.GetLogger()), slog.LevelError),

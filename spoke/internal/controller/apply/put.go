@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
@@ -48,7 +47,7 @@ func (p *pass) applyObject(ctx context.Context, o *object) error {
 		}
 		if drift != "" {
 			state.repairs.record(drift, now)
-			exporter.DriftRepairs.Inc()
+			driftRepairs.Inc()
 		}
 		state.recordApplied(written, o.hash, p.bundle.Spec.Replicas)
 		log.FromContext(ctx).Info("Applied", "object", o.String(), "drift", drift)
