@@ -1,5 +1,5 @@
-// Package credentials defines the Secrets that hold a spoke's way to the hub, and in push mode the
-// hub's way to a spoke.
+// Package credentials defines two Secrets: an agent's credentials for the hub, and in push mode the hub's
+// credentials for a spoke.
 package credentials
 
 import (
@@ -18,9 +18,9 @@ const (
 	keyServerName = "server-name"
 	keyCA         = "ca.crt"
 	keyToken      = "token"
-	// The agent keeps its own token under other keys, so that applying the Secret again doesn't undo it.
+	// The agent stores its renewed token under separate keys, so that applying the Secret again doesn't undo a renewal.
 	keyRenewedToken = "renewed-token"
-	// keyRenewedFrom is the Fingerprint of the given token. Another token there takes over.
+	// keyRenewedFrom is the Fingerprint of keyToken at the time of the renewal. If keyToken has changed since, keyToken wins.
 	keyRenewedFrom = "renewed-from"
 )
 
@@ -32,7 +32,7 @@ type Hub struct {
 	Server string
 	// ServerName, if set, is the name to expect in the server's certificate.
 	ServerName string
-	// CA is empty where the system's roots verify the server.
+	// CA is empty if the system's roots verify the server.
 	CA    []byte
 	Token string
 }

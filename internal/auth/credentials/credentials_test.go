@@ -45,7 +45,7 @@ clusters: [{name: c, cluster: {server: "https://spoke.example.com", %s}}]
 users: [{name: u, user: {%s}}, {name: unused, user: {client-key: /absent}}]`, cluster, user)}}
 }
 
-func TestAKubeconfigMustStandAlone(t *testing.T) {
+func TestAKubeconfigMustBeSelfContained(t *testing.T) {
 	for want, secret := range map[string]*corev1.Secret{
 		"exec would run a program":                kubeconfig("", "exec: {command: hush}"),
 		"auth-provider would run":                 kubeconfig("", "auth-provider: {name: hush}"),
@@ -72,9 +72,9 @@ func TestRenewingAKubeconfigChangesOnlyItsToken(t *testing.T) {
 		t.Fatal(err)
 	}
 	if after := read(t, ToSpoke{}, secret); after.Config.BearerToken != "renewed" || after.ConfigHash != before.ConfigHash {
-		t.Errorf("token %q, way %s; before, %s", after.Config.BearerToken, after.ConfigHash, before.ConfigHash)
+		t.Errorf("token %q, hash %s; before, %s", after.Config.BearerToken, after.ConfigHash, before.ConfigHash)
 	}
 	if read(t, ToSpoke{}, kubeconfig("tls-server-name: other", "token: given")).ConfigHash == before.ConfigHash {
-		t.Error("another server passes for the same")
+		t.Error("another server has the same hash")
 	}
 }

@@ -7,16 +7,16 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// ClientConfig is what a Secret grants.
+// ClientConfig is the content of a Secret with credentials.
 type ClientConfig struct {
 	// Cluster is the name of the spoke's RemoteCluster, in credentials for the hub.
 	Cluster string
 	Config  *rest.Config
-	// ConfigHash is a hash of all but the token.
+	// ConfigHash is a hash of everything except the token.
 	ConfigHash string
 }
 
-// Format is one way to keep Access in a Secret.
+// Format reads and writes one layout of a Secret with credentials.
 type Format interface {
 	// Read never quotes the Secret's data in an error.
 	Read(*corev1.Secret) (ClientConfig, error)
@@ -24,7 +24,7 @@ type Format interface {
 	SetToken(secret *corev1.Secret, token string) error
 }
 
-// Fingerprint tells tokens apart, and gives none away.
+// Fingerprint identifies a token without revealing it.
 func Fingerprint(token string) string { return names.Hash(12, token) }
 
 // ToHub is the Format of an agent's Secret.

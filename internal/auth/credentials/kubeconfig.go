@@ -14,7 +14,7 @@ import (
 // KeyKubeconfig is the key of a kubeconfig in a Secret at the hub.
 const KeyKubeconfig = "kubeconfig"
 
-// Kubeconfig returns one with a single context.
+// Kubeconfig returns a kubeconfig with a single context.
 func Kubeconfig(cluster *clientcmdapi.Cluster, token string) ([]byte, error) {
 	return encodeKubeconfig(cluster, &clientcmdapi.AuthInfo{Token: token})
 }
@@ -49,8 +49,8 @@ func readKubeconfig(data []byte) (ClientConfig, error) {
 		return ClientConfig{}, err
 	}
 	for _, refused := range []struct {
-		set               bool
-		field, does, cure string
+		set              bool
+		field, does, fix string
 	}{
 		{user.Exec != nil, "exec", "run a program", "use a token, as kubectl flotilla join --push does"},
 		{user.AuthProvider != nil, "auth-provider", "run a plugin", "use a token, as kubectl flotilla join --push does"},
@@ -60,10 +60,10 @@ func readKubeconfig(data []byte) (ClientConfig, error) {
 		{cluster.CertificateAuthority != "", "certificate-authority", "read a file", "use certificate-authority-data"},
 	} {
 		if refused.set {
-			return ClientConfig{}, fmt.Errorf("is refused, since its %s would %s on the hub: %s", refused.field, refused.does, refused.cure)
+			return ClientConfig{}, fmt.Errorf("is refused, since its %s would %s on the hub: %s", refused.field, refused.does, refused.fix)
 		}
 	}
-	// No other entry of the file is so much as validated, which would open the files that it names.
+	// Pass only the current context. Validating the other entries would open the files that they name.
 	config, err := clientcmd.NewDefaultClientConfig(singleContext(cluster, user), nil).ClientConfig()
 	if err != nil {
 		return ClientConfig{}, errors.New("lacks a server, or has credentials that contradict each other")

@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// Expiry says when the stored token expires, by its issuer's clock. It is false if there is no token, or it doesn't say.
+// Expiry returns when the stored token expires, by its issuer's clock. It returns false if there is no token, or
+// the token has no expiry.
 func (r *Renewer) Expiry(ctx context.Context) (time.Time, bool) {
 	_, creds, err := r.read(ctx)
 	if err != nil {

@@ -24,20 +24,20 @@ const (
 	requestedLifetime = 30 * 24 * time.Hour
 	// retryAfter is the pause after a renewal that failed.
 	retryAfter = 30 * time.Second
-	// renewalAnnotation on the Secret holds a renewal, as JSON.
+	// renewalAnnotation on the Secret is a renewal, as JSON.
 	renewalAnnotation = "flotilla.dev/renewal"
 )
 
-// renewal says when a token that its holder obtained itself is due. It is by the holder's own
-// clock, which the issuer's needn't agree with.
+// renewal records when a renewed token is due for its next renewal. The time is by this process's clock, which may
+// differ from the issuer's.
 type renewal struct {
-	// Token is a hash, which tells when someone has put another token there.
+	// Token is the token's Fingerprint. It shows when someone has replaced the token.
 	Token string    `json:"token"`
 	Due   time.Time `json:"due"`
 }
 
-// Renew keeps the token of an account fresh until ctx ends, by asking the cluster that it leads to.
-// One that was given is replaced at once. Credentials of any other kind are left alone.
+// Renew renews a ServiceAccount's token at its issuer until ctx ends. A token from a join is replaced at once.
+// Credentials of any other kind are left alone.
 func (r *Renewer) Renew(ctx context.Context, issuer client.Client, account client.ObjectKey) error {
 	for {
 		changed := r.Secrets.nextChange()
@@ -45,13 +45,13 @@ func (r *Renewer) Renew(ctx context.Context, issuer client.Client, account clien
 		if err != nil {
 			return err
 		}
-		// A longer wait would miss a clock that is set, or a machine that sleeps.
+		// Check every minute, in case the clock jumps or the machine is suspended.
 		wait := time.Minute
 		if token := creds.Config.BearerToken; claimsOf(token).Subject == "system:serviceaccount:"+account.Namespace+":"+account.Name {
 			wait = min(wait, renewalTime(secret, token).Sub(r.Now()))
 		}
 		if wait <= 0 {
-			// After a success, the Secret's own event ends this wait.
+			// After a success, the Secret's update event ends this wait.
 			wait = retryAfter
 			if err := r.renew(ctx, issuer, account, secret); err != nil && ctx.Err() == nil {
 				log.FromContext(ctx).Error(err, "Can't renew the token", "secret", r.Key)
@@ -100,7 +100,7 @@ func (r *Renewer) renew(ctx context.Context, issuer client.Client, account clien
 	return nil
 }
 
-// claims are read from our own token, and never trusted for more than timing.
+// claims are read from this process's own token, without verification. They never authorize anything.
 type claims struct {
 	Subject    string `json:"sub"`
 	IssuedAt   int64  `json:"iat"`
@@ -122,7 +122,7 @@ func claimsOf(token string) claims {
 	return c
 }
 
-// lifetime is what was granted, which may be less than was asked. No API server grants under ten minutes.
+// lifetime is what the API server granted, which may be less than was requested. No API server grants under ten minutes.
 func (c claims) lifetime() time.Duration {
 	return max(10*time.Minute, time.Duration(c.Expires-c.IssuedAt)*time.Second)
 }

@@ -1,5 +1,5 @@
-// Package token keeps a way to another cluster: it follows the Secret that holds it, and renews the
-// token there. An agent has one to the hub, and the hub one to each spoke in push mode.
+// Package token watches a Secret with credentials for another cluster, and renews the token in it. An agent uses
+// it for the hub. The hub uses it for each spoke in push mode.
 package token
 
 import (
@@ -28,11 +28,11 @@ type Secrets struct {
 	writer client.Writer
 
 	mu sync.Mutex
-	// changed is closed, and replaced, when one of them changes.
+	// changed is closed, and replaced, when any of the Secrets changes.
 	changed chan struct{}
 }
 
-// Watch follows the Secrets in a cache.
+// Watch watches the Secrets in a cache.
 func Watch(ctx context.Context, c cache.Cache, writer client.Writer) (*Secrets, error) {
 	s := &Secrets{cache: c, writer: writer, changed: make(chan struct{})}
 	informer, err := c.GetInformer(ctx, &corev1.Secret{})
@@ -52,14 +52,14 @@ func (s *Secrets) notify() {
 	s.changed = make(chan struct{})
 }
 
-// nextChange is closed at the next change. Call it before reading.
+// nextChange returns a channel that is closed at the next change. Call it before reading a Secret.
 func (s *Secrets) nextChange() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.changed
 }
 
-// Renewer holds the credentials in one Secret.
+// Renewer serves and renews the credentials in one Secret.
 type Renewer struct {
 	Secrets *Secrets
 	Key     client.ObjectKey
@@ -79,8 +79,8 @@ func (r *Renewer) read(ctx context.Context) (*corev1.Secret, credentials.ClientC
 	return secret, creds, err
 }
 
-// Follow returns the credentials for one connection. Each call through them uses the newest token,
-// so a renewal disturbs no watch. Any other change to them drops the connection.
+// Follow returns the credentials for one connection. Each request uses the newest token, so a renewal interrupts
+// no watch. Any other change to the credentials calls disconnect.
 func (r *Renewer) Follow(ctx context.Context, disconnect context.CancelCauseFunc) (credentials.ClientConfig, error) {
 	changed := r.Secrets.nextChange()
 	_, creds, err := r.read(ctx)

@@ -18,8 +18,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 )
 
-// ToFlotilla makes upstream's objects Flotilla's, and returns those. It checks them and the ones that
-// were Flotilla's already, and takes from exported ones what an API server added.
+// ToFlotilla converts upstream objects in place, and returns them. It checks the fields of every Flotilla object,
+// converted or not, and removes what an API server added to exported objects.
 func ToFlotilla(documents []*manifest.Document) (converted []*manifest.Document, err error) {
 	var errs []error
 	for _, d := range documents {
@@ -62,7 +62,7 @@ func Advice(documents []*manifest.Document) (notes []string) {
 			continue
 		}
 		for _, input := range rev.OnSpoke {
-			notes = append(notes, fmt.Sprintf("%s uses %s. Either every spoke has its own, or it travels from the hub once labelled there: kubectl label %s %s=true",
+			notes = append(notes, fmt.Sprintf("%s uses %s. Either every spoke has its own, or the hub propagates it once it is labelled there: kubectl label %s %s=true",
 				d, input, kubectlName(input, d.Object.GetNamespace()), v1alpha1.LabelPropagate))
 		}
 	}
@@ -77,7 +77,7 @@ func kubectlName(input, namespace string) string {
 	return strings.ToLower(kind) + " " + name
 }
 
-// build makes a revision with no hub, from the CRD's own defaults.
+// build makes a revision without a hub, using the CRD's defaults.
 func build(kind kinds.Kind, object *unstructured.Unstructured, inputs revision.Source) (*revision.Revision, error) {
 	object = object.DeepCopy()
 	object.SetNamespace(cmp.Or(object.GetNamespace(), corev1.NamespaceDefault))
@@ -98,7 +98,7 @@ func build(kind kinds.Kind, object *unstructured.Unstructured, inputs revision.S
 	return revision.Build(kind, w, inputs, nil)
 }
 
-// inputsOf passes over what doesn't decode: applying it will say why.
+// inputsOf skips objects that don't decode. Applying them will say why.
 func inputsOf(documents []*manifest.Document, namespace string) *revision.Objects {
 	inputs := &revision.Objects{}
 	for _, d := range documents {

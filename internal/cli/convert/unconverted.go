@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	holdsData = "a replacement for a data or tablet node starts empty, so moving one would protect nothing"
-	noQueues  = "it doesn't queue batch Jobs; Kueue's MultiKueue does"
+	statefulNodes = "a replacement for a data or tablet node starts empty, so moving one would protect nothing"
+	noQueues      = "it doesn't queue batch Jobs; Kueue's MultiKueue does"
 )
 
-// unsupported says why Flotilla leaves a kind to others. An entry without a kind stands for its whole group.
+// unsupported says why Flotilla doesn't run a kind. An entry without a kind stands for its whole group.
 var unsupported = map[schema.GroupKind]string{
-	{Group: "cluster.ytsaurus.tech", Kind: "RemoteDataNodes"}:   holdsData,
-	{Group: "cluster.ytsaurus.tech", Kind: "RemoteTabletNodes"}: holdsData,
+	{Group: "cluster.ytsaurus.tech", Kind: "RemoteDataNodes"}:   statefulNodes,
+	{Group: "cluster.ytsaurus.tech", Kind: "RemoteTabletNodes"}: statefulNodes,
 	{Group: "cluster.ytsaurus.tech"}:                            "of YTsaurus it runs only remote exec nodes; the rest stays with the YTsaurus operator",
 	{Group: "ate.dev"}:                                          "of substrate it runs only worker pools; apply the rest on the clusters that run substrate",
 	{Group: "kueue.x-k8s.io"}:                                   noQueues,
@@ -39,8 +39,8 @@ func whyUnsupported(d *manifest.Document) string {
 	return unsupported[schema.GroupKind{Group: kind.Group}]
 }
 
-// Unconverted says what to do with the documents that Convert passed over, since applying those at
-// the hub sends nothing to the fleet.
+// Unconverted says what to do with the documents that ToFlotilla skipped, since applying them at the hub sends
+// nothing to the fleet.
 func Unconverted(documents []*manifest.Document) (notes []string) {
 	var plain []string
 	for _, d := range documents {
@@ -64,5 +64,5 @@ func Unconverted(documents []*manifest.Document) (notes []string) {
 	}
 }
 
-// WrapCommand is the command that takes what import doesn't.
+// WrapCommand is the command for the manifests that import doesn't convert.
 const WrapCommand = "kubectl flotilla wrap NAME -f FILE"

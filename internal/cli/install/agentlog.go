@@ -13,7 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// connectionAdvice are words in Go's errors that point at one part of the route.
+// connectionAdvice maps phrases in Go's errors to the flag that can fix the connection. The first match wins.
 var connectionAdvice = []struct{ words, advice string }{
 	{"unknown authority", "The hub's CA didn't sign the certificate there: correct --hub-url, or give --hub-ca"},
 	{"x509:", "The certificate there doesn't fit: correct --hub-url, or give --hub-tls-server-name"},
@@ -22,12 +22,12 @@ var connectionAdvice = []struct{ words, advice string }{
 	{"", "For more, run on the spoke: " + agentComponent.logs()},
 }
 
-// agentConnectionError quotes the agent's latest complaint about the hub. Only the agent knows what the
-// address leads to from inside the spoke. It is nil if there is none, or no log to read.
+// agentConnectionError quotes the agent's latest error about the hub, since only the agent can test the hub's
+// address from inside the spoke. It is nil if there is no such error, or no log to read.
 func (c cluster) agentConnectionError(ctx context.Context) error {
 	joined, err := c.readAgentSecret(ctx)
 	if err != nil || joined.Server == "" {
-		return nil //nolint:nilerr // With nothing to go on, the caller keeps waiting.
+		return nil //nolint:nilerr // Without the Secret, the caller keeps waiting.
 	}
 	pods, _ := c.pods(ctx, agentComponent)
 	for _, pod := range pods {
@@ -46,7 +46,7 @@ func (c cluster) agentConnectionError(ctx context.Context) error {
 	return nil
 }
 
-// latestHubError reads what the agent's connection loop logs. It is empty if that is about an earlier address.
+// latestHubError reads the log of the agent's connection loop. It is empty if the error is about an earlier address.
 func latestHubError(log []byte, hub credentials.Hub) string {
 	for _, line := range slices.Backward(bytes.Split(log, []byte("\n"))) {
 		var entry struct {
@@ -56,7 +56,7 @@ func latestHubError(log []byte, hub credentials.Hub) string {
 		if json.Unmarshal(line, &entry) != nil || entry.To != "hub" {
 			continue
 		}
-		// A refusal, unlike a failure to connect, names no address.
+		// An error from the API server, unlike a failure to connect, names no address.
 		if strings.Contains(entry.Err, strings.TrimSuffix(hub.Server, "/")) || !strings.Contains(entry.Err, "https://") {
 			return entry.Err
 		}

@@ -20,18 +20,18 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// Annotations on a spoke's Secret.
+// Annotations on the agent's Secret.
 const (
-	// annotationHubID is the identity of the hub that it leads to.
+	// annotationHubID is the cluster ID of the hub that the credentials are for.
 	annotationHubID = "flotilla.dev/hub-id"
-	// annotationExplicitEndpoint is "true" if its route came from the user, and not from a kubeconfig.
+	// annotationExplicitEndpoint is "true" if the hub's endpoint came from flags, and not from a kubeconfig.
 	annotationExplicitEndpoint = "flotilla.dev/route-chosen"
 )
 
-// firstTokenLifetime need only cover the agent's start, as it then renews its own token.
+// firstTokenLifetime only has to cover the agent's start. The agent then renews its own token.
 const firstTokenLifetime = time.Hour
 
-// agentSecret is what a spoke's Secret says of an earlier join. It is zero if there was none.
+// agentSecret is the content of the agent's Secret. It is zero for a spoke that has never joined.
 type agentSecret struct {
 	credentials.Hub
 
@@ -55,25 +55,25 @@ func (c cluster) readAgentSecret(ctx context.Context) (agentSecret, error) {
 	}
 	creds, err := credentials.FromSecret(secret)
 	if err != nil {
-		return agentSecret{}, nil //nolint:nilerr // Joining again is how a damaged Secret is mended.
+		return agentSecret{}, nil //nolint:nilerr // Joining again repairs a damaged Secret.
 	}
 	return agentSecret{Hub: creds, hubID: secret.Annotations[annotationHubID], explicitEndpoint: secret.Annotations[annotationExplicitEndpoint] == "true"}, nil
 }
 
-// awaitAccount waits for the hub controller to give a cluster its identity.
+// awaitAccount waits for the hub's controller to create a cluster's ServiceAccount.
 func (c cluster) awaitAccount(ctx context.Context, name string) error {
 	accounts := c.dynamic.Resource(corev1.SchemeGroupVersion.WithResource("serviceaccounts")).Namespace(names.ClusterNamespace(name))
 	err := await(ctx, accounts, names.Agent, func(a *corev1.ServiceAccount) bool { return a.DeletionTimestamp == nil })
 	if errors.Is(err, context.DeadlineExceeded) {
-		return notReady("timed out waiting for the hub to create access for %s: %w", name, c.explainSetup(ctx, name))
+		return notReady("timed out waiting for the hub to create credentials for %s: %w", name, c.explainSetup(ctx, name))
 	}
 	if err != nil {
-		return fmt.Errorf("waiting for the hub to create access for %s: %w", name, err)
+		return fmt.Errorf("waiting for the hub to create credentials for %s: %w", name, err)
 	}
 	return nil
 }
 
-// issueToken gets a token for a cluster's identity, once it has one.
+// issueToken waits for a cluster's ServiceAccount, and requests a token for it.
 func (c cluster) issueToken(ctx context.Context, name string) (string, error) {
 	if err := c.awaitAccount(ctx, name); err != nil {
 		return "", err
@@ -86,8 +86,8 @@ func (c cluster) issueToken(ctx context.Context, name string) (string, error) {
 	return granted.Status.Token, nil
 }
 
-// writeAgentSecret writes the agent's Secret. An admission policy may quote the object in a warning or a
-// refusal, so it drops the one and takes the token out of the other.
+// writeAgentSecret writes the agent's Secret. An admission policy may quote the Secret, so warnings are dropped
+// and the token is redacted from errors.
 func writeAgentSecret(ctx context.Context, spoke *rest.Config, creds agentSecret) error {
 	spoke = rest.CopyConfig(spoke)
 	spoke.WarningHandlerWithContext = rest.NoWarnings{}

@@ -25,7 +25,7 @@ var (
 	crds         = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
 )
 
-// settings adjust a base's Deployment. All are optional.
+// settings adjust the Deployment of a kustomize base. All are optional.
 type settings struct {
 	image, peerImage string
 	allowNamespaces  []string
@@ -51,7 +51,7 @@ func (c cluster) apply(ctx context.Context, base deploy.Base, overrides settings
 	return image, nil
 }
 
-// resourceOf guesses, which is right for the built-in kinds that a base holds.
+// resourceOf guesses the resource from the kind. The guess is right for the built-in kinds in a base.
 func resourceOf(object *unstructured.Unstructured) schema.GroupVersionResource {
 	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
 	return resource
@@ -98,7 +98,7 @@ func (c cluster) applyDeployment(ctx context.Context, object *unstructured.Unstr
 	return image, err
 }
 
-// adjust returns a base's Deployment with the settings, and with what it keeps of the live one.
+// adjust applies the settings to a base's Deployment. It keeps the live Deployment's arguments, and may keep its image.
 func (s settings) adjust(object *unstructured.Unstructured, live *appsv1.Deployment) (_ *appsv1apply.DeploymentApplyConfiguration, image string, err error) {
 	deployment, err := decode[appsv1apply.DeploymentApplyConfiguration](object)
 	if err != nil {
@@ -121,7 +121,7 @@ func (s settings) adjust(object *unstructured.Unstructured, live *appsv1.Deploym
 	return deployment, image, nil
 }
 
-// withFlag sets a flag in args, where it may already stand as "flag=value" or as two arguments.
+// withFlag sets a flag in args, and removes any earlier "flag=value" or "flag value".
 func withFlag(args []string, flag, value string) []string {
 	var kept []string
 	for i := 0; i < len(args); i++ {

@@ -33,14 +33,14 @@ const DefaultTimeout = 3 * time.Minute
 
 const (
 	fieldManager = "kubectl-flotilla"
-	// requestTimeout also ends watches, so one on a dead connection is replaced.
+	// requestTimeout also ends watches, so a watch on a dead connection is replaced.
 	requestTimeout = 30 * time.Second
 	explainTimeout = 10 * time.Second
 	rewatchDelay   = time.Second
 	pollInterval   = 500 * time.Millisecond
 )
 
-// atHub says which side an error comes from, unless it does so itself.
+// atHub adds to an error that it comes from the hub, unless the error already says so.
 func atHub(err error) error {
 	if errors.Is(err, read.ErrNotInstalled) {
 		return err
@@ -50,7 +50,7 @@ func atHub(err error) error {
 
 var remoteClusters = v1alpha1.GroupVersion.WithResource("remoteclusters")
 
-// cluster is a connection to a hub or a spoke. It does no discovery, which no context could bound.
+// cluster has the clients for a hub or a spoke. It avoids a RESTMapper, whose discovery calls ignore contexts.
 type cluster struct {
 	kubernetes.Interface
 	dynamic dynamic.Interface
@@ -69,7 +69,7 @@ func connect(config *rest.Config) (cluster, error) {
 	return cluster{Interface: typed, dynamic: untyped}, err
 }
 
-// clusterID tells clusters apart, whatever address they are reached at.
+// clusterID is the UID of kube-system, which identifies a cluster at any address.
 func (c cluster) clusterID(ctx context.Context) (string, error) {
 	namespace, err := c.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
@@ -85,7 +85,7 @@ func withDefaultTimeout(ctx context.Context) (context.Context, context.CancelFun
 	return context.WithTimeout(ctx, DefaultTimeout)
 }
 
-// afterDeadline gives a little more time to find out why a wait ran out.
+// afterDeadline allows a little more time, to find out why a wait timed out.
 func afterDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), explainTimeout)
 }
@@ -141,7 +141,7 @@ func decode[T any](content runtime.Unstructured) (*T, error) {
 	return object, runtime.DefaultUnstructuredConverter.FromUnstructured(content.UnstructuredContent(), object)
 }
 
-// progressf reports a step. A writer that fails is no reason to stop halfway through an installation.
+// progressf reports a step. A failed write must not stop an installation halfway.
 func progressf(progress io.Writer, format string, args ...any) {
 	if progress != nil {
 		_, _ = fmt.Fprintf(progress, format+"\n", args...)

@@ -17,7 +17,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// maxQuote bounds what an error repeats of another program's words.
+// maxQuote limits how much of another program's message an error quotes.
 const maxQuote = 1024
 
 var errNoImage = errors.New("can't get its image")
@@ -25,7 +25,7 @@ var errNoImage = errors.New("can't get its image")
 // component is one of Flotilla's two Deployments.
 type component struct {
 	namespace, name string
-	// command is the plugin's command that creates it.
+	// command is the plugin's command that creates the Deployment.
 	command string
 }
 
@@ -68,8 +68,8 @@ func (c cluster) diagnose(ctx context.Context, target component) error {
 	}
 	for i := range pods {
 		pod := &pods[i]
-		// After a corrected image, the old pod's fault is no longer the news. The suffix allows
-		// for admission that redirects images to a mirror.
+		// Skip pods with an older image, whose errors are out of date. Compare only the suffix, since an admission webhook
+		// may redirect images to a mirror.
 		if !strings.HasSuffix(mainContainer(&pod.Spec, target.name).Image, path.Base(ImageOf(deployment))) {
 			continue
 		}
@@ -81,7 +81,7 @@ func (c cluster) diagnose(ctx context.Context, target component) error {
 	return fmt.Errorf("%s has no ready pod of its current version: see \"kubectl describe -n %s deploy/%[1]s\"", target.name, target.namespace)
 }
 
-// pods lists those of a component that aren't stopping, newest first.
+// pods lists a component's pods that aren't terminating, newest first.
 func (c cluster) pods(ctx context.Context, target component) ([]corev1.Pod, error) {
 	list, err := c.CoreV1().Pods(target.namespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + target.name})
 	if err != nil {
@@ -105,7 +105,7 @@ func diagnosePod(pod *corev1.Pod, target component) error {
 		}
 		switch {
 		case container.Ready:
-		// One failed pull, ErrImagePull, is not yet a verdict.
+		// ErrImagePull is left out: a single failed pull may be transient.
 		case waiting != nil && slices.Contains([]string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}, waiting.Reason):
 			return fmt.Errorf("%w: %s\nGive --image with one that the cluster can pull", errNoImage, reasonAndMessage(waiting.Reason, waiting.Message))
 		case ended != nil:

@@ -30,15 +30,16 @@ const (
 	skipAdvice   = "If the spoke sees something else at that address than this machine does, add --skip-hub-check"
 )
 
-// errUnreachable proves nothing: many addresses work only from the spoke's network.
+// errUnreachable is only a warning: many addresses work only from the spoke's network.
 var errUnreachable = errors.New("this machine can't reach it")
 
-// hasExplicitEndpoint reports whether the user described the agent's way to the hub, now.
+// hasExplicitEndpoint reports whether the options give the hub's URL, CA or server name.
 func (o JoinOptions) hasExplicitEndpoint() bool {
 	return o.HubURL != "" || len(o.HubCA) > 0 || o.HubServerName != ""
 }
 
-// agentEndpoint returns the agent's way to the hub, without a token, and whether a user chose it.
+// agentEndpoint returns the hub's address and CA for the agent, without a token. explicit is true if they came
+// from flags, in this join or an earlier one.
 func (op *operation) agentEndpoint(hub *rest.Config) (endpoint credentials.Hub, explicit bool, err error) {
 	if !op.hasExplicitEndpoint() && op.previous.explicitEndpoint && op.previous.hubID == op.hubID {
 		endpoint = op.previous.Hub
@@ -55,7 +56,7 @@ func (op *operation) agentEndpoint(hub *rest.Config) (endpoint credentials.Hub, 
 	return endpoint, op.hasExplicitEndpoint(), err
 }
 
-// caOf is empty where the system's roots verify the hub.
+// caOf returns the CA in a hub config. It is empty if the system's roots verify the hub.
 func caOf(hub *rest.Config) ([]byte, error) {
 	if hub.Insecure {
 		return nil, errors.New("the hub's kubeconfig skips TLS verification, so it has no CA to give the agent: give --hub-ca")
@@ -102,7 +103,7 @@ func whoAmI(ctx context.Context, creds credentials.Hub) (string, error) {
 	return review.Status.UserInfo.Username, nil
 }
 
-// checkEndpoint needs no token, so a wrong address or CA is found before anything is written.
+// checkEndpoint tests TLS to the hub. It needs no token, so it finds a wrong address or CA before anything is written.
 func checkEndpoint(ctx context.Context, endpoint credentials.Hub) error {
 	_, err := whoAmI(ctx, endpoint)
 	var cause string
@@ -118,13 +119,13 @@ func checkEndpoint(ctx context.Context, endpoint credentials.Hub) error {
 	} else if failed, ok := errors.AsType[*url.Error](err); ok {
 		return fmt.Errorf("%w: %w", errUnreachable, failed.Err)
 	} else {
-		// Any answer will do, and most are a refusal.
+		// Any HTTP response shows that TLS works. Without a token, most are 401 or 403.
 		return nil
 	}
 	return fmt.Errorf("the agent couldn't use %s: %s. %s", endpoint.Server, cause, skipAdvice)
 }
 
-// checkToken finds an address that the CA vouches for and that still isn't this hub's API server.
+// checkToken detects a server that has a valid certificate, but isn't this hub's API server.
 func checkToken(ctx context.Context, creds credentials.Hub) error {
 	user, err := whoAmI(ctx, creds)
 	agent := "system:serviceaccount:" + names.ClusterNamespace(creds.Cluster) + ":" + names.Agent

@@ -9,11 +9,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/deploy"
 )
 
-// HubOptions are the choices of an installation.
+// HubOptions configure an installation.
 type HubOptions struct {
-	// Image is the hub's. It defaults to this release's, unless the hub runs one from another repository.
+	// Image is the hub's image. The default is this release's, unless the hub runs an image from another repository.
 	Image string
-	// OCM, if set, says whether the hub follows Open Cluster Management.
+	// OCM, if set, turns the hub's Open Cluster Management controller on or off.
 	OCM *bool
 	// Progress, if set, gets a line for each step.
 	Progress io.Writer

@@ -21,15 +21,15 @@ var releaseVersion = regexp.MustCompile(`^v\d+\.\d+\.\d+(-(alpha|beta|rc)\.\d+)?
 
 // images are the candidates for a Deployment's image. Only shipped is never empty.
 type images struct {
-	// given is the user's choice, and live what the Deployment has.
+	// given is the user's choice, and live is the Deployment's current image.
 	given, live string
-	// peer is the image to keep in step with: the hub's, for an agent.
+	// peer is the hub's image, which an agent follows.
 	peer string
-	// shipped is the one in the manifest, and version is this program's.
+	// shipped is the image in the manifest, and version is this program's version.
 	shipped, version string
 }
 
-// choose upgrades an image only within its repository: another one is a mirror that someone chose.
+// choose upgrades an image only within its repository. An image from another repository is a mirror that someone chose.
 func (i images) choose() string {
 	standard := i.peer
 	if standard == "" && releaseVersion.MatchString(i.version) {
@@ -54,7 +54,7 @@ func ImageOf(d *appsv1.Deployment) string {
 	return mainContainer(&d.Spec.Template.Spec, d.Name).Image
 }
 
-// mainContainer finds ours among any that were injected. It is zero if there is none.
+// mainContainer finds Flotilla's container among any injected sidecars. It is zero if there is none.
 func mainContainer(pod *corev1.PodSpec, name string) corev1.Container {
 	if i := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == name }); i >= 0 {
 		return pod.Containers[i]
@@ -62,7 +62,7 @@ func mainContainer(pod *corev1.PodSpec, name string) corev1.Container {
 	return corev1.Container{}
 }
 
-// hubImage is empty if it can't be read, since it is only a default.
+// hubImage returns "" on an error, since the hub's image is only a default.
 func (c cluster) hubImage(ctx context.Context) string {
 	d, err := c.AppsV1().Deployments(names.HubNamespace).Get(ctx, names.Hub, metav1.GetOptions{})
 	if err != nil {
@@ -71,7 +71,7 @@ func (c cluster) hubImage(ctx context.Context) string {
 	return ImageOf(d)
 }
 
-// validateImage catches what the API server accepts in a Deployment and then refuses in its pods.
+// validateImage catches an image that the API server accepts in a Deployment, and then refuses in a pod.
 func validateImage(image string) error {
 	if strings.ContainsFunc(image, unicode.IsSpace) {
 		return fmt.Errorf("invalid image %q: it must not contain white space", image)

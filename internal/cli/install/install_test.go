@@ -80,7 +80,7 @@ func TestInstallation(t *testing.T) {
 		}
 	})
 
-	t.Run("a bad image is named at once, and a good one mends it", func(t *testing.T) {
+	t.Run("a bad image is named at once, and a good image fixes it", func(t *testing.T) {
 		must(t, Hub(ctx, hub.Config, HubOptions{Image: "example.com/flotilla:missing"}))
 		err := WaitHub(ctx, hub.Config)
 		wantError(t, err, "ImagePullBackOff", "--image")
@@ -133,7 +133,7 @@ func testUserRoles(t *testing.T, hub testCluster) {
 			}
 		}
 		if may(user, "patch", "bundles") || may(user, "patch", "remoteclusters") {
-			t.Errorf("%s may write what is the hub's", role)
+			t.Errorf("%s may write the hub's objects", role)
 		}
 	}
 }

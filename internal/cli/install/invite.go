@@ -13,8 +13,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/deploy"
 )
 
-// Invite registers a spoke at the hub, and returns the manifests that install its agent. They hold a
-// token that is good for an hour. The hub controller must be running.
+// Invite registers a spoke at the hub, and returns the manifests that install its agent. They contain a token that
+// is valid for an hour. The hub's controller must be running.
 func Invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]byte, error) {
 	manifests, err := invite(ctx, hub, options)
 	if err != nil {

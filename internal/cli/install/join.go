@@ -14,8 +14,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// Join registers a spoke at the hub, installs its agent and gives that its credentials. The hub
-// controller must be running. WaitReady waits for the agent's first heartbeat.
+// Join registers a spoke at the hub, installs its agent, and gives the agent its credentials. The hub's controller
+// must be running. WaitReady waits for the agent's first heartbeat.
 func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) error {
 	if err := options.Validate(); err != nil {
 		return err
@@ -23,6 +23,7 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	op := operation{JoinOptions: options}
+	// 1. Check both clusters, then register the spoke and get its token.
 	if err := op.preflight(ctx, hub, spoke); err != nil {
 		return err
 	}
@@ -30,6 +31,7 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	if err != nil {
 		return err
 	}
+	// 2. Install the agent, and take it over from OCM if OCM delivered it.
 	if err := op.awaitRevokedOnSpoke(ctx); err != nil {
 		return err
 	}
@@ -44,6 +46,7 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 		return fmt.Errorf("on the spoke: %w", err)
 	}
 	progressf(op.Progress, "Applied the agent, with image %s", image)
+	// 3. Give the agent its credentials, and end push mode if it was on.
 	if err := writeAgentSecret(ctx, spoke, creds); err != nil {
 		return err
 	}
@@ -51,7 +54,7 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	return op.endPush(ctx)
 }
 
-// preflight reads both sides, and changes neither.
+// preflight reads the hub and the spoke and checks for conflicts. It changes nothing.
 func (op *operation) preflight(ctx context.Context, hub, spoke *rest.Config) error {
 	if err := op.readHub(ctx, hub); err != nil {
 		return atHub(err)
@@ -63,13 +66,13 @@ func (op *operation) preflight(ctx context.Context, hub, spoke *rest.Config) err
 		return err
 	}
 	if op.previous.hubID != "" && op.previous.hubID != op.hubID {
-		// A rebuilt hub is another one too, so this can't be refused.
+		// A rebuilt hub has a new ID too, so this is only a warning.
 		progressf(op.Progress, "Warning: the spoke was joined to another hub, at %s, and now leaves it", text.Line(op.previous.Server, 200))
 	}
 	return op.checkOtherNames(ctx)
 }
 
-// checkOtherNames refuses a spoke that the hub knows by another name. In push mode, only the hub can tell.
+// checkOtherNames refuses a spoke that the hub knows by another name. In push mode, the spoke has no record of its name.
 func (op *operation) checkOtherNames(ctx context.Context) error {
 	all, err := op.hub.dynamic.Resource(remoteClusters).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -103,7 +106,7 @@ func (op *operation) registerAtHub(ctx context.Context, hub *rest.Config) (creds
 	if err := op.revokeIfReplacing(ctx); err != nil {
 		return creds, fmt.Errorf("revoking the credentials of %s: %w", op.Name, err)
 	}
-	progressf(op.Progress, "Registered %s; waiting for the hub to create its access", op.Name)
+	progressf(op.Progress, "Registered %s; waiting for the hub to create its credentials", op.Name)
 	if creds.Token, err = op.hub.issueToken(ctx, op.Name); err != nil {
 		return creds, err
 	}
@@ -118,17 +121,18 @@ func (op *operation) registerAtHub(ctx context.Context, hub *rest.Config) (creds
 	return creds, nil
 }
 
-// operation is a join and what it found on both sides before changing either.
+// operation is a join, an invitation or a leave, with the state that it read before changing anything.
 type operation struct {
 	JoinOptions
 
 	hub, spoke cluster
 	hubID      string
-	// spokeID is empty in an invitation, which never sees the spoke.
+	// spokeID is empty in an invitation, which has no connection to the spoke.
 	spokeID string
 	// remoteCluster is nil if the name is new.
 	remoteCluster *v1alpha1.RemoteCluster
-	previous      agentSecret
+	// previous is what an earlier join left on the spoke.
+	previous agentSecret
 }
 
 func (op *operation) readHub(ctx context.Context, config *rest.Config) (err error) {
@@ -153,7 +157,7 @@ func (op *operation) readSpoke(ctx context.Context, config *rest.Config) (err er
 	return err
 }
 
-// checkNameConflict catches the slip of a wrong name or context, which would give two clusters one share.
+// checkNameConflict catches a wrong name or context, which would give two clusters the same shares.
 func (op *operation) checkNameConflict() error {
 	if op.previous.Cluster != "" && op.previous.Cluster != op.Name {
 		return fmt.Errorf("the spoke is already joined as %q: check --spoke-context, or use that name. "+
@@ -167,7 +171,7 @@ func (op *operation) checkNameConflict() error {
 			"If this one replaces it, add --replace", op.Name)
 	}
 	sameSpoke := op.previous.hubID == op.hubID
-	// The hub's record is the better witness, but replacing the RemoteCluster's manifest drops it.
+	// Prefer the RemoteCluster's annotation. It is absent if someone has replaced the RemoteCluster from a manifest.
 	if recorded, ok := op.remoteCluster.Annotations[annotationSpokeID]; ok {
 		sameSpoke = recorded == op.spokeID
 	}
@@ -177,7 +181,7 @@ func (op *operation) checkNameConflict() error {
 	return nil
 }
 
-// probeEndpoint tries the agent's route from this machine, and reports whether anything answered.
+// probeEndpoint dials the agent's endpoint from this machine, and reports whether a server responded.
 func (op *operation) probeEndpoint(ctx context.Context, creds agentSecret) (reachable bool, err error) {
 	if !creds.explicitEndpoint && isLoopback(creds.Server) {
 		progressf(op.Progress, "Warning: a pod can't reach the hub at %s, a loopback address; give --hub-url", creds.Server)

@@ -49,12 +49,12 @@ func TestJoin(t *testing.T) {
 	wantError(t, p.join(t.Context(), JoinOptions{}), "no Flotilla hub")
 	must(t, Hub(t.Context(), p.hub.Config, HubOptions{Image: testImage}))
 
-	// Each step starts from what the last one left.
+	// Each step depends on the state that the previous step left.
 	_ = t.Run("a wrong address or CA is refused before any write", p.testWrongEndpoints) &&
 		t.Run("a hub that isn't running is named", p.testStoppedHub) &&
 		t.Run("another cluster at the address is refused", p.testOtherServer) &&
 		t.Run("the agent gets working credentials, and a repeat keeps its settings", p.testJoinAndRepeat) &&
-		t.Run("a slip of name or context is refused", p.testWrongNameOrContext) &&
+		t.Run("a wrong name or context is refused", p.testWrongNameOrContext) &&
 		t.Run("an address that only the spoke could reach is judged by the agent's log", p.testAgentLog)
 }
 

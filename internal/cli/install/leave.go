@@ -17,26 +17,26 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// LeaveOptions are the choices of a departure.
+// LeaveOptions configure Leave.
 type LeaveOptions struct {
-	// Name is the RemoteCluster's.
+	// Name is the RemoteCluster's name.
 	Name string
-	// Drain moves the spoke's replicas off. If it is nil, what runs there keeps running.
+	// Drain moves the spoke's replicas to other clusters. If Drain is nil, the spoke's pods keep running.
 	Drain func(context.Context) error
 	// Progress, if set, gets a line for each step.
 	Progress io.Writer
 }
 
-// Leftovers is what a cluster may still run after it has left.
+// Leftovers are the workloads that a cluster may still run after it has left.
 type Leftovers struct {
 	Workloads []v1alpha1.WorkloadReference
 	// Unlisted counts the orphans beyond those that a RemoteCluster lists.
 	Unlisted int
 }
 
-// Leave drains a spoke, deletes its RemoteCluster and, unless spoke is nil, removes its agent. What
-// remains is known once the RemoteCluster is deleted, even if a later step fails. DefaultTimeout
-// applies to each step after the drain.
+// Leave drains a spoke and deletes its RemoteCluster. Unless spoke is nil, it also removes the agent. Once the
+// RemoteCluster is deleted, Leave returns the leftovers even if a later step fails. DefaultTimeout applies to each
+// step after the drain.
 func Leave(ctx context.Context, hub, spoke *rest.Config, options LeaveOptions) (Leftovers, error) {
 	op := operation{JoinOptions: JoinOptions{Name: options.Name, Progress: options.Progress}}
 	if err := op.readHub(ctx, hub); err != nil {
@@ -78,7 +78,7 @@ func Leave(ctx context.Context, hub, spoke *rest.Config, options LeaveOptions) (
 	return leftovers, nil
 }
 
-// checkSameSpoke catches the slip of a wrong name or context, which would remove another cluster's agent.
+// checkSameSpoke catches a wrong name or context, which would remove another cluster's agent.
 func (op *operation) checkSameSpoke() error {
 	var pinned string
 	if op.remoteCluster != nil {
@@ -103,7 +103,7 @@ func (op *operation) deregister(ctx context.Context) (Leftovers, error) {
 	if err != nil {
 		return Leftovers{}, err
 	}
-	// The drain may have taken long.
+	// Read the RemoteCluster again, since the drain may have taken long.
 	rc, err := op.hub.findRemoteCluster(ctx, op.Name)
 	if err != nil || rc == nil {
 		return Leftovers{}, err
@@ -116,7 +116,7 @@ func (op *operation) deregister(ctx context.Context) (Leftovers, error) {
 	if err := op.hub.dynamic.Resource(remoteClusters).Delete(ctx, op.Name, options); client.IgnoreNotFound(err) != nil {
 		return Leftovers{}, fmt.Errorf("deleting the RemoteCluster: %w", err)
 	}
-	progressf(op.Progress, "Deleted the RemoteCluster; waiting for the hub to revoke its access")
+	progressf(op.Progress, "Deleted the RemoteCluster; waiting for the hub to revoke its credentials")
 	return leftovers, op.explainWait(ctx, awaitNone(ctx, func(ctx context.Context) ([]string, error) {
 		rc, err := op.hub.findRemoteCluster(ctx, op.Name)
 		// A cluster that OCM still accepts is imported again at once.
@@ -127,7 +127,7 @@ func (op *operation) deregister(ctx context.Context) (Leftovers, error) {
 	}))
 }
 
-// workloadsOn lists those that have a Bundle on a cluster, and so may have pods there.
+// workloadsOn lists the workloads that have a Bundle on a cluster, and so may have pods there.
 func (c cluster) workloadsOn(ctx context.Context, name string) (list []v1alpha1.WorkloadReference, err error) {
 	bundles, err := c.bundlesOf(ctx, name)
 	for i := range bundles {
@@ -138,14 +138,14 @@ func (c cluster) workloadsOn(ctx context.Context, name string) (list []v1alpha1.
 	return list, err
 }
 
-// drainFully drains the cluster, and fails unless nothing is left that has a Bundle.
+// drainFully drains the cluster, and fails if any workload still has a Bundle there.
 func (op *operation) drainFully(ctx context.Context, drain func(context.Context) error) error {
 	running, err := op.hub.workloadsOn(ctx, op.Name)
 	if err != nil {
 		return err
 	}
 	if len(running) > 0 && !isReady(op.remoteCluster) {
-		return fmt.Errorf("%s isn't Ready, so it can't stop its pods: mend its link, or add --force if it is gone for good", op.Name)
+		return fmt.Errorf("%s isn't Ready, so it can't stop its pods: fix its connection, or add --force if it is gone for good", op.Name)
 	}
 	if err := drain(ctx); err != nil {
 		return err
@@ -160,7 +160,7 @@ func (op *operation) drainFully(ctx context.Context, drain func(context.Context)
 	return notReady("%s stays joined and drained, since it still has %s.\nMove or delete what is left, or add --force to leave it running", op.Name, text.List(left))
 }
 
-// explainWait adds to a timeout that the hub isn't running, if it isn't.
+// explainWait adds a cause to a timeout, if the hub isn't running.
 func (op *operation) explainWait(ctx context.Context, err error) error {
 	if _, timedOut := errors.AsType[NotReadyError](err); !timedOut {
 		return err

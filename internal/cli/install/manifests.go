@@ -55,7 +55,7 @@ func (op *operation) optOut(ctx context.Context) error {
 	return err
 }
 
-// grantsManifests reports whether the spoke's opt-in is whole. Its owner may revoke it by deleting either binding.
+// grantsManifests reports whether the spoke has both of the opt-in's bindings. Its owner may opt out by deleting either.
 func (c cluster) grantsManifests(ctx context.Context) (bool, error) {
 	base, err := deploy.Manifests.Objects()
 	if err != nil {
@@ -92,7 +92,7 @@ func (c cluster) revokeManifests(ctx context.Context) error {
 	return c.delete(ctx, bindings)
 }
 
-// awaitManifestRemovals lets the agent finish the removals that it has begun, while it has the rights to.
+// awaitManifestRemovals lets the agent finish the removals that it has begun, while it still has the rights.
 func (c cluster) awaitManifestRemovals(ctx context.Context, progress io.Writer) error {
 	announced := false
 	err := awaitNone(ctx, func(ctx context.Context) ([]string, error) {
@@ -121,7 +121,7 @@ func (c cluster) awaitManifestRemovals(ctx context.Context, progress io.Writer) 
 	return err
 }
 
-// hasObjectsToDelete looks at the objects, since a finished removal's inventory still lists those that are kept.
+// hasObjectsToDelete reads the live objects, since a finished removal's inventory still lists the objects that are kept.
 func (c cluster) hasObjectsToDelete(ctx context.Context, b *v1alpha1.AppliedBundle) bool {
 	return slices.ContainsFunc(b.Status.Inventory, func(entry v1alpha1.InventoryEntry) bool {
 		kind := protocol.KindOf(entry.ObjectReference)
@@ -159,8 +159,8 @@ func (c cluster) manifestWorkloads(ctx context.Context, match func(*v1alpha1.App
 	return found, nil
 }
 
-// manifestRights returns the opt-in as an invitation holds it. Applying manifests can't delete an
-// object, so an invitation revokes the rights by binding them to nobody.
+// manifestRights returns the opt-in's objects for an invitation. Applying manifests can't delete an object, so an
+// invitation revokes the rights with bindings that have no subjects.
 func manifestRights(granted *bool) ([]*unstructured.Unstructured, error) {
 	if granted == nil {
 		return nil, nil
@@ -183,8 +183,8 @@ func hasSubjects(binding *unstructured.Unstructured) bool {
 	return len(subjects) > 0
 }
 
-// deliveredManifests returns the choice that a repeat of JoinOCM must keep. If the opt-in left the
-// ManifestWork, OCM would no longer upgrade or remove it.
+// deliveredManifests returns the opt-in that the agent's ManifestWork has now. A repeat of JoinOCM must keep it:
+// OCM neither upgrades nor removes an object that has left the ManifestWork.
 func (c cluster) deliveredManifests(ctx context.Context, name string) (granted *bool, err error) {
 	work, err := c.manifestWorks(name).Get(ctx, names.Agent, metav1.GetOptions{})
 	if err != nil {

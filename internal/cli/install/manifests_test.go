@@ -63,7 +63,7 @@ func TestOptingInToManifests(t *testing.T) {
 	s.wantOptIn(t, true)
 	s.wantApplier(t, corev1.NamespaceDefault, true)
 
-	// What the agent keeps stays in the inventory, and holds nothing up.
+	// A kept object stays in the inventory, and doesn't block the opt-out.
 	must(t, s.CoreV1().ConfigMaps(corev1.NamespaceDefault).Delete(ctx, "settings", metav1.DeleteOptions{}))
 	if said := join(new(false)); !strings.Contains(said, "or remove ManifestWorkload default/running here") {
 		t.Errorf("no warning of what still runs in %q", said)
@@ -72,7 +72,7 @@ func TestOptingInToManifests(t *testing.T) {
 	s.wantApplier(t, corev1.NamespaceDefault, false)
 	s.wantApplier(t, metav1.NamespacePublic, true)
 
-	// A removal that no agent works on holds nothing up.
+	// A removal that no agent works on doesn't block the uninstall.
 	join(new(true))
 	s.bindApplier(t, corev1.NamespaceDefault, v1alpha1.ManagedBy)
 	s.applyBundle(t, "leaving", true)

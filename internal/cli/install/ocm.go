@@ -22,8 +22,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// JoinOCM registers a ManagedCluster of the Open Cluster Management hub in the same cluster, and has
-// OCM deliver its agent. It needs no access to the spoke.
+// JoinOCM registers a ManagedCluster of the Open Cluster Management hub in the same cluster, and has OCM deliver
+// its agent. It needs no credentials for the spoke.
 func JoinOCM(ctx context.Context, hub *rest.Config, options JoinOptions) error {
 	if err := options.Validate(); err != nil {
 		return err
@@ -86,9 +86,9 @@ func agentWork(managedCluster string, manifests []json.RawMessage) *workv1.Manif
 		TypeMeta:   metav1.TypeMeta{APIVersion: workv1.GroupVersion.String(), Kind: "ManifestWork"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: managedCluster, Name: names.Agent},
 		Spec: workv1.ManifestWorkSpec{
-			// The agent outlives the ManagedCluster, whose deletion takes this object along.
+			// Deleting the ManagedCluster deletes this ManifestWork, and the agent must survive that.
 			DeleteOption: &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan},
-			// OCM's default would replace the Secret whole, and with it the token that the agent has renewed.
+			// OCM's default would replace the whole Secret, including the token that the agent has renewed.
 			ManifestConfigs: []workv1.ManifestConfigOption{{
 				ResourceIdentifier: workv1.ResourceIdentifier{Resource: "secrets", Namespace: names.AgentNamespace, Name: credentials.SecretName},
 				UpdateStrategy: &workv1.UpdateStrategy{
@@ -103,7 +103,7 @@ func agentWork(managedCluster string, manifests []json.RawMessage) *workv1.Manif
 	return work
 }
 
-// deleteAgentWork has OCM remove an agent that it delivered, or with keep, only stop applying it.
+// deleteAgentWork deletes the ManifestWork that delivered the agent. With keep, OCM leaves the agent running.
 func (op *operation) deleteAgentWork(ctx context.Context, keep bool) error {
 	if op.remoteCluster == nil || op.remoteCluster.Labels[v1alpha1.LabelOCM] != "true" {
 		return nil

@@ -19,12 +19,12 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// JoinOptions are the choices of a join. Only Name is required: what is left out gets its default
-// the first time, and is left alone on a repeat, bar the image.
+// JoinOptions configure a join. Only Name is required. An omitted option gets its default in the first join. A
+// repeat leaves it unchanged, except for the image.
 type JoinOptions struct {
-	// Name is the RemoteCluster's.
+	// Name is the RemoteCluster's name.
 	Name string
-	// Labels are added to the RemoteCluster's.
+	// Labels are added to the RemoteCluster.
 	Labels map[string]string
 	// HeartbeatSeconds sets the RemoteCluster's field of that name.
 	HeartbeatSeconds int32
@@ -32,19 +32,19 @@ type JoinOptions struct {
 	ClusterDomain string
 	// PrivilegedNamespaces sets the RemoteCluster's field of that name: a label selector, or "*" for all.
 	PrivilegedNamespaces string
-	// HubURL is the hub's API server as the agent should dial it, HubCA the PEM certificates that
-	// verify it there, and HubServerName the name to expect. Each defaults to the hub config's. A
-	// repeat that gives none of the three keeps those given before.
+	// HubURL is the address at which the agent dials the hub's API server. HubCA has the PEM certificates that verify
+	// that server, and HubServerName is the name to expect. Each defaults to the hub config's value. A repeat that
+	// gives none of the three keeps the values given before.
 	HubURL        string
 	HubCA         []byte
 	HubServerName string
-	// SkipHubCheck doesn't try that address from this machine.
+	// SkipHubCheck skips the test of that address from this machine.
 	SkipHubCheck bool
-	// Image is the agent's. It defaults to the hub's, unless the agent runs one from another repository.
+	// Image is the agent's image. The default is the hub's, unless the agent runs an image from another repository.
 	Image string
 	// AllowNamespaces are the spoke's existing namespaces that workloads may use, or "*" for all.
 	AllowNamespaces []string
-	// Manifests opts the spoke in to ManifestWorkloads, or if false takes that back.
+	// Manifests opts the spoke in to ManifestWorkloads if true, and out if false.
 	Manifests *bool
 	// Replace revokes every earlier credential for the name, and gives the name to this cluster.
 	Replace bool
@@ -52,7 +52,8 @@ type JoinOptions struct {
 	Progress io.Writer
 }
 
-// Validate leaves the RemoteCluster's spec to the API server, as writing it is a join's first change.
+// Validate leaves the RemoteCluster's spec to the API server. A join writes that spec first, so an error there
+// changes nothing.
 func (o JoinOptions) Validate() error {
 	// The name of the cluster's namespace must be a DNS label too.
 	longest := validation.DNS1123LabelMaxLength - len(names.ClusterNamespace(""))

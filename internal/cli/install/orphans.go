@@ -23,11 +23,11 @@ type Orphan struct {
 	v1alpha1.WorkloadReference `json:",inline"`
 }
 
-// String gives it as people read it: "Runner team/ci on eu-1".
+// String returns, for example, "Runner team/ci on eu-1".
 func (o Orphan) String() string { return o.WorkloadReference.String() + " on " + o.Cluster }
 
-// RemoveOrphans orders each one's removal, as the hub would: with a Bundle. The hub sees it through,
-// and overrules it if the workload has meanwhile come back to that cluster.
+// RemoveOrphans creates a removal Bundle for each orphan, as the hub would. The hub completes the removal, or
+// cancels it if the workload has meanwhile returned to that cluster.
 func RemoveOrphans(ctx context.Context, hub *rest.Config, orphans []Orphan) error {
 	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
@@ -41,7 +41,7 @@ func RemoveOrphans(ctx context.Context, hub *rest.Config, orphans []Orphan) erro
 			_, err = c.bundles(o.Cluster).Create(ctx, bundle, metav1.CreateOptions{FieldManager: fieldManager})
 		}
 		if client.IgnoreAlreadyExists(err) != nil {
-			return fmt.Errorf("ordering the removal of %s: %w", o, err)
+			return fmt.Errorf("requesting the removal of %s: %w", o, err)
 		}
 	}
 	return nil
@@ -66,7 +66,7 @@ func (o Orphan) removal() (*unstructured.Unstructured, error) {
 	return &unstructured.Unstructured{Object: content}, err
 }
 
-// WaitRemoved waits until the hub is done with each order, and no cluster lists its orphan.
+// WaitRemoved waits until each removal has finished, and no cluster lists its orphan.
 func WaitRemoved(ctx context.Context, hub *rest.Config, orphans []Orphan) error {
 	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
@@ -90,7 +90,7 @@ func WaitRemoved(ctx context.Context, hub *rest.Config, orphans []Orphan) error 
 	})
 }
 
-// pendingRemovals lists a cluster's orphans, and the workloads that it has orders to remove.
+// pendingRemovals lists a cluster's orphans, and the workloads that have a removal Bundle there.
 func (c cluster) pendingRemovals(ctx context.Context, name string) ([]v1alpha1.WorkloadReference, error) {
 	bundles, err := c.bundlesOf(ctx, name)
 	if err != nil {

@@ -25,8 +25,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// JoinPush registers a spoke that the hub serves itself. It gives the hub an account there with the
-// agent's rights, and removes any agent. spokeURL, if set, is the address that the hub should dial.
+// JoinPush registers a spoke in push mode. It gives the hub a ServiceAccount there with the agent's rights, and
+// removes any agent. spokeURL, if set, is the address that the hub should dial.
 func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, options JoinOptions) error {
 	if err := options.Validate(); err != nil {
 		return err
@@ -38,6 +38,7 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	op := operation{JoinOptions: options}
+	// 1. Check both clusters.
 	if err := op.preflight(ctx, hub, spoke); err != nil {
 		return err
 	}
@@ -45,6 +46,7 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 		progressf(op.Progress, "Warning: a pod can't reach the spoke at %s, a loopback address; give --spoke-url", endpoint.Server)
 	}
 
+	// 2. Give the hub a ServiceAccount on the spoke.
 	if op.Replace {
 		if err := op.spoke.deleteHubAccount(ctx); err != nil {
 			return fmt.Errorf("on the spoke: %w", err)
@@ -65,6 +67,7 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	if err := op.setManifests(ctx); err != nil {
 		return fmt.Errorf("on the spoke: %w", err)
 	}
+	// 3. Store its kubeconfig at the hub, and register the spoke.
 	if err := op.storeKubeconfig(ctx, hub, kubeconfig); err != nil {
 		return atHub(err)
 	}
@@ -73,13 +76,14 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	}
 	progressf(op.Progress, "Registered %s, for the hub to serve at %s", op.Name, endpoint.Server)
 
+	// 4. Once the hub has reached the spoke, remove any agent.
 	if err := op.verifyPush(ctx); err != nil {
 		return err
 	}
 	if err := op.deleteAgentWork(ctx, true); err != nil {
 		return fmt.Errorf("taking the agent over from OCM: %w", err)
 	}
-	// The hub starts once an agent that ran there has given up its Lease.
+	// The hub starts once the spoke's agent, if any, has released its Lease.
 	err = op.spoke.CoreV1().Secrets(names.AgentNamespace).Delete(ctx, credentials.SecretName, metav1.DeleteOptions{})
 	if err = errors.Join(client.IgnoreNotFound(err), op.spoke.delete(ctx, ofKind(base, "Deployment"))); err != nil {
 		return fmt.Errorf("removing the agent: %w", err)
@@ -102,7 +106,8 @@ func spokeEndpoint(spoke *rest.Config, url string) (*clientcmdapi.Cluster, error
 	return endpoint, nil
 }
 
-// createHubAccount applies all that an agent has but its Deployment, and returns a kubeconfig for the hub.
+// createHubAccount applies the agent's objects except its Deployment, and the hub's ServiceAccount. It returns a
+// kubeconfig for the hub.
 func (c cluster) createHubAccount(ctx context.Context, base []*unstructured.Unstructured, endpoint *clientcmdapi.Cluster) ([]byte, error) {
 	account, err := deploy.Push.Objects()
 	if err != nil {
@@ -153,7 +158,7 @@ func (op *operation) registerForPush(ctx context.Context) error {
 		return err
 	}
 	if op.Replace && op.remoteCluster != nil {
-		// Until the hub has made a new account, the old agent could write its reports back.
+		// Until the hub has created a new ServiceAccount, the old agent could still write status.
 		if err := op.hub.awaitAccount(ctx, op.Name); err != nil {
 			return err
 		}
@@ -164,7 +169,8 @@ func (op *operation) registerForPush(ctx context.Context) error {
 	return op.patchRemoteCluster(ctx, fmt.Sprintf(`{"spec":{"kubeconfigSecretRef":{"name":%q}}}`, op.Name))
 }
 
-// verifyPush keeps a working agent unless the hub has reached the spoke, which would otherwise fall silent.
+// verifyPush checks that the hub can reach the spoke before a working agent is removed. Otherwise the spoke would
+// turn Silent.
 func (op *operation) verifyPush(ctx context.Context) error {
 	if op.previous.Cluster == "" || op.remoteCluster == nil || !isReady(op.remoteCluster) {
 		return nil
@@ -191,7 +197,7 @@ func (op *operation) verifyPush(ctx context.Context) error {
 		op.rollBackPush(ctx))
 }
 
-// rollBackPush takes back the hub's access to the spoke, which nothing else would once the record no longer names it.
+// rollBackPush revokes the hub's credentials for the spoke. Once the RemoteCluster no longer names them, nothing else would.
 func (op *operation) rollBackPush(ctx context.Context) error {
 	if err := op.patchRemoteCluster(ctx, `{"spec":{"kubeconfigSecretRef":null}}`); err != nil {
 		return err
@@ -204,7 +210,7 @@ func (c cluster) hubHasLease(ctx context.Context) bool {
 	return err == nil && strings.HasPrefix(ptr.Deref(lease.Spec.HolderIdentity, ""), names.Hub+"-")
 }
 
-// endPush hands a cluster that the hub served over to an agent.
+// endPush hands a cluster in push mode over to its new agent.
 func (op *operation) endPush(ctx context.Context) error {
 	if op.remoteCluster == nil || op.remoteCluster.Spec.KubeconfigSecretRef == nil {
 		return nil
@@ -216,19 +222,19 @@ func (op *operation) endPush(ctx context.Context) error {
 	if err := op.deleteKubeconfigIfPush(ctx); err != nil {
 		return err
 	}
-	// The hub needs its account to release the Lease. Otherwise the agent has to wait that out.
+	// The hub needs its ServiceAccount to release the Lease. Otherwise the agent must wait for the Lease to expire.
 	releaseCtx, cancel := context.WithTimeout(ctx, connectGracePeriod)
 	defer cancel()
 	_ = awaitNone(releaseCtx, func(ctx context.Context) ([]string, error) {
 		if !op.spoke.hubHasLease(ctx) {
 			return nil, nil
 		}
-		return []string{"the hub to let go"}, nil
+		return []string{"the hub to release the Lease"}, nil
 	})
 	return op.spoke.deleteHubAccount(ctx)
 }
 
-// deleteHubAccount deletes the hub's account on a spoke. Its Role stays, for awaitRevokedTokens.
+// deleteHubAccount deletes the hub's ServiceAccount on a spoke. Its Role stays, for awaitRevokedTokens.
 func (c cluster) deleteHubAccount(ctx context.Context) error {
 	account, err := deploy.Push.Objects()
 	if err != nil {
@@ -237,7 +243,7 @@ func (c cluster) deleteHubAccount(ctx context.Context) error {
 	return c.delete(ctx, exceptKind(account, "Role"))
 }
 
-// deleteKubeconfigIfPush deletes the one that JoinPush stored, if any.
+// deleteKubeconfigIfPush deletes the kubeconfig that JoinPush stored, if the cluster is in push mode.
 func (op *operation) deleteKubeconfigIfPush(ctx context.Context) error {
 	if op.remoteCluster == nil || op.remoteCluster.Spec.KubeconfigSecretRef == nil {
 		return nil

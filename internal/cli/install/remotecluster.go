@@ -17,7 +17,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
-// annotationSpokeID on a RemoteCluster is the identity of the spoke that last joined under its name.
+// annotationSpokeID on a RemoteCluster is the cluster ID of the spoke that last joined under its name.
 const annotationSpokeID = "flotilla.dev/spoke-id"
 
 func readiness(rc *v1alpha1.RemoteCluster) *metav1.Condition {
@@ -28,7 +28,7 @@ func isReady(rc *v1alpha1.RemoteCluster) bool {
 	return meta.IsStatusConditionTrue(rc.Status.Conditions, v1alpha1.ConditionReady)
 }
 
-// findRemoteCluster returns nil if there is none. It lists, so that NotFound can only mean the CRD.
+// findRemoteCluster returns nil if there is none. It uses a list, so NotFound can only mean that the CRD is missing.
 func (c cluster) findRemoteCluster(ctx context.Context, name string) (found *v1alpha1.RemoteCluster, err error) {
 	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
 	list, err := c.dynamic.Resource(remoteClusters).List(ctx, options)
@@ -50,7 +50,7 @@ func (op *operation) register(ctx context.Context) error {
 	if privileged == nil {
 		return err
 	}
-	// A selector is replaced whole: a merge would keep the terms of the last one.
+	// Replace the whole selector: a merge would keep the previous selector's terms.
 	patch, err := json.Marshal(privileged)
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func (op *operation) register(ctx context.Context) error {
 	return err
 }
 
-// createOrPatch merges, where server-side apply would drop what an earlier join set and this one omits.
+// createOrPatch uses a merge patch. Server-side apply would drop the fields that an earlier join set and this join omits.
 func (op *operation) createOrPatch(ctx context.Context) error {
 	wanted := v1alpha1.RemoteCluster{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "RemoteCluster"},
@@ -87,7 +87,7 @@ func (op *operation) createOrPatch(ctx context.Context) error {
 	return err
 }
 
-// explainSetup says why the hub hasn't created a cluster's access by the deadline.
+// explainSetup says why the hub hasn't created a cluster's ServiceAccount by the deadline.
 func (c cluster) explainSetup(ctx context.Context, name string) error {
 	ctx, cancel := afterDeadline(ctx)
 	defer cancel()

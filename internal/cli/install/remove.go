@@ -12,11 +12,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// delete asks for each object to go, last first.
+// delete deletes the objects in reverse order, and doesn't wait.
 func (c cluster) delete(ctx context.Context, objects []*unstructured.Unstructured) error {
 	for _, o := range slices.Backward(objects) {
 		err := c.dynamic.Resource(resourceOf(o)).Namespace(o.GetNamespace()).Delete(ctx, o.GetName(), metav1.DeleteOptions{})
-		// A namespace that is already being deleted may answer with a conflict.
+		// Deleting a namespace that is already terminating may return a conflict.
 		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 			return fmt.Errorf("deleting %s %s: %w", o.GetKind(), o.GetName(), err)
 		}
@@ -24,7 +24,7 @@ func (c cluster) delete(ctx context.Context, objects []*unstructured.Unstructure
 	return nil
 }
 
-// existing names those of the objects that still exist.
+// existing names the objects that still exist.
 func (c cluster) existing(ctx context.Context, objects []*unstructured.Unstructured) ([]string, error) {
 	var left []string
 	for _, o := range objects {

@@ -11,8 +11,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// revokeIfReplacing voids every token for the name, by deleting the ServiceAccount. The hub makes a new one
-// once no API server can still remember the old tokens.
+// revokeIfReplacing revokes every token for the name, by deleting the ServiceAccount. The hub creates a new
+// ServiceAccount once the old tokens have left the API server's cache.
 func (op *operation) revokeIfReplacing(ctx context.Context) error {
 	if !op.Replace || op.remoteCluster == nil {
 		return nil
@@ -24,8 +24,8 @@ func (op *operation) revokeIfReplacing(ctx context.Context) error {
 	return client.IgnoreNotFound(err)
 }
 
-// resolveClaim clears the claim of a cluster that was refused, and hands the name over if asked to.
-// It comes after the revocation, so that the old agent can write nothing back.
+// resolveClaim clears status.claimedBy of a cluster that was refused. With Replace, it gives the name to the new
+// cluster. It runs after the revocation, so the old agent can't write the status again.
 func (op *operation) resolveClaim(ctx context.Context) error {
 	rc, err := op.hub.findRemoteCluster(ctx, op.Name)
 	if err != nil || rc == nil {
@@ -40,8 +40,8 @@ func (op *operation) resolveClaim(ctx context.Context) error {
 	return op.patchRemoteCluster(ctx, `{"status":{"claimedBy":null}}`, "status")
 }
 
-// reassignName keeps the name's shares, and drops all that was said by or to the cluster that had it.
-// The identity changes last, so that a repeat finishes an interrupted one.
+// reassignName keeps the name's shares, and clears the previous cluster's status and removals. The cluster ID
+// changes last, so that a repeat finishes an interrupted run.
 func (op *operation) reassignName(ctx context.Context) error {
 	bundles, err := op.hub.bundlesOf(ctx, op.Name)
 	if err != nil {
@@ -61,11 +61,12 @@ func (op *operation) reassignName(ctx context.Context) error {
 	if err := op.patchRemoteCluster(ctx, clearStatusPatch, "status"); err != nil {
 		return err
 	}
-	// With no identity, as after an invitation, the hub pins the first cluster that asks.
+	// The ID is empty in an invitation. The hub then pins the first cluster that connects.
 	return op.patchRemoteCluster(ctx, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}},"spec":{"clusterID":%[2]q}}`, annotationSpokeID, op.spokeID))
 }
 
-// clearStatusPatch leaves nativeWorkerPools and workerPoolAPI, by which the hub renders, until the successor has spoken.
+// clearStatusPatch keeps nativeWorkerPools and workerPoolAPI, which the hub needs for rendering until the new
+// cluster reports.
 const clearStatusPatch = `{"status":{"claimedBy":null,"version":null,"agentVersion":null,"protocol":null,"features":null,"nodes":null,"orphans":null,"orphanCount":null,
 	"allocatable":null,"free":null,"nodeShapes":null,"counted":null}}`
 

@@ -32,7 +32,7 @@ func (c cluster) removeRolesLast(ctx context.Context, objects []*unstructured.Un
 	return c.remove(ctx, roles)
 }
 
-// awaitRevokedTokens comes before any right is granted. It waits if a base's roles exist without its ServiceAccount.
+// awaitRevokedTokens must run before any right is granted. It waits if a base's roles exist without its ServiceAccount.
 func (c cluster) awaitRevokedTokens(ctx context.Context, progress io.Writer, bases ...deploy.Base) error {
 	var leftOver []*unstructured.Unstructured
 	for _, base := range bases {

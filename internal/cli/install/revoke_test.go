@@ -17,7 +17,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/fleet/revoked"
 )
 
-// holderOf returns a holder of a working token of the account.
+// holderOf returns a client that has a working token of the ServiceAccount.
 func (s testCluster) holderOf(t *testing.T, account types.NamespacedName, renews bool, path string) *revoked.Holder {
 	t.Helper()
 	config, err := s.ServiceAccountConfig(t.Context(), account.Namespace, account.Name)

@@ -25,8 +25,8 @@ import (
 
 const managedByFlotilla = v1alpha1.LabelManagedBy + "=" + v1alpha1.ManagedBy
 
-// Uninstall removes the hub and every object of Flotilla's kinds from its cluster, and stops no pod
-// of a workload. It returns the spokes that had access, whose agents it leaves.
+// Uninstall removes the hub and every object of Flotilla's kinds from its cluster, and stops no pod of a workload.
+// It returns the spokes that had credentials. Their agents stay.
 func Uninstall(ctx context.Context, hub *rest.Config, progress io.Writer) (spokes []string, err error) {
 	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
@@ -46,9 +46,9 @@ func Uninstall(ctx context.Context, hub *rest.Config, progress io.Writer) (spoke
 	}
 	rbac, spokes, err := c.agentRBAC(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("finding the agents' access: %w", err)
+		return nil, fmt.Errorf("finding the agents' credentials: %w", err)
 	}
-	progressf(progress, "Revoking the agents' access")
+	progressf(progress, "Revoking the agents' credentials")
 	if err := c.delete(ctx, exceptKind(rbac, "ClusterRole")); err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func UninstallAgent(ctx context.Context, spoke *rest.Config, progress io.Writer)
 		return err
 	}
 	progressf(progress, "Removing the agent from %s", spoke.Host)
-	// Each half waits for a namespace to go, and the two can go together.
+	// Both steps below wait for a namespace's deletion. Start this deletion now, so that the waits overlap.
 	agent := slices.Concat(base, push)
 	if err := c.delete(ctx, exceptKind(agent, "ClusterRole")); err != nil {
 		return err
@@ -94,7 +94,7 @@ func UninstallAgent(ctx context.Context, spoke *rest.Config, progress io.Writer)
 	return c.removeRolesLast(ctx, agent, progress)
 }
 
-// agentRBAC lists what the hub created for its clusters, and names those clusters.
+// agentRBAC lists the namespaces, roles and bindings that the hub created for its clusters, and names those clusters.
 func (c cluster) agentRBAC(ctx context.Context) (rbac []*unstructured.Unstructured, spokes []string, err error) {
 	for _, resource := range []schema.GroupVersionResource{
 		corev1.SchemeGroupVersion.WithResource("namespaces"),
@@ -116,8 +116,9 @@ func (c cluster) agentRBAC(ctx context.Context) (rbac []*unstructured.Unstructur
 	return rbac, slices.Compact(spokes), nil
 }
 
-// removeCRDs strips finalizers only once the CRDs are being deleted: a hub that runs elsewhere, and
-// so wasn't stopped, then neither adds them again nor takes a deletion for an order.
+// removeCRDs removes finalizers only once the CRDs are terminating. A hub that runs outside the cluster hasn't
+// been stopped. By then it can't add the finalizers again, or mistake these deletions for requests to remove
+// workloads.
 func (c cluster) removeCRDs(ctx context.Context, definitions []*unstructured.Unstructured) error {
 	if err := c.delete(ctx, definitions); err != nil {
 		return err
@@ -143,8 +144,8 @@ func (c cluster) removeCRDs(ctx context.Context, definitions []*unstructured.Uns
 	})
 }
 
-// touch annotates the CRDs that are still there. After a conflict or a failure, the API server's cleanup
-// of a CRD can rest for five minutes, and any other change to the CRD wakes it.
+// touch annotates the CRDs that still exist. After a conflict or a failure, the API server may wait five minutes
+// to retry a CRD's cleanup. Any change to the CRD makes it retry at once.
 func (c cluster) touch(ctx context.Context, definitions []*unstructured.Unstructured, now time.Time) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"flotilla.dev/uninstalling":%q}}}`, now.UTC().Format(time.RFC3339))
 	for _, definition := range definitions {
@@ -184,7 +185,7 @@ func (c cluster) removeFinalizers(ctx context.Context, resource schema.GroupVers
 	return foreign, nil
 }
 
-// deleteRevisions does what the garbage collector can't once their owners' kinds are gone.
+// deleteRevisions deletes the ControllerRevisions, which the garbage collector can't do once their owners' CRDs are gone.
 func (c cluster) deleteRevisions(ctx context.Context) error {
 	list, err := c.AppsV1().ControllerRevisions(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: managedByFlotilla})
 	if err != nil {

@@ -15,13 +15,13 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
-// connectGracePeriod is how long a running agent may fail to reach the hub before its log is believed.
-// It covers a standby taking the leader's lease, and errors logged just before new credentials.
+// connectGracePeriod is how long a running agent may fail to reach the hub before the errors in its log are
+// reported. It covers a change of leader, and errors logged just before new credentials arrived.
 const connectGracePeriod = 20 * time.Second
 
 var errNoHeartbeat = errors.New("no heartbeat arrives")
 
-// NotReadyError means that all was applied, and didn't turn ready.
+// NotReadyError means that every object was applied, but didn't become ready.
 type NotReadyError struct{ error }
 
 // Unwrap returns the cause.
@@ -31,7 +31,7 @@ func notReady(format string, args ...any) error {
 	return NotReadyError{fmt.Errorf(format, args...)}
 }
 
-// WaitHub waits until the hub's Deployment has rolled out, and otherwise says what holds it up.
+// WaitHub waits until the hub's Deployment has rolled out, and otherwise says why it hasn't.
 func WaitHub(ctx context.Context, hub *rest.Config) error {
 	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
@@ -42,8 +42,8 @@ func WaitHub(ctx context.Context, hub *rest.Config) error {
 	return c.awaitRollout(ctx, hubComponent)
 }
 
-// WaitJoined waits until a spoke's agent has rolled out and its RemoteCluster is Ready. With the
-// spoke to look at, it can say more than WaitReady, and sooner.
+// WaitJoined waits until a spoke's agent has rolled out and its RemoteCluster is Ready. It also reads the spoke,
+// so it explains a failure better and sooner than WaitReady.
 func WaitJoined(ctx context.Context, hub, spoke *rest.Config, name string) error {
 	return waitJoined(ctx, hub, spoke, name, connectGracePeriod)
 }
@@ -129,7 +129,7 @@ func (c cluster) awaitRollout(ctx context.Context, target component) error {
 	return nil
 }
 
-// runUnlessFatal runs work, and cuts it short if a periodic look finds a fault that waiting won't mend.
+// runUnlessFatal runs work, and cancels it if a periodic check finds a problem that waiting won't fix.
 func runUnlessFatal(ctx context.Context, every time.Duration, check, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	found := make(chan error, 1)

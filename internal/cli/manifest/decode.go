@@ -45,13 +45,13 @@ func parse(from io.Reader) ([]*Document, *Error) {
 	if err != nil {
 		return nil, errorAt(1+countLines(source), "this line isn't UTF-8; save the file as UTF-8")
 	}
-	if fault := checkDensity(source); fault != nil {
-		return nil, fault
+	if fileErr := checkDensity(source); fileErr != nil {
+		return nil, fileErr
 	}
 
 	p := parser{budget: maxValues}
-	if fault := p.parseSections(source); fault != nil {
-		return nil, fault
+	if fileErr := p.parseSections(source); fileErr != nil {
+		return nil, fileErr
 	}
 	if n := len(p.documents); n > 0 {
 		p.documents[n-1].below = joinComments(append([]string{p.documents[n-1].below}, p.comments...))
@@ -71,8 +71,8 @@ func (p *parser) parseSections(source []byte) *Error {
 			return explainSeparator(source)
 		}
 		first := len(p.documents)
-		if fault := p.parseSection(section, line); fault != nil {
-			return fault
+		if fileErr := p.parseSection(section, line); fileErr != nil {
+			return fileErr
 		}
 		if len(p.documents) == first {
 			p.keepComments(section)
@@ -104,16 +104,16 @@ func (p *parser) parseSection(section []byte, firstLine int) *Error {
 	for rest, line := section, firstLine; len(bytes.TrimSpace(rest)) > 0; {
 		// 1. Check the limits before the decoder expands any alias.
 		root, syntaxErr := parseTree(rest, line)
-		budget, fault := checkTree(root, p.budget)
-		if fault != nil {
-			return fault
+		budget, fileErr := checkTree(root, p.budget)
+		if fileErr != nil {
+			return fileErr
 		}
 
 		// 2. Decode the next value.
 		var raw json.RawMessage
 		if err := decoder.Decode(&raw); err != nil {
-			if fault := explainJSON(section, firstLine, err); fault != nil {
-				return fault
+			if fileErr := explainJSON(section, firstLine, err); fileErr != nil {
+				return fileErr
 			}
 			return explainYAML(rest, line, syntaxErr, err)
 		}
@@ -124,8 +124,8 @@ func (p *parser) parseSection(section []byte, firstLine int) *Error {
 		case verbatim && len(raw) > 0:
 			written := rest[:len(rest)-len(after)]
 			root, _ = parseTree(bytes.ReplaceAll(jsonString.ReplaceAllFunc(written, requote), []byte("\t"), []byte(" ")), line)
-			if budget, fault = checkTree(root, p.budget); fault != nil {
-				return fault
+			if budget, fileErr = checkTree(root, p.budget); fileErr != nil {
+				return fileErr
 			}
 			rest, line = after, line+countLines(written)
 		case syntaxErr != nil:
@@ -137,8 +137,8 @@ func (p *parser) parseSection(section []byte, firstLine int) *Error {
 
 		// 4. Collect the value's objects.
 		p.budget = budget
-		if fault := p.addValue(raw, root); fault != nil {
-			return fault
+		if fileErr := p.addValue(raw, root); fileErr != nil {
+			return fileErr
 		}
 	}
 	return nil
@@ -168,14 +168,14 @@ func (p *parser) addValue(raw json.RawMessage, root *yaml.Node) *Error {
 		return errorAt(root.Line, "this document has a number that is too large; quote it if it is text")
 	}
 	first := len(p.documents)
-	fault := p.addObjects(value, root.Content[0])
+	fileErr := p.addObjects(value, root.Content[0])
 	if added := p.documents[first:]; len(added) == 1 {
 		d := added[0]
 		if d.above, d.below = root.HeadComment, root.FootComment; d.above != "" {
 			d.above, d.node.HeadComment = joinComments([]string{d.node.HeadComment, d.above}), ""
 		}
 	}
-	return fault
+	return fileErr
 }
 
 // addObjects adds the objects in a value: none, one, or the items of a list.
@@ -185,8 +185,8 @@ func (p *parser) addObjects(value any, node *yaml.Node) *Error {
 		return nil
 	case []any:
 		for i, item := range value {
-			if fault := p.addObjects(item, child(node, strconv.Itoa(i))); fault != nil {
-				return fault
+			if fileErr := p.addObjects(item, child(node, strconv.Itoa(i))); fileErr != nil {
+				return fileErr
 			}
 		}
 		return nil

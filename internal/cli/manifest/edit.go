@@ -12,7 +12,7 @@ import (
 	plainyaml "sigs.k8s.io/yaml"
 )
 
-// serverFields are the metadata that belongs to the cluster from which an object was exported.
+// serverFields are the metadata fields that only make sense in the cluster that an object was exported from.
 var serverFields = []string{
 	"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
 	"managedFields", "selfLink", "ownerReferences", "finalizers",
@@ -75,7 +75,7 @@ func (d *Document) YAML() ([]byte, error) {
 	jsonStyle := d.node.Style == yaml.FlowStyle && len(d.node.Content) > 0 && d.node.Content[0].Style == yaml.DoubleQuotedStyle
 	root := &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{printable(d.node, jsonStyle)}, HeadComment: d.above, FootComment: d.below}
 	if encoder.Encode(root) == nil && encoder.Close() == nil {
-		if again, fault := parse(bytes.NewReader(b.Bytes())); fault == nil && len(again) == 1 && reflect.DeepEqual(again[0].Object, d.Object) {
+		if again, fileErr := parse(bytes.NewReader(b.Bytes())); fileErr == nil && len(again) == 1 && reflect.DeepEqual(again[0].Object, d.Object) {
 			return b.Bytes(), nil
 		}
 	}

@@ -101,8 +101,8 @@ func (d *Document) checkIdentity() *Error {
 	case !apiVersionForm.MatchString(apiVersion):
 		return errorAt(d.lineOf("apiVersion"), "apiVersion must be a group and a version in lower case, as in apps/v1")
 	}
-	if fault := d.checkType(); fault != nil {
-		return fault
+	if fileErr := d.checkType(); fileErr != nil {
+		return fileErr
 	}
 	if !kindForm.MatchString(kind) {
 		return errorAt(d.lineOf("kind"), "kind must be one word with a capital, as in ConfigMap")

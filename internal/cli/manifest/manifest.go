@@ -32,10 +32,10 @@ type Document struct {
 	above, below string
 }
 
-// Error is a fault in a file.
+// Error is an error in a file.
 type Error struct {
 	File string
-	// Line is 0 if the fault has none.
+	// Line is 0 if the error has no line.
 	Line  int
 	Cause string
 }

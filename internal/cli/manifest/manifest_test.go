@@ -119,7 +119,7 @@ func TestValuesMeanWhatTheyDoToKubectl(t *testing.T) {
 	}
 }
 
-func TestFaultsNameFileLineAndCause(t *testing.T) {
+func TestErrorsNameFileLineAndCause(t *testing.T) {
 	bomb := head + "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
 	for i := range 12 {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 9))

@@ -72,7 +72,7 @@ func checkDensity(source []byte) *Error {
 }
 
 // checkTree enforces the limits, and returns what is left of budget. It also finds duplicate keys, which kubectl's
-// decoder would silently drop, and the faults that the decoder would report without a line or with a value.
+// decoder would silently drop, and the errors that the decoder would report without a line or with a value.
 func checkTree(root *yaml.Node, budget int) (int, *Error) {
 	var visit func(node *yaml.Node, depth int) *Error
 	visit = func(node *yaml.Node, depth int) *Error {
@@ -87,21 +87,21 @@ func checkTree(root *yaml.Node, budget int) (int, *Error) {
 		case node.Kind == yaml.ScalarNode:
 			return checkScalar(node)
 		case node.Kind == yaml.MappingNode:
-			if fault := checkKeys(node, depth); fault != nil {
-				return fault
+			if fileErr := checkKeys(node, depth); fileErr != nil {
+				return fileErr
 			}
 		}
 		for i, child := range node.Content {
 			if isKey := node.Kind == yaml.MappingNode && i%2 == 0; isKey {
 				budget -= len(resolved(child).Value) / bytesPerValue
-			} else if fault := visit(child, depth+1); fault != nil {
-				return fault
+			} else if fileErr := visit(child, depth+1); fileErr != nil {
+				return fileErr
 			}
 		}
 		return nil
 	}
-	fault := visit(root.Content[0], 0)
-	return budget, fault
+	fileErr := visit(root.Content[0], 0)
+	return budget, fileErr
 }
 
 func checkKeys(mapping *yaml.Node, depth int) *Error {

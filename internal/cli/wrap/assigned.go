@@ -13,7 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
 )
 
-// assignedAnnotations are those that controllers write, about one cluster.
+// assignedAnnotations are written by controllers, and apply to one cluster only.
 var assignedAnnotations = []string{
 	"deployment.kubernetes.io/revision",
 	"deprecated.daemonset.template.generation",
@@ -27,11 +27,11 @@ var assignedAnnotations = []string{
 	"cloud.google.com/neg-status",
 }
 
-// jobLabels are those that the API server generates for a Job and its pods.
+// jobLabels are the labels that the API server generates for a Job and its pods.
 var jobLabels = []string{batchv1.ControllerUidLabel, batchv1.JobNameLabel, "controller-uid", "job-name"}
 
-// dropAssignedFields removes from exported objects what their cluster chose. It leaves defaults, and
-// every pod template but a Job's, so that adopting the objects restarts nothing.
+// dropAssignedFields removes the fields that a cluster assigned from exported objects. It keeps defaults, and
+// every pod template except a Job's, so that adopting the objects restarts nothing.
 func (w *wrapper) dropAssignedFields() error {
 	for _, d := range w.documents {
 		object := d.Object.Object
@@ -75,7 +75,7 @@ func dropAddresses(service map[string]any) {
 		delete(service, "clusterIP")
 	}
 	delete(service, "clusterIPs")
-	// With one family, it is the cluster's own. Another cluster may have only the other.
+	// A single family is the source cluster's default. Another cluster may have only the other family.
 	if stringAt(service, "ipFamilyPolicy") != string(corev1.IPFamilyPolicyRequireDualStack) {
 		delete(service, "ipFamilies")
 	}

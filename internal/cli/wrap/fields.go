@@ -28,7 +28,8 @@ func keysOf(documents []*manifest.Document) []string {
 
 func list(documents []*manifest.Document) string { return text.List(keysOf(documents)) }
 
-// stringAt is "" for a field that is absent or isn't text. Unlike GetAnnotations, it doesn't mind the field's neighbours.
+// stringAt is "" for a field that is absent or isn't a string. Unlike GetAnnotations, it works if a sibling field
+// isn't a string.
 func stringAt(object map[string]any, path ...string) string {
 	value, _, _ := unstructured.NestedString(object, path...)
 	return value
@@ -46,7 +47,7 @@ func mapsAt(object map[string]any, path ...string) (found []map[string]any) {
 	return found
 }
 
-// removeKeys removes keys from the map at path, and the map too if that empties it.
+// removeKeys removes keys from the map at path. If that empties the map, it removes the map too.
 func removeKeys(object map[string]any, path, keys []string) {
 	value, _, _ := unstructured.NestedFieldNoCopy(object, path...)
 	fields, _ := value.(map[string]any)

@@ -12,7 +12,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// builtIn are the keys of objects that a cluster, or its agent, puts in a namespace unasked.
+// builtIn are the keys of objects that a cluster, or its agent, creates by itself.
 var builtIn = []string{
 	"configmap/kube-root-ca.crt", "configmap/openshift-service-ca.crt", "service/kubernetes",
 	"rolebinding.rbac.authorization.k8s.io/" + names.ApplierBinding,
@@ -21,7 +21,7 @@ var builtIn = []string{
 // clusterRecords are kinds that only describe what happens on one cluster.
 var clusterRecords = []string{"event", "event.events.k8s.io", "podmetrics.metrics.k8s.io", "lease.coordination.k8s.io"}
 
-// dropGeneratedObjects leaves out what each cluster makes for itself, and an export lists all the same.
+// dropGeneratedObjects leaves out the objects that an export lists, but that each cluster creates for itself.
 func (w *wrapper) dropGeneratedObjects() error {
 	w.drop("controllers create them on each cluster", func(d *manifest.Document) bool {
 		return d.Exported() && (metav1.GetControllerOfNoCopy(d.Object) != nil || w.isGeneratedEndpoints(d) || w.isStatefulSetClaim(d))
@@ -38,7 +38,7 @@ func (w *wrapper) dropGeneratedObjects() error {
 	return nil
 }
 
-// isGeneratedEndpoints is false for those of a Service with no selector, which people write.
+// isGeneratedEndpoints is false for the Endpoints of a Service with no selector, which people write.
 func (w *wrapper) isGeneratedEndpoints(d *manifest.Document) bool {
 	name := d.Object.GetName()
 	switch kindOf(d) {
@@ -54,7 +54,7 @@ func (w *wrapper) isGeneratedEndpoints(d *manifest.Document) bool {
 	}
 }
 
-// isStatefulSetClaim goes by the name, because such a claim has no owner while it is to be retained.
+// isStatefulSetClaim matches by name, because a StatefulSet's claim has no owner under the policy Retain.
 func (w *wrapper) isStatefulSetClaim(d *manifest.Document) bool {
 	if kindOf(d) != "persistentvolumeclaim" {
 		return false

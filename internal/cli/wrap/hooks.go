@@ -8,11 +8,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
 )
 
-// HookPolicy says what becomes of Helm hooks other than tests. Without one they are refused.
+// HookPolicy says what happens to Helm hooks other than tests. Without a policy, they are refused.
 type HookPolicy string
 
 const (
-	// HooksDrop leaves them out.
+	// HooksDrop leaves the hooks out.
 	HooksDrop HookPolicy = "drop"
 	// HooksEachCluster carries install and upgrade hooks as ordinary objects, and leaves out the others.
 	HooksEachCluster HookPolicy = "each-cluster"
@@ -75,7 +75,7 @@ func (w *wrapper) carryHooks() {
 	if early := w.matching(func(d *manifest.Document) bool { return isHook(d) && !runsOn(d, installEvents) }); len(early) > 0 {
 		w.notef("Helm would run %s only for an upgrade. Here that also happens when a cluster first gets the workload.", list(early))
 	}
-	// Nothing honours the annotations from here on, and a chart may also ship the same object without them.
+	// Remove the annotations: nothing reads them after this, and a chart may also ship the same object without them.
 	for _, d := range hooks {
 		removeKeys(d.Object.Object, annotationsPath, hookAnnotations)
 	}

@@ -15,14 +15,15 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// nameFields hold the name of something else. A release often has the name of its namespace.
+// nameFields name something other than a namespace. They are skipped, since a release often has the same name as
+// its namespace.
 var nameFields = regexp.MustCompile(`(^name|Name|^serviceAccount|^image|^description|^meta\.helm\.sh/.*)$`)
 
 // mentionFinder lists the fields of one object whose text may refer to a namespace.
 type mentionFinder struct {
 	namespace string
-	// inText finds the namespace in a longer text: in a DNS name, in a reference such as
-	// NAMESPACE/NAME or an account's user name, or on a line that speaks of a namespace.
+	// inText finds the namespace in a longer text: in a DNS name, in NAMESPACE/NAME, in a ServiceAccount's user name,
+	// or on a line that mentions a namespace.
 	inText *regexp.Regexp
 	found  []string
 }

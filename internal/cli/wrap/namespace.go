@@ -12,7 +12,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// clusterScoped are the built-in kinds without a namespace that charts ship. Only a cluster knows them all.
+// clusterScoped are the built-in cluster-scoped kinds that charts ship. A full list would need a cluster.
 var clusterScoped = []string{
 	"apiservice.apiregistration.k8s.io",
 	"clusterrole.rbac.authorization.k8s.io",
@@ -33,7 +33,7 @@ var clusterScoped = []string{
 
 func isClusterScoped(d *manifest.Document) bool { return slices.Contains(clusterScoped, kindOf(d)) }
 
-// setNamespace puts the workload in the input's namespace, or moves the input to the one that the options give.
+// setNamespace puts the workload in the input's namespace, or moves the input to Options.Namespace.
 func (w *wrapper) setNamespace() error {
 	from, err := w.inputNamespace()
 	if err != nil {
@@ -53,7 +53,7 @@ func (w *wrapper) setNamespace() error {
 	for _, d := range w.documents {
 		switch {
 		case isClusterScoped(d):
-			// Charts often give one, and an API server ignores it.
+			// Charts often set a namespace here, and an API server ignores it.
 			d.Object.SetNamespace("")
 		case d.Object.GetNamespace() != "":
 			d.Object.SetNamespace(to)
@@ -69,8 +69,8 @@ func (w *wrapper) setNamespace() error {
 	return nil
 }
 
-// inputNamespace is "" if the input doesn't tell. "helm template -n" sets it only where a chart asks
-// for it, which may be no more than in a binding's subjects.
+// inputNamespace is "" if the input names no namespace. "helm template -n" sets the namespace only where a chart
+// uses it, which may be only in a binding's subjects.
 func (w *wrapper) inputNamespace() (string, error) {
 	placed := w.matching(func(d *manifest.Document) bool { return d.Object.GetNamespace() != "" && !isClusterScoped(d) })
 	for _, d := range placed {
@@ -104,11 +104,12 @@ func subjectsOf(d *manifest.Document) []map[string]any {
 	return mapsAt(d.Object.Object, "subjects")
 }
 
-// warnOfOtherAccounts is for input that names no namespace, where a subject's may or may not have meant the release's own.
+// warnOfOtherAccounts is for input that names no namespace. A subject's namespace may then have meant the
+// release's namespace, or another.
 func (w *wrapper) warnOfOtherAccounts(d *manifest.Document, to string) {
 	for _, subject := range subjectsOf(d) {
 		if namespace := stringAt(subject, "namespace"); stringAt(subject, "kind") == rbacv1.ServiceAccountKind && namespace != "" && namespace != to {
-			w.Warnings = append(w.Warnings, fmt.Sprintf(`%s binds the account %s of namespace %s, not of %s. If that is a slip, give "helm template" -n %[4]s too.`,
+			w.Warnings = append(w.Warnings, fmt.Sprintf(`%s binds the account %s of namespace %s, not of %s. If that is a mistake, give "helm template" -n %[4]s too.`,
 				keyOf(d), stringAt(subject, "name"), namespace, to))
 		}
 	}

@@ -54,7 +54,7 @@ func (o Options) Validate() error {
 	}
 }
 
-// Result is what to apply at the hub.
+// Result has the objects to apply at the hub.
 type Result struct {
 	// Secrets are applied first, so that the workload never lacks them.
 	Secrets  []*unstructured.Unstructured
@@ -65,7 +65,7 @@ type Result struct {
 	Warnings []string
 }
 
-// wrapper holds the documents that are still to be carried, and the result so far.
+// wrapper has the documents that are still to be wrapped, and the result so far.
 type wrapper struct {
 	options   Options
 	crd       *schema.Schema
@@ -73,7 +73,7 @@ type wrapper struct {
 	Result
 }
 
-// Wrap changes the documents' objects. It fails if the hub would refuse the workload.
+// Wrap modifies the documents' objects. It fails if the hub would refuse the workload.
 func Wrap(documents []*manifest.Document, options Options) (*Result, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
@@ -90,15 +90,19 @@ func Wrap(documents []*manifest.Document, options Options) (*Result, error) {
 	}
 	fromCluster := slices.ContainsFunc(documents, (*manifest.Document).Exported)
 	for _, step := range []func() error{
+		// 1. Leave out what mustn't reach a spoke.
 		w.fixNames,
 		w.applyHookPolicy,
 		w.dropGeneratedObjects,
 		w.dropAssignedFields,
+		// 2. Put everything in one namespace, which may reveal duplicates.
 		w.setNamespace,
 		w.dropDuplicates,
+		// 3. Fill in the workload's spec.
 		w.divide,
 		w.extractSecrets,
 		w.setObjects,
+		// 4. Say what is left to do.
 		w.noteMissingSecrets,
 		w.noteSize,
 	} {
@@ -141,7 +145,7 @@ func (w *wrapper) fixNames() error {
 	return nil
 }
 
-// dropDuplicates takes an object that is given twice, as subcharts do, only if both are the same.
+// dropDuplicates accepts an object that is given twice, as subcharts do, only if both copies are equal.
 func (w *wrapper) dropDuplicates() error {
 	first := map[string]*manifest.Document{}
 	for _, d := range w.documents {
@@ -171,7 +175,7 @@ func (w *wrapper) setObjects() error {
 	return w.explain(manifests.Check(w.Workload))
 }
 
-// explain adds to a refusal of the hub's the flag that helps, or the place in the input.
+// explain adds a helpful flag, or the place in the input, to an error of the hub's validation.
 func (w *wrapper) explain(err error) error {
 	if err == nil {
 		return nil
@@ -228,7 +232,7 @@ func (w *wrapper) matching(match func(*manifest.Document) bool) []*manifest.Docu
 	return slices.DeleteFunc(slices.Clone(w.documents), func(d *manifest.Document) bool { return !match(d) })
 }
 
-// remove returns the documents that match, which are no longer carried.
+// remove takes the matching documents out of the input, and returns them.
 func (w *wrapper) remove(match func(*manifest.Document) bool) []*manifest.Document {
 	removed := w.matching(match)
 	gone := map[*manifest.Document]bool{}

@@ -76,9 +76,9 @@ func wantObject(t *testing.T, r *wrap.Result, key, want string) {
 	}
 }
 
-func wantPhrases(t *testing.T, said []string, phrases ...string) {
+func wantPhrases(t *testing.T, messages []string, phrases ...string) {
 	t.Helper()
-	all := strings.Join(said, "\n")
+	all := strings.Join(messages, "\n")
 	for _, phrase := range phrases {
 		if !strings.Contains(all, phrase) {
 			t.Errorf("no %q in:\n%s", phrase, all)
