@@ -5,8 +5,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/internal/auth/token"
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/controller"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/agent"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
 var (
@@ -15,12 +15,12 @@ var (
 )
 
 // gauges are what only the agent can tell, since they matter most while the hub can't hear it.
-func gauges(set *controller.Controllers, member connection.Member, keeper *token.Renewer) exporter.Reader {
+func gauges(controllers *agent.Agent, self provider.Config, renewer *token.Renewer) exporter.Reader {
 	return func(ctx context.Context, s *exporter.Scrape) error {
-		toSpoke, toHub := set.Connected(member)
+		toSpoke, toHub := controllers.Connected(self)
 		s.SetBool(connected, toSpoke, "spoke")
 		s.SetBool(connected, toHub, "hub")
-		if expiry, known := keeper.Expiry(ctx); known {
+		if expiry, known := renewer.Expiry(ctx); known {
 			s.Set(tokenExpiry, float64(expiry.Unix()))
 		}
 		return nil

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -17,8 +18,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/controller"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/agent"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
 // Options configure an agent. The zero value runs one that listens on no port.
@@ -60,29 +61,29 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	set, err := controller.Setup(mgr, 1)
+	controllers, err := agent.Setup(mgr, 1, clock.RealClock{})
 	if err != nil {
 		return err
 	}
-	keeper := &token.Renewer{
+	renewer := &token.Renewer{
 		Secrets: secrets, Key: client.ObjectKey{Namespace: names.AgentNamespace, Name: credentials.SecretName},
 		Format: credentials.ToHub{}, Now: opts.Now,
 	}
-	member := connection.Member{
+	self := provider.Config{
 		Name: "self", Program: names.Agent, AllowNamespaces: opts.AllowNamespaces,
-		Spoke: connection.StaticCredentials(credentials.ClientConfig{Config: cfg}), Hub: keeper.Follow,
-		WhileConnected: controller.HeartbeatAndRenew(opts.Now, func(ctx context.Context, hub *connection.Hub) error {
-			return keeper.Renew(ctx, hub.GetClient(), client.ObjectKey{Namespace: hub.Namespace, Name: names.Agent})
+		Spoke: provider.StaticCredentials(credentials.ClientConfig{Config: cfg}), Hub: renewer.Follow,
+		WhileConnected: controllers.HeartbeatAndRenew(opts.Now, func(ctx context.Context, hub *provider.Hub) error {
+			return renewer.Renew(ctx, hub.GetClient(), client.ObjectKey{Namespace: hub.Namespace, Name: names.Agent})
 		}),
 	}
 	err = mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		set.Serve(log.IntoContext(ctx, mgr.GetLogger()), member)
+		controllers.Serve(log.IntoContext(ctx, mgr.GetLogger()), self)
 		return nil
 	}))
 	if err != nil {
 		return err
 	}
-	if err := exporter.Serve(mgr, names.Agent, opts.MetricsAddress, gauges(set, member, keeper)); err != nil {
+	if err := exporter.Serve(mgr, names.Agent, opts.MetricsAddress, gauges(controllers, self, renewer)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)

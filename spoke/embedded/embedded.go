@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
@@ -15,13 +16,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
 	"github.com/flotilla-fleet/flotilla/internal/auth/token"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/agent"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/controller"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
 // Agent is one set of the agent's controllers, which serves any number of spokes.
 type Agent struct {
-	controllers *controller.Controllers
+	controllers *agent.Agent
 	hub         *rest.Config
 }
 
@@ -39,7 +41,7 @@ type Spoke struct {
 
 // Setup adds the controllers to mgr, with enough workers for busySpokes clusters to be busy at once.
 func Setup(mgr manager.Manager, busySpokes int) (*Agent, error) {
-	controllers, err := controller.Setup(mgr, busySpokes)
+	controllers, err := agent.Setup(mgr, busySpokes, clock.RealClock{})
 	if err != nil {
 		return nil, err
 	}
@@ -48,11 +50,11 @@ func Setup(mgr manager.Manager, busySpokes int) (*Agent, error) {
 
 // Serve runs the controllers for one spoke until ctx ends.
 func (a *Agent) Serve(ctx context.Context, s Spoke) {
-	a.controllers.Serve(ctx, connection.Member{
+	a.controllers.Serve(ctx, provider.Config{
 		Name: multicluster.ClusterName(s.Name), Program: names.Hub, LeaseHolder: s.LeaseHolder, AllowNamespaces: []string{metav1.NamespaceDefault},
-		Spoke: s.Credentials.Follow, Hub: connection.StaticCredentials(credentials.ClientConfig{Cluster: s.Name, Config: a.hub}),
+		Spoke: s.Credentials.Follow, Hub: provider.StaticCredentials(credentials.ClientConfig{Cluster: s.Name, Config: a.hub}),
 		OnSpokeError: func(err error) { s.OnStatus(ctx, err) },
-		WhileConnected: controller.HeartbeatAndRenew(time.Now, func(ctx context.Context, hub *connection.Hub) error {
+		WhileConnected: a.controllers.HeartbeatAndRenew(time.Now, func(ctx context.Context, hub *provider.Hub) error {
 			s.OnStatus(ctx, nil)
 			return s.Credentials.Renew(ctx, hub.Spoke.GetClient(), client.ObjectKey{Namespace: names.AgentNamespace, Name: names.Hub})
 		}),

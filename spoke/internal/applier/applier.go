@@ -15,32 +15,29 @@ import (
 	rbacv1apply "k8s.io/client-go/applyconfigurations/rbac/v1"
 	"k8s.io/client-go/dynamic"
 	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/notify"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/discovery"
 )
-
-// Change is news of one of a Bundle's objects, or of its watch.
-type Change struct {
-	Bundle string
-	// StatusOnly is true if nothing changed that an apply would act on.
-	StatusOnly bool
-}
 
 // Pool holds the appliers of one connection to a spoke.
 type Pool struct {
-	Kinds   *Kinds
-	Changes notify.Listeners[Change]
+	Kinds *discovery.Kinds
+	// Changes is notified with a Bundle's name when one of its objects changes, or a watch of them syncs or fails.
+	Changes notify.Listeners[string]
+	// SpecChanges is Changes without the updates that an apply wouldn't act on, such as those of a status.
+	SpecChanges notify.Listeners[string]
 
-	// connectionCtx ends every watch.
-	connectionCtx context.Context
-	config        *rest.Config
-	transport     http.RoundTripper
+	// conn authenticates as the agent. Every watch ends with it.
+	conn  *connection.Connection
+	clock clock.PassiveClock
 
 	// mu also guards the maps of each Applier and watch.
 	mu       sync.Mutex
@@ -48,12 +45,9 @@ type Pool struct {
 	byBundle map[string]*Applier
 }
 
-// NewPool returns appliers that last as long as connection. transport authenticates as the agent, and get reads a path with it.
-func NewPool(connectionCtx context.Context, config *rest.Config, transport http.RoundTripper, get func(context.Context, string) ([]byte, error)) *Pool {
-	return &Pool{
-		Kinds: newKinds(get), connectionCtx: connectionCtx, config: config, transport: transport,
-		appliers: map[string]*Applier{}, byBundle: map[string]*Applier{},
-	}
+// NewPool returns the appliers of a connection.
+func NewPool(conn *connection.Connection, clk clock.PassiveClock) *Pool {
+	return &Pool{Kinds: discovery.NewKinds(conn), conn: conn, clock: clk, appliers: map[string]*Applier{}, byBundle: map[string]*Applier{}}
 }
 
 // Applier acts for the ManifestWorkloads of one namespace.
@@ -73,7 +67,7 @@ type Applier struct {
 }
 
 func (p *Pool) httpAs(namespace string) *http.Client {
-	return &http.Client{Transport: transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{UserName: names.Applier(namespace)}, p.transport)}
+	return &http.Client{Transport: transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{UserName: names.Applier(namespace)}, p.conn.GetHTTPClient().Transport)}
 }
 
 // For returns the applier for a Bundle in that namespace. Release must follow once the Bundle is gone.
@@ -84,13 +78,13 @@ func (p *Pool) For(bundle, namespace string) (_ *Applier, err error) {
 	if a == nil {
 		a = &Applier{namespace: namespace, pool: p, watches: map[watchKey]*watch{}, watchesByBundle: map[string]map[v1alpha1.ObjectReference]*watch{}}
 		impersonating := p.httpAs(namespace)
-		if a.Client, err = client.New(p.config, client.Options{HTTPClient: impersonating, Scheme: process.Scheme, Mapper: p.Kinds}); err != nil {
+		if a.Client, err = client.New(p.conn.GetConfig(), client.Options{HTTPClient: impersonating, Scheme: process.Scheme, Mapper: p.Kinds}); err != nil {
 			return nil, err
 		}
-		if a.dynamic, err = dynamic.NewForConfigAndClient(p.config, impersonating); err != nil {
+		if a.dynamic, err = dynamic.NewForConfigAndClient(p.conn.GetConfig(), impersonating); err != nil {
 			return nil, err
 		}
-		if a.reviews, err = authorizationv1.NewForConfigAndClient(p.config, impersonating); err != nil {
+		if a.reviews, err = authorizationv1.NewForConfigAndClient(p.conn.GetConfig(), impersonating); err != nil {
 			return nil, err
 		}
 		p.appliers[namespace] = a
@@ -123,7 +117,7 @@ func (p *Pool) MayImpersonate(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
 	defer cancel()
 	// No workload lives in the appliers' own namespace, so this name has no right but to ask for the version.
-	probe, err := authorizationv1.NewForConfigAndClient(p.config, p.httpAs(names.ApplierNamespace))
+	probe, err := authorizationv1.NewForConfigAndClient(p.conn.GetConfig(), p.httpAs(names.ApplierNamespace))
 	if err != nil {
 		return false, err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // watchRetryInterval is the least time between two tries of a watch.
@@ -152,7 +153,7 @@ func (a *Applier) unsubscribe(bundle string, ref v1alpha1.ObjectReference) {
 
 // ensureWatch returns the watch for key, and starts one unless it runs or has only just failed.
 func (a *Applier) ensureWatch(kind cache.Kind, key watchKey) *watch {
-	if w := a.watches[key]; w != nil && (w.failure == nil || time.Since(w.failedAt) < watchRetryInterval) {
+	if w := a.watches[key]; w != nil && (w.failure == nil || a.pool.clock.Since(w.failedAt) < watchRetryInterval) {
 		return w
 	}
 	w := &watch{key: key, subscribers: map[string]map[string]bool{}, lastJobs: map[string]*unstructured.Unstructured{}}
@@ -160,7 +161,7 @@ func (a *Applier) ensureWatch(kind cache.Kind, key watchKey) *watch {
 		w.namespace = a.namespace
 	}
 	a.watches[key] = w
-	ctx, stop := context.WithCancel(a.pool.connectionCtx)
+	ctx, stop := context.WithCancel(a.pool.conn.Context())
 	w.stop = stop
 	failed := func(err error) { a.pool.fail(w, err) }
 	w.informer = toolscache.NewSharedIndexInformer(a.listWatch(kind, w), &unstructured.Unstructured{}, 0, nil)
@@ -214,7 +215,7 @@ func (p *Pool) transform(w *watch, in any) any {
 		return in
 	}
 	object = cache.TrimManifest(object)
-	if cache.IsJob(w.key.kind) {
+	if inspect.IsJob(w.key.kind) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if w.subscribers[object.GetName()] != nil {
@@ -230,11 +231,11 @@ func (p *Pool) fail(w *watch, err error) {
 	}
 	p.mu.Lock()
 	if w.failure == nil {
-		w.failure, w.failedAt = err, time.Now()
+		w.failure, w.failedAt = err, p.clock.Now()
 	}
 	p.mu.Unlock()
 	if w.stop(); apierrors.IsNotFound(err) {
-		p.Kinds.forget(w.key.kind.GroupKind())
+		p.Kinds.Forget(w.key.kind.GroupKind())
 	}
 	p.notifyAll(w)
 }
@@ -247,7 +248,8 @@ func (p *Pool) notifyAll(w *watch) {
 	}
 	p.mu.Unlock()
 	for bundle := range bundles {
-		p.Changes.Notify(Change{Bundle: bundle})
+		p.SpecChanges.Notify(bundle)
+		p.Changes.Notify(bundle)
 	}
 }
 
@@ -259,11 +261,14 @@ func (p *Pool) onEvent(w *watch, before, after any) {
 	oldObject, _ := before.(*unstructured.Unstructured)
 	newObject, _ := after.(*unstructured.Unstructured)
 	// The end of a Job is recorded by the apply.
-	statusOnly := oldObject != nil && !cache.IsJob(w.key.kind) && cache.SameSpec(oldObject, newObject)
+	statusOnly := oldObject != nil && !inspect.IsJob(w.key.kind) && inspect.SameSpec(oldObject, newObject)
 	p.mu.Lock()
 	bundles := slices.Collect(maps.Keys(w.subscribers[name.Name]))
 	p.mu.Unlock()
 	for _, bundle := range bundles {
-		p.Changes.Notify(Change{Bundle: bundle, StatusOnly: statusOnly})
+		if !statusOnly {
+			p.SpecChanges.Notify(bundle)
+		}
+		p.Changes.Notify(bundle)
 	}
 }

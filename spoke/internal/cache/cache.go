@@ -1,122 +1,147 @@
+// Package cache holds the agent's informers, with their indexes and transforms.
+//
+// No controller ever reads a stale cache. When an essential watch fails, the whole connection ends.
+// When an optional watch fails, reads of its kind return a *WatchError until the watch works again.
 package cache
 
 import (
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
-	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
-	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
+	"github.com/flotilla-fleet/flotilla/internal/kube/notify"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 )
 
-const (
-	byBundle            = "bundle"
-	byWorkload          = "workload"
-	byOwner             = "owner"
-	byInvolvedObject    = "subject"
-	byWorkloadNamespace = "workloadNamespace"
-	byLooseNamespace    = "looseNamespace"
-)
+// syncTimeout bounds the first list of a large cluster.
+const syncTimeout = 2 * time.Minute
 
-// Watch is one kind in a cache.
-type Watch struct {
-	Object  client.Object
-	Filter  ctrlcache.ByObject
-	Indexes map[string]client.IndexerFunc
-	// Optional lets the connection go on while this watch doesn't work. Its readers then get a *WatchError.
-	Optional bool
+// Cache is the informers of one connection.
+type Cache struct {
+	ctrlcache.Cache
+	// HealthChanges is notified when an optional watch fails or recovers.
+	HealthChanges notify.Listeners[struct{}]
+
+	watches []Watch
+	// optional has the optional watches by kind. It doesn't change after New.
+	optional   map[string]*optionalWatch
+	disconnect context.CancelCauseFunc
 }
 
-// SpokeWatches lists all that an agent caches of a spoke.
-func SpokeWatches(poolVersion string) []Watch {
-	watches := []Watch{
-		{
-			Object:  &v1alpha1.AppliedBundle{},
-			Filter:  ctrlcache.ByObject{Namespaces: map[string]ctrlcache.Config{names.AgentNamespace: {}}},
-			Indexes: map[string]client.IndexerFunc{byWorkloadNamespace: workloadNamespace, byLooseNamespace: looseNamespace, byOwner: inventoryPodOwners},
-		},
-		{Object: &corev1.Namespace{}},
-		{Object: &corev1.Node{}, Optional: true},
-		{
-			Object: &corev1.Pod{}, Optional: true,
-			Indexes: map[string]client.IndexerFunc{
-				byWorkload: func(p client.Object) []string { return indexKeys(workloadKey(p.GetLabels())) }, byOwner: podOwners,
-			},
-		},
-		{
-			Object: &corev1.Event{}, Optional: true,
-			Filter:  ctrlcache.ByObject{Field: fields.OneTermEqualSelector("type", corev1.EventTypeWarning)},
-			Indexes: map[string]client.IndexerFunc{byInvolvedObject: involvedObjectUID},
-		},
-	}
-	for _, kind := range RenderedKinds(poolVersion) {
-		watch := Watch{
-			Object: kind.New(), Optional: true,
-			Filter:  ctrlcache.ByObject{Label: selectors.HasLabel(v1alpha1.LabelBundle)},
-			Indexes: map[string]client.IndexerFunc{byBundle: func(o client.Object) []string { return indexKeys(BundleOf(o)) }},
+// New returns a cache of the given kinds, which calls disconnect when an essential watch fails.
+func New(cfg *rest.Config, opts ctrlcache.Options, watches []Watch, disconnect context.CancelCauseFunc) (*Cache, error) {
+	c := &Cache{watches: watches, optional: map[string]*optionalWatch{}, disconnect: disconnect}
+	opts.ByObject = map[client.Object]ctrlcache.ByObject{}
+	for _, w := range watches {
+		opts.ByObject[w.Object] = w.Filter
+		if kind := kindOf(w.Object); w.Optional {
+			c.optional[kind] = &optionalWatch{kind: kind, changed: &c.HealthChanges}
 		}
-		switch watch.Object.(type) {
-		case *corev1.Service:
-			// A ResourceBundleState may select any.
-			watch.Filter.Label = labels.Everything()
-		case *appsv1.Deployment:
-			if poolVersion != "" {
-				// The one that substrate makes has no label of ours.
-				watch.Filter.Label, watch.Indexes[byPool] = labels.Everything(), poolUID
+	}
+	opts.ReaderFailOnMissingInformer, opts.DefaultWatchErrorHandler, opts.NewInformer = true, c.onWatchError, c.newInformer
+	var err error
+	c.Cache, err = ctrlcache.New(cfg, opts)
+	return c, err
+}
+
+func (c *Cache) newInformer(lw toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	w := c.optional[kindOf(kind)]
+	if w == nil {
+		return toolscache.NewSharedIndexInformer(lw, kind, resync, indexers)
+	}
+	w.SharedIndexInformer = toolscache.NewSharedIndexInformer(w.detectRecovery(lw), kind, resync, indexers)
+	return w
+}
+
+func (c *Cache) onWatchError(ctx context.Context, _ *toolscache.Reflector, err error) {
+	switch handler := FailureHandler(ctx); {
+	case IsNormalWatchEnd(err):
+	case handler != nil:
+		handler(err)
+	default:
+		c.disconnect(fmt.Errorf("a watch broke: %w", err))
+	}
+}
+
+// StartAndSync runs the informers until ctx ends. It returns once each has synced or failed.
+func (c *Cache) StartAndSync(ctx context.Context) error {
+	var essential []ctrlcache.Informer
+	for _, w := range c.watches {
+		informer, err := c.GetInformer(ctx, w.Object)
+		if err != nil {
+			return err
+		}
+		if !w.Optional {
+			essential = append(essential, informer)
+		}
+		for name, index := range w.Indexes {
+			if err := c.IndexField(ctx, w.Object, name, index); err != nil {
+				return err
 			}
 		}
-		watches = append(watches, watch)
 	}
-	return watches
+	go func() { c.disconnect(c.Start(ctx)) }()
+
+	syncing, cancel := context.WithTimeoutCause(ctx, syncTimeout, errors.New("the API server takes too long to list"))
+	defer cancel()
+	for _, informer := range essential {
+		if !toolscache.WaitForCacheSync(syncing.Done(), informer.HasSynced) {
+			return context.Cause(syncing)
+		}
+	}
+	// A timeout is no error here: a slow optional watch affects only the readers of its kind.
+	toolscache.WaitForCacheSync(syncing.Done(), c.optionalSyncedOrFailed)
+	return context.Cause(ctx)
 }
 
-func indexKeys(key string) []string {
-	if key == "" {
-		return nil
+func (c *Cache) optionalSyncedOrFailed() bool {
+	for _, w := range c.optional {
+		if errors.Is(w.err(), ErrNotSynced) {
+			return false
+		}
 	}
-	return []string{key}
+	return true
 }
 
-// workloadKey is empty for labels that name no workload.
-func workloadKey(set map[string]string) string {
-	kind, name := set[v1alpha1.LabelKind], set[v1alpha1.LabelName]
-	if kind == "" || name == "" {
-		return ""
-	}
-	return kind + "/" + name
-}
-
-// selectorKey is empty for a loose selector: one that may match pods of any workload, or of none.
-func selectorKey(s *metav1.LabelSelector) string {
-	if s == nil {
-		return ""
-	}
-	return workloadKey(s.MatchLabels)
-}
-
-func workloadNamespace(obj client.Object) []string {
-	if a, ok := obj.(*v1alpha1.AppliedBundle); ok {
-		return []string{a.Spec.Workload.Namespace}
+// CheckWatches returns a *WatchError if the watch of one of these kinds doesn't work.
+func (c *Cache) CheckWatches(kinds ...runtime.Object) error {
+	for _, kind := range kinds {
+		if w := c.optional[kindOf(kind)]; w != nil {
+			if err := w.err(); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
 
-func looseNamespace(obj client.Object) []string {
-	a, ok := obj.(*v1alpha1.AppliedBundle)
-	if !ok || a.Spec.Observe.Selector == nil || selectorKey(a.Spec.Observe.Selector) == workloadKey(names.PodLabels(a.Spec.Workload)) {
-		return nil
+// Get returns a *WatchError while the kind's watch doesn't work.
+func (c *Cache) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	if err := c.CheckWatches(obj); err != nil {
+		return err
 	}
-	return []string{a.Spec.Workload.Namespace}
+	return c.Cache.Get(ctx, key, obj, opts...)
 }
 
-func involvedObjectUID(obj client.Object) []string {
-	if e, ok := obj.(*corev1.Event); ok {
-		return indexKeys(string(e.InvolvedObject.UID))
+// List returns a *WatchError while the kind's watch doesn't work.
+func (c *Cache) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	if err := c.CheckWatches(list); err != nil {
+		return err
 	}
-	return nil
+	return c.Cache.List(ctx, list, opts...)
+}
+
+// kindOf returns the kind of an object, or of a list's items.
+func kindOf(obj runtime.Object) string {
+	gvk, _ := apiutil.GVKForObject(obj, process.Scheme) // The cache itself rejects an unknown type.
+	return strings.TrimSuffix(gvk.Kind, "List")
 }

@@ -17,21 +17,25 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// Finder reads a cache made from Watches. What it returns is shared, and must not be changed.
+// Finder queries a cache of SpokeWatches. Its results are shared with the cache, and must not be changed.
 type Finder struct {
-	Cache client.Reader
+	cache *Cache
 }
+
+// NewFinder returns a Finder for a spoke's cache.
+func NewFinder(cache *Cache) Finder { return Finder{cache: cache} }
 
 // GetAppliedBundle returns an AppliedBundle, or nil.
 func (f Finder) GetAppliedBundle(ctx context.Context, name string) (*v1alpha1.AppliedBundle, error) {
-	return cached.Get(ctx, f.Cache, client.ObjectKey{Namespace: names.AgentNamespace, Name: name}, &v1alpha1.AppliedBundle{})
+	return cached.Get(ctx, f.cache, client.ObjectKey{Namespace: names.AgentNamespace, Name: name}, &v1alpha1.AppliedBundle{})
 }
 
 // ListLabelled returns the objects of a kind, in one namespace, that carry a Bundle's label.
 func (f Finder) ListLabelled(ctx context.Context, kind Kind, namespace, bundle string) ([]client.Object, error) {
-	return List(ctx, f.Cache, kind, client.InNamespace(namespace), client.MatchingFields{byBundle: bundle}, client.UnsafeDisableDeepCopy)
+	return List(ctx, f.cache, kind, client.InNamespace(namespace), client.MatchingFields{byBundle: bundle}, client.UnsafeDisableDeepCopy)
 }
 
 // List lists objects of a kind.
@@ -53,7 +57,7 @@ func List(ctx context.Context, from client.Reader, kind Kind, opts ...client.Lis
 // SecretCopies returns the agent's own copies of a Bundle's Secrets.
 func (f Finder) SecretCopies(ctx context.Context, bundle string) ([]corev1.Secret, error) {
 	var list corev1.SecretList
-	err := f.Cache.List(ctx, &list, client.InNamespace(names.AgentNamespace), client.MatchingFields{byBundle: bundle})
+	err := f.cache.List(ctx, &list, client.InNamespace(names.AgentNamespace), client.MatchingFields{byBundle: bundle})
 	return list.Items, err
 }
 
@@ -71,7 +75,7 @@ func (f Finder) Pods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]co
 		opts = append(opts, client.MatchingFields{byWorkload: key})
 	}
 	var list corev1.PodList
-	err = f.Cache.List(ctx, &list, opts...)
+	err = f.cache.List(ctx, &list, opts...)
 	return list.Items, err
 }
 
@@ -85,7 +89,7 @@ func (f Finder) Services(ctx context.Context, applied *v1alpha1.AppliedBundle) (
 		opts = []client.ListOption{client.InNamespace(applied.Spec.Workload.Namespace), client.MatchingFields{byBundle: applied.Name}, client.UnsafeDisableDeepCopy}
 	}
 	var list corev1.ServiceList
-	err = f.Cache.List(ctx, &list, opts...)
+	err = f.cache.List(ctx, &list, opts...)
 	return list.Items, err
 }
 
@@ -107,14 +111,14 @@ func selectorOf(spec *v1alpha1.BundleSpec) (labels.Selector, error) {
 // Warnings returns the Warning events about one object. They only add detail, so there are none while they can't be watched.
 func (f Finder) Warnings(ctx context.Context, uid types.UID) ([]corev1.Event, error) {
 	var list corev1.EventList
-	err := f.Cache.List(ctx, &list, client.MatchingFields{byInvolvedObject: string(uid)}, client.UnsafeDisableDeepCopy)
+	err := f.cache.List(ctx, &list, client.MatchingFields{byInvolvedObject: string(uid)}, client.UnsafeDisableDeepCopy)
 	return list.Items, IgnoreWatchError(err)
 }
 
 // BundlesObserving names the Bundles whose state a pod or Service may be part of.
 func (f Finder) BundlesObserving(ctx context.Context, obj client.Object) []string {
 	set := obj.GetLabels()
-	bundles := indexKeys(BundleOf(obj))
+	bundles := indexKeys(inspect.BundleOf(obj))
 	if workloadKey(set) != "" {
 		bundles = append(bundles, names.Bundle(v1alpha1.WorkloadReference{
 			Kind: set[v1alpha1.LabelKind], Namespace: obj.GetNamespace(), Name: set[v1alpha1.LabelName],
@@ -138,7 +142,7 @@ func (f Finder) BundlesInNamespace(ctx context.Context, namespace client.Object)
 
 func (f Finder) bundleNames(ctx context.Context, index, namespace string, keep func(*v1alpha1.AppliedBundle) bool) []string {
 	var list v1alpha1.AppliedBundleList
-	if err := f.Cache.List(ctx, &list, client.MatchingFields{index: namespace}, client.UnsafeDisableDeepCopy); err != nil && ctx.Err() == nil {
+	if err := f.cache.List(ctx, &list, client.MatchingFields{index: namespace}, client.UnsafeDisableDeepCopy); err != nil && ctx.Err() == nil {
 		log.FromContext(ctx).Error(err, "Can't list AppliedBundles")
 	}
 	var bundles []string
@@ -148,16 +152,4 @@ func (f Finder) bundleNames(ctx context.Context, index, namespace string, keep f
 		}
 	}
 	return bundles
-}
-
-// PodReady reads a pod's Ready condition.
-func PodReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
-
-// PodEnded reports whether a pod's containers have stopped for good.
-func PodEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

@@ -1,23 +1,12 @@
-// Package cache defines what an agent caches of its spoke, and finds in that cache the objects
-// and pods of one Bundle.
 package cache
 
 import (
-	"slices"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
-
-// FieldManager owns the fields that an agent applies.
-const FieldManager = names.Agent
 
 // Kind is a kind of object that the agent applies.
 type Kind struct {
@@ -77,53 +66,4 @@ func newList[T any, P interface {
 	client.ObjectList
 }]() client.ObjectList {
 	return P(new(T))
-}
-
-// BundleOf returns the name of the Bundle that obj is labelled with, if any.
-func BundleOf(obj metav1.Object) string {
-	return obj.GetLabels()[v1alpha1.LabelBundle]
-}
-
-// AppliedFields returns the fields of obj that an agent has applied, as the JSON of a FieldsV1, or "".
-func AppliedFields(obj metav1.Object) string {
-	entries := obj.GetManagedFields()
-	if i := slices.IndexFunc(entries, IsAgentEntry); i >= 0 && entries[i].FieldsV1 != nil {
-		return entries[i].FieldsV1.GetRawString()
-	}
-	return ""
-}
-
-// IsAgentEntry reports whether an entry of managedFields is an agent's apply.
-func IsAgentEntry(e metav1.ManagedFieldsEntry) bool {
-	return e.Manager == FieldManager && e.Operation == metav1.ManagedFieldsOperationApply
-}
-
-// Replicas returns spec.replicas of an object that scales.
-func Replicas(obj client.Object) (int32, bool) {
-	var replicas *int32
-	switch o := obj.(type) {
-	case *appsv1.Deployment:
-		replicas = o.Spec.Replicas
-	case *appsv1.StatefulSet:
-		replicas = o.Spec.Replicas
-	case *unstructured.Unstructured:
-		n, ok, _ := unstructured.NestedInt64(o.Object, "spec", "replicas")
-		return int32(n), ok //nolint:gosec // The field is an int32.
-	}
-	if replicas == nil {
-		return 0, false
-	}
-	return *replicas, true
-}
-
-// Selector returns the pod selector of a Deployment or StatefulSet.
-func Selector(obj client.Object) *metav1.LabelSelector {
-	switch o := obj.(type) {
-	case *appsv1.Deployment:
-		return o.Spec.Selector
-	case *appsv1.StatefulSet:
-		return o.Spec.Selector
-	default:
-		return nil
-	}
 }

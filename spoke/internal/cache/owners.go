@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // scheduledJob is how a CronJob names its Jobs: by the minute, counted from 1970.
@@ -38,12 +38,6 @@ func podOwners(pod client.Object) []string {
 	return owners
 }
 
-// MakesPods reports whether an object is of a built-in kind that runs pods.
-func MakesPods(ref v1alpha1.ObjectReference) bool {
-	_, makes := protocol.PodTemplatePath(protocol.KindOf(ref).GroupKind())
-	return makes && ref.Kind != "PodTemplate"
-}
-
 // inventoryPodOwners indexes an AppliedBundle by the objects in its inventory that run pods.
 func inventoryPodOwners(obj client.Object) []string {
 	applied, ok := obj.(*v1alpha1.AppliedBundle)
@@ -52,7 +46,7 @@ func inventoryPodOwners(obj client.Object) []string {
 	}
 	var owners []string
 	for _, entry := range applied.Status.Inventory {
-		if MakesPods(entry.ObjectReference) {
+		if inspect.MakesPods(entry.ObjectReference) {
 			owners = append(owners, applied.Spec.Workload.Namespace+"/"+entry.String())
 		}
 	}
@@ -61,11 +55,11 @@ func inventoryPodOwners(obj client.Object) []string {
 
 // PodsOf returns the pods of one object.
 func (f Finder) PodsOf(ctx context.Context, namespace string, owner v1alpha1.ObjectReference) ([]corev1.Pod, error) {
-	if !MakesPods(owner) {
+	if !inspect.MakesPods(owner) {
 		return nil, nil
 	}
 	var list corev1.PodList
-	err := f.Cache.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{byOwner: owner.String()}, client.UnsafeDisableDeepCopy)
+	err := f.cache.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{byOwner: owner.String()}, client.UnsafeDisableDeepCopy)
 	return list.Items, err
 }
 

@@ -38,7 +38,7 @@ func poolUID(deployment client.Object) []string {
 // DeploymentsOf returns the Deployments that an ate.dev WorkerPool controls. Their names differ between releases of substrate.
 func (f Finder) DeploymentsOf(ctx context.Context, pool client.Object) ([]appsv1.Deployment, error) {
 	var list appsv1.DeploymentList
-	err := f.Cache.List(ctx, &list, client.InNamespace(pool.GetNamespace()), client.MatchingFields{byPool: string(pool.GetUID())}, client.UnsafeDisableDeepCopy)
+	err := f.cache.List(ctx, &list, client.InNamespace(pool.GetNamespace()), client.MatchingFields{byPool: string(pool.GetUID())}, client.UnsafeDisableDeepCopy)
 	return list.Items, err
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // Trim is the cache's transform. It keeps of each object only what an agent reads, so nothing from
@@ -23,7 +24,7 @@ func Trim(in any) (any, error) {
 	if !ok {
 		return in, nil
 	}
-	obj.SetManagedFields(slices.Clip(filter(obj.GetManagedFields(), IsAgentEntry)))
+	obj.SetManagedFields(slices.Clip(filter(obj.GetManagedFields(), inspect.IsAgentEntry)))
 	annotations := obj.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") })
 	if len(annotations) == 0 {

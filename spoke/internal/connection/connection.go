@@ -1,21 +1,16 @@
-// Package connection keeps the connections that the spoke controllers work through: one to each spoke,
-// and for each spoke one to the hub. It is their multicluster-runtime provider.
-//
-// No controller ever reads a cache that has gone stale. A connection ends, with its caches, when an
-// essential watch fails. The cache of an optional one refuses to be read until that watch works again.
+// Package connection dials an API server, notices when it stops answering, and reconnects. It knows
+// nothing about Bundles: package provider builds the spoke's and the hub's connection on it.
 package connection
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"encoding/json"
 	"net/http"
-	"time"
+	"net/url"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
+	"k8s.io/apimachinery/pkg/version"
+	clientdiscovery "k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
@@ -26,138 +21,80 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// syncTimeout bounds the first listing of a large cluster.
-const syncTimeout = 2 * time.Minute
-
-// connection is one working link to an API server.
-type connection struct {
+// Connection is one working connection to an API server. It never recovers: after a failure it
+// ends, together with its cache, and KeepConnected dials a new one.
+type Connection struct {
+	// Cluster and Cache are set by StartCache.
 	cluster.Cluster
+	Cache *cache.Cache
+	// Disconnect ends the connection.
+	Disconnect context.CancelCauseFunc
+
+	ctx    context.Context
 	config *rest.Config
 	http   *http.Client
-	raw    rest.Interface
-	guard  *guardedCache
-	// Disconnect ends the connection. A new one is made after it.
-	Disconnect context.CancelCauseFunc
+	rest   rest.Interface
 }
 
-// open prepares a connection that lasts as long as ctx, which drop must end.
-func open(ctx context.Context, disconnect context.CancelCauseFunc, cfg *rest.Config) (connection, error) {
+// Dial prepares a connection that lasts as long as ctx. disconnect must cancel ctx.
+func Dial(ctx context.Context, disconnect context.CancelCauseFunc, cfg *rest.Config) (*Connection, error) {
 	httpClient, err := newHTTPClient(ctx, cfg, disconnect)
 	if err != nil {
-		return connection{}, err
+		return nil, err
 	}
-	raw, err := discovery.NewDiscoveryClientForConfigAndClient(cfg, httpClient)
+	discovery, err := clientdiscovery.NewDiscoveryClientForConfigAndClient(cfg, httpClient)
 	if err != nil {
-		return connection{}, err
+		return nil, err
 	}
-	return connection{config: cfg, http: httpClient, raw: raw.RESTClient(), Disconnect: disconnect}, nil
+	return &Connection{Disconnect: disconnect, ctx: ctx, config: cfg, http: httpClient, rest: discovery.RESTClient()}, nil
 }
 
-// get reads a path of the API server.
-func (c *connection) get(ctx context.Context, path string) ([]byte, error) {
+// Context is cancelled when the connection ends.
+func (c *Connection) Context() context.Context { return c.ctx }
+
+// GetConfig returns the config that was dialled. It works before StartCache.
+func (c *Connection) GetConfig() *rest.Config { return c.config }
+
+// GetHTTPClient returns the connection's own HTTP client. It works before StartCache.
+func (c *Connection) GetHTTPClient() *http.Client { return c.http }
+
+// URL returns the address of a path on the API server.
+func (c *Connection) URL(path ...string) *url.URL { return c.rest.Get().AbsPath(path...).URL() }
+
+// GetJSON reads a path of the API server, with a timeout and no retry.
+func (c *Connection) GetJSON(ctx context.Context, path string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
 	defer cancel()
-	result := c.raw.Get().AbsPath(path).MaxRetries(0).Do(ctx)
+	result := c.rest.Get().AbsPath(path).MaxRetries(0).Do(ctx)
+	if err := result.Error(); err != nil {
+		return err
+	}
 	body, _ := result.Raw()
-	return body, result.Error()
+	return json.Unmarshal(body, into)
 }
 
-// watch starts the caches, and returns once each is full or has failed.
-func (c *connection) watch(ctx context.Context, watches []cache.Watch, transform toolscache.TransformFunc) error {
-	filters := map[client.Object]ctrlcache.ByObject{}
-	c.guard = &guardedCache{optional: map[string]*optionalWatch{}}
-	for _, w := range watches {
-		if filters[w.Object] = w.Filter; w.Optional {
-			c.guard.optional[kindOf(w.Object)] = &optionalWatch{kind: kindOf(w.Object), changed: &c.guard.changed}
-		}
-	}
+// Probe checks that the API server answers, and returns its Kubernetes version.
+func (c *Connection) Probe(ctx context.Context) (string, error) {
+	var info version.Info
+	err := c.GetJSON(ctx, "/version", &info)
+	return info.GitVersion, err
+}
+
+// StartCache builds the connection's clients and cache. It returns once each watch has synced or failed.
+func (c *Connection) StartCache(watches []cache.Watch, transform toolscache.TransformFunc) error {
 	var err error
 	c.Cluster, err = cluster.New(c.config, func(o *cluster.Options) {
 		o.Scheme, o.HTTPClient = process.Scheme, c.http
 		o.MapperProvider = func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return mapperFor(watches), nil }
-		o.Client.Cache = &client.CacheOptions{Unstructured: true, Reader: c.guard}
-		o.Cache = ctrlcache.Options{
-			ByObject: filters, DefaultTransform: transform, ReaderFailOnMissingInformer: true, DefaultWatchErrorHandler: c.watchFailed,
-			NewInformer: c.guard.informers(toolscache.NewSharedIndexInformer),
+		o.Client.Cache = &client.CacheOptions{Unstructured: true}
+		o.Cache.DefaultTransform = transform
+		o.NewCache = func(cfg *rest.Config, opts ctrlcache.Options) (_ ctrlcache.Cache, err error) {
+			c.Cache, err = cache.New(cfg, opts, watches, c.Disconnect)
+			return c.Cache, err
 		}
 	})
 	if err != nil {
 		return err
 	}
-	c.guard.Reader = c.GetCache()
-	var essential []ctrlcache.Informer
-	for _, w := range watches {
-		informer, err := c.GetCache().GetInformer(ctx, w.Object)
-		if err != nil {
-			return err
-		}
-		if !w.Optional {
-			essential = append(essential, informer)
-		}
-		for name, index := range w.Indexes {
-			if err := c.GetFieldIndexer().IndexField(ctx, w.Object, name, index); err != nil {
-				return err
-			}
-		}
-	}
-	go func() { c.Disconnect(c.GetCache().Start(ctx)) }()
-
-	syncing, cancel := context.WithTimeoutCause(ctx, syncTimeout, errors.New("the API server takes too long to list"))
-	defer cancel()
-	for _, informer := range essential {
-		if !toolscache.WaitForCacheSync(syncing.Done(), informer.HasSynced) {
-			return context.Cause(syncing)
-		}
-	}
-	// One that is slower still harms only what needs it.
-	toolscache.WaitForCacheSync(syncing.Done(), c.guard.settled)
-	return context.Cause(ctx)
+	return c.Cache.StartAndSync(c.ctx)
 }
-
-// Unwatched returns a *inventory.WatchError if the watch of one of these kinds doesn't work.
-func (c *connection) Unwatched(kinds ...client.Object) error {
-	for _, kind := range kinds {
-		if err := c.guard.check(kind); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *connection) watchFailed(ctx context.Context, _ *toolscache.Reflector, err error) {
-	switch onOwnFailure := cache.FailureHandler(ctx); {
-	case cache.IsNormalWatchEnd(err):
-	case onOwnFailure != nil:
-		onOwnFailure(err)
-	default:
-		c.Disconnect(fmt.Errorf("a watch broke: %w", err))
-	}
-}
-
-// mapperFor adds the watched kinds that have no Go type, whose version differs between spokes.
-func mapperFor(watches []cache.Watch) meta.RESTMapper {
-	untyped := meta.NewDefaultRESTMapper(nil)
-	for _, w := range watches {
-		if _, ok := w.Object.(runtime.Unstructured); ok {
-			untyped.Add(w.Object.GetObjectKind().GroupVersionKind(), meta.RESTScopeNamespace)
-		}
-	}
-	return meta.MultiRESTMapper{mapper, untyped}
-}
-
-// mapper is fixed, because discovery takes no context and can't be bounded.
-var mapper = func() meta.RESTMapper {
-	m := meta.NewDefaultRESTMapper(nil)
-	clusterScoped := map[string]bool{"Namespace": true, "Node": true, "RemoteCluster": true}
-	add := func(gvk schema.GroupVersionKind) {
-		if clusterScoped[gvk.Kind] {
-			m.Add(gvk, meta.RESTScopeRoot)
-		} else {
-			m.Add(gvk, meta.RESTScopeNamespace)
-		}
-	}
-	for gvk := range process.Scheme.AllKnownTypes() {
-		add(gvk)
-	}
-	return m
-}()

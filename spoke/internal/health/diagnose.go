@@ -12,7 +12,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 const (
@@ -29,7 +29,7 @@ func (o *evaluator) diagnose(pod *corev1.Pod) (reason, why string) {
 	if pod.Status.Phase == corev1.PodSucceeded {
 		return "", ""
 	}
-	if cache.PodReady(pod) {
+	if inspect.PodReady(pod) {
 		return o.diagnoseReadyPod(pod)
 	}
 	reason, why = o.unreadyCause(pod)

@@ -11,7 +11,7 @@ import (
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
@@ -62,7 +62,7 @@ func (o *evaluator) checkObjects() {
 func (o *evaluator) appliedAt(m Manifest) time.Time {
 	if m.Live != nil && m.Live.GetGeneration() >= m.Generation {
 		for _, entry := range m.Live.GetManagedFields() {
-			if cache.IsAgentEntry(entry) && entry.Time != nil {
+			if inspect.IsAgentEntry(entry) && entry.Time != nil {
 				return entry.Time.Time
 			}
 		}
@@ -74,7 +74,7 @@ func (o *evaluator) appliedAt(m Manifest) time.Time {
 func (o *evaluator) podProblem(m Manifest, unhealthy bool) (pod, why string) {
 	pods := slices.SortedFunc(slices.Values(m.Pods), func(a, b corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	for i := range pods {
-		if pods[i].DeletionTimestamp != nil || !unhealthy && (m.Kind == "CronJob" || !cache.PodReady(&pods[i])) {
+		if pods[i].DeletionTimestamp != nil || !unhealthy && (m.Kind == "CronJob" || !inspect.PodReady(&pods[i])) {
 			continue
 		}
 		if reason, message := o.diagnose(&pods[i]); reason != "" {
@@ -115,7 +115,7 @@ func healthOf(m Manifest) objectHealth {
 	}
 	switch live.GroupVersionKind().GroupKind().String() {
 	case "Job.batch":
-		if finished, failure := cache.JobResult(live); !finished {
+		if finished, failure := inspect.JobResult(live); !finished {
 			return objectHealth{reason: "it hasn't completed"}
 		} else if failure != "" {
 			return objectHealth{"it failed: " + failure, true}
@@ -126,7 +126,7 @@ func healthOf(m Manifest) objectHealth {
 			return objectHealth{reason: "its load balancer has no address"}
 		}
 	case "PersistentVolumeClaim":
-		if m.BindsLazily && field("status", "phase") == "Pending" && live.GetAnnotations()[cache.AnnotationSelectedNode] == "" {
+		if m.BindsLazily && field("status", "phase") == "Pending" && live.GetAnnotations()[inspect.AnnotationSelectedNode] == "" {
 			return objectHealth{}
 		}
 	case "Pod":

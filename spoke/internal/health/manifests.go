@@ -4,10 +4,9 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // checkManifestWorkload decides the readiness of a ManifestWorkload, whose pods carry no hash of Flotilla's.
@@ -42,14 +41,13 @@ func (o *evaluator) countUpdated() (settled bool) {
 	if set := o.StatefulSet; set != nil && set.UID == applied.UID && set.Status.ObservedGeneration >= applied.Generation {
 		for i := range o.Pods {
 			pod := &o.Pods[i]
-			if pod.DeletionTimestamp == nil && !cache.PodEnded(pod) && pod.Labels[appsv1.StatefulSetRevisionLabel] == set.Status.UpdateRevision {
+			if pod.DeletionTimestamp == nil && !inspect.PodEnded(pod) && pod.Labels[appsv1.StatefulSetRevisionLabel] == set.Status.UpdateRevision {
 				s.UpdatedReplicas++
 			}
 		}
-		strategy := set.Spec.UpdateStrategy
-		if strategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
+		if inspect.UpdatesOnDelete(set) {
 			o.addUpdateHeld("StatefulSet " + set.Name + " has the update strategy OnDelete, so each pod keeps its template until you delete it on the spoke.")
-		} else if strategy.RollingUpdate != nil && ptr.Deref(strategy.RollingUpdate.Partition, 0) > 0 {
+		} else if inspect.HasPartition(set) {
 			o.addUpdateHeld("StatefulSet " + set.Name + " has a partition, and the pods below it keep their template. Set it to 0.")
 		}
 		return set.Status.AvailableReplicas >= o.Spec.Replicas

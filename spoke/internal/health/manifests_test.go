@@ -15,6 +15,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
@@ -67,7 +68,7 @@ func TestHealthOfCarriedObjects(t *testing.T) {
 		"a broken watch":    {with(available, func(c *Manifest) { c.Live = nil }), "isn't there as applied", false},
 		"a claim in use": {with(lazy, func(c *Manifest) {
 			c.Live = c.Live.DeepCopy()
-			c.Live.SetAnnotations(map[string]string{cache.AnnotationSelectedNode: "n"})
+			c.Live.SetAnnotations(map[string]string{inspect.AnnotationSelectedNode: "n"})
 		}), "not Bound", false},
 		"a crash loop that passes for ready": {with(available, func(c *Manifest) {
 			c.Pods = []corev1.Pod{pod(t, "p", "", restarted("00:09:50"))}

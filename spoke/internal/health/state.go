@@ -14,7 +14,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
@@ -86,7 +86,7 @@ func (o *evaluator) countPods() {
 	var summaries []v1alpha1.PodSummary
 	for _, pod := range pods {
 		terminating := pod.DeletionTimestamp != nil
-		if !observeOnly && cache.PodEnded(pod) {
+		if !observeOnly && inspect.PodEnded(pod) {
 			continue
 		}
 		row := summarizePod(pod)
@@ -114,7 +114,7 @@ func (o *evaluator) countPod(pod *corev1.Pod, ready bool) {
 	if o.Spec.Observe.Only {
 		return
 	}
-	if hash := o.Spec.Observe.TemplateHash; hash != "" && pod.Annotations[v1alpha1.AnnotationTemplateHash] == hash {
+	if hash := o.Spec.Observe.TemplateHash; hash != "" && inspect.TemplateHash(pod) == hash {
 		s.UpdatedReplicas++
 	}
 	if pod.Spec.NodeName != "" {

@@ -11,14 +11,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 func truncateReason(s string) string  { return text.Line(s, 64) }
 func truncateMessage(s string) string { return text.Line(s, v1alpha1.MaxMessageLength) }
 
 func summarizePod(pod *corev1.Pod) v1alpha1.PodSummary {
-	row := v1alpha1.PodSummary{Name: pod.Name, Ready: cache.PodReady(pod), Phase: text.Line(string(pod.Status.Phase), 16), Node: pod.Spec.NodeName}
+	row := v1alpha1.PodSummary{Name: pod.Name, Ready: inspect.PodReady(pod), Phase: text.Line(string(pod.Status.Phase), 16), Node: pod.Spec.NodeName}
 	if pod.DeletionTimestamp != nil {
 		row.Ready, row.Phase = false, "Terminating"
 	}

@@ -1,5 +1,3 @@
-// Package apply makes a spoke's objects what its AppliedBundles order, and keeps them so. It needs
-// no hub.
 package apply
 
 import (
@@ -7,9 +5,8 @@ import (
 	"context"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -17,8 +14,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
 // pollInterval is how often the agent checks on what it can't watch, such as another's object in its way.
@@ -31,45 +28,12 @@ const (
 	maxUnreportedWait = 12 * time.Second
 )
 
+// clusterReconciler applies the AppliedBundles of one connection to a spoke.
 type clusterReconciler struct {
-	spoke  *connection.Spoke
+	spoke  *provider.Spoke
+	clock  clock.PassiveClock
 	kinds  []cache.Kind
 	states bundleStates
-}
-
-// NewWorker serves one spoke.
-func NewWorker(spoke *connection.Spoke) connection.Worker {
-	return &clusterReconciler{spoke: spoke, kinds: cache.RenderedKinds(spoke.PoolVersion)}
-}
-
-func (r *clusterReconciler) Triggers() []connection.Trigger {
-	triggers := []connection.Trigger{
-		r.spoke.On(&v1alpha1.AppliedBundle{}, connection.Itself, nil),
-		r.spoke.On(&corev1.Namespace{}, r.spoke.BundlesInNamespace, nil),
-		r.spoke.On(&corev1.Pod{}, r.bundlesAwaitingPod, connection.Unchanged[corev1.Pod]),
-		r.spoke.OnCarried(false),
-		r.spoke.OnWatchHealth(),
-	}
-	for _, kind := range r.kinds {
-		triggers = append(triggers, r.spoke.On(kind.New(), connection.Owner, onlyStatusChanged))
-	}
-	return triggers
-}
-
-func (r *clusterReconciler) bundlesAwaitingPod(ctx context.Context, pod client.Object) []string {
-	var bundles []string
-	for _, bundle := range r.spoke.BundlesObserving(ctx, pod) {
-		if r.states.awaitsPods(bundle) {
-			bundles = append(bundles, bundle)
-		}
-	}
-	return bundles
-}
-
-// onlyStatusChanged skips a Deployment's progress, which is most of its events.
-func onlyStatusChanged(before, after client.Object) bool {
-	_, isDeployment := after.(*appsv1.Deployment)
-	return isDeployment && overQuota(before) == overQuota(after) && cache.SameSpec(before, after)
 }
 
 // pass is one reconcile of one order.
@@ -107,7 +71,7 @@ func (p *pass) requeueAfter(after time.Duration) {
 	}
 }
 
-func (r *clusterReconciler) Reconcile(ctx context.Context, name string) (reconcile.Result, error) {
+func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
 	applied, err := r.spoke.GetAppliedBundle(ctx, name)
 	if applied == nil {
 		// Its objects stay: only an order removes them.
@@ -158,9 +122,9 @@ func (p *pass) stillWaiting() bool {
 		return false
 	}
 	if since.IsZero() {
-		*since = time.Now()
+		*since = p.clock.Now()
 	}
-	if time.Since(*since) < maxUnreportedWait {
+	if p.clock.Since(*since) < maxUnreportedWait {
 		return true
 	}
 	p.result.Done = false

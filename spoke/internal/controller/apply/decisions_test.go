@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 func TestFirstUnownedField(t *testing.T) {
@@ -106,7 +107,7 @@ func TestOnlyPodsOfATemplateThatNeverWorksAreStuck(t *testing.T) {
 		"a replacement is yet to come": {[]corev1.Pod{pod("n-0", "v2", "False"), pod("n-1", "v2", "False")}, ""},
 	} {
 		var got string
-		u := statefulSetUpdate{set: set, replicas: 3, current: "v3", templateOf: templateHashOf, orderedReady: strings.HasPrefix(name, "ordered")}
+		u := statefulSetUpdate{set: set, replicas: 3, current: "v3", templateOf: inspect.TemplateHash, orderedReady: strings.HasPrefix(name, "ordered")}
 		if pod := u.stuckPod(c.pods); pod != nil {
 			got = pod.Name
 		}

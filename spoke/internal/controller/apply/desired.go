@@ -16,7 +16,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // hashAnnotation identifies what was last applied to an object, bar its share.
@@ -36,7 +36,7 @@ func (p *pass) desiredObjects(ctx context.Context) (objects []*object, complete 
 		target := p.bundle.Spec.SecretTargets[name]
 		target.Name = cmp.Or(target.Name, name)
 		if i < 0 {
-			if p.state.blockedFor("Secret "+target.Name, reportDelay) {
+			if p.blockedFor("Secret "+target.Name, reportDelay) {
 				p.addProblem(v1alpha1.ProblemMissingConfig, fmt.Sprintf("Secret %s hasn't arrived from the hub.", target.Name))
 			}
 			p.requeueAfter(reportDelay)
@@ -117,7 +117,7 @@ func mergeMaps(base, more map[string]string) map[string]string {
 // changed. Its Services select by it too, so that they never lose the old pods.
 func keepSelector(objects []*object) {
 	for _, target := range objects {
-		live := cache.Selector(target.live)
+		live := inspect.Selector(target.live)
 		ours, _, _ := unstructured.NestedStringMap(target.want.Object, "spec", "selector", "matchLabels")
 		if live == nil || equality.Semantic.DeepEqual(live, &metav1.LabelSelector{MatchLabels: ours}) {
 			continue

@@ -16,7 +16,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/discovery"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // dryRun tries every change without making it. It returns the objects that must be written before
@@ -27,7 +28,7 @@ func (p *pass) dryRun(ctx context.Context, objects []*object) (first []*object) 
 		if o.err != nil || !p.specChanged(o) || state.dryRunPassed == p.attemptKey(o) {
 			continue
 		}
-		err := applier.ErrNotServed
+		err := discovery.ErrNotServed
 		if !o.kind.Empty() {
 			err = p.dryRunObject(ctx, o)
 		}
@@ -41,7 +42,7 @@ func (p *pass) dryRun(ctx context.Context, objects []*object) (first []*object) 
 		switch crd := crdFor(o, objects); {
 		case len(awaited) > 0:
 			first = append(first, awaited...)
-		case crd != nil && errors.Is(err, applier.ErrNotServed) && !p.state.blockedFor(crd.String(), reportDelay):
+		case crd != nil && errors.Is(err, discovery.ErrNotServed) && !p.blockedFor(crd.String(), reportDelay):
 			// A new CRD is served after a moment.
 			o.err = err
 			p.waitFor(crd.String())
@@ -78,7 +79,7 @@ func (p *pass) ownWebhookFailed(ctx context.Context, err error) bool {
 			return false
 		}
 		live, _ := config.live.(*unstructured.Unstructured)
-		return live != nil && slices.Contains(cache.WebhookNames(live), failed[1])
+		return live != nil && slices.Contains(inspect.WebhookNames(live), failed[1])
 	})
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // planJob decides whether a Job is created, replaced or left alone. It runs once for each content.
@@ -37,7 +37,7 @@ func afterDeletion(run v1alpha1.JobRun, last *unstructured.Unstructured) *v1alph
 }
 
 func runOf(job *unstructured.Unstructured, hash string) v1alpha1.JobRun {
-	finished, failure := cache.JobResult(job)
+	finished, failure := inspect.JobResult(job)
 	return v1alpha1.JobRun{Hash: hash, Finished: finished, Failure: text.Line(failure, v1alpha1.MaxMessageLength/2)}
 }
 

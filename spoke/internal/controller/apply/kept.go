@@ -11,6 +11,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // maxKept bounds the inventory's entries for objects that are kept. The oldest are forgotten.
@@ -21,7 +22,7 @@ const maxKept = 128
 func (p *pass) excludeKept(stale []*object) []*object {
 	var kept []*object
 	stale = slices.DeleteFunc(stale, func(o *object) bool {
-		if replicas, _ := cache.Replicas(o.live); !o.kept() || o.isScaleTarget && (replicas > 0 || len(o.pods) > 0 || o.err != nil) {
+		if replicas, _ := inspect.Replicas(o.live); !o.kept() || o.isScaleTarget && (replicas > 0 || len(o.pods) > 0 || o.err != nil) {
 			return false
 		}
 		kept = append(kept, o)
@@ -40,7 +41,7 @@ func (p *pass) excludeKept(stale []*object) []*object {
 
 // scaleToZero takes its share from a divided object that must not be deleted.
 func (p *pass) scaleToZero(ctx context.Context, o *object) error {
-	if replicas, _ := cache.Replicas(o.live); replicas == 0 {
+	if replicas, _ := inspect.Replicas(o.live); replicas == 0 {
 		return nil
 	}
 	target := o.kind.New()

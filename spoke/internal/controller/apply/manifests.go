@@ -6,11 +6,13 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	psa "k8s.io/pod-security-admission/api"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -147,7 +149,7 @@ func (p *pass) recordManifest(ctx context.Context, o *object) error {
 		}
 		if class != "" {
 			var err error
-			if manifest.BindsLazily, err = p.spoke.BindsLazily(ctx, class); err != nil {
+			if manifest.BindsLazily, err = p.bindsLazily(ctx, class); err != nil {
 				return fmt.Errorf("reading the storage class of %s: %w", o, err)
 			}
 		}
@@ -185,4 +187,11 @@ func (p *pass) saveStatus(ctx context.Context, grant string) error {
 	}
 	p.state.saved = *next
 	return nil
+}
+
+// bindsLazily reports whether a storage class gives a claim its volume only once a pod uses the claim.
+func (p *pass) bindsLazily(ctx context.Context, name string) (bool, error) {
+	var class storagev1.StorageClass
+	err := p.spoke.GetJSON(ctx, "/apis/storage.k8s.io/v1/storageclasses/"+name, &class)
+	return ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer, client.IgnoreNotFound(err)
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // reportDelay is how long the agent waits for what normally takes a moment, before it calls that a problem.
@@ -84,16 +84,16 @@ func (s *bundleState) retain(objects []*object) {
 	s.objects = kept
 }
 
-// blockedFor reports whether the order has been waiting for the same thing for that long.
-func (s *bundleState) blockedFor(what string, after time.Duration) bool {
-	if s.blockedOn != what {
-		s.blockedOn, s.blockedSince = what, time.Now()
+// blockedFor reports whether the Bundle has been blocked on the same thing for at least that long.
+func (p *pass) blockedFor(what string, duration time.Duration) bool {
+	if p.state.blockedOn != what {
+		p.state.blockedOn, p.state.blockedSince = what, p.clock.Now()
 	}
-	return time.Since(s.blockedSince) >= after
+	return p.clock.Since(p.state.blockedSince) >= duration
 }
 
 func (s *objectState) recordApplied(obj client.Object, hash string, replicas int32) {
-	s.version, s.hash, s.fields, s.replicas = obj.GetResourceVersion(), hash, cache.AppliedFields(obj), replicas
+	s.version, s.hash, s.fields, s.replicas = obj.GetResourceVersion(), hash, inspect.AppliedFields(obj), replicas
 }
 
 // cacheIsBehind reports whether the cached version of o is older than the one remembered.

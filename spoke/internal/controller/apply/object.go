@@ -10,6 +10,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // object is one object of a Bundle, during one pass.
@@ -85,7 +86,7 @@ func (o *object) stage() stage {
 	case kindRoleBinding, kindClusterRoleBinding:
 		return stageBindings
 	}
-	if o.isScaleTarget || cache.MakesPods(o.ObjectReference) {
+	if o.isScaleTarget || inspect.MakesPods(o.ObjectReference) {
 		return stageWorkloads
 	}
 	return stageRest

@@ -16,7 +16,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // preparePools refuses an ate.dev WorkerPool that substrate couldn't run, and notes on any other what
@@ -107,7 +107,7 @@ func (p *pass) awaitsNativePool(objects []*object, pods []corev1.Pod) bool {
 	}
 	ready := int32(0)
 	for i := range pods {
-		if pod := &pods[i]; templateHashOf(pod) == "" && pod.DeletionTimestamp == nil && cache.PodReady(pod) {
+		if pod := &pods[i]; inspect.TemplateHash(pod) == "" && pod.DeletionTimestamp == nil && inspect.PodReady(pod) {
 			ready++
 		}
 	}

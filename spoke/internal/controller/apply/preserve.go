@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // keepClaimSize lets a claim stay larger than ordered, as after a rollback. A volume can't shrink, and a request is a minimum.
@@ -31,13 +31,13 @@ var plainSize = regexp.MustCompile(`^\d{1,18}(\.\d{1,9})?([KMGTP]i|[kMGTP])?$`)
 // keepReplicas leaves its pods to an object whose order gives no count, as for an autoscaler. Dropping the field
 // while the agent owns it would reset it to 1. The autoscaler takes it over with its first change.
 func keepReplicas(o *object) {
-	replicas, scalable := cache.Replicas(o.live)
+	replicas, scalable := inspect.Replicas(o.live)
 	kind := o.groupKind()
 	if _, desired, _ := unstructured.NestedFieldNoCopy(o.want.Object, "spec", "replicas"); desired || !scalable || kind != kindDeployment && kind != kindStatefulSet {
 		return
 	}
 	var owned fieldTree
-	_ = json.Unmarshal([]byte(cache.AppliedFields(o.live)), &owned) // Another's object has none.
+	_ = json.Unmarshal([]byte(inspect.AppliedFields(o.live)), &owned) // Another's object has none.
 	if _, owns := owned["f:spec"]["f:replicas"]; owns || o.adopt {
 		_ = unstructured.SetNestedField(o.want.Object, int64(replicas), "spec", "replicas") // The dry run reports a spec that is no object.
 	}

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // prune deletes the Bundle's objects that are no longer ordered, and reports whether any has to wait.
@@ -59,7 +59,7 @@ func (p *pass) rollingOut(ctx context.Context, desired []*object) (oldPods, shor
 		ready := 0
 		for i := range pods {
 			oldPods = oldPods || pods[i].DeletionTimestamp != nil
-			if cache.PodReady(&pods[i]) {
+			if inspect.PodReady(&pods[i]) {
 				ready++
 			}
 		}
@@ -89,7 +89,7 @@ func rolledOut(o *unstructured.Unstructured) bool {
 // runningPods returns the pods of one of a ManifestWorkload's objects, except those that have ended.
 func (p *pass) runningPods(ctx context.Context, o *object) ([]corev1.Pod, error) {
 	pods, err := p.spoke.PodsOf(ctx, p.namespace(), o.ObjectReference)
-	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return cache.PodEnded(&pod) }), err
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return inspect.PodEnded(&pod) }), err
 }
 
 // deleteStale deletes an object that is no longer ordered, unless it is on its way out.
@@ -114,6 +114,6 @@ func (p *pass) deleteStale(ctx context.Context, o *object) {
 // hasOutdatedPod reports whether a pod of an earlier template still runs.
 func hasOutdatedPod(pods []corev1.Pod, templateHash string) bool {
 	return templateHash != "" && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Annotations[v1alpha1.AnnotationTemplateHash] != templateHash && !cache.PodEnded(&pod)
+		return inspect.TemplateHash(&pod) != templateHash && !inspect.PodEnded(&pod)
 	})
 }

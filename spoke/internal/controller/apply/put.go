@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +14,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
@@ -25,13 +24,13 @@ func (p *pass) applyObject(ctx context.Context, o *object) error {
 		return p.recordManifest(ctx, o)
 	}
 	if o.terminating() {
-		if p.result.Done = false; p.state.blockedFor(o.String()+string(o.live.GetUID()), reportDelay) {
+		if p.result.Done = false; p.blockedFor(o.String()+string(o.live.GetUID()), reportDelay) {
 			p.addProblem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
 		}
 		p.requeueAfter(reportDelay)
 		return nil
 	}
-	state, now := p.state.object(o), time.Now()
+	state, now := p.state.object(o), p.clock.Now()
 	drift, differs := p.compare(o, state)
 	if wait := state.repairs.backoff(now); drift != "" && wait > 0 {
 		p.result.Done = false
@@ -83,8 +82,8 @@ func (p *pass) compare(o *object, state *objectState) (drift string, differs boo
 		}
 		return "", true
 	}
-	replicas, _ := cache.Replicas(o.live)
-	switch fields := cache.AppliedFields(o.live); {
+	replicas, _ := inspect.Replicas(o.live)
+	switch fields := inspect.AppliedFields(o.live); {
 	case o.adopt:
 		return "", true
 	case o.live.GetAnnotations()[hashAnnotation] != o.hash:
@@ -150,7 +149,7 @@ func (p *pass) serverSideApply(ctx context.Context, o *object, opts ...client.Ap
 		// No object has this version, and a create ignores it.
 		applied.SetResourceVersion("1")
 	}
-	opts = append(opts, client.FieldOwner(cache.FieldManager), client.ForceOwnership)
+	opts = append(opts, client.FieldOwner(inspect.FieldManager), client.ForceOwnership)
 	if err := p.store.writer().Apply(ctx, client.ApplyConfigurationFromUnstructured(applied), opts...); err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/discovery"
 )
 
 // failObject notes why an object can't be read or written, as the problem that names the cause.
@@ -30,7 +31,7 @@ func (p *pass) failObject(o *object, err error) {
 	case statuswriter.IsStaleWrite(err):
 		p.waitFor("a current view of " + o.String())
 		return
-	case errors.Is(err, applier.ErrNotServed):
+	case errors.Is(err, discovery.ErrNotServed):
 		p.addProblem(v1alpha1.ProblemKindNotServed, fmt.Sprintf("%s can't be applied: the spoke serves no %s of %s. Install its CRD there, or use a version that it serves.",
 			o, o.Kind, o.APIVersion))
 	case applier.LacksRight(err) && p.applier != nil:

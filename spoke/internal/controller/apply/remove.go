@@ -17,6 +17,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/discovery"
 )
 
 // remove deletes what the Bundle owns, and is done once that and its pods are gone.
@@ -84,7 +85,7 @@ func (p *pass) deleteNext(ctx context.Context, owned []*object) {
 	}
 	if i := slices.IndexFunc(step, func(o *object) bool { return o.terminating() && len(o.live.GetFinalizers()) > 0 }); i < 0 {
 		p.reportRemainingPods(pods)
-	} else if o := step[i]; p.state.blockedFor(o.String(), deletionReportDelay) {
+	} else if o := step[i]; p.blockedFor(o.String(), deletionReportDelay) {
 		p.addProblem(v1alpha1.ProblemRemovalBlocked, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
 	}
 }
@@ -112,7 +113,7 @@ func (p *pass) prepareRemoval(ctx context.Context) (_ bool, err error) {
 }
 
 func (p *pass) waitForNamespace() {
-	if !p.result.Done && p.state.blockedFor(p.namespace(), deletionReportDelay) {
+	if !p.result.Done && p.blockedFor(p.namespace(), deletionReportDelay) {
 		p.addProblem(v1alpha1.ProblemRemovalBlocked, "Namespace "+p.namespace()+" is being deleted on the spoke. The removal goes on when it is gone.")
 	}
 	p.requeueAfter(reportDelay)
@@ -144,7 +145,7 @@ func (p *pass) rebuildInventory(ctx context.Context) error {
 		if o.kind, err = p.store.kind(ctx, o.gvk()); err == nil {
 			err = p.readIfCacheStale(ctx, o)
 		}
-		if err != nil && !applier.LacksRight(err) && !errors.Is(err, applier.ErrNotServed) {
+		if err != nil && !applier.LacksRight(err) && !errors.Is(err, discovery.ErrNotServed) {
 			return err
 		}
 		if o.live != nil && owns(p.bundle.Name, o.live) {

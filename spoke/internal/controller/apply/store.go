@@ -14,12 +14,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/discovery"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // store is how a pass reaches a Bundle's objects. The steps of a pass are the same for every kind of
 // workload, and only the identity and the way to find earlier objects differ.
 type store interface {
-	// kind looks up a kind, or returns applier.ErrNotServed.
+	// kind looks up a kind, or returns discovery.ErrNotServed.
 	kind(ctx context.Context, gvk schema.GroupVersionKind) (cache.Kind, error)
 	// cached returns nil for an object that the cache lacks.
 	cached(ctx context.Context, o *object) (client.Object, error)
@@ -38,7 +40,7 @@ func (s renderedStore) kind(_ context.Context, gvk schema.GroupVersionKind) (cac
 	if i := slices.IndexFunc(s.kinds, func(k cache.Kind) bool { return k.GroupVersionKind == gvk }); i >= 0 {
 		return s.kinds[i], nil
 	}
-	return cache.Kind{}, applier.ErrNotServed
+	return cache.Kind{}, discovery.ErrNotServed
 }
 
 func (s renderedStore) cached(ctx context.Context, o *object) (client.Object, error) {
@@ -66,7 +68,7 @@ func (s renderedStore) stale(ctx context.Context, desired []*object, fresh bool)
 			o := &object{ObjectReference: v1alpha1.ObjectReference{APIVersion: apiVersion, Kind: kind.Kind, Name: live.GetName()}, kind: kind, live: live}
 			o.isScaleTarget = kind.Group != ""
 			// Someone's copy of an object carries the label too, and is left alone.
-			if cache.AppliedFields(live) != "" && !containsObject(desired, o.ObjectReference) {
+			if inspect.AppliedFields(live) != "" && !containsObject(desired, o.ObjectReference) {
 				stale = append(stale, o)
 			}
 		}
@@ -119,7 +121,7 @@ func (s manifestStore) stale(ctx context.Context, desired []*object, _ bool) ([]
 			// It stays listed, so that no later stage of a removal starts.
 			s.failObject(o, err)
 			stale = append(stale, o)
-		case o.live != nil && owns(s.bundle.Name, o.live) && cache.AppliedFields(o.live) != "", len(o.pods) > 0:
+		case o.live != nil && owns(s.bundle.Name, o.live) && inspect.AppliedFields(o.live) != "", len(o.pods) > 0:
 			stale = append(stale, o)
 		default:
 			s.state.drop(o)
@@ -131,7 +133,7 @@ func (s manifestStore) stale(ctx context.Context, desired []*object, _ bool) ([]
 // lookUp fills in the kind and the live version of an object that is no longer ordered.
 func (s manifestStore) lookUp(ctx context.Context, o *object) (err error) {
 	o.kind, err = s.spoke.Appliers.Kinds.FindAnyVersion(ctx, protocol.KindOf(o.ObjectReference))
-	if errors.Is(err, applier.ErrNotServed) {
+	if errors.Is(err, discovery.ErrNotServed) {
 		// Its objects went with the kind.
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // deletionReportDelay is how long the garbage collector, or a finalizer, may take before that is a problem.
@@ -28,14 +29,14 @@ func (p *pass) deleteOrphanedPods(ctx context.Context) (int, error) {
 		return p.countNativePoolPods(ctx, pods)
 	}
 	for i := range pods {
-		if pod := &pods[i]; metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && pod.Annotations[v1alpha1.AnnotationTemplateHash] != "" {
+		if pod := &pods[i]; metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && inspect.TemplateHash(pod) != "" {
 			if err := p.delete(ctx, p.spoke.GetClient(), pod); err != nil {
 				return 0, fmt.Errorf("deleting pod %s: %w", pod.Name, err)
 			}
 		}
 	}
 	// One that only borrows the labels isn't the workload's.
-	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[v1alpha1.AnnotationTemplateHash] == "" })
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return inspect.TemplateHash(&pod) == "" })
 	p.reportRemainingPods(pods)
 	return len(pods), nil
 }
@@ -51,7 +52,7 @@ func (p *pass) reportRemainingPods(pods []corev1.Pod) {
 	if len(owners) == 0 {
 		return
 	}
-	if owner := slices.Min(owners); p.state.blockedFor(owner, deletionReportDelay) {
+	if owner := slices.Min(owners); p.blockedFor(owner, deletionReportDelay) {
 		p.addProblem(v1alpha1.ProblemRemovalBlocked, owner+" on the spoke still runs pods with this workload's labels. Delete it, or change their labels.")
 	} else {
 		p.requeueAfter(deletionReportDelay)

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // smallShare is the largest at which a Deployment's default of 25% unavailable rounds to none.
@@ -19,7 +20,7 @@ const smallShare = 3
 // On a full cluster, no update could otherwise ever finish.
 func allowOneUnavailable(objects []*object, pods []corev1.Pod, spec *v1alpha1.BundleSpec) {
 	unschedulable := slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return pod.Annotations[v1alpha1.AnnotationTemplateHash] == spec.Observe.TemplateHash && lacksCapacity(&pod)
+		return inspect.TemplateHash(&pod) == spec.Observe.TemplateHash && lacksCapacity(&pod)
 	})
 	for _, o := range objects {
 		if !o.isScaleTarget || o.groupKind() != kindDeployment || spec.Replicas > smallShare || !unschedulable && !overQuota(o.live) {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/discovery"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // checkOwnership finds each object's namesake on the spoke, and notes what is in the way. One conflict holds
@@ -26,7 +26,7 @@ func (p *pass) checkOwnership(ctx context.Context, objects []*object) error {
 			o.live, err = p.store.cached(ctx, o)
 		}
 		// A kind that the Bundle itself defines is judged in the dry run.
-		if err != nil && (!errors.Is(err, applier.ErrNotServed) || crdFor(o, objects) == nil) {
+		if err != nil && (!errors.Is(err, discovery.ErrNotServed) || crdFor(o, objects) == nil) {
 			p.failObject(o, err)
 		}
 	}
@@ -72,13 +72,13 @@ func (p *pass) readIfCacheStale(ctx context.Context, o *object) error {
 
 // owns reports whether live is a Bundle's object, even if someone has taken its label off.
 func owns(bundle string, live client.Object) bool {
-	label := cache.BundleOf(live)
-	return label == bundle || label == "" && cache.AppliedFields(live) != ""
+	label := inspect.BundleOf(live)
+	return label == bundle || label == "" && inspect.AppliedFields(live) != ""
 }
 
 // adoptionConflict says why another's object can't be adopted, or "" if it can.
 func (p *pass) adoptionConflict(ctx context.Context, o *object) (string, error) {
-	if bundle := cache.BundleOf(o.live); bundle != "" {
+	if bundle := inspect.BundleOf(o.live); bundle != "" {
 		other, err := p.spoke.GetAppliedBundle(ctx, bundle)
 		labels := o.live.GetLabels()
 		owner := fmt.Sprintf("%s belongs to %s %s. ", o, labels[v1alpha1.LabelKind], labels[v1alpha1.LabelName])

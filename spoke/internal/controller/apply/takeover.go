@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // takeOver makes the agent the only manager of an object's spec and data, so that its next apply
@@ -57,7 +57,7 @@ func foldManagers(entries []metav1.ManagedFieldsEntry, o *object, asWritten bool
 		if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &tree) != nil {
 			continue
 		}
-		if asWritten && !cache.IsAgentEntry(entry) && (entry.Subresource != "" || o.holdsData() || !tree.ownsAnyFieldOf(o.want.Object)) {
+		if asWritten && !inspect.IsAgentEntry(entry) && (entry.Subresource != "" || o.holdsData() || !tree.ownsAnyFieldOf(o.want.Object)) {
 			others = append(others, entry)
 			continue
 		}
@@ -65,7 +65,7 @@ func foldManagers(entries []metav1.ManagedFieldsEntry, o *object, asWritten bool
 			tree.remove(restartedAtPath)
 		}
 		for name, child := range tree {
-			if cache.IsAgentEntry(entry) || name != "f:metadata" && name != "f:status" {
+			if inspect.IsAgentEntry(entry) || name != "f:metadata" && name != "f:status" {
 				ours.merge(fieldTree{name: child})
 				delete(tree, name)
 			}
@@ -81,7 +81,7 @@ func foldManagers(entries []metav1.ManagedFieldsEntry, o *object, asWritten bool
 	}
 	folded, err := json.Marshal(ours)
 	return append(others, metav1.ManagedFieldsEntry{
-		Manager: cache.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: o.APIVersion,
+		Manager: inspect.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: o.APIVersion,
 		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(string(folded)),
 	}), err
 }

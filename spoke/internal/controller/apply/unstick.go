@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // statefulSetUpdate is a StatefulSet on its way to one template.
@@ -74,10 +74,8 @@ func (p *pass) renderedUpdate(o *object) *statefulSetUpdate {
 	if !ok {
 		return nil
 	}
-	return &statefulSetUpdate{set: set, replicas: p.bundle.Spec.Replicas, current: p.bundle.Spec.Observe.TemplateHash, templateOf: templateHashOf}
+	return &statefulSetUpdate{set: set, replicas: p.bundle.Spec.Replicas, current: p.bundle.Spec.Observe.TemplateHash, templateOf: inspect.TemplateHash}
 }
-
-func templateHashOf(pod *corev1.Pod) string { return pod.Annotations[v1alpha1.AnnotationTemplateHash] }
 
 // manifestUpdate is nil for a StatefulSet whose owner has chosen to update its pods by hand.
 func manifestUpdate(o *object) *statefulSetUpdate {
@@ -86,7 +84,7 @@ func manifestUpdate(o *object) *statefulSetUpdate {
 	if !ok || runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, set) != nil {
 		return nil
 	}
-	if s := set.Spec.UpdateStrategy; s.Type == appsv1.OnDeleteStatefulSetStrategyType || s.RollingUpdate != nil && ptr.Deref(s.RollingUpdate.Partition, 0) > 0 {
+	if inspect.UpdatesOnDelete(set) || inspect.HasPartition(set) {
 		return nil
 	}
 	return &statefulSetUpdate{
@@ -104,11 +102,11 @@ func (u *statefulSetUpdate) stuckPod(pods []corev1.Pod) *corev1.Pod {
 	for i := range pods {
 		switch pod := &pods[i]; {
 		case !metav1.IsControlledBy(pod, u.set):
-		case pod.DeletionTimestamp != nil, u.templateOf(pod) == u.current && !cache.PodReady(pod):
+		case pod.DeletionTimestamp != nil, u.templateOf(pod) == u.current && !inspect.PodReady(pod):
 			return nil
 		default:
 			own = append(own, pod)
-			works[u.templateOf(pod)] = works[u.templateOf(pod)] || cache.PodReady(pod)
+			works[u.templateOf(pod)] = works[u.templateOf(pod)] || inspect.PodReady(pod)
 		}
 	}
 	slices.SortFunc(own, func(a, b *corev1.Pod) int {
@@ -118,9 +116,9 @@ func (u *statefulSetUpdate) stuckPod(pods []corev1.Pod) *corev1.Pod {
 		// Only the first pod that isn't ready is in the set's way. Before a gap, a replacement is yet to come.
 		for ordinal, pod := range own {
 			switch {
-			case pod.Name != u.set.Name+"-"+strconv.Itoa(ordinal), !cache.PodReady(pod) && works[u.templateOf(pod)]:
+			case pod.Name != u.set.Name+"-"+strconv.Itoa(ordinal), !inspect.PodReady(pod) && works[u.templateOf(pod)]:
 				return nil
-			case !cache.PodReady(pod):
+			case !inspect.PodReady(pod):
 				return pod
 			}
 		}

@@ -13,13 +13,13 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/capacity"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
 // capacityReporter reports the spoke's capacity, at most once a beat. A late report is safe, since it says
 // which pods it includes.
 type capacityReporter struct {
-	hub *connection.Hub
+	hub *provider.Hub
 	// changes signal that last is out of date.
 	changes []<-chan struct{}
 	last    *v1alpha1.Capacity
@@ -32,10 +32,10 @@ type patchOperation struct {
 	Value any    `json:"value"`
 }
 
-func newCapacityReporter(ctx context.Context, hub *connection.Hub) (*capacityReporter, error) {
+func newCapacityReporter(ctx context.Context, hub *provider.Hub) (*capacityReporter, error) {
 	c := &capacityReporter{hub: hub}
 	for _, kind := range []client.Object{&corev1.Node{}, &corev1.Pod{}, &v1alpha1.AppliedBundle{}} {
-		changed, err := hub.Spoke.Changes(ctx, kind)
+		changed, err := hub.Spoke.Cache.Changes(ctx, kind)
 		if err != nil {
 			return nil, err
 		}
@@ -53,8 +53,8 @@ func (c *capacityReporter) report(ctx context.Context, rc *v1alpha1.RemoteCluste
 		default:
 		}
 	}
-	if c.last == nil || c.hub.Spoke.Unwatched(&corev1.Node{}, &corev1.Pod{}) != nil {
-		measured, err := measure(ctx, c.hub.Spoke.Finder)
+	if c.last == nil || c.hub.Spoke.Cache.CheckWatches(&corev1.Node{}, &corev1.Pod{}) != nil {
+		measured, err := measure(ctx, c.hub.Spoke)
 		if cache.IsWatchError(err) {
 			// Room that can't be seen isn't offered. The watch's failure is logged already.
 			return c.write(ctx, rc, &v1alpha1.Capacity{})
@@ -87,7 +87,7 @@ func (c *capacityReporter) write(ctx context.Context, rc *v1alpha1.RemoteCluster
 	return nil
 }
 
-func measure(ctx context.Context, spoke cache.Finder) (v1alpha1.Capacity, error) {
+func measure(ctx context.Context, spoke *provider.Spoke) (v1alpha1.Capacity, error) {
 	var nodes corev1.NodeList
 	var pods corev1.PodList
 	var bundles v1alpha1.AppliedBundleList

@@ -12,14 +12,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/version"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
 // reportCluster writes the agent's part of the RemoteCluster's status, if it has changed.
-func reportCluster(ctx context.Context, hub *connection.Hub, rc *v1alpha1.RemoteCluster, kubernetes string) error {
+func reportCluster(ctx context.Context, hub *provider.Hub, rc *v1alpha1.RemoteCluster, kubernetes string) error {
 	var nodes corev1.NodeList
 	if err := hub.Spoke.Cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy); cache.IgnoreWatchError(err) != nil {
 		return err
@@ -28,7 +31,7 @@ func reportCluster(ctx context.Context, hub *connection.Hub, rc *v1alpha1.Remote
 	if err != nil {
 		return err
 	}
-	features, err := hub.Spoke.Features(ctx)
+	features, err := featuresOf(ctx, hub.Spoke)
 	if err != nil {
 		// That is no reason to fall silent.
 		log.FromContext(ctx).Error(err, "Can't tell what the spoke has opted in to")
@@ -57,7 +60,7 @@ func reportCluster(ctx context.Context, hub *connection.Hub, rc *v1alpha1.Remote
 }
 
 // orphansOf lists the workloads that run on the spoke and have no Bundle.
-func orphansOf(ctx context.Context, hub *connection.Hub) ([]v1alpha1.WorkloadReference, error) {
+func orphansOf(ctx context.Context, hub *provider.Hub) ([]v1alpha1.WorkloadReference, error) {
 	var bundles v1alpha1.AppliedBundleList
 	if err := hub.Spoke.Cache.List(ctx, &bundles, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
@@ -75,4 +78,17 @@ func orphansOf(ctx context.Context, hub *connection.Hub) ([]v1alpha1.WorkloadRef
 	}
 	slices.SortFunc(orphans, func(a, b v1alpha1.WorkloadReference) int { return cmp.Compare(a.String(), b.String()) })
 	return orphans, nil
+}
+
+// featuresOf lists what the spoke's owner has opted in to.
+func featuresOf(ctx context.Context, spoke *provider.Spoke) ([]v1alpha1.Feature, error) {
+	// Asking only where the namespace exists keeps refused impersonations out of every other spoke's audit log.
+	ns, err := cached.Get(ctx, spoke.Cache, client.ObjectKey{Name: names.ApplierNamespace}, &corev1.Namespace{})
+	if ns == nil || spoke.Protocol < protocol.Manifests {
+		return nil, err
+	}
+	if allowed, err := spoke.Appliers.MayImpersonate(ctx); !allowed {
+		return nil, err
+	}
+	return []v1alpha1.Feature{v1alpha1.FeatureManifests}, nil
 }

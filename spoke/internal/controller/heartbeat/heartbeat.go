@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -20,57 +21,57 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
 // maxFailures is how many beats in a row may fail before the connection at fault is made anew.
 const maxFailures = 2
 
 type sender struct {
-	hub      *connection.Hub
+	hub      *provider.Hub
 	capacity *capacityReporter
-	// now stamps the Lease. The hub compares a stamp only with the one before.
-	now                        func() time.Time
+	// stamp gives the Lease's renewTime. The hub only checks that the value changes.
+	stamp                      func() time.Time
 	spokeFailures, hubFailures int
-	leases                     expectations.Tracker[string]
+	leases                     *expectations.Tracker[string]
 }
 
 // Run beats until ctx ends or the hub stops taking beats.
-func Run(ctx context.Context, hub *connection.Hub, now func() time.Time) error {
+func Run(ctx context.Context, hub *provider.Hub, clk clock.Clock, stamp func() time.Time) error {
 	reporter, err := newCapacityReporter(ctx, hub)
 	if err != nil {
 		return err
 	}
-	s := &sender{hub: hub, capacity: reporter, now: now}
-	edited, err := hub.Changes(ctx, &v1alpha1.RemoteCluster{})
+	s := &sender{hub: hub, capacity: reporter, stamp: stamp, leases: expectations.NewTracker[string](clk)}
+	edited, err := hub.Cache.Changes(ctx, &v1alpha1.RemoteCluster{})
 	if err != nil {
 		return err
 	}
 	var last time.Time
-	started := time.Now()
+	started := clk.Now()
 	for {
 		rc, err := hub.RemoteCluster(ctx)
 		if err != nil {
 			return err
 		}
 		period := time.Duration(max(1, rc.Spec.HeartbeatSeconds)) * time.Second
-		wait := period - time.Since(last)
+		wait := period - clk.Since(last)
 		if wait <= 0 {
 			wait = period
 			if backlog := hub.Backlog.List(); len(backlog) == 0 {
-				last = time.Now()
+				last = clk.Now()
 				if err := s.send(ctx, rc); err != nil {
 					return err
 				}
 				continue
-			} else if time.Since(started) >= period {
+			} else if clk.Since(started) >= period {
 				log.FromContext(ctx).Info("Holding the heartbeat back until reports get through", "bundles", text.List(backlog))
 			}
 		}
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(wait):
+		case <-clk.After(wait):
 		case <-edited:
 		case <-hub.Backlog.Cleared():
 		}
@@ -132,7 +133,7 @@ func (s *sender) checkHubWatches(ctx context.Context) error {
 
 func (s *sender) renewLease(ctx context.Context) error {
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: s.hub.Namespace, Name: names.Agent}}
-	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, s.hub.Spoke.ID, s.now().UTC().Format(metav1.RFC3339Micro))
+	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, s.hub.Spoke.ID, s.stamp().UTC().Format(metav1.RFC3339Micro))
 	if err := s.hub.GetClient().Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch)); err != nil {
 		return fmt.Errorf("renewing the Lease: %w", err)
 	}

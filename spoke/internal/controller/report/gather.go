@@ -16,8 +16,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/health"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
@@ -150,7 +150,7 @@ func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.Applie
 	}
 	for _, pods := range groups {
 		for i := range pods {
-			if !cache.PodReady(&pods[i]) {
+			if !inspect.PodReady(&pods[i]) {
 				involved = append(involved, pods[i].UID)
 			}
 		}
@@ -181,26 +181,4 @@ func (r *clusterReconciler) gatherRendered(ctx context.Context, applied *v1alpha
 		in.StatefulSet, err = cached.Get(ctx, r.spoke.Cache, key, &appsv1.StatefulSet{})
 	}
 	return cache.IgnoreWatchError(err)
-}
-
-// bundlesOfEvent names the Bundles that an event is about.
-func (r *clusterReconciler) bundlesOfEvent(ctx context.Context, obj client.Object) []string {
-	event, ok := obj.(*corev1.Event)
-	if !ok {
-		return nil
-	}
-	key := client.ObjectKey{Namespace: event.InvolvedObject.Namespace, Name: event.InvolvedObject.Name}
-	switch event.InvolvedObject.Kind {
-	case "Pod":
-		if pod, _ := cached.Get(ctx, r.spoke.Cache, key, &corev1.Pod{}); pod != nil {
-			return r.spoke.BundlesObserving(ctx, pod)
-		}
-	case "StatefulSet":
-		if set, _ := cached.Get(ctx, r.spoke.Cache, key, &appsv1.StatefulSet{}); set != nil {
-			return connection.Owner(ctx, set)
-		}
-	default:
-		return r.spoke.BundlesContaining(ctx, key.Namespace, event.InvolvedObject.Kind+" "+key.Name)
-	}
-	return nil
 }

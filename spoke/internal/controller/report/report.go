@@ -1,4 +1,3 @@
-// Package report writes each Bundle's status at the hub.
 package report
 
 import (
@@ -7,11 +6,9 @@ import (
 	"sync"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -19,17 +16,18 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
 // refusalRetryInterval is how often a refused report is offered again, since no event tells that the refusal has ended.
 const refusalRetryInterval = time.Minute
 
+// clusterReconciler reports on the Bundles of one connection to the hub.
 type clusterReconciler struct {
-	hub    *connection.Hub
-	spoke  *connection.Spoke
-	writes expectations.Tracker[string]
+	hub    *provider.Hub
+	spoke  *provider.Spoke
+	clock  clock.PassiveClock
+	writes *expectations.Tracker[string]
 
 	mu     sync.Mutex
 	timers map[string]*timers
@@ -42,34 +40,7 @@ type timers struct {
 	firstSeen, changedAt time.Time
 }
 
-// NewWorker serves one spoke's connection to the hub.
-func NewWorker(hub *connection.Hub) connection.Worker {
-	return &clusterReconciler{hub: hub, spoke: hub.Spoke, timers: map[string]*timers{}}
-}
-
-func (r *clusterReconciler) Triggers() []connection.Trigger {
-	triggers := []connection.Trigger{
-		r.hub.On(&v1alpha1.Bundle{}, connection.Itself, nil),
-		connection.OnOutcome(&r.hub.SyncFailures),
-		connection.OnOutcome(&r.spoke.Outcomes),
-		r.spoke.On(&v1alpha1.AppliedBundle{}, connection.Itself, nil),
-		r.spoke.On(&corev1.Pod{}, r.spoke.BundlesObserving, connection.Unchanged[corev1.Pod]),
-		r.spoke.On(&corev1.Service{}, r.spoke.BundlesObserving, nil),
-		r.spoke.On(&appsv1.StatefulSet{}, connection.Owner, nil),
-		r.spoke.On(&appsv1.Deployment{}, func(ctx context.Context, d client.Object) []string {
-			return append(connection.Owner(ctx, d), r.spoke.BundlesDelegating(ctx, d)...)
-		}, connection.Unchanged[appsv1.Deployment]),
-		r.spoke.On(&corev1.Event{}, r.bundlesOfEvent, nil),
-		r.spoke.OnCarried(true),
-		r.spoke.OnWatchHealth(),
-	}
-	if version := r.spoke.PoolVersion; version != "" {
-		triggers = append(triggers, r.spoke.On(cache.PoolKind(version).New(), connection.Owner, nil))
-	}
-	return triggers
-}
-
-func (r *clusterReconciler) Reconcile(ctx context.Context, name string) (reconcile.Result, error) {
+func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
 	b, err := r.hub.Bundle(ctx, name)
 	if err != nil {
 		return reconcile.Result{}, err
@@ -81,7 +52,7 @@ func (r *clusterReconciler) Reconcile(ctx context.Context, name string) (reconci
 	if r.writes.ShouldWait(name, b) {
 		return reconcile.Result{RequeueAfter: expectations.CacheSyncTimeout}, nil
 	}
-	t, now := r.timersOf(name), time.Now()
+	t, now := r.timersOf(name), r.clock.Now()
 	next, requeueAfter, err := r.nextStatus(ctx, b, t, now)
 	if next == nil {
 		return reconcile.Result{RequeueAfter: requeueAfter}, err

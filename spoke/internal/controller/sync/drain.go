@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // errStillNeeded means that a removal waits for another workload's pods.
@@ -36,7 +36,7 @@ func (r *clusterReconciler) checkRemoveLast(ctx context.Context, b *v1alpha1.Bun
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !cache.PodEnded(&pod) }) {
+		if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !inspect.PodEnded(&pod) }) {
 			return fmt.Errorf("it leaves the drained cluster after the pods of %s, which %w", other.Spec.Workload, errStillNeeded)
 		}
 	}

@@ -1,5 +1,3 @@
-// Package sync copies each Bundle that a spoke accepts, and its Secrets, from the hub to the spoke.
-// A Bundle's absence is no order: the copy then stays, and so do its pods.
 package sync
 
 import (
@@ -23,35 +21,18 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
+// clusterReconciler syncs the Bundles of one connection to the hub.
 type clusterReconciler struct {
-	hub    *connection.Hub
-	spoke  *connection.Spoke
-	writes expectations.Tracker[string]
+	hub    *provider.Hub
+	spoke  *provider.Spoke
+	writes *expectations.Tracker[string]
 }
 
-// NewWorker serves one spoke's connection to the hub.
-func NewWorker(hub *connection.Hub) connection.Worker {
-	return &clusterReconciler{hub: hub, spoke: hub.Spoke}
-}
-
-func (r *clusterReconciler) Triggers() []connection.Trigger {
-	return []connection.Trigger{
-		r.hub.On(&v1alpha1.Bundle{}, connection.Itself, func(before, after client.Object) bool {
-			return before.GetUID() == after.GetUID() && before.GetGeneration() == after.GetGeneration()
-		}),
-		r.hub.On(&corev1.Secret{}, connection.Owner, nil),
-		r.spoke.On(&v1alpha1.AppliedBundle{}, connection.Itself, nil),
-		r.spoke.On(&corev1.Secret{}, connection.Owner, nil),
-		connection.OnOutcome(&r.spoke.Outcomes),
-		r.spoke.OnWatchHealth(),
-	}
-}
-
-func (r *clusterReconciler) Reconcile(ctx context.Context, name string) (reconcile.Result, error) {
+func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
 	b, err := r.hub.Bundle(ctx, name)
 	if err != nil {
 		return reconcile.Result{}, err

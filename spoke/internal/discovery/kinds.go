@@ -1,8 +1,7 @@
-package applier
+package discovery
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,12 +10,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 )
 
 // ErrNotServed means that the spoke has no such kind in that version.
@@ -27,14 +26,15 @@ var ErrNotServed = errors.New("the spoke doesn't serve that kind")
 type Kinds struct {
 	// RESTMapper is empty. A client calls only RESTMapping.
 	meta.RESTMapper
-	get func(ctx context.Context, path string) ([]byte, error)
+	conn *connection.Connection
 
 	mu     sync.Mutex
 	served map[schema.GroupVersionKind]cache.Kind
 }
 
-func newKinds(get func(context.Context, string) ([]byte, error)) *Kinds {
-	return &Kinds{RESTMapper: meta.NewDefaultRESTMapper(nil), get: get, served: map[schema.GroupVersionKind]cache.Kind{}}
+// NewKinds returns a Kinds that has discovered nothing yet.
+func NewKinds(conn *connection.Connection) *Kinds {
+	return &Kinds{RESTMapper: meta.NewDefaultRESTMapper(nil), conn: conn, served: map[schema.GroupVersionKind]cache.Kind{}}
 }
 
 func (k *Kinds) known(gvk schema.GroupVersionKind) (cache.Kind, bool) {
@@ -70,17 +70,13 @@ func (k *Kinds) Find(ctx context.Context, gvk schema.GroupVersionKind) (cache.Ki
 	if kind, ok := k.known(gvk); ok {
 		return kind, nil
 	}
-	path := "/apis/" + gvk.GroupVersion().String()
-	if gvk.Group == "" {
-		path = "/api/" + gvk.Version
-	}
-	var list metav1.APIResourceList
-	if err := k.discover(ctx, path, &list); err != nil {
-		return cache.Kind{}, err
+	resources, err := listResources(ctx, k.conn, gvk.GroupVersion())
+	if client.IgnoreNotFound(err) != nil {
+		return cache.Kind{}, lookupError(pathOf(gvk.GroupVersion()), err)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, r := range list.APIResources {
+	for _, r := range resources {
 		if !strings.Contains(r.Name, "/") {
 			found := gvk.GroupVersion().WithKind(r.Kind)
 			k.served[found] = cache.DynamicKind(found, r.Name, r.Namespaced)
@@ -98,32 +94,24 @@ func (k *Kinds) FindAnyVersion(ctx context.Context, gvk schema.GroupVersionKind)
 	if !errors.Is(err, ErrNotServed) || gvk.Group == "" {
 		return kind, err
 	}
-	var group metav1.APIGroup
-	if err := k.discover(ctx, "/apis/"+gvk.Group, &group); err != nil {
-		return cache.Kind{}, err
+	versions, err := listVersions(ctx, k.conn, gvk.Group)
+	if client.IgnoreNotFound(err) != nil {
+		return cache.Kind{}, lookupError("/apis/"+gvk.Group, err)
 	}
-	for _, version := range group.Versions {
-		if kind, err := k.Find(ctx, gvk.GroupKind().WithVersion(version.Version)); !errors.Is(err, ErrNotServed) {
+	for _, version := range versions {
+		if kind, err := k.Find(ctx, gvk.GroupKind().WithVersion(version)); !errors.Is(err, ErrNotServed) {
 			return kind, err
 		}
 	}
 	return cache.Kind{}, ErrNotServed
 }
 
-// discover leaves into empty if there is no such path.
-func (k *Kinds) discover(ctx context.Context, path string, into any) error {
-	body, err := k.get(ctx, path)
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	if err != nil {
-		return fmt.Errorf("asking the spoke what %s serves: %w", path, err)
-	}
-	return json.Unmarshal(body, into)
+func lookupError(path string, err error) error {
+	return fmt.Errorf("asking the spoke what %s serves: %w", path, err)
 }
 
-// forget makes the next Find ask again, since the kind's CRD may be gone.
-func (k *Kinds) forget(gk schema.GroupKind) {
+// Forget makes the next Find ask again, since the kind's CRD may be gone.
+func (k *Kinds) Forget(gk schema.GroupKind) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	maps.DeleteFunc(k.served, func(gvk schema.GroupVersionKind, _ cache.Kind) bool { return gvk.GroupKind() == gk })

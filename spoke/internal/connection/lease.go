@@ -22,52 +22,54 @@ var errLeaseLost = errors.New("the spoke's Lease couldn't be renewed in time")
 // ErrLeaseHeld means that the spoke answers, and has another writer.
 var ErrLeaseHeld = errors.New("an agent or another hub serves this cluster")
 
-// lock waits for the Lease by which agents elect their leader, so that a spoke never has two writers
-// whatever its mode. Losing it drops the connection. The caller must call unlock, even after an error.
-func (s *Spoke) lock(ctx context.Context, identity string, waiting func(error)) (unlock func(), err error) {
-	// The Lease is released after the connection has ended, so it needs one of its own.
-	own, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	electing, resign := context.WithCancel(logr.NewContext(own, logr.Discard()))
+// AcquireLease waits for the Lease by which agents elect their leader, so that a spoke never has two
+// writers, even when it switches to or from push mode. Losing the Lease ends the connection. onHeld is
+// called while someone else holds the Lease. The caller must call release, even after an error.
+func (c *Connection) AcquireLease(identity string, onHeld func(error)) (release func(), err error) {
+	ctx := c.ctx
+	// The Lease is released after the connection has ended, so it needs its own HTTP client.
+	leaseCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	electing, resign := context.WithCancel(logr.NewContext(leaseCtx, logr.Discard()))
 	resigned := make(chan struct{})
-	unlock = func() {
+	release = func() {
 		resign()
 		<-resigned
 		cancel(nil)
 	}
 
-	locked := make(chan struct{})
-	elector, err := s.newElector(own, cancel, identity, leaderelection.LeaderCallbacks{
-		OnStartedLeading: func(context.Context) { close(locked) },
-		OnStoppedLeading: func() { s.Disconnect(errLeaseLost) },
+	acquired := make(chan struct{})
+	elector, err := c.newElector(leaseCtx, cancel, identity, leaderelection.LeaderCallbacks{
+		OnStartedLeading: func(context.Context) { close(acquired) },
+		OnStoppedLeading: func() { c.Disconnect(errLeaseLost) },
 		OnNewLeader: func(holder string) {
 			if holder != identity && holder != "" {
-				waiting(fmt.Errorf("%s holds Lease %s/%s there: %w", holder, names.AgentNamespace, names.Agent, ErrLeaseHeld))
+				onHeld(fmt.Errorf("%s holds Lease %s/%s there: %w", holder, names.AgentNamespace, names.Agent, ErrLeaseHeld))
 			}
 		},
 	})
 	if err != nil {
 		close(resigned)
-		return unlock, err
+		return release, err
 	}
 	go func() {
 		defer close(resigned)
 		elector.Run(electing)
 	}()
 	select {
-	case <-locked:
-		return unlock, nil
+	case <-acquired:
+		return release, nil
 	case <-ctx.Done():
-		return unlock, context.Cause(ctx)
+		return release, context.Cause(ctx)
 	}
 }
 
-func (s *Spoke) newElector(ctx context.Context, cancel context.CancelCauseFunc, identity string, callbacks leaderelection.LeaderCallbacks) (*leaderelection.LeaderElector, error) {
-	httpClient, err := newHTTPClient(ctx, s.config, cancel)
+func (c *Connection) newElector(ctx context.Context, cancel context.CancelCauseFunc, identity string, callbacks leaderelection.LeaderCallbacks) (*leaderelection.LeaderElector, error) {
+	httpClient, err := newHTTPClient(ctx, c.config, cancel)
 	if err != nil {
 		return nil, err
 	}
 	httpClient.Timeout = process.CallTimeout
-	leases, err := coordinationv1.NewForConfigAndClient(s.config, httpClient)
+	leases, err := coordinationv1.NewForConfigAndClient(c.config, httpClient)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +77,7 @@ func (s *Spoke) newElector(ctx context.Context, cancel context.CancelCauseFunc, 
 		Lock: disconnectingLock{&resourcelock.LeaseLock{
 			LeaseMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: names.Agent},
 			Client:    leases, LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-		}, s.Disconnect},
+		}, c.Disconnect},
 		LeaseDuration: 60 * time.Second, RenewDeadline: 30 * time.Second, RetryPeriod: 5 * time.Second,
 		ReleaseOnCancel: true, Callbacks: callbacks,
 	})

@@ -1,4 +1,4 @@
-package connection
+package provider
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 // awaitIdentity returns once the hub has pinned this spoke's identity, and drops the connection should
 // it ever pin another. Until then the spoke takes no order.
 func (h *Hub) awaitIdentity(ctx context.Context) error {
-	changed, err := h.Changes(ctx, &v1alpha1.RemoteCluster{})
+	changed, err := h.Cache.Changes(ctx, &v1alpha1.RemoteCluster{})
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package connection
+package provider
 
 import (
 	"context"
@@ -17,33 +17,36 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
-// Hub is one spoke's connection to the hub. It ends with the Spoke's.
+// Hub is one spoke's connection to the hub, with the state that the controllers share about it. It
+// ends when the connection to the Spoke ends.
 type Hub struct {
-	connection
+	*connection.Connection
+	clusterStates
 	Spoke *Spoke
-	// Name is the spoke's RemoteCluster, and Namespace holds its Bundles.
+	// Name is the name of the spoke's RemoteCluster. Namespace holds the spoke's Bundles.
 	Name, Namespace string
-	// SyncFailures holds, for each Bundle that couldn't be copied to the spoke, the reason.
+	// SyncFailures says, for each Bundle that the sync controller couldn't copy to the spoke, why not.
 	SyncFailures outcome.Store
-	// Backlog holds the Bundles whose status at the hub may be untrue.
+	// Backlog has the Bundles whose status at the hub may be out of date.
 	Backlog *Backlog
 }
 
 func dialHub(ctx context.Context, disconnect context.CancelCauseFunc, spoke *Spoke, name string, cfg *rest.Config) (*Hub, error) {
-	conn, err := open(ctx, disconnect, cfg)
+	conn, err := connection.Dial(ctx, disconnect, cfg)
 	if err != nil {
 		return nil, err
 	}
-	h := &Hub{connection: conn, Spoke: spoke, Name: name, Namespace: names.ClusterNamespace(name)}
+	h := &Hub{Connection: conn, Spoke: spoke, Name: name, Namespace: names.ClusterNamespace(name)}
 	// One bounded call tells a hub that hangs, or refuses the token, from one that is slow to list.
-	if _, err := h.get(ctx, "/apis/"+v1alpha1.GroupVersion.String()+"/remoteclusters/"+name); err != nil {
+	if err := h.GetJSON(ctx, "/apis/"+v1alpha1.GroupVersion.String()+"/remoteclusters/"+name, &struct{}{}); err != nil {
 		return nil, fmt.Errorf("reading RemoteCluster %s: %w", name, err)
 	}
 	own := map[string]ctrlcache.Config{h.Namespace: {}}
-	err = h.watch(ctx, []cache.Watch{
+	err = h.StartCache([]cache.Watch{
 		{Object: &v1alpha1.RemoteCluster{}, Filter: ctrlcache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", name)}},
 		{Object: &v1alpha1.Bundle{}, Filter: ctrlcache.ByObject{Namespaces: own}},
 		{Object: &corev1.Secret{}, Filter: ctrlcache.ByObject{Namespaces: own}},
@@ -74,15 +77,16 @@ func (h *Hub) Bundle(ctx context.Context, name string) (*v1alpha1.Bundle, error)
 	return cached.Get(ctx, h.GetCache(), client.ObjectKey{Namespace: h.Namespace, Name: name}, &v1alpha1.Bundle{})
 }
 
-func (h *Hub) tenantOf(ctx context.Context, bundle string) string {
-	if b, _ := h.Bundle(ctx, bundle); b != nil {
+// WorkloadNamespace implements Cluster.
+func (h *Hub) WorkloadNamespace(bundle string) string {
+	if b, _ := h.Bundle(h.Context(), bundle); b != nil {
 		return b.Spec.Workload.Namespace
 	}
 	return ""
 }
 
-// explainRefusal adds what to do about a hub that turns the agent away.
-func explainRefusal(name string, err error) error {
+// explainUnauthorized adds what to do about a hub that turns the agent away.
+func explainUnauthorized(name string, err error) error {
 	if apierrors.IsUnauthorized(err) {
 		return fmt.Errorf("the hub refuses the agent's token, which has expired or was revoked: run kubectl flotilla join %s again, or apply a new invite: %w", name, err)
 	}

@@ -1,4 +1,4 @@
-package connection
+package provider
 
 import (
 	"maps"

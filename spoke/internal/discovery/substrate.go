@@ -1,8 +1,7 @@
-package connection
+package discovery
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +9,6 @@ import (
 	"slices"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -35,31 +33,31 @@ type poolSchema struct {
 }
 
 // WorkerPoolAPI describes the spoke's ate.dev WorkerPool, or is nil if it serves none.
-func (s *Spoke) WorkerPoolAPI() *v1alpha1.WorkerPoolAPI {
-	if s.PoolVersion == "" {
+func (a *APIs) WorkerPoolAPI() *v1alpha1.WorkerPoolAPI {
+	if a.PoolVersion == "" {
 		return nil
 	}
-	s.poolSchema.mu.Lock()
-	defer s.poolSchema.mu.Unlock()
-	return &v1alpha1.WorkerPoolAPI{Version: s.PoolVersion, Fields: s.poolSchema.fields}
+	a.poolSchema.mu.Lock()
+	defer a.poolSchema.mu.Unlock()
+	return &v1alpha1.WorkerPoolAPI{Version: a.PoolVersion, Fields: a.poolSchema.fields}
 }
 
 // probeSubstrate notices an upgrade of substrate. Another version needs another watch, and so a new connection.
-func (s *Spoke) probeSubstrate(ctx context.Context) error {
-	version, err := s.servedPoolVersion(ctx)
+func (a *APIs) probeSubstrate(ctx context.Context) error {
+	version, err := a.servedPoolVersion(ctx)
 	if err != nil {
 		return err
 	}
-	if version != s.PoolVersion {
+	if version != a.PoolVersion {
 		err := errors.New("ate.dev WorkerPools were installed, removed or moved to another version")
-		s.Disconnect(err)
+		a.conn.Disconnect(err)
 		return err
 	}
 	// For a second after a CRD changes, an open watch still prunes objects by the old schema, and never
 	// sends them again. So list afresh before the hub hears of the new fields and writes them.
-	if s.refreshPoolSchema(ctx) {
+	if a.refreshPoolSchema(ctx) {
 		err := errors.New("the fields of ate.dev WorkerPools have changed")
-		s.Disconnect(err)
+		a.conn.Disconnect(err)
 		return err
 	}
 	return nil
@@ -67,49 +65,38 @@ func (s *Spoke) probeSubstrate(ctx context.Context) error {
 
 // servedPoolVersion returns the version in which to use ate.dev WorkerPools, or "" if there is none.
 // The first version wins while it is served, because pools that run were written in it.
-func (s *Spoke) servedPoolVersion(ctx context.Context) (string, error) {
-	var group metav1.APIGroup
-	if err := s.discover(ctx, "/apis/"+substrate.WorkerPool.Group, &group); err != nil {
+func (a *APIs) servedPoolVersion(ctx context.Context) (string, error) {
+	versions, err := listVersions(ctx, a.conn, substrate.WorkerPool.Group)
+	if client.IgnoreNotFound(err) != nil {
 		return "", err
 	}
-	// Discovery lists the preferred version first.
-	versions := group.Versions
-	if i := slices.IndexFunc(versions, func(v metav1.GroupVersionForDiscovery) bool { return v.Version == substrate.FirstVersion }); i > 0 {
+	if i := slices.Index(versions, substrate.FirstVersion); i > 0 {
 		versions = slices.Concat(versions[i:i+1], versions[:i], versions[i+1:])
 	}
-	for _, v := range versions[:min(len(versions), maxPoolVersions)] {
-		var served metav1.APIResourceList
-		if err := s.discover(ctx, "/apis/"+v.GroupVersion, &served); err != nil {
+	for _, version := range versions[:min(len(versions), maxPoolVersions)] {
+		resources, err := listResources(ctx, a.conn, substrate.WorkerPool.WithVersion(version).GroupVersion())
+		if client.IgnoreNotFound(err) != nil {
 			return "", err
 		}
-		if slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == "workerpools" }) {
-			return v.Version, nil
+		if hasResource(resources, "workerpools") {
+			return version, nil
 		}
 	}
 	return "", nil
 }
 
-// discover leaves into empty if the path isn't served.
-func (s *Spoke) discover(ctx context.Context, path string, into any) error {
-	body, err := s.get(ctx, path)
-	if err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	return json.Unmarshal(body, into)
-}
-
 // refreshPoolSchema reports whether the fields have changed. If it can't read them it keeps the
 // previous ones, so that the failure harms no other workload.
-func (s *Spoke) refreshPoolSchema(ctx context.Context) (changed bool) {
-	if s.PoolVersion == "" {
+func (a *APIs) refreshPoolSchema(ctx context.Context) (changed bool) {
+	if a.PoolVersion == "" {
 		return false
 	}
-	known := &s.poolSchema
+	known := &a.poolSchema
 	known.mu.Lock()
 	etag := known.etag
 	known.mu.Unlock()
 
-	fields, newTag, err := s.readPoolFields(ctx, etag)
+	fields, newTag, err := a.readPoolFields(ctx, etag)
 	known.mu.Lock()
 	defer known.mu.Unlock()
 	switch {
@@ -128,10 +115,10 @@ var errNotModified = errors.New("not modified")
 
 // readPoolFields asks OpenAPI, since the agent may not read CRDs and discovery doesn't show a change of
 // fields. With the ETag, the document is sent only when it has changed.
-func (s *Spoke) readPoolFields(ctx context.Context, etag string) (fields []string, newTag string, err error) {
+func (a *APIs) readPoolFields(ctx context.Context, etag string) (fields []string, newTag string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout/2)
 	defer cancel()
-	url := s.raw.Get().AbsPath("/openapi/v3/apis", substrate.WorkerPool.Group, s.PoolVersion).URL()
+	url := a.conn.URL("/openapi/v3/apis", substrate.WorkerPool.Group, a.PoolVersion)
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url.String(), http.NoBody)
 	if err != nil {
 		return nil, "", err
@@ -140,7 +127,7 @@ func (s *Spoke) readPoolFields(ctx context.Context, etag string) (fields []strin
 	if etag != "" {
 		req.Header.Set("If-None-Match", etag)
 	}
-	resp, err := s.http.Do(req)
+	resp, err := a.conn.GetHTTPClient().Do(req)
 	if err != nil {
 		return nil, "", err
 	}

@@ -1,4 +1,4 @@
-package connection
+package discovery
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 	"github.com/flotilla-fleet/flotilla/test/fleet/controlplane"
 )
 
@@ -32,9 +33,9 @@ func TestSubstrateIsDiscoveredWithNoRightToReadCRDs(t *testing.T) {
 	nobody := *cluster.Config
 	nobody.Impersonate.UserName = "nobody"
 	ctx, disconnect := context.WithCancelCause(t.Context())
-	conn, err := open(ctx, disconnect, &nobody)
+	conn, err := connection.Dial(ctx, disconnect, &nobody)
 	must(err)
-	s := &Spoke{connection: conn}
+	a := &APIs{conn: conn}
 
 	// define gives a kind of ate.dev those versions and spec fields.
 	define := func(kind, versions, fields string) {
@@ -54,12 +55,12 @@ func TestSubstrateIsDiscoveredWithNoRightToReadCRDs(t *testing.T) {
 		t.Helper()
 		define(kind, versions, fields)
 		err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (done bool, err error) {
-			s.PoolVersion, err = s.servedPoolVersion(ctx)
-			s.refreshPoolSchema(ctx)
-			return s.PoolVersion == wantVersion && slices.Equal(s.poolSchema.fields, strings.Fields(wantFields)), err
+			a.PoolVersion, err = a.servedPoolVersion(ctx)
+			a.refreshPoolSchema(ctx)
+			return a.PoolVersion == wantVersion && slices.Equal(a.poolSchema.fields, strings.Fields(wantFields)), err
 		})
 		if err != nil {
-			t.Fatalf("with %s in %s, the agent sees %+v: %v", kind, versions, s.WorkerPoolAPI(), err)
+			t.Fatalf("with %s in %s, the agent sees %+v: %v", kind, versions, a.WorkerPoolAPI(), err)
 		}
 	}
 	const classes = `sandboxClasses: {type: array, items: {type: object, properties: {name: {type: string}}}}`
@@ -68,14 +69,14 @@ func TestSubstrateIsDiscoveredWithNoRightToReadCRDs(t *testing.T) {
 	serves("WorkerPool", "v1beta1 v1", classes, "v1", "sandboxClasses sandboxClasses.name")
 	serves("WorkerPool", "v1beta1 v1 v1alpha1", `ateomImage: {type: string}`, "v1alpha1", "ateomImage")
 
-	if _, _, err := s.readPoolFields(ctx, s.poolSchema.etag); !errors.Is(err, errNotModified) {
+	if _, _, err := a.readPoolFields(ctx, a.poolSchema.etag); !errors.Is(err, errNotModified) {
 		t.Errorf("an unchanged schema was sent again: %v", err)
 	}
 
-	must(s.probeSubstrate(ctx))
+	must(a.probeSubstrate(ctx))
 	define("WorkerPool", "v1beta1 v1 v1alpha1", `workerImage: {type: string}`)
 	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		return slices.Contains(s.WorkerPoolAPI().Fields, "workerImage"), s.probeSubstrate(ctx)
+		return slices.Contains(a.WorkerPoolAPI().Fields, "workerImage"), a.probeSubstrate(ctx)
 	})
 	if cause := context.Cause(ctx); cause == nil || !strings.Contains(cause.Error(), "fields") {
 		t.Errorf("new fields in the same version ended the connection with %v", cause)

@@ -1,4 +1,4 @@
-package connection
+package builder
 
 import (
 	"testing"

@@ -1,0 +1,123 @@
+package cache
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
+)
+
+const (
+	byBundle            = "bundle"
+	byWorkload          = "workload"
+	byOwner             = "owner"
+	byInvolvedObject    = "subject"
+	byWorkloadNamespace = "workloadNamespace"
+	byLooseNamespace    = "looseNamespace"
+)
+
+// Watch is one kind in a cache.
+type Watch struct {
+	Object  client.Object
+	Filter  ctrlcache.ByObject
+	Indexes map[string]client.IndexerFunc
+	// Optional lets the connection go on while this watch doesn't work. Its readers then get a *WatchError.
+	Optional bool
+}
+
+// SpokeWatches lists all that an agent caches of a spoke.
+func SpokeWatches(poolVersion string) []Watch {
+	watches := []Watch{
+		{
+			Object:  &v1alpha1.AppliedBundle{},
+			Filter:  ctrlcache.ByObject{Namespaces: map[string]ctrlcache.Config{names.AgentNamespace: {}}},
+			Indexes: map[string]client.IndexerFunc{byWorkloadNamespace: workloadNamespace, byLooseNamespace: looseNamespace, byOwner: inventoryPodOwners},
+		},
+		{Object: &corev1.Namespace{}},
+		{Object: &corev1.Node{}, Optional: true},
+		{
+			Object: &corev1.Pod{}, Optional: true,
+			Indexes: map[string]client.IndexerFunc{
+				byWorkload: func(p client.Object) []string { return indexKeys(workloadKey(p.GetLabels())) }, byOwner: podOwners,
+			},
+		},
+		{
+			Object: &corev1.Event{}, Optional: true,
+			Filter:  ctrlcache.ByObject{Field: fields.OneTermEqualSelector("type", corev1.EventTypeWarning)},
+			Indexes: map[string]client.IndexerFunc{byInvolvedObject: involvedObjectUID},
+		},
+	}
+	for _, kind := range RenderedKinds(poolVersion) {
+		watch := Watch{
+			Object: kind.New(), Optional: true,
+			Filter:  ctrlcache.ByObject{Label: selectors.HasLabel(v1alpha1.LabelBundle)},
+			Indexes: map[string]client.IndexerFunc{byBundle: func(o client.Object) []string { return indexKeys(inspect.BundleOf(o)) }},
+		}
+		switch watch.Object.(type) {
+		case *corev1.Service:
+			// A ResourceBundleState may select any.
+			watch.Filter.Label = labels.Everything()
+		case *appsv1.Deployment:
+			if poolVersion != "" {
+				// The one that substrate makes has no label of ours.
+				watch.Filter.Label, watch.Indexes[byPool] = labels.Everything(), poolUID
+			}
+		}
+		watches = append(watches, watch)
+	}
+	return watches
+}
+
+func indexKeys(key string) []string {
+	if key == "" {
+		return nil
+	}
+	return []string{key}
+}
+
+// workloadKey is empty for labels that name no workload.
+func workloadKey(set map[string]string) string {
+	kind, name := set[v1alpha1.LabelKind], set[v1alpha1.LabelName]
+	if kind == "" || name == "" {
+		return ""
+	}
+	return kind + "/" + name
+}
+
+// selectorKey is empty for a loose selector: one that may match pods of any workload, or of none.
+func selectorKey(s *metav1.LabelSelector) string {
+	if s == nil {
+		return ""
+	}
+	return workloadKey(s.MatchLabels)
+}
+
+func workloadNamespace(obj client.Object) []string {
+	if a, ok := obj.(*v1alpha1.AppliedBundle); ok {
+		return []string{a.Spec.Workload.Namespace}
+	}
+	return nil
+}
+
+func looseNamespace(obj client.Object) []string {
+	a, ok := obj.(*v1alpha1.AppliedBundle)
+	if !ok || a.Spec.Observe.Selector == nil || selectorKey(a.Spec.Observe.Selector) == workloadKey(names.PodLabels(a.Spec.Workload)) {
+		return nil
+	}
+	return []string{a.Spec.Workload.Namespace}
+}
+
+func involvedObjectUID(obj client.Object) []string {
+	if e, ok := obj.(*corev1.Event); ok {
+		return indexKeys(string(e.InvolvedObject.UID))
+	}
+	return nil
+}

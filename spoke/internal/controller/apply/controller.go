@@ -1,0 +1,74 @@
+// Package apply makes a spoke's objects what its AppliedBundles order, and keeps them so. It needs
+// no hub.
+package apply
+
+import (
+	"context"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
+	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/builder"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
+)
+
+// reconciler passes each request to the clusterReconciler of its cluster.
+type reconciler struct {
+	manager  mcmanager.Manager
+	clusters provider.PerCluster[*provider.Spoke, clusterReconciler]
+}
+
+// Setup adds the apply controller to mgr.
+func Setup(mgr mcmanager.Manager, opts builder.Options) error {
+	r := &reconciler{manager: mgr}
+	r.clusters.New = func(spoke *provider.Spoke) *clusterReconciler {
+		return &clusterReconciler{spoke: spoke, clock: opts.Clock, kinds: cache.RenderedKinds(spoke.PoolVersion)}
+	}
+	return builder.Complete(mgr, "apply", opts, r, r.sources)
+}
+
+func (r *reconciler) sources(spoke *provider.Spoke) []builder.Source {
+	cluster := r.clusters.For(spoke)
+	sources := []builder.Source{
+		builder.Kind(spoke, &v1alpha1.AppliedBundle{}, builder.ByName),
+		builder.Kind(spoke, &corev1.Namespace{}, spoke.BundlesInNamespace),
+		builder.Kind(spoke, &corev1.Pod{}, cluster.bundlesAwaitingPod, builder.SkipUpdates(builder.Unchanged[corev1.Pod])),
+		builder.Func(spoke.Appliers.SpecChanges.Listen),
+		builder.WatchHealth(spoke),
+	}
+	for _, kind := range cluster.kinds {
+		sources = append(sources, builder.Kind(spoke, kind.New(), builder.ByBundleLabel, builder.SkipUpdates(onlyStatusChanged)))
+	}
+	return sources
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req mcreconcile.Request) (reconcile.Result, error) {
+	spoke, err := provider.GetCluster[*provider.Spoke](ctx, r.manager, req.ClusterName)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return r.clusters.For(spoke).reconcile(ctx, req.Name)
+}
+
+func (r *clusterReconciler) bundlesAwaitingPod(ctx context.Context, pod client.Object) []string {
+	var bundles []string
+	for _, bundle := range r.spoke.BundlesObserving(ctx, pod) {
+		if r.states.awaitsPods(bundle) {
+			bundles = append(bundles, bundle)
+		}
+	}
+	return bundles
+}
+
+// onlyStatusChanged skips a Deployment's progress, which is most of its events.
+func onlyStatusChanged(before, after client.Object) bool {
+	_, isDeployment := after.(*appsv1.Deployment)
+	return isDeployment && overQuota(before) == overQuota(after) && inspect.SameSpec(before, after)
+}

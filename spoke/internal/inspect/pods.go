@@ -1,0 +1,33 @@
+// Package inspect reads facts from Kubernetes objects, such as whether a pod is ready or which
+// fields the agent owns. It is pure.
+package inspect
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+)
+
+// PodReady reads a pod's Ready condition.
+func PodReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// PodEnded reports whether a pod's containers have stopped for good.
+func PodEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// TemplateHash returns the hash of the pod template that Flotilla rendered. It is empty for any other pod.
+func TemplateHash(pod *corev1.Pod) string { return pod.Annotations[v1alpha1.AnnotationTemplateHash] }
+
+// MakesPods reports whether an object is of a built-in kind that runs pods.
+func MakesPods(ref v1alpha1.ObjectReference) bool {
+	_, makes := protocol.PodTemplatePath(protocol.KindOf(ref).GroupKind())
+	return makes && ref.Kind != "PodTemplate"
+}
