@@ -43,9 +43,20 @@ func KindOf(ref v1alpha1.ObjectReference) schema.GroupVersionKind {
 	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 }
 
-// SameObject reports whether two references name one object, in any version of its kind.
+// ObjectID identifies an object of a Bundle, in any version of its kind.
+type ObjectID struct {
+	Kind schema.GroupKind
+	Name string
+}
+
+// IDOf returns the identity of the object that a reference names.
+func IDOf(ref v1alpha1.ObjectReference) ObjectID {
+	return ObjectID{Kind: KindOf(ref).GroupKind(), Name: ref.Name}
+}
+
+// SameObject reports whether two references have the same ObjectID.
 func SameObject(a, b v1alpha1.ObjectReference) bool {
-	return a.Name == b.Name && a.Kind == b.Kind && KindOf(a).Group == KindOf(b).Group
+	return a.Name == b.Name && IDOf(a) == IDOf(b) // Comparing the names first saves parsing most API versions.
 }
 
 // ScaleTarget returns the object whose replicas are the share of a workload, or nil.

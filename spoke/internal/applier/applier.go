@@ -166,9 +166,3 @@ func (a *Applier) Rebind(ctx context.Context, agent client.Client, namespace typ
 func CannotImpersonate(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot impersonate")
 }
-
-// LacksRight reports whether err comes from RBAC. Admission and quotas answer Forbidden too.
-func LacksRight(err error) bool {
-	return apierrors.IsForbidden(err) &&
-		(strings.Contains(err.Error(), `" cannot `) || strings.Contains(err.Error(), "attempting to grant RBAC permissions"))
-}

@@ -110,17 +110,14 @@ func (a *Applier) DeletedJob(bundle string, ref v1alpha1.ObjectReference) *unstr
 // Retain stops watching, for one Bundle, all but these objects.
 func (a *Applier) Retain(bundle string, objects []v1alpha1.ObjectReference) {
 	// An object may be watched in another version than the one that it was applied in.
-	unversioned := func(ref v1alpha1.ObjectReference) string {
-		return protocol.KindOf(ref).GroupKind().String() + "/" + ref.Name
-	}
-	retained := map[string]bool{}
+	retained := map[protocol.ObjectID]bool{}
 	for _, ref := range objects {
-		retained[unversioned(ref)] = true
+		retained[protocol.IDOf(ref)] = true
 	}
 	a.pool.mu.Lock()
 	defer a.pool.mu.Unlock()
 	for ref := range a.watchesByBundle[bundle] {
-		if !retained[unversioned(ref)] {
+		if !retained[protocol.IDOf(ref)] {
 			a.unsubscribe(bundle, ref)
 		}
 	}

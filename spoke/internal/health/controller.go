@@ -67,3 +67,10 @@ func (o *evaluator) addFailedCreate(why string) {
 	}
 	o.problems = append(o.problems, problem)
 }
+
+// updatedPods counts a Deployment's pods of the current template, for pods that have no template hash.
+// While the Deployment counts old pods, any cached pod may be one of them. otherOld adds the old pods of other Deployments.
+func (o *evaluator) updatedPods(d *appsv1.Deployment, otherOld int32) int32 {
+	old := d.Status.Replicas - d.Status.UpdatedReplicas + otherOld
+	return max(0, min(d.Status.UpdatedReplicas, o.state.Replicas-old))
+}

@@ -56,8 +56,7 @@ func (o *evaluator) countUpdated() (settled bool) {
 	if d == nil || d.UID != applied.UID || d.Status.ObservedGeneration < applied.Generation {
 		return false
 	}
-	// While it counts old pods, any of those in view may be one.
-	s.UpdatedReplicas = max(0, min(d.Status.UpdatedReplicas, s.Replicas-(d.Status.Replicas-d.Status.UpdatedReplicas)))
+	s.UpdatedReplicas = o.updatedPods(d, 0)
 	if d.Spec.Paused {
 		o.addUpdateHeld("Deployment " + d.Name + " is paused, so it starts no pod of its present template. Remove its spec.paused.")
 	}

@@ -4,15 +4,12 @@ import (
 	"context"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 
-// converge applies the order's objects, then clears away what earlier orders left.
+// converge applies the desired objects, and then deletes what earlier specs left behind.
 func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
-	// 1. Find what is ordered and what is there.
+	// 1. Decode the desired objects, and find their live versions.
 	if allowed, err := p.ensureNamespace(ctx); !allowed {
 		return false, err
 	}
@@ -20,30 +17,21 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	if !complete {
 		return false, err
 	}
-	p.desired = objects
 	p.state.retain(objects)
-	if p.applier != nil {
-		if ready, err := p.prepareManifests(ctx, objects); !ready {
-			return false, err
-		}
+	if ready, err := p.store.prepare(ctx, objects); !ready {
+		return false, err
 	}
 	if err := p.checkOwnership(ctx, objects); err != nil {
 		return false, err
 	}
 
-	// 2. Decide what may be written. One refusal holds back everything.
-	writable, old := objects, false
-	var pods []corev1.Pod
-	if p.applier != nil {
-		writable, err = p.preflight(ctx, objects)
-	} else if p.preparePools(ctx, objects); !anyFailed(objects) {
-		pods, old, err = p.fitToPods(ctx, objects)
-	}
+	// 2. Decide what may be written. One failed object blocks all the others.
+	writable, err := p.store.preflight(ctx, objects)
 	if err != nil || anyFailed(objects) || p.waitingFor != "" && len(writable) == 0 {
 		return false, err
 	}
 
-	// 3. Write in order. Pods must not start on config that couldn't be written.
+	// 3. Write in sequence, and stop at the first error. Pods must not start without their config.
 	p.result.Done = p.waitingFor == ""
 	for _, o := range writable {
 		if o.postponed {
@@ -53,7 +41,8 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 		if err := p.applyObject(ctx, o); err != nil {
 			return false, p.writeFailed(o, err)
 		}
-		if !p.result.Done && p.applier != nil && (o.replace || o.terminating()) {
+		if !p.result.Done && p.isManifestWorkload() && (o.replace || o.terminating()) {
+			// Later objects may depend on this object, which is yet to be created again.
 			break
 		}
 	}
@@ -64,36 +53,19 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 		return false, nil
 	}
 
-	// 4. Prune.
-	waits, err := p.prune(ctx, objects, old, p.awaitsNativePool(objects, pods))
-	if err != nil {
+	// 4. Prune stale objects, and delete pods that block a StatefulSet's update.
+	if awaitsPods, err = p.store.prune(ctx, objects); err != nil {
 		return true, err
 	}
-	updating, err := p.deleteStuckPods(ctx, objects, pods)
-	return old || waits || updating, err
+	updating, err := p.store.deleteStuckPods(ctx, objects)
+	return awaitsPods || updating, err
 }
 
 // writeFailed returns the error, to be retried with a back-off, unless it is one that only a grant mends.
 func (p *pass) writeFailed(o *object, err error) error {
-	if applier.LacksRight(err) {
+	if problems.LacksRight(err) {
 		p.failObject(o, err)
 		return nil
 	}
 	return describeError(o, err)
-}
-
-// fitToPods adjusts objects that Flotilla renders to what already runs. old is true while pods of an earlier template may run.
-func (p *pass) fitToPods(ctx context.Context, objects []*object) (pods []corev1.Pod, old bool, err error) {
-	keepSelector(objects)
-	if p.bundle.Spec.Observe.Only {
-		return nil, false, nil
-	}
-	if pods, err = p.spoke.Pods(ctx, p.bundle); err != nil {
-		// Repairs needn't see the pods.
-		return nil, true, cache.IgnoreWatchError(err)
-	}
-	if old = hasOutdatedPod(pods, p.bundle.Spec.Observe.TemplateHash); old {
-		allowOneUnavailable(objects, pods, &p.bundle.Spec.BundleSpec)
-	}
-	return pods, old, nil
 }

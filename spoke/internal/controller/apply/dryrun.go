@@ -15,54 +15,54 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/discovery"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 
 // dryRun tries every change without making it. It returns the objects that must be written before
 // the spoke can judge some of the others.
-func (p *pass) dryRun(ctx context.Context, objects []*object) (first []*object) {
+func (s *manifestStore) dryRun(ctx context.Context, objects []*object) (first []*object) {
 	for _, o := range objects {
-		state := p.state.object(o)
-		if o.err != nil || !p.specChanged(o) || state.dryRunPassed == p.attemptKey(o) {
+		state := s.state.object(o)
+		if o.err != nil || !s.specChanged(o) || state.dryRunPassed == s.attemptKey(o) {
 			continue
 		}
 		err := discovery.ErrNotServed
 		if !o.kind.Empty() {
-			err = p.dryRunObject(ctx, o)
+			err = s.dryRunObject(ctx, o)
 		}
 		if err == nil {
 			if !o.replace {
-				state.dryRunPassed = p.attemptKey(o)
+				state.dryRunPassed = s.attemptKey(o)
 			}
 			continue
 		}
-		awaited := slices.DeleteFunc(prerequisites(o, objects, err), func(other *object) bool { return !p.specChanged(other) })
+		awaited := slices.DeleteFunc(prerequisites(o, objects, err), func(other *object) bool { return !s.specChanged(other) })
 		switch crd := crdFor(o, objects); {
 		case len(awaited) > 0:
 			first = append(first, awaited...)
-		case crd != nil && errors.Is(err, discovery.ErrNotServed) && !p.blockedFor(crd.String(), reportDelay):
+		case crd != nil && errors.Is(err, discovery.ErrNotServed) && !s.blockedFor(crd.String(), reportDelay):
 			// A new CRD is served after a moment.
 			o.err = err
-			p.waitFor(crd.String())
-		case p.ownWebhookFailed(ctx, err):
+			s.waitFor(crd.String())
+		case s.ownWebhookFailed(ctx, err):
 			// The other changes may be what mends that webhook.
 			o.postponed = true
-			p.addProblem(v1alpha1.ProblemApplyFailed, describeError(o, err).Error())
-			p.requeueAfter(reportDelay)
+			s.addProblem(v1alpha1.ProblemApplyFailed, describeError(o, err).Error())
+			s.requeueAfter(reportDelay)
 		case errors.Is(err, errImmutable):
 			o.err = err
-			p.addProblem(v1alpha1.ProblemImmutableField, immutableMessage(o, err))
-			p.requeueAfter(pollInterval)
+			s.addProblem(v1alpha1.ProblemImmutableField, immutableMessage(o, err))
+			s.requeueAfter(pollInterval)
 		default:
-			p.failObject(o, err)
+			s.failObject(o, err)
 		}
 	}
 	if anyFailed(objects) {
 		// By the time that is mended, the spoke may judge the others differently.
 		for _, o := range objects {
-			p.state.object(o).dryRunPassed = ""
+			s.state.object(o).dryRunPassed = ""
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(objects), func(o *object) bool { return !slices.Contains(first, o) })
@@ -71,11 +71,11 @@ func (p *pass) dryRun(ctx context.Context, objects []*object) (first []*object) 
 var failedWebhook = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
 
 // ownWebhookFailed reports whether err comes from a webhook that the Bundle itself has applied.
-func (p *pass) ownWebhookFailed(ctx context.Context, err error) bool {
+func (s *manifestStore) ownWebhookFailed(ctx context.Context, err error) bool {
 	failed := failedWebhook.FindStringSubmatch(err.Error())
-	return failed != nil && slices.ContainsFunc(p.state.references(), func(ref v1alpha1.ObjectReference) bool {
+	return failed != nil && slices.ContainsFunc(s.state.references(), func(ref v1alpha1.ObjectReference) bool {
 		config := &object{ObjectReference: ref}
-		if !config.configuresAdmission() || (manifestStore{p}).lookUp(ctx, config) != nil {
+		if !config.configuresAdmission() || s.lookUp(ctx, config) != nil {
 			return false
 		}
 		live, _ := config.live.(*unstructured.Unstructured)
@@ -121,7 +121,7 @@ func (p *pass) dryRunObject(ctx context.Context, o *object) error {
 	// A grant by name allows no plain create. The refusal of the update then has to do.
 	createErr := p.dryRunCreate(ctx, o)
 	switch {
-	case createErr != nil && !applier.LacksRight(createErr):
+	case createErr != nil && !problems.LacksRight(createErr):
 		return createErr
 	case !immutableFieldError.MatchString(err.Error()) && createErr == nil && (o.adopt || staleStrategy(o, err) != nil):
 		// It only clashes with fields that the write removes first.
@@ -159,14 +159,15 @@ func immutableMessage(o *object, err error) string {
 
 // prerequisites returns the Bundle's objects for lack of which the dry run of o may have failed.
 func prerequisites(o *object, objects []*object, err error) []*object {
-	if applier.LacksRight(err) {
+	if problems.LacksRight(err) {
 		return nil
 	}
+	crd, role := crdFor(o, objects), boundRole(o, objects)
 	return slices.DeleteFunc(slices.Clone(objects), func(other *object) bool {
-		switch {
-		case other == crdFor(o, objects):
+		switch other {
+		case crd:
 			return false
-		case other == boundRole(o, objects):
+		case role:
 			return !apierrors.IsNotFound(err)
 		default:
 			// Admission names the account or class that a pod lacks.

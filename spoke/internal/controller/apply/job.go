@@ -9,8 +9,8 @@ import (
 )
 
 // planJob decides whether a Job is created, replaced or left alone. It runs once for each content.
-func (p *pass) planJob(o *object) {
-	entry := p.state.entry(o.ObjectReference)
+func (s *manifestStore) planJob(o *object) {
+	entry := s.state.entry(o.ObjectReference)
 	if entry == nil || o.adopt {
 		return
 	}
@@ -19,7 +19,7 @@ func (p *pass) planJob(o *object) {
 	case o.live != nil:
 		o.replace = !ran && o.live.GetAnnotations()[hashAnnotation] != o.hash && !o.kept()
 	case ran:
-		entry.Run = afterDeletion(*entry.Run, p.applier.DeletedJob(p.bundle.Name, o.ObjectReference))
+		entry.Run = afterDeletion(*entry.Run, s.applier.DeletedJob(s.bundle.Name, o.ObjectReference))
 		o.cleanedUp = entry.Run != nil
 	}
 }
@@ -42,8 +42,8 @@ func runOf(job *unstructured.Unstructured, hash string) v1alpha1.JobRun {
 }
 
 // recordJobRun records how far an applied Job has come, and returns why it isn't healthy, should it be gone.
-func (p *pass) recordJobRun(o *object) (failure string) {
-	entry := p.state.record(o)
+func (s *manifestStore) recordJobRun(o *object) (failure string) {
+	entry := s.state.record(o)
 	if job, ok := o.live.(*unstructured.Unstructured); ok {
 		entry.Run = new(runOf(job, o.hash))
 	}

@@ -52,8 +52,8 @@ func (p *pass) scaleToZero(ctx context.Context, o *object) error {
 
 // templateClaims finds the claims that a removed ManifestWorkload's StatefulSets have left. It only
 // informs, so it returns none if the applier may not look.
-func (p *pass) templateClaims(ctx context.Context) []v1alpha1.ObjectReference {
-	objects, _ := p.decode()
+func (s *manifestStore) templateClaims(ctx context.Context) []v1alpha1.ObjectReference {
+	objects, _ := s.decode()
 	var patterns []*regexp.Regexp
 	for _, o := range objects {
 		templates, _, _ := unstructured.NestedSlice(o.want.Object, "spec", "volumeClaimTemplates")
@@ -68,11 +68,11 @@ func (p *pass) templateClaims(ctx context.Context) []v1alpha1.ObjectReference {
 		return nil
 	}
 	claim := &object{ObjectReference: v1alpha1.ObjectReference{APIVersion: "v1", Kind: kindClaim}}
-	kind, err := p.store.kind(ctx, claim.gvk())
+	kind, err := s.kind(ctx, claim.gvk())
 	if err != nil {
 		return nil
 	}
-	all, _ := cache.List(ctx, p.store.reader(), kind, client.InNamespace(p.namespace()))
+	all, _ := cache.List(ctx, s.reader(), kind, client.InNamespace(s.namespace()))
 	var left []v1alpha1.ObjectReference
 	for _, live := range all {
 		// One that has an owner goes with it.

@@ -52,7 +52,7 @@ func (p *pass) ensureNamespace(ctx context.Context) (bool, error) {
 
 func (p *pass) createNamespace(ctx context.Context) (*corev1.Namespace, error) {
 	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: p.namespace(), Labels: map[string]string{v1alpha1.LabelAllow: "true"}}}
-	if p.applier != nil && !p.bundle.Spec.Privileged {
+	if p.isManifestWorkload() && !p.bundle.Spec.Privileged {
 		ns.Labels[psa.EnforceLevelLabel] = string(psa.LevelBaseline)
 	}
 	err := p.spoke.GetClient().Create(ctx, ns)

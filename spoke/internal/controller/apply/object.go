@@ -1,6 +1,8 @@
 package apply
 
 import (
+	"slices"
+
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -53,6 +55,8 @@ const (
 	kindClusterRoleBinding = "ClusterRoleBinding.rbac.authorization.k8s.io"
 )
 
+func (o *object) id() protocol.ObjectID { return protocol.IDOf(o.ObjectReference) }
+
 func (o *object) gvk() schema.GroupVersionKind { return protocol.KindOf(o.ObjectReference) }
 
 // groupKind is the kind with its group, as in the constants above.
@@ -94,12 +98,12 @@ func (o *object) stage() stage {
 
 // holdsData reports whether deleting the object would lose data for good.
 func (o *object) holdsData() bool {
-	return protocol.HoldsData(protocol.KindOf(o.ObjectReference).GroupKind())
+	return protocol.HoldsData(o.gvk().GroupKind())
 }
 
 // kept reports whether the agent must never delete the object.
 func (o *object) kept() bool {
-	return o.unreadable || o.live != nil && protocol.Kept(protocol.KindOf(o.ObjectReference).GroupKind(), o.live.GetAnnotations())
+	return o.unreadable || o.live != nil && protocol.Kept(o.gvk().GroupKind(), o.live.GetAnnotations())
 }
 
 func (o *object) configuresAdmission() bool { return o.gvk().Group == admissionv1.GroupName }
@@ -110,4 +114,8 @@ func (o *object) terminating() bool { return o.live != nil && o.live.GetDeletion
 func (o *object) field(path ...string) string {
 	value, _, _ := unstructured.NestedString(o.want.Object, path...)
 	return value
+}
+
+func containsObject(objects []*object, ref v1alpha1.ObjectReference) bool {
+	return slices.ContainsFunc(objects, func(o *object) bool { return protocol.SameObject(o.ObjectReference, ref) })
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,21 +20,21 @@ import (
 
 // preparePools refuses an ate.dev WorkerPool that substrate couldn't run, and notes on any other what
 // this edit removes. The spoke's API server alone would take a pool that makes an invalid Deployment.
-func (p *pass) preparePools(ctx context.Context, objects []*object) {
+func (s *renderedStore) preparePools(ctx context.Context, objects []*object) {
 	for _, o := range objects {
 		if o.err != nil || o.gvk().GroupKind() != substrate.WorkerPool {
 			continue
 		}
-		if reason, why := p.preparePool(ctx, o); reason != "" {
+		if reason, why := s.preparePool(ctx, o); reason != "" {
 			o.err = errors.New(why)
-			p.addProblem(reason, why)
-			p.requeueAfter(pollInterval)
+			s.addProblem(reason, why)
+			s.requeueAfter(pollInterval)
 		}
 	}
 }
 
-func (p *pass) preparePool(ctx context.Context, o *object) (reason, why string) {
-	if fields := substrate.Unserved(o.want, p.spoke.WorkerPoolAPI()); fields != "" {
+func (s *renderedStore) preparePool(ctx context.Context, o *object) (reason, why string) {
+	if fields := substrate.Unserved(o.want, s.spoke.WorkerPoolAPI()); fields != "" {
 		return v1alpha1.ProblemUnsupportedField, fmt.Sprintf(
 			"Substrate's WorkerPool on the spoke has no %s. Upgrade substrate there, or take that out with an override for this cluster.", fields)
 	}
@@ -52,19 +51,19 @@ func (p *pass) preparePool(ctx context.Context, o *object) (reason, why string) 
 		if live.GetAnnotations()[hashAnnotation] == o.hash {
 			return "", ""
 		}
-		if before.Class != pool.Class && p.rejectedAsImmutable(ctx, o) {
+		if before.Class != pool.Class && s.rejectedAsImmutable(ctx, o) {
 			return v1alpha1.ProblemImmutableField, fmt.Sprintf("The sandbox class is immutable in this spoke's substrate, and can't go from %s to %s. "+
 				"Undo the change, and create a pool of the new class under another name.", before.Class, pool.Class)
 		}
 	}
-	if errs := p.validatePodTemplate(ctx, o.Name, pool); errs != "" {
+	if errs := s.validatePodTemplate(ctx, o.Name, pool); errs != "" {
 		return v1alpha1.ProblemApplyFailed, "The spoke would refuse the pool's Deployment: " + errs
 	}
 	return "", ""
 }
 
-func (p *pass) rejectedAsImmutable(ctx context.Context, o *object) bool {
-	_, err := p.serverSideApply(ctx, o, client.DryRunAll)
+func (s *renderedStore) rejectedAsImmutable(ctx context.Context, o *object) bool {
+	_, err := s.serverSideApply(ctx, o, client.DryRunAll)
 	return apierrors.IsInvalid(err) && immutableFieldError.MatchString(err.Error())
 }
 
@@ -75,11 +74,11 @@ var poolFields = strings.NewReplacer(
 
 // validatePodTemplate has the spoke validate the part of the Deployment that substrate copies from the pool. Any other
 // refusal, such as a policy's, may not hold for the whole Deployment, and is left for substrate to meet.
-func (p *pass) validatePodTemplate(ctx context.Context, name string, pool substrate.Pool) string {
+func (s *renderedStore) validatePodTemplate(ctx context.Context, name string, pool substrate.Pool) string {
 	selector, template := map[string]string{substrate.PoolLabel: name}, pool.PodTemplate()
 	template.Labels = mergeMaps(template.Labels, selector)
-	err := p.store.writer().Create(ctx, &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace(), Name: name},
+	err := s.writer().Create(ctx, &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace(), Name: name},
 		Spec:       appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template},
 	}, client.DryRunAll)
 	refusal, ok := errors.AsType[*apierrors.StatusError](err)
@@ -99,17 +98,17 @@ func (p *pass) validatePodTemplate(ctx context.Context, name string, pool substr
 
 // awaitsNativePool reports whether an ate.dev WorkerPool has fewer ready workers than the share. A Deployment
 // that it replaces then stays.
-func (p *pass) awaitsNativePool(objects []*object, pods []corev1.Pod) bool {
+func (s *renderedStore) awaitsNativePool(objects []*object) bool {
 	i := slices.IndexFunc(objects, func(o *object) bool { return o.gvk().GroupKind() == substrate.WorkerPool })
 	// The substrate that has ateomImage gives its Deployment the name of ours, so the two can't overlap.
-	if i < 0 || p.applier != nil || objects[i].field("spec", "ateomImage") != "" {
+	if i < 0 || objects[i].field("spec", "ateomImage") != "" {
 		return false
 	}
 	ready := int32(0)
-	for i := range pods {
-		if pod := &pods[i]; inspect.TemplateHash(pod) == "" && pod.DeletionTimestamp == nil && inspect.PodReady(pod) {
+	for i := range s.pods {
+		if pod := &s.pods[i]; inspect.TemplateHash(pod) == "" && pod.DeletionTimestamp == nil && inspect.PodReady(pod) {
 			ready++
 		}
 	}
-	return ready < p.bundle.Spec.Replicas
+	return ready < s.bundle.Spec.Replicas
 }

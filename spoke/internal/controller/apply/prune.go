@@ -12,35 +12,51 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// prune deletes the Bundle's objects that are no longer ordered, and reports whether any has to wait.
-// What pods may use stays for as long as older pods run, and an object that scales while it is being replaced.
-func (p *pass) prune(ctx context.Context, desired []*object, oldPods, replacing bool) (waits bool, err error) {
-	stale, err := p.store.stale(ctx, desired, false)
-	if stale = p.excludeKept(stale); len(stale) == 0 || err != nil {
+func (s *renderedStore) prune(ctx context.Context, desired []*object) (awaitsPods bool, err error) {
+	stale, err := s.stale(ctx, desired)
+	if stale = s.excludeKept(stale); len(stale) == 0 || err != nil {
+		return s.oldPods, err
+	}
+	replacing := s.awaitsNativePool(desired)
+	deferred := s.deleteStaleExcept(ctx, stale, func(o *object) bool {
+		return o.kind.ReadByPods && s.oldPods || o.isScaleTarget && replacing
+	})
+	return s.oldPods || deferred, nil
+}
+
+func (s *manifestStore) prune(ctx context.Context, desired []*object) (awaitsPods bool, err error) {
+	stale, err := s.stale(ctx, desired)
+	if stale = s.excludeKept(stale); len(stale) == 0 || err != nil {
 		return false, err
 	}
-	if p.applier != nil {
-		// These pods carry no hash of ours.
-		if oldPods, replacing, err = p.rollingOut(ctx, desired); err != nil {
-			return true, err
-		}
-		oldPods = oldPods || slices.ContainsFunc(stale, func(o *object) bool { return o.stage() == stageWorkloads })
-		p.requeueAfter(reportDelay)
+	// These pods have no template hash, so their controllers' status must tell whether old pods run.
+	oldPods, replacing, err := s.rollingOut(ctx, desired)
+	if err != nil {
+		return true, err
 	}
+	oldPods = oldPods || slices.ContainsFunc(stale, func(o *object) bool { return o.stage() == stageWorkloads })
+	s.requeueAfter(reportDelay)
+	s.deleteStaleExcept(ctx, stale, func(o *object) bool {
+		return (o.kind.ReadByPods || o.stage() != stageWorkloads) && oldPods || o.isScaleTarget && replacing
+	})
+	return true, nil
+}
+
+// deleteStaleExcept deletes the stale objects that are no longer needed, and reports whether any is still needed.
+func (p *pass) deleteStaleExcept(ctx context.Context, stale []*object, needed func(*object) bool) (deferred bool) {
 	for _, o := range stale {
-		used := o.kind.ReadByPods || p.applier != nil && o.stage() != stageWorkloads
-		if used && oldPods || o.isScaleTarget && replacing {
-			waits = true
-			continue
+		if needed(o) {
+			deferred = true
+		} else {
+			p.deleteStale(ctx, o)
 		}
-		p.deleteStale(ctx, o)
 	}
-	return waits || len(stale) > 0 && p.applier != nil, nil
+	return deferred
 }
 
 // pruneWebhooks deletes the admission settings that are no longer ordered, since they may be what blocks the order.
 func (p *pass) pruneWebhooks(ctx context.Context, desired []*object) error {
-	stale, err := p.store.stale(ctx, desired, false)
+	stale, err := p.store.stale(ctx, desired)
 	for _, o := range p.excludeKept(stale) {
 		if o.configuresAdmission() {
 			p.deleteStale(ctx, o)
@@ -50,9 +66,9 @@ func (p *pass) pruneWebhooks(ctx context.Context, desired []*object) error {
 }
 
 // rollingOut reports whether pods of an earlier template may still run, and whether the divided object lacks ready pods.
-func (p *pass) rollingOut(ctx context.Context, desired []*object) (oldPods, short bool, err error) {
+func (s *manifestStore) rollingOut(ctx context.Context, desired []*object) (oldPods, tooFewReady bool, err error) {
 	for _, o := range desired {
-		pods, err := p.runningPods(ctx, o)
+		pods, err := s.runningPods(ctx, o)
 		if err != nil {
 			return true, true, cache.IgnoreWatchError(err)
 		}
@@ -65,9 +81,9 @@ func (p *pass) rollingOut(ctx context.Context, desired []*object) (oldPods, shor
 		}
 		live, _ := o.live.(*unstructured.Unstructured)
 		oldPods = oldPods || len(pods) > 0 && live != nil && !rolledOut(live)
-		short = short || o.isScaleTarget && ready < int(p.bundle.Spec.Replicas)
+		tooFewReady = tooFewReady || o.isScaleTarget && ready < int(s.bundle.Spec.Replicas)
 	}
-	return oldPods, short, nil
+	return oldPods, tooFewReady, nil
 }
 
 // rolledOut reports whether a controller has seen its object's template, and counts no pod of another.
@@ -87,8 +103,8 @@ func rolledOut(o *unstructured.Unstructured) bool {
 }
 
 // runningPods returns the pods of one of a ManifestWorkload's objects, except those that have ended.
-func (p *pass) runningPods(ctx context.Context, o *object) ([]corev1.Pod, error) {
-	pods, err := p.spoke.PodsOf(ctx, p.namespace(), o.ObjectReference)
+func (s *manifestStore) runningPods(ctx context.Context, o *object) ([]corev1.Pod, error) {
+	pods, err := s.spoke.PodsOf(ctx, s.namespace(), o.ObjectReference)
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return inspect.PodEnded(&pod) }), err
 }
 
@@ -103,11 +119,11 @@ func (p *pass) deleteStale(ctx context.Context, o *object) {
 		}
 		return
 	}
-	if err := p.delete(ctx, p.store.writer(), o.live); err != nil {
+	if err := p.delete(ctx, o.live); err != nil {
 		p.failObject(o, err)
 		return
 	}
-	delete(p.state.objects, memoryKey(o))
+	delete(p.state.objects, o.id())
 	log.FromContext(ctx).Info("Deleted", "object", o.String())
 }
 

@@ -16,8 +16,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/discovery"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 
 // remove deletes what the Bundle owns, and is done once that and its pods are gone.
@@ -26,37 +26,50 @@ func (p *pass) remove(ctx context.Context) error {
 		p.result.Done, p.result.NamespaceDenied = true, true
 		return nil
 	}
-	if p.applier != nil {
-		if ready, err := p.prepareRemoval(ctx); !ready {
-			return err
-		}
-	}
-	// The cache may lack an object that was created a moment ago, so the API server has the last word.
-	for _, fresh := range []bool{false, true} {
-		owned, err := p.store.stale(ctx, nil, fresh)
-		if err != nil || p.waitingFor != "" {
-			return err
-		}
-		owned = p.excludeKept(owned)
-		if p.applier == nil && !slices.ContainsFunc(owned, func(o *object) bool { return o.isScaleTarget }) {
-			if left, err := p.deleteOrphanedPods(ctx); left > 0 || err != nil {
-				return err
-			}
-		}
-		if len(owned) > 0 {
-			p.deleteNext(ctx, owned)
-			p.requeueAfter(reportDelay)
-			return nil
-		}
-		if p.applier != nil {
-			p.result.Kept = append(p.result.Kept, p.templateClaims(ctx)...)
-			break
-		}
+	if done, err := p.store.removeObjects(ctx); !done {
+		return err
 	}
 	if p.result.Done = true; len(p.result.Kept) > 0 {
 		log.FromContext(ctx).Info("Left in place", "objects", p.result.Kept)
 	}
 	return nil
+}
+
+func (s *renderedStore) removeObjects(ctx context.Context) (done bool, err error) {
+	// The cache may lack an object that was created a moment ago, so an uncached list confirms the end.
+	for _, uncached := range []bool{false, true} {
+		owned, err := s.listStale(ctx, nil, uncached)
+		if err != nil {
+			return false, err
+		}
+		owned = s.excludeKept(owned)
+		if !slices.ContainsFunc(owned, func(o *object) bool { return o.isScaleTarget }) {
+			if remaining, err := s.deleteOrphanedPods(ctx); remaining > 0 || err != nil {
+				return false, err
+			}
+		}
+		if len(owned) > 0 {
+			s.deleteNext(ctx, owned)
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+func (s *manifestStore) removeObjects(ctx context.Context) (done bool, err error) {
+	if ready, err := s.prepareRemoval(ctx); !ready {
+		return false, err
+	}
+	owned, err := s.stale(ctx, nil)
+	if err != nil || s.waitingFor != "" {
+		return false, err
+	}
+	if owned = s.excludeKept(owned); len(owned) > 0 {
+		s.deleteNext(ctx, owned)
+		return false, nil
+	}
+	s.result.Kept = append(s.result.Kept, s.templateClaims(ctx)...)
+	return true, nil
 }
 
 // removalStep orders a removal. The object that scales goes first, and what pods use goes last.
@@ -88,70 +101,71 @@ func (p *pass) deleteNext(ctx context.Context, owned []*object) {
 	} else if o := step[i]; p.blockedFor(o.String(), deletionReportDelay) {
 		p.addProblem(v1alpha1.ProblemRemovalBlocked, fmt.Sprintf("%s is being deleted, and waits for the finalizers %s.", o, strings.Join(o.live.GetFinalizers(), ", ")))
 	}
-}
-
-// prepareRemoval gets the applier ready to remove a ManifestWorkload, and reports whether to go on.
-func (p *pass) prepareRemoval(ctx context.Context) (_ bool, err error) {
-	if p.ns, err = cached.Get(ctx, p.spoke.Cache, client.ObjectKey{Name: p.namespace()}, &corev1.Namespace{}); err != nil {
-		return false, err
-	}
-	if p.ns != nil && p.ns.DeletionTimestamp != nil {
-		// The applier's rights go with the namespace, and so do most of the objects.
-		p.result.Done = len(p.state.inventory) == 0
-		p.waitForNamespace()
-		return false, nil
-	}
-	if p.ns == nil {
-		p.forgetNamespaced(ctx)
-	}
-	if len(p.state.inventory) == 0 {
-		err := p.rebuildInventory(ctx)
-		return err == nil, err
-	}
-	p.state.rebuilt = true
-	return p.bind(ctx, p.applier.Bind)
-}
-
-func (p *pass) waitForNamespace() {
-	if !p.result.Done && p.blockedFor(p.namespace(), deletionReportDelay) {
-		p.addProblem(v1alpha1.ProblemRemovalBlocked, "Namespace "+p.namespace()+" is being deleted on the spoke. The removal goes on when it is gone.")
-	}
 	p.requeueAfter(reportDelay)
 }
 
+// prepareRemoval gets the applier ready to remove a ManifestWorkload, and reports whether to go on.
+func (s *manifestStore) prepareRemoval(ctx context.Context) (_ bool, err error) {
+	if s.ns, err = cached.Get(ctx, s.spoke.Cache, client.ObjectKey{Name: s.namespace()}, &corev1.Namespace{}); err != nil {
+		return false, err
+	}
+	if s.ns != nil && s.ns.DeletionTimestamp != nil {
+		// The applier's rights go with the namespace, and so do most of the objects.
+		s.result.Done = len(s.state.inventory) == 0
+		s.waitForNamespace()
+		return false, nil
+	}
+	if s.ns == nil {
+		s.forgetNamespaced(ctx)
+	}
+	if len(s.state.inventory) == 0 {
+		err := s.rebuildInventory(ctx)
+		return err == nil, err
+	}
+	s.state.rebuilt = true
+	return s.bind(ctx, s.applier.Bind)
+}
+
+func (s *manifestStore) waitForNamespace() {
+	if !s.result.Done && s.blockedFor(s.namespace(), deletionReportDelay) {
+		s.addProblem(v1alpha1.ProblemRemovalBlocked, "Namespace "+s.namespace()+" is being deleted on the spoke. The removal goes on when it is gone.")
+	}
+	s.requeueAfter(reportDelay)
+}
+
 // forgetNamespaced drops from the inventory what went with the namespace.
-func (p *pass) forgetNamespaced(ctx context.Context) {
-	for _, ref := range p.state.references() {
-		if kind, err := p.spoke.Appliers.Kinds.FindAnyVersion(ctx, protocol.KindOf(ref)); err == nil && !kind.ClusterScoped {
-			p.state.drop(&object{ObjectReference: ref})
+func (s *manifestStore) forgetNamespaced(ctx context.Context) {
+	for _, ref := range s.state.references() {
+		if kind, err := s.spoke.Appliers.Kinds.FindAnyVersion(ctx, protocol.KindOf(ref)); err == nil && !kind.ClusterScoped {
+			s.state.drop(&object{ObjectReference: ref})
 		}
 	}
 }
 
 // rebuildInventory rebuilds an inventory that was lost with its AppliedBundle, from the objects that were last
 // ordered. An empty one more often means that nothing was ever applied, so a refusal is no obstacle.
-func (p *pass) rebuildInventory(ctx context.Context) error {
-	if p.state.rebuilt || p.ns == nil || !namespaceAllowed(p.ns, p.spoke.AllowNamespaces) {
+func (s *manifestStore) rebuildInventory(ctx context.Context) error {
+	if s.state.rebuilt || s.ns == nil || !namespaceAllowed(s.ns, s.spoke.AllowNamespaces) {
 		return nil
 	}
-	objects, err := p.decode()
+	objects, err := s.decode()
 	if err != nil {
 		return err
 	}
-	for _, target := range p.bundle.Spec.SecretTargets {
+	for _, target := range s.bundle.Spec.SecretTargets {
 		objects = append(objects, &object{ObjectReference: v1alpha1.ObjectReference{APIVersion: "v1", Kind: kindSecret, Name: target.Name}})
 	}
 	for _, o := range objects {
-		if o.kind, err = p.store.kind(ctx, o.gvk()); err == nil {
-			err = p.readIfCacheStale(ctx, o)
+		if o.kind, err = s.kind(ctx, o.gvk()); err == nil {
+			err = s.readIfCacheStale(ctx, o)
 		}
-		if err != nil && !applier.LacksRight(err) && !errors.Is(err, discovery.ErrNotServed) {
+		if err != nil && !problems.LacksRight(err) && !errors.Is(err, discovery.ErrNotServed) {
 			return err
 		}
-		if o.live != nil && owns(p.bundle.Name, o.live) {
-			p.state.record(o)
+		if o.live != nil && owns(s.bundle.Name, o.live) {
+			s.state.record(o)
 		}
 	}
-	p.state.rebuilt = true
+	s.state.rebuilt = true
 	return nil
 }

@@ -19,7 +19,7 @@ func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error
 	if err := p.store.reader().Get(ctx, client.ObjectKeyFromObject(o.want), live); err != nil {
 		return err
 	}
-	entries, err := foldManagers(live.GetManagedFields(), o, p.applier != nil, unowned)
+	entries, err := foldManagers(live.GetManagedFields(), o, p.isManifestWorkload(), unowned)
 	if err != nil {
 		return err
 	}

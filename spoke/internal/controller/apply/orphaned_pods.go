@@ -20,24 +20,24 @@ import (
 const deletionReportDelay = 30 * time.Second
 
 // deleteOrphanedPods counts the pods that are left, and deletes those that no controller will.
-func (p *pass) deleteOrphanedPods(ctx context.Context) (int, error) {
-	pods, err := p.spoke.Pods(ctx, p.bundle)
+func (s *renderedStore) deleteOrphanedPods(ctx context.Context) (int, error) {
+	pods, err := s.spoke.Pods(ctx, s.bundle)
 	if err != nil || len(pods) == 0 {
 		return 0, err
 	}
-	if p.bundle.Spec.Observe.Delegate != nil {
-		return p.countNativePoolPods(ctx, pods)
+	if s.bundle.Spec.Observe.Delegate != nil {
+		return s.countNativePoolPods(ctx, pods)
 	}
 	for i := range pods {
 		if pod := &pods[i]; metav1.GetControllerOfNoCopy(pod) == nil && pod.DeletionTimestamp == nil && inspect.TemplateHash(pod) != "" {
-			if err := p.delete(ctx, p.spoke.GetClient(), pod); err != nil {
+			if err := s.delete(ctx, pod); err != nil {
 				return 0, fmt.Errorf("deleting pod %s: %w", pod.Name, err)
 			}
 		}
 	}
 	// One that only borrows the labels isn't the workload's.
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return inspect.TemplateHash(&pod) == "" })
-	p.reportRemainingPods(pods)
+	s.reportRemainingPods(pods)
 	return len(pods), nil
 }
 
@@ -60,12 +60,12 @@ func (p *pass) reportRemainingPods(pods []corev1.Pod) {
 }
 
 // countNativePoolPods counts a native WorkerPool's pods, unless they belong to a namesake that was never ours.
-func (p *pass) countNativePoolPods(ctx context.Context, pods []corev1.Pod) (int, error) {
-	i := slices.IndexFunc(p.kinds, func(k cache.Kind) bool { return k.GroupKind() == substrate.WorkerPool })
+func (s *renderedStore) countNativePoolPods(ctx context.Context, pods []corev1.Pod) (int, error) {
+	i := slices.IndexFunc(s.kinds, func(k cache.Kind) bool { return k.GroupKind() == substrate.WorkerPool })
 	if i < 0 {
 		return len(pods), nil
 	}
-	err := p.spoke.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: p.namespace(), Name: p.bundle.Spec.Workload.Name}, p.kinds[i].New())
+	err := s.spoke.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: s.namespace(), Name: s.bundle.Spec.Workload.Name}, s.kinds[i].New())
 	if err == nil {
 		return 0, nil
 	}

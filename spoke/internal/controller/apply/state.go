@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
@@ -24,7 +25,7 @@ type bundleStates struct {
 type bundleState struct {
 	// awaitsPods is true while a change in the pods could leave something to do.
 	awaitsPods   atomic.Bool
-	objects      map[string]*objectState
+	objects      map[protocol.ObjectID]*objectState
 	blockedOn    string
 	blockedSince time.Time
 	// waitingSince is when the passes began to end in a wait, or zero.
@@ -48,7 +49,7 @@ func (s *bundleStates) of(bundle string) *bundleState {
 		s.bundles = map[string]*bundleState{}
 	}
 	if s.bundles[bundle] == nil {
-		s.bundles[bundle] = &bundleState{objects: map[string]*objectState{}}
+		s.bundles[bundle] = &bundleState{objects: map[protocol.ObjectID]*objectState{}}
 	}
 	return s.bundles[bundle]
 }
@@ -65,10 +66,8 @@ func (s *bundleStates) awaitsPods(bundle string) bool {
 	return s.bundles[bundle] != nil && s.bundles[bundle].awaitsPods.Load()
 }
 
-func memoryKey(o *object) string { return o.groupKind() + "/" + o.Name }
-
 func (s *bundleState) object(o *object) *objectState {
-	key := memoryKey(o)
+	key := o.id()
 	if s.objects[key] == nil {
 		s.objects[key] = &objectState{}
 	}
@@ -77,9 +76,9 @@ func (s *bundleState) object(o *object) *objectState {
 
 // retain forgets all objects but these.
 func (s *bundleState) retain(objects []*object) {
-	kept := make(map[string]*objectState, len(objects))
+	kept := make(map[protocol.ObjectID]*objectState, len(objects))
 	for _, o := range objects {
-		kept[memoryKey(o)] = s.object(o)
+		kept[o.id()] = s.object(o)
 	}
 	s.objects = kept
 }
@@ -98,10 +97,10 @@ func (s *objectState) recordApplied(obj client.Object, hash string, replicas int
 
 // cacheIsBehind reports whether the cached version of o is older than the one remembered.
 func (s *bundleState) cacheIsBehind(o *object) bool {
-	state := s.objects[memoryKey(o)]
+	state := s.objects[o.id()]
 	if state == nil {
 		return false
 	}
-	applied, err := resourceversion.CompareResourceVersion(o.live.GetResourceVersion(), state.version)
-	return err == nil && applied < 0
+	comparison, err := resourceversion.CompareResourceVersion(o.live.GetResourceVersion(), state.version)
+	return err == nil && comparison < 0
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
@@ -42,12 +42,8 @@ type pass struct {
 	bundle *v1alpha1.AppliedBundle
 	state  *bundleState
 	store  store
-	// applier is set for a ManifestWorkload.
-	applier *applier.Applier
 	// ns is the workload's namespace, once it is known to exist.
 	ns *corev1.Namespace
-	// desired has the order's objects, and forbidden those for which the applier lacks a right.
-	desired, forbidden []*object
 	// waitingFor, if set, names something that takes a moment. The pass then has no outcome yet.
 	waitingFor string
 	result     outcome.Outcome
@@ -56,6 +52,8 @@ type pass struct {
 }
 
 func (p *pass) namespace() string { return p.bundle.Spec.Workload.Namespace }
+
+func (p *pass) isManifestWorkload() bool { return protocol.CarriesManifests(&p.bundle.Spec.BundleSpec) }
 
 func (p *pass) addProblem(reason, message string) {
 	p.result.Problems = append(p.result.Problems, v1alpha1.Problem{Reason: reason, Count: 1, Message: message})
@@ -99,7 +97,7 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconci
 	}
 	if err != nil {
 		p.result.Done = false
-		p.addProblem(reasonOf(err), err.Error())
+		p.addProblem(problems.Reason(err), err.Error())
 	}
 	if p.stillWaiting() && err == nil {
 		return reconcile.Result{RequeueAfter: shortPollInterval}, nil
@@ -133,23 +131,9 @@ func (p *pass) stillWaiting() bool {
 	return false
 }
 
-func reasonOf(err error) string {
-	switch {
-	case applier.LacksRight(err):
-		return v1alpha1.ProblemForbidden
-	case cache.IsWatchError(err):
-		return v1alpha1.ProblemWatchFailed
-	default:
-		return v1alpha1.ProblemApplyFailed
-	}
-}
-
 func (p *pass) run(ctx context.Context) (awaitsPods bool, err error) {
-	p.store = renderedStore{p}
-	if protocol.CarriesManifests(&p.bundle.Spec.BundleSpec) {
-		if err := p.impersonate(); err != nil {
-			return false, err
-		}
+	if p.store, err = p.newStore(); err != nil {
+		return false, err
 	}
 	if p.bundle.Spec.Remove {
 		err = p.remove(ctx)
@@ -158,8 +142,5 @@ func (p *pass) run(ctx context.Context) (awaitsPods bool, err error) {
 		p.state.rebuilt = false
 		awaitsPods, err = p.converge(ctx)
 	}
-	if p.applier != nil {
-		err = cmp.Or(err, p.finishManifests(ctx))
-	}
-	return awaitsPods, err
+	return awaitsPods, cmp.Or(err, p.store.finish(ctx))
 }

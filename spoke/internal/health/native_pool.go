@@ -72,9 +72,8 @@ func (o *evaluator) checkNativePool() bool {
 		return false
 	}
 
-	// 3. While a Deployment counts old pods, any of those in view may be one.
-	old := d.Status.Replicas - d.Status.UpdatedReplicas + o.staleWorkers(d, others)
-	o.state.UpdatedReplicas = max(0, min(d.Status.UpdatedReplicas, o.state.Replicas-old))
+	// 3. Count the updated workers, and check that the Deployment has the share.
+	o.state.UpdatedReplicas = o.updatedPods(d, o.staleWorkers(d, others))
 	switch {
 	case ptr.Deref(d.Spec.Replicas, 1) != o.Spec.Replicas:
 		o.reportControllerLag(fmt.Sprintf("Deployment %s differs from it in replicas", d.Name))

@@ -85,7 +85,7 @@ func (p *pass) adoptionConflict(ctx context.Context, o *object) (string, error) 
 		switch left := o.kept() && (other == nil || p.keptBy(other, o)); {
 		case err != nil:
 			return "", err
-		case !left && p.applier != nil:
+		case !left && p.isManifestWorkload():
 			return owner + "Only one workload may have it. Put what several need in a ManifestWorkload of its own, with no divide.", nil
 		case !left:
 			return owner + "Give one of the two workloads another name.", nil

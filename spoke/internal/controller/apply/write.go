@@ -21,7 +21,7 @@ import (
 // applyObject writes one object if a field that the agent owns differs.
 func (p *pass) applyObject(ctx context.Context, o *object) error {
 	if o.cleanedUp {
-		return p.recordManifest(ctx, o)
+		return p.store.trackHealth(ctx, o)
 	}
 	if o.terminating() {
 		if p.result.Done = false; p.blockedFor(o.String()+string(o.live.GetUID()), reportDelay) {
@@ -66,10 +66,9 @@ func (p *pass) applyObject(ctx context.Context, o *object) error {
 	})
 	if o.isScaleTarget {
 		p.result.ScaleTarget = outcome.ScaleTarget{Kind: o.Kind, Name: o.Name, UID: o.live.GetUID(), Generation: o.live.GetGeneration()}
-	} else if p.applier != nil {
-		return p.recordManifest(ctx, o)
+		return nil
 	}
-	return nil
+	return p.store.trackHealth(ctx, o)
 }
 
 // compare reports whether o needs writing. If the cause is another's change and not a new order,
@@ -112,7 +111,7 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 		log.FromContext(ctx).Info("Replacing", "object", o.String())
 		// Nothing tells of the end of an object that isn't the Bundle's yet.
 		p.requeueAfter(shortPollInterval)
-		return nil, p.delete(ctx, p.store.writer(), o.live)
+		return nil, p.delete(ctx, o.live)
 	}
 	if o.adopt {
 		if err := p.takeOver(ctx, o, nil); err != nil {
@@ -173,7 +172,7 @@ func (p *pass) recreate(ctx context.Context, o *object) error {
 		return err
 	}
 	log.FromContext(ctx).Info("Recreating, to change an immutable field", "object", o.String())
-	return p.delete(ctx, p.store.writer(), o.live)
+	return p.delete(ctx, o.live)
 }
 
 // dryRunCreate checks that the spoke would take the object as a new one. Validation comes before the
@@ -188,8 +187,8 @@ func (p *pass) dryRunCreate(ctx context.Context, o *object) error {
 }
 
 // delete deletes that very object, which may come from a cache.
-func (p *pass) delete(ctx context.Context, as client.Writer, obj client.Object) error {
+func (p *pass) delete(ctx context.Context, obj client.Object) error {
 	// A client may decode the answer into what it is given.
 	disposable, _ := obj.DeepCopyObject().(client.Object)
-	return client.IgnoreNotFound(as.Delete(ctx, disposable, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	return client.IgnoreNotFound(p.store.writer().Delete(ctx, disposable, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
@@ -32,49 +31,60 @@ type statefulSetUpdate struct {
 	orderedReady bool
 }
 
-// deleteStuckPods deletes a StatefulSet's pod of an earlier template under which none is ready. The
-// StatefulSet may wait for ever for such a pod, and so never take the fix. It reports whether to look again.
-func (p *pass) deleteStuckPods(ctx context.Context, desired []*object, pods []corev1.Pod) (updating bool, err error) {
+func (s *renderedStore) deleteStuckPods(ctx context.Context, desired []*object) (updating bool, err error) {
 	for _, o := range desired {
-		if o.groupKind() != kindStatefulSet {
+		set, ok := o.live.(*appsv1.StatefulSet)
+		if !ok {
 			continue
 		}
-		u, as := p.renderedUpdate(o), client.Writer(p.spoke.GetClient())
-		if p.applier != nil {
-			if pods, err = p.runningPods(ctx, o); err != nil {
-				return true, cache.IgnoreWatchError(err)
-			}
-			u, as = manifestUpdate(o), p.store.writer()
+		u := &statefulSetUpdate{set: set, replicas: s.bundle.Spec.Replicas, current: s.bundle.Spec.Observe.TemplateHash, templateOf: inspect.TemplateHash}
+		unfinished, err := s.deleteStuckPod(ctx, u, s.pods)
+		if err != nil {
+			return true, err
 		}
-		if u == nil {
-			continue
-		}
-		// Until its controller has seen the new template, it would make the same pod again.
-		if u.set.Status.ObservedGeneration < u.set.Generation {
-			updating = true
-			continue
-		}
-		updating = updating || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return u.templateOf(&pod) != u.current })
-		if pod := u.stuckPod(pods); pod != nil {
-			if err := p.delete(ctx, as, pod); err != nil {
-				return true, fmt.Errorf("deleting pod %s: %w", pod.Name, err)
-			}
-			log.FromContext(ctx).Info("Deleted a pod that was stuck on an earlier revision", "pod", pod.Name)
-		}
-	}
-	if updating && p.applier != nil {
-		// A change of its status alone wakes no apply.
-		p.requeueAfter(time.Second)
+		updating = updating || unfinished
 	}
 	return updating, nil
 }
 
-func (p *pass) renderedUpdate(o *object) *statefulSetUpdate {
-	set, ok := o.live.(*appsv1.StatefulSet)
-	if !ok {
-		return nil
+func (s *manifestStore) deleteStuckPods(ctx context.Context, desired []*object) (updating bool, err error) {
+	for _, o := range desired {
+		if o.groupKind() != kindStatefulSet {
+			continue
+		}
+		pods, err := s.runningPods(ctx, o)
+		if err != nil {
+			return true, cache.IgnoreWatchError(err)
+		}
+		if u := manifestUpdate(o); u != nil {
+			unfinished, err := s.deleteStuckPod(ctx, u, pods)
+			if err != nil {
+				return true, err
+			}
+			updating = updating || unfinished
+		}
 	}
-	return &statefulSetUpdate{set: set, replicas: p.bundle.Spec.Replicas, current: p.bundle.Spec.Observe.TemplateHash, templateOf: inspect.TemplateHash}
+	if updating {
+		// A change to the StatefulSet's status doesn't enqueue the Bundle.
+		s.requeueAfter(time.Second)
+	}
+	return updating, nil
+}
+
+// deleteStuckPod deletes one pod of an earlier template whose pods never become ready. A StatefulSet may
+// wait for ever for such a pod, and so never roll out the fix. It reports whether the update is unfinished.
+func (p *pass) deleteStuckPod(ctx context.Context, u *statefulSetUpdate, pods []corev1.Pod) (unfinished bool, err error) {
+	// Until the StatefulSet's controller has seen the new template, it would create the same pod again.
+	if u.set.Status.ObservedGeneration < u.set.Generation {
+		return true, nil
+	}
+	if pod := u.stuckPod(pods); pod != nil {
+		if err := p.delete(ctx, pod); err != nil {
+			return true, fmt.Errorf("deleting pod %s: %w", pod.Name, err)
+		}
+		log.FromContext(ctx).Info("Deleted a pod that was stuck on an earlier revision", "pod", pod.Name)
+	}
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return u.templateOf(&pod) != u.current }), nil
 }
 
 // manifestUpdate is nil for a StatefulSet whose owner has chosen to update its pods by hand.

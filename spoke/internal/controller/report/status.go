@@ -1,0 +1,109 @@
+package report
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/health"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
+)
+
+// applyTimeout is how long an order may go without an outcome before that is reported. Until then
+// it may hold back the whole cluster's heartbeat.
+const applyTimeout = 15 * time.Second
+
+// watchRetryInterval is how often to look whether a watch works again.
+const watchRetryInterval = 5 * time.Second
+
+// nextStatus returns what b's status should be, or nil while its order is still being copied or applied.
+func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, t *timers, now time.Time) (*v1alpha1.BundleStatus, time.Duration, error) {
+	applied, err := r.spoke.GetAppliedBundle(ctx, b.Name)
+	if err != nil {
+		return nil, 0, err
+	}
+	tooNew := protocol.TooNew(&b.Spec, r.spoke.Protocol)
+	if tooNew && (applied == nil || applied.Spec.Observe.Only) {
+		// Nothing runs, and what an earlier selector matches would pass for this one's.
+		return r.acknowledge(b, v1alpha1.BundleStatus{}), 0, nil
+	}
+	var result outcome.Outcome
+	var known bool
+	if applied != nil {
+		result, known = r.spoke.Outcomes.Get(b.Name, protocol.VersionOf(applied))
+	}
+	// Until the namespace is known to be open, only the workload's own pods may be looked at.
+	namespaceDenied := known && result.NamespaceDenied || !known && b.Spec.Observe.Only
+	syncFailure, syncFailed := r.hub.SyncFailures.Get(b.Name, protocol.VersionOfBundle(b))
+	relation := protocol.Compare(b, applied)
+	if relation == protocol.Newer && !tooNew {
+		// Only a failure to copy it is worth a report. What runs is then judged by the new order.
+		pending := &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: protocol.VersionOfBundle(b).Source, BundleSpec: b.Spec}}
+		if applied != nil {
+			pending.Status = applied.Status
+		}
+		applied = pending
+		result, known = outcome.Outcome{}, syncFailed
+	}
+	if t.version != protocol.VersionOf(applied) {
+		t.version, t.firstSeen = protocol.VersionOf(applied), now
+	}
+	switch wait := t.firstSeen.Add(applyTimeout).Sub(now); {
+	case !known && wait > 0:
+		return nil, wait, nil
+	case !known:
+		result = outcome.Outcome{Problems: []v1alpha1.Problem{{
+			Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: "The order has yet to be applied: the spoke's API server, or a webhook there, is slow.",
+		}}}
+	case syncFailed:
+		result.Done, result.Problems = false, slices.Concat(result.Problems, syncFailure.Problems)
+	}
+	result.NamespaceDenied = namespaceDenied
+
+	in := health.Input{Spec: &applied.Spec.BundleSpec, Outcome: result, FirstSeen: t.firstSeen, Now: now}
+	watchErr := r.gather(ctx, applied, &in)
+	if cache.IgnoreWatchError(watchErr) != nil {
+		return nil, 0, watchErr
+	}
+	next, requeueAfter := health.State(in)
+	if relation == protocol.Diverged {
+		next.Held = protocol.DescribeApplied(applied)
+	}
+	if watchErr != nil {
+		return statusWhileUnwatched(b, &next, watchErr), watchRetryInterval, nil
+	}
+	return r.acknowledge(b, next), requeueAfter, nil
+}
+
+// statusWhileUnwatched is the report while pods can't be watched. It answers no generation, so the hub neither
+// counts the share's replicas as ready nor takes them for unready ones that it may stop.
+func statusWhileUnwatched(b *v1alpha1.Bundle, state *v1alpha1.BundleStatus, cause error) *v1alpha1.BundleStatus {
+	return &v1alpha1.BundleStatus{
+		Revision: state.Revision, ProvenRevision: b.Status.ProvenRevision, Held: state.Held,
+		Problems: []v1alpha1.Problem{watchProblem(cause)},
+	}
+}
+
+// watchProblem returns the Problem for a *cache.WatchError.
+func watchProblem(err error) v1alpha1.Problem {
+	problem := problems.FromError(err, err.Error(), "The agent can't see what runs")
+	problem.Message = text.Line(problem.Message, v1alpha1.MaxMessageLength)
+	return problem
+}
+
+// acknowledge relates the state of what runs to b.
+func (r *clusterReconciler) acknowledge(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) *v1alpha1.BundleStatus {
+	if protocol.TooNew(&b.Spec, r.spoke.Protocol) {
+		state = protocol.Decline(b, r.spoke.Protocol, state)
+	}
+	state.ObservedGeneration, state.ProvenRevision = b.Generation, b.Status.ProvenRevision
+	if state.Ready && state.UpdatedReplicas > 0 {
+		state.ProvenRevision = state.Revision
+	}
+	return &state
+}
