@@ -14,7 +14,7 @@ var (
 	tokenExpiry = exporter.NewGauge("flotilla_agent_token_expiry_timestamp_seconds", "When the agent's token for the hub expires.")
 )
 
-// gauges are what only the agent can tell, since they matter most while the hub can't hear it.
+// gauges are the metrics that only the agent can serve. They matter most while it can't reach the hub.
 func gauges(controllers *agent.Agent, self provider.Config, renewer *token.Renewer) exporter.Reader {
 	return func(ctx context.Context, s *exporter.Scrape) error {
 		toSpoke, toHub := controllers.Connected(self)

@@ -59,7 +59,7 @@ type Applier struct {
 	dynamic   dynamic.Interface
 	reviews   authorizationv1.AuthorizationV1Interface
 
-	// boundIn is the UID of the namespace in which its RoleBinding was last seen to work.
+	// boundIn is the UID of the namespace in which the applier's RoleBinding last worked.
 	boundIn types.UID
 	watches map[watchKey]*watch
 	// watchesByBundle has, for each Bundle, the watch that serves each of its objects.

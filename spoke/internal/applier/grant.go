@@ -34,7 +34,7 @@ func (r *Rights) Add(clusterWide bool, rules ...rbacv1.PolicyRule) {
 // CurrentRights asks the spoke which rights the applier has.
 func (a *Applier) CurrentRights(ctx context.Context) (Rights, error) {
 	var granted Rights
-	// No binding in the appliers' own namespace names one, so what holds there holds everywhere.
+	// No RoleBinding in the appliers' own namespace names an applier, so the rights there are the cluster-wide rights.
 	for clusterWide, namespace := range map[bool]string{false: a.namespace, true: names.ApplierNamespace} {
 		review, err := a.reviews.SelfSubjectRulesReviews().Create(ctx,
 			&authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}, metav1.CreateOptions{})
@@ -67,7 +67,7 @@ func (r Rights) TooLargeToCompare() bool {
 	return total > maxCombinations
 }
 
-// Without returns the rights of r that held doesn't cover.
+// Without returns the rights of r that granted doesn't cover.
 func (r Rights) Without(granted Rights) Rights {
 	return Rights{Namespaced: uncovered(r.Namespaced, granted.Namespaced), Cluster: uncovered(r.Cluster, granted.Cluster)}
 }

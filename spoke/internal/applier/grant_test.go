@@ -27,11 +27,11 @@ func TestOnlyTheMissingRightsAreNamed(t *testing.T) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	if missing := needed.Without(needed); !missing.Empty() {
-		t.Errorf("a holder of all still lacks %s", missing)
+		t.Errorf("a holder of all rights still lacks %s", missing)
 	}
 }
 
-func TestUnlimited(t *testing.T) {
+func TestAllowsEscalation(t *testing.T) {
 	const rbac = `apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], `
 	for rule, want := range map[string]bool{
 		rbac + `verbs: [create, patch]`:                                  false,
@@ -53,7 +53,7 @@ func TestUnlimited(t *testing.T) {
 	}
 }
 
-func TestARuleThatMultipliesOutIsTooMany(t *testing.T) {
+func TestARuleThatMultipliesOutIsTooLargeToCompare(t *testing.T) {
 	list := slices.Repeat([]string{"a"}, 1<<16)
 	if !(Rights{Cluster: []rbacv1.PolicyRule{{Verbs: list, APIGroups: list, Resources: list, ResourceNames: list}}}).TooLargeToCompare() {
 		t.Error("2^64 combinations pass")

@@ -22,32 +22,32 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// watchRetryInterval is the least time between two tries of a watch.
+// watchRetryInterval is the minimum time between two attempts to start a watch.
 const watchRetryInterval = 2 * time.Second
 
-// watchKey has no name for a watch of all of Flotilla's objects of that kind in the namespace.
+// watchKey identifies a watch. Without a name, the watch covers all of Flotilla's objects of that kind in the namespace.
 type watchKey struct {
 	kind schema.GroupVersionKind
 	name string
 }
 
-// watch is one informer. It works in full or ends, and the next reader starts another.
+// watch is one informer. It stops at its first failure, and the next reader starts a new watch.
 type watch struct {
 	key       watchKey
 	namespace string
 	informer  toolscache.SharedIndexInformer
 	stop      context.CancelFunc
 
-	// subscribers has the Bundles that want news of each name.
+	// subscribers has, for each object's name, the Bundles to notify.
 	subscribers map[string]map[string]bool
-	// lastJobs has the last version seen of each held Job, which tells how one that is gone ended.
+	// lastJobs has the last seen version of each subscribed Job. It tells how a deleted Job ended.
 	lastJobs map[string]*unstructured.Unstructured
 	failure  error
 	failedAt time.Time
 }
 
-// Watch returns the cached object, or nil, and from then on tells the Bundle of its changes. The
-// error is an *inventory.WatchError, with inventory.ErrNotSynced while the watch is starting.
+// Watch returns the cached object, or nil, and subscribes the Bundle to the object's changes. The error is a
+// *cache.WatchError, which wraps cache.ErrNotSynced while the watch is starting.
 func (a *Applier) Watch(bundle string, kind cache.Kind, name string) (*unstructured.Unstructured, error) {
 	apiVersion, _ := kind.ToAPIVersionAndKind()
 	ref := v1alpha1.ObjectReference{APIVersion: apiVersion, Kind: kind.Kind, Name: name}
@@ -95,7 +95,7 @@ func (p *Pool) Cached(bundle string, ref v1alpha1.ObjectReference) *unstructured
 	return nil
 }
 
-// DeletedJob returns the last version of a Job, if the agent saw it go.
+// DeletedJob returns the last version of a Job, if the agent saw its deletion.
 func (a *Applier) DeletedJob(bundle string, ref v1alpha1.ObjectReference) *unstructured.Unstructured {
 	a.pool.mu.Lock()
 	defer a.pool.mu.Unlock()
@@ -148,7 +148,7 @@ func (a *Applier) unsubscribe(bundle string, ref v1alpha1.ObjectReference) {
 	}
 }
 
-// ensureWatch returns the watch for key, and starts one unless it runs or has only just failed.
+// ensureWatch returns the watch for key. It starts a new watch unless one is running or has only just failed.
 func (a *Applier) ensureWatch(kind cache.Kind, key watchKey) *watch {
 	if w := a.watches[key]; w != nil && (w.failure == nil || a.pool.clock.Since(w.failedAt) < watchRetryInterval) {
 		return w
@@ -257,7 +257,7 @@ func (p *Pool) onEvent(w *watch, before, after any) {
 	}
 	oldObject, _ := before.(*unstructured.Unstructured)
 	newObject, _ := after.(*unstructured.Unstructured)
-	// The end of a Job is recorded by the apply.
+	// A Job's status matters to the apply controller too, which records the Job's result.
 	statusOnly := oldObject != nil && !inspect.IsJob(w.key.kind) && inspect.SameSpec(oldObject, newObject)
 	p.mu.Lock()
 	bundles := slices.Collect(maps.Keys(w.subscribers[name.Name]))

@@ -9,20 +9,20 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-func TestADeploymentsProgressIsNoNews(t *testing.T) {
+func TestADeploymentsProgressEnqueuesNothing(t *testing.T) {
 	condition := func(kind appsv1.DeploymentConditionType) func(*appsv1.Deployment) {
 		return func(d *appsv1.Deployment) {
 			d.Status.Conditions = []appsv1.DeploymentCondition{{Type: kind, Status: corev1.ConditionTrue}}
 		}
 	}
 	for name, tc := range map[string]struct {
-		edit func(*appsv1.Deployment)
-		news bool
+		edit    func(*appsv1.Deployment)
+		changed bool
 	}{
 		"a replica is ready":    {func(d *appsv1.Deployment) { d.Status.ReadyReplicas++ }, false},
 		"it is available":       {condition(appsv1.DeploymentAvailable), false},
 		"it can't create a pod": {condition(appsv1.DeploymentReplicaFailure), true},
-		"it has seen the order": {func(d *appsv1.Deployment) { d.Status.ObservedGeneration++ }, true},
+		"its spec is observed":  {func(d *appsv1.Deployment) { d.Status.ObservedGeneration++ }, true},
 		"it was replaced":       {func(d *appsv1.Deployment) { d.UID = "another" }, true},
 	} {
 		before, after := &appsv1.Deployment{}, &appsv1.Deployment{}
@@ -33,8 +33,8 @@ func TestADeploymentsProgressIsNoNews(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if changed := !Unchanged[appsv1.Deployment](before, after); changed != tc.news || before.ResourceVersion != "1" {
-			t.Errorf("%s: news is %t, and the cached version is now %s", name, changed, before.ResourceVersion)
+		if changed := !Unchanged[appsv1.Deployment](before, after); changed != tc.changed || before.ResourceVersion != "1" {
+			t.Errorf("%s: changed is %t, and the cached version is now %s", name, changed, before.ResourceVersion)
 		}
 	}
 }

@@ -41,7 +41,8 @@ func IsNormalWatchEnd(err error) bool {
 
 type failureKey struct{}
 
-// WithFailureHandler marks the context of a watch that fails on its own. Any other takes its whole connection along.
+// WithFailureHandler marks the context of a watch whose failure goes to failed.
+// The failure of any other watch ends its connection.
 func WithFailureHandler(ctx context.Context, failed func(error)) context.Context {
 	return context.WithValue(ctx, failureKey{}, failed)
 }

@@ -61,7 +61,7 @@ func (f Finder) SecretCopies(ctx context.Context, bundle string) ([]corev1.Secre
 	return list.Items, err
 }
 
-// Pods returns the pods that an order observes.
+// Pods returns the pods that an AppliedBundle observes.
 func (f Finder) Pods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
 	spec := &applied.Spec.BundleSpec
 	if protocol.CarriesManifests(spec) {
@@ -79,7 +79,7 @@ func (f Finder) Pods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]co
 	return list.Items, err
 }
 
-// Services returns those that an order without objects selects, or else the order's own.
+// Services returns an AppliedBundle's own Services or, if it only observes, the Services that it selects.
 func (f Finder) Services(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Service, error) {
 	opts, err := observedListOptions(&applied.Spec.BundleSpec)
 	if err != nil {
@@ -100,7 +100,7 @@ func observedListOptions(spec *v1alpha1.BundleSpec) ([]client.ListOption, error)
 	}, err
 }
 
-// selectorOf doesn't check plain labels again for every event. The hub has, and a bad one matches nothing.
+// selectorOf doesn't validate plain labels again for every event. The hub has validated them, and a bad label matches nothing.
 func selectorOf(spec *v1alpha1.BundleSpec) (labels.Selector, error) {
 	if s := spec.Observe.Selector; s != nil && len(s.MatchExpressions) == 0 {
 		return labels.SelectorFromValidatedSet(s.MatchLabels), nil

@@ -15,13 +15,13 @@ type Kind struct {
 	ReadByPods bool
 	New        func() client.Object
 	NewList    func() client.ObjectList
-	// Resource and ClusterScoped are known only of a Dynamic kind. The others have namespaces.
+	// Resource and ClusterScoped are set only by DynamicKind. All the other kinds are namespaced.
 	Resource      string
 	ClusterScoped bool
 }
 
-// RenderedKinds lists what the agent applies with its own rights: the kinds that Flotilla renders.
-// poolVersion is that of its ate.dev WorkerPools, if it has any.
+// RenderedKinds lists the kinds that Flotilla renders, which the agent applies with its own rights.
+// poolVersion is the version of the spoke's ate.dev WorkerPools, or "".
 func RenderedKinds(poolVersion string) []Kind {
 	core, apps := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion
 	kinds := []Kind{

@@ -12,7 +12,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/notify"
 )
 
-// optionalWatch is an informer whose failure harms only the readers of its kind. It keeps trying by itself.
+// optionalWatch is an informer whose failure affects only the readers of its kind. It retries by itself.
 type optionalWatch struct {
 	toolscache.SharedIndexInformer
 	kind    string
@@ -55,7 +55,7 @@ func (w *optionalWatch) err() error {
 	}
 }
 
-// detectRecovery ends a failure once the informer has listed again, and watches.
+// detectRecovery clears the failure once the informer has listed again and is watching.
 func (w *optionalWatch) detectRecovery(lw toolscache.ListerWatcher) toolscache.ListerWatcher {
 	inner := toolscache.ToListerWatcherWithContext(lw)
 	return &toolscache.ListWatch{
@@ -69,7 +69,7 @@ func (w *optionalWatch) detectRecovery(lw toolscache.ListerWatcher) toolscache.L
 				w.setFailure(ctx, nil)
 				return stream, nil
 			default:
-				// This watch is the list too, and its first bookmark ends that.
+				// This is a streaming list, and its first bookmark marks the end of the initial objects.
 				return tap(stream, func(event watch.Event) {
 					if event.Type == watch.Bookmark {
 						w.setFailure(ctx, nil)
@@ -80,7 +80,7 @@ func (w *optionalWatch) detectRecovery(lw toolscache.ListerWatcher) toolscache.L
 	}
 }
 
-// tap shows each event of a watch to see. watch.Filter would leak its goroutine if stopped with an event in hand.
+// tap passes each event of a watch to observe. watch.Filter would leak its goroutine if it were stopped during a send.
 func tap(source watch.Interface, observe func(watch.Event)) watch.Interface {
 	events := make(chan watch.Event)
 	proxy := watch.NewProxyWatcher(events)

@@ -14,7 +14,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// scheduledJob is how a CronJob names its Jobs: by the minute, counted from 1970.
+// scheduledJob matches the name that a CronJob gives a Job: its own name, and the minutes since 1970.
 var scheduledJob = regexp.MustCompile(`^(.+)-\d{8}$`)
 
 // podOwners returns the objects that a pod belongs to, as ObjectReference.String gives them. A
@@ -63,7 +63,7 @@ func (f Finder) PodsOf(ctx context.Context, namespace string, owner v1alpha1.Obj
 	return list.Items, err
 }
 
-// scaleTargetPods returns the pods of a ManifestWorkload's divided object, and of one that it replaces.
+// scaleTargetPods returns the pods of a ManifestWorkload's scale target, and of any earlier scale target that still exists.
 func (f Finder) scaleTargetPods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
 	var all []corev1.Pod
 	for _, entry := range applied.Status.Inventory {
@@ -78,7 +78,8 @@ func (f Finder) scaleTargetPods(ctx context.Context, applied *v1alpha1.AppliedBu
 	return all, nil
 }
 
-// BundlesContaining names the ManifestWorkloads' Bundles that have an object, given as ObjectReference.String gives it.
+// BundlesContaining names the Bundles whose inventory has an object that runs
+// pods. object is in the form of ObjectReference.String.
 func (f Finder) BundlesContaining(ctx context.Context, namespace, object string) []string {
 	return f.bundleNames(ctx, byOwner, namespace+"/"+object, func(*v1alpha1.AppliedBundle) bool { return true })
 }

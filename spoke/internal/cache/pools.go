@@ -42,7 +42,7 @@ func (f Finder) DeploymentsOf(ctx context.Context, pool client.Object) ([]appsv1
 	return list.Items, err
 }
 
-// BundlesDelegating names the Bundles that leave the making of this Deployment to substrate's controller.
+// BundlesDelegating names the Bundles whose native WorkerPool controls this Deployment.
 func (f Finder) BundlesDelegating(ctx context.Context, deployment client.Object) []string {
 	pool := poolOf(deployment)
 	if pool == nil {

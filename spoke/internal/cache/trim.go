@@ -17,8 +17,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// Trim is the cache's transform. It keeps of each object only what an agent reads, so nothing from
-// the cache may be written back, apart from the agent's own AppliedBundles and Secrets.
+// Trim is the cache's transform. It keeps only the fields that an agent reads, so no cached object
+// may be written back, except the agent's own AppliedBundles and Secrets.
 func Trim(in any) (any, error) {
 	obj, ok := in.(metav1.Object)
 	if !ok {
@@ -73,10 +73,10 @@ func trimPod(pod *corev1.Pod) {
 	}
 }
 
-// internedContainers lets pods that ask for the same share one list of containers, which is otherwise half of a trimmed pod.
+// internedContainers lets pods with the same requests share one list of containers, which is otherwise half of a trimmed pod.
 var internedContainers, _ = lru.New[string, []corev1.Container](1024) // It fails only for a size below 1.
 
-// trimContainers keeps what a pod's use of its node is computed from.
+// trimContainers keeps only the fields that determine a pod's resource requests.
 func trimContainers(containers []corev1.Container) []corev1.Container {
 	// A copy, since an informer may trim a pod twice.
 	trimmed := make([]corev1.Container, len(containers))
@@ -115,7 +115,7 @@ func trimContainerStatuses(statuses []corev1.ContainerStatus) []corev1.Container
 		}
 		for _, t := range []*corev1.ContainerStateTerminated{s.State.Terminated, s.LastTerminationState.Terminated} {
 			if t != nil {
-				// A log's tail: the cause is at its end.
+				// The message is the tail of a log, and the cause is at its end.
 				t.Message = text.Tail(t.Message, v1alpha1.MaxMessageLength/2)
 			}
 		}
@@ -126,7 +126,7 @@ func trimContainerStatuses(statuses []corev1.ContainerStatus) []corev1.Container
 	return statuses
 }
 
-// filter copies, so that the items it drops can be collected.
+// filter returns a new slice, so that the dropped items can be garbage-collected.
 func filter[T any](items []T, keep func(T) bool) []T {
 	var kept []T
 	for _, item := range items {

@@ -11,7 +11,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// specFields are those of a spec that health, or the comparison with an order, depends on.
+// specFields are the spec fields that the health checks and the apply controller read.
 var specFields = []string{
 	"replicas", "paused", "progressDeadlineSeconds", "updateStrategy", "podManagementPolicy", "parallelism", "completions",
 	"type", "clusterIP", "externalName", "ports", "storageClassName", "resources",

@@ -10,7 +10,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/capacity"
 )
 
-func TestPodsThatAskForTheSameShareTheirContainers(t *testing.T) {
+func TestPodsWithTheSameRequestsShareTheirContainers(t *testing.T) {
 	trimmed := func(name, cpu string, restart *corev1.ContainerRestartPolicy) *corev1.Pod {
 		c := corev1.Container{Name: name, Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)}}}
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{c}, InitContainers: []corev1.Container{c}}}

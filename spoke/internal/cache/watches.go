@@ -33,7 +33,7 @@ type Watch struct {
 	Optional bool
 }
 
-// SpokeWatches lists all that an agent caches of a spoke.
+// SpokeWatches lists everything that an agent caches of a spoke.
 func SpokeWatches(poolVersion string) []Watch {
 	watches := []Watch{
 		{
@@ -63,11 +63,11 @@ func SpokeWatches(poolVersion string) []Watch {
 		}
 		switch watch.Object.(type) {
 		case *corev1.Service:
-			// A ResourceBundleState may select any.
+			// A ResourceBundleState may select any Service.
 			watch.Filter.Label = labels.Everything()
 		case *appsv1.Deployment:
 			if poolVersion != "" {
-				// The one that substrate makes has no label of ours.
+				// The Deployment that substrate creates has no Flotilla label.
 				watch.Filter.Label, watch.Indexes[byPool] = labels.Everything(), poolUID
 			}
 		}

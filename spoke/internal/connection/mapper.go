@@ -20,7 +20,7 @@ func mapperFor(watches []cache.Watch) meta.RESTMapper {
 	return meta.MultiRESTMapper{mapper, untyped}
 }
 
-// mapper is fixed, because discovery takes no context and can't be bounded.
+// mapper is static, because client-go's discovery takes no context and so can have no timeout.
 var mapper = func() meta.RESTMapper {
 	m := meta.NewDefaultRESTMapper(nil)
 	clusterScoped := map[string]bool{"Namespace": true, "Node": true, "RemoteCluster": true}

@@ -21,12 +21,12 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// watchIdleTimeout is how long a watch may deliver nothing, not even the bookmark that comes each minute,
-// before it is opened again. If that one delivers nothing either, the connection has failed.
+// watchIdleTimeout is how long a watch may deliver nothing, not even the bookmark that comes each minute, before it
+// is reopened. If the reopened watch delivers nothing either, the connection has failed.
 const watchIdleTimeout = 150 * time.Second
 
-// newHTTPClient returns a client that shares no socket with any other, and closes its own when ctx
-// ends. That also ends every call in flight. It calls fail when a watch can't be opened.
+// newHTTPClient returns a client that shares no socket with any other client. When ctx ends, it closes its
+// sockets, which also ends every call in flight. It calls fail when a watch can't be opened.
 func newHTTPClient(ctx context.Context, cfg *rest.Config, fail context.CancelCauseFunc) (*http.Client, error) {
 	tlsConfig, err := rest.TLSConfigFor(cfg)
 	if err != nil {
@@ -49,17 +49,17 @@ func newHTTPClient(ctx context.Context, cfg *rest.Config, fail context.CancelCau
 	return &http.Client{Transport: &watchdog{next: wrapped, fail: fail, throttled: map[string]*time.Timer{}}}, nil
 }
 
-// watchdog notices the watches that an informer would retry for ever without a word.
+// watchdog detects the failed watches that an informer would silently retry for ever.
 type watchdog struct {
 	next http.RoundTripper
 	fail context.CancelCauseFunc
 
 	mu sync.Mutex
-	// throttled has a timer for each path whose watch is being told to try later.
+	// throttled has a timer for each watch that the API server rejects with 429 Too Many Requests.
 	throttled map[string]*time.Timer
 }
 
-// recordStatus allows for a server that is briefly busy, as it is while it fills its own cache.
+// recordStatus fails a watch that stays throttled. A server may be briefly busy, for example while it fills its own cache.
 func (w *watchdog) recordStatus(url string, status int, failed func(error)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -105,7 +105,7 @@ func (w *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 	w.recordStatus(watched, resp.StatusCode, failed)
 	body := &idleBody{ReadCloser: resp.Body, cancel: cancel}
 	body.idle = time.AfterFunc(watchIdleTimeout, func() {
-		// The essential watches prove the link. Not every other kind gets bookmarks.
+		// Only an essential watch fails for this, because not every other kind gets bookmarks.
 		if !body.delivered.Load() && onOwnFailure == nil {
 			failed(errors.New("it opens, and delivers nothing"))
 		}

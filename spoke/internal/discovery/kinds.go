@@ -21,8 +21,8 @@ import (
 // ErrNotServed means that the spoke has no such kind in that version.
 var ErrNotServed = errors.New("the spoke doesn't serve that kind")
 
-// Kinds learns which kinds a spoke serves, one group and version at a time. It is the appliers'
-// RESTMapper, since the usual one takes no context and fails on any broken API group.
+// Kinds discovers the kinds that a spoke serves, one group and version at a time. It is the appliers'
+// RESTMapper, because the usual RESTMapper takes no context and fails on any broken API group.
 type Kinds struct {
 	// RESTMapper is empty. A client calls only RESTMapping.
 	meta.RESTMapper

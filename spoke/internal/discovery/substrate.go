@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// maxPoolVersions bounds the calls that finding the version takes.
+	// maxPoolVersions bounds the number of discovery calls.
 	maxPoolVersions = 8
 	// maxSchemaBytes bounds the OpenAPI document of ate.dev.
 	maxSchemaBytes = 16 << 20
@@ -28,7 +28,7 @@ const (
 type poolSchema struct {
 	mu     sync.Mutex
 	fields []string
-	// etag identifies the document that they came from. failure is the last one logged.
+	// etag identifies the OpenAPI document that fields came from. failure is the last error that was logged.
 	etag, failure string
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// checkController notes why pods can't be created, and reports whether the object that runs them
-// has acted on the order.
+// checkController records why pods can't be created, and reports whether the scale
+// target's controller has observed the applied generation.
 func (o *evaluator) checkController() bool {
 	applied := o.Outcome.ScaleTarget
 	if set := o.StatefulSet; set != nil {
@@ -32,7 +32,7 @@ func (o *evaluator) checkController() bool {
 	return d.UID == applied.UID && d.Status.ObservedGeneration >= applied.Generation
 }
 
-// checkReplicaFailures notes why a Deployment's pods can't be created.
+// checkReplicaFailures records why a Deployment's pods can't be created.
 func (o *evaluator) checkReplicaFailures(d *appsv1.Deployment) {
 	for _, c := range d.Status.Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason == "FailedCreate" {
@@ -51,7 +51,8 @@ func (o *evaluator) lastFailedCreate(set *appsv1.StatefulSet) *corev1.Event {
 	return event
 }
 
-// generatedName is the pod in a refusal. It differs with each try, and that is no news.
+// generatedName matches the pod's name in a FailedCreate message. The name
+// differs with each attempt, and mustn't change the status.
 var generatedName = regexp.MustCompile(`^pods "[^"]*" is forbidden: `)
 
 func (o *evaluator) addFailedCreate(why string) {

@@ -20,7 +20,7 @@ const (
 	claimBindDelay = 5 * time.Second
 	// probeFailureDelay is how long a container may run and not be ready.
 	probeFailureDelay = time.Minute
-	// stableRunTime is how long a container must run to end a series of shorter runs.
+	// stableRunTime is how long a container must run before it no longer counts as crash-looping.
 	stableRunTime = time.Minute
 )
 
@@ -35,13 +35,13 @@ func (o *evaluator) diagnose(pod *corev1.Pod) (reason, why string) {
 	reason, why = o.unreadyCause(pod)
 	if missingConfig.MatchString(why) && !o.Spec.Observe.Only {
 		reason = v1alpha1.ProblemMissingConfig
-		why = fmt.Sprintf("%s. Create it on the spoke, or have it travel: label it %s=true at the hub.", missingConfig.FindString(why), v1alpha1.LabelPropagate)
+		why = fmt.Sprintf("%s. Create it on the spoke, or propagate it: label it %s=true at the hub.", missingConfig.FindString(why), v1alpha1.LabelPropagate)
 	}
 	return truncateReason(reason), truncateMessage(why)
 }
 
-// diagnoseReadyPod names a crash loop that passes for ready between its crashes, as one without a probe does.
-// A rollout would take that for success.
+// diagnoseReadyPod detects a crash loop in a pod that is ready between its crashes, as a pod
+// without a probe is. A rollout would otherwise count that pod as a success.
 func (o *evaluator) diagnoseReadyPod(pod *corev1.Pod) (reason, why string) {
 	for _, c := range pod.Status.ContainerStatuses {
 		last, running := c.LastTerminationState.Terminated, c.State.Running
@@ -102,7 +102,7 @@ func (o *evaluator) containerCause(pod *corev1.Pod, c *corev1.ContainerStatus) (
 		// Only a container that is meant to keep running is restarted after a clean exit.
 		return describeCrash(c.Name, ended, true)
 	case waiting == nil:
-		// Between two crashes it runs for a moment, and that is no recovery.
+		// The container runs briefly between two crashes, which is no recovery.
 		if last := c.LastTerminationState.Terminated; c.State.Running != nil && last != nil && last.ExitCode != 0 {
 			return describeCrash(c.Name, last, true)
 		}
@@ -119,14 +119,15 @@ func (o *evaluator) containerCause(pod *corev1.Pod, c *corev1.ContainerStatus) (
 		// The kubelet alternates between the two.
 		why = cmp.Or(waiting.Message, "The image can't be pulled.")
 		if e := latestEvent(o.Warnings[pod.UID], "FailedToRetrieveImagePullSecret"); e != nil && !o.Spec.Observe.Only {
-			why = fmt.Sprintf("%s To have a pull secret travel, label it %s=true at the hub. %s", e.Message, v1alpha1.LabelPropagate, why)
+			why = fmt.Sprintf("%s To propagate a pull secret, label it %s=true at the hub. %s", e.Message, v1alpha1.LabelPropagate, why)
 		}
 		return "ImagePullBackOff", why
 	}
 	return waiting.Reason, waiting.Message
 }
 
-// failedLivenessProbe quotes a probe whose failure makes the kubelet stop the container. The exit code doesn't show that.
+// failedLivenessProbe quotes a failed liveness or startup probe, which makes the
+// kubelet stop the container. The exit code doesn't show that.
 func (o *evaluator) failedLivenessProbe(pod *corev1.Pod, container string) string {
 	fatal := slices.DeleteFunc(slices.Clone(o.Warnings[pod.UID]), func(e corev1.Event) bool {
 		return !strings.HasSuffix(e.InvolvedObject.FieldPath, "{"+container+"}") || strings.HasPrefix(e.Message, "Readiness")

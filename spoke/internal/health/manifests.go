@@ -9,7 +9,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// checkManifestWorkload decides the readiness of a ManifestWorkload, whose pods carry no hash of Flotilla's.
+// checkManifestWorkload decides whether a ManifestWorkload is ready. Its pods have no template hash.
 func (o *evaluator) checkManifestWorkload() {
 	s, share := &o.state, o.Spec.Replicas
 	o.checkObjects()
@@ -18,7 +18,7 @@ func (o *evaluator) checkManifestWorkload() {
 	}
 	healthy := s.UnhealthyObjects == 0
 	if o.Spec.ScaleTarget == nil {
-		// The whole copy is the replica.
+		// With no scale target, the whole set of objects counts as one replica.
 		s.ResourceCount -= s.Replicas
 		s.Replicas, s.ReadyReplicas, s.UpdatedReplicas, s.ScheduledReplicas, s.UnschedulableReplicas = 1, 0, 0, 1, 0
 		if o.Outcome.Done {
@@ -34,8 +34,8 @@ func (o *evaluator) checkManifestWorkload() {
 	s.Ready = healthy && caughtUp && settled && !o.crashLooping && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
 }
 
-// countUpdated counts the divided object's pods of its present template. It reports whether that
-// object's controller agrees that they are all available, as a cache of pods may lag behind it.
+// countUpdated counts the scale target's pods of the current template. It reports whether the scale target's
+// status agrees that they are all available, because the cached pods may lag behind.
 func (o *evaluator) countUpdated() (settled bool) {
 	s, applied := &o.state, o.Outcome.ScaleTarget
 	if set := o.StatefulSet; set != nil && set.UID == applied.UID && set.Status.ObservedGeneration >= applied.Generation {

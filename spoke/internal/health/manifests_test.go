@@ -37,7 +37,7 @@ func undivided(objects ...Manifest) Input {
 	}
 }
 
-func TestHealthOfCarriedObjects(t *testing.T) {
+func TestHealthOfManifests(t *testing.T) {
 	with := func(c Manifest, change func(*Manifest)) Manifest {
 		change(&c)
 		return c
@@ -81,7 +81,7 @@ func TestHealthOfCarriedObjects(t *testing.T) {
 		late, _ := State(in)
 		healthy := c.says == ""
 		if early.Ready != healthy || (early.ReadyReplicas == 1) != healthy || (early.UnhealthyObjects == 0) != healthy || (len(early.Problems) > 0) != c.atOnce {
-			t.Errorf("%s, at first: %+v", name, early)
+			t.Errorf("%s, just applied: %+v", name, early)
 		}
 		if (len(late.Problems) == 0) != healthy || !strings.Contains(fmt.Sprint(late.Problems), c.says) {
 			t.Errorf("%s: problems %v, want %q", name, late.Problems, c.says)
@@ -89,7 +89,7 @@ func TestHealthOfCarriedObjects(t *testing.T) {
 	}
 }
 
-func TestADividedObjectIsReadyOnlyOnItsPresentTemplate(t *testing.T) {
+func TestAScaleTargetIsReadyOnlyOnItsCurrentTemplate(t *testing.T) {
 	asSet := func(in *Input, revision string, strategy appsv1.StatefulSetUpdateStrategyType) {
 		in.Deployment, in.StatefulSet = nil, &appsv1.StatefulSet{
 			ObjectMeta: metav1.ObjectMeta{UID: "d"}, Spec: appsv1.StatefulSetSpec{UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: strategy}},

@@ -24,8 +24,8 @@ type NativePool struct {
 	Deployments []appsv1.Deployment
 }
 
-// checkNativePool judges pods that carry no hash of ours by the Deployment that runs them, and reports
-// whether substrate's controller has caught up with the pool.
+// checkNativePool reports whether substrate's controller has caught up with the pool. The pool's
+// pods have no template hash, so it checks the Deployment that runs them.
 func (o *evaluator) checkNativePool() bool {
 	object, applied := o.Pool.Object, o.Outcome.ScaleTarget
 	if object == nil || object.GetUID() != applied.UID || object.GetGeneration() < applied.Generation {
@@ -40,7 +40,7 @@ func (o *evaluator) checkNativePool() bool {
 		// An upgrade of substrate has dropped the field, and the hub is about to write the new one.
 		return false
 	}
-	// 1. A later substrate says which generation it has seen, and why it makes no workers for it.
+	// 1. Newer releases of substrate report the generation that they have observed, and why they create no workers for it.
 	resolved := substrate.Resolved(object)
 	behind := resolved != nil && resolved.ObservedGeneration != 0 && resolved.ObservedGeneration < object.GetGeneration()
 	unresolved := resolved != nil && !behind && resolved.Status == metav1.ConditionFalse
@@ -62,7 +62,8 @@ func (o *evaluator) checkNativePool() bool {
 		return false
 	}
 	if field := pool.Leftover(&d.Spec.Template, object.GetAnnotations()[substrate.RemovedAnnotation]); field != "" {
-		// A controller that has seen this generation keeps that value on purpose. The wait is for the Deployment's cache.
+		// If substrate has observed this generation, it keeps the value on purpose.
+		// Wait only for the cached Deployment to catch up.
 		if resolved == nil || resolved.ObservedGeneration != object.GetGeneration() || !o.elapsed(o.FirstSeen, substrateDelay) {
 			o.reportControllerLag(fmt.Sprintf("Deployment %s still has an earlier value of %s", d.Name, field))
 			return false
@@ -104,7 +105,7 @@ func (o *evaluator) currentDeployment(pool substrate.Pool) (current *appsv1.Depl
 	return &sorted[0], sorted[1:]
 }
 
-// staleWorkers counts the pods of the pool's other Deployments. Actors may run in them, so they aren't ours to stop.
+// staleWorkers counts the pods of the pool's other Deployments. Actors may run in those pods, so the agent doesn't stop them.
 func (o *evaluator) staleWorkers(current *appsv1.Deployment, others []appsv1.Deployment) (pods int32) {
 	for i := range others {
 		d := &others[i]

@@ -15,7 +15,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
-// objectHealthDelay is how long after its last apply an object may be merely on its way to health.
+// objectHealthDelay is how long after its last apply an object may be unhealthy before that is reported as a Problem.
 const objectHealthDelay = 20 * time.Second
 
 // Manifest is one of a ManifestWorkload's objects.
@@ -26,7 +26,8 @@ type Manifest struct {
 	Pods []corev1.Pod
 }
 
-// objectHealth is a verdict on one object. why is empty if it is healthy, and failed is false if it may just need time.
+// objectHealth is the health of one object. reason is empty if the object is
+// healthy. failed is false if it may only need more time.
 type objectHealth struct {
 	reason string
 	failed bool
@@ -37,7 +38,7 @@ func (o *evaluator) checkObjects() {
 	var failed, slow []v1alpha1.Problem
 	for _, m := range o.Manifests {
 		verdict := healthOf(m)
-		// A finished Job's failed tries are history.
+		// The failed pods of a completed Job don't matter.
 		var pod string
 		if verdict.reason != "" || m.Kind != "Job" {
 			var problem string
@@ -70,7 +71,7 @@ func (o *evaluator) appliedAt(m Manifest) time.Time {
 	return o.FirstSeen
 }
 
-// podProblem says what is wrong with an object's pods. Of a healthy object it names only a crash loop that passes for ready.
+// podProblem says what is wrong with an object's pods. For a healthy object it reports only a crash loop that looks ready.
 func (o *evaluator) podProblem(m Manifest, unhealthy bool) (pod, why string) {
 	pods := slices.SortedFunc(slices.Values(m.Pods), func(a, b corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	for i := range pods {
@@ -98,7 +99,7 @@ func (o *evaluator) podProblem(m Manifest, unhealthy bool) (pod, why string) {
 	return "", ""
 }
 
-// healthOf goes by kstatus, except where that is too kind or too strict.
+// healthOf uses kstatus, except where kstatus is too lenient or too strict.
 func healthOf(m Manifest) objectHealth {
 	live := m.Live
 	switch {

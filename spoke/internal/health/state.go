@@ -29,16 +29,16 @@ type Input struct {
 	StatefulSet *appsv1.StatefulSet
 	// Pool is set instead for a native WorkerPool.
 	Pool NativePool
-	// Manifests has a ManifestWorkload's objects other than the divided one.
+	// Manifests has a ManifestWorkload's objects, except the scale target.
 	Manifests []Manifest
 	// Warnings holds the events about the StatefulSet, about those objects, and about each pod that isn't ready.
 	Warnings map[types.UID][]corev1.Event
-	// FirstSeen is when the agent first reported on this order.
+	// FirstSeen is when the report controller first saw this version of the spec.
 	FirstSeen time.Time
 	Now       time.Time
 }
 
-// evaluator gathers one state.
+// evaluator computes one bundle state.
 type evaluator struct {
 	Input
 	state        v1alpha1.BundleStatus
@@ -48,8 +48,8 @@ type evaluator struct {
 	crashLooping bool
 }
 
-// State returns bundle state, without the fields that relate it to a Bundle. If time alone may
-// change it, again says how soon.
+// State returns bundle state, without the fields that acknowledge a generation. If the
+// state may change with time alone, requeueAfter says how soon.
 func State(in Input) (state v1alpha1.BundleStatus, requeueAfter time.Duration) {
 	o := &evaluator{Input: in, problems: slices.Clone(in.Outcome.Problems)}
 	o.state.Revision = in.Spec.Revision
@@ -131,8 +131,8 @@ func (o *evaluator) countPod(pod *corev1.Pod, ready bool) {
 	}
 }
 
-// elapsed reports whether something has gone on for a while, and otherwise asks to be called again.
-// A start that lies ahead means that clocks differ, which must hide no problem.
+// elapsed reports whether duration has passed since start, and otherwise asks for a requeue. A start far in
+// the future counts as elapsed: the clocks differ, and that must not hide a problem.
 func (o *evaluator) elapsed(start time.Time, duration time.Duration) bool {
 	left := start.Add(duration).Sub(o.Now)
 	if left <= 0 || left > 2*duration {

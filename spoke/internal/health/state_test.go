@@ -24,7 +24,7 @@ var now = time.Date(2030, 1, 1, 0, 10, 0, 0, time.UTC)
 
 const ready = `conditions: [{type: Ready, status: "True"}]`
 
-// pod makes one as the cache would hold it.
+// pod returns a pod, trimmed as in the cache.
 func pod(t *testing.T, name, hash, status string) corev1.Pod {
 	t.Helper()
 	p := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Annotations: map[string]string{v1alpha1.AnnotationTemplateHash: hash}}}
@@ -59,7 +59,7 @@ func TestReadyNeedsExactlyTheShareAllCurrentAndReady(t *testing.T) {
 		change func(*Input)
 		want   bool
 	}{
-		"as ordered":                {func(*Input) {}, true},
+		"as desired":                {func(*Input) {}, true},
 		"beside one that stops":     {func(in *Input) { in.Pods = append(in.Pods, terminating) }, true},
 		"beside one that ended":     {func(in *Input) { in.Pods = append(in.Pods, pod(t, "c", "new", "phase: Failed, reason: Evicted")) }, true},
 		"beside an old one":         {func(in *Input) { in.Pods = append(in.Pods, old) }, false},
@@ -99,7 +99,7 @@ func TestProblemsNameTheCause(t *testing.T) {
 		"a long log":      {container("state: {terminated: {exitCode: 1, message: " + strings.Repeat("x", 4000) + " the end}}"), "", "x the end"},
 		"out of memory":   {container("state: {terminated: {exitCode: 137, reason: OOMKilled}}"), "", "OOMKilled: Container app ran out of memory"},
 		"an init crash":   {"initContainerStatuses: [{name: init, state: {terminated: {exitCode: 2}}}]", "", "Container init exited with code 2"},
-		"no room":         {unscheduled("Insufficient cpu"), "", "Unschedulable: Insufficient cpu"},
+		"no capacity":     {unscheduled("Insufficient cpu"), "", "Unschedulable: Insufficient cpu"},
 		"no volume":       {unscheduled("pod has unbound immediate PersistentVolumeClaims"), "", "UnboundClaim: pod has unbound"},
 		"no variable":     {waiting("CreateContainerConfigError", `configmap "c" not found`), "", `MissingConfig: configmap "c" not found. Create it`},
 		"no mount":        {waiting("ContainerCreating", ""), `FailedMount:SetUp failed for "v" : secret "s" not found`, `MissingConfig: secret "s" not found`},
@@ -110,7 +110,7 @@ func TestProblemsNameTheCause(t *testing.T) {
 		"a mild probe":    {container("state: {terminated: {exitCode: 1}}"), "Unhealthy:Readiness probe failed", "CrashLoopBackOff: Container app exited"},
 		"clean exits":     {container("state: {terminated: {exitCode: 0}}, lastState: {terminated: {exitCode: 0}}"), "", "exited with code 0"},
 		"a finished task": {container("state: {terminated: {exitCode: 0}}, " + exit3), "", ""},
-		"past trouble":    {ready + ", " + container("state: {running: {}}, "+exit3), "FailedMount:timed out", ""},
+		"a past problem":  {ready + ", " + container("state: {running: {}}, "+exit3), "FailedMount:timed out", ""},
 	} {
 		in := input(1, pod(t, "p", "new", c.status))
 		reason, message, _ := strings.Cut(c.event, ":")
@@ -126,7 +126,7 @@ func TestProblemsNameTheCause(t *testing.T) {
 	}
 }
 
-func TestAQuotaCountsAsNoRoomAndItsRetriesAreNoNews(t *testing.T) {
+func TestAQuotaCountsAsUnschedulableAndItsRetriesChangeNothing(t *testing.T) {
 	var states []v1alpha1.BundleStatus
 	for _, name := range []string{"w-abc", "w-def"} {
 		in := input(3, pod(t, "a", "new", ready))
@@ -138,7 +138,7 @@ func TestAQuotaCountsAsNoRoomAndItsRetriesAreNoNews(t *testing.T) {
 	}
 	want := []v1alpha1.Problem{{Reason: v1alpha1.ProblemQuotaExceeded, Count: 2, Message: "exceeded quota: q"}}
 	if diff := cmp.Diff(want, states[0].Problems) + cmp.Diff(states[0], states[1]); diff != "" || states[0].UnschedulableReplicas != 2 {
-		t.Errorf("%d without room\n%s", states[0].UnschedulableReplicas, diff)
+		t.Errorf("%d unschedulable\n%s", states[0].UnschedulableReplicas, diff)
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package outcome carries the result of applying each order to the controllers that report on it.
-// It lives in memory: after a restart, every order is applied again before it is reported.
+// Package outcome passes the result of applying each Bundle to the controllers that report on it. Outcomes are kept
+// only in memory: after a restart, every Bundle is applied again before it is reported.
 package outcome
 
 import (
@@ -14,19 +14,20 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
-// Outcome is what came of one order.
+// Outcome is the result of applying one version of a Bundle's spec.
 type Outcome struct {
 	Version protocol.BundleVersion
-	// Done is true when every object is as ordered, or for a removal, when they and their pods are gone.
+	// Done is true when every object matches the spec or, for a removal, when the objects and their pods are gone.
 	Done bool
-	// NamespaceDenied is true when the spoke's owner hasn't opened the namespace, not even to be looked at.
+	// NamespaceDenied is true when the spoke's owner hasn't allowed the namespace.
+	// The agent then doesn't even report what runs there.
 	NamespaceDenied bool
 	Problems        []v1alpha1.Problem
 	Resources       []v1alpha1.AppliedResource
 	ScaleTarget     ScaleTarget
-	// Manifests lists a ManifestWorkload's objects other than the divided one, as they were last applied.
+	// Manifests lists a ManifestWorkload's objects as they were last applied, except the scale target.
 	Manifests []Manifest
-	// Kept lists the objects that are no longer ordered, and that the agent never deletes.
+	// Kept lists the objects that the spec no longer has, and that the agent never deletes.
 	Kept []v1alpha1.ObjectReference
 }
 
@@ -55,7 +56,7 @@ type Store struct {
 	listeners notify.Listeners[string]
 }
 
-// Get returns the outcome of that very order, if there is one yet.
+// Get returns the outcome of exactly that version, if there is one yet.
 func (s *Store) Get(bundle string, version protocol.BundleVersion) (Outcome, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -63,7 +64,7 @@ func (s *Store) Get(bundle string, version protocol.BundleVersion) (Outcome, boo
 	return o, ok && o.Version == version
 }
 
-// Set records an outcome, and tells the listeners if it is news.
+// Set records an outcome, and notifies the listeners if it has changed.
 func (s *Store) Set(bundle string, o Outcome) {
 	s.mu.Lock()
 	if s.outcomes == nil {

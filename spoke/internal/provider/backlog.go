@@ -8,8 +8,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// Backlog is a set of Bundles whose status at the hub may be untrue. A heartbeat vouches for every
-// status, so none is sent while it has any. At first it has them all.
+// Backlog is the set of Bundles whose status at the hub may be out of date. The hub trusts every status of a live
+// cluster, so no heartbeat is sent until the set is empty. A new connection starts with every Bundle in the set.
 type Backlog struct {
 	mu      sync.Mutex
 	bundles map[string]struct{}
@@ -24,14 +24,14 @@ func newBacklog(bundles []v1alpha1.Bundle) *Backlog {
 	return b
 }
 
-// Add notes that a Bundle's status couldn't be written.
+// Add records that a Bundle's status couldn't be written.
 func (b *Backlog) Add(bundle string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.bundles[bundle] = struct{}{}
 }
 
-// Done notes that a Bundle's status is true.
+// Done records that a Bundle's status is up to date.
 func (b *Backlog) Done(bundle string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -41,7 +41,7 @@ func dialHub(ctx context.Context, disconnect context.CancelCauseFunc, spoke *Spo
 		return nil, err
 	}
 	h := &Hub{Connection: conn, Spoke: spoke, Name: name, Namespace: names.ClusterNamespace(name)}
-	// One bounded call tells a hub that hangs, or refuses the token, from one that is slow to list.
+	// One call with a timeout tells a hub that hangs, or rejects the token, from a hub that is only slow to list.
 	if err := h.GetJSON(ctx, "/apis/"+v1alpha1.GroupVersion.String()+"/remoteclusters/"+name, &struct{}{}); err != nil {
 		return nil, fmt.Errorf("reading RemoteCluster %s: %w", name, err)
 	}
@@ -66,13 +66,13 @@ func dialHub(ctx context.Context, disconnect context.CancelCauseFunc, spoke *Spo
 	return h, nil
 }
 
-// RemoteCluster returns the spoke's record, which must not be changed.
+// RemoteCluster returns the spoke's cached RemoteCluster, which must not be changed.
 func (h *Hub) RemoteCluster(ctx context.Context) (*v1alpha1.RemoteCluster, error) {
 	rc := &v1alpha1.RemoteCluster{}
 	return rc, h.GetCache().Get(ctx, client.ObjectKey{Name: h.Name}, rc, client.UnsafeDisableDeepCopy)
 }
 
-// Bundle returns a Bundle, which must not be changed, or nil.
+// Bundle returns a cached Bundle, which must not be changed, or nil.
 func (h *Hub) Bundle(ctx context.Context, name string) (*v1alpha1.Bundle, error) {
 	return cached.Get(ctx, h.GetCache(), client.ObjectKey{Namespace: h.Namespace, Name: name}, &v1alpha1.Bundle{})
 }
@@ -85,7 +85,7 @@ func (h *Hub) WorkloadNamespace(bundle string) string {
 	return ""
 }
 
-// explainUnauthorized adds what to do about a hub that turns the agent away.
+// explainUnauthorized adds advice to the error for a rejected token.
 func explainUnauthorized(name string, err error) error {
 	if apierrors.IsUnauthorized(err) {
 		return fmt.Errorf("the hub refuses the agent's token, which has expired or was revoked: run kubectl flotilla join %s again, or apply a new invite: %w", name, err)

@@ -12,8 +12,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 )
 
-// awaitIdentity returns once the hub has pinned this spoke's identity, and drops the connection should
-// it ever pin another. Until then the spoke takes no order.
+// awaitIdentity returns once the RemoteCluster's clusterID is this spoke's ID. Until then the spoke
+// accepts no Bundle. If the clusterID changes later, the connection ends.
 func (h *Hub) awaitIdentity(ctx context.Context) error {
 	changed, err := h.Cache.Changes(ctx, &v1alpha1.RemoteCluster{})
 	if err != nil {
@@ -45,9 +45,9 @@ func (h *Hub) awaitIdentity(ctx context.Context) error {
 	}
 }
 
-// claimName asks for the name. The hub pins the first to ask, and shows that it refuses any other.
+// claimName claims the RemoteCluster. The hub pins the first cluster that claims it, and reports any other as rejected.
 func (h *Hub) claimName(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
-	// Two refused clusters mustn't overwrite each other for ever.
+	// Two rejected clusters mustn't overwrite each other's claim for ever.
 	if claimant := rc.Status.ClaimedBy; claimant == h.Spoke.ID || claimant != "" && claimant != rc.Spec.ClusterID {
 		return nil
 	}

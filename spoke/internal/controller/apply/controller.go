@@ -1,5 +1,7 @@
-// Package apply makes a spoke's objects what its AppliedBundles order, and keeps them so. It needs
-// no hub.
+// Package apply makes a spoke's objects match its AppliedBundles, and repairs drift. It works without the hub.
+//
+// A pass (pass.go) either converges (converge.go) or removes (remove.go). The steps that differ
+// between rendered kinds and ManifestWorkloads are behind the store interface.
 package apply
 
 import (
@@ -67,7 +69,7 @@ func (r *clusterReconciler) bundlesAwaitingPod(ctx context.Context, pod client.O
 	return bundles
 }
 
-// onlyStatusChanged skips a Deployment's progress, which is most of its events.
+// onlyStatusChanged is true for a Deployment's progress updates, which are most of its events.
 func onlyStatusChanged(before, after client.Object) bool {
 	_, isDeployment := after.(*appsv1.Deployment)
 	return isDeployment && overQuota(before) == overQuota(after) && inspect.SameSpec(before, after)

@@ -61,7 +61,8 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	return awaitsPods || updating, err
 }
 
-// writeFailed returns the error, to be retried with a back-off, unless it is one that only a grant mends.
+// writeFailed returns the error, so that the write is retried with a backoff. A missing
+// right becomes a Problem instead, because only a grant can fix it.
 func (p *pass) writeFailed(o *object, err error) error {
 	if problems.LacksRight(err) {
 		p.failObject(o, err)

@@ -50,13 +50,13 @@ func TestARepairStreakBacksOffAndEnds(t *testing.T) {
 		c.record("spec.replicas", now)
 	}
 	if most := backoffThreshold + 70; c.count > most {
-		t.Errorf("%d repairs in an hour's fight, want at most %d", c.count, most)
+		t.Errorf("%d repairs in an hour of contention, want at most %d", c.count, most)
 	}
 
 	now = now.Add(streakTimeout)
 	c.record("spec.replicas", now)
 	if field, _ := c.contested(now); field != "" || c.backoff(now) != 0 {
-		t.Errorf("a slip after a calm is taken for a fight: %+v", c)
+		t.Errorf("one repair after a quiet period counts as contested: %+v", c)
 	}
 }
 
@@ -97,17 +97,17 @@ func TestOnlyPodsOfATemplateThatNeverWorksAreStuck(t *testing.T) {
 		pods []corev1.Pod
 		want string
 	}{
-		"ordered: a bad first install": {[]corev1.Pod{pod("n-0", "v2", "False")}, "n-0"},
-		"ordered: a bad update":        {[]corev1.Pod{pod("n-0", "v3", "True"), pod("n-1", "v3", "True"), pod("n-2", "v2", "False")}, "n-2"},
-		"ordered: after one deletion":  {[]corev1.Pod{pod("n-1", "v2", "False"), pod("n-2", "v2", "False")}, ""},
-		"ordered: a blip":              {[]corev1.Pod{pod("n-0", "v1", "False"), pod("n-1", "v1", "True")}, ""},
-		"beside a template that works": {[]corev1.Pod{pod("n-0", "v2", "False"), pod("n-1", "v1", "True"), pod("n-2", "v1", "False")}, "n-0"},
-		"one at a time":                {[]corev1.Pod{pod("n-9", "v2", "False"), pod("n-10", "v2", "False"), pod("n-11", "v3", "True")}, "n-10"},
-		"a blip during a bad rollout":  {[]corev1.Pod{pod("n-0", "v1", "False"), pod("n-1", "v1", "False"), pod("n-2", "v3", "False")}, ""},
-		"a replacement is yet to come": {[]corev1.Pod{pod("n-0", "v2", "False"), pod("n-1", "v2", "False")}, ""},
+		"OrderedReady: a bad first install":    {[]corev1.Pod{pod("n-0", "v2", "False")}, "n-0"},
+		"OrderedReady: a bad update":           {[]corev1.Pod{pod("n-0", "v3", "True"), pod("n-1", "v3", "True"), pod("n-2", "v2", "False")}, "n-2"},
+		"OrderedReady: after one deletion":     {[]corev1.Pod{pod("n-1", "v2", "False"), pod("n-2", "v2", "False")}, ""},
+		"OrderedReady: briefly unready":        {[]corev1.Pod{pod("n-0", "v1", "False"), pod("n-1", "v1", "True")}, ""},
+		"beside a template that works":         {[]corev1.Pod{pod("n-0", "v2", "False"), pod("n-1", "v1", "True"), pod("n-2", "v1", "False")}, "n-0"},
+		"one at a time":                        {[]corev1.Pod{pod("n-9", "v2", "False"), pod("n-10", "v2", "False"), pod("n-11", "v3", "True")}, "n-10"},
+		"briefly unready during a bad rollout": {[]corev1.Pod{pod("n-0", "v1", "False"), pod("n-1", "v1", "False"), pod("n-2", "v3", "False")}, ""},
+		"a replacement is yet to come":         {[]corev1.Pod{pod("n-0", "v2", "False"), pod("n-1", "v2", "False")}, ""},
 	} {
 		var got string
-		u := statefulSetUpdate{set: set, replicas: 3, current: "v3", templateOf: inspect.TemplateHash, orderedReady: strings.HasPrefix(name, "ordered")}
+		u := statefulSetUpdate{set: set, replicas: 3, current: "v3", templateOf: inspect.TemplateHash, orderedReady: strings.HasPrefix(name, "OrderedReady")}
 		if pod := u.stuckPod(c.pods); pod != nil {
 			got = pod.Name
 		}

@@ -19,11 +19,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// hashAnnotation identifies what was last applied to an object, bar its share.
+// hashAnnotation identifies what was last applied to an object, except its share.
 const hashAnnotation = "flotilla.dev/applied-hash"
 
-// desiredObjects decodes the order's objects, in the order to apply them. It is incomplete while a Secret
-// hasn't arrived.
+// desiredObjects returns the Bundle's objects and Secrets, in the sequence in which to apply
+// them. complete is false while a Secret hasn't arrived from the hub.
 func (p *pass) desiredObjects(ctx context.Context) (objects []*object, complete bool, err error) {
 	var copies []corev1.Secret
 	if len(p.bundle.Spec.Secrets) > 0 {
@@ -57,14 +57,14 @@ func (p *pass) desiredObjects(ctx context.Context) (objects []*object, complete 
 	return objects, true, nil
 }
 
-// decode reads the order's objects, and gives the share to the one that it names.
+// decode decodes the spec's objects, and sets the scale target's replicas to the share.
 func (p *pass) decode() ([]*object, error) {
 	target := protocol.ScaleTarget(&p.bundle.Spec.Rendered)
 	var objects []*object
 	for _, raw := range p.bundle.Spec.Objects {
 		want := &unstructured.Unstructured{}
 		if err := want.UnmarshalJSON(raw.Raw); err != nil {
-			return nil, fmt.Errorf("decoding an object of the order: %w", err)
+			return nil, fmt.Errorf("decoding an object of the Bundle: %w", err)
 		}
 		o := p.newObject(want, names.Hash(16, string(raw.Raw)))
 		if o.isScaleTarget = target != nil && *target == o.ObjectReference; o.isScaleTarget {
@@ -91,7 +91,7 @@ func (p *pass) secretObject(target v1alpha1.SecretTarget, source *corev1.Secret)
 	if err != nil {
 		return nil, err
 	}
-	// Whoever may read only metadata learns nothing from this hash.
+	// Hash the version and not the data, so that someone who may read only metadata learns nothing about the data.
 	parts := []string{string(source.UID), source.ResourceVersion}
 	if len(target.Labels) > 0 || target.Keep {
 		parts = append(parts, fmt.Sprint(target.Labels, target.Keep))
@@ -99,7 +99,7 @@ func (p *pass) secretObject(target v1alpha1.SecretTarget, source *corev1.Secret)
 	return p.newObject(&unstructured.Unstructured{Object: content}, names.Hash(16, parts...)), nil
 }
 
-// newObject marks an object as the Bundle's.
+// newObject adds the Bundle's label and the hash annotation to a desired object.
 func (p *pass) newObject(want *unstructured.Unstructured, hash string) *object {
 	want.SetLabels(mergeMaps(want.GetLabels(), map[string]string{v1alpha1.LabelBundle: p.bundle.Name}))
 	want.SetAnnotations(mergeMaps(want.GetAnnotations(), map[string]string{hashAnnotation: hash}))
@@ -113,8 +113,8 @@ func mergeMaps(base, more map[string]string) map[string]string {
 	return merged
 }
 
-// keepSelector fits the objects to an adopted Deployment or StatefulSet, whose selector can't be
-// changed. Its Services select by it too, so that they never lose the old pods.
+// keepSelector keeps the immutable selector of an adopted Deployment or StatefulSet. The
+// Services get that selector too, so that they never lose the old pods.
 func keepSelector(objects []*object) {
 	for _, target := range objects {
 		live := inspect.Selector(target.live)

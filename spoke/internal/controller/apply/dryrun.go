@@ -20,8 +20,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 
-// dryRun tries every change without making it. It returns the objects that must be written before
-// the spoke can judge some of the others.
+// dryRun dry-runs every change. It returns the objects that must be written
+// before the API server can validate some of the others.
 func (s *manifestStore) dryRun(ctx context.Context, objects []*object) (first []*object) {
 	for _, o := range objects {
 		state := s.state.object(o)
@@ -47,7 +47,7 @@ func (s *manifestStore) dryRun(ctx context.Context, objects []*object) (first []
 			o.err = err
 			s.waitFor(crd.String())
 		case s.ownWebhookFailed(ctx, err):
-			// The other changes may be what mends that webhook.
+			// The other changes may be what fixes the webhook.
 			o.postponed = true
 			s.addProblem(v1alpha1.ProblemApplyFailed, describeError(o, err).Error())
 			s.requeueAfter(reportDelay)
@@ -60,7 +60,7 @@ func (s *manifestStore) dryRun(ctx context.Context, objects []*object) (first []
 		}
 	}
 	if anyFailed(objects) {
-		// By the time that is mended, the spoke may judge the others differently.
+		// Dry-run everything again next time. By the time the failure is fixed, the results may differ.
 		for _, o := range objects {
 			s.state.object(o).dryRunPassed = ""
 		}
@@ -83,7 +83,7 @@ func (s *manifestStore) ownWebhookFailed(ctx context.Context, err error) bool {
 	})
 }
 
-// specChanged reports whether a new order, and not drift, calls for writing o.
+// specChanged reports whether o must be written because of a new spec, and not because of drift.
 func (p *pass) specChanged(o *object) bool {
 	if o.cleanedUp || o.terminating() {
 		return false
@@ -106,10 +106,10 @@ func (p *pass) attemptKey(o *object) string {
 
 var errImmutable = errors.New("it can't be changed in place")
 
-// immutableFieldError are the API server's for a field that can't be updated. They differ by kind.
+// immutableFieldError matches the API server's errors for a field that can't be updated. The wording differs by kind.
 var immutableFieldError = regexp.MustCompile(`immutable|may not change|cannot change|may not be changed|updates to .* are forbidden|can not be less than`)
 
-// dryRunObject dry-runs one object, and marks it if it has to be replaced and may be.
+// dryRunObject dry-runs one object. It sets o.replace if the change needs a new object and that is allowed.
 func (p *pass) dryRunObject(ctx context.Context, o *object) error {
 	if o.replace {
 		return p.dryRunCreate(ctx, o)
@@ -118,13 +118,13 @@ func (p *pass) dryRunObject(ctx context.Context, o *object) error {
 	if !apierrors.IsInvalid(err) || o.live == nil {
 		return err
 	}
-	// A grant by name allows no plain create. The refusal of the update then has to do.
+	// A grant by resourceNames doesn't allow a create. In that case, go by the update's error.
 	createErr := p.dryRunCreate(ctx, o)
 	switch {
 	case createErr != nil && !problems.LacksRight(createErr):
 		return createErr
 	case !immutableFieldError.MatchString(err.Error()) && createErr == nil && (o.adopt || staleStrategy(o, err) != nil):
-		// It only clashes with fields that the write removes first.
+		// The object clashes only with fields that the real write removes first.
 		return nil
 	case !immutableFieldError.MatchString(err.Error()):
 		return err
@@ -157,7 +157,7 @@ func immutableMessage(o *object, err error) string {
 	return fmt.Sprintf("%s can't take the change to %s in place. %s", o, text.Line(strings.Join(slices.Compact(fields), ", "), 120), advice)
 }
 
-// prerequisites returns the Bundle's objects for lack of which the dry run of o may have failed.
+// prerequisites returns the Bundle's objects whose absence may have caused err, the error of o's dry run.
 func prerequisites(o *object, objects []*object, err error) []*object {
 	if problems.LacksRight(err) {
 		return nil
@@ -170,7 +170,7 @@ func prerequisites(o *object, objects []*object, err error) []*object {
 		case role:
 			return !apierrors.IsNotFound(err)
 		default:
-			// Admission names the account or class that a pod lacks.
+			// An admission error names the ServiceAccount or class that a pod lacks.
 			return other.live != nil || other.stage() >= o.stage() || !apierrors.IsForbidden(err) ||
 				!strings.Contains(strings.ToLower(err.Error()), strings.ToLower(other.Kind)) || !strings.Contains(err.Error(), other.Name)
 		}

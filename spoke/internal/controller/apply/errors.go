@@ -13,7 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 
-// failObject notes why an object can't be read or written, as the problem that names the cause.
+// failObject records why an object can't be read or written, as a wait or as a Problem.
 func (p *pass) failObject(o *object, err error) {
 	o.err, p.result.Done = err, false
 	switch {

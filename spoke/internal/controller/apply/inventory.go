@@ -9,8 +9,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
-// inventoryRecord is a ManifestWorkload's inventory. It is read from the AppliedBundle once, since the cache
-// of that may lag behind the agent's own writes.
+// inventoryRecord is a ManifestWorkload's inventory. It is read from the AppliedBundle only once,
+// because the cached AppliedBundle may lag behind the agent's own writes.
 type inventoryRecord struct {
 	inventory []v1alpha1.InventoryEntry
 	// saved is the status of the AppliedBundle whose UID is savedIn.
@@ -20,7 +20,7 @@ type inventoryRecord struct {
 	rebuilt bool
 }
 
-// load keeps what it knows if someone has deleted the AppliedBundle, and it was made again.
+// load reads the inventory. If the AppliedBundle was deleted and created again, the entries already in memory are kept.
 func (r *inventoryRecord) load(applied *v1alpha1.AppliedBundle) {
 	if r.savedIn == applied.UID {
 		return

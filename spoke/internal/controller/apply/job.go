@@ -8,7 +8,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// planJob decides whether a Job is created, replaced or left alone. It runs once for each content.
+// planJob decides whether a Job is created, replaced or left alone. A Job runs once for each version of its manifest.
 func (s *manifestStore) planJob(o *object) {
 	entry := s.state.entry(o.ObjectReference)
 	if entry == nil || o.adopt {
@@ -24,8 +24,8 @@ func (s *manifestStore) planJob(o *object) {
 	}
 }
 
-// afterDeletion returns the record of a Job that is gone, or nil if it is to run again. last is its
-// last version, if the agent saw it go. If not, its result stays unknown, and it isn't run twice.
+// afterDeletion returns the record of a deleted Job, or nil if the Job must run again. last is the Job's last version,
+// or nil if the agent didn't see the deletion. In that case the result stays unknown, and the Job doesn't run twice.
 func afterDeletion(run v1alpha1.JobRun, last *unstructured.Unstructured) *v1alpha1.JobRun {
 	if run.Finished || last == nil || last.GetAnnotations()[hashAnnotation] != run.Hash {
 		return &run
@@ -41,7 +41,7 @@ func runOf(job *unstructured.Unstructured, hash string) v1alpha1.JobRun {
 	return v1alpha1.JobRun{Hash: hash, Finished: finished, Failure: text.Line(failure, v1alpha1.MaxMessageLength/2)}
 }
 
-// recordJobRun records how far an applied Job has come, and returns why it isn't healthy, should it be gone.
+// recordJobRun records an applied Job's progress in the inventory. It returns the failure to report if the Job is gone.
 func (s *manifestStore) recordJobRun(o *object) (failure string) {
 	entry := s.state.record(o)
 	if job, ok := o.live.(*unstructured.Unstructured); ok {

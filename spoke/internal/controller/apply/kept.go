@@ -17,8 +17,8 @@ import (
 // maxKept bounds the inventory's entries for objects that are kept. The oldest are forgotten.
 const maxKept = 128
 
-// excludeKept lists in the outcome the objects that are never deleted, and returns the others.
-// A divided object stays among those until its share is 0 and its pods are gone.
+// excludeKept lists in the outcome the stale objects that are never deleted, and returns the others. A kept
+// scale target is returned too, until it has no replicas and its pods are gone.
 func (p *pass) excludeKept(stale []*object) []*object {
 	var kept []*object
 	stale = slices.DeleteFunc(stale, func(o *object) bool {
@@ -39,7 +39,7 @@ func (p *pass) excludeKept(stale []*object) []*object {
 	return stale
 }
 
-// scaleToZero takes its share from a divided object that must not be deleted.
+// scaleToZero scales down a scale target that must not be deleted.
 func (p *pass) scaleToZero(ctx context.Context, o *object) error {
 	if replicas, _ := inspect.Replicas(o.live); replicas == 0 {
 		return nil
@@ -50,8 +50,8 @@ func (p *pass) scaleToZero(ctx context.Context, o *object) error {
 	return p.store.writer().Patch(ctx, target, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`)))
 }
 
-// templateClaims finds the claims that a removed ManifestWorkload's StatefulSets have left. It only
-// informs, so it returns none if the applier may not look.
+// templateClaims finds the claims that a removed ManifestWorkload's StatefulSets have left behind. The
+// result is only informational, so it is empty if the applier may not list claims.
 func (s *manifestStore) templateClaims(ctx context.Context) []v1alpha1.ObjectReference {
 	objects, _ := s.decode()
 	var patterns []*regexp.Regexp
@@ -75,7 +75,7 @@ func (s *manifestStore) templateClaims(ctx context.Context) []v1alpha1.ObjectRef
 	all, _ := cache.List(ctx, s.reader(), kind, client.InNamespace(s.namespace()))
 	var left []v1alpha1.ObjectReference
 	for _, live := range all {
-		// One that has an owner goes with it.
+		// A claim that has an owner is garbage-collected.
 		if len(live.GetOwnerReferences()) == 0 && slices.ContainsFunc(patterns, func(r *regexp.Regexp) bool { return r.MatchString(live.GetName()) }) {
 			claim.Name = live.GetName()
 			left = append(left, claim.ObjectReference)

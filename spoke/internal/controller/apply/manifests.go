@@ -20,7 +20,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 
-// bind reports whether the applier is the admin of the namespace, by Applier.Bind or Applier.Rebind.
+// bind calls Applier.Bind or Applier.Rebind, and reports whether the applier is the admin of the namespace.
 func (s *manifestStore) bind(ctx context.Context, bind func(context.Context, client.Client, types.UID) (bool, error)) (bool, error) {
 	if s.ns == nil {
 		// Only cluster-scoped objects can be left.
@@ -39,7 +39,7 @@ func (s *manifestStore) bind(ctx context.Context, bind func(context.Context, cli
 	return bound, err
 }
 
-// prepare does what a ManifestWorkload needs before its objects are read, and reports whether to go on.
+// prepare checks Pod Security, stops the watches that are no longer needed, and binds the applier.
 func (s *manifestStore) prepare(ctx context.Context, objects []*object) (bool, error) {
 	s.desired = objects
 	if i := slices.IndexFunc(objects, couldMakeUnseenPods); i >= 0 && !s.bundle.Spec.Privileged && !enforcesBaseline(s.ns.Labels) {
@@ -72,7 +72,7 @@ func (s *manifestStore) preflight(ctx context.Context, objects []*object) ([]*ob
 		return nil, nil
 	}
 	for _, o := range objects {
-		// Whatever else fails, these exist.
+		// Record the objects that already exist, even if the dry run fails.
 		if o.live != nil && owns(s.bundle.Name, o.live) {
 			s.state.record(o)
 		}
@@ -86,7 +86,7 @@ func (s *manifestStore) preflight(ctx context.Context, objects []*object) ([]*ob
 	if anyFailed(objects) {
 		return nil, s.repairUnchanged(ctx, objects)
 	}
-	// What a quota may yet refuse goes first in each stage, before any object that exists has changed.
+	// In each stage, create before updating. If a quota rejects a new object, the existing objects are then still unchanged.
 	objects = slices.Clone(objects)
 	slices.SortStableFunc(objects, func(a, b *object) int {
 		if a.stage() != b.stage() || (a.live == nil) == (b.live == nil) {
@@ -107,7 +107,7 @@ func (s *manifestStore) preflight(ctx context.Context, objects []*object) ([]*ob
 	return objects, s.saveStatus(ctx, "")
 }
 
-// repairUnchanged goes on repairing and scaling the objects that a refused order doesn't change.
+// repairUnchanged keeps repairing and scaling the objects that a rejected spec doesn't change.
 func (s *manifestStore) repairUnchanged(ctx context.Context, objects []*object) error {
 	for _, o := range objects {
 		if o.err != nil || o.adopt || o.cleanedUp || o.kind.Empty() || s.waitingFor != "" {
@@ -119,7 +119,7 @@ func (s *manifestStore) repairUnchanged(ctx context.Context, objects []*object) 
 			}
 		}
 	}
-	// Its pods may lack the rest of the order, so they don't count as updated.
+	// The rest of the spec isn't applied, so the scale target's pods don't count as updated.
 	s.result.ScaleTarget = outcome.ScaleTarget{}
 	return nil
 }

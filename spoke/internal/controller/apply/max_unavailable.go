@@ -13,11 +13,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// smallShare is the largest at which a Deployment's default of 25% unavailable rounds to none.
+// smallShare is the largest share at which a Deployment's default maxUnavailable of 25% rounds down to 0.
 const smallShare = 3
 
-// allowOneUnavailable lets a small Deployment stop one old pod first, for as long as its new one finds no room.
-// On a full cluster, no update could otherwise ever finish.
+// allowOneUnavailable lets a small Deployment stop one old pod first, for as long as there is no
+// capacity for a new pod. Otherwise no update could finish on a full cluster.
 func allowOneUnavailable(objects []*object, pods []corev1.Pod, spec *v1alpha1.BundleSpec) {
 	unschedulable := slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
 		return inspect.TemplateHash(&pod) == spec.Observe.TemplateHash && lacksCapacity(&pod)
@@ -33,7 +33,7 @@ func allowOneUnavailable(objects []*object, pods []corev1.Pod, spec *v1alpha1.Bu
 	}
 }
 
-// lacksCapacity is false for a pod that no node suits, which stopping another wouldn't help.
+// lacksCapacity is false for a pod that no node matches, because stopping another pod wouldn't help.
 func lacksCapacity(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Reason == corev1.PodReasonUnschedulable &&

@@ -15,7 +15,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// ensureNamespace reports whether the order may use its namespace, and creates one that is missing.
+// ensureNamespace reports whether the Bundle may use its namespace, and creates the namespace if it is missing.
 func (p *pass) ensureNamespace(ctx context.Context) (bool, error) {
 	deny := func(message string) (bool, error) {
 		p.result.NamespaceDenied = true
@@ -30,7 +30,7 @@ func (p *pass) ensureNamespace(ctx context.Context) (bool, error) {
 	observes := p.bundle.Spec.Observe.Only
 	if apierrors.IsNotFound(err) {
 		if observes {
-			// Should it appear, it isn't open until this check has passed.
+			// If the namespace appears later, it must not be observed until this check has passed.
 			p.result.Done, p.result.NamespaceDenied = true, true
 			return false, nil
 		}
@@ -63,8 +63,8 @@ func (p *pass) createNamespace(ctx context.Context) (*corev1.Namespace, error) {
 	return ns, err
 }
 
-// namespaceAllowed reports whether the spoke's owner lets workloads use a namespace. Without that check, a
-// tenant of the hub could borrow the service accounts of any.
+// namespaceAllowed reports whether the spoke's owner lets workloads use a namespace. Without this
+// check, a tenant of the hub could use the service accounts of any namespace.
 func namespaceAllowed(ns *corev1.Namespace, allowed []string) bool {
 	if label, ok := ns.Labels[v1alpha1.LabelAllow]; ok {
 		return label == "true"

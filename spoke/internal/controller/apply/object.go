@@ -20,24 +20,24 @@ type object struct {
 	v1alpha1.ObjectReference
 	// kind is zero until the spoke is known to serve it.
 	kind cache.Kind
-	// want is nil for an object that is no longer ordered.
+	// want is the desired object. It is nil for a stale object: one that the spec no longer has.
 	want *unstructured.Unstructured
 	hash string
-	// isScaleTarget is true if its spec.replicas is the share.
+	// isScaleTarget is true if the object's spec.replicas is the share.
 	isScaleTarget bool
 	// live is nil if there is no such object.
 	live client.Object
-	// pods are those that a deleted object has left.
+	// pods are the pods that still run for a stale object.
 	pods []corev1.Pod
 	// adopt is true if live is to be adopted, and replace if it must be deleted and created again.
 	adopt, replace bool
 	// cleanedUp is true for a Job that has run and is gone.
 	cleanedUp bool
-	// unreadable is true for an object that is no longer ordered, and that the applier may no longer read.
+	// unreadable is true for a stale object that the applier may no longer read.
 	unreadable bool
-	// postponed is true while a webhook that the Bundle itself has keeps it from being written.
+	// postponed is true while one of the Bundle's own webhooks blocks the write.
 	postponed bool
-	// err is why this pass can't read or write it.
+	// err is why this pass can't read or write the object.
 	err error
 }
 
@@ -69,7 +69,7 @@ func (o *object) key(namespace string) client.ObjectKey {
 	return client.ObjectKey{Namespace: namespace, Name: o.Name}
 }
 
-// stage orders objects so that each finds what it needs.
+// stage sorts objects, so that each is applied after its dependencies.
 type stage int
 
 const (
@@ -110,7 +110,7 @@ func (o *object) configuresAdmission() bool { return o.gvk().Group == admissionv
 
 func (o *object) terminating() bool { return o.live != nil && o.live.GetDeletionTimestamp() != nil }
 
-// field reads a string of the ordered object.
+// field reads a string field of the desired object.
 func (o *object) field(path ...string) string {
 	value, _, _ := unstructured.NestedString(o.want.Object, path...)
 	return value

@@ -16,10 +16,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// deletionReportDelay is how long the garbage collector, or a finalizer, may take before that is a problem.
+// deletionReportDelay is how long the garbage collector or a finalizer may take before that is reported as a Problem.
 const deletionReportDelay = 30 * time.Second
 
-// deleteOrphanedPods counts the pods that are left, and deletes those that no controller will.
+// deleteOrphanedPods deletes the workload's pods that have no controller. It returns how many pods remain.
 func (s *renderedStore) deleteOrphanedPods(ctx context.Context) (int, error) {
 	pods, err := s.spoke.Pods(ctx, s.bundle)
 	if err != nil || len(pods) == 0 {
@@ -35,13 +35,13 @@ func (s *renderedStore) deleteOrphanedPods(ctx context.Context) (int, error) {
 			}
 		}
 	}
-	// One that only borrows the labels isn't the workload's.
+	// A pod that has the labels but no template hash isn't the workload's.
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return inspect.TemplateHash(&pod) == "" })
 	s.reportRemainingPods(pods)
 	return len(pods), nil
 }
 
-// reportRemainingPods names what keeps a pod running long after the garbage collector should have taken it.
+// reportRemainingPods names the controller of a pod that still runs long after the garbage collector should have deleted it.
 func (p *pass) reportRemainingPods(pods []corev1.Pod) {
 	var owners []string
 	for i := range pods {
@@ -59,7 +59,7 @@ func (p *pass) reportRemainingPods(pods []corev1.Pod) {
 	}
 }
 
-// countNativePoolPods counts a native WorkerPool's pods, unless they belong to a namesake that was never ours.
+// countNativePoolPods counts a native WorkerPool's pods, unless they belong to someone else's pool of the same name.
 func (s *renderedStore) countNativePoolPods(ctx context.Context, pods []corev1.Pod) (int, error) {
 	i := slices.IndexFunc(s.kinds, func(k cache.Kind) bool { return k.GroupKind() == substrate.WorkerPool })
 	if i < 0 {

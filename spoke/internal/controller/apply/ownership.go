@@ -16,8 +16,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// checkOwnership finds each object's namesake on the spoke, and notes what is in the way. One conflict holds
-// back the whole order, so that no Service is left pointing at nothing.
+// checkOwnership reads the live version of each object, and fails the objects that belong to someone else.
+// One conflict blocks the whole Bundle, so that no Service is left without pods.
 func (p *pass) checkOwnership(ctx context.Context, objects []*object) error {
 	for _, o := range objects {
 		var err error
@@ -25,7 +25,7 @@ func (p *pass) checkOwnership(ctx context.Context, objects []*object) error {
 			o.want.SetNamespace(o.key(p.namespace()).Namespace)
 			o.live, err = p.store.cached(ctx, o)
 		}
-		// A kind that the Bundle itself defines is judged in the dry run.
+		// If the Bundle has the kind's CRD, the dry run checks the kind.
 		if err != nil && (!errors.Is(err, discovery.ErrNotServed) || crdFor(o, objects) == nil) {
 			p.failObject(o, err)
 		}
@@ -76,7 +76,7 @@ func owns(bundle string, live client.Object) bool {
 	return label == bundle || label == "" && inspect.AppliedFields(live) != ""
 }
 
-// adoptionConflict says why another's object can't be adopted, or "" if it can.
+// adoptionConflict says why someone else's object can't be adopted, or returns "" if it can.
 func (p *pass) adoptionConflict(ctx context.Context, o *object) (string, error) {
 	if bundle := inspect.BundleOf(o.live); bundle != "" {
 		other, err := p.spoke.GetAppliedBundle(ctx, bundle)
@@ -98,7 +98,7 @@ func (p *pass) adoptionConflict(ctx context.Context, o *object) (string, error) 
 		return fmt.Sprintf("%s exists on the spoke and Flotilla didn't create it. "+
 			"Delete it there, or take it over by annotating the workload with %s=true.", o, v1alpha1.AnnotationAdopt), nil
 	}
-	// Only a Service that Flotilla renders is read typed. A user who wrote one means what it says.
+	// Only a Service that Flotilla renders has a Go type here. A user's own manifest is applied as written.
 	live, rendered := o.live.(*corev1.Service)
 	if !rendered {
 		return "", nil
@@ -113,7 +113,7 @@ func (p *pass) adoptionConflict(ctx context.Context, o *object) (string, error) 
 	return "", nil
 }
 
-// keptBy reports whether another Bundle no longer orders an object, and has only kept it.
+// keptBy reports whether another Bundle no longer desires an object, and has only left it in place.
 func (p *pass) keptBy(other *v1alpha1.AppliedBundle, o *object) bool {
 	result, known := p.spoke.Outcomes.Get(other.Name, protocol.VersionOf(other))
 	return known && slices.ContainsFunc(result.Kept, func(ref v1alpha1.ObjectReference) bool { return protocol.SameObject(ref, o.ObjectReference) })

@@ -18,13 +18,13 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
-// pollInterval is how often the agent checks on what it can't watch, such as another's object in its way.
+// pollInterval is how often the agent checks on something that it can't watch, such as a conflicting object.
 const pollInterval = 10 * time.Second
 
 const (
-	// shortPollInterval is how often it checks on what takes a moment.
+	// shortPollInterval is how often the agent checks on something that normally takes only a moment.
 	shortPollInterval = 200 * time.Millisecond
-	// maxUnreportedWait is how long passes may end in such a wait before that is reported.
+	// maxUnreportedWait is how long passes may keep ending in such a short wait before that is reported as a Problem.
 	maxUnreportedWait = 12 * time.Second
 )
 
@@ -36,7 +36,7 @@ type clusterReconciler struct {
 	states bundleStates
 }
 
-// pass is one reconcile of one order.
+// pass is one reconcile of one AppliedBundle.
 type pass struct {
 	*clusterReconciler
 	bundle *v1alpha1.AppliedBundle
@@ -44,10 +44,10 @@ type pass struct {
 	store  store
 	// ns is the workload's namespace, once it is known to exist.
 	ns *corev1.Namespace
-	// waitingFor, if set, names something that takes a moment. The pass then has no outcome yet.
+	// waitingFor, if set, names something that the pass must wait a moment for. The pass then has no outcome yet.
 	waitingFor string
 	result     outcome.Outcome
-	// requeueDelay is when to come back if no event does. Zero is never.
+	// requeueDelay is when to reconcile again if no event comes. Zero means never.
 	requeueDelay time.Duration
 }
 
@@ -72,7 +72,7 @@ func (p *pass) requeueAfter(after time.Duration) {
 func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
 	applied, err := r.spoke.GetAppliedBundle(ctx, name)
 	if applied == nil {
-		// Its objects stay: only an order removes them.
+		// The objects stay. Only a spec with remove set deletes them.
 		r.spoke.Outcomes.Forget(name)
 		r.states.forget(name)
 		r.spoke.Appliers.Release(name)
@@ -80,14 +80,14 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconci
 	}
 	p := &pass{clusterReconciler: r, bundle: applied, state: r.states.of(name), result: outcome.Outcome{Version: protocol.VersionOf(applied)}}
 	if protocol.TooNew(&applied.Spec.BundleSpec, r.spoke.Protocol) {
-		// A later agent accepted it. Repairing by a part of it could undo the rest.
+		// A newer agent accepted this spec. Repairing from the fields that this agent knows could undo the others.
 		r.spoke.Outcomes.Set(name, p.result)
 		return reconcile.Result{}, nil
 	}
 	if last, ok := r.spoke.Outcomes.Get(name, p.result.Version); ok && last.Done && applied.Spec.Remove {
 		return reconcile.Result{}, nil
 	}
-	// Set before any pod is read, so that no event can slip in between.
+	// Set this before reading any pod, so that no pod event is missed in between.
 	p.state.awaitsPods.Store(true)
 	awaitsPods, err := p.run(ctx)
 	p.state.awaitsPods.Store(awaitsPods)
@@ -112,7 +112,7 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconci
 	return reconcile.Result{RequeueAfter: p.requeueDelay}, nil
 }
 
-// stillWaiting reports whether the outcome can wait for what the pass waits for. Otherwise that becomes its problem.
+// stillWaiting reports whether to leave the outcome unpublished for now. A wait that lasts too long becomes a Problem.
 func (p *pass) stillWaiting() bool {
 	since := &p.state.waitingSince
 	if p.waitingFor == "" {

@@ -18,8 +18,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// preparePools refuses an ate.dev WorkerPool that substrate couldn't run, and notes on any other what
-// this edit removes. The spoke's API server alone would take a pool that makes an invalid Deployment.
+// preparePools fails each ate.dev WorkerPool that substrate couldn't run, because the API server accepts a pool that
+// makes an invalid Deployment. It annotates each valid pool with the fields that this edit removes.
 func (s *renderedStore) preparePools(ctx context.Context, objects []*object) {
 	for _, o := range objects {
 		if o.err != nil || o.gvk().GroupKind() != substrate.WorkerPool {
@@ -43,7 +43,7 @@ func (s *renderedStore) preparePool(ctx context.Context, o *object) (reason, why
 		return v1alpha1.ProblemApplyFailed, err.Error()
 	}
 	if live, ok := o.live.(*unstructured.Unstructured); ok {
-		// A pool that doesn't decode never reached a Deployment, so nothing of it can be left there.
+		// A pool that doesn't decode never reached a Deployment, so it has left no fields there.
 		before, _ := substrate.Read(live)
 		if removed := pool.Removed(before, live.GetAnnotations()[substrate.RemovedAnnotation]); removed != "" {
 			o.want.SetAnnotations(mergeMaps(o.want.GetAnnotations(), map[string]string{substrate.RemovedAnnotation: removed}))
@@ -67,13 +67,13 @@ func (s *renderedStore) rejectedAsImmutable(ctx context.Context, o *object) bool
 	return apierrors.IsInvalid(err) && immutableFieldError.MatchString(err.Error())
 }
 
-// poolFields turns paths in a Deployment into those in a pool.
+// poolFields turns field paths in a Deployment into the matching paths in a pool.
 var poolFields = strings.NewReplacer(
 	"spec.template.spec.containers[0].image", "the image", "spec.template.spec.containers[0]", "spec.template",
 	"spec.template.spec.affinity", "spec.template", "spec.template.spec", "spec.template", "spec.template.metadata", "spec.template")
 
-// validatePodTemplate has the spoke validate the part of the Deployment that substrate copies from the pool. Any other
-// refusal, such as a policy's, may not hold for the whole Deployment, and is left for substrate to meet.
+// validatePodTemplate dry-runs the part of the Deployment that substrate copies from the pool, and returns the
+// validation errors. It ignores other errors, such as a policy's, which may not apply to the complete Deployment.
 func (s *renderedStore) validatePodTemplate(ctx context.Context, name string, pool substrate.Pool) string {
 	selector, template := map[string]string{substrate.PoolLabel: name}, pool.PodTemplate()
 	template.Labels = mergeMaps(template.Labels, selector)
@@ -91,16 +91,16 @@ func (s *renderedStore) validatePodTemplate(ctx context.Context, name string, po
 			errs = append(errs, poolFields.Replace(cause.Field)+": "+cause.Message)
 		}
 	}
-	// An API server lists the faults of a map in any order, and a new order is no news.
+	// The API server lists a map's errors in random order. Sort them, so that the status doesn't change each time.
 	slices.Sort(errs)
 	return strings.Join(errs, "; ")
 }
 
-// awaitsNativePool reports whether an ate.dev WorkerPool has fewer ready workers than the share. A Deployment
-// that it replaces then stays.
+// awaitsNativePool reports whether an ate.dev WorkerPool has fewer ready workers than the
+// share. Until it has enough, the Deployment that it replaces stays.
 func (s *renderedStore) awaitsNativePool(objects []*object) bool {
 	i := slices.IndexFunc(objects, func(o *object) bool { return o.gvk().GroupKind() == substrate.WorkerPool })
-	// The substrate that has ateomImage gives its Deployment the name of ours, so the two can't overlap.
+	// Substrate releases with ateomImage give their Deployment the same name as Flotilla's, so the two can't run side by side.
 	if i < 0 || objects[i].field("spec", "ateomImage") != "" {
 		return false
 	}

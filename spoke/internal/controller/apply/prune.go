@@ -54,7 +54,7 @@ func (p *pass) deleteStaleExcept(ctx context.Context, stale []*object, needed fu
 	return deferred
 }
 
-// pruneWebhooks deletes the admission settings that are no longer ordered, since they may be what blocks the order.
+// pruneWebhooks deletes stale admission configuration, because it may be what blocks the new spec.
 func (p *pass) pruneWebhooks(ctx context.Context, desired []*object) error {
 	stale, err := p.store.stale(ctx, desired)
 	for _, o := range p.excludeKept(stale) {
@@ -65,7 +65,7 @@ func (p *pass) pruneWebhooks(ctx context.Context, desired []*object) error {
 	return err
 }
 
-// rollingOut reports whether pods of an earlier template may still run, and whether the divided object lacks ready pods.
+// rollingOut reports whether pods of an earlier template may still run, and whether the scale target has too few ready pods.
 func (s *manifestStore) rollingOut(ctx context.Context, desired []*object) (oldPods, tooFewReady bool, err error) {
 	for _, o := range desired {
 		pods, err := s.runningPods(ctx, o)
@@ -86,7 +86,7 @@ func (s *manifestStore) rollingOut(ctx context.Context, desired []*object) (oldP
 	return oldPods, tooFewReady, nil
 }
 
-// rolledOut reports whether a controller has seen its object's template, and counts no pod of another.
+// rolledOut reports whether a controller has observed its object's current template, and counts no pod of an earlier one.
 func rolledOut(o *unstructured.Unstructured) bool {
 	count := func(name string) int64 {
 		n, _, _ := unstructured.NestedInt64(o.Object, "status", name)
@@ -108,7 +108,7 @@ func (s *manifestStore) runningPods(ctx context.Context, o *object) ([]corev1.Po
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return inspect.PodEnded(&pod) }), err
 }
 
-// deleteStale deletes an object that is no longer ordered, unless it is on its way out.
+// deleteStale deletes a stale object, unless it is already terminating. A kept object is scaled to zero instead.
 func (p *pass) deleteStale(ctx context.Context, o *object) {
 	if o.err != nil || o.live == nil || o.terminating() {
 		return

@@ -20,7 +20,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 
-// remove deletes what the Bundle owns, and is done once that and its pods are gone.
+// remove deletes the Bundle's objects. It is done once they and their pods are gone.
 func (p *pass) remove(ctx context.Context) error {
 	if p.bundle.Spec.Observe.Only || names.Reserved(p.namespace()) {
 		p.result.Done, p.result.NamespaceDenied = true, true
@@ -72,7 +72,7 @@ func (s *manifestStore) removeObjects(ctx context.Context) (done bool, err error
 	return true, nil
 }
 
-// removalStep orders a removal. The object that scales goes first, and what pods use goes last.
+// removalStep gives an object's place in a removal. The scale target goes first, and the objects that pods use go last.
 func removalStep(o *object) int {
 	switch {
 	case o.isScaleTarget:
@@ -87,7 +87,7 @@ func removalStep(o *object) int {
 	}
 }
 
-// deleteNext deletes the objects of the first step that isn't over. A step is over once its pods are gone too.
+// deleteNext deletes the objects of the first unfinished step. A step is finished once its pods are gone too.
 func (p *pass) deleteNext(ctx context.Context, owned []*object) {
 	slices.SortStableFunc(owned, func(a, b *object) int { return cmp.Or(removalStep(a)-removalStep(b), int(b.stage()-a.stage())) })
 	step := slices.DeleteFunc(slices.Clone(owned), func(o *object) bool { return removalStep(o) != removalStep(owned[0]) })
@@ -110,7 +110,7 @@ func (s *manifestStore) prepareRemoval(ctx context.Context) (_ bool, err error) 
 		return false, err
 	}
 	if s.ns != nil && s.ns.DeletionTimestamp != nil {
-		// The applier's rights go with the namespace, and so do most of the objects.
+		// The namespace's deletion removes the applier's rights, and most of the objects.
 		s.result.Done = len(s.state.inventory) == 0
 		s.waitForNamespace()
 		return false, nil
@@ -133,7 +133,7 @@ func (s *manifestStore) waitForNamespace() {
 	s.requeueAfter(reportDelay)
 }
 
-// forgetNamespaced drops from the inventory what went with the namespace.
+// forgetNamespaced drops from the inventory the objects that were deleted with the namespace.
 func (s *manifestStore) forgetNamespaced(ctx context.Context) {
 	for _, ref := range s.state.references() {
 		if kind, err := s.spoke.Appliers.Kinds.FindAnyVersion(ctx, protocol.KindOf(ref)); err == nil && !kind.ClusterScoped {
@@ -142,8 +142,8 @@ func (s *manifestStore) forgetNamespaced(ctx context.Context) {
 	}
 }
 
-// rebuildInventory rebuilds an inventory that was lost with its AppliedBundle, from the objects that were last
-// ordered. An empty one more often means that nothing was ever applied, so a refusal is no obstacle.
+// rebuildInventory rebuilds, from the spec's objects, an inventory that was lost with its AppliedBundle. It ignores
+// missing rights, because an empty inventory more often means that nothing was ever applied.
 func (s *manifestStore) rebuildInventory(ctx context.Context) error {
 	if s.state.rebuilt || s.ns == nil || !namespaceAllowed(s.ns, s.spoke.AllowNamespaces) {
 		return nil

@@ -3,15 +3,15 @@ package apply
 import "time"
 
 const (
-	// A streak of repairs ends after this long without one.
+	// streakTimeout ends a streak once there has been no repair for that long.
 	streakTimeout = 2 * time.Minute
-	// From this many repairs in a streak the field is reported, and from backOffFrom they slow down.
+	// After contestedThreshold repairs in a streak the field is reported. After backoffThreshold, repairs slow down.
 	contestedThreshold = 5
 	backoffThreshold   = 25
 	maxBackoff         = time.Minute
 )
 
-// repairStreak counts the repairs of one object, to tell a slip from a controller that undoes each of them.
+// repairStreak counts the recent repairs of one object, to tell a one-off edit from a controller that undoes every repair.
 type repairStreak struct {
 	field string
 	count int

@@ -28,7 +28,7 @@ func (s *manifestStore) explainForbidden(ctx context.Context) (string, error) {
 	if len(s.forbidden) == 0 {
 		return "", nil
 	}
-	// Each look costs the spoke a few refused requests for each object.
+	// Each retry costs the spoke a few forbidden requests for each object.
 	s.requeueAfter(max(pollInterval, time.Duration(len(s.forbidden))*time.Second))
 	if bound, err := s.bind(ctx, s.applier.Rebind); !bound {
 		return "", err
@@ -60,7 +60,7 @@ func (s *manifestStore) explainForbidden(ctx context.Context) (string, error) {
 	return missing.Manifests(s.bundle.Spec.Workload)
 }
 
-// neededRights lists what the applier needs for the ordered objects, and to delete the forbidden ones that aren't ordered.
+// neededRights lists the rights that the applier needs to apply the desired objects, and to delete the forbidden stale ones.
 func neededRights(desired, forbidden []*object) applier.Rights {
 	var needed applier.Rights
 	for _, o := range slices.Concat(forbidden, desired) {
@@ -91,7 +91,7 @@ func addGranted(needed *applier.Rights, o *object, desired []*object) {
 	switch kind := o.groupKind(); kind {
 	case kindRole, kindClusterRole:
 		var role rbacv1.Role
-		// The dry run reports one that doesn't decode.
+		// The dry run reports a role that doesn't decode.
 		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(o.want.Object, &role)
 		needed.Add(kind == kindClusterRole, role.Rules...)
 	case kindRoleBinding, kindClusterRoleBinding:

@@ -12,16 +12,16 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// reportDelay is how long the agent waits for what normally takes a moment, before it calls that a problem.
+// reportDelay is how long the agent waits for something that normally takes a moment, before it reports a Problem.
 const reportDelay = 5 * time.Second
 
-// bundleStates holds what saves writes and paces repairs. Losing it changes no object.
+// bundleStates has the in-memory state that saves writes and paces repairs. Losing it changes no object.
 type bundleStates struct {
 	mu      sync.Mutex
 	bundles map[string]*bundleState
 }
 
-// bundleState is one Bundle's. Only its reconcile uses it, apart from awaitsPods.
+// bundleState is the state of one Bundle. Only that Bundle's reconcile uses it, except awaitsPods.
 type bundleState struct {
 	// awaitsPods is true while a change in the pods could leave something to do.
 	awaitsPods   atomic.Bool
@@ -33,7 +33,7 @@ type bundleState struct {
 	inventoryRecord
 }
 
-// objectState describes an object as it was when last found to be as ordered.
+// objectState describes an object as it was when it last matched the spec.
 type objectState struct {
 	version, hash, fields string
 	replicas              int32
@@ -95,7 +95,7 @@ func (s *objectState) recordApplied(obj client.Object, hash string, replicas int
 	s.version, s.hash, s.fields, s.replicas = obj.GetResourceVersion(), hash, inspect.AppliedFields(obj), replicas
 }
 
-// cacheIsBehind reports whether the cached version of o is older than the one remembered.
+// cacheIsBehind reports whether the cached version of o is older than the version that was last applied.
 func (s *bundleState) cacheIsBehind(o *object) bool {
 	state := s.objects[o.id()]
 	if state == nil {

@@ -45,8 +45,8 @@ func (s *manifestStore) cached(_ context.Context, o *object) (client.Object, err
 func (s *manifestStore) reader() client.Reader { return s.applier.Client }
 func (s *manifestStore) writer() client.Writer { return s.applier.Client }
 
-// stale goes by the inventory, and drops the entries of objects that are gone with all their pods.
-// It asks the API server about any that the cache lacks, so it is always fresh.
+// stale reads the inventory, and drops the entries of objects that are gone with all their pods. It asks the
+// API server about each object that the cache lacks, so it never misses a new object.
 func (s *manifestStore) stale(ctx context.Context, desired []*object) ([]*object, error) {
 	var stale []*object
 	for _, entry := range slices.Clone(s.state.inventory) {
@@ -60,10 +60,10 @@ func (s *manifestStore) stale(ctx context.Context, desired []*object) ([]*object
 		}
 		switch {
 		case o.holdsData() && problems.LacksRight(err):
-			// It is never deleted, so its grant may go.
+			// The object is never deleted, so the spoke's owner may revoke its grant.
 			o.unreadable, stale = true, append(stale, o)
 		case err != nil:
-			// It stays listed, so that no later stage of a removal starts.
+			// Keep the object in the list, so that no later step of a removal starts.
 			s.failObject(o, err)
 			stale = append(stale, o)
 		case o.live != nil && owns(s.bundle.Name, o.live) && inspect.AppliedFields(o.live) != "", len(o.pods) > 0:
@@ -75,11 +75,11 @@ func (s *manifestStore) stale(ctx context.Context, desired []*object) ([]*object
 	return stale, nil
 }
 
-// lookUp fills in the kind and the live version of an object that is no longer ordered.
+// lookUp fills in the kind and the live version of a stale object.
 func (s *manifestStore) lookUp(ctx context.Context, o *object) (err error) {
 	o.kind, err = s.spoke.Appliers.Kinds.FindAnyVersion(ctx, protocol.KindOf(o.ObjectReference))
 	if errors.Is(err, discovery.ErrNotServed) {
-		// Its objects went with the kind.
+		// The kind is gone, and so are its objects.
 		return nil
 	}
 	if err != nil {
@@ -91,7 +91,7 @@ func (s *manifestStore) lookUp(ctx context.Context, o *object) (err error) {
 	return s.readIfCacheStale(ctx, o)
 }
 
-// finish ends a pass over a ManifestWorkload.
+// finish explains any missing rights, and saves the inventory.
 func (s *manifestStore) finish(ctx context.Context) error {
 	grant := s.state.saved.SuggestedGrant
 	if s.waitingFor == "" {

@@ -61,7 +61,7 @@ func (s *renderedStore) listStale(ctx context.Context, desired []*object, uncach
 			apiVersion, _ := kind.ToAPIVersionAndKind()
 			o := &object{ObjectReference: v1alpha1.ObjectReference{APIVersion: apiVersion, Kind: kind.Kind, Name: live.GetName()}, kind: kind, live: live}
 			o.isScaleTarget = kind.Group != ""
-			// Someone's copy of an object carries the label too, and is left alone.
+			// Someone's copy of an object has the label too, but no fields that the agent applied. Leave it alone.
 			if inspect.AppliedFields(live) != "" && !containsObject(desired, o.ObjectReference) {
 				stale = append(stale, o)
 			}
@@ -70,7 +70,7 @@ func (s *renderedStore) listStale(ctx context.Context, desired []*object, uncach
 	return stale, nil
 }
 
-// mayHave reports whether a removal has to look at a kind that can't be watched. Pruning waits for the watch.
+// mayHave reports whether a removal must list a kind that can't be watched. Pruning waits for the watch instead.
 func (s *renderedStore) mayHave(kind cache.Kind) bool {
 	target := s.bundle.Spec.ScaleTarget
 	return s.bundle.Spec.Remove && (kind.Group == "" || target == nil || target.Kind == kind.Kind)

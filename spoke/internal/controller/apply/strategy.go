@@ -2,8 +2,8 @@ package apply
 
 import "strings"
 
-// staleStrategy returns the settings of a rolling update, if err refuses o for having them under another
-// strategy. The API server filled them in, so they have no owner, and an apply removes only fields that it owns.
+// staleStrategy returns the rollingUpdate fields, if err rejects o for having them under another strategy. The API
+// server defaulted them, so they have no owner, and an apply removes only fields that it owns.
 func staleStrategy(o *object, err error) fieldTree {
 	name := map[string]string{kindDeployment: "strategy", kindStatefulSet: "updateStrategy"}[o.groupKind()]
 	if kind := o.field("spec", name, "type"); kind != "Recreate" && kind != "OnDelete" || !strings.Contains(err.Error(), "spec."+name+".rollingUpdate") {

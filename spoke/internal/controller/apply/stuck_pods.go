@@ -20,14 +20,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// statefulSetUpdate is a StatefulSet on its way to one template.
+// statefulSetUpdate describes a StatefulSet's rolling update.
 type statefulSetUpdate struct {
 	set      *appsv1.StatefulSet
 	replicas int32
-	// current identifies that template, as templateOf does a pod's.
+	// current identifies the new template, and templateOf identifies a pod's template.
 	current    string
 	templateOf func(*corev1.Pod) string
-	// orderedReady is true if the set makes no pod while one of a lower ordinal isn't ready.
+	// orderedReady is true if the StatefulSet creates no pod while a pod of a lower ordinal isn't ready.
 	orderedReady bool
 }
 
@@ -104,8 +104,8 @@ func manifestUpdate(o *object) *statefulSetUpdate {
 	}
 }
 
-// stuckPod picks one pod at a time, and only while every pod of the present template is ready. That
-// template may be the bad one, and the earlier pods unready for only a moment.
+// stuckPod picks one pod at a time, and only while every pod of the current template is ready. Otherwise
+// the current template may be the bad one, and the old pods only briefly unready.
 func (u *statefulSetUpdate) stuckPod(pods []corev1.Pod) *corev1.Pod {
 	var own []*corev1.Pod
 	works := map[string]bool{u.current: true}
@@ -123,7 +123,8 @@ func (u *statefulSetUpdate) stuckPod(pods []corev1.Pod) *corev1.Pod {
 		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
 	if u.orderedReady {
-		// Only the first pod that isn't ready is in the set's way. Before a gap, a replacement is yet to come.
+		// Only the first unready pod blocks the StatefulSet. A gap in the ordinals
+		// means that a replacement is yet to be created.
 		for ordinal, pod := range own {
 			switch {
 			case pod.Name != u.set.Name+"-"+strconv.Itoa(ordinal), !inspect.PodReady(pod) && works[u.templateOf(pod)]:

@@ -11,9 +11,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// takeOver makes the agent the only manager of an object's spec and data, so that its next apply
-// also removes what others put there. An adopted object loses its former owner, whose deletion
-// would take it along. The agent also takes the fields in unowned.
+// takeOver makes the agent the only manager of an object's spec and data, so that its next apply also removes
+// other managers' fields. An adopted object loses its owner references, because deleting the former owner
+// would delete the object. The agent also takes the fields in unowned.
 func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error {
 	live := o.kind.New()
 	if err := p.store.reader().Get(ctx, client.ObjectKeyFromObject(o.want), live); err != nil {
@@ -45,9 +45,9 @@ func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error
 // restartedAtPath is the annotation of kubectl rollout restart. Removing it would restart the pods again.
 var restartedAtPath = []string{"f:spec", "f:template", "f:metadata", "f:annotations", "f:kubectl.kubernetes.io/restartedAt"}
 
-// foldManagers moves the fields of other managers to the agent. For an object that is applied as
-// written, it takes only those of the object's earlier authors. A controller that binds a volume, injects
-// a certificate or scales sets none of the ordered fields.
+// foldManagers moves the fields of other managers to the agent. With asWritten, for a user's own
+// manifest, it takes only the fields of managers that set a desired field. That leaves alone a
+// controller that binds a volume, injects a certificate or scales.
 func foldManagers(entries []metav1.ManagedFieldsEntry, o *object, asWritten bool, unowned fieldTree) ([]metav1.ManagedFieldsEntry, error) {
 	ours := fieldTree{}
 	ours.merge(unowned)

@@ -71,8 +71,7 @@ func (p *pass) applyObject(ctx context.Context, o *object) error {
 	return p.store.trackHealth(ctx, o)
 }
 
-// compare reports whether o needs writing. If the cause is another's change and not a new order,
-// drift names it.
+// compare reports whether o must be written. If the cause is someone else's change and not a new spec, drift names the field.
 func (p *pass) compare(o *object, state *objectState) (drift string, differs bool) {
 	sameSpec := state.hash == o.hash && (!o.isScaleTarget || state.replicas == p.bundle.Spec.Replicas)
 	if o.live == nil {
@@ -92,7 +91,7 @@ func (p *pass) compare(o *object, state *objectState) (drift string, differs boo
 	case sameSpec && state.fields == fields:
 		return "", false
 	default:
-		// Whoever changes or removes a field takes it out of those that the agent owns.
+		// When someone else changes or removes a field, the agent no longer owns it.
 		if drift = firstUnownedField(o.want.Object, fields); drift != "" {
 			return drift, true
 		}
@@ -109,7 +108,7 @@ func (p *pass) compare(o *object, state *objectState) (drift string, differs boo
 func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object, error) {
 	if o.replace {
 		log.FromContext(ctx).Info("Replacing", "object", o.String())
-		// Nothing tells of the end of an object that isn't the Bundle's yet.
+		// Poll, because no watch reports the deletion of an object that doesn't have the Bundle's label yet.
 		p.requeueAfter(shortPollInterval)
 		return nil, p.delete(ctx, o.live)
 	}
@@ -125,7 +124,7 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 	case o.kind.ReadByPods && strings.Contains(err.Error(), "field is immutable"):
 		return nil, p.recreate(ctx, o)
 	case repair || staleStrategy(o, err) != nil:
-		// Another's edit may exclude ours, as one kind of probe does another.
+		// Someone else's field may make the agent's invalid, as a second kind of probe does.
 		if err := p.dryRunCreate(ctx, o); err != nil {
 			return nil, err
 		}
@@ -138,7 +137,7 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 	}
 }
 
-// serverSideApply writes only to the very object that was surveyed, or only if there is still none.
+// serverSideApply applies o only to the object with o.live's UID, or, if o.live is nil, only if there is still no such object.
 func (p *pass) serverSideApply(ctx context.Context, o *object, opts ...client.ApplyOption) (*unstructured.Unstructured, error) {
 	applied := o.want.DeepCopy()
 	ownAccountAlias(applied)
@@ -155,8 +154,8 @@ func (p *pass) serverSideApply(ctx context.Context, o *object, opts ...client.Ap
 	return applied, nil
 }
 
-// ownAccountAlias sets a pod template's deprecated serviceAccount. The API server would fill it in with no
-// owner, and restore from it a serviceAccountName that a later order removes.
+// ownAccountAlias sets a pod template's deprecated serviceAccount field. Otherwise the API server fills it in
+// with no owner, and restores serviceAccountName from it when a later spec removes that.
 func ownAccountAlias(applied *unstructured.Unstructured) {
 	path, _ := protocol.PodTemplatePath(applied.GroupVersionKind().GroupKind())
 	value, _, _ := unstructured.NestedFieldNoCopy(applied.Object, append(slices.Clone(path), "spec")...)
@@ -175,20 +174,20 @@ func (p *pass) recreate(ctx context.Context, o *object) error {
 	return p.delete(ctx, o.live)
 }
 
-// dryRunCreate checks that the spoke would take the object as a new one. Validation comes before the
-// check for a namesake, so AlreadyExists is a yes.
+// dryRunCreate checks that the API server would accept o as a new object. Validation comes
+// before the check for an existing object, so AlreadyExists means yes.
 func (p *pass) dryRunCreate(ctx context.Context, o *object) error {
 	err := p.store.writer().Create(ctx, o.want.DeepCopy(), client.DryRunAll)
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
-		// That comes after validation, and counts the namesake.
+		// The quota check comes after validation, and counts the existing object.
 		return nil
 	}
 	return client.IgnoreAlreadyExists(err)
 }
 
-// delete deletes that very object, which may come from a cache.
+// delete deletes the object with obj's UID. obj may come from a cache.
 func (p *pass) delete(ctx context.Context, obj client.Object) error {
-	// A client may decode the answer into what it is given.
+	// A client may decode the response into its argument.
 	disposable, _ := obj.DeepCopyObject().(client.Object)
 	return client.IgnoreNotFound(p.store.writer().Delete(ctx, disposable, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }

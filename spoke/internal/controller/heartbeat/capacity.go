@@ -16,8 +16,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
-// capacityReporter reports the spoke's capacity, at most once a beat. A late report is safe, since it says
-// which pods it includes.
+// capacityReporter reports the spoke's capacity, at most once for each heartbeat. A
+// late report is safe, because it says which pods it includes.
 type capacityReporter struct {
 	hub *provider.Hub
 	// changes signal that last is out of date.
@@ -25,7 +25,7 @@ type capacityReporter struct {
 	last    *v1alpha1.Capacity
 }
 
-// patchOperation is one of a JSON patch.
+// patchOperation is one operation of a JSON patch.
 type patchOperation struct {
 	Op    string `json:"op"`
 	Path  string `json:"path"`
@@ -56,7 +56,7 @@ func (c *capacityReporter) report(ctx context.Context, rc *v1alpha1.RemoteCluste
 	if c.last == nil || c.hub.Spoke.Cache.CheckWatches(&corev1.Node{}, &corev1.Pod{}) != nil {
 		measured, err := measure(ctx, c.hub.Spoke)
 		if cache.IsWatchError(err) {
-			// Room that can't be seen isn't offered. The watch's failure is logged already.
+			// Offer no capacity while it can't be measured. The watch's failure is already logged.
 			return c.write(ctx, rc, &v1alpha1.Capacity{})
 		}
 		if err != nil {
@@ -71,7 +71,7 @@ func (c *capacityReporter) write(ctx context.Context, rc *v1alpha1.RemoteCluster
 	if equality.Semantic.DeepEqual(*measured, rc.Status.Capacity) {
 		return nil
 	}
-	// Every field is set, since a patch of only those that differ from an old view would mix two reports.
+	// Set every field. A patch of only the fields that differ from a stale cache would mix two reports.
 	patch, err := json.Marshal([]patchOperation{
 		{"add", "/status/allocatable", measured.Allocatable},
 		{"add", "/status/free", measured.Free},

@@ -33,13 +33,13 @@ func reportCluster(ctx context.Context, hub *provider.Hub, rc *v1alpha1.RemoteCl
 	}
 	features, err := featuresOf(ctx, hub.Spoke)
 	if err != nil {
-		// That is no reason to fall silent.
+		// Send the heartbeat anyway.
 		log.FromContext(ctx).Error(err, "Can't tell what the spoke has opted in to")
 		features = rc.Status.Features
 	}
 	pools := hub.Spoke.WorkerPoolAPI()
 	if last := rc.Status.WorkerPoolAPI; pools != nil && last != nil && pools.Version == last.Version && len(pools.Fields) == 0 {
-		// A schema that can't be read just now mustn't make the hub rewrite pools by a guess.
+		// Keep the last known fields. Otherwise the hub would guess them, and rewrite the pools.
 		pools = last
 	}
 	report := v1alpha1.ClusterReport{
@@ -82,7 +82,7 @@ func orphansOf(ctx context.Context, hub *provider.Hub) ([]v1alpha1.WorkloadRefer
 
 // featuresOf lists what the spoke's owner has opted in to.
 func featuresOf(ctx context.Context, spoke *provider.Spoke) ([]v1alpha1.Feature, error) {
-	// Asking only where the namespace exists keeps refused impersonations out of every other spoke's audit log.
+	// Ask only where the appliers' namespace exists. That keeps forbidden impersonations out of other spokes' audit logs.
 	ns, err := cached.Get(ctx, spoke.Cache, client.ObjectKey{Name: names.ApplierNamespace}, &corev1.Namespace{})
 	if ns == nil || spoke.Protocol < protocol.Manifests {
 		return nil, err

@@ -1,5 +1,5 @@
-// Package heartbeat renews a spoke's Lease at the hub, for as long as all that the hub believes of
-// that spoke is true.
+// Package heartbeat renews a spoke's Lease at the hub, for as long as the spoke's reports there are
+// up to date. It also reports the spoke's version, capacity and orphans.
 package heartbeat
 
 import (
@@ -24,7 +24,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
-// maxFailures is how many beats in a row may fail before the connection at fault is made anew.
+// maxFailures is how many heartbeats in a row may fail before the connection at fault is ended.
 const maxFailures = 2
 
 type sender struct {
@@ -36,7 +36,7 @@ type sender struct {
 	leases                     *expectations.Tracker[string]
 }
 
-// Run beats until ctx ends or the hub stops taking beats.
+// Run sends heartbeats until ctx ends or the connection to the hub fails.
 func Run(ctx context.Context, hub *provider.Hub, clk clock.Clock, stamp func() time.Time) error {
 	reporter, err := newCapacityReporter(ctx, hub)
 	if err != nil {
@@ -94,9 +94,9 @@ func (s *sender) send(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
 	if err := s.checkHubWatches(ctx); err != nil {
 		return err
 	}
-	// The hub plans as soon as it hears a beat, so what it plans from goes first.
+	// The hub plans as soon as it sees a heartbeat, so write the capacity and the cluster's description first.
 	if err := s.capacity.report(ctx, rc); err != nil && ctx.Err() == nil {
-		// That is no reason to fall silent.
+		// Send the heartbeat anyway.
 		log.FromContext(ctx).Error(err, "Skipped a capacity report")
 	}
 	if err = reportCluster(ctx, s.hub, rc, version); err == nil {
@@ -119,7 +119,7 @@ func logSkipped(ctx context.Context, err error) {
 	}
 }
 
-// checkHubWatches checks that the hub's watches deliver, by whether the agent's own beats come back.
+// checkHubWatches checks that the watches of the hub deliver events: the cache must show the agent's own heartbeats.
 func (s *sender) checkHubWatches(ctx context.Context) error {
 	var lease coordinationv1.Lease
 	if err := s.hub.GetCache().Get(ctx, client.ObjectKey{Namespace: s.hub.Namespace, Name: names.Agent}, &lease); err != nil {
@@ -137,7 +137,7 @@ func (s *sender) renewLease(ctx context.Context) error {
 	if err := s.hub.GetClient().Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch)); err != nil {
 		return fmt.Errorf("renewing the Lease: %w", err)
 	}
-	// The oldest beat that hasn't come back is the one to wait for.
+	// Track only the oldest heartbeat that the cache doesn't show yet.
 	if s.leases.Check(names.Agent) == expectations.Fresh {
 		s.leases.RecordWrite(names.Agent, lease)
 	}

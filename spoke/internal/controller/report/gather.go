@@ -17,13 +17,13 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// gather reads from the cache what an order's state is computed from.
+// gather reads from the cache the objects that bundle state is computed from.
 func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.AppliedBundle, in *health.Input) (err error) {
 	if in.Outcome.NamespaceDenied {
 		return nil
 	}
 	if in.Spec.Observe.Delegate != nil {
-		// Substrate's pods go by name alone, so they may be those of a WorkerPool that isn't ours.
+		// Substrate's pods are selected by the pool's name alone, so they may belong to someone else's WorkerPool.
 		if err := r.gatherPool(ctx, applied, in); err != nil || in.Pool.Object == nil && in.Outcome.ScaleTarget.UID == "" && (!in.Spec.Remove || in.Outcome.Done) {
 			return err
 		}
@@ -64,8 +64,8 @@ func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.Applie
 	return nil
 }
 
-// gatherRendered reads the Services and the controller of a kind that Flotilla renders. Where their
-// watch doesn't work, the apply names that problem for the workloads that have such an object.
+// gatherRendered reads the Services and the scale target of a kind that Flotilla renders. It ignores a broken
+// watch, because the apply controller reports that for each workload that has such an object.
 func (r *clusterReconciler) gatherRendered(ctx context.Context, applied *v1alpha1.AppliedBundle, in *health.Input) (err error) {
 	if in.Services, err = r.spoke.Services(ctx, applied); cache.IsWatchError(err) && in.Spec.Observe.Only {
 		in.Outcome.Problems = append(slices.Clip(in.Outcome.Problems), watchProblem(err))

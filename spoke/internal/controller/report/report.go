@@ -19,7 +19,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
-// refusalRetryInterval is how often a refused report is offered again, since no event tells that the refusal has ended.
+// refusalRetryInterval is how often to retry a status that the hub rejects. No event says when the hub would accept it.
 const refusalRetryInterval = time.Minute
 
 // clusterReconciler reports on the Bundles of one connection to the hub.
@@ -33,10 +33,10 @@ type clusterReconciler struct {
 	timers map[string]*timers
 }
 
-// timers are one Bundle's. Only its reconcile uses them.
+// timers are the timers of one Bundle. Only that Bundle's reconcile uses them.
 type timers struct {
 	version protocol.BundleVersion
-	// firstSeen is when that order was first seen, and stale since when news has waited.
+	// firstSeen is when that version was first seen. changedAt is when an unwritten change to the status was first computed.
 	firstSeen, changedAt time.Time
 }
 
@@ -83,7 +83,7 @@ func (r *clusterReconciler) write(ctx context.Context, b *v1alpha1.Bundle, next 
 	written.Namespace, written.Name, written.UID = b.Namespace, b.Name, b.UID
 	err = statuswriter.Replace(ctx, r.hub.GetClient(), written, next)
 	if refused = apierrors.IsInvalid(err) || apierrors.IsForbidden(err); refused {
-		// One report that is refused for what it says mustn't silence the cluster.
+		// A status that is rejected for its content mustn't stop the cluster's heartbeat.
 		log.FromContext(ctx).Error(err, "The hub refuses a report")
 		reduced := withoutDetails(next)
 		if equality.Semantic.DeepEqual(reduced, b.Status) {
@@ -98,7 +98,7 @@ func (r *clusterReconciler) write(ctx context.Context, b *v1alpha1.Bundle, next 
 	case apierrors.IsNotFound(err):
 		return false, nil
 	default:
-		// The hub would go on believing the last report.
+		// Stop the heartbeat, or the hub would keep trusting the previous status.
 		r.hub.Backlog.Add(b.Name)
 		return false, err
 	}

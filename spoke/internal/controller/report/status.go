@@ -14,22 +14,24 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 
-// applyTimeout is how long an order may go without an outcome before that is reported. Until then
-// it may hold back the whole cluster's heartbeat.
+// applyTimeout is how long a spec may have no outcome before that is reported. Until
+// then, the Bundle may delay the whole cluster's heartbeat.
 const applyTimeout = 15 * time.Second
 
-// watchRetryInterval is how often to look whether a watch works again.
+// watchRetryInterval is how often to check whether a failed watch works again.
 const watchRetryInterval = 5 * time.Second
 
-// nextStatus returns what b's status should be, or nil while its order is still being copied or applied.
+// nextStatus returns what b's status should be, or nil while its spec is still being copied
+// or applied. The duration says when to compute the status again.
 func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, t *timers, now time.Time) (*v1alpha1.BundleStatus, time.Duration, error) {
+	// 1. Find the spec to report on, and its outcome.
 	applied, err := r.spoke.GetAppliedBundle(ctx, b.Name)
 	if err != nil {
 		return nil, 0, err
 	}
 	tooNew := protocol.TooNew(&b.Spec, r.spoke.Protocol)
 	if tooNew && (applied == nil || applied.Spec.Observe.Only) {
-		// Nothing runs, and what an earlier selector matches would pass for this one's.
+		// The agent runs nothing for this Bundle. Pods that an earlier selector matches mustn't be counted for the new one.
 		return r.acknowledge(b, v1alpha1.BundleStatus{}), 0, nil
 	}
 	var result outcome.Outcome
@@ -37,12 +39,12 @@ func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, 
 	if applied != nil {
 		result, known = r.spoke.Outcomes.Get(b.Name, protocol.VersionOf(applied))
 	}
-	// Until the namespace is known to be open, only the workload's own pods may be looked at.
+	// Until the namespace is known to be allowed, report only on the workload's own pods.
 	namespaceDenied := known && result.NamespaceDenied || !known && b.Spec.Observe.Only
 	syncFailure, syncFailed := r.hub.SyncFailures.Get(b.Name, protocol.VersionOfBundle(b))
 	relation := protocol.Compare(b, applied)
 	if relation == protocol.Newer && !tooNew {
-		// Only a failure to copy it is worth a report. What runs is then judged by the new order.
+		// The new spec isn't on the spoke yet. Report only if copying it failed, and then compare what runs with the new spec.
 		pending := &v1alpha1.AppliedBundle{ObjectMeta: b.ObjectMeta, Spec: v1alpha1.AppliedBundleSpec{Source: protocol.VersionOfBundle(b).Source, BundleSpec: b.Spec}}
 		if applied != nil {
 			pending.Status = applied.Status
@@ -50,6 +52,8 @@ func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, 
 		applied = pending
 		result, known = outcome.Outcome{}, syncFailed
 	}
+
+	// 2. Wait for the outcome, but only until applyTimeout.
 	if t.version != protocol.VersionOf(applied) {
 		t.version, t.firstSeen = protocol.VersionOf(applied), now
 	}
@@ -58,13 +62,14 @@ func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, 
 		return nil, wait, nil
 	case !known:
 		result = outcome.Outcome{Problems: []v1alpha1.Problem{{
-			Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: "The order has yet to be applied: the spoke's API server, or a webhook there, is slow.",
+			Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: "The Bundle has yet to be applied: the spoke's API server, or a webhook there, is slow.",
 		}}}
 	case syncFailed:
 		result.Done, result.Problems = false, slices.Concat(result.Problems, syncFailure.Problems)
 	}
 	result.NamespaceDenied = namespaceDenied
 
+	// 3. Compute the state of what runs.
 	in := health.Input{Spec: &applied.Spec.BundleSpec, Outcome: result, FirstSeen: t.firstSeen, Now: now}
 	watchErr := r.gather(ctx, applied, &in)
 	if cache.IgnoreWatchError(watchErr) != nil {
@@ -80,8 +85,9 @@ func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, 
 	return r.acknowledge(b, next), requeueAfter, nil
 }
 
-// statusWhileUnwatched is the report while pods can't be watched. It answers no generation, so the hub neither
-// counts the share's replicas as ready nor takes them for unready ones that it may stop.
+// statusWhileUnwatched is the status while a watch that the state depends on doesn't work. It acknowledges no
+// generation, so the hub neither counts the share's replicas as ready nor treats them as unready replicas that it may
+// stop.
 func statusWhileUnwatched(b *v1alpha1.Bundle, state *v1alpha1.BundleStatus, cause error) *v1alpha1.BundleStatus {
 	return &v1alpha1.BundleStatus{
 		Revision: state.Revision, ProvenRevision: b.Status.ProvenRevision, Held: state.Held,
@@ -96,7 +102,7 @@ func watchProblem(err error) v1alpha1.Problem {
 	return problem
 }
 
-// acknowledge relates the state of what runs to b.
+// acknowledge adds b's generation and proven revision to the state of what runs.
 func (r *clusterReconciler) acknowledge(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) *v1alpha1.BundleStatus {
 	if protocol.TooNew(&b.Spec, r.spoke.Protocol) {
 		state = protocol.Decline(b, r.spoke.Protocol, state)

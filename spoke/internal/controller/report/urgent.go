@@ -8,19 +8,19 @@ import (
 )
 
 const (
-	// coalesceDelay is how long news that isn't urgent waits for more.
+	// coalesceDelay is how long a change that isn't urgent waits for further changes.
 	coalesceDelay = time.Second
-	// startupDelay is that wait while a new Bundle's pods are merely starting, which the hub assumes anyway.
+	// startupDelay replaces coalesceDelay while a new Bundle's pods are only starting, which the hub assumes anyway.
 	startupDelay = 30 * time.Second
 )
 
-// writeDelay is how long a Bundle's next status may wait for more news.
+// writeDelay returns how long a Bundle's next status may wait for further changes.
 func writeDelay(b *v1alpha1.Bundle, next *v1alpha1.BundleStatus) time.Duration {
 	first := b.Generation == 1 && b.Status.ObservedGeneration == 0 && !b.Spec.Observe.Only
 	switch {
 	case urgent(&b.Status, next):
 		return 0
-	// With every pod ready, only their controller has yet to say that it has seen the order.
+	// If every pod is ready, only their controller has yet to observe the generation.
 	case first && next.UnschedulableReplicas == 0 && (next.ReadyReplicas == 0 || next.ReadyReplicas == b.Spec.Replicas):
 		return startupDelay
 	default:
@@ -28,8 +28,8 @@ func writeDelay(b *v1alpha1.Bundle, next *v1alpha1.BundleStatus) time.Duration {
 	}
 }
 
-// urgent reports whether the hub must hear of a change at once: it is waiting for it, or it
-// believes something that is no longer true.
+// urgent reports whether a change must be written at once: either the hub is
+// waiting for it, or the old status would mislead the hub.
 func urgent(before, after *v1alpha1.BundleStatus) bool {
 	newGeneration := before.ObservedGeneration != after.ObservedGeneration
 	switch {

@@ -16,16 +16,16 @@ func TestUrgent(t *testing.T) {
 		before, after state
 		want          bool
 	}{
-		"pods start":                 {state{}, state{ObservedGeneration: 1, Replicas: 2, ReadyReplicas: 1}, false},
-		"it turns ready":             {state{}, state{Ready: true}, true},
-		"a new order is ready":       {state{Ready: true}, state{ObservedGeneration: 1, Ready: true}, true},
-		"a new order begins":         {state{Ready: true, ReadyReplicas: 2}, state{ObservedGeneration: 1, ReadyReplicas: 1}, false},
-		"it stops being ready":       {state{Ready: true}, state{}, true},
-		"a pod stops being ready":    {state{ReadyReplicas: 2}, state{ReadyReplicas: 1}, true},
-		"a new problem":              {state{}, state{Problems: pull(1)}, true},
-		"more of a known problem":    {state{Problems: pull(1)}, state{Problems: pull(2)}, false},
-		"a removal is confirmed":     {state{}, state{Removed: true}, true},
-		"another history is noticed": {state{}, state{Held: &v1alpha1.HeldOrder{Token: "t"}}, true},
+		"pods start":                {state{}, state{ObservedGeneration: 1, Replicas: 2, ReadyReplicas: 1}, false},
+		"it turns ready":            {state{}, state{Ready: true}, true},
+		"a new generation is ready": {state{Ready: true}, state{ObservedGeneration: 1, Ready: true}, true},
+		"a new generation begins":   {state{Ready: true, ReadyReplicas: 2}, state{ObservedGeneration: 1, ReadyReplicas: 1}, false},
+		"it stops being ready":      {state{Ready: true}, state{}, true},
+		"a pod stops being ready":   {state{ReadyReplicas: 2}, state{ReadyReplicas: 1}, true},
+		"a new problem":             {state{}, state{Problems: pull(1)}, true},
+		"more of a known problem":   {state{Problems: pull(1)}, state{Problems: pull(2)}, false},
+		"a removal is confirmed":    {state{}, state{Removed: true}, true},
+		"a restored hub is noticed": {state{}, state{Held: &v1alpha1.HeldOrder{Token: "t"}}, true},
 	} {
 		if got := urgent(&c.before, &c.after); got != c.want {
 			t.Errorf("%s: urgent is %t", name, got)
@@ -43,7 +43,7 @@ func TestOnlyANewBundlesStartingPodsWaitLonger(t *testing.T) {
 		"pods start":            {1, status{Replicas: 2, ScheduledReplicas: 2}, startupDelay},
 		"one is ready":          {1, status{Replicas: 2, ReadyReplicas: 1}, coalesceDelay},
 		"one finds no node":     {1, status{Replicas: 2, UnschedulableReplicas: 1}, coalesceDelay},
-		"the order has changed": {2, status{Replicas: 2}, coalesceDelay},
+		"the spec has changed":  {2, status{Replicas: 2}, coalesceDelay},
 		"their controller lags": {1, status{Replicas: 2, ReadyReplicas: 2}, startupDelay},
 		"all are ready":         {1, status{Replicas: 2, ReadyReplicas: 2, Ready: true}, 0},
 		"one fails":             {1, status{Replicas: 2, Problems: []v1alpha1.Problem{{Reason: "ErrImagePull"}}}, 0},

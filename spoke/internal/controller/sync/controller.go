@@ -1,5 +1,5 @@
-// Package sync copies each Bundle that a spoke accepts, and its Secrets, from the hub to the spoke.
-// A Bundle's absence is no order: the copy then stays, and so do its pods.
+// Package sync copies each Bundle that a spoke accepts from the hub to an AppliedBundle on the spoke, together with its
+// Secrets. A missing Bundle is not a removal: the AppliedBundle then stays, and so do its pods.
 package sync
 
 import (

@@ -15,8 +15,8 @@ import (
 // errStillNeeded means that a removal waits for another workload's pods.
 var errStillNeeded = errors.New("may use its objects")
 
-// checkRemoveLast holds back a removal with removeLast, while other workloads of its namespace have pods.
-// The order that the spoke holds meanwhile keeps the objects repaired.
+// checkRemoveLast delays a removal with removeLast while other workloads in its namespace have
+// pods. Meanwhile the previous AppliedBundle keeps the objects repaired.
 func (r *clusterReconciler) checkRemoveLast(ctx context.Context, b *v1alpha1.Bundle, applied *v1alpha1.AppliedBundle) error {
 	if !b.Spec.RemoveLast || applied == nil || applied.Spec.Remove {
 		return nil
@@ -28,7 +28,7 @@ func (r *clusterReconciler) checkRemoveLast(ctx context.Context, b *v1alpha1.Bun
 		if err != nil {
 			return err
 		}
-		// No drain moves an orphan.
+		// Don't wait for an orphan: no drain moves it.
 		if atHub, _ := r.hub.Bundle(ctx, name); other == nil || other.Spec.Observe.Only || atHub == nil {
 			continue
 		}

@@ -87,7 +87,7 @@ func (r *clusterReconciler) accept(ctx context.Context, b *v1alpha1.Bundle, appl
 		if err := r.checkRemoveLast(ctx, b, applied); err != nil {
 			return err
 		}
-		// A cache may show an order that has since been taken back.
+		// Read again with no cache, because the hub may have withdrawn the removal.
 		var fresh v1alpha1.Bundle
 		if err := r.hub.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(b), &fresh); err != nil {
 			return client.IgnoreNotFound(err)
@@ -108,7 +108,7 @@ func (r *clusterReconciler) accept(ctx context.Context, b *v1alpha1.Bundle, appl
 		err = r.spoke.GetClient().Update(ctx, next)
 	}
 	if err != nil {
-		return fmt.Errorf("storing the order on the spoke: %w", err)
+		return fmt.Errorf("storing the Bundle on the spoke: %w", err)
 	}
 	r.writes.RecordWrite(b.Name, next)
 	log.FromContext(ctx).Info("Accepted", "workload", b.Spec.Workload.String(),
@@ -116,7 +116,7 @@ func (r *clusterReconciler) accept(ctx context.Context, b *v1alpha1.Bundle, appl
 	return nil
 }
 
-// cleanUp drops the copy of a Bundle that is gone, if that copy has nothing left to keep running.
+// cleanUp deletes the AppliedBundle of a Bundle that is gone, if it only observes or its removal is done.
 func (r *clusterReconciler) cleanUp(ctx context.Context, name string, applied *v1alpha1.AppliedBundle) error {
 	if applied == nil {
 		return r.pruneSecretCopies(ctx, name, nil)
@@ -135,7 +135,7 @@ func (r *clusterReconciler) copySecrets(ctx context.Context, b *v1alpha1.Bundle)
 		var source corev1.Secret
 		err := r.hub.GetCache().Get(ctx, client.ObjectKey{Namespace: r.hub.Namespace, Name: name}, &source)
 		if apierrors.IsNotFound(err) {
-			// Its event is on the way, and nothing is applied without it.
+			// The Secret's event is on its way, and nothing is applied without the Secret.
 			continue
 		}
 		if err != nil {
@@ -151,7 +151,7 @@ func (r *clusterReconciler) copySecrets(ctx context.Context, b *v1alpha1.Bundle)
 func (r *clusterReconciler) pruneSecretCopies(ctx context.Context, bundle string, keep []string) error {
 	copies, err := r.spoke.SecretCopies(ctx, bundle)
 	if err != nil {
-		// The watch's recovery brings the events that lead here again.
+		// When the watch recovers, the Bundle is enqueued again.
 		return cache.IgnoreWatchError(err)
 	}
 	for i := range copies {
