@@ -9,9 +9,17 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
+// twinCapacity gives each twin the free capacity of its original.
+type twinCapacity struct{ originals CapacityChecker }
+
+func (c twinCapacity) Fit(cluster, revision string) (int64, error) {
+	original, _, _ := strings.Cut(cluster, "/")
+	return c.originals.Fit(original, revision)
+}
+
 // withTwins adds that many idle copies of each cluster.
 func withTwins(in Input, twins int) Input {
-	originals, fit := in.Clusters, in.Capacity.(fitFunc)
+	originals, checker := in.Clusters, in.Capacity
 	in.Clusters = slices.Clone(originals)
 	for _, c := range originals {
 		for i := range twins {
@@ -20,10 +28,7 @@ func withTwins(in Input, twins int) Input {
 			in.Clusters = append(in.Clusters, twin)
 		}
 	}
-	in.Capacity = fitFunc(func(cluster, revision string) int64 {
-		original, _, _ := strings.Cut(cluster, "/")
-		return fit(original, revision)
-	})
+	in.Capacity = twinCapacity{checker}
 	return in
 }
 
