@@ -101,7 +101,8 @@ func (d *Document) checkIdentity() *Error {
 	case !apiVersionForm.MatchString(apiVersion):
 		return errorAt(d.lineOf("apiVersion"), "apiVersion must be a group and a version in lower case, as in apps/v1")
 	}
-	if fileErr := d.checkType(); fileErr != nil {
+	// For a kind that is wrong only in case, checkType has the better hint.
+	if fileErr := d.checkType(); fileErr != nil && kindForm.MatchString(strings.ToUpper(kind)) {
 		return fileErr
 	}
 	if !kindForm.MatchString(kind) {

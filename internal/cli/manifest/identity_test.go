@@ -27,6 +27,7 @@ func TestNearMissesOfATypeAreRefused(t *testing.T) {
 		"ate.dev/v1 Workerpool":                       "f:2: Workerpool a: there is no such kind; did you mean WorkerPool?",
 		"keda.sh/v1alpha1 ScaledObjects":              "f:2: ScaledObjects a: there is no such kind; did you mean ScaledObject?",
 		"flotilla.dev/v1alpha1 Remotecluster":         "f:2: Remotecluster a: Flotilla has no such kind; did you mean RemoteCluster?",
+		"v1 'List '":                                  "f:2: kind must be one word with a capital, as in ConfigMap",
 		"example.com/v1 widget":                       "f:2: kind must be one word with a capital, as in ConfigMap",
 		"v2 ConfigMap":                                "f:1: ConfigMap a: unknown apiVersion; use v1",
 		"core/v1 Secret":                              "f:1: Secret a: unknown apiVersion; use v1",
