@@ -37,21 +37,21 @@ type objectHealth struct {
 func (o *evaluator) checkObjects() {
 	var failed, slow []v1alpha1.Problem
 	for _, m := range o.Manifests {
-		verdict := healthOf(m)
+		result := healthOf(m)
 		// The failed pods of a completed Job don't matter.
 		var pod string
-		if verdict.reason != "" || m.Kind != "Job" {
+		if result.reason != "" || m.Kind != "Job" {
 			var problem string
-			if pod, problem = o.podProblem(m, verdict.reason != ""); problem != "" {
-				verdict = objectHealth{strings.TrimPrefix(verdict.reason+". "+problem, ". "), true}
+			if pod, problem = o.podProblem(m, result.reason != ""); problem != "" {
+				result = objectHealth{strings.TrimPrefix(result.reason+". "+problem, ". "), true}
 			}
 		}
-		if verdict.reason == "" {
+		if result.reason == "" {
 			continue
 		}
 		o.state.UnhealthyObjects++
-		problem := v1alpha1.Problem{Reason: v1alpha1.ProblemObjectUnhealthy, Count: 1, Pod: pod, Message: m.String() + ": " + strings.TrimSuffix(verdict.reason, ".") + "."}
-		if verdict.failed {
+		problem := v1alpha1.Problem{Reason: v1alpha1.ProblemObjectUnhealthy, Count: 1, Pod: pod, Message: m.String() + ": " + strings.TrimSuffix(result.reason, ".") + "."}
+		if result.failed {
 			failed = append(failed, problem)
 		} else if o.elapsed(o.appliedAt(m), objectHealthDelay) {
 			slow = append(slow, problem)

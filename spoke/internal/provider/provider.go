@@ -35,7 +35,7 @@ type Config struct {
 	Name multicluster.ClusterName
 	// Program identifies this process to API servers.
 	Program string
-	// Spoke and Hub give the credentials for each side. The hub's also hold the name of the spoke's RemoteCluster.
+	// Spoke and Hub give the credentials for each side. Hub also gives the name of the spoke's RemoteCluster.
 	Spoke, Hub CredentialsFunc
 	// AllowNamespaces lists existing namespaces that workloads may use without a label, or "*".
 	AllowNamespaces []string

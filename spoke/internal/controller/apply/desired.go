@@ -118,8 +118,8 @@ func mergeMaps(base, more map[string]string) map[string]string {
 func keepSelector(objects []*object) {
 	for _, target := range objects {
 		live := inspect.Selector(target.live)
-		ours, _, _ := unstructured.NestedStringMap(target.want.Object, "spec", "selector", "matchLabels")
-		if live == nil || equality.Semantic.DeepEqual(live, &metav1.LabelSelector{MatchLabels: ours}) {
+		wanted, _, _ := unstructured.NestedStringMap(target.want.Object, "spec", "selector", "matchLabels")
+		if live == nil || equality.Semantic.DeepEqual(live, &metav1.LabelSelector{MatchLabels: wanted}) {
 			continue
 		}
 		// These paths exist, since the selector was read from them.
@@ -130,7 +130,7 @@ func keepSelector(objects []*object) {
 
 		for _, service := range objects {
 			selects, _, _ := unstructured.NestedStringMap(service.want.Object, "spec", "selector")
-			if service.kind.Kind == "Service" && maps.Equal(selects, ours) && len(live.MatchLabels) > 0 {
+			if service.kind.Kind == "Service" && maps.Equal(selects, wanted) && len(live.MatchLabels) > 0 {
 				_ = unstructured.SetNestedStringMap(service.want.Object, live.MatchLabels, "spec", "selector")
 			}
 		}

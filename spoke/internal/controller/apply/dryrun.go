@@ -149,8 +149,8 @@ func immutableMessage(o *object, err error) string {
 		advice = "The agent never deletes this object: undo the change, or give the object a new name."
 	}
 	var fields []string
-	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && refusal.ErrStatus.Details != nil {
-		for _, cause := range refusal.ErrStatus.Details.Causes {
+	if statusErr, ok := errors.AsType[*apierrors.StatusError](err); ok && statusErr.ErrStatus.Details != nil {
+		for _, cause := range statusErr.ErrStatus.Details.Causes {
 			fields = append(fields, cause.Field)
 		}
 	}

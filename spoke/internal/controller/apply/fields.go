@@ -88,7 +88,7 @@ func (t fieldTree) item(item any) (fieldTree, bool) {
 func hasKey(fields map[string]any, key map[string]json.RawMessage) bool {
 	for name, encoded := range key {
 		if value, set := fields[name]; set {
-			if ours, _ := json.Marshal(value); string(ours) != string(encoded) {
+			if wanted, _ := json.Marshal(value); string(wanted) != string(encoded) {
 				return false
 			}
 		}

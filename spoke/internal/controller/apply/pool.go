@@ -81,12 +81,12 @@ func (s *renderedStore) validatePodTemplate(ctx context.Context, name string, po
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace(), Name: name},
 		Spec:       appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template},
 	}, client.DryRunAll)
-	refusal, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok || !apierrors.IsInvalid(err) || refusal.ErrStatus.Details == nil {
+	statusErr, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsInvalid(err) || statusErr.ErrStatus.Details == nil {
 		return ""
 	}
 	var errs []string
-	for _, cause := range refusal.ErrStatus.Details.Causes {
+	for _, cause := range statusErr.ErrStatus.Details.Causes {
 		if strings.HasPrefix(cause.Field, "spec.template.") {
 			errs = append(errs, poolFields.Replace(cause.Field)+": "+cause.Message)
 		}

@@ -49,8 +49,8 @@ var restartedAtPath = []string{"f:spec", "f:template", "f:metadata", "f:annotati
 // manifest, it takes only the fields of managers that set a desired field. That leaves alone a
 // controller that binds a volume, injects a certificate or scales.
 func foldManagers(entries []metav1.ManagedFieldsEntry, o *object, asWritten bool, unowned fieldTree) ([]metav1.ManagedFieldsEntry, error) {
-	ours := fieldTree{}
-	ours.merge(unowned)
+	agentFields := fieldTree{}
+	agentFields.merge(unowned)
 	var others []metav1.ManagedFieldsEntry
 	for _, entry := range entries {
 		var tree fieldTree
@@ -66,7 +66,7 @@ func foldManagers(entries []metav1.ManagedFieldsEntry, o *object, asWritten bool
 		}
 		for name, child := range tree {
 			if inspect.IsAgentEntry(entry) || name != "f:metadata" && name != "f:status" {
-				ours.merge(fieldTree{name: child})
+				agentFields.merge(fieldTree{name: child})
 				delete(tree, name)
 			}
 		}
@@ -79,7 +79,7 @@ func foldManagers(entries []metav1.ManagedFieldsEntry, o *object, asWritten bool
 			others = append(others, entry)
 		}
 	}
-	folded, err := json.Marshal(ours)
+	folded, err := json.Marshal(agentFields)
 	return append(others, metav1.ManagedFieldsEntry{
 		Manager: inspect.FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: o.APIVersion,
 		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(string(folded)),
