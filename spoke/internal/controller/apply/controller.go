@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
@@ -27,12 +28,17 @@ type reconciler struct {
 	clusters provider.PerCluster[*provider.Spoke, clusterReconciler]
 }
 
-// Setup adds the apply controller to mgr.
-func Setup(mgr mcmanager.Manager, opts builder.Options) error {
+func newReconciler(mgr mcmanager.Manager, clk clock.PassiveClock) *reconciler {
 	r := &reconciler{manager: mgr}
 	r.clusters.New = func(spoke *provider.Spoke) *clusterReconciler {
-		return &clusterReconciler{spoke: spoke, clock: opts.Clock, kinds: cache.RenderedKinds(spoke.PoolVersion)}
+		return &clusterReconciler{spoke: spoke, clock: clk, kinds: cache.RenderedKinds(spoke.PoolVersion)}
 	}
+	return r
+}
+
+// Setup adds the apply controller to mgr.
+func Setup(mgr mcmanager.Manager, opts builder.Options) error {
+	r := newReconciler(mgr, opts.Clock)
 	return builder.Complete(mgr, "apply", opts, r, r.sources)
 }
 
