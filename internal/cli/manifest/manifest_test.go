@@ -81,7 +81,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"JSON":                   asJSON,
 		"JSON after a separator": "# one\n---\n" + asJSON + "\n---\n",
 		"JSON of 4096 bytes":     fmt.Sprintf("%4096s", strings.Join(strings.Fields(asJSON), " ")),
-		"typed list":             `{"apiVersion": "flotilla.dev/v1alpha1", "kind": "RunnerList", "items": [{` + asJSON[strings.Index(asJSON, `"metadata"`):] + "]}",
+		"typed list":             `{"apiVersion": "flotilla.dev/v1alpha1", "kind": "RunnerList", "items": [{` + strings.SplitAfter(asJSON, `"Runner",`)[1] + "]}",
 		"JSON array":             "[" + strings.NewReplacer(`\/`, "/", `\ud83d\udea2`, "🚢").Replace(asJSON) + "]",
 		"JSON stream":            `{"apiVersion": "v1", "kind": "List", "items": []}` + asJSON,
 		"List":                   "apiVersion: v1\nkind: List\nitems:\n- " + strings.ReplaceAll(exported, "\n", "\n  "),
