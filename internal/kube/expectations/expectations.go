@@ -28,7 +28,7 @@ const (
 	TimedOut
 )
 
-// Tracker remembers writes, grouped by a key, until the cache shows them. Its zero value uses the real clock.
+// Tracker remembers writes, grouped by a key, until the cache shows them.
 type Tracker[K comparable] struct {
 	clock clock.PassiveClock
 
@@ -38,14 +38,7 @@ type Tracker[K comparable] struct {
 
 // NewTracker returns a Tracker that measures CacheSyncTimeout on clk.
 func NewTracker[K comparable](clk clock.PassiveClock) *Tracker[K] {
-	return &Tracker[K]{clock: clk}
-}
-
-func (t *Tracker[K]) now() time.Time {
-	if t.clock == nil {
-		return clock.RealClock{}.Now()
-	}
-	return t.clock.Now()
+	return &Tracker[K]{clock: clk, writes: map[K]map[types.UID]write{}}
 }
 
 type write struct {
@@ -57,13 +50,10 @@ type write struct {
 func (t *Tracker[K]) RecordWrite(key K, obj client.Object) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.writes == nil {
-		t.writes = map[K]map[types.UID]write{}
-	}
 	if t.writes[key] == nil {
 		t.writes[key] = map[types.UID]write{}
 	}
-	t.writes[key][obj.GetUID()] = write{obj.GetResourceVersion(), t.now()}
+	t.writes[key][obj.GetUID()] = write{obj.GetResourceVersion(), t.clock.Now()}
 }
 
 // Check compares cached objects with the writes under key, and forgets the writes that they show.
@@ -81,7 +71,7 @@ func (t *Tracker[K]) Check(key K, cached ...client.Object) Freshness {
 		return Fresh
 	}
 	for _, w := range pending {
-		if t.now().Sub(w.at) < CacheSyncTimeout {
+		if t.clock.Since(w.at) < CacheSyncTimeout {
 			return Stale
 		}
 	}
