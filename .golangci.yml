@@ -55,11 +55,13 @@ linters:
             - "**/internal/protocol/**"
             - "**/hub/internal/status/**"
             - "**/spoke/internal/health/**"
+            - "**/spoke/internal/inspect/**"
             - "!$test"
           allow:
             - k8s.io/client-go/kubernetes/scheme$
             - github.com/flotilla-fleet/flotilla/hub/internal/status
             - github.com/flotilla-fleet/flotilla/spoke/internal/health
+            - github.com/flotilla-fleet/flotilla/spoke/internal/inspect
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: &pure "a pure package takes values, not a client"}
             - {pkg: sigs.k8s.io/multicluster-runtime, desc: *pure}

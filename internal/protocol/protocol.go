@@ -13,7 +13,7 @@ const Manifests = 2
 // its Deployment by owner.
 const DelegatesByOwner = 2
 
-// Min returns the minProtocol that a Bundle's spec needs, be it a share or a removal. It is 0 where
+// Min returns the minProtocol that a Bundle's spec needs, for a share or for a removal. It is 0 where
 // protocol 1 gives the same result, so that such a Bundle is stored as it always was.
 func Min(spec *v1alpha1.BundleSpec) int32 {
 	if CarriesManifests(spec) {

@@ -23,7 +23,7 @@ type Dialect struct {
 	noSandboxClass bool
 }
 
-// DialectOf goes by the fields that a spoke serves. Only without a schema does it guess from the version.
+// DialectOf derives the Dialect from the fields that a spoke serves. If the spoke has no schema, it guesses from the version.
 func DialectOf(api *v1alpha1.WorkerPoolAPI) Dialect {
 	var d Dialect
 	if api == nil {
