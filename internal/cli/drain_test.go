@@ -97,7 +97,7 @@ func TestDrainExplainsEachRemainingShare(t *testing.T) {
 	run(t, "drain eu-1 --timeout 5s").wants(3,
 		"Draining eu-1: 8 replicas of 4 workloads left", "team/runner/moving 2 Moving", "team/runner/daemon 2 Staying",
 		"failing: Its replicas on us-1 aren't ready. ImagePullBackOff: no such tag", "unplaced: No cluster for 2 replicas. Widen",
-		"stalled: Nothing moves until this is mended: Secret team/token is gone", "timed out", "uncordon",
+		"stalled: Nothing moves until this is fixed: Secret team/token is gone", "timed out", "uncordon",
 	).fits(20)
 
 	out, expectExit := start(t, "drain eu-1")

@@ -100,7 +100,7 @@ func TestTheRemovalOfAnOrphanedManifestWorkloadNeedsItsProtocol(t *testing.T) {
 	rc.Status.Orphans, rc.Status.OrphanCount = []v1alpha1.WorkloadReference{shop}, 1
 	must(t, patchStatus(t.Context(), rc, rc.Status))
 	createBundleOnEU1(t, "makes-the-namespace", v1alpha1.BundleSpec{})
-	run(t, "orphans --workload manifestworkload/shop --delete --wait=false").wants(0, "Ordered the removal of 1 orphan")
+	run(t, "orphans --workload manifestworkload/shop --delete --wait=false").wants(0, "Requested the removal of 1 orphan")
 	b := &v1alpha1.Bundle{ObjectMeta: objectMeta(names.ClusterNamespace("eu-1"), names.Bundle(shop))}
 	must(t, admin.Get(t.Context(), client.ObjectKeyFromObject(b), b))
 	must(t, admin.Delete(t.Context(), b))

@@ -95,7 +95,7 @@ func (o *orphansFlags) delete(ctx context.Context, a *app, found *view.Orphans) 
 	if err := install.RemoveOrphans(ctx, hub, toRemove(found.Orphans)); err != nil {
 		return err
 	}
-	printLinef(a.ErrOut, "Ordered the removal of %s", text.Count(len(found.Orphans), "orphan"))
+	printLinef(a.ErrOut, "Requested the removal of %s", text.Count(len(found.Orphans), "orphan"))
 	live := found.OnLiveClusters()
 	if !o.waiting.wait || len(live) == 0 {
 		return nil

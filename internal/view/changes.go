@@ -26,10 +26,10 @@ func Changes(from, to *revision.Content) []string {
 	}
 	before, after := propagatedInputs(from), propagatedInputs(to)
 	for _, input := range sets.List(after.Difference(before)) {
-		changes = append(changes, input+" travels")
+		changes = append(changes, input+" is propagated")
 	}
 	for _, input := range sets.List(before.Difference(after)) {
-		changes = append(changes, input+" no longer travels")
+		changes = append(changes, input+" is no longer propagated")
 	}
 	return changes
 }

@@ -62,7 +62,7 @@ func rebalanced(before, w *Workload) RebalancedWorkload {
 	leaving := slices.ContainsFunc(w.Clusters, func(s Share) bool { return s.LeavingReplicas > 0 && s.State != v1alpha1.ShareSilent })
 	switch {
 	case w.Stalled && !w.RolloutFailed():
-		r.State, r.Message = StateBlocked, "Nothing moves until this is mended: "+w.Message
+		r.State, r.Message = StateBlocked, "Nothing moves until this is fixed: "+w.Message
 	case w.rebalancePending || w.State == StatePending:
 		r.State, r.Message = StatePending, "Waiting for the hub."
 	case w.Placement.Reason == v1alpha1.ReasonUnplaced:

@@ -21,7 +21,8 @@ func meaning(field apiextensionsv1.JSONSchemaProps, limitsOfType []string, requi
 	if field.Description != "" {
 		parts = append(parts, cell(field.Description))
 	}
-	if field.Default != nil {
+	// Most comments give the default themselves, because kubectl explain shows none.
+	if field.Default != nil && !strings.Contains(cell(field.Description), "Defaults to") {
 		parts = append(parts, fmt.Sprintf("Default: %s.", literal(*field.Default)))
 	}
 	parts = append(append(parts, limitsOfType...), limits(field)...)

@@ -46,7 +46,7 @@ func Detail(d *view.Detail, s screen.Screen, now time.Time) []screen.Line {
 		hints = s.Paragraph(screen.Faint.Text("-o wide shows every cluster."))
 	}
 	if len(d.Clusters) == v1alpha1.MaxClusterRows {
-		hints = append(hints, s.Paragraph(screen.Faint.Textf("A status lists at most %d clusters, troubled first. The totals cover all.", len(d.Clusters)))...)
+		hints = append(hints, s.Paragraph(screen.Faint.Textf("A status lists at most %d clusters, unhealthy first. The totals cover all.", len(d.Clusters)))...)
 	}
 	if d.Limited && len(d.Clusters) > 0 {
 		hints = append(hints, s.Paragraph(screen.Faint.Text("Objects and further pods are left out, since you may not list Bundles."))...)

@@ -81,7 +81,7 @@ func plannedWorkloadLines(p *view.PlannedWorkload, s screen.Screen) []screen.Lin
 		}
 	}
 	if len(p.OnSpoke) > 0 && p.Revision != p.PreviousRevision {
-		say(screen.Busy, "Each cluster must have its own %s. Only what is labelled %s=true at the hub travels.", strings.Join(p.OnSpoke, ", "), v1alpha1.LabelPropagate)
+		say(screen.Busy, "Each cluster must have its own %s. Only what is labelled %s=true at the hub is propagated.", strings.Join(p.OnSpoke, ", "), v1alpha1.LabelPropagate)
 	}
 	return slices.Concat(head, shareTable(p, s), lines, revisionLines(p, s))
 }
