@@ -26,7 +26,7 @@ type queue[R comparable] struct {
 	// waiting maps each queued item to its tenant, and backlog counts those items by tenant.
 	waiting map[R]string
 	backlog map[string]int
-	// timers keep delayed items out of the queue, so that each gets its priority when it is due.
+	// timers make delayed items ready, so that each gets its priority when it is due.
 	timers map[R]timer
 }
 
@@ -83,6 +83,9 @@ func (q *queue[R]) AddWithOpts(opts priorityqueue.AddOpts, items ...R) {
 
 // addLater keeps only an item's earliest timer. Taking the item from the queue cancels that timer.
 func (q *queue[R]) addLater(item R, after time.Duration) {
+	// Only a delayed add counts in workqueue_retries_total. This one is long enough that the timer overtakes it.
+	q.PriorityQueue.AddWithOpts(priorityqueue.AddOpts{After: after + time.Hour, Priority: new(handler.LowPriority)}, item)
+
 	due := q.clock.Now().Add(after)
 	q.mu.Lock()
 	defer q.mu.Unlock()

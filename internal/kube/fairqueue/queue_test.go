@@ -15,11 +15,12 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
 func newQueue(t *testing.T, clk clock.WithDelayedExecution) *queue[string] {
 	t.Helper()
-	made := ByTenant(clk, func(item string) string { return strings.Split(item, "/")[0] })("", workqueue.DefaultTypedControllerRateLimiter[string]())
+	made := ByTenant(clk, func(item string) string { return strings.Split(item, "/")[0] })(t.Name(), workqueue.DefaultTypedControllerRateLimiter[string]())
 	t.Cleanup(made.ShutDown)
 	q, ok := made.(*queue[string])
 	if !ok {
@@ -117,4 +118,30 @@ func TestDelaysRunOnTheInjectedClock(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestDelayedItemsCountAsRetries(t *testing.T) {
+	q := newQueue(t, clock.RealClock{})
+	retries := func() (total float64) {
+		families, err := metrics.Registry.Gather()
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, family := range families {
+			for _, series := range family.GetMetric() {
+				if family.GetName() == "workqueue_retries_total" && series.GetLabel()[0].GetValue() == t.Name() {
+					total += series.GetCounter().GetValue()
+				}
+			}
+		}
+		return total
+	}
+	before := retries()
+	q.AddAfter("a/0", time.Hour)
+	q.AddRateLimited("a/1")
+	q.Add("a/2")
+	q.Len() // Flushes the adds.
+	if got := retries() - before; got != 2 {
+		t.Errorf("counted %v retries, want 2", got)
+	}
 }
