@@ -43,7 +43,7 @@ func (b *bench) agent(ctx context.Context) error {
 		if err := crowd(ctx, spoke.Client); err != nil {
 			return err
 		}
-		if err := pause(ctx, 2*defaultBeat*time.Second); err != nil {
+		if err := pause(ctx, 2*defaultHeartbeatSeconds*time.Second); err != nil {
 			return err
 		}
 		grown, err := costOf(spoke.Agent.PID())
@@ -52,7 +52,7 @@ func (b *bench) agent(ctx context.Context) error {
 		}
 		b.say("Restarting the agent")
 		back, err := restartAgent(ctx, f, spoke)
-		if err := errors.Join(err, pause(ctx, 2*defaultBeat*time.Second)); err != nil {
+		if err := errors.Join(err, pause(ctx, 2*defaultHeartbeatSeconds*time.Second)); err != nil {
 			return err
 		}
 		restarted, err := costOf(spoke.Agent.PID())
@@ -69,7 +69,7 @@ func restartAgent(ctx context.Context, f *fleet.Fleet, spoke *fleet.Spoke) (time
 		return 0, err
 	}
 	start, key := time.Now(), client.ObjectKey{Namespace: names.ClusterNamespace(spoke.Name), Name: names.Agent}
-	beat, err := follow(ctx, &f.Hub.Cluster, key.Namespace, &coordinationv1.Lease{}, func(l *coordinationv1.Lease) bool {
+	beat, err := watchCondition(ctx, &f.Hub.Cluster, key.Namespace, &coordinationv1.Lease{}, func(l *coordinationv1.Lease) bool {
 		return l.Spec.RenewTime != nil && l.Spec.RenewTime.After(start)
 	})
 	if err := errors.Join(err, spoke.Agent.Start(ctx)); err != nil {

@@ -18,7 +18,7 @@ import (
 
 // everywhere counts the status writes of one workload on every cluster. The target allows two a
 // second, and a first and a last.
-func (l *large) everywhere(ctx context.Context) error {
+func (l *largeFleet) everywhere(ctx context.Context) error {
 	l.say("One workload on every cluster")
 	key := client.ObjectKey{Namespace: late, Name: "everywhere"}
 	count := func(name string, do func() error) error {
@@ -57,7 +57,7 @@ func (l *large) everywhere(ctx context.Context) error {
 }
 
 // failover silences a cluster, and has another tenant start a burst ten seconds before the replacement is due.
-func (l *large) failover(ctx context.Context) error {
+func (l *largeFleet) failover(ctx context.Context) error {
 	const after, noisy = 10 * time.Second, "noisy"
 	l.say("A failover during another tenant's burst")
 	lost, key := l.agents[1], client.ObjectKey{Namespace: late, Name: "victim"}
@@ -88,7 +88,7 @@ func (l *large) failover(ctx context.Context) error {
 		return err
 	})
 	end, err := l.pools.ready.await(ctx, due, key)
-	outstanding := l.pools.ready.lacking(keys)
+	outstanding := l.pools.ready.countUnmet(keys)
 	if err == nil && outstanding == 0 {
 		err = errors.New("the burst was over before the failover, so it shows nothing")
 	}

@@ -20,7 +20,7 @@ const floorNamespace = "floor"
 // floor creates directly on the spokes the Deployments that Flotilla would.
 type floor struct {
 	spokes []*fleet.Spoke
-	ready  []*board
+	ready  []*conditionWatch
 }
 
 func newFloor(ctx context.Context, f *fleet.Fleet) (*floor, error) {
@@ -29,7 +29,7 @@ func newFloor(ctx context.Context, f *fleet.Fleet) (*floor, error) {
 		if err := createNamespaces(ctx, spoke.Client, floorNamespace); err != nil {
 			return nil, err
 		}
-		ready, err := follow(ctx, &spoke.Cluster, floorNamespace, &appsv1.Deployment{}, func(d *appsv1.Deployment) bool { return d.Status.ReadyReplicas == 1 })
+		ready, err := watchCondition(ctx, &spoke.Cluster, floorNamespace, &appsv1.Deployment{}, func(d *appsv1.Deployment) bool { return d.Status.ReadyReplicas == 1 })
 		if err != nil {
 			return nil, err
 		}

@@ -32,7 +32,7 @@ type bench struct {
 	profile bool
 	// clusters and workloads are the full size of part "scale".
 	clusters, workloads int
-	beat                int
+	heartbeatSeconds    int
 	results             results
 	started             time.Time
 }
@@ -48,7 +48,7 @@ func main() {
 	flag.BoolVar(&b.profile, "profile", false, "Also write CPU and heap profiles of Flotilla's programs, which slows them a little.")
 	flag.IntVar(&b.clusters, "clusters", 1000, "Simulated clusters in part scale; at least 300.")
 	flag.IntVar(&b.workloads, "workloads", 10000, "Workloads in part scale.")
-	flag.IntVar(&b.beat, "heartbeat", 30, "Seconds between the heartbeats of simulated clusters.")
+	flag.IntVar(&b.heartbeatSeconds, "heartbeat", 30, "Seconds between the heartbeats of simulated clusters.")
 	flag.Parse()
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
@@ -64,7 +64,7 @@ func (b *bench) run(names []string) error {
 			return fmt.Errorf("-only: no part is named %q; they are %s", name, strings.Join(slices.Sorted(maps.Keys(parts)), ", "))
 		}
 	}
-	if b.clusters < 10*regions*replicas || b.workloads < 10 || b.beat < 1 || b.beat > 600 {
+	if b.clusters < 10*regions*replicas || b.workloads < 10 || b.heartbeatSeconds < 1 || b.heartbeatSeconds > 600 {
 		return fmt.Errorf("-clusters must be at least %d, -workloads at least 10, and -heartbeat from 1 to 600", 10*regions*replicas)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -88,7 +88,7 @@ func (b *bench) run(names []string) error {
 
 // onFleet runs measure on a fleet of its own, and fails if any process of that fleet crashes.
 func (b *bench) onFleet(ctx context.Context, part string, opts fleet.Options, measure func(*fleet.Fleet) error) error {
-	opts.Dir, opts.Beat, opts.Profile, opts.Progress = filepath.Join(b.dir, part), defaultBeat, b.profile, os.Stderr
+	opts.Dir, opts.Beat, opts.Profile, opts.Progress = filepath.Join(b.dir, part), defaultHeartbeatSeconds, b.profile, os.Stderr
 	for _, left := range []string{"logs", "state"} {
 		if err := os.RemoveAll(filepath.Join(opts.Dir, left)); err != nil {
 			return err
@@ -101,8 +101,8 @@ func (b *bench) onFleet(ctx context.Context, part string, opts fleet.Options, me
 	return errors.Join(measure(f), f.Stop())
 }
 
-// defaultBeat is the default of a RemoteCluster's heartbeatSeconds.
-const defaultBeat = 10
+// defaultHeartbeatSeconds is the default of a RemoteCluster's heartbeatSeconds.
+const defaultHeartbeatSeconds = 10
 
 func (b *bench) say(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "%6s  %s\n", time.Since(b.started).Round(time.Second), fmt.Sprintf(format, args...))

@@ -62,11 +62,11 @@ func createNamespaces(ctx context.Context, c client.Client, names ...string) err
 // pools creates WorkerPools at a hub, and times them.
 type pools struct {
 	hub   client.Client
-	ready *board
+	ready *conditionWatch
 }
 
 func followPools(ctx context.Context, f *fleet.Fleet) (*pools, error) {
-	ready, err := follow(ctx, &f.Hub.Cluster, "", &v1alpha1.WorkerPool{}, func(p *v1alpha1.WorkerPool) bool {
+	ready, err := watchCondition(ctx, &f.Hub.Cluster, "", &v1alpha1.WorkerPool{}, func(p *v1alpha1.WorkerPool) bool {
 		return meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionReady)
 	})
 	return &pools{hub: f.Hub.Client, ready: ready}, err

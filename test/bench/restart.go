@@ -18,8 +18,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
 )
 
-// newcomers times workloads that come one by one to a full fleet.
-func (l *large) newcomers(ctx context.Context) error {
+// timeNewWorkloads times workloads that come one by one to a full fleet.
+func (l *largeFleet) timeNewWorkloads(ctx context.Context) error {
 	l.say("New workloads")
 	var times []time.Duration
 	for i, key := range numbered(late, "calm", 2*samples) {
@@ -36,7 +36,7 @@ func (l *large) newcomers(ctx context.Context) error {
 
 // restart measures two kinds. In a cold one the hub stops, and then starts with empty caches. In a
 // rolling one its successor is ready before it stops.
-func (l *large) restart(ctx context.Context) error {
+func (l *largeFleet) restart(ctx context.Context) error {
 	l.say("Restarting the hub")
 	if err := l.hub.Stop(); err != nil {
 		return err
@@ -71,7 +71,7 @@ func (l *large) restart(ctx context.Context) error {
 
 // catchUp times from the start of handOver until the hub has reconciled every workload. A new one
 // arrives each second meanwhile.
-func (l *large) catchUp(ctx context.Context, name string, handOver func() error) error {
+func (l *largeFleet) catchUp(ctx context.Context, name string, handOver func() error) error {
 	const prefix = "during-"
 	var took time.Duration
 	var times []*time.Duration
@@ -89,7 +89,7 @@ func (l *large) catchUp(ctx context.Context, name string, handOver func() error)
 				return err
 			})
 			now, err := workOf(ctx, l.hub)
-			// The queue may hold the latest arrival.
+			// The latest workload may still be in the queue.
 			return now.reconciles >= float64(len(l.keys)) && now.queued <= 1, err
 		})
 		took = time.Since(start)

@@ -25,8 +25,8 @@ const (
 	late = "late"
 )
 
-// large is a real hub and API server with simulated agents.
-type large struct {
+// largeFleet is a real hub and API server with simulated agents.
+type largeFleet struct {
 	*bench
 	name   string
 	fleet  *fleet.Fleet
@@ -42,19 +42,19 @@ type large struct {
 
 // tenth measures what the full size is compared with.
 func (b *bench) tenth(ctx context.Context) error {
-	return b.onLarge(ctx, "tenth", b.clusters/10, b.workloads/10, func(l *large) error {
+	return b.onLarge(ctx, "tenth", b.clusters/10, b.workloads/10, func(l *largeFleet) error {
 		b.results.tenth = &l.filled
 		return nil
 	})
 }
 
 func (b *bench) scale(ctx context.Context) error {
-	return b.onLarge(ctx, "scale", b.clusters, b.workloads, func(l *large) error {
+	return b.onLarge(ctx, "scale", b.clusters, b.workloads, func(l *largeFleet) error {
 		if tenth := b.results.tenth; tenth != nil {
 			l.table.add(figure{"Hub's CPU, against a tenth of the size", l.filled.cpu / tenth.cpu, "×", new(12.0), ""})
 			l.table.add(figure{"Hub's memory, against a tenth of the size", l.filled.peak / tenth.peak, "×", new(12.0), ""})
 		}
-		for _, step := range []func(context.Context) error{l.newcomers, l.restart, l.wakes, l.everywhere, l.failover, l.finish} {
+		for _, step := range []func(context.Context) error{l.timeNewWorkloads, l.restart, l.countReconciles, l.everywhere, l.failover, l.finish} {
 			if err := step(ctx); err != nil {
 				return err
 			}
@@ -63,12 +63,12 @@ func (b *bench) scale(ctx context.Context) error {
 	})
 }
 
-func (b *bench) onLarge(ctx context.Context, name string, clusters, workloads int, measure func(*large) error) error {
+func (b *bench) onLarge(ctx context.Context, name string, clusters, workloads int, measure func(*largeFleet) error) error {
 	return b.onFleet(ctx, name, fleet.Options{Spokes: []fleet.SpokeSpec{}, BareHub: true, Audit: true}, func(f *fleet.Fleet) (err error) {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
-		l := &large{bench: b, name: name, fleet: f, hub: f.Hub.Controller, table: b.results.table(
-			"%d simulated clusters that beat every %d s, %d workloads, %d Bundles", clusters, b.beat, workloads, workloads*replicas)}
+		l := &largeFleet{bench: b, name: name, fleet: f, hub: f.Hub.Controller, table: b.results.table(
+			"%d simulated clusters that beat every %d s, %d workloads, %d Bundles", clusters, b.heartbeatSeconds, workloads, workloads*replicas)}
 		if l.pools, err = followPools(ctx, f); err != nil {
 			return err
 		}
@@ -98,12 +98,12 @@ func halfByRegion(i int, pool *v1alpha1.WorkerPool) {
 }
 
 // join registers the clusters, and returns once all are Ready.
-func (l *large) join(ctx context.Context, clusters int) error {
+func (l *largeFleet) join(ctx context.Context, clusters int) error {
 	l.say("Joining %d simulated clusters", clusters)
 	hub, keys := &l.fleet.Hub.Cluster, numbered("", "c", clusters)
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
-	live, err := follow(watching, hub, "", &v1alpha1.RemoteCluster{}, func(rc *v1alpha1.RemoteCluster) bool {
+	live, err := watchCondition(watching, hub, "", &v1alpha1.RemoteCluster{}, func(rc *v1alpha1.RemoteCluster) bool {
 		return meta.IsStatusConditionTrue(rc.Status.Conditions, v1alpha1.ConditionReady)
 	})
 	if err != nil {
@@ -113,7 +113,7 @@ func (l *large) join(ctx context.Context, clusters int) error {
 	l.agents = make([]*simulated.Agent, clusters)
 	err = inParallel(ctx, clusters, func(joining context.Context, i int) error {
 		rc := &v1alpha1.RemoteCluster{ObjectMeta: metav1.ObjectMeta{Name: keys[i].Name, Labels: regionOf(i)}}
-		rc.Spec.HeartbeatSeconds, rc.Spec.PrivilegedNamespaces = int32(l.beat), &metav1.LabelSelector{}
+		rc.Spec.HeartbeatSeconds, rc.Spec.PrivilegedNamespaces = int32(l.heartbeatSeconds), &metav1.LabelSelector{}
 		if err := hub.Client.Create(joining, rc); err != nil {
 			return err
 		}
@@ -134,10 +134,10 @@ func (l *large) join(ctx context.Context, clusters int) error {
 	return err
 }
 
-func (l *large) period() time.Duration { return time.Duration(l.beat) * time.Second }
+func (l *largeFleet) period() time.Duration { return time.Duration(l.heartbeatSeconds) * time.Second }
 
 // fill creates all the workloads at once.
-func (l *large) fill(ctx context.Context, workloads int) error {
+func (l *largeFleet) fill(ctx context.Context, workloads int) error {
 	l.say("Creating %d workloads", workloads)
 	namespaces := []string{late}
 	for i := range tenants {
@@ -174,7 +174,7 @@ func (l *large) fill(ctx context.Context, workloads int) error {
 }
 
 // finish checks that the figures come from a healthy fleet.
-func (l *large) finish(ctx context.Context) error {
+func (l *largeFleet) finish(ctx context.Context) error {
 	// Those on the cluster that fell silent have failed over by then.
 	bounded, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()

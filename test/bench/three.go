@@ -84,7 +84,7 @@ func (t *three) single(ctx context.Context) error {
 func (t *three) burst(ctx context.Context) error {
 	t.say("%d Deployments on each spoke, directly", burst)
 	direct, err := t.floor.run(ctx, numbered(floorNamespace, "burst", burst)...)
-	if err := errors.Join(err, t.floor.clear(ctx), pause(ctx, defaultBeat*time.Second)); err != nil {
+	if err := errors.Join(err, t.floor.clear(ctx), pause(ctx, defaultHeartbeatSeconds*time.Second)); err != nil {
 		return err
 	}
 	t.say("%d workloads at once", burst)
@@ -99,7 +99,7 @@ func (t *three) burst(ctx context.Context) error {
 	writes, err := writesDuring(t.fleet.Clusters(), func() (err error) {
 		took, err = t.pools.run(ctx, nil, numbered(tenant, "burst", burst)...)
 		// The last capacity reports come with the next heartbeats.
-		return errors.Join(err, pause(ctx, (defaultBeat+2)*time.Second))
+		return errors.Join(err, pause(ctx, (defaultHeartbeatSeconds+2)*time.Second))
 	})
 	if err != nil {
 		return err
@@ -129,7 +129,7 @@ func (t *three) rest(ctx context.Context) error {
 func (t *three) drift(ctx context.Context) error {
 	t.say("Drift")
 	spoke := t.fleet.Spokes[0]
-	ordered, err := follow(ctx, &spoke.Cluster, tenant, &appsv1.Deployment{}, func(d *appsv1.Deployment) bool { return *d.Spec.Replicas == 1 })
+	ordered, err := watchCondition(ctx, &spoke.Cluster, tenant, &appsv1.Deployment{}, func(d *appsv1.Deployment) bool { return *d.Spec.Replicas == 1 })
 	if err != nil {
 		return err
 	}

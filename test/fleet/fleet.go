@@ -24,7 +24,7 @@ import (
 const (
 	// HubName is the hub's name, and its context in Fleet.Kubeconfig.
 	HubName = "hub"
-	// HeartbeatSeconds is how often the fleet's agents beat.
+	// HeartbeatSeconds is the default time between heartbeats of the fleet's agents.
 	HeartbeatSeconds = 2
 
 	startTimeout = 5 * time.Minute
@@ -245,15 +245,15 @@ func (f *Fleet) Err() error {
 	return errors.Join(errs...)
 }
 
-// Stop ends everything and reports any crash. It is safe to call again.
+// Stop ends everything and reports any crash or data race. It is safe to call again.
 func (f *Fleet) Stop() error {
 	errs := []error{f.stopOnKind()}
 	for _, program := range f.programs() {
 		errs = append(errs, program.close())
 	}
 	for _, spoke := range f.Spokes {
-		if spoke.link != nil {
-			spoke.link.Close()
+		if spoke.relay != nil {
+			spoke.relay.Close()
 		}
 	}
 	for _, cluster := range f.Clusters() {

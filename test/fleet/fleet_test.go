@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"context"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -78,7 +79,7 @@ func TestFleet(t *testing.T) {
 		}
 	})
 
-	t.Run("the link is the agent's only way to the hub", func(t *testing.T) {
+	t.Run("the agent reaches the hub only through its relay", func(t *testing.T) {
 		wantError(t, f.Cut("eu-9"), "the spokes are eu-1")
 		must(t, f.Cut("eu-1"))
 		err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
@@ -134,7 +135,7 @@ func TestFleet(t *testing.T) {
 		must(t, err)
 	})
 
-	t.Run("a crash is reported", func(t *testing.T) {
+	t.Run("a crash and a data race are reported", func(t *testing.T) {
 		pid := f.Hub.Controller.PID()
 		if pid == 0 {
 			t.Fatal("the hub is not running")
@@ -143,6 +144,11 @@ func TestFleet(t *testing.T) {
 		must(t, wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 			return f.Err() != nil, nil
 		}))
-		wantError(t, f.Stop(), "flotilla-hub exited by itself")
+		// A run that is killed while the race detector reports leaves nothing but its log.
+		spoke.Agent.Kill()
+		must(t, os.WriteFile(spoke.Agent.Log, []byte("WARNING: DATA RACE\nWrite at 0x1\n"), 0o600))
+		err := f.Stop()
+		wantError(t, err, "flotilla-hub exited by itself")
+		wantError(t, err, "eu-1-flotilla-agent has a data race")
 	})
 }

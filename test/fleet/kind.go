@@ -134,7 +134,7 @@ func (s *Spoke) joinOnKind(ctx context.Context) error {
 	return nil
 }
 
-func (s *Spoke) setLinkOnKind(link kind.Link) error {
+func (s *Spoke) setConnectionOnKind(link kind.Link) error {
 	ctx, cancel := context.WithTimeout(context.Background(), dockerCallTimeout)
 	defer cancel()
 	return s.Node.SetLink(ctx, s.fleet.Hub.Node, link)

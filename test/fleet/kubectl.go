@@ -70,7 +70,14 @@ func (f *Fleet) fillBin(ctx context.Context) error {
 			return err
 		}
 	}
-	return f.linkPrograms(ctx, tools.Kubectl, binaries.HubPackage, binaries.AgentPackage, binaries.PluginPackage)
+	if err := f.linkPrograms(ctx, tools.Kubectl, binaries.HubPackage, binaries.AgentPackage, binaries.PluginPackage); err != nil || !binaries.RaceRequested() {
+		return err
+	}
+	built, err := binaries.BuildWithRace(ctx, f.report, "the hub and the agent with the race detector", binaries.HubPackage, binaries.AgentPackage)
+	if err != nil {
+		return err
+	}
+	return f.linkBuilt(built, binaries.HubPackage, binaries.AgentPackage)
 }
 
 func (f *Fleet) linkPrograms(ctx context.Context, kubectl string, packages ...string) error {
@@ -78,12 +85,14 @@ func (f *Fleet) linkPrograms(ctx context.Context, kubectl string, packages ...st
 	if err != nil {
 		return err
 	}
-	programs := []string{kubectl}
+	return errors.Join(link(kubectl, filepath.Join(f.Bin, filepath.Base(kubectl))), f.linkBuilt(built, packages...))
+}
+
+// linkBuilt puts the programs of those packages, built in dir, into Bin.
+func (f *Fleet) linkBuilt(dir string, packages ...string) error {
 	for _, pkg := range packages {
-		programs = append(programs, filepath.Join(built, filepath.Base(pkg)))
-	}
-	for _, program := range programs {
-		if err := link(program, filepath.Join(f.Bin, filepath.Base(program))); err != nil {
+		name := filepath.Base(pkg)
+		if err := link(filepath.Join(dir, name), filepath.Join(f.Bin, name)); err != nil {
 			return fmt.Errorf("filling %s: %w", f.Bin, err)
 		}
 	}

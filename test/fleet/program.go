@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -82,7 +85,7 @@ func (p *Program) Config(ctx context.Context) (*rest.Config, error) {
 	return p.cluster.plane.ServiceAccountConfig(ctx, p.namespace, p.program)
 }
 
-// Start runs the program with extra flags for this run, and returns once it answers /healthz.
+// Start runs the program with extra flags for this run, and returns once it serves /healthz.
 // It may not be the leader yet.
 func (p *Program) Start(ctx context.Context, args ...string) error {
 	p.mu.Lock()
@@ -132,7 +135,7 @@ func (p *Program) checkHealth(ctx context.Context) error {
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("/healthz answered %s", response.Status)
+		return fmt.Errorf("/healthz returned %s", response.Status)
 	}
 	return nil
 }
@@ -217,5 +220,20 @@ func (p *Program) close() error {
 			port.Close()
 		}
 	}
-	return p.Err()
+	return errors.Join(p.Err(), p.raceReport())
+}
+
+// raceReport quotes the first report of the race detector in the log. The exit code alone would miss a
+// run that was killed while it reported, and the end of the log seldom shows both accesses.
+func (p *Program) raceReport() error {
+	log, err := os.ReadFile(p.Log)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	_, report, found := strings.Cut(string(log), "WARNING: DATA RACE\n")
+	if !found {
+		return err
+	}
+	report, _, _ = strings.Cut(report, "==================")
+	return fmt.Errorf("%s has a data race, says %s:\n%s", p.name, p.Log, report)
 }

@@ -28,12 +28,12 @@ const (
 type Spoke struct {
 	Cluster
 	Agent *Program
-	// HubURL reaches the hub over this spoke's own link, which Cut and Freeze break.
+	// HubURL reaches the hub through this spoke's own relay, which Cut and Freeze break.
 	HubURL string
 
 	fleet *Fleet
 	spec  SpokeSpec
-	link  *loopback.Relay
+	relay *loopback.Relay
 }
 
 // UserAtHub is who the spoke's agent is in the hub's audit log.
@@ -41,13 +41,13 @@ func (s *Spoke) UserAtHub() string {
 	return serviceAccountPrefix + names.ClusterNamespace(s.Name) + ":" + names.Agent
 }
 
-// connect gives a spoke its link and its agent, and joins it unless the test wants to.
+// connect gives a spoke its relay and its agent, and joins it unless the test wants to.
 func (s *Spoke) connect(ctx context.Context) (err error) {
 	f := s.fleet
-	if s.link, err = loopback.NewRelay(strings.TrimPrefix(f.Hub.Config.Host, "https://")); err != nil {
+	if s.relay, err = loopback.NewRelay(strings.TrimPrefix(f.Hub.Config.Host, "https://")); err != nil {
 		return err
 	}
-	s.HubURL = "https://" + s.link.Address()
+	s.HubURL = "https://" + s.relay.Address()
 	if s.Agent, err = f.newProgram(s.Name+"-"+names.Agent, names.Agent, &s.Cluster, names.AgentNamespace, f.opts.AgentArgs); err != nil {
 		return err
 	}
@@ -118,29 +118,29 @@ func withLog(ctx context.Context, err error, program *Program) error {
 
 // Cut drops a spoke's connections to the hub and refuses new ones.
 func (f *Fleet) Cut(spoke string) error {
-	return f.changeLink(spoke, kind.Refused, func(link *loopback.Relay) error {
-		link.Cut()
+	return f.changeConnection(spoke, kind.Refused, func(relay *loopback.Relay) error {
+		relay.Cut()
 		return nil
 	})
 }
 
 // Freeze makes a spoke's calls to the hub hang.
 func (f *Fleet) Freeze(spoke string) error {
-	return f.changeLink(spoke, kind.Hung, (*loopback.Relay).Freeze)
+	return f.changeConnection(spoke, kind.Hung, (*loopback.Relay).Freeze)
 }
 
 // Heal undoes Cut or Freeze.
 func (f *Fleet) Heal(spoke string) error {
-	return f.changeLink(spoke, kind.Open, (*loopback.Relay).Heal)
+	return f.changeConnection(spoke, kind.Open, (*loopback.Relay).Heal)
 }
 
-func (f *Fleet) changeLink(name string, onKind kind.Link, change func(*loopback.Relay) error) error {
+func (f *Fleet) changeConnection(name string, onKind kind.Link, change func(*loopback.Relay) error) error {
 	spoke := f.Spoke(name)
 	if spoke == nil {
 		return fmt.Errorf("no spoke is named %q; the spokes are %s", name, strings.Join(f.SpokeNames(), ", "))
 	}
 	if spoke.Node != nil {
-		return spoke.setLinkOnKind(onKind)
+		return spoke.setConnectionOnKind(onKind)
 	}
-	return change(spoke.link)
+	return change(spoke.relay)
 }

@@ -83,10 +83,10 @@ func complete(t *testing.T, p page, b block) string {
 	return around.before + around.indent + strings.ReplaceAll(b.text, "\n", "\n"+around.indent)
 }
 
-// lonelyHub has no spokes, so it judges each workload and starts no pod.
-type lonelyHub struct{ client.Client }
+// hubWithoutSpokes has no spokes, so it judges each workload and starts no pod.
+type hubWithoutSpokes struct{ client.Client }
 
-func startHub(t *testing.T) lonelyHub {
+func startHub(t *testing.T) hubWithoutSpokes {
 	t.Helper()
 	log.SetLogger(logr.Discard())
 	cluster, err := controlplane.StartAPIServer(t.Context(), controlplane.Options{Progress: t.Output()})
@@ -98,11 +98,11 @@ func startHub(t *testing.T) lonelyHub {
 	t.Cleanup(func() { must(t, <-ended) })
 	c, err := client.New(cluster.Config, client.Options{FieldValidation: metav1.FieldValidationStrict})
 	must(t, err)
-	return lonelyHub{c}
+	return hubWithoutSpokes{c}
 }
 
-// check creates the manifests in a namespace of their own, and returns what the API server or the hub holds against them.
-func (h lonelyHub) check(ctx context.Context, manifests string) error {
+// check creates the manifests in a namespace of their own, and returns the API server's or the hub's objection.
+func (h hubWithoutSpokes) check(ctx context.Context, manifests string) error {
 	documents, err := manifest.Parse("manifest", strings.NewReader(manifests))
 	if err != nil {
 		return err
@@ -135,7 +135,7 @@ func (h lonelyHub) check(ctx context.Context, manifests string) error {
 }
 
 // verdict waits for the Stalled condition. A missing input may only not have reached the hub's cache yet.
-func (h lonelyHub) verdict(ctx context.Context, object *unstructured.Unstructured) error {
+func (h hubWithoutSpokes) verdict(ctx context.Context, object *unstructured.Unstructured) error {
 	fault := errors.New("the hub hasn't judged it")
 	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 90*time.Second, true, func(ctx context.Context) (bool, error) {
 		if err := h.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {

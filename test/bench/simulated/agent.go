@@ -1,6 +1,6 @@
 // Package simulated stands in for agents, where there can't be a cluster for each. Towards the hub
-// one does what a real agent does, with its own token and connection: it holds the same four watches,
-// claims its name, beats, and reports capacity and bundle state. It applies nothing, and its pods are
+// each does what a real agent does, with its own token and connection: it keeps the same four watches,
+// claims its name, sends heartbeats, and reports capacity and bundle state. It applies nothing, and its pods are
 // ready at once.
 package simulated
 
@@ -67,7 +67,7 @@ func Start(ctx context.Context, name string, config *rest.Config, mapper meta.RE
 	go a.watch(ctx, &v1alpha1.BundleList{}, func(e watch.Event) {
 		if b, ok := e.Object.(*v1alpha1.Bundle); ok && e.Type != watch.Deleted && b.Status.ObservedGeneration != b.Generation {
 			a.Run(b.Name, b.Spec.Replicas)
-			a.insist(ctx, func(ctx context.Context) error {
+			a.retry(ctx, func(ctx context.Context) error {
 				return client.IgnoreNotFound(statuswriter.Replace(ctx, hub, b, stateOf(name, b)))
 			})
 		}
@@ -90,8 +90,8 @@ func (a *Agent) Run(name string, pods int32) {
 
 func (a *Agent) id() string { return "simulated-" + a.Name }
 
-// insist tries each second, until it works or the agent stops.
-func (a *Agent) insist(ctx context.Context, call func(context.Context) error) {
+// retry tries each second, until it works or the agent stops.
+func (a *Agent) retry(ctx context.Context, call func(context.Context) error) {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		bounded, cancel := context.WithTimeout(ctx, process.CallTimeout)
 		defer cancel()
@@ -106,7 +106,7 @@ func (a *Agent) insist(ctx context.Context, call func(context.Context) error) {
 // watch starts from the present objects each time that it connects.
 func (a *Agent) watch(ctx context.Context, kind client.ObjectList, handle func(watch.Event), opts ...client.ListOption) {
 	opts = append(opts, &client.ListOptions{Raw: &metav1.ListOptions{AllowWatchBookmarks: true}})
-	a.insist(ctx, func(context.Context) error {
+	a.retry(ctx, func(context.Context) error {
 		watcher, err := a.hub.Watch(ctx, kind, opts...)
 		if err != nil {
 			return err
@@ -125,13 +125,13 @@ func (a *Agent) beat(ctx context.Context, period time.Duration) {
 	var reported v1alpha1.Capacity
 	lease := metav1.ObjectMeta{Namespace: names.ClusterNamespace(a.Name), Name: names.Agent}
 	describe(ctx, a, v1alpha1.ClusterReport{Version: "simulated", AgentVersion: "simulated", Nodes: nodes})
-	// Real agents don't beat in step.
+	// Real agents' heartbeats aren't in step.
 	for next := rand.N(period); ctx.Err() == nil; next = period {
 		if now := a.capacity(); !equality.Semantic.DeepEqual(now, reported) {
 			describe(ctx, a, now)
 			reported = now
 		}
-		a.insist(ctx, func(ctx context.Context) error {
+		a.retry(ctx, func(ctx context.Context) error {
 			patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, a.id(), time.Now().UTC().Format(metav1.RFC3339Micro))
 			return a.hub.Patch(ctx, &coordinationv1.Lease{ObjectMeta: lease}, client.RawPatch(types.MergePatchType, patch))
 		})
@@ -144,7 +144,7 @@ func (a *Agent) beat(ctx context.Context, period time.Duration) {
 
 // describe sets part of the RemoteCluster's status.
 func describe[T any](ctx context.Context, a *Agent, part T) {
-	a.insist(ctx, func(ctx context.Context) error {
+	a.retry(ctx, func(ctx context.Context) error {
 		patch, err := json.Marshal(map[string]T{"status": part})
 		if err != nil {
 			return err

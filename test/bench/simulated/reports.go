@@ -15,7 +15,7 @@ const nodes = 3
 
 func nodeName(cluster string, i int) string { return fmt.Sprintf("%s-node-%d", cluster, i%nodes) }
 
-// stateOf is the report of an order that has been carried out.
+// stateOf is the report on a Bundle that has been applied.
 func stateOf(cluster string, b *v1alpha1.Bundle) v1alpha1.BundleStatus {
 	n, revision := b.Spec.Replicas, b.Spec.Revision
 	if b.Spec.Remove {

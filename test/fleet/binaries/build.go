@@ -20,9 +20,24 @@ const (
 	PluginPackage = "./cmd/kubectl-flotilla"
 )
 
+// RaceEnv, if set, makes a fleet run the hub and the agents with the race detector, though the test itself has none.
+const RaceEnv = "FLOTILLA_RACE"
+
+// RaceRequested reports whether RaceEnv is set.
+func RaceRequested() bool { return os.Getenv(RaceEnv) != "" }
+
 // Build brings the checkout's main packages up to date and returns the folder that holds them.
 // They carry the race detector if the caller does. Progress calls them by title.
 func Build(ctx context.Context, progress io.Writer, title string, packages ...string) (string, error) {
+	return build(ctx, progress, title, raceEnabled, packages)
+}
+
+// BuildWithRace is Build with the race detector, which needs a C compiler.
+func BuildWithRace(ctx context.Context, progress io.Writer, title string, packages ...string) (string, error) {
+	return build(ctx, progress, title, true, packages)
+}
+
+func build(ctx context.Context, progress io.Writer, title string, race bool, packages []string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
 	root, err := Root()
@@ -30,7 +45,7 @@ func Build(ctx context.Context, progress io.Writer, title string, packages ...st
 		return "", err
 	}
 	dir := filepath.Join(cacheDir(root), "bin")
-	if raceEnabled {
+	if race {
 		dir += "-race"
 	}
 	report := NewReporter(progress)
@@ -42,7 +57,7 @@ func Build(ctx context.Context, progress io.Writer, title string, packages ...st
 
 	defer report.Step("Building " + title)()
 	flags := []string{"-o", dir + "/"}
-	if raceEnabled {
+	if race {
 		flags = append(flags, "-race")
 	}
 	if err := goBuild(ctx, root, slices.Concat(flags, packages)...); err != nil {

@@ -65,7 +65,7 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 		"--flex-volume-plugin-dir=" + c.file("volume-plugins"),
 		// The default of 15 seconds also delays an autoscaler's first look.
 		"--horizontal-pod-autoscaler-sync-period=1s",
-		// Nodes never beat, so they must never be missed.
+		// Simulated nodes send no heartbeats.
 		"--node-monitor-grace-period=8760h",
 	})...)
 	if err != nil {

@@ -34,7 +34,7 @@ type Options struct {
 	Dir string
 	// Audit records writes in Cluster.Audit.
 	Audit bool
-	// Progress, if set, hears of slow first-time set-up.
+	// Progress, if set, gets a line for each slow step of the first set-up.
 	Progress io.Writer
 
 	// Nodes is how many nodes Start makes. The default is 3.
@@ -88,7 +88,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	}
 	c := &Cluster{Name: cmp.Or(opts.Name, "cluster"), opts: opts, tools: tools}
 	if err = c.prepare(); err == nil {
-		err = c.boot(ctx, c.furnish)
+		err = c.boot(ctx, c.populate)
 	}
 	if err != nil {
 		// Where a process has crashed, that is the cause, and the wait that failed only a symptom.
@@ -116,15 +116,15 @@ func (c *Cluster) prepare() error {
 }
 
 // boot runs every process. furnish, if set, comes between the API server and the controllers.
-func (c *Cluster) boot(ctx context.Context, furnish func(context.Context) error) error {
+func (c *Cluster) boot(ctx context.Context, populate func(context.Context) error) error {
 	if err := c.startEtcd(ctx); err != nil {
 		return err
 	}
 	if err := c.startAPIServer(ctx); err != nil {
 		return err
 	}
-	if furnish != nil {
-		if err := furnish(ctx); err != nil {
+	if populate != nil {
+		if err := populate(ctx); err != nil {
 			return err
 		}
 	}
@@ -134,8 +134,8 @@ func (c *Cluster) boot(ctx context.Context, furnish func(context.Context) error)
 	return c.startControllers(ctx)
 }
 
-// furnish fills an empty store.
-func (c *Cluster) furnish(ctx context.Context) error {
+// populate fills an empty store.
+func (c *Cluster) populate(ctx context.Context) error {
 	if c.opts.Prepare != nil {
 		if err := c.opts.Prepare(ctx, rest.CopyConfig(c.Config)); err != nil {
 			return err

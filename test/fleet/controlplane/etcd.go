@@ -56,7 +56,7 @@ func (c *Cluster) Snapshot(ctx context.Context) (Snapshot, error) {
 	defer c.mu.Unlock()
 	dir, err := os.MkdirTemp(c.state, "snapshot-")
 	if err == nil {
-		err = c.whileEtcdIsStill(ctx, func() error { return os.CopyFS(dir, os.DirFS(c.file(etcdData))) })
+		err = c.whileEtcdIsPaused(ctx, func() error { return os.CopyFS(dir, os.DirFS(c.file(etcdData))) })
 	}
 	if err != nil {
 		return Snapshot{}, fmt.Errorf("taking a snapshot of cluster %s: %w", c.Name, err)
@@ -64,8 +64,8 @@ func (c *Cluster) Snapshot(ctx context.Context) (Snapshot, error) {
 	return Snapshot{dir}, nil
 }
 
-// whileEtcdIsStill shows read the files that a crash would leave, which hold every acknowledged write.
-func (c *Cluster) whileEtcdIsStill(ctx context.Context, read func() error) error {
+// whileEtcdIsPaused calls read on the files that a crash would leave, which contain every acknowledged write.
+func (c *Cluster) whileEtcdIsPaused(ctx context.Context, read func() error) error {
 	if !c.etcd.Running() {
 		return read()
 	}
@@ -100,6 +100,6 @@ func (c *Cluster) Rebuild(ctx context.Context) error {
 		if err := os.RemoveAll(c.file(etcdData)); err != nil {
 			return err
 		}
-		return c.boot(ctx, c.furnish)
+		return c.boot(ctx, c.populate)
 	})
 }

@@ -55,7 +55,7 @@ func Create(ctx context.Context, kind, cluster, dir string) (*Node, error) {
 		"--config", "-", "--image", os.Getenv(NodeImageEnv))
 	create.Stdin = strings.NewReader(clusterConfig)
 	// Once booted, a node leaves the CPU to the one that boots next.
-	turn := takeTurn(func() { setCPUShares(ctx, cluster, lowShares) })
+	turn := lockBoot(func() { setCPUShares(ctx, cluster, lowShares) })
 	defer setCPUShares(ctx, cluster, normalShares)
 	defer turn.end()
 	create.Stderr = turn

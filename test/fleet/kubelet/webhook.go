@@ -75,7 +75,7 @@ func (g *Gate) serve() *httptest.Server {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(g.admit))
 	// A burst of pods then shares one connection.
 	server.EnableHTTP2 = true
-	// An API server that is killed drops its connections, which is no news.
+	// An API server that is killed drops its connections, which isn't worth logging.
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	return server

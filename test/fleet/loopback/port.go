@@ -1,4 +1,4 @@
-// Package loopback provides ports that nobody else can be given, and links that can be broken.
+// Package loopback provides ports that nobody else can be given, and connections that can be broken.
 package loopback
 
 import (

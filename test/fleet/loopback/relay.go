@@ -20,11 +20,11 @@ type Relay struct {
 
 	mu     sync.Mutex
 	hangUp func()        // Ends the listener and its connections. Nil while cut.
-	thawed chan struct{} // Closed unless the link is frozen.
+	thawed chan struct{} // Closed unless the relay is frozen.
 	closed bool
 }
 
-// NewRelay starts a healthy link to target, a host:port.
+// NewRelay starts a healthy relay to target, a host:port.
 func NewRelay(target string) (*Relay, error) {
 	port, err := Reserve()
 	if err != nil {
@@ -68,7 +68,7 @@ func (r *Relay) Heal() error {
 	return r.listen()
 }
 
-// Close cuts the link for good.
+// Close cuts the relay for good.
 func (r *Relay) Close() {
 	r.mu.Lock()
 	r.closed = true
@@ -153,7 +153,7 @@ func (r *Relay) forward(ctx context.Context, to, from net.Conn) {
 	buffer := make([]byte, 32<<10)
 	for {
 		n, readErr := from.Read(buffer)
-		// A frozen link holds back the news of a close as well.
+		// A frozen relay delays a close as well.
 		if !r.passable(ctx) {
 			return
 		}

@@ -14,7 +14,7 @@ import (
 
 const (
 	patience = time.Minute
-	// silence is how long a frozen link is watched. A slow machine can only make that check pass.
+	// silence is how long a frozen relay is watched. A slow machine can only make that check pass.
 	silence = 100 * time.Millisecond
 )
 

@@ -40,10 +40,10 @@ type Spec struct {
 
 // Process is a child that was started.
 type Process struct {
-	spec    Spec
-	cmd     *exec.Cmd
-	ordered atomic.Bool // It was told to end.
-	exited  chan struct{}
+	spec       Spec
+	cmd        *exec.Cmd
+	toldToStop atomic.Bool // It was told to end.
+	exited     chan struct{}
 	// Valid once exited is closed.
 	result  error
 	crashed bool
@@ -87,7 +87,7 @@ func (p *Process) supervise(started chan<- error) {
 		return
 	}
 	p.result = p.cmd.Wait()
-	p.crashed = !p.ordered.Load()
+	p.crashed = !p.toldToStop.Load()
 	close(p.exited)
 }
 
@@ -160,7 +160,7 @@ func (p *Process) Stop() error {
 	if !p.Running() {
 		return p.Err()
 	}
-	p.ordered.Store(true)
+	p.toldToStop.Store(true)
 	_ = p.signal(syscall.SIGTERM) // It fails only if the child has just exited.
 	_ = p.Resume()
 	select {
@@ -177,7 +177,7 @@ func (p *Process) Stop() error {
 
 // Kill sends SIGKILL and waits.
 func (p *Process) Kill() {
-	p.ordered.Store(true)
+	p.toldToStop.Store(true)
 	_ = p.signal(syscall.SIGKILL) // It fails only if the child has exited.
 	<-p.exited
 }

@@ -17,7 +17,7 @@ type Action string
 const (
 	// Check fails if one of the fleet's processes has exited.
 	Check Action = "check"
-	// Cut breaks a spoke's link to the hub.
+	// Cut breaks a spoke's connection to the hub.
 	Cut Action = "cut"
 	// Heal restores it.
 	Heal Action = "heal"

@@ -13,16 +13,16 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 )
 
-// board follows one kind on one cluster, and knows since when each object has met a condition.
-type board struct {
+// conditionWatch follows one kind on one cluster, and knows since when each object has met a condition.
+type conditionWatch struct {
 	mu    sync.Mutex
 	since map[client.ObjectKey]time.Time
-	// news is closed and replaced at each change.
-	news chan struct{}
+	// changed is closed and replaced at each change.
+	changed chan struct{}
 }
 
-// follow watches until ctx ends: one namespace, or with "" all.
-func follow[T client.Object](ctx context.Context, cluster *fleet.Cluster, namespace string, kind T, met func(T) bool) (*board, error) {
+// watchCondition watches until ctx ends: one namespace, or with "" all.
+func watchCondition[T client.Object](ctx context.Context, cluster *fleet.Cluster, namespace string, kind T, met func(T) bool) (*conditionWatch, error) {
 	opts := cache.Options{Scheme: cluster.Client.Scheme(), Mapper: cluster.Client.RESTMapper(), DefaultTransform: cache.TransformStripManagedFields()}
 	if namespace != "" {
 		opts.DefaultNamespaces = map[string]cache.Config{namespace: {}}
@@ -35,17 +35,17 @@ func follow[T client.Object](ctx context.Context, cluster *fleet.Cluster, namesp
 	if err != nil {
 		return nil, err
 	}
-	b := &board{since: map[client.ObjectKey]time.Time{}, news: make(chan struct{})}
-	note := func(in any, exists bool) {
+	w := &conditionWatch{since: map[client.ObjectKey]time.Time{}, changed: make(chan struct{})}
+	update := func(in any, exists bool) {
 		if gone, ok := in.(toolscache.DeletedFinalStateUnknown); ok {
 			in = gone.Obj
 		}
 		if obj, ok := in.(T); ok {
-			b.set(client.ObjectKeyFromObject(obj), exists && met(obj))
+			w.set(client.ObjectKeyFromObject(obj), exists && met(obj))
 		}
 	}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc: func(in any) { note(in, true) }, UpdateFunc: func(_, in any) { note(in, true) }, DeleteFunc: func(in any) { note(in, false) },
+		AddFunc: func(in any) { update(in, true) }, UpdateFunc: func(_, in any) { update(in, true) }, DeleteFunc: func(in any) { update(in, false) },
 	})
 	if err != nil {
 		return nil, err
@@ -54,29 +54,29 @@ func follow[T client.Object](ctx context.Context, cluster *fleet.Cluster, namesp
 	if !watched.WaitForCacheSync(ctx) {
 		return nil, context.Cause(ctx)
 	}
-	return b, nil
+	return w, nil
 }
 
-func (b *board) set(key client.ObjectKey, met bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if _, was := b.since[key]; was == met {
+func (w *conditionWatch) set(key client.ObjectKey, met bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if _, was := w.since[key]; was == met {
 		return
 	}
-	if b.since[key] = time.Now(); !met {
-		delete(b.since, key)
+	if w.since[key] = time.Now(); !met {
+		delete(w.since, key)
 	}
-	close(b.news)
-	b.news = make(chan struct{})
+	close(w.changed)
+	w.changed = make(chan struct{})
 }
 
 // await returns when the last of the objects came to meet the condition, which must be after from.
-func (b *board) await(ctx context.Context, from time.Time, keys ...client.ObjectKey) (time.Time, error) {
+func (w *conditionWatch) await(ctx context.Context, from time.Time, keys ...client.ObjectKey) (time.Time, error) {
 	last := from
 	for len(keys) > 0 {
-		b.mu.Lock()
-		at, news := b.since[keys[0]], b.news
-		b.mu.Unlock()
+		w.mu.Lock()
+		at, changed := w.since[keys[0]], w.changed
+		w.mu.Unlock()
 		if at.After(from) {
 			if keys = keys[1:]; at.After(last) {
 				last = at
@@ -84,7 +84,7 @@ func (b *board) await(ctx context.Context, from time.Time, keys ...client.Object
 			continue
 		}
 		select {
-		case <-news:
+		case <-changed:
 		case <-ctx.Done():
 			return last, fmt.Errorf("waiting for %s: %w", keys[0], context.Cause(ctx))
 		}
@@ -92,12 +92,12 @@ func (b *board) await(ctx context.Context, from time.Time, keys ...client.Object
 	return last, nil
 }
 
-// lacking counts the objects that don't meet the condition now.
-func (b *board) lacking(keys []client.ObjectKey) (n int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+// countUnmet counts the objects that don't meet the condition now.
+func (w *conditionWatch) countUnmet(keys []client.ObjectKey) (n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, key := range keys {
-		if _, met := b.since[key]; !met {
+		if _, met := w.since[key]; !met {
 			n++
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// wakes counts the workloads that the hub reconciles after each kind of change to cluster 0, of region 0.
-func (l *large) wakes(ctx context.Context) error {
-	l.say("What wakes workloads")
+// countReconciles counts the workloads that the hub reconciles after each kind of change to cluster 0, of region 0.
+func (l *largeFleet) countReconciles(ctx context.Context) error {
+	l.say("What enqueues workloads")
 	agent := l.agents[0]
 	count := func(name string, atMost *float64, note string, do func() error) error {
 		before, err := awaitIdle(ctx, l.hub)
@@ -34,7 +34,7 @@ func (l *large) wakes(ctx context.Context) error {
 			return l.pools.hub.Patch(ctx, rc, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, key, value)))
 		}
 	}
-	beat := func() error { return pause(ctx, l.period()+time.Second) }
+	awaitHeartbeat := func() error { return pause(ctx, l.period()+time.Second) }
 
 	// One workload for each region that fits nowhere, and one that selects by a label that no cluster has yet.
 	waiting := numbered(late, "waiting", regions)
@@ -45,22 +45,22 @@ func (l *large) wakes(ctx context.Context) error {
 		pool.Spec.Placement.Strategy = v1alpha1.StrategyCapacity
 		return l.pools.hub.Create(ctx, pool)
 	})
-	picky := newPool(client.ObjectKey{Namespace: late, Name: "picky"})
-	picky.Spec.Replicas, picky.Spec.Placement = 0, inRegion(0)
-	picky.Spec.Placement.ClusterSelector.MatchLabels["gpu"] = "true"
-	if err := errors.Join(err, l.pools.hub.Create(ctx, picky)); err != nil {
+	selective := newPool(client.ObjectKey{Namespace: late, Name: "selective"})
+	selective.Spec.Replicas, selective.Spec.Placement = 0, inRegion(0)
+	selective.Spec.Placement.ClusterSelector.MatchLabels["gpu"] = "true"
+	if err := errors.Join(err, l.pools.hub.Create(ctx, selective)); err != nil {
 		return err
 	}
-	// This must be quick: a workload that waits for room also looks again each minute.
-	err = count("a capacity report", new(1.0), fmt.Sprintf("%d workloads wait for room, and one may use that cluster", regions), func() error {
+	// This must be quick: a workload that waits for capacity is also requeued each minute.
+	err = count("a capacity report", new(1.0), fmt.Sprintf("%d workloads wait for capacity, and one may use that cluster", regions), func() error {
 		agent.Run("neighbour", 1)
-		return beat()
+		return awaitHeartbeat()
 	})
 	for _, key := range waiting {
 		err = errors.Join(err, l.pools.hub.Delete(ctx, newPool(key)))
 	}
 	return errors.Join(err,
-		count("a heartbeat from every cluster", new(0.0), "", func() error { return l.idle(beat) }),
+		count("a heartbeat from every cluster", new(0.0), "", func() error { return l.idle(awaitHeartbeat) }),
 		count("a label that nothing reads", new(0.0), "", label("rack", "7")),
 		count("a label that one workload selects by", new(1.0), "", label("gpu", "true")),
 		count("a new region", nil, fmt.Sprintf("%d select the old one or the new, and some of those move", len(l.keys)/regions), label("region", "r1")),
@@ -68,7 +68,7 @@ func (l *large) wakes(ctx context.Context) error {
 }
 
 // idle measures what heartbeats alone cost.
-func (l *large) idle(window func() error) error {
+func (l *largeFleet) idle(window func() error) error {
 	etcd, apiServer := l.fleet.Hub.PIDs()
 	hubBefore, hubErr := costOf(l.hub.PID())
 	restBefore, restErr := costOf(etcd, apiServer)

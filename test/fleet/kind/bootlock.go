@@ -7,24 +7,24 @@ import (
 )
 
 // booting admits one node at a time. kind gives a node only 30 seconds to boot, which several at once
-// overrun on a small machine. The later steps are more patient, and overlap.
+// overrun on a small machine. The later steps have longer timeouts, and overlap.
 var booting sync.Mutex
 
-// turn is a hold on booting. It reads kind's progress, and ends at the step after the boot.
-type turn struct {
+// bootLock keeps booting locked. It reads kind's progress, and unlocks at the step after the boot.
+type bootLock struct {
 	end      func()
 	progress []byte
 }
 
-func takeTurn(atEnd func()) *turn {
+func lockBoot(atEnd func()) *bootLock {
 	booting.Lock()
-	return &turn{end: sync.OnceFunc(func() {
+	return &bootLock{end: sync.OnceFunc(func() {
 		atEnd()
 		booting.Unlock()
 	})}
 }
 
-func (t *turn) Write(p []byte) (int, error) {
+func (t *bootLock) Write(p []byte) (int, error) {
 	if t.progress = append(t.progress, p...); bytes.Contains(t.progress, []byte("Writing configuration")) {
 		t.end()
 	}
