@@ -25,10 +25,10 @@ const (
 // Check returns an error that lists each incompatible change without an exception, and each exception
 // without a change.
 func Check(release string, area Area, changes []string) error {
-	return check(exceptions, release, area, changes)
+	return checkAgainst(exceptions, release, area, changes)
 }
 
-func check(allowed []exception, release string, area Area, changes []string) error {
+func checkAgainst(allowed []exception, release string, area Area, changes []string) error {
 	var errs []error
 	refused := slices.Sorted(slices.Values(changes))
 	for _, e := range allowed {

@@ -22,7 +22,7 @@ func TestCheck(t *testing.T) {
 		{"another area's exception", []exception{{"r1", AreaCRDs, "A: removed", "-"}}, []string{"A: removed"}, "A: removed"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			err := check(c.allowed, "r1", AreaGo, c.changes)
+			err := checkAgainst(c.allowed, "r1", AreaGo, c.changes)
 			if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want %q", err, c.want)
 			}

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 func must(t *testing.T, err error) {
@@ -42,7 +43,8 @@ func sources(t *testing.T, release binaries.Release) (before, after string) {
 	return before, after
 }
 
-func TestGoAPIIsCompatible(t *testing.T) {
+func TestSlowGoAPIIsCompatible(t *testing.T) {
+	check.Slow(t)
 	checkReleases(t, AreaGo, func(t *testing.T, release binaries.Release) []string {
 		before, after := sources(t, release)
 		apidiff, err := binaries.BuildAPIDiff(t.Context())

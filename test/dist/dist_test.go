@@ -11,11 +11,13 @@ import (
 	"testing"
 
 	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 const module = "github.com/flotilla-fleet/flotilla"
 
-func TestThePluginWorksFromAnArchive(t *testing.T) {
+func TestSlowThePluginWorksFromAnArchive(t *testing.T) {
+	check.Slow(t)
 	const version = "v1.2.3"
 	downloads := shell{t: t, dir: t.TempDir()}
 	inCheckout(t).run("make", "dist", "VERSION="+version, "PLATFORMS=linux/"+runtime.GOARCH, "DIST="+downloads.dir)
@@ -26,7 +28,8 @@ func TestThePluginWorksFromAnArchive(t *testing.T) {
 	installAndJoin(t, downloads.dir, downloads.dir, version)
 }
 
-func TestThePluginWorksFromGoInstall(t *testing.T) {
+func TestSlowThePluginWorksFromGoInstall(t *testing.T) {
+	check.Slow(t)
 	checkout := inCheckout(t)
 	servers, err := binaries.Build(t.Context(), nil, "", binaries.HubPackage, binaries.AgentPackage)
 	must(t, err)

@@ -21,7 +21,7 @@ const externalMetrics = "external.metrics.k8s.io"
 // jobQueue stands in for a metrics adapter such as KEDA's.
 type jobQueue struct{ length, reads atomic.Int64 }
 
-// serveJobQueue registers one with the hub's API server, until the test ends.
+// serveJobQueue registers a jobQueue with the hub's API server, until the test ends.
 func (e *testEnv) serveJobQueue() *jobQueue {
 	queue, version := &jobQueue{}, externalMetrics+"/v1beta1"
 	mux := http.NewServeMux()
@@ -49,7 +49,7 @@ func (e *testEnv) serveJobQueue() *jobQueue {
 	return queue
 }
 
-// autoscale gives a Runner an autoscaler that acts at once, and returns the way to read its status.
+// autoscale gives a Runner an autoscaler that acts at once, and returns a function that reads its status.
 func (w workload) autoscale(target string) func() autoscalingv2.HorizontalPodAutoscalerStatus {
 	w.env.apply(fmt.Sprintf(`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: %[1]s}, spec: {
 		scaleTargetRef: {apiVersion: flotilla.dev/v1alpha1, kind: Runner, name: %[1]s}, maxReplicas: 20,
@@ -61,9 +61,9 @@ func (w workload) autoscale(target string) func() autoscalingv2.HorizontalPodAut
 	}
 }
 
-// It runs alone, because an APIService is part of every client's discovery.
+// The test is exclusive, because an APIService is part of every client's discovery.
 func TestAnAutoscalerAtTheHubSetsTheCount(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	queue := e.serveJobQueue()
 	w := e.create("Runner", "ci", "image: a, replicas: 3")
 	w.awaitReady(shares{eu1: 1, eu2: 1, us1: 1})

@@ -80,7 +80,7 @@ func TestBundleStateFollowsAnyPods(t *testing.T) {
 	e.patch(e.hub, state, "{spec: {selector: {matchExpressions: null, matchLabels: {tier: db}}}}")
 	e.awaitState(v1alpha1.ReasonReady, 1, 1, 0)
 
-	// It only ever watched, so the pods outlive it.
+	// A ResourceBundleState only watches, so the pods outlive it.
 	e.Must(e.hub.Delete(e.ctx, state))
 	e.Eventually("it is gone", func() error { return e.absent(e.hub, "state", state) })
 	e.Must(check.Equal(get[corev1.Pod](e, e.spoke(eu1), "db").DeletionTimestamp, nil))
@@ -97,9 +97,10 @@ func TestBundleStateSeesNothingOfAClosedNamespace(t *testing.T) {
 }
 
 // It runs alone, because it keeps a spoke's API server busy.
-func TestBundleStateOfThousandsOfFailingPods(t *testing.T) {
+func TestSlowBundleStateOfThousandsOfFailingPods(t *testing.T) {
+	check.Slow(t)
 	const pods = 2000
-	e := newEnv(t)
+	e := newSerialEnv(t)
 	e.openNamespace(eu1)
 	spoke := e.spoke(eu1)
 	e.Cleanup(func() {

@@ -84,7 +84,7 @@ func TestALabelledSecretPropagates(t *testing.T) {
 	}
 	e.Must(check.Equal(uses(), "first-key-value first-pull-value"), check.Equal(w.copiesOf(e.spoke(eu2)), nil))
 
-	pods := w.podUIDs()
+	pods := w.requirePods()
 	e.applySecret("pull", propagateLabel, "second-pull-value")
 	e.Eventually("the pull secret changes in place", func() error { return check.Equal(uses(), "first-key-value second-pull-value") })
 	first := w.awaitReady(shares{eu1: 1}).Revision
@@ -114,7 +114,7 @@ func TestALabelledSecretPropagates(t *testing.T) {
 	})
 	e.Must(e.notLeaked("first-key-value", "second-key-value", "first-pull-value", "second-pull-value"))
 
-	pods = w.podUIDs()
+	pods = w.requirePods()
 	e.Must(e.hub.Delete(e.ctx, get[corev1.Secret](e, e.hub, "key")))
 	w.awaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonMissingInput, "Secret "+e.ns+"/key")
 	e.Must(check.Equal(w.podUIDs(), pods), check.Equal(uses(), "second-key-value second-pull-value"))

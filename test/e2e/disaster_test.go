@@ -17,7 +17,7 @@ import (
 )
 
 func TestDisasters(t *testing.T) {
-	t.Parallel()
+	disasterQueue.join(t)
 	runScenarios(t,
 		scenario{"TheHubHangsRefusesAndForgets", hubHangsRefusesAndForgets},
 		scenario{"ARestoreReplaysNoRemoval", restoreReplaysNoRemoval},
@@ -35,7 +35,7 @@ const noFailover = "placement: {failover: {enabled: false}}, "
 
 var bothSpokes = shares{eu1: 2, eu2: 2}
 
-// createFixtures applies one of all that the hub holds a finalizer on, and returns the workloads.
+// createFixtures applies one object of each kind that gets a finalizer from the hub, and returns the workloads.
 func (e *testEnv) createFixtures() []workload {
 	e.Helper()
 	e.apply(ytsaurus)
@@ -47,7 +47,7 @@ func (e *testEnv) createFixtures() []workload {
 	}
 }
 
-// createReadyFixtures also waits until the hub's orders run.
+// createReadyFixtures is createFixtures, and waits until the spokes run the hub's Bundles.
 func (e *testEnv) createReadyFixtures() []workload {
 	e.Helper()
 	workloads := e.createFixtures()
@@ -106,25 +106,25 @@ func standbyFinishesAMove(e *testEnv) {
 	moved.edit("placement: {clusterNames: [eu-2]}")
 	e.Eventually("the replacements start", func() error { return check.Equal(len(moved.pods(eu2)), 3) })
 	e.Must(check.Equal(len(moved.pods(eu1)), 3))
-	replacements := moved.podUIDs()
+	replacements := moved.requirePods()
 	hub.Controller.Kill()
 	e.Must(gate.Open(e.ctx, e.ns))
 
 	// The standby waits out the dead leader's lease.
 	moved.awaitReady(shares{eu2: 3})
 	e.Must(check.Equal(len(moved.pods(eu1)), 0))
-	for uid, name := range moved.podUIDs() {
+	for uid, name := range moved.requirePods() {
 		e.Must(check.Equal(replacements[uid], name))
 	}
 	verify()
 	e.Must(standby.Stop(), hub.Controller.Start(e.ctx))
 }
 
-// setAdopt has the hub give eu-1 an order that changes no pod.
+// setAdopt makes the hub write a new generation of eu-1's Bundle, which changes no pod.
 func (w workload) setAdopt(adopt bool) {
 	w.env.Helper()
 	w.annotate(v1alpha1.AnnotationAdopt, fmt.Sprint(adopt))
-	w.env.Eventually("the hub has given the order", func() error { return check.Equal(w.bundle(eu1).Spec.Adopt, adopt) })
+	w.env.Eventually("the hub has updated the Bundle", func() error { return check.Equal(w.bundle(eu1).Spec.Adopt, adopt) })
 }
 
 func restoreReplaysNoRemoval(e *testEnv) {
@@ -228,7 +228,7 @@ func rebuiltHubTakesOver(e *testEnv) {
 	// For a while, eu-1 is the only cluster that could run anything.
 	e.rejoin(eu1)
 	for _, w := range workloads {
-		w.await("hears what eu-1 runs", func(status *v1alpha1.FleetStatus) error {
+		w.await("knows what eu-1 runs", func(status *v1alpha1.FleetStatus) error {
 			return check.Equal(rowOf(status, eu1).ReadyReplicas >= 2, true)
 		})
 	}

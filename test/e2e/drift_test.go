@@ -65,7 +65,7 @@ func TestDriftIsRepaired(t *testing.T) {
 }
 
 func TestDriftIsRepairedWithoutTheHub(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, silenceQueue)
 	e.apply(`{apiVersion: v1, kind: Secret, metadata: {name: key, labels: {flotilla.dev/propagate: "true"}}, stringData: {KEY: value}}`)
 	w := e.create("Runner", "w", "image: v1, envFrom: [{secretRef: {name: key}}], "+onEU1)
 	w.awaitReady(shares{eu1: 1})
@@ -121,7 +121,7 @@ func TestAContestedFieldIsNamedAndBackedOffFrom(t *testing.T) {
 
 	writes := e.recordWrites()
 	undone := 0
-	e.Eventually("the agent lets most edits stand", func() error {
+	e.RepeatUntil("the agent lets most edits stand", func() error {
 		e.patch(e.spoke(eu1), service, "{spec: {selector: {flotilla.dev/name: other}}}")
 		undone++
 		if repairs := len(writes().By(fleet.AgentUser).Where(e.inScope())); repairs+20 > undone {
@@ -137,7 +137,7 @@ func TestAnObjectThatKeepsBeingDeletedIsAProblem(t *testing.T) {
 	e := newEnv(t)
 	w := e.create("Runner", "w", "image: v1, "+onEU1)
 	w.awaitReady(shares{eu1: 1})
-	e.Eventually("the hub hears that the Service is missing", func() error {
+	e.RepeatUntil("the hub reports that the Service is missing", func() error {
 		e.Must(client.IgnoreNotFound(e.spoke(eu1).Delete(e.ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: e.ns, Name: "w"}})))
 		return hasCondition(w.get().FleetStatus().Conditions, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonFailing, v1alpha1.ProblemFieldContested)
 	})
@@ -187,7 +187,7 @@ func TestAnExistingNamespaceMustBeOpened(t *testing.T) {
 }
 
 func TestAServiceGoesWithItsLastPortEvenAfterACrash(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	const portless = "podSpec: {containers: [{name: c, image: v1}]}"
 	w := e.create("PodSpecWorkload", "w", portless+", "+onEU1)
 	w.awaitReady(shares{eu1: 1})

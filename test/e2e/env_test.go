@@ -41,16 +41,14 @@ type testEnv struct {
 
 var namespaceCount atomic.Int32
 
-// newEnv starts a test on the shared fleet. The namespace exists only at the hub.
-func newEnv(t *testing.T) *testEnv {
-	t.Helper()
-	return newEnvOn(t, shared)
-}
-
+// newEnvOn creates the test's namespace, at the hub only.
 func newEnvOn(t *testing.T, f *fleet.Fleet) *testEnv {
 	t.Helper()
 	// Clean-ups need a context that outlives the test's.
-	e := &testEnv{T: check.T{T: t, PollInterval: pollInterval, Timeout: waitTimeout}, ctx: context.WithoutCancel(t.Context()), fleet: f, hub: f.Hub.Client, ns: fmt.Sprintf("t%d", namespaceCount.Add(1))}
+	e := &testEnv{
+		T:   check.T{T: t, PollInterval: pollInterval, Timeout: waitTimeout},
+		ctx: context.WithoutCancel(t.Context()), fleet: f, hub: f.Hub.Client, ns: fmt.Sprintf("t%d", namespaceCount.Add(1)),
+	}
 	e.Must(e.hub.Create(e.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.ns}}))
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -65,7 +63,13 @@ func newEnvOn(t *testing.T, f *fleet.Fleet) *testEnv {
 	return e
 }
 
-// kubectl runs in the story's namespace, at the hub unless args name another --context.
+// newNamespace gives the test a second namespace on the same fleet.
+func (e *testEnv) newNamespace() *testEnv {
+	e.Helper()
+	return newEnvOn(e.T.T, e.fleet)
+}
+
+// kubectl runs in the test's namespace, at the hub unless args name another --context.
 func (e *testEnv) kubectl(args ...string) string {
 	e.Helper()
 	out, err := e.fleet.Kubectl(e.ctx, "", append(args, "--namespace", e.ns)...)
@@ -79,13 +83,13 @@ func (e *testEnv) key(name string) client.ObjectKey {
 	return client.ObjectKey{Namespace: e.ns, Name: name}
 }
 
-// apply applies YAML documents at the hub. One without an apiVersion is Flotilla's.
+// apply applies YAML documents at the hub. A document without an apiVersion is Flotilla's.
 func (e *testEnv) apply(manifests string) {
 	e.Helper()
 	e.Must(e.tryApply(e.hub, manifests))
 }
 
-// applyOn applies them on a spoke, as its owner might.
+// applyOn applies YAML documents on a spoke, as its owner might.
 func (e *testEnv) applyOn(spoke, manifests string) {
 	e.Helper()
 	e.Must(e.tryApply(e.spoke(spoke), manifests))
@@ -118,7 +122,7 @@ func (e *testEnv) patch(c client.Client, obj client.Object, patch string) {
 	e.Must(c.Patch(e.ctx, obj, client.RawPatch(types.MergePatchType, body)))
 }
 
-// openNamespace creates the story's namespace on spokes as their owners would, open to Flotilla.
+// openNamespace creates the test's namespace on spokes as their owners would, open to Flotilla.
 func (e *testEnv) openNamespace(spokes ...string) {
 	e.Helper()
 	for _, spoke := range spokes {
@@ -127,7 +131,7 @@ func (e *testEnv) openNamespace(spokes ...string) {
 	}
 }
 
-// get reads an object of the story's namespace.
+// get reads an object of the test's namespace.
 func get[T any, P interface {
 	*T
 	client.Object

@@ -38,14 +38,14 @@ func TestExecNodesFollowTheirYtsaurus(t *testing.T) {
 	e.Must(hasCondition(w.awaitReady(oneEach).Conditions, v1alpha1.ConditionStalled, metav1.ConditionFalse, v1alpha1.ReasonReady))
 	e.Must(check.Equal(get[v1alpha1.RemoteExecNodes](e, e.hub, "w").Status.ReleaseStatus, "Running"))
 
-	old := w.podUIDs()
+	old := w.requirePods()
 	yt := get[v1alpha1.RemoteYtsaurus](e, e.hub, "yt")
 	e.patch(e.hub, yt, "{spec: {primaryMaster: {hostAddresses: [ms-1.example.com]}}}")
 	for _, spoke := range e.fleet.SpokeNames() {
 		e.Eventually("the edit reaches "+spoke, func() error { return check.Contains(w.configOn(spoke), "ms-1.example.com:9010") })
 	}
 	w.awaitReady(oneEach)
-	for uid, pod := range w.podUIDs() {
+	for uid, pod := range w.requirePods() {
 		if old[uid] != "" {
 			t.Errorf("%s still runs with the old config", pod)
 		}
@@ -90,7 +90,9 @@ func TestExecNodesTakeNewVolumeClaims(t *testing.T) {
 	w.awaitReady(shares{eu1: 2})
 	w.edit("volumeClaimTemplates: [{metadata: {name: spare}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]")
 	w.awaitReady(shares{eu1: 2})
-	for _, pod := range w.pods(eu1) {
+	pods := w.pods(eu1)
+	e.Must(check.Equal(len(pods), 2))
+	for _, pod := range pods {
 		e.Must(check.Contains(fmt.Sprint(pod.Spec.Volumes), "spare-"+pod.Name))
 	}
 	var sets appsv1.StatefulSetList

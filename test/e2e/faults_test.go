@@ -38,7 +38,7 @@ func (e *testEnv) awaitSilent(spokes ...string) {
 	}
 }
 
-// cut breaks spokes' links to the hub, until heal or the end of the test.
+// cut breaks spokes' connections to the hub, until heal or the end of the test.
 func (e *testEnv) cut(spokes ...string) {
 	e.Helper()
 	e.Cleanup(func() { e.heal(spokes...) })
@@ -47,7 +47,7 @@ func (e *testEnv) cut(spokes ...string) {
 	}
 }
 
-// heal restores links, and waits until the hub hears from those spokes.
+// heal restores spokes' connections, and waits for their heartbeats.
 func (e *testEnv) heal(spokes ...string) {
 	e.Helper()
 	for _, spoke := range spokes {
@@ -66,17 +66,17 @@ func (e *testEnv) lease(spoke string) *coordinationv1.Lease {
 	return lease
 }
 
-// awaitHeartbeats lets time pass, by a spoke's heartbeat. A beat also shows that its agent has applied
+// awaitHeartbeats waits for that many heartbeats of a spoke. A heartbeat shows that the agent has applied
 // and reported every Bundle since it last connected.
 func (e *testEnv) awaitHeartbeats(spoke string, count int) {
 	e.Helper()
 	last, seen := e.lease(spoke).ResourceVersion, 0
-	e.Eventually(spoke+" has beaten", func() error {
+	e.Eventually(spoke+" sends heartbeats", func() error {
 		if now := e.lease(spoke).ResourceVersion; now != last {
 			last, seen = now, seen+1
 		}
 		if seen < count {
-			return fmt.Errorf("%d of %d beats", seen, count)
+			return fmt.Errorf("%d of %d heartbeats", seen, count)
 		}
 		return nil
 	})
@@ -95,7 +95,7 @@ func (e *testEnv) restart(p *fleet.Program) {
 	e.Must(p.Start(e.ctx))
 }
 
-// recordWrites starts to note Flotilla's writes on every cluster. The function that it returns lists those so far.
+// recordWrites starts to record Flotilla's writes on every cluster. The function that it returns lists the writes so far.
 func (e *testEnv) recordWrites() func() audit.Writes {
 	e.Helper()
 	users := []string{fleet.HubUser, fleet.AgentUser}
@@ -120,7 +120,7 @@ func (e *testEnv) recordWrites() func() audit.Writes {
 	}
 }
 
-// inScope picks the writes to the story's namespace, or to the Bundles of those workloads.
+// inScope picks the writes to the test's namespace, or to the Bundles of those workloads.
 func (e *testEnv) inScope(workloads ...workload) func(audit.Write) bool {
 	return func(write audit.Write) bool {
 		for _, w := range workloads {

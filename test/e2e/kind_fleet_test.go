@@ -14,7 +14,8 @@ import (
 )
 
 func TestOnKindAPausedSpokesReplicasFailOverAndReturn(t *testing.T) {
-	e := newKindEnv(t)
+	needsKind(t)
+	e := newSerialEnv(t)
 	w := e.create("Runner", "w", "image: app:1, replicas: 2, placement: {clusterNames: [eu-1, eu-2], failover: {afterSeconds: 1}}")
 	both := shares{eu1: 1, eu2: 1}
 	w.awaitReady(both)
@@ -37,7 +38,8 @@ func TestOnKindAPausedSpokesReplicasFailOverAndReturn(t *testing.T) {
 }
 
 func TestOnKindTheHubsOwnClusterJoinsAndLeaves(t *testing.T) {
-	e := newKindEnv(t)
+	needsKind(t)
+	e := newSerialEnv(t)
 	const local = "local"
 	podsIn := func(namespace string) []corev1.Pod {
 		var pods corev1.PodList

@@ -15,20 +15,22 @@ import (
 )
 
 func TestOnKindARunnerRespondsThroughItsService(t *testing.T) {
+	needsKind(t)
 	t.Parallel()
-	e := newKindEnv(t)
+	e := newEnv(t)
 	w := e.create("Runner", "web", "image: app:1, port: 8080, "+onEU1)
 	w.awaitReady(shares{eu1: 1})
 	// kube-proxy and the DNS server learn of a pod after it turns ready.
-	e.Eventually("the Service answers", func() error {
-		answer, err := w.exec(eu1, "/standin", "get", "http://web."+e.ns+".svc.cluster.local:8080")
-		return errors.Join(err, check.Equal(strings.TrimSpace(answer), w.pods(eu1)[0].Name))
+	e.Eventually("the Service responds", func() error {
+		response, err := w.exec(eu1, "/standin", "get", "http://web."+e.ns+".svc.cluster.local:8080")
+		return errors.Join(err, check.Equal(strings.TrimSpace(response), w.pods(eu1)[0].Name))
 	})
 }
 
 func TestOnKindAnExecNodeSeesItsSubstitutedConfig(t *testing.T) {
+	needsKind(t)
 	t.Parallel()
-	e := newKindEnv(t)
+	e := newEnv(t)
 	e.apply(ytsaurus)
 	w := e.create("RemoteExecNodes", "nodes", execNodes+", coreImage: app:1, instanceCount: 1, placement: {clusterNames: [eu-2]}")
 	w.awaitReady(shares{eu2: 1})
@@ -48,8 +50,9 @@ func TestOnKindAnExecNodeSeesItsSubstitutedConfig(t *testing.T) {
 }
 
 func TestOnKindACrashShowsItsCodeAndLastLine(t *testing.T) {
+	needsKind(t)
 	t.Parallel()
-	e := newKindEnv(t)
+	e := newEnv(t)
 	const lastLine = "fatal: the licence has expired"
 	w := e.create("Runner", "w", fmt.Sprintf("image: app:1, args: [crash, %q], %s", lastLine, onEU1))
 	w.awaitProblem(eu1, "CrashLoopBackOff", "exited with code 42", lastLine)
@@ -61,6 +64,7 @@ func TestOnKindACrashShowsItsCodeAndLastLine(t *testing.T) {
 
 // The simulated kubelet says what we expect a kubelet to say. These are the words of a real one.
 func TestOnKindAKubeletsComplaintsReachTheHub(t *testing.T) {
+	needsKind(t)
 	t.Parallel()
 	for name, c := range map[string]struct{ container, pod, reason, says string }{
 		"failed pull": {
@@ -98,7 +102,7 @@ func TestOnKindAKubeletsComplaintsReachTheHub(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			e := newKindEnv(t)
+			e := newEnv(t)
 			w := e.create("PodSpecWorkload", "w", fmt.Sprintf("placement: {clusterNames: [us-1]}, podSpec: {containers: [{name: c, %s}], %s}", c.container, c.pod))
 			e.Eventually("there is a pod", func() error { return check.Equal(len(w.pods(us1)), 1) })
 			w.awaitProblem(us1, c.reason, c.says)
@@ -107,7 +111,8 @@ func TestOnKindAKubeletsComplaintsReachTheHub(t *testing.T) {
 }
 
 func TestOnKindFlotillasPodsAreReadyAndRestricted(t *testing.T) {
-	e := newKindEnv(t)
+	needsKind(t)
+	e := newSerialEnv(t)
 	for _, c := range e.fleet.Clusters() {
 		namespace := &corev1.Namespace{}
 		name := names.AgentNamespace

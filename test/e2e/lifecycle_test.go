@@ -87,9 +87,9 @@ func TestEachKindFromApplyToDelete(t *testing.T) {
 			for _, spoke := range e.fleet.SpokeNames() {
 				e.Must(check.Equal(w.kindsOn(spoke), nil), check.Equal(w.imagesOn(spoke), nil))
 				e.Eventually("the agent's copy is gone", func() error {
-					var orders v1alpha1.AppliedBundleList
-					e.Must(e.spoke(spoke).List(e.ctx, &orders, client.MatchingLabels(names.WorkloadLabels(w.ref()))))
-					return check.Equal(len(orders.Items), 0)
+					var applied v1alpha1.AppliedBundleList
+					e.Must(e.spoke(spoke).List(e.ctx, &applied, client.MatchingLabels(names.WorkloadLabels(w.ref()))))
+					return check.Equal(len(applied.Items), 0)
 				})
 			}
 		})
@@ -197,7 +197,7 @@ func TestBadInputNamesItsFieldAndHarmsNoOther(t *testing.T) {
 	const sound = "image: v1, replicas: 1, placement: {clusterNames: [eu-1]}"
 	w := e.create("Runner", "w", sound)
 	w.awaitReady(shares{eu1: 1})
-	pods := w.podUIDs()
+	pods := w.requirePods()
 	for i, c := range []struct{ fault, undo, field string }{
 		{"placement: {clusterSelector: {matchExpressions: [{key: region, operator: Near}]}}", "placement: {clusterSelector: null}", "spec.placement.clusterSelector"},
 		{`resources: {requests: {cpu: "1e1.5"}}`, "resources: null", "spec.resources.requests"},

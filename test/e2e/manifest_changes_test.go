@@ -52,7 +52,7 @@ func TestAnInvalidObjectChangesNothing(t *testing.T) {
 	e.Must(check.Equal(e.appliedObjects(eu1), nil))
 
 	e.applyManifests(divideWeb, configMap("settings", "one"), deployment("web", "v1")).awaitReady(shares{eu1: 1})
-	pods := e.runningPods(eu1)
+	pods := e.requireRunningPods(eu1)
 	const misspelt = `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {maxUnavaliable: 1}}`
 	e.applyManifests(divideWeb, configMap("settings", "two"), configMap("more", "x"), deployment("web", "v2"), misspelt)
 	status := w.awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "PodDisruptionBudget web", "maxUnavaliable")
@@ -60,7 +60,7 @@ func TestAnInvalidObjectChangesNothing(t *testing.T) {
 		check.Equal(e.appliedObjects(eu1), []string{"configmap/settings", "deployment.apps/web"}),
 		check.Equal(get[corev1.ConfigMap](e, e.spoke(eu1), "settings").Data["key"], "one"))
 
-	// What the refused order doesn't touch is still scaled and repaired.
+	// Objects that the refused spec doesn't change are still scaled and repaired.
 	e.applyManifests(divideWeb+", replicas: 2", configMap("settings", "one"), deployment("web", "v1"), misspelt).awaitProblem(eu1, v1alpha1.ProblemApplyFailed)
 	e.Must(e.spoke(eu1).Delete(e.ctx, get[corev1.ConfigMap](e, e.spoke(eu1), "settings")))
 	e.Eventually("it is repaired", func() error {
@@ -155,7 +155,7 @@ func TestPruningAndRemovalWaitForPodsAndKeepClaims(t *testing.T) {
 }
 
 func TestAnAgentKilledInMidApplyLeaksNothing(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	var objects []string
 	for i := range 100 {
 		objects = append(objects, configMap(fmt.Sprintf("c%03d", i), "x"))
@@ -166,7 +166,7 @@ func TestAnAgentKilledInMidApplyLeaksNothing(t *testing.T) {
 	agent := e.fleet.Spoke(eu1).Agent
 	e.Cleanup(func() { e.Must(agent.Revive(e.ctx)) })
 	w := e.applyManifests(onEU1, objects...)
-	e.Eventually("the first is created", func() error {
+	e.RepeatUntil("the first is created", func() error {
 		select {
 		case event := <-created.ResultChan():
 			agent.Kill()
@@ -177,9 +177,9 @@ func TestAnAgentKilledInMidApplyLeaksNothing(t *testing.T) {
 	})
 	t.Logf("killed after %d of %d objects", len(e.appliedObjects(eu1)), len(objects))
 
-	// The next agent never sees the order that made them.
+	// The next agent never sees the generation that created those objects.
 	e.applyManifests(onEU1, configMap("last", "x"))
-	e.Eventually("the hub has ordered that", func() error { return check.Equal(len(w.bundle(eu1).Spec.Objects), 1) })
+	e.Eventually("the hub has updated the Bundle", func() error { return check.Equal(len(w.bundle(eu1).Spec.Objects), 1) })
 	applied := w.appliedBundle(eu1)
 	applied.Spec.BundleSpec, applied.Spec.Source.Generation = w.bundle(eu1).Spec, w.bundle(eu1).Generation
 	e.Must(e.spoke(eu1).Update(e.ctx, applied), agent.DropLease(e.ctx), agent.Start(e.ctx))
@@ -188,18 +188,18 @@ func TestAnAgentKilledInMidApplyLeaksNothing(t *testing.T) {
 
 	// Even the loss of the inventory itself leaks nothing.
 	e.Must(agent.Stop(), e.spoke(eu1).Delete(e.ctx, applied), e.hub.Delete(e.ctx, w.object()))
-	e.Eventually("the removal is ordered", func() error { return check.Equal(w.bundle(eu1).Spec.Remove, true) })
+	e.Eventually("the Bundle asks for removal", func() error { return check.Equal(w.bundle(eu1).Spec.Remove, true) })
 	e.Must(agent.Start(e.ctx))
 	e.Eventually("nothing is left", func() error { return check.Equal(e.appliedObjects(eu1), nil) })
 	e.awaitLive(eu1)
 }
 
 func TestAHookRunsOnceOnEachCluster(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	_, err := e.fleet.Kubectl(e.ctx, "", "flotilla", "wrap", "w", "-f", e.chartPath("podinfo-hpa-hook.yaml"))
 	e.Must(check.Contains(fmt.Sprint(err), "shop-podinfo-pre-install", "--hooks=each-cluster"))
 	runs := map[string]func() int{}
-	for _, spoke := range shared.SpokeNames() {
+	for _, spoke := range e.fleet.SpokeNames() {
 		runs[spoke] = e.jobRuns(spoke)
 	}
 	w := e.applyWrapped(e.wrapUpstreamChart("podinfo-hpa-hook.yaml", "--hooks=each-cluster"))
@@ -251,7 +251,7 @@ func TestAnUnhealthyObjectHoldsAMove(t *testing.T) {
 	const broken = `overrides: [{clusterNames: [eu-2], patch: {objects: {deployment.apps/redis: {spec: {template: {spec: {containers: [{name: c, image: missing}]}}}}}}}], `
 	w := e.applyManifests(spec+broken+onEU1, objects...)
 	w.awaitReady(shares{eu1: 1})
-	pods := e.runningPods(eu1)
+	pods := e.requireRunningPods(eu1)
 
 	e.applyManifests(spec+broken+"placement: {clusterNames: [eu-2]}", objects...)
 	w.awaitProblem(eu2, v1alpha1.ProblemObjectUnhealthy, "Deployment redis", "ImagePullBackOff")
@@ -262,7 +262,7 @@ func TestAnUnhealthyObjectHoldsAMove(t *testing.T) {
 }
 
 func TestAPinnedWorkloadBlocksADrain(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	const set = `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {selector: {matchLabels: {app: db}},
 	  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: c, image: v1}]}},
 	  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}`
@@ -275,7 +275,7 @@ func TestAPinnedWorkloadBlocksADrain(t *testing.T) {
 		return check.Contains(fmt.Sprint(status.Problems), "ImagePullBackOff")
 	})
 	e.applyManifests(spec, strings.Replace(set, "image: v1", "image: v2", 1)).awaitReady(both)
-	pods := e.runningPods(eu1)
+	pods := e.requireRunningPods(eu1)
 	e.Must(check.Equal(slices.Collect(maps.Values(pods)), []string{"v2"}))
 
 	e.drain(eu1)

@@ -58,7 +58,7 @@ func TestAClusterRoleWaitsForTheGrantThatItsProblemDescribes(t *testing.T) {
 	e := newEnv(t)
 	w := e.applyWrapped(e.wrapUpstreamChart("fluent-bit.yaml"))
 	role := client.ObjectKey{Name: "logs-fluent-bit"}
-	for _, spoke := range shared.SpokeNames() {
+	for _, spoke := range e.fleet.SpokeNames() {
 		w.awaitProblem(spoke, v1alpha1.ProblemForbidden, "ClusterRole logs-fluent-bit", "clusterroles/logs-fluent-bit")
 		e.Must(check.Equal(e.appliedObjects(spoke), nil))
 	}
@@ -82,7 +82,7 @@ func TestAClusterRoleWaitsForTheGrantThatItsProblemDescribes(t *testing.T) {
 }
 
 func TestATenantGainsNothingBeyondAdmin(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	e.excludeThisNamespace("privilegedNamespaces")
 	e.Eventually("the hub has seen the selector", func() error { return check.Equal(e.cluster(eu1).Status.ObservedGeneration, e.cluster(eu1).Generation) })
 	const hostPID = "hostPID: true"
@@ -102,7 +102,7 @@ func TestATenantGainsNothingBeyondAdmin(t *testing.T) {
 	w.awaitProblem(eu1, v1alpha1.ProblemForbidden, "Role runner", "no grant is suggested")
 	e.Must(check.Equal(e.appliedObjects(eu1), nil), check.Equal(w.appliedBundle(eu1).Status.SuggestedGrant, ""))
 
-	// The agent made this namespace, so it holds the pods of a carried account to baseline.
+	// The agent made this namespace, so it enforces baseline on pods that a carried account creates.
 	e.applyManifests(divideWeb, web, runnerAccount, makesPods, bindingTo("Role", "runner")).awaitReady(shares{eu1: 1})
 	runAs := func(overrides string) error {
 		_, err := e.fleet.Kubectl(e.ctx, "", "run", "job", "--context", eu1, "--namespace", e.ns, "--as", "system:serviceaccount:"+e.ns+":runner",
@@ -111,10 +111,10 @@ func TestATenantGainsNothingBeyondAdmin(t *testing.T) {
 	}
 	e.Must(runAs("{}"), check.Contains(fmt.Sprint(runAs(`{"spec":{"hostPID":true}}`)), "violates PodSecurity"))
 	out, _ := e.fleet.Kubectl(e.ctx, "", "auth", "can-i", "get", "secrets", "--context", eu1, "--namespace", metav1.NamespaceDefault, "--as", names.Applier(e.ns))
-	e.Must(check.Equal(strings.Contains(out, "yes"), false))
+	e.Must(check.Equal(strings.TrimSpace(out), "no"))
 
 	// The spoke's owner made this one.
-	other := newEnv(t)
+	other := e.newNamespace()
 	other.labelTenant("outside")
 	other.openNamespace(eu1)
 	for _, objects := range [][]string{{makesPods}, {bindingTo("ClusterRole", "edit")}} {
@@ -169,7 +169,8 @@ func TestACustomResourceFollowsItsCarriedDefinition(t *testing.T) {
 	e.Must(check.Equal(e.kubectl("get", "--context", eu1, "widgets."+group, "-o", "name"), ""))
 }
 
-// revokeAgentRights takes from the agent on eu-1 its rights to some resources, and restarts it, since an open watch outlasts its right.
+// revokeAgentRights takes away the rights of eu-1's agent to some resources. It restarts the agent, because
+// an open watch keeps working.
 func (e *testEnv) revokeAgentRights(resources ...string) (restore func()) {
 	e.Helper()
 	role := &rbacv1.ClusterRole{}
@@ -199,7 +200,7 @@ func (e *testEnv) revokeAgentRights(resources ...string) (restore func()) {
 }
 
 func TestAForbiddenWatchHarmsOnlyWhatNeedsIt(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	e.apply(ytsaurus)
 	runner := e.create("Runner", "w", "image: v1, "+onEU1)
 	nodes := e.create("RemoteExecNodes", "nodes", execNodes+", coreImage: v1, instanceCount: 1, "+onEU1)
@@ -224,10 +225,10 @@ func TestAForbiddenWatchHarmsOnlyWhatNeedsIt(t *testing.T) {
 }
 
 func TestAnAgentThatCannotListPodsRepairsAndReportsNoneReady(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	w := e.create("Runner", "w", "image: v1, "+onEU1)
 	w.awaitReady(shares{eu1: 1})
-	pods := w.podUIDs()
+	pods := w.requirePods()
 
 	e.revokeAgentRights("pods")
 	e.Must(check.Equal(w.awaitProblem(eu1, v1alpha1.ProblemForbidden, "pods").ReadyReplicas, 0))

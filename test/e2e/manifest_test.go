@@ -45,7 +45,7 @@ func (e *testEnv) applyManifests(spec string, objects ...string) workload {
 	return e.workload(v1alpha1.ManifestWorkloadKind, "w")
 }
 
-// deployment returns one with a pod of that image. more goes into the pod's spec.
+// deployment returns a Deployment with a pod of that image. more goes into the pod's spec.
 func deployment(name, image string, more ...string) string {
 	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %[1]s}},
 	  template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: c, image: %q}], %s}}}}`, name, image, strings.Join(more, ", "))
@@ -55,7 +55,7 @@ func configMap(name, value string) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {key: %q}}`, name, value)
 }
 
-// wrapUpstreamChart returns one of the upstream charts' outputs, wrapped for the story's namespace.
+// wrapUpstreamChart returns one of the upstream charts' outputs, wrapped for the test's namespace.
 func (e *testEnv) wrapUpstreamChart(file string, flags ...string) string {
 	e.Helper()
 	return e.kubectl(append([]string{"flotilla", "wrap", "w", "-f", e.chartPath(file)}, flags...)...)
@@ -75,7 +75,7 @@ func (e *testEnv) applyWrapped(wrapped string) workload {
 	return e.workload(v1alpha1.ManifestWorkloadKind, "w")
 }
 
-// appliedObjects lists what the story's workloads have on a spoke, as "kubectl get -o name" prints it.
+// appliedObjects lists what the test's workloads have on a spoke, as "kubectl get -o name" prints it.
 func (e *testEnv) appliedObjects(spoke string) []string {
 	e.Helper()
 	found := strings.Fields(e.kubectl("get", "--context", spoke, "-o", "name", "-l", v1alpha1.LabelBundle,
@@ -84,7 +84,7 @@ func (e *testEnv) appliedObjects(spoke string) []string {
 	return found
 }
 
-// runningPods identifies the pods in the story's namespace on a spoke that aren't stopping.
+// runningPods identifies the pods in the test's namespace on a spoke that aren't stopping.
 func (e *testEnv) runningPods(spoke string, opts ...client.ListOption) map[types.UID]string {
 	e.Helper()
 	var pods corev1.PodList
@@ -98,6 +98,16 @@ func (e *testEnv) runningPods(spoke string, opts ...client.ListOption) map[types
 	return uids
 }
 
+// requireRunningPods is runningPods where there must be some.
+func (e *testEnv) requireRunningPods(spoke string) map[types.UID]string {
+	e.Helper()
+	pods := e.runningPods(spoke)
+	if len(pods) == 0 {
+		e.Fatalf("no pods run on %s", spoke)
+	}
+	return pods
+}
+
 func (w workload) appliedBundle(spoke string) *v1alpha1.AppliedBundle {
 	w.env.Helper()
 	applied := &v1alpha1.AppliedBundle{}
@@ -106,7 +116,8 @@ func (w workload) appliedBundle(spoke string) *v1alpha1.AppliedBundle {
 }
 
 func TestRealChartsScaleRollOutFailOverAndGo(t *testing.T) {
-	runner, shop := newEnv(t), newEnv(t)
+	runner := newExclusiveEnv(t, silenceQueue)
+	shop := runner.newNamespace()
 	const failover = "placement: {failover: {afterSeconds: 1}}"
 	runnerChart, shopChart := runner.wrapUpstreamChart("gitlab-runner.yaml"), shop.wrapUpstreamChart("podinfo.yaml", "--divide", "deployment/shop-podinfo")
 	all := []workload{runner.applyWrapped(runnerChart), shop.applyWrapped(shopChart)}
@@ -138,7 +149,7 @@ func TestRealChartsScaleRollOutFailOverAndGo(t *testing.T) {
 	runner.applyWrapped(six.Replace(runnerChart))
 	shop.applyWrapped(six.Replace(shopChart))
 	await(shares{eu1: 2, eu2: 2, us1: 2})
-	for _, image := range runner.runningPods(us1) {
+	for _, image := range runner.requireRunningPods(us1) {
 		runner.Must(check.Contains(image, "v18.9.1"))
 	}
 
@@ -154,7 +165,7 @@ func TestRealChartsScaleRollOutFailOverAndGo(t *testing.T) {
 
 	for _, w := range all {
 		w.delete()
-		for _, spoke := range shared.SpokeNames() {
+		for _, spoke := range runner.fleet.SpokeNames() {
 			w.env.Must(check.Equal(w.env.appliedObjects(spoke), nil), check.Equal(w.env.runningPods(spoke), nil))
 		}
 	}
@@ -177,7 +188,7 @@ func TestOverridesPatchCarriedObjectsAndUndoRestoresThem(t *testing.T) {
 	e.Must(check.Equal(container(eu1).Env, nil), check.Equal(container(us1).Env[0].Value, "us"), check.Equal(container(us1).Image, "v1"))
 	labels := get[corev1.Secret](e, e.spoke(us1), "token").Labels
 	e.Must(check.Equal(labels["team"], "a"), check.Equal(labels[v1alpha1.LabelPropagate], ""))
-	pods := e.runningPods(us1)
+	pods := e.requireRunningPods(us1)
 
 	e.applyManifests(spec, deployment("web", "v1"), configMap("settings", "two"))
 	e.Must(check.Equal(w.awaitReady(both).Revision != first, true))
@@ -212,7 +223,7 @@ func TestWhatAlreadyRunsIsAdoptedWithoutARestart(t *testing.T) {
 	onSpoke("rollout", "status", "deployment/web")
 	onSpoke("patch", "service", "web", "--subresource=status", "-p", `{"status":{"loadBalancer":{"ingress":[{"ip":"192.0.2.7"}]}}}`)
 	e.Eventually("the old pods are gone", func() error { return check.Equal(len(e.runningPods(eu1)), 2) })
-	pods, service := e.runningPods(eu1), get[corev1.Service](e, e.spoke(eu1), "web")
+	pods, service := e.requireRunningPods(eu1), get[corev1.Service](e, e.spoke(eu1), "web")
 
 	writes := e.recordWrites()
 	typed := e.create("PodSpecWorkload", "web", "replicas: 2, servicePorts: Container, podSpec: {containers: [{name: c, image: v1, ports: [{containerPort: 3000}]}]}, "+onEU1)
@@ -242,7 +253,7 @@ func TestAnOrphanedManifestWorkloadIsTakenBackOrRemoved(t *testing.T) {
 		e.awaitOrphans(eu1, "w")
 	}
 	orphan()
-	pods := e.runningPods(eu1)
+	pods := e.requireRunningPods(eu1)
 	orphan()
 	e.Must(check.Equal(len(pods), 1), check.Equal(e.runningPods(eu1), pods))
 	e.kubectl("flotilla", "orphans", "--workload", "manifestworkload/w", "--delete")
@@ -250,10 +261,10 @@ func TestAnOrphanedManifestWorkloadIsTakenBackOrRemoved(t *testing.T) {
 }
 
 func TestAManifestWorkloadRunsInPushMode(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, pushQueue)
 	w := e.applyManifests(divideWeb, deployment("web", "v1"), configMap("settings", "one"))
 	w.awaitReady(shares{eu1: 1})
-	pods := e.runningPods(eu1)
+	pods := e.requireRunningPods(eu1)
 	_, url := e.relayTo(eu1)
 	e.switchToPush(eu1, url, func() {})
 
@@ -268,8 +279,9 @@ func TestAManifestWorkloadRunsInPushMode(t *testing.T) {
 }
 
 func TestOnKindAPodUsesItsCarriedRole(t *testing.T) {
+	needsKind(t)
 	t.Parallel()
-	e := newKindEnv(t)
+	e := newEnv(t)
 	w := e.applyManifests(divideWeb, deployment("web", firstImage, "serviceAccountName: runner"), runnerAccount, roleOf(`{apiGroups: [""], resources: [pods], verbs: [create]}`), bindingTo("Role", "runner"))
 	w.awaitReady(shares{eu1: 1})
 	_, err := e.fleet.Kubectl(e.ctx, "", "exec", "--context", eu1, "--namespace", e.ns, "deployment/web", "--", "/standin", "post", "/api/v1/namespaces/"+e.ns+"/pods",

@@ -27,11 +27,11 @@ import (
 func TestMembership(t *testing.T) {
 	t.Parallel()
 	runScenarios(t,
-		scenario{"AnAgentKeepsToItsOwn", agentReachesOnlyItsOwnObjects},
+		scenario{"AnAgentReachesOnlyItsOwnObjects", agentReachesOnlyItsOwnObjects},
 		scenario{"ABadReportHarmsNothing", badReportHarmsNothing},
 		scenario{"TokensRotateUnderOpenWatches", tokensRotateUnderOpenWatches},
 		scenario{"ABrokenWatchIsNotHealthy", brokenWatchIsNotHealthy},
-		scenario{"AnInviteMendsAnExpiredToken", inviteReplacesAnExpiredToken},
+		scenario{"AnInviteReplacesAnExpiredToken", inviteReplacesAnExpiredToken},
 		scenario{"ACopyIsRefusedAndASuccessorInheritsNothing", copyAndSuccessor},
 		scenario{"AnInviteHandsANameOver", inviteHandsANameOver},
 		scenario{"AnUnreachableSpokeKeepsItsAgent", unreachableSpokeKeepsItsAgent},
@@ -88,7 +88,8 @@ func copyAndSuccessor(e *testEnv) {
 	e.awaitLive(eu2)
 	w.await("sees the new pods", func(status *v1alpha1.FleetStatus) error { return check.Equal(status.Replicas, 4) })
 	for _, version := range versions() {
-		e.Must(check.Equal(rowOf(version.FleetStatus(), eu2).ReadyReplicas, 0))
+		row := rowOf(version.FleetStatus(), eu2)
+		e.Must(check.Equal(row.Name, eu2), check.Equal(row.ReadyReplicas, 0))
 	}
 	e.Must(second.Gate.Open(e.ctx, e.ns))
 	w.awaitReady(bothSpokes)
@@ -115,7 +116,7 @@ func inviteHandsANameOver(e *testEnv) {
 }
 
 // keepAskingForTokens renews a token as fast as a test polls, always with the newest. The function
-// that it returns stops that, and gives the hub's answer to one more request.
+// that it returns stops that, and returns the result of one more request.
 func (e *testEnv) keepAskingForTokens(creds credentials.Hub) func() error {
 	renew := func(ctx context.Context) error {
 		c, err := kubernetes.NewForConfig(creds.Config())
@@ -191,7 +192,7 @@ func forcedLeave(e *testEnv) {
 	w.awaitReady(shares{eu1: 4})
 	verify()
 
-	// A token that was good a moment ago is remembered, and has lost its rights.
+	// The API server may still have the token cached, but the token has lost its rights.
 	if err := e.agentClient(revoked).List(e.ctx, &v1alpha1.BundleList{}, client.InNamespace(names.ClusterNamespace(eu2))); !apierrors.IsUnauthorized(err) && !apierrors.IsForbidden(err) {
 		e.Fatalf("the agent of a cluster that has left got %v", err)
 	}

@@ -44,7 +44,7 @@ func scrape(ctx context.Context, url string) (samples, error) {
 	for line := range strings.Lines(string(body)) {
 		if gap := strings.LastIndex(line, " "); gap > 0 && line[0] != '#' {
 			if all[line[:gap]], err = strconv.ParseFloat(strings.TrimSpace(line[gap:]), 64); err != nil {
-				return nil, fmt.Errorf("%s answered %s: %w", url, response.Status, err)
+				return nil, fmt.Errorf("%s returned %s: %w", url, response.Status, err)
 			}
 		}
 	}
@@ -73,13 +73,13 @@ func (e *testEnv) awaitSamples(url string, want samples) (all samples) {
 	return all
 }
 
-// These count the whole fleet, so they run alone.
+// The test is exclusive, because the metrics count the whole fleet.
 func TestMetricsFollowTheFleet(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, silenceQueue)
 	atHub, atAgent := e.fleet.Hub.Controller.MetricsURL, e.fleet.Spoke(us1).Agent.MetricsURL
 	good := e.create("Runner", "good", "image: a, replicas: 3, placement: {failover: {enabled: false}}")
 	e.create("Runner", "bad", "image: missing, replicas: 1, placement: {clusterNames: [eu-1]}")
-	e.create("Runner", "homeless", "image: a, replicas: 2, placement: {clusterNames: [nowhere]}")
+	e.create("Runner", "unplaceable", "image: a, replicas: 2, placement: {clusterNames: [nowhere]}")
 	good.awaitReady(shares{eu1: 1, eu2: 1, us1: 1})
 	all := e.awaitSamples(atHub, samples{
 		`flotilla_leader{program="flotilla-hub"}`:                 1,
@@ -95,7 +95,7 @@ func TestMetricsFollowTheFleet(t *testing.T) {
 		`flotilla_unplaced_replicas{kind="Runner"}`:               2,
 	})
 	for series := range all {
-		if strings.Contains(series, "homeless") || strings.Contains(series, strconv.Quote(e.ns)) {
+		if strings.Contains(series, "unplaceable") || strings.Contains(series, strconv.Quote(e.ns)) {
 			t.Errorf("%s names a workload or its namespace", series)
 		}
 	}
@@ -130,7 +130,7 @@ var (
 )
 
 func TestMetricsThatAreNamedAreServed(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	read := func(path string) string {
 		data, err := os.ReadFile("../../" + path)
 		e.Must(err)
@@ -143,6 +143,7 @@ func TestMetricsThatAreNamedAreServed(t *testing.T) {
 	both := maps.Clone(atHub)
 	maps.Copy(both, atAgent)
 
+	reasons := 0
 	for file, served := range map[string]samples{"hub-rules.yaml": atHub, "agent-rules.yaml": atAgent, "dashboard.json": both} {
 		text, names := read("deploy/monitoring/"+file), served.names()
 		queries := queryInFile.FindAllStringSubmatch(text, -1)
@@ -162,6 +163,7 @@ func TestMetricsThatAreNamedAreServed(t *testing.T) {
 		}
 		for _, match := range reasonInQuery.FindAllStringSubmatch(text, -1) {
 			for reason := range strings.SplitSeq(match[2], "|") {
+				reasons++
 				if _, ok := served[fmt.Sprintf(`%s{kind="Runner",reason=%q}`, match[1], reason)]; !ok {
 					t.Errorf("%s asks %s for reason %s, which isn't served", file, match[1], reason)
 				}
@@ -169,6 +171,9 @@ func TestMetricsThatAreNamedAreServed(t *testing.T) {
 		}
 	}
 
+	if reasons == 0 {
+		t.Error("found no query that names a reason")
+	}
 	documented := map[string]bool{}
 	for _, row := range metricInPage.FindAllStringSubmatch(read("docs/metrics.md"), -1) {
 		documented[row[1]] = true
@@ -182,9 +187,10 @@ func (all samples) ownNames() map[string]bool {
 	return names
 }
 
-// The fleet's own programs lead, so these wait. Each runs twice, as a program that embeds them might do.
+// The fleet's own hub and agent lead, so the ones in this process are standbys. Each runs twice, as it
+// might in a program that embeds it.
 func TestMetricsOfAStandbySayNothingOfTheFleet(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, pushQueue)
 	hubConfig, err := e.fleet.Hub.Controller.Config(e.ctx)
 	e.Must(err)
 	agentConfig, err := e.fleet.Spoke(eu1).Agent.Config(e.ctx)

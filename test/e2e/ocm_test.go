@@ -90,7 +90,7 @@ func (e *testEnv) applyManifestWork(spoke string) {
 }
 
 func TestBesideAnOCMHub(t *testing.T) {
-	t.Parallel()
+	disasterQueue.join(t)
 	runScenariosOn(t, fleet.Options{HubArgs: []string{"--ocm"}, Spokes: []fleet.SpokeSpec{{Name: eu1}, {Name: eu2, Unjoined: true}}},
 		scenario{"WorkloadsFollowAPlacement", followsAPlacement},
 		scenario{"LeavingRecallsTheAgent", leavingRecallsTheAgent},
@@ -128,7 +128,7 @@ func followsAPlacement(e *testEnv) {
 	second := e.applyDecision("gpus-2", eu1)
 	e.setSelectedCount(2)
 	w.awaitReady(shares{eu1: 1, eu2: 1})
-	pods := w.podUIDs()
+	pods := w.requirePods()
 	e.Must(e.hub.Delete(e.ctx, second))
 	stalled("list only 1")
 	e.Must(e.hub.Delete(e.ctx, e.applyDecision("gpus-1", eu2)), e.hub.Delete(e.ctx, managed))

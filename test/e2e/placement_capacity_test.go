@@ -15,7 +15,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
-// gpu is a resource that only this story asks for, so that tests of capacity can share the fleet.
+// gpu is a resource that only this test asks for, so that tests of capacity can share the fleet.
 func (e *testEnv) gpu() string { return "example.com/gpu-" + e.ns }
 
 func (e *testEnv) withGPU() string {
@@ -90,7 +90,7 @@ func TestTwentyWorkloadsAtOnceShareFourSlots(t *testing.T) {
 }
 
 func TestFitIsJudgedByNodeAndNotByCluster(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	e.openNamespace(eu1)
 	e.Cleanup(func() { e.Must(e.spoke(eu1).DeleteAllOf(e.ctx, &corev1.Pod{}, client.InNamespace(e.ns))) })
 	for _, node := range e.nodes(eu1) {
@@ -133,7 +133,7 @@ func TestAWorkloadReturnsToTheClusterThatItsOwnPodsFill(t *testing.T) {
 	w := e.create("Runner", "w", e.withGPU()+", replicas: 2, placement: {strategy: Capacity}")
 	w.awaitReady(shares{eu1: 2})
 	e.awaitHeartbeats(eu1, 2)
-	pods, lost := w.podUIDs(), w.bundle(eu1)
+	pods, lost := w.requirePods(), w.bundle(eu1)
 	e.Must(e.hub.Delete(e.ctx, lost))
 	e.Eventually("a new Bundle has taken over", func() error {
 		b := &v1alpha1.Bundle{}
@@ -159,7 +159,7 @@ func TestOnlyUnschedulablePodsSpill(t *testing.T) {
 		return errors.Join(check.Equal(status.UnplacedReplicas, 4), check.Equal(status.Replicas, 4), check.Equal(sharesOf(status)[eu1]+sharesOf(status)[eu2], 4),
 			hasCondition(status.Conditions, v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonUnplaced, "couldn't schedule"))
 	})
-	pods := nowhere.podUIDs()
+	pods := nowhere.requirePods()
 	e.awaitHeartbeats(eu1, 4)
 	e.Must(check.Equal(nowhere.podUIDs(), pods), crashes.bundlesUnchanged(eu1, eu2))
 }

@@ -21,7 +21,7 @@ func (e *testEnv) drain(spoke string) {
 	e.patch(e.hub, e.cluster(spoke), "{spec: {taints: [{key: flotilla.dev/drain, effect: NoSelect}]}}")
 }
 
-// holdPods keeps the story's new pods on a spoke unready, until the function that it returns is called.
+// holdPods keeps the test's new pods on a spoke unready, until the function that it returns is called.
 func (e *testEnv) holdPods(spoke string) (open func()) {
 	e.Helper()
 	gate := e.fleet.Spoke(spoke).Gate
@@ -31,18 +31,11 @@ func (e *testEnv) holdPods(spoke string) (open func()) {
 	return open
 }
 
-// outlast lets a delay run out, where there may be no heartbeat to count.
-func (e *testEnv) outlast(delay time.Duration) {
-	e.Helper()
-	end := time.Now().Add(delay)
-	e.Eventually("the delay is over", func() error { return check.Equal(time.Now().After(end), true) })
-}
-
 // restartHub returns once the new hub has caught up, which it has when it places a later workload.
 func (e *testEnv) restartHub() {
 	e.Helper()
 	e.restart(e.fleet.Hub.Controller)
-	newEnv(e.T.T).create("Runner", "later", "image: v1, replicas: 0").awaitReady(nil)
+	e.newNamespace().create("Runner", "later", "image: v1, replicas: 0").awaitReady(nil)
 }
 
 func (w workload) awaitShares(want shares) {
@@ -83,7 +76,7 @@ func (w workload) bundlesUnchanged(spokes ...string) error {
 	var errs []error
 	for _, spoke := range spokes {
 		if b := w.bundle(spoke); b.Generation != 1 {
-			errs = append(errs, fmt.Errorf("%s has had %d orders, the last for %d replicas", spoke, b.Generation, b.Spec.Replicas))
+			errs = append(errs, fmt.Errorf("%s has a Bundle of generation %d, for %d replicas", spoke, b.Generation, b.Spec.Replicas))
 		}
 	}
 	return errors.Join(errs...)
@@ -92,7 +85,7 @@ func (w workload) bundlesUnchanged(spokes ...string) error {
 var twoEach = shares{eu1: 2, eu2: 2, us1: 2}
 
 func TestAMoveWaitsForEachReplacementAcrossAHubRestart(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	w := e.create("Runner", "w", "image: v1, replicas: 10, placement: {clusterNames: [eu-1]}")
 	w.awaitReady(shares{eu1: 10})
 	verify, open := w.expectMinReady(10), e.holdPods(eu2)
@@ -115,7 +108,7 @@ func TestAMoveWaitsForEachReplacementAcrossAHubRestart(t *testing.T) {
 }
 
 func TestADrainWithNowhereToGoRemovesNothing(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	w := e.create("Runner", "w", "image: v1, replicas: 2, placement: {clusterSelector: {matchLabels: {region: us}}}")
 	guest := e.create("Runner", "guest", "image: v1, replicas: 2, placement: {clusterNames: [eu-1, us-1], "+
 		"tolerations: [{key: flotilla.dev/drain, operator: Exists, tolerationSeconds: 2}]}")
@@ -126,7 +119,7 @@ func TestADrainWithNowhereToGoRemovesNothing(t *testing.T) {
 	e.drain(us1)
 	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonUnplaced, "us-1: it is drained", "Those on us-1 stay")
 	w.awaitEvent(v1alpha1.ReasonUnplaced, "drained")
-	// Its toleration runs out only if the hub has stamped the taint.
+	// The guest's toleration runs out only if the hub has stamped the taint.
 	guest.awaitReady(shares{eu1: 2})
 	e.Must(w.bundlesUnchanged(us1), check.Equal(len(w.pods(us1)), 2))
 
@@ -137,11 +130,11 @@ func TestADrainWithNowhereToGoRemovesNothing(t *testing.T) {
 }
 
 func TestACutClustersShareIsReplacedAndThenRestored(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, silenceQueue)
 	w := e.create("Runner", "w", "image: v1, replicas: 6, placement: {failover: {afterSeconds: 2}}")
-	patient := e.create("Runner", "patient", "image: v1, replicas: 6, placement: {failover: {afterSeconds: 3600}}")
+	longDelay := e.create("Runner", "long-delay", "image: v1, replicas: 6, placement: {failover: {afterSeconds: 3600}}")
 	w.awaitReady(twoEach)
-	patient.awaitReady(twoEach)
+	longDelay.awaitReady(twoEach)
 	pods := w.pods(eu1)
 
 	e.cut(eu1)
@@ -153,23 +146,23 @@ func TestACutClustersShareIsReplacedAndThenRestored(t *testing.T) {
 	verify()
 	e.Must(check.Equal(w.pods(eu1), pods))
 
-	// To a workload with a longer delay, these two cuts are a link that flaps.
+	// To a workload with a longer delay, these two cuts are a connection that flaps.
 	e.cut(eu1)
-	patient.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionTrue, v1alpha1.ReasonPlaced, "eu-1 are replaced after 1h0m0s")
+	longDelay.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionTrue, v1alpha1.ReasonPlaced, "eu-1 are replaced after 1h0m0s")
 	e.heal(eu1)
-	patient.awaitReady(twoEach)
-	e.Must(patient.bundlesUnchanged(eu1, eu2, us1))
+	longDelay.awaitReady(twoEach)
+	e.Must(longDelay.bundlesUnchanged(eu1, eu2, us1))
 }
 
 func TestTheBrakeHoldsFailoverWhileMostClustersAreSilent(t *testing.T) {
 	const delay = 12 * time.Second
-	e := newEnv(t)
+	e := newExclusiveEnv(t, silenceQueue)
 	w := e.create("Runner", "w", fmt.Sprintf("image: v1, replicas: 6, placement: {failover: {afterSeconds: %.0f}}", delay.Seconds()))
 	w.awaitReady(twoEach)
 
 	e.cut(eu1, eu2, us1)
 	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonFailoverHeld, "eu-1, eu-2, us-1")
-	e.outlast(delay)
+	time.Sleep(delay) //nolint:forbidigo // Nothing may happen when the delay ends, and no heartbeat is left to count.
 	e.heal(eu1)
 	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonFailoverHeld, "from eu-2, us-1 is held")
 	e.Must(e.fleet.Heal(eu2))
@@ -181,7 +174,7 @@ func TestTheBrakeHoldsFailoverWhileMostClustersAreSilent(t *testing.T) {
 }
 
 func TestAClusterDeselectedWhileSilentIsRemovingUntilItReturns(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, silenceQueue)
 	w := e.create("Runner", "w", "image: v1, replicas: 2, placement: {clusterNames: [eu-1, eu-2]}")
 	w.awaitReady(shares{eu1: 1, eu2: 1})
 	e.cut(eu1)

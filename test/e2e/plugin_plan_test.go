@@ -14,7 +14,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
-// kubectlWithInput runs kubectl on a manifest, in the story's namespace.
+// kubectlWithInput runs kubectl on a manifest, in the test's namespace.
 func (e *testEnv) kubectlWithInput(manifest string, args ...string) string {
 	e.Helper()
 	out, err := e.fleet.Kubectl(e.ctx, manifest, append(args, "--namespace", e.ns, "-f", "-")...)
@@ -125,7 +125,7 @@ func TestPluginPlanFollowsInputsAndServerSideApply(t *testing.T) {
 	w.checkPlan(runnerManifest(spec), "--server-side")
 	w.checkPlan(secret("two"), "--server-side")
 
-	// A tenant may not list Bundles, and gets the same answer from the status.
+	// A tenant may not list Bundles, and gets the same plan from the status.
 	binding := &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: e.ns},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "flotilla-view-clusters"},
@@ -145,7 +145,7 @@ func TestPluginPlanFollowsInputsAndServerSideApply(t *testing.T) {
 }
 
 func TestPluginPlanPredictsTheLossOfACluster(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, silenceQueue)
 	w := e.create("Runner", "ci", "image: v1, replicas: 4, placement: {preferences: [{clusterNames: [us-1], weight: 2}], failover: {afterSeconds: 600}}")
 	w.awaitReady(shares{eu1: 1, eu2: 1, us1: 2})
 	_, after := e.parsePlan(e.kubectl("flotilla", "plan", "--without", eu1, "--check", "-o", "json"))
@@ -153,7 +153,7 @@ func TestPluginPlanPredictsTheLossOfACluster(t *testing.T) {
 
 	w.edit("placement: {failover: {afterSeconds: 0}}")
 	e.cut(eu1)
-	// It keeps its share while it is silent.
+	// eu-1 keeps its share while it is silent.
 	after[eu1] = 1
 	w.await("has failed over", func(status *v1alpha1.FleetStatus) error { return check.Equal(sharesOf(status), after) })
 }

@@ -25,7 +25,7 @@ func (c *pluginRun) Write(p []byte) (int, error) {
 	return c.output.Write(p)
 }
 
-// startPlugin starts "kubectl flotilla" in the story's namespace.
+// startPlugin starts "kubectl flotilla" in the test's namespace.
 func (e *testEnv) startPlugin(args ...string) *pluginRun {
 	e.Helper()
 	ctx, cancel := context.WithCancel(e.ctx)
@@ -47,7 +47,7 @@ func (c *pluginRun) outputContains(parts ...string) error {
 	return check.Contains(c.output.String(), parts...)
 }
 
-// awaitOutput waits until it has printed every part, and wants it still running then.
+// awaitOutput waits until the plugin has printed every part, and fails if it has exited.
 func (c *pluginRun) awaitOutput(parts ...string) {
 	c.env.Helper()
 	c.env.Eventually("the plugin reports", func() error { return c.outputContains(parts...) })
@@ -68,7 +68,7 @@ func (c *pluginRun) awaitExit(code int, parts ...string) {
 }
 
 func TestPluginDrainsUncordonsAndRebalances(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	e.Cleanup(func() { e.kubectl("flotilla", "uncordon", eu1) })
 	w := e.create("Runner", "ci", "image: v1, replicas: 2, placement: {clusterNames: [eu-1], rebalance: Manual}")
 	w.awaitReady(shares{eu1: 2})

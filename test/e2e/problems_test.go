@@ -22,30 +22,30 @@ func TestABundleOfALaterProtocolIsDeclined(t *testing.T) {
 	w := e.create("Runner", "w", "image: v1, "+onEU1)
 	w.awaitReady(shares{eu1: 1})
 	verify, spec := e.expectSamePods(w), get[appsv1.Deployment](e, e.spoke(eu1), "w").Spec
-	// The hub orders nothing for a stalled workload, so the test can speak for a later hub.
+	// The hub doesn't write the Bundles of a stalled workload, so the test can write them as a newer hub would.
 	w.edit("overrides: [{patch: {imagee: v2}}]")
 	w.awaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonInvalidSpec)
 
 	for _, c := range []struct {
-		order string
+		spec  string
 		state v1alpha1.ShareState
 	}{{"replicas: 1", v1alpha1.ShareFailing}, {"replicas: 3", v1alpha1.ShareFailing}, {"replicas: 0, remove: true", v1alpha1.ShareRemoving}} {
 		b := w.bundle(eu1)
-		e.patch(e.hub, b, fmt.Sprintf("{spec: {minProtocol: %d, %s}}", v1alpha1.Protocol+1, c.order))
-		e.Eventually("the agent answers", func() error { return check.Equal(w.bundle(eu1).Status.ObservedGeneration, b.Generation) })
+		e.patch(e.hub, b, fmt.Sprintf("{spec: {minProtocol: %d, %s}}", v1alpha1.Protocol+1, c.spec))
+		e.Eventually("the agent observes the generation", func() error { return check.Equal(w.bundle(eu1).Status.ObservedGeneration, b.Generation) })
 		w.await("says to upgrade the agent", func(status *v1alpha1.FleetStatus) error {
 			return errors.Join(hasProblem(status.Problems, eu1, v1alpha1.ProblemAgentTooOld, "Upgrade the agent"), check.Equal(rowOf(status, eu1).State, c.state))
 		})
-		answer := w.bundle(eu1).Status
-		e.Must(check.Equal(answer.Ready, false), check.Equal(answer.Removed, false), check.Equal(answer.ReadyReplicas, 1))
+		report := w.bundle(eu1).Status
+		e.Must(check.Equal(report.Ready, false), check.Equal(report.Removed, false), check.Equal(report.ReadyReplicas, 1))
 	}
 	// This drift costs no pod.
 	e.editDeployment(`{"metadata":{"labels":{"flotilla.dev/bundle":null}}}`)
 	e.awaitRepair(spec)
 
-	// After a downgrade, an agent holds what a later one accepted.
-	appliedGeneration := &v1alpha1.AppliedBundle{ObjectMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: w.bundle(eu1).Name}}
-	e.patch(e.spoke(eu1), appliedGeneration, fmt.Sprintf("{spec: {minProtocol: %d, replicas: 3}}", v1alpha1.Protocol+1))
+	// After a downgrade, the AppliedBundle has a spec that a newer agent accepted.
+	applied := &v1alpha1.AppliedBundle{ObjectMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: w.bundle(eu1).Name}}
+	e.patch(e.spoke(eu1), applied, fmt.Sprintf("{spec: {minProtocol: %d, replicas: 3}}", v1alpha1.Protocol+1))
 	e.awaitHeartbeats(eu1, 2)
 	e.Must(check.Equal(get[appsv1.Deployment](e, e.spoke(eu1), "w").Spec, spec))
 

@@ -37,10 +37,10 @@ func (e *testEnv) hubInProcess() {
 
 func TestMemoryOfAPushCluster(t *testing.T) {
 	if !*measurePush {
-		t.Skip("it is a measurement, and must run alone: -run MemoryOfAPush -push.memory -v")
+		t.Skip("It is a measurement: go test ./test/e2e -run MemoryOfAPush -push.memory -v")
 	}
 	const pods = 1000
-	e := newEnv(t)
+	e := newSerialEnv(t)
 	e.hubInProcess()
 	e.create("Runner", "w", "image: v1, replicas: 3").awaitReady(oneEach)
 	pull := liveKiB()

@@ -29,7 +29,7 @@ import (
 // pushUser is who the hub is in a spoke's audit log.
 const pushUser = "system:serviceaccount:" + names.AgentNamespace + ":" + names.Hub
 
-// relayTo returns a way to a spoke's API server that the test can break.
+// relayTo returns a relay to a spoke's API server, which the test can break, and its URL.
 func (e *testEnv) relayTo(spoke string) (*loopback.Relay, string) {
 	e.Helper()
 	relay, err := loopback.NewRelay(strings.TrimPrefix(e.fleet.Spoke(spoke).Config.Host, "https://"))
@@ -38,9 +38,9 @@ func (e *testEnv) relayTo(spoke string) (*loopback.Relay, string) {
 	return relay, "https://" + relay.Address()
 }
 
-// switchToPush has the hub serve a spoke, until pull is called or the test ends. It calls meanwhile
-// when the agent still runs, as a pod that is slow to stop does.
-func (e *testEnv) switchToPush(name, url string, meanwhile func()) (pull func()) {
+// switchToPush has the hub serve a spoke, until pull is called or the test ends. It calls
+// whileAgentRuns before the agent stops, as if the agent's pod were slow to stop.
+func (e *testEnv) switchToPush(name, url string, whileAgentRuns func()) (pull func()) {
 	e.Helper()
 	spoke := e.fleet.Spoke(name)
 	pull = func() {
@@ -51,7 +51,7 @@ func (e *testEnv) switchToPush(name, url string, meanwhile func()) (pull func())
 	}
 	e.Cleanup(pull)
 	e.kubectl("flotilla", "join", name, "--push", "--spoke-context", name, "--spoke-url", url, "--wait=false")
-	meanwhile()
+	whileAgentRuns()
 	e.Must(spoke.Agent.Stop())
 	e.awaitServed(name)
 	return pull
@@ -86,7 +86,7 @@ func (e *testEnv) kubeconfigSecret(name string) *corev1.Secret {
 	return secret
 }
 
-// kubeconfigFor returns one for an account of eu-1, at that address.
+// kubeconfigFor returns a kubeconfig for an account of eu-1, at that address.
 func (e *testEnv) kubeconfigFor(url string, account client.ObjectKey) []byte {
 	e.Helper()
 	spoke, request := e.fleet.Spoke(eu1), &authenticationv1.TokenRequest{}
@@ -116,11 +116,11 @@ func (e *testEnv) registerPush(name string, kubeconfig []byte) (leave func()) {
 var pushAccount = client.ObjectKey{Namespace: names.AgentNamespace, Name: names.Hub}
 
 func TestJourneysPassWithPushAndPullMixed(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, pushQueue)
 	w := e.create("Runner", "w", "image: v1, replicas: 3")
 	w.awaitReady(oneEach)
 	spoke := e.fleet.Spoke(eu1)
-	pods := w.podUIDs()
+	pods := w.requirePods()
 	mark, err := spoke.Audit.Mark()
 	e.Must(err)
 
@@ -130,7 +130,7 @@ func TestJourneysPassWithPushAndPullMixed(t *testing.T) {
 	e.Eventually("the hub has a token of its own", func() error {
 		return check.Contains(e.kubeconfigSecret(eu1).Annotations["flotilla.dev/renewal"], "due")
 	})
-	// A push spoke holds no name of its own, so only the hub can catch these slips.
+	// A push spoke doesn't store its own name, so only the hub can catch these mistakes.
 	e.pluginRefuses(`joined as "eu-1"`, "leave", "typo", "--spoke-context", eu1)
 	e.pluginRefuses(`joined as "eu-1"`, "join", "typo", "--spoke-context", eu1)
 	t.Run("journeys", func(t *testing.T) {
@@ -146,7 +146,7 @@ func TestJourneysPassWithPushAndPullMixed(t *testing.T) {
 	w.awaitReady(oneEach)
 	e.Must(check.Equal(w.podUIDs(), pods))
 
-	// The writers took turns, each renewing the spoke's Lease all through its own.
+	// The agent and the hub never wrote at the same time. Each renews the spoke's Lease while it is the writer.
 	writes, err := spoke.Audit.Since(mark)
 	e.Must(err)
 	var writers []string
@@ -159,7 +159,7 @@ func TestJourneysPassWithPushAndPullMixed(t *testing.T) {
 }
 
 func TestEachBrokenPushClusterShowsItsOwnCause(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, pushQueue)
 	relay, url := e.relayTo(eu1)
 	e.switchToPush(eu1, url, func() {})
 
@@ -181,7 +181,7 @@ func TestEachBrokenPushClusterShowsItsOwnCause(t *testing.T) {
 	e.awaitNotReady("powerless", "lacks a right")
 	e.awaitNotReady("runs-a-program", "its exec would run a program on the hub")
 	e.awaitNotReady("hangs", "doesn't answer")
-	pods, pid := w.podUIDs(), e.fleet.Hub.Controller.PID()
+	pods, pid := w.requirePods(), e.fleet.Hub.Controller.PID()
 
 	e.Must(relay.Freeze())
 	e.awaitNotReady(eu1, "the spoke's API server")
@@ -228,7 +228,7 @@ func unreachableSpokeKeepsItsAgent(e *testEnv) {
 	}()
 	e.Eventually("the hub fails to connect", func() error { return check.Equal(e.cluster(eu2).Status.PushReason, v1alpha1.PushUnreachable) })
 	e.awaitHeartbeats(eu2, 2)
-	// By itself it would wait for much longer.
+	// Left alone, the join would wait for much longer.
 	giveUp()
 	e.Must(check.Contains(fmt.Sprint(<-done), "its agent stays", "can't connect"))
 
@@ -248,11 +248,13 @@ func pushClusterLeaves(e *testEnv) {
 	e.rejoin(eu2)
 }
 
-func TestJoiningAndLeavingLeaksNoGoroutines(t *testing.T) {
-	e := newEnv(t)
+// It runs alone, because it counts the goroutines of this process.
+func TestSlowJoiningAndLeavingLeaksNoGoroutines(t *testing.T) {
+	check.Slow(t)
+	e := newSerialEnv(t)
 	spoke := e.fleet.Spoke(eu1)
 	e.switchToPush(eu1, spoke.Config.Host, func() {})
-	// It stays in push mode, and lends its spoke to the clusters below.
+	// eu-1 stays in push mode, and lends its spoke to the clusters below.
 	e.patch(e.hub, e.cluster(eu1), "{spec: {kubeconfigSecretRef: {name: absent}}}")
 	e.Eventually("the hub lets go of it", func() error { return check.Contains(e.cluster(eu1).Status.PushError, "there is no Secret") })
 

@@ -28,9 +28,9 @@ type readmeUser struct {
 	kubeconfig string
 }
 
-// It runs alone, because the README drains and cuts clusters.
+// The test is exclusive, because the README drains and cuts clusters.
 func TestTheReadmesCommandsWork(t *testing.T) {
-	u := readmeUser{newEnv(t), filepath.Join(t.TempDir(), "kubeconfig")}
+	u := readmeUser{newExclusiveEnv(t, silenceQueue), filepath.Join(t.TempDir(), "kubeconfig")}
 	// Shares that tie are decided by a hash of the namespace, so it must be the demo's.
 	u.ns = "demo"
 	u.apply("{apiVersion: v1, kind: Namespace, metadata: {name: demo}}")

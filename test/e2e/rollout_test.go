@@ -47,7 +47,7 @@ func (w workload) approve(status *v1alpha1.FleetStatus) {
 	w.annotate(v1alpha1.AnnotationApprove, status.Revision+"/"+status.Rollout.Stage)
 }
 
-// applySettings puts a travelling ConfigMap or Secret named settings at the hub.
+// applySettings puts a propagated ConfigMap or Secret named settings at the hub.
 func (e *testEnv) applySettings(kind, value string) {
 	e.Helper()
 	data := map[string]string{"ConfigMap": "data", "Secret": "stringData"}[kind]
@@ -96,14 +96,15 @@ func TestRollbackRestoresTheLastGoodRevisionAndLeavesTheSpec(t *testing.T) {
 }
 
 func TestSoakCountsOnlyWhileTheNewRevisionIsReady(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, pushQueue)
 	stages := func(soak int) string {
 		return fmt.Sprintf("rollout: {stages: [{name: canary, clusterNames: [eu-1], soakSeconds: %d}]}", soak)
 	}
 	w := e.create("Runner", "w", "image: v1, replicas: 3, "+stages(1))
 	w.awaitReady(oneEach)
 	open := e.holdPods(eu1)
-	e.outlast(time.Second)
+	// The old revision has now been ready for longer than the soak.
+	e.awaitHeartbeats(eu1, 2)
 	w.edit("image: v2")
 	w.awaitPhase(v1alpha1.RolloutProgressing, eu1)
 	e.awaitHeartbeats(eu1, 2)
@@ -159,7 +160,7 @@ func TestAStageWaitsForApprovalOfThisRevision(t *testing.T) {
 }
 
 func TestASilentClusterBlocksNobodyButASilentCanaryWaits(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, silenceQueue)
 	plain := e.create("Runner", "plain", "image: v1, replicas: 3")
 	staged := e.create("Runner", "staged", "image: v1, replicas: 3, rollout: {stages: [{name: canary, clusterNames: [eu-1]}]}")
 	plain.awaitReady(oneEach)
@@ -178,7 +179,7 @@ func TestASilentClusterBlocksNobodyButASilentCanaryWaits(t *testing.T) {
 }
 
 func TestMovesDuringAHaltRunTheLastGoodRevisionWithItsConfig(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, silenceQueue)
 	e.applySettings("ConfigMap", "good")
 	e.applySettings("Secret", "good")
 	w := e.create("Runner", "w", "image: v1, replicas: 2, envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: settings}}], "+

@@ -25,40 +25,19 @@ type scenario struct {
 	run  func(*testEnv)
 }
 
-// runScenarios runs them in turn on a new fleet of eu-1 and eu-2, until one fails.
+// runScenarios runs scenarios one after another on a new fleet of eu-1 and eu-2, until one fails.
 func runScenarios(t *testing.T, scenarios ...scenario) {
 	t.Helper()
-	// A leader exits when its API server fails, and no kubelet would start it again.
-	alone := []string{"--leader-elect=false"}
-	runScenariosOn(t, fleet.Options{Spokes: fleet.DefaultSpokes()[:2], HubArgs: alone, AgentArgs: alone}, scenarios...)
+	runScenariosOn(t, fleet.Options{Spokes: fleet.DefaultSpokes()[:2]}, scenarios...)
 }
 
-// runScenariosOn does that on a fleet of the test's choice.
+// runScenariosOn is runScenarios on a fleet of the test's choice.
 func runScenariosOn(t *testing.T, options fleet.Options, scenarios ...scenario) {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "flotilla-e2e-") //nolint:usetesting // The logs must outlast a failure.
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("The fleet's logs are in %s/logs", dir)
-		} else {
-			_ = os.RemoveAll(dir)
-		}
-	})
-	options.Dir, options.Audit = dir, true
-	f, err := fleet.Start(t.Context(), options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := f.Stop(); err != nil {
-			t.Error(err)
-		}
-	})
-	for _, c := range scenarios {
-		if !t.Run(c.name, func(t *testing.T) { c.run(newEnvOn(t, f)) }) {
+	f := startFleet(t, withoutLeaderElection(options))
+	t.Cleanup(func() { f.stop(t) })
+	for _, s := range scenarios {
+		if !t.Run(s.name, func(t *testing.T) { s.run(newEnvOn(t, f.Fleet)) }) {
 			return
 		}
 	}
@@ -72,7 +51,7 @@ func (e *testEnv) plugin(args ...string) string {
 	return out
 }
 
-// pluginRefuses runs it, and wants a failure that says why.
+// pluginRefuses runs the plugin, and expects a failure that says why.
 func (e *testEnv) pluginRefuses(why string, args ...string) {
 	e.Helper()
 	out, err := e.fleet.Kubectl(e.ctx, "", append([]string{"flotilla"}, args...)...)
@@ -82,7 +61,7 @@ func (e *testEnv) pluginRefuses(why string, args ...string) {
 	e.Must(check.Contains(err.Error(), why))
 }
 
-// joinArgs are the arguments with which join or invite gives a spoke its usual link.
+// joinArgs are the arguments with which join or invite connects a spoke as the fleet does.
 func (e *testEnv) joinArgs(command, name string, more ...string) []string {
 	args := []string{command, name, "--hub-url", e.fleet.Spoke(name).HubURL, "--heartbeat-seconds", strconv.Itoa(fleet.HeartbeatSeconds), "--privileged-namespaces=*"}
 	if command == "join" {
@@ -113,7 +92,7 @@ func (e *testEnv) logOf(p *fleet.Program) func() string {
 	return func() string { return read()[before:] }
 }
 
-// hubCredentials reads a spoke's Secret, and the way to the hub in it.
+// hubCredentials reads a spoke's Secret, and the hub credentials in it.
 func (e *testEnv) hubCredentials(spoke string) (*corev1.Secret, credentials.Hub) {
 	e.Helper()
 	secret := &corev1.Secret{}
@@ -140,22 +119,30 @@ func podsOf(workloads ...workload) map[types.UID]string {
 	return all
 }
 
-// expectSamePods notes the workloads' pods. The function that it returns fails if any has gone or been added.
-func (e *testEnv) expectSamePods(workloads ...workload) func() {
-	e.Helper()
-	before := podsOf(workloads...)
-	if len(before) == 0 {
-		e.Fatal("there are no pods to watch")
+// requirePodsOf is podsOf for workloads that must each have pods.
+func requirePodsOf(workloads ...workload) map[types.UID]string {
+	all := map[types.UID]string{}
+	for _, w := range workloads {
+		w.env.Helper()
+		maps.Copy(all, w.requirePods())
 	}
+	return all
+}
+
+// expectSamePods records the workloads' pods. verify fails if a pod has gone or been added since.
+func (e *testEnv) expectSamePods(workloads ...workload) (verify func()) {
+	e.Helper()
+	before := requirePodsOf(workloads...)
 	return func() {
 		e.Helper()
 		e.Must(check.Equal(podsOf(workloads...), before))
 	}
 }
 
-// expectPodsSurvive notes them too, and its function allows for more.
-func (e *testEnv) expectPodsSurvive(workloads ...workload) func() {
-	before := podsOf(workloads...)
+// expectPodsSurvive records the workloads' pods. verify fails if one has gone since, and allows new pods.
+func (e *testEnv) expectPodsSurvive(workloads ...workload) (verify func()) {
+	e.Helper()
+	before := requirePodsOf(workloads...)
 	return func() {
 		e.Helper()
 		now := podsOf(workloads...)
@@ -164,7 +151,7 @@ func (e *testEnv) expectPodsSurvive(workloads ...workload) func() {
 	}
 }
 
-// awaitOrphans waits until a cluster's orphans in the story's namespace are exactly these.
+// awaitOrphans waits until a cluster's orphans in the test's namespace are exactly these.
 func (e *testEnv) awaitOrphans(cluster string, want ...string) {
 	e.Helper()
 	e.Eventually(cluster+" lists its orphans", func() error {

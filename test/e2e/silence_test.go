@@ -23,12 +23,12 @@ import (
 var oneEach = shares{eu1: 1, eu2: 1, us1: 1}
 
 func TestASilentClusterCountsForNothingAndLosesNothing(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, silenceQueue)
 	w := e.create("Runner", "w", "image: v1, replicas: 3")
 	w.awaitReady(oneEach)
-	pods := w.podUIDs()
+	pods := w.requirePods()
 
-	// One link refuses calls and the other hangs them.
+	// One connection refuses calls and the other hangs them.
 	e.cut(eu1)
 	e.Cleanup(func() { e.heal(eu2) })
 	e.Must(e.fleet.Freeze(eu2))
@@ -38,15 +38,20 @@ func TestASilentClusterCountsForNothingAndLosesNothing(t *testing.T) {
 	e.Must(check.Equal(status.ReadyReplicas, 1), check.Equal(sharesOf(status), oneEach),
 		hasCondition(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionUnknown, v1alpha1.ReasonClusterSilent, eu1, eu2))
 
-	// What the hub last heard of eu-1 is now untrue, and must not count when eu-1 returns.
+	// The last report from eu-1 is now untrue, and must not count when eu-1 returns.
 	e.Must(kubelet.Set(e.ctx, e.spoke(eu1), &w.pods(eu1)[0], kubelet.Crashing))
 	e.Eventually("the pod has crashed", func() error { return check.Equal(w.pods(eu1)[0].Status.ContainerStatuses[0].Ready, false) })
 	versions := w.record()
 	e.heal(eu1, eu2)
 	w.awaitProblem(eu1, "CrashLoopBackOff")
+	var states []v1alpha1.ShareState
 	for _, version := range versions() {
-		e.Must(check.Equal(rowOf(version.FleetStatus(), eu1).ReadyReplicas, 0))
+		row := rowOf(version.FleetStatus(), eu1)
+		e.Must(check.Equal(row.Name, eu1), check.Equal(row.ReadyReplicas, 0))
+		states = append(states, row.State)
 	}
+	// The record spans the return.
+	e.Must(check.Equal(states[0], v1alpha1.ShareSilent), check.Equal(states[len(states)-1], v1alpha1.ShareFailing))
 	e.Must(check.Equal(w.podUIDs(), pods))
 }
 
@@ -73,33 +78,36 @@ func (e *testEnv) inProcess(run func(context.Context) error) {
 }
 
 func TestAnAgentsClockDoesNotMatter(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, silenceQueue)
 	skews := map[string]time.Duration{eu1: 10 * time.Minute, eu2: -10 * time.Minute}
 	for name, skew := range skews {
 		e.runAgent(name, spoke.Options{Now: func() time.Time { return time.Now().Add(skew) }})
 	}
 	for name, skew := range skews {
-		e.Eventually("beats carry the wrong time", func() error {
+		e.Eventually("heartbeats carry the wrong time", func() error {
 			return check.Equal(time.Until(e.lease(name).Spec.RenewTime.Time).Round(5*time.Minute), skew)
 		})
 		e.awaitLive(name)
 	}
 	versions := record[*v1alpha1.RemoteCluster](e, e.hub, &v1alpha1.RemoteClusterList{})
-	// More than the four that make a silence.
+	// Four missed heartbeats make a cluster silent.
 	e.awaitHeartbeats(eu2, 5)
+	recorded := map[string]bool{}
 	for _, rc := range versions() {
+		recorded[rc.Name] = true
 		if !meta.IsStatusConditionTrue(rc.Status.Conditions, v1alpha1.ConditionReady) {
 			t.Errorf("%s flapped: %+v", rc.Name, rc.Status.Conditions)
 		}
 	}
+	e.Must(check.Equal(recorded, map[string]bool{eu1: true, eu2: true, us1: true}))
 
-	// A beat from the future buys no time either.
+	// A heartbeat from the future buys no time either.
 	e.cut(eu1)
 	e.awaitSilent(eu1)
 }
 
 func TestRestartsAndReappliesWriteNothing(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	e.apply(ytsaurus)
 	manifests := "apiVersion: flotilla.dev/v1alpha1\nkind: PodSpecWorkload\nmetadata: {name: w}\n" +
 		"spec: {replicas: 4, podSpec: {containers: [{name: c, image: v1, ports: [{containerPort: 80}], resources: {requests: {cpu: '0.5'}}}]}}"
@@ -110,31 +118,40 @@ func TestRestartsAndReappliesWriteNothing(t *testing.T) {
 	split := sharesOf(w.awaitCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReady))
 	e.Must(check.Equal(split[eu1]*split[eu2]*split[us1], 2))
 	e.awaitHeartbeats(eu1, 2)
-	pods, writes := w.podUIDs(), e.recordWrites()
+	pods, writes := w.requirePods(), e.recordWrites()
 
-	// One at a time, so that no cluster is silent for long enough to be reported so.
 	for _, spoke := range e.fleet.Spokes {
-		e.restart(spoke.Agent)
-		e.awaitHeartbeats(spoke.Name, 1)
+		e.restartAgentWithoutSilence(spoke.Name)
 	}
 	e.restart(e.fleet.Hub.Controller)
 	_, err = e.fleet.Kubectl(e.ctx, manifests, "apply", "--server-side", "-n", e.ns, "-f", "-")
 	e.Must(err)
 	// The hub has caught up once it places a later workload.
-	newEnv(t).create("PodSpecWorkload", "later", "replicas: 3, podSpec: {containers: [{name: c, image: v1}]}").awaitReady(oneEach)
+	e.newNamespace().create("PodSpecWorkload", "later", "replicas: 3, podSpec: {containers: [{name: c, image: v1}]}").awaitReady(oneEach)
 
 	w.awaitReady(split)
-	// A slow restart is a real silence, which the workloads' status must show.
-	e.Must(check.Equal(writes().Where(e.inScope(w, nodes)).Except("podspecworkloads/status", "remoteexecnodes/status"), audit.Writes{}))
-	e.Must(check.Equal(w.podUIDs(), pods))
-
-	idle := e.recordWrites()
+	// An idle fleet writes nothing either.
 	e.awaitHeartbeats(eu1, 2)
-	e.Must(check.Equal(idle().Where(e.inScope(w, nodes)), audit.Writes{}))
+	e.Must(check.Equal(writes().Where(e.inScope(w, nodes)), audit.Writes{}), check.Equal(w.podUIDs(), pods))
+}
+
+// restartAgentWithoutSilence returns when the new agent has reported on every Bundle. The heartbeat
+// period is long meanwhile, so that even a slow restart doesn't make the cluster silent.
+func (e *testEnv) restartAgentWithoutSilence(spoke string) {
+	e.Helper()
+	const setPeriod = "{spec: {heartbeatSeconds: %d}}"
+	agent, period := e.fleet.Spoke(spoke).Agent, e.cluster(spoke).Spec.HeartbeatSeconds
+	e.patch(e.hub, e.cluster(spoke), fmt.Sprintf(setPeriod, 600))
+	defer func() { e.patch(e.hub, e.cluster(spoke), fmt.Sprintf(setPeriod, period)) }()
+	e.awaitObserved(spoke)
+	e.stop(agent)
+	last := e.lease(spoke).ResourceVersion
+	e.Must(agent.Start(e.ctx))
+	e.Eventually("the new agent sends a heartbeat", func() error { return check.Equal(e.lease(spoke).ResourceVersion != last, true) })
 }
 
 func TestRemovalWaitsOnlyForLiveClusters(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, silenceQueue)
 	gone, back := e.create("Runner", "gone", "image: v1, replicas: 3"), e.create("Runner", "back", "image: v1, replicas: 3")
 	gone.awaitReady(oneEach)
 	back.awaitReady(oneEach)
@@ -147,7 +164,7 @@ func TestRemovalWaitsOnlyForLiveClusters(t *testing.T) {
 		return errors.Join(listsWorkload(e.cluster(eu1).Status.PendingRemovals, gone), listsWorkload(e.cluster(eu1).Status.PendingRemovals, back))
 	})
 
-	// An order to remove that was never heard mustn't hit the workload's successor.
+	// A removal that the agent never saw mustn't hit the workload's successor.
 	e.create("Runner", "back", "image: v1, replicas: 3")
 	back.awaitCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReady)
 	e.heal(eu1)
@@ -197,7 +214,7 @@ func TestAMissingBundleRemovesNothing(t *testing.T) {
 	e := newEnv(t)
 	w := e.create("Runner", "w", "image: v1, "+onEU1)
 	w.awaitReady(shares{eu1: 1})
-	pods, writes := w.podUIDs(), e.recordWrites()
+	pods, writes := w.requirePods(), e.recordWrites()
 	takenOver := func() {
 		e.Helper()
 		e.Eventually("the agent follows the new Bundle", func() error {

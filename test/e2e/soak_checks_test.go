@@ -60,12 +60,12 @@ func (k *soak) noLeftovers() error {
 	}
 
 	for _, spoke := range k.fleet.Spokes {
-		var orders v1alpha1.BundleList
+		var bundles v1alpha1.BundleList
 		var copies v1alpha1.AppliedBundleList
-		k.Must(k.hub.List(k.ctx, &orders, ours, client.InNamespace(names.ClusterNamespace(spoke.Name))), spoke.Client.List(k.ctx, &copies, ours))
+		k.Must(k.hub.List(k.ctx, &bundles, ours, client.InNamespace(names.ClusterNamespace(spoke.Name))), spoke.Client.List(k.ctx, &copies, ours))
 		desired := map[string]bool{}
-		for i := range orders.Items {
-			if b := &orders.Items[i]; b.Spec.Remove || !wanted[b.Name] {
+		for i := range bundles.Items {
+			if b := &bundles.Items[i]; b.Spec.Remove || !wanted[b.Name] {
 				addLeftover(fleet.HubName, b)
 			} else {
 				desired[b.Name] = true
@@ -104,13 +104,13 @@ func (k *soak) noLeftovers() error {
 	return errors.Join(leftovers...)
 }
 
-// deletion is an agent's of an object that a workload's pods depend on.
+// deletion records that an agent deleted an object that a workload's pods depend on.
 type deletion struct {
 	audit.Write
 	cluster string
 }
 
-// recordDeletions starts to note them. The function that it returns lists those so far.
+// recordDeletions starts to record deletions. The function that it returns lists the deletions so far.
 func (k *soak) recordDeletions() func() []deletion {
 	marks := map[*fleet.Spoke]audit.Mark{}
 	for _, spoke := range k.fleet.Spokes {
@@ -133,7 +133,7 @@ func (k *soak) recordDeletions() func() []deletion {
 	}
 }
 
-// allRequested is nil if each deletion has an earlier order to remove that covers no other of its kind.
+// allRequested is nil if each deletion follows a removal in a Bundle. One removal justifies one deletion of each object.
 func allRequested(deletions []deletion, versions []*v1alpha1.Bundle) error {
 	type share struct{ cluster, workload string }
 	issued := map[share]map[int64]bool{}
@@ -150,10 +150,10 @@ func allRequested(deletions []deletion, versions []*v1alpha1.Bundle) error {
 	for _, d := range deletions {
 		// A WorkerPool's Deployment has a suffix.
 		workload, _, _ := strings.Cut(d.Name, "-")
-		orders := slices.Sorted(maps.Keys(issued[share{d.cluster, workload}]))
+		removals := slices.Sorted(maps.Keys(issued[share{d.cluster, workload}]))
 		object := d.cluster + "/" + d.Resource + "/" + d.Name
-		if next := used[object]; next >= len(orders) || orders[next] > d.Time.UnixMicro() {
-			errs = append(errs, fmt.Errorf("nothing ordered this on %s at %s: %s", d.cluster, d.Time, d.Write))
+		if next := used[object]; next >= len(removals) || removals[next] > d.Time.UnixMicro() {
+			errs = append(errs, fmt.Errorf("no Bundle asked for this on %s at %s: %s", d.cluster, d.Time, d.Write))
 		}
 		used[object]++
 	}

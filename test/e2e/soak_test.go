@@ -26,13 +26,15 @@ var (
 const soakPace = 500 * time.Millisecond
 
 // Targets of faults.
-const theHub, agentOf, connectionOf = "the hub", "the agent of ", "the link of "
+const theHub, agentOf, connectionOf = "the hub", "the agent of ", "the connection of "
 
 func TestSoak(t *testing.T) {
 	if *soakTime == 0 {
-		t.Skip("it takes over ten minutes: make soak")
+		t.Skip("It takes over ten minutes: make soak")
 	}
-	runSoak(newEnv(t), *soakSeed, *soakWorkloads, int(*soakTime/soakPace))
+	f := startFleet(t, fleet.Options{})
+	t.Cleanup(func() { f.stop(t) })
+	runSoak(newEnvOn(t, f.Fleet), *soakSeed, *soakWorkloads, int(*soakTime/soakPace))
 }
 
 // shortSoak keeps the soak itself working.
@@ -41,7 +43,7 @@ func shortSoak(e *testEnv) { runSoak(e, 1, 8, 30) }
 // soakWorkload is one workload of a soak, and what the user wants of it now.
 type soakWorkload struct {
 	workload
-	// steady ones are never edited and never fail over, so none of their pods may change.
+	// Steady workloads are never edited and never fail over, so none of their pods may change.
 	steady, exists bool
 	replicas       int32
 	version        int
@@ -61,7 +63,7 @@ type soak struct {
 func runSoak(e *testEnv, seed uint64, workloads, steps int) {
 	k := &soak{testEnv: e, random: rand.New(rand.NewPCG(seed, 0)), repairs: map[int][]func(){}, faulted: map[string]bool{}, counts: map[string]int{}}
 	e.Logf("Seed %d: %d steps over %d workloads", seed, steps, workloads)
-	orders := record[*v1alpha1.Bundle](e, e.hub, &v1alpha1.BundleList{}, client.MatchingLabels{v1alpha1.LabelNamespace: e.ns})
+	bundles := record[*v1alpha1.Bundle](e, e.hub, &v1alpha1.BundleList{}, client.MatchingLabels{v1alpha1.LabelNamespace: e.ns})
 	deletions := k.recordDeletions()
 
 	e.apply(`{apiVersion: v1, kind: Secret, metadata: {name: key, labels: {flotilla.dev/propagate: "true"}}, stringData: {KEY: value}}`)
@@ -96,8 +98,11 @@ func runSoak(e *testEnv, seed uint64, workloads, steps int) {
 	e.Eventually("nothing is left over", k.noLeftovers)
 	verify()
 	deleted := deletions()
-	e.Must(allRequested(deleted, orders()), e.fleet.Err())
-	e.Logf("Converged after %v, with %d ordered deletions on spokes", k.counts, len(deleted))
+	if len(deleted) == 0 {
+		e.Error("the audit logs show no deletion to check: take more steps")
+	}
+	e.Must(allRequested(deleted, bundles()), e.fleet.Err())
+	e.Logf("Converged after %v, with %d requested deletions on spokes", k.counts, len(deleted))
 }
 
 // reviveLeaders does the kubelet's job for a program that has lost its lease on a busy machine.

@@ -16,7 +16,7 @@ func TestAnUpdateFinishesWithNoCapacityForAnExtraPod(t *testing.T) {
 	e.Eventually("the quota is in force", func() error {
 		return check.Equal(len(get[corev1.ResourceQuota](e, e.spoke(eu2), "three").Status.Used), 1)
 	})
-	// On eu-1 each of the three nodes has room for one such pod, since they share a host port.
+	// On eu-1 each of the three nodes fits only one such pod, since they share a host port.
 	w := e.create("PodSpecWorkload", "w", "replicas: 6, rollout: {maxConcurrent: 2}, placement: {clusterNames: [eu-1, eu-2]}, "+
 		"podSpec: {containers: [{name: c, image: v1}]}, "+
 		"overrides: [{clusterNames: [eu-1], patch: {podSpec: {containers: [{name: c, ports: [{containerPort: 80, hostPort: 30080}]}]}}}]")

@@ -31,7 +31,7 @@ func (w workload) awaitRefusal(parts ...string) {
 }
 
 func TestAClusterTakesOnlyTheNamespacesItIsOpenTo(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	e.excludeThisNamespace("namespaceSelector")
 	e.Eventually("the hub has seen the selector", func() error { return check.Equal(e.cluster(eu1).Status.ObservedGeneration, e.cluster(eu1).Generation) })
 	w := e.create("Runner", "w", "image: v1, "+onEU1)
@@ -47,7 +47,7 @@ func TestAClusterTakesOnlyTheNamespacesItIsOpenTo(t *testing.T) {
 }
 
 func TestPrivilegeIsJudgedOnTheRenderedPod(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	e.excludeThisNamespace("privilegedNamespaces")
 	e.apply(ytsaurus)
 	const plain = "podSpec: {containers: [{name: c, image: v1}]}, " + onEU1
@@ -55,7 +55,7 @@ func TestPrivilegeIsJudgedOnTheRenderedPod(t *testing.T) {
 	w.awaitReady(shares{eu1: 1})
 	nodes := e.create("RemoteExecNodes", "nodes", execNodes+", coreImage: v1, instanceCount: 1, privileged: false, "+onEU1)
 	nodes.awaitReady(shares{eu1: 1})
-	pods, nodePods := w.podUIDs(), nodes.podUIDs()
+	pods, nodePods := w.requirePods(), nodes.requirePods()
 
 	pool := e.create("WorkerPool", "pool", "ateomImage: v1, replicas: 1, "+onEU1)
 	pool.awaitRefusal("spec.privilegedNamespaces", "privileged")

@@ -25,9 +25,9 @@ import (
 
 // hubProxy is a proxy between eu-1's agent and the hub, which can break watches and nothing else.
 type hubProxy struct {
-	// muted makes watches deliver nothing, and throttled answers those of Bundles with 429.
+	// muted makes watches deliver nothing, and throttled rejects watches of Bundles with 429.
 	muted, throttled atomic.Bool
-	// watches counts those that were opened, and token is that of the latest heartbeat.
+	// watches counts the watches that were opened, and token is the latest heartbeat's token.
 	watches atomic.Int32
 	token   atomic.Value
 	// endBundles ends the latest watch of Bundles, as a server does from time to time.
@@ -74,7 +74,7 @@ func (m mutingWriter) Write(data []byte) (int, error) {
 
 func (m mutingWriter) Unwrap() http.ResponseWriter { return m.ResponseWriter }
 
-// joinThroughProxy joins eu-1 through a middlebox, until the test ends.
+// joinThroughProxy joins eu-1 through a hubProxy, until the test ends.
 func (e *testEnv) joinThroughProxy() *hubProxy {
 	e.Helper()
 	target, err := url.Parse(e.fleet.Hub.Config.Host)
@@ -96,16 +96,16 @@ func (e *testEnv) joinThroughProxy() *hubProxy {
 	options := e.fleet.Spoke(eu1).JoinOptions()
 	options.HubURL, options.HubCA = m.server.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: m.server.Certificate().Raw})
 	e.Must(e.fleet.Spoke(eu1).Join(e.ctx, options))
-	e.Eventually("heartbeats pass the middlebox", func() error { return check.Equal(m.token.Load() != nil, true) })
+	e.Eventually("heartbeats pass the proxy", func() error { return check.Equal(m.token.Load() != nil, true) })
 	return m
 }
 
 const renewal = "flotilla.dev/renewal"
 
-// awaitRenewal waits until eu-1's agent has a token of its own other than old, and beats with it.
+// awaitRenewal waits until eu-1's agent has a token of its own other than old, and uses it for heartbeats.
 func (e *testEnv) awaitRenewal(m *hubProxy, old string) (token string) {
 	e.Helper()
-	e.Eventually("the agent beats with a new token", func() error {
+	e.Eventually("a heartbeat has a new token", func() error {
 		secret, creds := e.hubCredentials(eu1)
 		var next struct{ Due time.Time }
 		if token = creds.Token; token == old || m.token.Load() != token || json.Unmarshal([]byte(secret.Annotations[renewal]), &next) != nil {
@@ -124,7 +124,7 @@ func tokensRotateUnderOpenWatches(e *testEnv) {
 	verify, m := e.expectPodsSurvive(w), e.joinThroughProxy()
 	token, watches := e.awaitRenewal(m, ""), m.watches.Load()
 	for range 2 {
-		// With no note of when its token is due, an agent renews it at once.
+		// With no record of when its token is due, an agent renews it at once.
 		secret, _ := e.hubCredentials(eu1)
 		e.patch(e.spoke(eu1), secret, "{metadata: {annotations: {"+renewal+": null}}}")
 		token = e.awaitRenewal(m, token)
@@ -155,7 +155,7 @@ func brokenWatchIsNotHealthy(e *testEnv) {
 	// An informer lists again after a watch that ends within a second.
 	e.awaitHeartbeats(eu1, 2)
 
-	// An informer retries this one for ever without a word, while the other watches work.
+	// An informer silently retries a 429 for ever, while the other watches work.
 	m.throttled.Store(true)
 	(*m.endBundles.Load())()
 	e.awaitSilent(eu1)

@@ -45,12 +45,12 @@ func agentReachesOnlyItsOwnObjects(e *testEnv) {
 		"read a workload":             c.Get(ctx, e.key(w.name), w.object()),
 		"report on another's Bundle":  c.Status().Patch(ctx, w.bundle(eu2), mergePatch(`{"status":{"ready":false}}`)),
 		"report on another cluster":   c.Status().Patch(ctx, e.cluster(eu2), mergePatch(`{"status":{"nodes":9}}`)),
-		"beat for another":            c.Patch(ctx, e.lease(eu2), mergePatch(`{"spec":{"holderIdentity":"x"}}`)),
+		"renew another's Lease":       c.Patch(ctx, e.lease(eu2), mergePatch(`{"spec":{"holderIdentity":"x"}}`)),
 		"get another's token":         c.SubResource("token").Create(ctx, account(other), &authenticationv1.TokenRequest{}),
 		"label itself":                c.Patch(ctx, e.cluster(eu1), mergePatch(`{"metadata":{"labels":{"region":"us"}}}`)),
 		"change its taints":           c.Patch(ctx, e.cluster(eu1), mergePatch(`{"spec":{"taints":[]}}`)),
-		"change its own order":        c.Patch(ctx, w.bundle(eu1), mergePatch(`{"spec":{"replicas":9}}`)),
-		"delete its own order":        c.Delete(ctx, w.bundle(eu1)),
+		"change its own Bundle":       c.Patch(ctx, w.bundle(eu1), mergePatch(`{"spec":{"replicas":9}}`)),
+		"delete its own Bundle":       c.Delete(ctx, w.bundle(eu1)),
 		"judge its own health":        c.Status().Patch(ctx, e.cluster(eu1), mergePatch(silentForEver)),
 		"drop the hub's verdict":      c.Status().Patch(ctx, e.cluster(eu1), mergePatch(`{"status":null}`)),
 		"list its own removals":       c.Status().Patch(ctx, e.cluster(eu1), mergePatch(`{"status":{"pendingRemovalCount":3}}`)),
@@ -59,11 +59,11 @@ func agentReachesOnlyItsOwnObjects(e *testEnv) {
 		"hide its Lease from the hub": c.Patch(ctx, e.lease(eu1), mergePatch(`{"metadata":{"labels":null}}`)),
 	} {
 		if !apierrors.IsForbidden(err) {
-			e.Errorf("asked to %s, the hub answered %v", what, err)
+			e.Errorf("asked to %s, the hub returned %v", what, err)
 		}
 	}
 
-	// What a write to a status says of the rest is ignored.
+	// A write to the status can't change the labels or the spec.
 	e.Must(c.Status().Patch(ctx, e.cluster(eu1), mergePatch(`{"metadata":{"labels":{"region":"us"}},"spec":{"autoscaled":true}}`)))
 	e.Must(c.Status().Patch(ctx, w.bundle(eu1), mergePatch(`{"spec":{"replicas":9}}`)))
 	e.Must(check.Equal(e.cluster(eu1).Labels["region"], "eu"), check.Equal(e.cluster(eu1).Spec.Autoscaled, false), check.Equal(w.bundle(eu1).Spec.Replicas, 2))
@@ -75,7 +75,7 @@ func badReportHarmsNothing(e *testEnv) {
 	_, creds := e.hubCredentials(eu1)
 	c := e.agentClient(creds)
 
-	// The test speaks for eu-1, which stays live meanwhile.
+	// The test reports as eu-1's agent. The cluster stays live meanwhile.
 	e.patch(e.hub, e.cluster(eu1), "{spec: {heartbeatSeconds: 600}}")
 	e.Cleanup(func() {
 		e.patch(e.hub, e.cluster(eu1), "{spec: {heartbeatSeconds: 2}}")

@@ -71,7 +71,7 @@ func (g substrateRelease) crd(version string, retired ...string) string {
   group: ate.dev, scope: Namespaced, names: {plural: workerpools, kind: WorkerPool}, versions: [` + strings.Join(versions, ", ") + `]}}`
 }
 
-// substrateStandIn plays substrate on one spoke, for the story's namespace. It shares no code with Flotilla.
+// substrateStandIn plays substrate on one spoke, for the test's namespace. It shares no code with Flotilla.
 type substrateStandIn struct {
 	substrateRelease
 	env            *testEnv
@@ -116,14 +116,14 @@ func (c *substrateStandIn) start() {
 	ctx, cancel := context.WithCancel(c.env.ctx)
 	var running sync.WaitGroup
 	// A call that was cancelled might still arrive, so each pass runs to its end. The next one makes up for an error.
-	running.Go(func() { wait.Until(func() { _ = c.reconcile(c.env.ctx) }, pollInterval, ctx.Done()) })
+	running.Go(func() { wait.Until(func() { _ = c.reconcile(c.env.ctx) }, 3*pollInterval, ctx.Done()) })
 	c.stop = func() {
 		cancel()
 		running.Wait()
 	}
 }
 
-// pool reads one as the spoke serves it.
+// pool reads a native pool as the spoke serves it.
 func (c *substrateStandIn) pool(name string) *unstructured.Unstructured {
 	c.env.Helper()
 	pool := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "ate.dev/" + c.version, "kind": "WorkerPool"}}

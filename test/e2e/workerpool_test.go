@@ -16,16 +16,16 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
-// It runs alone, because it changes what every new WorkerPool becomes. The steps share the three
+// The test is exclusive, because it changes what every new WorkerPool becomes. The steps share the three
 // installations, and the last one upgrades one of them.
 func TestWorkerPoolRunsOnEachGenerationOfSubstrate(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, pushQueue)
 	for _, spoke := range []string{eu1, eu2, us1} {
 		e.setAsideForMicroVMs(spoke)
 	}
 	early := e.create("WorkerPool", "early", "ateomImage: v1, replicas: 2, rollout: {maxConcurrent: 2}, placement: {clusterNames: [eu-1, us-1]}")
 	early.awaitReady(shares{eu1: 1, us1: 1})
-	pods := early.podUIDs()
+	pods := early.requirePods()
 
 	first := e.installSubstrate(eu1, firstGeneration, "v1alpha1")
 	t.Log("A pool keeps its form when substrate arrives.")
@@ -40,7 +40,7 @@ func TestWorkerPoolRunsOnEachGenerationOfSubstrate(t *testing.T) {
 
 	converts := e.create("WorkerPool", "converts", "ateomImage: v1, replicas: 2, placement: {clusterNames: [eu-2]}")
 	converts.awaitReady(shares{eu2: 2})
-	pods = converts.podUIDs()
+	pods = converts.requirePods()
 	second, third := e.installSubstrate(eu2, secondGeneration, "v1alpha1"), e.installSubstrate(us1, thirdGeneration, "v1")
 	t.Log("Its Deployment stays until the native pool's workers are ready.")
 	second.stop()
@@ -117,11 +117,11 @@ func removalsWaitForTheController(e *testEnv, on [3]*substrateStandIn) {
 	for _, edit := range []string{"sandboxClass: gvisor", "template: null"} {
 		on[0].stop()
 		w.edit(edit)
-		e.Eventually("eu-1 has answered", func() error {
+		e.Eventually("eu-1 has observed the generation", func() error {
 			b := w.bundle(eu1)
 			return errors.Join(check.Equal(b.Spec.Revision != status.Revision, true), check.Equal(b.Status.ObservedGeneration, b.Generation))
 		})
-		// The first answer may be from before the agent's cache had the edit.
+		// The first report may be from before the agent's cache had the edit.
 		e.awaitHeartbeats(eu1, 2)
 		state := w.bundle(eu1).Status
 		e.Must(check.Equal(state.Ready, false), check.Equal([]int32{state.ReadyReplicas, state.UpdatedReplicas}, []int32{1, 0}))

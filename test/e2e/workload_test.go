@@ -1,18 +1,15 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -24,7 +21,7 @@ import (
 // shares is a number for each cluster. Those with none are left out.
 type shares map[string]int32
 
-// workload is a handle on one workload of a story.
+// workload is a handle on one workload of a test.
 type workload struct {
 	env  *testEnv
 	kind kinds.Kind
@@ -186,61 +183,12 @@ func (w workload) podUIDs() map[types.UID]string {
 	return uids
 }
 
-// record collects every version of the workload from now on. The function that it returns stops that.
-func (w workload) record() func() []v1alpha1.Workload {
+// requirePods is podUIDs for a workload that must have pods. Comparing two empty sets would prove nothing.
+func (w workload) requirePods() map[types.UID]string {
 	w.env.Helper()
-	list := &unstructured.UnstructuredList{}
-	list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(w.kind.Name + "List"))
-	stop := record[*unstructured.Unstructured](w.env, w.env.hub, list, client.InNamespace(w.env.ns), client.MatchingFields{"metadata.name": w.name})
-	return func() []v1alpha1.Workload {
-		var versions []v1alpha1.Workload
-		for _, u := range stop() {
-			decoded, _ := w.kind.Decode(u)
-			versions = append(versions, decoded)
-		}
-		return versions
+	pods := w.podUIDs()
+	if len(pods) == 0 {
+		w.env.Fatalf("%s has no pods", w.name)
 	}
-}
-
-// record collects the present and every later version of what a list matches, in order.
-func record[T client.Object](e *testEnv, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) (stop func() []T) {
-	e.Helper()
-	ctx, cancel := context.WithCancel(e.ctx)
-	e.Cleanup(cancel)
-	watcher, err := c.Watch(ctx, list, opts...)
-	e.Must(err)
-	var versions []T
-	ended := make(chan error, 1)
-	go func() {
-		var err error
-		// An API server may end a watch at any time, as it does one that falls behind.
-		for err == nil {
-			for event := range watcher.ResultChan() {
-				if obj, ok := event.Object.(T); ok && event.Type != watch.Error {
-					versions = append(versions, obj)
-				} else {
-					err = apierrors.FromObject(event.Object)
-				}
-			}
-			resume := &client.ListOptions{Raw: &metav1.ListOptions{}}
-			if len(versions) > 0 {
-				resume.Raw.ResourceVersion = versions[len(versions)-1].GetResourceVersion()
-			}
-			if err == nil {
-				watcher, err = c.Watch(ctx, list, append(slices.Clone(opts), resume)...)
-			}
-		}
-		if ctx.Err() != nil {
-			err = nil
-		}
-		ended <- err
-	}()
-	return func() []T {
-		e.Helper()
-		cancel()
-		if err := <-ended; err != nil {
-			e.Fatalf("the record has a gap: %v", err)
-		}
-		return versions
-	}
+	return pods
 }

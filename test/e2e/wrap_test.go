@@ -18,7 +18,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
-// pipeToKubectl runs kubectl with an input. Unlike s.kubectl it gives no namespace.
+// pipeToKubectl runs kubectl with an input. Unlike e.kubectl, it gives no namespace.
 func (e *testEnv) pipeToKubectl(input string, args ...string) string {
 	e.Helper()
 	out, err := e.fleet.Kubectl(e.ctx, input, append(args, "-f", "-")...)

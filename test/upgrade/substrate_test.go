@@ -60,7 +60,7 @@ func (e *testEnv) runSubstrate(spoke string) {
 			if err := syncPools(ctx, c); err != nil && ctx.Err() == nil {
 				t.Logf("substrate on %s: %v", spoke, err)
 			}
-		}, pollInterval)
+		}, 2*pollInterval)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -15,10 +16,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
+// longestPollInterval is well below a heartbeat period, so that a test that counts heartbeats sees each.
+const longestPollInterval = 500 * time.Millisecond
+
 // T adds Must and Eventually to a test.
 type T struct {
 	*testing.T
-	// PollInterval is the time between two checks of Eventually.
+	// PollInterval is the shortest time between two checks of a condition.
 	PollInterval time.Duration
 	// Timeout only bounds a failure. No test depends on how long anything takes.
 	Timeout time.Duration
@@ -32,11 +36,26 @@ func (t *T) Must(errs ...error) {
 	}
 }
 
-// Eventually waits until condition returns nil. It works in a clean-up too.
+// Eventually waits until condition returns nil. It checks less often as the wait grows longer, since
+// polling is a large part of what the API servers have to do. It works in a clean-up too.
 func (t *T) Eventually(what string, condition func() error) {
 	t.Helper()
+	t.poll(what, max(t.PollInterval, longestPollInterval), condition)
+}
+
+// RepeatUntil is Eventually at a steady pace, for an attempt that also changes something.
+func (t *T) RepeatUntil(what string, attempt func() error) {
+	t.Helper()
+	t.poll(what, t.PollInterval, attempt)
+}
+
+func (t *T) poll(what string, longest time.Duration, condition func() error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), t.Timeout)
+	defer cancel()
+	delays := wait.Backoff{Duration: t.PollInterval, Factor: 1.2, Cap: longest, Steps: math.MaxInt32}.DelayFunc()
 	var last error
-	err := wait.PollUntilContextTimeout(context.WithoutCancel(t.Context()), t.PollInterval, t.Timeout, true, func(context.Context) (bool, error) {
+	err := delays.Until(ctx, true, true, func(context.Context) (bool, error) {
 		last = condition()
 		return last == nil, nil
 	})
@@ -66,4 +85,15 @@ func Contains(text string, parts ...string) error {
 // ContainsWords is Contains, ignoring how text is wrapped and aligned.
 func ContainsWords(text string, parts ...string) error {
 	return Contains(strings.Join(strings.Fields(text), " "), parts...)
+}
+
+// Slow puts a test in the second tier, which -short and so "make test" leave out.
+func Slow(t *testing.T) {
+	t.Helper()
+	if !strings.HasPrefix(t.Name(), "TestSlow") {
+		t.Fatal(`"make test-slow" would never run this test: start its name with TestSlow`)
+	}
+	if testing.Short() {
+		t.Skip("It is in the slow tier: make test-slow")
+	}
 }

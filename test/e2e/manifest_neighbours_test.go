@@ -53,7 +53,7 @@ func TestAChartsOwnWebhookDoesNotBlockItsFix(t *testing.T) {
 	e.Must(check.Equal(get[appsv1.Deployment](e, e.spoke(eu1), "web").Spec.Template.Spec.Containers[0].Image, "v2"))
 	e.applyManifests(divideWeb, deployment("web", "v2"), configMap("settings", "two")).awaitReady(shares{eu1: 1})
 
-	// Another's webhook holds back the whole change, also beside one of the chart's own.
+	// Someone else's webhook blocks the whole change, even if the chart has a webhook too.
 	harmless := strings.Replace(webhook, "[configmaps]", "[podtemplates]", 1)
 	e.applyManifests(divideWeb, deployment("web", "v2"), configMap("settings", "two"), harmless).awaitReady(shares{eu1: 1})
 	e.applyOn(eu1, strings.NewReplacer("a.example.com", "b.example.com", "metadata: {name: ", "metadata: {name: other-").Replace(webhook))
@@ -84,7 +84,7 @@ func TestASecondDeploymentsAutoscalerKeepsItsCount(t *testing.T) {
 	  spec: {minReplicas: 2, maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: api}}}`
 	api := strings.Replace(deployment("api", "v1"), "spec: {", "spec: {replicas: 2, ", 1)
 	e.applyManifests(divideWeb, deployment("web", "v1"), api).awaitReady(shares{eu1: 1})
-	pods := e.runningPods(eu1)
+	pods := e.requireRunningPods(eu1)
 	e.applyManifests(divideWeb, deployment("web", "v1"), api, autoscaler).awaitReady(shares{eu1: 1})
 	e.Must(check.Equal(e.runningPods(eu1), pods))
 
@@ -112,7 +112,7 @@ func TestAPolicyOutlivesThePodsOfAnUndividedCopy(t *testing.T) {
 }
 
 func TestADrainLeavesAnAccountUntilItsPodsHaveGone(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	const both = "placement: {clusterNames: [eu-1, eu-2]}"
 	accounts := e.applyManifests(both, runnerAccount)
 	accounts.awaitReady(shares{eu1: 1, eu2: 1})
@@ -130,7 +130,7 @@ func TestADrainLeavesAnAccountUntilItsPodsHaveGone(t *testing.T) {
 }
 
 func TestADrainEndsBesideAWorkloadThatStays(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	accounts := e.applyManifests("placement: {clusterNames: [eu-1, eu-2]}", runnerAccount)
 	accounts.awaitReady(shares{eu1: 1, eu2: 1})
 	e.create("Runner", "r", "image: v1, placement: {clusterNames: [eu-1], tolerations: [{operator: Exists}]}").awaitReady(shares{eu1: 1})
@@ -141,7 +141,7 @@ func TestADrainEndsBesideAWorkloadThatStays(t *testing.T) {
 }
 
 func TestARestartedAgentAssumesNothingAndRewritesNothing(t *testing.T) {
-	e := newEnv(t)
+	e := newExclusiveEnv(t, sharedQueue)
 	w := e.applyManifests(divideWeb, deployment("web", "v1", "volumes: []", "affinity: null", "nodeSelector: {}"), job("held", ""))
 	e.Eventually("the Job is recorded", func() error {
 		if err := e.spoke(eu1).Get(e.ctx, e.key("migrate"), &batchv1.Job{}); err != nil {
