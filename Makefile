@@ -2,7 +2,7 @@
 # "make -j demo-down demo" must still run in that order.
 .NOTPARALLEL:
 
-# Static binaries, no need for a C compiler, and one build cache for every target but test-race.
+# Static binaries, no need for a C compiler, and one build cache for every target but those with the race detector.
 export CGO_ENABLED := 0
 
 GOLANGCI_LINT := .cache/bin/golangci-lint
@@ -16,20 +16,28 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIST ?= dist
 STAMP = -s -X github.com/flotilla-fleet/flotilla/internal/version.stamped=$(VERSION)
 
+# "go test", with a list of the skipped tests at the end.
+GO_TEST := go run ./tools/testreport
+# Packages start in the order given, so the longest go first.
+TEST_PACKAGES = $(patsubst ./...,./test/e2e ./test/upgrade ./...,$(PACKAGES))
+SLOW_PACKAGES = $(sort $(dir $(shell grep -rl --include '*_test.go' '^func TestSlow' ./*/)))
+# Some tests read other projects' manifests and charts, which aren't part of this repository.
+export FLOTILLA_UPSTREAM ?= $(realpath ../shared/upstream)
+
 .PHONY: help
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: demo
 demo: $(DEMO) ## Start a hub and three spokes on this machine, and place examples/ on them
 	@$(DEMO) up
 
 .PHONY: demo-cut
-demo-cut: $(DEMO) ## Cut one spoke's link to the hub: CLUSTER=eu-1
+demo-cut: $(DEMO) ## Cut one spoke's connection to the hub: CLUSTER=eu-1
 	@$(DEMO) cut "$$CLUSTER"
 
 .PHONY: demo-heal
-demo-heal: $(DEMO) ## Restore that link: CLUSTER=eu-1
+demo-heal: $(DEMO) ## Restore that connection: CLUSTER=eu-1
 	@$(DEMO) heal "$$CLUSTER"
 
 .PHONY: demo-down
@@ -55,18 +63,32 @@ dist: ## Write release archives and their checksums to dist/: VERSION=v1.2.3 PLA
 tools: ## Install etcd, kwok and Kubernetes into .cache/ (demo and test do this themselves)
 	@go run ./test/fleet/cmd/setup
 
+# Most tests wait for control planes, so more packages run at once than a small machine has cores.
 .PHONY: test
-test: tools ## Run every test, or some: PACKAGES=./test/e2e TESTFLAGS='-run Name -v'
-	@echo "Compiling and running the tests (about 20 minutes on two cores, most of it in test/e2e)"
-	go test -timeout 40m -parallel 4 $(TESTFLAGS) $(PACKAGES)
+test: tools ## Run all but the slow tests, or some: PACKAGES=./test/e2e TESTFLAGS='-run Name -v'
+	@echo "Compiling and running the tests (about 9 minutes on two cores)"
+	$(GO_TEST) -short -timeout 30m -p 3 -parallel 4 $(TESTFLAGS) $(TEST_PACKAGES)
+
+.PHONY: test-slow
+test-slow: tools ## Run the slow tests, which are named TestSlow...
+	$(GO_TEST) -run '^TestSlow' -timeout 30m $(TESTFLAGS) $(SLOW_PACKAGES)
+
+.PHONY: race
+race: tools race-build ## Run the main journeys with the race detector in the hub and agents; needs a C compiler
+	FLOTILLA_RACE=1 $(GO_TEST) -timeout 30m -parallel 3 $(TESTFLAGS) ./test/e2e
+
+# The first build takes minutes, which a test would count against its timeouts.
+.PHONY: race-build
+race-build:
+	CGO_ENABLED=1 go build -race -o .cache/bin-race/ ./cmd/flotilla-hub ./cmd/flotilla-agent
 
 .PHONY: test-race
-test-race: tools ## The same with the race detector, also in the hub and agents; needs a C compiler
-	CGO_ENABLED=1 go test -race -timeout 60m $(TESTFLAGS) $(PACKAGES)
+test-race: tools ## Run every test with the race detector, also in the hub and agents
+	CGO_ENABLED=1 $(GO_TEST) -race -timeout 60m $(TESTFLAGS) $(PACKAGES)
 
 .PHONY: compat
 compat: tools ## Compare the APIs, flags and metrics with the pinned releases, and upgrade a fleet from each
-	go test -timeout 20m $(TESTFLAGS) ./test/compat ./test/upgrade
+	$(GO_TEST) -timeout 20m $(TESTFLAGS) ./test/compat ./test/upgrade
 
 .PHONY: e2e
 e2e: ## Test the image on kind clusters with real pods; needs Docker, and honours KIND_NODE_IMAGE
