@@ -10,18 +10,19 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-// Acknowledged reports whether the agent's status describes the Bundle's current spec.
-func Acknowledged(b *v1alpha1.Bundle) bool {
+// AgentAcknowledged reports whether the agent's status describes the Bundle's current spec.
+func AgentAcknowledged(b *v1alpha1.Bundle) bool {
 	return b.Status.ObservedGeneration == b.Generation
 }
 
 // Removed reports whether the agent has confirmed a removal.
 func Removed(b *v1alpha1.Bundle) bool {
-	return b.Spec.Remove && Acknowledged(b) && b.Status.Removed
+	return b.Spec.Remove && AgentAcknowledged(b) && b.Status.Removed
 }
 
-// UnacknowledgedSpec returns what the agent runs in place of a Diverged Bundle. It returns nil once
-// the hub has acknowledged that report, by repeating its token in spec.supersedes.
+// UnacknowledgedSpec returns the spec that the agent runs in place of a Diverged Bundle, as reported in
+// status.held. It returns nil once the hub has acknowledged that report,
+// by repeating its token in spec.supersedes.
 func UnacknowledgedSpec(b *v1alpha1.Bundle) *v1alpha1.HeldOrder {
 	if held := b.Status.Held; held != nil && held.Token != b.Spec.Supersedes {
 		return held

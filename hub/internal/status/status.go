@@ -57,7 +57,7 @@ func stateOf(b *v1alpha1.Bundle, silent bool) v1alpha1.ShareState {
 		return v1alpha1.ShareRemoving
 	case silent:
 		return v1alpha1.ShareSilent
-	case !protocol.Acknowledged(b) || b.Status.Held != nil:
+	case !protocol.AgentAcknowledged(b) || b.Status.Held != nil:
 		return v1alpha1.ShareProgressing
 	case b.Status.Ready:
 		return v1alpha1.ShareReady

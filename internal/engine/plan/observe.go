@@ -19,7 +19,7 @@ func ObservedShareOf(b *v1alpha1.Bundle) ObservedShare {
 	observed := ObservedShare{
 		Assignment:     Assignment{Replicas: b.Spec.Replicas, Revision: b.Spec.Revision, Replaced: b.Spec.Replaced},
 		ProvenRevision: status.ProvenRevision,
-		Acknowledged:   protocol.Acknowledged(b),
+		Acknowledged:   protocol.AgentAcknowledged(b),
 		Done:           status.Ready && status.Revision == b.Spec.Revision,
 		Ready:          min(status.ReadyReplicas, status.Replicas), ReadySpan: status.ReadySpan,
 		Scheduled: status.ScheduledReplicas, Unschedulable: status.UnschedulableReplicas, Unhealthy: status.UnhealthyObjects > 0,

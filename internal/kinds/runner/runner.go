@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// label is set to the Runner's name. Upstream uses the UID, which would change if the hub were rebuilt.
+	// label selects a Runner's pods. The controller of lab.cloudlab.training's Runner sets it to the UID.
+	// A rebuilt hub would change the UID, so Flotilla sets it to the name.
 	label         = "cloudlab.training/runner"
 	containerName = "runtime"
 	defaultPort   = 80

@@ -96,12 +96,15 @@ func (t *Tracker[K]) Retain(key K, remaining ...client.Object) {
 	}
 }
 
+// Forget drops all the writes under key.
+func (t *Tracker[K]) Forget(key K) { t.Retain(key) }
+
 // ShouldWait reports whether the cache is Stale. It gives up after CacheSyncTimeout, so use it only
 // where acting on a stale object costs no more than a wasted write.
 func (t *Tracker[K]) ShouldWait(key K, cached ...client.Object) bool {
 	freshness := t.Check(key, cached...)
 	if freshness == TimedOut {
-		t.Retain(key)
+		t.Forget(key)
 	}
 	return freshness == Stale
 }

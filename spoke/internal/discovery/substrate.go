@@ -56,7 +56,7 @@ func (a *APIs) probeSubstrate(ctx context.Context) error {
 	// For a second after a CRD changes, an open watch still prunes objects by the old schema, and never
 	// sends them again. So list afresh before the hub hears of the new fields and writes them.
 	if a.refreshPoolSchema(ctx) {
-		err := errors.New("the fields of ate.dev WorkerPools have changed")
+		err := errors.New("the fields of ate.dev WorkerPools have changed, or were read for the first time")
 		a.conn.Disconnect(err)
 		return err
 	}

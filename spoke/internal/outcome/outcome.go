@@ -19,9 +19,9 @@ type Outcome struct {
 	Version protocol.BundleVersion
 	// Done is true when every object matches the spec or, for a removal, when the objects and their pods are gone.
 	Done bool
-	// NamespaceDenied is true when the spoke's owner hasn't allowed the namespace.
-	// The agent then doesn't even report what runs there.
-	NamespaceDenied bool
+	// SkipObservation keeps the report controller from looking at the namespace's pods and Services. It is
+	// true when the spoke's owner hasn't allowed the namespace, or when there is nothing to observe.
+	SkipObservation bool
 	Problems        []v1alpha1.Problem
 	Resources       []v1alpha1.AppliedResource
 	ScaleTarget     ScaleTarget

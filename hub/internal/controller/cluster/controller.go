@@ -59,7 +59,7 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 			return reconcile.Result{}, err
 		}
 		r.heartbeats.forget(name)
-		r.writes.Retain(name)
+		r.writes.Forget(name)
 		wait, err := r.cleanUp(ctx, name)
 		return reconcile.Result{RequeueAfter: wait}, err
 	}

@@ -68,44 +68,48 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	if owner.Gone() {
 		r.dependencies.forget(key)
 	} else {
+		// Writes update owner.Bundles, so the deferred call sees which Bundles this reconcile has deleted.
 		defer r.reportKeptObjects(obj, keptByRemovals(owner.Bundles), owner.Bundles)
 	}
-	done, err := r.owners.ReconcileLifecycle(ctx, owner)
+	// Add the finalizer, or advance a deletion.
+	done, deletionErr := r.owners.ReconcileLifecycle(ctx, owner)
 	if done {
-		return reconcile.Result{}, err
+		return reconcile.Result{}, deletionErr
 	}
 	w, decodeErr := r.kind.Decode(obj)
-	summary := &status.Workload{
+	statusInput := &status.Workload{
 		Ref: owner.Ref, Generation: w.GetGeneration(), Deleting: owner.Deleting(), Plan: plan.Result{Desired: int64(w.Count())},
 		Fleet: owner.Fleet, Bundles: owner.Bundles, Previous: w.FleetStatus(), Now: r.clock.Now(),
 	}
 
 	// 2. Decide the revision and each cluster's share. From here on, an error is reported in the status.
-	var desired *desiredState
+	var decided *decision
 	switch {
 	case owner.Deleting():
+		// ReconcileLifecycle has requested the removals. Only the status is left.
+		err = deletionErr
 	case decodeErr != nil:
 		err = &revision.InvalidError{Err: decodeErr}
 	default:
-		desired, err = r.decide(ctx, w, summary)
+		decided, err = r.decide(ctx, w, statusInput)
 	}
 
 	// 3. Act: write the revision, the Secrets and the Bundles.
-	if desired != nil {
-		err = r.act(ctx, w, owner.View, desired, summary.Now)
+	if decided != nil {
+		err = r.act(ctx, w, owner.View, decided, statusInput.Now)
 	}
 	if expectations.IsCacheStale(err) {
 		return reconcile.Result{}, err
 	}
-	if summary.Fault = faultOf(err); summary.Fault.Stalls() {
+	if statusInput.Fault = faultOf(err); statusInput.Fault.Stalls() {
 		// A retry can't help. Only an edit can, and the edit triggers a reconcile.
 		err = nil
 	}
 
 	// 4. Report the status, and schedule the next reconcile.
-	missedCapacity := r.dependencies.end(key, dependenciesOf(w.FleetSpec(), desired, summary), capacityEvents)
-	statusDelay, reportErr := r.report(ctx, owner, obj, w, summary.Status())
-	return reconcile.Result{RequeueAfter: requeueAfter(&summary.Plan, statusDelay, missedCapacity, r.clock.Now())}, errors.Join(err, reportErr)
+	missedCapacity := r.dependencies.end(key, dependenciesOf(w.FleetSpec(), decided, statusInput), capacityEvents)
+	statusDelay, reportErr := r.report(ctx, owner, obj, w, statusInput.Status())
+	return reconcile.Result{RequeueAfter: requeueAfter(&statusInput.Plan, statusDelay, missedCapacity, r.clock.Now())}, errors.Join(err, reportErr)
 }
 
 // requeueAfter returns the shortest of the delays that call for another reconcile, or 0 if there is none.

@@ -30,10 +30,10 @@ type dependencies struct {
 }
 
 // dependenciesOf describes a finished reconcile. desired is nil if the reconcile made no plan.
-func dependenciesOf(spec *v1alpha1.FleetSpec, desired *desiredState, summary *status.Workload) dependencies {
+func dependenciesOf(spec *v1alpha1.FleetSpec, desired *decision, statusInput *status.Workload) dependencies {
 	d := dependencies{
-		wantsCapacity: summary.Plan.WantsCapacity, unplaced: summary.Plan.Unplaced > 0,
-		inTransition: summary.Plan.State.LastGoodRevision != summary.Revision,
+		wantsCapacity: statusInput.Plan.WantsCapacity, unplaced: statusInput.Plan.Unplaced > 0,
+		inTransition: statusInput.Plan.State.LastGoodRevision != statusInput.Revision,
 	}
 	if desired != nil {
 		// Copy the policy. A pointer into desired would keep the whole plan in memory until the next reconcile.
@@ -47,9 +47,9 @@ func dependenciesOf(spec *v1alpha1.FleetSpec, desired *desiredState, summary *st
 			d.labelKeys = append(d.labelKeys, selectors.Keys(stage.ClusterSelector)...)
 		}
 	}
-	for cluster, b := range summary.Bundles {
-		d.onSilentCluster = d.onSilentCluster || !summary.Fleet.Live(cluster)
-		d.inTransition = d.inTransition || b.Spec.Revision != summary.Revision || b.Spec.Replicas != summary.Plan.Shares[cluster].Target
+	for cluster, b := range statusInput.Bundles {
+		d.onSilentCluster = d.onSilentCluster || !statusInput.Fleet.Live(cluster)
+		d.inTransition = d.inTransition || b.Spec.Revision != statusInput.Revision || b.Spec.Replicas != statusInput.Plan.Shares[cluster].Target
 	}
 	return d
 }

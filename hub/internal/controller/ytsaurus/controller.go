@@ -75,7 +75,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 	y := &v1alpha1.RemoteYtsaurus{}
 	if err := r.client.Get(ctx, key, y); err != nil {
 		if apierrors.IsNotFound(err) {
-			r.writes.Retain(key)
+			r.writes.Forget(key)
 		}
 		return err
 	}

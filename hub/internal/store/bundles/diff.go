@@ -15,12 +15,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-// Set is one workload's Bundles, by cluster. They come from a cache, and must not be changed.
+// Set is one workload's Bundles, by cluster. The Bundles come from a cache, and must not be changed.
+// Store.Write updates the map.
 type Set map[string]*v1alpha1.Bundle
 
 // Changes are the writes that bring a Set to its desired state.
 type Changes struct {
 	// Raise is written before Lower, so that a crash in between leaves too many replicas, not too few.
+	// Raise also has creations and changes of revision. Lower also has removals.
 	Raise, Lower []*v1alpha1.Bundle
 	// Delete lists the Bundles to delete. Deleting a Bundle stops no pod.
 	Delete []*v1alpha1.Bundle

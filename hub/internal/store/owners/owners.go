@@ -65,7 +65,7 @@ func (s *Store) Observe(ctx context.Context, key client.ObjectKey, obj client.Ob
 	}
 	switch err := s.client.Get(ctx, key, obj); {
 	case apierrors.IsNotFound(err):
-		s.writes.Retain(key)
+		s.writes.Forget(key)
 		return &Owner{View: view}, nil
 	case err != nil:
 		return nil, err

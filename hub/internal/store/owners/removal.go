@@ -35,6 +35,7 @@ func (s *Store) finalize(ctx context.Context, owner *Owner) (released bool, err 
 	if err := s.bundles.PruneSecrets(ctx, view); err != nil {
 		return false, err
 	}
+	// Write has taken the Bundles that it deleted out of the view.
 	for cluster := range view.Bundles {
 		if !keep && view.Fleet.Live(cluster) {
 			return false, nil

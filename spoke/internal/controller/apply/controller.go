@@ -1,7 +1,7 @@
 // Package apply makes a spoke's objects match its AppliedBundles, and repairs drift. It works without the hub.
 //
 // A pass (pass.go) either converges (converge.go) or removes (remove.go). The steps that differ
-// between rendered kinds and ManifestWorkloads are behind the store interface.
+// between rendered kinds and ManifestWorkloads are behind the kindSteps interface.
 package apply
 
 import (

@@ -18,7 +18,7 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 		return false, err
 	}
 	p.state.retain(objects)
-	if ready, err := p.store.prepare(ctx, objects); !ready {
+	if ready, err := p.steps.prepare(ctx, objects); !ready {
 		return false, err
 	}
 	if err := p.checkOwnership(ctx, objects); err != nil {
@@ -26,7 +26,7 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	}
 
 	// 2. Decide what may be written. One failed object blocks all the others.
-	writable, err := p.store.preflight(ctx, objects)
+	writable, err := p.steps.preflight(ctx, objects)
 	if err != nil || anyFailed(objects) || p.waitingFor != "" && len(writable) == 0 {
 		return false, err
 	}
@@ -54,10 +54,10 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	}
 
 	// 4. Prune stale objects, and delete pods that block a StatefulSet's update.
-	if awaitsPods, err = p.store.prune(ctx, objects); err != nil {
+	if awaitsPods, err = p.steps.prune(ctx, objects); err != nil {
 		return true, err
 	}
-	updating, err := p.store.deleteStuckPods(ctx, objects)
+	updating, err := p.steps.deleteStuckPods(ctx, objects)
 	return awaitsPods || updating, err
 }
 

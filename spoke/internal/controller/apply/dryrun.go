@@ -22,7 +22,7 @@ import (
 
 // dryRun dry-runs every change. It returns the objects that must be written
 // before the API server can validate some of the others.
-func (s *manifestStore) dryRun(ctx context.Context, objects []*object) (first []*object) {
+func (s *manifestSteps) dryRun(ctx context.Context, objects []*object) (first []*object) {
 	for _, o := range objects {
 		state := s.state.object(o)
 		if o.err != nil || !s.specChanged(o) || state.dryRunPassed == s.attemptKey(o) {
@@ -71,7 +71,7 @@ func (s *manifestStore) dryRun(ctx context.Context, objects []*object) (first []
 var failedWebhook = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
 
 // ownWebhookFailed reports whether err comes from a webhook that the Bundle itself has applied.
-func (s *manifestStore) ownWebhookFailed(ctx context.Context, err error) bool {
+func (s *manifestSteps) ownWebhookFailed(ctx context.Context, err error) bool {
 	failed := failedWebhook.FindStringSubmatch(err.Error())
 	return failed != nil && slices.ContainsFunc(s.state.references(), func(ref v1alpha1.ObjectReference) bool {
 		config := &object{ObjectReference: ref}

@@ -26,7 +26,7 @@ func (p *pass) failObject(o *object, err error) {
 	case errors.Is(err, discovery.ErrNotServed):
 		p.addProblem(v1alpha1.ProblemKindNotServed, fmt.Sprintf("%s can't be applied: the spoke serves no %s of %s. Install its CRD there, or use a version that it serves.",
 			o, o.Kind, o.APIVersion))
-	case problems.LacksRight(err) && p.store.deferForbidden(o):
+	case problems.LacksRight(err) && p.steps.deferForbidden(o):
 		return
 	default:
 		p.result.Problems = append(p.result.Problems, problems.FromError(err, describeError(o, err).Error(), o.String()+" can't be kept in its desired state"))

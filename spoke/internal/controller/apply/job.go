@@ -9,7 +9,7 @@ import (
 )
 
 // planJob decides whether a Job is created, replaced or left alone. A Job runs once for each version of its manifest.
-func (s *manifestStore) planJob(o *object) {
+func (s *manifestSteps) planJob(o *object) {
 	entry := s.state.entry(o.ObjectReference)
 	if entry == nil || o.adopt {
 		return
@@ -42,7 +42,7 @@ func runOf(job *unstructured.Unstructured, hash string) v1alpha1.JobRun {
 }
 
 // recordJobRun records an applied Job's progress in the inventory. It returns the failure to report if the Job is gone.
-func (s *manifestStore) recordJobRun(o *object) (failure string) {
+func (s *manifestSteps) recordJobRun(o *object) (failure string) {
 	entry := s.state.record(o)
 	if job, ok := o.live.(*unstructured.Unstructured); ok {
 		entry.Run = new(runOf(job, o.hash))

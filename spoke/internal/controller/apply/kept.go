@@ -47,12 +47,12 @@ func (p *pass) scaleToZero(ctx context.Context, o *object) error {
 	target := o.kind.New()
 	target.SetNamespace(p.namespace())
 	target.SetName(o.Name)
-	return p.store.writer().Patch(ctx, target, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`)))
+	return p.steps.writer().Patch(ctx, target, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`)))
 }
 
 // templateClaims finds the claims that a removed ManifestWorkload's StatefulSets have left behind. The
 // result is only informational, so it is empty if the applier may not list claims.
-func (s *manifestStore) templateClaims(ctx context.Context) []v1alpha1.ObjectReference {
+func (s *manifestSteps) templateClaims(ctx context.Context) []v1alpha1.ObjectReference {
 	objects, _ := s.decode()
 	var patterns []*regexp.Regexp
 	for _, o := range objects {

@@ -21,7 +21,7 @@ import (
 )
 
 // bind calls Applier.Bind or Applier.Rebind, and reports whether the applier is the admin of the namespace.
-func (s *manifestStore) bind(ctx context.Context, bind func(context.Context, client.Client, types.UID) (bool, error)) (bool, error) {
+func (s *manifestSteps) bind(ctx context.Context, bind func(context.Context, client.Client, types.UID) (bool, error)) (bool, error) {
 	if s.ns == nil {
 		// Only cluster-scoped objects can be left.
 		return true, nil
@@ -40,7 +40,7 @@ func (s *manifestStore) bind(ctx context.Context, bind func(context.Context, cli
 }
 
 // prepare checks Pod Security, stops the watches that are no longer needed, and binds the applier.
-func (s *manifestStore) prepare(ctx context.Context, objects []*object) (bool, error) {
+func (s *manifestSteps) prepare(ctx context.Context, objects []*object) (bool, error) {
 	s.desired = objects
 	if i := slices.IndexFunc(objects, couldMakeUnseenPods); i >= 0 && !s.bundle.Spec.Privileged && !enforcesBaseline(s.ns.Labels) {
 		s.addProblem(v1alpha1.ProblemPodSecurityNotEnforced, fmt.Sprintf("%s could lead to pods that the hub never sees, so namespace %s must enforce Pod Security. "+
@@ -67,7 +67,7 @@ func couldMakeUnseenPods(o *object) bool {
 
 // preflight dry-runs a ManifestWorkload's changes, and records what is about to be written. It returns
 // the objects that may be written now, which are all of them unless some have to wait for others.
-func (s *manifestStore) preflight(ctx context.Context, objects []*object) ([]*object, error) {
+func (s *manifestSteps) preflight(ctx context.Context, objects []*object) ([]*object, error) {
 	if s.waitingFor != "" {
 		return nil, nil
 	}
@@ -108,7 +108,7 @@ func (s *manifestStore) preflight(ctx context.Context, objects []*object) ([]*ob
 }
 
 // repairUnchanged keeps repairing and scaling the objects that a rejected spec doesn't change.
-func (s *manifestStore) repairUnchanged(ctx context.Context, objects []*object) error {
+func (s *manifestSteps) repairUnchanged(ctx context.Context, objects []*object) error {
 	for _, o := range objects {
 		if o.err != nil || o.adopt || o.cleanedUp || o.kind.Empty() || s.waitingFor != "" {
 			continue
@@ -125,7 +125,7 @@ func (s *manifestStore) repairUnchanged(ctx context.Context, objects []*object) 
 }
 
 // trackHealth adds an applied object to those whose health is reported.
-func (s *manifestStore) trackHealth(ctx context.Context, o *object) error {
+func (s *manifestSteps) trackHealth(ctx context.Context, o *object) error {
 	manifest := outcome.Manifest{ObjectReference: o.ObjectReference}
 	if o.live != nil {
 		manifest.UID, manifest.Generation = o.live.GetUID(), o.live.GetGeneration()
@@ -154,7 +154,7 @@ func (s *manifestStore) trackHealth(ctx context.Context, o *object) error {
 }
 
 // bindsLazily reports whether a storage class gives a claim its volume only once a pod uses the claim.
-func (s *manifestStore) bindsLazily(ctx context.Context, name string) (bool, error) {
+func (s *manifestSteps) bindsLazily(ctx context.Context, name string) (bool, error) {
 	var class storagev1.StorageClass
 	err := s.spoke.GetJSON(ctx, "/apis/storage.k8s.io/v1/storageclasses/"+name, &class)
 	return ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer, client.IgnoreNotFound(err)

@@ -18,7 +18,7 @@ import (
 // ensureNamespace reports whether the Bundle may use its namespace, and creates the namespace if it is missing.
 func (p *pass) ensureNamespace(ctx context.Context) (bool, error) {
 	deny := func(message string) (bool, error) {
-		p.result.NamespaceDenied = true
+		p.result.SkipObservation = true
 		p.addProblem(v1alpha1.ProblemNamespaceNotAllowed, message)
 		return false, nil
 	}
@@ -31,7 +31,7 @@ func (p *pass) ensureNamespace(ctx context.Context) (bool, error) {
 	if apierrors.IsNotFound(err) {
 		if observes {
 			// If the namespace appears later, it must not be observed until this check has passed.
-			p.result.Done, p.result.NamespaceDenied = true, true
+			p.result.Done, p.result.SkipObservation = true, true
 			return false, nil
 		}
 		ns, err = p.createNamespace(ctx)

@@ -21,9 +21,9 @@ import (
 func (p *pass) checkOwnership(ctx context.Context, objects []*object) error {
 	for _, o := range objects {
 		var err error
-		if o.kind, err = p.store.kind(ctx, o.gvk()); err == nil {
+		if o.kind, err = p.steps.kind(ctx, o.gvk()); err == nil {
 			o.want.SetNamespace(o.key(p.namespace()).Namespace)
-			o.live, err = p.store.cached(ctx, o)
+			o.live, err = p.steps.cached(ctx, o)
 		}
 		// If the Bundle has the kind's CRD, the dry run checks the kind.
 		if err != nil && (!errors.Is(err, discovery.ErrNotServed) || crdFor(o, objects) == nil) {
@@ -63,7 +63,7 @@ func (p *pass) readIfCacheStale(ctx context.Context, o *object) error {
 		return nil
 	}
 	o.live = o.kind.New()
-	err := p.store.reader().Get(ctx, o.key(p.namespace()), o.live)
+	err := p.steps.reader().Get(ctx, o.key(p.namespace()), o.live)
 	if err != nil {
 		o.live = nil
 	}

@@ -33,15 +33,15 @@ type clusterReconciler struct {
 	spoke  *provider.Spoke
 	clock  clock.PassiveClock
 	kinds  []cache.Kind
-	states bundleStates
+	states applyStates
 }
 
 // pass is one reconcile of one AppliedBundle.
 type pass struct {
 	*clusterReconciler
 	bundle *v1alpha1.AppliedBundle
-	state  *bundleState
-	store  store
+	state  *applyState
+	steps  kindSteps
 	// ns is the workload's namespace, once it is known to exist.
 	ns *corev1.Namespace
 	// waitingFor, if set, names something that the pass must wait a moment for. The pass then has no outcome yet.
@@ -132,7 +132,7 @@ func (p *pass) stillWaiting() bool {
 }
 
 func (p *pass) run(ctx context.Context) (awaitsPods bool, err error) {
-	if p.store, err = p.newStore(); err != nil {
+	if p.steps, err = p.newSteps(); err != nil {
 		return false, err
 	}
 	if p.bundle.Spec.Remove {
@@ -142,5 +142,5 @@ func (p *pass) run(ctx context.Context) (awaitsPods bool, err error) {
 		p.state.rebuilt = false
 		awaitsPods, err = p.converge(ctx)
 	}
-	return awaitsPods, cmp.Or(err, p.store.finish(ctx))
+	return awaitsPods, cmp.Or(err, p.steps.finish(ctx))
 }

@@ -20,7 +20,7 @@ import (
 
 // preparePools fails each ate.dev WorkerPool that substrate couldn't run, because the API server accepts a pool that
 // makes an invalid Deployment. It annotates each valid pool with the fields that this edit removes.
-func (s *renderedStore) preparePools(ctx context.Context, objects []*object) {
+func (s *renderedSteps) preparePools(ctx context.Context, objects []*object) {
 	for _, o := range objects {
 		if o.err != nil || o.gvk().GroupKind() != substrate.WorkerPool {
 			continue
@@ -33,7 +33,7 @@ func (s *renderedStore) preparePools(ctx context.Context, objects []*object) {
 	}
 }
 
-func (s *renderedStore) preparePool(ctx context.Context, o *object) (reason, why string) {
+func (s *renderedSteps) preparePool(ctx context.Context, o *object) (reason, why string) {
 	if fields := substrate.Unserved(o.want, s.spoke.WorkerPoolAPI()); fields != "" {
 		return v1alpha1.ProblemUnsupportedField, fmt.Sprintf(
 			"Substrate's WorkerPool on the spoke has no %s. Upgrade substrate there, or take that out with an override for this cluster.", fields)
@@ -62,7 +62,7 @@ func (s *renderedStore) preparePool(ctx context.Context, o *object) (reason, why
 	return "", ""
 }
 
-func (s *renderedStore) rejectedAsImmutable(ctx context.Context, o *object) bool {
+func (s *renderedSteps) rejectedAsImmutable(ctx context.Context, o *object) bool {
 	_, err := s.serverSideApply(ctx, o, client.DryRunAll)
 	return apierrors.IsInvalid(err) && immutableFieldError.MatchString(err.Error())
 }
@@ -74,7 +74,7 @@ var poolFields = strings.NewReplacer(
 
 // validatePodTemplate dry-runs the part of the Deployment that substrate copies from the pool, and returns the
 // validation errors. It ignores other errors, such as a policy's, which may not apply to the complete Deployment.
-func (s *renderedStore) validatePodTemplate(ctx context.Context, name string, pool substrate.Pool) string {
+func (s *renderedSteps) validatePodTemplate(ctx context.Context, name string, pool substrate.Pool) string {
 	selector, template := map[string]string{substrate.PoolLabel: name}, pool.PodTemplate()
 	template.Labels = mergeMaps(template.Labels, selector)
 	err := s.writer().Create(ctx, &appsv1.Deployment{
@@ -98,7 +98,7 @@ func (s *renderedStore) validatePodTemplate(ctx context.Context, name string, po
 
 // awaitsNativePool reports whether an ate.dev WorkerPool has fewer ready workers than the
 // share. Until it has enough, the Deployment that it replaces stays.
-func (s *renderedStore) awaitsNativePool(objects []*object) bool {
+func (s *renderedSteps) awaitsNativePool(objects []*object) bool {
 	i := slices.IndexFunc(objects, func(o *object) bool { return o.gvk().GroupKind() == substrate.WorkerPool })
 	// Substrate releases with ateomImage give their Deployment the same name as Flotilla's, so the two can't run side by side.
 	if i < 0 || objects[i].field("spec", "ateomImage") != "" {

@@ -12,7 +12,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-func (s *renderedStore) prune(ctx context.Context, desired []*object) (awaitsPods bool, err error) {
+func (s *renderedSteps) prune(ctx context.Context, desired []*object) (awaitsPods bool, err error) {
 	stale, err := s.stale(ctx, desired)
 	if stale = s.excludeKept(stale); len(stale) == 0 || err != nil {
 		return s.oldPods, err
@@ -24,7 +24,7 @@ func (s *renderedStore) prune(ctx context.Context, desired []*object) (awaitsPod
 	return s.oldPods || deferred, nil
 }
 
-func (s *manifestStore) prune(ctx context.Context, desired []*object) (awaitsPods bool, err error) {
+func (s *manifestSteps) prune(ctx context.Context, desired []*object) (awaitsPods bool, err error) {
 	stale, err := s.stale(ctx, desired)
 	if stale = s.excludeKept(stale); len(stale) == 0 || err != nil {
 		return false, err
@@ -56,7 +56,7 @@ func (p *pass) deleteStaleExcept(ctx context.Context, stale []*object, needed fu
 
 // pruneWebhooks deletes stale admission configuration, because it may be what blocks the new spec.
 func (p *pass) pruneWebhooks(ctx context.Context, desired []*object) error {
-	stale, err := p.store.stale(ctx, desired)
+	stale, err := p.steps.stale(ctx, desired)
 	for _, o := range p.excludeKept(stale) {
 		if o.configuresAdmission() {
 			p.deleteStale(ctx, o)
@@ -66,7 +66,7 @@ func (p *pass) pruneWebhooks(ctx context.Context, desired []*object) error {
 }
 
 // rollingOut reports whether pods of an earlier template may still run, and whether the scale target has too few ready pods.
-func (s *manifestStore) rollingOut(ctx context.Context, desired []*object) (oldPods, tooFewReady bool, err error) {
+func (s *manifestSteps) rollingOut(ctx context.Context, desired []*object) (oldPods, tooFewReady bool, err error) {
 	for _, o := range desired {
 		pods, err := s.runningPods(ctx, o)
 		if err != nil {
@@ -103,7 +103,7 @@ func rolledOut(o *unstructured.Unstructured) bool {
 }
 
 // runningPods returns the pods of one of a ManifestWorkload's objects, except those that have ended.
-func (s *manifestStore) runningPods(ctx context.Context, o *object) ([]corev1.Pod, error) {
+func (s *manifestSteps) runningPods(ctx context.Context, o *object) ([]corev1.Pod, error) {
 	pods, err := s.spoke.PodsOf(ctx, s.namespace(), o.ObjectReference)
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return inspect.PodEnded(&pod) }), err
 }

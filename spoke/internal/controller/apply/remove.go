@@ -23,10 +23,10 @@ import (
 // remove deletes the Bundle's objects. It is done once they and their pods are gone.
 func (p *pass) remove(ctx context.Context) error {
 	if p.bundle.Spec.Observe.Only || names.Reserved(p.namespace()) {
-		p.result.Done, p.result.NamespaceDenied = true, true
+		p.result.Done, p.result.SkipObservation = true, true
 		return nil
 	}
-	if done, err := p.store.removeObjects(ctx); !done {
+	if done, err := p.steps.removeObjects(ctx); !done {
 		return err
 	}
 	if p.result.Done = true; len(p.result.Kept) > 0 {
@@ -35,16 +35,18 @@ func (p *pass) remove(ctx context.Context) error {
 	return nil
 }
 
-func (s *renderedStore) removeObjects(ctx context.Context) (done bool, err error) {
+func (s *renderedSteps) removeObjects(ctx context.Context) (done bool, err error) {
 	// The cache may lack an object that was created a moment ago, so an uncached list confirms the end.
 	for _, uncached := range []bool{false, true} {
+		// Nothing is desired, so every object is stale.
 		owned, err := s.listStale(ctx, nil, uncached)
 		if err != nil {
 			return false, err
 		}
 		owned = s.excludeKept(owned)
+		// Once the scale target has gone, the other objects wait for its pods.
 		if !slices.ContainsFunc(owned, func(o *object) bool { return o.isScaleTarget }) {
-			if remaining, err := s.deleteOrphanedPods(ctx); remaining > 0 || err != nil {
+			if remaining, err := s.remainingPods(ctx); remaining > 0 || err != nil {
 				return false, err
 			}
 		}
@@ -56,7 +58,7 @@ func (s *renderedStore) removeObjects(ctx context.Context) (done bool, err error
 	return true, nil
 }
 
-func (s *manifestStore) removeObjects(ctx context.Context) (done bool, err error) {
+func (s *manifestSteps) removeObjects(ctx context.Context) (done bool, err error) {
 	if ready, err := s.prepareRemoval(ctx); !ready {
 		return false, err
 	}
@@ -105,7 +107,7 @@ func (p *pass) deleteNext(ctx context.Context, owned []*object) {
 }
 
 // prepareRemoval gets the applier ready to remove a ManifestWorkload, and reports whether to go on.
-func (s *manifestStore) prepareRemoval(ctx context.Context) (_ bool, err error) {
+func (s *manifestSteps) prepareRemoval(ctx context.Context) (_ bool, err error) {
 	if s.ns, err = cached.Get(ctx, s.spoke.Cache, client.ObjectKey{Name: s.namespace()}, &corev1.Namespace{}); err != nil {
 		return false, err
 	}
@@ -126,7 +128,7 @@ func (s *manifestStore) prepareRemoval(ctx context.Context) (_ bool, err error) 
 	return s.bind(ctx, s.applier.Bind)
 }
 
-func (s *manifestStore) waitForNamespace() {
+func (s *manifestSteps) waitForNamespace() {
 	if !s.result.Done && s.blockedFor(s.namespace(), deletionReportDelay) {
 		s.addProblem(v1alpha1.ProblemRemovalBlocked, "Namespace "+s.namespace()+" is being deleted on the spoke. The removal goes on when it is gone.")
 	}
@@ -134,7 +136,7 @@ func (s *manifestStore) waitForNamespace() {
 }
 
 // forgetNamespaced drops from the inventory the objects that were deleted with the namespace.
-func (s *manifestStore) forgetNamespaced(ctx context.Context) {
+func (s *manifestSteps) forgetNamespaced(ctx context.Context) {
 	for _, ref := range s.state.references() {
 		if kind, err := s.spoke.Appliers.Kinds.FindAnyVersion(ctx, protocol.KindOf(ref)); err == nil && !kind.ClusterScoped {
 			s.state.drop(&object{ObjectReference: ref})
@@ -144,7 +146,7 @@ func (s *manifestStore) forgetNamespaced(ctx context.Context) {
 
 // rebuildInventory rebuilds, from the spec's objects, an inventory that was lost with its AppliedBundle. It ignores
 // missing rights, because an empty inventory more often means that nothing was ever applied.
-func (s *manifestStore) rebuildInventory(ctx context.Context) error {
+func (s *manifestSteps) rebuildInventory(ctx context.Context) error {
 	if s.state.rebuilt || s.ns == nil || !namespaceAllowed(s.ns, s.spoke.AllowNamespaces) {
 		return nil
 	}

@@ -18,13 +18,13 @@ import (
 )
 
 // deferForbidden collects the objects, so that one Problem and one grant cover them all.
-func (s *manifestStore) deferForbidden(o *object) bool {
+func (s *manifestSteps) deferForbidden(o *object) bool {
 	s.forbidden = append(s.forbidden, o)
 	return true
 }
 
 // explainForbidden names the rights that the applier lacks, and returns the grant to suggest, if any.
-func (s *manifestStore) explainForbidden(ctx context.Context) (string, error) {
+func (s *manifestSteps) explainForbidden(ctx context.Context) (string, error) {
 	if len(s.forbidden) == 0 {
 		return "", nil
 	}

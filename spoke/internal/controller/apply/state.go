@@ -15,14 +15,14 @@ import (
 // reportDelay is how long the agent waits for something that normally takes a moment, before it reports a Problem.
 const reportDelay = 5 * time.Second
 
-// bundleStates has the in-memory state that saves writes and paces repairs. Losing it changes no object.
-type bundleStates struct {
+// applyStates has the in-memory state that saves writes and paces repairs. Losing it changes no object.
+type applyStates struct {
 	mu      sync.Mutex
-	bundles map[string]*bundleState
+	bundles map[string]*applyState
 }
 
-// bundleState is the state of one Bundle. Only that Bundle's reconcile uses it, except awaitsPods.
-type bundleState struct {
+// applyState is the state of one Bundle. Only that Bundle's reconcile uses it, except awaitsPods.
+type applyState struct {
 	// awaitsPods is true while a change in the pods could leave something to do.
 	awaitsPods   atomic.Bool
 	objects      map[protocol.ObjectID]*objectState
@@ -42,31 +42,31 @@ type objectState struct {
 	dryRunPassed string
 }
 
-func (s *bundleStates) of(bundle string) *bundleState {
+func (s *applyStates) of(bundle string) *applyState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.bundles == nil {
-		s.bundles = map[string]*bundleState{}
+		s.bundles = map[string]*applyState{}
 	}
 	if s.bundles[bundle] == nil {
-		s.bundles[bundle] = &bundleState{objects: map[protocol.ObjectID]*objectState{}}
+		s.bundles[bundle] = &applyState{objects: map[protocol.ObjectID]*objectState{}}
 	}
 	return s.bundles[bundle]
 }
 
-func (s *bundleStates) forget(bundle string) {
+func (s *applyStates) forget(bundle string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.bundles, bundle)
 }
 
-func (s *bundleStates) awaitsPods(bundle string) bool {
+func (s *applyStates) awaitsPods(bundle string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.bundles[bundle] != nil && s.bundles[bundle].awaitsPods.Load()
 }
 
-func (s *bundleState) object(o *object) *objectState {
+func (s *applyState) object(o *object) *objectState {
 	key := o.id()
 	if s.objects[key] == nil {
 		s.objects[key] = &objectState{}
@@ -75,7 +75,7 @@ func (s *bundleState) object(o *object) *objectState {
 }
 
 // retain forgets all objects but these.
-func (s *bundleState) retain(objects []*object) {
+func (s *applyState) retain(objects []*object) {
 	kept := make(map[protocol.ObjectID]*objectState, len(objects))
 	for _, o := range objects {
 		kept[o.id()] = s.object(o)
@@ -96,7 +96,7 @@ func (s *objectState) recordApplied(obj client.Object, hash string, replicas int
 }
 
 // cacheIsBehind reports whether the cached version of o is older than the version that was last applied.
-func (s *bundleState) cacheIsBehind(o *object) bool {
+func (s *applyState) cacheIsBehind(o *object) bool {
 	state := s.objects[o.id()]
 	if state == nil {
 		return false

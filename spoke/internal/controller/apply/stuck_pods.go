@@ -31,7 +31,7 @@ type statefulSetUpdate struct {
 	orderedReady bool
 }
 
-func (s *renderedStore) deleteStuckPods(ctx context.Context, desired []*object) (updating bool, err error) {
+func (s *renderedSteps) deleteStuckPods(ctx context.Context, desired []*object) (updating bool, err error) {
 	for _, o := range desired {
 		set, ok := o.live.(*appsv1.StatefulSet)
 		if !ok {
@@ -47,7 +47,7 @@ func (s *renderedStore) deleteStuckPods(ctx context.Context, desired []*object) 
 	return updating, nil
 }
 
-func (s *manifestStore) deleteStuckPods(ctx context.Context, desired []*object) (updating bool, err error) {
+func (s *manifestSteps) deleteStuckPods(ctx context.Context, desired []*object) (updating bool, err error) {
 	for _, o := range desired {
 		if o.groupKind() != kindStatefulSet {
 			continue

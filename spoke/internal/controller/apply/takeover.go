@@ -16,7 +16,7 @@ import (
 // would delete the object. The agent also takes the fields in unowned.
 func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error {
 	live := o.kind.New()
-	if err := p.store.reader().Get(ctx, client.ObjectKeyFromObject(o.want), live); err != nil {
+	if err := p.steps.reader().Get(ctx, client.ObjectKeyFromObject(o.want), live); err != nil {
 		return err
 	}
 	entries, err := foldManagers(live.GetManagedFields(), o, p.isManifestWorkload(), unowned)
@@ -39,7 +39,7 @@ func (p *pass) takeOver(ctx context.Context, o *object, unowned fieldTree) error
 	if err != nil {
 		return err
 	}
-	return p.store.writer().Patch(ctx, live, client.RawPatch(types.MergePatchType, body))
+	return p.steps.writer().Patch(ctx, live, client.RawPatch(types.MergePatchType, body))
 }
 
 // restartedAtPath is the annotation of kubectl rollout restart. Removing it would restart the pods again.

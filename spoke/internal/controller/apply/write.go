@@ -21,7 +21,7 @@ import (
 // applyObject writes one object if a field that the agent owns differs.
 func (p *pass) applyObject(ctx context.Context, o *object) error {
 	if o.cleanedUp {
-		return p.store.trackHealth(ctx, o)
+		return p.steps.trackHealth(ctx, o)
 	}
 	if o.terminating() {
 		if p.result.Done = false; p.blockedFor(o.String()+string(o.live.GetUID()), reportDelay) {
@@ -68,7 +68,7 @@ func (p *pass) applyObject(ctx context.Context, o *object) error {
 		p.result.ScaleTarget = outcome.ScaleTarget{Kind: o.Kind, Name: o.Name, UID: o.live.GetUID(), Generation: o.live.GetGeneration()}
 		return nil
 	}
-	return p.store.trackHealth(ctx, o)
+	return p.steps.trackHealth(ctx, o)
 }
 
 // compare reports whether o must be written. If the cause is someone else's change and not a new spec, drift names the field.
@@ -148,7 +148,7 @@ func (p *pass) serverSideApply(ctx context.Context, o *object, opts ...client.Ap
 		applied.SetResourceVersion("1")
 	}
 	opts = append(opts, client.FieldOwner(inspect.FieldManager), client.ForceOwnership)
-	if err := p.store.writer().Apply(ctx, client.ApplyConfigurationFromUnstructured(applied), opts...); err != nil {
+	if err := p.steps.writer().Apply(ctx, client.ApplyConfigurationFromUnstructured(applied), opts...); err != nil {
 		return nil, err
 	}
 	return applied, nil
@@ -177,7 +177,7 @@ func (p *pass) recreate(ctx context.Context, o *object) error {
 // dryRunCreate checks that the API server would accept o as a new object. Validation comes
 // before the check for an existing object, so AlreadyExists means yes.
 func (p *pass) dryRunCreate(ctx context.Context, o *object) error {
-	err := p.store.writer().Create(ctx, o.want.DeepCopy(), client.DryRunAll)
+	err := p.steps.writer().Create(ctx, o.want.DeepCopy(), client.DryRunAll)
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota") {
 		// The quota check comes after validation, and counts the existing object.
 		return nil
@@ -189,5 +189,5 @@ func (p *pass) dryRunCreate(ctx context.Context, o *object) error {
 func (p *pass) delete(ctx context.Context, obj client.Object) error {
 	// A client may decode the response into its argument.
 	disposable, _ := obj.DeepCopyObject().(client.Object)
-	return client.IgnoreNotFound(p.store.writer().Delete(ctx, disposable, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	return client.IgnoreNotFound(p.steps.writer().Delete(ctx, disposable, client.Preconditions{UID: new(obj.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }

@@ -19,7 +19,7 @@ import (
 
 // gather reads from the cache the objects that bundle state is computed from.
 func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.AppliedBundle, in *health.Input) (err error) {
-	if in.Outcome.NamespaceDenied {
+	if in.Outcome.SkipObservation {
 		return nil
 	}
 	if in.Spec.Observe.Delegate != nil {

@@ -122,7 +122,7 @@ func (r *clusterReconciler) timersOf(name string) *timers {
 }
 
 func (r *clusterReconciler) forget(name string) {
-	r.writes.Retain(name)
+	r.writes.Forget(name)
 	r.hub.Backlog.Done(name)
 	r.mu.Lock()
 	defer r.mu.Unlock()

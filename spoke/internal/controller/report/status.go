@@ -40,7 +40,7 @@ func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, 
 		result, known = r.spoke.Outcomes.Get(b.Name, protocol.VersionOf(applied))
 	}
 	// Until the namespace is known to be allowed, report only on the workload's own pods.
-	namespaceDenied := known && result.NamespaceDenied || !known && b.Spec.Observe.Only
+	skipObservation := known && result.SkipObservation || !known && b.Spec.Observe.Only
 	syncFailure, syncFailed := r.hub.SyncFailures.Get(b.Name, protocol.VersionOfBundle(b))
 	relation := protocol.Compare(b, applied)
 	if relation == protocol.Newer && !tooNew {
@@ -67,7 +67,7 @@ func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, 
 	case syncFailed:
 		result.Done, result.Problems = false, slices.Concat(result.Problems, syncFailure.Problems)
 	}
-	result.NamespaceDenied = namespaceDenied
+	result.SkipObservation = skipObservation
 
 	// 3. Compute the state of what runs.
 	in := health.Input{Spec: &applied.Spec.BundleSpec, Outcome: result, FirstSeen: t.firstSeen, Now: now}

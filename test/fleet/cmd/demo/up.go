@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/test/fleet/cmd/internal/demo"
 )
 
@@ -18,7 +19,6 @@ const (
 	// placed marks a fleet whose examples turned Ready, so that a second run leaves the user's edits alone.
 	placed = demo.State + "/examples.placed"
 
-	workloadKinds  = "manifestworkloads,podspecworkloads,remoteexecnodes,runners,workerpools"
 	kubectlTimeout = 5 * time.Minute
 )
 
@@ -91,7 +91,7 @@ func placeExamples(ctx context.Context, root string) error {
 	if err := kubectl(ctx, root, "", "apply", "-n", demo.Namespace, "-f", "examples"); err != nil {
 		return err
 	}
-	if err := kubectl(ctx, root, "", "wait", "-n", demo.Namespace, "--for=condition=Ready", "--timeout=2m", "--all", workloadKinds); err != nil {
+	if err := kubectl(ctx, root, "", "wait", "-n", demo.Namespace, "--for=condition=Ready", "--timeout=2m", "--all", workloadResources()); err != nil {
 		return err
 	}
 	if err := awaitCount(ctx, root); err != nil {
@@ -103,7 +103,7 @@ func placeExamples(ctx context.Context, root string) error {
 // awaitCount waits until the ResourceBundleState has seen every pod, which may be a second after the workloads.
 func awaitCount(ctx context.Context, root string) error {
 	var counts strings.Builder
-	if err := kubectlTo(ctx, &counts, root, "", "get", "-n", demo.Namespace, workloadKinds, "-o", "jsonpath={.items[*].status.readyReplicas}"); err != nil {
+	if err := kubectlTo(ctx, &counts, root, "", "get", "-n", demo.Namespace, workloadResources(), "-o", "jsonpath={.items[*].status.readyReplicas}"); err != nil {
 		return err
 	}
 	var pods int
@@ -152,4 +152,13 @@ func kubectlTo(ctx context.Context, out io.Writer, root, stdin string, args ...s
 
 func shellQuote(s string) string {
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// workloadResources lists every kind of workload, as kubectl takes them.
+func workloadResources() string {
+	var plurals []string
+	for _, kind := range kinds.All() {
+		plurals = append(plurals, kind.Plural)
+	}
+	return strings.Join(plurals, ",")
 }

@@ -19,8 +19,9 @@ import (
 // deletionReportDelay is how long the garbage collector or a finalizer may take before that is reported as a Problem.
 const deletionReportDelay = 30 * time.Second
 
-// deleteOrphanedPods deletes the workload's pods that have no controller. It returns how many pods remain.
-func (s *renderedStore) deleteOrphanedPods(ctx context.Context) (int, error) {
+// remainingPods counts the pods that a removal still waits for. It deletes those that have no controller,
+// since the garbage collector never would.
+func (s *renderedSteps) remainingPods(ctx context.Context) (int, error) {
 	pods, err := s.spoke.Pods(ctx, s.bundle)
 	if err != nil || len(pods) == 0 {
 		return 0, err
@@ -60,7 +61,7 @@ func (p *pass) reportRemainingPods(pods []corev1.Pod) {
 }
 
 // countNativePoolPods counts a native WorkerPool's pods, unless they belong to someone else's pool of the same name.
-func (s *renderedStore) countNativePoolPods(ctx context.Context, pods []corev1.Pod) (int, error) {
+func (s *renderedSteps) countNativePoolPods(ctx context.Context, pods []corev1.Pod) (int, error) {
 	i := slices.IndexFunc(s.kinds, func(k cache.Kind) bool { return k.GroupKind() == substrate.WorkerPool })
 	if i < 0 {
 		return len(pods), nil

@@ -20,8 +20,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 
-// manifestStore reads and writes a ManifestWorkload's objects, as the applier of its namespace.
-type manifestStore struct {
+// manifestSteps reads and writes a ManifestWorkload's objects, as the applier of its namespace.
+type manifestSteps struct {
 	*pass
 	applier *applier.Applier
 	// desired is set by prepare.
@@ -30,11 +30,11 @@ type manifestStore struct {
 	forbidden []*object
 }
 
-func (s *manifestStore) kind(ctx context.Context, gvk schema.GroupVersionKind) (cache.Kind, error) {
+func (s *manifestSteps) kind(ctx context.Context, gvk schema.GroupVersionKind) (cache.Kind, error) {
 	return s.spoke.Appliers.Kinds.Find(ctx, gvk)
 }
 
-func (s *manifestStore) cached(_ context.Context, o *object) (client.Object, error) {
+func (s *manifestSteps) cached(_ context.Context, o *object) (client.Object, error) {
 	live, err := s.applier.Watch(s.bundle.Name, o.kind, o.Name)
 	if live == nil {
 		return nil, err
@@ -42,12 +42,12 @@ func (s *manifestStore) cached(_ context.Context, o *object) (client.Object, err
 	return live, err
 }
 
-func (s *manifestStore) reader() client.Reader { return s.applier.Client }
-func (s *manifestStore) writer() client.Writer { return s.applier.Client }
+func (s *manifestSteps) reader() client.Reader { return s.applier.Client }
+func (s *manifestSteps) writer() client.Writer { return s.applier.Client }
 
 // stale reads the inventory, and drops the entries of objects that are gone with all their pods. It asks the
 // API server about each object that the cache lacks, so it never misses a new object.
-func (s *manifestStore) stale(ctx context.Context, desired []*object) ([]*object, error) {
+func (s *manifestSteps) stale(ctx context.Context, desired []*object) ([]*object, error) {
 	var stale []*object
 	for _, entry := range slices.Clone(s.state.inventory) {
 		if containsObject(desired, entry.ObjectReference) {
@@ -76,7 +76,7 @@ func (s *manifestStore) stale(ctx context.Context, desired []*object) ([]*object
 }
 
 // lookUp fills in the kind and the live version of a stale object.
-func (s *manifestStore) lookUp(ctx context.Context, o *object) (err error) {
+func (s *manifestSteps) lookUp(ctx context.Context, o *object) (err error) {
 	o.kind, err = s.spoke.Appliers.Kinds.FindAnyVersion(ctx, protocol.KindOf(o.ObjectReference))
 	if errors.Is(err, discovery.ErrNotServed) {
 		// The kind is gone, and so are its objects.
@@ -92,7 +92,7 @@ func (s *manifestStore) lookUp(ctx context.Context, o *object) (err error) {
 }
 
 // finish explains any missing rights, and saves the inventory.
-func (s *manifestStore) finish(ctx context.Context) error {
+func (s *manifestSteps) finish(ctx context.Context) error {
 	grant := s.state.saved.SuggestedGrant
 	if s.waitingFor == "" {
 		var err error
@@ -104,7 +104,7 @@ func (s *manifestStore) finish(ctx context.Context) error {
 }
 
 // saveStatus writes the inventory to the AppliedBundle, if it has changed.
-func (s *manifestStore) saveStatus(ctx context.Context, grant string) error {
+func (s *manifestSteps) saveStatus(ctx context.Context, grant string) error {
 	next := (&v1alpha1.AppliedBundleStatus{Inventory: s.state.inventory, SuggestedGrant: grant}).DeepCopy()
 	if equality.Semantic.DeepEqual(*next, s.state.saved) {
 		return nil

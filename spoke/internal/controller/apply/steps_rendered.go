@@ -16,9 +16,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
-// renderedStore reads and writes the objects that Flotilla renders, with the agent's own rights. The
+// renderedSteps reads and writes the objects that Flotilla renders, with the agent's own rights. The
 // Bundle's label on each object serves as the inventory, so a crash can't lose track of an object.
-type renderedStore struct {
+type renderedSteps struct {
 	*pass
 	// pods are the workload's pods, as preflight read them.
 	pods []corev1.Pod
@@ -26,25 +26,25 @@ type renderedStore struct {
 	oldPods bool
 }
 
-func (s *renderedStore) kind(_ context.Context, gvk schema.GroupVersionKind) (cache.Kind, error) {
+func (s *renderedSteps) kind(_ context.Context, gvk schema.GroupVersionKind) (cache.Kind, error) {
 	if i := slices.IndexFunc(s.kinds, func(k cache.Kind) bool { return k.GroupVersionKind == gvk }); i >= 0 {
 		return s.kinds[i], nil
 	}
 	return cache.Kind{}, discovery.ErrNotServed
 }
 
-func (s *renderedStore) cached(ctx context.Context, o *object) (client.Object, error) {
+func (s *renderedSteps) cached(ctx context.Context, o *object) (client.Object, error) {
 	return cached.Get(ctx, s.spoke.Cache, o.key(s.namespace()), o.kind.New())
 }
 
-func (s *renderedStore) reader() client.Reader { return s.spoke.GetAPIReader() }
-func (s *renderedStore) writer() client.Writer { return s.spoke.GetClient() }
+func (s *renderedSteps) reader() client.Reader { return s.spoke.GetAPIReader() }
+func (s *renderedSteps) writer() client.Writer { return s.spoke.GetClient() }
 
-func (s *renderedStore) stale(ctx context.Context, desired []*object) ([]*object, error) {
+func (s *renderedSteps) stale(ctx context.Context, desired []*object) ([]*object, error) {
 	return s.listStale(ctx, desired, false)
 }
 
-func (s *renderedStore) listStale(ctx context.Context, desired []*object, uncached bool) ([]*object, error) {
+func (s *renderedSteps) listStale(ctx context.Context, desired []*object, uncached bool) ([]*object, error) {
 	var stale []*object
 	for _, kind := range s.kinds {
 		labelled, err := s.spoke.ListLabelled(ctx, kind, s.namespace(), s.bundle.Name)
@@ -71,15 +71,15 @@ func (s *renderedStore) listStale(ctx context.Context, desired []*object, uncach
 }
 
 // mayHave reports whether a removal must list a kind that can't be watched. Pruning waits for the watch instead.
-func (s *renderedStore) mayHave(kind cache.Kind) bool {
+func (s *renderedSteps) mayHave(kind cache.Kind) bool {
 	target := s.bundle.Spec.ScaleTarget
 	return s.bundle.Spec.Remove && (kind.Group == "" || target == nil || target.Kind == kind.Kind)
 }
 
-func (*renderedStore) prepare(context.Context, []*object) (bool, error) { return true, nil }
+func (*renderedSteps) prepare(context.Context, []*object) (bool, error) { return true, nil }
 
 // preflight validates native WorkerPools, and adapts the objects to the pods that already run.
-func (s *renderedStore) preflight(ctx context.Context, desired []*object) ([]*object, error) {
+func (s *renderedSteps) preflight(ctx context.Context, desired []*object) ([]*object, error) {
 	if s.preparePools(ctx, desired); anyFailed(desired) {
 		return nil, nil
 	}
@@ -101,9 +101,9 @@ func (s *renderedStore) preflight(ctx context.Context, desired []*object) ([]*ob
 }
 
 // trackHealth does nothing: the report controller finds a rendered workload's Services by their label.
-func (*renderedStore) trackHealth(context.Context, *object) error { return nil }
+func (*renderedSteps) trackHealth(context.Context, *object) error { return nil }
 
 // deferForbidden is false, because the agent's own rights need no suggested grant.
-func (*renderedStore) deferForbidden(*object) bool { return false }
+func (*renderedSteps) deferForbidden(*object) bool { return false }
 
-func (*renderedStore) finish(context.Context) error { return nil }
+func (*renderedSteps) finish(context.Context) error { return nil }

@@ -9,9 +9,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 )
 
-// store has the steps of a pass that depend on the kind of workload. renderedStore is for the kinds that
-// Flotilla renders, and manifestStore is for ManifestWorkloads.
-type store interface {
+// kindSteps has the steps of a pass that depend on the kind of workload. renderedSteps is for the kinds that
+// Flotilla renders, and manifestSteps is for ManifestWorkloads.
+type kindSteps interface {
 	// kind looks up a kind, or returns discovery.ErrNotServed.
 	kind(ctx context.Context, gvk schema.GroupVersionKind) (cache.Kind, error)
 	// cached returns nil for an object that the cache lacks.
@@ -42,11 +42,11 @@ type store interface {
 	finish(ctx context.Context) error
 }
 
-func (p *pass) newStore() (store, error) {
+func (p *pass) newSteps() (kindSteps, error) {
 	if !p.isManifestWorkload() {
-		return &renderedStore{pass: p}, nil
+		return &renderedSteps{pass: p}, nil
 	}
 	p.state.load(p.bundle)
 	a, err := p.spoke.Appliers.For(p.bundle.Name, p.namespace())
-	return &manifestStore{pass: p, applier: a}, err
+	return &manifestSteps{pass: p, applier: a}, err
 }
