@@ -161,13 +161,13 @@ type WorkerTemplate struct {
 	// Labels are added to the workers' Deployment and pods.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=64
-	// +kubebuilder:validation:XValidation:rule="self.all(key, !key.matches('(^|[.])(ate|flotilla)[.]dev/'))",message="keys under ate.dev and flotilla.dev are reserved"
+	// +kubebuilder:validation:XValidation:rule="self.all(key, !key.matches('(^|[.])(ate|flotilla)[.]dev/'))",message="keys under ate.dev and flotilla.dev are reserved",messageExpression="'keys under ate.dev and flotilla.dev are reserved, and %s is one'.format([self.filter(key, key.matches('(^|[.])(ate|flotilla)[.]dev/'))[0]])"
 	Labels map[string]string `json:"labels,omitempty"`
 
 	// Annotations are added to the workers' Deployment and pods.
 	// +optional
 	// +kubebuilder:validation:MaxProperties=64
-	// +kubebuilder:validation:XValidation:rule="self.all(key, !key.matches('(^|[.])(ate|flotilla)[.]dev/'))",message="keys under ate.dev and flotilla.dev are reserved"
+	// +kubebuilder:validation:XValidation:rule="self.all(key, !key.matches('(^|[.])(ate|flotilla)[.]dev/'))",message="keys under ate.dev and flotilla.dev are reserved",messageExpression="'keys under ate.dev and flotilla.dev are reserved, and %s is one'.format([self.filter(key, key.matches('(^|[.])(ate|flotilla)[.]dev/'))[0]])"
 	Annotations map[string]string `json:"annotations,omitempty"`
 
 	// ServiceAccountName is the name of the pods' ServiceAccount, which must exist

@@ -15,6 +15,10 @@ import (
 // rebuild of the hub. Otherwise a strategy that depends on free capacity would avoid a cluster that those pods fill.
 func (s *Snapshot) countOrphans(in *plan.Input) {
 	ref := s.Current.Workload
+	var assigned int64
+	for _, b := range s.Bundles {
+		assigned += int64(b.Spec.Replicas)
+	}
 	for _, i := range s.Fleet.orphans[ref] {
 		c, status := in.Clusters[i], &s.Fleet.members[i].Status
 		if in.Policy.Pinned() {
@@ -24,7 +28,10 @@ func (s *Snapshot) countOrphans(in *plan.Input) {
 			})
 		}
 		// A Silent cluster keeps its share as it would with a Bundle, until failover replaces it.
-		c.Live = c.Joined
+		// If other clusters already have every replica, there is no share left to keep.
+		if assigned < int64(in.Count) {
+			c.Live = c.Joined
+		}
 		// A cluster's report is untrusted, so it must not bring the workload to a cluster that the planner wouldn't use.
 		if s.Bundles[c.Name] != nil || !in.Admits(c) {
 			continue

@@ -35,17 +35,21 @@ func TestOrphansCountAsAShareWhetherOrNotTheirClusterIsLive(t *testing.T) {
 	for name, c := range map[string]struct {
 		reason string
 		since  time.Duration
-		want   map[string]int32
+		// assigned is what the other cluster's Bundle has already.
+		assigned int32
+		want     map[string]int32
 	}{
-		"live":               {v1alpha1.ReasonHeartbeat, time.Hour, map[string]int32{"orphans": 2, "other": 2}},
-		"briefly Silent":     {v1alpha1.ReasonSilent, time.Second, map[string]int32{"orphans": 2, "other": 2}},
-		"past its failover":  {v1alpha1.ReasonSilent, time.Hour, map[string]int32{"orphans": 2, "other": 4}},
-		"has not yet joined": {v1alpha1.ReasonNeverJoined, time.Second, map[string]int32{"other": 4}},
+		"live":               {v1alpha1.ReasonHeartbeat, time.Hour, 2, map[string]int32{"orphans": 2, "other": 2}},
+		"briefly Silent":     {v1alpha1.ReasonSilent, time.Second, 2, map[string]int32{"orphans": 2, "other": 2}},
+		"past its failover":  {v1alpha1.ReasonSilent, time.Hour, 2, map[string]int32{"orphans": 2, "other": 4}},
+		"already replaced":   {v1alpha1.ReasonSilent, time.Second, 4, map[string]int32{"other": 4}},
+		"has not yet joined": {v1alpha1.ReasonNeverJoined, time.Second, 2, map[string]int32{"other": 4}},
 	} {
 		withOrphans := cluster("orphans", c.reason, c.since)
 		withOrphans.Status.Orphans, withOrphans.Status.Capacity = []v1alpha1.WorkloadReference{ref}, tally.Report()
 		fleet := NewFleet(map[string]*v1alpha1.RemoteCluster{"orphans": withOrphans, "other": cluster("other", v1alpha1.ReasonHeartbeat, time.Hour)})
-		snapshot, err := New().Gather(t.Context(), &memoryReader{}, Request{Kind: kind, Workload: &runner, Fleet: fleet})
+		bundles := map[string]*v1alpha1.Bundle{"other": {Spec: v1alpha1.BundleSpec{Replicas: c.assigned}}}
+		snapshot, err := New().Gather(t.Context(), &memoryReader{}, Request{Kind: kind, Workload: &runner, Fleet: fleet, Bundles: bundles})
 		if err != nil {
 			t.Fatal(err)
 		}

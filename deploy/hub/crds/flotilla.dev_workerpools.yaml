@@ -632,6 +632,8 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: keys under ate.dev and flotilla.dev are reserved
+                      messageExpression: '''keys under ate.dev and flotilla.dev are
+                        reserved, and %s is one''.format([self.filter(key, key.matches(''(^|[.])(ate|flotilla)[.]dev/''))[0]])'
                       rule: self.all(key, !key.matches('(^|[.])(ate|flotilla)[.]dev/'))
                   labels:
                     additionalProperties:
@@ -641,6 +643,8 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: keys under ate.dev and flotilla.dev are reserved
+                      messageExpression: '''keys under ate.dev and flotilla.dev are
+                        reserved, and %s is one''.format([self.filter(key, key.matches(''(^|[.])(ate|flotilla)[.]dev/''))[0]])'
                       rule: self.all(key, !key.matches('(^|[.])(ate|flotilla)[.]dev/'))
                   nodeAffinity:
                     description: |-

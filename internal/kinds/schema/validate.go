@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -105,7 +104,10 @@ func normalize(errs field.ErrorList) field.ErrorList {
 		err.BadValue = shorten(err.BadValue)
 	}
 	slices.SortStableFunc(errs, func(a, b *field.Error) int {
-		return cmp.Or(strings.Compare(a.Field+"\xff", b.Field+"\xff"), strings.Compare(a.Error(), b.Error()))
+		if a.Field == b.Field {
+			return strings.Compare(a.Error(), b.Error())
+		}
+		return strings.Compare(a.Field+"\xff", b.Field+"\xff")
 	})
 	return errs
 }

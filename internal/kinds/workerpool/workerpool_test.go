@@ -190,7 +190,7 @@ func TestErrorsThatAnOverrideCanCause(t *testing.T) {
 		`{workerImage: a, template: {labels: {ate.dev/worker-pool: other}}}`:        "spec.template.labels",
 		`{workerImage: a, template: {labels: {flotilla.dev/name: other}}}`:          "spec.template.labels",
 		`{workerImage: a, template: {labels: {team: "a b"}}}`:                       "spec.template.labels",
-		`{workerImage: a, template: {annotations: {x.ate.dev/a: b}}}`:               "spec.template.annotations",
+		`{workerImage: a, template: {annotations: {x.ate.dev/a: b}}}`:               "spec.template.annotations: Invalid value: keys under ate.dev and flotilla.dev are reserved, and x.ate.dev/a is one",
 	} {
 		if _, err := renderer(true)(kindtest.Parse[fields](t, spec)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error about %s", spec, err, want)
