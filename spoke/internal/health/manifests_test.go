@@ -15,8 +15,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/health/outcome"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
 // manifest makes an object as the applier's cache would hold it.

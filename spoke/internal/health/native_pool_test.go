@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/health/outcome"
 )
 
 // nativePool is a pool of one ready worker, in generation 2, that substrate's controller has long followed.

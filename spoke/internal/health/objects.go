@@ -11,8 +11,8 @@ import (
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/health/outcome"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
 // objectHealthDelay is how long after its last apply an object may be unhealthy before that is reported as a Problem.

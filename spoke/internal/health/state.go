@@ -14,8 +14,8 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/health/outcome"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
 // Input is all that bundle state depends on.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/health/outcome"
 )
 
 var now = time.Date(2030, 1, 1, 0, 10, 0, 0, time.UTC)

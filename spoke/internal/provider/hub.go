@@ -18,7 +18,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
 // Hub is one spoke's connection to the hub, with the state that the controllers share about it. It
@@ -30,7 +29,7 @@ type Hub struct {
 	// Name is the name of the spoke's RemoteCluster. Namespace holds the spoke's Bundles.
 	Name, Namespace string
 	// SyncFailures says, for each Bundle that the sync controller couldn't copy to the spoke, why not.
-	SyncFailures outcome.Store
+	SyncFailures OutcomeStore
 	// Backlog has the Bundles whose status at the hub may be out of date.
 	Backlog *Backlog
 }

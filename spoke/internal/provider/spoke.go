@@ -14,7 +14,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/discovery"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
 )
 
 // Spoke is a connection to a spoke, with the state that the controllers share about that spoke.
@@ -30,7 +29,7 @@ type Spoke struct {
 	// Appliers read and write the objects of ManifestWorkloads.
 	Appliers *applier.Pool
 	// Outcomes has the apply controller's latest result for each AppliedBundle.
-	Outcomes outcome.Store
+	Outcomes OutcomeStore
 }
 
 func dialSpoke(ctx context.Context, disconnect context.CancelCauseFunc, cfg *rest.Config, clk clock.PassiveClock) (*Spoke, error) {

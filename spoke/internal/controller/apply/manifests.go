@@ -16,7 +16,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/health/outcome"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 

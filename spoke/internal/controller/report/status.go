@@ -10,7 +10,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/health"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/health/outcome"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 

@@ -21,7 +21,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
-	"github.com/flotilla-fleet/flotilla/spoke/internal/outcome"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/health/outcome"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 

@@ -1,16 +1,10 @@
-// Package outcome passes the result of applying each Bundle to the controllers that report on it. Outcomes are kept
-// only in memory: after a restart, every Bundle is applied again before it is reported.
+// Package outcome describes the result of applying a Bundle. The apply controller produces it, and package health reads it.
 package outcome
 
 import (
-	"context"
-	"sync"
-
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/kube/notify"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
@@ -47,45 +41,4 @@ type ScaleTarget struct {
 	Kind, Name string
 	UID        types.UID
 	Generation int64
-}
-
-// Store holds the latest Outcome of each Bundle. Its zero value is ready to use.
-type Store struct {
-	mu        sync.Mutex
-	outcomes  map[string]Outcome
-	listeners notify.Listeners[string]
-}
-
-// Get returns the outcome of exactly that version, if there is one yet.
-func (s *Store) Get(bundle string, version protocol.BundleVersion) (Outcome, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	o, ok := s.outcomes[bundle]
-	return o, ok && o.Version == version
-}
-
-// Set records an outcome, and notifies the listeners if it has changed.
-func (s *Store) Set(bundle string, o Outcome) {
-	s.mu.Lock()
-	if s.outcomes == nil {
-		s.outcomes = map[string]Outcome{}
-	}
-	same := equality.Semantic.DeepEqual(s.outcomes[bundle], o)
-	s.outcomes[bundle] = o
-	s.mu.Unlock()
-	if !same {
-		s.listeners.Notify(bundle)
-	}
-}
-
-// Forget drops a Bundle's outcome.
-func (s *Store) Forget(bundle string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.outcomes, bundle)
-}
-
-// Listen calls listener for each new outcome until ctx ends.
-func (s *Store) Listen(ctx context.Context, listener func(bundle string)) {
-	s.listeners.Listen(ctx, listener)
 }
