@@ -19,7 +19,7 @@ STAMP = -s -X github.com/flotilla-fleet/flotilla/internal/version.stamped=$(VERS
 # "go test", with a list of the skipped tests at the end.
 GO_TEST := go run ./tools/testreport
 # Packages start in the order given, so the longest go first.
-TEST_PACKAGES = $(patsubst ./...,./test/e2e ./test/upgrade ./...,$(PACKAGES))
+TEST_PACKAGES = $(patsubst ./...,./test/e2e ./internal/cli/... ./hub/... ./test/... ./...,$(PACKAGES))
 SLOW_PACKAGES = $(sort $(dir $(shell grep -rl --include '*_test.go' '^func TestSlow' ./*/)))
 # Some tests read other projects' manifests and charts, which aren't part of this repository.
 export FLOTILLA_UPSTREAM ?= $(realpath ../shared/upstream)
@@ -66,8 +66,8 @@ tools: ## Install etcd, kwok and Kubernetes into .cache/ (demo and test do this 
 # Most tests wait for control planes, so more packages run at once than a small machine has cores.
 .PHONY: test
 test: tools ## Run all but the slow tests, or some: PACKAGES=./test/e2e TESTFLAGS='-run Name -v'
-	@echo "Compiling and running the tests (about 9 minutes on two cores)"
-	$(GO_TEST) -short -timeout 30m -p 3 -parallel 4 $(TESTFLAGS) $(TEST_PACKAGES)
+	@echo "Compiling and running the tests (about 10 minutes on two cores)"
+	$(GO_TEST) -short -timeout 30m -p 4 -parallel 4 $(TESTFLAGS) $(TEST_PACKAGES)
 
 .PHONY: test-slow
 test-slow: tools ## Run the slow tests, which are named TestSlow...

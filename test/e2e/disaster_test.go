@@ -17,7 +17,7 @@ import (
 )
 
 func TestDisasters(t *testing.T) {
-	disasterQueue.join(t)
+	t.Parallel()
 	runScenarios(t,
 		scenario{"TheHubHangsRefusesAndForgets", hubHangsRefusesAndForgets},
 		scenario{"ARestoreReplaysNoRemoval", restoreReplaysNoRemoval},

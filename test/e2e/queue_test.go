@@ -27,8 +27,6 @@ var (
 	silenceQueue = &queue{options: withoutLeaderElection(fleet.Options{})}
 	// pushQueue is for tests that change how a spoke is served, or what it serves. Its programs elect leaders.
 	pushQueue = &queue{}
-	// disasterQueue is for tests that start a fleet of their own, and aren't long enough to run all the time.
-	disasterQueue = &queue{}
 )
 
 // join makes the test parallel, and returns when the earlier tests of the queue have ended.

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
+	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
 
 // The spokes. eu-2 and edge have substrate. edge is in push mode, and is never joined again.
@@ -24,7 +25,8 @@ const (
 	manifestsNamespace = "manifests"
 )
 
-func TestUpgrade(t *testing.T) {
+func TestSlowUpgrade(t *testing.T) {
+	check.Slow(t)
 	for _, release := range binaries.Releases() {
 		t.Run(release.Name, func(t *testing.T) { upgradeFrom(t, release) })
 	}
