@@ -20,7 +20,7 @@ const (
 	PluginPackage = "./cmd/kubectl-flotilla"
 )
 
-// RaceEnv, if set, makes a fleet run the hub and the agents with the race detector, though the test itself has none.
+// RaceEnv names a variable that makes a fleet run the hub and the agents with the race detector, even if the test has none.
 const RaceEnv = "FLOTILLA_RACE"
 
 // RaceRequested reports whether RaceEnv is set.
