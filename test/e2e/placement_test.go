@@ -154,6 +154,7 @@ func TestACutClustersShareIsReplacedAndThenRestored(t *testing.T) {
 	e.Must(longDelay.bundlesUnchanged(eu1, eu2, us1))
 }
 
+// The hub's timer tests cover a brake that lasts longer than the failover delay.
 func TestTheBrakeHoldsFailoverWhileMostClustersAreSilent(t *testing.T) {
 	const delay = 12 * time.Second
 	e := newExclusiveEnv(t, silenceQueue)
@@ -162,7 +163,6 @@ func TestTheBrakeHoldsFailoverWhileMostClustersAreSilent(t *testing.T) {
 
 	e.cut(eu1, eu2, us1)
 	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonFailoverHeld, "eu-1, eu-2, us-1")
-	time.Sleep(delay) //nolint:forbidigo // Nothing may happen when the delay ends, and no heartbeat is left to count.
 	e.heal(eu1)
 	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionFalse, v1alpha1.ReasonFailoverHeld, "from eu-2, us-1 is held")
 	e.Must(e.fleet.Heal(eu2))
