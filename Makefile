@@ -64,10 +64,11 @@ tools: ## Install etcd, kwok and Kubernetes into .cache/ (demo and test do this 
 	@go run ./test/fleet/cmd/setup
 
 # Most tests wait for control planes, so more packages run at once than a small machine has cores.
+# Under -short, rapid runs a fifth of its cases. RAPID_CHECKS restores its usual 100.
 .PHONY: test
 test: tools ## Run all but the slow tests, or some: PACKAGES=./test/e2e TESTFLAGS='-run Name -v'
 	@echo "Compiling and running the tests (about 10 minutes on two cores)"
-	$(GO_TEST) -short -timeout 30m -p 4 -parallel 4 $(TESTFLAGS) $(TEST_PACKAGES)
+	RAPID_CHECKS=$${RAPID_CHECKS:-500} $(GO_TEST) -short -timeout 30m -p 4 -parallel 4 $(TESTFLAGS) $(TEST_PACKAGES)
 
 .PHONY: test-slow
 test-slow: tools ## Run the slow tests, which are named TestSlow...

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -156,9 +155,8 @@ func TestACutClustersShareIsReplacedAndThenRestored(t *testing.T) {
 
 // The hub's timer tests cover a brake that lasts longer than the failover delay.
 func TestTheBrakeHoldsFailoverWhileMostClustersAreSilent(t *testing.T) {
-	const delay = 12 * time.Second
 	e := newExclusiveEnv(t, silenceQueue)
-	w := e.create("Runner", "w", fmt.Sprintf("image: v1, replicas: 6, placement: {failover: {afterSeconds: %.0f}}", delay.Seconds()))
+	w := e.create("Runner", "w", "image: v1, replicas: 6, placement: {failover: {afterSeconds: 60}}")
 	w.awaitReady(twoEach)
 
 	e.cut(eu1, eu2, us1)

@@ -22,7 +22,7 @@ var (
 	linkTarget = regexp.MustCompile(`^make demo-(cut|heal) CLUSTER=(\S+)$`)
 )
 
-// readmeUser types the README's commands, with the shared fleet in place of the demo's.
+// readmeUser types the README's commands, with a test fleet in place of the demo's.
 type readmeUser struct {
 	*testEnv
 	kubeconfig string

@@ -13,7 +13,7 @@ type Reservation struct {
 }
 
 // Reservations keeps two plans from counting on the same free capacity, much as kube-scheduler's assumed pods do.
-// A reservation covers the time from a plan until its Bundles are visible, so none needs to outlast a restart.
+// A reservation covers the time from a plan until its Bundles are visible, so none needs to survive a restart.
 // The zero value is empty, and safe for concurrent use.
 type Reservations struct {
 	// planning is locked for the length of a Transaction.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	patience = time.Minute
+	longTimeout = time.Minute
 	// silence is how long a frozen relay is watched. A slow machine can only make that check pass.
 	silence = 100 * time.Millisecond
 )
@@ -79,10 +79,10 @@ func TestCutDropsAndRefusesUntilHealed(t *testing.T) {
 	relay := relayToEcho(t)
 	for range 3 {
 		conn := dial(t, relay)
-		must(t, echo(conn, patience))
+		must(t, echo(conn, longTimeout))
 		relay.Cut()
 		relay.Cut()
-		if err := receive(conn, patience); !errors.Is(err, io.EOF) {
+		if err := receive(conn, longTimeout); !errors.Is(err, io.EOF) {
 			t.Fatalf("an open connection got %v, want EOF", err)
 		}
 		if _, err := new(net.Dialer).DialContext(t.Context(), "tcp", relay.Address()); !errors.Is(err, syscall.ECONNREFUSED) {
@@ -96,7 +96,7 @@ func TestCutDropsAndRefusesUntilHealed(t *testing.T) {
 func TestFreezeHangsAndLosesNothing(t *testing.T) {
 	relay := relayToEcho(t)
 	before := dial(t, relay)
-	must(t, echo(before, patience))
+	must(t, echo(before, longTimeout))
 	must(t, relay.Freeze())
 	must(t, relay.Freeze())
 	conns := []net.Conn{before, dial(t, relay)}
@@ -107,17 +107,17 @@ func TestFreezeHangsAndLosesNothing(t *testing.T) {
 	}
 	must(t, relay.Heal())
 	for _, conn := range conns {
-		must(t, receive(conn, patience))
+		must(t, receive(conn, longTimeout))
 	}
 }
 
 func TestCloseEndsAFrozenLink(t *testing.T) {
 	relay := relayToEcho(t)
 	conn := dial(t, relay)
-	must(t, echo(conn, patience))
+	must(t, echo(conn, longTimeout))
 	must(t, relay.Freeze())
 	relay.Close()
-	if err := receive(conn, patience); !errors.Is(err, io.EOF) {
+	if err := receive(conn, longTimeout); !errors.Is(err, io.EOF) {
 		t.Errorf("got %v, want EOF", err)
 	}
 	if relay.Heal() == nil {
