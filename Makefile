@@ -63,12 +63,12 @@ dist: ## Write release archives and their checksums to dist/: VERSION=v1.2.3 PLA
 tools: ## Install etcd, kwok and Kubernetes into .cache/ (demo and test do this themselves)
 	@go run ./test/fleet/cmd/setup
 
-# Most tests wait for control planes, so more packages run at once than a small machine has cores.
+# One other package runs beside test/e2e. More would starve its fleets on a small machine.
 # Under -short, rapid runs a fifth of its cases. RAPID_CHECKS restores its usual 100.
 .PHONY: test
 test: tools ## Run all but the slow tests, or some: PACKAGES=./test/e2e TESTFLAGS='-run Name -v'
 	@echo "Compiling and running the tests (about 10 minutes on two cores)"
-	RAPID_CHECKS=$${RAPID_CHECKS:-500} $(GO_TEST) -short -timeout 30m -p 4 -parallel 4 $(TESTFLAGS) $(TEST_PACKAGES)
+	RAPID_CHECKS=$${RAPID_CHECKS:-500} $(GO_TEST) -short -timeout 30m -p 2 -parallel 4 $(TESTFLAGS) $(TEST_PACKAGES)
 
 .PHONY: test-slow
 test-slow: tools ## Run the slow tests, which are named TestSlow...

@@ -17,7 +17,6 @@ import (
 )
 
 func TestDisasters(t *testing.T) {
-	t.Parallel()
 	runScenarios(t,
 		scenario{"TheHubHangsRefusesAndForgets", hubHangsRefusesAndForgets},
 		scenario{"ARestoreReplaysNoRemoval", restoreReplaysNoRemoval},

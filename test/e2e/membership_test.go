@@ -25,7 +25,6 @@ import (
 )
 
 func TestMembership(t *testing.T) {
-	t.Parallel()
 	runScenarios(t,
 		scenario{"AnAgentReachesOnlyItsOwnObjects", agentReachesOnlyItsOwnObjects},
 		scenario{"ABadReportHarmsNothing", badReportHarmsNothing},

@@ -90,8 +90,6 @@ func (e *testEnv) applyManifestWork(spoke string) {
 }
 
 func TestBesideAnOCMHub(t *testing.T) {
-	// The test has its own fleet. It joins the shortest queue only so that fewer fleets are busy at once.
-	pushQueue.join(t)
 	runScenariosOn(t, fleet.Options{HubArgs: []string{"--ocm"}, Spokes: []fleet.SpokeSpec{{Name: eu1}, {Name: eu2, Unjoined: true}}},
 		scenario{"WorkloadsFollowAPlacement", followsAPlacement},
 		scenario{"LeavingRecallsTheAgent", leavingRecallsTheAgent},

@@ -27,6 +27,8 @@ var (
 	silenceQueue = &queue{options: withoutLeaderElection(fleet.Options{})}
 	// pushQueue is for tests that change how a spoke is served, or what it serves. Its programs elect leaders.
 	pushQueue = &queue{}
+	// scenarioQueue is for tests that each start a fleet of their own.
+	scenarioQueue = &queue{}
 )
 
 // join makes the test parallel, and returns when the earlier tests of the queue have ended.

@@ -26,6 +26,7 @@ type scenario struct {
 }
 
 // runScenarios runs scenarios one after another on a new fleet of eu-1 and eu-2, until one fails.
+// The test must not call t.Parallel.
 func runScenarios(t *testing.T, scenarios ...scenario) {
 	t.Helper()
 	runScenariosOn(t, fleet.Options{Spokes: fleet.DefaultSpokes()[:2]}, scenarios...)
@@ -34,6 +35,7 @@ func runScenarios(t *testing.T, scenarios ...scenario) {
 // runScenariosOn is runScenarios on a fleet of the test's choice.
 func runScenariosOn(t *testing.T, options fleet.Options, scenarios ...scenario) {
 	t.Helper()
+	scenarioQueue.join(t)
 	f := startFleet(t, withoutLeaderElection(options))
 	t.Cleanup(func() { f.stop(t) })
 	for _, s := range scenarios {
