@@ -24,6 +24,17 @@ type Capacity struct {
 	// +optional
 	Free Resources `json:"free,omitzero"`
 
+	// Nodes is the number of those nodes.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100000
+	Nodes int32 `json:"nodes,omitempty"`
+
+	// MaxNodeAllocatable is, for each resource, the most that one of those nodes
+	// has allocatable. A pod that requests more fits on no node.
+	// +optional
+	MaxNodeAllocatable Resources `json:"maxNodeAllocatable,omitzero"`
+
 	// NodeShapes groups the nodes that are ready and not cordoned by their taints
 	// and free resources. The hub uses these groups, not the totals, to decide how
 	// many pods fit. For example, a pod that requests 8 CPUs does not fit on three

@@ -330,6 +330,7 @@ func (in *Capacity) DeepCopyInto(out *Capacity) {
 	*out = *in
 	in.Allocatable.DeepCopyInto(&out.Allocatable)
 	in.Free.DeepCopyInto(&out.Free)
+	in.MaxNodeAllocatable.DeepCopyInto(&out.MaxNodeAllocatable)
 	if in.NodeShapes != nil {
 		in, out := &in.NodeShapes, &out.NodeShapes
 		*out = make([]NodeShape, len(*in))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -31,35 +32,65 @@ func (s *Snapshot) Assume(decision *Decision) {
 type capacityChecker struct {
 	ctx      context.Context
 	snapshot *Snapshot
-	// transaction begins at the first call of Fit, so that a plan that ignores capacity waits for no other plan.
+	// transaction begins when capacity is first read, so that a plan that ignores capacity waits for no other plan.
 	transaction *capacity.Transaction
 	bundle      string
 }
 
 func (c *capacityChecker) Fit(cluster, revisionID string) (int64, error) {
-	s := c.snapshot
-	rendered, err := s.Render(cluster, revisionID)
+	pod, err := c.podOn(cluster, revisionID)
 	if err != nil {
 		return 0, err
 	}
+	free, err := c.freeOn(cluster)
+	if free == nil {
+		return 0, err
+	}
+	return free.Fit(pod), nil
+}
+
+func (c *capacityChecker) FitAfterUpdate(cluster, revisionID string) (int64, error) {
+	b := c.snapshot.Bundles[cluster]
+	if b == nil || b.Spec.Remove || b.Status.Held != nil {
+		// The size of the running pods is unknown.
+		return math.MaxInt32, nil
+	}
+	old, oldErr := c.snapshot.engine.podOf(c.bundle, b.Spec.Rendered)
+	pod, err := c.podOn(cluster, revisionID)
+	if err := cmp.Or(oldErr, err); err != nil || pod.FitsInPlaceOf(old) {
+		return math.MaxInt32, err
+	}
+	free, err := c.freeOn(cluster)
+	if free == nil {
+		return 0, err
+	}
+	return free.FitInPlaceOf(pod, old, int64(max(0, b.Spec.Replicas-b.Status.UnschedulableReplicas))), nil
+}
+
+func (c *capacityChecker) podOn(cluster, revisionID string) (capacity.Pod, error) {
+	rendered, err := c.snapshot.Render(cluster, revisionID)
+	if err != nil {
+		return capacity.Pod{}, err
+	}
+	return c.snapshot.engine.podOf(c.bundle, rendered)
+}
+
+// freeOn returns a cluster's free capacity, or nil if the cluster is gone.
+func (c *capacityChecker) freeOn(cluster string) (*capacity.Free, error) {
+	s := c.snapshot
 	if c.transaction == nil {
-		c.bundle = names.Bundle(s.Current.Workload)
 		c.transaction = s.engine.reservations.Begin(c.bundle)
 	}
 	// Read the reservations before the Bundles. If a reservation is released in between, its Bundle is visible by then.
 	reserved := c.transaction.ReservedOn(cluster)
 	report, bundles, err := s.reader.Capacity(c.ctx, cluster)
 	if err != nil || report == nil {
-		return 0, err
+		return nil, err
 	}
-	pod, err := s.engine.podOf(c.bundle, rendered)
-	if err != nil {
-		return 0, err
-	}
-	return s.engine.freeCapacity(report, bundles, reserved).Fit(pod), nil
+	return s.engine.freeCapacity(report, bundles, reserved), nil
 }
 
-// reserve ends the transaction, if Fit began one.
+// reserve ends the transaction, if one has begun.
 func (c *capacityChecker) reserve(desired map[string]DesiredBundle) {
 	if c.transaction != nil {
 		c.transaction.Commit(reservationsFor(desired))
@@ -113,6 +144,6 @@ func (e *Engine) podOf(bundle string, rendered v1alpha1.Rendered) (capacity.Pod,
 		return capacity.Pod{}, err
 	}
 	pod := capacity.PodOf(&template.Spec)
-	e.pods.Add(key, pod)
+	e.pods.Add(key, pod, 2*sizeOf(&pod))
 	return pod, nil
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
-	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 // FailoverClock tracks from when the silence of clusters counts, and whether failovers are braked.
@@ -21,6 +21,8 @@ type DecideOptions struct {
 	FailoverClock FailoverClock
 	// Explain asks for Plan.Reasons. It makes planning slower in a large fleet.
 	Explain bool
+	// AfterRollout plans as if the current revision had been proven. Such a decision is for showing, and must not be written.
+	AfterRollout bool
 }
 
 // DesiredBundle is what one cluster should run.
@@ -37,7 +39,7 @@ type DesiredBundle struct {
 type Decision struct {
 	Policy plan.Policy
 	Plan   plan.Result
-	// Desired has an entry for each cluster with a share, by cluster name.
+	// Desired has an entry for each cluster with a share that the hub can render, by cluster name.
 	Desired map[string]DesiredBundle
 	// Untouched lists the clusters whose Bundles must stay as they are for now, whatever Desired says.
 	Untouched []string
@@ -46,36 +48,38 @@ type Decision struct {
 // Decide plans the shares and renders them. If the plan depends on free capacity, Decide also reserves
 // that capacity until Engine.Release. With an error, the Decision is zero.
 func (s *Snapshot) Decide(ctx context.Context, opts DecideOptions) (decision Decision, err error) {
-	policy, err := s.policy()
+	policy, err := s.settings.policy()
 	if err != nil {
-		return Decision{}, &revision.InvalidError{Err: err}
+		return Decision{}, err
 	}
-	checker := &capacityChecker{ctx: ctx, snapshot: s}
+	checker := &capacityChecker{ctx: ctx, snapshot: s, bundle: names.Bundle(s.Current.Workload)}
 	defer func() { checker.reserve(decision.Desired) }()
 
-	in := s.planInput(&policy, opts)
+	admission := newAdmission(s, &policy)
+	in := s.planInput(&policy, admission, opts)
 	in.Capacity = checker
 	result, err := plan.Plan(in)
 	if err != nil {
 		return Decision{}, err
 	}
-	desired, err := s.desiredBundles(result.Shares, s.Workload.GetAnnotations()[v1alpha1.AnnotationAdopt] == "true")
-	if err != nil {
-		return Decision{}, err
-	}
-	decision = Decision{Policy: policy, Plan: result, Desired: desired}
+	decision = Decision{Policy: policy, Plan: result}
+	s.renderShares(&decision, admission)
 	s.awaitRejoins(&decision, in.Clusters, opts.Now)
 	return decision, nil
 }
 
-func (s *Snapshot) planInput(policy *plan.Policy, opts DecideOptions) plan.Input {
+func (s *Snapshot) planInput(policy *plan.Policy, admission *admission, opts DecideOptions) plan.Input {
 	w := s.Workload
 	in := plan.Input{
-		Namespace: w.GetNamespace(), Name: w.GetName(), Count: w.Count(), StatefulSet: s.Kind.Constraints(w).StatefulSet, Policy: *policy,
-		Revision: s.Current.ID, History: s.History.IDs(), State: s.History.State(),
+		Namespace: w.GetNamespace(), Name: w.GetName(), Count: s.count, StatefulSet: s.settings.StatefulSet, Policy: *policy,
+		Revision: s.Current.ID, History: s.History.IDs(), State: s.state, Accepted: s.settings.encode(),
 		Approve: w.GetAnnotations()[v1alpha1.AnnotationApprove], Rebalance: w.GetAnnotations()[v1alpha1.AnnotationRebalance],
-		Clusters: s.clusters(policy), Observed: make(map[string]plan.ObservedShare, len(s.Bundles)),
+		Clusters: s.clusters(), Admission: admission, Observed: make(map[string]plan.ObservedShare, len(s.Bundles)),
 		Now: opts.Now, Explain: opts.Explain,
+	}
+	if opts.AfterRollout {
+		in.State.LastGoodRevision = in.Revision
+		in.Policy.Resume()
 	}
 	for cluster, b := range s.Bundles {
 		in.Observed[cluster] = plan.ObservedShareOf(b)
@@ -83,17 +87,4 @@ func (s *Snapshot) planInput(policy *plan.Policy, opts DecideOptions) plan.Input
 	s.countOrphans(&in)
 	in.Silence = opts.FailoverClock.Observe(in.Clusters, opts.Now)
 	return in
-}
-
-// policy compiles the workload's placement and rollout, and adds the constraints of its kind.
-func (s *Snapshot) policy() (plan.Policy, error) {
-	policy, err := plan.Compile(s.Workload.FleetSpec())
-	constraints := s.Kind.Constraints(s.Workload)
-	if constraints.Undivided {
-		policy.Duplicate()
-	}
-	if constraints.Volumes == v1alpha1.VolumesPinned {
-		policy.Pin()
-	}
-	return policy, err
 }

@@ -54,9 +54,10 @@ spec:
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i, c := range snapshot.clusters(&plan.Policy{}) {
-		if want := cases[c.Name].want; !strings.Contains(c.Disallowed, want) || want == "" && c.Disallowed != "" {
-			t.Errorf("%s is disallowed for %q, want %q", c.Name, c.Disallowed, want)
+	refusals := newAdmission(snapshot, &plan.Policy{}).Refusals(snapshot.Current.ID)
+	for i, c := range snapshot.clusters() {
+		if got, want := c.Disallowed+refusals[c.Name].Why, cases[c.Name].want; !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%s is refused for %q, want %q", c.Name, got, want)
 		}
 		if fleet.clusters[i].Disallowed != "" {
 			t.Errorf("%s is now disallowed for every workload", c.Name)

@@ -9,13 +9,14 @@
 package engine
 
 import (
-	lru "github.com/hashicorp/golang-lru/v2"
+	"crypto/sha256"
+
 	"k8s.io/apimachinery/pkg/types"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/capacity"
+	"github.com/flotilla-fleet/flotilla/internal/sizedcache"
 )
 
 // Engine holds what the decisions for all workloads share. It is safe for concurrent use.
@@ -23,24 +24,18 @@ type Engine struct {
 	reservations capacity.Reservations
 
 	// The caches only save time: losing an entry changes no decision.
-	decoded    *lru.Cache[types.UID, *revision.Content]
-	rendered   *lru.Cache[renderKey, v1alpha1.Rendered]
-	privileges *lru.Cache[renderKey, string]
-	pods       *lru.Cache[podKey, capacity.Pod]
+	decoded    *sizedcache.Cache[types.UID, *revision.Content]
+	rendered   *sizedcache.Cache[renderKey, v1alpha1.Rendered]
+	privileges *sizedcache.Cache[[sha256.Size]byte, string]
+	pods       *sizedcache.Cache[podKey, capacity.Pod]
 }
 
 // New returns an Engine with empty caches and no reservations.
 func New() *Engine {
 	return &Engine{
-		decoded:    newCache[types.UID, *revision.Content](1024),
-		rendered:   newCache[renderKey, v1alpha1.Rendered](1024),
-		privileges: newCache[renderKey, string](16384),
-		pods:       newCache[podKey, capacity.Pod](4096),
+		decoded:    sizedcache.New[types.UID, *revision.Content](16 << 20),
+		rendered:   sizedcache.New[renderKey, v1alpha1.Rendered](16 << 20),
+		privileges: sizedcache.New[[sha256.Size]byte, string](4 << 20),
+		pods:       sizedcache.New[podKey, capacity.Pod](4 << 20),
 	}
-}
-
-func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
-	cache, err := lru.New[K, V](size)
-	utilruntime.Must(err)
-	return cache
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -18,19 +19,24 @@ type Fleet struct {
 	// RemoteClusters has the clusters that aren't being deleted, by name.
 	RemoteClusters map[string]*v1alpha1.RemoteCluster
 
-	// clusters and members are in the same order.
+	// clusters and members are both sorted by name.
 	clusters []plan.Cluster
 	members  []member
 	// orphans has, for each workload, the indexes of the clusters that list it as an orphan.
 	orphans map[v1alpha1.WorkloadReference][]int
 }
 
-// member is a cluster with two class numbers, which make it cheap to find the clusters that are alike.
+// member is a cluster of the fleet.
 type member struct {
 	*v1alpha1.RemoteCluster
+	class clusterClass
+}
+
+// clusterClass makes it cheap to find the clusters that are alike.
+type clusterClass struct {
 	// selectors is equal for clusters with the same namespaceSelector and privilegedNamespaces.
 	selectors int
-	// support is equal for clusters with the same protocol, features and substrate.
+	// support is equal for clusters with the same protocol, features, substrate and domain.
 	support int
 }
 
@@ -46,16 +52,22 @@ func NewFleet(remoteClusters map[string]*v1alpha1.RemoteCluster) *Fleet {
 		if _, known := selectorClasses[selectors]; !known {
 			selectorClasses[selectors] = i
 		}
-		support := fmt.Sprintf("%d %q %t %q", rc.Status.Protocol, rc.Status.Features, rc.Status.NativeWorkerPools, rc.Status.WorkerPoolAPI)
+		support := fmt.Sprintf("%d %q %t %q %q", rc.Status.Protocol, rc.Status.Features, rc.Status.NativeWorkerPools, rc.Status.WorkerPoolAPI, rc.Spec.ClusterDomain)
 		if _, known := supportClasses[support]; !known {
 			supportClasses[support] = i
 		}
-		f.clusters, f.members = append(f.clusters, plan.ClusterOf(rc)), append(f.members, member{rc, selectorClasses[selectors], supportClasses[support]})
+		f.clusters, f.members = append(f.clusters, plan.ClusterOf(rc)), append(f.members, member{rc, clusterClass{selectorClasses[selectors], supportClasses[support]}})
 		for _, ref := range rc.Status.Orphans {
 			f.orphans[ref] = append(f.orphans[ref], i)
 		}
 	}
 	return f
+}
+
+// member returns the cluster of the fleet with that name.
+func (f *Fleet) member(name string) member {
+	i, _ := slices.BinarySearchFunc(f.members, name, func(m member, name string) int { return strings.Compare(m.Name, name) })
+	return f.members[i]
 }
 
 // Live reports whether heartbeats arrive from a cluster of the fleet.

@@ -1,11 +1,17 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"maps"
+	"math/bits"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
@@ -34,6 +40,8 @@ type Request struct {
 	Fleet    *Fleet
 	// Bundles are the workload's Bundles on the clusters of Fleet, by cluster name.
 	Bundles map[string]*v1alpha1.Bundle
+	// DecodeError is the error of Kind.Decode, if any. Workload then lacks the invalid values.
+	DecodeError error
 }
 
 // Snapshot is a workload with all its inputs, ready for Decide.
@@ -42,42 +50,87 @@ type Snapshot struct {
 	History History
 	// Current is the revision that the workload's spec and inputs make now. History may not have it yet.
 	Current *revision.Revision
+	// Stall, unless nil, is why the spec and inputs make no revision now. Current is then the last stored
+	// revision, which lacks its Secrets and Selector.
+	Stall error
+
+	count    int32
+	settings settings
+	state    plan.State
 
 	namespaceLabels map[string]string
 	// placementClusters are the clusters that the workload's OCM Placement selects, or nil if it names no Placement.
 	placementClusters sets.Set[string]
+	whyNotInPlacement string
 
 	engine *Engine
 	reader Reader
 }
 
-// Gather reads a workload's inputs, and builds its current revision. An error is a *revision.InvalidError,
-// a *revision.MissingError or an error from reader.
+// Gather reads a workload's inputs, and builds its current revision. An error is one from reader, or one
+// that Stalls a workload which has no earlier revision to go on with.
 func (e *Engine) Gather(ctx context.Context, reader Reader, req Request) (*Snapshot, error) {
-	s := &Snapshot{Request: req, engine: e, reader: reader}
-	namespace := req.Workload.GetNamespace()
+	w := req.Workload
+	s := &Snapshot{Request: req, engine: e, reader: reader, count: w.Count(), settings: settingsOf(w.FleetSpec(), req.Kind.Constraints(w))}
 	var err error
-	if s.History, err = reader.History(ctx, req.Workload); err != nil {
+	if s.History, err = reader.History(ctx, w); err != nil {
 		return nil, err
 	}
-	if s.namespaceLabels, err = reader.NamespaceLabels(ctx, namespace); err != nil {
+	s.state = s.History.RecoverState(w.FleetStatus())
+	if s.namespaceLabels, err = reader.NamespaceLabels(ctx, w.GetNamespace()); err != nil {
 		return nil, err
-	}
-	if placement := req.Workload.FleetSpec().Placement; placement != nil && placement.OCMPlacement != "" {
-		if s.placementClusters, err = reader.PlacementClusters(ctx, namespace, placement.OCMPlacement); err != nil {
-			return nil, err
-		}
-	}
-
-	if err := names.CheckNamespace(namespace); err != nil {
-		return nil, &revision.InvalidError{Err: err}
 	}
 	previous, err := e.Content(s.History, s.History.Latest())
 	if err != nil {
 		return nil, err
 	}
-	if s.Current, err = revision.Build(req.Kind, req.Workload, reader.Source(ctx, namespace), previous); err != nil {
-		return nil, err
+
+	if s.Stall = s.buildCurrent(ctx, previous); s.Stall != nil && (!Stalls(s.Stall) || !s.useLastAccepted(previous)) {
+		return nil, s.Stall
+	}
+	if err := s.readPlacement(ctx); err != nil {
+		if !Stalls(err) || s.Stall == nil && !s.useLastAccepted(previous) {
+			return nil, err
+		}
+		s.Stall = cmp.Or(s.Stall, err)
+		s.placementClusters, s.whyNotInPlacement = s.clustersInUse(), "it had no replicas when OCM Placement "+s.settings.Placement.OCMPlacement+" could last be followed"
 	}
 	return s, nil
+}
+
+// buildCurrent validates the workload, and builds its revision.
+func (s *Snapshot) buildCurrent(ctx context.Context, previous *revision.Content) (err error) {
+	namespace := s.Workload.GetNamespace()
+	if err := cmp.Or(s.DecodeError, names.CheckNamespace(namespace)); err != nil {
+		return &revision.InvalidError{Err: err}
+	}
+	if s.Current, err = revision.Build(s.Kind, s.Workload, s.reader.Source(ctx, namespace), previous); err != nil {
+		return err
+	}
+	if _, err := s.settings.policy(); err != nil {
+		return err
+	}
+	if s.History.Latest() == s.Current.ID {
+		return nil
+	}
+	// Overrides that contradict each other on a cluster in use are a fault of the edit, so no cluster gets it.
+	checked := sets.New[uint64]()
+	for _, cluster := range slices.Sorted(maps.Keys(s.Bundles)) {
+		target := targetOf(s.Fleet.RemoteClusters[cluster], s.Bundles[cluster])
+		if matched := s.Current.MatchedOverrides(target); bits.OnesCount64(matched) > 1 && !checked.Has(matched) && !s.Bundles[cluster].Spec.Remove {
+			checked.Insert(matched)
+			if err := s.Current.CheckOverrides(target); err != nil {
+				return fmt.Errorf("for cluster %s: %w", cluster, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Snapshot) readPlacement(ctx context.Context) (err error) {
+	if placement := s.settings.Placement; placement != nil && placement.OCMPlacement != "" {
+		s.whyNotInPlacement = "OCM Placement " + placement.OCMPlacement + " doesn't select it"
+		s.placementClusters, err = s.reader.PlacementClusters(ctx, s.Workload.GetNamespace(), placement.OCMPlacement)
+	}
+	return err
 }

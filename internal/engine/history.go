@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -48,6 +49,15 @@ func (h History) State() plan.State {
 	return plan.StateOf(&h[len(h)-1])
 }
 
+// RecoverState is State, for a history that may have lost its newest revision. It then takes the
+// last good revision, and whether the rollout had failed, from the workload's status.
+func (h History) RecoverState(status *v1alpha1.FleetStatus) plan.State {
+	if status.Revision == "" || status.Rollout == nil || slices.Contains(h.IDs(), status.Revision) {
+		return h.State()
+	}
+	return plan.StateFromStatus(status)
+}
+
 // IDOf returns the ID of a stored revision.
 func IDOf(r *appsv1.ControllerRevision) string { return r.Labels[v1alpha1.LabelRevision] }
 
@@ -65,6 +75,12 @@ func (e *Engine) Content(h History, id string) (*revision.Content, error) {
 	if err != nil {
 		return nil, fmt.Errorf("ControllerRevision %s: %w", stored.Name, err)
 	}
-	e.decoded.Add(stored.UID, content)
+	e.decoded.Add(stored.UID, content, decodedSize(stored.Data.Raw))
 	return content, nil
+}
+
+// decodedSize estimates the memory that JSON takes once it is decoded into maps and slices.
+func decodedSize(data []byte) int {
+	const perObject, perValue = 384, 48
+	return len(data) + perObject*bytes.Count(data, []byte("{")) + perValue*bytes.Count(data, []byte(","))
 }

@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
@@ -13,22 +14,19 @@ const (
 	whyAgentTooOld = "Flotilla on the spoke is too old for this pool or for its substrate (to upgrade it: kubectl flotilla join)"
 )
 
-// unsupportedPool says what a cluster lacks to run a revision of a WorkerPool. For any other kind, it lacks nothing.
-func (s *Snapshot) unsupportedPool(rc *v1alpha1.RemoteCluster, id string) unsupportedReason {
-	if _, pool := s.Workload.(*v1alpha1.WorkerPool); !pool {
-		return unsupportedReason{}
-	}
-	// An error is ignored here: desiredBundles reports it if the cluster gets this revision.
-	rendered, err := s.Render(rc.Name, id)
+// poolRefusal says what a cluster lacks to run a native WorkerPool. For any other form or kind, it lacks nothing.
+func poolRefusal(rc *v1alpha1.RemoteCluster, b *v1alpha1.Bundle, rendered v1alpha1.Rendered) plan.Refusal {
+	// Workers that run as a Deployment can't be updated to a form that needs substrate, so they move away.
+	stranded := formOf(b) == v1alpha1.FormDeployment && !b.Spec.Remove
 	switch {
-	case err != nil || rendered.Form != v1alpha1.FormNative:
-		return unsupportedReason{}
+	case rendered.Form != v1alpha1.FormNative:
+		return plan.Refusal{}
 	case !rc.Status.NativeWorkerPools && rc.Status.Protocol < protocol.DelegatesByOwner:
-		return unsupportedReason{message: whyNoSubstrate + ", or Flotilla on the spoke is too old to see it", noSubstrate: true}
+		return plan.Refusal{Why: whyNoSubstrate + ", or Flotilla on the spoke is too old to see it", Forbids: stranded}
 	case !rc.Status.NativeWorkerPools:
-		return unsupportedReason{message: whyNoSubstrate, noSubstrate: true}
+		return plan.Refusal{Why: whyNoSubstrate, Forbids: stranded}
 	case agentTooOld(rc, v1alpha1.BundleSpec{Rendered: rendered}):
-		return unsupportedReason{message: whyAgentTooOld}
+		return plan.Refusal{Why: whyAgentTooOld}
 	}
 	for _, raw := range rendered.Objects {
 		var object unstructured.Unstructured
@@ -36,10 +34,10 @@ func (s *Snapshot) unsupportedPool(rc *v1alpha1.RemoteCluster, id string) unsupp
 			continue
 		}
 		if fields := substrate.Unserved(&object, rc.Status.WorkerPoolAPI); fields != "" {
-			return unsupportedReason{message: "substrate's WorkerPool there has no " + fields}
+			return plan.Refusal{Why: "substrate's WorkerPool there has no " + fields}
 		}
 	}
-	return unsupportedReason{}
+	return plan.Refusal{}
 }
 
 // formOf returns the form, native or Deployment, that a WorkerPool has on a Bundle's cluster, or "" if it has none yet.

@@ -61,9 +61,11 @@ func TestAPoolGoesOnlyWhereItCanBeExpressed(t *testing.T) {
 		`ateomImage: a, sandboxClasses: [{name: microvm, configRef: {name: c}}]`: {"second": "has no spec.sandboxConfigName (or configRef)"},
 		`ateomImage: a, template: {labels: {a: b}}`:                              {"old-agent": old, "first": "spec.template.labels", "second": "spec.template.labels"},
 	} {
-		for _, c := range poolSnapshot(t, spec, nil).clusters(&plan.Policy{}) {
-			if !strings.Contains(c.Unsupported, want[c.Name]) || want[c.Name] == "" && c.Unsupported != "" || c.Disallowed != "" {
-				t.Errorf("{%s} on %s: unsupported %q and disallowed %q, want %q", spec, c.Name, c.Unsupported, c.Disallowed, want[c.Name])
+		snapshot := poolSnapshot(t, spec, nil)
+		refusals := newAdmission(snapshot, &plan.Policy{}).Refusals(snapshot.Current.ID)
+		for cluster := range poolClusters {
+			if got := refusals[cluster]; !strings.Contains(got.Why, want[cluster]) || want[cluster] == "" && got.Why != "" || got.Forbids {
+				t.Errorf("{%s} on %s: got %+v, want %q", spec, cluster, got, want[cluster])
 			}
 		}
 	}
@@ -71,9 +73,10 @@ func TestAPoolGoesOnlyWhereItCanBeExpressed(t *testing.T) {
 
 func TestWorkerImageEndsTheDeploymentForm(t *testing.T) {
 	snapshot := poolSnapshot(t, `workerImage: a`, map[string]v1alpha1.Form{"bare": v1alpha1.FormDeployment, "third": v1alpha1.FormDeployment})
-	for _, c := range snapshot.clusters(&plan.Policy{}) {
-		if (c.Disallowed != "") != (c.Name == "bare") {
-			t.Errorf("%s is disallowed for %q", c.Name, c.Disallowed)
+	refusals := newAdmission(snapshot, &plan.Policy{}).Refusals(snapshot.Current.ID)
+	for cluster := range poolClusters {
+		if got := refusals[cluster]; got.Forbids != (cluster == "bare") {
+			t.Errorf("%s: got %+v", cluster, got)
 		}
 	}
 	for cluster, want := range map[string]string{"third": `"ate.dev/v1"`, "bare": `"ate.dev/v1alpha1"`} {
@@ -83,17 +86,16 @@ func TestWorkerImageEndsTheDeploymentForm(t *testing.T) {
 	}
 }
 
-func TestANewShareSkipsAnEarlierRevisionThatItsClusterLacks(t *testing.T) {
+func TestEachRevisionOfAPoolIsJudgedByItsOwnNeeds(t *testing.T) {
 	earlier, snapshot := poolSnapshot(t, `workerImage: a`, nil).Current, poolSnapshot(t, `ateomImage: a`, nil)
 	data, err := earlier.Marshal()
 	if err != nil {
 		t.Fatal(err)
 	}
 	snapshot.History = History{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelRevision: earlier.ID}}, Data: runtime.RawExtension{Raw: data}}}
-	for cluster, want := range map[string]string{"third": earlier.ID, "bare": snapshot.Current.ID} {
-		if got := snapshot.permittedRevision(cluster, earlier.ID); got != want {
-			t.Errorf("%s gets revision %s, want %s", cluster, got, want)
-		}
+	admission := newAdmission(snapshot, &plan.Policy{})
+	if before, now := admission.Refusals(earlier.ID), admission.Refusals(snapshot.Current.ID); before["bare"].Why == "" || before["third"].Why != "" || len(now) > 0 {
+		t.Errorf("the earlier revision is refused by %v, and the current one by %v", before, now)
 	}
 }
 

@@ -39,7 +39,7 @@ func (s *Snapshot) awaitRejoins(decision *Decision, clusters []plan.Cluster, now
 		return
 	}
 	slices.Sort(alreadyRunning)
-	decision.Untouched = alreadyRunning
+	decision.Untouched = append(decision.Untouched, alreadyRunning...)
 	result := &decision.Plan
 	result.Placed, result.Reason = false, v1alpha1.ReasonMoving
 	result.Message = fmt.Sprintf("Pods from an earlier hub stay as they are until %s, or until these clusters have joined, since they may run some too: %s.",

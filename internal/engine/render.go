@@ -1,12 +1,13 @@
 package engine
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
@@ -14,29 +15,32 @@ import (
 
 // renderKey identifies a rendered revision. Clusters with equal inputs share a key.
 type renderKey struct {
-	workload                v1alpha1.WorkloadReference
-	revision, clusterInputs string
+	content       [sha256.Size]byte
+	clusterInputs string
 }
 
-// desiredBundles renders each share for its cluster.
-func (s *Snapshot) desiredBundles(shares map[string]plan.Share, adopt bool) (map[string]DesiredBundle, error) {
-	want := make(map[string]DesiredBundle, len(shares))
-	for _, cluster := range slices.Sorted(maps.Keys(shares)) {
-		if s.History.Latest() != s.Current.ID {
-			// Check a new revision against every cluster, so that it is rejected before any cluster gets it.
-			if _, err := s.Render(cluster, s.Current.ID); err != nil {
-				return nil, err
+// renderShares sets the decision's desired Bundles, and lists those that the hub must leave as they are.
+func (s *Snapshot) renderShares(decision *Decision, admission *admission) {
+	adopt := s.Workload.GetAnnotations()[v1alpha1.AnnotationAdopt] == "true"
+	decision.Desired = make(map[string]DesiredBundle, len(decision.Plan.Shares))
+	for _, cluster := range slices.Sorted(maps.Keys(decision.Plan.Shares)) {
+		share, m, b := decision.Plan.Shares[cluster], s.Fleet.member(cluster), s.Bundles[cluster]
+		rendered, err := s.Render(cluster, share.Revision)
+		// Whatever the planner has decided, no new bytes go to a cluster unless they pass Pod Security.
+		fresh := b == nil || !sameObjects(b.Spec.Objects, rendered.Objects)
+		if err != nil || fresh && (admission.Refusals(share.Revision)[cluster].Forbids || admission.whyTooPrivileged(m, rendered) != "") {
+			if b == nil || b.Spec.Remove || b.Spec.Revision != share.Revision {
+				// The cluster runs pods from an earlier hub, and there is nothing to send in their place.
+				decision.Untouched = append(decision.Untouched, cluster)
+				continue
 			}
+			rendered = b.Spec.Rendered
 		}
-		share := shares[cluster]
-		rendered, err := s.Render(cluster, s.permittedRevision(cluster, share.Revision))
-		if err != nil {
-			return nil, err
+		decision.Desired[cluster] = DesiredBundle{
+			Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Replaced: share.Replaced,
+			Privileged: s.Kind.AgentChecksPodSecurity && admission.allowsPrivileges(m),
 		}
-		privileged := s.Kind.AgentChecksPodSecurity && matches(s.Fleet.RemoteClusters[cluster].Spec.PrivilegedNamespaces, s.namespaceLabels)
-		want[cluster] = DesiredBundle{Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Privileged: privileged, Replaced: share.Replaced}
 	}
-	return want, nil
 }
 
 // Render renders any of the workload's revisions for a cluster of the fleet.
@@ -47,22 +51,34 @@ func (s *Snapshot) Render(cluster, id string) (v1alpha1.Rendered, error) {
 	}
 	b := s.Bundles[cluster]
 	target := targetOf(s.Fleet.RemoteClusters[cluster], b)
-	// Reuse what the Bundle has. That is why an upgrade of Flotilla restarts no pod.
-	if b != nil && b.Spec.Revision == id && !b.Spec.Remove && (content == nil || b.Spec.ClusterInputs == content.ClusterInputs(target)) {
+	if b != nil && reusable(b, id, content, target) {
 		return b.Spec.Rendered, nil
 	}
 	if content == nil {
-		return v1alpha1.Rendered{}, fmt.Errorf("revision %s, which cluster %s needs, is no longer kept", id, cluster)
+		return v1alpha1.Rendered{}, fmt.Errorf("the hub no longer has revision %s", id)
 	}
-	key := renderKey{s.Current.Workload, id, content.ClusterInputs(target)}
+	key := renderKey{content.Digest(), content.ClusterInputs(target)}
 	rendered, ok := s.engine.rendered.Get(key)
 	if !ok {
 		if rendered, err = content.Render(target); err != nil {
 			return rendered, fmt.Errorf("for cluster %s: %w", cluster, err)
 		}
-		s.engine.rendered.Add(key, rendered)
+		s.engine.rendered.Add(key, rendered, sizeOf(&rendered))
 	}
 	return rendered, nil
+}
+
+// reusable reports whether a Bundle has a revision already, rendered from the cluster's present inputs. Reusing
+// it is why an upgrade of Flotilla restarts no pod. content is nil if the revision is no longer kept.
+func reusable(b *v1alpha1.Bundle, id string, content *revision.Content, target revision.Target) bool {
+	return b.Spec.Revision == id && !b.Spec.Remove && (content == nil || b.Spec.ClusterInputs == content.ClusterInputs(target))
+}
+
+// sizeOf estimates the memory that a value takes by the length of its JSON.
+func sizeOf[T any](value *T) int {
+	// The values come from JSON, so encoding can't fail.
+	data, _ := json.Marshal(value)
+	return len(data)
 }
 
 // content returns a revision, or nil if it is no longer kept.

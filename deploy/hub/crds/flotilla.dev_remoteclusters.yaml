@@ -424,6 +424,64 @@ spec:
                     - message: must be a whole number
                       rule: type(self) == int
                 type: object
+              maxNodeAllocatable:
+                description: |-
+                  MaxNodeAllocatable is, for each resource, the most that one of those nodes
+                  has allocatable. A pod that requests more fits on no node.
+                properties:
+                  memory:
+                    description: Memory is the amount of memory, in bytes.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
+                  milliCPU:
+                    description: MilliCPU is the amount of CPU, in thousandths of
+                      a core.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
+                  other:
+                    description: |-
+                      Other lists the amounts of other resources: GPUs and other extended
+                      resources, huge pages and ephemeral storage.
+                    items:
+                      description: ResourceAmount is an amount of one resource.
+                      properties:
+                        amount:
+                          description: Amount is the amount in the resource's own
+                            unit, such as devices or bytes.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number
+                            rule: type(self) == int
+                        name:
+                          description: Name is the name of the resource, such as nvidia.com/gpu.
+                          maxLength: 96
+                          type: string
+                      required:
+                      - amount
+                      - name
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  pods:
+                    description: Pods is the number of pods.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
+                type: object
               nativeWorkerPools:
                 description: |-
                   NativeWorkerPools is true if the cluster serves Agent Substrate's WorkerPool
@@ -544,10 +602,13 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               nodes:
+                allOf:
+                - minimum: 0
+                - minimum: 0
                 description: Nodes is the number of nodes in the cluster.
                 format: int32
-                maximum: 2147483647
-                minimum: 0
+                maximum: 100000
+                minimum: -2147483648
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number

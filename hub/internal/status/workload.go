@@ -26,7 +26,9 @@ type Workload struct {
 	// Selector is set only for kinds whose pods lack Flotilla's labels.
 	Selector string
 	Plan     plan.Result
-	Fleet    *engine.Fleet
+	// Acted is true if the hub has written Plan. With a Fault, that plan is for the last valid revision.
+	Acted bool
+	Fleet *engine.Fleet
 	// Bundles are keyed by cluster.
 	Bundles  map[string]*v1alpha1.Bundle
 	Fault    *Fault
@@ -49,15 +51,23 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 		KeptObjects:        keptObjectsOf(reports),
 	}
 	if w.Fault == nil && !w.Deleting {
-		s.Rollout, s.ObservedRebalance = &w.Plan.Rollout, w.Plan.State.Rebalance
+		s.Rollout = &w.Plan.Rollout
+	}
+	if w.Acted {
+		s.ObservedRebalance = w.Plan.State.Rebalance
 	}
 	for _, r := range reports {
 		row := v1alpha1.ClusterShare{
 			Name: r.cluster, Replicas: r.spec.Replicas, ReadyReplicas: r.status.ReadyReplicas,
 			Revision: r.spec.Revision, State: r.state, Variant: r.spec.Variant,
 		}
+		if held := r.status.Held; held != nil {
+			row.Replicas, row.Revision = held.Replicas, bounded(r.status.Revision, 32)
+		}
 		if share, ok := w.Plan.Shares[r.cluster]; ok {
-			row.LeavingReplicas, row.Stage = max(0, row.Replicas-share.Target), share.Stage
+			if row.Stage = share.Stage; !share.Trial {
+				row.LeavingReplicas = max(0, row.Replicas-share.Target)
+			}
 		}
 		if w.Revision != "" && r.status.Revision == w.Revision {
 			row.UpdatedReplicas = r.status.UpdatedReplicas
@@ -132,13 +142,17 @@ func (w Workload) placed() condition {
 	switch {
 	case w.Deleting:
 		return falseCondition(v1alpha1.ReasonRemoving, "The workload is being deleted.")
-	case w.Fault != nil:
+	case w.Fault != nil && !w.Acted:
 		return condition{metav1.ConditionUnknown, w.Fault.Reason, "The shares stay as they are until that is fixed."}
-	case !w.Plan.Placed:
-		return falseCondition(w.Plan.Reason, "%s", w.Plan.Message)
-	default:
-		return condition{metav1.ConditionTrue, w.Plan.Reason, w.Plan.Message}
 	}
+	placed := condition{metav1.ConditionFalse, w.Plan.Reason, w.Plan.Message}
+	if w.Plan.Placed {
+		placed.status = metav1.ConditionTrue
+	}
+	if w.Fault != nil {
+		placed.message = fmt.Sprintf("The hub goes on with the last valid revision, %s. %s", w.Plan.State.Revision, placed.message)
+	}
+	return placed
 }
 
 // RolloutFailed reports whether a rollout has passed its deadline.

@@ -2,7 +2,6 @@ package preview
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -34,8 +33,7 @@ func (p *preview) plan(ctx context.Context, s subject) (view.PlannedWorkload, er
 	} else {
 		err = p.decide(ctx, &planned, engineReader{p, s}, req)
 	}
-	_, invalid := errors.AsType[*revision.InvalidError](err)
-	if _, missing := errors.AsType[*revision.MissingError](err); !invalid && !missing {
+	if !engine.Stalls(err) {
 		return planned, err
 	}
 
@@ -93,14 +91,27 @@ func (p *preview) decide(ctx context.Context, planned *view.PlannedWorkload, rea
 	if err != nil {
 		return err
 	}
-	decision, err := snapshot.Decide(ctx, engine.DecideOptions{Now: p.now, FailoverClock: failoverClock{lost: p.Without}, Explain: true})
+	if snapshot.Stall != nil {
+		return snapshot.Stall
+	}
+	opts := engine.DecideOptions{Now: p.now, FailoverClock: failoverClock{lost: p.Without}, Explain: true}
+	decision, err := snapshot.Decide(ctx, opts)
 	if err != nil {
 		return err
+	}
+	rollout := decision.Plan.Rollout
+	if decision.Plan.MovesAfterRollout && rollout.Phase != v1alpha1.RolloutHalted && rollout.Phase != v1alpha1.RolloutRolledBack {
+		// Show where the replicas end up.
+		p.engine.Release(planned.WorkloadReference)
+		opts.AfterRollout = true
+		if decision, err = snapshot.Decide(ctx, opts); err != nil {
+			return err
+		}
 	}
 	snapshot.Assume(&decision)
 
 	result := &decision.Plan
-	planned.Desired, planned.Unplaced, planned.Rollout = result.Desired, result.Unplaced, &result.Rollout
+	planned.Desired, planned.Unplaced, planned.Rollout = result.Desired, result.Unplaced, &rollout
 	planned.Placement = view.Placement{Placed: result.Placed, Reason: result.Reason, Message: result.Message}
 	planned.Revision, planned.PreviousRevision, planned.OnSpoke = snapshot.Current.ID, snapshot.History.Latest(), snapshot.Current.OnSpoke
 	previous, err := p.engine.Content(snapshot.History, planned.PreviousRevision)
@@ -124,9 +135,13 @@ func (p *preview) listShares(planned *view.PlannedWorkload, snapshot *engine.Sna
 		row.Reason = result.Reasons[cluster]
 		if row.After > 0 {
 			row.Stage = share.Stage
+		}
+		// A cluster that can't take the revision keeps what it runs. The messages of the placement and the rollout say why.
+		if row.After > 0 && !share.Deferred {
 			next, err := snapshot.Render(cluster, planned.Revision)
 			if err != nil {
-				return err
+				planned.Clusters = append(planned.Clusters, row)
+				continue
 			}
 			if row.Before > 0 {
 				running, err := p.running(snapshot, cluster)

@@ -60,7 +60,7 @@ func bigFleet(b *testing.B, clusters int, placement v1alpha1.Placement) Input {
 	}
 	in := Input{
 		Namespace: "team", Name: "web", Count: 10_000, Policy: policy, Revision: "new", History: []string{"old"}, Now: time.Now(),
-		Capacity: fitFunc(func(string, string) int64 { return 100 }), Observed: map[string]ObservedShare{}, State: State{LastGoodRevision: "old", Count: 10_000},
+		Admission: admitAll{}, Capacity: fitFunc(func(string, string) int64 { return 100 }), Observed: map[string]ObservedShare{}, State: State{LastGoodRevision: "old", Count: 10_000},
 	}
 	share := in.Count / int32(clusters)
 	for i := range clusters {

@@ -27,7 +27,9 @@ const (
 
 // candidate is one cluster with its working data for this plan.
 type candidate struct {
+	// Cluster is a copy of inFleet. Its Unsupported also covers the revision that the cluster runs.
 	Cluster
+	inFleet  *Cluster
 	observed ObservedShare
 	state    ClusterState
 	classification
@@ -43,6 +45,15 @@ type candidate struct {
 	// stage is the index of the cluster's rollout stage, and revision is the revision to assign.
 	stage    int
 	revision string
+	// roomForUpdate is how many pods of the current revision fit in place of the cluster's pods.
+	roomForUpdate int64
+	// member is true if the cluster takes part in the rollout. deferredFor is why it has a share and can't.
+	member      bool
+	deferredFor string
+	// onTrial is true while the cluster must run a trial's one replica.
+	onTrial bool
+	// relapsing is true if the cluster fails now, after it has been ready on the current revision.
+	relapsing bool
 }
 
 // classification is the result of planner.classify, and of the limits that later steps add.
@@ -59,24 +70,27 @@ type classification struct {
 	limitReason string
 	// pinnedDespite is why the cluster's replicas would move away, if they weren't pinned.
 	pinnedDespite string
+	// awaitsRollout is true for an empty cluster that can run the current revision, but not the last good one.
+	awaitsRollout bool
 }
 
 // candidatesOf returns a candidate for each cluster, sorted by rank.
-func candidatesOf(in *Input, ranked []rankedCluster) []*candidate {
+func (p *planner) candidatesOf(ranked []rankedCluster) []*candidate {
 	slices.SortFunc(ranked, byRank)
 	// A plan loops over the candidates many times, so keep them contiguous and in that order.
 	store, candidates := make([]candidate, len(ranked)), make([]*candidate, len(ranked))
 	for i := range ranked {
 		c := &store[i]
-		c.Cluster = *ranked[i].Cluster
-		c.observed, c.state = in.Observed[c.Name], in.State.Clusters[c.Name]
+		c.Cluster, c.inFleet = *ranked[i].Cluster, ranked[i].Cluster
+		c.observed, c.state = p.Observed[c.Name], p.State.Clusters[c.Name]
+		p.resetTimers(c)
 		c.share = int64(c.observed.Replicas)
 		c.previousTarget = c.share
-		if c.state.Leaving {
+		if c.state.Leaving || c.state.Trial {
 			c.previousTarget = min(c.share, int64(c.state.Target))
 		}
-		c.inUse = c.previousTarget > 0 || c.state.KeepsPlace || in.Policy.pinned && c.state.PinnedReplicas > 0
-		c.revision = c.observed.Revision
+		c.inUse = c.previousTarget > 0 || c.state.KeepsPlace || p.Policy.pinned && c.state.PinnedReplicas > 0
+		c.revision = p.revisionFor(c)
 		candidates[i] = c
 	}
 	return candidates

@@ -30,11 +30,21 @@ const (
 	whyFull        = "no node has capacity for another pod"
 	whyMaxClusters = "maxClusters are chosen already"
 	whyManual      = "it waits for a rebalance"
+	whyTrial       = "it runs one extra replica to prove the revision"
+	whyScaledDown  = "a scale-down took its failing replicas"
+
+	whyNoRoomForUpdate = "its nodes have no capacity for all its replicas of the new revision"
 )
 
 // Admits reports whether a cluster may be given replicas now, regardless of its free capacity.
 func (in *Input) Admits(cluster Cluster) bool {
-	p, c := &planner{Input: *in}, &candidate{Cluster: cluster}
+	p, c := plannerOf(in), &candidate{Cluster: cluster}
+	c.revision = p.revisionFor(c)
+	return p.admits(c)
+}
+
+// admits is Admits for a candidate that has only its Cluster and its revision set.
+func (p *planner) admits(c *candidate) bool {
 	p.classify(c)
 	c.limitByShare()
 	return c.maxTarget > 0
@@ -55,6 +65,10 @@ func (p *planner) classify(c *candidate) {
 		p.applyPreference(c)
 		p.applyTaints(c)
 	}
+	if c.tier != tierExcluded {
+		p.applyAdmission(c)
+	}
+	p.expireScaleDownLimit(c)
 	if c.tier == tierExcluded {
 		c.state.Spill = Spill{}
 		return

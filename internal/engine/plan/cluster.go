@@ -25,10 +25,10 @@ type Cluster struct {
 	Since time.Time
 	// Autoscaled is true if the cluster adds nodes on demand, so that free capacity doesn't limit its share.
 	Autoscaled bool
-	// Disallowed, unless empty, says why this workload may not run on the cluster, as a clause such as "it isn't
+	// Disallowed, unless empty, says why no revision of this workload may run on the cluster, as a clause such as "it isn't
 	// open to namespace team". Replicas move off the cluster, and it gets no new revision.
 	Disallowed string
-	// Unsupported, unless empty, says what the cluster lacks to run this workload, as a clause such as
+	// Unsupported, unless empty, says what the cluster lacks to run any revision, as a clause such as
 	// "its agent is too old". The cluster keeps the share that it has, and gets no more.
 	Unsupported string
 }

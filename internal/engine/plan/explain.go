@@ -7,12 +7,18 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// shownClusters is how many clusters text.List names.
-const shownClusters = 3
+const (
+	// shownClusters is how many clusters text.List names.
+	shownClusters = 3
+	// shownReasons is how many different reasons a message gives.
+	shownReasons = 5
+)
 
 // reasons returns Result.Reasons.
 func (p *planner) reasons() map[string]string {
@@ -28,6 +34,8 @@ func (c *candidate) reason() string {
 	switch {
 	case c.target >= c.maxTarget || c.tier == tierFailedOver:
 		return c.limitReason
+	case c.state.ScaleDown.Revision != "" && c.target >= int64(c.state.ScaleDown.Replicas):
+		return whyScaledDown
 	case c.tier == tierPreferNoSelect:
 		return "it has a PreferNoSelect taint, so it is used last"
 	case c.tier == tierUnlabelled:
@@ -41,13 +49,18 @@ func (c *candidate) reason() string {
 
 // explain returns the Placed condition. It reports only the most urgent situation.
 func (p *planner) explain(res *Result) (placed bool, reason, message string) {
-	surplus := func(c *candidate) int64 { return c.nextShare - c.target }
+	surplus := func(c *candidate) int64 {
+		if c.onTrial {
+			return 0
+		}
+		return c.nextShare - c.target
+	}
 	leaving := filter(p.candidates, func(c *candidate) bool { return surplus(c) > 0 && (!c.silentOrSettling || c.tier == tierExcluded) })
 	replaced := filter(p.candidates, func(c *candidate) bool { return surplus(c) > 0 && c.silentOrSettling && c.tier != tierExcluded })
 	silent := filter(p.candidates, func(c *candidate) bool { return !c.Live && c.target > 0 })
 	spilled := filter(p.candidates, func(c *candidate) bool { return c.limitReason == whySpilled && c.target >= c.maxTarget })
 	summary := fmt.Sprintf("%s on %s.", text.Count(res.Desired, "replica"),
-		text.Count(sum(p.candidates, func(c *candidate) int64 { return min(1, c.target) }), "cluster")) + p.explainUnsupported()
+		text.Count(sum(p.candidates, func(c *candidate) int64 { return min(1, c.target) }), "cluster")) + p.explainRefusals()
 	pinned := p.explainPinned()
 
 	switch {
@@ -81,19 +94,61 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 	}
 }
 
-// explainUnsupported names the selected clusters that can't run the workload. Nothing else would show why they stay empty.
-func (p *planner) explainUnsupported() string {
+// explainRefusals names the selected clusters that can't run the workload, and the clusters in clusterNames
+// that aren't open to it or don't exist. Nothing else would show why they stay empty.
+func (p *planner) explainRefusals() string {
 	by := map[string][]*candidate{}
+	absent := sets.New(p.Policy.names...)
+	refusals := p.Admission.Refusals(p.baseRevision())
 	for i := range p.Clusters {
-		if cluster := &p.Clusters[i]; cluster.Unsupported != "" && cluster.Joined && cluster.Disallowed == "" && p.Policy.Selects(*cluster) {
-			by[cluster.Unsupported] = append(by[cluster.Unsupported], &candidate{Cluster: *cluster})
+		cluster := &p.Clusters[i]
+		named := absent.Has(cluster.Name)
+		absent.Delete(cluster.Name)
+		why := cmp.Or(cluster.Unsupported, refusals[cluster.Name].Why)
+		switch o := p.Observed[cluster.Name]; {
+		case cluster.Disallowed != "" && named:
+			why = cluster.Disallowed
+		case !cluster.Joined && named:
+			why = whyNeverJoined
+		case why == "", cluster.Disallowed != "", !cluster.Joined:
+			continue
+		case o.Replicas > 0 && o.Revision != "":
+			why = cmp.Or(cluster.Unsupported, p.Admission.Refusals(o.Revision)[cluster.Name].Why)
+		case p.revisionFor(&candidate{Cluster: *cluster}) != p.baseRevision():
+			why = cluster.Unsupported
+		}
+		if why != "" && p.Policy.Selects(*cluster) {
+			by[why] = append(by[why], &candidate{Cluster: *cluster})
 		}
 	}
-	var sentences strings.Builder
-	for _, why := range slices.Sorted(maps.Keys(by)) {
-		fmt.Fprintf(&sentences, " No new replicas go to %s: %s.", nameList(by[why]), why)
+	message := sentences(by, " No new replicas go to %s: %s.")
+	if len(absent) > 0 {
+		message += fmt.Sprintf(" spec.placement.clusterNames has %s, which the fleet lacks.", text.List(sets.List(absent)))
 	}
-	return sentences.String()
+	return message
+}
+
+// explainDeferred says which clusters the rollout can't update, and which cluster runs a trial in their place.
+func (r *rollout) explainDeferred() string {
+	by := map[string][]*candidate{}
+	for _, c := range r.deferred {
+		by[c.deferredFor] = append(by[c.deferredFor], c)
+	}
+	message := sentences(by, "Revision "+r.Revision+" can't go to %s: %s. ")
+	if trial := filter(r.members, func(c *candidate) bool { return c.onTrial }); len(trial) > 0 {
+		message += "One extra replica tries it on " + nameList(trial) + "."
+	}
+	return strings.TrimSpace(message)
+}
+
+// sentences formats each reason with its clusters, for the first few reasons.
+func sentences(byReason map[string][]*candidate, format string) string {
+	var out strings.Builder
+	reasons := slices.Sorted(maps.Keys(byReason))
+	for _, why := range reasons[:min(len(reasons), shownReasons)] {
+		fmt.Fprintf(&out, format, nameList(byReason[why]), why)
+	}
+	return out.String()
 }
 
 // whatMoveAwaits completes the sentence "Keeping 2 replicas on a until …".
@@ -122,7 +177,6 @@ func (p *planner) whySilentStay(silent []*candidate) string {
 
 // whyUnplaced gives each selected cluster's reason for taking no more replicas, with the most common reason first.
 func (p *planner) whyUnplaced() string {
-	const shown = 5
 	by := map[string][]*candidate{}
 	for _, c := range p.candidates {
 		if c.limitReason != whyNotSelected && (c.target >= c.maxTarget || c.tier == tierFailedOver) {
@@ -139,7 +193,7 @@ func (p *planner) whyUnplaced() string {
 		return cmp.Or(cmp.Compare(len(by[b]), len(by[a])), cmp.Compare(a, b))
 	})
 	var clauses []string
-	for _, why := range reasons[:min(len(reasons), shown)] {
+	for _, why := range reasons[:min(len(reasons), shownReasons)] {
 		clauses = append(clauses, nameList(by[why])+": "+why)
 	}
 	return strings.Join(clauses, "; ") + "."

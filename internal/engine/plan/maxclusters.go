@@ -52,10 +52,55 @@ func (p *planner) limitClusters(limit int, why string) {
 	slices.SortFunc(eligible, func(a, b contender) int {
 		return cmp.Or(int(a.priority-b.priority), int(a.tier-b.tier), a.round-b.round, a.place-b.place)
 	})
+	if !p.Policy.duplicated() && !p.Policy.pinned {
+		eligible = p.swapForRoom(eligible, limit)
+	}
 	for _, r := range eligible[limit:] {
 		r.limit(0, why)
 		p.pin(r.candidate)
 	}
+}
+
+// swapForRoom replaces the smallest of the first limit clusters by larger ones, if only then they can hold the whole count.
+// It replaces no frozen cluster.
+func (p *planner) swapForRoom(ranked []contender, limit int) []contender {
+	swapped := slices.Clone(ranked)
+	chosen, others := swapped[:limit], swapped[limit:]
+	room := func(c contender) int64 {
+		// A retry's extra replica hasn't been scheduled.
+		if c.limitReason == whySpilled {
+			return int64(c.state.Spill.Limit)
+		}
+		return c.maxTarget
+	}
+	missing := p.count
+	for _, c := range chosen {
+		missing -= c.maxTarget
+	}
+	for missing > 0 {
+		out, in := -1, 0
+		for i, c := range chosen {
+			if !c.frozen() && (out < 0 || c.maxTarget <= chosen[out].maxTarget) {
+				out = i
+			}
+		}
+		if out < 0 {
+			return ranked
+		}
+		// Take the first cluster that is large enough, or else the largest.
+		enough := chosen[out].maxTarget + missing
+		for i, c := range others {
+			if min(room(c), enough) > min(room(others[in]), enough) {
+				in = i
+			}
+		}
+		gain := room(others[in]) - chosen[out].maxTarget
+		if gain <= 0 {
+			return ranked
+		}
+		chosen[out], others[in], missing = others[in], chosen[out], missing-gain
+	}
+	return swapped
 }
 
 func (p *planner) selectionPriorityOf(c *candidate) selectionPriority {

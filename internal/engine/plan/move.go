@@ -8,7 +8,9 @@ func (p *planner) setNextShares(desired int64) {
 	// 1. Raise the shares, and work out the budget: how many ready replicas may stop now.
 	var placed, placedLive, ready int64
 	for _, c := range p.candidates {
-		c.nextShare = max(c.share, c.target)
+		if c.nextShare = max(c.share, c.target); c.onTrial {
+			c.nextShare = 1
+		}
 		placed += c.target
 		if c.Live {
 			placedLive += c.target
@@ -22,7 +24,7 @@ func (p *planner) setNextShares(desired int64) {
 	unplaced := max(0, count-placed)
 
 	// 2. Remove the surplus replicas that aren't ready, which costs no budget.
-	donors := filter(p.candidates, func(c *candidate) bool { return c.share > c.target && c.hasFreshReport() })
+	donors := filter(p.candidates, func(c *candidate) bool { return c.share > c.target && c.hasFreshReport() && !c.onTrial })
 	// Unplaced replicas stay where they are, whatever the budget.
 	releasable := sum(donors, func(c *candidate) int64 { return c.share - c.target }) - unplaced
 	release := func(c *candidate, n int64) {
@@ -80,7 +82,7 @@ func (p *planner) minShareKeepingReady(c *candidate) int64 {
 
 // readyWithShare returns how many ready pods a cluster is sure to have if it is given that share.
 func (p *planner) readyWithShare(c *candidate, share int64) int64 {
-	if !c.hasFreshReport() || c.observed.Unhealthy {
+	if !c.hasFreshReport() || c.observed.Unhealthy || c.onTrial {
 		return 0
 	}
 	return max(0, int64(c.observed.Ready)-max(0, p.minShareKeepingReady(c)-share))

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,21 +21,44 @@ func ObservedShareOf(b *v1alpha1.Bundle) ObservedShare {
 		Assignment:     Assignment{Replicas: b.Spec.Replicas, Revision: b.Spec.Revision, Replaced: b.Spec.Replaced},
 		ProvenRevision: status.ProvenRevision,
 		Acknowledged:   protocol.AgentAcknowledged(b),
-		Done:           status.Ready && status.Revision == b.Spec.Revision,
 		Ready:          min(status.ReadyReplicas, status.Replicas), ReadySpan: status.ReadySpan,
 		Scheduled: status.ScheduledReplicas, Unschedulable: status.UnschedulableReplicas, Unhealthy: status.UnhealthyObjects > 0,
+		Down: down(b),
 	}
 	if unacknowledged := protocol.UnacknowledgedSpec(b); unacknowledged != nil {
 		// The hub was restored or rebuilt, and the agent still runs a spec from before that. The report is about that spec.
-		observed.Replicas = unacknowledged.Replicas
-		if b.Spec.Remove {
-			observed.Revision = ""
+		observed.Diverged, observed.Replicas, observed.Revision = true, unacknowledged.Replicas, text.Line(status.Revision, 32)
+	}
+	if status.Revision != observed.Revision {
+		return observed
+	}
+	observed.Done, observed.Updated = status.Ready, min(status.UpdatedReplicas, status.Replicas)
+	observed.OldPods = status.Replicas - observed.Updated
+	observed.UpdatedReady = max(0, observed.Ready-observed.OldPods)
+	var problems int64
+	for _, problem := range status.Problems {
+		problems += int64(max(1, problem.Count))
+		observed.Problem = cmp.Or(observed.Problem, text.Line(problem.Reason, 64))
+	}
+	observed.Failing = problems > int64(status.UnschedulableReplicas)
+	return observed
+}
+
+// down reports whether none of a Bundle's pods is ready, except between two crashes.
+func down(b *v1alpha1.Bundle) bool {
+	var sound, crashing int32
+	for _, pod := range b.Status.PodStatuses {
+		if pod.Ready && pod.Reason == "" {
+			sound++
+		} else if pod.Ready {
+			crashing++
 		}
 	}
-	if len(status.Problems) > 0 && status.Revision == b.Spec.Revision {
-		observed.Problem = text.Line(status.Problems[0].Reason, 64)
+	if protocol.CarriesManifests(&b.Spec) && b.Spec.ScaleTarget == nil {
+		// An undivided copy counts as one replica, which is unready as soon as any of its objects is. A full list may omit ready pods.
+		return !b.Status.Ready && sound == 0 && len(b.Status.PodStatuses) < v1alpha1.MaxSummaries
 	}
-	return observed
+	return b.Status.ReadyReplicas <= crashing
 }
 
 // StateOf reads the State that is stored on an object. A State that doesn't decode counts as empty.
@@ -42,6 +66,17 @@ func StateOf(obj metav1.Object) State {
 	var state State
 	if json.Unmarshal([]byte(obj.GetAnnotations()[stateAnnotation]), &state) != nil {
 		return State{}
+	}
+	return state
+}
+
+// StateFromStatus rebuilds what it can of a lost State from the workload's status, which must have a rollout.
+func StateFromStatus(status *v1alpha1.FleetStatus) State {
+	state := State{
+		Rebalance: status.ObservedRebalance, LastGoodRevision: status.Rollout.LastGoodRevision, Progress: Progress{Revision: status.Revision},
+	}
+	if phase := status.Rollout.Phase; phase == v1alpha1.RolloutHalted || phase == v1alpha1.RolloutRolledBack {
+		state.Failure.Kind = FailureForgotten
 	}
 	return state
 }

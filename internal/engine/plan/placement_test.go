@@ -156,11 +156,13 @@ func TestLostStateTurnsNoMoveIntoAScaleDown(t *testing.T) {
 	env.expect(0, "a=10 b=5")
 }
 
-func TestScaleDownDoesNotWaitForUnreadyPods(t *testing.T) {
+func TestScaleDownKeepsReadyPodsUntilStartingOnesEvenOutTheShares(t *testing.T) {
 	env := newTestEnv(t, 2, 10, ``)
 	env.spoke("b").slow = true
 	env.expect(0, "a=5 b=5")
 	env.count = 6
+	env.expect(0, "a=5 b=3", "Moving")
+	env.spoke("b").slow = false
 	env.expect(0, "a=3 b=3")
 }
 

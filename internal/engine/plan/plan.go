@@ -9,6 +9,7 @@
 package plan
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -22,15 +23,18 @@ type Input struct {
 	// StatefulSet is true if the replicas belong to a StatefulSet, whose scale-down removes the highest ordinals, ready or not.
 	StatefulSet bool
 	Policy      Policy
-	// Revision is the current revision. History lists the stored revisions, which can still be rendered.
+	// Revision is the current revision. History lists the stored revisions, oldest first.
 	Revision string
 	History  []string
 	// Approve and Rebalance are the workload's annotations of those names.
 	Approve, Rebalance string
+	// Accepted is the caller's record of what Policy was made from. The planner only stores it in the State.
+	Accepted json.RawMessage
 
-	Clusters []Cluster
-	Silence  Silence
-	// Capacity is called only when strategy Capacity or Packed has replicas to place.
+	Clusters  []Cluster
+	Silence   Silence
+	Admission Admission
+	// Capacity is called only when strategy Capacity or Packed has replicas to place or to update.
 	Capacity CapacityChecker
 
 	// Observed has the workload's existing shares, by cluster name.
@@ -46,6 +50,8 @@ type Input struct {
 type CapacityChecker interface {
 	// Fit returns how many more pods of a revision fit on a cluster, beyond all the pods that are assigned to the cluster.
 	Fit(cluster, revision string) (int64, error)
+	// FitAfterUpdate returns at most how many pods of a revision fit on a cluster, once the workload's pods there have gone.
+	FitAfterUpdate(cluster, revision string) (int64, error)
 }
 
 // Assignment is the part of a Bundle's spec that the planner decides.
@@ -63,12 +69,20 @@ type ObservedShare struct {
 	ProvenRevision string
 	// Problem is the most common reason why pods aren't ready on the cluster.
 	Problem string
+	// Failing is true if there is a problem other than a lack of room.
+	Failing bool
+	// Diverged is true while the cluster runs a spec from before the hub was restored or rebuilt. Assignment is then that spec's.
+	Diverged bool
 
 	// Acknowledged is true when the report is about this assignment. The fields below are valid only then.
 	Acknowledged bool
 	// Done is true when the cluster has exactly the assigned number of pods, all ready and all of the assigned revision.
 	Done                            bool
 	Ready, Scheduled, Unschedulable int32
+	// Updated and OldPods count the pods of the assigned revision and of others. At least UpdatedReady of the former are ready.
+	Updated, OldPods, UpdatedReady int32
+	// Down is true if no pod is ready, except between two crashes.
+	Down bool
 	// Unhealthy is true while an object of the workload, other than the scaled one, is unhealthy on the cluster.
 	// The cluster's ready pods then don't count as replacements in a move.
 	Unhealthy bool
@@ -83,6 +97,10 @@ type Share struct {
 	Target int32
 	// Stage is empty unless the policy has stages.
 	Stage string
+	// Trial is true for one replica beyond the count, which proves a revision that no other share's cluster can run.
+	Trial bool
+	// Deferred is true if the cluster can't take the current revision.
+	Deferred bool
 }
 
 // Result is what to assign now, and why.
@@ -103,6 +121,8 @@ type Result struct {
 	RequeueAt time.Time
 	// WantsCapacity is true when more free capacity on some cluster would change the plan.
 	WantsCapacity bool
+	// MovesAfterRollout is true if the targets may change once the current revision is the last good one.
+	MovesAfterRollout bool
 	// Reasons says for each cluster why its target is no higher, as a clause such as "it is drained".
 	// It is nil unless Input.Explain is set.
 	Reasons map[string]string
@@ -117,49 +137,66 @@ type planner struct {
 	// newState starts as Input.State and becomes Result.State. Until finishState, the state of each cluster is in its candidate.
 	newState  State
 	requeueAt time.Time
-	// revisionChanged is true in the first plan of a revision. rebalancing is true in the first plan after a rebalance request.
-	revisionChanged, rebalancing bool
-	wantsCapacity                bool
+	// Each of these is true in the first plan after such a change by the user.
+	revisionChanged, resumed, rebalancing bool
+	wantsCapacity                         bool
+	// replan is true if the rollout has taken a step that changes where replicas may run.
+	replan bool
+	// needsAllClusters is true if the result may depend on clusters that a shortlist leaves out.
+	needsAllClusters bool
 	// awaitsData is true if replicas are unplaced because the cluster that has their data can't take them.
 	awaitsData bool
 }
 
 // Plan decides the shares. Its only errors are those of Input.Capacity.
-func Plan(in Input) (Result, error) {
-	if in.Explain {
-		return planAll(&in)
+func Plan(in Input) (Result, error) { return planWith(in, !in.Explain) }
+
+// planWith gives the same result with and without a shortlist.
+func planWith(in Input, shortlist bool) (Result, error) {
+	stored := in.State
+	res, replan, err := planOnce(&in, shortlist)
+	if err == nil && replan {
+		in.State = stored.withRolloutOf(res.State)
+		res, _, err = planOnce(&in, shortlist)
 	}
-	p := plannerOf(&in)
-	shortlisted, partial := p.shortlist()
-	if res, err := p.plan(shortlisted); err != nil || res.Unplaced == 0 || !partial {
-		return res, err
-	}
-	// The message about unplaced replicas gives every selected cluster's reason, so it needs the clusters that were left out.
-	return planAll(&in)
+	res.StateChanged = err == nil && !res.State.Equal(stored)
+	return res, err
 }
 
-// planAll gives the same result as Plan, without shortlisting.
-func planAll(in *Input) (Result, error) {
+func planOnce(in *Input, shortlist bool) (res Result, replan bool, err error) {
+	if shortlist {
+		p := plannerOf(in)
+		shortlisted, partial := p.shortlist()
+		// The message about unplaced replicas gives every selected cluster's reason, so it needs the clusters that were left out.
+		if res, err = p.plan(shortlisted); err != nil || !partial || res.Unplaced == 0 && !p.needsAllClusters {
+			return res, p.replan, err
+		}
+	}
 	p := plannerOf(in)
-	return p.plan(p.allClusters())
+	res, err = p.plan(p.allClusters())
+	return res, p.replan, err
 }
 
+// plannerOf takes in what the user has changed: a rebalance request, a new revision, a resume or an approval.
 func plannerOf(in *Input) *planner {
-	return &planner{Input: *in, count: int64(in.Count), newState: in.State}
+	p := &planner{Input: *in, count: int64(in.Count), newState: in.State}
+	p.acceptRebalanceRequest()
+	p.trackRevision()
+	return p
 }
 
 // plan runs one planning cycle over the shortlisted clusters.
 func (p *planner) plan(shortlisted []rankedCluster) (Result, error) {
 	// 1. Join each cluster with its observed share and its stored state.
-	p.candidates = candidatesOf(&p.Input, shortlisted)
+	p.candidates = p.candidatesOf(shortlisted)
 
-	// 2. Take in what the user has changed: a rebalance request, a new revision, a resume or an approval.
-	p.acceptRebalanceRequest()
-	p.trackRevision()
+	// 2. See whether a first install is complete.
+	p.trackInstallComplete()
 
 	// 3. Classify each cluster: whether it may run replicas, how many at most, and in which tier.
 	for _, c := range p.candidates {
 		p.classify(c)
+		p.applyTrial(c)
 	}
 
 	// 4. Divide the count into targets: the shares that the clusters should have once every move is over.
@@ -173,7 +210,10 @@ func (p *planner) plan(shortlisted []rankedCluster) (Result, error) {
 	p.setNextShares(desired)
 
 	// 6. Choose each share's revision. A new revision goes through the stages, a few clusters at a time.
-	rollout := p.setRevisions()
+	rollout, err := p.setRevisions()
+	if err != nil {
+		return Result{}, err
+	}
 
 	// 7. Report the shares, the state to store for the next plan, and the Placed condition.
 	return p.result(desired, rollout), nil
@@ -190,10 +230,13 @@ func (p *planner) result(desired int64, rollout v1alpha1.RolloutStatus) Result {
 	}
 	for _, c := range p.candidates {
 		if c.nextShare > 0 {
-			res.Shares[c.Name] = Share{Assignment: c.assignment(), Target: toInt32(c.target), Stage: p.Policy.stageName(c.stage)}
+			res.Shares[c.Name] = Share{
+				Assignment: c.assignment(), Target: toInt32(c.target), Stage: p.Policy.stageName(c.stage), Trial: c.onTrial, Deferred: c.deferredFor != "",
+			}
 		}
+		res.MovesAfterRollout = res.MovesAfterRollout || c.deferredFor != "" || c.awaitsRollout
 	}
-	res.State, res.StateChanged = p.finishState()
+	res.State = p.finishState()
 	res.Placed, res.Reason, res.Message = p.explain(&res)
 	if p.Explain {
 		res.Reasons = p.reasons()

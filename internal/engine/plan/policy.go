@@ -24,6 +24,7 @@ const (
 // Policy is a workload's spec.placement and spec.rollout, validated and with defaults. Compile makes it.
 type Policy struct {
 	selection       selectors.Matcher
+	names           []string
 	tolerations     []clusterv1beta1.Toleration
 	strategy        v1alpha1.Strategy
 	matchers        []selectors.Matcher
@@ -87,7 +88,7 @@ func (p *Policy) setPlacement(in v1alpha1.Placement) (err error) {
 			minReplicas: int64(pref.MinReplicas), maxReplicas: int64(ptr.Deref(pref.MaxReplicas, unlimited)),
 		})
 	}
-	p.tolerations, p.spreadBy = in.Tolerations, in.SpreadBy
+	p.names, p.tolerations, p.spreadBy = in.ClusterNames, in.Tolerations, in.SpreadBy
 	p.strategy = cmp.Or(in.Strategy, v1alpha1.StrategyWeighted)
 	p.maxClusters = int(ptr.Deref(in.MaxClusters, unlimited))
 	p.manual = in.Rebalance == v1alpha1.RebalanceManual || p.NeedsFit()
@@ -136,6 +137,9 @@ func (p *Policy) Duplicate() {
 	p.strategy = v1alpha1.StrategyDuplicated
 	p.failover.enabled, p.spill.enabled = false, false
 }
+
+// Resume ignores spec.rollout.paused.
+func (p *Policy) Resume() { p.paused = false }
 
 // Selects reports whether the placement's selector and names match the cluster.
 func (p *Policy) Selects(c Cluster) bool { return p.selection.Matches(c.Name, c.Labels) }

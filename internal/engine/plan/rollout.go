@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,42 +12,60 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// reportGrace is how long agents have to report after an outage of the hub, before a deadline or a soak can end.
-const reportGrace = 30 * time.Second
+// downGrace is how long a cluster that goes down during a rollout keeps its place in the queue.
+// So one crash of a share's only pod doesn't take the cluster past an approval.
+const downGrace = 30 * time.Second
 
 // rollout decides which revision each share runs.
 type rollout struct {
 	*planner
-	// members are the clusters that have a share and may take a revision.
+	// members are the clusters that have a share and may take the current revision.
 	members []*candidate
-	status  v1alpha1.RolloutStatus
+	// deferred are the clusters that have a share and can't take the current revision. Their replicas stay until other clusters have proven it.
+	deferred []*candidate
+	// soaks has the soak time of each stage.
+	soaks  []time.Duration
+	status v1alpha1.RolloutStatus
 }
 
 // setRevisions sets the revision of every share, and returns the rollout's status.
-func (p *planner) setRevisions() v1alpha1.RolloutStatus {
+func (p *planner) setRevisions() (status v1alpha1.RolloutStatus, err error) {
 	r := &rollout{planner: p}
 	for _, c := range p.candidates {
-		if c.nextShare > 0 {
-			c.revision, c.stage = p.revisionFor(c), p.Policy.stageOf(&c.Cluster)
+		if c.nextShare == 0 {
+			continue
 		}
-		if c.nextShare > 0 && c.Disallowed == "" {
-			r.members = append(r.members, c)
-		} else {
-			c.state.Rollout = RolloutTimers{}
+		if c.stage = p.Policy.stageOf(&c.Cluster); c.Disallowed != "" {
+			continue
+		}
+		switch c.deferredFor, err = p.whyDeferred(c); {
+		case err != nil:
+			return status, err
+		case c.deferredFor != "":
+			r.deferred = append(r.deferred, c)
+		case !p.refusal(c, p.Revision).Forbids:
+			c.member, r.members = true, append(r.members, c)
 		}
 	}
 
 	switch {
 	case p.newState.LastGoodRevision == p.Revision:
 		r.catchUp()
-	case p.newState.LastGoodRevision == "" && !slices.ContainsFunc(r.members, r.outdated):
+	case p.newState.LastGoodRevision == "" && !slices.ContainsFunc(r.members, r.outdated) && len(r.deferred) == 0:
 		r.trackInstall()
 	default:
-		r.advance()
+		err = r.advance()
+	}
+	for _, c := range p.candidates {
+		if !c.member {
+			c.state.Rollout = RolloutTimers{}
+		}
 	}
 	r.status.LastGoodRevision = p.newState.LastGoodRevision
+	// The message may end with a command, so this goes first.
+	r.status.Message = strings.TrimSpace(r.explainDeferred() + " " + r.status.Message)
 	r.listStages()
-	return r.status
+	return r.status, err
 }
 
 func (r *rollout) outdated(c *candidate) bool { return c.revision != r.Revision }
@@ -72,11 +91,14 @@ func (r *rollout) catchUp() {
 			c.revision = r.Revision
 		}
 	}
-	switch waiting := filter(r.members, func(c *candidate) bool { return c.Live && !r.ready(c) }); {
-	case slices.ContainsFunc(waiting, r.outdated):
+	waiting := filter(r.members, func(c *candidate) bool { return c.Live && !r.ready(c) })
+	switch leaving := filter(r.deferred, func(c *candidate) bool { return c.Live }); {
+	case slices.ContainsFunc(waiting, r.outdated), len(leaving) > 0 && r.Policy.paused:
 		r.setPaused()
 	case len(waiting) > 0:
 		r.setStatus(v1alpha1.RolloutProgressing, "Waiting for %s to be ready.", nameList(waiting))
+	case len(leaving) > 0:
+		r.setStatus(v1alpha1.RolloutProgressing, "Waiting for replicas to leave %s.", nameList(leaving))
 	default:
 		r.setStatus(v1alpha1.RolloutComplete, "Revision %s is rolled out.", r.Revision)
 	}
@@ -84,132 +106,117 @@ func (r *rollout) catchUp() {
 
 // trackInstall reports on the workload's first revision. It goes to all clusters at once, because no earlier revision needs protecting.
 func (r *rollout) trackInstall() {
-	r.newState.FailedCluster, r.newState.FailureCause = "", ""
+	state := &r.newState
+	state.Failure = Failure{}
+	var progress int64
 	for _, c := range r.members {
 		c.state.Rollout = RolloutTimers{}
+		progress += r.progressOf(c)
 	}
 	if len(r.members) == 0 {
-		r.newState.InstallStarted = 0
+		state.InstallStarted, state.InstallProgress = 0, 0
 		r.setStatus(v1alpha1.RolloutComplete, "No cluster has a share.")
 		return
 	}
-	r.newState.InstallStarted.start(r.Now)
 	waiting := filter(r.members, func(c *candidate) bool { return c.observed.ProvenRevision != r.Revision || !c.Live })
 	if len(waiting) == 0 {
 		r.catchUp()
 		return
 	}
+	r.restartOnProgress(&state.InstallStarted, &state.InstallProgress, progress)
 	r.setStatus(v1alpha1.RolloutProgressing, "Waiting for %s to be ready.", nameList(waiting))
 	for _, c := range waiting {
-		if c.Live && !r.Policy.paused && r.overdue(latest(r.newState.InstallStarted.add(0), c.Since)) {
-			r.setStatus(v1alpha1.RolloutHalted, "%s There is no earlier revision to return to.", r.failureMessage(c.Name, c.observed.Problem))
+		if c.Live && !r.Policy.paused && r.overdue(latest(state.InstallStarted.add(0), c.Since)) {
+			r.setStatus(v1alpha1.RolloutHalted, "%s There is no earlier revision to return to.", r.describeFailure(Failure{Cluster: c.Name, Cause: c.observed.Problem}))
 			return
 		}
 	}
 }
 
-// advance takes an unproven revision through the stages, or halts or rolls back if a cluster has missed the deadline.
-func (r *rollout) advance() {
-	r.newState.InstallStarted = 0
-	if r.newState.FailedCluster == "" && !r.Policy.paused {
-		for _, c := range r.members {
-			if c.Live && r.outdated(c) && r.skipsQueue(c) {
-				c.revision = r.Revision
-			}
+// advance takes an unproven revision through the stages, or halts or rolls back if it has failed.
+func (r *rollout) advance() error {
+	state := &r.newState
+	state.InstallStarted, state.InstallProgress = 0, 0
+	wasRolledBack := r.rolledBack()
+	r.setSoaks()
+	r.failIfEvidenceLeaves()
+	suspect := slices.ContainsFunc(r.members, func(c *candidate) bool { return c.state.Rollout.Problem != "" })
+	for _, c := range r.members {
+		if state.failed() || r.Policy.paused || !c.Live || !r.outdated(c) {
+			c.state.Rollout.DownSince = 0
+		} else if r.skipsQueue(c, suspect) {
+			r.update(c)
 		}
 	}
 	r.runTimers()
 	r.checkDeadline()
 
+	advice := " " + state.advice()
+	r.replan = r.rolledBack() != wasRolledBack
 	switch {
-	case r.newState.FailedCluster != "" && r.Policy.rollback && r.newState.LastGoodRevision != "":
-		for _, c := range r.members {
-			c.revision, c.state.Rollout = r.newState.LastGoodRevision, RolloutTimers{}
+	case r.rolledBack():
+		if stuck := r.rollBack(); len(stuck) > 0 {
+			r.setStatus(v1alpha1.RolloutHalted, "%s %s can't return to revision %s: %s."+advice,
+				r.describeFailure(state.Failure), nameList(stuck), state.LastGoodRevision, r.refusal(stuck[0], state.LastGoodRevision).Why)
+		} else {
+			r.setStatus(v1alpha1.RolloutRolledBack, "%s The clusters are back on revision %s."+advice, r.describeFailure(state.Failure), state.LastGoodRevision)
 		}
-		r.setStatus(v1alpha1.RolloutRolledBack, "%s The clusters are back on revision %s. Apply a fix, or run kubectl flotilla rollout undo.",
-			r.failureMessage(r.newState.FailedCluster, r.newState.FailureCause), r.newState.LastGoodRevision)
-	case r.newState.FailedCluster != "":
-		r.setStatus(v1alpha1.RolloutHalted, "%s No other cluster is updated. Apply a fix, or run kubectl flotilla rollout undo.",
-			r.failureMessage(r.newState.FailedCluster, r.newState.FailureCause))
+	case state.failed():
+		r.setStatus(v1alpha1.RolloutHalted, "%s No other cluster is updated."+advice, r.describeFailure(state.Failure))
 	case r.Policy.paused:
 		r.setPaused()
 	default:
-		r.walkStages()
+		return r.walkStages()
 	}
+	return nil
 }
 
-// skipsQueue reports whether a cluster gets the current revision at once, regardless of stages and maxConcurrent.
-func (r *rollout) skipsQueue(c *candidate) bool {
-	if c.state.Rollout.UpdatingSince != 0 {
+// rollBack returns every share to the last good revision. It returns the clusters that can't run that revision.
+func (r *rollout) rollBack() (stuck []*candidate) {
+	good := r.newState.LastGoodRevision
+	for _, c := range slices.Concat(r.members, r.deferred) {
+		if c.state.Rollout = (RolloutTimers{}); c.revision != good && r.refusal(c, good).Why != "" {
+			stuck = append(stuck, c)
+		} else {
+			c.revision = good
+		}
+	}
+	return stuck
+}
+
+// update gives a cluster the current revision, and starts its deadline.
+func (r *rollout) update(c *candidate) {
+	c.revision = r.Revision
+	c.state.Rollout = RolloutTimers{UpdatingSince: c.state.Rollout.UpdatingSince, StartedSick: c.observed.Problem != ""}
+	c.state.Rollout.UpdatingSince.start(r.Now)
+}
+
+// skipsQueue reports whether an outdated cluster gets the current revision at once, regardless of stages and maxConcurrent.
+// A cluster with no ready pod does, because it has nothing to lose, and the revision may be the fix.
+// suspect is true if the current revision has a problem on some cluster.
+func (r *rollout) skipsQueue(c *candidate, suspect bool) bool {
+	o, timers := &c.observed, &c.state.Rollout
+	down := o.Replicas > 0 && c.hasFreshReport() && o.Down
+	switch {
+	case timers.UpdatingSince != 0 && !o.Diverged:
 		// An earlier plan started this update and stored that, but the Bundle wasn't written.
 		return true
+	case down && c.revision != r.newState.LastGoodRevision && o.ProvenRevision != c.revision:
+		return true
+	// Pods of a revision that has worked are usually only starting, so the cluster must report a problem.
+	case down && o.Problem != "" && (r.revisionChanged || r.resumed):
+		return true
+	case down && o.Failing && !suspect:
+		timers.DownSince.start(r.Now)
+		return r.hasPassed(timers.DownSince.add(downGrace))
 	}
-	// A cluster whose revision has never been ready there gets the new revision at once, because it may be the fix.
-	// On the last good revision, unready pods are usually only starting, so the cluster must have reported a problem when the revision changed.
-	return c.observed.Replicas > 0 && c.observed.ProvenRevision != c.revision && (c.revision != r.newState.LastGoodRevision || r.revisionChanged && c.observed.Problem != "")
-}
-
-// runTimers starts and stops each cluster's progress deadline and soak.
-func (r *rollout) runTimers() {
-	for _, c := range r.members {
-		timers := &c.state.Rollout
-		if r.updating(c) && !r.Policy.paused {
-			timers.UpdatingSince.start(r.Now)
-		} else {
-			timers.UpdatingSince = 0
-		}
-		switch {
-		case r.outdated(c) || !c.Live || r.Policy.stages[c.stage].soak == 0:
-			timers.SoakingSince, timers.Ready = 0, 0
-		case r.ready(c):
-			timers.SoakingSince.start(r.Now)
-			timers.Ready = c.observed.Replicas
-		// Failing pods restart the soak. Pods that are starting after a scale-up don't.
-		case c.observed.Problem != "" || c.hasFreshReport() && c.observed.Ready < min(timers.Ready, c.observed.Replicas):
-			timers.SoakingSince, timers.Ready = 0, 0
-		}
-	}
-}
-
-// checkDeadline marks the rollout as failed if a cluster has missed the progress deadline.
-// It clears the mark if that cluster, or every remaining cluster, has turned ready after all.
-func (r *rollout) checkDeadline() {
-	state := &r.newState
-	ready := filter(r.members, r.ready)
-	if len(ready) > 0 && len(ready) == len(r.members) || slices.ContainsFunc(ready, func(c *candidate) bool { return c.Name == state.FailedCluster }) {
-		state.FailedCluster, state.FailureCause = "", ""
-	}
-	for _, c := range r.members {
-		// While the brake is on, the hub is a more likely cause of silence than the revision.
-		if since := c.state.Rollout.UpdatingSince; state.FailedCluster == "" && since != 0 && (c.Live || !r.Silence.Braked) && r.overdue(since.add(0)) {
-			state.FailedCluster, state.FailureCause = c.Name, c.observed.Problem
-			if !c.Live {
-				state.FailureCause = whySilent
-			}
-		}
-	}
-}
-
-// overdue reports whether an update that started at since has missed the progress deadline.
-// It also records the earliest deadline in the status.
-func (r *rollout) overdue(since time.Time) bool {
-	deadline := since.Add(r.Policy.deadline)
-	if r.status.Deadline == nil || deadline.Before(r.status.Deadline.Time) {
-		r.status.Deadline = statusTime(deadline)
-	}
-	return r.hasPassed(latest(deadline, r.Silence.From.Add(min(r.Policy.deadline, reportGrace))))
-}
-
-func (r *rollout) failureMessage(cluster, cause string) string {
-	if cause != "" {
-		cause = ": " + cause
-	}
-	return fmt.Sprintf("Revision %s wasn't ready on %s within %s%s.", r.Revision, cluster, r.Policy.deadline, cause)
+	timers.DownSince = 0
+	return false
 }
 
 func (r *rollout) setPaused() {
 	r.setStatus(v1alpha1.RolloutPaused, "Revision %s is on %d of %s. To go on: kubectl flotilla rollout resume",
-		r.Revision, len(r.members)-len(filter(r.members, r.outdated)), text.Count(len(r.members), "cluster"))
+		r.Revision, len(r.members)-len(filter(r.members, r.outdated)), text.Count(len(r.members)+len(r.deferred), "cluster"))
 }
 
 func (r *rollout) setStatus(phase v1alpha1.RolloutPhase, format string, args ...any) {

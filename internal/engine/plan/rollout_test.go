@@ -88,9 +88,9 @@ func TestPauseStopsTheDeadlineAndNotScaling(t *testing.T) {
 	env := afterRevisionChange(t, 3, "crashing", `rollout: {`+canary+`}`)
 	env.expectOn(599*time.Second, "a")
 	env.setSpec(`rollout: {paused: true, ` + canary + `}`)
-	env.count = 3
+	env.count = 5
 	env.expectOn(time.Hour, "a", "Paused", "1 of 3 clusters")
-	env.expect(0, "a=1 b=1 c=1")
+	env.expect(0, "a=1 b=2 c=2")
 	env.setSpec(`rollout: {` + canary + `}`)
 	env.expectOn(599*time.Second, "a", "Progressing")
 }

@@ -37,8 +37,9 @@ type equivalenceClass struct {
 	tier           tier
 	maxTarget      int64
 	live, cordoned bool
-	unsupported    bool
-	group          string
+	// unsupported is about the revision that the cluster would start on, and refusesCurrent about the current revision.
+	unsupported, refusesCurrent bool
+	revision, group             string
 }
 
 // topRanked collects the best-ranked clusters of one equivalence class. It may hold more than needed until the next trim.
@@ -81,8 +82,10 @@ func (p *planner) shortlist() (shortlisted []rankedCluster, partial bool) {
 			continue
 		}
 		c.Cluster, c.classification = *cluster, classification{}
+		c.revision = p.revisionFor(c)
 		p.classify(c)
-		if class := (equivalenceClass{c.preference, c.tier, c.maxTarget, c.Live, c.cordoned, c.Unsupported != "", c.group}); group == nil || class != last {
+		class := equivalenceClass{c.preference, c.tier, c.maxTarget, c.Live, c.cordoned, c.Unsupported != "", p.refusal(c, p.Revision).Why != "", c.revision, c.group}
+		if group == nil || class != last {
 			if last, group = class, groups[class]; group == nil {
 				group = &topRanked{cutoff: math.MaxUint64}
 				groups[class] = group

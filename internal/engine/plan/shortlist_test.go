@@ -17,6 +17,11 @@ func (c twinCapacity) Fit(cluster, revision string) (int64, error) {
 	return c.originals.Fit(original, revision)
 }
 
+func (c twinCapacity) FitAfterUpdate(cluster, revision string) (int64, error) {
+	original, _, _ := strings.Cut(cluster, "/")
+	return c.originals.FitAfterUpdate(original, revision)
+}
+
 // withTwins adds that many idle copies of each cluster.
 func withTwins(in Input, twins int) Input {
 	originals, checker := in.Clusters, in.Capacity
@@ -41,7 +46,7 @@ func TestTheShortlistChangesNoPlan(t *testing.T) {
 			if plans++; plans%2 == 0 {
 				enlarged.Count %= 5
 			}
-			got, want := mustPlan(enlarged), must(planAll(&enlarged))
+			got, want := mustPlan(enlarged), must(planWith(enlarged, false))
 			if _, partial := plannerOf(&enlarged).shortlist(); partial {
 				shortened++
 			}

@@ -92,7 +92,9 @@ func (sim *simulation) checkWrite(s *spoke, assignment Assignment) {
 
 func (sim *simulation) checkPlan(in Input, res *Result) {
 	// Skip a change from or to Duplicated. The count then decides which copies stay, which isn't scaling.
-	if !sim.scalingDown() && sim.record.duplicated == sim.policy.duplicated() {
+	// A scale-up may also move replicas to a larger cluster under maxClusters, or try a cluster again whose replicas were failing.
+	retries := slices.ContainsFunc(sim.spokes, func(s *spoke) bool { return in.State.Clusters[s.Name].ScaleDown.Revision != "" })
+	if !sim.scalingDown() && sim.record.duplicated == sim.policy.duplicated() && !retries && !sim.maySwap(in) {
 		in.Count += 1 + sim.count%3
 		more := sim.plan(in)
 		for name, share := range res.Shares {
@@ -107,6 +109,14 @@ func (sim *simulation) checkPlan(in Input, res *Result) {
 	if good := res.State.LastGoodRevision; good != "" && good != sim.revision {
 		sim.checkNewUpdates(res)
 	}
+}
+
+// maySwap reports whether maxClusters may have chosen a cluster that can't take any number of replicas.
+func (sim *simulation) maySwap(in Input) bool {
+	return sim.policy.maxClusters < len(sim.spokes) && slices.ContainsFunc(sim.spokes, func(s *spoke) bool {
+		pref := sim.policy.preferenceOf(&s.Cluster)
+		return pref.maxReplicas < unlimited || pref.weight == 0 || sim.policy.NeedsFit() || in.State.Clusters[s.Name].Spill != Spill{}
+	})
 }
 
 // checkNewUpdates checks the clusters that are newly given an unproven revision.
@@ -128,8 +138,9 @@ func (sim *simulation) checkNewUpdates(res *Result) {
 		if s.report.ProvenRevision != sim.revision {
 			inFlight++
 		}
-		needsFix := s.assigned.Replicas > 0 && s.report.ProvenRevision != s.assigned.Revision && (s.assigned.Revision != res.State.LastGoodRevision || record.revision == "" && s.report.Problem != "")
-		if s.assigned.Revision != sim.revision && !record.updated[s.Name] && !needsFix {
+		// These clusters have no pod to protect.
+		down, fromZero := s.assigned.Replicas > 0 && s.report.Ready == 0, s.assigned.Replicas == 0 && res.State.FromZero
+		if s.assigned.Revision != sim.revision && !record.updated[s.Name] && !down && !fromZero {
 			admitted = append(admitted, s)
 		}
 	}
@@ -158,7 +169,7 @@ func (sim *simulation) checkStage(admitted *spoke, res *Result, record checkReco
 	}
 	for _, s := range sim.spokes {
 		i := sim.policy.stageOf(&s.Cluster)
-		if _, has := res.Shares[s.Name]; !has || i >= at || !s.Live || s.Disallowed != "" {
+		if share, has := res.Shares[s.Name]; !has || share.Deferred || i >= at || !s.Live || s.Disallowed != "" {
 			continue
 		}
 		if s.assigned.Revision != sim.revision || s.report.ProvenRevision != sim.revision {

@@ -87,14 +87,21 @@ type fitFunc func(cluster, revision string) int64
 
 func (f fitFunc) Fit(cluster, revision string) (int64, error) { return f(cluster, revision), nil }
 
+func (fitFunc) FitAfterUpdate(string, string) (int64, error) { return unlimited, nil }
+
+// admitAll is an Admission that refuses nothing.
+type admitAll struct{}
+
+func (admitAll) Refusals(string) map[string]Refusal { return nil }
+
 func (sim *simulation) spoke(name string) *spoke { return sim.spokes[name[0]-'a'] }
 
 func (sim *simulation) input() Input {
 	in := Input{
 		Namespace: "team", Name: sim.name, Count: sim.count, StatefulSet: sim.statefulSet, Policy: sim.policy,
 		Revision: sim.revision, History: sim.history, Approve: sim.approve, Rebalance: sim.rebalance,
-		Capacity: fitFunc(func(cluster, revision string) int64 { return sim.spoke(cluster).freeCapacity(revision) }),
-		Observed: map[string]ObservedShare{}, State: sim.state, Now: sim.now,
+		Capacity:  fitFunc(func(cluster, revision string) int64 { return sim.spoke(cluster).freeCapacity(revision) }),
+		Admission: admitAll{}, Observed: map[string]ObservedShare{}, State: sim.state, Now: sim.now,
 	}
 	for _, s := range sim.spokes {
 		in.Clusters = append(in.Clusters, s.Cluster)

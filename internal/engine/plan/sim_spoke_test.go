@@ -107,7 +107,7 @@ func (s *spoke) sendReport() bool {
 	if !s.cutAt.IsZero() {
 		return false
 	}
-	r := ObservedShare{ProvenRevision: s.report.ProvenRevision, Done: true, Scheduled: s.scheduled()}
+	r := ObservedShare{Assignment: s.applied, ProvenRevision: s.report.ProvenRevision, Done: true, Scheduled: s.scheduled()}
 	for i, p := range s.pods {
 		if s.pods[i].reportedReady = p.ready; p.ready {
 			r.Ready++
@@ -119,9 +119,15 @@ func (s *spoke) sendReport() bool {
 			r.Unschedulable++
 			r.Problem = "Unschedulable"
 		case p.scheduled && crashes(p.revision):
-			r.Problem = "CrashLoopBackOff"
+			r.Problem, r.Failing = "CrashLoopBackOff", true
+		}
+		if p.revision == s.applied.Revision {
+			r.Updated++
+		} else {
+			r.OldPods++
 		}
 	}
+	r.UpdatedReady, r.Down = max(0, r.Ready-r.OldPods), r.Ready == 0
 	if r.Done && len(s.pods) > 0 {
 		r.ProvenRevision = s.applied.Revision
 	}
@@ -146,6 +152,9 @@ func (s *spoke) forgetDeadPods() {
 // observed is what the hub reads from the Bundle.
 func (s *spoke) observed() ObservedShare {
 	c := s.report
+	if c.Revision != s.assigned.Revision {
+		c.Done, c.Problem, c.Failing, c.Updated, c.OldPods, c.UpdatedReady = false, "", false, 0, 0, 0
+	}
 	c.Assignment, c.Acknowledged = s.assigned, s.reportGeneration == s.generation
 	return c
 }

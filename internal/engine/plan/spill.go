@@ -73,7 +73,12 @@ func (p *planner) trackUnschedulable(c *candidate, spill *Spill) {
 
 // dropUnusedRetries removes a cluster's spill limit if a retry is due and the plan doesn't use the extra replica.
 func (p *planner) dropUnusedRetries() {
+	short := sum(p.candidates, func(c *candidate) int64 { return c.target }) < p.count
 	for _, c := range p.candidates {
+		if short && c.limitReason == whyMaxClusters {
+			// Without its limit the cluster would look as if it could take every replica, and they would move round the fleet for ever.
+			continue
+		}
 		if spill := c.state.Spill; spill.retrying() && max(c.target, c.share) <= int64(spill.Limit) {
 			c.state.Spill = Spill{}
 		}

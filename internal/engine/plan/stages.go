@@ -8,7 +8,7 @@ import (
 )
 
 // walkStages starts updates in the first stage that isn't finished. When all stages are finished, the revision becomes the last good revision.
-func (r *rollout) walkStages() {
+func (r *rollout) walkStages() error {
 	budget := scaledValue(r.Policy.maxConcurrent, int64(len(r.members)), true) - int64(len(filter(r.members, r.updating)))
 	reached := r.furthestStage()
 	for i, stage := range r.Policy.stages {
@@ -18,13 +18,19 @@ func (r *rollout) walkStages() {
 		queue := filter(members, func(c *candidate) bool { return c.Live && r.outdated(c) })
 		if stage.requireApproval && !approved && (i > reached || len(queue) > 0) {
 			r.askApproval("Stage " + stage.name + " needs approval")
-			return
+			return nil
 		}
 
+		recovering := filter(members, r.recovering)
+		if len(recovering) > 0 {
+			budget = 0
+		}
 		if r.startUpdates(queue, budget) && i > reached {
 			r.newState.Stage, r.newState.StageIndex = stage.name, i
 		}
 		switch updating := filter(r.members, r.updating); {
+		case len(recovering) > 0 && (len(queue) > 0 || i < reached || r.soaks[i] == 0):
+			r.setStatus(v1alpha1.RolloutProgressing, "Waiting for %s to stay ready.", nameList(recovering))
 		case len(queue) > 0 && len(updating) == 0:
 			r.setStatus(v1alpha1.RolloutProgressing, "Waiting for the replicas that %s can't schedule to spill.", nameList(queue))
 		case len(queue) > 0 || slices.ContainsFunc(members, r.updating):
@@ -38,20 +44,37 @@ func (r *rollout) walkStages() {
 			// The approval allowed the stage to start. It doesn't allow skipping a stage in which no cluster is ready.
 			r.setStatus(v1alpha1.RolloutProgressing, "Stage %s can prove nothing until %s returns or is drained.", stage.name, nameList(members))
 		case !r.soaked(i):
-			r.setStatus(v1alpha1.RolloutSoaking, "Stage %s is ready, and must stay so for %s.", stage.name, stage.soak)
+			r.setStatus(v1alpha1.RolloutSoaking, "Stage %s is ready, and must stay so for %s.", stage.name, r.soaks[i])
 		default:
 			continue
 		}
-		return
+		return nil
 	}
 
 	r.status.Stage = ""
 	if !slices.ContainsFunc(r.members, r.ready) {
-		r.setStatus(v1alpha1.RolloutComplete, "No live cluster has a share, so revision %s is untried.", r.Revision)
+		return r.tryElsewhere()
+	}
+	r.newState.LastGoodRevision, r.replan = r.Revision, true
+	r.catchUp()
+	return nil
+}
+
+// setSoaks sets each stage's soak time. If no cluster of a stage can run the revision, the first stage that can takes over its soak.
+func (r *rollout) setSoaks() {
+	r.soaks = make([]time.Duration, len(r.Policy.stages))
+	for i, stage := range r.Policy.stages {
+		r.soaks[i] = stage.soak
+	}
+	if len(r.members) == 0 {
 		return
 	}
-	r.newState.LastGoodRevision = r.Revision
-	r.catchUp()
+	first := slices.MinFunc(r.members, func(a, b *candidate) int { return a.stage - b.stage }).stage
+	for _, c := range r.deferred {
+		if c.stage < first || len(r.members) == 1 && r.members[0].onTrial {
+			r.soaks[first] = max(r.soaks[first], r.Policy.stages[c.stage].soak)
+		}
+	}
 }
 
 // furthestStage returns the index of the furthest stage that has started, or -1.
@@ -67,11 +90,22 @@ func (r *rollout) furthestStage() int {
 func (r *rollout) startUpdates(queue []*candidate, budget int64) bool {
 	// Skip a cluster that is about to spill or is in a retry. Its pending pods would be blamed on the revision.
 	queue = filter(queue, func(c *candidate) bool { return c.state.Spill.UnschedulableSince == 0 && !c.state.Spill.retrying() })
-	// Update last a cluster that is getting its first replicas, because those may be replacing replicas elsewhere.
-	queue = append(filter(queue, func(c *candidate) bool { return c.share > 0 }), filter(queue, func(c *candidate) bool { return c.share == 0 })...)
+	// Update first a cluster that is left on an unproven revision, which may have failed. Update last a cluster
+	// that is getting its first replicas, because those may be replacing replicas elsewhere.
+	turn := func(c *candidate) int {
+		switch {
+		case r.onUnprovenRevision(c):
+			return 0
+		case c.share > 0:
+			return 1
+		default:
+			return 2
+		}
+	}
+	slices.SortStableFunc(queue, func(a, b *candidate) int { return turn(a) - turn(b) })
 	queue = queue[:max(0, min(budget, int64(len(queue))))]
 	for _, c := range queue {
-		c.revision, c.state.Rollout = r.Revision, RolloutTimers{UpdatingSince: timestampOf(r.Now)}
+		r.update(c)
 		r.overdue(c.state.Rollout.UpdatingSince.add(0))
 	}
 	return len(queue) > 0
@@ -80,15 +114,15 @@ func (r *rollout) startUpdates(queue []*candidate, budget int64) bool {
 // soaked reports whether a stage's soak is over. After an outage of the hub it waits for reports, because the stage may have failed meanwhile.
 func (r *rollout) soaked(stage int) bool {
 	end := r.soakEnd(stage)
-	return end.IsZero() || r.hasPassed(latest(end, r.Silence.From.Add(min(r.Policy.stages[stage].soak, reportGrace))))
+	return end.IsZero() || r.hasPassed(latest(end, r.Silence.From.Add(min(r.soaks[stage], reportGrace))))
 }
 
 // soakEnd returns when the last of a stage's ready clusters finishes soaking, or zero if none is soaking.
 func (r *rollout) soakEnd(stage int) time.Time {
 	var end time.Time
 	for _, c := range r.members {
-		if since := c.state.Rollout.SoakingSince; c.stage == stage && since != 0 {
-			end = latest(end, since.add(r.Policy.stages[stage].soak))
+		if since := c.state.Rollout.SoakingSince; c.stage == stage && since != 0 && r.soaks[stage] > 0 {
+			end = latest(end, since.add(r.soaks[stage]))
 		}
 	}
 	return end
@@ -115,7 +149,7 @@ func (r *rollout) listStages() {
 	}
 
 	at := slices.IndexFunc(r.Policy.stages, func(s stage) bool { return s.name == r.status.Stage })
-	if at < 0 && r.newState.LastGoodRevision != r.Revision && (r.newState.FailedCluster != "" || r.status.Phase == v1alpha1.RolloutPaused) {
+	if at < 0 && r.newState.LastGoodRevision != r.Revision && (r.newState.failed() || r.status.Phase == v1alpha1.RolloutPaused) {
 		at = max(0, r.furthestStage())
 		r.status.Stage = r.Policy.stages[at].name
 	}

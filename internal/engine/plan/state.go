@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"bytes"
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -12,7 +14,7 @@ import (
 const maxRequest = 128
 
 // State is what one plan passes to the next. It is stored as JSON, in one write before the Bundles are written.
-// Losing it resets the timers and forgets the last good revision, but stops no ready pod.
+// Losing it resets the timers, but stops no ready pod and speeds up no rollout.
 type State struct {
 	// Count is the count that the shares were last planned for. A lower Input.Count is a scale-down,
 	// which lowers shares without waiting for replacements.
@@ -21,6 +23,8 @@ type State struct {
 	Rebalance string `json:"rebalance,omitempty"`
 	// LastGoodRevision is the last revision that reached the whole fleet.
 	LastGoodRevision string `json:"good,omitempty"`
+	// Accepted is the last Input.Accepted.
+	Accepted json.RawMessage `json:"accepted,omitempty"`
 
 	Progress
 	// Approved lists the stages of Revision that have been approved. The annotation names only the latest.
@@ -33,17 +37,41 @@ type State struct {
 // Progress is how far the rollout of a revision has come.
 type Progress struct {
 	Revision string `json:"revision,omitempty"`
-	// InstallStarted is when the workload's first rollout started. It is cleared when that rollout is complete.
-	InstallStarted Timestamp `json:"installed,omitempty"`
+	// InstallStarted is when the workload's first rollout started or last made progress, and InstallProgress is how
+	// far it had come then. They are cleared when that rollout is complete.
+	InstallStarted  Timestamp `json:"installed,omitempty"`
+	InstallProgress int64     `json:"installProgress,omitempty"`
+	// FromZero is true while new shares may start on Revision, because there were no pods for it to replace.
+	FromZero bool `json:"fromZero,omitempty"`
 	// Stage is the furthest stage in which a cluster has started updating. StageIndex is its index in the list of stages.
 	Stage      string `json:"stage,omitempty"`
 	StageIndex int    `json:"position,omitempty"`
-	// FailedCluster is the cluster that missed the progress deadline. FailureCause is the problem that it had then.
-	FailedCluster string `json:"failed,omitempty"`
-	FailureCause  string `json:"cause,omitempty"`
+	Failure
 	// Paused is stored so that the next plan can detect a resume.
 	Paused bool `json:"paused,omitempty"`
 }
+
+// Failure is why a rollout has failed. It is zero if the rollout hasn't.
+type Failure struct {
+	Kind FailureKind `json:"failure,omitempty"`
+	// Cluster is where it failed, and Cause is the problem that the cluster had.
+	Cluster string `json:"failed,omitempty"`
+	Cause   string `json:"cause,omitempty"`
+}
+
+// FailureKind is how a rollout failed. It is empty for a missed progress deadline.
+type FailureKind string
+
+const (
+	// FailureRelapsed means that a cluster kept turning ready and failing again.
+	FailureRelapsed FailureKind = "relapsed"
+	// FailureLeft means that a cluster was failing when it lost its share.
+	FailureLeft FailureKind = "left"
+	// FailureForgotten means that the details were lost with the State.
+	FailureForgotten FailureKind = "forgotten"
+)
+
+func (p *Progress) failed() bool { return p.Failure != Failure{} }
 
 // ClusterState is what is stored about one cluster.
 type ClusterState struct {
@@ -56,8 +84,19 @@ type ClusterState struct {
 	// The cluster still has the data of that many replicas.
 	PinnedReplicas int32 `json:"pinned,omitempty"`
 
-	Spill   Spill         `json:"spill,omitzero"`
-	Rollout RolloutTimers `json:"turn,omitzero"`
+	// Trial marks a share of one replica beyond the count, which is there only to prove a revision.
+	Trial bool `json:"trial,omitempty"`
+
+	ScaleDown ScaleDownLimit `json:"scaleDown,omitzero"`
+	Spill     Spill          `json:"spill,omitzero"`
+	Rollout   RolloutTimers  `json:"turn,omitzero"`
+}
+
+// ScaleDownLimit keeps a cluster from getting back the failing replicas that a scale-down took.
+type ScaleDownLimit struct {
+	Replicas int32 `json:"replicas,omitempty"`
+	// Revision is the last good revision at that time. The limit ends with it.
+	Revision string `json:"revision,omitempty"`
 }
 
 // Spill tracks a cluster that couldn't schedule its whole share. To spill is to move the unschedulable replicas to other clusters.
@@ -75,8 +114,18 @@ func (s Spill) retrying() bool { return s.Count > 0 && s.RetryAt == 0 }
 
 // RolloutTimers tracks a cluster's part in a rollout.
 type RolloutTimers struct {
-	// UpdatingSince is when the cluster was given the new revision, or last stopped being ready on it. It is zero while the cluster is ready.
+	// UpdatingSince is when the cluster was given the new revision, last made progress, or last stopped being ready.
+	// Progress is how far it had come then. Both are zero while the cluster is ready.
 	UpdatingSince Timestamp `json:"updating,omitempty"`
+	Progress      int64     `json:"progress,omitempty"`
+	// StartedSick is true if the cluster's old pods had a problem when the update started.
+	StartedSick bool `json:"sick,omitempty"`
+	// Problem is the first problem of the new revision on the cluster. RelapsedAt is when the cluster first failed
+	// after it had been ready on that revision. Both stay until the cluster has recovered.
+	Problem    string    `json:"problem,omitempty"`
+	RelapsedAt Timestamp `json:"relapsed,omitempty"`
+	// DownSince is when a cluster that waits for its turn lost its last ready pod.
+	DownSince Timestamp `json:"down,omitempty"`
 	// SoakingSince is when the cluster became ready on the new revision. Ready is its share when it was last ready.
 	SoakingSince Timestamp `json:"soaking,omitempty"`
 	Ready        int32     `json:"ready,omitempty"`
@@ -100,22 +149,37 @@ func (t *Timestamp) start(now time.Time) {
 // Equal reports whether two States are the same.
 func (s State) Equal(o State) bool {
 	return s.Count == o.Count && s.Rebalance == o.Rebalance && s.LastGoodRevision == o.LastGoodRevision && s.Progress == o.Progress &&
-		slices.Equal(s.Approved, o.Approved) && maps.Equal(s.Clusters, o.Clusters)
+		bytes.Equal(s.Accepted, o.Accepted) && slices.Equal(s.Approved, o.Approved) && maps.Equal(s.Clusters, o.Clusters)
+}
+
+// withRolloutOf returns s with the rollout's part of another State.
+func (s State) withRolloutOf(o State) State {
+	s.LastGoodRevision, s.Progress, s.Approved = o.LastGoodRevision, o.Progress, o.Approved
+	clusters := map[string]ClusterState{}
+	for _, names := range []map[string]ClusterState{s.Clusters, o.Clusters} {
+		for name := range names {
+			c := s.Clusters[name]
+			c.Trial, c.Rollout = o.Clusters[name].Trial, o.Clusters[name].Rollout
+			clusters[name] = c
+		}
+	}
+	s.Clusters = clusters
+	return s
 }
 
 // acceptRebalanceRequest starts a rebalance if the workload's annotation has a new value.
 func (p *planner) acceptRebalanceRequest() {
 	if request := text.Line(p.Rebalance, maxRequest); request != "" && request != p.newState.Rebalance {
 		// With no stored state, as in a rebuilt hub, the annotation is left over from an old request.
-		p.rebalancing = p.newState.Revision != ""
+		p.rebalancing = p.State.Revision != ""
 		p.newState.Rebalance = request
 	}
 }
 
-// finishState returns the state for the next plan, and whether it differs from the stored state.
-func (p *planner) finishState() (State, bool) {
+// finishState returns the state for the next plan.
+func (p *planner) finishState() State {
 	state := p.newState
-	state.Clusters = nil
+	state.Accepted, state.Clusters = p.Accepted, nil
 	var scalingDown bool
 	for _, c := range p.candidates {
 		scalingDown = scalingDown || c.share < int64(c.observed.Replicas)
@@ -138,5 +202,5 @@ func (p *planner) finishState() (State, bool) {
 	if !scalingDown || p.Count > state.Count {
 		state.Count = p.Count
 	}
-	return state, !state.Equal(p.State)
+	return state
 }

@@ -12,6 +12,9 @@ func (p *planner) setTargets() (int64, error) {
 	// 1. Apply a scale-down, and the limits that depend on a cluster's share.
 	p.shrinkToCount()
 	for _, c := range p.candidates {
+		if err := p.measureRoomForUpdate(c); err != nil {
+			return 0, err
+		}
 		c.limitByShare()
 		p.pin(c)
 	}
@@ -47,12 +50,16 @@ func (p *planner) setTargets() (int64, error) {
 	extra = p.returnToData(d, extra)
 	// A cluster that is failing on an unproven revision gets no more replicas in this pass:
 	// they wouldn't turn ready, and would hold up the move that they are part of.
+	// Nor does a cluster get back the failing replicas that a scale-down took.
 	d.maxTarget = func(c *candidate) int64 {
 		if c.tier == tierFailedOver {
 			return 0
 		}
 		if p.failingOnUnprovenRevision(c) {
 			return min(c.maxTarget, c.previousTarget)
+		}
+		if c.state.ScaleDown.Revision != "" {
+			return min(c.maxTarget, int64(c.state.ScaleDown.Replicas))
 		}
 		return c.maxTarget
 	}
@@ -85,49 +92,17 @@ func (p *planner) keepsPreviousTargets() bool {
 // limitedByMaxClusters reports whether the fleet has more clusters than maxClusters.
 func (p *planner) limitedByMaxClusters() bool { return p.Policy.maxClusters < len(p.Clusters) }
 
-// shrinkToCount lowers the previous targets until they add up to no more than the count.
-// After a scale-down, the shares fall with them at once. Any other excess, as when the state was lost during
-// a move, is removed like a move: only once the remaining replicas are ready.
-func (p *planner) shrinkToCount() {
-	scaledDown := p.Count < p.State.Count
-	lower := func(c *candidate, to int64) {
-		if scaledDown {
-			c.share -= c.previousTarget - to
-		}
-		c.share, c.previousTarget = min(c.share, p.count), to
-	}
-	if p.Policy.duplicated() || sum(p.candidates, func(c *candidate) int64 { return c.previousTarget }) <= p.count {
-		for _, c := range p.candidates {
-			lower(c, min(c.previousTarget, p.count))
-		}
-		return
-	}
-
-	d := divider{planner: p, maxTarget: func(c *candidate) int64 { return c.previousTarget }, weight: func(c *candidate) int64 { return c.weight }}
-	// Under Capacity, the clusters keep their proportions.
-	if p.Policy.strategy == v1alpha1.StrategyCapacity {
-		d.weight = d.maxTarget
-	}
-	d.tier = func(c *candidate) tier {
-		if !c.Live {
-			return tierSilent
-		}
-		return c.tier
-	}
-	d.add(p.candidates, p.count)
-	for _, c := range p.candidates {
-		lower(c, c.target)
-		c.target = 0
-	}
-}
-
 // limitByFit limits each target to the pods that fit on the cluster. Under Capacity, that number is also the cluster's weight.
 func (p *planner) limitByFit() error {
 	for _, c := range p.candidates {
 		if c.maxTarget == 0 || c.silentOrSettling {
 			continue
 		}
-		more, err := p.Capacity.Fit(c.Name, p.revisionFor(c))
+		if c.Unsupported != "" {
+			// The share can't rise, and the revision may not even render for the cluster.
+			continue
+		}
+		more, err := p.Capacity.Fit(c.Name, c.revision)
 		if err != nil {
 			return err
 		}

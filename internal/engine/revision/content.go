@@ -3,6 +3,7 @@
 package revision
 
 import (
+	"crypto/sha256"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/json"
@@ -46,6 +47,7 @@ type Content struct {
 	OnSpoke []string `json:"onSpoke,omitempty"`
 
 	id       string
+	digest   [sha256.Size]byte
 	kind     kinds.Kind
 	matchers []selectors.Matcher
 	// copies has the name on the spokes of each propagated object.
@@ -93,6 +95,9 @@ func Unmarshal(data []byte) (*Content, error) {
 	return &c, nil
 }
 
+// Digest identifies the content too. Unlike the ID, it is too long for anyone to find two contents that share it.
+func (c *Content) Digest() [sha256.Size]byte { return c.digest }
+
 func overridePath(i int) *field.Path { return field.NewPath("spec", "overrides").Index(i) }
 
 func (c *Content) compile() error {
@@ -112,7 +117,7 @@ func (c *Content) assignID() error {
 	if err != nil {
 		return err
 	}
-	c.id, c.copies = names.Hash(10, string(data)), c.nameCopies()
+	c.id, c.digest, c.copies = names.Hash(10, string(data)), sha256.Sum256(data), c.nameCopies()
 	return nil
 }
 

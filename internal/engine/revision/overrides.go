@@ -67,3 +67,16 @@ func (c *Content) output(p patched, cluster render.Cluster) (out render.Output, 
 		return out, invalid("after %s: %w", p, err)
 	}
 }
+
+// CheckOverrides returns an *InvalidError if the overrides that match t are invalid together, on any cluster.
+func (c *Content) CheckOverrides(t Target) error {
+	p, err := c.apply(c.unpatched(), c.matching(t)...)
+	if err != nil {
+		return err
+	}
+	out, err := c.output(p, anyCluster)
+	if err == nil {
+		_, _, err = c.useCopies(out, p)
+	}
+	return err
+}

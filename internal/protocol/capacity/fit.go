@@ -25,6 +25,7 @@ func PodOf(spec *corev1.PodSpec) Pod {
 
 // Free is the free capacity in a report, less what has been reserved since.
 type Free struct {
+	report *v1alpha1.Capacity
 	shapes []shape
 }
 
@@ -37,7 +38,7 @@ type shape struct {
 
 // FreeOf reads a report.
 func FreeOf(report *v1alpha1.Capacity) *Free {
-	r := &Free{}
+	r := &Free{report: report}
 	for _, s := range report.NodeShapes {
 		r.shapes = append(r.shapes, shape{int64(s.Nodes), decode(s.Free), s.Taints})
 	}

@@ -20,12 +20,13 @@ const (
 type Tally struct {
 	nodes       map[string]*shape
 	allocatable Amounts
+	largest     Amounts
 	counted     map[string]int
 }
 
 // NewTally returns an empty Tally.
 func NewTally() *Tally {
-	return &Tally{nodes: map[string]*shape{}, allocatable: Amounts{}, counted: map[string]int{}}
+	return &Tally{nodes: map[string]*shape{}, allocatable: Amounts{}, largest: Amounts{}, counted: map[string]int{}}
 }
 
 // AddNode counts a node, if it is ready and not cordoned.
@@ -36,6 +37,9 @@ func (t *Tally) AddNode(node *corev1.Node) {
 	if ready && !node.Spec.Unschedulable {
 		free := amountsOf(node.Status.Allocatable)
 		t.allocatable.add(free)
+		for name, n := range free {
+			t.largest[name] = max(t.largest[name], n)
+		}
 		t.nodes[node.Name] = &shape{1, free, taintsOf(node)}
 	}
 }
@@ -65,7 +69,10 @@ func (t *Tally) Report() v1alpha1.Capacity {
 			open = append(open, *node)
 		}
 	}
-	report := v1alpha1.Capacity{Allocatable: t.allocatable.encode(), Free: free.encode(), Counted: encodeCounted(t.counted)}
+	report := v1alpha1.Capacity{
+		Allocatable: t.allocatable.encode(), Free: free.encode(), Counted: encodeCounted(t.counted),
+		Nodes: int32(min(len(t.nodes), maxNodes)), MaxNodeAllocatable: t.largest.encode(), //nolint:gosec // It is clamped.
+	}
 	for _, s := range condense(open, free) {
 		report.NodeShapes = append(report.NodeShapes, v1alpha1.NodeShape{Nodes: int32(min(s.nodes, maxNodes)), Free: s.free.encode(), Taints: s.taints})
 	}

@@ -84,19 +84,18 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 
 	// 2. Decide the revision and each cluster's share. From here on, an error is reported in the status.
 	var decided *decision
-	switch {
-	case owner.Deleting():
+	if owner.Deleting() {
 		// ReconcileLifecycle has requested the removals. Only the status is left.
 		err = deletionErr
-	case decodeErr != nil:
-		err = &revision.InvalidError{Err: decodeErr}
-	default:
-		decided, err = r.decide(ctx, w, statusInput)
+	} else {
+		decided, err = r.decide(ctx, w, decodeErr, statusInput)
 	}
 
 	// 3. Act: write the revision, the Secrets and the Bundles.
 	if decided != nil {
-		err = r.act(ctx, w, owner.View, decided, statusInput.Now)
+		if err = r.act(ctx, w, owner.View, decided, statusInput.Now); err == nil {
+			statusInput.Acted, err = true, decided.snapshot.Stall
+		}
 	}
 	if expectations.IsCacheStale(err) {
 		return reconcile.Result{}, err

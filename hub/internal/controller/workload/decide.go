@@ -16,12 +16,16 @@ type decision struct {
 
 // decide gathers the workload's inputs and plans its shares. It writes nothing. It records the revision
 // in statusInput even if planning then fails.
-func (r *reconciler) decide(ctx context.Context, w v1alpha1.Workload, statusInput *status.Workload) (*decision, error) {
-	snapshot, err := r.engine.Gather(ctx, r.inputs, engine.Request{Kind: r.kind, Workload: w, Fleet: statusInput.Fleet, Bundles: statusInput.Bundles})
+func (r *reconciler) decide(ctx context.Context, w v1alpha1.Workload, decodeErr error, statusInput *status.Workload) (*decision, error) {
+	snapshot, err := r.engine.Gather(ctx, r.inputs, engine.Request{
+		Kind: r.kind, Workload: w, DecodeError: decodeErr, Fleet: statusInput.Fleet, Bundles: statusInput.Bundles,
+	})
 	if err != nil {
 		return nil, err
 	}
-	statusInput.Revision = snapshot.Current.ID
+	if snapshot.Stall == nil {
+		statusInput.Revision = snapshot.Current.ID
+	}
 	if r.kind.KeepsPodLabels {
 		statusInput.Selector = snapshot.Current.Selector
 	}

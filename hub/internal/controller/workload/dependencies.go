@@ -35,7 +35,7 @@ func dependenciesOf(spec *v1alpha1.FleetSpec, desired *decision, statusInput *st
 		wantsCapacity: statusInput.Plan.WantsCapacity, unplaced: statusInput.Plan.Unplaced > 0,
 		inTransition: statusInput.Plan.State.LastGoodRevision != statusInput.Revision,
 	}
-	if desired != nil {
+	if desired != nil && desired.snapshot.Stall == nil {
 		// Copy the policy. A pointer into desired would keep the whole plan in memory until the next reconcile.
 		d.policy = new(desired.Policy)
 	}
