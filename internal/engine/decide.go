@@ -64,6 +64,7 @@ func (s *Snapshot) Decide(ctx context.Context, opts DecideOptions) (decision Dec
 	}
 	decision = Decision{Policy: policy, Plan: result}
 	s.renderShares(&decision, admission)
+	s.awaitOrphans(&decision)
 	s.awaitRejoins(&decision, in.Clusters, opts.Now)
 	return decision, nil
 }

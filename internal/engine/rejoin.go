@@ -48,3 +48,22 @@ func (s *Snapshot) awaitRejoins(decision *Decision, clusters []plan.Cluster, now
 		result.RequeueAt = until
 	}
 }
+
+// awaitOrphans keeps a first revision from empty clusters until the clusters that already run the workload have said
+// which revision they run. If that is another revision, the current one must go through a rollout.
+func (s *Snapshot) awaitOrphans(decision *Decision) {
+	orphans := s.Fleet.orphans[s.Current.Workload]
+	unreported := slices.ContainsFunc(orphans, func(i int) bool {
+		c := &s.Fleet.clusters[i]
+		_, hasShare := decision.Desired[c.Name]
+		return c.Live && hasShare && (s.Bundles[c.Name] == nil || s.Bundles[c.Name].Status.ObservedGeneration == 0)
+	})
+	if !unreported || decision.Plan.State.LastGoodRevision != "" {
+		return
+	}
+	for cluster := range decision.Desired {
+		if s.Bundles[cluster] == nil && !slices.Contains(s.Fleet.RemoteClusters[cluster].Status.Orphans, s.Current.Workload) {
+			decision.Untouched = append(decision.Untouched, cluster)
+		}
+	}
+}

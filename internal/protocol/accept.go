@@ -73,3 +73,12 @@ func DescribeApplied(applied *v1alpha1.AppliedBundle) *v1alpha1.HeldOrder {
 		Replicas: spec.Replicas, Form: spec.Form, IssuedAt: spec.IssuedAt,
 	}
 }
+
+// Acknowledge adds b's generation and proven revision to the state of what runs.
+func Acknowledge(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) v1alpha1.BundleStatus {
+	state.ObservedGeneration, state.ProvenRevision = b.Generation, b.Status.ProvenRevision
+	if state.Ready && state.UpdatedReplicas > 0 {
+		state.ProvenRevision = state.Revision
+	}
+	return state
+}

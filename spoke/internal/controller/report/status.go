@@ -102,14 +102,10 @@ func watchProblem(err error) v1alpha1.Problem {
 	return problem
 }
 
-// acknowledge adds b's generation and proven revision to the state of what runs.
+// acknowledge turns the state of what runs into b's status.
 func (r *clusterReconciler) acknowledge(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) *v1alpha1.BundleStatus {
 	if protocol.TooNew(&b.Spec, r.spoke.Protocol) {
 		state = protocol.Decline(b, r.spoke.Protocol, state)
 	}
-	state.ObservedGeneration, state.ProvenRevision = b.Generation, b.Status.ProvenRevision
-	if state.Ready && state.UpdatedReplicas > 0 {
-		state.ProvenRevision = state.Revision
-	}
-	return &state
+	return new(protocol.Acknowledge(b, state))
 }
