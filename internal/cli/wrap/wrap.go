@@ -19,6 +19,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
+	"github.com/flotilla-fleet/flotilla/internal/jsonsize"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/manifests"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
@@ -211,7 +212,8 @@ func (w *wrapper) noteSize() error {
 			return err
 		}
 		if len(data)+overhead > apivalidation.TotalAnnotationSizeLimitB {
-			w.notef("The output is too large for a client-side apply, whose limit is 256 KiB. Use: kubectl apply --server-side -f -")
+			w.notef("An object in the output takes %s. That is too large for a client-side apply, which keeps a copy in an annotation "+
+				"of at most 256 KiB. Use: kubectl apply --server-side -f -", jsonsize.Of(data))
 			break
 		}
 	}

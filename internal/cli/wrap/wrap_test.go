@@ -215,6 +215,11 @@ func TestALargeWorkloadAdvisesServerSideApply(t *testing.T) {
 	}
 }
 
+func TestTheAdviceExplainsTheSizeOfMarkup(t *testing.T) {
+	r := mustWrap(t, wrap.Options{}, strings.Replace(settings, "}}", `}, data: {a: "`+strings.Repeat("<", 50<<10)+`"}}`, 1))
+	wantPhrases(t, r.Notes, "takes 51 KiB, but 301 KiB as Kubernetes stores it", "--server-side")
+}
+
 func TestRealCharts(t *testing.T) {
 	root := os.Getenv("FLOTILLA_UPSTREAM")
 	if root == "" {

@@ -1,8 +1,6 @@
 package revision
 
 import (
-	"encoding/json"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -60,12 +58,8 @@ func (c *Content) readSpec(w v1alpha1.Workload) (err error) {
 		}
 		c.Overrides = append(c.Overrides, Override{ClusterMatch: *override.ClusterMatch.DeepCopy(), Patch: patch})
 	}
-	spec, err := json.Marshal(Content{Fields: c.Fields, Overrides: c.Overrides})
-	if err != nil {
-		return &InvalidError{Err: err}
-	}
-	if !c.kind.LimitsOwnSize && len(spec) > maxSpecBytes {
-		return tooLarge("spec", len(spec), maxSpecBytes)
+	if err := c.checkSpecSize(); err != nil {
+		return err
 	}
 	return c.compile()
 }

@@ -30,7 +30,7 @@ func TestDryRunsAreCachedUpToTheSizeLimit(t *testing.T) {
 			t.Errorf("%s: got %v, %v", image, found, err)
 		}
 	}
-	if want := []string{"a", "bad", "b", "bad", "huge", "huge", "a"}; !slices.Equal(ran, want) {
+	if want := []string{"a", "bad", "b", "bad", "huge", "huge"}; !slices.Equal(ran, want) {
 		t.Errorf("ran %v, want %v", ran, want)
 	}
 }

@@ -70,8 +70,22 @@ type ConfigData struct {
 // ID identifies the revision. Equal contents have equal IDs, on any hub.
 func (c *Content) ID() string { return c.id }
 
-// Marshal returns the stored form, which is JSON and contains no Secret's data.
+// Marshal returns the JSON that the ID is a hash of. It contains no Secret's data.
 func (c *Content) Marshal() ([]byte, error) { return json.Marshal(c) }
+
+// MarshalSorted is Marshal with all keys sorted, for a ControllerRevision's data. That field is immutable and compared
+// as bytes, and an API server sorts its keys when it applies a patch. With any other order, it would refuse the patch.
+func (c *Content) MarshalSorted() ([]byte, error) {
+	data, err := c.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	var object map[string]any
+	if err := json.Unmarshal(data, &object); err != nil {
+		return nil, err
+	}
+	return json.Marshal(object)
+}
 
 // Unmarshal reads what Marshal wrote, in any order of keys.
 func Unmarshal(data []byte) (*Content, error) {
@@ -119,13 +133,4 @@ func (c *Content) assignID() error {
 	}
 	c.id, c.digest, c.copies = names.Hash(10, string(data)), sha256.Sum256(data), c.nameCopies()
 	return nil
-}
-
-// marshalWithinLimit is Marshal, with an error if the content is too large to store.
-func (c *Content) marshalWithinLimit() ([]byte, error) {
-	data, err := c.Marshal()
-	if len(data) > maxObjectBytes {
-		return nil, tooLarge("the spec with its ConfigMaps", len(data), maxObjectBytes)
-	}
-	return data, err
 }

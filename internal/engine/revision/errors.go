@@ -18,6 +18,14 @@ func invalid(format string, args ...any) error {
 	return &InvalidError{Err: fmt.Errorf(format, args...)}
 }
 
+// asInvalid wraps err in an *InvalidError, unless err is nil.
+func asInvalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &InvalidError{Err: err}
+}
+
 // MissingError says that the hub lacks an object that a workload needs.
 type MissingError struct {
 	Kind, Namespace, Name string

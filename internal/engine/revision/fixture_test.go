@@ -89,7 +89,7 @@ func (h *hub) build(u *unstructured.Unstructured) *revision.Revision {
 // stored returns rev as a hub finds it after a restart.
 func stored(t *testing.T, rev *revision.Revision) *revision.Content {
 	t.Helper()
-	data, err := rev.Marshal()
+	data, err := rev.MarshalSorted()
 	must(t, err)
 	content, err := revision.Unmarshal(data)
 	must(t, err)

@@ -138,3 +138,7 @@ func TestSpecIsLimited(t *testing.T) {
 	_, err := newHub(t).try(workload(t, "Runner", `image: r, args: [`+half+`], overrides: [{patch: {args: [`+half+`]}}]`))
 	wantError[*revision.InvalidError](t, err, "spec takes 513 KiB, and the limit is 512 KiB")
 }
+
+func TestTheSpecLimitCountsNoEscapes(t *testing.T) {
+	rendered(t, newHub(t).build(workload(t, "Runner", `image: r, args: ["`+strings.Repeat("<", 200<<10)+`"]`)), eu)
+}

@@ -177,12 +177,25 @@ func TestEachWorkloadAndUseHasItsOwnCopy(t *testing.T) {
 func TestWhatCannotBePropagated(t *testing.T) {
 	for want, edit := range map[string]func(*hub){
 		"Secret team/token has type": func(h *hub) { h.Secrets["token"].Type = corev1.SecretTypeServiceAccountToken },
-		"the limit is 1024 KiB":      func(h *hub) { h.configMap("settings", "true", strings.Repeat("x", 1<<20)) },
+		"takes 241 KiB, but 1441 KiB as Kubernetes stores it (in JSON, each <, > or & takes 6 bytes": func(h *hub) {
+			h.configMap("settings", "true", strings.Repeat("<", 240<<10))
+		},
+		"takes 1001 KiB, but 1335 KiB as Kubernetes stores it (in JSON, binaryData grows": func(h *hub) {
+			h.ConfigMaps["settings"].BinaryData = map[string][]byte{"blob": make([]byte, 1000<<10+512)}
+		},
 	} {
 		h := hubWithConfig(t)
 		edit(h)
 		_, err := h.try(workload(t, "Runner", configured))
 		wantError[*revision.InvalidError](t, err, want)
+	}
+}
+
+func TestAConfigMapIsAcceptedIfItCanBeStored(t *testing.T) {
+	for _, value := range []string{strings.Repeat("<a>&", 60_000), strings.Repeat("x", 1<<20)} {
+		h := hubWithConfig(t)
+		h.configMap("settings", "true", value)
+		rendered(t, h.build(workload(t, "Runner", configured)), eu)
 	}
 }
 

@@ -80,12 +80,12 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 	if rendered.Observe, err = observationOf(out); err != nil {
 		return v1alpha1.Rendered{}, err
 	}
-	if rendered.Objects, err = c.labelAndEncode(append(configMaps, out.Objects...), out.AsWritten); err != nil {
+	objects := slices.Concat(configMaps, out.Objects)
+	if rendered.Objects, err = c.labelAndEncode(objects, out.AsWritten); err != nil {
 		return v1alpha1.Rendered{}, err
 	}
-	if len(rendered.Objects) > maxItems || len(secrets) > maxItems {
-		return v1alpha1.Rendered{}, invalid("the workload has %d objects and %d Secrets, and the limit is %d of each",
-			len(rendered.Objects), len(secrets), maxItems)
+	if err := checkBundleSize(rendered, objects); err != nil {
+		return v1alpha1.Rendered{}, err
 	}
 	return rendered, nil
 }
@@ -166,7 +166,6 @@ func (c *Content) labelAndEncode(objects []render.Object, asWritten bool) ([]run
 	ownership[v1alpha1.LabelBundle] = names.Bundle(c.Workload)
 
 	var encoded []runtime.RawExtension
-	size := 0
 	for _, o := range objects {
 		labels := render.Merge(o.GetLabels(), ownership)
 		// Keep a chart's own value, because one of the chart's selectors may match it.
@@ -183,10 +182,7 @@ func (c *Content) labelAndEncode(objects []render.Object, asWritten bool) ([]run
 		if err != nil {
 			return nil, err
 		}
-		encoded, size = append(encoded, runtime.RawExtension{Raw: raw}), size+len(raw)
-	}
-	if size > maxObjectBytes {
-		return nil, tooLarge("what the workload sends to a cluster", size, maxObjectBytes)
+		encoded = append(encoded, runtime.RawExtension{Raw: raw})
 	}
 	return encoded, nil
 }

@@ -2,6 +2,7 @@
 package manifests
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -14,11 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/jsonsize"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
+// maxBytes bounds the work of rendering, so it doesn't count JSON's escapes.
 const maxBytes = 512 << 10
 
 var objectsPath = field.NewPath("spec", "objects")
@@ -120,15 +123,16 @@ func yieldToAutoscalers(objects map[string]*unstructured.Unstructured, divided s
 }
 
 func checkSize(fields v1alpha1.ManifestWorkloadFields) error {
-	size, largest := 0, ""
+	var size, largestSize jsonsize.Size
+	var largest string
 	for _, key := range slices.Sorted(maps.Keys(fields.Objects)) {
-		raw := fields.Objects[key].Raw
-		if size += len(raw); len(raw) > len(fields.Objects[largest].Raw) {
-			largest = key
+		object := jsonsize.Of(fields.Objects[key].Raw)
+		if size.Add(object); object.Stored() > largestSize.Stored() {
+			largest, largestSize = key, object
 		}
 	}
-	if size > maxBytes {
-		return fmt.Errorf("spec.objects takes %d KiB, and the limit is %d KiB; the largest is %s", (size+1023)>>10, maxBytes>>10, text.Line(largest, 128))
+	if err := cmp.Or(size.CheckPlain("spec.objects", maxBytes), size.CheckStored("spec.objects")); err != nil {
+		return fmt.Errorf("%w; the largest is %s", err, text.Line(largest, 128))
 	}
 	return nil
 }

@@ -54,6 +54,8 @@ func TestCheck(t *testing.T) {
 		"a huge quantity":         {strings.Replace(web, "image: v1", `resources: {limits: {cpu: "1e-999999999"}}`, 1), "", "out of range"},
 		"too many":                {strings.Join(many, ", "), "", "at most 128"},
 		"too large":               {web + `, configmap/big: {data: {a: ` + strings.Repeat("x", 513<<10) + `}}`, "", "the largest is configmap/big"},
+		"markup":                  {`configmap/a: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: "` + strings.Repeat("<", 200<<10) + `"}}`, "", ""},
+		"too much markup":         {`configmap/a: {data: {a: "` + strings.Repeat("<", 240<<10) + `"}}`, "", "takes 241 KiB, but 1441 KiB as Kubernetes stores it"},
 		"a claim":                 {`persistentvolumeclaim/a: {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a}}`, "", "spec.volumes: Required value: persistentvolumeclaim/a"},
 		"an ephemeral claim":      {strings.Replace(web, "containers:", "volumes: [{name: v, ephemeral: {}}], containers:", 1), "", "spec.volumes: Required"},
 		"claim templates":         {database(""), "", "spec.volumes: Required value: statefulset.apps/db"},
