@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/internal/kinds/schema"
+	"github.com/flotilla-fleet/flotilla/internal/sizedcache"
 )
 
 // Admit does for patched fields what the API server did for the spec. It returns a copy with the CRD's
@@ -58,9 +58,8 @@ func (k Kind) isAllowedDuplicate(err *field.Error) bool {
 }
 
 // validations caches the first error, or nil, of recent validations by a hash of their input. Clusters
-// that match the same overrides share an entry. Package schema limits an error to about 1 KiB.
-// New fails only for a size below 1.
-var validations, _ = lru.New[[sha256.Size]byte, error](4096)
+// that match the same overrides share an entry.
+var validations = sizedcache.New[[sha256.Size]byte, error](2 << 20)
 
 // validateOnce returns the first error that validate finds in fields. step tells the callers' results apart.
 func (k Kind) validateOnce(step string, fields map[string]any, validate func(map[string]any) field.ErrorList) error {
@@ -71,10 +70,11 @@ func (k Kind) validateOnce(step string, fields map[string]any, validate func(map
 	key := sha256.Sum256(input)
 	first, cached := validations.Get(key)
 	if !cached {
+		size := 0
 		if errs := validate(fields); len(errs) > 0 {
-			first = errs[0]
+			first, size = errs[0], len(errs[0].Error())
 		}
-		validations.Add(key, first)
+		validations.Add(key, first, size)
 	}
 	return first
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/internal/sizedcache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
@@ -74,7 +74,7 @@ func trimPod(pod *corev1.Pod) {
 }
 
 // internedContainers lets pods with the same requests share one list of containers, which is otherwise half of a trimmed pod.
-var internedContainers, _ = lru.New[string, []corev1.Container](1024) // It fails only for a size below 1.
+var internedContainers = sizedcache.New[string, []corev1.Container](4 << 20)
 
 // trimContainers keeps only the fields that determine a pod's resource requests.
 func trimContainers(containers []corev1.Container) []corev1.Container {
@@ -91,18 +91,22 @@ func internContainers(containers []corev1.Container) []corev1.Container {
 	if len(containers) == 0 {
 		return nil
 	}
+	// Upper estimates of the memory of a trimmed container, and of each of its requests.
+	const perContainer, perRequest = 1 << 10, 128
 	var key []byte
+	size := 0
 	for i := range containers {
 		data, err := containers[i].Marshal()
 		if err != nil {
 			return containers
 		}
 		key = append(binary.AppendUvarint(key, uint64(len(data))), data...)
+		size += perContainer + perRequest*len(containers[i].Resources.Requests)
 	}
 	if known, ok := internedContainers.Get(string(key)); ok {
 		return known
 	}
-	internedContainers.Add(string(key), containers)
+	internedContainers.Add(string(key), containers, size+2*len(key))
 	return containers
 }
 

@@ -29,3 +29,14 @@ func TestPodsWithTheSameRequestsShareTheirContainers(t *testing.T) {
 		t.Error("each pod has a list of its own")
 	}
 }
+
+func TestLargeListsOfContainersAreNotKeptForEver(t *testing.T) {
+	intern := func(count int) *corev1.Container { return &internContainers(make([]corev1.Container, count))[0] }
+	first := intern(1000)
+	for more := range 10 {
+		intern(1001 + more)
+	}
+	if intern(1000) == first {
+		t.Error("eleven lists of a thousand containers are all cached")
+	}
+}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/sizedcache"
 )
 
 // Decided returns the clusters that a Placement selects. Its error may be a *revision.MissingError or
@@ -49,7 +50,7 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 		return nil, expectations.ErrCacheStale
 	}
 	if err == nil {
-		o.gracePeriods.lastClusters.Add(key, clusters)
+		o.gracePeriods.recordClusters(key, clusters)
 	}
 	return clusters, err
 }
@@ -59,15 +60,23 @@ func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[strin
 type gracePeriods struct {
 	inconsistentSince *lru.Cache[client.ObjectKey, time.Time]
 	// lastClusters is each Placement's last decision that the hub followed.
-	lastClusters *lru.Cache[client.ObjectKey, sets.Set[string]]
+	lastClusters *sizedcache.Cache[client.ObjectKey, sets.Set[string]]
 }
 
 func newGracePeriods() gracePeriods {
 	since, err := lru.New[client.ObjectKey, time.Time](4096)
 	utilruntime.Must(err)
-	last, err := lru.New[client.ObjectKey, sets.Set[string]](4096)
-	utilruntime.Must(err)
-	return gracePeriods{since, last}
+	return gracePeriods{since, sizedcache.New[client.ObjectKey, sets.Set[string]](16 << 20)}
+}
+
+// recordClusters stores the decision that the hub follows for a Placement.
+func (g gracePeriods) recordClusters(key client.ObjectKey, clusters sets.Set[string]) {
+	const perCluster = 40
+	size := len(key.Namespace) + len(key.Name)
+	for name := range clusters {
+		size += perCluster + len(name)
+	}
+	g.lastClusters.Add(key, clusters, size)
 }
 
 // shouldWait reports whether a Placement is inconsistent and still within its grace period.

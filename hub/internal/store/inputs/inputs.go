@@ -4,11 +4,9 @@ package inputs
 import (
 	"context"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -19,7 +17,10 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/sizedcache"
 )
+
+const configMapCacheBytes = 32 << 20
 
 // Placements looks up OCM Placements.
 type Placements interface {
@@ -34,13 +35,12 @@ type Reader struct {
 	placements      Placements
 	// configMaps holds the ConfigMaps that were read last. The hub's cache has only their metadata,
 	// because the hub needs the data of few.
-	configMaps *lru.Cache[types.UID, *corev1.ConfigMap]
+	configMaps *sizedcache.Cache[types.UID, *corev1.ConfigMap]
 }
 
 // NewReader returns a Reader over mgr's cache.
 func NewReader(mgr manager.Manager, history *revisions.Store, placements Placements) *Reader {
-	configMaps, err := lru.New[types.UID, *corev1.ConfigMap](512)
-	utilruntime.Must(err)
+	configMaps := sizedcache.New[types.UID, *corev1.ConfigMap](configMapCacheBytes)
 	return &Reader{cache: mgr.GetCache(), uncached: mgr.GetAPIReader(), revisions: history, placements: placements, configMaps: configMaps}
 }
 
@@ -114,6 +114,12 @@ func (s namespaced) ConfigMap(name string) (*corev1.ConfigMap, error) {
 		return nil, client.IgnoreNotFound(err)
 	}
 	m.ManagedFields, m.Annotations = nil, nil
-	s.configMaps.Add(m.UID, m)
+	s.configMaps.Add(m.UID, m, memoryOf(m))
 	return m, nil
+}
+
+// memoryOf estimates a ConfigMap's memory in bytes. A short entry takes several times its encoded size.
+func memoryOf(m *corev1.ConfigMap) int {
+	const perEntry = 96
+	return m.Size() + perEntry*(len(m.Data)+len(m.BinaryData)+len(m.Labels)+len(m.OwnerReferences)+len(m.Finalizers))
 }
