@@ -31,8 +31,9 @@ func cacheOptions(cfg *rest.Config) (cache.Options, error) {
 	}
 	managedByHub := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy})}
 	byObject := map[client.Object]cache.ByObject{
-		&coordinationv1.Lease{}:      managedByHub,
-		&appsv1.ControllerRevision{}: managedByHub,
+		&coordinationv1.Lease{}: managedByHub,
+		// Other tools overwrite the label managed-by, and a revision that left the cache would count as deleted.
+		&appsv1.ControllerRevision{}: {Label: selectors.HasLabel(v1alpha1.LabelRevision)},
 		// The hub never reads a Secret that isn't labelled.
 		&corev1.Secret{}: {Label: selectors.HasLabel(v1alpha1.LabelPropagate)},
 	}

@@ -39,8 +39,8 @@ func Replace[S any](ctx context.Context, c client.Client, obj client.Object, sta
 	return nil
 }
 
-// IsStaleWrite reports whether a write failed only because it was based on a stale cache. That is no
-// real error: the watch event that updates the cache triggers another reconcile.
+// IsStaleWrite reports whether a write failed as one that is based on a stale cache does. The watch event that
+// updates the cache then triggers another reconcile. The caller must still report such an error if it lasts.
 func IsStaleWrite(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }

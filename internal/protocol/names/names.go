@@ -79,6 +79,16 @@ func PodLabels(w v1alpha1.WorkloadReference) map[string]string {
 	return map[string]string{v1alpha1.LabelKind: w.Kind, v1alpha1.LabelName: w.Name}
 }
 
+// HasLabels reports whether have includes every label of want.
+func HasLabels(have, want map[string]string) bool {
+	for key, value := range want {
+		if have[key] != value {
+			return false
+		}
+	}
+	return true
+}
+
 // Shorten returns name if it has at most limit characters, and otherwise its start and a hash of the whole.
 func Shorten(name string, limit int) string {
 	const digits = 8

@@ -32,7 +32,7 @@ type Options struct {
 func Complete[C provider.Cluster](mgr mcmanager.Manager, name string, opts Options, r mcreconcile.Reconciler, sources func(C) []Source) error {
 	queue := &queueRef{ready: make(chan struct{})}
 	controllerOpts := process.ControllerOptions[mcreconcile.Request](opts.Workers)
-	limited := newLimitedReconciler(mgr, r, queue, controllerOpts.RateLimiter)
+	limited := newLimitedReconciler(mgr, r, queue, controllerOpts.RateLimiter, opts.Clock)
 	controllerOpts.RateLimiter = noForgetRateLimiter{controllerOpts.RateLimiter}
 	controllerOpts.NewQueue = fairqueue.ByTenant(opts.Clock, limited.tenantOf)
 

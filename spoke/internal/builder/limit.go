@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
 	"sigs.k8s.io/multicluster-runtime/pkg/multicluster"
@@ -60,11 +61,14 @@ type limitedReconciler struct {
 	reconciler mcreconcile.Reconciler
 	queue      *queueRef
 	backoff    workqueue.TypedRateLimiter[mcreconcile.Request]
+	retries    *expectations.Retries[mcreconcile.Request]
 	limits     provider.PerCluster[provider.Cluster, clusterWorkerLimit]
 }
 
-func newLimitedReconciler(mgr mcmanager.Manager, r mcreconcile.Reconciler, queue *queueRef, backoff workqueue.TypedRateLimiter[mcreconcile.Request]) *limitedReconciler {
-	limited := &limitedReconciler{manager: mgr, reconciler: r, queue: queue, backoff: backoff}
+func newLimitedReconciler(mgr mcmanager.Manager, r mcreconcile.Reconciler, queue *queueRef, backoff workqueue.TypedRateLimiter[mcreconcile.Request],
+	clk clock.PassiveClock,
+) *limitedReconciler {
+	limited := &limitedReconciler{manager: mgr, reconciler: r, queue: queue, backoff: backoff, retries: expectations.NewRetries[mcreconcile.Request](clk)}
 	limited.limits.New = func(provider.Cluster) *clusterWorkerLimit { return &clusterWorkerLimit{} }
 	return limited
 }
@@ -74,6 +78,7 @@ func (r *limitedReconciler) Reconcile(ctx context.Context, req mcreconcile.Reque
 	if err != nil {
 		// The builder drops a request whose cluster isn't found. The next connection enqueues every Bundle.
 		r.backoff.Forget(req)
+		r.retries.Forget(req)
 		return reconcile.Result{}, err
 	}
 	limit := r.limits.For(c)
@@ -94,7 +99,7 @@ func (r *limitedReconciler) Reconcile(ctx context.Context, req mcreconcile.Reque
 	if err == nil {
 		r.backoff.Forget(req)
 	}
-	return expectations.RequeueIfCacheStale(result, err)
+	return r.retries.RequeueIfCacheStale(req, result, err)
 }
 
 // tenantOf makes each namespace on each spoke a tenant of the fair queue.

@@ -32,11 +32,15 @@ type reconciler struct {
 	clock   clock.PassiveClock
 	owners  *owners.Store
 	bundles *bundles.Store
+	retries *expectations.Retries[client.ObjectKey]
 }
 
 // Setup adds the controller to mgr.
 func Setup(mgr manager.Manager, clk clock.WithDelayedExecution, bundleStore *bundles.Store, clusters *clustercache.Cache) error {
-	r := &reconciler{client: mgr.GetClient(), clock: clk, owners: owners.NewStore(mgr, clk, bundleStore, kind), bundles: bundleStore}
+	r := &reconciler{
+		client: mgr.GetClient(), clock: clk, owners: owners.NewStore(mgr, clk, bundleStore, kind, nil), bundles: bundleStore,
+		retries: expectations.NewRetries[client.ObjectKey](clk),
+	}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.ResourceBundleState{}).
 		WithOptions(process.TenantOptions(clk, 2, func(req reconcile.Request) string { return req.Namespace })).
@@ -67,7 +71,8 @@ func (r *reconciler) requestsIn(ctx context.Context, namespace string) []reconci
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return expectations.RequeueIfCacheStale(r.reconcile(ctx, req.NamespacedName))
+	res, err := r.reconcile(ctx, req.NamespacedName)
+	return r.retries.RequeueIfCacheStale(req.NamespacedName, res, err)
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
@@ -77,33 +82,39 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if done, err := r.owners.ReconcileLifecycle(ctx, owner); done || owner.Deleting() {
-		return reconcile.Result{}, err
-	}
-	namespaceLabels, err := inputs.NamespaceLabels(ctx, r.client, key.Namespace)
-	if err != nil {
+	done, err := r.owners.ReconcileLifecycle(ctx, owner)
+	if done {
 		return reconcile.Result{}, err
 	}
 
-	// 2. Decide which clusters get a Bundle.
-	want, err := desiredBundles(state, namespaceLabels, owner.Fleet.RemoteClusters)
-	if err != nil {
-		return r.report(ctx, owner, state, &status.Fault{Reason: v1alpha1.ReasonInvalidSpec, Message: err.Error()})
-	}
-
-	// 3. Act: write the Bundles.
+	// 2. Decide which clusters get a Bundle, and write the Bundles.
 	var fault *status.Fault
-	writeErr := r.bundles.Write(ctx, owner.View, bundles.Diff(owner.View, want, r.clock.Now()))
-	if expectations.IsCacheStale(writeErr) {
-		return reconcile.Result{}, writeErr
+	if err == nil && !owner.Deleting() {
+		fault, err = r.writeBundles(ctx, owner, state)
 	}
-	if writeErr != nil {
-		fault = &status.Fault{Reason: v1alpha1.ReasonHubError, Message: writeErr.Error()}
+	switch err = r.owners.Escalate(owner, err); {
+	case expectations.IsCacheStale(err), err == nil && owner.Deleting():
+		return reconcile.Result{}, err
+	case err != nil:
+		fault = &status.Fault{Reason: v1alpha1.ReasonHubError, Message: err.Error()}
 	}
 
-	// 4. Report.
-	res, err := r.report(ctx, owner, state, fault)
-	return res, errors.Join(writeErr, err)
+	// 3. Report.
+	res, reportErr := r.report(ctx, owner, state, fault)
+	return res, errors.Join(err, reportErr)
+}
+
+// writeBundles returns a Fault for an invalid spec, which no retry can fix.
+func (r *reconciler) writeBundles(ctx context.Context, owner *owners.Owner, state *v1alpha1.ResourceBundleState) (*status.Fault, error) {
+	namespaceLabels, err := inputs.NamespaceLabels(ctx, r.client, state.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	want, invalid := desiredBundles(state, namespaceLabels, owner.Fleet.RemoteClusters)
+	if invalid == nil {
+		return nil, r.bundles.Write(ctx, owner.View, bundles.Diff(owner.View, want, r.clock.Now()))
+	}
+	return &status.Fault{Reason: v1alpha1.ReasonInvalidSpec, Message: invalid.Error()}, nil
 }
 
 // report writes the status if it has changed.

@@ -26,7 +26,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/finalizers"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
-	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
@@ -45,14 +44,17 @@ type reconciler struct {
 	clock         clock.PassiveClock
 	failoverClock *clustercache.FailoverClock
 	writes        *expectations.Tracker[string]
+	// retries is for whole reconciles, and setupRetries for the errors that the status shows.
+	retries, setupRetries *expectations.Retries[string]
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return expectations.RequeueIfCacheStale(r.reconcile(ctx, req.Name))
+	res, err := r.reconcile(ctx, req.Name)
+	return r.retries.RequeueIfCacheStale(req.Name, res, err)
 }
 
 func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
-	// 1. Observe the RemoteCluster, and handle its deletion and its finalizer.
+	// 1. Observe the RemoteCluster.
 	rc := &v1alpha1.RemoteCluster{}
 	if err := r.client.Get(ctx, client.ObjectKey{Name: name}, rc); err != nil {
 		if !apierrors.IsNotFound(err) {
@@ -60,42 +62,26 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 		}
 		r.heartbeats.forget(name)
 		r.writes.Forget(name)
+		r.setupRetries.Forget(name)
 		wait, err := r.cleanUp(ctx, name)
 		return reconcile.Result{RequeueAfter: wait}, err
 	}
 	if r.writes.ShouldWait(name, rc) {
 		return reconcile.Result{}, expectations.ErrCacheStale
 	}
-	if rc.DeletionTimestamp != nil {
-		if err := r.revoke(ctx, name); err != nil {
-			return reconcile.Result{}, err
-		}
-		// The name may be registered again before any reconcile sees it unused.
-		r.heartbeats.forget(name)
-		return reconcile.Result{}, finalizers.Remove(ctx, r.client, rc)
-	}
-	if !finalizers.HasFinalizer(rc) || rc.Labels[v1alpha1.LabelCluster] != name {
-		if err := finalizers.Add(ctx, r.client, rc, map[string]string{v1alpha1.LabelCluster: name}); err != nil {
-			return reconcile.Result{}, err
-		}
-		r.writes.RecordWrite(name, rc)
-	}
 
-	// 2. Fill in the parts of the spec that the hub owns.
-	if err := r.pinClusterID(ctx, rc); err != nil {
-		return reconcile.Result{}, err
+	// 2. Set the cluster up, or advance its deletion. A failure here mustn't keep the hub from judging the cluster's health.
+	tokenWait, setupErr := r.setUp(ctx, rc)
+	setupErr = r.setupRetries.Escalate(name, setupErr)
+	if rc.DeletionTimestamp != nil && setupErr == nil || apierrors.IsConflict(setupErr) {
+		// After a conflict, rc may be out of date.
+		return reconcile.Result{}, setupErr
 	}
-	if err := r.stampTaints(ctx, rc); err != nil {
-		return reconcile.Result{}, err
-	}
-
-	// 3. Create the cluster's namespace and the agent's rights.
-	tokenWait, setupErr := r.provision(ctx, rc)
 	if errors.Is(setupErr, errTerminating) && !plan.ClusterOf(rc).Joined {
 		r.heartbeats.forget(name)
 	}
 
-	// 4. Decide the cluster's health, and when to check it again.
+	// 3. Decide the cluster's health, and when to check it again.
 	ready, recheck, err := r.readyCondition(ctx, rc)
 	if err != nil {
 		return reconcile.Result{}, errors.Join(setupErr, err)
@@ -105,19 +91,53 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (reconcile.Resu
 	}
 	if setupErr != nil {
 		recheck = min(cmp.Or(recheck, setupRetry), setupRetry)
-		// A cluster that has joined stays Silent: it may still run pods.
-		if ready.Status != metav1.ConditionTrue && !statuswriter.IsStaleWrite(setupErr) {
-			ready.Message = text.Line(setupErr.Error(), v1alpha1.MaxMessageLength)
-			if ready.Reason == v1alpha1.ReasonNeverJoined {
-				ready.Reason = v1alpha1.ReasonSetupFailed
-			}
-		}
+	}
+	if setupErr != nil && !expectations.IsCacheStale(setupErr) {
+		ready = withSetupError(ready, setupErr)
 		log.FromContext(ctx).Error(setupErr, "Can't set up the cluster's access")
 	}
 	ready.Message += refusedClaimMessage(rc)
 
-	// 5. Report.
+	// 4. Report.
 	return reconcile.Result{RequeueAfter: recheck}, r.report(ctx, rc, ready)
+}
+
+// setUp makes the hub's writes for a cluster, except its status. It returns how long revoked tokens may still work.
+func (r *reconciler) setUp(ctx context.Context, rc *v1alpha1.RemoteCluster) (time.Duration, error) {
+	if rc.DeletionTimestamp != nil {
+		if err := r.revoke(ctx, rc.Name); err != nil {
+			return 0, err
+		}
+		// The name may be registered again before any reconcile sees it unused.
+		r.heartbeats.forget(rc.Name)
+		return 0, finalizers.Remove(ctx, r.client, rc)
+	}
+	if !finalizers.HasFinalizer(rc) || rc.Labels[v1alpha1.LabelCluster] != rc.Name {
+		if err := finalizers.Add(ctx, r.client, rc, map[string]string{v1alpha1.LabelCluster: rc.Name}); err != nil {
+			return 0, err
+		}
+		r.writes.RecordWrite(rc.Name, rc)
+	}
+	// Fill in the parts of the spec that the hub owns.
+	if err := r.pinClusterID(ctx, rc); err != nil {
+		return 0, err
+	}
+	if err := r.stampTaints(ctx, rc); err != nil {
+		return 0, err
+	}
+	return r.provision(ctx, rc)
+}
+
+// withSetupError keeps the status of a cluster that has joined, because the cluster may still run pods.
+func withSetupError(ready metav1.Condition, err error) metav1.Condition {
+	message := text.Line(err.Error(), v1alpha1.MaxMessageLength)
+	if ready.Status == metav1.ConditionTrue {
+		message = ready.Message + " But the hub has an error: " + message
+	}
+	if ready.Message = message; ready.Reason == v1alpha1.ReasonNeverJoined {
+		ready.Reason = v1alpha1.ReasonSetupFailed
+	}
+	return ready
 }
 
 // stampTaints sets timeAdded on each new taint, from which tolerationSeconds counts.

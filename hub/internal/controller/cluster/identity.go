@@ -17,6 +17,7 @@ func (r *reconciler) pinClusterID(ctx context.Context, rc *v1alpha1.RemoteCluste
 	before := rc.DeepCopy()
 	rc.Spec.ClusterID = rc.Status.ClaimedBy
 	if err := r.client.Patch(ctx, rc, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		rc.Spec.ClusterID = ""
 		return fmt.Errorf("pinning the cluster's identity: %w", err)
 	}
 	r.writes.RecordWrite(rc.Name, rc)

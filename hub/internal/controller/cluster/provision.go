@@ -166,12 +166,47 @@ func (r *reconciler) ensureOne(ctx context.Context, want client.Object) error {
 	err := r.client.Get(ctx, client.ObjectKeyFromObject(want), have)
 	switch {
 	case apierrors.IsNotFound(err):
-		return client.IgnoreAlreadyExists(r.client.Create(ctx, want))
+		if err = r.client.Create(ctx, want); apierrors.IsAlreadyExists(err) {
+			return r.restoreLabels(ctx, want, err)
+		}
+		return err
 	case err != nil || sameGrants(have, want):
 		return err
 	}
 	want.SetResourceVersion(have.GetResourceVersion())
 	return r.client.Update(ctx, want)
+}
+
+// restoreLabels handles an object that exists, but that the cache lacks. Either the cache is behind, or the object
+// has lost the label that the cache selects. exists is returned for an object that may be someone else's.
+func (r *reconciler) restoreLabels(ctx context.Context, want client.Object, exists error) error {
+	if _, isLease := want.(*coordinationv1.Lease); isLease {
+		// A patch keeps the heartbeat. The Lease is in a namespace that the hub created.
+		unlabelled := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: want.GetNamespace(), Name: want.GetName()}}
+		return r.client.Patch(ctx, want, client.MergeFrom(unlabelled))
+	}
+	// The hub may list these kinds, but not get them.
+	kind, err := r.client.GroupVersionKindFor(want)
+	if err != nil {
+		return err
+	}
+	var found metav1.PartialObjectMetadataList
+	found.SetGroupVersionKind(kind)
+	if err := r.uncached.List(ctx, &found, client.InNamespace(want.GetNamespace()), client.MatchingFields{"metadata.name": want.GetName()}); err != nil {
+		return err
+	}
+	if len(found.Items) == 0 {
+		return exists
+	}
+	switch have := &found.Items[0]; {
+	case createdByHub(have, want):
+		return nil
+	case have.Namespace == "" && have.Labels[v1alpha1.LabelCluster] != want.GetLabels()[v1alpha1.LabelCluster]:
+		return exists
+	default:
+		want.SetResourceVersion(have.ResourceVersion)
+		return r.client.Update(ctx, want)
+	}
 }
 
 func sameGrants(have, want client.Object) bool {

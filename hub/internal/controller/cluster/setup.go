@@ -40,6 +40,7 @@ func Setup(mgr manager.Manager, clk clock.WithDelayedExecution, failoverClock *c
 	r := &reconciler{
 		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), events: mgr.GetEventRecorder(names.Hub),
 		heartbeats: heartbeatTracker{clusters: map[string]observedLease{}}, clock: clk, failoverClock: failoverClock, writes: expectations.NewTracker[string](clk),
+		retries: expectations.NewRetries[string](clk), setupRetries: expectations.NewRetries[string](clk),
 	}
 	b := builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.RemoteCluster{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: changedBeyondCapacity})).

@@ -2,6 +2,7 @@ package ocm
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -25,7 +26,7 @@ import (
 func (o *OCM) Decided(ctx context.Context, key client.ObjectKey) (sets.Set[string], error) {
 	unavailable := o.unavailable.Load()
 	if unavailable == nil {
-		return nil, expectations.ErrCacheStale
+		return nil, fmt.Errorf("looking for the CRDs of Open Cluster Management: %w", expectations.ErrCacheStale)
 	}
 	if *unavailable != "" {
 		return nil, engine.UnusablePlacementError(key.Namespace, key.Name, *unavailable)

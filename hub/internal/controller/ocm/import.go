@@ -37,14 +37,17 @@ type imported struct {
 	Taints []string `json:"taints,omitempty"`
 }
 
-type importer struct{ client client.Client }
+type importer struct {
+	client  client.Client
+	retries *expectations.Retries[string]
+}
 
 func setupImport(mgr manager.Manager, clk clock.WithDelayedExecution) error {
 	return builder.ControllerManagedBy(mgr).
 		For(&clusterv1.ManagedCluster{}).
 		Watches(&v1alpha1.RemoteCluster{}, &handler.EnqueueRequestForObject{}).
 		WithOptions(process.FIFOOptions(clk, 2)).
-		Complete(importer{mgr.GetClient()})
+		Complete(importer{mgr.GetClient(), expectations.NewRetries[string](clk)})
 }
 
 func (i importer) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -52,9 +55,9 @@ func (i importer) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 	if apierrors.IsInvalid(err) {
 		// For example, the name has over 46 characters. A retry can't fix that.
 		log.FromContext(ctx).Error(err, "Can't import the ManagedCluster")
-		return reconcile.Result{}, nil
+		err = nil
 	}
-	return expectations.RequeueIfCacheStale(reconcile.Result{}, client.IgnoreNotFound(err))
+	return i.retries.RequeueIfCacheStale(req.Name, reconcile.Result{}, client.IgnoreNotFound(err))
 }
 
 func (i importer) reconcile(ctx context.Context, key client.ObjectKey) error {

@@ -49,10 +49,12 @@ type reconciler struct {
 	kind         kinds.Kind
 	owners       *owners.Store
 	dependencies *dependencyTracker
+	retries      *expectations.Retries[client.ObjectKey]
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return expectations.RequeueIfCacheStale(r.reconcile(ctx, req.NamespacedName))
+	res, err := r.reconcile(ctx, req.NamespacedName)
+	return r.retries.RequeueIfCacheStale(req.NamespacedName, res, err)
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (reconcile.Result, error) {
@@ -72,9 +74,9 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 		defer r.reportKeptObjects(obj, keptByRemovals(owner.Bundles), owner.Bundles)
 	}
 	// Add the finalizer, or advance a deletion.
-	done, deletionErr := r.owners.ReconcileLifecycle(ctx, owner)
+	done, lifecycleErr := r.owners.ReconcileLifecycle(ctx, owner)
 	if done {
-		return reconcile.Result{}, deletionErr
+		return reconcile.Result{}, lifecycleErr
 	}
 	w, decodeErr := r.kind.Decode(obj)
 	statusInput := &status.Workload{
@@ -84,9 +86,9 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 
 	// 2. Decide the revision and each cluster's share. From here on, an error is reported in the status.
 	var decided *decision
-	if owner.Deleting() {
-		// ReconcileLifecycle has requested the removals. Only the status is left.
-		err = deletionErr
+	if owner.Deleting() || lifecycleErr != nil {
+		// ReconcileLifecycle has requested the removals, or has failed. Only the status is left.
+		err = lifecycleErr
 	} else {
 		decided, err = r.decide(ctx, w, decodeErr, statusInput)
 	}
@@ -97,7 +99,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 			statusInput.Acted, err = true, decided.snapshot.Stall
 		}
 	}
-	if expectations.IsCacheStale(err) {
+	if err = r.owners.Escalate(owner, err); expectations.IsCacheStale(err) {
 		return reconcile.Result{}, err
 	}
 	if statusInput.Fault = faultOf(err); statusInput.Fault.Stalls() {

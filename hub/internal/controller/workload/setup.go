@@ -26,6 +26,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
@@ -57,7 +58,10 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		inputs: inputs.NewReader(mgr, revisionStore, opts.Placements), failoverClock: opts.FailoverClock, engine: engine.New(),
 	}
 	for _, kind := range kinds.All() {
-		r := &reconciler{shared: common, kind: kind, owners: owners.NewStore(mgr, opts.Clock, opts.Bundles, kind.Name), dependencies: newDependencyTracker()}
+		r := &reconciler{
+			shared: common, kind: kind, owners: owners.NewStore(mgr, opts.Clock, opts.Bundles, kind.Name, revisionStore),
+			dependencies: newDependencyTracker(), retries: expectations.NewRetries[client.ObjectKey](opts.Clock),
+		}
 		if err := r.setup(mgr, opts); err != nil {
 			return err
 		}
@@ -70,7 +74,7 @@ func (r *reconciler) setup(mgr manager.Manager, opts Options) error {
 	skipInitialList := predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool { return !e.IsInInitialList }}
 	return builder.ControllerManagedBy(mgr).
 		Named(strings.ToLower(r.kind.Name)).
-		For(workloads.NewObject(r.kind)).
+		For(workloads.NewObject(r.kind), builder.WithPredicates(r.owners.NoteOrphaning())).
 		Owns(&appsv1.ControllerRevision{}, builder.WithPredicates(skipInitialList)).
 		WithOptions(process.TenantOptions(opts.Clock, 8, r.tenantOf)).
 		WatchesRawSource(source.Kind(mgr.GetCache(), workloads.NewObject(r.kind),

@@ -36,6 +36,8 @@ type reconciler struct {
 	nodes  kinds.Kind
 	clock  clock.PassiveClock
 	writes *expectations.Tracker[client.ObjectKey]
+	// retries is for whole reconciles, and finalizerRetries for the errors that the status shows.
+	retries, finalizerRetries *expectations.Retries[client.ObjectKey]
 }
 
 // Setup adds the controller to mgr. The cache must have the indexes of package workloads.
@@ -44,7 +46,10 @@ func Setup(mgr manager.Manager, clk clock.WithDelayedExecution) error {
 	if !ok {
 		return errors.New("no kind RemoteExecNodes")
 	}
-	r := &reconciler{client: mgr.GetClient(), nodes: kind, clock: clk, writes: expectations.NewTracker[client.ObjectKey](clk)}
+	r := &reconciler{
+		client: mgr.GetClient(), nodes: kind, clock: clk, writes: expectations.NewTracker[client.ObjectKey](clk),
+		retries: expectations.NewRetries[client.ObjectKey](clk), finalizerRetries: expectations.NewRetries[client.ObjectKey](clk),
+	}
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.RemoteYtsaurus{}).
 		WithOptions(process.FIFOOptions(clk, 2)).
@@ -67,7 +72,7 @@ func (r *reconciler) referencedBy(_ context.Context, obj client.Object) []reconc
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	return expectations.RequeueIfCacheStale(reconcile.Result{}, client.IgnoreNotFound(r.reconcile(ctx, req.NamespacedName)))
+	return r.retries.RequeueIfCacheStale(req.NamespacedName, reconcile.Result{}, client.IgnoreNotFound(r.reconcile(ctx, req.NamespacedName)))
 }
 
 func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error {
@@ -76,6 +81,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 	if err := r.client.Get(ctx, key, y); err != nil {
 		if apierrors.IsNotFound(err) {
 			r.writes.Forget(key)
+			r.finalizerRetries.Forget(key)
 		}
 		return err
 	}
@@ -95,25 +101,30 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) error 
 	// 2. Keep the finalizer until the last user is gone.
 	switch deleting := y.DeletionTimestamp != nil; {
 	case deleting && len(users) == 0:
-		return finalizers.Remove(ctx, r.client, y)
-	case !deleting && !finalizers.HasFinalizer(y):
-		if err := finalizers.Add(ctx, r.client, y, nil); err != nil {
-			return err
+		if err = finalizers.Remove(ctx, r.client, y); err == nil {
+			return nil
 		}
-		r.writes.RecordWrite(key, y)
+	case !deleting && !finalizers.HasFinalizer(y):
+		if err = finalizers.Add(ctx, r.client, y, nil); err == nil {
+			r.writes.RecordWrite(key, y)
+		}
+	}
+	finalizerErr := r.finalizerRetries.Escalate(key, err)
+	if expectations.IsCacheStale(finalizerErr) {
+		return finalizerErr
 	}
 
 	// 3. Report.
-	if next := statusOf(y, users, r.clock.Now()); !equality.Semantic.DeepEqual(next, y.Status) {
+	if next := statusOf(y, users, finalizerErr, r.clock.Now()); !equality.Semantic.DeepEqual(next, y.Status) {
 		if err := statuswriter.Replace(ctx, r.client, y, next); err != nil {
-			return err
+			return errors.Join(finalizerErr, err)
 		}
 		r.writes.RecordWrite(key, y)
 	}
-	return nil
+	return finalizerErr
 }
 
-func statusOf(y *v1alpha1.RemoteYtsaurus, users []string, now time.Time) v1alpha1.RemoteYtsaurusStatus {
+func statusOf(y *v1alpha1.RemoteYtsaurus, users []string, hubErr error, now time.Time) v1alpha1.RemoteYtsaurusStatus {
 	s := v1alpha1.RemoteYtsaurusStatus{
 		ObservedGeneration: y.Generation, InUse: len(users) > 0,
 		UsedBy: users[:min(len(users), v1alpha1.MaxListedWorkloads)], Conditions: slices.Clone(y.Status.Conditions),
@@ -125,6 +136,9 @@ func statusOf(y *v1alpha1.RemoteYtsaurus, users []string, now time.Time) v1alpha
 	if y.DeletionTimestamp != nil {
 		ready.Status, ready.Reason = metav1.ConditionFalse, v1alpha1.ReasonRemoving
 		ready.Message = "Its deletion waits until no RemoteExecNodes names it: " + text.List(users) + "."
+	}
+	if hubErr != nil {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, v1alpha1.ReasonHubError, text.Line(hubErr.Error(), v1alpha1.MaxMessageLength)
 	}
 	meta.SetStatusCondition(&s.Conditions, ready)
 	return s

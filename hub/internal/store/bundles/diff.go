@@ -30,7 +30,7 @@ type Changes struct {
 
 // Except drops the writes for those clusters.
 func (c Changes) Except(clusters []string) Changes {
-	excluded := func(b *v1alpha1.Bundle) bool { return slices.Contains(clusters, b.Labels[v1alpha1.LabelCluster]) }
+	excluded := func(b *v1alpha1.Bundle) bool { return slices.Contains(clusters, clusterOf(b)) }
 	return Changes{slices.DeleteFunc(c.Raise, excluded), slices.DeleteFunc(c.Lower, excluded), slices.DeleteFunc(c.Delete, excluded)}
 }
 
@@ -48,7 +48,10 @@ func Diff(view *View, want map[string]engine.DesiredBundle, now time.Time) Chang
 			old = newBundle(ref, cluster)
 		}
 		switch b := protocol.WithSpec(old, spec, now); {
+		case b == nil && names.HasLabels(old.Labels, labelsOf(ref, cluster)):
 		case b == nil:
+			// Store.Write restores the labels. The spec, and so the generation, stay the same.
+			changes.Raise = append(changes.Raise, old.DeepCopy())
 		case desired.Replicas < plan.ObservedShareOf(old).Replicas:
 			changes.Lower = append(changes.Lower, b)
 		default:
@@ -101,9 +104,19 @@ func (c *Changes) remove(old *v1alpha1.Bundle, now time.Time, drained bool) {
 }
 
 func newBundle(ref v1alpha1.WorkloadReference, cluster string) *v1alpha1.Bundle {
+	return &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{
+		Namespace: names.ClusterNamespace(cluster), Name: names.Bundle(ref), Labels: labelsOf(ref, cluster),
+	}}
+}
+
+func labelsOf(ref v1alpha1.WorkloadReference, cluster string) map[string]string {
 	labels := names.WorkloadLabels(ref)
 	labels[v1alpha1.LabelCluster] = cluster
-	return &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{
-		Namespace: names.ClusterNamespace(cluster), Name: names.Bundle(ref), Labels: labels,
-	}}
+	return labels
+}
+
+// clusterOf goes by the namespace, because a Bundle may have lost its labels.
+func clusterOf(b *v1alpha1.Bundle) string {
+	cluster, _ := names.ClusterOf(b.Namespace)
+	return cluster
 }

@@ -66,7 +66,7 @@ func (s *Store) PropagateSecrets(ctx context.Context, ref v1alpha1.WorkloadRefer
 			}
 		}
 	}
-	return forEachParallel(copies, func(c *corev1.Secret) error { return secrets.Put(ctx, s.client, c) })
+	return forEachParallel(copies, func(c *corev1.Secret) error { return secrets.Put(ctx, s.client, s.uncached, c) })
 }
 
 // PruneSecrets deletes the copies that no Bundle in view names. In the hub's own namespace, it deletes

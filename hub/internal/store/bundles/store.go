@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -114,7 +115,7 @@ func (s *Store) Write(ctx context.Context, view *View, changes Changes) error {
 	record := func(b *v1alpha1.Bundle, exists bool) {
 		mu.Lock()
 		defer mu.Unlock()
-		cluster, _ := names.ClusterOf(b.Namespace)
+		cluster := clusterOf(b)
 		if view.Bundles[cluster] = b; !exists {
 			delete(view.Bundles, cluster)
 		}
@@ -144,6 +145,7 @@ func (s *Store) Write(ctx context.Context, view *View, changes Changes) error {
 }
 
 func (s *Store) put(ctx context.Context, b *v1alpha1.Bundle) error {
+	b.Labels = labels.Merge(b.Labels, labelsOf(b.Spec.Workload, clusterOf(b)))
 	var err error
 	if b.ResourceVersion == "" {
 		err = s.client.Create(ctx, b)
@@ -153,7 +155,7 @@ func (s *Store) put(ctx context.Context, b *v1alpha1.Bundle) error {
 	if err != nil {
 		return fmt.Errorf("writing Bundle %s/%s: %w", b.Namespace, b.Name, err)
 	}
-	log.FromContext(ctx).Info("Wrote Bundle", "cluster", b.Labels[v1alpha1.LabelCluster],
+	log.FromContext(ctx).Info("Wrote Bundle", "cluster", clusterOf(b),
 		"replicas", b.Spec.Replicas, "revision", b.Spec.Revision, "remove", b.Spec.Remove)
 	return nil
 }

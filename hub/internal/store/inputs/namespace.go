@@ -2,6 +2,7 @@ package inputs
 
 import (
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,7 +23,7 @@ func NamespaceLabels(ctx context.Context, cache client.Reader, name string) (map
 	err := cache.Get(ctx, client.ObjectKey{Name: name}, &ns, client.UnsafeDisableDeepCopy)
 	if apierrors.IsNotFound(err) {
 		// The caller has seen an object in the namespace, so the namespace exists.
-		err = expectations.ErrCacheStale
+		err = fmt.Errorf("reading namespace %s: %w", name, expectations.ErrCacheStale)
 	}
 	return ns.Labels, err
 }

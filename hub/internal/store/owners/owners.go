@@ -7,7 +7,10 @@ import (
 	"context"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -30,15 +33,22 @@ type Store struct {
 	clock    clock.PassiveClock
 	bundles  *bundles.Store
 	writes   *expectations.Tracker[client.ObjectKey]
+	retries  *expectations.Retries[client.ObjectKey]
+	// dependents is nil for a kind that has none. orphaning has the owners that NoteOrphaning has noted.
+	dependents Dependents
+	orphaning  *lru.Cache[types.UID, struct{}]
 	// anyWrite records every status write, and readyFell only those that lowered the ready count.
 	anyWrite, readyFell *statuswriter.Throttle
 }
 
-// NewStore returns the Store for one kind.
-func NewStore(mgr manager.Manager, clk clock.PassiveClock, bundleStore *bundles.Store, kind string) *Store {
+// NewStore returns the Store for one kind. dependents may be nil.
+func NewStore(mgr manager.Manager, clk clock.PassiveClock, bundleStore *bundles.Store, kind string, dependents Dependents) *Store {
+	orphaning, err := lru.New[types.UID, struct{}](maxOrphaning)
+	utilruntime.Must(err)
 	return &Store{
 		kind: kind, client: mgr.GetClient(), uncached: mgr.GetAPIReader(), clock: clk, bundles: bundleStore,
-		writes:   expectations.NewTracker[client.ObjectKey](clk),
+		writes: expectations.NewTracker[client.ObjectKey](clk), retries: expectations.NewRetries[client.ObjectKey](clk),
+		dependents: dependents, orphaning: orphaning,
 		anyWrite: statuswriter.NewThrottle(clk, statusInterval), readyFell: statuswriter.NewThrottle(clk, statusInterval),
 	}
 }
@@ -66,6 +76,7 @@ func (s *Store) Observe(ctx context.Context, key client.ObjectKey, obj client.Ob
 	switch err := s.client.Get(ctx, key, obj); {
 	case apierrors.IsNotFound(err):
 		s.writes.Forget(key)
+		s.retries.Forget(key)
 		return &Owner{View: view}, nil
 	case err != nil:
 		return nil, err
@@ -78,7 +89,7 @@ func (s *Store) Observe(ctx context.Context, key client.ObjectKey, obj client.Ob
 
 // ReconcileLifecycle cleans up after an owner that is gone or being deleted, and gives any other owner
 // its finalizer. If done is true, the reconcile ends with err. Otherwise the owner still exists, and
-// err says why its deletion can't advance.
+// err says why it has no finalizer, or why its deletion can't advance. The caller must then write no Bundle.
 func (s *Store) ReconcileLifecycle(ctx context.Context, owner *Owner) (done bool, err error) {
 	switch {
 	case owner.Gone():
@@ -88,11 +99,17 @@ func (s *Store) ReconcileLifecycle(ctx context.Context, owner *Owner) (done bool
 	case !finalizers.HasFinalizer(owner.object):
 		// No Bundle may exist before the finalizer does.
 		if err := finalizers.Add(ctx, s.client, owner.object, nil); err != nil {
-			return true, client.IgnoreNotFound(err)
+			return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 		}
 		s.writes.RecordWrite(client.ObjectKeyFromObject(owner.object), owner.object)
 	}
 	return false, nil
+}
+
+// Escalate takes the error, or nil, that a reconcile is about to report in the owner's status. If the result satisfies
+// expectations.IsCacheStale, the reconcile should end with no report. That can't go on for long.
+func (s *Store) Escalate(owner *Owner, err error) error {
+	return s.retries.Escalate(client.ObjectKeyFromObject(owner.object), err)
 }
 
 // StatusUpdate is a status that differs from the stored one.

@@ -22,9 +22,15 @@ var crdKind = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v
 func (s *Store) finalize(ctx context.Context, owner *Owner) (released bool, err error) {
 	view, obj, now := owner.View, owner.object, s.clock.Now()
 	changes := bundles.RemoveAll(view.Bundles, obj.GetDeletionTimestamp().Time, now)
-	keep, err := s.keepsPods(ctx, view, obj, changes)
+	orphans, err := s.orphans(ctx, obj)
 	if err != nil {
 		return false, err
+	}
+	keep := orphans
+	if !keep {
+		if keep, err = s.keepsPods(ctx, view, obj, changes); err != nil {
+			return false, err
+		}
 	}
 	if keep {
 		changes = bundles.Abandon(view.Bundles, now)
@@ -41,7 +47,14 @@ func (s *Store) finalize(ctx context.Context, owner *Owner) (released bool, err 
 			return false, nil
 		}
 	}
-	return true, finalizers.Remove(ctx, s.client, obj)
+	if orphans {
+		// The dependents go after the Bundles, because a hub that restarts in between needs them as evidence.
+		if err := s.dependents.DeleteAll(ctx, obj); err != nil {
+			return false, err
+		}
+	}
+	err = finalizers.Remove(ctx, s.client, obj)
+	return err == nil, err
 }
 
 // keepsPods reports whether obj's pods must keep running after its deletion.

@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,12 +20,12 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
-	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
 const (
 	historyLimit = 10
-	byOwner      = "owner"
+	// byPrefix indexes revisions by the part of their name that gives their workload's kind and name.
+	byPrefix = "prefix"
 )
 
 // Store reads and writes revisions.
@@ -38,11 +38,9 @@ type Store struct {
 // NewStore adds the index that a Store needs to mgr's cache.
 func NewStore(ctx context.Context, mgr manager.Manager, clk clock.PassiveClock) (*Store, error) {
 	return &Store{client: mgr.GetClient(), uncached: mgr.GetAPIReader(), writes: expectations.NewTracker[types.UID](clk)},
-		mgr.GetFieldIndexer().IndexField(ctx, &appsv1.ControllerRevision{}, byOwner, func(obj client.Object) []string {
-			if owner := metav1.GetControllerOfNoCopy(obj); owner != nil {
-				return []string{string(owner.UID)}
-			}
-			return nil
+		mgr.GetFieldIndexer().IndexField(ctx, &appsv1.ControllerRevision{}, byPrefix, func(obj client.Object) []string {
+			prefix, _ := splitName(obj.GetName())
+			return []string{prefix}
 		})
 }
 
@@ -53,36 +51,55 @@ func surplus(h engine.History, needed map[string]bool) engine.History {
 }
 
 // Read returns a history that is no older than the last write to it, or expectations.ErrCacheStale.
+// It first repairs the revisions that have lost a label or their owner reference.
 func (s *Store) Read(ctx context.Context, workload client.Object) (engine.History, error) {
-	uid := workload.GetUID()
-	h, seen, err := list(ctx, s.client, workload, client.MatchingFields{byOwner: string(uid)}, client.UnsafeDisableDeepCopy)
+	o, err := s.ownerOf(workload)
 	if err != nil {
 		return nil, err
 	}
-	switch s.writes.Check(uid, seen...) {
+	all, err := s.listFresh(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.repair(ctx, o, all); err != nil {
+		return nil, err
+	}
+	return engine.HistoryOf(workload, all), nil
+}
+
+// listFresh lists a workload's revisions, and maybe some of other workloads with the same name.
+func (s *Store) listFresh(ctx context.Context, o owner) ([]appsv1.ControllerRevision, error) {
+	all, err := list(ctx, s.client, o, client.MatchingFields{byPrefix: o.prefix()}, client.UnsafeDisableDeepCopy)
+	if err != nil {
+		return nil, err
+	}
+	switch s.writes.Check(o.uid, objectsOf(all)...) {
 	case expectations.Fresh:
-		return h, nil
+		return all, nil
 	case expectations.Stale:
 		return nil, expectations.ErrCacheStale
 	default:
-		if h, seen, err = list(ctx, s.uncached, workload, client.MatchingLabels{v1alpha1.LabelName: workload.GetName()}); err == nil {
-			s.writes.Retain(uid, seen...)
+		if all, err = list(ctx, s.uncached, o, client.MatchingLabels{v1alpha1.LabelName: o.Name}); err == nil {
+			s.writes.Retain(o.uid, objectsOf(all)...)
 		}
-		return h, err
+		return all, err
 	}
 }
 
-func list(ctx context.Context, from client.Reader, workload client.Object, opts ...client.ListOption) (engine.History, []client.Object, error) {
+func list(ctx context.Context, from client.Reader, o owner, opts ...client.ListOption) ([]appsv1.ControllerRevision, error) {
 	var all appsv1.ControllerRevisionList
-	if err := from.List(ctx, &all, append(opts, client.InNamespace(workload.GetNamespace()))...); err != nil {
-		return nil, nil, fmt.Errorf("listing ControllerRevisions: %w", err)
+	if err := from.List(ctx, &all, append(opts, client.InNamespace(o.Namespace))...); err != nil {
+		return nil, fmt.Errorf("listing ControllerRevisions: %w", err)
 	}
-	h := engine.HistoryOf(workload, all.Items)
-	objects := make([]client.Object, len(h))
-	for i := range h {
-		objects[i] = &h[i]
+	return all.Items, nil
+}
+
+func objectsOf(revisions []appsv1.ControllerRevision) []client.Object {
+	objects := make([]client.Object, len(revisions))
+	for i := range revisions {
+		objects[i] = &revisions[i]
 	}
-	return h, objects, nil
+	return objects
 }
 
 // Record makes content the newest revision, and stores the planner's state on it.
@@ -92,10 +109,11 @@ func (s *Store) Record(ctx context.Context, workload client.Object, h engine.His
 		return nil
 	}
 	var stored *appsv1.ControllerRevision
+	o := owner{content.Workload, workload.GetUID()}
 	var err error
 	if i := slices.Index(h.IDs(), content.ID()); i >= 0 {
 		stored = h[i].DeepCopy()
-	} else if stored, err = encode(workload, content); err != nil {
+	} else if stored, err = encode(o, content); err != nil {
 		return err
 	}
 	if !newest && len(h) > 0 {
@@ -109,6 +127,12 @@ func (s *Store) Record(ctx context.Context, workload client.Object, h engine.His
 	} else {
 		err = s.client.Update(ctx, stored)
 	}
+	if apierrors.IsAlreadyExists(err) {
+		// The history was incomplete, so the plan is void. The repair's watch event triggers another.
+		if err := s.repairUncached(ctx, o); err != nil {
+			return err
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("storing revision %s: %w", content.ID(), err)
 	}
@@ -119,27 +143,27 @@ func (s *Store) Record(ctx context.Context, workload client.Object, h engine.His
 // Trim drops the revisions before the last ten, unless they are needed.
 func (s *Store) Trim(ctx context.Context, h engine.History, needed map[string]bool) error {
 	for _, old := range surplus(h, needed) {
-		if err := s.client.Delete(ctx, old.DeepCopy(), client.Preconditions{UID: &old.UID}); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("deleting ControllerRevision %s: %w", old.Name, err)
+		if err := s.delete(ctx, &old); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func encode(workload client.Object, content *revision.Content) (*appsv1.ControllerRevision, error) {
-	data, err := content.Marshal()
-	ref := content.Workload
-	labels := names.PodLabels(ref)
-	labels[v1alpha1.LabelManagedBy], labels[v1alpha1.LabelRevision] = v1alpha1.ManagedBy, content.ID()
-	return &appsv1.ControllerRevision{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: ref.Namespace, Labels: labels,
-			// The UID keeps the name distinct from the revisions of a deleted workload with the same name.
-			Name: strings.Join([]string{strings.ToLower(ref.Kind), ref.Name, content.ID(), names.Hash(5, string(workload.GetUID()))}, "-"),
-			OwnerReferences: []metav1.OwnerReference{{
-				APIVersion: v1alpha1.GroupVersion.String(), Kind: ref.Kind, Name: ref.Name, UID: workload.GetUID(), Controller: new(true),
-			}},
-		},
-		Data: runtime.RawExtension{Raw: data}, Revision: 1,
-	}, err
+func (s *Store) delete(ctx context.Context, r metav1.Object) error {
+	target := &appsv1.ControllerRevision{ObjectMeta: metav1.ObjectMeta{Namespace: r.GetNamespace(), Name: r.GetName()}}
+	if err := s.client.Delete(ctx, target, client.Preconditions{UID: new(r.GetUID())}); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("deleting ControllerRevision %s: %w", r.GetName(), err)
+	}
+	return nil
+}
+
+func encode(o owner, content *revision.Content) (*appsv1.ControllerRevision, error) {
+	data, err := content.MarshalSorted()
+	r := &appsv1.ControllerRevision{
+		ObjectMeta: metav1.ObjectMeta{Namespace: o.Namespace, Name: o.revisionName(content.ID())},
+		Data:       runtime.RawExtension{Raw: data}, Revision: 1,
+	}
+	o.mark(&r.ObjectMeta)
+	return r, err
 }

@@ -21,7 +21,7 @@ func (p *pass) failObject(o *object, err error) {
 		p.waitFor("the watch of each " + o.Kind)
 		return
 	case statuswriter.IsStaleWrite(err):
-		p.waitFor("a current view of " + o.String())
+		p.waitFor("a current view, after " + describeError(o, err).Error())
 		return
 	case errors.Is(err, discovery.ErrNotServed):
 		p.addProblem(v1alpha1.ProblemKindNotServed, fmt.Sprintf("%s can't be applied: the spoke serves no %s of %s. Install its CRD there, or use a version that it serves.",

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -93,13 +94,14 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconci
 	p.state.awaitsPods.Store(awaitsPods)
 
 	if statuswriter.IsStaleWrite(err) {
-		return reconcile.Result{}, err
+		p.waitFor("a current view, after " + err.Error())
+		p.result.Done, err = false, nil
 	}
 	if err != nil {
 		p.result.Done = false
 		p.addProblem(problems.Reason(err), err.Error())
 	}
-	if p.stillWaiting() && err == nil {
+	if p.stillWaiting(ctx) && err == nil {
 		return reconcile.Result{RequeueAfter: shortPollInterval}, nil
 	}
 	if applied.Spec.Remove && p.result.Done {
@@ -113,7 +115,7 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconci
 }
 
 // stillWaiting reports whether to leave the outcome unpublished for now. A wait that lasts too long becomes a Problem.
-func (p *pass) stillWaiting() bool {
+func (p *pass) stillWaiting(ctx context.Context) bool {
 	since := &p.state.waitingSince
 	if p.waitingFor == "" {
 		*since = time.Time{}
@@ -127,6 +129,7 @@ func (p *pass) stillWaiting() bool {
 	}
 	p.result.Done = false
 	p.addProblem(v1alpha1.ProblemApplyFailed, "The agent is still waiting for "+p.waitingFor+".")
+	log.FromContext(ctx).Info("Still waiting", "for", p.waitingFor)
 	p.requeueAfter(reportDelay)
 	return false
 }

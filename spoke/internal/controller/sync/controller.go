@@ -27,7 +27,7 @@ type reconciler struct {
 func Setup(mgr mcmanager.Manager, opts builder.Options) error {
 	r := &reconciler{manager: mgr}
 	r.clusters.New = func(hub *provider.Hub) *clusterReconciler {
-		return &clusterReconciler{hub: hub, spoke: hub.Spoke, writes: expectations.NewTracker[string](opts.Clock)}
+		return &clusterReconciler{hub: hub, spoke: hub.Spoke, writes: expectations.NewTracker[string](opts.Clock), retries: expectations.NewRetries[string](opts.Clock)}
 	}
 	return builder.Complete(mgr, "link", opts, r, r.sources)
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 	"github.com/flotilla-fleet/flotilla/internal/kube/secrets"
-	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
@@ -27,9 +26,10 @@ import (
 
 // clusterReconciler syncs the Bundles of one connection to the hub.
 type clusterReconciler struct {
-	hub    *provider.Hub
-	spoke  *provider.Spoke
-	writes *expectations.Tracker[string]
+	hub     *provider.Hub
+	spoke   *provider.Spoke
+	writes  *expectations.Tracker[string]
+	retries *expectations.Retries[string]
 }
 
 func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
@@ -49,18 +49,19 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconci
 		return reconcile.Result{RequeueAfter: expectations.CacheSyncTimeout}, nil
 	}
 	if b == nil {
+		r.retries.Forget(name)
 		r.hub.SyncFailures.Forget(name)
 		return reconcile.Result{}, r.cleanUp(ctx, name, applied)
 	}
 
-	if err = r.syncBundle(ctx, b, applied); err == nil {
+	if err = r.retries.Escalate(name, r.syncBundle(ctx, b, applied)); err == nil {
 		r.hub.SyncFailures.Forget(name)
 	} else if errors.Is(err, errStillNeeded) {
 		r.hub.SyncFailures.Set(name, outcome.Outcome{Version: protocol.VersionOfBundle(b), Problems: []v1alpha1.Problem{
 			{Reason: v1alpha1.ProblemRemovalBlocked, Count: 1, Message: "The workload stays for now: " + err.Error() + "."},
 		}})
 		return reconcile.Result{RequeueAfter: time.Second}, nil
-	} else if !statuswriter.IsStaleWrite(err) {
+	} else if !expectations.IsCacheStale(err) {
 		r.hub.SyncFailures.Set(name, outcome.Outcome{Version: protocol.VersionOfBundle(b), Problems: []v1alpha1.Problem{
 			{Reason: v1alpha1.ProblemApplyFailed, Count: 1, Message: err.Error()},
 		}})
@@ -141,7 +142,8 @@ func (r *clusterReconciler) copySecrets(ctx context.Context, b *v1alpha1.Bundle)
 		if err != nil {
 			return err
 		}
-		if err := secrets.Put(ctx, r.spoke.GetClient(), secrets.Copy(&source, names.AgentNamespace, map[string]string{v1alpha1.LabelBundle: b.Name})); err != nil {
+		want := secrets.Copy(&source, names.AgentNamespace, map[string]string{v1alpha1.LabelBundle: b.Name})
+		if err := secrets.Put(ctx, r.spoke.GetClient(), r.spoke.GetAPIReader(), want); err != nil {
 			return err
 		}
 	}
