@@ -111,6 +111,13 @@ type BundleStatus struct {
 	// +kubebuilder:validation:MaxItems=20
 	KeptObjects []ObjectReference `json:"keptObjects,omitempty"`
 
+	// AddedFields lists up to 20 fields that someone on the cluster has added to
+	// the workload's containers. They do not affect ready.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	AddedFields []AddedField `json:"addedFields,omitempty"`
+
 	// Resources lists up to 20 of the objects that the agent has applied.
 	// +optional
 	// +listType=atomic
@@ -176,6 +183,31 @@ type AppliedResource struct {
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=64
 	UID types.UID `json:"uid"`
+}
+
+// AddedField is a field of one of the workload's containers that the workload
+// does not set, and that someone has set on a spoke. Its value is never reported.
+type AddedField struct {
+	// Object is the object that has the container, such as a Deployment.
+	Object ObjectReference `json:"object"`
+
+	// Container is the name of the container or init container. It is absent for
+	// a field of the pod spec: a serviceAccountName that an earlier agent failed
+	// to remove.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	Container string `json:"container,omitempty"`
+
+	// Field is the path of the field within the container, such as command or
+	// resources.limits. For an entry of a list, it is the path of the list, such
+	// as env.
+	// +kubebuilder:validation:MaxLength=128
+	Field string `json:"field"`
+
+	// Manager is the field manager that set the field, such as kubectl-edit.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	Manager string `json:"manager,omitempty"`
 }
 
 // PodSummary is a summary of a pod's status.

@@ -12,6 +12,8 @@ const (
 	MaxSummaries = 20
 	// MaxMessageLength is the maximum length of a problem's or a pod's message, in bytes.
 	MaxMessageLength = 512
+	// MaxFieldLength is the maximum length of an AddedField's field and manager, in bytes.
+	MaxFieldLength = 128
 )
 
 // FleetStatus contains the status fields that all workload kinds have.
@@ -87,6 +89,14 @@ type FleetStatus struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
 	KeptObjects []ClusterObject `json:"keptObjects,omitempty"`
+
+	// AddedFields lists up to 20 fields that someone has added to the workload's
+	// containers on its clusters, such as a command. Flotilla leaves them in
+	// place, and they do not affect the Ready condition.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	AddedFields []ClusterAddedField `json:"addedFields,omitempty"`
 
 	// Conditions contains the Ready, Placed, Reconciling and Stalled conditions.
 	// +optional
@@ -214,4 +224,12 @@ type ClusterObject struct {
 	Cluster string `json:"cluster"`
 
 	ObjectReference `json:",inline"`
+}
+
+// ClusterAddedField is an AddedField on one cluster.
+type ClusterAddedField struct {
+	// Cluster is the name of the RemoteCluster.
+	Cluster string `json:"cluster"`
+
+	AddedField `json:",inline"`
 }

@@ -58,14 +58,21 @@ func TestStatusOfAManifestWorkload(t *testing.T) {
 			Cluster: cluster, ObjectReference: v1alpha1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Name: "data"},
 		})
 	}
+	web := v1alpha1.ObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: "web"}
+	command := v1alpha1.AddedField{Object: web, Container: "c", Field: "command", Manager: "kubectl-edit"}
+	status.AddedFields = []v1alpha1.ClusterAddedField{
+		{Cluster: "eu-1", AddedField: command}, {Cluster: "eu-2", AddedField: command},
+		{Cluster: "eu-1", AddedField: v1alpha1.AddedField{Object: web, Field: "serviceAccountName"}},
+	}
 	_, b := createPinnedShop(t, status)
 	for i := range v1alpha1.MaxSummaries {
 		b.Status.Resources = append(b.Status.Resources, v1alpha1.AppliedResource{APIVersion: "v1", Kind: "ConfigMap", Name: fmt.Sprint("c", i)})
 	}
 	must(t, patchStatus(t.Context(), b, b.Status))
-	run(t, "status shop -n team").wants(0, "20 objects", "There may be more", "kept until you delete them", "PersistentVolumeClaim data on eu-1, eu-2").fits(10)
+	run(t, "status shop -n team").wants(0, "20 objects", "There may be more", "kept until you delete them", "PersistentVolumeClaim data on eu-1, eu-2",
+		"command in container c of Deployment web, by kubectl-edit, on eu-1, eu-2", "serviceAccountName in the pod template of Deployment web, on eu-1").fits(14)
 	run(t, "status shop -n team -o wide").wants(0, "ConfigMap c19")
-	run(t, "status shop -n team -o json").wants(0, `"keptObjects"`)
+	run(t, "status shop -n team -o json").wants(0, `"keptObjects"`, `"addedFields"`)
 }
 
 func TestPlanOfAWrappedChart(t *testing.T) {

@@ -33,6 +33,8 @@ type Workload struct {
 	Clusters []Share `json:"clusters"`
 	// KeptObjects have left a ManifestWorkload's spec, and remain on the clusters.
 	KeptObjects []v1alpha1.ClusterObject `json:"keptObjects,omitempty"`
+	// AddedFields were added to the workload's containers on the clusters.
+	AddedFields []v1alpha1.ClusterAddedField `json:"addedFields,omitempty"`
 
 	UID types.UID `json:"-"`
 	// NoStatus is true until the hub first writes a status. The replica counts mean nothing until then.
@@ -85,7 +87,7 @@ func NewWorkload(kind Kind, object WorkloadObject) Workload {
 	w.tolerations, w.Paused = object.Spec.Placement.Tolerations, object.Spec.Rollout.Paused
 	w.pinned, w.KeptObjects = object.Spec.Volumes == string(v1alpha1.VolumesPinned), s.KeptObjects
 	w.DesiredReplicas, w.ReadyReplicas, w.UpdatedReplicas = s.DesiredReplicas, s.ReadyReplicas, s.UpdatedReplicas
-	w.UnplacedReplicas, w.Revision = s.UnplacedReplicas, s.Revision
+	w.UnplacedReplicas, w.Revision, w.AddedFields = s.UnplacedReplicas, s.Revision, s.AddedFields
 	if placed := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionPlaced); placed != nil {
 		w.Placement = Placement{Placed: placed.Status == metav1.ConditionTrue, Reason: placed.Reason, Message: placed.Message}
 	}

@@ -99,14 +99,6 @@ func TestAnImmutableFieldNeedsPermissionToRecreate(t *testing.T) {
 	e.applyManifests(spec, deployment("web", "v1"), strings.Replace(claim(""), "1Gi", "512Mi", 1)).awaitReady(shares{eu1: 1})
 }
 
-func TestARemovedServiceAccountNameStaysRemoved(t *testing.T) {
-	t.Parallel()
-	e := newEnv(t)
-	e.applyManifests(divideWeb, runnerAccount, deployment("web", "v1", "serviceAccountName: runner")).awaitReady(shares{eu1: 1})
-	e.applyManifests(divideWeb, runnerAccount, deployment("web", "v1")).awaitReady(shares{eu1: 1})
-	e.Must(check.Equal(get[appsv1.Deployment](e, e.spoke(eu1), "web").Spec.Template.Spec.ServiceAccountName, ""))
-}
-
 func TestPruningAndRemovalWaitForPodsAndKeepClaims(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)

@@ -363,6 +363,63 @@ spec:
               Status is what the agent observes on the cluster. It is written by the
               agent.
             properties:
+              addedFields:
+                description: |-
+                  AddedFields lists up to 20 fields that someone on the cluster has added to
+                  the workload's containers. They do not affect ready.
+                items:
+                  description: |-
+                    AddedField is a field of one of the workload's containers that the workload
+                    does not set, and that someone has set on a spoke. Its value is never reported.
+                  properties:
+                    container:
+                      description: |-
+                        Container is the name of the container or init container. It is absent for
+                        a field of the pod spec: a serviceAccountName that an earlier agent failed
+                        to remove.
+                      maxLength: 63
+                      type: string
+                    field:
+                      description: |-
+                        Field is the path of the field within the container, such as command or
+                        resources.limits. For an entry of a list, it is the path of the list, such
+                        as env.
+                      maxLength: 128
+                      type: string
+                    manager:
+                      description: Manager is the field manager that set the field,
+                        such as kubectl-edit.
+                      maxLength: 128
+                      type: string
+                    object:
+                      description: Object is the object that has the container, such
+                        as a Deployment.
+                      properties:
+                        apiVersion:
+                          description: APIVersion is the API group and version of
+                            the object, such as apps/v1.
+                          maxLength: 317
+                          type: string
+                        kind:
+                          description: Kind is the kind of the object.
+                          maxLength: 63
+                          type: string
+                        name:
+                          description: Name is the name of the object.
+                          maxLength: 253
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - field
+                  - object
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
               held:
                 description: |-
                   Held is set when the agent's AppliedBundle did not come from an earlier

@@ -4531,6 +4531,66 @@ spec:
               Status is the observed state of the workload across all clusters. Pods on
               silent clusters, which have stopped sending heartbeats, are not counted.
             properties:
+              addedFields:
+                description: |-
+                  AddedFields lists up to 20 fields that someone has added to the workload's
+                  containers on its clusters, such as a command. Flotilla leaves them in
+                  place, and they do not affect the Ready condition.
+                items:
+                  description: ClusterAddedField is an AddedField on one cluster.
+                  properties:
+                    cluster:
+                      description: Cluster is the name of the RemoteCluster.
+                      type: string
+                    container:
+                      description: |-
+                        Container is the name of the container or init container. It is absent for
+                        a field of the pod spec: a serviceAccountName that an earlier agent failed
+                        to remove.
+                      maxLength: 63
+                      type: string
+                    field:
+                      description: |-
+                        Field is the path of the field within the container, such as command or
+                        resources.limits. For an entry of a list, it is the path of the list, such
+                        as env.
+                      maxLength: 128
+                      type: string
+                    manager:
+                      description: Manager is the field manager that set the field,
+                        such as kubectl-edit.
+                      maxLength: 128
+                      type: string
+                    object:
+                      description: Object is the object that has the container, such
+                        as a Deployment.
+                      properties:
+                        apiVersion:
+                          description: APIVersion is the API group and version of
+                            the object, such as apps/v1.
+                          maxLength: 317
+                          type: string
+                        kind:
+                          description: Kind is the kind of the object.
+                          maxLength: 63
+                          type: string
+                        name:
+                          description: Name is the name of the object.
+                          maxLength: 253
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - cluster
+                  - field
+                  - object
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
               clusters:
                 description: |-
                   Clusters has an entry for each cluster that is assigned replicas. Clusters

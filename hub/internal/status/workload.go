@@ -49,6 +49,7 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 		Selector:           w.selector(),
 		Problems:           first(problems, v1alpha1.MaxProblems),
 		KeptObjects:        keptObjectsOf(reports),
+		AddedFields:        addedFieldsOf(reports),
 	}
 	if w.Fault == nil && !w.Deleting {
 		s.Rollout = &w.Plan.Rollout

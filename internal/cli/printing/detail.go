@@ -51,7 +51,27 @@ func Detail(d *view.Detail, s screen.Screen, now time.Time) []screen.Line {
 	if d.Limited && len(d.Clusters) > 0 {
 		hints = append(hints, s.Paragraph(screen.Faint.Text("Objects and further pods are left out, since you may not list Bundles."))...)
 	}
-	return screen.Sections(slices.Concat(head, why, idlePauseLines(&d.Workload, s), s.Tree(nodes)), keptObjectLines(d, s), hints, warningLines(d.Warnings, s))
+	return screen.Sections(slices.Concat(head, why, idlePauseLines(&d.Workload, s), s.Tree(nodes)), addedFieldLines(d, s), keptObjectLines(d, s), hints, warningLines(d.Warnings, s))
+}
+
+func addedFieldLines(d *view.Detail, s screen.Screen) []screen.Line {
+	if len(d.AddedFields) == 0 {
+		return nil
+	}
+	describe := func(f v1alpha1.ClusterAddedField) string {
+		if f.Container == "" {
+			return fmt.Sprintf("%s in the pod template of %s", f.Field, f.Object)
+		}
+		return fmt.Sprintf("%s in container %s of %s, by %s", f.Field, f.Container, f.Object, cmp.Or(f.Manager, "an unnamed manager"))
+	}
+	nodes := lists.Map(lists.GroupBy(d.AddedFields, describe), func(group []v1alpha1.ClusterAddedField) screen.Node {
+		clusters := lists.Map(group, func(f v1alpha1.ClusterAddedField) string { return f.Cluster })
+		return screen.Node{Label: screen.Plain.Textf("%s, on %s", describe(group[0]), strings.Join(clusters, ", "))}
+	})
+	if len(d.AddedFields) == v1alpha1.MaxSummaries {
+		nodes = append(nodes, screen.Node{Label: screen.Faint.Textf("There may be more: a status lists the first %d.", len(d.AddedFields))})
+	}
+	return append(s.Paragraph(screen.Plain.Text("Set on the spoke, and not in the spec:")), s.Tree(nodes)...)
 }
 
 func keptObjectLines(d *view.Detail, s screen.Screen) []screen.Line {

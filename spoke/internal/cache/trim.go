@@ -24,7 +24,7 @@ func Trim(in any) (any, error) {
 	if !ok {
 		return in, nil
 	}
-	obj.SetManagedFields(slices.Clip(filter(obj.GetManagedFields(), inspect.IsAgentEntry)))
+	obj.SetManagedFields(trimManagedFields(obj.GetManagedFields()))
 	annotations := obj.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") })
 	if len(annotations) == 0 {
@@ -46,10 +46,10 @@ func Trim(in any) (any, error) {
 			o.Data = nil
 		}
 	case *appsv1.StatefulSet:
-		o.Spec = appsv1.StatefulSetSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}
+		o.Spec = appsv1.StatefulSetSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector, Template: trimTemplate(&o.Spec.Template)}
 	case *appsv1.Deployment:
 		if poolOf(o) == nil {
-			o.Spec = appsv1.DeploymentSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}
+			o.Spec = appsv1.DeploymentSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector, Template: trimTemplate(&o.Spec.Template)}
 			o.Status = appsv1.DeploymentStatus{
 				ObservedGeneration: o.Status.ObservedGeneration,
 				Conditions:         filter(o.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure }),
@@ -57,6 +57,20 @@ func Trim(in any) (any, error) {
 		}
 	}
 	return in, nil
+}
+
+// trimManagedFields keeps the agent's entry, and beside it the entries of others who have edited the spec. Normally there are no such others.
+func trimManagedFields(entries []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEntry {
+	if !slices.ContainsFunc(entries, inspect.IsAgentEntry) {
+		return nil
+	}
+	return slices.Clip(filter(entries, func(e metav1.ManagedFieldsEntry) bool {
+		return inspect.IsAgentEntry(e) || inspect.IsForeignSpecEntry(e)
+	}))
+}
+
+func trimTemplate(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	return corev1.PodTemplateSpec{Spec: corev1.PodSpec{ServiceAccountName: template.Spec.ServiceAccountName}}
 }
 
 func trimPod(pod *corev1.Pod) {

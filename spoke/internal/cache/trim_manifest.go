@@ -40,7 +40,7 @@ func TrimManifest(full *unstructured.Unstructured) *unstructured.Unstructured {
 		trimmed.Object["webhooks"] = webhooks
 	}
 	trimmed.SetGroupVersionKind(full.GroupVersionKind())
-	trimmed.SetManagedFields(filter(full.GetManagedFields(), inspect.IsAgentEntry))
+	trimmed.SetManagedFields(trimManagedFields(full.GetManagedFields()))
 	annotations := full.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
 		return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") && key != protocol.AnnotationResourcePolicy && key != inspect.AnnotationSelectedNode

@@ -55,6 +55,7 @@ func State(in Input) (state v1alpha1.BundleStatus, requeueAfter time.Duration) {
 	o.state.Revision = in.Spec.Revision
 	o.state.Resources = truncateList(in.Outcome.Resources)
 	o.state.KeptObjects = truncateList(in.Outcome.Kept)
+	o.state.AddedFields = truncateList(in.Outcome.AddedFields)
 	o.countPods()
 	o.countServices()
 

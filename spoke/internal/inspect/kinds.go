@@ -44,6 +44,18 @@ func Selector(obj metav1.Object) *metav1.LabelSelector {
 	}
 }
 
+// ServiceAccountName returns the account in the pod template of a Deployment or StatefulSet.
+func ServiceAccountName(obj metav1.Object) string {
+	switch o := obj.(type) {
+	case *appsv1.Deployment:
+		return o.Spec.Template.Spec.ServiceAccountName
+	case *appsv1.StatefulSet:
+		return o.Spec.Template.Spec.ServiceAccountName
+	default:
+		return ""
+	}
+}
+
 // UpdatesOnDelete reports whether a StatefulSet's pods keep their template until someone deletes them.
 func UpdatesOnDelete(set *appsv1.StatefulSet) bool {
 	return set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType

@@ -3,6 +3,7 @@ package inspect
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -30,6 +31,11 @@ func AppliedFields(obj metav1.Object) string {
 // IsAgentEntry reports whether an entry of managedFields is an agent's apply.
 func IsAgentEntry(e metav1.ManagedFieldsEntry) bool {
 	return e.Manager == FieldManager && e.Operation == metav1.ManagedFieldsOperationApply
+}
+
+// IsForeignSpecEntry reports whether an entry of managedFields is someone else's, and has fields of a spec. It leaves out the scale subresource.
+func IsForeignSpecEntry(e metav1.ManagedFieldsEntry) bool {
+	return !IsAgentEntry(e) && e.Subresource == "" && e.FieldsV1 != nil && strings.Contains(e.FieldsV1.GetRawString(), `"f:spec"`)
 }
 
 // SameSpec reports whether two versions of an object differ in nothing that the agent applies.

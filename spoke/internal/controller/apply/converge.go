@@ -24,6 +24,8 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	if err := p.checkOwnership(ctx, objects); err != nil {
 		return false, err
 	}
+	// Deferred, so that the list reflects this pass's writes, and is there even if a write fails.
+	defer func() { p.result.AddedFields = addedFields(p.bundle.Name, objects) }()
 
 	// 2. Decide what may be written. One failed object blocks all the others.
 	writable, err := p.steps.preflight(ctx, objects)

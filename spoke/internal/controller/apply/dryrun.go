@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,15 +116,24 @@ func (p *pass) dryRunObject(ctx context.Context, o *object) error {
 		return p.dryRunCreate(ctx, o)
 	}
 	_, err := p.serverSideApply(ctx, o, client.DryRunAll)
+	if err == nil || apierrors.IsInvalid(err) {
+		err = cmp.Or(staysHeadless(o), err)
+	}
 	if !apierrors.IsInvalid(err) || o.live == nil {
 		return err
+	}
+	if !immutableFieldError.MatchString(err.Error()) {
+		// The real write removes the fields that clash.
+		if clashes, err := p.findClashes(ctx, o); len(clashes) > 0 || err != nil {
+			return err
+		}
 	}
 	// A grant by resourceNames doesn't allow a create. In that case, go by the update's error.
 	createErr := p.dryRunCreate(ctx, o)
 	switch {
 	case createErr != nil && !problems.LacksRight(createErr):
 		return createErr
-	case !immutableFieldError.MatchString(err.Error()) && createErr == nil && (o.adopt || staleStrategy(o, err) != nil):
+	case !immutableFieldError.MatchString(err.Error()) && createErr == nil && o.adopt:
 		// The object clashes only with fields that the real write removes first.
 		return nil
 	case !immutableFieldError.MatchString(err.Error()):

@@ -6,11 +6,66 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // fieldTree is a FieldsV1: "f:name" leads into a map, "k:{…}" into a list by key, and "v:…" into a
 // set. A tree without such children owns its value whole.
 type fieldTree map[string]fieldTree
+
+// fieldPath leads to one field of a fieldTree, as in {"f:spec", "f:ports", `k:{"port":80,"protocol":"TCP"}`}.
+type fieldPath []string
+
+// pathOf is the path through maps with those keys.
+func pathOf(names ...string) fieldPath {
+	path := make(fieldPath, len(names))
+	for i, name := range names {
+		path[i] = "f:" + name
+	}
+	return path
+}
+
+func treeOf(entry metav1.ManagedFieldsEntry) fieldTree {
+	tree := fieldTree{}
+	if entry.FieldsV1 != nil {
+		_ = json.Unmarshal(entry.FieldsV1.GetRawBytes(), &tree) // The API server stores only entries that decode.
+	}
+	return tree
+}
+
+// ownersOf returns the fields of obj that the agent owns, and the fields that others own. A field may be in both.
+func ownersOf(obj metav1.Object) (agent, others fieldTree) {
+	agent, others = fieldTree{}, fieldTree{}
+	for _, entry := range obj.GetManagedFields() {
+		if inspect.IsAgentEntry(entry) {
+			agent.merge(treeOf(entry))
+		} else {
+			others.merge(treeOf(entry))
+		}
+	}
+	return agent, others
+}
+
+// at returns the subtree at path, or nil if t has nothing there.
+func (t fieldTree) at(path fieldPath) fieldTree {
+	for _, step := range path {
+		t = t[step]
+	}
+	return t
+}
+
+// add puts one field into t.
+func (t fieldTree) add(path fieldPath) {
+	for _, step := range path {
+		if t[step] == nil {
+			t[step] = fieldTree{}
+		}
+		t = t[step]
+	}
+}
 
 // firstUnownedField returns the path of a field of want that isn't among the owned ones, or "".
 func firstUnownedField(want map[string]any, owned string) string {

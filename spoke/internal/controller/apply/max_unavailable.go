@@ -16,6 +16,9 @@ import (
 // smallShare is the largest share at which a Deployment's default maxUnavailable of 25% rounds down to 0.
 const smallShare = 3
 
+// crowdedSuffix ends the hash of a Deployment for as long as allowOneUnavailable changes it.
+const crowdedSuffix = "-crowded"
+
 // allowOneUnavailable lets a small Deployment stop one old pod first, for as long as there is no
 // capacity for a new pod. Otherwise no update could finish on a full cluster.
 func allowOneUnavailable(objects []*object, pods []corev1.Pod, spec *v1alpha1.BundleSpec) {
@@ -28,7 +31,7 @@ func allowOneUnavailable(objects []*object, pods []corev1.Pod, spec *v1alpha1.Bu
 		}
 		// The spec is a map, since the share was set in it.
 		_ = unstructured.SetNestedField(o.want.Object, int64(1), "spec", "strategy", "rollingUpdate", "maxUnavailable")
-		o.hash += "-crowded"
+		o.hash += crowdedSuffix
 		o.want.SetAnnotations(mergeMaps(o.want.GetAnnotations(), map[string]string{hashAnnotation: o.hash}))
 	}
 }

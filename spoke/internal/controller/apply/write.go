@@ -1,9 +1,9 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/health/outcome"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
@@ -36,7 +35,7 @@ func (p *pass) applyObject(ctx context.Context, o *object) error {
 		p.result.Done = false
 		p.requeueAfter(wait)
 	} else if differs {
-		written, err := p.write(ctx, o, drift != "")
+		written, err := p.write(ctx, o)
 		if err != nil {
 			return err
 		}
@@ -105,7 +104,7 @@ func (p *pass) compare(o *object, state *objectState) (drift string, differs boo
 }
 
 // write applies o. It returns nil if the object had to be deleted first.
-func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object, error) {
+func (p *pass) write(ctx context.Context, o *object) (client.Object, error) {
 	if o.replace {
 		log.FromContext(ctx).Info("Replacing", "object", o.String())
 		// Poll, because no watch reports the deletion of an object that doesn't have the Bundle's label yet.
@@ -113,34 +112,34 @@ func (p *pass) write(ctx context.Context, o *object, repair bool) (client.Object
 		return nil, p.delete(ctx, o.live)
 	}
 	if o.adopt {
-		if err := p.takeOver(ctx, o, nil); err != nil {
+		if err := p.takeOver(ctx, o); err != nil {
 			return nil, err
 		}
 	}
-	written, err := p.serverSideApply(ctx, o)
-	switch {
-	case !apierrors.IsInvalid(err) || o.live == nil:
-		return written, err
-	case o.kind.ReadByPods && strings.Contains(err.Error(), "field is immutable"):
-		return nil, p.recreate(ctx, o)
-	case repair || staleStrategy(o, err) != nil:
-		// Someone else's field may make the agent's invalid, as a second kind of probe does.
-		if err := p.dryRunCreate(ctx, o); err != nil {
-			return nil, err
-		}
-		if err := p.takeOver(ctx, o, staleStrategy(o, err)); err != nil {
-			return nil, err
-		}
-		return p.serverSideApply(ctx, o)
-	default:
+	if err := p.claimStaleRollingUpdate(ctx, o); err != nil {
 		return nil, err
 	}
+	written, applyErr := p.serverSideApply(ctx, o)
+	switch {
+	case !apierrors.IsInvalid(applyErr) || o.live == nil:
+		return written, applyErr
+	case o.kind.ReadByPods && strings.Contains(applyErr.Error(), "field is immutable"):
+		return nil, p.recreate(ctx, o)
+	}
+	clashes, err := p.findClashes(ctx, o)
+	if len(clashes) == 0 {
+		return nil, cmp.Or(err, applyErr)
+	}
+	log.FromContext(ctx).Info("Removing fields that clash with the spec", "object", o.String(), "fields", clashes)
+	if err := p.claim(ctx, o, clashes); err != nil {
+		return nil, err
+	}
+	return p.serverSideApply(ctx, o)
 }
 
 // serverSideApply applies o only to the object with o.live's UID, or, if o.live is nil, only if there is still no such object.
 func (p *pass) serverSideApply(ctx context.Context, o *object, opts ...client.ApplyOption) (*unstructured.Unstructured, error) {
-	applied := o.want.DeepCopy()
-	ownAccountAlias(applied)
+	applied := withDerivedFieldsReset(o)
 	if o.live != nil {
 		applied.SetUID(o.live.GetUID())
 	} else {
@@ -152,17 +151,6 @@ func (p *pass) serverSideApply(ctx context.Context, o *object, opts ...client.Ap
 		return nil, err
 	}
 	return applied, nil
-}
-
-// ownAccountAlias sets a pod template's deprecated serviceAccount field. Otherwise the API server fills it in
-// with no owner, and restores serviceAccountName from it when a later spec removes that.
-func ownAccountAlias(applied *unstructured.Unstructured) {
-	path, _ := protocol.PodTemplatePath(applied.GroupVersionKind().GroupKind())
-	value, _, _ := unstructured.NestedFieldNoCopy(applied.Object, append(slices.Clone(path), "spec")...)
-	if pod, ok := value.(map[string]any); ok && len(path) > 0 && pod["serviceAccount"] == nil {
-		name, _ := pod["serviceAccountName"].(string)
-		pod["serviceAccount"] = name
-	}
 }
 
 // recreate deletes a Secret or ConfigMap that can't be changed in place, for the next pass to create it again.

@@ -107,7 +107,7 @@ func (r *clusterReconciler) write(ctx context.Context, b *v1alpha1.Bundle, next 
 // withoutDetails leaves out all text that came from the spoke.
 func withoutDetails(state *v1alpha1.BundleStatus) v1alpha1.BundleStatus {
 	reduced := *state
-	reduced.Resources, reduced.PodStatuses, reduced.ServiceStatuses, reduced.KeptObjects = nil, nil, nil, nil
+	reduced.Resources, reduced.PodStatuses, reduced.ServiceStatuses, reduced.KeptObjects, reduced.AddedFields = nil, nil, nil, nil, nil
 	reduced.Problems = []v1alpha1.Problem{{Reason: v1alpha1.ProblemReportRefused, Count: 1, Message: "The hub refuses the details of this report. See the agent's log."}}
 	return reduced
 }

@@ -23,6 +23,8 @@ type Outcome struct {
 	Manifests []Manifest
 	// Kept lists the objects that the spec no longer has, and that the agent never deletes.
 	Kept []v1alpha1.ObjectReference
+	// AddedFields lists the fields that others have added to the workload's containers.
+	AddedFields []v1alpha1.AddedField
 }
 
 // Manifest is one object of a ManifestWorkload.
