@@ -77,10 +77,11 @@ type BundleStatus struct {
 	// +kubebuilder:validation:Maximum=1000000
 	ScheduledReplicas int32 `json:"scheduledReplicas,omitempty"`
 
-	// UnschedulableReplicas is the number of replicas that the cluster has no
-	// capacity for. It counts the pods whose PodScheduled condition is False with
-	// reason Unschedulable. While a ResourceQuota rejects pods, it also counts the
-	// missing pods: spec.replicas minus status.replicas.
+	// UnschedulableReplicas is the number of replicas that the cluster does not
+	// create or does not schedule. A replica counts at once if the cause is known,
+	// such as a lack of capacity, a ResourceQuota or an object that cannot be
+	// applied, and otherwise after 30 seconds. It does not count while it only
+	// waits for another pod to stop or to become ready.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000

@@ -130,8 +130,8 @@ const (
 	// ProblemUpdateHeld means that the divided object is paused, or that its update strategy leaves pods
 	// on an earlier template.
 	ProblemUpdateHeld = "UpdateHeld"
-	// ProblemNoController means that substrate's controller hasn't created or updated the Deployment of a
-	// native WorkerPool.
+	// ProblemNoController means that a controller on the spoke hasn't acted on a Deployment, a StatefulSet
+	// or a native WorkerPool.
 	ProblemNoController = "NoController"
 	// ProblemUnsupportedField means that a WorkerPool sets a field which the spoke's version of substrate
 	// lacks.
@@ -143,6 +143,10 @@ const (
 	ProblemQuotaExceeded = "QuotaExceeded"
 	// ProblemFailedCreate means that admission control rejects pods.
 	ProblemFailedCreate = "FailedCreate"
+	// ProblemNotCreated means that pods are missing, and Kubernetes gives no reason.
+	ProblemNotCreated = "NotCreated"
+	// ProblemNotScheduled means that no scheduler has tried to place a pod.
+	ProblemNotScheduled = "NotScheduled"
 	// ProblemUnboundClaim means that a pod is waiting for a PersistentVolumeClaim to be bound.
 	ProblemUnboundClaim = "UnboundClaim"
 	// ProblemMissingConfig means that a pod needs a ConfigMap or Secret that doesn't exist on the spoke.

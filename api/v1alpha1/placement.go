@@ -180,17 +180,17 @@ type Failover struct {
 	AfterSeconds *int32 `json:"afterSeconds,omitempty"`
 }
 
-// Spill configures when replicas that a cluster has no capacity for move to
-// other clusters.
+// Spill configures when replicas that a cluster does not create or schedule
+// move to other clusters.
 type Spill struct {
 	// Enabled turns spill on or off. Defaults to true.
 	// +optional
 	// +kubebuilder:default=true
 	Enabled *bool `json:"enabled,omitempty"`
 
-	// AfterSeconds is how long replicas must be unschedulable, or rejected by a
-	// quota, before they move. Allow enough time for a cluster autoscaler to add
-	// nodes. Defaults to 180.
+	// AfterSeconds is how long replicas must be reported as not created or not
+	// scheduled before they move. Allow enough time for a cluster autoscaler to
+	// add nodes. Defaults to 180.
 	// +optional
 	// +kubebuilder:default=180
 	// +kubebuilder:validation:Minimum=0

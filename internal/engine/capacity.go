@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
@@ -32,6 +33,7 @@ func (s *Snapshot) Assume(decision *Decision) {
 type capacityChecker struct {
 	ctx      context.Context
 	snapshot *Snapshot
+	now      time.Time
 	// transaction begins when capacity is first read, so that a plan that ignores capacity waits for no other plan.
 	transaction *capacity.Transaction
 	bundle      string
@@ -87,7 +89,7 @@ func (c *capacityChecker) freeOn(cluster string) (*capacity.Free, error) {
 	if err != nil || report == nil {
 		return nil, err
 	}
-	return s.engine.freeCapacity(report, bundles, reserved), nil
+	return c.freeCapacity(report, bundles, reserved), nil
 }
 
 // reserve ends the transaction, if one has begun.
@@ -107,23 +109,27 @@ func reservationsFor(desired map[string]DesiredBundle) map[string]capacity.Reser
 
 // freeCapacity is a cluster's reported capacity, less the pods that are assigned to the cluster and that the
 // report doesn't include yet. reserved is by Bundle name.
-func (e *Engine) freeCapacity(report *v1alpha1.Capacity, bundles []v1alpha1.Bundle, reserved map[string]capacity.Reservation) *capacity.Free {
-	assigned, statuses := map[string]capacity.Reservation{}, map[string]*v1alpha1.BundleStatus{}
+func (c *capacityChecker) freeCapacity(report *v1alpha1.Capacity, bundles []v1alpha1.Bundle, reserved map[string]capacity.Reservation) *capacity.Free {
+	assigned, written := map[string]capacity.Reservation{}, map[string]*v1alpha1.Bundle{}
 	maps.Copy(assigned, reserved)
 	for i := range bundles {
 		b := &bundles[i]
 		if b.Spec.Replicas > assigned[b.Name].Replicas {
 			assigned[b.Name] = capacity.Reservation{Replicas: b.Spec.Replicas, Rendered: b.Spec.Rendered}
 		}
-		statuses[b.Name] = &b.Status
+		written[b.Name] = b
 	}
 
 	free, counted := capacity.FreeOf(report), capacity.CountedOf(report)
 	for _, bundle := range slices.Sorted(maps.Keys(assigned)) {
-		share := assigned[bundle]
-		if pending := counted.Pending(bundle, share.Replicas, cmp.Or(statuses[bundle], &v1alpha1.BundleStatus{})); pending > 0 {
+		share, b := assigned[bundle], cmp.Or(written[bundle], &v1alpha1.Bundle{})
+		// All of the workload's own replicas count, or a share that starts no pod would grow with each plan.
+		if bundle != c.bundle {
+			share.Replicas = capacity.Expected(b, share.Replicas, c.now)
+		}
+		if pending := counted.Pending(bundle, share.Replicas, &b.Status); pending > 0 {
 			// Skip a Bundle whose pod can't be read: another workload's error must not stall this workload.
-			if pod, err := e.podOf(bundle, share.Rendered); err == nil {
+			if pod, err := c.snapshot.engine.podOf(bundle, share.Rendered); err == nil {
 				free.Reserve(pod, pending)
 			}
 		}

@@ -52,7 +52,7 @@ func (s *Snapshot) Decide(ctx context.Context, opts DecideOptions) (decision Dec
 	if err != nil {
 		return Decision{}, err
 	}
-	checker := &capacityChecker{ctx: ctx, snapshot: s, bundle: names.Bundle(s.Current.Workload)}
+	checker := &capacityChecker{ctx: ctx, snapshot: s, now: opts.Now, bundle: names.Bundle(s.Current.Workload)}
 	defer func() { checker.reserve(decision.Desired) }()
 
 	admission := newAdmission(s, &policy)

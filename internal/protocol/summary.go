@@ -6,6 +6,9 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
+// PhaseTerminating is the phase in the summary of a pod that is being deleted.
+const PhaseTerminating = "Terminating"
+
 // PodRank sorts pods the same way on a spoke and at the hub, so that the pods that the hub lists first are among
 // those that each cluster reports. It is lowest for a pod with a problem, and highest for one that is ready or has succeeded.
 func PodRank(p v1alpha1.PodSummary) int {

@@ -67,6 +67,14 @@ func (c *Cluster) PauseAPIServer(ctx context.Context) error { return c.plane.Pau
 // ResumeAPIServer undoes PauseAPIServer.
 func (c *Cluster) ResumeAPIServer() error { return c.plane.Resume() }
 
+// PauseScheduler leaves new pods without a node, until StartAPIServer.
+func (c *Cluster) PauseScheduler(ctx context.Context) error { return c.plane.PauseScheduler(ctx) }
+
+// PauseControllerManager leaves Deployments and StatefulSets without new pods, until StartAPIServer.
+func (c *Cluster) PauseControllerManager(ctx context.Context) error {
+	return c.plane.PauseControllerManager(ctx)
+}
+
 // StopAPIServer makes the cluster drop its connections and refuse new ones, until StartAPIServer.
 func (c *Cluster) StopAPIServer() { c.plane.Halt() }
 

@@ -138,8 +138,8 @@ func TestPending(t *testing.T) {
 	stopping.Labels, stopping.DeletionTimestamp = running.Labels, &metav1.Time{}
 	counted := CountedOf(reportOf([]*corev1.Node{node("a", "")}, running, stopping))
 	// The Bundle's status is ahead of the report.
-	status := &v1alpha1.BundleStatus{ScheduledReplicas: 3, UnschedulableReplicas: 1}
-	if got := counted.Pending("runner-ci-0123456789abcdef0123", 5, status); got != 3 {
+	status := &v1alpha1.BundleStatus{ScheduledReplicas: 3}
+	if got := counted.Pending("runner-ci-0123456789abcdef0123", 4, status); got != 3 {
 		t.Errorf("%d are pending, want 3", got)
 	}
 
@@ -148,7 +148,7 @@ func TestPending(t *testing.T) {
 		many[names.Hash(20, fmt.Sprint(i))] = 1
 	}
 	report := &v1alpha1.Capacity{Counted: encodeCounted(many)}
-	if got := CountedOf(report).Pending("left-out", 5, status); got != 1 || len(report.Counted) > v1alpha1.MaxCountedLength {
+	if got := CountedOf(report).Pending("left-out", 4, status); got != 1 || len(report.Counted) > v1alpha1.MaxCountedLength {
 		t.Errorf("%d are pending by a list of %d bytes", got, len(report.Counted))
 	}
 }

@@ -53,12 +53,11 @@ func CountedOf(report *v1alpha1.Capacity) Counted {
 // Pods returns how many of a Bundle's pods are scheduled.
 func (c Counted) Pods(bundle string) int32 { return c.pods[keyOf(bundle)] }
 
-// Pending returns how many pods of a share will use capacity that the report still shows as free.
-// Unschedulable pods don't count.
-func (c Counted) Pending(bundle string, share int32, status *v1alpha1.BundleStatus) int64 {
+// Pending returns how many of a Bundle's expected pods will use capacity that the report still shows as free.
+func (c Counted) Pending(bundle string, expected int32, status *v1alpha1.BundleStatus) int64 {
 	counted, listed := c.pods[keyOf(bundle)]
 	if !listed && !c.complete {
 		counted = status.ScheduledReplicas
 	}
-	return max(0, int64(share)-int64(counted)-int64(status.UnschedulableReplicas))
+	return max(0, int64(expected)-int64(counted))
 }

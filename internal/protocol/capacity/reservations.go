@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"maps"
 	"sync"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -29,6 +30,13 @@ func (r *Reservations) Release(bundle string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.byBundle, bundle)
+}
+
+// ReleaseIf is Release for only some clusters.
+func (r *Reservations) ReleaseIf(bundle string, drop func(cluster string, reservation Reservation) bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.byBundle[bundle], drop)
 }
 
 // Transaction is one plan's exclusive right to count on free capacity.

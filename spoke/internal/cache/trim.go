@@ -46,13 +46,16 @@ func Trim(in any) (any, error) {
 			o.Data = nil
 		}
 	case *appsv1.StatefulSet:
-		o.Spec = appsv1.StatefulSetSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector, Template: trimTemplate(&o.Spec.Template)}
+		o.Spec = appsv1.StatefulSetSpec{
+			Replicas: o.Spec.Replicas, Selector: o.Spec.Selector, Template: trimTemplate(&o.Spec.Template),
+			PodManagementPolicy: o.Spec.PodManagementPolicy, MinReadySeconds: o.Spec.MinReadySeconds,
+		}
 	case *appsv1.Deployment:
 		if poolOf(o) == nil {
 			o.Spec = appsv1.DeploymentSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector, Template: trimTemplate(&o.Spec.Template)}
 			o.Status = appsv1.DeploymentStatus{
 				ObservedGeneration: o.Status.ObservedGeneration,
-				Conditions:         filter(o.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure }),
+				Conditions:         filter(o.Status.Conditions, inspect.IsCreateFailure),
 			}
 		}
 	}
@@ -75,7 +78,7 @@ func trimTemplate(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
 
 func trimPod(pod *corev1.Pod) {
 	pod.Spec = corev1.PodSpec{
-		NodeName: pod.Spec.NodeName, Overhead: pod.Spec.Overhead, Resources: pod.Spec.Resources,
+		NodeName: pod.Spec.NodeName, SchedulerName: pod.Spec.SchedulerName, Overhead: pod.Spec.Overhead, Resources: pod.Spec.Resources,
 		InitContainers: trimContainers(pod.Spec.InitContainers), Containers: trimContainers(pod.Spec.Containers),
 	}
 	pod.Status = corev1.PodStatus{

@@ -14,7 +14,7 @@ import (
 // specFields are the spec fields that the health checks and the apply controller read.
 var specFields = []string{
 	"replicas", "paused", "progressDeadlineSeconds", "updateStrategy", "podManagementPolicy", "parallelism", "completions",
-	"type", "clusterIP", "externalName", "ports", "storageClassName", "resources",
+	"type", "clusterIP", "externalName", "ports", "storageClassName", "resources", "strategy", "minReadySeconds",
 }
 
 // TrimManifest returns what the agent reads of a ManifestWorkload's object. It holds no Secret's or ConfigMap's data.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // checkController records why pods can't be created, and reports whether the scale
@@ -19,7 +20,7 @@ func (o *evaluator) checkController() bool {
 		if event := o.lastFailedCreate(set); event != nil {
 			o.addFailedCreate(event.Message)
 		}
-		return set.UID == applied.UID && set.Status.ObservedGeneration >= applied.Generation
+		return set.UID == applied.UID && o.checkObserved("StatefulSet "+set.Name, set.Status.ObservedGeneration, applied.Generation)
 	}
 	if o.Spec.Observe.Delegate != nil {
 		return o.checkNativePool()
@@ -29,13 +30,21 @@ func (o *evaluator) checkController() bool {
 		return false
 	}
 	o.checkReplicaFailures(d)
-	return d.UID == applied.UID && d.Status.ObservedGeneration >= applied.Generation
+	return d.UID == applied.UID && o.checkObserved("Deployment "+d.Name, d.Status.ObservedGeneration, applied.Generation)
+}
+
+// checkObserved reports whether an object's controller has observed a generation, and records the object if not.
+func (o *evaluator) checkObserved(object string, observed, generation int64) bool {
+	if observed < generation {
+		o.unobserved = object
+	}
+	return observed >= generation
 }
 
 // checkReplicaFailures records why a Deployment's pods can't be created.
 func (o *evaluator) checkReplicaFailures(d *appsv1.Deployment) {
 	for _, c := range d.Status.Conditions {
-		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason == "FailedCreate" {
+		if inspect.IsCreateFailure(c) {
 			o.addFailedCreate(c.Message)
 		}
 	}
@@ -64,8 +73,8 @@ func (o *evaluator) addFailedCreate(why string) {
 	problem := v1alpha1.Problem{Reason: v1alpha1.ProblemFailedCreate, Count: max(1, missing), Message: generatedName.ReplaceAllString(why, "")}
 	if strings.Contains(why, "exceeded quota") {
 		problem.Reason = v1alpha1.ProblemQuotaExceeded
-		o.state.UnschedulableReplicas += max(0, missing)
 	}
+	o.creationRefused = true
 	o.problems = append(o.problems, problem)
 }
 

@@ -58,12 +58,12 @@ func (o *evaluator) diagnoseReadyPod(pod *corev1.Pod) (reason, why string) {
 var missingConfig = regexp.MustCompile(`(secret|configmap) "[^"]+" not found`)
 
 func (o *evaluator) unreadyCause(pod *corev1.Pod) (reason, why string) {
-	if c := unschedulable(pod); c != nil {
-		if !strings.Contains(strings.ToLower(c.Message), "persistentvolumeclaim") {
-			return corev1.PodReasonUnschedulable, c.Message
+	if reason, why := o.unscheduledCause(pod); reason != "" {
+		if !strings.Contains(strings.ToLower(why), "persistentvolumeclaim") {
+			return reason, why
 		}
 		if o.elapsed(pod.CreationTimestamp.Time, claimBindDelay) {
-			return v1alpha1.ProblemUnboundClaim, c.Message
+			return v1alpha1.ProblemUnboundClaim, why
 		}
 		return "", ""
 	}
@@ -149,15 +149,6 @@ func describeCrash(container string, end *corev1.ContainerStateTerminated, resta
 		return reason, why + "."
 	}
 	return reason, why + ": " + end.Message
-}
-
-func unschedulable(pod *corev1.Pod) *corev1.PodCondition {
-	for i, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
-			return &pod.Status.Conditions[i]
-		}
-	}
-	return nil
 }
 
 // latestEvent returns the newest event with one of the reasons, or nil.

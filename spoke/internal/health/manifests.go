@@ -31,6 +31,7 @@ func (o *evaluator) checkManifestWorkload() {
 	}
 	settled := o.countUpdated()
 	caughtUp := o.checkController()
+	o.checkCreation()
 	s.Ready = healthy && caughtUp && settled && !o.crashLooping && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
 }
 

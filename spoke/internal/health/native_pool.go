@@ -45,6 +45,7 @@ func (o *evaluator) checkNativePool() bool {
 	behind := resolved != nil && resolved.ObservedGeneration != 0 && resolved.ObservedGeneration < object.GetGeneration()
 	unresolved := resolved != nil && !behind && resolved.Status == metav1.ConditionFalse
 	if unresolved {
+		o.creationRefused = true
 		o.addPoolProblem(resolved.Reason, "Substrate has no SandboxConfig for the pool: %s", resolved.Message)
 	}
 	if len(o.Pool.Deployments) == 0 {
@@ -69,7 +70,7 @@ func (o *evaluator) checkNativePool() bool {
 			return false
 		}
 	}
-	if d.Status.ObservedGeneration < d.Generation {
+	if !o.checkObserved("Deployment "+d.Name, d.Status.ObservedGeneration, d.Generation) {
 		return false
 	}
 
@@ -119,6 +120,7 @@ func (o *evaluator) staleWorkers(current *appsv1.Deployment, others []appsv1.Dep
 
 func (o *evaluator) reportControllerLag(symptom string) {
 	if o.elapsed(o.FirstSeen, substrateDelay) {
+		o.creationRefused = true
 		o.addPoolProblem(v1alpha1.ProblemNoController,
 			"The ate.dev WorkerPool is applied, and %s. Is substrate's controller running on the spoke? If so, see its log.", symptom)
 	}

@@ -24,6 +24,8 @@ type Input struct {
 	Outcome  outcome.Outcome
 	Pods     []corev1.Pod
 	Services []corev1.Service
+	// PodsHidden is true if the workload has pods that Outcome.SkipObservation keeps out of Pods.
+	PodsHidden bool
 	// Deployment or StatefulSet runs the pods. Both are nil if there is neither.
 	Deployment  *appsv1.Deployment
 	StatefulSet *appsv1.StatefulSet
@@ -35,22 +37,35 @@ type Input struct {
 	Warnings map[types.UID][]corev1.Event
 	// FirstSeen is when the report controller first saw this version of the spec.
 	FirstSeen time.Time
-	Now       time.Time
+	// WaitingSince is the last Timers.WaitingSince of this Bundle.
+	WaitingSince time.Time
+	Now          time.Time
+}
+
+// Timers tell the caller when and how to compute the next state.
+type Timers struct {
+	// RequeueAfter is how soon the state may change with time alone, or 0.
+	RequeueAfter time.Duration
+	// WaitingSince is when the scale target's controller fell behind for no known reason, or zero. No object records that.
+	WaitingSince time.Time
 }
 
 // evaluator computes one bundle state.
 type evaluator struct {
 	Input
-	state        v1alpha1.BundleStatus
-	problems     []v1alpha1.Problem
-	requeueAfter time.Duration
+	state    v1alpha1.BundleStatus
+	problems []v1alpha1.Problem
+	timers   Timers
+	// creationRefused is true if a problem already says why pods aren't created.
+	creationRefused bool
+	// unobserved names the Deployment or StatefulSet, if its controller has yet to observe the applied generation.
+	unobserved string
 	// crashLooping is true if a pod is ready only between crashes.
 	crashLooping bool
 }
 
-// State returns bundle state, without the fields that acknowledge a generation. If the
-// state may change with time alone, requeueAfter says how soon.
-func State(in Input) (state v1alpha1.BundleStatus, requeueAfter time.Duration) {
+// State returns bundle state, without the fields that acknowledge a generation.
+func State(in Input) (v1alpha1.BundleStatus, Timers) {
 	o := &evaluator{Input: in, problems: slices.Clone(in.Outcome.Problems)}
 	o.state.Revision = in.Spec.Revision
 	o.state.Resources = truncateList(in.Outcome.Resources)
@@ -68,11 +83,12 @@ func State(in Input) (state v1alpha1.BundleStatus, requeueAfter time.Duration) {
 		o.checkManifestWorkload()
 	default:
 		caughtUp := o.checkController()
+		o.checkCreation()
 		share := in.Spec.Replicas
 		s.Ready = in.Outcome.Done && caughtUp && !o.crashLooping && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
 	}
 	o.state.Problems = groupByReason(o.problems)
-	return o.state, o.requeueAfter
+	return o.state, o.timers
 }
 
 func (o *evaluator) countPods() {
@@ -120,7 +136,7 @@ func (o *evaluator) countPod(pod *corev1.Pod, ready bool) {
 	}
 	if pod.Spec.NodeName != "" {
 		s.ScheduledReplicas++
-	} else if unschedulable(pod) != nil {
+	} else if reason, _ := o.unscheduledCause(pod); reason != "" {
 		s.UnschedulableReplicas++
 	}
 	if ready && o.StatefulSet != nil {
@@ -139,8 +155,8 @@ func (o *evaluator) elapsed(start time.Time, duration time.Duration) bool {
 	if left <= 0 || left > 2*duration {
 		return true
 	}
-	if o.requeueAfter == 0 || left < o.requeueAfter {
-		o.requeueAfter = left
+	if o.timers.RequeueAfter == 0 || left < o.timers.RequeueAfter {
+		o.timers.RequeueAfter = left
 	}
 	return false
 }

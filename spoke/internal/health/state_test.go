@@ -31,6 +31,9 @@ func pod(t *testing.T, name, hash, status string) corev1.Pod {
 	if err := yaml.UnmarshalStrict([]byte("{"+status+"}"), &p.Status); err != nil {
 		t.Fatal(err)
 	}
+	if !strings.Contains(status, "PodScheduled") {
+		p.Spec.NodeName = "node"
+	}
 	if _, err := cache.Trim(&p); err != nil {
 		t.Fatal(err)
 	}

@@ -20,7 +20,7 @@ func truncateMessage(s string) string { return text.Line(s, v1alpha1.MaxMessageL
 func summarizePod(pod *corev1.Pod) v1alpha1.PodSummary {
 	row := v1alpha1.PodSummary{Name: pod.Name, Ready: inspect.PodReady(pod), Phase: text.Line(string(pod.Status.Phase), 16), Node: pod.Spec.NodeName}
 	if pod.DeletionTimestamp != nil {
-		row.Ready, row.Phase = false, "Terminating"
+		row.Ready, row.Phase = false, protocol.PhaseTerminating
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		row.Restarts += max(0, c.RestartCount)

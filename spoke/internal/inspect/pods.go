@@ -5,6 +5,7 @@ package inspect
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -21,6 +22,12 @@ func PodReady(pod *corev1.Pod) bool {
 // PodEnded reports whether a pod's containers have stopped for good.
 func PodEnded(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// IsCreateFailure reports whether a Deployment's condition says that its pods or its ReplicaSet are refused.
+func IsCreateFailure(c appsv1.DeploymentCondition) bool {
+	return c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason == "FailedCreate" ||
+		c.Type == appsv1.DeploymentProgressing && c.Reason == "ReplicaSetCreateError"
 }
 
 // TemplateHash returns the hash of the pod template that Flotilla rendered. It is empty for any other pod.

@@ -75,6 +75,7 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.manager, c.scheduler = manager, scheduler
 	// With node Leases, a restarted kwok would run no pod until its predecessor's had expired.
 	kwok, err := c.run(c.tools.Kwok, kubeconfig, "--config="+c.file(stagesFile),
 		"--manage-all-nodes", "--node-lease-duration-seconds=0", "--cidr=10.244.0.0/16")

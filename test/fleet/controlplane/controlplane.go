@@ -66,10 +66,11 @@ type Cluster struct {
 	// The ports are kept through restarts and rebuilds.
 	apiPort, etcdPort, peerPort *loopback.Port
 
-	mu              sync.Mutex // Held through each fault.
-	processes       []*process.Process
-	etcd, apiServer *process.Process // The latest runs.
-	crashes         error            // Those of processes no longer listed.
+	mu                 sync.Mutex // Held through each fault.
+	processes          []*process.Process
+	etcd, apiServer    *process.Process // The latest runs.
+	manager, scheduler *process.Process // Nil in a bare cluster.
+	crashes            error            // Those of processes no longer listed.
 }
 
 // StartAPIServer runs only etcd and kube-apiserver, with RBAC on. Nothing acts on what is stored:

@@ -20,6 +20,20 @@ func (c *Cluster) Resume() error {
 	return c.apiServer.Resume()
 }
 
+// PauseScheduler stops kube-scheduler until Restart.
+func (c *Cluster) PauseScheduler(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.scheduler.Pause(ctx)
+}
+
+// PauseControllerManager stops kube-controller-manager until Restart.
+func (c *Cluster) PauseControllerManager(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.manager.Pause(ctx)
+}
+
 // Halt kills the control plane, so that connections drop and new ones are refused until Restart.
 // The controllers go too: left running, they would back off and be slow to notice its return.
 func (c *Cluster) Halt() {

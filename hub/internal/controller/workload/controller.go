@@ -102,6 +102,9 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	if err = r.owners.Escalate(owner, err); expectations.IsCacheStale(err) {
 		return reconcile.Result{}, err
 	}
+	if err != nil {
+		r.engine.ReleaseUnwritten(owner.Ref, owner.Bundles)
+	}
 	if statusInput.Fault = faultOf(err); statusInput.Fault.Stalls() {
 		// A retry can't help. Only an edit can, and the edit triggers a reconcile.
 		err = nil

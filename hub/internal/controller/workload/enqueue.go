@@ -16,6 +16,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
 	"github.com/flotilla-fleet/flotilla/internal/kube/fairqueue"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/capacity"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
@@ -96,8 +97,8 @@ func (r *reconciler) enqueueForCapacity(q clustercache.Queue, canUse func(depend
 func (r *reconciler) bundleFreedCapacity() handler.TypedFuncs[*v1alpha1.Bundle, reconcile.Request] {
 	return handler.TypedFuncs[*v1alpha1.Bundle, reconcile.Request]{
 		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*v1alpha1.Bundle], q clustercache.Queue) {
-			before, after := e.ObjectOld, e.ObjectNew
-			if after.Spec.Replicas < before.Spec.Replicas || after.Status.UnschedulableReplicas > before.Status.UnschedulableReplicas {
+			before, after, now := e.ObjectOld, e.ObjectNew, r.clock.Now()
+			if after.Spec.Replicas < before.Spec.Replicas || capacity.Expected(after, 0, now) < capacity.Expected(before, 0, now) {
 				r.enqueueForCapacity(q, func(dependencies) bool { return true })
 			}
 		},

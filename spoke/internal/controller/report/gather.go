@@ -20,6 +20,10 @@ import (
 // gather reads from the cache the objects that bundle state is computed from.
 func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.AppliedBundle, in *health.Input) (err error) {
 	if in.Outcome.SkipObservation {
+		if !in.Spec.Observe.Only {
+			pods, err := r.spoke.Pods(ctx, applied)
+			in.PodsHidden = len(pods) > 0 || err != nil
+		}
 		return nil
 	}
 	if in.Spec.Observe.Delegate != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/health"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
@@ -38,6 +39,8 @@ type timers struct {
 	version protocol.BundleVersion
 	// firstSeen is when that version was first seen. changedAt is when an unwritten change to the status was first computed.
 	firstSeen, changedAt time.Time
+	// waitingSince is the last health.Timers.WaitingSince.
+	waitingSince time.Time
 }
 
 func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
@@ -52,7 +55,7 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconci
 	if r.writes.ShouldWait(name, b) {
 		return reconcile.Result{RequeueAfter: expectations.CacheSyncTimeout}, nil
 	}
-	t, now := r.timersOf(name), r.clock.Now()
+	t, now := r.timersOf(b), r.clock.Now()
 	next, requeueAfter, err := r.nextStatus(ctx, b, t, now)
 	if next == nil {
 		return reconcile.Result{RequeueAfter: requeueAfter}, err
@@ -112,13 +115,13 @@ func withoutDetails(state *v1alpha1.BundleStatus) v1alpha1.BundleStatus {
 	return reduced
 }
 
-func (r *clusterReconciler) timersOf(name string) *timers {
+func (r *clusterReconciler) timersOf(b *v1alpha1.Bundle) *timers {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.timers[name] == nil {
-		r.timers[name] = &timers{}
+	if r.timers[b.Name] == nil {
+		r.timers[b.Name] = &timers{waitingSince: health.ResumeWaiting(&b.Status, r.clock.Now())}
 	}
-	return r.timers[name]
+	return r.timers[b.Name]
 }
 
 func (r *clusterReconciler) forget(name string) {

@@ -70,19 +70,21 @@ func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, 
 	result.SkipObservation = skipObservation
 
 	// 3. Compute the state of what runs.
-	in := health.Input{Spec: &applied.Spec.BundleSpec, Outcome: result, FirstSeen: t.firstSeen, Now: now}
+	in := health.Input{Spec: &applied.Spec.BundleSpec, Outcome: result, FirstSeen: t.firstSeen, WaitingSince: t.waitingSince, Now: now}
 	watchErr := r.gather(ctx, applied, &in)
 	if cache.IgnoreWatchError(watchErr) != nil {
 		return nil, 0, watchErr
 	}
-	next, requeueAfter := health.State(in)
+	next, timers := health.State(in)
 	if relation == protocol.Diverged {
 		next.Held = protocol.DescribeApplied(applied)
 	}
 	if watchErr != nil {
+		t.waitingSince = time.Time{}
 		return statusWhileUnwatched(b, &next, watchErr), watchRetryInterval, nil
 	}
-	return r.acknowledge(b, next), requeueAfter, nil
+	t.waitingSince = timers.WaitingSince
+	return r.acknowledge(b, next), timers.RequeueAfter, nil
 }
 
 // statusWhileUnwatched is the status while a watch that the state depends on doesn't work. It acknowledges no
