@@ -86,9 +86,13 @@ linters:
         the-hub-reaches-the-agent-through-embedded:
           list-mode: lax
           files: ["**/hub/**"]
-          allow: [github.com/flotilla-fleet/flotilla/spoke/embedded$]
+          allow: [github.com/flotilla-fleet/flotilla/spoke/embedded$, github.com/flotilla-fleet/flotilla/spoke/agenttest$]
           deny:
             - {pkg: github.com/flotilla-fleet/flotilla/spoke, desc: use spoke/embedded}
+        agenttest-is-for-tests:
+          files: ["!$test"]
+          deny:
+            - {pkg: github.com/flotilla-fleet/flotilla/spoke/agenttest, desc: only the simulator may call into the agent}
         no-controller-imports-another:
           files: ["**/internal/controller/*/**"]
           deny:

@@ -24,11 +24,11 @@ type Capacity struct {
 	// +optional
 	Free Resources `json:"free,omitzero"`
 
-	// Nodes is the number of those nodes.
+	// SchedulableNodes is the number of those nodes.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
-	Nodes int32 `json:"nodes,omitempty"`
+	SchedulableNodes int32 `json:"schedulableNodes,omitempty"`
 
 	// MaxNodeAllocatable is, for each resource, the most that one of those nodes
 	// has allocatable. A pod that requests more fits on no node.

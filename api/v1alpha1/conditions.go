@@ -46,11 +46,10 @@ const (
 	ReasonAwaitingApproval = "AwaitingApproval"
 	// ReasonPaused means that spec.rollout.paused holds the rollout.
 	ReasonPaused = "Paused"
-	// ReasonRolloutHalted means that a cluster missed the rollout's deadline, so no more clusters are
-	// updated.
+	// ReasonRolloutHalted means that the rollout has failed, or that no cluster can run its revision. No more
+	// clusters are updated.
 	ReasonRolloutHalted = "RolloutHalted"
-	// ReasonRolledBack means that a cluster missed the rollout's deadline, so all clusters were assigned
-	// the last good revision.
+	// ReasonRolledBack means that the rollout has failed, so all clusters were assigned the last good revision.
 	ReasonRolledBack = "RolledBack"
 	// ReasonInvalidSpec means that the spec has an error that the API server's validation can't catch.
 	ReasonInvalidSpec = "InvalidSpec"

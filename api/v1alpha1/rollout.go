@@ -8,8 +8,7 @@ import (
 // LastStage is the name of the implicit last stage, which has the clusters that match no other stage.
 const LastStage = "rest"
 
-// FailurePolicy is what a rollout does when a cluster misses the progress
-// deadline.
+// FailurePolicy is what a rollout does when it fails.
 //
 // +kubebuilder:validation:Enum=Halt;Rollback
 type FailurePolicy string
@@ -34,19 +33,19 @@ type Rollout struct {
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 100000 : self.matches('^(100|[1-9][0-9]?)%$')",message="must be a number from 1 to 100000, or a percentage from 1% to 100%"
 	MaxConcurrent *intstr.IntOrString `json:"maxConcurrent,omitempty"`
 
-	// ProgressDeadlineSeconds is how long each cluster may take to become ready on
-	// the new revision. After that, the rollout fails and onFailure applies.
-	// Defaults to 600.
+	// ProgressDeadlineSeconds is how long each cluster may go without progress on
+	// the new revision. Each new pod that turns ready restarts it. After that, the
+	// rollout fails and onFailure applies. It also fails if a cluster that was ready
+	// still crashes this long after its first crash. Defaults to 600.
 	// +optional
 	// +kubebuilder:default=600
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=604800
 	ProgressDeadlineSeconds int32 `json:"progressDeadlineSeconds,omitempty"`
 
-	// OnFailure is what happens when a cluster misses the progress deadline. Halt
-	// stops updating clusters. Rollback returns all clusters to the last revision
-	// that completed its rollout, and does not change the workload's spec.
-	// Defaults to Halt.
+	// OnFailure is what happens when the rollout fails. Halt stops updating
+	// clusters. Rollback returns all clusters to the last revision that completed
+	// its rollout, and does not change the workload's spec. Defaults to Halt.
 	// +optional
 	// +kubebuilder:default=Halt
 	OnFailure FailurePolicy `json:"onFailure,omitempty"`
@@ -106,10 +105,10 @@ const (
 	RolloutAwaitingApproval RolloutPhase = "AwaitingApproval"
 	// RolloutPaused means that spec.rollout.paused holds the rollout.
 	RolloutPaused RolloutPhase = "Paused"
-	// RolloutHalted means that a cluster missed the deadline, so no more clusters are updated.
+	// RolloutHalted means that the rollout has failed, or that no cluster can run its revision. No more
+	// clusters are updated.
 	RolloutHalted RolloutPhase = "Halted"
-	// RolloutRolledBack means that a cluster missed the deadline, so all clusters are assigned the last
-	// good revision.
+	// RolloutRolledBack means that the rollout has failed, so all clusters are assigned the last good revision.
 	RolloutRolledBack RolloutPhase = "RolledBack"
 	// RolloutComplete means that every cluster is updated, except silent clusters, which update when they
 	// reconnect.
@@ -137,7 +136,7 @@ type RolloutStatus struct {
 	LastGoodRevision string `json:"lastGoodRevision,omitempty"`
 
 	// Deadline is the time when the rollout fails, unless the cluster that has
-	// been updating longest becomes ready first.
+	// gone longest without progress makes some.
 	// +optional
 	Deadline *metav1.Time `json:"deadline,omitempty"`
 

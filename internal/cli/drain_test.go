@@ -80,13 +80,15 @@ func TestDrainExplainsEachRemainingShare(t *testing.T) {
 	here := share("eu-1", 2, 2, "Ready")
 	failing := withPlacement(statusOf("Failing", "", here, share("us-1", 0, 2, "Failing")), "False", "Moving", "Keeping 2.")
 	failing.Problems = []v1alpha1.ClusterProblem{{Cluster: "us-1", Problem: v1alpha1.Problem{Reason: "ImagePullBackOff", Count: 2, Message: "no such tag"}}}
-	stalled := statusOf("MissingInput", "Secret team/token is gone", here)
-	stalled.Conditions = append(stalled.Conditions, metav1.Condition{Type: "Stalled", Status: "True", Reason: "MissingInput", LastTransitionTime: metav1.Now()})
+	stalled := func(placed metav1.ConditionStatus, reason string) v1alpha1.FleetStatus {
+		status := withPlacement(statusOf("MissingInput", "Secret team/token is gone", here), placed, reason, "Keeping 2.")
+		status.Conditions = append(status.Conditions, metav1.Condition{Type: "Stalled", Status: "True", Reason: "MissingInput", LastTransitionTime: metav1.Now()})
+		return status
+	}
 	var moving []*v1alpha1.Bundle
 	for name, status := range map[string]v1alpha1.FleetStatus{
-		"failing": failing, "stalled": stalled,
+		"failing": failing, "stalled": stalled("Unknown", "MissingInput"), "moving": stalled("False", "Moving"),
 		"unplaced": withPlacement(statusOf("Unplaced", "", here), "False", "Unplaced", "No cluster for 2 replicas."),
-		"moving":   withPlacement(statusOf("Progressing", "", here), "False", "Moving", "Keeping 2 until us-1 is ready."),
 	} {
 		createRunner(t, "team", name, status)
 		moving = append(moving, createBundleOnEU1(t, name, v1alpha1.BundleSpec{Replicas: 2}))

@@ -53,7 +53,7 @@ namespace, unless you give -n.`,
 	flags := cmd.Flags()
 	flags.StringSliceVar(&p.Without, "without", nil, "Suppose that these `clusters` are lost")
 	flags.BoolVar(&p.Render, "render", false, "Print the objects, and the plan on standard error")
-	flags.BoolVar(&p.check, "check", false, "Exit with code 3 if any replica would have no cluster")
+	flags.BoolVar(&p.check, "check", false, "Exit with code 3 if any replica, or a new revision, would have no cluster")
 	completeFlag(cmd, "without", a.completeClusters())
 	return cmd
 }

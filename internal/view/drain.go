@@ -133,7 +133,7 @@ func remainingShare(bundle *v1alpha1.BundleSpec, cluster plan.Cluster, w *Worklo
 		return withState(StateStaying, "Its spec.placement.tolerations let it stay.")
 	case tolerated:
 		return withState(StateStaying, "Its spec.placement.tolerations let it stay until "+until.In(now.Location()).Format(time.DateTime)+".")
-	case w.Stalled && !w.RolloutFailed():
+	case w.frozen():
 		return withState(StateBlocked, "Nothing moves until this is fixed: "+w.Message)
 	case w.pinned && w.State != StatePending && w.State != v1alpha1.ReasonRemoving:
 		return withState(StateBlocked, "Its spec.volumes is Pinned, and a move carries no data. To move it without its data, set spec.volumes to Disposable.")

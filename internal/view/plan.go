@@ -30,8 +30,10 @@ type PlannedWorkload struct {
 	Edited      bool `json:"edited,omitempty"`
 	// Undivided is true for a ManifestWorkload whose replicas are whole copies, one on each cluster.
 	Undivided bool `json:"undivided,omitempty"`
-	// Stalled says why the hub would leave the shares as they are.
+	// Stalled says why the spec and its inputs make no revision. The plan is then for the last valid revision, if there is one.
 	Stalled string `json:"stalled,omitempty"`
+	// NoClusterForRevision is true if no cluster could try the revision, so that its rollout would halt.
+	NoClusterForRevision bool `json:"noClusterForRevision,omitempty"`
 
 	Desired  int64 `json:"desiredReplicas"`
 	Unplaced int64 `json:"unplacedReplicas"`
@@ -83,10 +85,13 @@ func (p *PlannedWorkload) Totals() (before, after int64) {
 	return before, after
 }
 
+// Frozen reports whether the workload would be stalled with no valid revision to go on with.
+func (p *PlannedWorkload) Frozen() bool { return p.Stalled != "" && p.Revision == "" }
+
 // Shortfall counts the replicas that would have no cluster, including lost replicas that aren't replaced.
 func (p *PlannedWorkload) Shortfall() int64 {
 	before, after := p.Totals()
-	if p.Stalled != "" {
+	if p.Frozen() {
 		return before - after
 	}
 	return max(0, p.Desired-after)
@@ -117,8 +122,11 @@ func (p *Plan) Refusal() error {
 	return nil
 }
 
-// Check returns an error if any replica would have no cluster.
+// Check returns an error if any replica would have no cluster, or no cluster could run a workload's revision.
 func (p *Plan) Check() error {
+	if halted := p.namesWhere(func(w *PlannedWorkload) bool { return w.NoClusterForRevision }); len(halted) > 0 {
+		return fmt.Errorf("no cluster could run the new revision of %s", text.List(halted))
+	}
 	if short := p.namesWhere(func(w *PlannedWorkload) bool { return w.Shortfall() > 0 }); len(short) > 0 {
 		return fmt.Errorf("some replicas would have no cluster: %s", text.List(short))
 	}

@@ -61,7 +61,7 @@ func rebalanced(before, w *Workload) RebalancedWorkload {
 	r := RebalancedWorkload{WorkloadReference: w.WorkloadReference, State: StateBalanced, Moves: movesBetween(before.targets(), w.targets())}
 	leaving := slices.ContainsFunc(w.Clusters, func(s Share) bool { return s.LeavingReplicas > 0 && s.State != v1alpha1.ShareSilent })
 	switch {
-	case w.Stalled && !w.RolloutFailed():
+	case w.frozen():
 		r.State, r.Message = StateBlocked, "Nothing moves until this is fixed: "+w.Message
 	case w.rebalancePending || w.State == StatePending:
 		r.State, r.Message = StatePending, "Waiting for the hub."

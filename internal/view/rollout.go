@@ -39,7 +39,10 @@ func (r *Rollout) Outcome() (over bool, err error) {
 	}
 }
 
-// RolloutFailed reports whether the current revision has missed its deadline.
+// frozen reports whether the workload is stalled with no valid revision to go on with, so that no share changes.
+func (w *Workload) frozen() bool { return w.Stalled && w.Placement.Reason == w.State }
+
+// RolloutFailed reports whether the rollout of the current revision has failed.
 func (w *Workload) RolloutFailed() bool {
 	return w.State == v1alpha1.ReasonRolloutHalted || w.State == v1alpha1.ReasonRolledBack
 }

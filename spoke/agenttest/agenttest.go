@@ -26,8 +26,8 @@ type Objects struct {
 
 // Reporter computes the status of one Bundle.
 type Reporter struct {
-	version   protocol.BundleVersion
-	firstSeen time.Time
+	version                 protocol.BundleVersion
+	firstSeen, waitingSince time.Time
 }
 
 // Status returns what an agent that has applied a spec without error reports on b, and how soon that may change with time alone.
@@ -35,13 +35,14 @@ func (r *Reporter) Status(b *v1alpha1.Bundle, applied *v1alpha1.AppliedBundle, o
 	if version := protocol.VersionOf(applied); version != r.version {
 		r.version, r.firstSeen = version, now
 	}
-	state, requeueAfter := health.State(health.Input{
+	state, timers := health.State(health.Input{
 		Spec: &applied.Spec.BundleSpec, Outcome: outcome.Outcome{Done: !applied.Spec.Remove || len(objects.Pods) == 0},
 		Pods: objects.Pods, Deployment: objects.Deployment, StatefulSet: objects.StatefulSet,
-		Warnings: map[types.UID][]corev1.Event{"": objects.Warnings}, FirstSeen: r.firstSeen, Now: now,
+		Warnings: map[types.UID][]corev1.Event{"": objects.Warnings}, FirstSeen: r.firstSeen, WaitingSince: r.waitingSince, Now: now,
 	})
+	r.waitingSince = timers.WaitingSince
 	if protocol.Compare(b, applied) == protocol.Diverged {
 		state.Held = protocol.DescribeApplied(applied)
 	}
-	return protocol.Acknowledge(b, state), requeueAfter
+	return protocol.Acknowledge(b, state), timers.RequeueAfter
 }

@@ -119,9 +119,16 @@ func TestALabelledSecretPropagates(t *testing.T) {
 	w.awaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonMissingInput, "Secret "+e.ns+"/key")
 	e.Must(check.Equal(w.podUIDs(), pods), check.Equal(uses(), "second-key-value second-pull-value"))
 
+	// The stalled workload still moves, with the hub's copy of the Secret.
+	w.edit("placement: {clusterNames: [eu-2]}")
+	w.await("has moved", func(status *v1alpha1.FleetStatus) error {
+		return errors.Join(check.Equal(sharesOf(status), shares{eu2: 1}), check.Equal(status.ReadyReplicas, 1))
+	})
+	e.Must(check.Equal(w.copiesOf(e.spoke(eu2)), map[string]int{"second-key-value": 2, "second-pull-value": 2}))
+
 	w.delete()
 	e.Eventually("every copy is gone", func() error {
-		return errors.Join(check.Equal(w.copiesOf(e.hub), nil), check.Equal(w.copiesOf(e.spoke(eu1)), nil))
+		return errors.Join(check.Equal(w.copiesOf(e.hub), nil), check.Equal(w.copiesOf(e.spoke(eu1)), nil), check.Equal(w.copiesOf(e.spoke(eu2)), nil))
 	})
 }
 
@@ -203,8 +210,9 @@ func TestAnOverrideChangesOneContainer(t *testing.T) {
 	e.Must(check.Equal(w.awaitReady(oneEach).Revision != before, true))
 	e.Must(check.Equal(images(us1), []string{"app", "us-proxy"}), check.Equal(images(eu1), []string{"app", "proxy"}), check.Equal(w.pods(eu1)[0].UID, untouched))
 
-	generation := w.bundle(us1).Generation
+	revision := w.bundle(us1).Spec.Revision
 	w.edit("replicas: 6, overrides: [{patch: {podSpec: {containers: [{name: proxy, imag: other}]}}}]")
 	w.awaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonInvalidSpec, "spec.overrides[0].patch", "imag")
-	e.Must(check.Equal(w.bundle(us1).Generation, generation))
+	w.await("scales on the last valid revision", func(status *v1alpha1.FleetStatus) error { return check.Equal(status.ReadyReplicas, 6) })
+	e.Must(check.Equal(w.bundle(us1).Spec.Revision, revision))
 }

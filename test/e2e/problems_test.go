@@ -22,9 +22,11 @@ func TestABundleOfALaterProtocolIsDeclined(t *testing.T) {
 	w := e.create("Runner", "w", "image: v1, "+onEU1)
 	w.awaitReady(shares{eu1: 1})
 	verify, spec := e.expectSamePods(w), get[appsv1.Deployment](e, e.spoke(eu1), "w").Spec
-	// The hub doesn't write the Bundles of a stalled workload, so the test can write them as a newer hub would.
+	// The hub doesn't write the Bundles of a workload with no valid revision, so the test can write them as a newer hub would.
 	w.edit("overrides: [{patch: {imagee: v2}}]")
 	w.awaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonInvalidSpec)
+	e.Must(e.hub.Delete(e.ctx, &e.revisions()[0]))
+	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionUnknown, v1alpha1.ReasonInvalidSpec)
 
 	for _, c := range []struct {
 		spec  string

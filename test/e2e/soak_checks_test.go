@@ -37,7 +37,7 @@ func (k *soak) awaitConverged() {
 			var images []string
 			for _, spoke := range k.fleet.SpokeNames() {
 				for _, pod := range w.pods(spoke) {
-					if images = append(images, pod.Spec.Containers[0].Image); !slices.Contains(w.clusters, spoke) {
+					if images = append(images, pod.Spec.Containers[0].Image); !slices.Contains(w.clusters, spoke) || spoke == k.drained && !w.steady {
 						return fmt.Errorf("a pod runs on %s", spoke)
 					}
 				}

@@ -38,16 +38,27 @@ func TestSoak(t *testing.T) {
 }
 
 // shortSoak keeps the soak itself working.
-func shortSoak(e *testEnv) { runSoak(e, 1, 8, 30) }
+func shortSoak(e *testEnv) { runSoak(e, 1, 8, 40) }
 
 // soakWorkload is one workload of a soak, and what the user wants of it now.
 type soakWorkload struct {
 	workload
-	// Steady workloads are never edited and never fail over, so none of their pods may change.
-	steady, exists bool
-	replicas       int32
-	version        int
-	clusters       []string
+	// A steady workload is never edited, and never drained or failed over, so none of its pods may change.
+	// A workload of fixed size is never scaled or deleted, so the fleet must always have that many ready pods.
+	steady, fixedSize bool
+	// rollsBack gives the workload a short deadline, and onFailure: Rollback.
+	rollsBack bool
+
+	exists   bool
+	replicas int32
+	clusters []string
+	// images are all that the workload has had, oldest first.
+	images []soakImage
+}
+
+type soakImage struct {
+	name  string
+	since time.Time
 }
 
 type soak struct {
@@ -58,6 +69,8 @@ type soak struct {
 	repairs map[int][]func()
 	faulted map[string]bool
 	counts  map[string]int
+	// drained is the cluster that is drained now, if any.
+	drained string
 }
 
 func runSoak(e *testEnv, seed uint64, workloads, steps int) {
@@ -70,14 +83,18 @@ func runSoak(e *testEnv, seed uint64, workloads, steps int) {
 	var steady []workload
 	for i := range workloads {
 		kind := []string{"Runner", "PodSpecWorkload", "WorkerPool"}[i%3]
-		w := &soakWorkload{workload: e.workload(kind, fmt.Sprint("w", i)), steady: i%4 == 0, replicas: 2, clusters: e.fleet.SpokeNames()}
+		w := &soakWorkload{
+			workload: e.workload(kind, fmt.Sprint("w", i)), steady: i%4 == 0, fixedSize: i%2 == 1, rollsBack: i%8 >= 5,
+			replicas: 3, clusters: e.fleet.SpokeNames(),
+		}
+		w.nextImage("v")
 		if k.workloads = append(k.workloads, w); w.steady {
 			steady = append(steady, w.workload)
 		}
 		k.put(w)
 	}
 	k.awaitConverged()
-	verify := e.expectSamePods(steady...)
+	verify, podLives := e.expectSamePods(steady...), k.recordPods()
 
 	pace := time.NewTicker(soakPace)
 	defer pace.Stop()
@@ -94,15 +111,43 @@ func runSoak(e *testEnv, seed uint64, workloads, steps int) {
 	}
 
 	e.heal(e.fleet.SpokeNames()...)
+	k.awaitCrashesNamed()
+	k.fixAll()
+	k.awaitConverged()
+	k.drainForGood(eu2)
 	k.awaitConverged()
 	e.Eventually("nothing is left over", k.noLeftovers)
 	verify()
+	versions, lives := bundles(), podLives()
+	k.checkPods(lives, versions)
 	deleted := deletions()
 	if len(deleted) == 0 {
 		e.Error("the audit logs show no deletion to check: take more steps")
 	}
-	e.Must(allRequested(deleted, bundles()), e.fleet.Err())
+	e.Must(allRequested(deleted, versions), e.fleet.Err())
 	e.Logf("Converged after %v, with %d requested deletions on spokes", k.counts, len(deleted))
+}
+
+// fixAll gives a working image to each workload whose rollout has failed, or may have.
+func (k *soak) fixAll() {
+	for _, w := range k.workloads {
+		if w.exists && !w.steady && (w.rollsBack || isBad(w.image())) {
+			w.rollsBack = false
+			w.nextImage("v")
+			k.put(w)
+		}
+	}
+}
+
+// drainForGood drains a cluster, and lets every workload use the others.
+func (k *soak) drainForGood(spoke string) {
+	k.drain(spoke)
+	k.drained = spoke
+	for _, w := range k.workloads {
+		if w.clusters = k.fleet.SpokeNames(); w.exists {
+			k.put(w)
+		}
+	}
 }
 
 // reviveLeaders does the kubelet's job for a program that has lost its lease on a busy machine.
@@ -126,12 +171,28 @@ func (k *soak) put(w *soakWorkload) {
 		"PodSpecWorkload": "podSpec: {containers: [{name: c, image: %s, ports: [{containerPort: 80}]}]}",
 		"WorkerPool":      "ateomImage: %s",
 	}[w.kind.Name]
-	k.create(w.kind.Name, w.name, fmt.Sprintf(fields+", replicas: %d, placement: {clusterNames: [%s], failover: {enabled: %t, afterSeconds: 10}}",
-		w.image(), w.replicas, strings.Join(w.clusters, ", "), !w.steady))
+	placement, rollout := "failover: {afterSeconds: 10}", ""
+	if w.steady {
+		placement = "failover: {enabled: false}, tolerations: [{operator: Exists}]"
+	}
+	if w.rollsBack {
+		rollout = "onFailure: Rollback, progressDeadlineSeconds: 10"
+	}
+	k.create(w.kind.Name, w.name, fmt.Sprintf(fields+", replicas: %d, placement: {clusterNames: [%s], %s}, rollout: {%s}",
+		w.image(), w.replicas, strings.Join(w.clusters, ", "), placement, rollout))
 	w.exists = true
 }
 
-func (w *soakWorkload) image() string { return fmt.Sprint("v", w.version) }
+// badImage starts the name of an image whose pods crash.
+const badImage = "crashing-"
+
+func isBad(image string) bool { return strings.HasPrefix(image, badImage) }
+
+func (w *soakWorkload) image() string { return w.images[len(w.images)-1].name }
+
+func (w *soakWorkload) nextImage(prefix string) {
+	w.images = append(w.images, soakImage{fmt.Sprint(prefix, len(w.images)), time.Now()})
+}
 
 // act takes one step. It draws the same numbers whatever the fleet does, so that a seed replays.
 func (k *soak) act(step int) {
@@ -160,6 +221,8 @@ func (k *soak) act(step int) {
 		fault("cut", connectionOf+spoke, func() error { return k.fleet.Cut(spoke) }, heal)
 	case roll < 8:
 		fault("freeze", connectionOf+spoke, func() error { return k.fleet.Freeze(spoke) }, heal)
+	case roll < 10:
+		fault("drain", "a cluster", func() error { k.drain(spoke); return nil }, func() { k.patch(k.hub, k.cluster(spoke), "{spec: {taints: null}}") })
 	case w.steady:
 	case !w.exists:
 		// Its deletion may be waiting for a hub that is down.
@@ -167,17 +230,21 @@ func (k *soak) act(step int) {
 			k.logStep(step, "create", w.name)
 			k.put(w)
 		}
-	case roll < 20:
+	case roll < 22 && !w.fixedSize:
 		k.logStep(step, "delete", w.name)
 		k.Must(k.hub.Delete(k.ctx, w.object()))
 		w.exists = false
-	case roll < 50:
+	case roll < 45 && !w.fixedSize:
 		k.logStep(step, "scale", w.name)
 		w.replicas = replicas
 		k.put(w)
+	case roll < 75 && roll%3 == 0:
+		k.logStep(step, "break", w.name)
+		w.nextImage(badImage)
+		k.put(w)
 	case roll < 75:
 		k.logStep(step, "update", w.name)
-		w.version++
+		w.nextImage("v")
 		k.put(w)
 	default:
 		k.logStep(step, "move", w.name)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,9 +61,9 @@ func TestPrivilegeIsJudgedOnTheRenderedPod(t *testing.T) {
 	pool := e.create("WorkerPool", "pool", "ateomImage: v1, replicas: 1, "+onEU1)
 	pool.awaitRefusal("spec.privilegedNamespaces", "privileged")
 	w.edit("overrides: [{clusterNames: [eu-1], patch: {podSpec: {hostPID: true}}}]")
-	w.awaitRefusal("spec.privilegedNamespaces", "hostPID")
+	w.awaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonRolloutHalted, eu1, "spec.privilegedNamespaces", "hostPID")
 	nodes.edit(`sidecars: ["{name: spy, image: v1, securityContext: {privileged: true}}"]`)
-	nodes.awaitRefusal("spec.privilegedNamespaces", "spy")
+	nodes.awaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonRolloutHalted, eu1, "spec.privilegedNamespaces", "spy")
 	e.awaitHeartbeats(eu1, 1)
 	e.Must(check.Equal(w.podUIDs(), pods), check.Equal(nodes.podUIDs(), nodePods), check.Equal(pool.podUIDs(), nil))
 
@@ -70,6 +71,33 @@ func TestPrivilegeIsJudgedOnTheRenderedPod(t *testing.T) {
 	pool.awaitReady(shares{eu1: 1})
 	w.awaitReady(shares{eu1: 1})
 	e.Must(check.Equal(w.pods(eu1)[0].Spec.HostPID, true))
+}
+
+func TestAnEditOfPrivilegeMovesNothingBeforeItsRollout(t *testing.T) {
+	e := newExclusiveEnv(t, sharedQueue)
+	e.excludeThisNamespace("privilegedNamespaces")
+	const manifest = "{apiVersion: flotilla.dev/v1alpha1, kind: PodSpecWorkload, metadata: {name: w}, spec: {podSpec: {hostPID: true, containers: [{name: c, image: v1}]}, %s}}"
+	w := e.create("PodSpecWorkload", "w", "podSpec: {containers: [{name: c, image: v1}]}, replicas: 2, placement: {clusterNames: [eu-1, eu-2]}")
+	w.awaitReady(shares{eu1: 1, eu2: 1})
+	verify := e.expectSamePods(w)
+	_, err := e.fleet.Kubectl(e.ctx, fmt.Sprintf(manifest, onEU1), "flotilla", "plan", "--check", "-f", "-", "-n", e.ns)
+	e.Must(check.Contains(fmt.Sprint(err), "no cluster could run the new revision"))
+
+	w.edit("podSpec: {hostPID: true}, rollout: {paused: true}")
+	status := w.awaitCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonPaused, "can't go to eu-1", "hostPID")
+	e.Must(check.Equal(sharesOf(status), shares{eu1: 1, eu2: 1}), w.bundlesUnchanged(eu1, eu2))
+	verify()
+
+	w.edit("rollout: {paused: false}")
+	w.awaitReady(shares{eu2: 2})
+	w.awaitCondition(v1alpha1.ConditionPlaced, metav1.ConditionTrue, v1alpha1.ReasonPlaced, "No new replicas go to eu-1", "hostPID")
+
+	verify = e.expectSamePods(w)
+	w.edit("podSpec: {hostPID: null}, rollout: {paused: true}")
+	e.Must(check.Equal(sharesOf(w.awaitCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonPaused)), shares{eu2: 2}))
+	verify()
+	w.edit("rollout: {paused: false}")
+	w.awaitReady(shares{eu1: 1, eu2: 1})
 }
 
 func TestReservedNamespacesAreRefused(t *testing.T) {

@@ -755,10 +755,11 @@ spec:
                   rule: type(self) == int
               unschedulableReplicas:
                 description: |-
-                  UnschedulableReplicas is the number of replicas that the cluster has no
-                  capacity for. It counts the pods whose PodScheduled condition is False with
-                  reason Unschedulable. While a ResourceQuota rejects pods, it also counts the
-                  missing pods: spec.replicas minus status.replicas.
+                  UnschedulableReplicas is the number of replicas that the cluster does not
+                  create or does not schedule. A replica counts at once if the cause is known,
+                  such as a lack of capacity, a ResourceQuota or an object that cannot be
+                  applied, and otherwise after 30 seconds. It does not count while it only
+                  waits for another pod to stop or to become ready.
                 format: int32
                 maximum: 1000000
                 minimum: 0

@@ -407,9 +407,9 @@ spec:
                       afterSeconds:
                         default: 180
                         description: |-
-                          AfterSeconds is how long replicas must be unschedulable, or rejected by a
-                          quota, before they move. Allow enough time for a cluster autoscaler to add
-                          nodes. Defaults to 180.
+                          AfterSeconds is how long replicas must be reported as not created or not
+                          scheduled before they move. Allow enough time for a cluster autoscaler to
+                          add nodes. Defaults to 180.
                         format: int32
                         maximum: 604800
                         minimum: 0
@@ -520,10 +520,9 @@ spec:
                   onFailure:
                     default: Halt
                     description: |-
-                      OnFailure is what happens when a cluster misses the progress deadline. Halt
-                      stops updating clusters. Rollback returns all clusters to the last revision
-                      that completed its rollout, and does not change the workload's spec.
-                      Defaults to Halt.
+                      OnFailure is what happens when the rollout fails. Halt stops updating
+                      clusters. Rollback returns all clusters to the last revision that completed
+                      its rollout, and does not change the workload's spec. Defaults to Halt.
                     enum:
                     - Halt
                     - Rollback
@@ -538,9 +537,10 @@ spec:
                   progressDeadlineSeconds:
                     default: 600
                     description: |-
-                      ProgressDeadlineSeconds is how long each cluster may take to become ready on
-                      the new revision. After that, the rollout fails and onFailure applies.
-                      Defaults to 600.
+                      ProgressDeadlineSeconds is how long each cluster may go without progress on
+                      the new revision. Each new pod that turns ready restarts it. After that, the
+                      rollout fails and onFailure applies. It also fails if a cluster that was ready
+                      still crashes this long after its first crash. Defaults to 600.
                     format: int32
                     maximum: 604800
                     minimum: 1
@@ -962,7 +962,7 @@ spec:
                   deadline:
                     description: |-
                       Deadline is the time when the rollout fails, unless the cluster that has
-                      been updating longest becomes ready first.
+                      gone longest without progress makes some.
                     format: date-time
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string

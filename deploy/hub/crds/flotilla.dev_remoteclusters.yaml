@@ -602,13 +602,10 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               nodes:
-                allOf:
-                - minimum: 0
-                - minimum: 0
                 description: Nodes is the number of nodes in the cluster.
                 format: int32
-                maximum: 100000
-                minimum: -2147483648
+                maximum: 2147483647
+                minimum: 0
                 type: integer
                 x-kubernetes-validations:
                 - message: must be a whole number
@@ -740,6 +737,15 @@ spec:
                   versions may add values.
                 maxLength: 64
                 type: string
+              schedulableNodes:
+                description: SchedulableNodes is the number of those nodes.
+                format: int32
+                maximum: 100000
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
               version:
                 description: Version is the Kubernetes version of the cluster.
                 maxLength: 64

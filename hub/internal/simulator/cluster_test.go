@@ -206,7 +206,7 @@ func (c *cluster) podObjects() []corev1.Pod {
 func (c *cluster) objects() agenttest.Objects {
 	objects := agenttest.Objects{Pods: c.podObjects()}
 	if c.world.statefulSet {
-		objects.StatefulSet = &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "web"}}
+		objects.StatefulSet = &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.StatefulSetSpec{PodManagementPolicy: appsv1.ParallelPodManagement}}
 		if c.createError != "" {
 			objects.Warnings = []corev1.Event{{Reason: "FailedCreate", Message: c.createError, LastTimestamp: metav1.NewTime(c.world.now)}}
 		}

@@ -88,8 +88,8 @@ func (m *manifest) object(meta metav1.ObjectMeta, statefulSet bool) (kinds.Kind,
 	if statefulSet {
 		nodes := execNodes.DeepCopy()
 		resources.Requests["memory"] = resource.MustParse("1Gi")
-		nodes.ObjectMeta, nodes.Spec.InstanceCount, nodes.Spec.CoreImage, nodes.Spec.Resources = meta, new(m.count), m.image, resources
-		nodes.Spec.Volumes = []corev1.Volume{volume}
+		nodes.ObjectMeta, nodes.Spec.InstanceCount, nodes.Spec.CoreImage, nodes.Spec.Resources = meta, m.count, m.image, resources
+		nodes.Spec.Volumes = []v1alpha1.ExecNodeVolume{{Name: volume.Name, EmptyDir: volume.EmptyDir, HostPath: volume.HostPath}}
 		w, name, hostNetwork = nodes, "RemoteExecNodes", `{"hostNetwork":true}`
 	} else {
 		pods := &v1alpha1.PodSpecWorkload{ObjectMeta: meta}

@@ -156,12 +156,12 @@ func (w Workload) placed() condition {
 	return placed
 }
 
-// RolloutFailed reports whether a rollout has passed its deadline.
+// RolloutFailed reports whether a rollout has failed.
 func RolloutFailed(r *v1alpha1.RolloutStatus) bool {
 	return r.Phase == v1alpha1.RolloutHalted || r.Phase == v1alpha1.RolloutRolledBack
 }
 
-// rolloutFault makes a failed rollout stall the workload. Unlike other faults, it lets the shares change.
+// rolloutFault makes a failed rollout stall the workload.
 func (w Workload) rolloutFault(problems []v1alpha1.ClusterProblem) *Fault {
 	switch r := &w.Plan.Rollout; {
 	case !RolloutFailed(r):

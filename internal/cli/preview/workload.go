@@ -10,7 +10,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
-	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/view"
 )
@@ -24,28 +23,37 @@ func (p *preview) plan(ctx context.Context, s subject) (view.PlannedWorkload, er
 	workload, err := s.kind.Decode(s.after)
 	planned.Undivided = err == nil && s.kind.Constraints(workload).Undivided
 	req := engine.Request{
-		Kind: s.kind, Workload: workload, Bundles: p.bundlesOf(planned.WorkloadReference, workload),
+		Kind: s.kind, Workload: workload, DecodeError: err, Bundles: p.bundlesOf(planned.WorkloadReference, workload),
 		// Each workload gets its own Fleet, because failoverClock changes the clusters.
 		Fleet: engine.NewFleet(p.fleet),
 	}
-	if err != nil {
-		err = &revision.InvalidError{Err: err}
-	} else {
-		err = p.decide(ctx, &planned, engineReader{p, s}, req)
+	snapshot, err := p.engine.Gather(ctx, engineReader{p, s}, req)
+	if err == nil {
+		planned.Stalled = s.describeStall(snapshot.Stall)
+		err = p.decide(ctx, &planned, snapshot)
+		return planned, err
 	}
 	if !engine.Stalls(err) {
 		return planned, err
 	}
 
-	planned.Stalled, planned.Clusters = err.Error(), nil
-	if field, _, _ := strings.Cut(planned.Stalled, ":"); s.document != nil {
-		planned.Stalled = s.document.Place(field) + ": " + planned.Stalled
-	}
+	planned.Stalled = s.describeStall(err)
 	for _, cluster := range slices.Sorted(maps.Keys(req.Bundles)) {
 		share := req.Bundles[cluster].Spec.Replicas
 		planned.Clusters = append(planned.Clusters, p.row(cluster, share, share))
 	}
 	return planned, nil
+}
+
+// describeStall points to the line of the user's file, if the workload comes from one.
+func (s subject) describeStall(stall error) string {
+	if stall == nil {
+		return ""
+	}
+	if field, _, _ := strings.Cut(stall.Error(), ":"); s.document != nil {
+		return s.document.Place(field) + ": " + stall.Error()
+	}
+	return stall.Error()
 }
 
 func (p *preview) row(cluster string, before, after int32) view.PlannedShare {
@@ -86,20 +94,14 @@ func (p *preview) bundlesOf(ref v1alpha1.WorkloadReference, workload v1alpha1.Wo
 	return found
 }
 
-func (p *preview) decide(ctx context.Context, planned *view.PlannedWorkload, reader engine.Reader, req engine.Request) error {
-	snapshot, err := p.engine.Gather(ctx, reader, req)
-	if err != nil {
-		return err
-	}
-	if snapshot.Stall != nil {
-		return snapshot.Stall
-	}
+func (p *preview) decide(ctx context.Context, planned *view.PlannedWorkload, snapshot *engine.Snapshot) error {
 	opts := engine.DecideOptions{Now: p.now, FailoverClock: failoverClock{lost: p.Without}, Explain: true}
 	decision, err := snapshot.Decide(ctx, opts)
 	if err != nil {
 		return err
 	}
 	rollout := decision.Plan.Rollout
+	planned.NoClusterForRevision = decision.Plan.NoClusterForRevision
 	if decision.Plan.MovesAfterRollout && rollout.Phase != v1alpha1.RolloutHalted && rollout.Phase != v1alpha1.RolloutRolledBack {
 		// Show where the replicas end up.
 		p.engine.Release(planned.WorkloadReference)

@@ -50,10 +50,13 @@ func planSummary(p *view.Plan) screen.Line {
 
 func plannedWorkloadLines(p *view.PlannedWorkload, s screen.Screen) []screen.Line {
 	head := s.Paragraph(screen.Join("  ", screen.Bold.Text(p.String()), planHeadline(p)))
-	if p.Stalled != "" {
+	if p.Frozen() {
 		return append(head, s.Paragraph(note(v1alpha1.ReasonFailing, "The hub would start and stop no pod", p.Stalled))...)
 	}
-	if !s.Wide && !p.New && !p.Affected() && p.Shortfall() == 0 && p.Placement.Reason != v1alpha1.ReasonPinned {
+	if p.Stalled != "" {
+		head = append(head, s.Paragraph(note(v1alpha1.ReasonFailing, "The hub would keep the last valid revision", p.Stalled))...)
+	}
+	if !s.Wide && !p.New && !p.Affected() && p.Shortfall() == 0 && !p.NoClusterForRevision && p.Placement.Reason != v1alpha1.ReasonPinned {
 		return head
 	}
 	var lines []screen.Line
@@ -66,6 +69,8 @@ func plannedWorkloadLines(p *view.PlannedWorkload, s screen.Screen) []screen.Lin
 		say(screen.Plain, "None on %s: %s.", clusterList(s, group), group[0].Reason)
 	}
 	switch short := p.Shortfall(); {
+	case p.NoClusterForRevision:
+		say(screen.Bad, "%s", p.Rollout.Message)
 	case short > 0 && p.Unplaced > 0:
 		say(screen.Bad, "%s", p.Placement.Message)
 	case short > 0:
@@ -106,7 +111,7 @@ func planHeadline(p *view.PlannedWorkload) screen.Line {
 	before, after := p.Totals()
 	count := text.Count(after, "replica")
 	switch {
-	case p.Stalled != "":
+	case p.Frozen():
 		return nil
 	case p.New:
 		return screen.Good.Text("new, " + text.Count(p.Desired, "replica"))
@@ -173,6 +178,10 @@ func revisionLines(p *view.PlannedWorkload, s screen.Screen) []screen.Line {
 	}
 	var pace string
 	switch r := p.Rollout; {
+	case p.NoClusterForRevision:
+		pace = "which would halt"
+	case !slices.ContainsFunc(p.Clusters, view.PlannedShare.RestartsAny) && p.Placement.Reason == v1alpha1.ReasonMoving:
+		pace = "which only the new replicas run"
 	case !slices.ContainsFunc(p.Clusters, view.PlannedShare.RestartsAny):
 		pace = "which restarts no pod"
 	case r.Phase == v1alpha1.RolloutPaused:

@@ -16,9 +16,14 @@ type Refusal struct {
 	Forbids bool
 }
 
-func (p *planner) refusal(c *candidate, revision string) Refusal {
-	return p.Admission.Refusals(revision)[c.Name]
+func (p *planner) refusals(revision string) map[string]Refusal {
+	if p.Admission == nil {
+		return nil
+	}
+	return p.Admission.Refusals(revision)
 }
+
+func (p *planner) refusal(c *candidate, revision string) Refusal { return p.refusals(revision)[c.Name] }
 
 // applyAdmission judges a cluster by the revision that it runs, or would start. So a revision that
 // the rollout hasn't brought to a cluster moves no replica, whatever that revision needs.

@@ -99,7 +99,7 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 func (p *planner) explainRefusals() string {
 	by := map[string][]*candidate{}
 	absent := sets.New(p.Policy.names...)
-	refusals := p.Admission.Refusals(p.baseRevision())
+	refusals := p.refusals(p.baseRevision())
 	for i := range p.Clusters {
 		cluster := &p.Clusters[i]
 		named := absent.Has(cluster.Name)
@@ -113,7 +113,7 @@ func (p *planner) explainRefusals() string {
 		case why == "", cluster.Disallowed != "", !cluster.Joined:
 			continue
 		case o.Replicas > 0 && o.Revision != "":
-			why = cmp.Or(cluster.Unsupported, p.Admission.Refusals(o.Revision)[cluster.Name].Why)
+			why = cmp.Or(cluster.Unsupported, p.refusals(o.Revision)[cluster.Name].Why)
 		case p.revisionFor(&candidate{Cluster: *cluster}) != p.baseRevision():
 			why = cluster.Unsupported
 		}

@@ -31,8 +31,9 @@ type Input struct {
 	// Accepted is the caller's record of what Policy was made from. The planner only stores it in the State.
 	Accepted json.RawMessage
 
-	Clusters  []Cluster
-	Silence   Silence
+	Clusters []Cluster
+	Silence  Silence
+	// Admission may be nil, if every cluster can run every revision.
 	Admission Admission
 	// Capacity is called only when strategy Capacity or Packed has replicas to place or to update.
 	Capacity CapacityChecker
@@ -123,6 +124,8 @@ type Result struct {
 	WantsCapacity bool
 	// MovesAfterRollout is true if the targets may change once the current revision is the last good one.
 	MovesAfterRollout bool
+	// NoClusterForRevision is true if the rollout is halted because no cluster can try the current revision.
+	NoClusterForRevision bool
 	// Reasons says for each cluster why its target is no higher, as a clause such as "it is drained".
 	// It is nil unless Input.Explain is set.
 	Reasons map[string]string
@@ -139,7 +142,7 @@ type planner struct {
 	requeueAt time.Time
 	// Each of these is true in the first plan after such a change by the user.
 	revisionChanged, resumed, rebalancing bool
-	wantsCapacity                         bool
+	wantsCapacity, noClusterForRevision   bool
 	// replan is true if the rollout has taken a step that changes where replicas may run.
 	replan bool
 	// needsAllClusters is true if the result may depend on clusters that a shortlist leaves out.
@@ -227,6 +230,8 @@ func (p *planner) result(desired int64, rollout v1alpha1.RolloutStatus) Result {
 		Rollout:       rollout,
 		RequeueAt:     p.requeueAt,
 		WantsCapacity: p.wantsCapacity,
+
+		NoClusterForRevision: p.noClusterForRevision,
 	}
 	for _, c := range p.candidates {
 		if c.nextShare > 0 {

@@ -39,7 +39,7 @@ func (r *rollout) tryElsewhere() error {
 			return err
 		}
 	}
-	if len(r.deferred) > 0 {
+	if r.noClusterForRevision = len(r.deferred) > 0; r.noClusterForRevision {
 		r.setStatus(v1alpha1.RolloutHalted, "No other cluster can try it. Apply a fix, or run kubectl flotilla rollout undo.")
 	} else {
 		r.setStatus(v1alpha1.RolloutComplete, "No live cluster has a share, so revision %s is untried.", r.Revision)

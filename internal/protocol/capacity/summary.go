@@ -71,7 +71,7 @@ func (t *Tally) Report() v1alpha1.Capacity {
 	}
 	report := v1alpha1.Capacity{
 		Allocatable: t.allocatable.encode(), Free: free.encode(), Counted: encodeCounted(t.counted),
-		Nodes: int32(min(len(t.nodes), maxNodes)), MaxNodeAllocatable: t.largest.encode(), //nolint:gosec // It is clamped.
+		SchedulableNodes: int32(min(len(t.nodes), maxNodes)), MaxNodeAllocatable: t.largest.encode(),
 	}
 	for _, s := range condense(open, free) {
 		report.NodeShapes = append(report.NodeShapes, v1alpha1.NodeShape{Nodes: int32(min(s.nodes, maxNodes)), Free: s.free.encode(), Taints: s.taints})

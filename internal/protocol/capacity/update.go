@@ -26,7 +26,7 @@ func (r *Free) FitInPlaceOf(pod, old Pod, oldPods int64) int64 {
 	inTotal := total.podsThatFit(pod.Requests)
 
 	// Release 1's agents report neither the number of nodes nor their size.
-	largest, unlisted := decode(r.report.MaxNodeAllocatable), int64(r.report.Nodes)
+	largest, unlisted := decode(r.report.MaxNodeAllocatable), int64(r.report.SchedulableNodes)
 	if unlisted == 0 {
 		if largest = total; len(r.shapes) == 0 {
 			return inTotal

@@ -75,6 +75,8 @@ func (c *capacityReporter) write(ctx context.Context, rc *v1alpha1.RemoteCluster
 	patch, err := json.Marshal([]patchOperation{
 		{"add", "/status/allocatable", measured.Allocatable},
 		{"add", "/status/free", measured.Free},
+		{"add", "/status/schedulableNodes", measured.SchedulableNodes},
+		{"add", "/status/maxNodeAllocatable", measured.MaxNodeAllocatable},
 		{"add", "/status/nodeShapes", append([]v1alpha1.NodeShape{}, measured.NodeShapes...)},
 		{"add", "/status/counted", measured.Counted},
 	})
