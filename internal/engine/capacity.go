@@ -52,14 +52,21 @@ func (c *capacityChecker) Fit(cluster, revisionID string) (int64, error) {
 }
 
 func (c *capacityChecker) FitAfterUpdate(cluster, revisionID string) (int64, error) {
-	b := c.snapshot.Bundles[cluster]
-	if b == nil || b.Spec.Remove || b.Status.Held != nil {
-		// The size of the running pods is unknown.
-		return math.MaxInt32, nil
-	}
-	old, oldErr := c.snapshot.engine.podOf(c.bundle, b.Spec.Rendered)
 	pod, err := c.podOn(cluster, revisionID)
-	if err := cmp.Or(oldErr, err); err != nil || pod.FitsInPlaceOf(old) {
+	if err != nil {
+		return 0, err
+	}
+	b := c.snapshot.Bundles[cluster]
+	if b == nil || b.Spec.Remove || b.Status.Held != nil || b.Status.ProvenRevision != b.Spec.Revision {
+		// The running pods may not be those of the Bundle, so their size is unknown.
+		free, err := c.freeOn(cluster)
+		if free == nil {
+			return 0, err
+		}
+		return free.FitIfEmpty(pod), nil
+	}
+	old, err := c.snapshot.engine.podOf(c.bundle, b.Spec.Rendered)
+	if err != nil || pod.FitsInPlaceOf(old) {
 		return math.MaxInt32, err
 	}
 	free, err := c.freeOn(cluster)

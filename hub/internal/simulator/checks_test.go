@@ -308,6 +308,9 @@ func (w *world) checkStatus() {
 		}
 	}
 	s := &w.status
+	if s.Rollout != nil && s.Rollout.Phase == "" {
+		w.fail(checkSaysWhy, "the rollout has no phase: %s", s.Rollout.Message)
+	}
 	isReady := meta.IsStatusConditionTrue(s.Conditions, v1alpha1.ConditionReady)
 	if s.ReadyReplicas > reported || isReady && (min(s.ReadyReplicas, s.UpdatedReplicas) < s.DesiredReplicas || w.manifest.mistake != noMistake) {
 		w.fail(checkStatus, "%d ready and %d updated of %d, Ready: %t; live clusters report %d", s.ReadyReplicas, s.UpdatedReplicas, s.DesiredReplicas, isReady, reported)

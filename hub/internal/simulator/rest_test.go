@@ -11,6 +11,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
 // problemDelay is the longest that an agent waits before it names a cause that Kubernetes doesn't.
@@ -118,6 +119,12 @@ func (w *world) allHealthy() bool {
 // spare reports whether a cluster could take every replica of a version.
 func (w *world) spare(c *cluster, v version) bool {
 	placement := w.record.accepted.place()
+	// A cordoned cluster keeps its share, and so its place among maxClusters.
+	if placement.MaxClusters != nil && slices.ContainsFunc(w.clusters, func(c *cluster) bool {
+		return c.share() > 0 && c.sickness == healthy && (len(c.Spec.Taints) > 0 || c.Spec.ClusterDomain == longDomain)
+	}) {
+		return false
+	}
 	limited := slices.ContainsFunc(placement.Preferences, func(p v1alpha1.Preference) bool { return p.MaxReplicas != nil && matches(p.ClusterMatch, c) })
 	return c.live() && c.sickness == healthy && len(c.Spec.Taints) == 0 && matches(placement.ClusterMatch, c) && !limited && c.canRun(v) && (!v.big || c.nodeCPU == largeNode)
 }
@@ -140,7 +147,14 @@ func (w *world) checkCapacityRestored() {
 			return
 		}
 	}
-	if w.readyPods() < r.accepted.count {
+	// The retry of a cluster that has spilled may use up maxUnavailable.
+	var retries int32
+	for _, state := range w.last.Plan.State.Clusters {
+		if state.Spill.Count > 0 && state.Spill.RetryAt == 0 && r.accepted.place().MaxUnavailable != nil {
+			retries++
+		}
+	}
+	if w.readyPods() < r.accepted.count-retries {
 		w.fail(checkRestores, "%s, for a count of %d: %s", w, r.accepted.count, w.last.Plan.Message)
 	}
 }
@@ -186,7 +200,7 @@ func (w *world) checkIdle() {
 	w.wait(24 * time.Hour)
 	snapshot, decision, _ := w.decide(w.request(), hubReader{w}, true)
 	if writes := w.writesFor(snapshot, &decision); len(writes) > 0 {
-		w.fail(checkNoCause, "a restart changes %s to %v, with the state %+v", w, decision.Plan.Shares, decision.Plan.State)
+		w.fail(checkNoCause, "a restart changes %s to %v, with the state %s", w, decision.Plan.Shares, asJSON[plan.State]{decision.Plan.State})
 	}
 	for name, reason := range decision.Plan.Reasons {
 		c, pod := w.cluster(name), int64(smallPod)

@@ -3,11 +3,13 @@ package simulator
 import (
 	"flag"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
 var (
@@ -46,27 +48,31 @@ func (h history) shrunk(e *engine.Engine, check string) history {
 func (h history) describe(e *engine.Engine) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "With -seed %d: %d replicas, %d clusters, StatefulSet: %t\n", h.seed, h.count, h.clusters, h.statefulSet)
-	var says string
+	var says, state string
 	v := h.run(e, func(w *world, step event) {
 		fmt.Fprintf(&out, "  %s [%s]\n", step.describe(), w)
-		says = w.says()
+		says, state = w.says(), asJSON[plan.State]{w.last.Plan.State}.String()
 	})
-	fmt.Fprintf(&out, "breaks %q: %s\nThe last status: %s", v.check, v.detail, says)
+	fmt.Fprintf(&out, "breaks %q: %s\nThe last status: %s\nThe planner's state: %s", v.check, v.detail, says, state)
 	return out.String()
 }
 
 func TestSimulatedHistories(t *testing.T) {
-	t.Parallel()
+	// The heap is small, so collecting it less often saves a quarter of the time.
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	e, broken := engine.New(), map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
 		h := newHistory(seed)
 		if v := h.firstViolation(e); v != nil {
-			if broken[v.check]++; broken[v.check] <= 2 {
+			if broken[v.check]++; broken[v.check] <= 3 {
 				t.Error(h.shrunk(e, v.check).describe(e))
+			}
+			if flag.Lookup("test.failfast").Value.String() == "true" {
+				return
 			}
 		}
 	}
-	if len(broken) > 0 {
+	if t.Logf("Ran %d histories", *histories); len(broken) > 0 {
 		t.Errorf("of %d histories, so many break each promise: %v", *histories, broken)
 	}
 }

@@ -196,7 +196,7 @@ func (w *world) storeRevision(current *revision.Revision, state plan.State) {
 	if err := state.StoreOn(&stored.ObjectMeta); err != nil {
 		panic(err)
 	}
-	w.history = append(w.history, stored)
+	w.history, w.hubHasWork = append(w.history, stored), true
 }
 
 func (w *world) writeBundle(b *v1alpha1.Bundle) {

@@ -62,7 +62,7 @@ func (p *planner) limitClusters(limit int, why string) {
 }
 
 // swapForRoom replaces the smallest of the first limit clusters by larger ones, if only then they can hold the whole count.
-// It replaces no frozen cluster.
+// It replaces a frozen cluster only if replicas spill from it.
 func (p *planner) swapForRoom(ranked []contender, limit int) []contender {
 	swapped := slices.Clone(ranked)
 	chosen, others := swapped[:limit], swapped[limit:]
@@ -80,7 +80,7 @@ func (p *planner) swapForRoom(ranked []contender, limit int) []contender {
 	for missing > 0 {
 		out, in := -1, 0
 		for i, c := range chosen {
-			if !c.frozen() && (out < 0 || c.maxTarget <= chosen[out].maxTarget) {
+			if (!c.frozen() || !c.silentOrSettling && c.limitReason == whySpilled) && (out < 0 || c.maxTarget <= chosen[out].maxTarget) {
 				out = i
 			}
 		}

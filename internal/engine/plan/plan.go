@@ -10,6 +10,7 @@ package plan
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -143,6 +144,8 @@ type planner struct {
 	// Each of these is true in the first plan after such a change by the user.
 	revisionChanged, resumed, rebalancing bool
 	wantsCapacity, noClusterForRevision   bool
+	// replicasStarting is true if planner.starting is true for some cluster.
+	replicasStarting bool
 	// replan is true if the rollout has taken a step that changes where replicas may run.
 	replan bool
 	// needsAllClusters is true if the result may depend on clusters that a shortlist leaves out.
@@ -197,6 +200,7 @@ func (p *planner) plan(shortlisted []rankedCluster) (Result, error) {
 	p.trackInstallComplete()
 
 	// 3. Classify each cluster: whether it may run replicas, how many at most, and in which tier.
+	p.replicasStarting = slices.ContainsFunc(p.candidates, p.starting)
 	for _, c := range p.candidates {
 		p.classify(c)
 		p.applyTrial(c)

@@ -70,6 +70,9 @@ func (p *planner) resetTimers(c *candidate) {
 	switch timers := &c.state.Rollout; {
 	case p.revisionChanged:
 		*timers = RolloutTimers{}
+	case p.State.LastGoodRevision != p.newState.LastGoodRevision && c.observed.Replicas == 0:
+		// The cluster was to start the revision as a first install, which it has turned out not to be.
+		*timers = RolloutTimers{}
 	case p.resumed:
 		*timers = RolloutTimers{SoakingSince: timers.SoakingSince, Ready: timers.Ready, StartedSick: timers.StartedSick}
 	}

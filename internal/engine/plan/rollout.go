@@ -150,6 +150,7 @@ func (r *rollout) advance() error {
 	}
 	r.runTimers()
 	r.checkDeadline()
+	state.FromZero = state.FromZero && !state.failed()
 
 	advice := " " + state.advice()
 	r.replan = r.rolledBack() != wasRolledBack
@@ -175,10 +176,10 @@ func (r *rollout) advance() error {
 func (r *rollout) rollBack() (stuck []*candidate) {
 	good := r.newState.LastGoodRevision
 	for _, c := range slices.Concat(r.members, r.deferred) {
-		if c.state.Rollout = (RolloutTimers{}); c.revision != good && r.refusal(c, good).Why != "" {
+		if c.revision != good && r.refusal(c, good).Why != "" {
 			stuck = append(stuck, c)
 		} else {
-			c.revision = good
+			c.revision, c.state.Rollout = good, RolloutTimers{}
 		}
 	}
 	return stuck

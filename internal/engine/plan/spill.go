@@ -57,7 +57,7 @@ func (p *planner) trackUnschedulable(c *candidate, spill *Spill) {
 	switch {
 	case unschedulable == 0:
 		spill.UnschedulableSince = 0
-		if limited && spill.RetryAt != 0 && !p.onUnprovenRevision(c) && p.hasPassed(spill.RetryAt.add(0)) {
+		if limited && spill.RetryAt != 0 && !p.onUnprovenRevision(c) && !p.replicasStarting && p.hasPassed(spill.RetryAt.add(0)) {
 			spill.RetryAt = 0
 		}
 	case limited && spill.RetryAt != 0 && schedulable >= spill.Limit:
@@ -69,6 +69,13 @@ func (p *planner) trackUnschedulable(c *candidate, spill *Spill) {
 			*spill = Spill{Count: spill.Count + 1, Limit: schedulable, RetryAt: timestampOf(p.Now.Add(wait))}
 		}
 	}
+}
+
+// starting reports whether a cluster that hasn't spilled has replicas that may yet turn ready. No retry begins meanwhile:
+// it would take one of them, so the replicas could go from one full cluster to the next, and never reach one that has room.
+func (p *planner) starting(c *candidate) bool {
+	return c.Live && c.previousTarget > 0 && c.state.Spill.Count == 0 && !p.onUnprovenRevision(c) && !c.observed.Failing &&
+		(!c.hasFreshReport() || int64(c.observed.Ready) < c.previousTarget)
 }
 
 // dropUnusedRetries removes a cluster's spill limit if a retry is due and the plan doesn't use the extra replica.

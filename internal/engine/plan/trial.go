@@ -15,8 +15,10 @@ func (p *planner) applyTrial(c *candidate) {
 	if !c.state.Trial {
 		return
 	}
+	// The cluster needn't be able to run the last good revision.
+	mayStart := c.Live && !c.silentOrSettling && !c.cordoned && c.inFleet.Unsupported == "" && !p.Policy.paused && !p.newState.failed() && !p.revisionChanged
 	c.onTrial = p.count > 0 && p.baseRevision() != p.Revision && !p.rolledBack() && c.maxTarget > 0 && p.refusal(c, p.Revision).Why == "" &&
-		(c.share > 0 || c.Live && !c.frozen() && !p.Policy.paused && !p.newState.failed() && !p.revisionChanged)
+		(c.share > 0 || mayStart)
 	if !c.onTrial && (c.share == 0 || c.revision == p.baseRevision()) {
 		c.state.Trial = false
 		return
@@ -34,6 +36,7 @@ func (r *rollout) tryElsewhere() error {
 		c, err := r.chooseTrialCluster()
 		if c != nil {
 			c.state.Trial, r.replan = true, true
+			r.setStatus(v1alpha1.RolloutProgressing, "Waiting to try it on %s.", c.Name)
 		}
 		if err != nil || c != nil {
 			return err
@@ -55,7 +58,7 @@ func (r *rollout) chooseTrialCluster() (*candidate, error) {
 	}
 	var open []*candidate
 	for _, c := range r.candidates {
-		if c.nextShare == 0 && c.observed.Replicas == 0 && r.admits(&candidate{Cluster: *c.inFleet, revision: r.Revision}) {
+		if c.nextShare == 0 && c.observed.Replicas == 0 && r.admits(&candidate{Cluster: *c.inFleet, state: ClusterState{Spill: c.state.Spill}, revision: r.Revision}) {
 			c.stage = r.Policy.stageOf(&c.Cluster)
 			open = append(open, c)
 		}

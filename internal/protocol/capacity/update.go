@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,4 +42,14 @@ func (r *Free) FitInPlaceOf(pod, old Pod, oldPods int64) int64 {
 	}
 	// A node that is at its limit of pods is in no shape.
 	return min(inTotal, byNode+max(0, unlisted)*largest.podsThatFit(pod.Requests))
+}
+
+// FitIfEmpty returns at most how many such pods would fit if the cluster ran no other pod.
+func (r *Free) FitIfEmpty(pod Pod) int64 {
+	nodes := int64(r.report.SchedulableNodes)
+	if nodes == 0 {
+		// The agent is release 1's, or can't watch the nodes.
+		return math.MaxInt32
+	}
+	return min(decode(r.report.Allocatable).podsThatFit(pod.Requests), nodes*decode(r.report.MaxNodeAllocatable).podsThatFit(pod.Requests))
 }
