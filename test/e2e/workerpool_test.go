@@ -154,7 +154,7 @@ func anUnsupportedFieldIsNamed(e *testEnv, on [3]*substrateStandIn) {
 	w.awaitReady(shares{eu2: 1})
 	workers := on[1].workers("edited")
 	w.edit("workerImage: v2, sandboxClasses: [{name: gvisor, configRef: {name: small}}]")
-	status = w.awaitProblem(eu2, v1alpha1.ProblemUnsupportedField, "configRef")
+	status = w.awaitCondition(v1alpha1.ConditionStalled, metav1.ConditionTrue, v1alpha1.ReasonRolloutHalted, "can't go to eu-2", "configRef")
 	e.Must(check.Equal(status.ReadyReplicas, 1), check.Equal(on[1].workers("edited"), workers))
 	w.delete()
 }
