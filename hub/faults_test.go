@@ -120,6 +120,12 @@ func TestLostLabelsAreRestored(t *testing.T) {
 	must(t, equal(bundle.Generation, generation))
 	w.edit("replicas: 3")
 	must(t, equal(w.bundle(a).Spec.Replicas, 3))
+
+	// The hub can't tell its namespace from someone else's, so it asks for the label.
+	e.patchMetadata(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: bundle.Namespace}}, managedBy)
+	e.retryUntil("the cluster says what to do", func() error {
+		return readyCondition(a.status().Conditions, v1alpha1.ReasonHeartbeat, "kubectl label --overwrite namespace "+bundle.Namespace)
+	})
 }
 
 func TestALastingAlreadyExistsIsAHubError(t *testing.T) {

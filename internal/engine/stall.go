@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
@@ -65,9 +66,10 @@ func Stalls(err error) bool {
 }
 
 // useLastAccepted sets the snapshot up to plan the last stored revision. It reports false if it can't.
-// The count, placement and rollout come from the spec as far as they are valid.
+// The count and the placement come from the spec as far as they are valid. The spec's rollout is meant for the spec's revision, so only a pause counts.
 func (s *Snapshot) useLastAccepted(previous *revision.Content) bool {
-	if previous == nil {
+	// If the newest revision was deleted, previous is one that the user has replaced.
+	if previous == nil || s.state.Revision != "" && s.state.Revision != previous.ID() {
 		return false
 	}
 	s.Current = &revision.Revision{ID: previous.ID(), Content: *previous}
@@ -89,8 +91,13 @@ func (s *Snapshot) useLastAccepted(previous *revision.Content) bool {
 	if s.DecodeError != nil || placementErr != nil {
 		s.settings.Placement = last.Placement
 	}
-	if s.DecodeError != nil || rolloutErr != nil {
+	paused := s.state.Paused || s.settings.Rollout != nil && s.settings.Rollout.Paused
+	if known && !last.TooLarge {
 		s.settings.Rollout = last.Rollout
+	}
+	if paused {
+		rollout := ptr.Deref(s.settings.Rollout, v1alpha1.Rollout{})
+		rollout.Paused, s.settings.Rollout = true, &rollout
 	}
 	return true
 }

@@ -37,7 +37,7 @@ func TestDrainExplainsAShare(t *testing.T) {
 		"tolerated":                    {workload: toleratesAll, state: "Staying", message: "let it stay.", settled: true},
 		"tolerated for an hour":        {workload: forAnHour, state: "Staying", message: "until 2026-03-01 13:00:00"},
 		"toleration expired":           {workload: forAnHour, after: 2 * time.Hour, state: "Pending", message: "Waiting for the hub"},
-		"stalled":                      {workload: `{status: {conditions: [` + stalled + `]}}`, state: "Blocked", message: "No Secret."},
+		"stalled with no revision":     {workload: `{status: {conditions: [` + stalled + `, ` + frozen + `]}}`, state: "Blocked", message: "No Secret."},
 		"a halted rollout still moves": {workload: `{status: {conditions: [` + halted + `, ` + moving + `]}}`, state: "Moving", message: "Keeping 2."},
 		"pinned":                       {workload: `{spec: {volumes: Pinned}, status: {conditions: [` + ready + `]}}`, state: "Blocked", message: "Disposable"},
 		"nowhere to go":                {workload: `{status: {conditions: [` + ready + `, ` + unplaced + `]}}`, state: "Blocked", message: "No cluster. Widen"},

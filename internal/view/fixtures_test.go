@@ -58,6 +58,7 @@ func expectError(t *testing.T, err error, want string) {
 const (
 	ready    = `{type: Ready, status: "True", reason: Ready}`
 	failing  = `{type: Ready, status: "False", reason: Failing, message: Crashing.}`
+	frozen   = `{type: Placed, status: Unknown, reason: MissingInput}`
 	stalled  = `{type: Ready, status: "False", reason: MissingInput, message: No Secret.}, {type: Stalled, status: "True"}`
 	halted   = `{type: Ready, status: "False", reason: RolloutHalted}, {type: Stalled, status: "True"}`
 	moving   = `{type: Placed, status: "False", reason: Moving, message: Keeping 2.}`

@@ -59,6 +59,8 @@ type PlannedShare struct {
 	// OtherRestarts are the keys of a ManifestWorkload's undivided objects whose pods are replaced.
 	OtherRestarts []string `json:"otherRestarts,omitempty"`
 	Stage         string   `json:"stage,omitempty"`
+	// NotUpdatedFor says why the cluster keeps an earlier revision.
+	NotUpdatedFor string `json:"notUpdatedFor,omitempty"`
 	// Reason says why the cluster gets no more replicas.
 	Reason string `json:"reason,omitempty"`
 

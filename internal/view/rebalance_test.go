@@ -27,7 +27,7 @@ func TestRebalance(t *testing.T) {
 		"balanced":                 {workload: `{status: {conditions: [` + ready + `], ` + done + `}}`, state: "Balanced", over: true},
 		"leaving a Silent cluster": {workload: `{status: {conditions: [` + ready + `], ` + offline + `}}`, state: "Balanced", over: true},
 		"pinned":                   {workload: `{spec: {volumes: Pinned}, status: {conditions: [` + ready + `], ` + done + `}}`, state: "Pinned", over: true},
-		"stalled":                  {workload: `{status: {conditions: [` + stalled + `], ` + done + `}}`, state: "Blocked", over: true, err: "No Secret."},
+		"stalled":                  {workload: `{status: {conditions: [` + stalled + `, ` + frozen + `], ` + done + `}}`, state: "Blocked", over: true, err: "No Secret."},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, err := view.NewRebalance(before, overviewOf(runner(t, c.workload)))

@@ -231,3 +231,77 @@ func TestANamedClusterThatRefusesIsMentioned(t *testing.T) {
 	x.edit(func(m *manifest) { m.privileged = true })
 	x.after(0, "a=2/2×good-0", "Ready", "No new replicas go to b", "spec.privilegedNamespaces")
 }
+
+const approveProd = "stages: [{name: canary, clusterNames: [a]}, {name: prod, requireApproval: true}]"
+
+func TestARebuiltHubTakesNoCanaryForApproved(t *testing.T) {
+	x := newExample(t, 6, false, "", approveProd)
+	x.after(0, twoEach)
+	x.changeVersion(version{image: "good-1"})
+	x.after(time.Minute, "a=2/2×good-1 b=2/2×good-0 c=2/2×good-0")
+	x.edit(func(m *manifest) { m.image = "good-0" })
+	x.rebuild()
+	x.after(time.Minute, twoEach)
+	x.changeVersion(version{image: "good-1"})
+	x.after(time.Hour, "a=2/2×good-1 b=2/2×good-0 c=2/2×good-0", "AwaitingApproval")
+}
+
+func TestHistoryThatIsLostDuringAStall(t *testing.T) {
+	for image, want := range map[string]string{"good-1": "a=2/2×good-1 b=2/2×good-1 c=2/2×good-1", "crashing-1": twoEach} {
+		t.Run(image, func(t *testing.T) {
+			x := newExample(t, 6, false, "", "onFailure: Rollback")
+			x.after(0, twoEach)
+			x.changeVersion(version{image: image})
+			x.after(time.Hour, want)
+			x.edit(func(m *manifest) { m.mistake = badOverride })
+			x.after(0, want, "InvalidSpec")
+			x.loseHistory(1)
+			x.after(time.Minute, want)
+			x.edit(func(m *manifest) { m.mistake = noMistake })
+			x.after(0, want)
+		})
+	}
+}
+
+func TestARejectedEditDoesNotResumeTheRevisionBeforeIt(t *testing.T) {
+	x := newExample(t, 6, false, "", "")
+	x.after(0, twoEach)
+	x.setRollout("paused: true")
+	x.changeVersion(version{image: "good-1"})
+	x.after(0, twoEach, "Paused")
+	x.edit(func(m *manifest) { m.image, m.rollout, m.mistake = "good-2", nil, badOverride })
+	x.after(time.Hour, twoEach, "InvalidSpec", "Paused")
+}
+
+func TestACopyThatCannotBeUpdatedStays(t *testing.T) {
+	x := newExample(t, 2, false, "strategy: Duplicated", "")
+	x.after(0, twoEach)
+	x.changeVersion(version{image: "good-1", privileged: true})
+	x.after(time.Hour, "a=2/2×good-1 b=2/2×good-0 c=2/2×good-0", "RolloutHalted", "can't go to b, c", "out of spec.placement")
+}
+
+func TestAnEditDoesNotCancelASpill(t *testing.T) {
+	x := newExample(t, 6, false, "", "")
+	x.cluster("b").sickness = noScheduler
+	x.after(time.Minute, "a=2/2×good-0 b=0/2×good-0 c=2/2×good-0")
+	x.changeVersion(version{image: "good-1"})
+	x.after(4*time.Minute, "a=3/3×good-1 c=3/3×good-1", "Complete")
+}
+
+func TestEvictionsRestartASoakAndFailNothing(t *testing.T) {
+	x := newExample(t, 6, false, "", "onFailure: Rollback, "+canaryA)
+	x.after(0, twoEach)
+	x.changeVersion(version{image: "good-1"})
+	for range 3 {
+		x.after(40*time.Minute, "a=2/2×good-1 b=2/2×good-0 c=2/2×good-0", "Soaking")
+		x.cluster("a").evict()
+	}
+	x.after(2*time.Hour, "a=2/2×good-1 b=2/2×good-1 c=2/2×good-1", "Complete")
+}
+
+func TestMaxClustersMovesNoShareThatRunsInFull(t *testing.T) {
+	x := newExample(t, 2, false, "maxClusters: 1, preferences: [{clusterNames: [a], weight: 2, maxReplicas: 2}]", "")
+	x.after(0, "a=2/2×good-0")
+	x.scale(3)
+	x.after(time.Hour, "a=2/2×good-0", "Unplaced")
+}

@@ -129,7 +129,10 @@ func (w *world) readyPods() (total int32) {
 func (w *world) checkPlan(snapshot *engine.Snapshot) {
 	r, m := &w.record, w.manifest
 	if m.mistake != noMistake {
-		m.version = r.versions[snapshot.Current.ID]
+		// Of a rejected edit's rollout, only a pause counts.
+		rollout := r.accepted.roll()
+		rollout.Paused = rollout.Paused || m.roll().Paused
+		m.version, m.rollout = r.versions[snapshot.Current.ID], &rollout
 	}
 	if m.mistake == badPlacement {
 		m.placement = r.accepted.placement
@@ -256,7 +259,7 @@ func (w *world) checkBatch(admitted *cluster) {
 		// A new share may have started on the revision in this very plan, if there was nothing to protect.
 		spec := c.assigned()
 		unproven := spec != nil && spec.Revision == r.revision && c.bundle() != nil && c.bundle().Status.ProvenRevision != r.revision && w.last.Plan.Shares[c.Name].Replicas > 0 &&
-			!w.last.Plan.Shares[c.Name].Deferred && c.canRun(r.accepted.version) && c.bundle().Status.Revision == r.revision
+			w.last.Plan.Shares[c.Name].DeferredFor == "" && c.canRun(r.accepted.version) && c.bundle().Status.Revision == r.revision
 		if c != admitted && (unproven || r.failing[c.Name] && c.live()) {
 			inFlight++
 		}

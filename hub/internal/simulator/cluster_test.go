@@ -153,6 +153,15 @@ func (c *cluster) runController(current *template) (moved bool) {
 	return moved
 }
 
+// evict replaces the first pod. The agent reports that before the new pod has a node.
+func (c *cluster) evict() {
+	if len(c.pods) > 0 {
+		c.pods[0] = pod{template: c.pods[0].template, createdAt: c.world.now, reportedReady: c.pods[0].reportedReady}
+		c.unreported, c.capacity = true, nil
+		c.report()
+	}
+}
+
 func (c *cluster) freeCPU() (free [nodes]int64) {
 	for node := range free {
 		free[node] = c.nodeCPU

@@ -103,7 +103,7 @@ func (g generator) cause() event {
 	case 19, 20:
 		return g.sickness()
 	case 21:
-		return g.privileges(g.oneIn(2))
+		return pick(g, g.privileges(g.oneIn(2)), newEvent(func(w *world) { w.cluster(name).evict() }, "a pod on %s is evicted", name))
 	case 22:
 		return newEvent(func(w *world) { w.broken[w.manifest.image] = true }, "the present image starts to crash everywhere")
 	case 23, 24:

@@ -22,7 +22,7 @@ const planner = "internal/engine/plan/"
 var faults = []fault{
 	{
 		"a revision moves replicas before it runs anywhere", planner + "admission.go",
-		`outdated && current.Why != "" && p.currentIsBase():`, `outdated && current.Why != "":`,
+		`current.Why != "" && p.currentIsBase() &&`, `current.Why != "" &&`,
 	},
 	{
 		"a cluster that refused the last good revision starts the next at once", planner + "admission.go",
@@ -56,8 +56,9 @@ var faults = []fault{
 	},
 	{
 		"lost history makes a first install", planner + "revision.go",
-		`state.LastGoodRevision = p.earlierWorkingRevision()`, `if len(p.History) > 1 {
-			state.LastGoodRevision = p.earlierWorkingRevision()
+		`earlier := p.earlierWorkingRevision()`, `earlier := p.earlierWorkingRevision()
+		if len(p.History) <= 1 {
+			earlier = ""
 		}`,
 	},
 	{
@@ -70,7 +71,7 @@ var faults = []fault{
 	},
 	{
 		"a stalled workload is frozen", "internal/engine/stall.go",
-		`if previous == nil {`, `if true {`,
+		`if previous == nil ||`, `if true ||`,
 	},
 	{
 		"a stopped scheduler goes unnoticed", "spoke/internal/health/creation.go",

@@ -119,14 +119,16 @@ func (w *world) allHealthy() bool {
 // spare reports whether a cluster could take every replica of a version.
 func (w *world) spare(c *cluster, v version) bool {
 	placement := w.record.accepted.place()
-	// A cordoned cluster keeps its share, and so its place among maxClusters.
+	limited := func(c *cluster) bool {
+		return slices.ContainsFunc(placement.Preferences, func(p v1alpha1.Preference) bool { return p.MaxReplicas != nil && matches(p.ClusterMatch, c) })
+	}
+	// A cluster that runs all its share keeps its place among maxClusters, even if it can take no more.
 	if placement.MaxClusters != nil && slices.ContainsFunc(w.clusters, func(c *cluster) bool {
-		return c.share() > 0 && c.sickness == healthy && (len(c.Spec.Taints) > 0 || c.Spec.ClusterDomain == longDomain)
+		return c.share() > 0 && c.sickness == healthy && (len(c.Spec.Taints) > 0 || c.Spec.ClusterDomain == longDomain || limited(c))
 	}) {
 		return false
 	}
-	limited := slices.ContainsFunc(placement.Preferences, func(p v1alpha1.Preference) bool { return p.MaxReplicas != nil && matches(p.ClusterMatch, c) })
-	return c.live() && c.sickness == healthy && len(c.Spec.Taints) == 0 && matches(placement.ClusterMatch, c) && !limited && c.canRun(v) && (!v.big || c.nodeCPU == largeNode)
+	return c.live() && c.sickness == healthy && len(c.Spec.Taints) == 0 && matches(placement.ClusterMatch, c) && !limited(c) && c.canRun(v) && (!v.big || c.nodeCPU == largeNode)
 }
 
 // checkCapacityRestored expects every replica to be ready, if a cluster could run them all and nothing holds them where they are.
@@ -184,7 +186,8 @@ func (w *world) checkEnd() {
 	// Only a strategy that reads capacity keeps big pods from small nodes.
 	strategy := w.manifest.place().Strategy
 	fits := strategy == v1alpha1.StrategyCapacity || strategy == v1alpha1.StrategyPacked || !w.manifest.big
-	if fits && slices.ContainsFunc(w.clusters, func(c *cluster) bool { return w.spare(c, w.manifest.version) }) && w.manifest.count > 0 &&
+	keptCopy := strategy == v1alpha1.StrategyDuplicated && slices.ContainsFunc(w.clusters, func(c *cluster) bool { return c.share() > 0 && !c.canRun(w.manifest.version) })
+	if fits && !keptCopy && slices.ContainsFunc(w.clusters, func(c *cluster) bool { return w.spare(c, w.manifest.version) }) && w.manifest.count > 0 &&
 		!meta.IsStatusConditionTrue(w.status.Conditions, v1alpha1.ConditionReady) {
 		w.fail(checkRollsOut, "%s: %s", w, w.says())
 	}

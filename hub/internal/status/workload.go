@@ -51,7 +51,9 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 		KeptObjects:        keptObjectsOf(reports),
 		AddedFields:        addedFieldsOf(reports),
 	}
-	if w.Fault == nil && !w.Deleting {
+	if w.Fault.Stalls() {
+		s.Revision, s.Rollout = w.lastValidRollout()
+	} else if w.Fault == nil && !w.Deleting {
 		s.Rollout = &w.Plan.Rollout
 	}
 	if w.Acted {
@@ -86,6 +88,19 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 	c.set(v1alpha1.ConditionPlaced, w.placed())
 	s.Conditions = c.list
 	return s
+}
+
+// lastValidRollout describes a stalled workload's last valid revision. The hub needs that if the ControllerRevisions are lost.
+func (w Workload) lastValidRollout() (revision string, rollout *v1alpha1.RolloutStatus) {
+	revision, rollout = w.Previous.Revision, w.Previous.Rollout.DeepCopy()
+	if w.Acted {
+		revision, rollout = w.Plan.State.Revision, w.Plan.Rollout.DeepCopy()
+	}
+	// Scripts wait for Complete to learn that their change is rolled out.
+	if rollout != nil && rollout.Phase == v1alpha1.RolloutComplete {
+		rollout.Phase, rollout.Message = v1alpha1.RolloutHalted, "There is no new revision until the workload is corrected."
+	}
+	return revision, rollout
 }
 
 func (w Workload) selector() string {

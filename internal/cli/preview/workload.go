@@ -136,10 +136,9 @@ func (p *preview) listShares(planned *view.PlannedWorkload, snapshot *engine.Sna
 		row := p.row(cluster, current.Replicas, share.Target)
 		row.Reason = result.Reasons[cluster]
 		if row.After > 0 {
-			row.Stage = share.Stage
+			row.Stage, row.NotUpdatedFor = share.Stage, share.DeferredFor
 		}
-		// A cluster that can't take the revision keeps what it runs. The messages of the placement and the rollout say why.
-		if row.After > 0 && !share.Deferred {
+		if row.After > 0 && share.DeferredFor == "" {
 			next, err := snapshot.Render(cluster, planned.Revision)
 			if err != nil {
 				planned.Clusters = append(planned.Clusters, row)

@@ -80,6 +80,11 @@ func plannedWorkloadLines(p *view.PlannedWorkload, s screen.Screen) []screen.Lin
 	case p.Placement.Reason == v1alpha1.ReasonMoving:
 		say(screen.Faint, "A replica that moves stops once its replacement is ready.")
 	}
+	for _, group := range lists.GroupBy(p.Clusters, func(c view.PlannedShare) string { return c.NotUpdatedFor }) {
+		if why := group[0].NotUpdatedFor; why != "" && !p.NoClusterForRevision {
+			say(screen.Busy, "The pods on %s aren't updated: %s.", clusterList(s, group), why)
+		}
+	}
 	for _, group := range lists.GroupBy(p.Clusters, func(c view.PlannedShare) string { return strings.Join(c.OtherRestarts, " ") }) {
 		if others := group[0].OtherRestarts; len(others) > 0 {
 			say(screen.Busy, "The pods of %s start afresh on %s.", text.List(others), clusterList(s, group))

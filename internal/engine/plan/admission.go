@@ -34,8 +34,8 @@ func (p *planner) applyAdmission(c *candidate) {
 	case outdated && c.share == 0 && own.Why != "" && current.Why == "":
 		c.awaitsRollout = true
 		c.Unsupported = cmp.Or(c.Unsupported, "it waits for the rollout, since it can't run the last good revision: "+own.Why)
-	case outdated && current.Why != "" && p.currentIsBase():
-		// No rollout can update these replicas.
+	case outdated && current.Why != "" && p.currentIsBase() && !p.Policy.duplicated():
+		// No rollout can update these replicas, so others replace them.
 		c.exclude(current.Why)
 	case p.rolledBack() && p.refusal(c, p.newState.LastGoodRevision).Forbids:
 		c.exclude(p.refusal(c, p.newState.LastGoodRevision).Why)

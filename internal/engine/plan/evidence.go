@@ -22,8 +22,8 @@ func (r *rollout) recordProblem(c *candidate) {
 	o, timers := &c.observed, &c.state.Rollout
 	switch {
 	case o.Replicas == 0, o.Revision != r.Revision, o.Problem == "":
-	case o.ProvenRevision == r.Revision && !o.Failing:
-		// The revision has been ready there, and more replicas don't fit.
+	case (o.ProvenRevision == r.Revision || timers.StartedStuck) && !o.Failing:
+		// Replicas don't fit, which isn't the revision's fault.
 	case timers.StartedSick && o.ProvenRevision != r.Revision && o.OldPods > 0:
 		// The problem may be that of the pods that are being replaced.
 	default:
@@ -98,7 +98,7 @@ func (r *rollout) runSoak(c *candidate) {
 		timers.SoakingSince, timers.Ready = 0, 0
 	case r.ready(c):
 		timers.SoakingSince.start(r.Now)
-		timers.Ready, timers.StartedSick = o.Replicas, false
+		timers.Ready, timers.StartedSick, timers.StartedStuck = o.Replicas, false, false
 		// Once a later stage has started, a stage doesn't soak again.
 		recovery := cmp.Or(soak, recoveryTime)
 		if c.stage < r.furthestStage() {
@@ -109,7 +109,8 @@ func (r *rollout) runSoak(c *candidate) {
 		}
 	case o.Problem != "" || lostPods:
 		timers.SoakingSince, timers.Ready = 0, 0
-		if c.relapsing = lostPods || o.Failing && o.Revision == r.Revision && o.ProvenRevision == r.Revision; c.relapsing {
+		// A pod that is only evicted is no relapse.
+		if c.relapsing = o.Failing && o.Revision == r.Revision && o.ProvenRevision == r.Revision; c.relapsing {
 			timers.RelapsedAt.start(r.Now)
 		}
 	}
@@ -130,7 +131,7 @@ func (r *rollout) checkDeadline() {
 	failure := &r.newState.Failure
 	recovered := filter(r.members, func(c *candidate) bool { return r.ready(c) && c.state.Rollout.RelapsedAt == 0 })
 	// A Silent cluster showed no fault of the revision, so the others may prove it once that cluster has left.
-	allRecovered := failure.Cause == whySilent && len(recovered) > 0 && len(recovered) == len(r.members)
+	allRecovered := failure.Cause == whySilent && len(recovered) == len(r.members)
 	if allRecovered || slices.ContainsFunc(recovered, func(c *candidate) bool { return c.Name == failure.Cluster }) {
 		*failure = Failure{}
 	}

@@ -62,7 +62,6 @@ func (p *planner) limitClusters(limit int, why string) {
 }
 
 // swapForRoom replaces the smallest of the first limit clusters by larger ones, if only then they can hold the whole count.
-// It replaces a frozen cluster only if replicas spill from it.
 func (p *planner) swapForRoom(ranked []contender, limit int) []contender {
 	swapped := slices.Clone(ranked)
 	chosen, others := swapped[:limit], swapped[limit:]
@@ -80,7 +79,7 @@ func (p *planner) swapForRoom(ranked []contender, limit int) []contender {
 	for missing > 0 {
 		out, in := -1, 0
 		for i, c := range chosen {
-			if (!c.frozen() || !c.silentOrSettling && c.limitReason == whySpilled) && (out < 0 || c.maxTarget <= chosen[out].maxTarget) {
+			if c.replaceable() && (out < 0 || c.maxTarget <= chosen[out].maxTarget) {
 				out = i
 			}
 		}
@@ -101,6 +100,12 @@ func (p *planner) swapForRoom(ranked []contender, limit int) []contender {
 		chosen[out], others[in], missing = others[in], chosen[out], missing-gain
 	}
 	return swapped
+}
+
+// replaceable reports whether a larger cluster may take the place of c. Running replicas move for that only if c has refused some of its share.
+func (c contender) replaceable() bool {
+	refuses := c.limitReason == whySpilled || c.limitReason == whyNoRoomForUpdate
+	return refuses && !c.silentOrSettling || c.priority == priorityUnused && !c.frozen()
 }
 
 func (p *planner) selectionPriorityOf(c *candidate) selectionPriority {

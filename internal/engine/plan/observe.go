@@ -55,8 +55,10 @@ func down(b *v1alpha1.Bundle) bool {
 		}
 	}
 	if protocol.CarriesManifests(&b.Spec) && b.Spec.ScaleTarget == nil {
-		// An undivided copy counts as one replica, which is unready as soon as any of its objects is. A full list may omit ready pods.
-		return !b.Status.Ready && sound == 0 && len(b.Status.PodStatuses) < v1alpha1.MaxSummaries
+		// An undivided copy counts as one replica, which is unready as soon as any of its objects is. A full list may omit
+		// ready pods. Objects with no pods, such as policies, may well be in use once they have been ready.
+		pods := len(b.Status.PodStatuses)
+		return !b.Status.Ready && sound == 0 && pods < v1alpha1.MaxSummaries && (pods > 0 || b.Status.ProvenRevision == "")
 	}
 	return b.Status.ReadyReplicas <= crashing
 }

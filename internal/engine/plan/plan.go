@@ -101,8 +101,8 @@ type Share struct {
 	Stage string
 	// Trial is true for one replica beyond the count, which proves a revision that no other share's cluster can run.
 	Trial bool
-	// Deferred is true if the cluster can't take the current revision.
-	Deferred bool
+	// DeferredFor, unless empty, is why the cluster can't take the current revision.
+	DeferredFor string
 }
 
 // Result is what to assign now, and why.
@@ -240,7 +240,7 @@ func (p *planner) result(desired int64, rollout v1alpha1.RolloutStatus) Result {
 	for _, c := range p.candidates {
 		if c.nextShare > 0 {
 			res.Shares[c.Name] = Share{
-				Assignment: c.assignment(), Target: toInt32(c.target), Stage: p.Policy.stageName(c.stage), Trial: c.onTrial, Deferred: c.deferredFor != "",
+				Assignment: c.assignment(), Target: toInt32(c.target), Stage: p.Policy.stageName(c.stage), Trial: c.onTrial, DeferredFor: c.deferredFor,
 			}
 		}
 		res.MovesAfterRollout = res.MovesAfterRollout || c.deferredFor != "" || c.awaitsRollout

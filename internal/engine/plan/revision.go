@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -11,8 +12,10 @@ func (p *planner) trackRevision() {
 	if p.revisionChanged = state.Revision != p.Revision; p.revisionChanged {
 		state.Progress, state.Approved = Progress{Revision: p.Revision}, nil
 	}
-	if state.LastGoodRevision == "" {
-		state.LastGoodRevision = p.earlierWorkingRevision()
+	// A stand-in may have reached only a canary, so applying it again is no return to a good revision.
+	if state.LastGoodRevision == "" || state.StandIn && state.LastGoodRevision == p.Revision {
+		earlier := p.earlierWorkingRevision()
+		state.LastGoodRevision, state.StandIn = cmp.Or(earlier, state.LastGoodRevision), earlier != ""
 	}
 
 	// A resume gives a failed rollout a fresh start.
@@ -30,12 +33,17 @@ func (p *planner) trackRevision() {
 }
 
 // earlierWorkingRevision finds an earlier revision that has had ready pods on some cluster. It stands in for the last good revision
-// when no revision has been ready on all clusters, or when the hub has lost the record of it. It prefers a revision that was fully ready, and then the newest.
+// when no revision has been ready on all clusters, or when the hub has lost the record of it.
+// It prefers a revision that was fully ready, then the newest, and then the one on most clusters.
 func (p *planner) earlierWorkingRevision() string {
 	var best string
 	var bestRank []int
+	clusters := map[string]int{}
+	for _, o := range p.Observed {
+		clusters[o.Revision]++
+	}
 	consider := func(revision string, fullyReady int) {
-		rank := []int{fullyReady, slices.Index(p.History, revision)}
+		rank := []int{fullyReady, slices.Index(p.History, revision), clusters[revision]}
 		if order := slices.Compare(rank, bestRank); revision != "" && revision != p.Revision && (order > 0 || order == 0 && revision < best) {
 			best, bestRank = revision, rank
 		}
@@ -74,7 +82,7 @@ func (p *planner) resetTimers(c *candidate) {
 		// The cluster was to start the revision as a first install, which it has turned out not to be.
 		*timers = RolloutTimers{}
 	case p.resumed:
-		*timers = RolloutTimers{SoakingSince: timers.SoakingSince, Ready: timers.Ready, StartedSick: timers.StartedSick}
+		*timers = RolloutTimers{SoakingSince: timers.SoakingSince, Ready: timers.Ready, StartedSick: timers.StartedSick, StartedStuck: timers.StartedStuck}
 	}
 }
 

@@ -97,8 +97,12 @@ func (r *rollout) catchUp() {
 		r.setPaused()
 	case len(waiting) > 0:
 		r.setStatus(v1alpha1.RolloutProgressing, "Waiting for %s to be ready.", nameList(waiting))
-	case len(leaving) > 0:
+	case slices.ContainsFunc(leaving, func(c *candidate) bool { return c.nextShare > c.target }):
 		r.setStatus(v1alpha1.RolloutProgressing, "Waiting for replicas to leave %s.", nameList(leaving))
+	case len(leaving) > 0 && r.Policy.pinned:
+		r.setStatus(v1alpha1.RolloutHalted, "Those replicas keep their revision, since spec.volumes is Pinned.")
+	case len(leaving) > 0:
+		r.setStatus(v1alpha1.RolloutHalted, "Those replicas keep their revision, since no others can replace them. To stop them, take their clusters out of spec.placement.")
 	default:
 		r.setStatus(v1alpha1.RolloutComplete, "Revision %s is rolled out.", r.Revision)
 	}
@@ -188,7 +192,8 @@ func (r *rollout) rollBack() (stuck []*candidate) {
 // update gives a cluster the current revision, and starts its deadline.
 func (r *rollout) update(c *candidate) {
 	c.revision = r.Revision
-	c.state.Rollout = RolloutTimers{UpdatingSince: c.state.Rollout.UpdatingSince, StartedSick: c.observed.Problem != ""}
+	o := &c.observed
+	c.state.Rollout = RolloutTimers{UpdatingSince: c.state.Rollout.UpdatingSince, StartedSick: o.Problem != "", StartedStuck: o.Down && o.Unschedulable > 0}
 	c.state.Rollout.UpdatingSince.start(r.Now)
 }
 

@@ -169,7 +169,7 @@ func (sim *simulation) checkStage(admitted *spoke, res *Result, record checkReco
 	}
 	for _, s := range sim.spokes {
 		i := sim.policy.stageOf(&s.Cluster)
-		if share, has := res.Shares[s.Name]; !has || share.Deferred || i >= at || !s.Live || s.Disallowed != "" {
+		if share, has := res.Shares[s.Name]; !has || share.DeferredFor != "" || i >= at || !s.Live || s.Disallowed != "" {
 			continue
 		}
 		if s.assigned.Revision != sim.revision || s.report.ProvenRevision != sim.revision {

@@ -23,9 +23,10 @@ func (p *planner) applySpill(c *candidate) {
 		spill.RetryAt.start(p.Now)
 	}
 	switch {
-	case !c.Live, p.onUnprovenRevision(c) && c.observed.ProvenRevision != c.revision:
+	case !c.Live, p.onUnprovenRevision(c) && c.observed.ProvenRevision != c.revision && !c.state.Rollout.StartedStuck:
 		// Don't spill from a Silent cluster, or on a revision that has never been ready on the cluster. A revision that fits nowhere
 		// would empty the cluster, free its place in the rollout, and so reach one cluster after another.
+		// A cluster that was stuck before the update has nothing to empty.
 		spill.UnschedulableSince = 0
 	case c.hasFreshReport() || c.share == 0:
 		p.trackUnschedulable(c, spill)

@@ -55,7 +55,7 @@ func (r *rollout) walkStages() error {
 	if !slices.ContainsFunc(r.members, r.ready) {
 		return r.tryElsewhere()
 	}
-	r.newState.LastGoodRevision, r.replan = r.Revision, true
+	r.newState.LastGoodRevision, r.newState.StandIn, r.replan = r.Revision, false, true
 	r.catchUp()
 	return nil
 }

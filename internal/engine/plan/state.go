@@ -23,6 +23,8 @@ type State struct {
 	Rebalance string `json:"rebalance,omitempty"`
 	// LastGoodRevision is the last revision that reached the whole fleet.
 	LastGoodRevision string `json:"good,omitempty"`
+	// StandIn is true if LastGoodRevision is only a revision that has had ready pods.
+	StandIn bool `json:"standIn,omitempty"`
 	// Accepted is the last Input.Accepted.
 	Accepted json.RawMessage `json:"accepted,omitempty"`
 
@@ -120,6 +122,8 @@ type RolloutTimers struct {
 	Progress      int64     `json:"progress,omitempty"`
 	// StartedSick is true if the cluster's old pods had a problem when the update started.
 	StartedSick bool `json:"sick,omitempty"`
+	// StartedStuck is true if the cluster then had no ready pod, and replicas that it didn't create or schedule.
+	StartedStuck bool `json:"stuck,omitempty"`
 	// Problem is the first problem of the new revision on the cluster. RelapsedAt is when the cluster first failed
 	// after it had been ready on that revision. Both stay until the cluster has recovered.
 	Problem    string    `json:"problem,omitempty"`
@@ -148,13 +152,13 @@ func (t *Timestamp) start(now time.Time) {
 
 // Equal reports whether two States are the same.
 func (s State) Equal(o State) bool {
-	return s.Count == o.Count && s.Rebalance == o.Rebalance && s.LastGoodRevision == o.LastGoodRevision && s.Progress == o.Progress &&
-		bytes.Equal(s.Accepted, o.Accepted) && slices.Equal(s.Approved, o.Approved) && maps.Equal(s.Clusters, o.Clusters)
+	return s.Count == o.Count && s.Rebalance == o.Rebalance && s.LastGoodRevision == o.LastGoodRevision && s.StandIn == o.StandIn &&
+		s.Progress == o.Progress && bytes.Equal(s.Accepted, o.Accepted) && slices.Equal(s.Approved, o.Approved) && maps.Equal(s.Clusters, o.Clusters)
 }
 
 // withRolloutOf returns s with the rollout's part of another State.
 func (s State) withRolloutOf(o State) State {
-	s.LastGoodRevision, s.Progress, s.Approved = o.LastGoodRevision, o.Progress, o.Approved
+	s.LastGoodRevision, s.StandIn, s.Progress, s.Approved = o.LastGoodRevision, o.StandIn, o.Progress, o.Approved
 	clusters := map[string]ClusterState{}
 	for _, names := range []map[string]ClusterState{s.Clusters, o.Clusters} {
 		for name := range names {

@@ -20,6 +20,9 @@ type Kind struct {
 	ClusterScoped bool
 }
 
+// Dynamic reports whether the Kind comes from DynamicKind.
+func (k Kind) Dynamic() bool { return k.Resource != "" }
+
 // RenderedKinds lists the kinds that Flotilla renders, which the agent applies with its own rights.
 // poolVersion is the version of the spoke's ate.dev WorkerPools, or "".
 func RenderedKinds(poolVersion string) []Kind {

@@ -23,7 +23,7 @@ const askControllerManager = "Is kube-controller-manager running on the spoke? I
 func (o *evaluator) checkCreation() {
 	missing := max(0, o.Spec.Replicas-o.state.Replicas)
 	switch {
-	case o.PodsHidden:
+	case o.PodsHidden, o.awaitsAdoption():
 		// The replicas may be running, and a spill would stop them before their replacements are ready.
 	case o.creationRefused, !o.Outcome.Done && len(o.Outcome.Problems) > 0:
 		o.state.UnschedulableReplicas += missing
@@ -41,6 +41,12 @@ func (o *evaluator) checkCreation() {
 			o.addUncreated(v1alpha1.ProblemNotCreated, due, "Pods are missing, and Kubernetes gives no reason.")
 		}
 	}
+}
+
+// awaitsAdoption reports whether someone else's object may run the pods. After a spill, adopting it would scale it down.
+func (o *evaluator) awaitsAdoption() bool {
+	return o.Spec.Adopt && o.Outcome.ScaleTarget.UID == "" && !o.Outcome.Done ||
+		slices.ContainsFunc(o.Outcome.Problems, func(p v1alpha1.Problem) bool { return p.Reason == v1alpha1.ProblemConflict })
 }
 
 func (o *evaluator) addUncreated(reason string, replicas int32, symptom string) {

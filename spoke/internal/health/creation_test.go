@@ -105,6 +105,8 @@ func TestReplicasThatAreNotCreatedOrScheduled(t *testing.T) {
 		"a refused surge pod":        {[]change{refused("denied"), with(running, pod(t, "o", "old", ready))}, 0, 0, "FailedCreate"},
 		"a refused Deployment":       {[]change{unapplied(v1alpha1.ProblemApplyFailed)}, 2, 2, "ApplyFailed"},
 		"pods in a closed namespace": {[]change{unapplied(v1alpha1.ProblemNamespaceNotAllowed), func(in *Input) { in.Pods, in.PodsHidden = nil, true }}, 0, 0, "NamespaceNotAllowed"},
+		"someone else's Deployment":  {[]change{unapplied(v1alpha1.ProblemConflict)}, 0, 0, "Conflict"},
+		"an adoption that must wait": {[]change{unapplied(v1alpha1.ProblemForbidden), func(in *Input) { in.Spec.Adopt = true }}, 0, 0, "Forbidden"},
 		"an unfinished apply":        {[]change{func(in *Input) { in.Outcome.Done = false }}, 0, 0, ""},
 
 		"a rolling update replaces a stopping pod": {[]change{as("Deployment", ""), with(terminating)}, 0, 2, "NotCreated"},

@@ -1,11 +1,13 @@
 package health
 
 import (
+	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
@@ -21,6 +23,7 @@ func (o *evaluator) checkManifestWorkload() {
 		// With no scale target, the whole set of objects counts as one replica.
 		s.ResourceCount -= s.Replicas
 		s.Replicas, s.ReadyReplicas, s.UpdatedReplicas, s.ScheduledReplicas, s.UnschedulableReplicas = 1, 0, 0, 1, 0
+		o.summarizeObjectPods()
 		if o.Outcome.Done {
 			s.UpdatedReplicas = 1
 		}
@@ -33,6 +36,26 @@ func (o *evaluator) checkManifestWorkload() {
 	caughtUp := o.checkController()
 	o.checkCreation()
 	s.Ready = healthy && caughtUp && settled && !o.crashLooping && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
+}
+
+// summarizeObjectPods lists the pods of an undivided copy, so that the hub can tell whether any is ready. A Job's pods serve nobody.
+func (o *evaluator) summarizeObjectPods() {
+	var summaries []v1alpha1.PodSummary
+	for _, m := range o.Manifests {
+		for i := range m.Pods {
+			if pod := &m.Pods[i]; m.Kind != "Job" && m.Kind != "CronJob" && !inspect.PodEnded(pod) {
+				row := summarizePod(pod)
+				if pod.DeletionTimestamp == nil {
+					row.Reason, row.Message = o.diagnose(pod)
+				}
+				summaries = append(summaries, row)
+			}
+		}
+	}
+	slices.SortFunc(summaries, func(a, b v1alpha1.PodSummary) int {
+		return cmp.Or(cmp.Compare(protocol.PodRank(a), protocol.PodRank(b)), cmp.Compare(a.Name, b.Name))
+	})
+	o.state.PodStatuses = truncateList(summaries)
 }
 
 // countUpdated counts the scale target's pods of the current template. It reports whether the scale target's

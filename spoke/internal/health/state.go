@@ -24,7 +24,7 @@ type Input struct {
 	Outcome  outcome.Outcome
 	Pods     []corev1.Pod
 	Services []corev1.Service
-	// PodsHidden is true if the workload has pods that Outcome.SkipObservation keeps out of Pods.
+	// PodsHidden is true if the workload may have pods that the agent mustn't report on, and that Pods lacks.
 	PodsHidden bool
 	// Deployment or StatefulSet runs the pods. Both are nil if there is neither.
 	Deployment  *appsv1.Deployment

@@ -51,6 +51,9 @@ func ServiceAccountName(obj metav1.Object) string {
 		return o.Spec.Template.Spec.ServiceAccountName
 	case *appsv1.StatefulSet:
 		return o.Spec.Template.Spec.ServiceAccountName
+	case *unstructured.Unstructured:
+		name, _, _ := unstructured.NestedString(o.Object, "spec", "template", "spec", "serviceAccountName")
+		return name
 	default:
 		return ""
 	}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
@@ -81,6 +82,9 @@ func (r *reconciler) provision(ctx context.Context, rc *v1alpha1.RemoteCluster) 
 	switch {
 	case err != nil:
 		return 0, err
+	case ns != nil && !createdByHub(ns, objects.namespace) && plan.ClusterOf(rc).Joined:
+		return 0, fmt.Errorf("its namespace has lost a label; to restore it: kubectl label --overwrite namespace %s %s=%s %s=%s",
+			ns.Name, v1alpha1.LabelManagedBy, v1alpha1.ManagedBy, v1alpha1.LabelCluster, rc.Name)
 	case ns != nil && !createdByHub(ns, objects.namespace):
 		return 0, fmt.Errorf("namespace %s exists and the hub didn't create it: delete it, or give the cluster another name", ns.Name)
 	case ns != nil && ns.DeletionTimestamp == nil && r.agentIsBound(ctx, rc, objects):

@@ -18,7 +18,8 @@ func addedFields(bundle string, objects []*object) (added []v1alpha1.AddedField)
 		if !makesPods || o.live == nil || !owns(bundle, o.live) {
 			continue
 		}
-		if hasStaleAccount(o) {
+		// The cache keeps no pod template of a ManifestWorkload's objects.
+		if !o.kind.Dynamic() && hasStaleAccount(o) {
 			added = append(added, v1alpha1.AddedField{Object: o.ObjectReference, Field: "serviceAccountName"})
 		}
 		for _, entry := range o.live.GetManagedFields() {

@@ -24,7 +24,8 @@ func (p *pass) findClashes(ctx context.Context, o *object) (paths []fieldPath, e
 	want := withDerivedFieldsReset(o)
 	clashes, err := rejectedLeftovers(leftoversOf(want, live), func(kept []leftover) (bool, error) {
 		err := p.dryRunReplace(ctx, want, live, withLeftovers(want, kept))
-		if apierrors.IsInvalid(err) {
+		// A webhook's denial is a BadRequest or a Forbidden.
+		if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) {
 			return false, nil
 		}
 		return err == nil, err
@@ -35,14 +36,16 @@ func (p *pass) findClashes(ctx context.Context, o *object) (paths []fieldPath, e
 	return paths, err
 }
 
-// rejectedLeftovers keeps as many leftovers as are valid together, and returns the others. It returns none if keeping none is invalid too.
+// rejectedLeftovers keeps as many leftovers as are valid together, and returns the others.
 // The leftovers that are still untried after maxClashDryRuns count as rejected, so that the spec wins in any case.
 func rejectedLeftovers(leftovers []leftover, valid func(kept []leftover) (bool, error)) ([]leftover, error) {
 	if len(leftovers) == 0 {
 		return nil, nil
 	}
-	if ok, err := valid(nil); !ok {
+	if ok, err := valid(nil); err != nil {
 		return nil, err
+	} else if !ok {
+		return rejectedEntry(leftovers, valid)
 	}
 	var kept []leftover
 	for dryRuns := 1; ; {
@@ -70,6 +73,26 @@ func rejectedLeftovers(leftovers []leftover, valid func(kept []leftover) (bool, 
 		// Try the rejected again. A sidecar is invalid until the volume that it mounts has been kept.
 		leftovers = rejected
 	}
+}
+
+// rejectedEntry is for an object that needs some of its leftovers, such as an immutable field that a webhook has set.
+// It finds one list entry without which the others are valid. There is none if the spec itself is invalid.
+func rejectedEntry(leftovers []leftover, valid func(kept []leftover) (bool, error)) ([]leftover, error) {
+	dryRuns := 1
+	for i, l := range leftovers {
+		if len(l.path) == 0 || keyOf(l.path[len(l.path)-1]) == nil {
+			continue
+		}
+		if dryRuns++; dryRuns > maxClashDryRuns {
+			break
+		}
+		if ok, err := valid(slices.Concat(leftovers[:i], leftovers[i+1:])); err != nil {
+			return nil, err
+		} else if ok {
+			return []leftover{l}, nil
+		}
+	}
+	return nil, nil
 }
 
 // dryRunReplace dry-runs giving live that content, and want's labels and annotations. It needs only the right to patch.

@@ -13,16 +13,17 @@ func TestRejectedLeftovers(t *testing.T) {
 		invalid   func(has func(string) bool) bool
 		want      string
 	}{
-		"no clash":        {"a b c", func(func(string) bool) bool { return false }, ""},
-		"an invalid spec": {"a b c", func(func(string) bool) bool { return true }, ""},
-		"two clashes":     {"a b c d e", func(has func(string) bool) bool { return has("b") || has("e") }, "b e"},
+		"no clash":         {"a b c", func(func(string) bool) bool { return false }, ""},
+		"an invalid spec":  {"a b c", func(func(string) bool) bool { return true }, ""},
+		"two clashes":      {"a b c d e", func(has func(string) bool) bool { return has("b") || has("e") }, "b e"},
+		"a required field": {"class port other", func(has func(string) bool) bool { return has("port") || !has("class") }, "port"},
 		"a sidecar that needs a later volume": {"sidecar port volume", func(has func(string) bool) bool {
 			return has("port") || has("sidecar") && !has("volume")
 		}, "port"},
 	} {
 		var leftovers []leftover
 		for field := range strings.FieldsSeq(c.leftovers) {
-			leftovers = append(leftovers, leftover{value: field})
+			leftovers = append(leftovers, leftover{fieldPath{`k:{"name":"` + field + `"}`}, field})
 		}
 		rejected, err := rejectedLeftovers(leftovers, func(kept []leftover) (bool, error) {
 			return !c.invalid(func(field string) bool {

@@ -47,9 +47,9 @@ func withDerivedFieldsReset(o *object) *unstructured.Unstructured {
 	return applied
 }
 
-// isEdit reports whether o exists, and was last applied from another spec.
+// isEdit reports whether the agent last applied o from another spec. An adoption is no edit, so it restarts no pod.
 func isEdit(o *object) bool {
-	return o.live != nil && strings.TrimSuffix(o.live.GetAnnotations()[hashAnnotation], crowdedSuffix) != strings.TrimSuffix(o.hash, crowdedSuffix)
+	return o.live != nil && !o.adopt && strings.TrimSuffix(o.live.GetAnnotations()[hashAnnotation], crowdedSuffix) != strings.TrimSuffix(o.hash, crowdedSuffix)
 }
 
 // podSpecPath returns the fields that lead to the pod spec of a built-in kind.

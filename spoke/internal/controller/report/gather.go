@@ -19,18 +19,20 @@ import (
 
 // gather reads from the cache the objects that bundle state is computed from.
 func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.AppliedBundle, in *health.Input) (err error) {
-	if in.Outcome.SkipObservation {
+	hide := in.Outcome.SkipObservation
+	if !hide && in.Spec.Observe.Delegate != nil {
+		if err := r.gatherPool(ctx, applied, in); err != nil {
+			return err
+		}
+		// Substrate's pods are selected by the pool's name alone, so they may belong to someone else's WorkerPool.
+		hide = in.Pool.Object == nil && in.Outcome.ScaleTarget.UID == "" && (!in.Spec.Remove || in.Outcome.Done)
+	}
+	if hide {
 		if !in.Spec.Observe.Only {
 			pods, err := r.spoke.Pods(ctx, applied)
 			in.PodsHidden = len(pods) > 0 || err != nil
 		}
 		return nil
-	}
-	if in.Spec.Observe.Delegate != nil {
-		// Substrate's pods are selected by the pool's name alone, so they may belong to someone else's WorkerPool.
-		if err := r.gatherPool(ctx, applied, in); err != nil || in.Pool.Object == nil && in.Outcome.ScaleTarget.UID == "" && (!in.Spec.Remove || in.Outcome.Done) {
-			return err
-		}
 	}
 	if in.Pods, err = r.spoke.Pods(ctx, applied); err != nil {
 		return err
