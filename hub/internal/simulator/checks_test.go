@@ -243,6 +243,10 @@ func (w *world) checkNewRevision(c *cluster, id string) {
 	case stage != "":
 		w.fail(checkStops, "%s is updated before stage %s is approved", c.Name, stage)
 	case r.fromZero && c.share() == 0:
+	case w.last.Plan.Shares[c.Name].Trial:
+		if slices.ContainsFunc(w.clusters, func(other *cluster) bool { return other != c && w.last.Plan.Shares[other.Name].Trial }) {
+			w.fail(checkStops, "%s runs a second trial", c.Name)
+		}
 	default:
 		w.checkBatch(c)
 	}

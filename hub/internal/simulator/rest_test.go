@@ -71,10 +71,12 @@ func (w *world) changeVersion(v version) {
 		broken[c.Name] = c.live() && b != nil && !b.Spec.Replaced && b.Status.ObservedGeneration == b.Generation && b.Status.ReadyReplicas == 0 &&
 			len(b.Status.Problems) > 0 && c.canRun(v) && !v.big && !w.manifest.roll().Paused && w.last.Plan.Shares[c.Name].Target > 0
 	}
+	// Replicas that were to leave a cluster may stay for a revision that the cluster allows.
+	forbidden := slices.ContainsFunc(w.clusters, func(c *cluster) bool { return c.share() > 0 && !c.canRun(w.record.accepted.version) })
 	w.reconcile(noCrash)
 	for _, c := range w.clusters {
 		was, is := before[c.Name], w.last.Plan.Shares[c.Name]
-		if len(before) > 0 && was.Target != is.Target {
+		if len(before) > 0 && !forbidden && was.Target != is.Target {
 			w.fail(checkNoCause, "a revision that runs nowhere changes the target of %s from %d to %d", c.Name, was.Target, is.Target)
 		}
 		if broken[c.Name] && is.Revision != w.record.revision {
@@ -89,16 +91,13 @@ const longWait = 25 * time.Minute
 // passLong lets every timer run out, and checks what the hub should have achieved by then.
 func (w *world) passLong() {
 	w.settle()
-	before := w.status.Rollout
+	before := new(w.last.Plan.Rollout)
 	w.pass(longWait)
 	if w.violated != nil || w.last.Desired == nil {
 		return
 	}
 	w.checkCapacityRestored()
-	after, r := w.status.Rollout, &w.record
-	if before == nil || after == nil {
-		return
-	}
+	after, r := &w.last.Plan.Rollout, &w.record
 	undecided := func(s *v1alpha1.RolloutStatus) bool {
 		return (s.Phase == v1alpha1.RolloutSoaking || s.Phase == v1alpha1.RolloutProgressing) && s.LastGoodRevision != r.revision && s.LastGoodRevision != ""
 	}

@@ -193,7 +193,9 @@ func (r *rollout) rollBack() (stuck []*candidate) {
 func (r *rollout) update(c *candidate) {
 	c.revision = r.Revision
 	o := &c.observed
-	c.state.Rollout = RolloutTimers{UpdatingSince: c.state.Rollout.UpdatingSince, StartedSick: o.Problem != "", StartedStuck: o.Down && o.Unschedulable > 0}
+	c.state.Rollout = RolloutTimers{
+		UpdatingSince: c.state.Rollout.UpdatingSince, StartedSick: o.Problem != "", StartedStuck: o.Down && o.Unschedulable > 0 && !c.onTrial,
+	}
 	c.state.Rollout.UpdatingSince.start(r.Now)
 }
 

@@ -12,7 +12,7 @@ import (
 func TestADeploymentsProgressEnqueuesNothing(t *testing.T) {
 	condition := func(kind appsv1.DeploymentConditionType) func(*appsv1.Deployment) {
 		return func(d *appsv1.Deployment) {
-			d.Status.Conditions = []appsv1.DeploymentCondition{{Type: kind, Status: corev1.ConditionTrue}}
+			d.Status.Conditions = []appsv1.DeploymentCondition{{Type: kind, Status: corev1.ConditionTrue, Reason: "FailedCreate"}}
 		}
 	}
 	for name, tc := range map[string]struct {
