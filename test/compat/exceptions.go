@@ -9,11 +9,27 @@ type exception struct {
 	reason string
 }
 
+const (
+	oldJoinOptions   = "github.com/flotilla-fleet/flotilla/internal/install.JoinOptions"
+	joinOptions      = "github.com/flotilla-fleet/flotilla/internal/cli/install.JoinOptions"
+	joinOptionsMoved = "The struct keeps every field. Its package is internal, so no other module could name the type."
+)
+
 var exceptions = []exception{
 	{
 		release: "release-1", area: AreaGo,
 		change: "./api/v1alpha1.Protocol: value changed from 1 to 2",
 		reason: "It is documented as the protocol of this version's agent, which rises. Bundles that need nothing new still ask for protocol 1.",
+	},
+	{
+		release: "release-1", area: AreaGo,
+		change: "./test/fleet.(*Spoke).Join: changed from func(context.Context, " + oldJoinOptions + ") error to func(context.Context, " + joinOptions + ") error",
+		reason: joinOptionsMoved,
+	},
+	{
+		release: "release-1", area: AreaGo,
+		change: "./test/fleet.(*Spoke).JoinOptions: changed from func() " + oldJoinOptions + " to func() " + joinOptions,
+		reason: joinOptionsMoved,
 	},
 	{
 		release: "release-1", area: AreaCRDs,

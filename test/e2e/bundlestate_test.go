@@ -20,8 +20,8 @@ import (
 )
 
 // setWaiting writes the status of a pod that the simulated kubelet leaves alone.
-func setWaiting(e *testEnv, c client.Client, pod *corev1.Pod, reason, message string) error {
-	patch, err := json.Marshal(map[string]corev1.PodStatus{"status": {ContainerStatuses: []corev1.ContainerStatus{{
+func setWaiting(e *testEnv, c client.Client, pod *corev1.Pod, reason, message string, conditions ...corev1.PodCondition) error {
+	patch, err := json.Marshal(map[string]corev1.PodStatus{"status": {Conditions: conditions, ContainerStatuses: []corev1.ContainerStatus{{
 		Name: pod.Spec.Containers[0].Name, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}},
 	}}}})
 	if err != nil {
@@ -117,7 +117,10 @@ func TestSlowBundleStateOfThousandsOfFailingPods(t *testing.T) {
 			if err := spoke.Create(e.ctx, pod); err != nil {
 				return err
 			}
-			return setWaiting(e, spoke, pod, fmt.Sprint("Reason", i%40), strings.Repeat("é\x1b[2J<", 585))
+			// A pod that has had no node for a while is diagnosed by this condition, so both give the same reason.
+			reason, message := fmt.Sprint("Reason", i%40), strings.Repeat("é\x1b[2J<", 585)
+			unscheduled := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: reason, Message: message}
+			return setWaiting(e, spoke, pod, reason, message, unscheduled)
 		})
 	}
 	e.Must(group.Wait())

@@ -1137,7 +1137,8 @@ spec:
                 description: |-
                   Revision is the ID of the current revision. A revision is one version of
                   what the workload runs. Changing the number of replicas, placement or
-                  rollout does not create a revision.
+                  rollout does not create a revision. While the spec is invalid or an input is
+                  missing, it is the last valid revision.
                 type: string
               rollout:
                 description: Rollout is the progress of the current revision's rollout.
