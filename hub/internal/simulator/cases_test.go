@@ -305,3 +305,20 @@ func TestMaxClustersMovesNoShareThatRunsInFull(t *testing.T) {
 	x.scale(3)
 	x.after(time.Hour, "a=2/2×good-0", "Unplaced")
 }
+
+func TestAScaleDownDoesNotFailASlowUpdate(t *testing.T) {
+	x := newExample(t, 9, false, "clusterNames: [a, c]", "progressDeadlineSeconds: 300, onFailure: Rollback")
+	x.after(0, "a=4/4×good-0 c=5/5×good-0")
+	x.changeVersion(version{image: "slow-1"})
+	x.pass(6 * time.Minute)
+	x.scale(6)
+	x.after(time.Hour, "a=3/3×slow-1 c=3/3×slow-1")
+}
+
+func TestARevisionIsTriedWhereAnEarlierOneDidNotFit(t *testing.T) {
+	x := newExample(t, 3, false, "", "")
+	x.changeVersion(version{image: "good-1", big: true})
+	x.after(time.Hour, "c=3/3×good-1")
+	x.changeVersion(version{image: "good-2", privileged: true})
+	x.after(5*time.Minute, "a=3/3×good-2")
+}

@@ -179,6 +179,10 @@ func (w *world) checkEnd() {
 		}
 		w.edit(func(m *manifest) { m.approve = w.status.Revision + "/" + w.status.Rollout.Stage })
 	}
+	if !meta.IsStatusConditionTrue(w.status.Conditions, v1alpha1.ConditionReady) && w.status.UnplacedReplicas > 0 {
+		// A cluster that has spilled often is retried only after an hour.
+		w.pass(time.Hour)
+	}
 	if w.violated != nil {
 		return
 	}

@@ -34,7 +34,7 @@ func (h history) firstViolation(e *engine.Engine) *violation { return h.run(e, f
 
 // shrunk is the history without every event that a violation of that check doesn't need.
 func (h history) shrunk(e *engine.Engine, check string) history {
-	for i := len(h.events) - 1; i >= 0; i-- {
+	for i := range slices.Backward(h.events) {
 		shorter := h
 		shorter.events = slices.Concat(h.events[:i], h.events[i+1:])
 		if v := shorter.firstViolation(e); v != nil && v.check == check {

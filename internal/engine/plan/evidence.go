@@ -65,6 +65,9 @@ func (r *rollout) runTimers() {
 		}
 		if r.updating(c) && !r.Policy.paused {
 			r.restartOnProgress(&timers.UpdatingSince, &timers.Progress, r.progressOf(c))
+			if c.shrinksHealthily() {
+				timers.Progress = 0
+			}
 		} else {
 			timers.UpdatingSince, timers.Progress = 0, 0
 		}
@@ -78,6 +81,12 @@ func (r *rollout) progressOf(c *candidate) int64 {
 		return int64(o.UpdatedReady) + int64(o.Updated)
 	}
 	return 0
+}
+
+// shrinksHealthily reports whether a share with no problem is being lowered. Its progress then starts again from 0,
+// because the smaller share could never pass what the larger one had reached.
+func (c *candidate) shrinksHealthily() bool {
+	return c.nextShare < int64(c.observed.Replicas) && c.observed.Problem == ""
 }
 
 // restartOnProgress starts a deadline's timer, and restarts it when progress passes its highest value so far.

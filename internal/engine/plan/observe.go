@@ -78,7 +78,7 @@ func StateFromStatus(status *v1alpha1.FleetStatus) State {
 		Rebalance: status.ObservedRebalance, LastGoodRevision: status.Rollout.LastGoodRevision, Progress: Progress{Revision: status.Revision},
 	}
 	if phase := status.Rollout.Phase; phase == v1alpha1.RolloutHalted || phase == v1alpha1.RolloutRolledBack {
-		state.Failure.Kind = FailureForgotten
+		state.Failure = Failure{Kind: FailureForgotten}
 	}
 	return state
 }

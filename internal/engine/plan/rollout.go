@@ -33,6 +33,8 @@ func (p *planner) setRevisions() (status v1alpha1.RolloutStatus, err error) {
 	r := &rollout{planner: p}
 	for _, c := range p.candidates {
 		if c.nextShare == 0 {
+			// A trial that has lost its replica doesn't start again by itself.
+			c.state.Trial = false
 			continue
 		}
 		if c.stage = p.Policy.stageOf(&c.Cluster); c.Disallowed != "" {
@@ -128,6 +130,9 @@ func (r *rollout) trackInstall() {
 		return
 	}
 	r.restartOnProgress(&state.InstallStarted, &state.InstallProgress, progress)
+	if slices.ContainsFunc(r.candidates, func(c *candidate) bool { return c.Live && c.shrinksHealthily() }) {
+		state.InstallProgress = 0
+	}
 	r.setStatus(v1alpha1.RolloutProgressing, "Waiting for %s to be ready.", nameList(waiting))
 	for _, c := range waiting {
 		if c.Live && !r.Policy.paused && r.overdue(latest(state.InstallStarted.add(0), c.Since)) {

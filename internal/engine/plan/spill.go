@@ -14,7 +14,7 @@ const (
 // cluster costs one pending pod at a time. Replicas that fit on no cluster stay pending where they are.
 func (p *planner) applySpill(c *candidate) {
 	spill := &c.state.Spill
-	if !p.Policy.spill.enabled || p.rebalancing {
+	if !p.Policy.spill.enabled || p.rebalancing || c.state.Trial && c.share == 0 {
 		*spill = Spill{}
 		return
 	}

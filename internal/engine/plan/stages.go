@@ -38,11 +38,7 @@ func (r *rollout) walkStages() error {
 		case i < reached || len(members) == 0:
 			// Skip an empty stage, and don't soak a stage again once a later stage has started.
 			continue
-		case !slices.ContainsFunc(members, r.ready) && !approved:
-			r.askApproval("Stage " + stage.name + " can prove nothing while " + nameList(members) + " is silent")
-		case !slices.ContainsFunc(members, r.ready) && stage.requireApproval && i == reached:
-			// The approval allowed the stage to start. It doesn't allow skipping a stage in which no cluster is ready.
-			r.setStatus(v1alpha1.RolloutProgressing, "Stage %s can prove nothing until %s returns or is drained.", stage.name, nameList(members))
+		case r.holdSilentStage(i, members):
 		case !r.soaked(i):
 			r.setStatus(v1alpha1.RolloutSoaking, "Stage %s is ready, and must stay so for %s.", stage.name, r.soaks[i])
 		default:
@@ -50,7 +46,26 @@ func (r *rollout) walkStages() error {
 		}
 		return nil
 	}
+	return r.finishStages()
+}
 
+// holdSilentStage reports whether stage i must wait because all its clusters are silent, and then sets the status.
+func (r *rollout) holdSilentStage(i int, members []*candidate) bool {
+	switch stage := r.Policy.stages[i]; {
+	case slices.ContainsFunc(members, r.ready):
+		return false
+	case !slices.Contains(r.newState.Approved, stage.name):
+		r.askApproval("Stage " + stage.name + " can prove nothing while " + nameList(members) + " is silent")
+	case stage.requireApproval && i == r.furthestStage():
+		// The approval allowed the stage to start. It doesn't allow skipping a stage in which no cluster is ready.
+		r.setStatus(v1alpha1.RolloutProgressing, "Stage %s can prove nothing until %s returns or is drained.", stage.name, nameList(members))
+	default:
+		return false
+	}
+	return true
+}
+
+func (r *rollout) finishStages() error {
 	r.status.Stage = ""
 	if !slices.ContainsFunc(r.members, r.ready) {
 		return r.tryElsewhere()

@@ -18,7 +18,7 @@ func (p *planner) applyTrial(c *candidate) {
 	// The cluster needn't be able to run the last good revision.
 	mayStart := c.Live && !c.silentOrSettling && !c.cordoned && c.inFleet.Unsupported == "" && !p.Policy.paused && !p.newState.failed() && !p.revisionChanged
 	c.onTrial = p.count > 0 && p.baseRevision() != p.Revision && !p.rolledBack() && c.maxTarget > 0 && p.refusal(c, p.Revision).Why == "" &&
-		(c.share > 0 || mayStart)
+		(c.share > 0 && c.revision == p.Revision || c.share == 0 && mayStart)
 	if !c.onTrial && (c.share == 0 || c.revision == p.baseRevision()) {
 		c.state.Trial = false
 		return
@@ -51,6 +51,7 @@ func (r *rollout) tryElsewhere() error {
 }
 
 // chooseTrialCluster returns an empty cluster that could take replicas of the current revision, or nil. It prefers an early stage.
+// A cluster that has spilled comes last, but counts: it was an earlier revision that didn't fit there.
 func (r *rollout) chooseTrialCluster() (*candidate, error) {
 	if r.Policy.pinned {
 		// Pinned replicas wouldn't follow.
@@ -58,13 +59,13 @@ func (r *rollout) chooseTrialCluster() (*candidate, error) {
 	}
 	var open []*candidate
 	for _, c := range r.candidates {
-		if c.nextShare == 0 && c.observed.Replicas == 0 && r.admits(&candidate{Cluster: *c.inFleet, state: ClusterState{Spill: c.state.Spill}, revision: r.Revision}) {
+		if c.nextShare == 0 && c.observed.Replicas == 0 && r.admits(&candidate{Cluster: *c.inFleet, revision: r.Revision}) {
 			c.stage = r.Policy.stageOf(&c.Cluster)
 			open = append(open, c)
 		}
 	}
 	slices.SortStableFunc(open, func(a, b *candidate) int {
-		return cmp.Or(a.stage-b.stage, int(a.tier-b.tier), r.comparePreferences(a, b))
+		return cmp.Or(cmp.Compare(a.state.Spill.Count, b.state.Spill.Count), a.stage-b.stage, int(a.tier-b.tier), r.comparePreferences(a, b))
 	})
 	for _, c := range open {
 		if room, err := r.roomForCurrent(c); err != nil {
