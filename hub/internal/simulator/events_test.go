@@ -62,13 +62,18 @@ func newHistory(seed uint64) history {
 	h := history{seed: seed, clusters: g.clusters, count: 1 + g.Int32N(maxCount), statefulSet: g.oneIn(8)}
 	h.events = []event{g.placement(), g.rollout(), g.privileges(true), g.largeNodes()}
 	if g.oneIn(4) {
-		h.events = append(h.events, pick(g, g.version(), g.sickness(), g.sickness()))
+		h.events = append(h.events, pick(g, g.version(), g.sickness(), g.sickness(), g.quotas()))
 	}
 	h.events = append(h.events, newEvent((*world).settle, "everything settles"))
 	for range 2 + g.IntN(4) {
 		h.events = append(h.events, g.cause())
 		for range g.IntN(3) {
 			h.events = append(h.events, g.progress())
+		}
+		if g.oneIn(10) {
+			// Whatever is under way loses most of its clusters.
+			h.events = append(h.events, newEvent((*world).settle, "everything settles"),
+				pick(g, editing(func(m *manifest) { m.count = 1 }, "the count becomes 1"), g.placement()))
 		}
 	}
 	return h
@@ -135,6 +140,18 @@ func (g generator) version() event {
 func (g generator) sickness() event {
 	name, sickness := g.cluster(), pick(g, healthy, noPulls, noScheduler, quotaOfOne)
 	return newEvent(func(w *world) { w.cluster(name).sickness = sickness }, "%s becomes %s", name, sickness)
+}
+
+// quotas limits every cluster to one pod, or all but one.
+func (g generator) quotas() event {
+	spared := pick(g, "none", g.cluster())
+	return newEvent(func(w *world) {
+		for _, c := range w.clusters {
+			if c.Name != spared {
+				c.sickness = quotaOfOne
+			}
+		}
+	}, "every cluster except %s becomes %s", spared, quotaOfOne)
 }
 
 func (g generator) privileges(allow bool) event {

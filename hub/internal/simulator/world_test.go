@@ -161,6 +161,9 @@ func (w *world) reconcile(maxWrites int) {
 	input := status.Workload{Ref: w.ref(), Fleet: w.fleet, Bundles: w.bundles, Previous: &w.status, Now: w.now, Plan: decision.Plan}
 	if snapshot == nil {
 		input.Plan.Desired = int64(w.manifest.count)
+		if r := &w.record; r.revision != "" && !w.lost(r.revision) && !w.lost(r.good) && len(w.history.State().Accepted) > 0 {
+			w.fail(checkRestores, "the hub has stopped planning, although it has an accepted spec: %v", stall)
+		}
 	} else {
 		writes := w.writesFor(snapshot, &w.last)
 		if maxWrites > 0 || len(writes) == 0 {
