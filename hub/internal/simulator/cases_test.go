@@ -322,3 +322,13 @@ func TestARevisionIsTriedWhereAnEarlierOneDidNotFit(t *testing.T) {
 	x.changeVersion(version{image: "good-2", privileged: true})
 	x.after(5*time.Minute, "a=3/3×good-2")
 }
+
+func TestARetryThatGetsNoReplicaHoldsNoRolloutUp(t *testing.T) {
+	x := newExample(t, 3, false, "strategy: Capacity, maxClusters: 1", "")
+	for _, c := range x.clusters {
+		c.sickness = quotaOfOne
+	}
+	x.after(time.Hour, "a=1/1×good-0 b=1/1×good-0 c=1/1×good-0")
+	x.changeVersion(version{image: "good-1"})
+	x.after(time.Hour, "a=1/1×good-1 b=1/1×good-1 c=1/1×good-1")
+}

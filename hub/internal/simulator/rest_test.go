@@ -101,7 +101,9 @@ func (w *world) passLong() {
 	undecided := func(s *v1alpha1.RolloutStatus) bool {
 		return (s.Phase == v1alpha1.RolloutSoaking || s.Phase == v1alpha1.RolloutProgressing) && s.LastGoodRevision != r.revision && s.LastGoodRevision != ""
 	}
-	if undecided(before) && undecided(after) && before.Stage == after.Stage && r.accepted.behaviour() == flaky && w.allHealthy() {
+	// While an approval is awaited, each crash takes the rollout back to the stage before.
+	gated := slices.ContainsFunc(r.accepted.roll().Stages, func(s v1alpha1.Stage) bool { return s.RequireApproval && !r.approved[r.revision+"/"+s.Name] })
+	if undecided(before) && undecided(after) && before.Stage == after.Stage && !gated && r.accepted.behaviour() == flaky && w.allHealthy() {
 		w.fail(checkRollsOut, "a flaky revision has neither passed nor failed: %s", after.Message)
 	}
 	if works := r.accepted.behaviour() == good || r.accepted.behaviour() == slow; works && !failed(before) && failed(after) && w.allHealthy() &&
@@ -151,7 +153,7 @@ func (w *world) checkCapacityRestored() {
 	// The retry of a cluster that has spilled may use up maxUnavailable.
 	var retries int32
 	for _, state := range w.last.Plan.State.Clusters {
-		if state.Spill.Count > 0 && state.Spill.RetryAt == 0 && r.accepted.place().MaxUnavailable != nil {
+		if spill := state.Spill; (spill.Count > 0 && spill.RetryAt == 0 || spill.UnschedulableSince != 0) && r.accepted.place().MaxUnavailable != nil {
 			retries++
 		}
 	}

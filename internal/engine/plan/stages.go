@@ -104,7 +104,10 @@ func (r *rollout) furthestStage() int {
 // startUpdates gives the current revision to at most budget clusters of the queue, and reports whether it started any.
 func (r *rollout) startUpdates(queue []*candidate, budget int64) bool {
 	// Skip a cluster that is about to spill or is in a retry. Its pending pods would be blamed on the revision.
-	queue = filter(queue, func(c *candidate) bool { return c.state.Spill.UnschedulableSince == 0 && !c.state.Spill.retrying() })
+	queue = filter(queue, func(c *candidate) bool {
+		spill := c.state.Spill
+		return spill.UnschedulableSince == 0 && (!spill.retrying() || c.nextShare <= int64(spill.Limit))
+	})
 	// Update first a cluster that is left on an unproven revision, which may have failed. Update last a cluster
 	// that is getting its first replicas, because those may be replacing replicas elsewhere.
 	turn := func(c *candidate) int {
