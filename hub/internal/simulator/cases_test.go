@@ -332,3 +332,15 @@ func TestARetryThatGetsNoReplicaHoldsNoRolloutUp(t *testing.T) {
 	x.changeVersion(version{image: "good-1"})
 	x.after(time.Hour, "a=1/1×good-1 b=1/1×good-1 c=1/1×good-1")
 }
+
+func TestARollbackStopsNoCopyThatCannotReturn(t *testing.T) {
+	x := newExample(t, 1, false, "strategy: Duplicated", "onFailure: Rollback, maxConcurrent: 3")
+	x.after(0, "a=1/1×good-0 b=1/1×good-0 c=1/1×good-0")
+	x.changeVersion(version{image: "good-1", privileged: true})
+	x.after(time.Minute, "a=1/1×good-1 b=1/1×good-0 c=1/1×good-0")
+	x.cluster("a").sickness = noPulls
+	x.changeVersion(version{image: "good-2"})
+	x.pass(time.Hour)
+	x.cluster("a").sickness = healthy
+	x.after(time.Hour, "a=1/1×good-1 b=1/1×good-2 c=1/1×good-2", "can't return to revision")
+}

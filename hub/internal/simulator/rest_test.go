@@ -136,7 +136,7 @@ func (w *world) spare(c *cluster, v version) bool {
 func (w *world) checkCapacityRestored() {
 	r := &w.record
 	base := r.good
-	if base == "" {
+	if base == "" || w.last.Plan.State.FromZero {
 		base = r.revision
 	}
 	v := r.versions[base]

@@ -37,7 +37,7 @@ func (p *planner) applyAdmission(c *candidate) {
 	case outdated && current.Why != "" && p.currentIsBase() && !p.Policy.duplicated():
 		// No rollout can update these replicas, so others replace them.
 		c.exclude(current.Why)
-	case p.rolledBack() && p.refusal(c, p.newState.LastGoodRevision).Forbids:
+	case p.rolledBack() && p.refusal(c, p.newState.LastGoodRevision).Forbids && c.Live && !p.Policy.duplicated():
 		c.exclude(p.refusal(c, p.newState.LastGoodRevision).Why)
 	case own.Forbids && (!outdated || current.Why != "" || p.Policy.paused || p.newState.failed()):
 		c.exclude(own.Why)
