@@ -203,6 +203,13 @@ type Rendered struct {
 	// +kubebuilder:validation:MaxProperties=128
 	SecretTargets map[string]SecretTarget `json:"secretTargets,omitempty"`
 
+	// UpdateStrategy repeats the workload's field of that name, which the scale
+	// target already follows. The agent then keeps to its maxUnavailable on a full
+	// cluster too, and waits for its minReadySeconds before it reports ready. It is
+	// absent if the agent has neither to do.
+	// +optional
+	UpdateStrategy *UpdateStrategy `json:"updateStrategy,omitempty"`
+
 	// Observe selects the pods and Services that the status reports on.
 	// +optional
 	Observe Observation `json:"observe,omitzero"`

@@ -70,6 +70,19 @@ type BundleStatus struct {
 	// +kubebuilder:validation:Maximum=1000000
 	UpdatedReplicas int32 `json:"updatedReplicas"`
 
+	// StoppingReplicas is the number of pods that have been told to stop, and are
+	// finishing their work. A pod that outstays its grace period by a minute no
+	// longer counts, and is the problem StuckTerminating.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
+	StoppingReplicas int32 `json:"stoppingReplicas,omitempty"`
+
+	// StoppingUntil is when the last of those pods' grace periods ends.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="self > timestamp('1970-01-01T00:00:00Z')",message="must be after 1970"
+	StoppingUntil metav1.Time `json:"stoppingUntil,omitzero"`
+
 	// ScheduledReplicas is the number of observed pods, of any revision, that are
 	// assigned to a node.
 	// +optional

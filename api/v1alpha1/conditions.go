@@ -107,6 +107,8 @@ const (
 	// ProblemReportRefused means that the hub's API server accepts the Bundle's status only without its
 	// details.
 	ProblemReportRefused = "ReportRefused"
+	// ProblemStuckTerminating means that a deleted pod is still there a minute after its grace period has ended.
+	ProblemStuckTerminating = "StuckTerminating"
 	// ProblemRemovalBlocked means that a pod still runs after a removal has deleted the Bundle's objects.
 	ProblemRemovalBlocked = "RemovalBlocked"
 	// ProblemAgentTooOld means that the Bundle needs a later protocol than the cluster's agent supports.

@@ -86,6 +86,11 @@ type PodSpecWorkloadFields struct {
 	// +optional
 	// +kubebuilder:default=Sequential
 	ServicePorts ServicePorts `json:"servicePorts,omitempty"`
+
+	// UpdateStrategy is how the pods within one cluster are replaced. Changing it
+	// makes a new revision, and restarts no pod.
+	// +optional
+	UpdateStrategy *UpdateStrategy `json:"updateStrategy,omitempty"`
 }
 
 // ServicePorts is a method of numbering a Service's ports.

@@ -226,6 +226,39 @@ type ClusterReport struct {
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	OrphanCount int32 `json:"orphanCount,omitempty"`
+
+	// Drain is what a drain leaves behind. It is set only while the cluster has
+	// the taint flotilla.dev/drain.
+	// +optional
+	Drain *DrainReport `json:"drain,omitempty"`
+}
+
+// DrainReport describes a cluster that is being drained.
+type DrainReport struct {
+	// OtherPods lists, for up to 100 of the namespaces that are open to Flotilla,
+	// the running pods that belong to no workload. The pods in which a CI runner
+	// runs its jobs are an example. Pods of DaemonSets are left out.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=100
+	OtherPods []NamespacePods `json:"otherPods,omitempty"`
+}
+
+// NamespacePods counts some of a namespace's pods.
+type NamespacePods struct {
+	// Namespace is the name of the namespace.
+	// +kubebuilder:validation:MaxLength=63
+	Namespace string `json:"namespace"`
+
+	// Count is the number of pods.
+	// +kubebuilder:validation:Minimum=1
+	Count int32 `json:"count"`
+
+	// Names lists the names of up to 3 of the pods.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=3
+	// +kubebuilder:validation:items:MaxLength=253
+	Names []string `json:"names"`
 }
 
 // Feature is an optional ability of an agent. The spoke's owner enables it by

@@ -198,6 +198,11 @@ type RemoteExecNodesFields struct {
 	// +kubebuilder:validation:MaxLength=253
 	PriorityClassName string `json:"priorityClassName,omitempty"`
 
+	// UpdateStrategy is how the pods within one cluster are replaced. Changing it
+	// makes a new revision, and restarts no pod.
+	// +optional
+	UpdateStrategy *ExecNodeUpdateStrategy `json:"updateStrategy,omitempty"`
+
 	// RuntimeClassName is the name of the pods' RuntimeClass.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253

@@ -182,6 +182,11 @@ type RunnerFields struct {
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	TerminationGracePeriodSeconds *int64 `json:"terminationGracePeriodSeconds,omitempty"`
+
+	// UpdateStrategy is how the pods within one cluster are replaced. Changing it
+	// makes a new revision, and restarts no pod.
+	// +optional
+	UpdateStrategy *UpdateStrategy `json:"updateStrategy,omitempty"`
 }
 
 // RunnerList is a list of Runners.

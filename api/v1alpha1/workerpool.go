@@ -112,6 +112,12 @@ type WorkerPoolFields struct {
 	// +optional
 	SandboxConfigName string `json:"sandboxConfigName,omitempty"`
 
+	// UpdateStrategy is how the pods within one cluster are replaced. Changing it
+	// makes a new revision, and restarts no pod. An ate.dev WorkerPool has no such
+	// setting, so a pool that sets it runs only as a plain Deployment.
+	// +optional
+	UpdateStrategy *UpdateStrategy `json:"updateStrategy,omitempty"`
+
 	// RunDir is the host directory that the workers share with substrate's daemon
 	// on the node. It is mounted at the same path in the pod. It applies only on
 	// clusters that get a plain Deployment: for an ate.dev WorkerPool, substrate's

@@ -43,6 +43,12 @@ type FleetStatus struct {
 	// +optional
 	UpdatedReplicas int32 `json:"updatedReplicas"`
 
+	// StoppingReplicas is the number of pods that have been told to stop and are
+	// within their grace period, on all clusters except silent clusters. They count
+	// neither as replicas nor as ready.
+	// +optional
+	StoppingReplicas int32 `json:"stoppingReplicas"`
+
 	// UnplacedReplicas is the number of replicas that no cluster can take.
 	// +optional
 	UnplacedReplicas int32 `json:"unplacedReplicas"`
@@ -144,6 +150,16 @@ type ClusterShare struct {
 	// UpdatedReplicas is the number of pods on the cluster that run the current
 	// revision. It is 0 while the cluster is silent.
 	UpdatedReplicas int32 `json:"updatedReplicas"`
+
+	// StoppingReplicas is the number of pods on the cluster that have been told to
+	// stop and are within their grace period. It is 0 while the cluster is silent.
+	// +optional
+	StoppingReplicas int32 `json:"stoppingReplicas,omitempty"`
+
+	// StoppingUntil is when the last of those pods' grace periods ends.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="self > timestamp('1970-01-01T00:00:00Z')",message="must be after 1970"
+	StoppingUntil metav1.Time `json:"stoppingUntil,omitzero"`
 
 	// Revision is the ID of the revision assigned to the cluster.
 	// +optional

@@ -28,7 +28,9 @@ func drainCommand(a *app) *cobra.Command {
 		Long: `Move a cluster's replicas to other clusters, and show what is left and why.
 
 A replica stops only once its replacement is ready. One with nowhere to go stays
-until there is a place. Workloads that tolerate the drain aren't waited for.
+until there is a place. The command ends when the last pod has finished its work
+and gone, and then names other pods that are left in the workloads' namespaces.
+Workloads that tolerate the drain aren't waited for.
 A ManifestWorkload whose spec.volumes is Pinned never moves, and blocks a drain.
 
 This adds the taint flotilla.dev/drain:NoSelect to the RemoteCluster, and the
@@ -62,6 +64,15 @@ again only watches. "uncordon" ends it.`,
 
 // startDrain taints the clusters. It is safe to repeat.
 func (a *app) startDrain(ctx context.Context, clusters ...string) error {
+	hub, err := a.reader()
+	if err != nil {
+		return err
+	}
+	// The warnings come first, because a move may be over in a moment. Draining needs no right to read what they are made from.
+	warnings, _ := load.ClaimWarnings(ctx, hub, clusters)
+	for _, warning := range warnings {
+		printLinef(a.ErrOut, "Warning: %s", warning)
+	}
 	t := taintChange{edit.Drain, "is marked for draining.", "is marked for draining already."}
 	return a.taint(ctx, clusters, t, func(line string) { printLinef(a.ErrOut, "%s", line) })
 }

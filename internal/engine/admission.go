@@ -101,7 +101,13 @@ func (a *admission) judge(m member, id string) plan.Refusal {
 	if why := a.whyTooPrivileged(m, rendered); why != "" {
 		return plan.Refusal{Why: why, Forbids: true}
 	}
-	return poolRefusal(m.RemoteCluster, s.Bundles[m.Name], rendered)
+	if refusal := poolRefusal(m.RemoteCluster, s.Bundles[m.Name], rendered); refusal.Why != "" || rendered.UpdateStrategy == nil {
+		return refusal
+	}
+	if agentTooOld(m.RemoteCluster, v1alpha1.BundleSpec{Rendered: rendered}) {
+		return plan.Refusal{Why: "Flotilla on the spoke is too old for this spec.updateStrategy (to upgrade it: kubectl flotilla join)"}
+	}
+	return plan.Refusal{}
 }
 
 // allowsPrivileges reports whether a cluster lets the workload's namespace run privileged pods.

@@ -25,6 +25,8 @@ func poolRefusal(rc *v1alpha1.RemoteCluster, b *v1alpha1.Bundle, rendered v1alph
 		return plan.Refusal{Why: whyNoSubstrate + ", or Flotilla on the spoke is too old to see it", Forbids: stranded}
 	case !rc.Status.NativeWorkerPools:
 		return plan.Refusal{Why: whyNoSubstrate, Forbids: stranded}
+	case rendered.UpdateStrategy != nil:
+		return plan.Refusal{Why: "the pool is native there, and a native pool can't take spec.updateStrategy"}
 	case agentTooOld(rc, v1alpha1.BundleSpec{Rendered: rendered}):
 		return plan.Refusal{Why: whyAgentTooOld}
 	}

@@ -13,6 +13,12 @@ const Manifests = 2
 // its Deployment by owner.
 const DelegatesByOwner = 2
 
+// UpdateStrategies is the protocol whose agents keep to a Bundle's spec.updateStrategy.
+const UpdateStrategies = 2
+
+// DrainReports is the protocol whose agents set a drained RemoteCluster's status.drain.
+const DrainReports = 2
+
 // Min returns the minProtocol that a Bundle's spec needs, for a share or for a removal. It is 0 where
 // protocol 1 gives the same result, so that such a Bundle is stored as it always was.
 func Min(spec *v1alpha1.BundleSpec) int32 {
@@ -22,7 +28,21 @@ func Min(spec *v1alpha1.BundleSpec) int32 {
 	if d := spec.Observe.Delegate; d != nil && d.Deployment == "" {
 		return DelegatesByOwner
 	}
+	if spec.UpdateStrategy != nil {
+		return UpdateStrategies
+	}
 	return 0
+}
+
+// ConcernsAgent reports whether an agent has to know of a strategy, which may be nil, for a scale target of that kind.
+func ConcernsAgent(s *v1alpha1.UpdateStrategy, kind string) bool {
+	return s != nil && s.MinReadySeconds > 0 || FixesMaxUnavailable(s) && kind == "Deployment"
+}
+
+// FixesMaxUnavailable reports whether a strategy, which may be nil, says how many pods may be unavailable.
+// Otherwise the agent lets a full cluster stop one old pod first.
+func FixesMaxUnavailable(s *v1alpha1.UpdateStrategy) bool {
+	return s != nil && (s.Type == v1alpha1.UpdateRecreate || s.MaxUnavailable != nil)
 }
 
 // CarriesManifests reports whether a Bundle's objects are a user's own, and not rendered by Flotilla.

@@ -7,10 +7,14 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/view/lists"
 )
@@ -29,13 +33,23 @@ type Drain struct {
 	// Shares come from the Bundles, because a Bundle can outlive its workload and its row in the status.
 	Shares []RemainingShare `json:"shares"`
 	// Orphans counts the workloads that run on the clusters without a Bundle. A drain doesn't move them.
-	Orphans  int32    `json:"orphans,omitempty"`
-	Warnings Warnings `json:"warnings,omitempty"`
+	Orphans int32 `json:"orphans,omitempty"`
+	// OtherPods run in the workloads' namespaces, and belong to no workload. A drain doesn't move those either.
+	OtherPods []OtherPods `json:"otherPods,omitempty"`
+	Warnings  Warnings    `json:"warnings,omitempty"`
 
 	// Uncordoned lists the clusters whose drain taint someone has removed.
 	Uncordoned []string `json:"-"`
 	// taintUnobserved is true until the hub has observed every taint. Until then it may still place replicas there.
 	taintUnobserved bool
+	// unreported lists the clusters whose agents have yet to list their other pods.
+	unreported []string
+}
+
+// OtherPods are pods in one namespace of a draining cluster.
+type OtherPods struct {
+	Cluster                string `json:"cluster"`
+	v1alpha1.NamespacePods `json:",inline"`
 }
 
 // RemainingShare is one workload's share on a draining cluster.
@@ -44,8 +58,11 @@ type RemainingShare struct {
 
 	Cluster  string `json:"cluster"`
 	Replicas int32  `json:"replicas"`
-	State    string `json:"state"`
-	Message  string `json:"message"`
+	// StoppingReplicas are finishing their work, until StoppingUntil at the latest.
+	StoppingReplicas int32       `json:"stoppingReplicas,omitempty"`
+	StoppingUntil    metav1.Time `json:"stoppingUntil,omitzero"`
+	State            string      `json:"state"`
+	Message          string      `json:"message"`
 	// Settled is true if waiting won't remove the share: either the workload tolerates the drain,
 	// or the removal waits for a Silent cluster to return.
 	Settled bool `json:"settled"`
@@ -79,11 +96,52 @@ func NewDrain(clusters []DrainingCluster, workloads *Overview, now time.Time) *D
 		d.taintUnobserved = d.taintUnobserved || rc.Status.ObservedGeneration < rc.Generation
 		d.Orphans += rc.Status.OrphanCount
 		d.Shares = append(d.Shares, c.remainingShares(index, now)...)
+		d.addOtherPods(rc, workloads)
 	}
 	slices.SortStableFunc(d.Shares, func(a, b RemainingShare) int {
 		return cmp.Or(CompareStates(a.State, b.State), cmp.Compare(a.String(), b.String()))
 	})
 	return d
+}
+
+// addOtherPods leaves out the namespaces that have no workload, unless the user may not see all workloads.
+func (d *Drain) addOtherPods(rc *v1alpha1.RemoteCluster, workloads *Overview) {
+	if rc.Status.Drain == nil {
+		if plan.ClusterOf(rc).Live && rc.Status.Protocol >= protocol.DrainReports {
+			d.unreported = append(d.unreported, rc.Name)
+		}
+		return
+	}
+	for _, pods := range rc.Status.Drain.OtherPods {
+		if len(workloads.Warnings) > 0 || slices.ContainsFunc(workloads.Workloads, func(w Workload) bool { return w.Namespace == pods.Namespace }) {
+			d.OtherPods = append(d.OtherPods, OtherPods{rc.Name, pods})
+		}
+	}
+}
+
+// ClaimWarnings names the workloads that a drain of the clusters would move away from their volume claims.
+func ClaimWarnings(clusters []DrainingCluster, workloads *Overview, now time.Time) (warnings []string) {
+	index := workloads.byReference()
+	drain := []clusterv1.Taint{{Key: v1alpha1.TaintDrain, Effect: clusterv1.TaintEffectNoSelect}}
+	for _, c := range clusters {
+		for _, b := range c.Bundles {
+			if w := index[b.Workload]; w != nil {
+				if tolerated, until := w.tolerates(drain, now); w.pinned || tolerated && until.IsZero() {
+					continue
+				}
+			}
+			if !b.Remove && revision.HasVolumeClaim(b.Rendered, true) {
+				warnings = append(warnings, QualifiedName(b.Workload)+": "+LeavesClaims(c.RemoteCluster.Name))
+			}
+		}
+	}
+	slices.Sort(warnings)
+	return warnings
+}
+
+// LeavesClaims is the warning for pods with volume claims that move off some clusters.
+func LeavesClaims(clusters string) string {
+	return "The pods that leave " + clusters + " have volume claims, and a move carries no data."
 }
 
 func (c DrainingCluster) remainingShares(workloads map[v1alpha1.WorkloadReference]*Workload, now time.Time) []RemainingShare {
@@ -101,7 +159,7 @@ func (c DrainingCluster) remainingShares(workloads map[v1alpha1.WorkloadReferenc
 	// A Bundle with removeLast waits for the pods of the other workloads in its namespace.
 	for i, bundle := range bundles {
 		switch r, neighbour := &shares[i], stayingIn[bundle.Workload.Namespace]; {
-		case !bundle.RemoveLast || !cluster.Live:
+		case !bundle.RemoveLast || !cluster.Live || r.StoppingReplicas > 0 || r.State == StateBlocked:
 		case neighbour != "":
 			r.State, r.Message, r.Settled = StateStaying, "It stays while "+neighbour+" has pods here, which may use its objects.", true
 		default:
@@ -118,7 +176,18 @@ func remainingShare(bundle *v1alpha1.BundleSpec, cluster plan.Cluster, w *Worklo
 		r.State, r.Message = state, message
 		return r
 	}
+	var here Share
+	if w != nil {
+		here = ptr.Deref(w.ShareOn(cluster.Name), here)
+	}
+	r.StoppingReplicas, r.StoppingUntil = here.StoppingReplicas, here.StoppingUntil
+	stuck := slices.IndexFunc(here.Problems, func(p v1alpha1.Problem) bool { return p.Reason == v1alpha1.ProblemStuckTerminating })
 	switch {
+	case bundle.Remove && cluster.Live && stuck >= 0:
+		return withState(StateBlocked, v1alpha1.ProblemStuckTerminating+": "+here.Problems[stuck].Message)
+	case bundle.Remove && cluster.Live && r.StoppingReplicas > 0:
+		return withState(v1alpha1.ReasonRemoving, fmt.Sprintf("Waiting for %s to finish, until %s at the latest.",
+			text.Count(r.StoppingReplicas, "pod"), r.StoppingUntil.In(now.Location()).Format(time.DateTime)))
 	case bundle.Remove && cluster.Live:
 		return withState(v1alpha1.ReasonRemoving, "The last pods are stopping.")
 	case bundle.Remove:
@@ -181,6 +250,8 @@ func (d *Drain) Outcome() (over bool, err error) {
 		return false, fmt.Errorf("%s yet to leave. The drain goes on until \"kubectl flotilla uncordon\"\n%s", text.Count(CountWorkloads(awaited), "workload"), d.Describe(awaited[0]))
 	case d.taintUnobserved:
 		return false, errors.New("the hub hasn't acted on the drain yet")
+	case len(d.unreported) > 0:
+		return false, fmt.Errorf("the next heartbeat of %s has yet to say which other pods are left", text.List(d.unreported))
 	default:
 		return true, nil
 	}

@@ -59,6 +59,8 @@ type PlannedShare struct {
 	// OtherRestarts are the keys of a ManifestWorkload's undivided objects whose pods are replaced.
 	OtherRestarts []string `json:"otherRestarts,omitempty"`
 	Stage         string   `json:"stage,omitempty"`
+	// LeavesClaims is true if pods that have volume claims move off the cluster.
+	LeavesClaims bool `json:"leavesClaims,omitempty"`
 	// NotUpdatedFor says why the cluster keeps an earlier revision.
 	NotUpdatedFor string `json:"notUpdatedFor,omitempty"`
 	// Reason says why the cluster gets no more replicas.

@@ -22,6 +22,7 @@ type Workload struct {
 	DesiredReplicas  int32       `json:"desiredReplicas"`
 	ReadyReplicas    int32       `json:"readyReplicas"`
 	UpdatedReplicas  int32       `json:"updatedReplicas"`
+	StoppingReplicas int32       `json:"stoppingReplicas"`
 	UnplacedReplicas int32       `json:"unplacedReplicas"`
 	Revision         string      `json:"revision,omitempty"`
 	// Stalled is true while the hub waits for someone to fix the problem in Message.
@@ -87,7 +88,7 @@ func NewWorkload(kind Kind, object WorkloadObject) Workload {
 	w.tolerations, w.Paused = object.Spec.Placement.Tolerations, object.Spec.Rollout.Paused
 	w.pinned, w.KeptObjects = object.Spec.Volumes == string(v1alpha1.VolumesPinned), s.KeptObjects
 	w.DesiredReplicas, w.ReadyReplicas, w.UpdatedReplicas = s.DesiredReplicas, s.ReadyReplicas, s.UpdatedReplicas
-	w.UnplacedReplicas, w.Revision, w.AddedFields = s.UnplacedReplicas, s.Revision, s.AddedFields
+	w.StoppingReplicas, w.UnplacedReplicas, w.Revision, w.AddedFields = s.StoppingReplicas, s.UnplacedReplicas, s.Revision, s.AddedFields
 	if placed := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionPlaced); placed != nil {
 		w.Placement = Placement{Placed: placed.Status == metav1.ConditionTrue, Reason: placed.Reason, Message: placed.Message}
 	}

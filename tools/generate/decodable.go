@@ -25,6 +25,10 @@ var timePatterns = map[string]string{
 type exactIntegers struct{}
 
 func (v exactIntegers) Visit(schema *apiextensionsv1.JSONSchemaProps) crd.SchemaVisitor {
+	if schema != nil && schema.XIntOrString {
+		// Its alternatives may hold no rule, so each such field has a rule of its own.
+		return nil
+	}
 	if schema == nil || schema.Type != "integer" {
 		return v
 	}

@@ -326,6 +326,70 @@ spec:
                   account.
                 maxLength: 64
                 type: string
+              updateStrategy:
+                description: |-
+                  UpdateStrategy repeats the workload's field of that name, which the scale
+                  target already follows. The agent then keeps to its maxUnavailable on a full
+                  cluster too, and waits for its minReadySeconds before it reports ready. It is
+                  absent if the agent has neither to do.
+                properties:
+                  maxSurge:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxSurge is how many pods a cluster may run beyond its share during an
+                      update, as a number or a percentage of the share, rounded up. Defaults to
+                      25%.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 0 to 100000, or a percentage
+                        from 0% to 100%
+                      rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxUnavailable is how many of a cluster's pods may be unavailable during an
+                      update, as a number or a percentage of the share, rounded down. Set it to 1
+                      if a new pod can't be scheduled beside an old one, as under required
+                      anti-affinity. Defaults to 25%, or to 1 while the cluster has no capacity for
+                      a new pod.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 0 to 100000, or a percentage
+                        from 0% to 100%
+                      rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                  minReadySeconds:
+                    description: |-
+                      MinReadySeconds is how long a new pod must be ready before the update goes
+                      on, and before the cluster counts as ready. Keep it below
+                      rollout.progressDeadlineSeconds. Defaults to 0.
+                    format: int32
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
+                  type:
+                    description: |-
+                      Type is RollingUpdate or Recreate. Recreate waits until all old pods have
+                      gone before it starts a new one, which suits a ReadWriteOnce volume.
+                      Defaults to RollingUpdate.
+                    enum:
+                    - RollingUpdate
+                    - Recreate
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: type Recreate takes neither maxSurge nor maxUnavailable
+                  rule: '!has(self.type) || self.type != ''Recreate'' || !has(self.maxSurge)
+                    && !has(self.maxUnavailable)'
+                - message: maxSurge and maxUnavailable can't both be 0
+                  rule: '!has(self.maxSurge) || !has(self.maxUnavailable) || !(self.maxSurge
+                    in [dyn(0), dyn(''0%'')] && self.maxUnavailable in [dyn(0), dyn(''0%'')])'
               workload:
                 description: Workload identifies the workload that this Bundle belongs
                   to.
@@ -740,6 +804,27 @@ spec:
                 maxItems: 20
                 type: array
                 x-kubernetes-list-type: atomic
+              stoppingReplicas:
+                description: |-
+                  StoppingReplicas is the number of pods that have been told to stop, and are
+                  finishing their work. A pod that outstays its grace period by a minute no
+                  longer counts, and is the problem StuckTerminating.
+                format: int32
+                maximum: 1000000
+                minimum: 0
+                type: integer
+                x-kubernetes-validations:
+                - message: must be a whole number
+                  rule: type(self) == int
+              stoppingUntil:
+                description: StoppingUntil is when the last of those pods' grace periods
+                  ends.
+                format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                type: string
+                x-kubernetes-validations:
+                - message: must be after 1970
+                  rule: self > timestamp('1970-01-01T00:00:00Z')
               unhealthyObjects:
                 description: |-
                   UnhealthyObjects is the number of a ManifestWorkload's objects that are not

@@ -790,6 +790,21 @@ spec:
                         the cluster has stopped sending heartbeats, so the state of its pods is
                         unknown.
                       type: string
+                    stoppingReplicas:
+                      description: |-
+                        StoppingReplicas is the number of pods on the cluster that have been told to
+                        stop and are within their grace period. It is 0 while the cluster is silent.
+                      format: int32
+                      type: integer
+                    stoppingUntil:
+                      description: StoppingUntil is when the last of those pods' grace
+                        periods ends.
+                      format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be after 1970
+                        rule: self > timestamp('1970-01-01T00:00:00Z')
                     updatedReplicas:
                       description: |-
                         UpdatedReplicas is the number of pods on the cluster that run the current
@@ -1046,6 +1061,13 @@ spec:
                   Selector is the label selector, in string form, that matches the workload's
                   pods on any cluster. The scale subresource uses it.
                 type: string
+              stoppingReplicas:
+                description: |-
+                  StoppingReplicas is the number of pods that have been told to stop and are
+                  within their grace period, on all clusters except silent clusters. They count
+                  neither as replicas nor as ready.
+                format: int32
+                type: integer
               unplacedReplicas:
                 description: UnplacedReplicas is the number of replicas that no cluster
                   can take.

@@ -353,6 +353,49 @@ spec:
                   if it was truncated.
                 maxLength: 24576
                 type: string
+              drain:
+                description: |-
+                  Drain is what a drain leaves behind. It is set only while the cluster has
+                  the taint flotilla.dev/drain.
+                properties:
+                  otherPods:
+                    description: |-
+                      OtherPods lists, for up to 100 of the namespaces that are open to Flotilla,
+                      the running pods that belong to no workload. The pods in which a CI runner
+                      runs its jobs are an example. Pods of DaemonSets are left out.
+                    items:
+                      description: NamespacePods counts some of a namespace's pods.
+                      properties:
+                        count:
+                          description: Count is the number of pods.
+                          format: int32
+                          maximum: 2147483647
+                          minimum: 1
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number
+                            rule: type(self) == int
+                        names:
+                          description: Names lists the names of up to 3 of the pods.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 3
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        namespace:
+                          description: Namespace is the name of the namespace.
+                          maxLength: 63
+                          type: string
+                      required:
+                      - count
+                      - names
+                      - namespace
+                      type: object
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               features:
                 description: |-
                   Features lists the optional features that the cluster's owner has enabled.

@@ -2318,6 +2318,35 @@ spec:
                 required:
                 - collectorAddress
                 type: object
+              updateStrategy:
+                description: |-
+                  UpdateStrategy is how the pods within one cluster are replaced. Changing it
+                  makes a new revision, and restarts no pod.
+                properties:
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxUnavailable is how many of a cluster's nodes are replaced at once, as a
+                      number or a percentage of the share. It needs Kubernetes' feature gate
+                      MaxUnavailableStatefulSet on that cluster. Defaults to 1, which is also what
+                      a cluster without that feature uses.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 1 to 100000, or a percentage
+                        from 1% to 100%
+                      rule: 'type(self) == int ? self >= 1 && self <= 100000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
+                  minReadySeconds:
+                    description: |-
+                      MinReadySeconds is how long a new node must be ready before the update goes
+                      on, and before the cluster counts as ready. Keep it below
+                      rollout.progressDeadlineSeconds. Defaults to 0.
+                    format: int32
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
+                type: object
               useIpv4:
                 description: |-
                   UseIPv4 makes the node resolve host names to IPv4 addresses. IPv4 is always
@@ -3047,6 +3076,21 @@ spec:
                         the cluster has stopped sending heartbeats, so the state of its pods is
                         unknown.
                       type: string
+                    stoppingReplicas:
+                      description: |-
+                        StoppingReplicas is the number of pods on the cluster that have been told to
+                        stop and are within their grace period. It is 0 while the cluster is silent.
+                      format: int32
+                      type: integer
+                    stoppingUntil:
+                      description: StoppingUntil is when the last of those pods' grace
+                        periods ends.
+                      format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be after 1970
+                        rule: self > timestamp('1970-01-01T00:00:00Z')
                     updatedReplicas:
                       description: |-
                         UpdatedReplicas is the number of pods on the cluster that run the current
@@ -3313,6 +3357,13 @@ spec:
                   Selector is the label selector, in string form, that matches the workload's
                   pods on any cluster. The scale subresource uses it.
                 type: string
+              stoppingReplicas:
+                description: |-
+                  StoppingReplicas is the number of pods that have been told to stop and are
+                  within their grace period, on all clusters except silent clusters. They count
+                  neither as replicas nor as ready.
+                format: int32
+                type: integer
               unplacedReplicas:
                 description: UnplacedReplicas is the number of replicas that no cluster
                   can take.

@@ -63,6 +63,7 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 		row := v1alpha1.ClusterShare{
 			Name: r.cluster, Replicas: r.spec.Replicas, ReadyReplicas: r.status.ReadyReplicas,
 			Revision: r.spec.Revision, State: r.state, Variant: r.spec.Variant,
+			StoppingReplicas: r.status.StoppingReplicas, StoppingUntil: r.status.StoppingUntil,
 		}
 		if held := r.status.Held; held != nil {
 			row.Replicas, row.Revision = held.Replicas, bounded(r.status.Revision, 32)
@@ -76,6 +77,7 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 			row.UpdatedReplicas = r.status.UpdatedReplicas
 		}
 		add(&s.Replicas, r.status.Replicas)
+		add(&s.StoppingReplicas, row.StoppingReplicas)
 		add(&s.ReadyReplicas, row.ReadyReplicas)
 		add(&s.UpdatedReplicas, row.UpdatedReplicas)
 		s.Clusters = append(s.Clusters, row)
@@ -84,7 +86,12 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 	s.Clusters = first(s.Clusters, v1alpha1.MaxClusterRows)
 
 	c := newConditions(w.Previous.Conditions, w.Generation, w.Now)
-	c.setReady(w.ready(&s, reports, problems), cmp.Or(w.Fault, w.rolloutFault(problems)))
+	ready := w.ready(&s, reports, problems)
+	// The messages of a rollout that waits for its user end with a command.
+	if ready.reason != v1alpha1.ReasonAwaitingApproval && ready.reason != v1alpha1.ReasonPaused && ready.reason != v1alpha1.ReasonFailing {
+		ready.message += describeStopping(reports)
+	}
+	c.setReady(ready, cmp.Or(w.Fault, w.rolloutFault(problems)))
 	c.set(v1alpha1.ConditionPlaced, w.placed())
 	s.Conditions = c.list
 	return s

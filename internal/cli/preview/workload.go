@@ -10,6 +10,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/view"
 )
@@ -160,7 +161,21 @@ func (p *preview) listShares(planned *view.PlannedWorkload, snapshot *engine.Sna
 		}
 		planned.Clusters = append(planned.Clusters, row)
 	}
+	p.markClaims(planned, snapshot)
 	return nil
+}
+
+// markClaims finds the clusters from which pods with volume claims would move. A scale-down is no move.
+func (p *preview) markClaims(planned *view.PlannedWorkload, snapshot *engine.Snapshot) {
+	if !slices.ContainsFunc(planned.Clusters, func(row view.PlannedShare) bool { return row.After > row.Before }) {
+		return
+	}
+	for i := range planned.Clusters {
+		if row := &planned.Clusters[i]; row.After < row.Before {
+			running, err := p.running(snapshot, row.Cluster)
+			row.LeavesClaims = err == nil && revision.HasVolumeClaim(running, row.After == 0)
+		}
+	}
 }
 
 // running returns the rendered objects that a cluster was last sent.

@@ -41,7 +41,7 @@ func Detail(d *view.Detail, s screen.Screen, now time.Time) []screen.Line {
 	)
 	var hints []screen.Line
 	why := explanation(d, s, now)
-	nodes, folded := clusterNodes(d, s)
+	nodes, folded := clusterNodes(d, s, now)
 	if folded {
 		hints = s.Paragraph(screen.Faint.Text("-o wide shows every cluster."))
 	}
@@ -121,26 +121,29 @@ func replicaCounts(d *view.Detail) screen.Line {
 	if d.Revision == "" {
 		return nil
 	}
-	var unplaced string
+	var stopping, unplaced string
+	if d.StoppingReplicas > 0 {
+		stopping = fmt.Sprintf("%d stopping", d.StoppingReplicas)
+	}
 	if d.UnplacedReplicas > 0 {
 		unplaced = fmt.Sprintf("%d unplaced", d.UnplacedReplicas)
 	}
-	return screen.Faint.Textf("(%s)", joinPlain(", ", fmt.Sprintf("%d up to date", d.UpdatedReplicas), unplaced, "revision "+d.Revision))
+	return screen.Faint.Textf("(%s)", joinPlain(", ", fmt.Sprintf("%d up to date", d.UpdatedReplicas), stopping, unplaced, "revision "+d.Revision))
 }
 
 // clusterNodes gives each cluster a node. In a large fleet it shows one cluster for each distinct
 // problem and only names the others, which it reports as folded.
-func clusterNodes(d *view.Detail, s screen.Screen) (nodes []screen.Node, folded bool) {
+func clusterNodes(d *view.Detail, s screen.Screen, now time.Time) (nodes []screen.Node, folded bool) {
 	shares := slices.Clone(d.Clusters)
 	slices.SortStableFunc(shares, func(a, b view.Share) int { return view.CompareStates(string(a.State), string(b.State)) })
 	if s.Wide || len(shares) <= smallFleet {
 		width := nameWidth(shares)
-		return lists.Map(shares, func(share view.Share) screen.Node { return clusterNode(d, share, width, s.Wide) }), false
+		return lists.Map(shares, func(share view.Share) screen.Node { return clusterNode(d, share, width, s.Wide, now) }), false
 	}
 	for i, group := range lists.GroupBy(shares, stateWithReason) {
 		noun := "cluster"
 		if i < maxExamples && group[0].State != v1alpha1.ShareReady {
-			nodes = append(nodes, clusterNode(d, group[0], 0, false))
+			nodes = append(nodes, clusterNode(d, group[0], 0, false, now))
 			group, noun = group[1:], "more cluster"
 		}
 		if len(group) > 0 {
@@ -163,8 +166,11 @@ func stateWithReason(s view.Share) string {
 	return string(s.State) + " with " + s.Problems[0].Reason
 }
 
-func clusterNode(d *view.Detail, share view.Share, width int, wide bool) screen.Node {
-	var remark screen.Line
+func clusterNode(d *view.Detail, share view.Share, width int, wide bool, now time.Time) screen.Node {
+	var remark, stopping screen.Line
+	if share.StoppingReplicas > 0 {
+		stopping = screen.Join(" ", screen.Faint.Textf("%d stopping", share.StoppingReplicas), countdown("gone", &share.StoppingUntil, now))
+	}
 	switch {
 	case share.State == v1alpha1.ShareSilent:
 		remark = screen.Faint.Text("no reports; its pods are left running")
@@ -175,7 +181,7 @@ func clusterNode(d *view.Detail, share view.Share, width int, wide bool) screen.
 	}
 	bar := screen.Bar(int64(share.ReadyReplicas), int64(share.Replicas), styleOf(string(share.State)))
 	node := screen.Node{Label: screen.Join("  ",
-		screen.Bold.Text(share.Name).Pad(width), screen.Join(" ", bar, shareFraction(share)), stateText(string(share.State)), remark)}
+		screen.Bold.Text(share.Name).Pad(width), screen.Join(" ", bar, shareFraction(share)), stateText(string(share.State)), remark, stopping)}
 	node.Children = slices.Concat(objectNodes(share, !wide && d.Kind == v1alpha1.ManifestWorkloadKind), problemNodes(share, wide))
 	return node
 }

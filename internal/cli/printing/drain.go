@@ -1,10 +1,11 @@
 package printing
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/view"
@@ -12,17 +13,23 @@ import (
 )
 
 // Drain lays out a table of the shares that remain, followed by the reason for each.
-func Drain(d *view.Drain, s screen.Screen, _ time.Time) []screen.Line {
+func Drain(d *view.Drain, s screen.Screen, now time.Time) []screen.Line {
 	var table, orphans []screen.Line
 	if len(d.Shares) > 0 {
 		table = screen.Table(s, []screen.Column[view.RemainingShare]{
 			{Title: "WORKLOAD", Cell: func(r view.RemainingShare) screen.Line { return screen.Plain.Text(d.Label(r)) }},
 			{Title: "LEFT HERE", Cell: func(r view.RemainingShare) screen.Line {
-				if r.State == v1alpha1.ReasonRemoving {
+				if r.Replicas == 0 {
 					// The share is 0 but its pods are still stopping, so a count would mislead.
 					return nil
 				}
 				return screen.Plain.Textf("%d", r.Replicas)
+			}},
+			{Title: "STOPPING", Cell: func(r view.RemainingShare) screen.Line {
+				if r.StoppingReplicas == 0 {
+					return nil
+				}
+				return screen.Join(" ", screen.Plain.Textf("%d", r.StoppingReplicas), countdown("gone", &r.StoppingUntil, now))
 			}},
 			{Title: "STATUS", Cell: func(r view.RemainingShare) screen.Line { return stateText(r.State) }},
 		}, d.Shares)
@@ -33,7 +40,21 @@ func Drain(d *view.Drain, s screen.Screen, _ time.Time) []screen.Line {
 	why := lists.Map(lists.GroupBy(d.Shares, func(r view.RemainingShare) string { return r.Message }), func(group []view.RemainingShare) screen.Line {
 		return note(group[0].State, text.List(lists.Map(group, d.Label)), group[0].Message)
 	})
-	return screen.Sections(s.Paragraph(drainHeadline(d)), table, notes(s, why), orphans, warningLines(d.Warnings, s))
+	return screen.Sections(s.Paragraph(drainHeadline(d)), table, notes(s, why), otherPodLines(d, s), orphans, warningLines(d.Warnings, s))
+}
+
+func otherPodLines(d *view.Drain, s screen.Screen) []screen.Line {
+	if len(d.OtherPods) == 0 {
+		return nil
+	}
+	nodes := lists.Map(d.OtherPods, func(pods view.OtherPods) screen.Node {
+		names := strings.Join(pods.Names, ", ")
+		if more := int(pods.Count) - len(pods.Names); more > 0 {
+			names += fmt.Sprintf(" and %d more", more)
+		}
+		return screen.Node{Label: screen.Plain.Textf("%s on %s: %s", pods.Namespace, pods.Cluster, names)}
+	})
+	return append(s.Paragraph(screen.Busy.Text("Other pods still run in the workloads' namespaces, and a drain doesn't move them:")), s.Tree(nodes)...)
 }
 
 // DrainLog is the Log of a drain.
@@ -56,7 +77,7 @@ func drainHeadline(d *view.Drain) screen.Line {
 	case over:
 		return screen.Good.Textf("Drained %s.", clusters)
 	case len(awaited) == 0:
-		return screen.Bold.Textf("Draining %s: waiting for the hub.", clusters)
+		return screen.Bold.Textf("Draining %s: waiting for the hub, and for a heartbeat.", clusters)
 	case replicas == 0:
 		return screen.Bold.Textf("Draining %s: the last pods are stopping.", clusters)
 	default:

@@ -80,6 +80,9 @@ func plannedWorkloadLines(p *view.PlannedWorkload, s screen.Screen) []screen.Lin
 	case p.Placement.Reason == v1alpha1.ReasonMoving:
 		say(screen.Faint, "A replica that moves stops once its replacement is ready.")
 	}
+	if leaving := slices.DeleteFunc(slices.Clone(p.Clusters), func(c view.PlannedShare) bool { return !c.LeavesClaims }); len(leaving) > 0 {
+		say(screen.Busy, "%s", view.LeavesClaims(clusterList(s, leaving)))
+	}
 	for _, group := range lists.GroupBy(p.Clusters, func(c view.PlannedShare) string { return c.NotUpdatedFor }) {
 		if why := group[0].NotUpdatedFor; why != "" && !p.NoClusterForRevision {
 			say(screen.Busy, "The pods on %s aren't updated: %s.", clusterList(s, group), why)

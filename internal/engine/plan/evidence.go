@@ -21,7 +21,7 @@ const (
 func (r *rollout) recordProblem(c *candidate) {
 	o, timers := &c.observed, &c.state.Rollout
 	switch {
-	case o.Replicas == 0, o.Revision != r.Revision, o.Problem == "":
+	case o.Replicas == 0, o.Revision != r.Revision, o.Problem == "", o.AwaitsStopping:
 	case (o.ProvenRevision == r.Revision || timers.StartedStuck) && !o.Failing:
 		// Replicas don't fit, which isn't the revision's fault.
 	case timers.StartedSick && o.ProvenRevision != r.Revision && o.OldPods > 0:
@@ -68,8 +68,9 @@ func (r *rollout) runTimers() {
 			if c.shrinksHealthily() {
 				timers.Progress = 0
 			}
+			r.standStillWhile(c.awaitsStopping(), &timers.UpdatingSince, &timers.WaitingSince)
 		} else {
-			timers.UpdatingSince, timers.Progress = 0, 0
+			timers.UpdatingSince, timers.Progress, timers.WaitingSince = 0, 0, 0
 		}
 		r.runSoak(c)
 	}
@@ -97,6 +98,17 @@ func (r *rollout) restartOnProgress(since *Timestamp, highest *int64, progress i
 	}
 }
 
+// standStillWhile takes a wait out of a deadline's timer, by moving its start once the wait is over.
+func (r *rollout) standStillWhile(waiting bool, since, waitingSince *Timestamp) {
+	if waiting {
+		waitingSince.start(r.Now)
+	} else if *waitingSince != 0 {
+		*since, *waitingSince = *since+timestampOf(r.Now)-max(*since, *waitingSince), 0
+	}
+}
+
+func (c *candidate) awaitsStopping() bool { return c.Live && c.observed.AwaitsStopping }
+
 // runSoak tracks how long a cluster has been ready on the current revision, and whether it has relapsed: been ready, and then failed.
 func (r *rollout) runSoak(c *candidate) {
 	o, timers, soak := &c.observed, &c.state.Rollout, r.soaks[c.stage]
@@ -119,7 +131,7 @@ func (r *rollout) runSoak(c *candidate) {
 	case o.Problem != "" || lostPods:
 		timers.SoakingSince, timers.Ready = 0, 0
 		// A pod that is only evicted is no relapse.
-		if c.relapsing = o.Failing && o.Revision == r.Revision && o.ProvenRevision == r.Revision; c.relapsing {
+		if c.relapsing = o.Failing && !o.AwaitsStopping && o.Revision == r.Revision && o.ProvenRevision == r.Revision; c.relapsing {
 			timers.RelapsedAt.start(r.Now)
 		}
 	}
@@ -149,8 +161,8 @@ func (r *rollout) checkDeadline() {
 		case r.newState.failed():
 			return
 		// While the brake is on, the hub is a more likely cause of silence than the revision.
-		case timers.UpdatingSince != 0 && (c.Live || !r.Silence.Braked) && r.overdue(timers.UpdatingSince.add(0)):
-			*failure = Failure{Cluster: c.Name, Cause: c.observed.Problem}
+		case timers.UpdatingSince != 0 && timers.WaitingSince == 0 && (c.Live || !r.Silence.Braked) && r.overdue(timers.UpdatingSince.add(0)):
+			*failure = Failure{Cluster: c.Name, Cause: c.observed.cause()}
 			if !c.Live {
 				failure.Cause = cmp.Or(timers.Problem, whySilent)
 			}

@@ -3,7 +3,9 @@ package plan
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -35,13 +37,36 @@ func ObservedShareOf(b *v1alpha1.Bundle) ObservedShare {
 	observed.Done, observed.Updated = status.Ready, min(status.UpdatedReplicas, status.Replicas)
 	observed.OldPods = status.Replicas - observed.Updated
 	observed.UpdatedReady = max(0, observed.Ready-observed.OldPods)
+	observed.readProblems(status)
+	return observed
+}
+
+// roomProblems are what a new pod may have until an old pod has gone, and released its node, its quota or its volume.
+var roomProblems = []string{corev1.PodReasonUnschedulable, v1alpha1.ProblemQuotaExceeded, "FailedAttachVolume"}
+
+func (o *ObservedShare) readProblems(status *v1alpha1.BundleStatus) {
+	o.AwaitsStopping = status.StoppingReplicas > 0
 	var problems int64
 	for _, problem := range status.Problems {
-		problems += int64(max(1, problem.Count))
-		observed.Problem = cmp.Or(observed.Problem, text.Line(problem.Reason, 64))
+		count := int64(max(1, problem.Count))
+		if problem.Reason == v1alpha1.ProblemStuckTerminating {
+			// That says nothing about a revision. The replicas that such pods block count as unschedulable.
+			o.StuckTerminating, problems = true, problems+min(count, int64(status.UnschedulableReplicas))
+			continue
+		}
+		problems += count
+		o.Problem = cmp.Or(o.Problem, text.Line(problem.Reason, 64))
+		o.AwaitsStopping = o.AwaitsStopping && slices.Contains(roomProblems, problem.Reason)
 	}
-	observed.Failing = problems > int64(status.UnschedulableReplicas)
-	return observed
+	o.Failing = problems > int64(status.UnschedulableReplicas)
+}
+
+// cause is the problem to blame for a missed deadline, if any.
+func (o *ObservedShare) cause() string {
+	if o.Problem == "" && o.StuckTerminating {
+		return v1alpha1.ProblemStuckTerminating
+	}
+	return o.Problem
 }
 
 // down reports whether none of a Bundle's pods is ready, except between two crashes.

@@ -73,6 +73,10 @@ type ObservedShare struct {
 	Problem string
 	// Failing is true if there is a problem other than a lack of room.
 	Failing bool
+	// AwaitsStopping is true while pods are within their grace period, and waiting for those may explain every problem.
+	AwaitsStopping bool
+	// StuckTerminating is true if a pod has outstayed its grace period. That is neither Problem nor Failing.
+	StuckTerminating bool
 	// Diverged is true while the cluster runs a spec from before the hub was restored or rebuilt. Assignment is then that spec's.
 	Diverged bool
 

@@ -20,7 +20,7 @@ func (p *planner) trackRevision() {
 
 	// A resume gives a failed rollout a fresh start.
 	if p.resumed = state.Paused && !p.Policy.paused; p.resumed {
-		state.Failure, state.InstallStarted = Failure{}, 0
+		state.Failure, state.InstallStarted, state.InstallWaitingSince = Failure{}, 0, 0
 	}
 	state.Paused = p.Policy.paused
 

@@ -120,7 +120,7 @@ func (r *rollout) trackInstall() {
 		progress += r.progressOf(c)
 	}
 	if len(r.members) == 0 {
-		state.InstallStarted, state.InstallProgress = 0, 0
+		state.InstallStarted, state.InstallProgress, state.InstallWaitingSince = 0, 0, 0
 		r.setStatus(v1alpha1.RolloutComplete, "No cluster has a share.")
 		return
 	}
@@ -133,10 +133,13 @@ func (r *rollout) trackInstall() {
 	if slices.ContainsFunc(r.candidates, func(c *candidate) bool { return c.Live && c.shrinksHealthily() }) {
 		state.InstallProgress = 0
 	}
+	// A cluster that waits for nothing keeps the shared deadline running.
+	r.standStillWhile(!slices.ContainsFunc(waiting, func(c *candidate) bool { return c.Live && !c.awaitsStopping() }) &&
+		slices.ContainsFunc(waiting, (*candidate).awaitsStopping), &state.InstallStarted, &state.InstallWaitingSince)
 	r.setStatus(v1alpha1.RolloutProgressing, "Waiting for %s to be ready.", nameList(waiting))
 	for _, c := range waiting {
-		if c.Live && !r.Policy.paused && r.overdue(latest(state.InstallStarted.add(0), c.Since)) {
-			r.setStatus(v1alpha1.RolloutHalted, "%s There is no earlier revision to return to.", r.describeFailure(Failure{Cluster: c.Name, Cause: c.observed.Problem}))
+		if c.Live && !c.awaitsStopping() && !r.Policy.paused && r.overdue(latest(state.InstallStarted.add(0), c.Since)) {
+			r.setStatus(v1alpha1.RolloutHalted, "%s There is no earlier revision to return to.", r.describeFailure(Failure{Cluster: c.Name, Cause: c.observed.cause()}))
 			return
 		}
 	}
@@ -145,7 +148,7 @@ func (r *rollout) trackInstall() {
 // advance takes an unproven revision through the stages, or halts or rolls back if it has failed.
 func (r *rollout) advance() error {
 	state := &r.newState
-	state.InstallStarted, state.InstallProgress = 0, 0
+	state.InstallStarted, state.InstallProgress, state.InstallWaitingSince = 0, 0, 0
 	wasRolledBack := r.rolledBack()
 	r.setSoaks()
 	r.failIfEvidenceLeaves()

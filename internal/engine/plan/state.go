@@ -43,6 +43,8 @@ type Progress struct {
 	// far it had come then. They are cleared when that rollout is complete.
 	InstallStarted  Timestamp `json:"installed,omitempty"`
 	InstallProgress int64     `json:"installProgress,omitempty"`
+	// InstallWaitingSince is as RolloutTimers.WaitingSince.
+	InstallWaitingSince Timestamp `json:"installWaiting,omitempty"`
 	// FromZero is true while new shares may start on Revision, because there were no pods for it to replace.
 	FromZero bool `json:"fromZero,omitempty"`
 	// Stage is the furthest stage in which a cluster has started updating. StageIndex is its index in the list of stages.
@@ -120,6 +122,8 @@ type RolloutTimers struct {
 	// Progress is how far it had come then. Both are zero while the cluster is ready.
 	UpdatingSince Timestamp `json:"updating,omitempty"`
 	Progress      int64     `json:"progress,omitempty"`
+	// WaitingSince is when the cluster began to wait for pods that are stopping. The deadline stands still meanwhile.
+	WaitingSince Timestamp `json:"waiting,omitempty"`
 	// StartedSick is true if the cluster's old pods had a problem when the update started.
 	StartedSick bool `json:"sick,omitempty"`
 	// StartedStuck is true if the cluster then had no ready pod, and replicas that it didn't create or schedule.

@@ -2,11 +2,13 @@ package revision
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	psa "k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
 
@@ -55,6 +57,21 @@ func Pod(rendered v1alpha1.Rendered) (*corev1.PodTemplateSpec, error) {
 		}
 	}
 	return &corev1.PodTemplateSpec{}, err
+}
+
+// HasVolumeClaim reports whether the pods that a share counts have a volume claim that outlives them.
+// With allPods, the pods of a ManifestWorkload's other objects count too.
+func HasVolumeClaim(rendered v1alpha1.Rendered, allPods bool) bool {
+	target := protocol.ScaleTarget(&rendered)
+	return slices.ContainsFunc(rendered.Objects, func(raw runtime.RawExtension) bool {
+		object := &unstructured.Unstructured{}
+		if object.UnmarshalJSON(raw.Raw) != nil || !allPods && (target == nil || protocol.ReferenceTo(object) != *target) {
+			return false
+		}
+		claims, _, _ := unstructured.NestedSlice(object.Object, "spec", "volumeClaimTemplates")
+		pod, _ := manifests.PodTemplate(object)
+		return pod != nil && (len(claims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil }))
+	})
 }
 
 var podSecurity = sync.OnceValues(func() (policy.Evaluator, error) {

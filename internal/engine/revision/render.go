@@ -76,6 +76,10 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 	rendered := v1alpha1.Rendered{Revision: c.id, ClusterInputs: c.ClusterInputs(t), Variant: out.Variant, Secrets: secrets, SecretTargets: targets}
 	if out.ScaleTarget != nil {
 		rendered.ScaleTarget = new(protocol.ReferenceTo(out.ScaleTarget))
+		// On a native pool it makes admission refuse the cluster.
+		if out.Variant.Form == v1alpha1.FormNative || protocol.ConcernsAgent(out.UpdateStrategy, rendered.ScaleTarget.Kind) {
+			rendered.UpdateStrategy = out.UpdateStrategy
+		}
 	}
 	if rendered.Observe, err = observationOf(out); err != nil {
 		return v1alpha1.Rendered{}, err
@@ -147,7 +151,9 @@ func observationOf(out render.Output) (v1alpha1.Observation, error) {
 			if err != nil {
 				return observation, err
 			}
-			template, hashed = t, append(hashed, object["spec"])
+			spec, _ := object["spec"].(map[string]any)
+			render.ClearUpdateStrategy(spec)
+			template, hashed = t, append(hashed, spec)
 		}
 	}
 	data, err := json.Marshal(hashed)

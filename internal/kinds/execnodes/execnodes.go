@@ -71,6 +71,9 @@ func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.O
 		Objects: append(configMaps, n.headlessService(), n.monitoringService(), set), ScaleTarget: set,
 		Selector: n.selector(),
 	}
+	if s := f.UpdateStrategy; s != nil {
+		out = out.WithUpdateStrategy(&v1alpha1.UpdateStrategy{MaxUnavailable: s.MaxUnavailable, MinReadySeconds: s.MinReadySeconds})
+	}
 	if n.mountsPullSecret() {
 		out.PullSecretVolumes = []string{pullSecretVolume}
 	}

@@ -28,5 +28,5 @@ func Render(fields v1alpha1.PodSpecWorkloadFields, ctx render.Context) (render.O
 		service.Labels = map[string]string{label: ctx.Workload.Name}
 		objects = append(objects, service)
 	}
-	return render.Output{Objects: objects, ScaleTarget: deployment, Selector: selector}, nil
+	return render.Output{Objects: objects, ScaleTarget: deployment, Selector: selector}.WithUpdateStrategy(fields.UpdateStrategy), nil
 }

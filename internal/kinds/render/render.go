@@ -78,6 +78,8 @@ type Output struct {
 	// Delegate is set when a controller on the spoke makes the Deployment.
 	Delegate *Delegate
 	Variant  v1alpha1.Variant
+	// UpdateStrategy is the workload's. WithUpdateStrategy sets it.
+	UpdateStrategy *v1alpha1.UpdateStrategy
 }
 
 // Delegate describes a Deployment that a controller on the spoke makes from our objects.

@@ -50,7 +50,8 @@ func Render(fields v1alpha1.RunnerFields, ctx render.Context) (render.Output, er
 		ImagePullSecrets:              f.ImagePullSecrets,
 		TerminationGracePeriodSeconds: f.TerminationGracePeriodSeconds,
 	})
-	return render.Output{Objects: append([]render.Object{deployment}, services...), ScaleTarget: deployment, Selector: selector}, nil
+	out := render.Output{Objects: append([]render.Object{deployment}, services...), ScaleTarget: deployment, Selector: selector}
+	return out.WithUpdateStrategy(f.UpdateStrategy), nil
 }
 
 func mainContainer(f *v1alpha1.RunnerFields) corev1.Container {

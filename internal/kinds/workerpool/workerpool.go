@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
@@ -30,6 +31,11 @@ func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output
 		return render.Output{}, err
 	}
 
+	if f.WorkerImage != "" && f.UpdateStrategy != nil {
+		return render.Output{}, field.Forbidden(field.NewPath("spec", "updateStrategy"),
+			"a pool with a workerImage is native, and substrate's controller decides how its workers are replaced")
+	}
+
 	if !ctx.Cluster.NativeWorkerPools && f.WorkerImage == "" {
 		selector := ctx.Selector(substrate.PoolLabel)
 		deployment := ctx.Deployment(name, selector, pod(pool, f.RunDir))
@@ -40,7 +46,7 @@ func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output
 			Objects: []render.Object{deployment}, ScaleTarget: deployment,
 			Selector: selector,
 			Variant:  v1alpha1.Variant{Form: v1alpha1.FormDeployment},
-		}, nil
+		}.WithUpdateStrategy(f.UpdateStrategy), nil
 	}
 	object, err := native(pool, ctx)
 	if err != nil {
@@ -56,6 +62,8 @@ func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output
 		Selector: map[string]string{substrate.PoolLabel: ctx.Workload.Name},
 		Delegate: delegate,
 		Variant:  v1alpha1.Variant{Form: v1alpha1.FormNative},
+		// A native pool has no such field. The hub sends the pool to no cluster where it would be lost.
+		UpdateStrategy: f.UpdateStrategy,
 	}, nil
 }
 

@@ -59,32 +59,47 @@ func RemoteClusters[T any](ctx context.Context, hub *read.Hub, selector string) 
 
 // Drain loads what is left on the named clusters.
 func Drain(ctx context.Context, hub *read.Hub, clusters []string) (*view.Drain, error) {
-	registered, err := RemoteClusters[v1alpha1.RemoteCluster](ctx, hub, "")
+	draining, workloads, err := drainInputs(ctx, hub, clusters)
 	if err != nil {
 		return nil, err
+	}
+	d := view.NewDrain(draining, workloads, time.Now())
+	d.Warnings = append(d.Warnings, hubWarnings(ctx, hub)...)
+	return d, nil
+}
+
+// ClaimWarnings loads view.ClaimWarnings, for clusters that needn't be drained yet.
+func ClaimWarnings(ctx context.Context, hub *read.Hub, clusters []string) ([]string, error) {
+	draining, workloads, err := drainInputs(ctx, hub, clusters)
+	if err != nil {
+		return nil, err
+	}
+	return view.ClaimWarnings(draining, workloads, time.Now()), nil
+}
+
+func drainInputs(ctx context.Context, hub *read.Hub, clusters []string) ([]view.DrainingCluster, *view.Overview, error) {
+	registered, err := RemoteClusters[v1alpha1.RemoteCluster](ctx, hub, "")
+	if err != nil {
+		return nil, nil, err
 	}
 	workloads, err := Workloads(ctx, hub, view.Scope{All: true, Namespace: metav1.NamespaceDefault, Kinds: view.WorkloadKinds()})
 	if errors.Is(err, errWorkloadsForbidden) {
 		workloads = &view.Overview{Warnings: view.Warnings{"You may not list workloads, so this can't say what holds them up."}}
 	} else if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	draining := make([]view.DrainingCluster, len(clusters))
 	for i, name := range clusters {
 		index := slices.IndexFunc(registered, func(rc v1alpha1.RemoteCluster) bool { return rc.Name == name })
 		if index < 0 {
-			return nil, view.NoSuchCluster(name)
+			return nil, nil, view.NoSuchCluster(name)
 		}
 		draining[i].RemoteCluster = &registered[index]
-		if view.HasDrainTaint(&registered[index]) {
-			if draining[i].Bundles, err = bundleSpecs(ctx, hub, name); err != nil {
-				return nil, err
-			}
+		if draining[i].Bundles, err = bundleSpecs(ctx, hub, name); err != nil {
+			return nil, nil, err
 		}
 	}
-	d := view.NewDrain(draining, workloads, time.Now())
-	d.Warnings = append(d.Warnings, hubWarnings(ctx, hub)...)
-	return d, nil
+	return draining, workloads, nil
 }
 
 // bundleSpecs skips each Bundle's status, so that a status that doesn't decode can't hide the Bundle.

@@ -65,18 +65,36 @@ func (f Finder) SecretCopies(ctx context.Context, bundle string) ([]corev1.Secre
 func (f Finder) Pods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
 	spec := &applied.Spec.BundleSpec
 	if protocol.CarriesManifests(spec) {
-		return f.scaleTargetPods(ctx, applied)
+		return f.inventoryPods(ctx, applied, true)
 	}
 	opts, err := observedListOptions(spec)
 	if err != nil || spec.Observe.Selector == nil {
 		return nil, err
 	}
-	if key := selectorKey(spec.Observe.Selector); key != "" {
+	key := selectorKey(spec.Observe.Selector)
+	if target := spec.ScaleTarget; key != "" && target != nil && target.Kind == "StatefulSet" {
+		return f.statefulSetPods(ctx, spec, key)
+	}
+	if key != "" {
 		opts = append(opts, client.MatchingFields{byWorkload: key})
 	}
 	var list corev1.PodList
 	err = f.cache.List(ctx, &list, opts...)
 	return list.Items, err
+}
+
+// statefulSetPods includes the pods of a StatefulSet that is being replaced, although it may have had another selector.
+func (f Finder) statefulSetPods(ctx context.Context, spec *v1alpha1.BundleSpec, key string) ([]corev1.Pod, error) {
+	selector, err := selectorOf(spec)
+	if err != nil {
+		return nil, err
+	}
+	var list corev1.PodList
+	err = f.cache.List(ctx, &list, client.InNamespace(spec.Workload.Namespace), client.MatchingFields{byWorkload: key}, client.UnsafeDisableDeepCopy)
+	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
+		owner := metav1.GetControllerOfNoCopy(&pod)
+		return !selector.Matches(labels.Set(pod.Labels)) && (owner == nil || owner.Kind != "StatefulSet")
+	}), err
 }
 
 // Services returns an AppliedBundle's own Services or, if it only observes, the Services that it selects.

@@ -63,11 +63,16 @@ func (f Finder) PodsOf(ctx context.Context, namespace string, owner v1alpha1.Obj
 	return list.Items, err
 }
 
-// scaleTargetPods returns the pods of a ManifestWorkload's scale target, and of any earlier scale target that still exists.
-func (f Finder) scaleTargetPods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
+// UndividedPods returns those of a ManifestWorkload's pods that Pods doesn't.
+func (f Finder) UndividedPods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
+	return f.inventoryPods(ctx, applied, false)
+}
+
+// inventoryPods returns the pods of a ManifestWorkload's present and earlier scale targets, or else those of its other objects.
+func (f Finder) inventoryPods(ctx context.Context, applied *v1alpha1.AppliedBundle, divided bool) ([]corev1.Pod, error) {
 	var all []corev1.Pod
 	for _, entry := range applied.Status.Inventory {
-		if entry.Divided {
+		if entry.Divided == divided {
 			pods, err := f.PodsOf(ctx, applied.Spec.Workload.Namespace, entry.ObjectReference)
 			if err != nil {
 				return nil, err

@@ -52,7 +52,10 @@ func Trim(in any) (any, error) {
 		}
 	case *appsv1.Deployment:
 		if poolOf(o) == nil {
-			o.Spec = appsv1.DeploymentSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector, Template: trimTemplate(&o.Spec.Template)}
+			o.Spec = appsv1.DeploymentSpec{
+				Replicas: o.Spec.Replicas, Selector: o.Spec.Selector, Template: trimTemplate(&o.Spec.Template),
+				Strategy: appsv1.DeploymentStrategy{Type: o.Spec.Strategy.Type},
+			}
 			o.Status = appsv1.DeploymentStatus{
 				ObservedGeneration: o.Status.ObservedGeneration,
 				Conditions:         filter(o.Status.Conditions, inspect.IsCreateFailure),

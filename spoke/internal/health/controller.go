@@ -53,7 +53,7 @@ func (o *evaluator) checkReplicaFailures(d *appsv1.Deployment) {
 // lastFailedCreate finds a StatefulSet's last failure to create a pod, unless it has created one since.
 func (o *evaluator) lastFailedCreate(set *appsv1.StatefulSet) *corev1.Event {
 	event := latestEvent(o.Warnings[set.UID], "FailedCreate")
-	if event == nil || o.state.Replicas >= o.Spec.Replicas || strings.Contains(event.Message, "already exists") ||
+	if event == nil || o.state.Replicas-o.replacedPods >= o.Spec.Replicas || strings.Contains(event.Message, "already exists") ||
 		slices.ContainsFunc(o.Pods, func(pod corev1.Pod) bool { return pod.CreationTimestamp.After(lastSeen(event)) }) {
 		return nil
 	}

@@ -37,7 +37,9 @@ func (o *evaluator) checkCreation() {
 		// The missing pods wait for a pod that gets no node. They would otherwise spill one at a time.
 		o.state.UnschedulableReplicas += missing
 	default:
-		if due := o.duePods(missing); due > 0 && o.waitedTooLong() {
+		blocked := o.blockedByStuckPods(missing)
+		o.state.UnschedulableReplicas += blocked
+		if due := min(o.duePods(missing), missing-blocked); due > 0 && o.waitedTooLong() {
 			o.addUncreated(v1alpha1.ProblemNotCreated, due, "Pods are missing, and Kubernetes gives no reason.")
 		}
 	}
@@ -84,7 +86,7 @@ func (o *evaluator) duePods(missing int32) int32 {
 	}
 	var terminating int32
 	for i := range o.Pods {
-		if o.Pods[i].DeletionTimestamp != nil && !inspect.PodEnded(&o.Pods[i]) {
+		if o.Pods[i].DeletionTimestamp != nil {
 			terminating++
 		}
 	}

@@ -51,6 +51,10 @@ func (o *evaluator) checkObjects() {
 		}
 		o.state.UnhealthyObjects++
 		problem := v1alpha1.Problem{Reason: v1alpha1.ProblemObjectUnhealthy, Count: 1, Pod: pod, Message: m.String() + ": " + strings.TrimSuffix(result.reason, ".") + "."}
+		if pod == "" && slices.ContainsFunc(m.Pods, o.finishing) {
+			// The object may only wait for that pod, and that counts against no deadline.
+			continue
+		}
 		if result.failed {
 			failed = append(failed, problem)
 		} else if o.elapsed(o.appliedAt(m), objectHealthDelay) {

@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -24,6 +25,8 @@ type Input struct {
 	Outcome  outcome.Outcome
 	Pods     []corev1.Pod
 	Services []corev1.Service
+	// UndividedPods are a ManifestWorkload's pods that aren't in Pods, also those of objects that are being removed.
+	UndividedPods []corev1.Pod
 	// PodsHidden is true if the workload may have pods that the agent mustn't report on, and that Pods lacks.
 	PodsHidden bool
 	// Deployment or StatefulSet runs the pods. Both are nil if there is neither.
@@ -60,6 +63,8 @@ type evaluator struct {
 	creationRefused bool
 	// unobserved names the Deployment or StatefulSet, if its controller has yet to observe the applied generation.
 	unobserved string
+	// replacedPods counts the pods of a StatefulSet that the scale target replaces.
+	replacedPods int32
 	// crashLooping is true if a pod is ready only between crashes.
 	crashLooping bool
 }
@@ -72,6 +77,7 @@ func State(in Input) (v1alpha1.BundleStatus, Timers) {
 	o.state.KeptObjects = truncateList(in.Outcome.Kept)
 	o.state.AddedFields = truncateList(in.Outcome.AddedFields)
 	o.countPods()
+	o.countStopping()
 	o.countServices()
 
 	switch s := &o.state; {
@@ -85,7 +91,8 @@ func State(in Input) (v1alpha1.BundleStatus, Timers) {
 		caughtUp := o.checkController()
 		o.checkCreation()
 		share := in.Spec.Replicas
-		s.Ready = in.Outcome.Done && caughtUp && !o.crashLooping && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share
+		s.Ready = in.Outcome.Done && caughtUp && !o.crashLooping && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share &&
+			o.readyLongEnough()
 	}
 	o.state.Problems = groupByReason(o.problems)
 	return o.state, o.timers
@@ -111,6 +118,9 @@ func (o *evaluator) countPods() {
 			if row.Reason, row.Message = o.diagnose(pod); row.Reason != "" {
 				o.problems = append(o.problems, v1alpha1.Problem{Reason: row.Reason, Count: 1, Pod: pod.Name, Message: row.Message})
 			}
+		}
+		if terminating && o.stuck(pod) {
+			row.Reason, row.Message = v1alpha1.ProblemStuckTerminating, truncateMessage(whyStuck(pod))
 		}
 		summaries = append(summaries, row)
 		if observeOnly || !terminating {
@@ -139,20 +149,42 @@ func (o *evaluator) countPod(pod *corev1.Pod, ready bool) {
 	} else if reason, _ := o.unscheduledCause(pod); reason != "" {
 		s.UnschedulableReplicas++
 	}
-	if ready && o.StatefulSet != nil {
-		if suffix, ok := strings.CutPrefix(pod.Name, o.StatefulSet.Name+"-"); ok {
-			if ordinal, err := strconv.ParseInt(suffix, 10, 19); err == nil {
-				s.ReadySpan = max(s.ReadySpan, int32(ordinal)+1)
-			}
-		}
+	if ordinal, own := o.ordinalOf(pod); own && ready {
+		s.ReadySpan = max(s.ReadySpan, ordinal+1)
+	} else if !own && o.StatefulSet != nil && metav1.GetControllerOfNoCopy(pod) != nil {
+		o.replacedPods++
 	}
+}
+
+// ordinalOf returns a pod's ordinal, if the scale target is a StatefulSet and the pod is one of its own.
+func (o *evaluator) ordinalOf(pod *corev1.Pod) (int32, bool) {
+	if o.StatefulSet == nil {
+		return 0, false
+	}
+	suffix, ok := strings.CutPrefix(pod.Name, o.StatefulSet.Name+"-")
+	ordinal, err := strconv.ParseInt(suffix, 10, 19)
+	return int32(ordinal), ok && err == nil
+}
+
+// readyLongEnough reports whether every ready pod has been so for the update strategy's minReadySeconds.
+func (o *evaluator) readyLongEnough() bool {
+	strategy := o.Spec.UpdateStrategy
+	return strategy == nil || !slices.ContainsFunc(o.Pods, func(pod corev1.Pod) bool {
+		ready := podCondition(&pod, corev1.PodReady)
+		return pod.DeletionTimestamp == nil && ready != nil && !o.elapsed(ready.LastTransitionTime.Time, time.Duration(strategy.MinReadySeconds)*time.Second)
+	})
 }
 
 // elapsed reports whether duration has passed since start, and otherwise asks for a requeue. A start far in
 // the future counts as elapsed: the clocks differ, and that must not hide a problem.
 func (o *evaluator) elapsed(start time.Time, duration time.Duration) bool {
-	left := start.Add(duration).Sub(o.Now)
-	if left <= 0 || left > 2*duration {
+	return start.Sub(o.Now) > duration || o.reached(start.Add(duration))
+}
+
+// reached reports whether a time has come, and otherwise asks for a requeue.
+func (o *evaluator) reached(t time.Time) bool {
+	left := t.Sub(o.Now)
+	if left <= 0 {
 		return true
 	}
 	if o.timers.RequeueAfter == 0 || left < o.timers.RequeueAfter {

@@ -76,7 +76,7 @@ func TestNamespaceAllowed(t *testing.T) {
 		if c.label != "" {
 			ns.Labels = map[string]string{v1alpha1.LabelAllow: c.label}
 		}
-		if got := namespaceAllowed(ns, c.allowed); got != c.want {
+		if got := inspect.NamespaceAllowed(ns, c.allowed); got != c.want {
 			t.Errorf("%s: open is %t", name, got)
 		}
 	}

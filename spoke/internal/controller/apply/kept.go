@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -39,15 +40,16 @@ func (p *pass) excludeKept(stale []*object) []*object {
 	return stale
 }
 
-// scaleToZero scales down a scale target that must not be deleted.
-func (p *pass) scaleToZero(ctx context.Context, o *object) error {
-	if replicas, _ := inspect.Replicas(o.live); replicas == 0 {
+// scaleDown lowers the replicas of a stale scale target, unless the object has changed since it was read.
+func (p *pass) scaleDown(ctx context.Context, o *object, to int32) error {
+	if replicas, _ := inspect.Replicas(o.live); replicas <= to {
 		return nil
 	}
 	target := o.kind.New()
 	target.SetNamespace(p.namespace())
 	target.SetName(o.Name)
-	return p.steps.writer().Patch(ctx, target, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":0}}`)))
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"replicas":%d}}`, o.live.GetResourceVersion(), to)
+	return p.steps.writer().Patch(ctx, target, client.RawPatch(types.MergePatchType, patch))
 }
 
 // templateClaims finds the claims that a removed ManifestWorkload's StatefulSets have left behind. The

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
@@ -22,6 +23,9 @@ const crowdedSuffix = "-crowded"
 // allowOneUnavailable lets a small Deployment stop one old pod first, for as long as there is no
 // capacity for a new pod. Otherwise no update could finish on a full cluster.
 func allowOneUnavailable(objects []*object, pods []corev1.Pod, spec *v1alpha1.BundleSpec) {
+	if protocol.FixesMaxUnavailable(spec.UpdateStrategy) {
+		return
+	}
 	unschedulable := slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
 		return inspect.TemplateHash(&pod) == spec.Observe.TemplateHash && lacksCapacity(&pod)
 	})

@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // ensureNamespace reports whether the Bundle may use its namespace, and creates the namespace if it is missing.
@@ -39,7 +39,7 @@ func (p *pass) ensureNamespace(ctx context.Context) (bool, error) {
 	switch {
 	case err != nil:
 		return false, fmt.Errorf("creating namespace %s: %w", p.namespace(), err)
-	case !namespaceAllowed(ns, p.spoke.AllowNamespaces):
+	case !inspect.NamespaceAllowed(ns, p.spoke.AllowNamespaces):
 		return deny(fmt.Sprintf("Namespace %s exists on the spoke and isn't open to Flotilla. To open it, run there: kubectl label namespace %[1]s %s=true",
 			ns.Name, v1alpha1.LabelAllow))
 	case ns.DeletionTimestamp != nil && !observes:
@@ -61,13 +61,4 @@ func (p *pass) createNamespace(ctx context.Context) (*corev1.Namespace, error) {
 		err = p.spoke.GetAPIReader().Get(ctx, client.ObjectKey{Name: p.namespace()}, ns)
 	}
 	return ns, err
-}
-
-// namespaceAllowed reports whether the spoke's owner lets workloads use a namespace. Without this
-// check, a tenant of the hub could use the service accounts of any namespace.
-func namespaceAllowed(ns *corev1.Namespace, allowed []string) bool {
-	if label, ok := ns.Labels[v1alpha1.LabelAllow]; ok {
-		return label == "true"
-	}
-	return slices.Contains(allowed, ns.Name) || slices.Contains(allowed, "*")
 }

@@ -17,9 +17,13 @@ func (s *renderedSteps) prune(ctx context.Context, desired []*object) (awaitsPod
 	if stale = s.excludeKept(stale); len(stale) == 0 || err != nil {
 		return s.oldPods, err
 	}
-	replacing := s.awaitsNativePool(desired)
+	serving, replacing := s.scaleDownReplacedSets(ctx, desired, stale), s.awaitsNativePool(desired)
+	oldPods := s.oldPods || slices.ContainsFunc(stale, func(o *object) bool { return o.isScaleTarget })
 	deferred := s.deleteStaleExcept(ctx, stale, func(o *object) bool {
-		return o.kind.ReadByPods && s.oldPods || o.isScaleTarget && replacing
+		if o.isScaleTarget {
+			return replacing || slices.Contains(serving, o)
+		}
+		return oldPods
 	})
 	return s.oldPods || deferred, nil
 }
@@ -30,14 +34,23 @@ func (s *manifestSteps) prune(ctx context.Context, desired []*object) (awaitsPod
 		return false, err
 	}
 	// These pods have no template hash, so their controllers' status must tell whether old pods run.
-	oldPods, replacing, err := s.rollingOut(ctx, desired)
+	update, err := s.rollingOut(ctx, desired)
 	if err != nil {
 		return true, err
 	}
-	oldPods = oldPods || slices.ContainsFunc(stale, func(o *object) bool { return o.stage() == stageWorkloads })
+	oldReplicas := update.oldReplicas || slices.ContainsFunc(stale, func(o *object) bool { return o.isScaleTarget })
+	oldPods := update.oldPods || slices.ContainsFunc(stale, func(o *object) bool { return o.stage() == stageWorkloads })
 	s.requeueAfter(reportDelay)
 	s.deleteStaleExcept(ctx, stale, func(o *object) bool {
-		return (o.kind.ReadByPods || o.stage() != stageWorkloads) && oldPods || o.isScaleTarget && replacing
+		switch {
+		case o.isScaleTarget:
+			return update.tooFewReady
+		case o.stage() == stageWorkloads:
+			// As in a removal, the divided pods may use the others, such as a chart's Redis.
+			return oldReplicas
+		default:
+			return oldPods
+		}
 	})
 	return true, nil
 }
@@ -65,25 +78,34 @@ func (p *pass) pruneWebhooks(ctx context.Context, desired []*object) error {
 	return err
 }
 
-// rollingOut reports whether pods of an earlier template may still run, and whether the scale target has too few ready pods.
-func (s *manifestSteps) rollingOut(ctx context.Context, desired []*object) (oldPods, tooFewReady bool, err error) {
+// updateProgress is how far a ManifestWorkload's desired objects have replaced their pods.
+type updateProgress struct {
+	// oldPods is true if pods of an earlier template may still run, and oldReplicas if those may be the scale target's.
+	oldPods, oldReplicas bool
+	// tooFewReady is true if the scale target has fewer ready pods than the share.
+	tooFewReady bool
+}
+
+func (s *manifestSteps) rollingOut(ctx context.Context, desired []*object) (update updateProgress, _ error) {
 	for _, o := range desired {
 		pods, err := s.runningPods(ctx, o)
 		if err != nil {
-			return true, true, cache.IgnoreWatchError(err)
+			return updateProgress{true, true, true}, cache.IgnoreWatchError(err)
 		}
-		ready := 0
+		live, _ := o.live.(*unstructured.Unstructured)
+		old, ready := len(pods) > 0 && live != nil && !rolledOut(live), 0
 		for i := range pods {
-			oldPods = oldPods || pods[i].DeletionTimestamp != nil
-			if inspect.PodReady(&pods[i]) {
+			if pods[i].DeletionTimestamp != nil {
+				old = true
+			} else if inspect.PodReady(&pods[i]) {
 				ready++
 			}
 		}
-		live, _ := o.live.(*unstructured.Unstructured)
-		oldPods = oldPods || len(pods) > 0 && live != nil && !rolledOut(live)
-		tooFewReady = tooFewReady || o.isScaleTarget && ready < int(s.bundle.Spec.Replicas)
+		if update.oldPods = update.oldPods || old; o.isScaleTarget {
+			update.oldReplicas, update.tooFewReady = old, ready < int(s.bundle.Spec.Replicas)
+		}
 	}
-	return oldPods, tooFewReady, nil
+	return update, nil
 }
 
 // rolledOut reports whether a controller has observed its object's current template, and counts no pod of an earlier one.
@@ -114,7 +136,7 @@ func (p *pass) deleteStale(ctx context.Context, o *object) {
 		return
 	}
 	if o.kept() {
-		if err := p.scaleToZero(ctx, o); err != nil {
+		if err := p.scaleDown(ctx, o, 0); err != nil {
 			p.failObject(o, err)
 		}
 		return

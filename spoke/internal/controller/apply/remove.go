@@ -17,6 +17,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/discovery"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/problems"
 )
 
@@ -147,7 +148,7 @@ func (s *manifestSteps) forgetNamespaced(ctx context.Context) {
 // rebuildInventory rebuilds, from the spec's objects, an inventory that was lost with its AppliedBundle. It ignores
 // missing rights, because an empty inventory more often means that nothing was ever applied.
 func (s *manifestSteps) rebuildInventory(ctx context.Context) error {
-	if s.state.rebuilt || s.ns == nil || !namespaceAllowed(s.ns, s.spoke.AllowNamespaces) {
+	if s.state.rebuilt || s.ns == nil || !inspect.NamespaceAllowed(s.ns, s.spoke.AllowNamespaces) {
 		return nil
 	}
 	objects, err := s.decode()

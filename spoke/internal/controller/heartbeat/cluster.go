@@ -31,6 +31,10 @@ func reportCluster(ctx context.Context, hub *provider.Hub, rc *v1alpha1.RemoteCl
 	if err != nil {
 		return err
 	}
+	drain, err := drainReportOf(ctx, hub.Spoke, rc)
+	if err != nil {
+		return err
+	}
 	features, err := featuresOf(ctx, hub.Spoke)
 	if err != nil {
 		// Send the heartbeat anyway.
@@ -45,7 +49,7 @@ func reportCluster(ctx context.Context, hub *provider.Hub, rc *v1alpha1.RemoteCl
 	report := v1alpha1.ClusterReport{
 		Version: text.Line(kubernetes, 64), AgentVersion: text.Line(version.String(), 64),
 		NativeWorkerPools: pools != nil, WorkerPoolAPI: pools,
-		Protocol: hub.Spoke.Protocol, Features: features,
+		Protocol: hub.Spoke.Protocol, Features: features, Drain: drain,
 		Nodes: int32(len(nodes.Items)), OrphanCount: int32(len(orphans)), Orphans: orphans[:min(len(orphans), v1alpha1.MaxListedWorkloads)],
 	}
 	if equality.Semantic.DeepEqual(report, rc.Status.ClusterReport) {

@@ -13,6 +13,9 @@ import (
 
 // gatherManifests reads a ManifestWorkload's objects from its applier's watches.
 func (r *clusterReconciler) gatherManifests(ctx context.Context, applied *v1alpha1.AppliedBundle, in *health.Input) (err error) {
+	if in.UndividedPods, err = r.spoke.UndividedPods(ctx, applied); err != nil {
+		return err
+	}
 	convert := runtime.DefaultUnstructuredConverter.FromUnstructured
 	for _, entry := range in.Outcome.Manifests {
 		manifest := health.Manifest{Manifest: entry, Live: r.spoke.Appliers.Cached(applied.Name, entry.ObjectReference)}
