@@ -122,3 +122,21 @@ func TestAPoolOfRelease1IsRenderedAsBefore(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUpdateStrategyGoesOnlyWhereItIsKept(t *testing.T) {
+	const native, old = "a native pool can't take spec.updateStrategy", "too old for this spec.updateStrategy"
+	for strategy, want := range map[string]map[string]string{
+		`maxSurge: 2`:        {"bare": "", "old-bare": "", "first": native, "old-agent": native},
+		`maxUnavailable: 0`:  {"bare": "", "old-bare": old},
+		`type: Recreate`:     {"bare": "", "old-bare": old},
+		`minReadySeconds: 5`: {"bare": "", "old-bare": old},
+	} {
+		snapshot := poolSnapshot(t, `ateomImage: a, updateStrategy: {`+strategy+`}`, nil)
+		refusals := newAdmission(snapshot, &plan.Policy{}).Refusals(snapshot.Current.ID)
+		for cluster, why := range want {
+			if got := refusals[cluster].Why; !strings.Contains(got, why) || why == "" && got != "" {
+				t.Errorf("{%s} on %s: got %q, want %q", strategy, cluster, got, why)
+			}
+		}
+	}
+}

@@ -89,3 +89,30 @@ func TestDrainOutcome(t *testing.T) {
 		})
 	}
 }
+
+func TestDrainSaysWhatIsStopping(t *testing.T) {
+	for status, want := range map[string][2]string{
+		`clusters: [{name: eu-1, stoppingReplicas: 2, stoppingUntil: "2026-03-01T13:00:00Z"}]`: {
+			"Removing", "Waiting for 2 pods to finish, until 2026-03-01 13:00:00 at the latest.",
+		},
+		`clusters: [{name: eu-1}], problems: [{cluster: eu-1, reason: StuckTerminating, message: Dead.}]`: {"Blocked", "StuckTerminating: Dead."},
+	} {
+		cluster := drainingCluster(t, live, &v1alpha1.BundleSpec{Workload: ref("Runner", "team", "ci"), Remove: true})
+		got := view.NewDrain([]view.DrainingCluster{cluster}, overviewOf(runner(t, `{status: {`+status+`}}`)), now).Shares[0]
+		expectEqual(t, [2]string{got.State, got.Message}, want)
+	}
+}
+
+func TestDrainNamesOtherPodsOnceTheAgentHasLooked(t *testing.T) {
+	cluster, workloads := drainingCluster(t, live), overviewOf(runner(t, `{}`))
+	cluster.RemoteCluster.Status.Protocol = v1alpha1.Protocol
+	_, err := view.NewDrain([]view.DrainingCluster{cluster}, workloads, now).Outcome()
+	expectError(t, err, "heartbeat of eu-1")
+
+	jobs := v1alpha1.NamespacePods{Namespace: "team", Count: 1, Names: []string{"job"}}
+	cluster.RemoteCluster.Status.Drain = &v1alpha1.DrainReport{OtherPods: []v1alpha1.NamespacePods{{Namespace: "unused", Count: 1}, jobs}}
+	d := view.NewDrain([]view.DrainingCluster{cluster}, workloads, now)
+	_, err = d.Outcome()
+	expectError(t, err, "")
+	expectEqual(t, d.OtherPods, []view.OtherPods{{Cluster: "eu-1", NamespacePods: jobs}})
+}

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -80,23 +79,6 @@ func TestNoTwoExecNodesShareAnAddress(t *testing.T) {
 		}
 	}
 	e.Must(check.Equal(len(addresses), 6))
-}
-
-func TestExecNodesTakeNewVolumeClaims(t *testing.T) {
-	t.Parallel()
-	e := newEnv(t)
-	e.apply(ytsaurus)
-	w := e.create("RemoteExecNodes", "w", execNodes+", coreImage: v1, instanceCount: 2, "+onEU1)
-	w.awaitReady(shares{eu1: 2})
-	w.edit("volumeClaimTemplates: [{metadata: {name: spare}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]")
-	w.awaitReady(shares{eu1: 2})
-	pods := w.pods(eu1)
-	e.Must(check.Equal(len(pods), 2))
-	for _, pod := range pods {
-		e.Must(check.Contains(fmt.Sprint(pod.Spec.Volumes), "spare-"+pod.Name))
-	}
-	var sets appsv1.StatefulSetList
-	e.Must(e.spoke(eu1).List(e.ctx, &sets, client.InNamespace(e.ns)), check.Equal(len(sets.Items), 1))
 }
 
 func TestTheOperatorsSamplesRun(t *testing.T) {

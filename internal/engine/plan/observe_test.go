@@ -26,3 +26,26 @@ func TestWhenAnUndividedCopyIsDown(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichProblemsAStoppingPodExplains(t *testing.T) {
+	type reading struct {
+		awaits, failing bool
+		cause           string
+	}
+	for status, want := range map[string]reading{
+		"stoppingReplicas: 1": {awaits: true},
+		"stoppingReplicas: 1, unschedulableReplicas: 1, problems: [{reason: Unschedulable}]":    {awaits: true, cause: "Unschedulable"},
+		"stoppingReplicas: 1, problems: [{reason: FailedAttachVolume}]":                         {awaits: true, failing: true, cause: "FailedAttachVolume"},
+		"stoppingReplicas: 1, problems: [{reason: CrashLoopBackOff}]":                           {failing: true, cause: "CrashLoopBackOff"},
+		"problems: [{reason: StuckTerminating, count: 2}]":                                      {cause: "StuckTerminating"},
+		"unschedulableReplicas: 1, problems: [{reason: StuckTerminating}, {reason: OOMKilled}]": {failing: true, cause: "OOMKilled"},
+	} {
+		b := &v1alpha1.Bundle{}
+		if err := yaml.UnmarshalStrict([]byte("{"+status+"}"), &b.Status); err != nil {
+			t.Fatal(err)
+		}
+		if o := ObservedShareOf(b); (reading{o.AwaitsStopping, o.Failing, o.cause()}) != want {
+			t.Errorf("{%s}: got %+v", status, o)
+		}
+	}
+}

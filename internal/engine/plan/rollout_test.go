@@ -228,3 +228,21 @@ func TestDuplicatedShrinksToItsMaximum(t *testing.T) {
 	env.setSpec(`placement: {strategy: Duplicated, preferences: [{maxReplicas: 4}]}`)
 	env.expect(0, "a=4", "Placed")
 }
+
+func TestTheDeadlineStandsStillWhileAPodStops(t *testing.T) {
+	for name, env := range map[string]testEnv{
+		"an update":       afterRevisionChange(t, 1, "good-1", `rollout: {}`),
+		"a first install": newTestEnv(t, 1, 2, `rollout: {}`),
+	} {
+		t.Log(name)
+		a := env.spoke("a")
+		a.slow = true
+		env.expectOn(400*time.Second, "a", "Progressing")
+		a.stopping = true
+		env.expectOn(time.Hour, "a", "Progressing")
+		env.restart()
+		a.stopping = false
+		env.expectOn(199*time.Second, "a", "Progressing")
+		env.expectOn(time.Second, "a", "Halted")
+	}
+}

@@ -14,6 +14,8 @@ type spoke struct {
 	// podCapacity is how many pods fit on the nodes. slow keeps pods from turning ready.
 	podCapacity int
 	slow        bool
+	// stopping is true while an old pod is finishing its work.
+	stopping bool
 
 	// assigned is the Bundle's spec, applied is the AppliedBundle, and report is the Bundle's status.
 	assigned, applied                       Assignment
@@ -107,7 +109,7 @@ func (s *spoke) sendReport() bool {
 	if !s.cutAt.IsZero() {
 		return false
 	}
-	r := ObservedShare{Assignment: s.applied, ProvenRevision: s.report.ProvenRevision, Done: true, Scheduled: s.scheduled()}
+	r := ObservedShare{Assignment: s.applied, ProvenRevision: s.report.ProvenRevision, Done: true, Scheduled: s.scheduled(), AwaitsStopping: s.stopping}
 	for i, p := range s.pods {
 		if s.pods[i].reportedReady = p.ready; p.ready {
 			r.Ready++

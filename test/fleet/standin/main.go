@@ -3,6 +3,8 @@
 //
 //	standin             answers HTTP with its pod's name, until SIGTERM
 //	standin get URL     prints what that address answers
+//	standin queue       hands out jobs, and counts them
+//	standin work QUEUE STORE SECRET  takes 20-second jobs, and needs the URL STORE and that Secret to finish one
 //	standin post PATH JSON  creates an object at its cluster's API server, as its service account
 //	standin crash TEXT  logs many lines and then TEXT, and exits with code 42
 package main
@@ -30,7 +32,11 @@ func main() {
 	case len(args) == 2 && args[0] == "get":
 		err = get(ctx, args[1])
 	case len(args) == 3 && args[0] == "post":
-		err = post(ctx, args[1], args[2])
+		err = callAPI(ctx, http.MethodPost, args[1], args[2])
+	case len(args) == 1 && args[0] == "queue":
+		err = serveQueue(ctx)
+	case len(args) == 4 && args[0] == "work":
+		err = work(ctx, args[1], args[2], args[3])
 	case len(args) == 2 && args[0] == "crash":
 		crash(args[1])
 	default:

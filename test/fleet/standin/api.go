@@ -14,8 +14,8 @@ import (
 
 const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
 
-// post does without client-go, which would make the image ten times the size.
-func post(ctx context.Context, path, object string) error {
+// callAPI does without client-go, which would make the image ten times the size.
+func callAPI(ctx context.Context, method, path, object string) error {
 	ctx, cancel := context.WithTimeout(ctx, 6*timeout)
 	defer cancel()
 	token, err := os.ReadFile(account + "token")
@@ -29,7 +29,7 @@ func post(ctx context.Context, path, object string) error {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority)
 	server := net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT"))
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+server+path, strings.NewReader(object))
+	request, err := http.NewRequestWithContext(ctx, method, "https://"+server+path, strings.NewReader(object))
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func post(ctx context.Context, path, object string) error {
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if response.StatusCode != http.StatusCreated {
+	if response.StatusCode > http.StatusCreated {
 		return fmt.Errorf("%s: %s", response.Status, answer)
 	}
 	return err
