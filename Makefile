@@ -67,7 +67,7 @@ tools: ## Install etcd, kwok and Kubernetes into .cache/ (demo and test do this 
 # Under -short, rapid runs a fifth of its cases. RAPID_CHECKS restores its usual 100.
 .PHONY: test
 test: tools ## Run all but the slow tests, or some: PACKAGES=./test/e2e TESTFLAGS='-run Name -v'
-	@echo "Compiling and running the tests (about 10 minutes on two cores)"
+	@echo "Compiling and running the tests (about 17 minutes on two cores)"
 	RAPID_CHECKS=$${RAPID_CHECKS:-500} $(GO_TEST) -short -timeout 30m -p 2 -parallel 4 $(TESTFLAGS) $(TEST_PACKAGES)
 
 .PHONY: test-slow
