@@ -65,7 +65,7 @@ func TestOnKindNoChangeLosesAJob(t *testing.T) {
 	e := newSerialEnv(t)
 	queue := e.startWorkQueue()
 	apply := func(e *testEnv, version, clusters string) workload {
-		e.applySecret("key-"+version, propagateLabel, version)
+		e.applySecret("key-"+version, propagateLabel, "value")
 		spec := fmt.Sprintf("divide: deployment.apps/web, secrets: [key-%s], replicas: %d, placement: {clusterNames: [%s]}", version, strings.Count(clusters, ",")+1, clusters)
 		return e.applyManifests(spec, queue.chart(version)...)
 	}
