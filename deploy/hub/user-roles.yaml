@@ -78,7 +78,8 @@ rules:
     resources: [manifestworkloads]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
-# For a ClusterRoleBinding: it shows tenants the clusters and their labels, and no one's workloads.
+# For a ClusterRoleBinding: it shows tenants the clusters and their labels, and no one's spec. A cluster's status
+# has the names of orphans, of pending removals, and of a few pods that a drain leaves.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -28,7 +28,9 @@ func (s *Snapshot) renderShares(decision *Decision, admission *admission) {
 		rendered, err := s.Render(cluster, share.Revision)
 		// Whatever the planner has decided, no new bytes go to a cluster unless they pass Pod Security.
 		fresh := b == nil || !sameObjects(b.Spec.Objects, rendered.Objects)
-		if err != nil || fresh && (admission.Refusals(share.Revision)[cluster].Forbids || admission.whyTooPrivileged(m, rendered) != "") {
+		// A new label can bring in an override that the agent is too old for. It would then decline every change of its share.
+		outgrown := fresh && b != nil && !b.Spec.Remove && b.Spec.Revision == share.Revision && agentTooOld(m.RemoteCluster, v1alpha1.BundleSpec{Rendered: rendered})
+		if err != nil || outgrown || fresh && (admission.Refusals(share.Revision)[cluster].Forbids || admission.whyTooPrivileged(m, rendered) != "") {
 			if b == nil || b.Spec.Remove || b.Spec.Revision != share.Revision {
 				// The cluster runs pods from an earlier hub, and there is nothing to send in their place.
 				decision.Untouched = append(decision.Untouched, cluster)

@@ -4,7 +4,11 @@
 // side: which spec it applies. The packages below hold names and formats that both sides use.
 package protocol
 
-import "github.com/flotilla-fleet/flotilla/api/v1alpha1"
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
 
 // Manifests is the protocol that added ManifestWorkloads.
 const Manifests = 2
@@ -43,6 +47,11 @@ func ConcernsAgent(s *v1alpha1.UpdateStrategy, kind string) bool {
 // Otherwise the agent lets a full cluster stop one old pod first.
 func FixesMaxUnavailable(s *v1alpha1.UpdateStrategy) bool {
 	return s != nil && (s.Type == v1alpha1.UpdateRecreate || s.MaxUnavailable != nil)
+}
+
+// AwaitsRoom reports whether a new pod may have that problem until an old pod has gone, and released its node, its quota or its volume.
+func AwaitsRoom(problem string) bool {
+	return problem == corev1.PodReasonUnschedulable || problem == v1alpha1.ProblemQuotaExceeded || problem == "FailedAttachVolume"
 }
 
 // CarriesManifests reports whether a Bundle's objects are a user's own, and not rendered by Flotilla.

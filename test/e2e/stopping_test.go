@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -159,15 +160,63 @@ func TestRenamedExecNodesStartBeforeTheOldOnesStop(t *testing.T) {
 		}
 	}
 	verify()
+
+	// Even a moment with no ready node doesn't end the old StatefulSet.
+	old := w.pods(eu1)
+	w.edit(claimTemplate("storageClassName: absent"))
+	w.awaitProblem(eu1, v1alpha1.ProblemUnboundClaim)
+	open := e.holdPods(eu1)
+	for i := range old {
+		e.Must(e.spoke(eu1).Delete(e.ctx, &old[i]))
+	}
+	w.await("has no ready node", func(status *v1alpha1.FleetStatus) error { return check.Equal(status.ReadyReplicas, 0) })
+	e.awaitHeartbeats(eu1, 1)
+	open()
+	w.await("has its old nodes again", func(status *v1alpha1.FleetStatus) error { return check.Equal(status.ReadyReplicas, 2) })
+}
+
+// onePerNode lets each of a spoke's three nodes take one of the namespace's pods.
+const onePerNode = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {}}]}}"
+
+func TestRenamedExecNodesMakeRoomUnderAntiAffinity(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	e.apply(ytsaurus)
+	w := e.create("RemoteExecNodes", "w", execNodes+", coreImage: v1, instanceCount: 3, "+onEU1+", "+onePerNode)
+	w.awaitReady(shares{eu1: 3})
+	w.edit("useShortNames: false")
+	e.Must(check.Equal(w.awaitReady(shares{eu1: 3}).UpdatedReplicas, 3))
+}
+
+func TestAChartsUndividedPodFinishesBesideWhatItUses(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	web := func(image string) string {
+		// The new pod waits for the old one's node.
+		pod := deployment("web", image, "terminationGracePeriodSeconds: 3600", "nodeSelector: {kubernetes.io/hostname: eu-1-node-1}",
+			strings.Replace(onePerNode, "labelSelector: {}", "labelSelector: {matchLabels: {app: web}}", 1))
+		return strings.Replace(pod, "spec: {", "spec: {strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}, ", 1)
+	}
+	w := e.applyManifests(onEU1, web("v1"), deployment("redis", "v1"))
+	w.awaitReady(shares{eu1: 1})
+	var pods corev1.PodList
+	e.Must(e.spoke(eu1).List(e.ctx, &pods, client.InNamespace(e.ns), client.MatchingLabels{"app": "web"}))
+	e.Must(kubelet.Linger(e.ctx, e.spoke(eu1), &pods.Items[0]))
+
+	e.applyManifests(onEU1, web("v2"))
+	w.awaitStopping(eu1)
+	e.awaitHeartbeats(eu1, 2)
+	e.Must(check.Equal(w.awaitStopping(eu1).Problems, nil), check.Equal(e.appliedObjects(eu1), []string{"deployment.apps/redis", "deployment.apps/web"}))
+	e.Must(kubelet.Finish(e.ctx, e.spoke(eu1), &pods.Items[0]))
+	w.awaitReady(shares{eu1: 1})
+	e.Eventually("redis has gone", func() error { return check.Equal(e.appliedObjects(eu1), []string{"deployment.apps/web"}) })
 }
 
 func TestUpdateStrategyEndsTheDeadlockOfAntiAffinity(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t)
-	// Each of the three nodes takes one pod.
 	podSpec := func(image string) string {
-		return "podSpec: {containers: [{name: c, image: " + image + "}], affinity: {podAntiAffinity: " +
-			"{requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {}}]}}}"
+		return "podSpec: {containers: [{name: c, image: " + image + "}], " + onePerNode + "}"
 	}
 	w := e.create("PodSpecWorkload", "w", "replicas: 3, "+onEU1+", "+podSpec("v1"))
 	w.awaitReady(shares{eu1: 3})

@@ -3,9 +3,7 @@ package plan
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -41,22 +39,18 @@ func ObservedShareOf(b *v1alpha1.Bundle) ObservedShare {
 	return observed
 }
 
-// roomProblems are what a new pod may have until an old pod has gone, and released its node, its quota or its volume.
-var roomProblems = []string{corev1.PodReasonUnschedulable, v1alpha1.ProblemQuotaExceeded, "FailedAttachVolume"}
-
 func (o *ObservedShare) readProblems(status *v1alpha1.BundleStatus) {
 	o.AwaitsStopping = status.StoppingReplicas > 0
 	var problems int64
 	for _, problem := range status.Problems {
-		count := int64(max(1, problem.Count))
 		if problem.Reason == v1alpha1.ProblemStuckTerminating {
-			// That says nothing about a revision. The replicas that such pods block count as unschedulable.
-			o.StuckTerminating, problems = true, problems+min(count, int64(status.UnschedulableReplicas))
+			// That says nothing about a revision.
+			o.StuckTerminating = true
 			continue
 		}
-		problems += count
+		problems += int64(max(1, problem.Count))
 		o.Problem = cmp.Or(o.Problem, text.Line(problem.Reason, 64))
-		o.AwaitsStopping = o.AwaitsStopping && slices.Contains(roomProblems, problem.Reason)
+		o.AwaitsStopping = o.AwaitsStopping && protocol.AwaitsRoom(problem.Reason)
 	}
 	o.Failing = problems > int64(status.UnschedulableReplicas)
 }

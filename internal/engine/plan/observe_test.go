@@ -34,11 +34,11 @@ func TestWhichProblemsAStoppingPodExplains(t *testing.T) {
 	}
 	for status, want := range map[string]reading{
 		"stoppingReplicas: 1": {awaits: true},
-		"stoppingReplicas: 1, unschedulableReplicas: 1, problems: [{reason: Unschedulable}]":    {awaits: true, cause: "Unschedulable"},
-		"stoppingReplicas: 1, problems: [{reason: FailedAttachVolume}]":                         {awaits: true, failing: true, cause: "FailedAttachVolume"},
-		"stoppingReplicas: 1, problems: [{reason: CrashLoopBackOff}]":                           {failing: true, cause: "CrashLoopBackOff"},
-		"problems: [{reason: StuckTerminating, count: 2}]":                                      {cause: "StuckTerminating"},
-		"unschedulableReplicas: 1, problems: [{reason: StuckTerminating}, {reason: OOMKilled}]": {failing: true, cause: "OOMKilled"},
+		"stoppingReplicas: 1, unschedulableReplicas: 1, problems: [{reason: Unschedulable}]":        {awaits: true, cause: "Unschedulable"},
+		"stoppingReplicas: 1, problems: [{reason: FailedAttachVolume}]":                             {awaits: true, failing: true, cause: "FailedAttachVolume"},
+		"stoppingReplicas: 1, problems: [{reason: CrashLoopBackOff}]":                               {failing: true, cause: "CrashLoopBackOff"},
+		"problems: [{reason: StuckTerminating, count: 2}]":                                          {cause: "StuckTerminating"},
+		"unschedulableReplicas: 1, problems: [{reason: StuckTerminating}, {reason: Unschedulable}]": {cause: "Unschedulable"},
 	} {
 		b := &v1alpha1.Bundle{}
 		if err := yaml.UnmarshalStrict([]byte("{"+status+"}"), &b.Status); err != nil {

@@ -59,7 +59,8 @@ var missingConfig = regexp.MustCompile(`(secret|configmap) "[^"]+" not found`)
 
 func (o *evaluator) unreadyCause(pod *corev1.Pod) (reason, why string) {
 	if reason, why := o.unscheduledCause(pod); reason != "" {
-		if !strings.Contains(strings.ToLower(why), "persistentvolumeclaim") {
+		// A ReadWriteOncePod claim is bound, and another pod has it.
+		if !strings.Contains(strings.ToLower(why), "persistentvolumeclaim") || strings.Contains(why, string(corev1.ReadWriteOncePod)) {
 			return reason, why
 		}
 		if o.elapsed(pod.CreationTimestamp.Time, claimBindDelay) {

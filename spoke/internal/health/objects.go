@@ -11,6 +11,7 @@ import (
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/health/outcome"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
@@ -39,9 +40,8 @@ func (o *evaluator) checkObjects() {
 	for _, m := range o.Manifests {
 		result := healthOf(m)
 		// The failed pods of a completed Job don't matter.
-		var pod string
+		var pod, problem string
 		if result.reason != "" || m.Kind != "Job" {
-			var problem string
 			if pod, problem = o.podProblem(m, result.reason != ""); problem != "" {
 				result = objectHealth{strings.TrimPrefix(result.reason+". "+problem, ". "), true}
 			}
@@ -50,15 +50,15 @@ func (o *evaluator) checkObjects() {
 			continue
 		}
 		o.state.UnhealthyObjects++
-		problem := v1alpha1.Problem{Reason: v1alpha1.ProblemObjectUnhealthy, Count: 1, Pod: pod, Message: m.String() + ": " + strings.TrimSuffix(result.reason, ".") + "."}
-		if pod == "" && slices.ContainsFunc(m.Pods, o.finishing) {
+		if reason, _, _ := strings.Cut(problem, ":"); (pod == "" || protocol.AwaitsRoom(reason)) && slices.ContainsFunc(m.Pods, o.finishing) {
 			// The object may only wait for that pod, and that counts against no deadline.
 			continue
 		}
+		unhealthy := v1alpha1.Problem{Reason: v1alpha1.ProblemObjectUnhealthy, Count: 1, Pod: pod, Message: m.String() + ": " + strings.TrimSuffix(result.reason, ".") + "."}
 		if result.failed {
-			failed = append(failed, problem)
+			failed = append(failed, unhealthy)
 		} else if o.elapsed(o.appliedAt(m), objectHealthDelay) {
-			slow = append(slow, problem)
+			slow = append(slow, unhealthy)
 		}
 	}
 	o.problems = slices.Concat(o.problems, failed, slow)

@@ -42,9 +42,13 @@ func allowOneUnavailable(objects []*object, pods []corev1.Pod, spec *v1alpha1.Bu
 
 // lacksCapacity is false for a pod that no node matches, because stopping another pod wouldn't help.
 func lacksCapacity(pod *corev1.Pod) bool {
+	return unschedulableFor(pod, "Insufficient") || unschedulableFor(pod, "Too many pods") || unschedulableFor(pod, "free ports")
+}
+
+// unschedulableFor reports whether the scheduler has refused a pod with those words.
+func unschedulableFor(pod *corev1.Pod, words string) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Reason == corev1.PodReasonUnschedulable &&
-			(strings.Contains(c.Message, "Insufficient") || strings.Contains(c.Message, "Too many pods") || strings.Contains(c.Message, "free ports"))
+		return c.Reason == corev1.PodReasonUnschedulable && strings.Contains(c.Message, words)
 	})
 }
 

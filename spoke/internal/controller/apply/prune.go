@@ -38,7 +38,7 @@ func (s *manifestSteps) prune(ctx context.Context, desired []*object) (awaitsPod
 	if err != nil {
 		return true, err
 	}
-	oldReplicas := update.oldReplicas || slices.ContainsFunc(stale, func(o *object) bool { return o.isScaleTarget })
+	oldScaleTarget := slices.ContainsFunc(stale, func(o *object) bool { return o.isScaleTarget })
 	oldPods := update.oldPods || slices.ContainsFunc(stale, func(o *object) bool { return o.stage() == stageWorkloads })
 	s.requeueAfter(reportDelay)
 	s.deleteStaleExcept(ctx, stale, func(o *object) bool {
@@ -46,8 +46,8 @@ func (s *manifestSteps) prune(ctx context.Context, desired []*object) (awaitsPod
 		case o.isScaleTarget:
 			return update.tooFewReady
 		case o.stage() == stageWorkloads:
-			// As in a removal, the divided pods may use the others, such as a chart's Redis.
-			return oldReplicas
+			// Pods that are being replaced may use it, as they would a chart's Redis.
+			return update.oldPods || oldScaleTarget
 		default:
 			return oldPods
 		}
@@ -80,8 +80,8 @@ func (p *pass) pruneWebhooks(ctx context.Context, desired []*object) error {
 
 // updateProgress is how far a ManifestWorkload's desired objects have replaced their pods.
 type updateProgress struct {
-	// oldPods is true if pods of an earlier template may still run, and oldReplicas if those may be the scale target's.
-	oldPods, oldReplicas bool
+	// oldPods is true if pods of an earlier template may still run.
+	oldPods bool
 	// tooFewReady is true if the scale target has fewer ready pods than the share.
 	tooFewReady bool
 }
@@ -90,7 +90,7 @@ func (s *manifestSteps) rollingOut(ctx context.Context, desired []*object) (upda
 	for _, o := range desired {
 		pods, err := s.runningPods(ctx, o)
 		if err != nil {
-			return updateProgress{true, true, true}, cache.IgnoreWatchError(err)
+			return updateProgress{true, true}, cache.IgnoreWatchError(err)
 		}
 		live, _ := o.live.(*unstructured.Unstructured)
 		old, ready := len(pods) > 0 && live != nil && !rolledOut(live), 0
@@ -102,7 +102,7 @@ func (s *manifestSteps) rollingOut(ctx context.Context, desired []*object) (upda
 			}
 		}
 		if update.oldPods = update.oldPods || old; o.isScaleTarget {
-			update.oldReplicas, update.tooFewReady = old, ready < int(s.bundle.Spec.Replicas)
+			update.tooFewReady = ready < int(s.bundle.Spec.Replicas)
 		}
 	}
 	return update, nil

@@ -48,14 +48,15 @@ func (s *renderedSteps) scaleDownReplacedSets(ctx context.Context, desired, stal
 	return serving
 }
 
-// replicasToKeep divides the replicas that the new StatefulSet lacks among the old ones. Those with most ready pods come first.
+// replicasToKeep divides the replicas that the new StatefulSet lacks among the old ones. Those with most ready pods come first,
+// and then the oldest, whose pods may only be restarting.
 func replicasToKeep(sets []*appsv1.StatefulSet, missing int32) map[*appsv1.StatefulSet]int32 {
 	slices.SortFunc(sets, func(a, b *appsv1.StatefulSet) int {
-		return cmp.Or(cmp.Compare(b.Status.ReadyReplicas, a.Status.ReadyReplicas), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(b.Status.ReadyReplicas, a.Status.ReadyReplicas), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	keep := map[*appsv1.StatefulSet]int32{}
 	for _, set := range sets {
-		if n := min(missing, ptr.Deref(set.Spec.Replicas, 1)); n > 0 && set.Status.ReadyReplicas > 0 {
+		if n := min(missing, ptr.Deref(set.Spec.Replicas, 1)); n > 0 {
 			keep[set], missing = n, missing-n
 		}
 	}
@@ -64,7 +65,9 @@ func replicasToKeep(sets []*appsv1.StatefulSet, missing int32) map[*appsv1.State
 
 // lacksRoom reports whether the nodes or a quota have no room for one of a StatefulSet's pods.
 func (s *renderedSteps) lacksRoom(ctx context.Context, set *appsv1.StatefulSet) bool {
-	if slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool { return metav1.IsControlledBy(&pod, set) && lacksCapacity(&pod) }) {
+	if slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool {
+		return metav1.IsControlledBy(&pod, set) && (lacksCapacity(&pod) || unschedulableFor(&pod, "anti-affinity"))
+	}) {
 		return true
 	}
 	// Without the events, no pod is stopped.
