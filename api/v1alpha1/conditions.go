@@ -146,6 +146,8 @@ const (
 	ProblemNotCreated = "NotCreated"
 	// ProblemNotScheduled means that no scheduler has tried to place a pod.
 	ProblemNotScheduled = "NotScheduled"
+	// ProblemNotRegistered means that an exec node runs, and isn't known to be online at its masters.
+	ProblemNotRegistered = "NotRegistered"
 	// ProblemUnboundClaim means that a pod is waiting for a PersistentVolumeClaim to be bound.
 	ProblemUnboundClaim = "UnboundClaim"
 	// ProblemMissingConfig means that a pod needs a ConfigMap or Secret that doesn't exist on the spoke.

@@ -115,8 +115,8 @@ type RemoteExecNodesStatus struct {
 
 	// ReleaseStatus is Running when at least minReadyInstanceCount exec nodes are
 	// ready and up to date, and no more nodes run than are desired. Otherwise it
-	// is Pending. Running does not mean that the nodes have registered with the
-	// masters.
+	// is Pending. Running means that the nodes have registered with the masters
+	// only if the RemoteYtsaurus has an httpProxy.
 	// +optional
 	ReleaseStatus ReleaseStatus `json:"releaseStatus,omitempty"`
 }

@@ -204,7 +204,8 @@ type RemoteExecNodesFields struct {
 	RuntimeClassName *string `json:"runtimeClassName,omitempty"`
 
 	// TerminationGracePeriodSeconds is how long a pod has to terminate. Running
-	// jobs are not drained first.
+	// jobs are drained first only if the RemoteYtsaurus has an httpProxy. The
+	// default is then long enough for a drain: 240 with the default heartbeat.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	TerminationGracePeriodSeconds *int64 `json:"terminationGracePeriodSeconds,omitempty"`

@@ -58,6 +58,12 @@ type RemoteYtsaurusSpec struct {
 	// +optional
 	MasterCaches *MasterCaches `json:"masterCaches,omitempty"`
 
+	// HTTPProxy gives each exec node's pod a sidecar that calls the cluster's HTTP
+	// proxy. A pod is then ready only once its node has registered, and the node is
+	// drained before it stops. Without it, neither happens.
+	// +optional
+	HTTPProxy *YtsaurusHTTPProxy `json:"httpProxy,omitempty"`
+
 	// CellTag is the older form of primaryMaster.cellTag. If both are set, they
 	// must be equal.
 	// +optional
@@ -87,6 +93,49 @@ type RemoteYtsaurusSpec struct {
 	// CellTagMasterCaches has no effect.
 	// +optional
 	CellTagMasterCaches int32 `json:"cellTagMasterCaches,omitempty"`
+}
+
+// YtsaurusHTTPProxy says how the sidecars of exec nodes reach the HTTP proxy of
+// a YTsaurus cluster.
+type YtsaurusHTTPProxy struct {
+	// URL is the proxy's address as pods on the spokes reach it, such as
+	// https://yt.example.com. It has no user, query or fragment.
+	// +required
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:Pattern=`^https?://([A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[-A-Za-z0-9_.~/]*)?$`
+	URL string `json:"url"`
+
+	// TokenSecretName names a Secret whose key "token" is a YTsaurus token. The
+	// token's user must be allowed to write and remove cluster nodes. The Secret
+	// must be on each spoke, or be propagated from the hub.
+	// +required
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	TokenSecretName string `json:"tokenSecretName"`
+
+	// CAConfigMapName names a ConfigMap whose key "ca.crt" verifies the proxy's
+	// certificate. The ConfigMap must be on each spoke, or be propagated from the
+	// hub. Defaults to the public certificate authorities.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	CAConfigMapName string `json:"caConfigMapName,omitempty"`
+
+	// SidecarImage is an image of Flotilla to run the sidecar from. Defaults to
+	// the hub's own image, which a pod takes only when it changes for another
+	// cause.
+	// +optional
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:Pattern=`^\S+$`
+	SidecarImage string `json:"sidecarImage,omitempty"`
+
+	// NodeHeartbeatSeconds is the time between an exec node's heartbeats to the
+	// masters. It doesn't configure the nodes: a drain takes at least two such
+	// periods. Defaults to 30, as in YTsaurus.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=600
+	NodeHeartbeatSeconds int32 `json:"nodeHeartbeatSeconds,omitempty"`
 }
 
 // YtsaurusHost is a host name, an IPv4 address or an IPv6 address in brackets,

@@ -2251,7 +2251,8 @@ spec:
               terminationGracePeriodSeconds:
                 description: |-
                   TerminationGracePeriodSeconds is how long a pod has to terminate. Running
-                  jobs are not drained first.
+                  jobs are drained first only if the RemoteYtsaurus has an httpProxy. The
+                  default is then long enough for a drain: 240 with the default heartbeat.
                 format: int64
                 minimum: 0
                 type: integer
@@ -3206,8 +3207,8 @@ spec:
                 description: |-
                   ReleaseStatus is Running when at least minReadyInstanceCount exec nodes are
                   ready and up to date, and no more nodes run than are desired. Otherwise it
-                  is Pending. Running does not mean that the nodes have registered with the
-                  masters.
+                  is Pending. Running means that the nodes have registered with the masters
+                  only if the RemoteYtsaurus has an httpProxy.
                 enum:
                 - Pending
                 - Running

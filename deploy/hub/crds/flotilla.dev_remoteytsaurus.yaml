@@ -101,6 +101,59 @@ spec:
                 maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
+              httpProxy:
+                description: |-
+                  HTTPProxy gives each exec node's pod a sidecar that calls the cluster's HTTP
+                  proxy. A pod is then ready only once its node has registered, and the node is
+                  drained before it stops. Without it, neither happens.
+                properties:
+                  caConfigMapName:
+                    description: |-
+                      CAConfigMapName names a ConfigMap whose key "ca.crt" verifies the proxy's
+                      certificate. The ConfigMap must be on each spoke, or be propagated from the
+                      hub. Defaults to the public certificate authorities.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  nodeHeartbeatSeconds:
+                    description: |-
+                      NodeHeartbeatSeconds is the time between an exec node's heartbeats to the
+                      masters. It doesn't configure the nodes: a drain takes at least two such
+                      periods. Defaults to 30, as in YTsaurus.
+                    format: int32
+                    maximum: 600
+                    minimum: 1
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
+                  sidecarImage:
+                    description: |-
+                      SidecarImage is an image of Flotilla to run the sidecar from. Defaults to
+                      the hub's own image, which a pod takes only when it changes for another
+                      cause.
+                    maxLength: 512
+                    pattern: ^\S+$
+                    type: string
+                  tokenSecretName:
+                    description: |-
+                      TokenSecretName names a Secret whose key "token" is a YTsaurus token. The
+                      token's user must be allowed to write and remove cluster nodes. The Secret
+                      must be on each spoke, or be propagated from the hub.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  url:
+                    description: |-
+                      URL is the proxy's address as pods on the spokes reach it, such as
+                      https://yt.example.com. It has no user, query or fragment.
+                    maxLength: 512
+                    pattern: ^https?://([A-Za-z0-9][-A-Za-z0-9_.]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?(/[-A-Za-z0-9_.~/]*)?$
+                    type: string
+                required:
+                - tokenSecretName
+                - url
+                type: object
               masterCaches:
                 description: |-
                   MasterCaches are the master caches, which nodes read from instead of the
