@@ -89,6 +89,10 @@ linters:
           allow: [github.com/flotilla-fleet/flotilla/spoke/embedded$, github.com/flotilla-fleet/flotilla/spoke/agenttest$]
           deny:
             - {pkg: github.com/flotilla-fleet/flotilla/spoke, desc: use spoke/embedded}
+        the-sidecar-stays-small:
+          list-mode: strict
+          files: ["**/internal/ytsidecar/**", "**/internal/protocol/sidecar/**", "!$test"]
+          allow: [$gostd, github.com/flotilla-fleet/flotilla/internal/protocol/sidecar$]
         agenttest-is-for-tests:
           files: ["!$test"]
           deny:

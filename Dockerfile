@@ -5,6 +5,6 @@ LABEL org.opencontainers.image.title="Flotilla" \
       org.opencontainers.image.source="https://github.com/flotilla-fleet/flotilla" \
       org.opencontainers.image.licenses="Apache-2.0" \
       org.opencontainers.image.version="${VERSION}"
-COPY flotilla-hub flotilla-agent LICENSE /
+COPY flotilla-hub flotilla-agent flotilla-yt-sidecar LICENSE /
 USER 65532:65532
 CMD ["/flotilla-hub"]

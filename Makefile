@@ -21,6 +21,8 @@ GO_TEST := go run ./tools/testreport
 # Packages start in the order given, so the longest go first.
 TEST_PACKAGES = $(patsubst ./...,./test/e2e ./internal/cli/... ./hub/... ./test/... ./...,$(PACKAGES))
 SLOW_PACKAGES = $(sort $(dir $(shell grep -rl --include '*_test.go' '^func TestSlow' ./*/)))
+# A module of its own, which ./... doesn't reach.
+SDK_MODULE := test/ytsdk
 # Some tests read other projects' manifests and charts, which aren't part of this repository.
 export FLOTILLA_UPSTREAM ?= $(realpath ../shared/upstream)
 
@@ -45,12 +47,12 @@ demo-down: $(DEMO) ## Stop the demo
 	@$(DEMO) down
 
 .PHONY: build
-build: ## Build the hub, the agent and the kubectl plugin into bin/
+build: ## Build the hub, the agent, the sidecar and the kubectl plugin into bin/
 	go build -o bin/ ./cmd/...
 
 .PHONY: image
-image: ## Build the image of the hub and the agent: IMAGE=example.com/flotilla:v1 ARCH=arm64
-	GOOS=linux GOARCH=$(ARCH) go build -ldflags '$(STAMP)' -o .cache/image/$(ARCH)/ ./cmd/flotilla-hub ./cmd/flotilla-agent
+image: ## Build the image of the hub, the agent and the sidecar: IMAGE=example.com/flotilla:v1 ARCH=arm64
+	GOOS=linux GOARCH=$(ARCH) go build -ldflags '$(STAMP)' -o .cache/image/$(ARCH)/ ./cmd/flotilla-hub ./cmd/flotilla-agent ./cmd/flotilla-yt-sidecar
 	@# User 65532 must be able to run them, whatever the umask.
 	@cp LICENSE .cache/image/$(ARCH)/ && chmod a+rX .cache/image/$(ARCH)/*
 	docker build --platform linux/$(ARCH) --build-arg VERSION=$(VERSION) --tag $(IMAGE) --file Dockerfile .cache/image/$(ARCH)
@@ -71,8 +73,9 @@ test: tools ## Run all but the slow tests, or some: PACKAGES=./test/e2e TESTFLAG
 	RAPID_CHECKS=$${RAPID_CHECKS:-500} $(GO_TEST) -short -timeout 30m -p 2 -parallel 4 $(TESTFLAGS) $(TEST_PACKAGES)
 
 .PHONY: test-slow
-test-slow: tools ## Run the slow tests, which are named TestSlow...
+test-slow: tools ## Run the slow tests, which are named TestSlow..., and YTsaurus' SDK against our double
 	$(GO_TEST) -run '^TestSlow' -timeout 30m $(TESTFLAGS) $(SLOW_PACKAGES)
+	go test -C $(SDK_MODULE) $(TESTFLAGS) ./...
 
 .PHONY: race
 race: tools race-build ## Run the main journeys with the race detector in the hub and agents; needs a C compiler
@@ -107,6 +110,9 @@ bench: tools ## Measure speed and size, in about 45 minutes, or a part: BENCHFLA
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go vet $(PACKAGES)
 	$(GOLANGCI_LINT) run $(PACKAGES)
+ifeq ($(PACKAGES),./...)
+	cd $(SDK_MODULE) && "$(CURDIR)/$(GOLANGCI_LINT)" run ./...
+endif
 
 .PHONY: generate
 generate: ## Regenerate the CRDs, deep-copy functions and docs/api.md from api/

@@ -1,0 +1,57 @@
+package ytsidecar
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/flotilla-fleet/flotilla/internal/protocol/sidecar"
+)
+
+// state is what the sidecar knows about one process of the node. It is stored, for the probe and for a restarted sidecar.
+type state struct {
+	// Started identifies the process.
+	Started time.Time `json:"started"`
+
+	// FirstSeen is the record's last_seen_time when the sidecar first read it.
+	FirstSeen time.Time `json:"firstSeen"`
+	// Current is true once the record no longer describes an earlier process.
+	Current bool `json:"current"`
+	// Cleared is true once the requests of earlier processes are gone.
+	Cleared bool `json:"cleared"`
+	Ready   bool `json:"ready"`
+	// UnreadyCause says why Ready is false.
+	UnreadyCause string `json:"unreadyCause"`
+
+	// AttemptedAt is when the sidecar last tried to add its request.
+	AttemptedAt time.Time `json:"attemptedAt"`
+	// RequestedAt is when the sidecar first saw its request on the record.
+	RequestedAt time.Time `json:"requestedAt"`
+	// Released is true once the preStop hooks may end.
+	Released bool `json:"released"`
+	// DrainFailure says what holds up the drain, or why it ended with jobs perhaps still running.
+	DrainFailure string `json:"drainFailure"`
+	// Withdrawn is true once the sidecar has removed its request after the drain.
+	Withdrawn bool `json:"withdrawn"`
+}
+
+// commentPrefix marks the requests of all sidecars, of any release.
+const commentPrefix = "Flotilla is stopping this node's pod"
+
+// comment marks the request for this process.
+func (s state) comment() string {
+	return fmt.Sprintf("%s (started at %s)", commentPrefix, s.Started.UTC().Format(time.RFC3339Nano))
+}
+
+// complaint is the output of the readiness probe, or "" if the probe passes.
+func (s state) complaint() string {
+	switch {
+	case s.DrainFailure != "":
+		return sidecar.DrainFailed + s.DrainFailure
+	case s.Ready:
+		return ""
+	case s.UnreadyCause == "":
+		return sidecar.NotRegistered + "the node is starting"
+	default:
+		return sidecar.NotRegistered + s.UnreadyCause
+	}
+}
