@@ -39,6 +39,9 @@ type Options struct {
 	// OCM makes the hub import the ManagedClusters of an Open Cluster Management hub in its cluster,
 	// and lets workloads follow its Placements.
 	OCM bool
+	// SidecarImage is the image of exec nodes' sidecars, unless their RemoteYtsaurus names one. It should
+	// be the hub's own. Empty means the image that deploy/ names.
+	SidecarImage string
 }
 
 // Run runs a hub in the cluster of cfg until ctx ends. It logs to the logger in ctx.
@@ -100,6 +103,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts Options, clk 
 	}
 	err = workload.Setup(ctx, mgr, workload.Options{
 		Clock: clk, Bundles: bundleStore, Clusters: clusters, FailoverClock: failoverClock, Placements: placements,
+		SidecarImage: opts.SidecarImage,
 	})
 	if err != nil {
 		return err

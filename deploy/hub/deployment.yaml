@@ -32,6 +32,9 @@ spec:
           command: [/flotilla-hub]
           args: [--leader-elect=true, "--metrics-address=:8080"]
           env:
+            # The default of --sidecar-image. Keep it equal to the image above.
+            - name: FLOTILLA_IMAGE
+              value: ghcr.io/flotilla-fleet/flotilla:dev
             # Go then collects garbage more often near the limit, where it would be killed.
             - name: GOMEMLIMIT
               valueFrom:

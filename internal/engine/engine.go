@@ -21,6 +21,10 @@ import (
 
 // Engine holds what the decisions for all workloads share. It is safe for concurrent use.
 type Engine struct {
+	// SidecarImage is the hub's own image, which exec nodes' sidecars run by default. It changes no
+	// decision, so a caller that writes no Bundle may leave it empty. Set it before the first use.
+	SidecarImage string
+
 	reservations capacity.Reservations
 
 	// The caches only save time: losing an entry changes no decision.

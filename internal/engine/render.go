@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 type renderKey struct {
 	content       [sha256.Size]byte
 	clusterInputs string
+	sidecarImage  string
 }
 
 // renderShares sets the decision's desired Bundles, and lists those that the hub must leave as they are.
@@ -57,13 +59,25 @@ func (s *Snapshot) Render(cluster, id string) (v1alpha1.Rendered, error) {
 	if content == nil {
 		return v1alpha1.Rendered{}, fmt.Errorf("the hub no longer has revision %s", id)
 	}
-	key := renderKey{content.Digest(), content.ClusterInputs(target)}
-	rendered, ok := s.engine.rendered.Get(key)
+	target.SidecarImage = s.engine.SidecarImage
+	rendered, err := s.engine.render(content, target)
+	if err == nil && b != nil && content.HasSidecar() && b.Spec.Observe.TemplateHash == rendered.Observe.TemplateHash {
+		// Nothing else about the pod changes, so a new image of Flotilla must not restart it.
+		target.SidecarImage = cmp.Or(revision.SidecarImage(b.Spec.Rendered), target.SidecarImage)
+		return s.engine.render(content, target)
+	}
+	return rendered, err
+}
+
+// render caches content.Render.
+func (e *Engine) render(content *revision.Content, target revision.Target) (_ v1alpha1.Rendered, err error) {
+	key := renderKey{content.Digest(), content.ClusterInputs(target), target.SidecarImage}
+	rendered, ok := e.rendered.Get(key)
 	if !ok {
 		if rendered, err = content.Render(target); err != nil {
-			return rendered, fmt.Errorf("for cluster %s: %w", cluster, err)
+			return rendered, fmt.Errorf("for cluster %s: %w", target.Cluster.Name, err)
 		}
-		s.engine.rendered.Add(key, rendered, sizeOf(&rendered))
+		e.rendered.Add(key, rendered, sizeOf(&rendered))
 	}
 	return rendered, nil
 }

@@ -38,6 +38,8 @@ func TestExecNodesFollowTheirYtsaurus(t *testing.T) {
 	e.Must(hasCondition(w.awaitReady(oneEach).Conditions, v1alpha1.ConditionStalled, metav1.ConditionFalse, v1alpha1.ReasonReady))
 	e.Must(check.Equal(get[v1alpha1.RemoteExecNodes](e, e.hub, "w").Status.ReleaseStatus, "Running"))
 
+	w.awaitCondition(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReady, "Registration with the masters isn't checked")
+
 	old := w.requirePods()
 	yt := get[v1alpha1.RemoteYtsaurus](e, e.hub, "yt")
 	e.patch(e.hub, yt, "{spec: {primaryMaster: {hostAddresses: [ms-1.example.com]}}}")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,6 +35,8 @@ type Workload struct {
 	Fault    *Fault
 	Previous *v1alpha1.FleetStatus
 	Now      time.Time
+	// ReadyCaveat is a sentence on what a true Ready condition doesn't prove, or empty.
+	ReadyCaveat string
 }
 
 // Status summarizes the workload's plan and its clusters' reports.
@@ -130,7 +133,7 @@ func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1
 	case len(waiting) > 0:
 		return falseCondition(v1alpha1.ReasonProgressing, "%s, %d up to date. Waiting for %s.", counts, s.UpdatedReplicas, text.List(waiting))
 	case proven >= w.Plan.Desired:
-		return condition{metav1.ConditionTrue, v1alpha1.ReasonReady, counts + "."}
+		return condition{metav1.ConditionTrue, v1alpha1.ReasonReady, strings.TrimSpace(counts + ". " + w.ReadyCaveat)}
 	case proven+unknown >= w.Plan.Desired:
 		return condition{metav1.ConditionUnknown, v1alpha1.ReasonClusterSilent,
 			fmt.Sprintf("%s. Nothing is known of the %d on %s, which stopped reporting.", counts, unknown, text.List(silent))}

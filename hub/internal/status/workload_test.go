@@ -35,6 +35,15 @@ func healthy(clusters ...string) *Workload {
 	return w
 }
 
+func TestACaveatChangesOnlyTheMessageOfReady(t *testing.T) {
+	w := healthy("a")
+	w.ReadyCaveat = "Unchecked."
+	c := meta.FindStatusCondition(w.Status().Conditions, v1alpha1.ConditionReady)
+	if c.Status != metav1.ConditionTrue || c.Reason != v1alpha1.ReasonReady || c.Message != "2 of 2 replicas ready. Unchecked." {
+		t.Errorf("got %+v", c)
+	}
+}
+
 func (w *Workload) silence(cluster string) {
 	w.Fleet.RemoteClusters[cluster].Status.Conditions[0].Reason = v1alpha1.ReasonSilent
 }

@@ -17,6 +17,7 @@ import (
 	appsv1apply "k8s.io/client-go/applyconfigurations/apps/v1"
 
 	"github.com/flotilla-fleet/flotilla/deploy"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/version"
 )
 
@@ -112,6 +113,11 @@ func (s settings) adjust(object *unstructured.Unstructured, live *appsv1.Deploym
 
 	image = images{given: s.image, live: running.Image, peer: s.peerImage, shipped: *container.Image, version: version.String()}.choose()
 	container.Image = &image
+	for i, variable := range container.Env {
+		if *variable.Name == names.ImageVariable {
+			container.Env[i].Value = &image
+		}
+	}
 	if len(s.allowNamespaces) > 0 {
 		container.Args = withFlag(container.Args, "--allow-namespaces", strings.Join(s.allowNamespaces, ","))
 	}

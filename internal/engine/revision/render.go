@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -24,10 +25,12 @@ type Target struct {
 	Cluster render.Cluster
 	// Labels are the labels of the cluster's RemoteCluster.
 	Labels map[string]string
+	// SidecarImage is Flotilla's own image, for a pod that runs it. It is in no hash.
+	SidecarImage string
 }
 
 // ClusterInputs hashes what rendering takes from t: which overrides match, and the cluster's properties that the
-// kind reads. For one revision, targets with equal hashes get equal objects.
+// kind reads. For one revision, targets with equal hashes and sidecar images get equal objects.
 func (c *Content) ClusterInputs(t Target) string {
 	read := c.kind.UsedClusterFields(t.Cluster)
 	parts := []string{read.Name, read.Domain, strconv.FormatBool(read.NativeWorkerPools)}
@@ -79,6 +82,9 @@ func (c *Content) Render(t Target) (v1alpha1.Rendered, error) {
 	}
 	if rendered.Observe, err = observationOf(out); err != nil {
 		return v1alpha1.Rendered{}, err
+	}
+	if out.HubImage != nil {
+		*out.HubImage = cmp.Or(t.SidecarImage, DefaultSidecarImage)
 	}
 	objects := slices.Concat(configMaps, out.Objects)
 	if rendered.Objects, err = c.labelAndEncode(objects, out.AsWritten); err != nil {

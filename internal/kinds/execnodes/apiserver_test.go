@@ -113,6 +113,16 @@ func (s server) validatesYtsaurus(t *testing.T) {
 	} {
 		s.expect(t, manifest(t, "RemoteYtsaurus", "{"+spec+"}"), spec, refusal)
 	}
+	for proxy, refusal := range map[string]string{
+		`url: "https://yt.example.com", tokenSecretName: t, caConfigMapName: c`: "",
+		`url: "http://[fd00::1]:80/yt/", tokenSecretName: t`:                    "",
+		`url: yt.example.com, tokenSecretName: t`:                               "spec.httpProxy.url",
+		`url: "https://user:password@yt.example.com", tokenSecretName: t`:       "spec.httpProxy.url",
+		`url: "https://yt.example.com"`:                                         "spec.httpProxy.tokenSecretName",
+	} {
+		s.expect(t, manifest(t, "RemoteYtsaurus", "{"+primary+", httpProxy: {"+proxy+"}}"), proxy, refusal)
+	}
+	s.accepts(t, renderIn(t, withProxy(t, "caConfigMapName: ca, sidecarImage: mine"), specWith(t, withCRI)))
 }
 
 // admit returns u as the API server would store it.

@@ -40,7 +40,7 @@ func (n nodeGroup) patchKeys(r configRole, file string) []string {
 }
 
 // configMap patches and encodes files. Its name ends in a hash of the content, so that a restarted pod of
-// an earlier revision still finds its own config.
+// an earlier revision still finds its own config. It leaves the patched configs in files.
 func (n nodeGroup) configMap(r configRole, files map[string]yson.Map) (*corev1.ConfigMap, error) {
 	data := map[string]string{}
 	for _, file := range slices.Sorted(maps.Keys(files)) {
@@ -64,6 +64,7 @@ func (n nodeGroup) configMap(r configRole, files map[string]yson.Map) (*corev1.C
 				return nil, field.Invalid(spec.Child("configOverrides", "name"), n.ConfigOverrides.Name, fmt.Sprintf("entry %s: %v", key, err))
 			}
 		}
+		files[file] = config
 	}
 	var content []string
 	for _, file := range slices.Sorted(maps.Keys(data)) {

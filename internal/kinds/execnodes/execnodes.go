@@ -21,6 +21,8 @@ type nodeGroup struct {
 	// cri is nil if jobs don't run in containers.
 	cri   *ytconfig.CRI
 	names childNames
+	// address is what a node registers as. It is known once the node's config is patched.
+	address string
 }
 
 // InputNames names the hub objects that Render reads for the workload of that name.
@@ -49,11 +51,12 @@ func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.O
 	if n.names, err = n.chooseNames(); err != nil {
 		return render.Output{}, err
 	}
-	config, err := n.configMap(nodeConfig, n.nodeFiles())
+	files := n.nodeFiles()
+	config, err := n.configMap(nodeConfig, files)
 	if err != nil {
 		return render.Output{}, err
 	}
-	n.names.config = config.Name
+	n.names.config, n.address = config.Name, nodeAddress(files[ytconfig.NodeFile])
 	configMaps := []render.Object{config}
 	if n.cri.Managed() {
 		jobs, err := n.configMap(jobsConfig, n.cri.Files())
@@ -69,7 +72,7 @@ func Render(fields v1alpha1.RemoteExecNodesFields, ctx render.Context) (render.O
 	set := n.statefulSet(pod)
 	out := render.Output{
 		Objects: append(configMaps, n.headlessService(), n.monitoringService(), set), ScaleTarget: set,
-		Selector: n.selector(),
+		Selector: n.selector(), HubImage: n.hubImageField(&set.Spec.Template.Spec),
 	}
 	if n.mountsPullSecret() {
 		out.PullSecretVolumes = []string{pullSecretVolume}

@@ -44,6 +44,7 @@ func (n nodeGroup) pod() (corev1.PodSpec, error) {
 	if n.hasJobsContainer() {
 		pod.Containers = append(pod.Containers, n.jobs())
 	}
+	n.addDrain(&pod)
 	err := n.addUserContainers(&pod)
 	return pod, err
 }

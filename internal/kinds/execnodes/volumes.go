@@ -20,7 +20,9 @@ const (
 	roleInit role = 1 << iota
 	roleServer
 	roleJobs
+	roleSidecar
 
+	// allRoles are those of the containers that run YTsaurus' image.
 	allRoles = roleInit | roleServer | roleJobs
 )
 
@@ -58,7 +60,7 @@ func (n nodeGroup) builtInVolumes() []builtInVolume {
 	if n.cri.Managed() {
 		add("config-"+string(n.cri.Service), n.cri.Dir(), roleJobs, configMapSource(n.names.jobsConfig))
 	}
-	return volumes
+	return append(volumes, n.drainVolumes()...)
 }
 
 // mountsPullSecret is true for containerd too, as with the YTsaurus operator, although only CRI-O's config names the file.

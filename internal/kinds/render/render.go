@@ -75,6 +75,9 @@ type Output struct {
 	// PullSecretVolumes names the Secret volumes from which a container runtime inside the pod reads its
 	// credentials at every pull. These Secrets are updated in place, as imagePullSecrets are.
 	PullSecretVolumes []string
+	// HubImage, unless nil, points at the empty image of a container that runs Flotilla's own image.
+	// The caller fills it in after hashing the pod, so that an upgrade of the hub changes no hash.
+	HubImage *string
 	// Delegate is set when a controller on the spoke makes the Deployment.
 	Delegate *Delegate
 	Variant  v1alpha1.Variant

@@ -16,6 +16,9 @@ const (
 	HubNamespace = "flotilla-system"
 	// Hub names the hub's Deployment, ServiceAccount and leader Lease.
 	Hub = "flotilla-hub"
+	// ImageVariable is the environment variable that tells the hub its own image. Unlike a flag, it
+	// does no harm to a hub of an earlier release.
+	ImageVariable = "FLOTILLA_IMAGE"
 	// AgentNamespace is where an agent runs and keeps its AppliedBundles.
 	AgentNamespace = "flotilla-agent"
 	// Agent names an agent's Deployment and leader Lease, its ServiceAccount on either side, and

@@ -26,6 +26,7 @@ func (r *reconciler) decide(ctx context.Context, w v1alpha1.Workload, decodeErr 
 	if snapshot.Stall == nil {
 		statusInput.Revision = snapshot.Current.ID
 	}
+	statusInput.ReadyCaveat = snapshot.Current.ReadyCaveat()
 	if r.kind.KeepsPodLabels {
 		statusInput.Selector = snapshot.Current.Selector
 	}

@@ -45,6 +45,7 @@ type Options struct {
 	Clusters      *clustercache.Cache
 	FailoverClock *clustercache.FailoverClock
 	Placements    Placements
+	SidecarImage  string
 }
 
 // Setup adds a controller for each kind to mgr. The cache must have the indexes of package workloads.
@@ -57,6 +58,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		client: mgr.GetClient(), events: mgr.GetEventRecorder(names.Hub), clock: opts.Clock, bundles: opts.Bundles, revisions: revisionStore,
 		inputs: inputs.NewReader(mgr, revisionStore, opts.Placements), failoverClock: opts.FailoverClock, engine: engine.New(),
 	}
+	common.engine.SidecarImage = opts.SidecarImage
 	for _, kind := range kinds.All() {
 		r := &reconciler{
 			shared: common, kind: kind, owners: owners.NewStore(mgr, opts.Clock, opts.Bundles, kind.Name, revisionStore),

@@ -1,0 +1,46 @@
+package revision
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/sidecar"
+)
+
+// DefaultSidecarImage is the image that deploy/ names. It stands in where the hub's own isn't known.
+const DefaultSidecarImage = "ghcr.io/flotilla-fleet/flotilla:dev"
+
+// HasSidecar reports whether the pods on some cluster may run Flotilla's sidecar.
+func (c *Content) HasSidecar() bool {
+	for _, yt := range c.Inputs.Ytsaurus {
+		if yt.HTTPProxy != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// SidecarImage returns the image of Flotilla's sidecar in a rendered pod, or "".
+func SidecarImage(rendered v1alpha1.Rendered) string {
+	template, err := Pod(rendered)
+	if err != nil {
+		return ""
+	}
+	for _, c := range template.Spec.InitContainers {
+		if c.Name == sidecar.Container {
+			return c.Image
+		}
+	}
+	return ""
+}
+
+// ReadyCaveat says what the readiness of this revision's pods doesn't prove, or is "".
+func (c *Content) ReadyCaveat() string {
+	for _, name := range slices.Sorted(maps.Keys(c.Inputs.Ytsaurus)) {
+		if c.Inputs.Ytsaurus[name].HTTPProxy == nil {
+			return "Registration with the masters isn't checked, because RemoteYtsaurus " + name + " has no httpProxy."
+		}
+	}
+	return ""
+}
