@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/sidecar"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
@@ -78,6 +79,9 @@ func (o *evaluator) unreadyCause(pod *corev1.Pod) (reason, why string) {
 	if pod.Status.Phase == corev1.PodFailed {
 		return cmp.Or(pod.Status.Reason, string(corev1.PodFailed)), pod.Status.Message
 	}
+	if slices.ContainsFunc(pod.Status.InitContainerStatuses, isUnreadySidecar) {
+		return o.unregisteredCause(pod, containers)
+	}
 	if i := slices.IndexFunc(containers, func(c corev1.ContainerStatus) bool { return c.State.Running != nil }); i >= 0 {
 		if e := latestEvent(o.Warnings[pod.UID], "Unhealthy"); e != nil && o.elapsed(containers[i].State.Running.StartedAt.Time, probeFailureDelay) {
 			return e.Reason, e.Message
@@ -89,6 +93,33 @@ func (o *evaluator) unreadyCause(pod *corev1.Pod) (reason, why string) {
 		return e.Reason, e.Message
 	}
 	return "", ""
+}
+
+// isUnreadySidecar recognizes the sidecar of an exec node that isn't known to be online.
+func isUnreadySidecar(c corev1.ContainerStatus) bool {
+	return c.Name == sidecar.Container && c.State.Running != nil && !c.Ready
+}
+
+// unregisteredCause gives an exec node time to register, from the latest start of any of its containers.
+func (o *evaluator) unregisteredCause(pod *corev1.Pod, containers []corev1.ContainerStatus) (reason, why string) {
+	for _, c := range containers {
+		if c.State.Running != nil && !o.elapsed(c.State.Running.StartedAt.Time, probeFailureDelay) {
+			return "", ""
+		}
+	}
+	why = cmp.Or(o.sidecarSays(pod, sidecar.NotRegistered), "see the log of container "+sidecar.Container)
+	return v1alpha1.ProblemNotRegistered, "The node isn't known to be online: " + why + "."
+}
+
+// sidecarSays returns the latest cause of one kind that the probe of an exec node's sidecar gave, or "".
+func (o *evaluator) sidecarSays(pod *corev1.Pod, prefix string) string {
+	said := slices.DeleteFunc(slices.Clone(o.Warnings[pod.UID]), func(e corev1.Event) bool { return !strings.Contains(e.Message, prefix) })
+	e := latestEvent(said, "Unhealthy")
+	if e == nil {
+		return ""
+	}
+	_, cause, _ := strings.Cut(e.Message, prefix)
+	return strings.TrimSpace(cause)
 }
 
 func (o *evaluator) containerCause(pod *corev1.Pod, c *corev1.ContainerStatus) (reason, why string) {
