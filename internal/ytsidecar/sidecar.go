@@ -186,8 +186,11 @@ func (s *Sidecar) publish() {
 		s.log.Error("Writing to the shared volume failed", "cause", err)
 		return
 	}
-	if complaint := s.state.complaint(); complaint != s.stored.complaint() || s.state.Released != s.stored.Released {
-		s.log.Info(cmp.Or(complaint, "Registered"), "released", s.state.Released)
+	if complaint := s.state.complaint(); complaint != s.stored.complaint() {
+		s.log.Info("The probe's result changed", "result", cmp.Or(complaint, "ready"))
+	}
+	if s.state.Released && !s.stored.Released {
+		s.log.Info("Letting the node stop", "outcome", cmp.Or(s.state.DrainFailure, sidecar.Drained))
 	}
 	s.stored = s.state
 }
