@@ -31,7 +31,7 @@ func newEnv(t *testing.T) *testEnv {
 	return e
 }
 
-func (e *testEnv) wait(seconds time.Duration) { e.now = e.now.Add(seconds * time.Second) }
+func (e *testEnv) wait(seconds int) { e.now = e.now.Add(time.Duration(seconds) * time.Second) }
 
 // expect runs a command, and checks its status and parts of its answer.
 func (e *testEnv) expect(command, parameters string, status int, parts ...string) http.Header {
@@ -70,7 +70,7 @@ func TestANodeLearnsOfTheFlagAtItsNextHeartbeat(t *testing.T) {
 	e.wait(1)
 	e.expectTakesJobs(false)
 	for _, step := range []struct {
-		seconds time.Duration
+		seconds int
 		ended   int
 	}{{59, 0}, {1, 1}} {
 		if e.wait(step.seconds); e.Report(address).Ended != step.ended {
@@ -172,7 +172,7 @@ func TestAWrongTokenIs401AndABannedProxy503(t *testing.T) {
 func TestOnlyAnOfflineRecordCanBeRemoved(t *testing.T) {
 	e := newEnv(t)
 	e.Exit(address)
-	for _, seconds := range []time.Duration{30, 1} {
+	for _, seconds := range []int{30, 1} {
 		e.expect("remove", `{"path": "`+path+`"}`, http.StatusBadRequest, "not offline")
 		e.wait(seconds)
 	}
