@@ -93,6 +93,7 @@ func TestAJobCannotTurnTheSidecarOnAnotherNodeOrTheToken(t *testing.T) {
 	const other = "other.example:9029"
 	e := newReadyEnv(t)
 	e.cluster.Start(other)
+	e.until("the other node is online", func() bool { return e.cluster.Report(other).State == online })
 	e.write(sidecar.NodeFile, other+"\n")
 	e.stopPod(sidecar.Drained)
 	if got := e.cluster.Report(other); got.Added > 0 {

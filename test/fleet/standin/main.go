@@ -5,6 +5,7 @@
 //	standin get URL     prints what that address answers
 //	standin post PATH JSON  creates an object at its cluster's API server, as its service account
 //	standin crash TEXT  logs many lines and then TEXT, and exits with code 42
+//	standin ytproxy     serves the double of YTsaurus, whose one token is "secret-token"
 package main
 
 import (
@@ -33,6 +34,10 @@ func main() {
 		err = post(ctx, args[1], args[2])
 	case len(args) == 2 && args[0] == "crash":
 		crash(args[1])
+	case len(args) == 1 && args[0] == "ytproxy":
+		err = serveYtsaurus(ctx)
+	case os.Getenv(clusterVariable) != "":
+		err = runExecNode(ctx)
 	default:
 		err = serve(ctx)
 	}
