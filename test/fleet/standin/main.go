@@ -7,6 +7,7 @@
 //	standin work QUEUE STORE SECRET  takes 20-second jobs, and needs the URL STORE and that Secret to finish one
 //	standin post PATH JSON  creates an object at its cluster's API server, as its service account
 //	standin crash TEXT  logs many lines and then TEXT, and exits with code 42
+//	standin ytproxy     serves the double of YTsaurus, whose one token is "secret-token"
 package main
 
 import (
@@ -39,6 +40,10 @@ func main() {
 		err = work(ctx, args[1], args[2], args[3])
 	case len(args) == 2 && args[0] == "crash":
 		crash(args[1])
+	case len(args) == 1 && args[0] == "ytproxy":
+		err = serveYtsaurus(ctx)
+	case os.Getenv(clusterVariable) != "":
+		err = runExecNode(ctx)
 	default:
 		err = serve(ctx)
 	}
