@@ -176,10 +176,25 @@ type HeldOrder struct {
 	// +optional
 	Form Form `json:"form,omitempty"`
 
+	// Sidecar is set if the AppliedBundle's pods run Flotilla's sidecar.
+	// +optional
+	Sidecar *HeldSidecar `json:"sidecar,omitempty"`
+
 	// IssuedAt is the AppliedBundle's spec.issuedAt.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="self > timestamp('1970-01-01T00:00:00Z')",message="must be after 1970"
 	IssuedAt metav1.MicroTime `json:"issuedAt,omitzero"`
+}
+
+// HeldSidecar lets the hub keep a sidecar's image, and so restart no pod.
+type HeldSidecar struct {
+	// Image is the sidecar's image.
+	// +kubebuilder:validation:MaxLength=1024
+	Image string `json:"image"`
+
+	// TemplateHash is the AppliedBundle's spec.observe.templateHash.
+	// +kubebuilder:validation:MaxLength=64
+	TemplateHash string `json:"templateHash"`
 }
 
 // AppliedResource identifies an object that the agent has applied on a spoke.

@@ -150,6 +150,8 @@ const (
 	ProblemNotScheduled = "NotScheduled"
 	// ProblemNotRegistered means that an exec node runs, and isn't known to be online at its masters.
 	ProblemNotRegistered = "NotRegistered"
+	// ProblemDrainFailed means that an exec node is stopping, and its sidecar can't drain it.
+	ProblemDrainFailed = "DrainFailed"
 	// ProblemUnboundClaim means that a pod is waiting for a PersistentVolumeClaim to be bound.
 	ProblemUnboundClaim = "UnboundClaim"
 	// ProblemMissingConfig means that a pod needs a ConfigMap or Secret that doesn't exist on the spoke.

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
 
@@ -55,7 +55,8 @@ func (s *Snapshot) Render(cluster, id string) (v1alpha1.Rendered, error) {
 	}
 	b := s.Bundles[cluster]
 	target := targetOf(s.Fleet.RemoteClusters[cluster], b)
-	if b != nil && reusable(b, id, content, target) {
+	// The Bundle of a restored or rebuilt hub may have another image of the sidecar than the pods do.
+	if b != nil && reusable(b, id, content, target) && (content == nil || b.Status.Held == nil || b.Status.Held.Sidecar == nil) {
 		return b.Spec.Rendered, nil
 	}
 	if content == nil {
@@ -63,12 +64,19 @@ func (s *Snapshot) Render(cluster, id string) (v1alpha1.Rendered, error) {
 	}
 	target.SidecarImage = s.engine.SidecarImage
 	rendered, err := s.engine.render(content, target)
-	if err == nil && b != nil && content.HasSidecar() && b.Spec.Observe.TemplateHash == rendered.Observe.TemplateHash {
-		// Nothing else about the pod changes, so a new image of Flotilla must not restart it.
-		target.SidecarImage = cmp.Or(revision.SidecarImage(b.Spec.Rendered), target.SidecarImage)
-		return s.engine.render(content, target)
+	if err != nil || b == nil || !content.HasSidecar() {
+		return rendered, err
 	}
-	return rendered, err
+	running := protocol.SidecarOf(&b.Spec)
+	if held := b.Status.Held; held != nil && held.Sidecar != nil {
+		running = held.Sidecar
+	}
+	if running == nil || running.TemplateHash != rendered.Observe.TemplateHash {
+		return rendered, nil
+	}
+	// Nothing else about the pod changes, so a new image of Flotilla must not restart it.
+	target.SidecarImage = running.Image
+	return s.engine.render(content, target)
 }
 
 // render caches content.Render.

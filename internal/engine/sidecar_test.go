@@ -10,6 +10,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
 // ytsaurusReader is a hub with one RemoteYtsaurus.
@@ -23,7 +24,7 @@ func (r *ytsaurusReader) Source(context.Context, string) revision.Source {
 }
 
 // renderNodes renders exec nodes for eu-1 on a hub with that image. sent is what the cluster has, or nil.
-func renderNodes(t *testing.T, hubImage, proxy, spec string, sent *v1alpha1.Rendered) v1alpha1.Rendered {
+func renderNodes(t *testing.T, hubImage, proxy, spec string, sent *v1alpha1.Bundle) v1alpha1.Rendered {
 	t.Helper()
 	reader := &ytsaurusReader{home: kindtest.Parse[*v1alpha1.RemoteYtsaurus](t, `spec: {cellTag: 1, hostAddresses: [m], httpProxy: {url: "http://yt", tokenSecretName: t, `+proxy+`}}`)}
 	request := Request{
@@ -33,7 +34,7 @@ func renderNodes(t *testing.T, hubImage, proxy, spec string, sent *v1alpha1.Rend
 	}
 	request.Kind, _ = kinds.Named("RemoteExecNodes")
 	if sent != nil {
-		request.Bundles = map[string]*v1alpha1.Bundle{"eu-1": {Spec: v1alpha1.BundleSpec{Rendered: *sent}}}
+		request.Bundles = map[string]*v1alpha1.Bundle{"eu-1": sent}
 	}
 	e := New()
 	e.SidecarImage = hubImage
@@ -48,12 +49,33 @@ func renderNodes(t *testing.T, hubImage, proxy, spec string, sent *v1alpha1.Rend
 	return rendered
 }
 
+func nodesSpec(rendered v1alpha1.Rendered) v1alpha1.BundleSpec {
+	return v1alpha1.BundleSpec{Workload: v1alpha1.WorkloadReference{Kind: "RemoteExecNodes"}, Rendered: rendered}
+}
+
+func sidecarImage(rendered v1alpha1.Rendered) string {
+	return protocol.SidecarOf(new(nodesSpec(rendered))).Image
+}
+
+func TestARebuiltHubKeepsTheImageThatTheSidecarsRun(t *testing.T) {
+	applied := &v1alpha1.AppliedBundle{}
+	applied.Spec.BundleSpec = nodesSpec(renderNodes(t, "hub:1", "", "coreImage: a", nil))
+	b := &v1alpha1.Bundle{Spec: nodesSpec(renderNodes(t, "hub:2", "", "coreImage: a", nil))}
+	b.Status.Held = protocol.DescribeApplied(applied)
+	if next := renderNodes(t, "hub:2", "", "coreImage: a", b); !sameObjects(next.Objects, applied.Spec.Objects) {
+		t.Errorf("the objects change, and the image is %q", sidecarImage(next))
+	}
+	if next := renderNodes(t, "hub:2", "", "coreImage: b", b); sidecarImage(next) != "hub:2" {
+		t.Errorf("a changed pod gets the image %q", sidecarImage(next))
+	}
+}
+
 func TestTheHubsImageIsInNoHash(t *testing.T) {
 	a, b := renderNodes(t, "hub:1", "", "coreImage: a", nil), renderNodes(t, "", "", "coreImage: a", nil)
 	if a.Revision != b.Revision || a.ClusterInputs != b.ClusterInputs || a.Observe.TemplateHash != b.Observe.TemplateHash {
 		t.Errorf("the hashes differ:\n%+v\n%+v", a.Observe, b.Observe)
 	}
-	if x, y := revision.SidecarImage(a), revision.SidecarImage(b); x != "hub:1" || y != revision.DefaultSidecarImage {
+	if x, y := sidecarImage(a), sidecarImage(b); x != "hub:1" || y != revision.DefaultSidecarImage {
 		t.Errorf("the images are %q and %q", x, y)
 	}
 	if privileges, err := revision.Privileges(a); privileges != "" || err != nil {
@@ -69,8 +91,8 @@ func TestABundleKeepsItsSidecarsImageUntilItsPodChanges(t *testing.T) {
 		"an edit of the pod":          {"", "coreImage: b", "hub:2"},
 		"the user's image":            {"sidecarImage: mine", "coreImage: a", "mine"},
 	} {
-		next := renderNodes(t, "hub:2", c.proxy, c.spec, &sent)
-		if got, same := revision.SidecarImage(next), sameObjects(sent.Objects, next.Objects); got != c.want || same != (c.want == "hub:1") {
+		next := renderNodes(t, "hub:2", c.proxy, c.spec, &v1alpha1.Bundle{Spec: nodesSpec(sent)})
+		if got, same := sidecarImage(next), sameObjects(sent.Objects, next.Objects); got != c.want || same != (c.want == "hub:1") {
 			t.Errorf("%s: the image is %q, and the objects are the same: %t", name, got, same)
 		}
 	}

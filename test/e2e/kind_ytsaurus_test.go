@@ -113,7 +113,7 @@ func TestOnKindExecNodesRegisterAndDrain(t *testing.T) {
 	t.Log("A node that answers its probe is unready until it is online.")
 	e.mustControl("fault", string(ytproxy.NoRoute))
 	nodes := e.createNodes("nodes", "instanceCount: 2")
-	moving := e.createNodes("moving", "instanceCount: 1, terminationGracePeriodSeconds: 16")
+	moving := e.createNodes("moving", "instanceCount: 1, terminationGracePeriodSeconds: 28")
 	e.Eventually("there are pods", func() error { return check.Equal(len(nodes.pods(eu1)), 2) })
 	first, second := nodes.pods(eu1)[0], nodes.pods(eu1)[1]
 	e.awaitEvent(first, sidecar.NotRegistered)
@@ -156,6 +156,7 @@ func TestOnKindExecNodesRegisterAndDrain(t *testing.T) {
 	t.Log("While the proxy refuses the token, a stopping node says so and ends, and a running node stays ready.")
 	e.Must(e.spoke(eu1).Delete(e.ctx, &staying))
 	e.awaitEvent(staying, sidecar.DrainFailed, "refuses the token")
+	moving.awaitEvent(v1alpha1.ProblemDrainFailed, "refuses the token")
 	e.awaitGone(staying)
 	e.Eventually("the running node has been refused too", func() error {
 		log := e.kubectl("logs", "--context", eu1, first.Name, "--container", sidecar.Container)

@@ -515,6 +515,22 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number
                       rule: type(self) == int
+                  sidecar:
+                    description: Sidecar is set if the AppliedBundle's pods run Flotilla's
+                      sidecar.
+                    properties:
+                      image:
+                        description: Image is the sidecar's image.
+                        maxLength: 1024
+                        type: string
+                      templateHash:
+                        description: TemplateHash is the AppliedBundle's spec.observe.templateHash.
+                        maxLength: 64
+                        type: string
+                    required:
+                    - image
+                    - templateHash
+                    type: object
                   token:
                     description: |-
                       Token identifies the AppliedBundle's spec. The hub copies the token to

@@ -43,9 +43,9 @@ func (o *ObservedShare) readProblems(status *v1alpha1.BundleStatus) {
 	o.AwaitsStopping = status.StoppingReplicas > 0
 	var problems int64
 	for _, problem := range status.Problems {
-		if problem.Reason == v1alpha1.ProblemStuckTerminating {
-			// That says nothing about a revision.
-			o.StuckTerminating = true
+		if stuck := problem.Reason == v1alpha1.ProblemStuckTerminating; stuck || problem.Reason == v1alpha1.ProblemDrainFailed {
+			// How a pod stops says nothing about a revision.
+			o.StuckTerminating = o.StuckTerminating || stuck
 			continue
 		}
 		problems += int64(max(1, problem.Count))

@@ -37,6 +37,7 @@ func TestWhichProblemsAStoppingPodExplains(t *testing.T) {
 		"stoppingReplicas: 1, unschedulableReplicas: 1, problems: [{reason: Unschedulable}]":        {awaits: true, cause: "Unschedulable"},
 		"stoppingReplicas: 1, problems: [{reason: FailedAttachVolume}]":                             {awaits: true, failing: true, cause: "FailedAttachVolume"},
 		"stoppingReplicas: 1, problems: [{reason: CrashLoopBackOff}]":                               {failing: true, cause: "CrashLoopBackOff"},
+		"stoppingReplicas: 1, problems: [{reason: DrainFailed}]":                                    {awaits: true},
 		"problems: [{reason: StuckTerminating, count: 2}]":                                          {cause: "StuckTerminating"},
 		"unschedulableReplicas: 1, problems: [{reason: StuckTerminating}, {reason: Unschedulable}]": {cause: "Unschedulable"},
 	} {

@@ -3,9 +3,6 @@ package revision
 import (
 	"maps"
 	"slices"
-
-	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
-	"github.com/flotilla-fleet/flotilla/internal/protocol/sidecar"
 )
 
 // DefaultSidecarImage is the image that deploy/ names. It stands in where the hub's own isn't known.
@@ -19,20 +16,6 @@ func (c *Content) HasSidecar() bool {
 		}
 	}
 	return false
-}
-
-// SidecarImage returns the image of Flotilla's sidecar in a rendered pod, or "".
-func SidecarImage(rendered v1alpha1.Rendered) string {
-	template, err := Pod(rendered)
-	if err != nil {
-		return ""
-	}
-	for _, c := range template.Spec.InitContainers {
-		if c.Name == sidecar.Container {
-			return c.Image
-		}
-	}
-	return ""
 }
 
 // ReadyCaveat says what the readiness of this revision's pods doesn't prove, or is "".

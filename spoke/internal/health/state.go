@@ -36,7 +36,7 @@ type Input struct {
 	Pool NativePool
 	// Manifests has a ManifestWorkload's objects, except the scale target.
 	Manifests []Manifest
-	// Warnings holds the events about the StatefulSet, about those objects, and about each pod that isn't ready.
+	// Warnings holds the events about the StatefulSet, about those objects, and about each pod that isn't ready or is stopping.
 	Warnings map[types.UID][]corev1.Event
 	// FirstSeen is when the report controller first saw this version of the spec.
 	FirstSeen time.Time

@@ -9,9 +9,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/sidecar"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
@@ -28,16 +28,14 @@ func (o *evaluator) countStopping() {
 	}
 	s := &o.state
 	var stuck []*corev1.Pod
-	for _, pods := range [][]corev1.Pod{o.Pods, o.UndividedPods} {
-		for i := range pods {
-			switch pod := &pods[i]; {
-			case pod.DeletionTimestamp == nil:
-			case o.stuck(pod):
-				stuck = append(stuck, pod)
-			case !inspect.PodEnded(pod):
-				// A deletionTimestamp is when the grace period ends.
-				s.StoppingReplicas++
-				s.StoppingUntil = metav1.NewTime(slices.MaxFunc([]time.Time{s.StoppingUntil.Time, pod.DeletionTimestamp.Time}, time.Time.Compare))
+	for _, pod := range o.deletedPods() {
+		if o.stuck(pod) {
+			stuck = append(stuck, pod)
+		} else if !inspect.PodEnded(pod) {
+			o.checkDrain(pod)
+			// A deletionTimestamp is when the grace period ends.
+			if s.StoppingReplicas++; pod.DeletionTimestamp.After(s.StoppingUntil.Time) {
+				s.StoppingUntil = *pod.DeletionTimestamp
 			}
 		}
 	}
@@ -45,8 +43,27 @@ func (o *evaluator) countStopping() {
 		s.StoppingUntil.Time = latestTime
 	}
 	if len(stuck) > 0 {
-		pod := slices.MinFunc(stuck, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
-		o.problems = append(o.problems, v1alpha1.Problem{Reason: v1alpha1.ProblemStuckTerminating, Count: int32(len(stuck)), Pod: pod.Name, Message: whyStuck(pod)})
+		o.problems = append(o.problems, v1alpha1.Problem{Reason: v1alpha1.ProblemStuckTerminating, Count: int32(len(stuck)), Pod: stuck[0].Name, Message: whyStuck(stuck[0])})
+	}
+}
+
+// deletedPods are sorted by name, so that the same pods give the same problems.
+func (o *evaluator) deletedPods() (deleted []*corev1.Pod) {
+	for _, pods := range [][]corev1.Pod{o.Pods, o.UndividedPods} {
+		for i := range pods {
+			if pods[i].DeletionTimestamp != nil {
+				deleted = append(deleted, &pods[i])
+			}
+		}
+	}
+	slices.SortFunc(deleted, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	return deleted
+}
+
+// checkDrain reports what the sidecar of a stopping exec node says of a drain that fails.
+func (o *evaluator) checkDrain(pod *corev1.Pod) {
+	if why := o.sidecarSays(pod, sidecar.DrainFailed); why != "" {
+		o.problems = append(o.problems, v1alpha1.Problem{Reason: v1alpha1.ProblemDrainFailed, Count: 1, Pod: pod.Name, Message: "The node may stop undrained: " + why + "."})
 	}
 }
 

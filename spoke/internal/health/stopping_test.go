@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
@@ -72,5 +73,14 @@ func TestReadyWaitsForMinReadySeconds(t *testing.T) {
 		if state, timers := State(in); state.Ready != want || !want && timers.RequeueAfter != time.Second {
 			t.Errorf("with %d seconds: Ready is %t, with %+v", seconds, state.Ready, timers)
 		}
+	}
+}
+
+func TestADrainThatFailsIsAProblem(t *testing.T) {
+	in := input(0, deleted(t, "a", time.Minute), deleted(t, "b", time.Minute))
+	in.Warnings = map[types.UID][]corev1.Event{"b": {{Reason: "Unhealthy", Message: "Readiness probe failed: DrainFailed: the proxy is down\n"}}}
+	want := v1alpha1.Problem{Reason: v1alpha1.ProblemDrainFailed, Count: 1, Pod: "b", Message: "The node may stop undrained: the proxy is down."}
+	if state, _ := State(in); len(state.Problems) != 1 || state.Problems[0] != want || state.StoppingReplicas != 2 {
+		t.Errorf("got %+v", state)
 	}
 }

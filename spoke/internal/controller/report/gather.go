@@ -56,7 +56,7 @@ func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.Applie
 	}
 	for _, pods := range groups {
 		for i := range pods {
-			if !inspect.PodReady(&pods[i]) {
+			if !inspect.PodReady(&pods[i]) || pods[i].DeletionTimestamp != nil {
 				involved = append(involved, pods[i].UID)
 			}
 		}
