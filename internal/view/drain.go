@@ -181,15 +181,9 @@ func remainingShare(bundle *v1alpha1.BundleSpec, cluster plan.Cluster, w *Worklo
 		here = ptr.Deref(w.ShareOn(cluster.Name), here)
 	}
 	r.StoppingReplicas, r.StoppingUntil = here.StoppingReplicas, here.StoppingUntil
-	stuck := slices.IndexFunc(here.Problems, func(p v1alpha1.Problem) bool { return p.Reason == v1alpha1.ProblemStuckTerminating })
 	switch {
-	case bundle.Remove && cluster.Live && stuck >= 0:
-		return withState(StateBlocked, v1alpha1.ProblemStuckTerminating+": "+here.Problems[stuck].Message)
-	case bundle.Remove && cluster.Live && r.StoppingReplicas > 0:
-		return withState(v1alpha1.ReasonRemoving, fmt.Sprintf("Waiting for %s to finish, until %s at the latest.",
-			text.Count(r.StoppingReplicas, "pod"), r.StoppingUntil.In(now.Location()).Format(time.DateTime)))
 	case bundle.Remove && cluster.Live:
-		return withState(v1alpha1.ReasonRemoving, "The last pods are stopping.")
+		return withState(describeRemoval(here, now))
 	case bundle.Remove:
 		r.Settled = true
 		return withState(v1alpha1.ReasonRemoving, "The cluster is silent. It removes these pods when it returns.")
@@ -218,6 +212,18 @@ func remainingShare(bundle *v1alpha1.BundleSpec, cluster plan.Cluster, w *Worklo
 		}
 	}
 	return withState(v1alpha1.ReasonMoving, w.Placement.Message)
+}
+
+// describeRemoval explains a share that a live cluster has been told to remove.
+func describeRemoval(share Share, now time.Time) (state, message string) {
+	if i := slices.IndexFunc(share.Problems, func(p v1alpha1.Problem) bool { return p.Reason == v1alpha1.ProblemStuckTerminating }); i >= 0 {
+		return StateBlocked, v1alpha1.ProblemStuckTerminating + ": " + share.Problems[i].Message
+	}
+	if share.StoppingReplicas == 0 {
+		return v1alpha1.ReasonRemoving, "The last pods are stopping."
+	}
+	return v1alpha1.ReasonRemoving, fmt.Sprintf("Waiting for %s to finish, until %s at the latest.",
+		text.Count(share.StoppingReplicas, "pod"), share.StoppingUntil.In(now.Location()).Format(time.DateTime))
 }
 
 // tolerates asks the planner whether the workload may use a cluster with these taints, and until

@@ -29,11 +29,11 @@ func (w workload) linger(spoke string) (pod *corev1.Pod, finish func()) {
 	return pod, finish
 }
 
-// awaitStopping waits until one pod is stopping, on that cluster.
-func (w workload) awaitStopping(spoke string) *v1alpha1.FleetStatus {
+// awaitStopping waits until one pod is stopping, on eu-1.
+func (w workload) awaitStopping() *v1alpha1.FleetStatus {
 	w.env.Helper()
 	return w.await("has a pod that is stopping", func(status *v1alpha1.FleetStatus) error {
-		return errors.Join(check.Equal(status.StoppingReplicas, 1), check.Equal(rowOf(status, spoke).StoppingReplicas, 1))
+		return errors.Join(check.Equal(status.StoppingReplicas, 1), check.Equal(rowOf(status, eu1).StoppingReplicas, 1))
 	})
 }
 
@@ -54,7 +54,7 @@ func TestALingeringPodKeepsItsObjectsAndFailsNoRollout(t *testing.T) {
 	pod, finish := w.linger(eu1)
 
 	w.edit("image: v2, envFrom: null")
-	status := w.awaitStopping(eu1)
+	status := w.awaitStopping()
 	until := get[corev1.Pod](e, e.spoke(eu1), pod.Name).DeletionTimestamp
 	e.Must(check.Equal(rowOf(status, eu1).StoppingUntil.Unix(), until.Unix()), check.Equal([]int32{status.Replicas, status.ReadyReplicas}, []int32{0, 0}),
 		hasCondition(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonProgressing, "1 pod on eu-1", until.UTC().Format(time.RFC3339)),
@@ -90,7 +90,7 @@ func TestADrainWaitsForALingeringPodAndNamesWhatIsLeft(t *testing.T) {
 	pod, finish := w.linger(eu1)
 
 	drain := e.startPlugin("drain", eu1)
-	w.awaitStopping(eu1)
+	w.awaitStopping()
 	until := get[corev1.Pod](e, e.spoke(eu1), pod.Name).DeletionTimestamp
 	drain.awaitOutput("Waiting for 1 pod to finish, until "+until.Format(time.DateTime),
 		stateful.ns+"/remoteexecnodes/nodes: The pods that leave eu-1 have volume claims")
@@ -113,7 +113,7 @@ func TestAnExecNodeThatIsStuckTerminatingIsReplacedElsewhere(t *testing.T) {
 	// Kubernetes evicts the pods of a dead machine, and no kubelet confirms that they have stopped.
 	pod, finish := w.linger(eu1)
 	e.Must(e.spoke(eu1).Delete(e.ctx, pod, client.GracePeriodSeconds(1)))
-	w.awaitStopping(eu1)
+	w.awaitStopping()
 	status := w.await("is replaced", func(status *v1alpha1.FleetStatus) error {
 		return errors.Join(check.Equal(rowOf(status, eu2).ReadyReplicas, 2), hasProblem(status.Problems, eu1, v1alpha1.ProblemStuckTerminating, pod.Spec.NodeName, "--force"))
 	})
@@ -204,9 +204,9 @@ func TestAChartsUndividedPodFinishesBesideWhatItUses(t *testing.T) {
 	e.Must(kubelet.Linger(e.ctx, e.spoke(eu1), &pods.Items[0]))
 
 	e.applyManifests(onEU1, web("v2"))
-	w.awaitStopping(eu1)
+	w.awaitStopping()
 	e.awaitHeartbeats(eu1, 2)
-	e.Must(check.Equal(w.awaitStopping(eu1).Problems, nil), check.Equal(e.appliedObjects(eu1), []string{"deployment.apps/redis", "deployment.apps/web"}))
+	e.Must(check.Equal(w.awaitStopping().Problems, nil), check.Equal(e.appliedObjects(eu1), []string{"deployment.apps/redis", "deployment.apps/web"}))
 	e.Must(kubelet.Finish(e.ctx, e.spoke(eu1), &pods.Items[0]))
 	w.awaitReady(shares{eu1: 1})
 	e.Eventually("redis has gone", func() error { return check.Equal(e.appliedObjects(eu1), []string{"deployment.apps/web"}) })

@@ -40,7 +40,7 @@ func (w *world) checkAtRest() {
 	placed := meta.FindStatusCondition(w.status.Conditions, v1alpha1.ConditionPlaced)
 	for _, name := range r.accepted.place().ClusterNames {
 		c := w.cluster(name)
-		if c.share() == 0 && w.status.Revision != "" && r.good == r.revision && !c.canRun(r.accepted.version) && placed.Reason == v1alpha1.ReasonPlaced &&
+		if c.share() == 0 && r.accepted.count > 0 && w.status.Revision != "" && r.good == r.revision && !c.canRun(r.accepted.version) && placed.Reason == v1alpha1.ReasonPlaced &&
 			!strings.Contains(placed.Message, "No new replicas go to") {
 			w.fail(checkSaysWhy, "%s is named and can't run the workload, and the hub says %q", name, placed.Message)
 		}
@@ -125,7 +125,7 @@ func (w *world) spare(c *cluster, v version) bool {
 	}
 	// A cluster that runs all its share keeps its place among maxClusters, even if it can take no more.
 	if placement.MaxClusters != nil && slices.ContainsFunc(w.clusters, func(c *cluster) bool {
-		return c.share() > 0 && c.sickness == healthy && (len(c.Spec.Taints) > 0 || c.Spec.ClusterDomain == longDomain || limited(c))
+		return c.share() > 0 && c.readyPods() == c.share() && (len(c.Spec.Taints) > 0 || c.Spec.ClusterDomain == longDomain || limited(c))
 	}) {
 		return false
 	}

@@ -58,7 +58,8 @@ func (p *planner) setNextShares(desired int64) {
 	// all other replicas are ready. Any other Silent cluster keeps its share until it reports again.
 	if unplaced == 0 && ready >= wanted {
 		for _, c := range p.candidates {
-			if !c.Live && c.tier == tierExcluded {
+			// A cluster whose revision the hub has lost gets no spec to acknowledge, so it is no donor either.
+			if !c.Live && c.tier == tierExcluded || c.Live && c.observed.Diverged && !c.hasFreshReport() && c.target == 0 && !c.onTrial {
 				c.nextShare = 0
 			}
 		}

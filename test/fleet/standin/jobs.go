@@ -48,13 +48,13 @@ func work(stop context.Context, queue, store, secret string) error {
 	}
 	// A Service answers only some time after it is made.
 	for stop.Err() == nil && errors.Join(needs(), tell("jobs")) != nil {
-		time.Sleep(time.Second)
+		time.Sleep(time.Second) //nolint:forbidigo // It polls, as a real worker would.
 	}
 	for stop.Err() == nil {
 		if err := tell("take"); err != nil {
 			return err
 		}
-		time.Sleep(jobLength)
+		time.Sleep(jobLength) //nolint:forbidigo // This is the job.
 		if err := needs(); err != nil {
 			fmt.Fprintln(os.Stderr, "A job is lost:", err)
 		} else if err := tell("finish"); err != nil {
