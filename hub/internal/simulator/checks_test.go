@@ -73,8 +73,9 @@ func matches(m v1alpha1.ClusterMatch, c *cluster) bool {
 
 // canRun reports whether a cluster allows a version, and can render it.
 func (c *cluster) canRun(v version) bool {
-	privileged := v.privileged || v.privilegedInUS && c.Labels["region"] == "us"
-	return (!privileged || c.Spec.PrivilegedNamespaces != nil) && (!c.world.statefulSet || c.Spec.ClusterDomain != longDomain)
+	// An exec node on the host's network has no address in the cluster's domain.
+	hostNetwork := v.privilegedInUS && c.Labels["region"] == "us"
+	return (!v.privileged && !hostNetwork || c.Spec.PrivilegedNamespaces != nil) && (!c.world.statefulSet || hostNetwork || c.Spec.ClusterDomain != longDomain)
 }
 
 func (c *cluster) drained() bool {

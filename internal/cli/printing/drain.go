@@ -15,6 +15,10 @@ import (
 // Drain lays out a table of the shares that remain, followed by the reason for each.
 func Drain(d *view.Drain, s screen.Screen, now time.Time) []screen.Line {
 	var table, orphans []screen.Line
+	stopping := screen.IfWide
+	if slices.ContainsFunc(d.Shares, func(r view.RemainingShare) bool { return r.StoppingReplicas > 0 }) {
+		stopping = screen.Always
+	}
 	if len(d.Shares) > 0 {
 		table = screen.Table(s, []screen.Column[view.RemainingShare]{
 			{Title: "WORKLOAD", Cell: func(r view.RemainingShare) screen.Line { return screen.Plain.Text(d.Label(r)) }},
@@ -25,7 +29,7 @@ func Drain(d *view.Drain, s screen.Screen, now time.Time) []screen.Line {
 				}
 				return screen.Plain.Textf("%d", r.Replicas)
 			}},
-			{Title: "STOPPING", Cell: func(r view.RemainingShare) screen.Line {
+			{Title: "STOPPING", Show: stopping, Cell: func(r view.RemainingShare) screen.Line {
 				if r.StoppingReplicas == 0 {
 					return nil
 				}
