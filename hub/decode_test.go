@@ -172,7 +172,7 @@ func sample(s schema) any {
 	case s.Format == "date-time":
 		return "2026-01-01T00:00:00.000000Z"
 	}
-	for _, candidate := range []string{"a", "a-a-a-a", strings.Repeat("1", 8)} {
+	for _, candidate := range []string{"a", "a-a-a-a", strings.Repeat("1", 8), "http://a"} {
 		if regexp.MustCompile(s.Pattern).MatchString(candidate) {
 			return candidate
 		}

@@ -32,6 +32,11 @@ type BundleStatus struct {
 	// +kubebuilder:validation:MaxLength=32
 	ProvenRevision string `json:"provenRevision,omitempty"`
 
+	// ProvenSidecar is set if the pods of provenRevision ran Flotilla's sidecar.
+	// A rollback returns to that image.
+	// +optional
+	ProvenSidecar *BundleSidecar `json:"provenSidecar,omitempty"`
+
 	// Removed is true when the removal that spec.remove requested is complete: the
 	// objects and their pods are gone.
 	// +optional
@@ -178,7 +183,7 @@ type HeldOrder struct {
 
 	// Sidecar is set if the AppliedBundle's pods run Flotilla's sidecar.
 	// +optional
-	Sidecar *HeldSidecar `json:"sidecar,omitempty"`
+	Sidecar *BundleSidecar `json:"sidecar,omitempty"`
 
 	// IssuedAt is the AppliedBundle's spec.issuedAt.
 	// +optional
@@ -186,13 +191,13 @@ type HeldOrder struct {
 	IssuedAt metav1.MicroTime `json:"issuedAt,omitzero"`
 }
 
-// HeldSidecar lets the hub keep a sidecar's image, and so restart no pod.
-type HeldSidecar struct {
+// BundleSidecar lets the hub keep a sidecar's image, and so restart no pod.
+type BundleSidecar struct {
 	// Image is the sidecar's image.
 	// +kubebuilder:validation:MaxLength=1024
 	Image string `json:"image"`
 
-	// TemplateHash is the AppliedBundle's spec.observe.templateHash.
+	// TemplateHash is the spec.observe.templateHash of the pods that run it.
 	// +kubebuilder:validation:MaxLength=64
 	TemplateHash string `json:"templateHash"`
 }

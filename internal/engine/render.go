@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
@@ -67,16 +69,15 @@ func (s *Snapshot) Render(cluster, id string) (v1alpha1.Rendered, error) {
 	if err != nil || b == nil || !content.HasSidecar() {
 		return rendered, err
 	}
-	running := protocol.SidecarOf(&b.Spec)
-	if held := b.Status.Held; held != nil && held.Sidecar != nil {
-		running = held.Sidecar
+	known := []*v1alpha1.BundleSidecar{ptr.Deref(b.Status.Held, v1alpha1.HeldOrder{}).Sidecar, protocol.SidecarOf(&b.Spec), b.Status.ProvenSidecar}
+	for _, running := range known {
+		if running != nil && running.TemplateHash == rendered.Observe.TemplateHash {
+			// Pods of this template may run, and a new image of Flotilla must not restart them.
+			target.SidecarImage = running.Image
+			return s.engine.render(content, target)
+		}
 	}
-	if running == nil || running.TemplateHash != rendered.Observe.TemplateHash {
-		return rendered, nil
-	}
-	// Nothing else about the pod changes, so a new image of Flotilla must not restart it.
-	target.SidecarImage = running.Image
-	return s.engine.render(content, target)
+	return rendered, nil
 }
 
 // render caches content.Render.

@@ -70,6 +70,16 @@ func TestARebuiltHubKeepsTheImageThatTheSidecarsRun(t *testing.T) {
 	}
 }
 
+func TestARollbackReturnsToTheImageThatWasProven(t *testing.T) {
+	b := &v1alpha1.Bundle{Spec: nodesSpec(renderNodes(t, "hub:1", "", "coreImage: a", nil))}
+	b.Status = protocol.Acknowledge(b, v1alpha1.BundleStatus{Revision: b.Spec.Revision, Ready: true, UpdatedReplicas: 1})
+	b.Spec = nodesSpec(renderNodes(t, "hub:2", "", "coreImage: bad", b))
+	b.Status = protocol.Acknowledge(b, v1alpha1.BundleStatus{Revision: b.Spec.Revision})
+	if got := sidecarImage(renderNodes(t, "hub:2", "", "coreImage: a", b)); got != "hub:1" {
+		t.Errorf("the image is %q", got)
+	}
+}
+
 func TestTheHubsImageIsInNoHash(t *testing.T) {
 	a, b := renderNodes(t, "hub:1", "", "coreImage: a", nil), renderNodes(t, "", "", "coreImage: a", nil)
 	if a.Revision != b.Revision || a.ClusterInputs != b.ClusterInputs || a.Observe.TemplateHash != b.Observe.TemplateHash {

@@ -76,9 +76,9 @@ func DescribeApplied(applied *v1alpha1.AppliedBundle) *v1alpha1.HeldOrder {
 
 // Acknowledge adds b's generation and proven revision to the state of what runs.
 func Acknowledge(b *v1alpha1.Bundle, state v1alpha1.BundleStatus) v1alpha1.BundleStatus {
-	state.ObservedGeneration, state.ProvenRevision = b.Generation, b.Status.ProvenRevision
+	state.ObservedGeneration, state.ProvenRevision, state.ProvenSidecar = b.Generation, b.Status.ProvenRevision, b.Status.ProvenSidecar
 	if state.Ready && state.UpdatedReplicas > 0 {
-		state.ProvenRevision = state.Revision
+		state.ProvenRevision, state.ProvenSidecar = state.Revision, SidecarOf(&b.Spec)
 	}
 	return state
 }

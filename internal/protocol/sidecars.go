@@ -10,7 +10,7 @@ import (
 )
 
 // SidecarOf describes Flotilla's sidecar in the pods of a Bundle's spec, or is nil if they have none.
-func SidecarOf(spec *v1alpha1.BundleSpec) *v1alpha1.HeldSidecar {
+func SidecarOf(spec *v1alpha1.BundleSpec) *v1alpha1.BundleSidecar {
 	if spec.Workload.Kind != "RemoteExecNodes" {
 		return nil
 	}
@@ -21,7 +21,7 @@ func SidecarOf(spec *v1alpha1.BundleSpec) *v1alpha1.HeldSidecar {
 		}
 		for _, c := range set.Spec.Template.Spec.InitContainers {
 			if c.Name == sidecar.Container {
-				return &v1alpha1.HeldSidecar{Image: c.Image, TemplateHash: spec.Observe.TemplateHash}
+				return &v1alpha1.BundleSidecar{Image: c.Image, TemplateHash: spec.Observe.TemplateHash}
 			}
 		}
 	}

@@ -31,7 +31,7 @@ func (r *Rollout) Outcome() (over bool, err error) {
 	case r.State == v1alpha1.ReasonRolledBack:
 		return true, fmt.Errorf("the rollout of %s was rolled back", r.Argument())
 	case r.Stalled || state == v1alpha1.ReasonRemoving:
-		return true, fmt.Errorf("%s can't be rolled out: %s", r.Argument(), message)
+		return true, fmt.Errorf("%s can't be rolled out: %s", r.Argument(), r.Message)
 	case state == string(v1alpha1.RolloutComplete):
 		return true, nil
 	default:
@@ -66,6 +66,9 @@ func (w *Workload) RolloutPhase() (state, message string) {
 	r := w.Rollout
 	switch {
 	case r == nil || w.State == StatePending || w.State == v1alpha1.ReasonRemoving:
+		return w.State, w.Message
+	case r.Phase == v1alpha1.RolloutHalted && (w.State == v1alpha1.ReasonInvalidSpec || w.State == v1alpha1.ReasonMissingInput):
+		// The rollout is that of the last valid revision, and its message doesn't name the fault.
 		return w.State, w.Message
 	case r.Phase != v1alpha1.RolloutComplete, w.Ready:
 	case w.State != v1alpha1.ReasonClusterSilent || r.LastGoodRevision != w.Revision:

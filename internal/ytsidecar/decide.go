@@ -36,7 +36,8 @@ func whileRunning(s state, r record, address string) (state, action) {
 	// A record stays online for a while after its process dies. The comparison with Started involves
 	// two clusters' clocks. If ours is ahead, the next heartbeat proves that the process is alive.
 	s.Current = s.Current || r.State != online || r.RegisterTime.After(s.Started) || r.LastSeen.After(s.FirstSeen)
-	s.Cleared = s.Cleared || len(r.requestIDs(commentPrefix)) == 0
+	// An earlier pod may add its request late, if it was deleted by force and its machine returns.
+	leftover := s.hasUntriedRequests(r)
 
 	switch {
 	case !r.exists():
@@ -47,13 +48,13 @@ func whileRunning(s state, r record, address string) (state, action) {
 		s.UnreadyCause = address + " is " + r.describeState() + " at the masters"
 	case !s.Current:
 		s.UnreadyCause = "the record of " + address + " is still that of an earlier process"
-	case !s.Cleared:
+	case leftover:
 		s.UnreadyCause = address + " still has the maintenance request of an earlier pod"
 	default:
 		s.UnreadyCause = ""
 	}
 	s.Ready = s.UnreadyCause == ""
-	if !s.Cleared {
+	if leftover {
 		return s, removeRequests
 	}
 	return s, wait
@@ -89,15 +90,16 @@ func releaseIfLate(s state, stopped time.Time, grace time.Duration, now time.Tim
 	return s
 }
 
-// afterDrain removes the record once it is offline. A record that has anything of someone else's loses only our request.
-func afterDrain(s state, r record) action {
+// afterDrain removes our request once the node has exited, since the next pod may have no sidecar. It removes the
+// record once that is offline, unless it has anything of someone else's.
+func afterDrain(s state, r record, exited bool) action {
 	switch {
 	case !r.exists():
 		return finish
+	case (exited || r.State == offline) && s.hasUntriedRequests(r):
+		return removeRequests
 	case r.State != offline:
 		return wait
-	case !s.Withdrawn && len(r.requestIDs(commentPrefix)) > 0:
-		return removeRequests
 	case len(r.Requests)+len(r.UserTags)+len(r.Overrides) > 0:
 		return finish
 	default:

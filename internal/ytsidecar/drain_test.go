@@ -111,6 +111,9 @@ func TestAShortGracePeriodEndsTheDrainAndSaysSo(t *testing.T) {
 	e.until("the node takes a job", e.startJob)
 	e.stopPod("nearly over")
 	e.awaitComplaint(sidecar.DrainFailed, "jobs may still run")
+	if left := e.cluster.Report(address).Requests; len(left) > 0 {
+		t.Errorf("the next pod, which may have no sidecar, finds %+v", left)
+	}
 }
 
 func TestANodeThatNeverRegisteredStopsAtOnce(t *testing.T) {

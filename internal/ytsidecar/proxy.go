@@ -32,7 +32,7 @@ type proxy struct {
 func newProxy(c Config) (*proxy, error) {
 	transport := &http.Transport{MaxResponseHeaderBytes: maxAnswerSize, IdleConnTimeout: time.Minute}
 	if c.CAFile != "" {
-		certificates, err := os.ReadFile(c.CAFile)
+		certificates, err := readText(c.CAFile)
 		if err != nil {
 			return nil, err
 		}
@@ -46,6 +46,12 @@ func newProxy(c Config) (*proxy, error) {
 		// A redirect could take the token to another server.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
+}
+
+// readText reads a file that an editor may have saved with a byte-order mark.
+func readText(name string) ([]byte, error) {
+	data, err := os.ReadFile(name)
+	return bytes.TrimPrefix(data, []byte("\ufeff")), err
 }
 
 // parameters are those of all the commands.
@@ -117,7 +123,7 @@ func (p *proxy) call(ctx context.Context, method, command string, params paramet
 
 func (p *proxy) newRequest(ctx context.Context, method, command string, params parameters) (*http.Request, error) {
 	// The kubelet updates the file when the Secret changes.
-	data, err := os.ReadFile(p.tokenFile)
+	data, err := readText(p.tokenFile)
 	if err != nil {
 		return nil, err
 	}

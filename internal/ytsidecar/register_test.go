@@ -104,3 +104,19 @@ func TestAJobCannotTurnTheSidecarOnAnotherNodeOrTheToken(t *testing.T) {
 		t.Error("the sidecar follows a link to the token")
 	}
 }
+
+func TestARequestThatAnEarlierPodAddsLateIsRemoved(t *testing.T) {
+	e := newReadyEnv(t)
+	e.cluster.AddRequest(address, ytproxy.Request{Type: disableJobs, User: "robot", Comment: commentPrefix})
+	e.until("the request is gone", func() bool { return len(e.cluster.Report(address).Requests) == 0 })
+	e.until("the node is ready, and takes a job", func() bool { return e.ready() && e.startJob() })
+}
+
+func TestATokenAsEditorsSaveIt(t *testing.T) {
+	for _, text := range []string{token + "\r\n", "\ufeff" + token + "\r\n"} {
+		e := newEnv(t)
+		e.must(os.WriteFile(e.config.TokenFile, []byte(text), 0o600))
+		e.startPod()
+		e.until("the pod is ready", e.ready)
+	}
+}

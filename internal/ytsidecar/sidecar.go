@@ -127,10 +127,10 @@ func (s *Sidecar) poll(ctx context.Context) (finished bool) {
 	case draining:
 		s.state, next = whileDraining(s.state, r, s.config.Heartbeat, s.now())
 	default:
-		next = afterDrain(s.state, r)
+		next = afterDrain(s.state, r, !s.terminated.IsZero())
 	}
 	if err == nil {
-		err = s.act(ctx, next, r, running)
+		err = s.act(ctx, next, r)
 	}
 
 	interval, failure := activePollInterval, ""
@@ -152,7 +152,7 @@ func (s *Sidecar) poll(ctx context.Context) (finished bool) {
 	return next == finish || next == removeRecord && err == nil
 }
 
-func (s *Sidecar) act(ctx context.Context, next action, r record, running bool) (err error) {
+func (s *Sidecar) act(ctx context.Context, next action, r record) (err error) {
 	switch next {
 	case addRequest:
 		s.log.Info("Asking the masters to disable jobs")
@@ -160,9 +160,10 @@ func (s *Sidecar) act(ctx context.Context, next action, r record, running bool) 
 		s.publish()
 		err = s.proxy.addRequest(ctx, s.address, s.state.comment())
 	case removeRequests:
-		if err = s.proxy.removeRequests(ctx, s.address, r.requestIDs(commentPrefix)); err == nil {
-			s.log.Info("Removed Flotilla's maintenance request")
-			s.state.Cleared, s.state.Withdrawn = true, !running
+		ids := r.requestIDs(commentPrefix)
+		if err = s.proxy.removeRequests(ctx, s.address, ids); err == nil {
+			s.log.Info("Removed Flotilla's maintenance requests, if the token's user made them")
+			s.state.Tried = digest(ids)
 		}
 	case removeRecord:
 		if err = s.proxy.removeRecord(ctx, s.address); err == nil {

@@ -1,7 +1,9 @@
 package ytsidecar
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/internal/protocol/sidecar"
@@ -16,9 +18,9 @@ type state struct {
 	FirstSeen time.Time `json:"firstSeen"`
 	// Current is true once the record no longer describes an earlier process.
 	Current bool `json:"current"`
-	// Cleared is true once the requests of earlier processes are gone.
-	Cleared bool `json:"cleared"`
-	Ready   bool `json:"ready"`
+	// Tried identifies the requests that the sidecar last asked to remove. Those of another user are still there.
+	Tried string `json:"tried"`
+	Ready bool   `json:"ready"`
 	// UnreadyCause says why Ready is false.
 	UnreadyCause string `json:"unreadyCause"`
 
@@ -30,8 +32,6 @@ type state struct {
 	Released bool `json:"released"`
 	// DrainFailure says what holds up the drain, or why it ended with jobs perhaps still running.
 	DrainFailure string `json:"drainFailure"`
-	// Withdrawn is true once the sidecar has removed its request after the drain.
-	Withdrawn bool `json:"withdrawn"`
 }
 
 // commentPrefix marks the requests of all sidecars, of any release.
@@ -40,6 +40,16 @@ const commentPrefix = "Flotilla is stopping this node's pod"
 // comment marks the request for this process.
 func (s state) comment() string {
 	return fmt.Sprintf("%s (started at %s)", commentPrefix, s.Started.UTC().Format(time.RFC3339Nano))
+}
+
+// hasUntriedRequests reports whether a record has requests of a sidecar, which this one hasn't yet asked to remove.
+func (s state) hasUntriedRequests(r record) bool {
+	ids := r.requestIDs(commentPrefix)
+	return len(ids) > 0 && digest(ids) != s.Tried
+}
+
+func digest(ids []string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(ids, " "))))
 }
 
 // complaint is the output of the readiness probe, or "" if the probe passes.

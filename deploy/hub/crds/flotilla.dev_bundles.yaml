@@ -524,7 +524,8 @@ spec:
                         maxLength: 1024
                         type: string
                       templateHash:
-                        description: TemplateHash is the AppliedBundle's spec.observe.templateHash.
+                        description: TemplateHash is the spec.observe.templateHash
+                          of the pods that run it.
                         maxLength: 64
                         type: string
                     required:
@@ -680,6 +681,24 @@ spec:
                   least one pod. Otherwise it keeps its previous value.
                 maxLength: 32
                 type: string
+              provenSidecar:
+                description: |-
+                  ProvenSidecar is set if the pods of provenRevision ran Flotilla's sidecar.
+                  A rollback returns to that image.
+                properties:
+                  image:
+                    description: Image is the sidecar's image.
+                    maxLength: 1024
+                    type: string
+                  templateHash:
+                    description: TemplateHash is the spec.observe.templateHash of
+                      the pods that run it.
+                    maxLength: 64
+                    type: string
+                required:
+                - image
+                - templateHash
+                type: object
               ready:
                 description: |-
                   Ready is true when every object is applied, the number of pods equals

@@ -115,8 +115,9 @@ func (n nodeGroup) sidecar(proxy *v1alpha1.YtsaurusHTTPProxy, grace, heartbeat t
 		},
 		Resources: corev1.ResourceRequirements{Requests: resources, Limits: resources.DeepCopy()},
 		ReadinessProbe: &corev1.Probe{
-			ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{sidecar.Program, "probe"}}},
-			PeriodSeconds: 5, TimeoutSeconds: 10,
+			ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{sidecar.Program, "probe"}}},
+			// One failure counts, or a node that has restarted would stay ready while it registers.
+			PeriodSeconds: 5, TimeoutSeconds: 10, FailureThreshold: 1,
 		},
 		SecurityContext: &corev1.SecurityContext{
 			RunAsNonRoot: new(true), RunAsUser: new(int64(65532)), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),

@@ -133,6 +133,9 @@ func (o *evaluator) containerCause(pod *corev1.Pod, c *corev1.ContainerStatus) (
 	case ended != nil && c.LastTerminationState.Terminated != nil && c.LastTerminationState.Terminated.ExitCode == 0:
 		// Only a container that is meant to keep running is restarted after a clean exit.
 		return describeCrash(c.Name, ended, true)
+	case isUnreadySidecar(*c) && o.elapsed(c.State.Running.StartedAt.Time, stableRunTime):
+		// It is unready for its node's sake, however it last exited.
+		return "", ""
 	case waiting == nil:
 		// The container runs briefly between two crashes, which is no recovery.
 		if last := c.LastTerminationState.Terminated; c.State.Running != nil && last != nil && last.ExitCode != 0 {

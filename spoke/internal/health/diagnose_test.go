@@ -17,6 +17,7 @@ func TestAnExecNodeThatHasHadTimeToRegisterIsNotRegistered(t *testing.T) {
 	for name, c := range map[string]struct{ sidecar, server, event, want string }{
 		"with a cause":         {old, "ready: true, " + old, refused, "NotRegistered: The node isn't known to be online: it refuses the token."},
 		"with no event":        {old, "ready: true, " + old, "", "NotRegistered: The node isn't known to be online: see the log"},
+		"after a reboot":       {old + ", lastState: {terminated: {exitCode: 255}}", "ready: true, " + old, refused, "NotRegistered"},
 		"just started":         {young, "ready: true, " + young, refused, ""},
 		"just restarted":       {old, "ready: true, restartCount: 1, " + young, refused, ""},
 		"crashing":             {old, "state: {terminated: {exitCode: 1}}", refused, "CrashLoopBackOff"},

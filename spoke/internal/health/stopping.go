@@ -62,7 +62,7 @@ func (o *evaluator) deletedPods() (deleted []*corev1.Pod) {
 
 // checkDrain reports what the sidecar of a stopping exec node says of a drain that fails.
 func (o *evaluator) checkDrain(pod *corev1.Pod) {
-	if why := o.sidecarSays(pod, sidecar.DrainFailed); why != "" {
+	if why := o.sidecarSays(pod, sidecar.DrainFailed); why != "" && slices.ContainsFunc(pod.Status.InitContainerStatuses, isUnreadySidecar) {
 		o.problems = append(o.problems, v1alpha1.Problem{Reason: v1alpha1.ProblemDrainFailed, Count: 1, Pod: pod.Name, Message: "The node may stop undrained: " + why + "."})
 	}
 }

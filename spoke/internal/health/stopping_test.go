@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/sidecar"
 )
 
 // deleted returns a ready pod whose grace period ends after that time.
@@ -78,7 +79,10 @@ func TestReadyWaitsForMinReadySeconds(t *testing.T) {
 
 func TestADrainThatFailsIsAProblem(t *testing.T) {
 	in := input(0, deleted(t, "a", time.Minute), deleted(t, "b", time.Minute))
-	in.Warnings = map[types.UID][]corev1.Event{"b": {{Reason: "Unhealthy", Message: "Readiness probe failed: DrainFailed: the proxy is down\n"}}}
+	failed := []corev1.Event{{Reason: "Unhealthy", Message: "Readiness probe failed: DrainFailed: the proxy is down\n"}}
+	in.Warnings = map[types.UID][]corev1.Event{"a": failed, "b": failed}
+	// The drain of a has recovered.
+	in.Pods[1].Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: sidecar.Container, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
 	want := v1alpha1.Problem{Reason: v1alpha1.ProblemDrainFailed, Count: 1, Pod: "b", Message: "The node may stop undrained: the proxy is down."}
 	if state, _ := State(in); len(state.Problems) != 1 || state.Problems[0] != want || state.StoppingReplicas != 2 {
 		t.Errorf("got %+v", state)
