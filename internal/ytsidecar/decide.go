@@ -100,7 +100,7 @@ func afterDrain(s state, r record, exited bool) action {
 		return removeRequests
 	case r.State != offline:
 		return wait
-	case len(r.Requests)+len(r.UserTags)+len(r.Overrides) > 0:
+	case len(r.Requests)+len(r.UserAttributes)+len(r.UserTags)+len(r.Overrides) > 0:
 		return finish
 	default:
 		return removeRecord

@@ -66,13 +66,15 @@ func TestAnAdministratorsRequestSurvivesWithItsRecord(t *testing.T) {
 	}
 }
 
-func TestARecordWithAnAdministratorsTagsStays(t *testing.T) {
-	e := newReadyEnv(t)
-	set := httptest.NewRequestWithContext(t.Context(), http.MethodPut, "/api/v4/set?path="+nodesPath+address+"/@user_tags", strings.NewReader(`["gpu"]`))
-	set.Header.Set("Authorization", "OAuth "+token)
-	e.cluster.ServeHTTP(httptest.NewRecorder(), set)
-	e.stopPod(sidecar.Drained)
-	e.expect(ytproxy.Report{State: "offline", History: ytproxy.History{Added: 1}})
+func TestARecordWithAnAdministratorsAttributeStays(t *testing.T) {
+	for attribute, value := range map[string]string{"user_tags": `["gpu"]`, "ticket": `"HW-1"`} {
+		e := newReadyEnv(t)
+		set := httptest.NewRequestWithContext(t.Context(), http.MethodPut, "/api/v4/set?path="+nodesPath+address+"/@"+attribute, strings.NewReader(value))
+		set.Header.Set("Authorization", "OAuth "+token)
+		e.cluster.ServeHTTP(httptest.NewRecorder(), set)
+		e.stopPod(sidecar.Drained)
+		e.expect(ytproxy.Report{State: "offline", History: ytproxy.History{Added: 1}})
+	}
 }
 
 func TestAFailingProxyDelaysAStopOnlyWithinItsGracePeriod(t *testing.T) {

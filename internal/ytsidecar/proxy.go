@@ -25,27 +25,34 @@ const (
 
 // proxy calls YTsaurus' HTTP proxy. Its errors never quote an answer, which could repeat the token.
 type proxy struct {
-	url, tokenFile string
-	client         *http.Client
+	url, tokenFile, caFile string
+	client                 *http.Client
 }
 
 func newProxy(c Config) (*proxy, error) {
+	p := &proxy{url: strings.TrimRight(c.URL, "/"), tokenFile: c.TokenFile, caFile: c.CAFile}
+	return p, p.makeClient()
+}
+
+// makeClient reads the authority. After an error the earlier client stays.
+func (p *proxy) makeClient() error {
 	transport := &http.Transport{MaxResponseHeaderBytes: maxAnswerSize, IdleConnTimeout: time.Minute}
-	if c.CAFile != "" {
-		certificates, err := readText(c.CAFile)
+	if p.caFile != "" {
+		certificates, err := readText(p.caFile)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
 		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(certificates) {
-			return nil, fmt.Errorf("%s has no PEM certificate", c.CAFile)
+			return fmt.Errorf("%s has no PEM certificate", p.caFile)
 		}
 	}
-	return &proxy{url: strings.TrimRight(c.URL, "/"), tokenFile: c.TokenFile, client: &http.Client{
+	p.client = &http.Client{
 		Transport: transport, Timeout: callTimeout,
 		// A redirect could take the token to another server.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	}
+	return nil
 }
 
 // readText reads a file that an editor may have saved with a byte-order mark.
@@ -105,6 +112,12 @@ func (p *proxy) call(ctx context.Context, method, command string, params paramet
 		return nil, err
 	}
 	response, err := p.client.Do(req)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		// The kubelet updates the file when the authority is rotated.
+		if err := p.makeClient(); err != nil {
+			return nil, err
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s can't be reached: %s", p.url, describeNetworkError(err))
 	}

@@ -1,6 +1,9 @@
 package ytsidecar
 
 import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -63,7 +66,16 @@ func TestAPrivateCertificateNeedsItsAuthority(t *testing.T) {
 	e.awaitComplaint(sidecar.NotRegistered, "caConfigMapName")
 
 	e.config.CAFile = filepath.Join(t.TempDir(), "ca.crt")
-	e.must(os.WriteFile(e.config.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	trust := func(certificate []byte) {
+		e.must(os.WriteFile(e.config.CAFile, append([]byte("\ufeff"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})...), 0o600))
+	}
+	public, private, err := ed25519.GenerateKey(nil)
+	e.must(err)
+	earlier, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, private)
+	e.must(err)
+	trust(earlier)
 	e.startSidecar()
+	e.throughout(20, "the pod is unready", e.unready)
+	trust(server.Certificate().Raw)
 	e.until("the pod is ready", e.ready)
 }

@@ -19,9 +19,10 @@ type record struct {
 	Banned   bool               `json:"banned"`
 	LastSeen time.Time          `json:"last_seen_time"`
 	Requests map[string]request `json:"maintenance_requests"`
-	// Only an administrator sets these two.
-	UserTags  []string                   `json:"user_tags"`
-	Overrides map[string]json.RawMessage `json:"resource_limits_overrides"`
+	// Only an administrator sets these three.
+	UserAttributes []string                   `json:"user_attribute_keys"`
+	UserTags       []string                   `json:"user_tags"`
+	Overrides      map[string]json.RawMessage `json:"resource_limits_overrides"`
 	// These two are absent unless the node is alive.
 	RegisterTime time.Time `json:"register_time"`
 	Usage        struct {
@@ -31,6 +32,7 @@ type record struct {
 
 var recordAttributes = []string{
 	"state", "banned", "last_seen_time", "maintenance_requests", "user_tags", "resource_limits_overrides", "register_time", "resource_usage",
+	"user_attribute_keys",
 }
 
 type request struct {

@@ -87,7 +87,11 @@ func (c *Cluster) set(call call) (yson.Value, *failure) {
 		return nil, err
 	}
 	name := strings.TrimPrefix(attribute, "/@")
-	if name == "user_tags" || name == "resource_limits_overrides" {
+	_, known := n.record.attributes()[name]
+	if !known {
+		n.record.userAttributeKeys = append(n.record.userAttributeKeys, yson.String(name))
+	}
+	if _, custom := n.record.custom[name]; custom || !known || name == "user_tags" || name == "resource_limits_overrides" {
 		n.record.custom[name] = call.input
 		return yson.Map{}, nil
 	}

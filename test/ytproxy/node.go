@@ -47,6 +47,8 @@ type record struct {
 	requests  map[string]storedRequest
 	// custom has the attributes that users have set.
 	custom yson.Map
+	// userAttributeKeys names the custom attributes that YTsaurus doesn't define.
+	userAttributeKeys yson.List
 }
 
 func (n *node) exit(now time.Time) {
@@ -117,6 +119,7 @@ func (r *record) attributes() yson.Map {
 	all := yson.Map{
 		"state": yson.String(r.state), "last_seen_time": instant(r.lastSeen), "flavors": yson.Strings("exec"),
 		"maintenance_requests": requests, "user_tags": yson.List{}, "resource_limits_overrides": yson.Map{},
+		"user_attribute_keys": r.userAttributeKeys,
 	}
 	for requestType, flag := range flags {
 		all[flag] = yson.Bool(r.has(requestType))
