@@ -7,6 +7,7 @@ export CGO_ENABLED := 0
 
 GOLANGCI_LINT := .cache/bin/golangci-lint
 DEMO := .cache/bin/demo
+OLDEST_KUBERNETES := 1.30.3
 PACKAGES ?= ./...
 TESTFLAGS ?=
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo dev)
@@ -93,6 +94,15 @@ test-race: tools ## Run every test with the race detector, also in the hub and a
 .PHONY: compat
 compat: tools ## Compare the APIs, flags and metrics with the pinned releases, and upgrade a fleet from each
 	$(GO_TEST) -timeout 20m $(TESTFLAGS) ./test/compat ./test/upgrade
+
+.PHONY: test-oldest
+test-oldest: export FLOTILLA_KUBERNETES_VERSION = $(OLDEST_KUBERNETES)
+test-oldest: tools ## Run the main journeys on the oldest supported Kubernetes, or others: TESTFLAGS='-run Name'
+	$(GO_TEST) -count 1 -timeout 30m -parallel 4 ./test/e2e -journeys.oldest $(TESTFLAGS)
+
+.PHONY: idle
+idle: ## Check that idle connections last ten minutes on the oldest supported Kubernetes
+	$(MAKE) test-oldest TESTFLAGS='-run TestIdleConnectionsLast -idle.time 10m'
 
 .PHONY: e2e
 e2e: ## Test the image on kind clusters with real pods; needs Docker, and honours KIND_NODE_IMAGE

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,6 +34,24 @@ type testEnv struct {
 	clock     *clocktesting.FakeClock
 	admin     client.Client
 	namespace string
+	// leaseDelay is how much fake time the hub's reads of a Lease take, in nanoseconds. With failLeaseReads they then fail.
+	leaseDelay     atomic.Int64
+	failLeaseReads atomic.Bool
+}
+
+type roundTripperFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func (e *testEnv) disturbLeaseReads(next http.RoundTripper) http.RoundTripper {
+	return roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		if req.Method == http.MethodGet && strings.HasSuffix(req.URL.Path, "/leases/"+names.Agent) {
+			if e.clock.Step(time.Duration(e.leaseDelay.Load())); e.failLeaseReads.Load() {
+				return nil, errors.New("no answer")
+			}
+		}
+		return next.RoundTrip(req)
+	})
 }
 
 func newEnv(t *testing.T) *testEnv {
@@ -47,6 +68,7 @@ func newEnv(t *testing.T) *testEnv {
 
 	config, err := apiServer.ServiceAccountConfig(ctx, names.HubNamespace, names.Hub)
 	must(t, err)
+	config.Wrap(e.disturbLeaseReads)
 	stopped := make(chan error, 1)
 	go func() { stopped <- run(ctx, config, Options{}, e.clock) }()
 	t.Cleanup(func() {

@@ -63,6 +63,44 @@ func TestFailoverWaitsWhileMostClustersAreSilentAndThenStartsItsDelayAgain(t *te
 	})
 }
 
+func TestASlowAPIServerHoldsFailoverButNotSilence(t *testing.T) {
+	for name, readsFail := range map[string]bool{"slow reads": false, "failing reads": true} {
+		t.Run(name, func(t *testing.T) {
+			e := newEnv(t)
+			a, b := e.join("a", heartbeat), e.join("b", neverSilent)
+			w := e.deploy("image: v1, replicas: 4, placement: {failover: {afterSeconds: 30}}", a, b)
+			e.failLeaseReads.Store(readsFail)
+			if e.clock.Step(silentAfter - time.Second); !readsFail {
+				e.leaseDelay.Store(int64(3 * time.Second))
+				// The first slow read gives the cluster another timeout.
+				e.clock.Step(time.Second)
+				a.reconcileNow()
+				must(t, a.isLive())
+			}
+
+			e.clock.Step(silentAfter + time.Second)
+			e.retryUntil("a is Silent", func() error {
+				return readyCondition(a.status().Conditions, v1alpha1.ReasonSilent, "API server is slow")
+			})
+			w.awaitReason(v1alpha1.ConditionReady, v1alpha1.ReasonClusterSilent)
+			for range 6 {
+				e.clock.Step(heartbeat)
+				a.reconcileNow()
+				b.sendHeartbeat()
+				w.reconcileNow()
+			}
+			must(t, equal(w.bundle(b).Spec.Replicas, 2))
+
+			e.leaseDelay.Store(0)
+			e.failLeaseReads.Store(false)
+			e.retryUntil("b takes a's share", func() error {
+				e.clock.Step(time.Second / 2)
+				return equal(w.bundle(b).Spec.Replicas, 4)
+			})
+		})
+	}
+}
+
 func TestARolloutHaltsAtItsDeadline(t *testing.T) {
 	e := newEnv(t)
 	a, b := e.join("a", neverSilent), e.join("b", neverSilent)

@@ -72,9 +72,10 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	self := provider.Config{
 		Name: "self", Program: names.Agent, AllowNamespaces: opts.AllowNamespaces,
 		Spoke: provider.StaticCredentials(credentials.ClientConfig{Config: cfg}), Hub: renewer.Follow,
-		WhileConnected: controllers.HeartbeatAndRenew(opts.Now, func(ctx context.Context, hub *provider.Hub) error {
-			return renewer.Renew(ctx, hub.GetClient(), client.ObjectKey{Namespace: hub.Namespace, Name: names.Agent})
-		}),
+		WhileConnected: func(ctx context.Context, hub *provider.Hub) error {
+			account := client.ObjectKey{Namespace: hub.Namespace, Name: names.Agent}
+			return controllers.HeartbeatAndRenew(ctx, hub, renewer, agent.Issuer{Connection: hub.Connection, Account: account})
+		},
 	}
 	err = mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		controllers.Serve(log.IntoContext(ctx, mgr.GetLogger()), self)

@@ -79,7 +79,7 @@ const (
 	PushLeaseHeld = "LeaseHeld"
 	// PushUnreachable means that the hub can't connect to the spoke's API server.
 	PushUnreachable = "Unreachable"
-	// PushTimeout means that the spoke's API server doesn't respond.
+	// PushTimeout means that the spoke's API server doesn't respond, or is too busy.
 	PushTimeout = "Timeout"
 	// PushUnauthorized means that the spoke rejects the hub's credentials.
 	PushUnauthorized = "Unauthorized"

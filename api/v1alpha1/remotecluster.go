@@ -231,6 +231,32 @@ type ClusterReport struct {
 	// the taint flotilla.dev/drain.
 	// +optional
 	Drain *DrainReport `json:"drain,omitempty"`
+
+	// Token describes the agent's token for the hub, or in push mode the hub's
+	// token for the cluster. It is unset for other kinds of credentials.
+	// +optional
+	Token *TokenReport `json:"token,omitempty"`
+}
+
+// TokenReport says how long a token stays valid. A token is renewed after a
+// third of its lifetime, so a cluster reconnects by itself after any outage
+// that is shorter than the other two thirds.
+type TokenReport struct {
+	// ExpiresAt is when the token expires unless it is renewed, by the clock of
+	// the API server that issued it.
+	// +optional
+	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
+
+	// LifetimeSeconds is the lifetime that the API server granted.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=4294967296
+	LifetimeSeconds int64 `json:"lifetimeSeconds,omitempty"`
+
+	// LongLived is true if the token never expires. The other fields are then
+	// unset.
+	// +optional
+	LongLived bool `json:"longLived,omitempty"`
 }
 
 // DrainReport describes a cluster that is being drained.

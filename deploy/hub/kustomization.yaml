@@ -13,6 +13,7 @@ resources:
   - crds/flotilla.dev_runners.yaml
   - crds/flotilla.dev_workerpools.yaml
   # end generated
+  - flowcontrol.yaml
   - rbac.yaml
   - user-roles.yaml
   - agent-policy.yaml

@@ -16,9 +16,9 @@ groups:
         annotations:
           summary: The agent has no connection to the {{ $labels.to }}.
           description: "Pods are left running. See: kubectl logs -n flotilla-agent deploy/flotilla-agent"
-      # A 30-day token is renewed with 20 days left. If the hub's API server grants less, lower this to half of that lifetime.
+      # A token is renewed with two thirds of its lifetime left.
       - alert: FlotillaAgentTokenExpiring
-        expr: flotilla_agent_token_expiry_timestamp_seconds - time() < 10 * 86400
+        expr: flotilla_agent_token_expiry_timestamp_seconds - time() < flotilla_agent_token_lifetime_seconds / 2
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -23,6 +23,14 @@ groups:
         annotations:
           summary: The heartbeat of {{ $labels.spoke }} has stopped.
           description: "Its pods are left running. See: kubectl describe remotecluster {{ $labels.spoke }}"
+      # A token is renewed with two thirds of its lifetime left.
+      - alert: FlotillaClusterTokenExpiring
+        expr: max without (instance, pod) (flotilla_cluster_token_expiry_timestamp_seconds - time() < flotilla_cluster_token_lifetime_seconds / 2)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The token of {{ $labels.spoke }} is running out.
+          description: "Once it has expired, the cluster must be joined again. See: kubectl flotilla clusters {{ $labels.spoke }}"
       - alert: FlotillaClusterNotJoined
         expr: max without (instance, pod) (flotilla_cluster_ready{reason=~"NeverJoined|SetupFailed"}) == 0
         for: 1h

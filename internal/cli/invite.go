@@ -20,7 +20,8 @@ func inviteCommand(a *app) *cobra.Command {
 		GroupID: groupSetUp,
 		Short:   "Print an agent's manifests, for a spoke that you can't reach",
 		Long: `Register a cluster at the hub, and print the manifests that install its agent.
-Whoever can reach the spoke applies them there, within an hour.
+Whoever can reach the spoke applies them there, within an hour unless you give
+--long-lived-token.
 
 They hold a token for the hub, so pass them on as you would a password. They
 can't keep an earlier invitation's settings: give the same flags each time.`,
@@ -48,7 +49,11 @@ can't keep an earlier invitation's settings: give the same flags each time.`,
 				if _, err := a.Out.Write(manifests); err != nil {
 					return err
 				}
-				printLinef(a.ErrOut, "Apply this on the spoke within an hour, with \"kubectl apply -f\". Then: kubectl flotilla clusters %s --watch", registration.Name)
+				when := " within an hour"
+				if registration.longLivedToken {
+					when = ""
+				}
+				printLinef(a.ErrOut, "Apply this on the spoke%s, with \"kubectl apply -f\". Then: kubectl flotilla clusters %s --watch", when, registration.Name)
 				return nil
 			})
 		},

@@ -16,8 +16,8 @@ func init() { register(joinCommand) }
 type registrationFlags struct {
 	install.JoinOptions
 
-	caFile    string
-	manifests bool
+	caFile, proxy             string
+	manifests, longLivedToken bool
 }
 
 func (j *registrationFlags) addTo(cmd *cobra.Command) {
@@ -26,6 +26,8 @@ func (j *registrationFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&j.HubURL, "hub-url", "", "The `URL` at which the agent dials the hub")
 	flags.StringVar(&j.caFile, "hub-ca", "", "A PEM `file` with the CA that verifies the hub there")
 	flags.StringVar(&j.HubServerName, "hub-tls-server-name", "", "The `name` to expect in the hub's certificate")
+	flags.StringVar(&j.proxy, "hub-proxy", "", "The `URL` of a proxy through which the agent dials the hub; \"\" removes it")
+	flags.BoolVar(&j.longLivedToken, "long-lived-token", false, "Use a token that never expires; =false takes that back")
 	flags.BoolVar(&j.SkipHubCheck, "skip-hub-check", false, "Don't try that address from this machine")
 	flags.StringVar(&j.Image, "image", "", "The agent's `image`, if not the hub's")
 	flags.StringSliceVar(&j.AllowNamespaces, "allow-namespaces", nil, "Existing `namespaces` that workloads may use, or \"*\"; for a new cluster, only default")
@@ -40,6 +42,12 @@ func (j *registrationFlags) addTo(cmd *cobra.Command) {
 func (j *registrationFlags) check(cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("manifests") {
 		j.Manifests = &j.manifests
+	}
+	if cmd.Flags().Changed("hub-proxy") {
+		j.HubProxy = &j.proxy
+	}
+	if cmd.Flags().Changed("long-lived-token") {
+		j.LongLivedToken = &j.longLivedToken
 	}
 	if j.caFile != "" {
 		if j.HubCA, err = os.ReadFile(j.caFile); err != nil {
@@ -105,6 +113,10 @@ access to the spoke. Joining again in another mode restarts no pod.`,
   kubectl flotilla join eu-1 --spoke-context prod-eu \
     --privileged-namespaces trusted=true
 
+  # Join from behind an egress proxy, with a token that outlasts any outage
+  kubectl flotilla join dc-1 --spoke-context dc-1 --long-lived-token \
+    --hub-proxy http://proxy.example.com:3128
+
   # Join a cluster that can't take an agent, and one that OCM manages
   kubectl flotilla join edge --spoke-context edge --push
   kubectl flotilla join cluster1 --ocm
@@ -138,7 +150,7 @@ func (j *joinFlags) checkMode(cmd *cobra.Command) error {
 	mode, ignored := "without --push", []string{"spoke-url"}
 	switch {
 	case j.push:
-		mode, ignored = "with --push", []string{"ocm", "hub-url", "hub-ca", "hub-tls-server-name", "skip-hub-check", "image", "allow-namespaces"}
+		mode, ignored = "with --push", []string{"ocm", "hub-url", "hub-ca", "hub-tls-server-name", "hub-proxy", "skip-hub-check", "image", "allow-namespaces"}
 	case j.ocm:
 		mode, ignored = "with --ocm", []string{"spoke-url", "spoke-context", "spoke-kubeconfig"}
 	}

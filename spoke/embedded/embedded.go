@@ -4,7 +4,6 @@ package embedded
 
 import (
 	"context"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -54,10 +53,11 @@ func (a *Agent) Serve(ctx context.Context, s Spoke) {
 		Name: multicluster.ClusterName(s.Name), Program: names.Hub, LeaseHolder: s.LeaseHolder, AllowNamespaces: []string{metav1.NamespaceDefault},
 		Spoke: s.Credentials.Follow, Hub: provider.StaticCredentials(credentials.ClientConfig{Cluster: s.Name, Config: a.hub}),
 		OnSpokeError: func(err error) { s.OnStatus(ctx, err) },
-		WhileConnected: a.controllers.HeartbeatAndRenew(time.Now, func(ctx context.Context, hub *provider.Hub) error {
+		WhileConnected: func(ctx context.Context, hub *provider.Hub) error {
 			s.OnStatus(ctx, nil)
-			return s.Credentials.Renew(ctx, hub.Spoke.GetClient(), client.ObjectKey{Namespace: names.AgentNamespace, Name: names.Hub})
-		}),
+			account := client.ObjectKey{Namespace: names.AgentNamespace, Name: names.Hub}
+			return a.controllers.HeartbeatAndRenew(ctx, hub, s.Credentials, agent.Issuer{Connection: hub.Spoke.Connection, Account: account})
+		},
 	})
 }
 

@@ -25,6 +25,7 @@ func TestDisasters(t *testing.T) {
 		scenario{"ARebuiltHubTakesOver", rebuiltHubTakesOver},
 		scenario{"UninstallLeavesNothingStuck", uninstallLeavesNothingStuck},
 		scenario{"AShortSoakConverges", shortSoak},
+		scenario{"CAsRotate", casRotate},
 		scenario{"AStandbyFinishesAMove", standbyFinishesAMove},
 	)
 }

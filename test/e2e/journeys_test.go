@@ -44,6 +44,19 @@ var raceJourneys = []func(*testing.T){
 	TestJourneysPassWithPushAndPullMixed,
 }
 
+var onlyOldestJourneys = flag.Bool("journeys.oldest", false, "Run the journeys of make test-oldest.")
+
+// oldestJourneys are the tests that "make test-oldest" runs on the oldest supported Kubernetes. They all use the shared fleet.
+var oldestJourneys = []func(*testing.T){
+	TestEachKindFromApplyToDelete,
+	TestDescribeSaysWhyOnEachCluster,
+	TestALabelledSecretPropagates,
+	TestDriftIsRepaired,
+	TestAStageWaitsForApprovalOfThisRevision,
+	TestAMoveWaitsForEachReplacementAcrossAHubRestart,
+	TestOverridesPatchCarriedObjectsAndUndoRestoresThem,
+}
+
 // selectTests narrows the run to those tests and patterns, unless the user has chosen tests with -run.
 func selectTests(tests []func(*testing.T), patterns ...string) error {
 	filter := flag.Lookup("test.run").Value

@@ -81,6 +81,8 @@ func configure() (options fleet.Options, err error) {
 		return fleet.Options{Kind: kindOptions(), Progress: os.Stderr}, selectTests(kindJourneys, "TestOnKind.*")
 	case binaries.RaceRequested():
 		err = selectTests(raceJourneys)
+	case *onlyOldestJourneys:
+		err = selectTests(oldestJourneys)
 	}
 	return withoutLeaderElection(fleet.Options{Beat: sharedHeartbeatSeconds}), err
 }

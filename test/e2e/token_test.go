@@ -1,104 +1,21 @@
 package e2e
 
 import (
-	"context"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
-	"io"
-	stdlog "log"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"path"
 	"strings"
-	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
+	"github.com/flotilla-fleet/flotilla/internal/cli/install"
+	"github.com/flotilla-fleet/flotilla/test/fleet"
 	"github.com/flotilla-fleet/flotilla/test/internal/check"
 )
-
-// hubProxy is a proxy between eu-1's agent and the hub, which can break watches and nothing else.
-type hubProxy struct {
-	// muted makes watches deliver nothing, and throttled rejects watches of Bundles with 429.
-	muted, throttled atomic.Bool
-	// watches counts the watches that were opened, and token is the latest heartbeat's token.
-	watches atomic.Int32
-	token   atomic.Value
-	// endBundles ends the latest watch of Bundles, as a server does from time to time.
-	endBundles atomic.Pointer[context.CancelFunc]
-
-	next   http.Handler
-	server *httptest.Server
-}
-
-func (m *hubProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch {
-	case r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/leases/"):
-		m.token.Store(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
-	case r.URL.Query().Get("watch") != "true":
-	case m.throttled.Load() && path.Base(r.URL.Path) == "bundles":
-		http.Error(w, "try later", http.StatusTooManyRequests)
-		return
-	default:
-		m.watches.Add(1)
-		w = mutingWriter{w, &m.muted}
-		if path.Base(r.URL.Path) == "bundles" {
-			// Without its server in the context, the proxy ends a response where it would abort it.
-			ctx, cancel := context.WithCancel(context.Background())
-			defer cancel()
-			defer context.AfterFunc(r.Context(), cancel)()
-			m.endBundles.Store(&cancel)
-			r = r.WithContext(ctx)
-		}
-	}
-	m.next.ServeHTTP(w, r)
-}
-
-type mutingWriter struct {
-	http.ResponseWriter
-	muted *atomic.Bool
-}
-
-func (m mutingWriter) Write(data []byte) (int, error) {
-	if m.muted.Load() {
-		return len(data), nil
-	}
-	return m.ResponseWriter.Write(data)
-}
-
-func (m mutingWriter) Unwrap() http.ResponseWriter { return m.ResponseWriter }
-
-// joinThroughProxy joins eu-1 through a hubProxy, until the test ends.
-func (e *testEnv) joinThroughProxy() *hubProxy {
-	e.Helper()
-	target, err := url.Parse(e.fleet.Hub.Config.Host)
-	e.Must(err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.FlushInterval, proxy.ErrorLog = -1, stdlog.New(io.Discard, "", 0)
-	proxy.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(e.fleet.Hub.Config))
-	e.Must(err)
-	m := &hubProxy{next: proxy}
-	m.server = httptest.NewUnstartedServer(m)
-	m.server.Config.ErrorLog = proxy.ErrorLog
-	m.server.StartTLS()
-	e.Cleanup(func() {
-		e.rejoin(eu1)
-		m.server.CloseClientConnections()
-		m.server.Close()
-	})
-
-	options := e.fleet.Spoke(eu1).JoinOptions()
-	options.HubURL, options.HubCA = m.server.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: m.server.Certificate().Raw})
-	e.Must(e.fleet.Spoke(eu1).Join(e.ctx, options))
-	e.Eventually("heartbeats pass the proxy", func() error { return check.Equal(m.token.Load() != nil, true) })
-	return m
-}
 
 const renewal = "flotilla.dev/renewal"
 
@@ -139,32 +56,6 @@ func tokensRotateUnderOpenWatches(e *testEnv) {
 	}
 }
 
-func brokenWatchIsNotHealthy(e *testEnv) {
-	w := e.create("Runner", "w", "image: v1, "+onEU1)
-	w.awaitReady(shares{eu1: 1})
-	verify, m := e.expectSamePods(w), e.joinThroughProxy()
-	log := e.logOf(e.fleet.Spoke(eu1).Agent)
-
-	m.muted.Store(true)
-	e.awaitSilent(eu1)
-	e.Must(check.Contains(log(), "its watches deliver nothing"))
-	w.await("admits it", func(status *v1alpha1.FleetStatus) error { return check.Equal(status.ReadyReplicas, 0) })
-	m.muted.Store(false)
-	m.server.CloseClientConnections()
-	e.heal(eu1)
-	// An informer lists again after a watch that ends within a second.
-	e.awaitHeartbeats(eu1, 2)
-
-	// An informer silently retries a 429 for ever, while the other watches work.
-	m.throttled.Store(true)
-	(*m.endBundles.Load())()
-	e.awaitSilent(eu1)
-	m.throttled.Store(false)
-	e.heal(eu1)
-	w.awaitReady(shares{eu1: 1})
-	verify()
-}
-
 func inviteReplacesAnExpiredToken(e *testEnv) {
 	w := e.create("Runner", "w", "image: v1, "+onEU1)
 	w.awaitReady(shares{eu1: 1})
@@ -187,4 +78,71 @@ func inviteReplacesAnExpiredToken(e *testEnv) {
 	e.awaitLive(eu1)
 	w.awaitReady(shares{eu1: 1})
 	verify()
+}
+
+func longLivedTokenIsKeptUntilTakenBack(e *testEnv) {
+	awaitOutage := func(want string) {
+		e.Helper()
+		e.Eventually("the hub shows the token", func() error {
+			return check.Contains(e.plugin("clusters", eu1, "-o", "wide"), "MAX OUTAGE", " "+want+" ")
+		})
+	}
+	awaitOutage("20d")
+	e.plugin(e.joinArgs("join", eu1, "--long-lived-token")...)
+	awaitOutage("any")
+	_, first := e.hubCredentials(eu1)
+	e.rejoin(eu1)
+	_, kept := e.hubCredentials(eu1)
+	e.Must(check.Equal(kept.Token == first.Token, true), check.Equal(e.cluster(eu1).Status.Token, &v1alpha1.TokenReport{LongLived: true}))
+
+	e.plugin(e.joinArgs("join", eu1, "--long-lived-token=false")...)
+	awaitOutage("20d")
+	e.Eventually("the long-lived token is revoked", func() error {
+		return check.Equal(apierrors.IsUnauthorized(e.agentClient(first).Get(e.ctx, client.ObjectKey{Name: eu1}, &v1alpha1.RemoteCluster{})), true)
+	})
+}
+
+// casRotate rotates the hub's CA under eu-1's agent, and eu-2's CA under the hub, which serves eu-2 in push mode.
+func casRotate(e *testEnv) {
+	hub, pulled, pushed := e.fleet.Hub, e.fleet.Spoke(eu1), e.fleet.Spoke(eu2)
+	w := e.create("Runner", "w", noFailover+"image: v1, replicas: 4")
+	w.awaitReady(bothSpokes)
+	verify := e.expectPodsSurvive(w)
+
+	// The test's own configs trust both CAs, so join with only the first.
+	options := pulled.JoinOptions()
+	options.HubCA, _ = hub.CAs()
+	e.Must(pulled.Join(e.ctx, options))
+	firstOnly := rest.CopyConfig(pushed.Config)
+	firstOnly.CAData, _ = pushed.CAs()
+	e.Must(pushed.Agent.Stop(), install.JoinPush(e.ctx, hub.Config, firstOnly, "", install.JoinOptions{Name: eu2}))
+	e.awaitServed(eu2)
+
+	rotating := map[*fleet.Cluster]func() []byte{
+		&hub.Cluster: func() []byte {
+			_, creds := e.hubCredentials(eu1)
+			return creds.CA
+		},
+		&pushed.Cluster: func() []byte {
+			creds, err := credentials.ToSpoke{}.Read(e.kubeconfigSecret(eu2))
+			e.Must(err)
+			return creds.Config.CAData
+		},
+	}
+	publish := func(choose func(first, next []byte) string) {
+		for c := range rotating {
+			e.Must(c.PublishCAs([]byte(choose(c.CAs()))))
+		}
+		for c, trusted := range rotating {
+			e.Eventually("the CAs of "+c.Name+" are followed", func() error { return check.Equal(string(trusted()), choose(c.CAs())) })
+		}
+	}
+
+	publish(func(first, next []byte) string { return string(first) + string(next) })
+	e.Must(hub.ServeUnderNextCA(e.ctx), pushed.ServeUnderNextCA(e.ctx))
+	publish(func(_, next []byte) string { return string(next) })
+	w.edit("replicas: 6")
+	w.awaitReady(shares{eu1: 3, eu2: 3})
+	verify()
+	e.rejoin(eu1, eu2)
 }

@@ -81,6 +81,17 @@ func (c *Cluster) StopAPIServer() { c.plane.Halt() }
 // StartAPIServer undoes StopAPIServer, and returns once the cluster runs pods again.
 func (c *Cluster) StartAPIServer(ctx context.Context) error { return c.plane.Restart(ctx) }
 
+// CAs returns the certificates of the cluster's first CA, and of the one that replaces it in a rotation. Config trusts both.
+func (c *Cluster) CAs() (first, next []byte) { return c.plane.FirstCA(), c.plane.NextCA() }
+
+// PublishCAs has the cluster put these certificates in each namespace's kube-root-ca.crt.
+func (c *Cluster) PublishCAs(certificates ...[]byte) error {
+	return c.plane.PublishCAs(certificates...)
+}
+
+// ServeUnderNextCA restarts the cluster with a certificate from its next CA.
+func (c *Cluster) ServeUnderNextCA(ctx context.Context) error { return c.plane.ServeUnderNextCA(ctx) }
+
 // PIDs returns the process IDs of the cluster's etcd and API server.
 func (c *Cluster) PIDs() (etcd, apiServer int) { return c.plane.PIDs() }
 

@@ -789,6 +789,34 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number
                   rule: type(self) == int
+              token:
+                description: |-
+                  Token describes the agent's token for the hub, or in push mode the hub's
+                  token for the cluster. It is unset for other kinds of credentials.
+                properties:
+                  expiresAt:
+                    description: |-
+                      ExpiresAt is when the token expires unless it is renewed, by the clock of
+                      the API server that issued it.
+                    format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  lifetimeSeconds:
+                    description: LifetimeSeconds is the lifetime that the API server
+                      granted.
+                    format: int64
+                    maximum: 4294967296
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be a whole number
+                      rule: type(self) == int
+                  longLived:
+                    description: |-
+                      LongLived is true if the token never expires. The other fields are then
+                      unset.
+                    type: boolean
+                type: object
               version:
                 description: Version is the Kubernetes version of the cluster.
                 maxLength: 64

@@ -12,7 +12,11 @@ tests:
       - {series: 'flotilla_workloads{kind="Runner",reason="Failing"}', values: 0x90}
       - {series: 'flotilla_placements{kind="Runner",reason="FailoverHeld"}', values: 0x90}
       - {series: 'flotilla_agent_connected{to="hub"}', values: 1x90}
-      - {series: flotilla_agent_token_expiry_timestamp_seconds, values: 1728000x90}
+      # Tokens of 24 hours, with 18 hours left at the start.
+      - {series: flotilla_agent_token_expiry_timestamp_seconds, values: 64800x90}
+      - {series: flotilla_agent_token_lifetime_seconds, values: 86400x90}
+      - {series: 'flotilla_cluster_token_expiry_timestamp_seconds{spoke="eu-1"}', values: 64800x90}
+      - {series: 'flotilla_cluster_token_lifetime_seconds{spoke="eu-1"}', values: 86400x90}
       - {series: flotilla_drift_repairs_total, values: 3x90}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 80m, exp_samples: []}
@@ -29,9 +33,12 @@ tests:
       - {series: 'flotilla_unplaced_replicas{kind="Runner"}', values: 2x1500}
       - {series: 'flotilla_agent_connected{to="hub"}', values: 0x1500}
       - {series: flotilla_agent_token_expiry_timestamp_seconds, values: 432000x1500}
+      - {series: flotilla_agent_token_lifetime_seconds, values: 2592000x1500}
+      - {series: 'flotilla_cluster_token_expiry_timestamp_seconds{spoke="eu-1"}', values: 64800x1500}
+      - {series: 'flotilla_cluster_token_lifetime_seconds{spoke="eu-1"}', values: 86400x1500}
       - {series: flotilla_drift_repairs_total, values: 0+1x1500}
     promql_expr_test:
-      - {expr: 'count(count by (alertname) (ALERTS{alertstate="firing"}))', eval_time: 1450m, exp_samples: [{labels: "{}", value: 12}]}
+      - {expr: 'count(count by (alertname) (ALERTS{alertstate="firing"}))', eval_time: 1450m, exp_samples: [{labels: "{}", value: 13}]}
   - name: a new leader doesn't restart an alert's wait
     interval: 1m
     input_series:

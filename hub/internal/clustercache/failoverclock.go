@@ -16,6 +16,7 @@ import (
 type FailoverClock struct {
 	mu                   sync.Mutex
 	apiServerUnreachable bool
+	heldUntil            time.Time
 	silence              plan.Silence
 }
 
@@ -37,6 +38,13 @@ func (c *FailoverClock) MarkAPIServerReachable(now time.Time) bool {
 	return wasUnreachable
 }
 
+// HoldUntil keeps the clock at zero until then. It is for an API server that responds, but slowly.
+func (c *FailoverClock) HoldUntil(until time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.heldUntil = until
+}
+
 // Observe returns what a plan needs to judge these clusters' silence.
 func (c *FailoverClock) Observe(clusters []plan.Cluster, now time.Time) plan.Silence {
 	c.mu.Lock()
@@ -45,5 +53,8 @@ func (c *FailoverClock) Observe(clusters []plan.Cluster, now time.Time) plan.Sil
 		c.silence.From = now
 	}
 	c.silence = c.silence.Observe(clusters, now)
+	if c.silence.From.Before(c.heldUntil) {
+		c.silence.From = c.heldUntil
+	}
 	return c.silence
 }

@@ -22,6 +22,8 @@ var (
 	clusterReady    = exporter.NewGauge("flotilla_cluster_ready", "1 while a spoke's heartbeat arrives, with the reason of its Ready condition.", "spoke", "reason")
 	clusterOrphans  = exporter.NewGauge("flotilla_cluster_orphans", "Workloads that run on a live spoke and have no Bundle.", "spoke")
 	clusterRemovals = exporter.NewGauge("flotilla_cluster_pending_removals", "Workloads that a spoke will remove when it returns.", "spoke")
+	tokenExpiry     = exporter.NewGauge("flotilla_cluster_token_expiry_timestamp_seconds", "When the token that connects a spoke expires, by its last report.", "spoke")
+	tokenLifetime   = exporter.NewGauge("flotilla_cluster_token_lifetime_seconds", "The lifetime that an API server granted to that token.", "spoke")
 
 	byReadyReason  = exporter.NewGauge("flotilla_workloads", "Workloads, by the reason of their Ready condition.", "kind", "reason")
 	byPlacedReason = exporter.NewGauge("flotilla_placements", "Workloads, by the reason of their Placed condition.", "kind", "reason")
@@ -80,6 +82,10 @@ func countCluster(s *exporter.Scrape, rc *v1alpha1.RemoteCluster) {
 	live := ready.Status == metav1.ConditionTrue
 	s.SetBool(clusterReady, live, rc.Name, knownOrOther(clusterReasons, ready.Reason))
 	s.Set(clusterRemovals, float64(rc.Status.PendingRemovalCount), rc.Name)
+	if t := rc.Status.Token; t != nil && t.ExpiresAt != nil {
+		s.Set(tokenExpiry, float64(t.ExpiresAt.Unix()), rc.Name)
+		s.Set(tokenLifetime, float64(t.LifetimeSeconds), rc.Name)
+	}
 	if live {
 		s.Set(clusterOrphans, float64(rc.Status.OrphanCount), rc.Name)
 	}

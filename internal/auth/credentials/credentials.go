@@ -3,7 +3,11 @@
 package credentials
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
@@ -18,10 +22,16 @@ const (
 	keyServerName = "server-name"
 	keyCA         = "ca.crt"
 	keyToken      = "token"
+	keyProxy      = "proxy-url"
+	// keyLongLived is "true" if keyToken never expires. It overrules a renewal, which an earlier agent makes of any token.
+	keyLongLived = "long-lived"
 	// The agent stores its renewed token under separate keys, so that applying the Secret again doesn't undo a renewal.
 	keyRenewedToken = "renewed-token"
 	// keyRenewedFrom is the Fingerprint of keyToken at the time of the renewal. If keyToken has changed since, keyToken wins.
 	keyRenewedFrom = "renewed-from"
+	// keyRenewedCA and keyRenewedCAFrom are the same for keyCA.
+	keyRenewedCA     = "renewed-ca.crt"
+	keyRenewedCAFrom = "renewed-ca-from"
 )
 
 // Hub is what an agent needs to reach the hub.
@@ -35,6 +45,10 @@ type Hub struct {
 	// CA is empty if the system's roots verify the server.
 	CA    []byte
 	Token string
+	// LongLived is true if Token never expires.
+	LongLived bool
+	// Proxy, if set, is the URL of a proxy for the hub. It may contain a password.
+	Proxy string
 }
 
 // Data encodes h for a Secret.
@@ -46,34 +60,68 @@ func (h Hub) Data() map[string][]byte {
 	if len(h.CA) > 0 {
 		data[keyCA] = h.CA
 	}
+	if h.LongLived {
+		data[keyLongLived] = []byte("true")
+	}
+	if h.Proxy != "" {
+		data[keyProxy] = []byte(h.Proxy)
+	}
 	return data
 }
 
-// FromSecret is the inverse of Data, with the token that is in use.
+// OverruleRenewedCA changes the result of Data so that its CA replaces the one that the agent has followed. It isn't
+// for manifests, which may be applied again after a rotation.
+func OverruleRenewedCA(data map[string][]byte) { data[keyRenewedCAFrom] = []byte("none") }
+
+// FromSecret is the inverse of Data, with the token and the CA that are in use.
 func FromSecret(s *corev1.Secret) (Hub, error) {
 	for _, key := range []string{keyCluster, keyServer, keyToken} {
 		if len(s.Data[key]) == 0 {
 			return Hub{}, fmt.Errorf("the Secret %s/%s has no key %q: run kubectl flotilla join again", s.Namespace, s.Name, key)
 		}
 	}
-	token := string(s.Data[keyToken])
-	if string(s.Data[keyRenewedFrom]) == Fingerprint(token) {
-		token = string(s.Data[keyRenewedToken])
-	}
-	return Hub{
+	h := Hub{
 		Cluster:    string(s.Data[keyCluster]),
 		Server:     string(s.Data[keyServer]),
 		ServerName: string(s.Data[keyServerName]),
 		CA:         s.Data[keyCA],
-		Token:      token,
-	}, nil
+		Token:      string(s.Data[keyToken]),
+		LongLived:  string(s.Data[keyLongLived]) == "true",
+		Proxy:      strings.TrimSpace(string(s.Data[keyProxy])),
+	}
+	if !h.LongLived && string(s.Data[keyRenewedFrom]) == Fingerprint(h.Token) {
+		h.Token = string(s.Data[keyRenewedToken])
+	}
+	if string(s.Data[keyRenewedCAFrom]) == Fingerprint(string(h.CA)) {
+		h.CA = s.Data[keyRenewedCA]
+	}
+	if h.Proxy != "" {
+		if _, err := ParseProxy(h.Proxy); err != nil {
+			return Hub{}, fmt.Errorf("the key %q of Secret %s/%s is invalid: %w", keyProxy, s.Namespace, s.Name, err)
+		}
+	}
+	return h, nil
+}
+
+// ParseProxy checks a proxy's URL. Its error doesn't repeat the URL, which may contain a password.
+func ParseProxy(proxy string) (*url.URL, error) {
+	u, err := url.Parse(proxy)
+	// Go would verify an https:// proxy with the hub's CA and server name.
+	if err != nil || u.Scheme != "http" && u.Scheme != "socks5" || u.Hostname() == "" || strings.Trim(u.Path, "/") != "" || strings.ContainsAny(proxy, "?#") {
+		return nil, errors.New("use http://[USER:PASSWORD@]HOST:PORT or socks5://[USER:PASSWORD@]HOST:PORT, and percent-encode special characters in the password")
+	}
+	return u, nil
 }
 
 // Config is a client configuration for the hub.
 func (h Hub) Config() *rest.Config {
-	return &rest.Config{
+	config := &rest.Config{
 		Host:            h.Server,
 		BearerToken:     h.Token,
 		TLSClientConfig: rest.TLSClientConfig{CAData: h.CA, ServerName: h.ServerName},
 	}
+	if h.Proxy != "" {
+		config.Proxy = func(*http.Request) (*url.URL, error) { return ParseProxy(h.Proxy) }
+	}
+	return config
 }

@@ -37,6 +37,29 @@ func TestOnlyANewInvitationUndoesARenewal(t *testing.T) {
 	}
 }
 
+func TestALongLivedTokenOverrulesAnEarlierAgentsRenewal(t *testing.T) {
+	secret := &corev1.Secret{Data: Hub{Cluster: "eu-1", Server: "https://hub.example.com", Token: "given", LongLived: true}.Data()}
+	if err := (ToHub{}).SetToken(secret, "renewed"); err != nil {
+		t.Fatal(err)
+	}
+	if got := read(t, ToHub{}, secret).Config.BearerToken; got != "given" {
+		t.Errorf("the token is %q", got)
+	}
+}
+
+func TestAProxyIsCheckedAndNeverQuoted(t *testing.T) {
+	for proxy, valid := range map[string]bool{
+		"http://proxy.example.com:3128": true, "http://u:hush@proxy.example.com/\n": true, "socks5://[::1]:1080": true,
+		"proxy.example.com:3128": false, "https://u:hush@proxy.example.com": false, "http://u:hush#1@proxy.example.com": false,
+		"http://u:hush%@proxy.example.com": false, "http://u:1/hush@proxy.example.com": false,
+	} {
+		_, err := FromSecret(&corev1.Secret{Data: Hub{Cluster: "eu-1", Server: "https://hub.example.com", Token: "a", Proxy: proxy}.Data()})
+		if (err == nil) != valid || strings.Contains(fmt.Sprint(err), "hush") {
+			t.Errorf("%q: got %v", proxy, err)
+		}
+	}
+}
+
 func kubeconfig(cluster, user string) *corev1.Secret {
 	return &corev1.Secret{Data: map[string][]byte{KeyKubeconfig: fmt.Appendf(nil, `
 current-context: c

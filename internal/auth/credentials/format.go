@@ -22,6 +22,8 @@ type Format interface {
 	Read(*corev1.Secret) (ClientConfig, error)
 	// SetToken puts a renewed token in the Secret.
 	SetToken(secret *corev1.Secret, token string) error
+	// SetCA replaces the certificates that verify the server.
+	SetCA(secret *corev1.Secret, ca []byte) error
 }
 
 // Fingerprint identifies a token without revealing it.
@@ -33,11 +35,17 @@ type ToHub struct{}
 // Read implements Format.
 func (ToHub) Read(s *corev1.Secret) (ClientConfig, error) {
 	h, err := FromSecret(s)
-	return ClientConfig{Cluster: h.Cluster, Config: h.Config(), ConfigHash: names.Hash(32, h.Cluster, h.Server, h.ServerName, string(h.CA))}, err
+	return ClientConfig{Cluster: h.Cluster, Config: h.Config(), ConfigHash: names.Hash(32, h.Cluster, h.Server, h.ServerName, string(h.CA), h.Proxy)}, err
 }
 
 // SetToken implements Format.
 func (ToHub) SetToken(s *corev1.Secret, token string) error {
 	s.Data[keyRenewedToken], s.Data[keyRenewedFrom] = []byte(token), []byte(Fingerprint(string(s.Data[keyToken])))
+	return nil
+}
+
+// SetCA implements Format.
+func (ToHub) SetCA(s *corev1.Secret, ca []byte) error {
+	s.Data[keyRenewedCA], s.Data[keyRenewedCAFrom] = ca, []byte(Fingerprint(string(s.Data[keyCA])))
 	return nil
 }

@@ -92,11 +92,20 @@ func currentContext(data []byte) (*clientcmdapi.Config, *clientcmdapi.Cluster, *
 
 // SetToken implements Format.
 func (ToSpoke) SetToken(s *corev1.Secret, token string) error {
-	config, _, user, err := currentContext(s.Data[KeyKubeconfig])
+	return editKubeconfig(s, func(_ *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo) { user.Token = token })
+}
+
+// SetCA implements Format.
+func (ToSpoke) SetCA(s *corev1.Secret, ca []byte) error {
+	return editKubeconfig(s, func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { cluster.CertificateAuthorityData = ca })
+}
+
+func editKubeconfig(s *corev1.Secret, edit func(*clientcmdapi.Cluster, *clientcmdapi.AuthInfo)) error {
+	config, cluster, user, err := currentContext(s.Data[KeyKubeconfig])
 	if err != nil {
 		return err
 	}
-	user.Token = token
+	edit(cluster, user)
 	s.Data[KeyKubeconfig], err = clientcmd.Write(*config)
 	return err
 }

@@ -1,8 +1,9 @@
-// Package token watches a Secret with credentials for another cluster, and renews the token in it. An agent uses
-// it for the hub. The hub uses it for each spoke in push mode.
+// Package token watches a Secret with credentials for another cluster, and renews the token and the CA in it. An
+// agent uses it for the hub. The hub uses it for each spoke in push mode.
 package token
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,6 +80,16 @@ func (r *Renewer) read(ctx context.Context) (*corev1.Secret, credentials.ClientC
 	return secret, creds, err
 }
 
+// store writes the Secret. A conflict is no error, because the other writer's change makes the caller try again.
+func (r *Renewer) store(ctx context.Context, secret *corev1.Secret) (stored bool, err error) {
+	err = r.Secrets.writer.Update(ctx, secret)
+	if err == nil || apierrors.IsConflict(err) {
+		return err == nil, nil
+	}
+	// An admission policy's refusal may quote the Secret.
+	return false, fmt.Errorf("it wasn't stored: %s", cmp.Or(apierrors.ReasonForError(err), "no answer"))
+}
+
 // Follow returns the credentials for one connection. Each request uses the newest token, so a renewal interrupts
 // no watch. Any other change to the credentials calls disconnect.
 func (r *Renewer) Follow(ctx context.Context, disconnect context.CancelCauseFunc) (credentials.ClientConfig, error) {
@@ -89,7 +100,7 @@ func (r *Renewer) Follow(ctx context.Context, disconnect context.CancelCauseFunc
 	}
 	var token atomic.Pointer[string]
 	token.Store(new(creds.Config.BearerToken))
-	account := claimsOf(creds.Config.BearerToken).Kubernetes
+	owner := claimsOf(creds.Config.BearerToken).account
 	go func() {
 		for {
 			select {
@@ -99,7 +110,7 @@ func (r *Renewer) Follow(ctx context.Context, disconnect context.CancelCauseFunc
 			}
 			changed = r.Secrets.nextChange()
 			_, next, err := r.read(ctx)
-			if err != nil || next.ConfigHash != creds.ConfigHash || claimsOf(next.Config.BearerToken).Kubernetes != account {
+			if err != nil || next.ConfigHash != creds.ConfigHash || claimsOf(next.Config.BearerToken).account != owner {
 				disconnect(errors.New("the credentials have changed"))
 				return
 			}

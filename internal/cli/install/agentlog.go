@@ -13,12 +13,17 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
+const proxyAdvice = "The agent can't use its proxy: correct --hub-proxy"
+
 // connectionAdvice maps phrases in Go's errors to the flag that can fix the connection. The first match wins.
 var connectionAdvice = []struct{ words, advice string }{
 	{"unknown authority", "The hub's CA didn't sign the certificate there: correct --hub-url, or give --hub-ca"},
 	{"x509:", "The certificate there doesn't fit: correct --hub-url, or give --hub-tls-server-name"},
+	{"proxyconnect", proxyAdvice},
+	{"socks connect", proxyAdvice},
+	{"Proxy Authentication Required", proxyAdvice},
 	{"Unauthorized", "What answers there doesn't accept the hub's tokens: give the hub's API server itself in --hub-url"},
-	{"https://", "Join again with --hub-url set to an address of the hub that the spoke's pods can reach"},
+	{"https://", "Join again with --hub-url set to an address of the hub that the spoke's pods can reach, or with --hub-proxy"},
 	{"", "For more, run on the spoke: " + agentComponent.logs()},
 }
 

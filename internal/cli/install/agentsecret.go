@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,9 +25,6 @@ const (
 	// annotationExplicitEndpoint is "true" if the hub's endpoint came from flags, and not from a kubeconfig.
 	annotationExplicitEndpoint = "flotilla.dev/route-chosen"
 )
-
-// firstTokenLifetime only has to cover the agent's start. The agent then renews its own token.
-const firstTokenLifetime = time.Hour
 
 // agentSecret is the content of the agent's Secret. It is zero for a spoke that has never joined.
 type agentSecret struct {
@@ -73,21 +68,8 @@ func (c cluster) awaitAccount(ctx context.Context, name string) error {
 	return nil
 }
 
-// issueToken waits for a cluster's ServiceAccount, and requests a token for it.
-func (c cluster) issueToken(ctx context.Context, name string) (string, error) {
-	if err := c.awaitAccount(ctx, name); err != nil {
-		return "", err
-	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(firstTokenLifetime.Seconds()))}}
-	granted, err := c.CoreV1().ServiceAccounts(names.ClusterNamespace(name)).CreateToken(ctx, names.Agent, request, metav1.CreateOptions{})
-	if err != nil {
-		return "", fmt.Errorf("getting a token for the agent from the hub: %w", err)
-	}
-	return granted.Status.Token, nil
-}
-
 // writeAgentSecret writes the agent's Secret. An admission policy may quote the Secret, so warnings are dropped
-// and the token is redacted from errors.
+// and the token and the proxy are redacted from errors.
 func writeAgentSecret(ctx context.Context, spoke *rest.Config, creds agentSecret) error {
 	spoke = rest.CopyConfig(spoke)
 	spoke.WarningHandlerWithContext = rest.NoWarnings{}
@@ -95,9 +77,16 @@ func writeAgentSecret(ctx context.Context, spoke *rest.Config, creds agentSecret
 	if err != nil {
 		return err
 	}
-	if _, err := c.CoreV1().Secrets(names.AgentNamespace).Apply(ctx, creds.secret(), applyOptions); err != nil {
-		hide := strings.NewReplacer(creds.Token, "<token>", base64.StdEncoding.EncodeToString([]byte(creds.Token)), "<token>")
-		return fmt.Errorf("writing Secret %s/%s on the spoke: %s", names.AgentNamespace, credentials.SecretName, hide.Replace(err.Error()))
+	secret := creds.secret()
+	credentials.OverruleRenewedCA(secret.Data)
+	if _, err := c.CoreV1().Secrets(names.AgentNamespace).Apply(ctx, secret, applyOptions); err != nil {
+		message := err.Error()
+		for placeholder, value := range map[string]string{"<token>": creds.Token, "<proxy>": creds.Proxy} {
+			if value != "" {
+				message = strings.NewReplacer(value, placeholder, base64.StdEncoding.EncodeToString([]byte(value)), placeholder).Replace(message)
+			}
+		}
+		return fmt.Errorf("writing Secret %s/%s on the spoke: %s", names.AgentNamespace, credentials.SecretName, message)
 	}
 	return nil
 }

@@ -47,7 +47,11 @@ type testCluster struct {
 
 func startCluster(t *testing.T, name string, start func(context.Context, controlplane.Options) (*controlplane.Cluster, error)) testCluster {
 	t.Helper()
-	plane, err := start(t.Context(), controlplane.Options{Name: name, Nodes: 1, Progress: t.Output()})
+	plane, err := start(t.Context(), controlplane.Options{
+		Name: name, Nodes: 1, Progress: t.Output(),
+		// As on EKS.
+		APIServerArgs: []string{"--service-account-max-token-expiration=24h"},
+	})
 	must(t, err)
 	t.Cleanup(func() { must(t, plane.Stop()) })
 	c, err := connect(plane.Config)

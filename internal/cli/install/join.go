@@ -8,9 +8,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/deploy"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
@@ -51,6 +54,11 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 		return err
 	}
 	progressf(op.Progress, "Gave the agent credentials for %s", creds.Server)
+	if !creds.LongLived {
+		if err := op.hub.revokeLongLivedTokens(ctx, names.ClusterNamespace(op.Name)); err != nil {
+			return atHub(err)
+		}
+	}
 	return op.endPush(ctx)
 }
 
@@ -95,6 +103,7 @@ func (op *operation) registerAtHub(ctx context.Context, hub *rest.Config) (creds
 	if creds.Hub, creds.explicitEndpoint, err = op.agentEndpoint(hub); err != nil {
 		return creds, err
 	}
+	creds.Proxy = ptr.Deref(op.HubProxy, op.previous.Proxy)
 	reachable, err := op.probeEndpoint(ctx, creds)
 	if err != nil {
 		return creds, err
@@ -107,8 +116,15 @@ func (op *operation) registerAtHub(ctx context.Context, hub *rest.Config) (creds
 		return creds, fmt.Errorf("revoking the credentials of %s: %w", op.Name, err)
 	}
 	progressf(op.Progress, "Registered %s; waiting for the hub to create its credentials", op.Name)
-	if creds.Token, err = op.hub.issueToken(ctx, op.Name); err != nil {
+	if err := op.hub.awaitAccount(ctx, op.Name); err != nil {
 		return creds, err
+	}
+	creds.LongLived = op.wantsLongLivedToken()
+	if creds.Token, err = op.issueToken(ctx, op.hub, client.ObjectKey{Namespace: names.ClusterNamespace(op.Name), Name: names.Agent}); err != nil {
+		return creds, fmt.Errorf("getting a token for the agent from the hub: %w", err)
+	}
+	if op.spokeID == "" && op.hadLongLivedToken() && !creds.LongLived && !op.Replace {
+		progressf(op.Progress, "Warning: the long-lived token stays valid, since the agent still needs it. To revoke it, add --replace")
 	}
 	if err := op.resolveClaim(ctx); err != nil {
 		return creds, fmt.Errorf("giving the name %s to the cluster: %w", op.Name, err)

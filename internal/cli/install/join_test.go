@@ -143,6 +143,9 @@ func (p hubAndSpoke) testAgentLog(t *testing.T) {
 	if !strings.Contains(progress.String(), "this machine can't reach it") {
 		t.Errorf("no warning in %s", progress)
 	}
+	if !strings.Contains(progress.String(), "tokens of only 24h, so after an outage of 16h") {
+		t.Errorf("no word of the short tokens in %s", progress)
+	}
 	p.setReady(t, metav1.ConditionFalse, "NeverJoined")
 	rolled := []byte(`{"status":{"observedGeneration":100,"replicas":1,"updatedReplicas":1,"readyReplicas":1,"availableReplicas":1}}`)
 	_, err = p.spoke.AppsV1().Deployments(names.AgentNamespace).Patch(ctx, names.Agent, types.MergePatchType, rolled, metav1.PatchOptions{}, "status")

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
@@ -38,6 +39,10 @@ type JoinOptions struct {
 	HubURL        string
 	HubCA         []byte
 	HubServerName string
+	// HubProxy is the URL of a proxy through which the agent dials the hub, and nothing else. "" removes it.
+	HubProxy *string
+	// LongLivedToken chooses a token that never expires, in place of one that is renewed.
+	LongLivedToken *bool
 	// SkipHubCheck skips the test of that address from this machine.
 	SkipHubCheck bool
 	// Image is the agent's image. The default is the hub's, unless the agent runs an image from another repository.
@@ -75,6 +80,11 @@ func (o JoinOptions) Validate() error {
 	if o.HubURL != "" {
 		if err := validateServer(o.HubURL); err != nil {
 			return fmt.Errorf("invalid --hub-url: %w", err)
+		}
+	}
+	if o.HubProxy != nil && *o.HubProxy != "" {
+		if _, err := credentials.ParseProxy(*o.HubProxy); err != nil {
+			return fmt.Errorf("invalid --hub-proxy: %w", err)
 		}
 	}
 	if len(o.HubCA) > 0 {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -68,7 +69,10 @@ func (op *operation) createOrPatch(ctx context.Context) error {
 		Spec:       v1alpha1.RemoteClusterSpec{HeartbeatSeconds: op.HeartbeatSeconds, ClusterDomain: op.ClusterDomain},
 	}
 	if op.spokeID != "" {
-		wanted.Annotations = map[string]string{annotationSpokeID: op.spokeID}
+		metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, annotationSpokeID, op.spokeID)
+	}
+	if op.LongLivedToken != nil {
+		metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, annotationLongLivedToken, strconv.FormatBool(*op.LongLivedToken))
 	}
 	body, err := json.Marshal(wanted)
 	if err != nil {

@@ -36,7 +36,7 @@ func Fleet(f *view.Fleet, s screen.Screen, now time.Time) []screen.Line {
 	if f.ReportsCapacity() {
 		footer = append(footer, s.Paragraph(screen.Faint.Text("The bars show how much of its nodes a cluster's pods have requested."))...)
 	}
-	return screen.Sections(screen.Table(s, clusterColumns(f, s, now), f.Clusters), notes(s, clusterNotes(f)), footer, warningLines(f.Warnings, s))
+	return screen.Sections(screen.Table(s, clusterColumns(f, s, now), f.Clusters), notes(s, slices.Concat(clusterNotes(f), tokenNotes(f, now))), footer, warningLines(f.Warnings, s))
 }
 
 func noClusters(f *view.Fleet) string {
@@ -97,6 +97,7 @@ func clusterColumns(f *view.Fleet, s screen.Screen, now time.Time) []screen.Colu
 			return strconv.Itoa(int(max(1, c.Protocol)))
 		}),
 		textColumn("FEATURES", screen.IfWide, func(c view.Cluster) string { return strings.Join(featureNames(c.Features), ",") }),
+		textColumn("MAX OUTAGE", screen.IfWide, func(c view.Cluster) string { return maxOutage(c, now) }),
 		textColumn("AGE", screen.IfWide, func(c view.Cluster) string { return age(c.Created, now) }),
 		textColumn("LABELS", screen.IfFits, func(c view.Cluster) string {
 			shown := maps.Clone(c.Labels)

@@ -5,14 +5,16 @@ package agent
 import (
 	"context"
 	"errors"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
 
+	"github.com/flotilla-fleet/flotilla/internal/auth/token"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/builder"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/apply"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/heartbeat"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/report"
@@ -48,13 +50,23 @@ func (a *Agent) Connected(cfg provider.Config) (toSpoke, toHub bool) {
 	return a.provider.Connected(cfg)
 }
 
-// HeartbeatAndRenew returns a Config's WhileConnected. It sends heartbeats, whose time comes from
-// stamp, and runs renew beside them to keep the token valid.
-func (a *Agent) HeartbeatAndRenew(stamp func() time.Time, renew func(context.Context, *provider.Hub) error) func(context.Context, *provider.Hub) error {
-	return func(ctx context.Context, hub *provider.Hub) error {
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return heartbeat.Run(ctx, hub, a.clock, stamp) })
-		group.Go(func() error { return renew(ctx, hub) })
-		return group.Wait()
+// Issuer is the cluster that issues a Renewer's token, and the token's ServiceAccount there.
+type Issuer struct {
+	*connection.Connection
+	Account client.ObjectKey
+}
+
+// HeartbeatAndRenew is the work of a Config's WhileConnected. It sends heartbeats, and keeps the renewer's token and CA valid.
+func (a *Agent) HeartbeatAndRenew(ctx context.Context, hub *provider.Hub, renewer *token.Renewer, issuer Issuer) error {
+	published, err := issuer.WatchRootCA(ctx, issuer.Account.Namespace)
+	if err != nil {
+		return err
 	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return heartbeat.Run(ctx, hub, heartbeat.Options{Clock: a.clock, Stamp: renewer.Now, Token: renewer.Report})
+	})
+	group.Go(func() error { return renewer.Renew(ctx, issuer.GetClient(), issuer.Account) })
+	group.Go(func() error { return renewer.FollowCA(ctx, published) })
+	return group.Wait()
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -56,10 +57,18 @@ func New(cfg *rest.Config, opts ctrlcache.Options, watches []Watch, disconnect c
 func (c *Cache) newInformer(lw toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	w := c.optional[kindOf(kind)]
 	if w == nil {
-		return toolscache.NewSharedIndexInformer(lw, kind, resync, indexers)
+		return essentialWatch{toolscache.NewSharedIndexInformer(lw, kind, resync, indexers)}
 	}
 	w.SharedIndexInformer = toolscache.NewSharedIndexInformer(w.detectRecovery(lw), kind, resync, indexers)
 	return w
+}
+
+// essentialWatch is an informer whose failure ends the connection.
+type essentialWatch struct{ toolscache.SharedIndexInformer }
+
+// RunWithContext marks the informer's requests, for IsInformer.
+func (w essentialWatch) RunWithContext(ctx context.Context) {
+	w.SharedIndexInformer.RunWithContext(context.WithValue(ctx, essentialKey{}, true))
 }
 
 func (c *Cache) onWatchError(ctx context.Context, _ *toolscache.Reflector, err error) {
@@ -67,6 +76,8 @@ func (c *Cache) onWatchError(ctx context.Context, _ *toolscache.Reflector, err e
 	case IsNormalWatchEnd(err):
 	case handler != nil:
 		handler(err)
+	case apierrors.IsTooManyRequests(err):
+		// The informer tries again. A new connection would list every other kind too.
 	default:
 		c.disconnect(fmt.Errorf("a watch broke: %w", err))
 	}

@@ -52,3 +52,10 @@ func FailureHandler(ctx context.Context) func(error) {
 	failed, _ := ctx.Value(failureKey{}).(func(error))
 	return failed
 }
+
+type essentialKey struct{}
+
+// IsInformer reports whether ctx is that of an informer's lists and watches.
+func IsInformer(ctx context.Context) bool {
+	return ctx.Value(essentialKey{}) != nil || FailureHandler(ctx) != nil
+}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/version"
@@ -30,24 +31,35 @@ type Connection struct {
 	// Disconnect ends the connection.
 	Disconnect context.CancelCauseFunc
 
-	ctx    context.Context
-	config *rest.Config
-	http   *http.Client
-	rest   rest.Interface
+	ctx      context.Context
+	config   *rest.Config
+	http     *http.Client
+	rest     rest.Interface
+	watchdog *watchdog
 }
 
 // Dial prepares a connection that lasts as long as ctx. disconnect must cancel ctx.
 func Dial(ctx context.Context, disconnect context.CancelCauseFunc, cfg *rest.Config) (*Connection, error) {
-	httpClient, err := newHTTPClient(ctx, cfg, disconnect)
+	transport, err := newTransport(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
+	return dialOver(ctx, disconnect, cfg, transport)
+}
+
+func dialOver(ctx context.Context, disconnect context.CancelCauseFunc, cfg *rest.Config, transport http.RoundTripper) (*Connection, error) {
+	watchdog := newWatchdog(transport, disconnect)
+	httpClient := &http.Client{Transport: newRetryAfterGate(watchdog)}
 	discovery, err := clientdiscovery.NewDiscoveryClientForConfigAndClient(cfg, httpClient)
 	if err != nil {
 		return nil, err
 	}
-	return &Connection{Disconnect: disconnect, ctx: ctx, config: cfg, http: httpClient, rest: discovery.RESTClient()}, nil
+	return &Connection{Disconnect: disconnect, ctx: ctx, config: cfg, http: httpClient, rest: discovery.RESTClient(), watchdog: watchdog}, nil
 }
+
+// Throttled reports whether an essential watch is closed because the API server is too busy, and for how long. Its
+// cache lags meanwhile.
+func (c *Connection) Throttled() (time.Duration, bool) { return c.watchdog.throttledFor() }
 
 // Context is cancelled when the connection ends.
 func (c *Connection) Context() context.Context { return c.ctx }

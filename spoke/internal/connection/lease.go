@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -38,7 +39,7 @@ func (c *Connection) AcquireLease(identity string, onHeld func(error)) (release 
 	}
 
 	acquired := make(chan struct{})
-	elector, err := c.newElector(leaseCtx, cancel, identity, leaderelection.LeaderCallbacks{
+	elector, err := c.newElector(leaseCtx, identity, leaderelection.LeaderCallbacks{
 		OnStartedLeading: func(context.Context) { close(acquired) },
 		OnStoppedLeading: func() { c.Disconnect(errLeaseLost) },
 		OnNewLeader: func(holder string) {
@@ -63,12 +64,12 @@ func (c *Connection) AcquireLease(identity string, onHeld func(error)) (release 
 	}
 }
 
-func (c *Connection) newElector(ctx context.Context, cancel context.CancelCauseFunc, identity string, callbacks leaderelection.LeaderCallbacks) (*leaderelection.LeaderElector, error) {
-	httpClient, err := newHTTPClient(ctx, c.config, cancel)
+func (c *Connection) newElector(ctx context.Context, identity string, callbacks leaderelection.LeaderCallbacks) (*leaderelection.LeaderElector, error) {
+	transport, err := newTransport(ctx, c.config)
 	if err != nil {
 		return nil, err
 	}
-	httpClient.Timeout = process.CallTimeout
+	httpClient := &http.Client{Transport: newRetryAfterGate(transport), Timeout: process.CallTimeout}
 	leases, err := coordinationv1.NewForConfigAndClient(c.config, httpClient)
 	if err != nil {
 		return nil, err

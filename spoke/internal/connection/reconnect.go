@@ -48,10 +48,11 @@ func KeepConnected(ctx context.Context, side Side, onError func(error), serve fu
 		if onError != nil {
 			onError(cause)
 		}
+		retryAfter, _ := apierrors.SuggestsClientDelay(cause)
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(wait.Jitter(backoff, 0.25)):
+		case <-time.After(wait.Jitter(max(backoff, min(time.Duration(retryAfter)*time.Second, maxRetryAfter)), 0.25)):
 		}
 		limit := maxBackoff
 		if reason := apierrors.ReasonForError(cause); side == ToSpoke && reason != "" && reason != metav1.StatusReasonUnauthorized {

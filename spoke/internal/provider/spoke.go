@@ -41,6 +41,10 @@ func dialSpoke(ctx context.Context, disconnect context.CancelCauseFunc, cfg *res
 	if err != nil {
 		return nil, err
 	}
+	// At the hub, the agent's own heartbeats are that probe.
+	if err := conn.ProbeWatches(); err != nil {
+		return nil, err
+	}
 	if err := conn.StartCache(cache.SpokeWatches(apis.PoolVersion), cache.Trim); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package binaries
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -13,6 +14,8 @@ import (
 const (
 	// KubernetesVersion is the release that is installed when the user names no folder.
 	KubernetesVersion = "1.34.3"
+	// KubernetesVersionEnv names another release to install.
+	KubernetesVersionEnv = "FLOTILLA_KUBERNETES_VERSION"
 	// KubernetesBinEnv names a folder of Kubernetes binaries to use as they are.
 	KubernetesBinEnv = "FLOTILLA_KUBERNETES_BIN"
 
@@ -39,18 +42,19 @@ func findKubernetes(ctx context.Context, root, releases string, report *Reporter
 		return dir, nil
 	}
 
-	dir := filepath.Join(cacheDir(root), "kubernetes-"+KubernetesVersion)
+	version := cmp.Or(os.Getenv(KubernetesVersionEnv), KubernetesVersion)
+	dir := filepath.Join(cacheDir(root), "kubernetes-"+version)
 	err := installOnce(ctx, dir, report, func(staging string) error {
 		if micromamba, err := exec.LookPath("micromamba"); err == nil {
-			defer report.Step("Installing Kubernetes " + KubernetesVersion + " from conda-forge (once)")()
-			return installFromConda(ctx, micromamba, staging, kubernetesPrograms, "kubernetes-server="+KubernetesVersion, "kubernetes-client="+KubernetesVersion)
+			defer report.Step("Installing Kubernetes " + version + " from conda-forge (once)")()
+			return installFromConda(ctx, micromamba, staging, kubernetesPrograms, "kubernetes-server="+version, "kubernetes-client="+version)
 		}
-		base := fmt.Sprintf("%s/v%s/bin/%s/%s", releases, KubernetesVersion, runtime.GOOS, runtime.GOARCH)
+		base := fmt.Sprintf("%s/v%s/bin/%s/%s", releases, version, runtime.GOOS, runtime.GOARCH)
 		return downloadRelease(ctx, base, staging, report)
 	})
 	if err != nil {
 		return "", fmt.Errorf("installing Kubernetes %s: %w\nTo use binaries you already have, set %s to a folder with %s",
-			KubernetesVersion, err, KubernetesBinEnv, strings.Join(kubernetesPrograms, ", "))
+			version, err, KubernetesBinEnv, strings.Join(kubernetesPrograms, ", "))
 	}
 	return dir, nil
 }

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,8 +17,12 @@ const (
 	caCert     = "ca.crt"
 	serverCert = "server.crt"
 	serverKey  = "server.key"
-	tokenKey   = "tokens.key"
-	policyFile = "audit-policy.yaml"
+	// The API server's own certificate, and the CA that the cluster publishes, change in a rotation.
+	apiCert     = "api.crt"
+	apiKey      = "api.key"
+	publishedCA = "published-ca.crt"
+	tokenKey    = "tokens.key"
+	policyFile  = "audit-policy.yaml"
 
 	mastersGroup = "system:masters"
 )
@@ -34,8 +39,8 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		"--advertise-address=127.0.0.1",
 		"--secure-port=" + strconv.Itoa(c.apiPort.Number),
 		"--endpoint-reconciler-type=none",
-		"--tls-cert-file=" + c.file(serverCert),
-		"--tls-private-key-file=" + c.file(serverKey),
+		"--tls-cert-file=" + c.file(apiCert),
+		"--tls-private-key-file=" + c.file(apiKey),
 		"--client-ca-file=" + c.file(caCert),
 		"--etcd-servers=https://" + c.etcdPort.Address(),
 		"--etcd-cafile=" + c.file(caCert),
@@ -53,7 +58,7 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		// Rotation would move the entries that marks point at.
 		args = append(args, "--audit-policy-file="+c.file(policyFile), "--audit-log-path="+c.Audit.Path, "--audit-log-maxsize=1000000")
 	}
-	server, err := c.run(c.tools.APIServer, args...)
+	server, err := c.run(c.tools.APIServer, append(args, c.opts.APIServerArgs...)...)
 	if err != nil {
 		return err
 	}
@@ -78,6 +83,9 @@ func (c *Cluster) writeCredentials() (err error) {
 	if c.authority, err = newAuthority(c.Name); err != nil {
 		return err
 	}
+	if c.nextAuthority, err = newAuthority(c.Name + "-next"); err != nil {
+		return err
+	}
 	server, err := c.authority.issue("server")
 	if err != nil {
 		return err
@@ -87,11 +95,14 @@ func (c *Cluster) writeCredentials() (err error) {
 		return err
 	}
 	return c.writeFiles(map[string][]byte{
-		caCert:     c.authority.certPEM,
-		serverCert: server.certPEM,
-		serverKey:  server.keyPEM,
-		tokenKey:   tokens.keyPEM,
-		policyFile: []byte(audit.Policy),
+		caCert:      c.authority.certPEM,
+		serverCert:  server.certPEM,
+		serverKey:   server.keyPEM,
+		apiCert:     server.certPEM,
+		apiKey:      server.keyPEM,
+		publishedCA: c.authority.certPEM,
+		tokenKey:    tokens.keyPEM,
+		policyFile:  []byte(audit.Policy),
 	})
 }
 
@@ -121,6 +132,6 @@ func (c *Cluster) configFor(user string, groups ...string) (*rest.Config, error)
 	return &rest.Config{
 		Host:            "https://" + c.apiPort.Address(),
 		QPS:             -1,
-		TLSClientConfig: rest.TLSClientConfig{CAData: c.authority.certPEM, CertData: identity.certPEM, KeyData: identity.keyPEM},
+		TLSClientConfig: rest.TLSClientConfig{CAData: slices.Concat(c.FirstCA(), c.NextCA()), CertData: identity.certPEM, KeyData: identity.keyPEM},
 	}, nil
 }

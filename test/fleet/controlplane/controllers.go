@@ -38,6 +38,7 @@ var controllers = []string{
 	"pod-garbage-collector-controller",
 	"replicaset-controller",
 	"resourcequota-controller",
+	"root-ca-certificate-publisher-controller",
 	"serviceaccount-controller",
 	"serviceaccount-token-controller",
 	"statefulset-controller",
@@ -56,28 +57,14 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 		return err
 	}
 
-	kubeconfig := "--kubeconfig=" + c.file(systemKubeconfig)
-	common := []string{kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"}
-	manager, err := c.run(c.tools.ControllerManager, slices.Concat(common, []string{
-		"--controllers=" + strings.Join(controllers, ","),
-		"--service-account-private-key-file=" + c.file(tokenKey),
-		"--root-ca-file=" + c.file(caCert),
-		"--flex-volume-plugin-dir=" + c.file("volume-plugins"),
-		// The default of 15 seconds also delays an autoscaler's first look.
-		"--horizontal-pod-autoscaler-sync-period=1s",
-		// Simulated nodes send no heartbeats.
-		"--node-monitor-grace-period=8760h",
-	})...)
-	if err != nil {
+	if err := c.startControllerManager(); err != nil {
 		return err
 	}
-	scheduler, err := c.run(c.tools.Scheduler, common...)
-	if err != nil {
+	if c.scheduler, err = c.run(c.tools.Scheduler, c.controllerFlags()...); err != nil {
 		return err
 	}
-	c.manager, c.scheduler = manager, scheduler
 	// With node Leases, a restarted kwok would run no pod until its predecessor's had expired.
-	kwok, err := c.run(c.tools.Kwok, kubeconfig, "--config="+c.file(stagesFile),
+	kwok, err := c.run(c.tools.Kwok, "--kubeconfig="+c.file(systemKubeconfig), "--config="+c.file(stagesFile),
 		"--manage-all-nodes", "--node-lease-duration-seconds=0", "--cidr=10.244.0.0/16")
 	if err != nil {
 		return err
@@ -85,7 +72,25 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if err := kwok.WaitUntil(ctx, c.checkNodes); err != nil {
 		return err
 	}
-	return c.runFirstPod(ctx, manager, scheduler, kwok)
+	return c.runFirstPod(ctx, c.manager, c.scheduler, kwok)
+}
+
+func (c *Cluster) controllerFlags() []string {
+	return []string{"--kubeconfig=" + c.file(systemKubeconfig), "--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000"}
+}
+
+func (c *Cluster) startControllerManager() (err error) {
+	c.manager, err = c.run(c.tools.ControllerManager, append(c.controllerFlags(),
+		"--controllers="+strings.Join(controllers, ","),
+		"--service-account-private-key-file="+c.file(tokenKey),
+		"--root-ca-file="+c.file(publishedCA),
+		"--flex-volume-plugin-dir="+c.file("volume-plugins"),
+		// The default of 15 seconds also delays an autoscaler's first look.
+		"--horizontal-pod-autoscaler-sync-period=1s",
+		// Simulated nodes send no heartbeats.
+		"--node-monitor-grace-period=8760h",
+	)...)
+	return err
 }
 
 func (c *Cluster) createInfrastructure(ctx context.Context, nodes int) error {

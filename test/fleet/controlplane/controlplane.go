@@ -41,6 +41,8 @@ type Options struct {
 	Nodes int
 	// Bare runs no controllers, as StartAPIServer does.
 	Bare bool
+	// APIServerArgs are extra flags for kube-apiserver.
+	APIServerArgs []string
 	// Prepare, if set, runs once the API server is ready and before the controllers, and again in a Rebuild. The
 	// garbage collector knows the CRDs installed here from its start; it takes up to 30 seconds to notice later ones.
 	Prepare func(context.Context, *rest.Config) error
@@ -62,7 +64,9 @@ type Cluster struct {
 	state     string
 	scratch   string // What Stop removes.
 	authority *credential
-	client    kubernetes.Interface
+	// nextAuthority takes over in a rotation. Config trusts it from the start.
+	nextAuthority *credential
+	client        kubernetes.Interface
 	// The ports are kept through restarts and rebuilds.
 	apiPort, etcdPort, peerPort *loopback.Port
 

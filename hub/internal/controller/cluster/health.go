@@ -12,33 +12,39 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
-// slowResponse is how long the hub's own API server may take to respond. After that, the hub blames
-// missing heartbeats on its API server and not on the spokes.
-const slowResponse = 2 * time.Second
+const (
+	// slowResponse is how long the hub's own API server may take to respond. After that, it may be the cause of
+	// missing heartbeats.
+	slowResponse = 2 * time.Second
+	// doubtRecheck is how often the hub reads the Lease of a cluster that turned Silent while the API server was slow.
+	doubtRecheck = 10 * time.Second
+)
 
-// readyCondition derives the Ready condition from the cluster's heartbeat. It also returns how long the
-// cluster stays live without another heartbeat.
+// readyCondition derives the Ready condition from the cluster's heartbeat. It also returns when to derive it again,
+// if no heartbeat arrives.
 func (r *reconciler) readyCondition(ctx context.Context, rc *v1alpha1.RemoteCluster) (metav1.Condition, time.Duration, error) {
 	was := plan.ClusterOf(rc)
 	interval := time.Duration(rc.Spec.HeartbeatSeconds) * time.Second
-	remaining := func() time.Duration {
+	observe := func() (last observedLease, remaining time.Duration) {
 		now := r.clock.Now()
 		last, watchingSince := r.heartbeats.get(rc.Name, now)
-		return liveUntil(last.lastHeartbeat, watchingSince, was.Live, interval).Sub(now)
+		return last, liveUntil(last, watchingSince, was.Live, interval).Sub(now)
 	}
-	if was.Live && remaining() <= 0 {
-		if err := r.refreshLeaseUncached(ctx, rc.Name); err != nil {
+	if last, left := observe(); left <= 0 && (was.Live || last.inDoubt) {
+		err := r.refreshLeaseUncached(ctx, rc.Name)
+		// A read that keeps failing is worth one more timeout, as a slow one is.
+		if err != nil && was.Live && last.excusedAt.IsZero() && -left < missedHeartbeats*interval {
 			return metav1.Condition{}, 0, err
 		}
 	}
 
 	ready := metav1.Condition{Type: v1alpha1.ConditionReady}
-	left := remaining()
-	last, _ := r.heartbeats.get(rc.Name, r.clock.Now())
+	last, left := observe()
 	switch {
 	case last.holder != "" && last.holder != rc.Spec.ClusterID:
 		// A replacement cluster isn't ready on its predecessor's heartbeat.
@@ -46,6 +52,10 @@ func (r *reconciler) readyCondition(ctx context.Context, rc *v1alpha1.RemoteClus
 		ready.Message = "The last heartbeat came from another cluster than the one in spec.clusterID."
 	case left > 0:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, v1alpha1.ReasonHeartbeat, "The agent's heartbeat arrives."
+	case last.inDoubt:
+		ready.Status, ready.Reason = metav1.ConditionUnknown, v1alpha1.ReasonSilent
+		ready.Message = "No heartbeat arrives, and the hub's own API server is slow. Its pods are left running, and nothing fails over until that server recovers."
+		return ready, doubtRecheck, nil
 	case was.Joined || !last.renewTime.IsZero():
 		ready.Status, ready.Reason = metav1.ConditionUnknown, v1alpha1.ReasonSilent
 		ready.Message = "The agent's heartbeat has stopped. Its pods are left running. See the agent's log on the spoke: " +
@@ -63,11 +73,16 @@ func (r *reconciler) readyCondition(ctx context.Context, rc *v1alpha1.RemoteClus
 // refreshLeaseUncached reads the Lease from the API server before a cluster is marked Silent. The fault
 // may be at the hub: a stalled watch, or an API server that no agent can reach either.
 func (r *reconciler) refreshLeaseUncached(ctx context.Context, cluster string) error {
+	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
+	defer cancel()
 	var lease coordinationv1.Lease
 	start := r.clock.Now()
 	err := client.IgnoreNotFound(r.uncached.Get(ctx, client.ObjectKey{Namespace: names.ClusterNamespace(cluster), Name: names.Agent}, &lease))
-	if err != nil || r.clock.Since(start) > slowResponse {
+	inDoubt := err != nil || r.clock.Since(start) > slowResponse
+	r.heartbeats.setInDoubt(cluster, inDoubt)
+	if inDoubt {
 		r.failoverClock.MarkAPIServerUnreachable()
+		r.failoverClock.HoldUntil(r.clock.Now().Add(doubtRecheck + process.CallTimeout))
 	}
 	if err != nil {
 		return fmt.Errorf("reading the Lease: %w", err)
@@ -77,10 +92,10 @@ func (r *reconciler) refreshLeaseUncached(ctx context.Context, cluster string) e
 	return nil
 }
 
-// markAPIServerReachable records that the hub's API server works. After an outage, it restarts every cluster's timeout.
+// markAPIServerReachable records that the hub's API server works. After an outage, it excuses every cluster.
 func (r *reconciler) markAPIServerReachable() {
 	if now := r.clock.Now(); r.failoverClock.MarkAPIServerReachable(now) {
-		r.heartbeats.restartTimeouts(now)
+		r.heartbeats.excuseAll(now)
 	}
 }
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -15,7 +16,7 @@ const missedHeartbeats = 4
 // renewTime is only compared with its previous value, so the agent's clock doesn't matter.
 type heartbeatTracker struct {
 	mu sync.Mutex
-	// watchingSince is when the hub started, or regained its API server.
+	// watchingSince is when the hub started.
 	watchingSince time.Time
 	clusters      map[string]observedLease
 }
@@ -26,6 +27,11 @@ type observedLease struct {
 	holder string
 	// lastHeartbeat is when the hub last saw renewTime change. It is zero until the first change.
 	lastHeartbeat time.Time
+	// excusedAt is when the cluster's timeout was restarted for a fault of the hub's API server. That happens
+	// once between two heartbeats, or a server that stays slow would keep a dead cluster Ready.
+	excusedAt time.Time
+	// inDoubt is true if the hub's last read of the Lease was slow or failed.
+	inDoubt bool
 }
 
 // observe records a Lease, and reports whether it is a new heartbeat.
@@ -46,11 +52,25 @@ func (t *heartbeatTracker) observe(cluster string, lease *coordinationv1.Lease, 
 	return true
 }
 
-// restartTimeouts gives every live cluster its full timeout again.
-func (t *heartbeatTracker) restartTimeouts(now time.Time) {
+// excuseAll gives each cluster its full timeout again, unless it was excused since its last heartbeat.
+func (t *heartbeatTracker) excuseAll(now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.watchingSince = now
+	for cluster, last := range t.clusters {
+		if last.excusedAt.IsZero() {
+			last.excusedAt = now
+			t.clusters[cluster] = last
+		}
+	}
+}
+
+func (t *heartbeatTracker) setInDoubt(cluster string, inDoubt bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if last, known := t.clusters[cluster]; known {
+		last.inDoubt = inDoubt
+		t.clusters[cluster] = last
+	}
 }
 
 func (t *heartbeatTracker) forget(cluster string) {
@@ -69,10 +89,11 @@ func (t *heartbeatTracker) get(cluster string, now time.Time) (last observedLeas
 }
 
 // liveUntil returns when a cluster turns Silent. A cluster that was live gets a full timeout from the
-// moment the hub began to watch. Any other cluster must send a heartbeat first.
-func liveUntil(lastHeartbeat, watchingSince time.Time, wasLive bool, interval time.Duration) time.Time {
-	if wasLive && watchingSince.After(lastHeartbeat) {
-		lastHeartbeat = watchingSince
+// moment the hub began to watch, or excused it. Any other cluster must send a heartbeat first.
+func liveUntil(last observedLease, watchingSince time.Time, wasLive bool, interval time.Duration) time.Time {
+	from := last.lastHeartbeat
+	if wasLive {
+		from = slices.MaxFunc([]time.Time{from, watchingSince, last.excusedAt}, time.Time.Compare)
 	}
-	return lastHeartbeat.Add(missedHeartbeats * interval)
+	return from.Add(missedHeartbeats * interval)
 }

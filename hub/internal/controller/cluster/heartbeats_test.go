@@ -44,7 +44,7 @@ func TestLiveUntil(t *testing.T) {
 		"a full timeout once the hub starts": {at(100), at(500), true, at(540)},
 		"a start revives no Silent cluster":  {at(100), at(500), false, at(140)},
 	} {
-		if got := liveUntil(tc.lastHeartbeat, tc.watchingSince, tc.wasLive, 10*time.Second); !got.Equal(tc.want) {
+		if got := liveUntil(observedLease{lastHeartbeat: tc.lastHeartbeat}, tc.watchingSince, tc.wasLive, 10*time.Second); !got.Equal(tc.want) {
 			t.Errorf("%s: got %s", name, got)
 		}
 	}

@@ -61,6 +61,8 @@ func explain(err error) (reason, cause, message string) {
 		reason, cause = v1alpha1.PushForbidden, "The hub's account on the spoke lacks a right. Run kubectl flotilla join --push again"
 	case apierrors.IsNotFound(err):
 		reason, cause = v1alpha1.PushMissingCRD, "The spoke lacks Flotilla's CRD. Run kubectl flotilla join --push again"
+	case apierrors.IsTooManyRequests(err):
+		reason, cause = v1alpha1.PushTimeout, "The spoke's API server is too busy"
 	case errors.Is(err, context.DeadlineExceeded), isNetwork && network.Timeout():
 		reason, cause = v1alpha1.PushTimeout, "The spoke's API server doesn't answer"
 	case isNetwork:

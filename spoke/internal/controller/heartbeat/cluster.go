@@ -21,8 +21,15 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
+// description is the part of a cluster's report that doesn't come from a cache.
+type description struct {
+	// version is the spoke's Kubernetes version, if known.
+	version string
+	token   *v1alpha1.TokenReport
+}
+
 // reportCluster writes the agent's part of the RemoteCluster's status, if it has changed.
-func reportCluster(ctx context.Context, hub *provider.Hub, rc *v1alpha1.RemoteCluster, kubernetes string) error {
+func reportCluster(ctx context.Context, hub *provider.Hub, rc *v1alpha1.RemoteCluster, d description) error {
 	var nodes corev1.NodeList
 	if err := hub.Spoke.Cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy); cache.IgnoreWatchError(err) != nil {
 		return err
@@ -47,9 +54,9 @@ func reportCluster(ctx context.Context, hub *provider.Hub, rc *v1alpha1.RemoteCl
 		pools = last
 	}
 	report := v1alpha1.ClusterReport{
-		Version: text.Line(kubernetes, 64), AgentVersion: text.Line(version.String(), 64),
+		Version: cmp.Or(text.Line(d.version, 64), rc.Status.Version), AgentVersion: text.Line(version.String(), 64),
 		NativeWorkerPools: pools != nil, WorkerPoolAPI: pools,
-		Protocol: hub.Spoke.Protocol, Features: features, Drain: drain,
+		Protocol: hub.Spoke.Protocol, Features: features, Drain: drain, Token: d.token,
 		Nodes: int32(len(nodes.Items)), OrphanCount: int32(len(orphans)), Orphans: orphans[:min(len(orphans), v1alpha1.MaxListedWorkloads)],
 	}
 	if equality.Semantic.DeepEqual(report, rc.Status.ClusterReport) {

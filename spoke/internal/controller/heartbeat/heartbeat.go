@@ -21,28 +21,45 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
-// maxFailures is how many heartbeats in a row may fail before the connection at fault is ended.
-const maxFailures = 2
+const (
+	// maxFailures is how many heartbeats in a row may fail before the connection at fault is ended.
+	maxFailures = 2
+	// maxThrottledHeartbeats is how many heartbeats are sent while a busy API server keeps a watch closed. After
+	// that, the agent may have missed too much to count as live.
+	maxThrottledHeartbeats = 12
+)
+
+// Options configure Run.
+type Options struct {
+	Clock clock.Clock
+	// Stamp gives the Lease's renewTime. The hub only checks that the value changes.
+	Stamp func() time.Time
+	// Token describes the token that the hub and the spoke stay connected with.
+	Token func(context.Context) *v1alpha1.TokenReport
+}
 
 type sender struct {
-	hub      *provider.Hub
-	capacity *capacityReporter
-	// stamp gives the Lease's renewTime. The hub only checks that the value changes.
-	stamp                      func() time.Time
+	Options
+	hub    *provider.Hub
+	status *statusReporter
+	// version is the spoke's Kubernetes version at the last probe that it answered.
+	version                    string
 	spokeFailures, hubFailures int
 	leases                     *expectations.Tracker[string]
 }
 
 // Run sends heartbeats until ctx ends or the connection to the hub fails.
-func Run(ctx context.Context, hub *provider.Hub, clk clock.Clock, stamp func() time.Time) error {
-	reporter, err := newCapacityReporter(ctx, hub)
+func Run(ctx context.Context, hub *provider.Hub, opts Options) error {
+	capacity, err := newCapacityReporter(ctx, hub)
 	if err != nil {
 		return err
 	}
-	s := &sender{hub: hub, capacity: reporter, stamp: stamp, leases: expectations.NewTracker[string](clk)}
+	clk := opts.Clock
+	s := &sender{Options: opts, hub: hub, status: &statusReporter{hub: hub, capacity: capacity, clock: clk}, leases: expectations.NewTracker[string](clk)}
 	edited, err := hub.Cache.Changes(ctx, &v1alpha1.RemoteCluster{})
 	if err != nil {
 		return err
@@ -60,7 +77,7 @@ func Run(ctx context.Context, hub *provider.Hub, clk clock.Clock, stamp func() t
 			wait = period
 			if backlog := hub.Backlog.List(); len(backlog) == 0 {
 				last = clk.Now()
-				if err := s.send(ctx, rc); err != nil {
+				if err := s.send(ctx, rc, period); err != nil {
 					return err
 				}
 				continue
@@ -78,38 +95,56 @@ func Run(ctx context.Context, hub *provider.Hub, clk clock.Clock, stamp func() t
 	}
 }
 
-func (s *sender) send(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
-	version, err := s.hub.Spoke.Probe(ctx)
-	if err != nil {
-		if s.spokeFailures++; s.spokeFailures > maxFailures {
-			s.hub.Spoke.Disconnect(fmt.Errorf("probing the spoke: %w", err))
-		}
+// send sends one heartbeat, or logs why not. An error ends the connection to the hub.
+func (s *sender) send(ctx context.Context, rc *v1alpha1.RemoteCluster, period time.Duration) error {
+	if err := errors.Join(s.probeSpoke(ctx), s.checkThrottling(period)); err != nil {
 		logSkipped(ctx, err)
 		return nil
 	}
-	s.spokeFailures = 0
-
-	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
-	defer cancel()
 	if err := s.checkHubWatches(ctx); err != nil {
 		return err
 	}
-	// The hub plans as soon as it sees a heartbeat, so write the capacity and the cluster's description first.
-	if err := s.capacity.report(ctx, rc); err != nil && ctx.Err() == nil {
-		// Send the heartbeat anyway.
-		log.FromContext(ctx).Error(err, "Skipped a capacity report")
-	}
-	if err = reportCluster(ctx, s.hub, rc, version); err == nil {
+	err := s.status.report(ctx, rc, description{version: s.version, token: s.Token(ctx)}, period/2)
+	if err == nil {
 		err = s.renewLease(ctx)
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		s.hubFailures = 0
 		return nil
-	}
-	if s.hubFailures++; s.hubFailures > maxFailures || apierrors.IsUnauthorized(err) {
-		return err
+	case apierrors.IsTooManyRequests(err):
+		// The hub answers, and a new connection would add to its load.
+	default:
+		if s.hubFailures++; s.hubFailures > maxFailures || apierrors.IsUnauthorized(err) {
+			return err
+		}
 	}
 	logSkipped(ctx, err)
+	return nil
+}
+
+// probeSpoke checks that the spoke's API server answers. "Too many requests" is an answer too.
+func (s *sender) probeSpoke(ctx context.Context) error {
+	version, err := s.hub.Spoke.Probe(ctx)
+	switch {
+	case err == nil:
+		s.version = version
+	case !apierrors.IsTooManyRequests(err):
+		if s.spokeFailures++; s.spokeFailures > maxFailures {
+			s.hub.Spoke.Disconnect(fmt.Errorf("probing the spoke: %w", err))
+		}
+		return err
+	}
+	s.spokeFailures = 0
+	return nil
+}
+
+func (s *sender) checkThrottling(period time.Duration) error {
+	for side, conn := range map[connection.Side]*connection.Connection{connection.ToHub: s.hub.Connection, connection.ToSpoke: s.hub.Spoke.Connection} {
+		if waited, _ := conn.Throttled(); waited > maxThrottledHeartbeats*period {
+			return fmt.Errorf("the %s's API server has been too busy to open a watch for %s", side, waited.Round(time.Second))
+		}
+	}
 	return nil
 }
 
@@ -121,6 +156,11 @@ func logSkipped(ctx context.Context, err error) {
 
 // checkHubWatches checks that the watches of the hub deliver events: the cache must show the agent's own heartbeats.
 func (s *sender) checkHubWatches(ctx context.Context) error {
+	if _, throttled := s.hub.Throttled(); throttled {
+		// The Lease's watch may be closed.
+		s.leases.Forget(names.Agent)
+		return nil
+	}
 	var lease coordinationv1.Lease
 	if err := s.hub.GetCache().Get(ctx, client.ObjectKey{Namespace: s.hub.Namespace, Name: names.Agent}, &lease); err != nil {
 		return fmt.Errorf("reading the Lease: %w", err)
@@ -132,8 +172,10 @@ func (s *sender) checkHubWatches(ctx context.Context) error {
 }
 
 func (s *sender) renewLease(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
+	defer cancel()
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: s.hub.Namespace, Name: names.Agent}}
-	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, s.hub.Spoke.ID, s.stamp().UTC().Format(metav1.RFC3339Micro))
+	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, s.hub.Spoke.ID, s.Stamp().UTC().Format(metav1.RFC3339Micro))
 	if err := s.hub.GetClient().Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch)); err != nil {
 		return fmt.Errorf("renewing the Lease: %w", err)
 	}

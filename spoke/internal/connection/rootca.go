@@ -1,0 +1,43 @@
+package connection
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+)
+
+// WatchRootCA delivers each version of the CA certificates that the cluster publishes in a namespace, until ctx ends.
+// If this watch fails, it is tried again, and the connection goes on.
+func (c *Connection) WatchRootCA(ctx context.Context, namespace string) (<-chan []byte, error) {
+	core, err := corev1client.NewForConfigAndClient(c.config, c.http)
+	if err != nil {
+		return nil, err
+	}
+	updates := make(chan []byte)
+	deliver := func(object any) {
+		if published, ok := object.(*corev1.ConfigMap); ok {
+			select {
+			case updates <- []byte(published.Data[credentials.RootCAKey]):
+			case <-ctx.Done():
+			}
+		}
+	}
+	_, informer := toolscache.NewInformerWithOptions(toolscache.InformerOptions{
+		ListerWatcher: toolscache.NewListWatchFromClient(core.RESTClient(), "configmaps", namespace,
+			fields.OneTermEqualSelector(metav1.ObjectNameField, credentials.RootCAName)),
+		ObjectType: &corev1.ConfigMap{},
+		Handler:    toolscache.ResourceEventHandlerFuncs{AddFunc: deliver, UpdateFunc: func(_, after any) { deliver(after) }},
+	})
+	go informer.RunWithContext(cache.WithFailureHandler(ctx, func(err error) {
+		log.FromContext(ctx).V(1).Info("Can't watch "+credentials.RootCAName, "err", err)
+	}))
+	return updates, nil
+}
