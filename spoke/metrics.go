@@ -21,7 +21,7 @@ func gauges(controllers *agent.Agent, self provider.Config, renewer *token.Renew
 		toSpoke, toHub := controllers.Connected(self)
 		s.SetBool(connected, toSpoke, "spoke")
 		s.SetBool(connected, toHub, "hub")
-		if t := renewer.Report(ctx); t != nil && t.ExpiresAt != nil {
+		if t, _ := renewer.Report(ctx); t != nil && t.ExpiresAt != nil {
 			s.Set(tokenExpiry, float64(t.ExpiresAt.Unix()))
 			s.Set(tokenLifetime, float64(t.LifetimeSeconds))
 		}

@@ -236,7 +236,19 @@ type ClusterReport struct {
 	// token for the cluster. It is unset for other kinds of credentials.
 	// +optional
 	Token *TokenReport `json:"token,omitempty"`
+
+	// TrustedCAs lists the last 16 CA certificates that the agent trusts for the
+	// hub, or in push mode the hub for the cluster. Each entry is the first 16 hex
+	// digits of a certificate's SHA-256 fingerprint.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=64
+	TrustedCAs []string `json:"trustedCAs,omitempty"`
 }
+
+// MaxTrustedCAs is the maximum length of a RemoteCluster's status.trustedCAs.
+const MaxTrustedCAs = 16
 
 // TokenReport says how long a token stays valid. A token is renewed after a
 // third of its lifetime, so a cluster reconnects by itself after any outage

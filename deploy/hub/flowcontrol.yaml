@@ -32,8 +32,9 @@ spec:
         - {kind: Group, group: {name: "system:serviceaccounts"}}
       resourceRules:
         - {verbs: [patch], apiGroups: [coordination.k8s.io], resources: [leases], namespaces: ["*"]}
-    # The hub's leader election, and its reads of a late heartbeat.
+    # The hub's leader election. Its reads of a late heartbeat aren't included: they must wait as the
+    # agents' reports do, so that the hub notices the load and holds back failover.
     - subjects:
         - {kind: ServiceAccount, serviceAccount: {namespace: flotilla-system, name: flotilla-hub}}
       resourceRules:
-        - {verbs: [get, update], apiGroups: [coordination.k8s.io], resources: [leases], namespaces: ["*"]}
+        - {verbs: [get, update], apiGroups: [coordination.k8s.io], resources: [leases], namespaces: [flotilla-system]}

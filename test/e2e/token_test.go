@@ -139,8 +139,16 @@ func casRotate(e *testEnv) {
 	}
 
 	publish(func(first, next []byte) string { return string(first) + string(next) })
+	for _, name := range []string{eu1, eu2} {
+		e.Eventually("the hub shows both CAs", func() error { return check.Equal(len(e.cluster(name).Status.TrustedCAs), 2) })
+	}
 	e.Must(hub.ServeUnderNextCA(e.ctx), pushed.ServeUnderNextCA(e.ctx))
 	publish(func(_, next []byte) string { return string(next) })
+	// A restored cluster publishes an outdated list at first. That mustn't cost the CA that is in use.
+	first, next := hub.CAs()
+	e.Must(hub.PublishCAs(first))
+	e.Eventually("the agent trusts both", func() error { return check.Equal(string(rotating[&hub.Cluster]()), string(next)+string(first)) })
+	e.Must(hub.PublishCAs(next))
 	w.edit("replicas: 6")
 	w.awaitReady(shares{eu1: 3, eu2: 3})
 	verify()

@@ -817,6 +817,17 @@ spec:
                       unset.
                     type: boolean
                 type: object
+              trustedCAs:
+                description: |-
+                  TrustedCAs lists the last 16 CA certificates that the agent trusts for the
+                  hub, or in push mode the hub for the cluster. Each entry is the first 16 hex
+                  digits of a certificate's SHA-256 fingerprint.
+                items:
+                  maxLength: 64
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
               version:
                 description: Version is the Kubernetes version of the cluster.
                 maxLength: 64

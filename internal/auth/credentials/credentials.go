@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,13 +24,13 @@ const (
 	keyCA         = "ca.crt"
 	keyToken      = "token"
 	keyProxy      = "proxy-url"
-	// keyLongLived is "true" if keyToken never expires. It overrules a renewal, which an earlier agent makes of any token.
+	// keyLongLived is the Fingerprint of keyToken if that never expires. It overrules a renewal, which an earlier agent makes of any token.
 	keyLongLived = "long-lived"
 	// The agent stores its renewed token under separate keys, so that applying the Secret again doesn't undo a renewal.
 	keyRenewedToken = "renewed-token"
 	// keyRenewedFrom is the Fingerprint of keyToken at the time of the renewal. If keyToken has changed since, keyToken wins.
 	keyRenewedFrom = "renewed-from"
-	// keyRenewedCA and keyRenewedCAFrom are the same for keyCA.
+	// keyRenewedCA replaces keyCA in the same way. keyRenewedCAFrom has the Fingerprints of keyCA and keyToken.
 	keyRenewedCA     = "renewed-ca.crt"
 	keyRenewedCAFrom = "renewed-ca-from"
 )
@@ -51,20 +52,14 @@ type Hub struct {
 	Proxy string
 }
 
-// Data encodes h for a Secret.
+// Data encodes h for a Secret. It has empty keys too, since applying a Secret doesn't remove a key that another tool wrote.
 func (h Hub) Data() map[string][]byte {
-	data := map[string][]byte{keyCluster: []byte(h.Cluster), keyServer: []byte(h.Server), keyToken: []byte(h.Token)}
-	if h.ServerName != "" {
-		data[keyServerName] = []byte(h.ServerName)
-	}
-	if len(h.CA) > 0 {
-		data[keyCA] = h.CA
+	data := map[string][]byte{
+		keyCluster: []byte(h.Cluster), keyServer: []byte(h.Server), keyServerName: []byte(h.ServerName), keyCA: append([]byte{}, h.CA...),
+		keyToken: []byte(h.Token), keyProxy: []byte(h.Proxy),
 	}
 	if h.LongLived {
-		data[keyLongLived] = []byte("true")
-	}
-	if h.Proxy != "" {
-		data[keyProxy] = []byte(h.Proxy)
+		data[keyLongLived] = []byte(Fingerprint(h.Token))
 	}
 	return data
 }
@@ -84,16 +79,13 @@ func FromSecret(s *corev1.Secret) (Hub, error) {
 		Cluster:    string(s.Data[keyCluster]),
 		Server:     string(s.Data[keyServer]),
 		ServerName: string(s.Data[keyServerName]),
-		CA:         s.Data[keyCA],
+		CA:         caInUse(s),
 		Token:      string(s.Data[keyToken]),
-		LongLived:  string(s.Data[keyLongLived]) == "true",
+		LongLived:  string(s.Data[keyLongLived]) == Fingerprint(string(s.Data[keyToken])),
 		Proxy:      strings.TrimSpace(string(s.Data[keyProxy])),
 	}
 	if !h.LongLived && string(s.Data[keyRenewedFrom]) == Fingerprint(h.Token) {
 		h.Token = string(s.Data[keyRenewedToken])
-	}
-	if string(s.Data[keyRenewedCAFrom]) == Fingerprint(string(h.CA)) {
-		h.CA = s.Data[keyRenewedCA]
 	}
 	if h.Proxy != "" {
 		if _, err := ParseProxy(h.Proxy); err != nil {
@@ -101,6 +93,18 @@ func FromSecret(s *corev1.Secret) (Hub, error) {
 		}
 	}
 	return h, nil
+}
+
+func caInUse(s *corev1.Secret) []byte {
+	switch fromCA, fromToken, _ := strings.Cut(string(s.Data[keyRenewedCAFrom]), " "); {
+	case fromCA != Fingerprint(string(s.Data[keyCA])):
+		return s.Data[keyCA]
+	case fromToken != Fingerprint(string(s.Data[keyToken])):
+		// A new invitation has the earlier CA. Either it is out of date, or the hub has gone back to that CA.
+		return slices.Concat(s.Data[keyRenewedCA], []byte("\n"), s.Data[keyCA])
+	default:
+		return s.Data[keyRenewedCA]
+	}
 }
 
 // ParseProxy checks a proxy's URL. Its error doesn't repeat the URL, which may contain a password.

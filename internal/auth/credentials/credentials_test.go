@@ -3,6 +3,7 @@ package credentials
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -44,6 +45,15 @@ func TestALongLivedTokenOverrulesAnEarlierAgentsRenewal(t *testing.T) {
 	}
 	if got := read(t, ToHub{}, secret).Config.BearerToken; got != "given" {
 		t.Errorf("the token is %q", got)
+	}
+}
+
+func TestAnInvitationOverwritesEverySettingOfAJoin(t *testing.T) {
+	secret := &corev1.Secret{Data: Hub{Cluster: "eu-1", Server: "https://a", ServerName: "a", CA: []byte("a"), Token: "a", LongLived: true, Proxy: "http://a"}.Data()}
+	invited := Hub{Cluster: "eu-1", Server: "https://b", CA: []byte{}, Token: "b"}
+	maps.Copy(secret.Data, invited.Data())
+	if got, err := FromSecret(secret); err != nil || !reflect.DeepEqual(got, invited) {
+		t.Errorf("got %+v and %v", got, err)
 	}
 }
 

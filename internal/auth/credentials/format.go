@@ -46,6 +46,6 @@ func (ToHub) SetToken(s *corev1.Secret, token string) error {
 
 // SetCA implements Format.
 func (ToHub) SetCA(s *corev1.Secret, ca []byte) error {
-	s.Data[keyRenewedCA], s.Data[keyRenewedCAFrom] = ca, []byte(Fingerprint(string(s.Data[keyCA])))
+	s.Data[keyRenewedCA], s.Data[keyRenewedCAFrom] = ca, []byte(Fingerprint(string(s.Data[keyCA]))+" "+Fingerprint(string(s.Data[keyToken])))
 	return nil
 }

@@ -32,6 +32,13 @@ func (a authorities) bundle(t *testing.T, names string) (pem []byte) {
 	return pem
 }
 
+// published parses "old new", or "old/new" for a server that only "new" verifies.
+func (a authorities) published(t *testing.T, names string) PublishedCA {
+	t.Helper()
+	names, inUse, _ := strings.Cut(names, "/")
+	return PublishedCA{PEM: a.bundle(t, names), InUse: parseCerts(a.bundle(t, inUse))}
+}
+
 func trustedNames(t *testing.T, format Format, secret *corev1.Secret) string {
 	t.Helper()
 	certificates, _ := cert.ParseCertsPEM(read(t, format, secret).Config.CAData)
@@ -49,15 +56,18 @@ func TestTheTrustedCAFollowsThePublishedOne(t *testing.T) {
 		published []string
 		want      string
 	}{
-		"no rotation":                          {"old", []string{"old"}, "old"},
-		"an overlap":                           {"old", []string{"old", "old new"}, "old new"},
-		"the old CA is retired":                {"old", []string{"old new", "new"}, "new"},
-		"an overlap that was missed":           {"old", []string{"old", "new"}, "new"},
-		"a certificate renewed with its key":   {"old", []string{"old2"}, "old old2"},
-		"a load balancer's CA beside it stays": {"balancer old", []string{"old new", "new"}, "balancer new"},
-		"a proxy's CA is left alone":           {"proxy", []string{"old", "old new"}, "proxy"},
-		"the system's roots are left alone":    {"", []string{"old"}, ""},
-		"an empty ConfigMap takes nothing":     {"old", []string{"old", ""}, "old"},
+		"no rotation":                           {"old", []string{"old"}, "old"},
+		"an overlap":                            {"old", []string{"old", "old new"}, "old new"},
+		"the old CA is retired":                 {"old", []string{"old new", "new"}, "new"},
+		"an overlap that was missed":            {"old", []string{"old", "new"}, "new"},
+		"a certificate renewed with its key":    {"old", []string{"old2"}, "old old2"},
+		"a load balancer's CA beside it stays":  {"balancer old", []string{"old new", "new"}, "balancer new"},
+		"a proxy's CA is left alone":            {"proxy", []string{"old", "old new"}, "proxy"},
+		"the system's roots are left alone":     {"", []string{"old"}, ""},
+		"a restore publishes the old CA":        {"old", []string{"old new", "new", "old/new"}, "new old"},
+		"and is then corrected":                 {"old", []string{"old new", "new", "old/new", "new/new"}, "new"},
+		"a CA is retired once it is out of use": {"old", []string{"old", "new/old", "new/new"}, "new"},
+		"an empty ConfigMap takes nothing":      {"old", []string{"old", ""}, "old"},
 	} {
 		given := cas.bundle(t, tc.given)
 		kubeconfig, err := Kubeconfig(&clientcmdapi.Cluster{Server: "https://example.com", CertificateAuthorityData: given}, "token")
@@ -69,8 +79,8 @@ func TestTheTrustedCAFollowsThePublishedOne(t *testing.T) {
 			ToSpoke{}: {Data: map[string][]byte{KeyKubeconfig: kubeconfig}},
 		} {
 			for _, published := range tc.published {
-				_, err := FollowCA(format, secret, cas.bundle(t, published))
-				if again, _ := FollowCA(format, secret, cas.bundle(t, published)); err != nil || again {
+				_, err := FollowCA(format, secret, cas.published(t, published))
+				if again, _ := FollowCA(format, secret, cas.published(t, published)); err != nil || again {
 					t.Errorf("%s, %T: error %v; changed again: %t", name, format, err, again)
 				}
 			}
@@ -81,12 +91,12 @@ func TestTheTrustedCAFollowsThePublishedOne(t *testing.T) {
 	}
 }
 
-func TestOnlyAJoinUndoesARotation(t *testing.T) {
+func TestOnlyNewCredentialsUndoARotation(t *testing.T) {
 	cas := authorities{}
 	given := Hub{Cluster: "eu-1", Server: "https://example.com", Token: "token", CA: cas.bundle(t, "old")}
 	secret := &corev1.Secret{Data: given.Data()}
 	for _, published := range []string{"old new", "new"} {
-		if _, err := FollowCA(ToHub{}, secret, cas.bundle(t, published)); err != nil {
+		if _, err := FollowCA(ToHub{}, secret, cas.published(t, published)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -94,8 +104,16 @@ func TestOnlyAJoinUndoesARotation(t *testing.T) {
 	if got := trustedNames(t, ToHub{}, secret); got != "new" {
 		t.Errorf("after applying the invitation again, the agent trusts %q", got)
 	}
+	given.Token = "invited"
+	maps.Copy(secret.Data, given.Data())
+	if got := trustedNames(t, ToHub{}, secret); got != "new old" {
+		t.Errorf("after a new invitation, the agent trusts %q", got)
+	}
+	if _, err := FollowCA(ToHub{}, secret, cas.published(t, "new/new")); err != nil || trustedNames(t, ToHub{}, secret) != "new" {
+		t.Errorf("once it has connected, the agent trusts %q (%v)", trustedNames(t, ToHub{}, secret), err)
+	}
 	OverruleRenewedCA(secret.Data)
 	if got := trustedNames(t, ToHub{}, secret); got != "old" {
-		t.Errorf("after a join to a hub that went back to its old CA, the agent trusts %q", got)
+		t.Errorf("after a join, the agent trusts %q", got)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
 )
 
 // claims are read from this process's own token, without verification. They never authorize anything.
@@ -46,13 +47,13 @@ func Lifetime(token string) time.Duration {
 	return max(10*time.Minute, time.Duration(c.Expires-c.IssuedAt)*time.Second)
 }
 
-// Report describes the stored token. It is nil unless that is a ServiceAccount's token.
-func (r *Renewer) Report(ctx context.Context) *v1alpha1.TokenReport {
+// Report describes the stored token, and lists the stored CAs. The first is nil unless the token is a ServiceAccount's.
+func (r *Renewer) Report(ctx context.Context) (_ *v1alpha1.TokenReport, trustedCAs []string) {
 	_, creds, err := r.read(ctx)
 	if err != nil {
-		return nil
+		return nil, nil
 	}
-	return reportOf(creds.Config.BearerToken)
+	return reportOf(creds.Config.BearerToken), credentials.CAFingerprints(creds.Config.CAData)
 }
 
 func reportOf(token string) *v1alpha1.TokenReport {

@@ -12,8 +12,8 @@ import (
 
 // FollowCA keeps the stored CA up to date until ctx ends. updates delivers each version of the certificates that the
 // issuer publishes.
-func (r *Renewer) FollowCA(ctx context.Context, updates <-chan []byte) error {
-	var published []byte
+func (r *Renewer) FollowCA(ctx context.Context, updates <-chan credentials.PublishedCA) error {
+	var published credentials.PublishedCA
 	for {
 		changed := r.Secrets.nextChange()
 		var retry <-chan time.Time
@@ -31,7 +31,7 @@ func (r *Renewer) FollowCA(ctx context.Context, updates <-chan []byte) error {
 	}
 }
 
-func (r *Renewer) followCA(ctx context.Context, published []byte) error {
+func (r *Renewer) followCA(ctx context.Context, published credentials.PublishedCA) error {
 	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
 	defer cancel()
 	secret, _, err := r.read(ctx)

@@ -64,7 +64,7 @@ func (a *Agent) HeartbeatAndRenew(ctx context.Context, hub *provider.Hub, renewe
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return heartbeat.Run(ctx, hub, heartbeat.Options{Clock: a.clock, Stamp: renewer.Now, Token: renewer.Report})
+		return heartbeat.Run(ctx, hub, heartbeat.Options{Clock: a.clock, Stamp: renewer.Now, Credentials: renewer.Report})
 	})
 	group.Go(func() error { return renewer.Renew(ctx, issuer.GetClient(), issuer.Account) })
 	group.Go(func() error { return renewer.FollowCA(ctx, published) })

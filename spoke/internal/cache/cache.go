@@ -2,6 +2,7 @@
 //
 // No controller ever reads a stale cache. When an essential watch fails, the whole connection ends.
 // When an optional watch fails, reads of its kind return a *WatchError until the watch works again.
+// A busy API server may keep an essential watch closed, which is no failure: see Connection.Throttled.
 package cache
 
 import (

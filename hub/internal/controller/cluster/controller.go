@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,6 +41,7 @@ type reconciler struct {
 	uncached      client.Reader
 	events        events.EventRecorder
 	heartbeats    heartbeatTracker
+	slowRead      atomic.Pointer[slowRead]
 	accounts      accountStates
 	clock         clock.PassiveClock
 	failoverClock *clustercache.FailoverClock

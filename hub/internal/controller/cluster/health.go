@@ -70,22 +70,40 @@ func (r *reconciler) readyCondition(ctx context.Context, rc *v1alpha1.RemoteClus
 	return ready, max(0, left), nil
 }
 
+// slowRead is a read of a Lease that took longer than slowResponse.
+type slowRead struct {
+	endedAt time.Time
+	err     error
+}
+
 // refreshLeaseUncached reads the Lease from the API server before a cluster is marked Silent. The fault
 // may be at the hub: a stalled watch, or an API server that no agent can reach either.
 func (r *reconciler) refreshLeaseUncached(ctx context.Context, cluster string) error {
+	if slow := r.slowRead.Load(); slow != nil && r.clock.Since(slow.endedAt) < doubtRecheck {
+		// One slow read speaks for all clusters. A read for each would occupy the workers for minutes.
+		r.heartbeats.setInDoubt(cluster, true)
+		return slow.err
+	}
 	ctx, cancel := context.WithTimeout(ctx, process.CallTimeout)
 	defer cancel()
 	var lease coordinationv1.Lease
 	start := r.clock.Now()
 	err := client.IgnoreNotFound(r.uncached.Get(ctx, client.ObjectKey{Namespace: names.ClusterNamespace(cluster), Name: names.Agent}, &lease))
-	inDoubt := err != nil || r.clock.Since(start) > slowResponse
+	if err != nil {
+		err = fmt.Errorf("reading the Lease: %w", err)
+	}
+	slow := r.clock.Since(start) > slowResponse
+	if slow {
+		r.slowRead.Store(&slowRead{endedAt: r.clock.Now(), err: err})
+	}
+	inDoubt := err != nil || slow
 	r.heartbeats.setInDoubt(cluster, inDoubt)
 	if inDoubt {
 		r.failoverClock.MarkAPIServerUnreachable()
-		r.failoverClock.HoldUntil(r.clock.Now().Add(doubtRecheck + process.CallTimeout))
+		r.failoverClock.HoldUntil(r.clock.Now().Add(2*doubtRecheck + process.CallTimeout))
 	}
 	if err != nil {
-		return fmt.Errorf("reading the Lease: %w", err)
+		return err
 	}
 	r.markAPIServerReachable()
 	r.heartbeats.observe(cluster, &lease, r.clock.Now())

@@ -6,6 +6,7 @@ package apply
 
 import (
 	"context"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -61,6 +62,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req mcreconcile.Request) (re
 	spoke, err := provider.GetCluster[*provider.Spoke](ctx, r.manager, req.ClusterName)
 	if err != nil {
 		return reconcile.Result{}, err
+	}
+	if _, throttled := spoke.Throttled(); throttled {
+		// The cache may not show that the spoke's owner has closed a namespace.
+		return reconcile.Result{RequeueAfter: time.Second}, nil
 	}
 	return r.clusters.For(spoke).reconcile(ctx, req.Name)
 }

@@ -24,8 +24,9 @@ import (
 // description is the part of a cluster's report that doesn't come from a cache.
 type description struct {
 	// version is the spoke's Kubernetes version, if known.
-	version string
-	token   *v1alpha1.TokenReport
+	version    string
+	token      *v1alpha1.TokenReport
+	trustedCAs []string
 }
 
 // reportCluster writes the agent's part of the RemoteCluster's status, if it has changed.
@@ -56,7 +57,8 @@ func reportCluster(ctx context.Context, hub *provider.Hub, rc *v1alpha1.RemoteCl
 	report := v1alpha1.ClusterReport{
 		Version: cmp.Or(text.Line(d.version, 64), rc.Status.Version), AgentVersion: text.Line(version.String(), 64),
 		NativeWorkerPools: pools != nil, WorkerPoolAPI: pools,
-		Protocol: hub.Spoke.Protocol, Features: features, Drain: drain, Token: d.token,
+		Protocol: hub.Spoke.Protocol, Features: features, Drain: drain,
+		Token: d.token, TrustedCAs: d.trustedCAs[max(0, len(d.trustedCAs)-v1alpha1.MaxTrustedCAs):],
 		Nodes: int32(len(nodes.Items)), OrphanCount: int32(len(orphans)), Orphans: orphans[:min(len(orphans), v1alpha1.MaxListedWorkloads)],
 	}
 	if equality.Semantic.DeepEqual(report, rc.Status.ClusterReport) {

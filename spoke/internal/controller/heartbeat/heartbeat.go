@@ -38,8 +38,8 @@ type Options struct {
 	Clock clock.Clock
 	// Stamp gives the Lease's renewTime. The hub only checks that the value changes.
 	Stamp func() time.Time
-	// Token describes the token that the hub and the spoke stay connected with.
-	Token func(context.Context) *v1alpha1.TokenReport
+	// Credentials describes the token and the CAs that the hub and the spoke stay connected with.
+	Credentials func(context.Context) (_ *v1alpha1.TokenReport, trustedCAs []string)
 }
 
 type sender struct {
@@ -104,7 +104,9 @@ func (s *sender) send(ctx context.Context, rc *v1alpha1.RemoteCluster, period ti
 	if err := s.checkHubWatches(ctx); err != nil {
 		return err
 	}
-	err := s.status.report(ctx, rc, description{version: s.version, token: s.Token(ctx)}, period/2)
+	d := description{version: s.version}
+	d.token, d.trustedCAs = s.Credentials(ctx)
+	err := s.status.report(ctx, rc, d, period/2)
 	if err == nil {
 		err = s.renewLease(ctx)
 	}
