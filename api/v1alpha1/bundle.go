@@ -101,6 +101,13 @@ type BundleSpec struct {
 	// +optional
 	Privileged bool `json:"privileged,omitempty"`
 
+	// Autoscaled repeats the RemoteCluster's spec.autoscaled. The agent then never
+	// stops an old pod to make room on a node for a new pod. The hub sets it only
+	// for pods that Flotilla renders, and only if the agent supports
+	// protocol 2.
+	// +optional
+	Autoscaled bool `json:"autoscaled,omitempty"`
+
 	// Replaced is true if these replicas were replaced on other clusters while
 	// this cluster was silent (not sending heartbeats). The agent only has to
 	// acknowledge the new generation. That gives the hub an up-to-date status

@@ -157,7 +157,7 @@ type BundleStatus struct {
 	ServiceStatuses []ServiceSummary `json:"serviceStatuses,omitempty"`
 
 	// Problems explains why pods are not ready, with one entry for each reason.
-	// The most common reason comes first.
+	// Transient problems come last. Otherwise the most common reason comes first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20

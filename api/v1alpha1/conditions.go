@@ -20,7 +20,7 @@ const (
 	ReasonReady = "Ready"
 	// ReasonProgressing means that pods are starting, updating or stopping.
 	ReasonProgressing = "Progressing"
-	// ReasonFailing means that a cluster reports a problem.
+	// ReasonFailing means that a cluster reports a problem that isn't transient.
 	ReasonFailing = "Failing"
 	// ReasonClusterSilent means that a cluster with replicas has stopped sending heartbeats.
 	ReasonClusterSilent = "ClusterSilent"
@@ -148,6 +148,19 @@ const (
 	ProblemNotCreated = "NotCreated"
 	// ProblemNotScheduled means that no scheduler has tried to place a pod.
 	ProblemNotScheduled = "NotScheduled"
+	// ProblemNodeNotReady means that a pod's node isn't ready, or has stopped reporting.
+	ProblemNodeNotReady = "NodeNotReady"
+	// ProblemEvicted means that a pod was stopped for its node's sake, as by node pressure, a shutdown, a
+	// drain of the node or preemption.
+	ProblemEvicted = "Evicted"
+	// ProblemStorageLimitExceeded means that a kubelet evicted a pod for exceeding the pod's own limit on
+	// ephemeral storage or on an emptyDir volume.
+	ProblemStorageLimitExceeded = "StorageLimitExceeded"
+	// ProblemPodRejected means that a kubelet refused to run a pod that was assigned to its node.
+	ProblemPodRejected = "PodRejected"
+	// ProblemReadinessGatesNotReady means that a pod's containers are ready, and one of its readiness
+	// gates isn't.
+	ProblemReadinessGatesNotReady = "ReadinessGatesNotReady"
 	// ProblemNotRegistered means that an exec node runs, and isn't known to be online at its masters.
 	ProblemNotRegistered = "NotRegistered"
 	// ProblemDrainFailed means that an exec node is stopping, and its sidecar can't drain it.

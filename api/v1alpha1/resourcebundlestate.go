@@ -102,7 +102,8 @@ type ResourceBundleStateStatus struct {
 	ServiceStatuses []ClusterService `json:"serviceStatuses,omitempty"`
 
 	// Problems explains why pods are not ready, with one entry for each cluster
-	// and reason. The most common problem comes first.
+	// and reason. Transient problems come last. Otherwise the most common problem
+	// comes first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20

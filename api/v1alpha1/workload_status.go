@@ -83,7 +83,8 @@ type FleetStatus struct {
 	Clusters []ClusterShare `json:"clusters,omitempty"`
 
 	// Problems explains why pods are not ready, with one entry for each cluster
-	// and reason. The most common problem comes first.
+	// and reason. Transient problems come last. Otherwise the most common problem
+	// comes first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=20
@@ -121,7 +122,7 @@ const (
 	ShareProgressing ShareState = "Progressing"
 	// ShareReady means that all of the cluster's replicas are ready on the revision assigned to it.
 	ShareReady ShareState = "Ready"
-	// ShareFailing means that the cluster reports a problem.
+	// ShareFailing means that the cluster reports a problem that isn't transient.
 	ShareFailing ShareState = "Failing"
 	// ShareSilent means that the cluster has stopped sending heartbeats, so the state of its pods is
 	// unknown.
@@ -225,6 +226,12 @@ type Problem struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
 	Message string `json:"message,omitempty"`
+
+	// Transient is true while the problem may only need more time, as when pods
+	// have just begun to wait for a node or a volume. A cluster that has only
+	// transient problems is Progressing, and not Failing.
+	// +optional
+	Transient bool `json:"transient,omitempty"`
 }
 
 // ClusterProblem is a Problem on one cluster.

@@ -64,6 +64,13 @@ spec:
                   Adopt allows the agent to take over existing objects that have the same
                   names and do not belong to another Bundle.
                 type: boolean
+              autoscaled:
+                description: |-
+                  Autoscaled repeats the RemoteCluster's spec.autoscaled. The agent then never
+                  stops an old pod to make room on a node for a new pod. The hub sets it only
+                  for pods that Flotilla renders, and only if the agent supports
+                  protocol 2.
+                type: boolean
               clusterInputs:
                 description: |-
                   ClusterInputs is a hash of the cluster's properties that affect rendering,
@@ -639,7 +646,7 @@ spec:
               problems:
                 description: |-
                   Problems explains why pods are not ready, with one entry for each reason.
-                  The most common reason comes first.
+                  Transient problems come last. Otherwise the most common reason comes first.
                 items:
                   description: Problem is one reason why pods are not ready.
                   properties:
@@ -667,6 +674,12 @@ spec:
                         as ImagePullBackOff.
                       maxLength: 64
                       type: string
+                    transient:
+                      description: |-
+                        Transient is true while the problem may only need more time, as when pods
+                        have just begun to wait for a node or a volume. A cluster that has only
+                        transient problems is Progressing, and not Failing.
+                      type: boolean
                   required:
                   - count
                   - reason

@@ -3205,7 +3205,8 @@ spec:
               problems:
                 description: |-
                   Problems explains why pods are not ready, with one entry for each cluster
-                  and reason. The most common problem comes first.
+                  and reason. Transient problems come last. Otherwise the most common problem
+                  comes first.
                 items:
                   description: ClusterProblem is a Problem on one cluster.
                   properties:
@@ -3233,6 +3234,12 @@ spec:
                         as ImagePullBackOff.
                       maxLength: 64
                       type: string
+                    transient:
+                      description: |-
+                        Transient is true while the problem may only need more time, as when pods
+                        have just begun to wait for a node or a volume. A cluster that has only
+                        transient problems is Progressing, and not Failing.
+                      type: boolean
                   required:
                   - cluster
                   - count

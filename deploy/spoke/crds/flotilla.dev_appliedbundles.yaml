@@ -60,6 +60,13 @@ spec:
                   Adopt allows the agent to take over existing objects that have the same
                   names and do not belong to another Bundle.
                 type: boolean
+              autoscaled:
+                description: |-
+                  Autoscaled repeats the RemoteCluster's spec.autoscaled. The agent then never
+                  stops an old pod to make room on a node for a new pod. The hub sets it only
+                  for pods that Flotilla renders, and only if the agent supports
+                  protocol 2.
+                type: boolean
               clusterInputs:
                 description: |-
                   ClusterInputs is a hash of the cluster's properties that affect rendering,
