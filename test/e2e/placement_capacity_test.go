@@ -173,3 +173,16 @@ func TestPodsThatAQuotaRefusesSpill(t *testing.T) {
 	w := e.create("Runner", "w", "image: v1, replicas: 4, placement: {clusterNames: [eu-1, eu-2], spill: {afterSeconds: 1}}")
 	w.awaitReady(shares{eu1: 1, eu2: 3})
 }
+
+// The fleet's API servers lack the admission plugin ExtendedResourceToleration.
+func TestReplicasSpillFromTaintedGPUsThatNoAdmissionPluginOpens(t *testing.T) {
+	e := newExclusiveEnv(t, sharedQueue)
+	node := &e.nodes(eu1)[0]
+	e.Cleanup(func() { e.patch(e.spoke(eu1), node, "{spec: {taints: null}}") })
+	e.patch(e.spoke(eu1), node, fmt.Sprintf("{spec: {taints: [{key: %s, value: present, effect: NoSchedule}]}}", e.gpu()))
+	e.addGPUs(shares{eu1: 2, eu2: 2})
+	w := e.create("Runner", "w", e.withGPU()+", replicas: 2, placement: {strategy: Packed, preferences: [{clusterNames: [eu-1]}]}")
+	w.awaitProblem(eu1, corev1.PodReasonUnschedulable, "untolerated taint")
+	w.edit("placement: {spill: {afterSeconds: 1}}")
+	w.awaitReady(shares{eu2: 2})
+}

@@ -162,3 +162,31 @@ func TestAbsurdReportOverflowsNothing(t *testing.T) {
 		t.Errorf("%d fit", got)
 	}
 }
+
+func TestAPodToleratesTheTaintOfAnExtendedResourceThatItRequests(t *testing.T) {
+	const gpu = "nvidia.com/gpu"
+	limits := []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: resources(gpu + "=1")}}}
+	for name, tc := range map[string]struct {
+		taint  string
+		effect corev1.TaintEffect
+		pod    Pod
+		want   int64
+	}{
+		"by a request":              {gpu, corev1.TaintEffectNoSchedule, requesting(gpu + "=2"), 2},
+		"by a limit":                {gpu, corev1.TaintEffectNoSchedule, PodOf(&corev1.PodSpec{Containers: limits}), 4},
+		"by an init container":      {gpu, corev1.TaintEffectNoSchedule, PodOf(&corev1.PodSpec{InitContainers: limits}), 4},
+		"not without a request":     {gpu, corev1.TaintEffectNoSchedule, requesting("cpu=1"), 0},
+		"not NoExecute":             {gpu, corev1.TaintEffectNoExecute, requesting(gpu + "=1"), 0},
+		"not another's":             {"amd.com/gpu", corev1.TaintEffectNoSchedule, requesting(gpu + "=1"), 0},
+		"not a built-in resource's": {"cpu", corev1.TaintEffectNoSchedule, requesting("cpu=1"), 0},
+		"not Kubernetes' own":       {"kubernetes.io/x", corev1.TaintEffectNoSchedule, requesting("kubernetes.io/x=1"), 0},
+	} {
+		tainted := node("n", "cpu=16 kubernetes.io/x=1 "+gpu+"=4", corev1.Taint{Key: tc.taint, Value: "present", Effect: tc.effect})
+		if got := FreeOf(reportOf([]*corev1.Node{tainted})).Fit(tc.pod); got != tc.want {
+			t.Errorf("%s: %d fit, want %d", name, got, tc.want)
+		}
+	}
+	if requesting("cpu=1").FitsInPlaceOf(requesting("cpu=1 " + gpu + "=1")) {
+		t.Error("a pod that no longer requests a GPU is taken to fit on the GPU's tainted node")
+	}
+}

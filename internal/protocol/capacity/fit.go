@@ -3,6 +3,7 @@ package capacity
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,7 +21,22 @@ type Pod struct {
 
 // PodOf reads a pod's spec or template.
 func PodOf(spec *corev1.PodSpec) Pod {
-	return Pod{Requests: Requests(spec), Tolerations: spec.Tolerations}
+	return Pod{Requests: Requests(spec), Tolerations: slices.Concat(spec.Tolerations, admittedTolerations(spec))}
+}
+
+// admittedTolerations are those that the admission plugin ExtendedResourceToleration adds, as on GKE and EKS: one for
+// each extended resource that the pod names. No API says whether a cluster has the plugin. Without it, the replicas spill.
+func admittedTolerations(spec *corev1.PodSpec) (tolerations []corev1.Toleration) {
+	named := corev1.ResourceList{}
+	for _, c := range withRequests(slices.Concat(spec.InitContainers, spec.Containers)) {
+		maps.Copy(named, c.Resources.Requests)
+	}
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		if key := string(name); strings.Contains(key, "/") && !strings.Contains(key, corev1.ResourceDefaultNamespacePrefix) {
+			tolerations = append(tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
+		}
+	}
+	return tolerations
 }
 
 // Free is the free capacity in a report, less what has been reserved since.
