@@ -145,3 +145,17 @@ func TestUnschedulableReplicasSpillAfterTheirDelay(t *testing.T) {
 	w.awaitReason(v1alpha1.ConditionReady, v1alpha1.ReasonProgressing)
 	e.expectTimer(w, stuckAt, 3*time.Minute, "b takes the replica", func() error { return equal(w.bundle(b).Spec.Replicas, 3) })
 }
+
+func TestAWaitThatAnAgentOfRelease1ReportsTurnsFailingAfterFiveMinutes(t *testing.T) {
+	e := newEnv(t)
+	a := e.join("a", neverSilent)
+	w := e.deploy("image: v1, replicas: 1", a)
+
+	w.report(a, func(s *v1alpha1.BundleStatus) {
+		s.ProvenRevision, s.ScheduledReplicas, s.Problems = s.Revision, 1, []v1alpha1.Problem{{Reason: "FailedAttachVolume", Count: 1}}
+	})
+	w.awaitReason(v1alpha1.ConditionReady, v1alpha1.ReasonProgressing)
+	e.expectTimer(w, w.bundle(a).Spec.IssuedAt.Time, 5*time.Minute, "w is Failing", func() error {
+		return hasReason(w.status().Conditions, v1alpha1.ConditionReady, v1alpha1.ReasonFailing)
+	})
+}

@@ -23,6 +23,13 @@ const UpdateStrategies = 2
 // DrainReports is the protocol whose agents set a drained RemoteCluster's status.drain.
 const DrainReports = 2
 
+// AutoscaledBundles is the protocol whose agents store a Bundle's spec.autoscaled. Older agents aren't
+// sent the field, and work as they always did.
+const AutoscaledBundles = 2
+
+// TransientProblems is the protocol whose agents mark problems as transient.
+const TransientProblems = 2
+
 // Min returns the minProtocol that a Bundle's spec needs, for a share or for a removal. It is 0 where
 // protocol 1 gives the same result, so that such a Bundle is stored as it always was.
 func Min(spec *v1alpha1.BundleSpec) int32 {

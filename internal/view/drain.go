@@ -205,13 +205,26 @@ func remainingShare(bundle *v1alpha1.BundleSpec, cluster plan.Cluster, w *Worklo
 	case w.Placement.Placed || w.State == StatePending:
 		return withState(StatePending, "Waiting for the hub to move it.")
 	}
-	for _, share := range w.Clusters {
-		if share.Name != cluster.Name && share.State == v1alpha1.ShareFailing && len(share.Problems) > 0 {
-			p := share.Problems[0]
-			return withState(StateBlocked, fmt.Sprintf("Its replicas on %s aren't ready. %s: %s", share.Name, p.Reason, p.Message))
+	return withState(describeMove(w.Clusters, cluster.Name, w.Placement.Message))
+}
+
+// describeMove explains a move from a cluster, with the problem that holds it up, if there is one.
+func describeMove(shares []Share, from, placement string) (state, message string) {
+	var waiting string
+	for _, share := range shares {
+		if share.Name == from || len(share.Problems) == 0 {
+			continue
+		}
+		p := share.Problems[0]
+		why := fmt.Sprintf("Its replicas on %s aren't ready. %s: %s", share.Name, p.Reason, p.Message)
+		if share.State == v1alpha1.ShareFailing {
+			return StateBlocked, why
+		}
+		if share.State == v1alpha1.ShareProgressing && waiting == "" {
+			waiting = " " + why
 		}
 	}
-	return withState(v1alpha1.ReasonMoving, w.Placement.Message)
+	return v1alpha1.ReasonMoving, placement + waiting
 }
 
 // describeRemoval explains a share that a live cluster has been told to remove.

@@ -41,6 +41,11 @@ func TestDrainExplainsAShare(t *testing.T) {
 		"a halted rollout still moves": {workload: `{status: {conditions: [` + halted + `, ` + moving + `]}}`, state: "Moving", message: "Keeping 2."},
 		"pinned":                       {workload: `{spec: {volumes: Pinned}, status: {conditions: [` + ready + `]}}`, state: "Blocked", message: "Disposable"},
 		"nowhere to go":                {workload: `{status: {conditions: [` + ready + `, ` + unplaced + `]}}`, state: "Blocked", message: "No cluster. Widen"},
+		"replacement waiting": {
+			workload: `{status: {conditions: [{type: Ready, status: "False", reason: Progressing}, ` + moving + `],
+				clusters: [{name: us-1, state: Progressing}], problems: [{cluster: us-1, reason: Unschedulable, transient: true}]}}`,
+			state: "Moving", message: "Keeping 2. Its replicas on us-1 aren't ready. Unschedulable",
+		},
 		"replacement failing": {
 			workload: `{status: {conditions: [` + failing + `, ` + moving + `], clusters: [{name: us-1, state: Failing}], problems: [{cluster: us-1, reason: OOMKilled}]}}`,
 			state:    "Blocked", message: "on us-1 aren't ready. OOMKilled",

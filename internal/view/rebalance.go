@@ -69,7 +69,7 @@ func rebalanced(before, w *Workload) RebalancedWorkload {
 		r.State, r.Message = StateBlocked, w.Placement.Message
 	case w.pinned:
 		r.State, r.Message = v1alpha1.ReasonPinned, "Its spec.volumes is Pinned, so no share moves."
-	case leaving && w.State == v1alpha1.ReasonFailing:
+	case leaving && (w.State == v1alpha1.ReasonFailing || slices.ContainsFunc(w.Clusters, waitsWithCause)):
 		r.State, r.Message = v1alpha1.ReasonMoving, w.Placement.Message+" "+w.Message
 	case leaving:
 		r.State, r.Message = v1alpha1.ReasonMoving, w.Placement.Message
@@ -112,3 +112,5 @@ func (r *Rebalance) Outcome() (over bool, err error) {
 	}
 	return true, err
 }
+
+func waitsWithCause(s Share) bool { return s.State == v1alpha1.ShareProgressing && len(s.Problems) > 0 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -95,6 +96,10 @@ func TestOnKindAKubeletsComplaintsReachTheHub(t *testing.T) {
 			container: "image: app:1, readinessProbe: {tcpSocket: {port: 1}}, livenessProbe: {tcpSocket: {port: 2}, periodSeconds: 1}",
 			reason:    "CrashLoopBackOff", says: "Liveness probe failed",
 		},
+		"readiness gate": {
+			container: "image: app:1", pod: "readinessGates: [{conditionType: example.com/registered}]",
+			reason: v1alpha1.ProblemReadinessGatesNotReady, says: "example.com/registered",
+		},
 		"failed readiness probe": {
 			container: "image: app:1, readinessProbe: {tcpSocket: {port: 1}}",
 			reason:    "Unhealthy", says: "Readiness probe failed",
@@ -108,6 +113,26 @@ func TestOnKindAKubeletsComplaintsReachTheHub(t *testing.T) {
 			w.awaitProblem(us1, c.reason, c.says)
 		})
 	}
+}
+
+func TestOnKindAnEvictionReachesTheHub(t *testing.T) {
+	needsKind(t)
+	t.Parallel()
+	// Any pod uses more than one byte, if only for its /etc/hosts.
+	const pod = `{containers: [{name: c, image: app:1, resources: {limits: {ephemeral-storage: 1}}}]}`
+	e := newEnv(t)
+	w := e.create("PodSpecWorkload", "w", onEU1+", podSpec: "+pod)
+	// A StatefulSet deletes an evicted pod at once.
+	set := e.create("ManifestWorkload", "set", onEU1+`, divide: statefulset.apps/set, objects: {statefulset.apps/set: {
+		apiVersion: apps/v1, kind: StatefulSet, metadata: {name: set},
+		spec: {selector: {matchLabels: {app: set}}, template: {metadata: {labels: {app: set}}, spec: `+pod+`}}}}`)
+	w.awaitProblem(eu1, v1alpha1.ProblemStorageLimitExceeded, "ephemeral")
+	set.awaitProblem(eu1, v1alpha1.ProblemStorageLimitExceeded, "ephemeral")
+
+	w.edit("podSpec: {containers: [{name: c, image: app:1}]}")
+	w.await("is ready beside its evicted pods", func(status *v1alpha1.FleetStatus) error {
+		return errors.Join(hasCondition(status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonReady), check.Equal(status.Problems, nil))
+	})
 }
 
 func TestOnKindFlotillasPodsAreReadyAndRestricted(t *testing.T) {

@@ -126,8 +126,11 @@ func TestDescribeSaysWhyOnEachCluster(t *testing.T) {
 	for cluster, reason := range map[string]string{eu1: "ImagePullBackOff", eu2: "Unschedulable", us1: v1alpha1.ProblemQuotaExceeded} {
 		_, problem, _ := strings.Cut(described, "Cluster: "+cluster)
 		problem, _, _ = strings.Cut(problem, "Cluster: ")
-		e.Must(check.Contains(problem, "Reason: "+reason), check.Equal(rowOf(status, cluster).State, v1alpha1.ShareFailing))
+		e.Must(check.Contains(problem, "Reason: "+reason))
 	}
+	// A node may yet arrive for eu-2's pod.
+	e.Must(check.Equal([]v1alpha1.ShareState{rowOf(status, eu1).State, rowOf(status, eu2).State, rowOf(status, us1).State},
+		[]v1alpha1.ShareState{v1alpha1.ShareFailing, v1alpha1.ShareProgressing, v1alpha1.ShareFailing}))
 	e.Eventually("each has an event", func() error { return check.Contains(e.kubectl("get", "events"), "On eu-1:", "On eu-2:", "On us-1:") })
 }
 

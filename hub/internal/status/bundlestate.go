@@ -27,7 +27,7 @@ type BundleState struct {
 
 // Status summarizes the matching pods and services of all clusters.
 func (b BundleState) Status() v1alpha1.ResourceBundleStateStatus {
-	reports := slices.DeleteFunc(reportsOf(b.Fleet, b.Bundles), func(r report) bool { return r.spec.Remove })
+	reports := slices.DeleteFunc(reportsOf(b.Fleet, b.Bundles, b.Now), func(r report) bool { return r.spec.Remove })
 	s := v1alpha1.ResourceBundleStateStatus{ObservedGeneration: b.Generation}
 	for i := range reports {
 		r := &reports[i]
@@ -88,10 +88,10 @@ func readyState(s *v1alpha1.ResourceBundleStateStatus, reports []report, problem
 	counts := fmt.Sprintf("%d of %s ready", s.ReadyPodCount, text.Count(s.PodCount, "pod"))
 	waiting, silent := clustersIn(reports, v1alpha1.ShareProgressing), clustersIn(reports, v1alpha1.ShareSilent)
 	switch {
-	case len(problems) > 0:
+	case len(problems) > 0 && lasting(problems[0].Problem):
 		return falseCondition(v1alpha1.ReasonFailing, "%s. %s", counts, describe(problems))
 	case len(waiting) > 0 || s.ReadyPodCount < s.PodCount:
-		return falseCondition(v1alpha1.ReasonProgressing, "%s. Waiting for %s.", counts, text.List(waiting))
+		return falseCondition(v1alpha1.ReasonProgressing, "%s. Waiting for %s.%s", counts, text.List(waiting), describeTransient(problems))
 	case len(silent) > 0:
 		return condition{metav1.ConditionUnknown, v1alpha1.ReasonClusterSilent,
 			fmt.Sprintf("%s. Nothing is known of %s, which stopped reporting.", counts, text.List(silent))}

@@ -60,7 +60,7 @@ func (c *conditions) setReady(ready condition, fault *Fault) {
 	c.set(v1alpha1.ConditionStalled, stalled)
 }
 
-// describe names the first problem, which is the most frequent, and counts the others.
+// describe names the first problem, which is the most important, and counts the others.
 func describe(problems []v1alpha1.ClusterProblem) string {
 	p := problems[0]
 	s := fmt.Sprintf("%s on %s: %s", p.Reason, p.Cluster, p.Message)

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
@@ -36,32 +37,34 @@ type report struct {
 }
 
 // reportsOf returns a report for each Bundle, sorted by cluster name.
-func reportsOf(fleet *engine.Fleet, bundles map[string]*v1alpha1.Bundle) []report {
+func reportsOf(fleet *engine.Fleet, bundles map[string]*v1alpha1.Bundle, now time.Time) []report {
 	reports := make([]report, 0, len(bundles))
 	for _, cluster := range slices.Sorted(maps.Keys(bundles)) {
 		b := bundles[cluster]
 		r := report{cluster: cluster, spec: &b.Spec, silent: !fleet.Live(cluster)}
-		if r.state = stateOf(b, r.silent); !r.silent {
+		if !r.silent {
 			r.status = b.Status
+			r.status.Problems = reportedProblems(fleet, cluster, b, now)
 			r.status.ReadyReplicas = min(r.status.ReadyReplicas, r.status.Replicas)
 			r.status.UpdatedReplicas = min(r.status.UpdatedReplicas, r.status.Replicas)
 		}
+		r.state = stateOf(b, &r)
 		reports = append(reports, r)
 	}
 	return reports
 }
 
-func stateOf(b *v1alpha1.Bundle, silent bool) v1alpha1.ShareState {
+func stateOf(b *v1alpha1.Bundle, r *report) v1alpha1.ShareState {
 	switch {
 	case b.Spec.Remove:
 		return v1alpha1.ShareRemoving
-	case silent:
+	case r.silent:
 		return v1alpha1.ShareSilent
 	case !protocol.AgentAcknowledged(b) || b.Status.Held != nil:
 		return v1alpha1.ShareProgressing
 	case b.Status.Ready:
 		return v1alpha1.ShareReady
-	case len(b.Status.Problems) > 0:
+	case slices.ContainsFunc(r.status.Problems, lasting):
 		return v1alpha1.ShareFailing
 	default:
 		return v1alpha1.ShareProgressing
@@ -76,7 +79,7 @@ func unhealthyFirst(a, b v1alpha1.ShareState) int {
 	return cmp.Compare(slices.Index(order, a), slices.Index(order, b))
 }
 
-// problemsOf lists every problem, the most frequent first.
+// problemsOf lists every problem, the most important first.
 func problemsOf(reports []report) []v1alpha1.ClusterProblem {
 	var problems []v1alpha1.ClusterProblem
 	for _, r := range reports {
@@ -85,7 +88,7 @@ func problemsOf(reports []report) []v1alpha1.ClusterProblem {
 			problems = append(problems, v1alpha1.ClusterProblem{Cluster: r.cluster, Problem: p})
 		}
 	}
-	slices.SortStableFunc(problems, func(a, b v1alpha1.ClusterProblem) int { return cmp.Compare(b.Count, a.Count) })
+	slices.SortStableFunc(problems, func(a, b v1alpha1.ClusterProblem) int { return protocol.CompareProblems(a.Problem, b.Problem) })
 	return problems
 }
 

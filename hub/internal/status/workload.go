@@ -41,7 +41,7 @@ type Workload struct {
 
 // Status summarizes the workload's plan and its clusters' reports.
 func (w Workload) Status() v1alpha1.FleetStatus {
-	reports := reportsOf(w.Fleet, w.Bundles)
+	reports := reportsOf(w.Fleet, w.Bundles, w.Now)
 	problems := problemsOf(reports)
 	s := v1alpha1.FleetStatus{
 		ObservedGeneration: w.Generation,
@@ -93,6 +93,9 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 	// The messages of a rollout that waits for its user end with a command.
 	if ready.reason != v1alpha1.ReasonAwaitingApproval && ready.reason != v1alpha1.ReasonPaused && ready.reason != v1alpha1.ReasonFailing {
 		ready.message += describeStopping(reports)
+	}
+	if ready.reason == v1alpha1.ReasonProgressing {
+		ready.message += describeTransient(problems)
 	}
 	c.setReady(ready, cmp.Or(w.Fault, w.rolloutFault(problems)))
 	c.set(v1alpha1.ConditionPlaced, w.placed())

@@ -54,6 +54,13 @@ func (w *Workload) crash(cluster, message string) {
 	status.Problems = []v1alpha1.Problem{{Reason: "CrashLoopBackOff", Count: 2, Message: message}}
 }
 
+// await gives a cluster three pods that have just begun to wait for a node.
+func (w *Workload) await(cluster string) {
+	status := &w.Bundles[cluster].Status
+	status.Ready, status.ReadyReplicas = false, 0
+	status.Problems = []v1alpha1.Problem{{Reason: "Unschedulable", Count: 3, Message: "Insufficient cpu.", Transient: true}}
+}
+
 func (w *Workload) leaveBehind(phase v1alpha1.RolloutPhase) {
 	b := w.Bundles["a"]
 	b.Spec.Revision, b.Status.Revision, w.Plan.Rollout.Phase = "old", "old", phase
@@ -69,6 +76,8 @@ func TestConditions(t *testing.T) {
 		"unacknowledged": {func(w *Workload) { w.Bundles["a"].Generation++ }, "4 False Progressing Reconciling", "Waiting for a"},
 		"a false claim":  {func(w *Workload) { w.Bundles["a"].Status.Replicas = 0 }, "2 False Progressing Reconciling", ""},
 		"failing":        {func(w *Workload) { w.crash("b", "exit\x1b[2J 1") }, "2 False Failing Reconciling", "on b: exit [2J 1"},
+		"waiting":        {func(w *Workload) { w.await("a") }, "2 False Progressing Reconciling", "Waiting for a. Unschedulable on a: Insufficient cpu."},
+		"both":           {func(w *Workload) { w.await("a"); w.crash("b", "") }, "0 False Failing Reconciling", "ready. CrashLoopBackOff on b"},
 		"silent":         {func(w *Workload) { w.crash("a", ""); w.silence("a") }, "2 Unknown ClusterSilent Reconciling", "2 on a"},
 		"failed over":    {func(w *Workload) { w.silence("a"); w.Plan.Desired = 2 }, "2 True Ready", ""},
 		"unplaced":       {func(w *Workload) { w.Plan.Desired, w.Plan.Unplaced = 5, 1 }, "4 False Unplaced Reconciling", ""},
@@ -124,5 +133,38 @@ func TestALargeFleetHasASmallStatusWithExactTotals(t *testing.T) {
 	}
 	if first := status.Clusters[0]; status.ReadyReplicas != 1800 || first.State != v1alpha1.ShareFailing || first.LeavingReplicas != 1 {
 		t.Errorf("%d are ready, and the first row is %+v", status.ReadyReplicas, first)
+	}
+}
+
+func TestTheHubTimesTheWaitsOfAnAgentOfRelease1(t *testing.T) {
+	for name, tc := range map[string]struct {
+		protocol int32
+		reason   string
+		age      time.Duration
+		want     v1alpha1.ShareState
+	}{
+		"a new wait":          {0, "Unschedulable", 5*time.Minute - time.Second, v1alpha1.ShareProgressing},
+		"a wait that lasts":   {0, "Unschedulable", 5 * time.Minute, v1alpha1.ShareFailing},
+		"a crash":             {0, "CrashLoopBackOff", 0, v1alpha1.ShareFailing},
+		"a newer agent knows": {v1alpha1.Protocol, "Unschedulable", 0, v1alpha1.ShareFailing},
+	} {
+		w := healthy("a")
+		w.crash("a", "")
+		b := w.Bundles["a"]
+		w.Fleet.RemoteClusters["a"].Status.Protocol, b.Status.Problems[0].Reason = tc.protocol, tc.reason
+		b.Spec.IssuedAt = metav1.NewMicroTime(w.Now.Add(-tc.age))
+		status := w.Status()
+		if status.Clusters[0].State != tc.want || status.Problems[0].Transient != (tc.want == v1alpha1.ShareProgressing) || b.Status.Problems[0].Transient {
+			t.Errorf("%s: %+v", name, status)
+		}
+	}
+}
+
+func TestABundleStateWhosePodsWaitIsProgressing(t *testing.T) {
+	w := healthy("a")
+	w.await("a")
+	status := BundleState{Fleet: w.Fleet, Bundles: w.Bundles, Now: w.Now}.Status()
+	if c := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); c.Reason != v1alpha1.ReasonProgressing || !strings.Contains(c.Message, "Insufficient cpu") {
+		t.Errorf("got %+v", c)
 	}
 }

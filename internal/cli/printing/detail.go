@@ -212,6 +212,14 @@ func objectNodes(s view.Share, fold bool) []screen.Node {
 	return nodes
 }
 
+// problemNote shows a transient problem in the colour of progress.
+func problemNote(p v1alpha1.Problem) screen.Line {
+	if p.Transient {
+		return note(v1alpha1.ReasonProgressing, p.Reason, p.Message)
+	}
+	return note(v1alpha1.ReasonFailing, p.Reason, p.Message)
+}
+
 // problemNodes puts each pod under its problem. The remaining pods follow.
 func problemNodes(s view.Share, wide bool) []screen.Node {
 	var nodes []screen.Node
@@ -227,7 +235,7 @@ func problemNodes(s view.Share, wide bool) []screen.Node {
 		if len(pods) == 0 && problem.Pod != "" {
 			pods = []v1alpha1.PodSummary{{Name: problem.Pod}}
 		}
-		node := screen.Node{Label: note(v1alpha1.ReasonFailing, problem.Reason, problem.Message)}
+		node := screen.Node{Label: problemNote(problem)}
 		if problem.Message == "" {
 			node.Label = screen.Bad.Text(problem.Reason)
 		}

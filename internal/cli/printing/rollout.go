@@ -110,5 +110,5 @@ func firstProblem(share view.Share) []screen.Node {
 	if len(share.Problems) == 0 {
 		return nil
 	}
-	return []screen.Node{{Label: note(v1alpha1.ReasonFailing, share.Problems[0].Reason, share.Problems[0].Message)}}
+	return []screen.Node{{Label: problemNote(share.Problems[0])}}
 }

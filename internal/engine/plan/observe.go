@@ -43,25 +43,34 @@ func (o *ObservedShare) readProblems(status *v1alpha1.BundleStatus) {
 	o.AwaitsStopping = status.StoppingReplicas > 0
 	var problems int64
 	for _, problem := range status.Problems {
-		if stuck := problem.Reason == v1alpha1.ProblemStuckTerminating; stuck || problem.Reason == v1alpha1.ProblemDrainFailed {
-			// How a pod stops says nothing about a revision.
-			o.StuckTerminating = o.StuckTerminating || stuck
+		switch {
+		case problem.Reason == v1alpha1.ProblemDrainFailed:
 			continue
+		case incidental(problem):
+			o.Incident = cmp.Or(o.Incident, problem.Reason)
+			continue
+		case !problem.Transient || protocol.LeavesUnscheduled(problem.Reason):
+			// Unscheduled pods are among the unschedulable replicas, which are subtracted below.
+			problems += int64(max(1, problem.Count))
 		}
-		problems += int64(max(1, problem.Count))
 		o.Problem = cmp.Or(o.Problem, text.Line(problem.Reason, 64))
 		o.AwaitsStopping = o.AwaitsStopping && protocol.AwaitsRoom(problem.Reason)
 	}
 	o.Failing = problems > int64(status.UnschedulableReplicas)
 }
 
-// cause is the problem to blame for a missed deadline, if any.
-func (o *ObservedShare) cause() string {
-	if o.Problem == "" && o.StuckTerminating {
-		return v1alpha1.ProblemStuckTerminating
+// incidental reports whether the pods of a good revision may have that problem too.
+func incidental(p v1alpha1.Problem) bool {
+	switch p.Reason {
+	case v1alpha1.ProblemPodRejected, v1alpha1.ProblemStorageLimitExceeded, v1alpha1.ProblemReadinessGatesNotReady:
+		return p.Transient
+	default:
+		return p.Reason == v1alpha1.ProblemStuckTerminating || protocol.CausedByNode(p.Reason)
 	}
-	return o.Problem
 }
+
+// cause is the problem to blame for a missed deadline, if any.
+func (o *ObservedShare) cause() string { return cmp.Or(o.Problem, o.Incident) }
 
 // down reports whether none of a Bundle's pods is ready, except between two crashes.
 func down(b *v1alpha1.Bundle) bool {

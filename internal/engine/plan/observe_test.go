@@ -50,3 +50,34 @@ func TestWhichProblemsAStoppingPodExplains(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichProblemsCountAgainstARevision(t *testing.T) {
+	type reading struct {
+		problem string
+		failing bool
+		cause   string
+	}
+	for status, want := range map[string]reading{
+		"problems: [{reason: NodeNotReady}]":                            {cause: "NodeNotReady"},
+		"problems: [{reason: Evicted, count: 3}]":                       {cause: "Evicted"},
+		"problems: [{reason: NodeNotReady}, {reason: OOMKilled}]":       {"OOMKilled", true, "OOMKilled"},
+		"problems: [{reason: StorageLimitExceeded}]":                    {"StorageLimitExceeded", true, "StorageLimitExceeded"},
+		"problems: [{reason: StorageLimitExceeded, transient: true}]":   {cause: "StorageLimitExceeded"},
+		"problems: [{reason: PodRejected}]":                             {"PodRejected", true, "PodRejected"},
+		"problems: [{reason: PodRejected, transient: true}]":            {cause: "PodRejected"},
+		"problems: [{reason: ReadinessGatesNotReady}]":                  {"ReadinessGatesNotReady", true, "ReadinessGatesNotReady"},
+		"problems: [{reason: ReadinessGatesNotReady, transient: true}]": {cause: "ReadinessGatesNotReady"},
+		"problems: [{reason: Unhealthy, transient: true}]":              {"Unhealthy", false, "Unhealthy"},
+
+		"unschedulableReplicas: 1, problems: [{reason: Unschedulable, transient: true}]":                               {"Unschedulable", false, "Unschedulable"},
+		"unschedulableReplicas: 2, problems: [{reason: OOMKilled}, {reason: UnboundClaim, count: 2, transient: true}]": {"OOMKilled", true, "OOMKilled"},
+	} {
+		b := &v1alpha1.Bundle{}
+		if err := yaml.UnmarshalStrict([]byte("{"+status+"}"), &b.Status); err != nil {
+			t.Fatal(err)
+		}
+		if o := ObservedShareOf(b); (reading{o.Problem, o.Failing, o.cause()}) != want {
+			t.Errorf("{%s}: got %+v", status, o)
+		}
+	}
+}

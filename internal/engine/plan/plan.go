@@ -71,12 +71,12 @@ type ObservedShare struct {
 	ProvenRevision string
 	// Problem is the most common reason why pods aren't ready on the cluster.
 	Problem string
-	// Failing is true if there is a problem other than a lack of room.
+	// Failing is true if there is a problem other than a lack of room or a transient wait.
 	Failing bool
 	// AwaitsStopping is true while pods are within their grace period, and waiting for those may explain every problem.
 	AwaitsStopping bool
-	// StuckTerminating is true if a pod has outstayed its grace period. That is neither Problem nor Failing.
-	StuckTerminating bool
+	// Incident is a problem that says nothing about the revision, such as a lost node. That is neither Problem nor Failing.
+	Incident string
 	// Diverged is true while the cluster runs a spec from before the hub was restored or rebuilt. Assignment is then that spec's.
 	Diverged bool
 

@@ -133,6 +133,13 @@ func (f Finder) Warnings(ctx context.Context, uid types.UID) ([]corev1.Event, er
 	return list.Items, IgnoreWatchError(err)
 }
 
+// EarlierWarnings returns the Warning events about earlier pods that had a pod's name.
+func (f Finder) EarlierWarnings(ctx context.Context, pod *corev1.Pod) ([]corev1.Event, error) {
+	var list corev1.EventList
+	err := f.cache.List(ctx, &list, client.InNamespace(pod.Namespace), client.MatchingFields{byInvolvedPod: pod.Name}, client.UnsafeDisableDeepCopy)
+	return slices.DeleteFunc(list.Items, func(e corev1.Event) bool { return e.InvolvedObject.UID == pod.UID }), IgnoreWatchError(err)
+}
+
 // BundlesObserving names the Bundles whose state a pod or Service may be part of.
 func (f Finder) BundlesObserving(ctx context.Context, obj client.Object) []string {
 	set := obj.GetLabels()

@@ -84,10 +84,12 @@ func trimPod(pod *corev1.Pod) {
 		NodeName: pod.Spec.NodeName, SchedulerName: pod.Spec.SchedulerName, Overhead: pod.Spec.Overhead, Resources: pod.Spec.Resources,
 		InitContainers: trimContainers(pod.Spec.InitContainers), Containers: trimContainers(pod.Spec.Containers),
 	}
+	gated := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == v1alpha1.ProblemReadinessGatesNotReady })
 	pod.Status = corev1.PodStatus{
 		Phase: pod.Status.Phase, Reason: pod.Status.Reason, Message: text.Line(pod.Status.Message, v1alpha1.MaxMessageLength),
 		Conditions: filter(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady || c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue
+			return c.Type == corev1.PodReady || c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue ||
+				c.Type == corev1.DisruptionTarget || c.Type == corev1.ContainersReady && gated
 		}),
 		InitContainerStatuses: trimContainerStatuses(pod.Status.InitContainerStatuses), ContainerStatuses: trimContainerStatuses(pod.Status.ContainerStatuses),
 	}
@@ -144,7 +146,7 @@ func trimContainerStatuses(statuses []corev1.ContainerStatus) []corev1.Container
 			}
 		}
 		statuses[i] = corev1.ContainerStatus{
-			Name: s.Name, Ready: s.Ready, RestartCount: s.RestartCount, State: s.State, LastTerminationState: s.LastTerminationState,
+			Name: s.Name, Ready: s.Ready, Started: s.Started, RestartCount: s.RestartCount, State: s.State, LastTerminationState: s.LastTerminationState,
 		}
 	}
 	return statuses

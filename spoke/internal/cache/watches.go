@@ -20,6 +20,7 @@ const (
 	byWorkload          = "workload"
 	byOwner             = "owner"
 	byInvolvedObject    = "subject"
+	byInvolvedPod       = "pod"
 	byWorkloadNamespace = "workloadNamespace"
 	byLooseNamespace    = "looseNamespace"
 )
@@ -52,7 +53,7 @@ func SpokeWatches(poolVersion string) []Watch {
 		{
 			Object: &corev1.Event{}, Optional: true,
 			Filter:  ctrlcache.ByObject{Field: fields.OneTermEqualSelector("type", corev1.EventTypeWarning)},
-			Indexes: map[string]client.IndexerFunc{byInvolvedObject: involvedObjectUID},
+			Indexes: map[string]client.IndexerFunc{byInvolvedObject: involvedObjectUID, byInvolvedPod: involvedPodName},
 		},
 	}
 	for _, kind := range RenderedKinds(poolVersion) {
@@ -118,6 +119,13 @@ func looseNamespace(obj client.Object) []string {
 func involvedObjectUID(obj client.Object) []string {
 	if e, ok := obj.(*corev1.Event); ok {
 		return indexKeys(string(e.InvolvedObject.UID))
+	}
+	return nil
+}
+
+func involvedPodName(obj client.Object) []string {
+	if e, ok := obj.(*corev1.Event); ok && e.InvolvedObject.Kind == "Pod" {
+		return indexKeys(e.InvolvedObject.Name)
 	}
 	return nil
 }

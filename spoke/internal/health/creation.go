@@ -123,12 +123,12 @@ func (o *evaluator) unscheduledCause(pod *corev1.Pod) (reason, why string) {
 	switch {
 	case pod.Spec.NodeName != "" || inspect.PodEnded(pod):
 		return "", ""
-	case c != nil && c.Reason == corev1.PodReasonUnschedulable:
+	case c != nil && (c.Reason == corev1.PodReasonUnschedulable || c.Reason == corev1.PodReasonSchedulingGated):
 		return c.Reason, c.Message
 	case !o.elapsed(pod.CreationTimestamp.Time, controlPlaneDelay):
 		return "", ""
 	case c != nil && c.Reason != "":
-		// For example SchedulingGated or SchedulerError.
+		// For example SchedulerError.
 		return c.Reason, c.Message
 	default:
 		return v1alpha1.ProblemNotScheduled, fmt.Sprintf("No scheduler has tried to place the pod. Is the scheduler %q running on the spoke?",

@@ -92,7 +92,7 @@ func TestReplicasThatAreNotCreatedOrScheduled(t *testing.T) {
 	}{
 		"a stopped scheduler": {[]change{with(running, unscheduledPod(t, "", ""))}, 0, 1, `NotScheduled: No scheduler has tried to place the pod. Is the scheduler "default-scheduler"`},
 		"another scheduler":   {[]change{with(running, unscheduledPod(t, "volcano", ""))}, 0, 1, `"volcano"`},
-		"a scheduling gate":   {[]change{with(running, unscheduledPod(t, "", `{type: PodScheduled, status: "False", reason: SchedulingGated}`))}, 0, 1, "SchedulingGated"},
+		"a scheduling gate":   {[]change{with(running, unscheduledPod(t, "", `{type: PodScheduled, status: "False", reason: SchedulingGated}`))}, 1, 1, "SchedulingGated"},
 		"no node fits":        {[]change{with(running, noNodeFits)}, 1, 1, "Unschedulable"},
 		"crashes and pulls":   {[]change{with(crashing, unpulled)}, 0, 0, "CrashLoopBackOff"},
 

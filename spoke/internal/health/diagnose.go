@@ -33,7 +33,9 @@ func (o *evaluator) diagnose(pod *corev1.Pod) (reason, why string) {
 	if inspect.PodReady(pod) {
 		return o.diagnoseReadyPod(pod)
 	}
-	reason, why = o.unreadyCause(pod)
+	if reason, why = o.outsideCause(pod); reason == "" {
+		reason, why = o.unreadyCause(pod)
+	}
 	if missingConfig.MatchString(why) && !o.Spec.Observe.Only {
 		reason = v1alpha1.ProblemMissingConfig
 		why = fmt.Sprintf("%s. Create it on the spoke, or propagate it: label it %s=true at the hub.", missingConfig.FindString(why), v1alpha1.LabelPropagate)
@@ -57,6 +59,22 @@ func (o *evaluator) diagnoseReadyPod(pod *corev1.Pod) (reason, why string) {
 }
 
 var missingConfig = regexp.MustCompile(`(secret|configmap) "[^"]+" not found`)
+
+// outsideCause names a cause that a pod's containers don't show, or show only in a misleading way.
+func (o *evaluator) outsideCause(pod *corev1.Pod) (reason, why string) {
+	if inspect.PodEnded(pod) {
+		d := o.disruptionOf(pod)
+		return d.reason, d.message
+	}
+	if ready, lost := o.UnreadyNodes[pod.Spec.NodeName]; lost {
+		// The rest of the pod's status may be out of date.
+		return v1alpha1.ProblemNodeNotReady, fmt.Sprintf("Node %s isn't ready: %s", pod.Spec.NodeName, cmp.Or(ready.Message, ready.Reason))
+	}
+	if c := podCondition(pod, corev1.PodReady); c != nil && c.Reason == v1alpha1.ProblemReadinessGatesNotReady {
+		return c.Reason, c.Message
+	}
+	return "", ""
+}
 
 func (o *evaluator) unreadyCause(pod *corev1.Pod) (reason, why string) {
 	if reason, why := o.unscheduledCause(pod); reason != "" {
@@ -204,5 +222,5 @@ func lastSeen(e *corev1.Event) time.Time {
 	if e.Series != nil {
 		times = append(times, e.Series.LastObservedTime.Time)
 	}
-	return slices.MaxFunc(times, time.Time.Compare)
+	return latest(times...)
 }

@@ -40,28 +40,45 @@ func (o *evaluator) checkObjects() {
 	for _, m := range o.Manifests {
 		result := healthOf(m)
 		// The failed pods of a completed Job don't matter.
-		var pod, problem string
+		var cause v1alpha1.Problem
 		if result.reason != "" || m.Kind != "Job" {
-			if pod, problem = o.podProblem(m, result.reason != ""); problem != "" {
-				result = objectHealth{strings.TrimPrefix(result.reason+". "+problem, ". "), true}
-			}
+			cause = o.podProblem(m, result.reason != "")
 		}
-		if result.reason == "" {
+		causeText := strings.TrimPrefix(cause.Reason+": "+cause.Message, ": ")
+		why := strings.TrimSuffix(strings.TrimPrefix(result.reason+". "+causeText, ". "), ". ")
+		if why == "" {
 			continue
 		}
 		o.state.UnhealthyObjects++
-		if reason, _, _ := strings.Cut(problem, ":"); (pod == "" || protocol.AwaitsRoom(reason)) && slices.ContainsFunc(m.Pods, o.finishing) {
+		if (cause.Pod == "" || protocol.AwaitsRoom(cause.Reason)) && slices.ContainsFunc(m.Pods, o.finishing) {
 			// The object may only wait for that pod, and that counts against no deadline.
 			continue
 		}
-		unhealthy := v1alpha1.Problem{Reason: v1alpha1.ProblemObjectUnhealthy, Count: 1, Pod: pod, Message: m.String() + ": " + strings.TrimSuffix(result.reason, ".") + "."}
-		if result.failed {
+		unhealthy := v1alpha1.Problem{Reason: v1alpha1.ProblemObjectUnhealthy, Count: 1, Pod: cause.Pod, Message: m.String() + ": " + strings.TrimSuffix(why, ".") + "."}
+		switch {
+		case result.failed:
 			failed = append(failed, unhealthy)
-		} else if o.elapsed(o.appliedAt(m), objectHealthDelay) {
+		case causeText != "":
+			if unhealthy.Transient = cause.Transient; protocol.CausedByNode(cause.Reason) {
+				// The hub tells by the reason that the revision isn't at fault.
+				unhealthy.Reason = cause.Reason
+			}
+			failed = append(failed, unhealthy)
+		case o.elapsed(o.appliedAt(m), objectHealthDelay):
+			unhealthy.Transient = !o.elapsed(o.startedAt(m), protocol.TransientTime)
 			slow = append(slow, unhealthy)
 		}
 	}
 	o.problems = slices.Concat(o.problems, failed, slow)
+}
+
+// startedAt is when an object was last applied, or last got a new pod.
+func (o *evaluator) startedAt(m Manifest) time.Time {
+	at := o.appliedAt(m)
+	for i := range m.Pods {
+		at = latest(at, m.Pods[i].CreationTimestamp.Time)
+	}
+	return at
 }
 
 func (o *evaluator) appliedAt(m Manifest) time.Time {
@@ -75,32 +92,59 @@ func (o *evaluator) appliedAt(m Manifest) time.Time {
 	return o.FirstSeen
 }
 
-// podProblem says what is wrong with an object's pods. For a healthy object it reports only a crash loop that looks ready.
-func (o *evaluator) podProblem(m Manifest, unhealthy bool) (pod, why string) {
+// podProblem returns the worst problem of an object's pods. For a healthy object it reports only a loop of crashes or evictions that looks ready.
+func (o *evaluator) podProblem(m Manifest, unhealthy bool) v1alpha1.Problem {
+	runsOnce := m.Kind == "Job" || m.Kind == "CronJob" || m.Kind == "Pod"
 	pods := slices.SortedFunc(slices.Values(m.Pods), func(a, b corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	var problems []v1alpha1.Problem
 	for i := range pods {
-		if pods[i].DeletionTimestamp != nil || !unhealthy && (m.Kind == "CronJob" || !inspect.PodReady(&pods[i])) {
+		pod := &pods[i]
+		if pod.DeletionTimestamp != nil || inspect.PodEnded(pod) && !runsOnce || !unhealthy && (m.Kind == "CronJob" || !inspect.PodReady(pod)) {
 			continue
 		}
-		if reason, message := o.diagnose(&pods[i]); reason != "" {
-			return pods[i].Name, reason + ": " + message
+		if p := o.problemOf(pod); p.Reason != "" {
+			problems = append(problems, p)
 		}
 	}
-	if !unhealthy || m.Live == nil || len(pods) > 0 {
-		return "", ""
+	if !runsOnce {
+		disruptions := o.disruptionProblems(o.disruptionsOf(pods))
+		problems = append(problems, slices.DeleteFunc(disruptions, func(p v1alpha1.Problem) bool { return !unhealthy && !evictsItself(p) })...)
 	}
+	switch {
+	case len(problems) > 0:
+		return slices.MinFunc(problems, func(a, b v1alpha1.Problem) int { return cmp.Compare(mildness(a), mildness(b)) })
+	case unhealthy && m.Live != nil && len(pods) == 0:
+		return v1alpha1.Problem{Message: o.whyNoPods(m)}
+	default:
+		return v1alpha1.Problem{}
+	}
+}
+
+// mildness is lowest for a problem that has lasted and may be the revision's fault.
+func mildness(p v1alpha1.Problem) int {
+	switch {
+	case p.Transient:
+		return 2
+	case protocol.CausedByNode(p.Reason):
+		return 1
+	default:
+		return 0
+	}
+}
+
+func (o *evaluator) whyNoPods(m Manifest) string {
 	if event := latestEvent(o.Warnings[m.UID], "FailedCreate"); event != nil {
-		return "", event.Message
+		return event.Message
 	}
 	conditions, _ := kstatus.GetObjectWithConditions(m.Live.Object)
 	if conditions != nil {
 		for _, condition := range conditions.Status.Conditions {
 			if condition.Type == "ReplicaFailure" && !strings.Contains(condition.Message, `serviceaccount "default" not found`) {
-				return "", generatedName.ReplaceAllString(condition.Message, "")
+				return generatedName.ReplaceAllString(condition.Message, "")
 			}
 		}
 	}
-	return "", ""
+	return ""
 }
 
 // healthOf uses kstatus, except where kstatus is too lenient or too strict.

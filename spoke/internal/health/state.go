@@ -38,6 +38,10 @@ type Input struct {
 	Manifests []Manifest
 	// Warnings holds the events about the StatefulSet, about those objects, and about each pod that isn't ready or is stopping.
 	Warnings map[types.UID][]corev1.Event
+	// EarlierWarnings holds the events about a StatefulSet's earlier pods, whose names the present pods have.
+	EarlierWarnings []corev1.Event
+	// UnreadyNodes has the Ready condition of each node that isn't ready and has one of the unready pods.
+	UnreadyNodes map[string]corev1.NodeCondition
 	// FirstSeen is when the report controller first saw this version of the spec.
 	FirstSeen time.Time
 	// WaitingSince is the last Timers.WaitingSince of this Bundle.
@@ -65,7 +69,7 @@ type evaluator struct {
 	unobserved string
 	// replacedPods counts the pods of a StatefulSet that the scale target replaces.
 	replacedPods int32
-	// crashLooping is true if a pod is ready only between crashes.
+	// crashLooping is true if a pod is ready only between crashes, or between evictions for its own limits.
 	crashLooping bool
 }
 
@@ -79,6 +83,11 @@ func State(in Input) (v1alpha1.BundleStatus, Timers) {
 	o.countPods()
 	o.countStopping()
 	o.countServices()
+	var disruptions []v1alpha1.Problem
+	if !in.Spec.Remove && !in.Spec.Observe.Only {
+		disruptions = o.disruptionProblems(slices.Concat(o.disruptionsOf(in.Pods), o.earlierDisruptions()))
+		o.crashLooping = o.crashLooping || slices.ContainsFunc(disruptions, evictsItself)
+	}
 
 	switch s := &o.state; {
 	case in.Spec.Remove:
@@ -94,6 +103,7 @@ func State(in Input) (v1alpha1.BundleStatus, Timers) {
 		s.Ready = in.Outcome.Done && caughtUp && !o.crashLooping && s.Replicas == share && s.ReadyReplicas == share && s.UpdatedReplicas == share &&
 			o.readyLongEnough()
 	}
+	o.addDisruptions(disruptions)
 	o.state.Problems = groupByReason(o.problems)
 	return o.state, o.timers
 }
@@ -115,8 +125,8 @@ func (o *evaluator) countPods() {
 		}
 		row := summarizePod(pod)
 		if !terminating && !o.Spec.Remove {
-			if row.Reason, row.Message = o.diagnose(pod); row.Reason != "" {
-				o.problems = append(o.problems, v1alpha1.Problem{Reason: row.Reason, Count: 1, Pod: pod.Name, Message: row.Message})
+			if p := o.problemOf(pod); p.Reason != "" {
+				row.Reason, row.Message, o.problems = p.Reason, p.Message, append(o.problems, p)
 			}
 		}
 		if terminating && o.stuck(pod) {
@@ -193,18 +203,22 @@ func (o *evaluator) reached(t time.Time) bool {
 	return false
 }
 
-// groupByReason merges problems by reason, commonest first, and keeps the first of each as its example.
+// groupByReason merges problems by reason, and sorts them. The example of each is its first problem that isn't transient, if it has one.
 func groupByReason(problems []v1alpha1.Problem) []v1alpha1.Problem {
 	var groups []v1alpha1.Problem
 	for _, p := range problems {
 		p.Reason, p.Message = truncateReason(p.Reason), truncateMessage(p.Message)
-		if i := slices.IndexFunc(groups, func(g v1alpha1.Problem) bool { return g.Reason == p.Reason }); i >= 0 {
-			groups[i].Count += p.Count
-		} else {
+		switch i := slices.IndexFunc(groups, func(g v1alpha1.Problem) bool { return g.Reason == p.Reason }); {
+		case i < 0:
 			groups = append(groups, p)
+		case groups[i].Transient && !p.Transient:
+			p.Count += groups[i].Count
+			groups[i] = p
+		default:
+			groups[i].Count += p.Count
 		}
 	}
-	slices.SortStableFunc(groups, func(a, b v1alpha1.Problem) int { return cmp.Compare(b.Count, a.Count) })
+	slices.SortStableFunc(groups, protocol.CompareProblems)
 	return truncateList(groups)
 }
 

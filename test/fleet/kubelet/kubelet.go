@@ -49,6 +49,9 @@ const (
 	// HeldLabel makes those of a pod's containers Held that would have been Ready. A Gate sets it.
 	HeldLabel = "fleet.flotilla.dev/held"
 
+	// lostAnnotation set to "true" keeps a node from turning ready.
+	lostAnnotation = "fleet.flotilla.dev/lost"
+
 	provisioner  = "volumes.fleet.flotilla.dev"
 	patchTimeout = 30 * time.Second
 )
@@ -74,15 +77,31 @@ func Release(ctx context.Context, c client.Writer, pod *corev1.Pod) error {
 	return patchMetadata(ctx, c, pod, fmt.Sprintf(`{"labels":{%q:null}}`, HeldLabel))
 }
 
-func annotate(ctx context.Context, c client.Writer, pod *corev1.Pod, key, value string) error {
-	return patchMetadata(ctx, c, pod, fmt.Sprintf(`{"annotations":{%q:%q}}`, key, value))
+// LoseNode gives a node the Ready condition of a dead machine, until ReviveNode. Its pods keep their states.
+func LoseNode(ctx context.Context, c client.Client, name string) error {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	if err := annotate(ctx, c, node, lostAnnotation, "true"); err != nil {
+		return err
+	}
+	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":"Unknown","reason":"NodeStatusUnknown",`+
+		`"message":"Kubelet stopped posting node status.","lastTransitionTime":%q}]}}`, time.Now().Format(time.RFC3339))
+	return c.Status().Patch(ctx, node, client.RawPatch(types.StrategicMergePatchType, patch))
 }
 
-func patchMetadata(ctx context.Context, c client.Writer, pod *corev1.Pod, metadata string) error {
+// ReviveNode lets a lost node turn ready, a moment later.
+func ReviveNode(ctx context.Context, c client.Writer, name string) error {
+	return annotate(ctx, c, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, lostAnnotation, "false")
+}
+
+func annotate(ctx context.Context, c client.Writer, obj client.Object, key, value string) error {
+	return patchMetadata(ctx, c, obj, fmt.Sprintf(`{"annotations":{%q:%q}}`, key, value))
+}
+
+func patchMetadata(ctx context.Context, c client.Writer, obj client.Object, metadata string) error {
 	ctx, cancel := context.WithTimeout(ctx, patchTimeout)
 	defer cancel()
-	if err := c.Patch(ctx, pod, client.RawPatch(types.MergePatchType, []byte(`{"metadata":`+metadata+`}`))); err != nil {
-		return fmt.Errorf("patching pod %s/%s with %s: %w", pod.Namespace, pod.Name, metadata, err)
+	if err := c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"metadata":`+metadata+`}`))); err != nil {
+		return fmt.Errorf("patching %s with %s: %w", client.ObjectKeyFromObject(obj), metadata, err)
 	}
 	return nil
 }

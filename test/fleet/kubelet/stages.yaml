@@ -1,4 +1,4 @@
-# A new node turns ready and stays so.
+# A node turns ready and stays so, unless a test has lost it.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata: {name: node-boot}
@@ -7,6 +7,7 @@ spec:
   selector:
     matchExpressions:
       - jq: {key: '.status.conditions[]? | select(.type == "Ready") | .status', operator: NotIn, values: ["True"]}
+      - jq: {key: '.metadata.annotations["fleet.flotilla.dev/lost"] != "true"', operator: In, values: ["true"]}
   steps:
     - patch:
         subresource: status

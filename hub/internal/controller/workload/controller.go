@@ -113,17 +113,19 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	// 4. Report the status, and schedule the next reconcile.
 	missedCapacity := r.dependencies.end(key, dependenciesOf(w.FleetSpec(), decided, statusInput), capacityEvents)
 	statusDelay, reportErr := r.report(ctx, owner, obj, w, statusInput.Status())
-	return reconcile.Result{RequeueAfter: requeueAfter(&statusInput.Plan, statusDelay, missedCapacity, r.clock.Now())}, errors.Join(err, reportErr)
+	return reconcile.Result{RequeueAfter: requeueAfter(statusInput, statusDelay, missedCapacity, r.clock.Now())}, errors.Join(err, reportErr)
 }
 
 // requeueAfter returns the shortest of the delays that call for another reconcile, or 0 if there is none.
-func requeueAfter(result *plan.Result, statusDelay time.Duration, missedCapacity bool, now time.Time) time.Duration {
+func requeueAfter(w *status.Workload, statusDelay time.Duration, missedCapacity bool, now time.Time) time.Duration {
 	delay := statusDelay
 	atMost := func(d time.Duration) { delay = min(cmp.Or(delay, d), d) }
-	if !result.RequeueAt.IsZero() {
-		atMost(max(result.RequeueAt.Sub(now), time.Millisecond))
+	for _, at := range []time.Time{w.Plan.RequeueAt, w.ChangesAt()} {
+		if !at.IsZero() {
+			atMost(max(at.Sub(now), time.Millisecond))
+		}
 	}
-	if result.WantsCapacity {
+	if w.Plan.WantsCapacity {
 		atMost(capacityPollInterval)
 	}
 	if missedCapacity {

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
@@ -31,7 +32,7 @@ func Setup(mgr mcmanager.Manager, opts builder.Options) error {
 	r.clusters.New = func(hub *provider.Hub) *clusterReconciler {
 		return &clusterReconciler{
 			hub: hub, spoke: hub.Spoke, clock: opts.Clock,
-			writes: expectations.NewTracker[string](opts.Clock), timers: map[string]*timers{},
+			writes: expectations.NewTracker[string](opts.Clock), timers: map[string]*timers{}, nodes: map[string]sets.Set[string]{},
 		}
 	}
 	return builder.Complete(mgr, "report", opts, r, r.sources)
@@ -52,6 +53,7 @@ func (r *reconciler) sources(hub *provider.Hub) []builder.Source {
 		builder.Kind(spoke, &appsv1.StatefulSet{}, builder.ByBundleLabel),
 		builder.Kind(spoke, &appsv1.Deployment{}, bundlesOfDeployment, builder.SkipUpdates(builder.Unchanged[appsv1.Deployment])),
 		builder.Kind(spoke, &corev1.Event{}, r.clusters.For(hub).bundlesOfEvent),
+		builder.Kind(spoke, &corev1.Node{}, r.clusters.For(hub).bundlesOfNode, builder.SkipUpdates(sameReadiness)),
 		builder.Func(spoke.Appliers.Changes.Listen),
 		builder.WatchHealth(spoke),
 	}

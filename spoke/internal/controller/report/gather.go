@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -45,11 +46,23 @@ func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.Applie
 	if err != nil {
 		return err
 	}
+	return r.gatherCauses(ctx, applied.Name, in)
+}
 
+// gatherCauses reads the events and the nodes that may explain why pods aren't ready.
+func (r *clusterReconciler) gatherCauses(ctx context.Context, bundle string, in *health.Input) (err error) {
 	var involved []types.UID
 	if in.StatefulSet != nil {
 		involved = append(involved, in.StatefulSet.UID)
+		for i := range in.Pods {
+			events, err := r.spoke.EarlierWarnings(ctx, &in.Pods[i])
+			if err != nil {
+				return err
+			}
+			in.EarlierWarnings = append(in.EarlierWarnings, events...)
+		}
 	}
+	nodes := sets.New[string]()
 	groups := [][]corev1.Pod{in.Pods}
 	for _, manifest := range in.Manifests {
 		groups, involved = append(groups, manifest.Pods), append(involved, manifest.UID)
@@ -58,6 +71,7 @@ func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.Applie
 		for i := range pods {
 			if !inspect.PodReady(&pods[i]) || pods[i].DeletionTimestamp != nil {
 				involved = append(involved, pods[i].UID)
+				nodes.Insert(pods[i].Spec.NodeName)
 			}
 		}
 	}
@@ -67,7 +81,8 @@ func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.Applie
 			return err
 		}
 	}
-	return nil
+	in.UnreadyNodes, err = r.unreadyNodes(ctx, bundle, nodes.Delete(""))
+	return err
 }
 
 // gatherRendered reads the Services and the scale target of a kind that Flotilla renders. It ignores a broken

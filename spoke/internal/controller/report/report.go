@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -32,6 +33,8 @@ type clusterReconciler struct {
 
 	mu     sync.Mutex
 	timers map[string]*timers
+	// nodes has the nodes of each Bundle's unready pods.
+	nodes map[string]sets.Set[string]
 }
 
 // timers are the timers of one Bundle. Only that Bundle's reconcile uses them.
@@ -130,4 +133,5 @@ func (r *clusterReconciler) forget(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.timers, name)
+	delete(r.nodes, name)
 }

@@ -42,6 +42,8 @@ func urgent(before, after *v1alpha1.BundleStatus) bool {
 		return true
 	}
 	return slices.ContainsFunc(after.Problems, func(p v1alpha1.Problem) bool {
-		return !slices.ContainsFunc(before.Problems, func(known v1alpha1.Problem) bool { return known.Reason == p.Reason })
+		return !slices.ContainsFunc(before.Problems, func(known v1alpha1.Problem) bool {
+			return known.Reason == p.Reason && (p.Transient || !known.Transient)
+		})
 	})
 }

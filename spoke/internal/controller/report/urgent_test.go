@@ -24,6 +24,7 @@ func TestUrgent(t *testing.T) {
 		"a pod stops being ready":   {state{ReadyReplicas: 2}, state{ReadyReplicas: 1}, true},
 		"a new problem":             {state{}, state{Problems: pull(1)}, true},
 		"more of a known problem":   {state{Problems: pull(1)}, state{Problems: pull(2)}, false},
+		"a wait has lasted":         {state{Problems: []v1alpha1.Problem{{Reason: "ImagePullBackOff", Transient: true}}}, state{Problems: pull(1)}, true},
 		"a removal is confirmed":    {state{}, state{Removed: true}, true},
 		"a restored hub is noticed": {state{}, state{Held: &v1alpha1.HeldOrder{Token: "t"}}, true},
 	} {
