@@ -32,6 +32,7 @@ type DesiredBundle struct {
 	Adopt    bool
 	// Privileged is set only for a ManifestWorkload, whose agent acts on it.
 	Privileged bool
+	Autoscaled bool
 	Replaced   bool
 }
 

@@ -44,9 +44,16 @@ func (s *Snapshot) renderShares(decision *Decision, admission *admission) {
 		}
 		decision.Desired[cluster] = DesiredBundle{
 			Replicas: share.Replicas, Rendered: rendered, Adopt: adopt, Replaced: share.Replaced,
-			Privileged: s.Kind.AgentChecksPodSecurity && admission.allowsPrivileges(m),
+			Privileged: s.Kind.AgentChecksPodSecurity && admission.allowsPrivileges(m), Autoscaled: sendsAutoscaled(m.RemoteCluster, &rendered),
 		}
 	}
+}
+
+// sendsAutoscaled reports whether a Bundle says that its cluster is autoscaled. An older agent would drop the field from
+// its AppliedBundle, and never get it. So the field waits for the agent's upgrade, and then arrives in a new generation.
+func sendsAutoscaled(rc *v1alpha1.RemoteCluster, rendered *v1alpha1.Rendered) bool {
+	// The agent makes room only for pods that Flotilla renders, and those have a template hash.
+	return rc.Spec.Autoscaled && rc.Status.Protocol >= protocol.AutoscaledBundles && rendered.Observe.TemplateHash != ""
 }
 
 // Render renders any of the workload's revisions for a cluster of the fleet.

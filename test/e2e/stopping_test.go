@@ -185,6 +185,11 @@ func TestRenamedExecNodesMakeRoomUnderAntiAffinity(t *testing.T) {
 	w := e.create("RemoteExecNodes", "w", execNodes+", coreImage: v1, instanceCount: 3, "+onEU1+", "+onePerNode)
 	w.awaitReady(shares{eu1: 3})
 	w.edit("useShortNames: false")
+	e.Eventually("all new pods wait beside all old pods", func() error {
+		status := w.bundle(eu1).Status
+		return check.Equal([]int32{status.UnschedulableReplicas, status.ReadyReplicas}, []int32{3, 3})
+	})
+	w.ageUnschedulablePods(eu1)
 	e.Must(check.Equal(w.awaitReady(shares{eu1: 3}).UpdatedReplicas, 3))
 }
 

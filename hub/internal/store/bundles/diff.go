@@ -42,7 +42,8 @@ func Diff(view *View, want map[string]engine.DesiredBundle, now time.Time) Chang
 	for _, cluster := range slices.Sorted(maps.Keys(want)) {
 		desired, old := want[cluster], have[cluster]
 		spec := v1alpha1.BundleSpec{
-			Workload: ref, Replicas: desired.Replicas, Rendered: desired.Rendered, Adopt: desired.Adopt, Privileged: desired.Privileged, Replaced: desired.Replaced,
+			Workload: ref, Replicas: desired.Replicas, Rendered: desired.Rendered, Adopt: desired.Adopt,
+			Privileged: desired.Privileged, Autoscaled: desired.Autoscaled, Replaced: desired.Replaced,
 		}
 		if old == nil {
 			old = newBundle(ref, cluster)

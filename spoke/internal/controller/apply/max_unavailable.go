@@ -3,6 +3,7 @@ package apply
 import (
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,36 +21,30 @@ const smallShare = 3
 // crowdedSuffix ends the hash of a Deployment for as long as allowOneUnavailable changes it.
 const crowdedSuffix = "-crowded"
 
-// allowOneUnavailable lets a small Deployment stop one old pod first, for as long as there is no
-// capacity for a new pod. Otherwise no update could finish on a full cluster.
-func allowOneUnavailable(objects []*object, pods []corev1.Pod, spec *v1alpha1.BundleSpec) {
-	if protocol.FixesMaxUnavailable(spec.UpdateStrategy) {
-		return
+// allowOneUnavailable lets a small Deployment stop one old pod first, if there is no room for a new pod. Otherwise
+// no update could finish on a full cluster. It returns how long it is still waiting for room, or 0.
+func allowOneUnavailable(objects []*object, pods []corev1.Pod, spec *v1alpha1.BundleSpec, now time.Time) time.Duration {
+	i := slices.IndexFunc(objects, func(o *object) bool { return o.isScaleTarget && o.groupKind() == kindDeployment })
+	if i < 0 || spec.Replicas > smallShare || protocol.FixesMaxUnavailable(spec.UpdateStrategy) {
+		return 0
 	}
-	unschedulable := slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return inspect.TemplateHash(&pod) == spec.Observe.TemplateHash && lacksCapacity(&pod)
-	})
-	for _, o := range objects {
-		if !o.isScaleTarget || o.groupKind() != kindDeployment || spec.Replicas > smallShare || !unschedulable && !overQuota(o.live) {
-			continue
+	o := objects[i]
+	switch {
+	case overQuota(o.live):
+		// A new node wouldn't help.
+	case !spec.Autoscaled && o.live != nil && o.live.GetAnnotations()[hashAnnotation] == o.hash+crowdedSuffix:
+		// This update has waited once, and needn't wait again for each pod.
+	default:
+		isNew := func(pod *corev1.Pod) bool { return inspect.TemplateHash(pod) == spec.Observe.TemplateHash }
+		if may, wait := mayMakeRoom(spec, unschedulableSince(pods, isNew, lackOfCapacity), now); !may {
+			return wait
 		}
-		// The spec is a map, since the share was set in it.
-		_ = unstructured.SetNestedField(o.want.Object, int64(1), "spec", "strategy", "rollingUpdate", "maxUnavailable")
-		o.hash += crowdedSuffix
-		o.want.SetAnnotations(mergeMaps(o.want.GetAnnotations(), map[string]string{hashAnnotation: o.hash}))
 	}
-}
-
-// lacksCapacity is false for a pod that no node matches, because stopping another pod wouldn't help.
-func lacksCapacity(pod *corev1.Pod) bool {
-	return unschedulableFor(pod, "Insufficient") || unschedulableFor(pod, "Too many pods") || unschedulableFor(pod, "free ports")
-}
-
-// unschedulableFor reports whether the scheduler has refused a pod with those words.
-func unschedulableFor(pod *corev1.Pod, words string) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Reason == corev1.PodReasonUnschedulable && strings.Contains(c.Message, words)
-	})
+	// The spec is a map, since the share was set in it.
+	_ = unstructured.SetNestedField(o.want.Object, int64(1), "spec", "strategy", "rollingUpdate", "maxUnavailable")
+	o.hash += crowdedSuffix
+	o.want.SetAnnotations(mergeMaps(o.want.GetAnnotations(), map[string]string{hashAnnotation: o.hash}))
+	return 0
 }
 
 func overQuota(obj client.Object) bool {

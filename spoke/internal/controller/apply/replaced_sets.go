@@ -63,11 +63,12 @@ func replicasToKeep(sets []*appsv1.StatefulSet, missing int32) map[*appsv1.State
 	return keep
 }
 
-// lacksRoom reports whether the nodes or a quota have no room for one of a StatefulSet's pods.
+// lacksRoom reports whether one of a StatefulSet's pods has waited long enough for a node, or is refused by a quota.
 func (s *renderedSteps) lacksRoom(ctx context.Context, set *appsv1.StatefulSet) bool {
-	if slices.ContainsFunc(s.pods, func(pod corev1.Pod) bool {
-		return metav1.IsControlledBy(&pod, set) && (lacksCapacity(&pod) || unschedulableFor(&pod, "anti-affinity"))
-	}) {
+	isNew := func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, set) }
+	since := unschedulableSince(s.pods, isNew, slices.Concat(lackOfCapacity, []string{"anti-affinity"}))
+	// The pass is repeated for as long as an old StatefulSet stays, so the wait needs no timer.
+	if may, _ := mayMakeRoom(&s.bundle.Spec.BundleSpec, since, s.clock.Now()); may {
 		return true
 	}
 	// Without the events, no pod is stopped.

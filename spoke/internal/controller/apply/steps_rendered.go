@@ -95,7 +95,9 @@ func (s *renderedSteps) preflight(ctx context.Context, desired []*object) ([]*ob
 	}
 	s.pods, s.oldPods = pods, hasOutdatedPod(pods, s.bundle.Spec.Observe.TemplateHash)
 	if s.oldPods {
-		allowOneUnavailable(desired, pods, &s.bundle.Spec.BundleSpec)
+		if wait := allowOneUnavailable(desired, pods, &s.bundle.Spec.BundleSpec, s.clock.Now()); wait > 0 {
+			s.requeueAfter(wait)
+		}
 	}
 	return desired, nil
 }
