@@ -189,7 +189,7 @@ func TestRenamedExecNodesMakeRoomUnderAntiAffinity(t *testing.T) {
 		status := w.bundle(eu1).Status
 		return check.Equal([]int32{status.UnschedulableReplicas, status.ReadyReplicas}, []int32{3, 3})
 	})
-	w.ageUnschedulablePods(eu1)
+	w.ageUnschedulablePods(eu1, time.Hour)
 	e.Must(check.Equal(w.awaitReady(shares{eu1: 3}).UpdatedReplicas, 3))
 }
 

@@ -33,8 +33,8 @@ func TestAnUpdateFinishesWithNoCapacityForAnExtraPod(t *testing.T) {
 	w.awaitProblem(eu1, corev1.PodReasonUnschedulable, "free ports")
 	w.awaitCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonProgressing, "Unschedulable on eu-1")
 	w.expectOldPodsKept(eu1, 3)
-	// Only the first new pod has to wait.
-	w.ageUnschedulablePods(eu1)
+	// The agent's timer has two seconds left. Only the first new pod has to wait.
+	w.ageUnschedulablePods(eu1, 3*time.Minute-2*time.Second)
 	w.awaitReady(full)
 	e.Must(check.Equal(append(w.imagesOn(eu1), w.imagesOn(eu2)...), []string{"v2", "v2", "v2", "v2", "v2", "v2"}))
 }
@@ -60,7 +60,7 @@ func TestAnAutoscaledClusterKeepsItsOldPodUntilANodeArrives(t *testing.T) {
 	e.cut(eu1)
 	agent := e.fleet.Spoke(eu1).Agent
 	e.Must(agent.Stop())
-	w.ageUnschedulablePods(eu1)
+	w.ageUnschedulablePods(eu1, time.Hour)
 	e.Must(agent.Start(e.ctx))
 	w.expectOldPodsKept(eu1, 1)
 
@@ -71,13 +71,13 @@ func TestAnAutoscaledClusterKeepsItsOldPodUntilANodeArrives(t *testing.T) {
 	e.Must(check.Equal(w.imagesOn(eu1), []string{"v2"}))
 }
 
-// ageUnschedulablePods makes the workload's pending pods look as if they had waited for an hour.
-func (w workload) ageUnschedulablePods(spoke string) {
+// ageUnschedulablePods makes the workload's pending pods look as if they had waited that long.
+func (w workload) ageUnschedulablePods(spoke string, age time.Duration) {
 	e := w.env
 	e.Helper()
 	for _, pod := range w.pods(spoke) {
 		if pod.Spec.NodeName == "" {
-			e.patchPodStatus(spoke, &pod, fmt.Sprintf(`{conditions: [{type: PodScheduled, lastTransitionTime: %q}]}`, time.Now().Add(-time.Hour).Format(time.RFC3339)))
+			e.patchPodStatus(spoke, &pod, fmt.Sprintf(`{conditions: [{type: PodScheduled, lastTransitionTime: %q}]}`, time.Now().Add(-age).Format(time.RFC3339)))
 		}
 	}
 }

@@ -71,6 +71,8 @@ type evaluator struct {
 	replacedPods int32
 	// crashLooping is true if a pod is ready only between crashes, or between evictions for its own limits.
 	crashLooping bool
+	// anyFinishing is true if one of Pods is stopping, and within its grace period.
+	anyFinishing bool
 }
 
 // State returns bundle state, without the fields that acknowledge a generation.
@@ -80,6 +82,7 @@ func State(in Input) (v1alpha1.BundleStatus, Timers) {
 	o.state.Resources = truncateList(in.Outcome.Resources)
 	o.state.KeptObjects = truncateList(in.Outcome.Kept)
 	o.state.AddedFields = truncateList(in.Outcome.AddedFields)
+	o.anyFinishing = slices.ContainsFunc(in.Pods, o.finishing)
 	o.countPods()
 	o.countStopping()
 	o.countServices()

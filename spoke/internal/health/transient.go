@@ -31,6 +31,9 @@ func (o *evaluator) transient(pod *corev1.Pod, reason string) bool {
 		return false
 	case reason == "Unhealthy":
 		return o.stillStarting(pod)
+	case protocol.AwaitsRoom(reason) && o.anyFinishing:
+		// A pod that is finishing its work may hold the node or the volume, for as long as its grace period allows.
+		return true
 	}
 	// The kubelet sets Ready when it first sees the pod, so a wait for a volume doesn't include the wait for a node.
 	began := corev1.PodReady

@@ -84,6 +84,17 @@ func TestAWaitIsTransientUntilItHasLasted(t *testing.T) {
 	}
 }
 
+func TestAWaitForAStoppingPodsRoomIsTransientThroughItsGracePeriod(t *testing.T) {
+	stopping := pod(t, "old", "old", ready)
+	stopping.DeletionTimestamp = new(metav1.NewTime(now.Add(time.Hour)))
+	in := input(1, stopping, pod(t, "p", "new", `conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, lastTransitionTime: `+ago(time.Hour)+`}]`))
+	during, _ := State(in)
+	in.Now = now.Add(2 * time.Hour)
+	if after, _ := State(in); reasons(during.Problems) != "~Unschedulable" || reasons(after.Problems) != "Unschedulable StuckTerminating" {
+		t.Errorf("%+v, and after the grace period %+v", during.Problems, after.Problems)
+	}
+}
+
 func TestAProblemThatHasLastedComesFirst(t *testing.T) {
 	waiting := func(name, reason string, age time.Duration) corev1.Pod {
 		return pod(t, name, "new", `conditions: [{type: PodScheduled, status: "False", reason: `+reason+`, lastTransitionTime: `+ago(age)+`}]`)
