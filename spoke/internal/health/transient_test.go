@@ -73,9 +73,10 @@ func TestAWaitIsTransientUntilItHasLasted(t *testing.T) {
 		in.Now = now.Add(max(0, c.left))
 		later, _ := State(in)
 		want := []string{"~" + c.reason, c.reason}
-		if c.left == 0 {
+		switch c.left {
+		case 0:
 			want[0] = c.reason
-		} else if c.left == forever {
+		case forever:
 			want[1] = "~" + c.reason
 		}
 		if reasons(first.Problems) != want[0] || reasons(later.Problems) != want[1] || timers.RequeueAfter != max(0, c.left) {
