@@ -17,4 +17,5 @@ resources:
   - rbac.yaml
   - user-roles.yaml
   - agent-policy.yaml
+  - cluster-namespace-policy.yaml
   - deployment.yaml

@@ -21,9 +21,8 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
       securityContext:
+        # The image names the user. OpenShift assigns its own, and refuses a pod that names one.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: flotilla-agent

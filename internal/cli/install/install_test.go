@@ -84,6 +84,9 @@ func TestInstallation(t *testing.T) {
 		}
 	})
 
+	t.Run("their pods leave the user ID to the platform", hub.testNoFixedUser)
+	t.Run("only the hub's cluster namespaces refuse pods", hub.testClusterNamespacesAdmitNoPod)
+
 	t.Run("a bad image is named at once, and a good image fixes it", func(t *testing.T) {
 		must(t, Hub(ctx, hub.Config, HubOptions{Image: "example.com/flotilla:missing"}))
 		err := WaitHub(ctx, hub.Config)

@@ -120,7 +120,8 @@ func (n nodeGroup) sidecar(proxy *v1alpha1.YtsaurusHTTPProxy, grace, heartbeat t
 			PeriodSeconds: 5, TimeoutSeconds: 10, FailureThreshold: 1,
 		},
 		SecurityContext: &corev1.SecurityContext{
-			RunAsNonRoot: new(true), RunAsUser: new(int64(65532)), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
+			// The image names the user. OpenShift assigns its own, and refuses a pod that names one.
+			RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},

@@ -37,6 +37,9 @@ func TestOnlyTheSidecarHasTheTokenAndBothServersWaitForIt(t *testing.T) {
 	if c.Image != "hub" || *c.RestartPolicy != corev1.ContainerRestartPolicyAlways || len(c.Ports) > 0 || c.SecurityContext.Privileged != nil {
 		t.Errorf("the sidecar is %s", asYAML(t, c))
 	}
+	if s := c.SecurityContext; s.RunAsUser != nil || !*s.RunAsNonRoot {
+		t.Errorf("OpenShift chooses the user ID, and the sidecar asks for %s", asYAML(t, s))
+	}
 	kindtest.Equal(t, c.Args, `["--url=https://yt.example.com", --token-file=/yt_sidecar_token/token, --grace-period=4m0s, --heartbeat-period=30s, --ca-file=/yt_sidecar_ca/ca.crt]`)
 	var withToken, withHook []string
 	for _, c := range slices.Concat(r.pod().InitContainers, r.pod().Containers) {
