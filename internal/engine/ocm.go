@@ -7,17 +7,22 @@ import (
 	clusterv1beta1 "open-cluster-management.io/api/cluster/v1beta1"
 
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 // PlacementClusters returns the clusters that an OCM Placement selects. placement is nil if it doesn't exist, and pages
 // are all its PlacementDecisions. An empty or incomplete list is an error, so that such a list never removes a pod.
 func PlacementClusters(namespace, name string, placement *clusterv1beta1.Placement, pages []clusterv1beta1.PlacementDecision) (sets.Set[string], error) {
-	clusters := sets.New[string]()
+	// scheduled has the clusters in the pages that a Placement owns. The other pages were written by hand.
+	clusters, scheduled := sets.New[string](), sets.New[string]()
 	var owned bool
 	for i := range pages {
-		owned = owned || len(pages[i].OwnerReferences) > 0
+		hasOwner := len(pages[i].OwnerReferences) > 0
+		owned = owned || hasOwner
 		for _, decision := range pages[i].Status.Decisions {
-			clusters.Insert(decision.ClusterName)
+			if clusters.Insert(decision.ClusterName); hasOwner {
+				scheduled.Insert(decision.ClusterName)
+			}
 		}
 	}
 	switch {
@@ -31,6 +36,10 @@ func PlacementClusters(namespace, name string, placement *clusterv1beta1.Placeme
 	case placement != nil && len(clusters) < int(placement.Status.NumberOfSelectedClusters):
 		return nil, UnusablePlacementError(namespace, name, fmt.Sprintf("selects %d clusters, and its PlacementDecisions list only %d",
 			placement.Status.NumberOfSelectedClusters, len(clusters)))
+	case placement != nil && len(scheduled) > int(placement.Status.NumberOfSelectedClusters) && placement.Annotations[clusterv1beta1.PlacementDisableAnnotation] != "true":
+		// OCM writes the count after the last page. A scheduler that replaces OCM's may never write it.
+		return nil, UnusablePlacementError(namespace, name, fmt.Sprintf("is still being written: its PlacementDecisions list %s, and its status counts %d",
+			text.Count(len(scheduled), "cluster"), placement.Status.NumberOfSelectedClusters))
 	}
 	return clusters, nil
 }

@@ -19,6 +19,8 @@ func TestPlacementClusters(t *testing.T) {
 	}
 	deleting := selecting(1)
 	deleting.DeletionTimestamp = new(metav1.Now())
+	external := selecting(0)
+	external.Annotations = map[string]string{clusterv1beta1.PlacementDisableAnnotation: "true"}
 	byHand := func(clusters ...string) (page clusterv1beta1.PlacementDecision) {
 		for _, cluster := range clusters {
 			page.Status.Decisions = append(page.Status.Decisions, clusterv1beta1.ClusterDecision{ClusterName: cluster})
@@ -40,6 +42,10 @@ func TestPlacementClusters(t *testing.T) {
 		"no page":                        {selecting(1), nil, "", "has no PlacementDecision"},
 		"an empty page":                  {selecting(0), pages{owned()}, "", "selects no cluster"},
 		"a missing page":                 {selecting(3), pages{owned("a", "b")}, "", "list only 2"},
+		"new, with its first page":       {selecting(0), pages{owned("a", "b"), owned()}, "", "is still being written"},
+		"growing, before its count":      {selecting(1), pages{owned("a"), owned("b")}, "", "is still being written"},
+		"a page by hand beside OCM's":    {selecting(1), pages{owned("a"), byHand("b")}, "a b", ""},
+		"another scheduler's":            {external, pages{owned("a")}, "a", ""},
 		"being deleted":                  {deleting, pages{owned("a")}, "", "has been deleted"},
 		"deleted, with a page left":      {nil, pages{owned("a")}, "", "has been deleted"},
 		"deleted, beside a page by hand": {nil, pages{byHand("a"), owned("b")}, "", "has been deleted"},
