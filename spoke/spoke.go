@@ -33,7 +33,7 @@ type Options struct {
 	// ProfileAddress serves /debug/pprof, with no authentication. Empty or "0" serves nothing.
 	ProfileAddress string
 	// AllowNamespaces lists existing namespaces that workloads may use, besides those labelled
-	// flotilla.dev/allow=true. "*" allows all but kube-* and flotilla-*.
+	// flotilla.dev/allow=true. "*" allows all but kube-*, flotilla-* and those of OpenShift, Rancher, GKE and OCM.
 	AllowNamespaces []string
 	// Now is the clock that stamps heartbeats and times the token's renewal. Nil is time.Now.
 	Now func() time.Time

@@ -15,7 +15,7 @@ import (
 
 func main() {
 	allow := flag.String("allow-namespaces", "default",
-		`Existing namespaces that workloads may use, besides those labelled flotilla.dev/allow=true; comma-separated, or "*" for all.`)
+		`Existing namespaces that workloads may use, besides those labelled flotilla.dev/allow=true; comma-separated, or "*" for all except a platform's own.`)
 	process.Main(names.Agent, func(ctx context.Context, cfg *rest.Config, flags process.Flags) error {
 		return spoke.Run(ctx, cfg, spoke.Options{
 			LeaderElection:  flags.LeaderElect,

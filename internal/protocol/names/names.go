@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -51,6 +52,13 @@ func Applier(namespace string) string {
 // Reserved reports whether workloads are barred from a namespace, at the hub and on spokes.
 func Reserved(namespace string) bool {
 	return strings.HasPrefix(namespace, "kube-") || strings.HasPrefix(namespace, "flotilla-")
+}
+
+// Platform reports whether a namespace's name is one that OpenShift, Rancher, GKE or OCM uses for itself.
+// Such namespaces hold powerful service accounts, so a spoke's owner must open each one explicitly.
+func Platform(namespace string) bool {
+	return namespace == "openshift" || slices.ContainsFunc([]string{"openshift-", "cattle-", "gke-", "open-cluster-management"},
+		func(prefix string) bool { return strings.HasPrefix(namespace, prefix) })
 }
 
 // CheckNamespace explains why a Reserved namespace is refused.

@@ -61,18 +61,28 @@ func TestARepairStreakBacksOffAndEnds(t *testing.T) {
 }
 
 func TestNamespaceAllowed(t *testing.T) {
+	all := []string{"*"}
 	for name, c := range map[string]struct {
-		label   string
-		allowed []string
-		want    bool
+		namespace, label string
+		allowed          []string
+		want             bool
 	}{
-		"neither":             {"", []string{"default"}, false},
-		"labelled":            {"true", nil, true},
-		"listed":              {"", []string{"default", "team"}, true},
-		"all":                 {"", []string{"*"}, true},
-		"closed by its label": {"false", []string{"*"}, false},
+		"neither":                   {"team", "", []string{"default"}, false},
+		"labelled":                  {"team", "true", nil, true},
+		"listed":                    {"team", "", []string{"default", "team"}, true},
+		"all":                       {"team", "", all, true},
+		"closed by its label":       {"team", "false", all, false},
+		"OpenShift's":               {"openshift-monitoring", "", all, false},
+		"OpenShift's shared images": {"openshift", "", all, false},
+		"Rancher's":                 {"cattle-system", "", all, false},
+		"GKE's":                     {"gke-managed-system", "", all, false},
+		"OCM's":                     {"open-cluster-management", "", all, false},
+		"the klusterlet's":          {"open-cluster-management-agent", "", all, false},
+		"only like a platform's":    {"cattleya", "", all, true},
+		"a platform's, listed":      {"gke-jobs", "", []string{"*", "gke-jobs"}, true},
+		"a platform's, labelled":    {"gke-jobs", "true", nil, true},
 	} {
-		ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team"}}
+		ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: c.namespace}}
 		if c.label != "" {
 			ns.Labels = map[string]string{v1alpha1.LabelAllow: c.label}
 		}

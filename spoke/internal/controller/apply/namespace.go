@@ -7,11 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	psa "k8s.io/pod-security-admission/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/namespacelabels"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
@@ -34,7 +34,15 @@ func (p *pass) ensureNamespace(ctx context.Context) (bool, error) {
 			p.result.Done, p.result.SkipObservation = true, true
 			return false, nil
 		}
-		ns, err = p.createNamespace(ctx)
+		if !inspect.MayCreateNamespace(p.namespace(), p.spoke.AllowNamespaces) {
+			return deny(fmt.Sprintf("Namespace %s has a name that a platform uses for itself, so Flotilla doesn't create it. "+
+				"To open it, run on the spoke: kubectl create namespace %[1]s && kubectl label namespace %[1]s %s=true", p.namespace(), v1alpha1.LabelAllow))
+		}
+		var labels map[string]string
+		if labels, err = p.newNamespaceLabels(ctx); labels == nil {
+			return false, err
+		}
+		ns, err = p.createNamespace(ctx, labels)
 	}
 	switch {
 	case err != nil:
@@ -50,11 +58,27 @@ func (p *pass) ensureNamespace(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-func (p *pass) createNamespace(ctx context.Context) (*corev1.Namespace, error) {
-	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: p.namespace(), Labels: map[string]string{v1alpha1.LabelAllow: "true"}}}
-	if p.isManifestWorkload() && !p.bundle.Spec.Privileged {
-		ns.Labels[psa.EnforceLevelLabel] = string(psa.LevelBaseline)
+// newNamespaceLabels returns nil unless it knows the owner's labels. A namespace can't get them later, and they may be what secures it.
+func (p *pass) newNamespaceLabels(ctx context.Context) (map[string]string, error) {
+	var config corev1.ConfigMap
+	key := client.ObjectKey{Namespace: names.AgentNamespace, Name: namespacelabels.ConfigMap}
+	if err := p.spoke.GetAPIReader().Get(ctx, key, &config); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("reading the labels for namespace %s: %w", p.namespace(), err)
 	}
+	labels, err := namespacelabels.ForNew(config.Data[namespacelabels.Key], p.isManifestWorkload() && !p.bundle.Spec.Privileged)
+	if _, ok := config.Data[namespacelabels.Key]; !ok && len(config.Data) > 0 {
+		err = fmt.Errorf("it has no key %q", namespacelabels.Key)
+	}
+	if err != nil {
+		p.addProblem(v1alpha1.ProblemApplyFailed, fmt.Sprintf("Namespace %s isn't created until the spoke's owner corrects ConfigMap %s: %v", p.namespace(), key, err))
+		p.requeueAfter(pollInterval)
+		return nil, nil
+	}
+	return labels, nil
+}
+
+func (p *pass) createNamespace(ctx context.Context, labels map[string]string) (*corev1.Namespace, error) {
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: p.namespace(), Labels: labels}}
 	err := p.spoke.GetClient().Create(ctx, ns)
 	if apierrors.IsAlreadyExists(err) {
 		ns = &corev1.Namespace{}
