@@ -34,6 +34,7 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		"join eu-1 --hub-url 127.0.0.1":         "https://HOST",
 		"join eu-1 --hub-ca cli_test.go":        "--hub-ca",
 		"join eu-1 --allow-namespaces kube-dns": "kube-*",
+		"join eu-1 --namespace-labels mesh":     "key=value",
 		"invite EU":                             "lower-case",
 		"leave":                                 "the cluster's name",
 		"orphans --workload pod/x":              "runner",

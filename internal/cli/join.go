@@ -16,8 +16,8 @@ func init() { register(joinCommand) }
 type registrationFlags struct {
 	install.JoinOptions
 
-	caFile, proxy             string
-	manifests, longLivedToken bool
+	caFile, proxy, namespaceLabels string
+	manifests, longLivedToken      bool
 }
 
 func (j *registrationFlags) addTo(cmd *cobra.Command) {
@@ -31,6 +31,7 @@ func (j *registrationFlags) addTo(cmd *cobra.Command) {
 	flags.BoolVar(&j.SkipHubCheck, "skip-hub-check", false, "Don't try that address from this machine")
 	flags.StringVar(&j.Image, "image", "", "The agent's `image`, if not the hub's")
 	flags.StringSliceVar(&j.AllowNamespaces, "allow-namespaces", nil, "Existing `namespaces` that workloads may use, or \"*\"; for a new cluster, only default")
+	flags.StringVar(&j.namespaceLabels, "namespace-labels", "", "Labels for the namespaces that Flotilla creates on the spoke, as `key=value,...`")
 	flags.StringVar(&j.PrivilegedNamespaces, "privileged-namespaces", "", "A label `selector` of the hub's namespaces that may run privileged pods, or \"*\"")
 	flags.BoolVar(&j.manifests, "manifests", false, "Let the spoke run ManifestWorkloads; =false takes that back")
 	flags.Int32Var(&j.HeartbeatSeconds, "heartbeat-seconds", 0, "The `seconds` between heartbeats; 10 for a new cluster")
@@ -48,6 +49,9 @@ func (j *registrationFlags) check(cmd *cobra.Command) (err error) {
 	}
 	if cmd.Flags().Changed("long-lived-token") {
 		j.LongLivedToken = &j.longLivedToken
+	}
+	if cmd.Flags().Changed("namespace-labels") {
+		j.NamespaceLabels = &j.namespaceLabels
 	}
 	if j.caFile != "" {
 		if j.HubCA, err = os.ReadFile(j.caFile); err != nil {

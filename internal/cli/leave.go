@@ -28,7 +28,7 @@ func leaveCommand(a *app) *cobra.Command {
 		Short:   "Take a spoke out of the fleet",
 		Long: `Drain a cluster, delete its RemoteCluster, which revokes its credentials, and
 remove its agent. Without --spoke-context, the agent stays for its owner to
-remove. It is safe to repeat.
+remove, unless OCM delivered it: then OCM removes it. It is safe to repeat.
 
 With --force nothing is drained. The cluster's shares are placed elsewhere at
 once, its pods keep running, and the command lists what may remain there.`,
@@ -76,7 +76,9 @@ func (l *leaveFlags) run(ctx context.Context, a *app, name string) error {
 		return err
 	}
 	printLinef(a.Out, "%s has left the fleet.", name)
-	if spoke == nil {
+	if remains.AgentRecalled {
+		printLinef(a.Out, "OCM removes its agent.")
+	} else if spoke == nil {
 		printLinef(a.Out, "To remove its agent, run on the spoke: kubectl flotilla uninstall --agent")
 	}
 	return nil

@@ -48,11 +48,15 @@ func (c cluster) readAgentSecret(ctx context.Context) (agentSecret, error) {
 	if err != nil {
 		return agentSecret{}, err
 	}
+	return agentSecretFrom(secret), nil
+}
+
+func agentSecretFrom(secret *corev1.Secret) agentSecret {
 	creds, err := credentials.FromSecret(secret)
 	if err != nil {
-		return agentSecret{}, nil //nolint:nilerr // Joining again repairs a damaged Secret.
+		return agentSecret{} // Joining again repairs a damaged Secret.
 	}
-	return agentSecret{Hub: creds, hubID: secret.Annotations[annotationHubID], explicitEndpoint: secret.Annotations[annotationExplicitEndpoint] == "true"}, nil
+	return agentSecret{Hub: creds, hubID: secret.Annotations[annotationHubID], explicitEndpoint: secret.Annotations[annotationExplicitEndpoint] == "true"}
 }
 
 // awaitAccount waits for the hub's controller to create a cluster's ServiceAccount.

@@ -1,12 +1,12 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
@@ -16,7 +16,7 @@ import (
 // Invite registers a spoke at the hub, and returns the manifests that install its agent. They contain a token that
 // is valid for an hour. The hub's controller must be running.
 func Invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]byte, error) {
-	manifests, err := invite(ctx, hub, options)
+	manifests, err := invite(ctx, hub, options, delivered{})
 	if err != nil {
 		return nil, err
 	}
@@ -31,13 +31,14 @@ func Invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]byte,
 	return stream, nil
 }
 
-func invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]json.RawMessage, error) {
+// invite keeps the settings in earlier that the options omit.
+func invite(ctx context.Context, hub *rest.Config, options JoinOptions, earlier delivered) ([]json.RawMessage, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
 	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
-	op := operation{JoinOptions: options}
+	op := operation{JoinOptions: options, previous: earlier.secret}
 	if err := op.readHub(ctx, hub); err != nil {
 		return nil, atHub(err)
 	}
@@ -56,7 +57,7 @@ func invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]json.
 	if err != nil {
 		return nil, err
 	}
-	rights, err := manifestRights(op.Manifests)
+	rights, err := manifestRights(cmp.Or(op.Manifests, earlier.manifests))
 	if err != nil {
 		return nil, err
 	}
@@ -65,12 +66,17 @@ func invite(ctx context.Context, hub *rest.Config, options JoinOptions) ([]json.
 	for _, object := range slices.Concat(rights, objects) {
 		if object.GetKind() != "Deployment" {
 			manifests, err = appendDocument(manifests, object)
-		} else if deployment, _, failed := overrides.adjust(object, &appsv1.Deployment{}); failed != nil {
+		} else if deployment, _, failed := overrides.adjust(object, &earlier.deployment); failed != nil {
 			err = failed
 		} else {
 			manifests, err = appendDocument(manifests, deployment)
 		}
 		if err != nil {
+			return nil, err
+		}
+	}
+	if labels := cmp.Or(op.NamespaceLabels, earlier.namespaceLabels); labels != nil {
+		if manifests, err = appendDocument(manifests, namespaceLabelsConfigMap(*labels)); err != nil {
 			return nil, err
 		}
 	}

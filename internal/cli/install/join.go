@@ -38,8 +38,8 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	if err := op.awaitRevokedOnSpoke(ctx); err != nil {
 		return err
 	}
-	if err := op.deleteAgentWork(ctx, true); err != nil {
-		return fmt.Errorf("taking the agent over from OCM: %w", err)
+	if err := op.takeOverFromOCM(ctx); err != nil {
+		return err
 	}
 	if err := op.setManifests(ctx); err != nil {
 		return fmt.Errorf("on the spoke: %w", err)
@@ -49,6 +49,9 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 		return fmt.Errorf("on the spoke: %w", err)
 	}
 	progressf(op.Progress, "Applied the agent, with image %s", image)
+	if err := op.setNamespaceLabels(ctx); err != nil {
+		return err
+	}
 	// 3. Give the agent its credentials, and end push mode if it was on.
 	if err := writeAgentSecret(ctx, spoke, creds); err != nil {
 		return err

@@ -55,7 +55,9 @@ func TestJoin(t *testing.T) {
 		t.Run("another cluster at the address is refused", p.testOtherServer) &&
 		t.Run("the agent gets working credentials, and a repeat keeps its settings", p.testJoinAndRepeat) &&
 		t.Run("a wrong name or context is refused", p.testWrongNameOrContext) &&
-		t.Run("an address that only the spoke could reach is judged by the agent's log", p.testAgentLog)
+		t.Run("an address that only the spoke could reach is judged by the agent's log", p.testAgentLog) &&
+		t.Run("the labels for namespaces stay until they are given again", p.testNamespaceLabels) &&
+		t.Run("through OCM", p.testOCM)
 }
 
 func (p hubAndSpoke) testWrongEndpoints(t *testing.T) {

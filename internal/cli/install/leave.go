@@ -27,11 +27,13 @@ type LeaveOptions struct {
 	Progress io.Writer
 }
 
-// Leftovers are the workloads that a cluster may still run after it has left.
+// Leftovers are what a cluster may still run after it has left.
 type Leftovers struct {
 	Workloads []v1alpha1.WorkloadReference
 	// Unlisted counts the orphans beyond those that a RemoteCluster lists.
 	Unlisted int
+	// AgentRecalled is true if OCM, which delivered the agent, now removes it.
+	AgentRecalled bool
 }
 
 // Leave drains a spoke and deletes its RemoteCluster. Unless spoke is nil, it also removes the agent. Once the
@@ -54,8 +56,12 @@ func Leave(ctx context.Context, hub, spoke *rest.Config, options LeaveOptions) (
 		}
 	}
 
+	work, err := op.liveAgentWork(ctx)
+	if err != nil {
+		return Leftovers{}, atHub(err)
+	}
+
 	var leftovers Leftovers
-	var err error
 	if op.remoteCluster != nil {
 		if options.Drain != nil && op.remoteCluster.DeletionTimestamp == nil {
 			if err := op.drainFully(ctx, options.Drain); err != nil {
@@ -63,11 +69,20 @@ func Leave(ctx context.Context, hub, spoke *rest.Config, options LeaveOptions) (
 			}
 		}
 		leftovers, err = op.deregister(ctx)
-	} else if spoke == nil {
+	} else if spoke == nil && work == nil {
 		err = fmt.Errorf("there is no RemoteCluster %q: \"kubectl flotilla clusters\" lists them", op.Name)
 	}
 	if err == nil {
-		err = errors.Join(op.deleteKubeconfigIfPush(ctx), op.deleteAgentWork(ctx, false))
+		err = op.deleteKubeconfigIfPush(ctx)
+	}
+	switch {
+	case err != nil || work == nil:
+	case spoke == nil:
+		err = op.recallAgent(ctx)
+		leftovers.AgentRecalled = err == nil
+	default:
+		// OCM only has to stop delivering the agent.
+		err = op.deleteAgentWork(ctx)
 	}
 	if err != nil || spoke == nil {
 		return leftovers, err

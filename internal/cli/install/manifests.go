@@ -182,26 +182,3 @@ func hasSubjects(binding *unstructured.Unstructured) bool {
 	subjects, _, _ := unstructured.NestedSlice(binding.Object, "subjects")
 	return len(subjects) > 0
 }
-
-// deliveredManifests returns the opt-in that the agent's ManifestWork has now. A repeat of JoinOCM must keep it:
-// OCM neither upgrades nor removes an object that has left the ManifestWork.
-func (c cluster) deliveredManifests(ctx context.Context, name string) (granted *bool, err error) {
-	work, err := c.manifestWorks(name).Get(ctx, names.Agent, metav1.GetOptions{})
-	if err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	delivered, _, _ := unstructured.NestedSlice(work.Object, "spec", "workload", "manifests")
-	i := slices.IndexFunc(delivered, func(manifest any) bool {
-		o := asObject(manifest)
-		return o.GetKind() == "RoleBinding" && o.GetNamespace() == names.ApplierNamespace
-	})
-	if i < 0 {
-		return nil, nil
-	}
-	return new(hasSubjects(asObject(delivered[i]))), nil
-}
-
-func asObject(manifest any) *unstructured.Unstructured {
-	content, _ := manifest.(map[string]any)
-	return &unstructured.Unstructured{Object: content}
-}

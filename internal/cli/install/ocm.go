@@ -1,11 +1,13 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,7 +17,6 @@ import (
 	"k8s.io/client-go/rest"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 	workv1 "open-cluster-management.io/api/work/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
@@ -37,15 +38,21 @@ func JoinOCM(ctx context.Context, hub *rest.Config, options JoinOptions) error {
 	if err := c.checkManaged(ctx, options.Name); err != nil {
 		return err
 	}
-	if options.Manifests == nil {
-		if options.Manifests, err = c.deliveredManifests(ctx, options.Name); err != nil {
-			return fmt.Errorf("reading ManifestWork %s/%s: %w", options.Name, names.Agent, err)
-		}
+	current, err := c.findAgentWork(ctx, options.Name)
+	if err != nil {
+		return err
+	}
+	if current != nil && current.DeletionTimestamp != nil {
+		return fmt.Errorf("ManifestWork %s/%s is being deleted: try again once OCM's work agent has finished that", options.Name, names.Agent)
+	}
+	earlier, err := deliveredBy(current)
+	if err != nil {
+		return err
 	}
 	labels := map[string]string{v1alpha1.LabelOCM: "true"}
 	maps.Copy(labels, options.Labels)
 	options.Labels = labels
-	manifests, err := invite(ctx, hub, options)
+	manifests, err := invite(ctx, hub, options, earlier)
 	if err != nil {
 		return err
 	}
@@ -55,8 +62,7 @@ func JoinOCM(ctx context.Context, hub *rest.Config, options JoinOptions) error {
 	}
 	_, err = c.manifestWorks(options.Name).Patch(ctx, names.Agent, types.ApplyPatchType, work, applyOptions.ToPatchOptions())
 	if err != nil {
-		// A webhook's refusal may quote the token.
-		return fmt.Errorf("writing ManifestWork %s/%s: %s", options.Name, names.Agent, apierrors.ReasonForError(err))
+		return workError("writing", options.Name, err)
 	}
 	progressf(options.Progress, "Asked OCM to deliver the agent, as ManifestWork %s/%s", options.Name, names.Agent)
 	return nil
@@ -64,6 +70,23 @@ func JoinOCM(ctx context.Context, hub *rest.Config, options JoinOptions) error {
 
 func (c cluster) manifestWorks(managedCluster string) dynamic.ResourceInterface {
 	return c.dynamic.Resource(schema.GroupVersion(workv1.GroupVersion).WithResource("manifestworks")).Namespace(managedCluster)
+}
+
+// findAgentWork returns nil if there is no ManifestWork for the agent, or no OCM.
+func (c cluster) findAgentWork(ctx context.Context, managedCluster string) (*workv1.ManifestWork, error) {
+	found, err := c.manifestWorks(managedCluster).Get(ctx, names.Agent, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading ManifestWork %s/%s: %w", managedCluster, names.Agent, err)
+	}
+	return decode[workv1.ManifestWork](found)
+}
+
+// workError gives only the reason for a failed write, since a webhook's refusal may quote the token.
+func workError(doing, managedCluster string, err error) error {
+	return fmt.Errorf("%s ManifestWork %s/%s: %s", doing, managedCluster, names.Agent, cmp.Or(apierrors.ReasonForError(err), "no answer"))
 }
 
 func (c cluster) checkManaged(ctx context.Context, name string) error {
@@ -88,13 +111,10 @@ func agentWork(managedCluster string, manifests []json.RawMessage) *workv1.Manif
 		Spec: workv1.ManifestWorkSpec{
 			// Deleting the ManagedCluster deletes this ManifestWork, and the agent must survive that.
 			DeleteOption: &workv1.DeleteOption{PropagationPolicy: workv1.DeletePropagationPolicyTypeOrphan},
-			// OCM's default would replace the whole Secret, including the token that the agent has renewed.
-			ManifestConfigs: []workv1.ManifestConfigOption{{
-				ResourceIdentifier: workv1.ResourceIdentifier{Resource: "secrets", Namespace: names.AgentNamespace, Name: credentials.SecretName},
-				UpdateStrategy: &workv1.UpdateStrategy{
-					Type: workv1.UpdateStrategyTypeServerSideApply, ServerSideApply: &workv1.ServerSideApplyConfig{Force: true},
-				},
-			}},
+			// OCM's default replaces a whole object. That would undo the token that the agent has renewed, and a standby's replica.
+			ManifestConfigs: []workv1.ManifestConfigOption{
+				serverSideApply("", "secrets", credentials.SecretName), serverSideApply(appsv1.GroupName, "deployments", names.Agent),
+			},
 		},
 	}
 	for _, manifest := range manifests {
@@ -103,18 +123,11 @@ func agentWork(managedCluster string, manifests []json.RawMessage) *workv1.Manif
 	return work
 }
 
-// deleteAgentWork deletes the ManifestWork that delivered the agent. With keep, OCM leaves the agent running.
-func (op *operation) deleteAgentWork(ctx context.Context, keep bool) error {
-	if op.remoteCluster == nil || op.remoteCluster.Labels[v1alpha1.LabelOCM] != "true" {
-		return nil
+func serverSideApply(group, resource, name string) workv1.ManifestConfigOption {
+	return workv1.ManifestConfigOption{
+		ResourceIdentifier: workv1.ResourceIdentifier{Group: group, Resource: resource, Namespace: names.AgentNamespace, Name: name},
+		UpdateStrategy: &workv1.UpdateStrategy{
+			Type: workv1.UpdateStrategyTypeServerSideApply, ServerSideApply: &workv1.ServerSideApplyConfig{Force: true},
+		},
 	}
-	works := op.hub.manifestWorks(op.Name)
-	if !keep {
-		patch := fmt.Appendf(nil, `{"spec":{"deleteOption":{"propagationPolicy":%q}}}`, workv1.DeletePropagationPolicyTypeForeground)
-		if _, err := works.Patch(ctx, names.Agent, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}); err != nil {
-			return client.IgnoreNotFound(err)
-		}
-		progressf(op.Progress, "Asked OCM to remove the agent")
-	}
-	return client.IgnoreNotFound(works.Delete(ctx, names.Agent, metav1.DeleteOptions{}))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/url"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,10 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/util/cert"
+	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/namespacelabels"
 )
 
 // JoinOptions configure a join. Only Name is required. An omitted option gets its default in the first join. A
@@ -47,8 +48,11 @@ type JoinOptions struct {
 	SkipHubCheck bool
 	// Image is the agent's image. The default is the hub's, unless the agent runs an image from another repository.
 	Image string
-	// AllowNamespaces are the spoke's existing namespaces that workloads may use, or "*" for all.
+	// AllowNamespaces are the spoke's existing namespaces that workloads may use, or "*" for all but a platform's own.
 	AllowNamespaces []string
+	// NamespaceLabels are the labels of the namespaces that Flotilla creates on the spoke, as "key=value,...". They
+	// replace the earlier list.
+	NamespaceLabels *string
 	// Manifests opts the spoke in to ManifestWorkloads if true, and out if false.
 	Manifests *bool
 	// Replace revokes every earlier credential for the name, and gives the name to this cluster.
@@ -73,6 +77,9 @@ func (o JoinOptions) Validate() error {
 	}
 	if err := validateNamespaces(o.AllowNamespaces); err != nil {
 		return err
+	}
+	if _, err := namespacelabels.Parse(ptr.Deref(o.NamespaceLabels, "")); err != nil {
+		return fmt.Errorf("invalid --namespace-labels: %w", err)
 	}
 	if _, err := o.privileged(); err != nil {
 		return fmt.Errorf("invalid --privileged-namespaces: %w", err)
@@ -116,12 +123,9 @@ func validateCA(pem []byte) error {
 }
 
 func validateNamespaces(namespaces []string) error {
-	if slices.Equal(namespaces, []string{"*"}) {
-		return nil
-	}
 	for _, namespace := range namespaces {
-		if len(validation.IsDNS1123Label(namespace)) > 0 {
-			return fmt.Errorf(`invalid namespace %q to allow: give names, or "*" alone`, namespace)
+		if namespace != "*" && len(validation.IsDNS1123Label(namespace)) > 0 {
+			return fmt.Errorf(`invalid namespace %q to allow: give names, or "*"`, namespace)
 		}
 		if names.Reserved(namespace) {
 			return fmt.Errorf("namespace %s can't be allowed: workloads never run in kube-* or flotilla-*", namespace)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,14 +14,12 @@ import (
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/deploy"
 	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
-	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
 // JoinPush registers a spoke in push mode. It gives the hub a ServiceAccount there with the agent's rights, and
@@ -42,48 +39,84 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	if err := op.preflight(ctx, hub, spoke); err != nil {
 		return err
 	}
+	before := pushStateOf(op.remoteCluster, op.spokeID)
+	stored, err := op.storedKubeconfig(ctx)
+	if err != nil {
+		return atHub(err)
+	}
 	if spokeURL == "" && isLoopback(endpoint.Server) {
 		progressf(op.Progress, "Warning: a pod can't reach the spoke at %s, a loopback address; give --spoke-url", endpoint.Server)
 	}
 
-	// 2. Give the hub a ServiceAccount on the spoke.
-	if op.Replace {
+	// 2. Give the hub a ServiceAccount on the spoke. One that the hub is using is replaced only after step 3.
+	kubeconfig, err := op.grantHubAccount(ctx, endpoint, op.Replace && !before.served)
+	if err != nil {
+		return err
+	}
+	if err := op.setManifests(ctx); err != nil {
+		return fmt.Errorf("on the spoke: %w", err)
+	}
+	if err := op.setNamespaceLabels(ctx); err != nil {
+		return err
+	}
+	// 3. Register the spoke, and have the hub dial it.
+	if err := op.register(ctx); err != nil {
+		return fmt.Errorf("registering %s at the hub: %w", op.Name, err)
+	}
+	if err := op.switchKubeconfig(ctx, hub, before, stored, kubeconfig); err != nil {
+		return err
+	}
+	progressf(op.Progress, "Registered %s, for the hub to serve at %s", op.Name, endpoint.Server)
+
+	// 4. Only now revoke and remove what served the cluster before.
+	if err := op.revokeIfReplacing(ctx); err != nil {
+		return fmt.Errorf("revoking the credentials of %s: %w", op.Name, err)
+	}
+	if op.Replace && before.served {
+		if kubeconfig, err = op.grantHubAccount(ctx, endpoint, true); err != nil {
+			return err
+		}
+		if err := op.storeKubeconfig(ctx, hub, kubeconfig); err != nil {
+			return atHub(err)
+		}
+	}
+	if err := op.removeAgent(ctx); err != nil {
+		return err
+	}
+	return op.claimForPush(ctx)
+}
+
+// grantHubAccount returns a kubeconfig for the hub. With revoke, the tokens of an earlier account stop working.
+func (op *operation) grantHubAccount(ctx context.Context, endpoint *clientcmdapi.Cluster, revoke bool) ([]byte, error) {
+	if revoke {
 		if err := op.spoke.deleteHubAccount(ctx); err != nil {
-			return fmt.Errorf("on the spoke: %w", err)
+			return nil, fmt.Errorf("on the spoke: %w", err)
 		}
 	}
 	if err := op.awaitRevokedOnSpoke(ctx); err != nil {
-		return err
+		return nil, err
 	}
+	base, err := deploy.Spoke.Objects()
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := op.spoke.createHubAccount(ctx, base, endpoint)
+	if err != nil {
+		return nil, fmt.Errorf("on the spoke: %w", err)
+	}
+	progressf(op.Progress, "Gave the hub an account on the spoke")
+	return kubeconfig, nil
+}
+
+// removeAgent lets the hub start, which it does once the agent has released its Lease.
+func (op *operation) removeAgent(ctx context.Context) error {
 	base, err := deploy.Spoke.Objects()
 	if err != nil {
 		return err
 	}
-	kubeconfig, err := op.spoke.createHubAccount(ctx, base, endpoint)
-	if err != nil {
-		return fmt.Errorf("on the spoke: %w", err)
-	}
-	progressf(op.Progress, "Gave the hub an account on the spoke")
-	if err := op.setManifests(ctx); err != nil {
-		return fmt.Errorf("on the spoke: %w", err)
-	}
-	// 3. Store its kubeconfig at the hub, and register the spoke.
-	if err := op.storeKubeconfig(ctx, hub, kubeconfig); err != nil {
-		return atHub(err)
-	}
-	if err := op.registerForPush(ctx); err != nil {
-		return fmt.Errorf("registering %s at the hub: %w", op.Name, err)
-	}
-	progressf(op.Progress, "Registered %s, for the hub to serve at %s", op.Name, endpoint.Server)
-
-	// 4. Once the hub has reached the spoke, remove any agent.
-	if err := op.verifyPush(ctx); err != nil {
+	if err := op.takeOverFromOCM(ctx); err != nil {
 		return err
 	}
-	if err := op.deleteAgentWork(ctx, true); err != nil {
-		return fmt.Errorf("taking the agent over from OCM: %w", err)
-	}
-	// The hub starts once the spoke's agent, if any, has released its Lease.
 	err = op.spoke.CoreV1().Secrets(names.AgentNamespace).Delete(ctx, credentials.SecretName, metav1.DeleteOptions{})
 	if err = errors.Join(client.IgnoreNotFound(err), op.spoke.delete(ctx, ofKind(base, "Deployment"))); err != nil {
 		return fmt.Errorf("removing the agent: %w", err)
@@ -129,6 +162,18 @@ func (c cluster) createHubAccount(ctx context.Context, base []*unstructured.Unst
 	return credentials.Kubeconfig(endpoint, granted.Status.Token)
 }
 
+// storedKubeconfig returns the kubeconfig that storeKubeconfig would overwrite, if any.
+func (op *operation) storedKubeconfig(ctx context.Context) ([]byte, error) {
+	old, err := op.hub.CoreV1().Secrets(names.HubNamespace).Get(ctx, op.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	if old.Data[credentials.KeyKubeconfig] == nil && old.Labels[v1alpha1.LabelCluster] != op.Name {
+		return nil, fmt.Errorf("the Secret %s/%s holds something else: delete it, or give the cluster another name", names.HubNamespace, op.Name)
+	}
+	return old.Data[credentials.KeyKubeconfig], nil
+}
+
 func (op *operation) storeKubeconfig(ctx context.Context, hub *rest.Config, kubeconfig []byte) error {
 	// An admission policy may quote the Secret in a warning or a refusal.
 	hub = rest.CopyConfig(hub)
@@ -137,26 +182,36 @@ func (op *operation) storeKubeconfig(ctx context.Context, hub *rest.Config, kube
 	if err != nil {
 		return err
 	}
-	secrets := quiet.CoreV1().Secrets(names.HubNamespace)
-	if old, err := secrets.Get(ctx, op.Name, metav1.GetOptions{}); err == nil && old.Data[credentials.KeyKubeconfig] == nil && old.Labels[v1alpha1.LabelCluster] != op.Name {
-		return fmt.Errorf("the Secret %s/%s holds something else: delete it, or give the cluster another name", names.HubNamespace, op.Name)
-	}
 	secret := corev1apply.Secret(op.Name, names.HubNamespace).
 		WithLabels(map[string]string{v1alpha1.LabelCluster: op.Name}).
 		WithData(map[string][]byte{credentials.KeyKubeconfig: kubeconfig})
-	if _, err := secrets.Apply(ctx, secret, applyOptions); err != nil {
+	if _, err := quiet.CoreV1().Secrets(names.HubNamespace).Apply(ctx, secret, applyOptions); err != nil {
 		return fmt.Errorf("writing Secret %s/%s: %s", names.HubNamespace, op.Name, cmp.Or(apierrors.ReasonForError(err), "no answer"))
 	}
 	return nil
 }
 
-func (op *operation) registerForPush(ctx context.Context) error {
-	if err := op.register(ctx); err != nil {
-		return err
+// startPush has the hub dial the spoke with a kubeconfig.
+func (op *operation) startPush(ctx context.Context, hub *rest.Config, kubeconfig []byte) error {
+	if err := op.storeKubeconfig(ctx, hub, kubeconfig); err != nil {
+		return atHub(err)
 	}
-	if err := op.revokeIfReplacing(ctx); err != nil {
-		return err
+	return op.setKubeconfigRef(ctx, op.Name)
+}
+
+// setKubeconfigRef ends push mode if secret is empty.
+func (op *operation) setKubeconfigRef(ctx context.Context, secret string) error {
+	ref := "null"
+	if secret != "" {
+		ref = fmt.Sprintf(`{"name":%q}`, secret)
 	}
+	if err := op.patchRemoteCluster(ctx, `{"spec":{"kubeconfigSecretRef":`+ref+`}}`); err != nil {
+		return atHub(err)
+	}
+	return nil
+}
+
+func (op *operation) claimForPush(ctx context.Context) error {
 	if op.Replace && op.remoteCluster != nil {
 		// Until the hub has created a new ServiceAccount, the old agent could still write status.
 		if err := op.hub.awaitAccount(ctx, op.Name); err != nil {
@@ -164,50 +219,9 @@ func (op *operation) registerForPush(ctx context.Context) error {
 		}
 	}
 	if err := op.resolveClaim(ctx); err != nil {
-		return err
+		return fmt.Errorf("giving the name %s to the cluster: %w", op.Name, err)
 	}
-	return op.patchRemoteCluster(ctx, fmt.Sprintf(`{"spec":{"kubeconfigSecretRef":{"name":%q}}}`, op.Name))
-}
-
-// verifyPush checks that the hub can reach the spoke before a working agent is removed. Otherwise the spoke would
-// turn Silent.
-func (op *operation) verifyPush(ctx context.Context) error {
-	if op.previous.Cluster == "" || op.remoteCluster == nil || !isReady(op.remoteCluster) {
-		return nil
-	}
-	var pushError string
-	verifyCtx, cancel := context.WithTimeout(ctx, 2*connectGracePeriod)
-	defer cancel()
-	err := awaitNone(verifyCtx, func(ctx context.Context) ([]string, error) {
-		rc, err := op.hub.findRemoteCluster(ctx, op.Name)
-		if err != nil || rc == nil {
-			return nil, err
-		}
-		if pushError = rc.Status.PushError; rc.Status.PushReason == v1alpha1.PushLeaseHeld || op.spoke.hubHasLease(ctx) {
-			return nil, nil
-		}
-		return []string{"the hub to reach the spoke"}, nil
-	})
-	if err == nil {
-		return nil
-	}
-	ctx, cancel = afterDeadline(ctx)
-	defer cancel()
-	return errors.Join(fmt.Errorf("the hub didn't reach the spoke, so its agent stays; check --spoke-url. %s", text.Line(pushError, v1alpha1.MaxMessageLength)),
-		op.rollBackPush(ctx))
-}
-
-// rollBackPush revokes the hub's credentials for the spoke. Once the RemoteCluster no longer names them, nothing else would.
-func (op *operation) rollBackPush(ctx context.Context) error {
-	if err := op.patchRemoteCluster(ctx, `{"spec":{"kubeconfigSecretRef":null}}`); err != nil {
-		return err
-	}
-	return errors.Join(op.deleteKubeconfig(ctx), op.spoke.deleteHubAccount(ctx))
-}
-
-func (c cluster) hubHasLease(ctx context.Context) bool {
-	lease, err := c.CoordinationV1().Leases(names.AgentNamespace).Get(ctx, names.Agent, metav1.GetOptions{})
-	return err == nil && strings.HasPrefix(ptr.Deref(lease.Spec.HolderIdentity, ""), names.Hub+"-")
+	return nil
 }
 
 // endPush hands a cluster in push mode over to its new agent.
@@ -215,22 +229,14 @@ func (op *operation) endPush(ctx context.Context) error {
 	if op.remoteCluster == nil || op.remoteCluster.Spec.KubeconfigSecretRef == nil {
 		return nil
 	}
-	if err := op.patchRemoteCluster(ctx, `{"spec":{"kubeconfigSecretRef":null}}`); err != nil {
+	// The hub needs its ServiceAccount to release the Lease. Otherwise the agent must wait for the Lease to expire.
+	if err := op.stopPush(ctx); err != nil {
 		return err
 	}
 	progressf(op.Progress, "Ended push mode")
-	if err := op.deleteKubeconfigIfPush(ctx); err != nil {
+	if err := op.deleteKubeconfig(ctx); err != nil {
 		return err
 	}
-	// The hub needs its ServiceAccount to release the Lease. Otherwise the agent must wait for the Lease to expire.
-	releaseCtx, cancel := context.WithTimeout(ctx, connectGracePeriod)
-	defer cancel()
-	_ = awaitNone(releaseCtx, func(ctx context.Context) ([]string, error) {
-		if !op.spoke.hubHasLease(ctx) {
-			return nil, nil
-		}
-		return []string{"the hub to release the Lease"}, nil
-	})
 	return op.spoke.deleteHubAccount(ctx)
 }
 
