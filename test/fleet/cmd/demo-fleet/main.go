@@ -54,7 +54,11 @@ func keep(ctx context.Context, progress io.WriteCloser) (err error) {
 		return errors.Join(err, lock.Tidy())
 	}
 	defer func() { err = errors.Join(err, f.Stop()) }()
-	stopServing, err := demo.Serve(ctx, func(request demo.Request) error { return handle(f, request) })
+	follow, err := followAgents(ctx, f)
+	if err != nil {
+		return err
+	}
+	stopServing, err := demo.Serve(ctx, func(request demo.Request) error { return handle(ctx, f, request) })
 	if err != nil {
 		return err
 	}
@@ -69,16 +73,24 @@ func keep(ctx context.Context, progress io.WriteCloser) (err error) {
 		case <-ctx.Done():
 			return nil
 		case <-tick.C:
+			follow(ctx)
 		}
 	}
 	return nil
 }
 
-func handle(f *fleet.Fleet, request demo.Request) error {
+func handle(ctx context.Context, f *fleet.Fleet, request demo.Request) error {
 	switch request.Action {
 	case demo.Check:
 		return f.Err()
 	case demo.Cut:
+		if spoke := f.Spoke(request.Cluster); spoke != nil && spoke.Node == nil {
+			ctx, cancel := context.WithTimeout(ctx, spokeTimeout)
+			defer cancel()
+			if err := spoke.CheckRelayed(ctx); err != nil {
+				return err
+			}
+		}
 		return f.Cut(request.Cluster)
 	case demo.Heal:
 		return f.Heal(request.Cluster)
