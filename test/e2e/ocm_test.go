@@ -1,16 +1,21 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -75,23 +80,45 @@ func (e *testEnv) setSelectedCount(count int) {
 	e.applyOCMObject("v1beta1", "Placement", "gpus", "labels: {}}, spec: {}", fmt.Sprintf(`{"numberOfSelectedClusters":%d}`, count))
 }
 
-// applyManifestWork does the klusterlet's job: it applies the ManifestWork's manifests on the spoke.
+func (e *testEnv) manifestWork(spoke string) *workv1.ManifestWork {
+	e.Helper()
+	work := &workv1.ManifestWork{}
+	stored, err := e.fleet.Kubectl(e.ctx, "", "get", "manifestwork", names.Agent, "-n", spoke, "-o", "json")
+	e.Must(err, json.Unmarshal([]byte(stored), work))
+	return work
+}
+
+// applyManifestWork does the work agent's job: it applies the ManifestWork's manifests on the spoke, and reports
+// that. Unless the ManifestWork asks for server-side apply, an update replaces the whole object.
 func (e *testEnv) applyManifestWork(spoke string) {
 	e.Helper()
-	var work workv1.ManifestWork
-	stored, err := e.fleet.Kubectl(e.ctx, "", "get", "manifestwork", names.Agent, "-n", spoke, "-o", "json")
-	e.Must(err, json.Unmarshal([]byte(stored), &work))
-	var manifests strings.Builder
+	work, c := e.manifestWork(spoke), e.spoke(spoke)
 	for _, manifest := range work.Spec.Workload.Manifests {
-		manifests.Write(manifest.Raw)
+		obj := &unstructured.Unstructured{}
+		e.Must(obj.UnmarshalJSON(manifest.Raw))
+		resource, _ := meta.UnsafeGuessKindToResource(obj.GroupVersionKind())
+		id := workv1.ResourceIdentifier{Group: resource.Group, Resource: resource.Resource, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+		serverSide := slices.ContainsFunc(work.Spec.ManifestConfigs, func(config workv1.ManifestConfigOption) bool {
+			return config.ResourceIdentifier == id && config.UpdateStrategy.Type == workv1.UpdateStrategyTypeServerSideApply
+		})
+		live := obj.DeepCopy()
+		if serverSide || apierrors.IsNotFound(c.Get(e.ctx, client.ObjectKeyFromObject(obj), live)) {
+			e.Must(c.Apply(e.ctx, client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner(workv1.DefaultFieldManager), client.ForceOwnership))
+			continue
+		}
+		obj.SetResourceVersion(live.GetResourceVersion())
+		e.Must(c.Update(e.ctx, obj))
 	}
-	_, err = e.fleet.Kubectl(e.ctx, manifests.String(), "apply", "--server-side", "--force-conflicts", "--context", spoke, "-f", "-")
+	_, err := e.fleet.Kubectl(e.ctx, "", "patch", "manifestwork", names.Agent, "-n", spoke, "--subresource=status", "--type=merge", "--patch", fmt.Sprintf(
+		`{"status":{"conditions":[{"type":"Applied","status":"True","observedGeneration":%d,"reason":"Applied","message":"","lastTransitionTime":"2030-01-01T00:00:00Z"}]}}`, work.Generation))
 	e.Must(err)
 }
 
 func TestBesideAnOCMHub(t *testing.T) {
 	runScenariosOn(t, fleet.Options{HubArgs: []string{"--ocm"}, Spokes: []fleet.SpokeSpec{{Name: eu1}, {Name: eu2, Unjoined: true}}},
 		scenario{"WorkloadsFollowAPlacement", followsAPlacement},
+		scenario{"TheOwnerLabelsNewNamespaces", ownerLabelsNewNamespaces},
+		scenario{"AStarOpensNoPlatformNamespace", starOpensNoPlatformNamespace},
 		scenario{"LeavingRecallsTheAgent", leavingRecallsTheAgent},
 	)
 }
@@ -143,24 +170,24 @@ func leavingRecallsTheAgent(e *testEnv) {
 	w := e.create("Runner", "w", "image: v1, replicas: 2")
 	w.awaitReady(shares{eu1: 1, eu2: 1})
 	// OCM's own finalizer keeps the ManifestWork until the klusterlet has acted on it.
-	hub := func(args ...string) string {
-		e.Helper()
-		out, err := e.fleet.Kubectl(e.ctx, "", append(args, "--namespace", eu2)...)
-		e.Must(err)
-		return out
-	}
-	hub("patch", "manifestwork", names.Agent, "--type=merge", "--patch", `{"metadata":{"finalizers":["`+workv1.ManifestWorkFinalizer+`"]}}`)
+	_, err := e.fleet.Kubectl(e.ctx, "", "patch", "manifestwork", names.Agent, "-n", eu2, "--type=merge", "--patch", `{"metadata":{"finalizers":["`+workv1.ManifestWorkFinalizer+`"]}}`)
+	e.Must(err)
 
 	_, creds := e.hubCredentials(eu2)
 	account := client.ObjectKey{Namespace: names.ClusterNamespace(eu2), Name: names.Agent}
 	verdict := revoked.NewHolder(creds.Config(), account, "/apis/flotilla.dev/v1alpha1/remoteclusters/"+eu2, "/api/v1/namespaces/"+account.Namespace+"/secrets").KeepTrying(e.ctx)
 
-	e.Must(check.Contains(e.plugin("leave", eu2), "eu-2 has left"))
+	// The work agent is down, and the user stops waiting for it.
+	ctx, interrupt := context.WithCancel(e.ctx)
+	defer interrupt()
+	leave := e.fleet.KubectlCommand(ctx, "flotilla", "leave", eu2)
+	e.Must(leave.Start())
+	e.Eventually("OCM is asked to own the agent", func() error {
+		return check.Equal(e.manifestWork(eu2).Spec.DeleteOption.PropagationPolicy, workv1.DeletePropagationPolicyTypeForeground)
+	})
 	w.awaitReady(shares{eu1: 2})
-	var work workv1.ManifestWork
-	e.Must(json.Unmarshal([]byte(hub("get", "manifestwork", names.Agent, "-o", "json")), &work))
-	e.Must(check.Equal(work.DeletionTimestamp != nil, true), check.Equal(work.Spec.DeleteOption.PropagationPolicy, workv1.DeletePropagationPolicyTypeForeground),
-		check.Equal(len(w.pods(eu2)), 0))
+	interrupt()
+	e.Must(check.Equal(leave.Wait() != nil, true), check.Equal(e.manifestWork(eu2).DeletionTimestamp, nil), check.Equal(len(w.pods(eu2)), 0))
 	e.Eventually("it is imported again, and has a new account", func() error {
 		var rc v1alpha1.RemoteCluster
 		return errors.Join(e.hub.Get(e.ctx, account, &corev1.ServiceAccount{}), e.hub.Get(e.ctx, client.ObjectKey{Name: eu2}, &rc),
@@ -168,6 +195,10 @@ func leavingRecallsTheAgent(e *testEnv) {
 	})
 	// The agent that left is still running.
 	e.Must(verdict(), check.Equal(e.cluster(eu2).Spec.ClusterID, ""), check.Equal(len(w.pods(eu2)), 0))
+
+	e.applyManifestWork(eu2)
+	e.Must(check.Contains(e.plugin("leave", eu2), "eu-2 has left", "OCM removes its agent"))
+	e.Must(check.Equal(e.manifestWork(eu2).DeletionTimestamp != nil, true))
 }
 
 func (e *testEnv) importsAndFollows() *unstructured.Unstructured {
@@ -197,9 +228,9 @@ func (e *testEnv) importsAndFollows() *unstructured.Unstructured {
 func (e *testEnv) joinsThroughAManifestWork() {
 	e.Helper()
 	spoke := e.fleet.Spoke(eu2)
-	join := []string{"flotilla", "join", eu2, "--ocm", "--hub-url", spoke.HubURL, "--heartbeat-seconds=2", "--wait=false"}
-	// A repeat without the flag keeps the opt-in in the ManifestWork.
-	e.kubectl(append(join, "--manifests")...)
+	join := []string{"flotilla", "join", eu2, "--ocm", "--heartbeat-seconds=2", "--wait=false"}
+	// A repeat without the flags keeps their settings in the ManifestWork.
+	e.kubectl(append(join, "--manifests", "--hub-url", spoke.HubURL, "--namespace-labels", "mesh=on,pod-security.kubernetes.io/enforce=privileged")...)
 	e.kubectl(join...)
 	e.applyManifestWork(eu2)
 	e.Must(spoke.Agent.Start(e.ctx))
@@ -218,7 +249,10 @@ func (e *testEnv) joinsThroughAManifestWork() {
 		return check.Equal(given != used, true)
 	})
 	_, renewed := tokens()
+	agent := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: names.Agent}}
+	e.patch(spoke.Client, agent, "{spec: {replicas: 2}}")
 	e.applyManifestWork(eu2)
 	_, used := tokens()
-	e.Must(check.Equal(used, renewed))
+	e.Must(spoke.Client.Get(e.ctx, client.ObjectKeyFromObject(agent), agent))
+	e.Must(check.Equal(used, renewed), check.Equal(*agent.Spec.Replicas, 2))
 }

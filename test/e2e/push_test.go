@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"runtime"
 	"strings"
@@ -13,12 +12,12 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
-	"github.com/flotilla-fleet/flotilla/internal/cli/install"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
@@ -216,36 +215,68 @@ func (e *testEnv) noPushCredentials(name string) error {
 	return nil
 }
 
-func unreachableSpokeKeepsItsAgent(e *testEnv) {
-	spoke := e.fleet.Spoke(eu2)
-	relay, url := e.relayTo(eu2)
+// replaceAtADeadAddress runs a "join --push --replace" that can't work, and returns its error.
+func (e *testEnv) replaceAtADeadAddress(name string) string {
+	e.Helper()
+	relay, url := e.relayTo(name)
 	relay.Cut()
-	ctx, giveUp := context.WithCancel(e.ctx)
-	defer giveUp()
-	done := make(chan error, 1)
-	go func() {
-		done <- install.JoinPush(ctx, e.fleet.Hub.Config, spoke.Config, url, install.JoinOptions{Name: eu2})
-	}()
-	e.Eventually("the hub fails to connect", func() error { return check.Equal(e.cluster(eu2).Status.PushReason, v1alpha1.PushUnreachable) })
-	e.awaitHeartbeats(eu2, 2)
-	// Left alone, the join would wait for much longer.
-	giveUp()
-	e.Must(check.Contains(fmt.Sprint(<-done), "its agent stays", "can't connect"))
+	_, err := e.fleet.Kubectl(e.ctx, "", "flotilla", "join", name, "--push", "--replace", "--spoke-context", name, "--spoke-url", url, "--wait=false")
+	e.Log(err)
+	return fmt.Sprint(err)
+}
 
+// accountUID identifies a ServiceAccount, and so the tokens that are valid for it.
+func (e *testEnv) accountUID(c client.Client, key client.ObjectKey) types.UID {
+	e.Helper()
+	var account corev1.ServiceAccount
+	e.Must(c.Get(e.ctx, key, &account))
+	return account.UID
+}
+
+func unreachableSpokeKeepsItsAgent(e *testEnv) {
+	agent := client.ObjectKey{Namespace: names.ClusterNamespace(eu2), Name: names.Agent}
+	account := e.accountUID(e.hub, agent)
+	e.Must(check.Contains(e.replaceAtADeadAddress(eu2), "its agent stays", "can't connect"))
 	e.hubCredentials(eu2)
 	e.Must(e.spoke(eu2).Get(e.ctx, client.ObjectKey{Namespace: names.AgentNamespace, Name: names.Agent}, &appsv1.Deployment{}),
-		check.Equal(e.cluster(eu2).Spec.KubeconfigSecretRef, nil), e.noPushCredentials(eu2))
+		check.Equal(e.cluster(eu2).Spec.KubeconfigSecretRef, nil), e.noPushCredentials(eu2), check.Equal(e.accountUID(e.hub, agent), account))
 	e.awaitServed(eu2)
 }
 
 func pushClusterLeaves(e *testEnv) {
+	spoke := e.fleet.Spoke(eu2)
 	w := e.create("Runner", "w", "image: v1, replicas: 4")
 	w.awaitReady(bothSpokes)
-	e.switchToPush(eu2, e.fleet.Spoke(eu2).Config.Host, func() {})
+	// The demo runs its agents this way.
+	followDeployment, err := spoke.FollowDeployment(e.ctx)
+	e.Must(err)
+	e.switchToPush(eu2, spoke.Config.Host, func() { e.Must(followDeployment(e.ctx), check.Equal(spoke.Agent.PID(), 0)) })
+
+	account := e.accountUID(spoke.Client, pushAccount)
+	e.Must(check.Contains(e.replaceAtADeadAddress(eu2), "its earlier kubeconfig", "can't connect"))
+	e.Must(check.Equal(e.accountUID(spoke.Client, pushAccount), account))
+	e.awaitServed(eu2)
+
+	// At an address that works, the account is replaced.
+	verify := e.expectSamePods(w)
+	_, url := e.relayTo(eu2)
+	e.plugin("join", eu2, "--push", "--replace", "--spoke-context", eu2, "--spoke-url", url, "--namespace-labels", "mesh=on")
+	e.Must(check.Equal(e.accountUID(spoke.Client, pushAccount) != account, true))
+	e.awaitServed(eu2)
+	verify()
+	other := e.newNamespace()
+	labelled := other.create("Runner", "w", "image: v1, placement: {clusterNames: [eu-2]}")
+	labelled.awaitReady(shares{eu2: 1})
+	e.Must(check.Equal(get[corev1.Namespace](e, spoke.Client, other.ns).Labels["mesh"], "on"))
+	labelled.delete()
+
 	e.Must(check.Contains(e.plugin("leave", eu2, "--spoke-context", eu2), "eu-2 has left"))
 	e.Must(e.absent(e.hub, eu2, &v1alpha1.RemoteCluster{}), e.noPushCredentials(eu2), e.noAgentOn(eu2), check.Equal(w.kindsOn(eu2), nil))
 	w.awaitReady(shares{eu1: 4})
-	e.rejoin(eu2)
+	e.Must(check.Contains(fmt.Sprint(spoke.CheckRelayed(e.ctx)), "--hub-url "+spoke.HubURL))
+	e.plugin(e.joinArgs("join", eu2)...)
+	e.Must(followDeployment(e.ctx), spoke.CheckRelayed(e.ctx))
+	e.heal(eu2)
 }
 
 // It runs alone, because it counts the goroutines of this process.
