@@ -260,10 +260,19 @@ func pushClusterLeaves(e *testEnv) {
 	// At an address that works, the account is replaced.
 	verify := e.expectSamePods(w)
 	_, url := e.relayTo(eu2)
-	e.plugin("join", eu2, "--push", "--replace", "--spoke-context", eu2, "--spoke-url", url, "--namespace-labels", "mesh=on")
+	e.plugin("join", eu2, "--push", "--replace", "--spoke-context", eu2, "--spoke-url", url, "--namespace-labels", "mesh=on", "--long-lived-token")
 	e.Must(check.Equal(e.accountUID(spoke.Client, pushAccount) != account, true))
 	e.awaitServed(eu2)
 	verify()
+	longLived := func() string {
+		out, err := e.fleet.Kubectl(e.ctx, "", "get", "secrets", "--context", eu2, "-n", names.AgentNamespace, "--field-selector=type="+string(corev1.SecretTypeServiceAccountToken), "-o", "name")
+		e.Must(err)
+		return out
+	}
+	e.Must(check.Contains(longLived(), "flotilla-hub-token-"), check.Equal(e.cluster(eu2).Status.Token, &v1alpha1.TokenReport{LongLived: true}))
+	e.plugin("join", eu2, "--push", "--spoke-context", eu2, "--spoke-url", url, "--long-lived-token=false")
+	e.Must(check.Equal(longLived(), ""))
+
 	other := e.newNamespace()
 	labelled := other.create("Runner", "w", "image: v1, placement: {clusterNames: [eu-2]}")
 	labelled.awaitReady(shares{eu2: 1})

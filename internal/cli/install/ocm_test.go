@@ -117,16 +117,19 @@ func (p hubAndSpoke) testOCMRepeat(t *testing.T) {
 		must(t, err)
 		agent := manifestOf[appsv1.Deployment](t, work, "Deployment").Spec.Template.Spec.Containers[0]
 		labels := manifestOf[corev1.ConfigMap](t, work, "ConfigMap").Data["labels"]
-		if got := fmt.Sprintf("%s %s %s [%s]", creds.Server, agent.Image, agent.Args[len(agent.Args)-1], labels); got != settings {
+		if got := fmt.Sprintf("%s [%s] %s %s [%s]", creds.Server, creds.Proxy, agent.Image, agent.Args[len(agent.Args)-1], labels); got != settings {
 			t.Errorf("the ManifestWork has %q, want %q", got, settings)
 		}
 	}
 	server := p.hub.Config.Host + "/chosen"
-	p.joinOCM(t, JoinOptions{HubURL: server, SkipHubCheck: true, Image: "mirror.example/flotilla:v1", AllowNamespaces: []string{"ci"}, NamespaceLabels: new("mesh=on")})
+	p.joinOCM(t, JoinOptions{
+		HubURL: server, HubProxy: new("http://localhost:3128"), SkipHubCheck: true,
+		Image: "mirror.example/flotilla:v1", AllowNamespaces: []string{"ci"}, NamespaceLabels: new("mesh=on"),
+	})
 	p.joinOCM(t, JoinOptions{SkipHubCheck: true})
-	want(server + " mirror.example/flotilla:v1 --allow-namespaces=ci [mesh=on]")
-	p.joinOCM(t, JoinOptions{HubURL: p.hub.Config.Host, AllowNamespaces: []string{"*"}, NamespaceLabels: new("")})
-	want(p.hub.Config.Host + " mirror.example/flotilla:v1 --allow-namespaces=* []")
+	want(server + " [http://localhost:3128] mirror.example/flotilla:v1 --allow-namespaces=ci [mesh=on]")
+	p.joinOCM(t, JoinOptions{HubURL: p.hub.Config.Host, HubProxy: new(""), AllowNamespaces: []string{"*"}, NamespaceLabels: new("")})
+	want(p.hub.Config.Host + " [] mirror.example/flotilla:v1 --allow-namespaces=* []")
 }
 
 func (p hubAndSpoke) testOCMLeave(t *testing.T) {

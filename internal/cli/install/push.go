@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -83,7 +82,24 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	if err := op.removeAgent(ctx); err != nil {
 		return err
 	}
+	if err := op.revokeUnusedTokens(ctx); err != nil {
+		return err
+	}
 	return op.claimForPush(ctx)
+}
+
+// revokeUnusedTokens revokes the long-lived token of the agent that was removed, and the hub's own unless it is wanted.
+func (op *operation) revokeUnusedTokens(ctx context.Context) error {
+	if err := op.hub.revokeLongLivedTokens(ctx, names.ClusterNamespace(op.Name)); err != nil {
+		return atHub(err)
+	}
+	if op.wantsLongLivedToken() {
+		return nil
+	}
+	if err := op.spoke.revokeLongLivedTokens(ctx, names.AgentNamespace); err != nil {
+		return fmt.Errorf("on the spoke: %w", err)
+	}
+	return nil
 }
 
 // grantHubAccount returns a kubeconfig for the hub. With revoke, the tokens of an earlier account stop working.
@@ -100,7 +116,7 @@ func (op *operation) grantHubAccount(ctx context.Context, endpoint *clientcmdapi
 	if err != nil {
 		return nil, err
 	}
-	kubeconfig, err := op.spoke.createHubAccount(ctx, base, endpoint)
+	kubeconfig, err := op.createHubAccount(ctx, base, endpoint)
 	if err != nil {
 		return nil, fmt.Errorf("on the spoke: %w", err)
 	}
@@ -141,7 +157,7 @@ func spokeEndpoint(spoke *rest.Config, url string) (*clientcmdapi.Cluster, error
 
 // createHubAccount applies the agent's objects except its Deployment, and the hub's ServiceAccount. It returns a
 // kubeconfig for the hub.
-func (c cluster) createHubAccount(ctx context.Context, base []*unstructured.Unstructured, endpoint *clientcmdapi.Cluster) ([]byte, error) {
+func (op *operation) createHubAccount(ctx context.Context, base []*unstructured.Unstructured, endpoint *clientcmdapi.Cluster) ([]byte, error) {
 	account, err := deploy.Push.Objects()
 	if err != nil {
 		return nil, err
@@ -150,16 +166,15 @@ func (c cluster) createHubAccount(ctx context.Context, base []*unstructured.Unst
 		if object.GetKind() == "Deployment" {
 			continue
 		}
-		if err := c.applyObject(ctx, object); err != nil {
+		if err := op.spoke.applyObject(ctx, object); err != nil {
 			return nil, fmt.Errorf("applying %s %s: %w", object.GetKind(), object.GetName(), err)
 		}
 	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(firstTokenLifetime.Seconds()))}}
-	granted, err := c.CoreV1().ServiceAccounts(names.AgentNamespace).CreateToken(ctx, names.Hub, request, metav1.CreateOptions{})
+	token, err := op.issueToken(ctx, op.spoke, client.ObjectKey{Namespace: names.AgentNamespace, Name: names.Hub})
 	if err != nil {
 		return nil, fmt.Errorf("getting a token for the hub: %w", err)
 	}
-	return credentials.Kubeconfig(endpoint, granted.Status.Token)
+	return credentials.Kubeconfig(endpoint, token)
 }
 
 // storedKubeconfig returns the kubeconfig that storeKubeconfig would overwrite, if any.
