@@ -52,7 +52,8 @@ spec:
                 default: false
                 description: |-
                   Autoscaled indicates that the cluster adds nodes on demand. The hub then
-                  does not limit the cluster's replicas to its free capacity. Defaults to
+                  does not limit the cluster's replicas to its free capacity, and an
+                  update there waits for a new node and stops no pod to make room. Defaults to
                   false.
                 type: boolean
               clusterDomain:

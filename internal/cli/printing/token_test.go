@@ -13,8 +13,8 @@ import (
 
 func TestAClusterShowsTheOutageThatItSurvives(t *testing.T) {
 	now := time.Now()
-	daily := func(hoursLeft time.Duration) *v1alpha1.TokenReport {
-		return &v1alpha1.TokenReport{ExpiresAt: new(metav1.NewTime(now.Add(hoursLeft * time.Hour))), LifetimeSeconds: 24 * 3600}
+	daily := func(hoursLeft int) *v1alpha1.TokenReport {
+		return &v1alpha1.TokenReport{ExpiresAt: new(metav1.NewTime(now.Add(time.Duration(hoursLeft) * time.Hour))), LifetimeSeconds: 24 * 3600}
 	}
 	for name, tc := range map[string]struct {
 		token        *v1alpha1.TokenReport
