@@ -62,6 +62,10 @@ func (o *evaluator) stillStarting(pod *corev1.Pod) bool {
 		// The probe has a time limit of its own, at which the kubelet restarts the container.
 		return true
 	}
+	if transitionTime(pod, corev1.PodReady).After(since.Add(clockSkew)) {
+		// The pod has been ready since its containers started, so this is a relapse.
+		return false
+	}
 	for i, e := range o.Warnings[pod.UID] {
 		if strings.HasPrefix(e.Message, "Startup probe") {
 			since = latest(since, lastSeen(&o.Warnings[pod.UID][i]))

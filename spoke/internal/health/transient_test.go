@@ -46,6 +46,9 @@ func TestAWaitIsTransientUntilItHasLasted(t *testing.T) {
 	}
 	gated := `conditions: [{type: Ready, status: "False", reason: ReadinessGatesNotReady, lastTransitionTime: ` + ago(time.Hour) + `},
 		{type: ContainersReady, status: "True", ` + since + `}]`
+	unreadyFor := func(age time.Duration) string {
+		return `conditions: [{type: Ready, status: "False", lastTransitionTime: ` + ago(age) + `}], ` + running(2*time.Minute, "started: true")
+	}
 	// Each pod was created an hour ago. left is how much longer its problem is transient.
 	for name, c := range map[string]struct {
 		status, event, reason string
@@ -61,6 +64,8 @@ func TestAWaitIsTransientUntilItHasLasted(t *testing.T) {
 		"for a readiness probe":   {running(2*time.Minute, "started: true"), "Unhealthy:Readiness probe failed", "Unhealthy", 3 * time.Minute},
 		"for a startup probe":     {running(time.Hour, "started: false"), "Unhealthy:Startup probe failed", "Unhealthy", forever},
 		"just after a slow start": {running(time.Hour, "started: true"), "Unhealthy:Startup probe failed", "Unhealthy", 5 * time.Minute},
+		"for its first readiness": {unreadyFor(2*time.Minute - time.Second), "Unhealthy:Readiness probe failed", "Unhealthy", 3 * time.Minute},
+		"not once it was ready":   {unreadyFor(time.Minute), "Unhealthy:Readiness probe failed", "Unhealthy", 0},
 		"not after a restart":     {running(2*time.Minute, "started: false, restartCount: 1"), "Unhealthy:Startup probe failed", "Unhealthy", 0},
 		"not after an hour's run": {running(time.Hour, "started: true"), "Unhealthy:Readiness probe failed", "Unhealthy", 0},
 		"not for a Secret":        {creating, `FailedMount:secret "s" not found`, "MissingConfig", 0},
