@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -79,7 +81,7 @@ func (o *evaluator) disruptionOf(pod *corev1.Pod) disruption {
 }
 
 // disruptionsOf lists the disruptions of the pods of one object. It leaves out an earlier template's faults, which the present one may have fixed.
-func (o *evaluator) disruptionsOf(pods []corev1.Pod) (list []disruption) {
+func (o *evaluator) disruptionsOf(pods []corev1.Pod, allUpdated bool) (list []disruption) {
 	var current func(*corev1.Pod) bool
 	for i := range pods {
 		d := o.disruptionOf(&pods[i])
@@ -87,7 +89,7 @@ func (o *evaluator) disruptionsOf(pods []corev1.Pod) (list []disruption) {
 			continue
 		}
 		if current == nil {
-			current = o.currentTemplateOf(pods)
+			current = o.currentTemplateOf(pods, allUpdated)
 		}
 		if protocol.CausedByNode(d.reason) || current(&pods[i]) {
 			list = append(list, d)
@@ -97,17 +99,38 @@ func (o *evaluator) disruptionsOf(pods []corev1.Pod) (list []disruption) {
 }
 
 // currentTemplateOf returns a test for the pods of the current template. Without a template hash, those have the owner of the newest pod.
-func (o *evaluator) currentTemplateOf(pods []corev1.Pod) func(*corev1.Pod) bool {
+// allUpdated is true if every pod that runs has the current template.
+func (o *evaluator) currentTemplateOf(pods []corev1.Pod, allUpdated bool) func(*corev1.Pod) bool {
 	if hash := o.Spec.Observe.TemplateHash; hash != "" {
 		return func(pod *corev1.Pod) bool { return inspect.TemplateHash(pod) == hash }
 	}
 	owner := func(pod *corev1.Pod) types.UID {
 		return cmp.Or(metav1.GetControllerOfNoCopy(pod), &metav1.OwnerReference{}).UID
 	}
+	running := slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return inspect.PodEnded(&pod) || pod.DeletionTimestamp != nil })
+	if allUpdated && len(running) > 0 {
+		// After a rollback, the newest pod may be an ended pod of the bad template.
+		pods = running
+	}
 	newest := slices.MaxFunc(pods, func(a, b corev1.Pod) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	return func(pod *corev1.Pod) bool { return owner(pod) == owner(&newest) }
+}
+
+// allUpdated reports whether a Deployment, which may be nil, runs only pods of its current template.
+func allUpdated(d *appsv1.Deployment) bool {
+	return d != nil && d.Status.Replicas > 0 && d.Status.Replicas == d.Status.UpdatedReplicas
+}
+
+// allUpdated is the same for any of a ManifestWorkload's objects.
+func (m Manifest) allUpdated() bool {
+	if m.Kind != "Deployment" || m.Live == nil {
+		return false
+	}
+	replicas, _, _ := unstructured.NestedInt64(m.Live.Object, "status", "replicas")
+	updated, _, _ := unstructured.NestedInt64(m.Live.Object, "status", "updatedReplicas")
+	return replicas > 0 && replicas == updated
 }
 
 // earlierDisruptions finds a StatefulSet's disruptions in events, because a StatefulSet deletes an ended pod at once.

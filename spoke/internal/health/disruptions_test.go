@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -108,6 +109,33 @@ func TestAChartsEvictedPodCountsOnlyForItsOwnReplicaSet(t *testing.T) {
 		}
 		if state, _ := State(in); reasons(state.Problems) != want {
 			t.Errorf("of the %s ReplicaSet: %+v", owner, state.Problems)
+		}
+	}
+}
+
+func TestARollbackEndsTheEvictionsOfAChartsBadTemplate(t *testing.T) {
+	// The bad template's pods never turned ready, so the good pod is the oldest, and the rollback starts no other.
+	pods := []corev1.Pod{
+		pod(t, "good", "", ready), endedPod(t, "a", "", overLimit, 3*time.Minute, 2*time.Minute), endedPod(t, "b", "", overLimit, 2*time.Minute, time.Minute),
+	}
+	for i, uid := range []types.UID{"good", "bad", "bad"} {
+		pods[i].OwnerReferences = []metav1.OwnerReference{{UID: uid, Controller: new(true)}}
+	}
+	for name, c := range map[string]struct {
+		updated int32
+		blamed  bool
+	}{"during the update": {0, true}, "after the rollback": {1, false}} {
+		divided := input(1, pods...)
+		divide(t, &divided, "Deployment", "")
+		divided.Spec.Observe.TemplateHash = ""
+		divided.Deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: 1, Replicas: 1, UpdatedReplicas: c.updated, AvailableReplicas: 1}
+		other := manifest(t, "apps/v1", "Deployment", fmt.Sprintf(`spec: {replicas: 1}, status: {observedGeneration: 1, replicas: 1, updatedReplicas: %d,
+			readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: "True"}]}`, c.updated))
+		other.Pods = pods
+		for _, in := range []Input{divided, undivided(other)} {
+			if state, _ := State(in); strings.Contains(fmt.Sprint(state.Problems), "StorageLimitExceeded") != c.blamed || state.Ready == c.blamed {
+				t.Errorf("%s: ready is %t, with %+v", name, state.Ready, state.Problems)
+			}
 		}
 	}
 }

@@ -107,7 +107,7 @@ func (o *evaluator) podProblem(m Manifest, unhealthy bool) v1alpha1.Problem {
 		}
 	}
 	if !runsOnce {
-		disruptions := o.disruptionProblems(o.disruptionsOf(pods))
+		disruptions := o.disruptionProblems(o.disruptionsOf(pods, m.allUpdated()))
 		problems = append(problems, slices.DeleteFunc(disruptions, func(p v1alpha1.Problem) bool { return !unhealthy && !evictsItself(p) })...)
 	}
 	switch {

@@ -88,7 +88,7 @@ func State(in Input) (v1alpha1.BundleStatus, Timers) {
 	o.countServices()
 	var disruptions []v1alpha1.Problem
 	if !in.Spec.Remove && !in.Spec.Observe.Only {
-		disruptions = o.disruptionProblems(slices.Concat(o.disruptionsOf(in.Pods), o.earlierDisruptions()))
+		disruptions = o.disruptionProblems(slices.Concat(o.disruptionsOf(in.Pods, allUpdated(in.Deployment)), o.earlierDisruptions()))
 		o.crashLooping = o.crashLooping || slices.ContainsFunc(disruptions, evictsItself)
 	}
 
