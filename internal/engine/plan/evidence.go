@@ -128,7 +128,7 @@ func (r *rollout) runSoak(c *candidate) {
 		if timers.RelapsedAt == 0 || r.hasPassed(timers.SoakingSince.add(recovery)) {
 			timers.RelapsedAt, timers.Problem = 0, ""
 		}
-	case o.Problem != "" || lostPods:
+	case o.Problem != "" || lostPods || o.Unhealthy && o.Incident != "":
 		timers.SoakingSince, timers.Ready = 0, 0
 		// A pod that is only evicted is no relapse.
 		if c.relapsing = o.Failing && !o.AwaitsStopping && o.Revision == r.Revision && o.ProvenRevision == r.Revision; c.relapsing {

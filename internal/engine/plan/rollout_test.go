@@ -176,6 +176,20 @@ func TestDisallowedClusterGetsNoNewRevision(t *testing.T) {
 	env.expect(0, "a=2", "privileged")
 }
 
+func TestWhichUnhealthyObjectsRestartASoak(t *testing.T) {
+	for incident, want := range map[string]string{"": "a b", v1alpha1.ProblemEvicted: "a", v1alpha1.ProblemNodeNotReady: "a"} {
+		t.Run(incident, func(t *testing.T) {
+			env := afterRevisionChange(t, 2, "good-1", `rollout: {stages: [{name: canary, clusterNames: [a], soakSeconds: 300}]}`)
+			env.expectOn(299*time.Second, "a", "Soaking")
+			// The divided object's pods stay ready. Without an incident, the other object is only starting.
+			report := &env.spoke("a").report
+			report.Done, report.Unhealthy, report.Incident = false, true, incident
+			env.reconcile(noCrash)
+			env.expectOn(time.Second, want)
+		})
+	}
+}
+
 func TestApprovalToStartDoesNotSkipTheSoak(t *testing.T) {
 	env := afterRevisionChange(t, 3, "good-1", `placement: {failover: {enabled: false}}, rollout: {stages: [{name: canary, clusterNames: [a], requireApproval: true, soakSeconds: 3600}]}`)
 	env.approve = "good-1/canary"
