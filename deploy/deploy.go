@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
-//go:embed hub manifests push spoke
+//go:embed hub logs manifests push spoke
 var files embed.FS
 
 // Base is a folder with a kustomization that only lists files.
@@ -28,6 +28,8 @@ const (
 	Push Base = "push"
 	// Manifests is a spoke's opt-in to ManifestWorkloads, for an agent and for push mode alike.
 	Manifests Base = "manifests"
+	// Logs is a spoke's opt-in to PodQueries, for both too.
+	Logs Base = "logs"
 )
 
 // Files lists the base's manifests, relative to its folder, in the order to apply them.

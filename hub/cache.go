@@ -17,6 +17,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/cluster"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/podquery"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/inputs"
 	"github.com/flotilla-fleet/flotilla/hub/internal/stream"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
@@ -32,6 +33,7 @@ func cacheOptions(cfg *rest.Config) (cache.Options, error) {
 	managedByHub := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy})}
 	byObject := map[client.Object]cache.ByObject{
 		&coordinationv1.Lease{}: managedByHub,
+		&v1alpha1.PodQuery{}:    {Transform: podquery.Trim},
 		// Other tools overwrite the label managed-by, and a revision that left the cache would count as deleted.
 		&appsv1.ControllerRevision{}: {Label: selectors.HasLabel(v1alpha1.LabelRevision)},
 		// The hub never reads a Secret that isn't labelled.

@@ -15,6 +15,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/bundlestate"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/cluster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/ocm"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/podquery"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/push"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/workload"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/ytsaurus"
@@ -109,6 +110,9 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts Options, clk 
 		return err
 	}
 	if err := bundlestate.Setup(mgr, clk, bundleStore, clusters); err != nil {
+		return err
+	}
+	if err := podquery.Setup(ctx, mgr, clk); err != nil {
 		return err
 	}
 	return ytsaurus.Setup(mgr, clk)

@@ -192,8 +192,8 @@ type ClusterReport struct {
 	Protocol int32 `json:"protocol,omitempty"`
 
 	// Features lists the optional features that the cluster's owner has enabled.
-	// The feature Manifests allows the cluster to run ManifestWorkloads. Later
-	// versions may add values.
+	// The feature Manifests allows the cluster to run ManifestWorkloads, and Logs
+	// to answer PodQueries. Later versions may add values.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=32
@@ -307,6 +307,9 @@ type Feature string
 // FeatureManifests allows a cluster to run ManifestWorkloads. "kubectl flotilla join --manifests"
 // enables it.
 const FeatureManifests Feature = "Manifests"
+
+// FeatureLogs allows a cluster to answer PodQueries. "kubectl flotilla join --logs" enables it.
+const FeatureLogs Feature = "Logs"
 
 // MaxListedWorkloads is the maximum length of a RemoteCluster's status.orphans and
 // status.pendingRemovals.

@@ -6,7 +6,7 @@ configMapGenerator:
     behavior: merge
     options: {disableNameSuffixHash: true}
     files:
-      # generated for each kind except Bundle: resource.customizations.health.flotilla.dev_{kind}=health.lua
+      # generated for each kind that users apply: resource.customizations.health.flotilla.dev_{kind}=health.lua
       - resource.customizations.health.flotilla.dev_ManifestWorkload=health.lua
       - resource.customizations.health.flotilla.dev_PodSpecWorkload=health.lua
       - resource.customizations.health.flotilla.dev_RemoteCluster=health.lua

@@ -5,6 +5,7 @@ resources:
   # generated for each kind: crds/flotilla.dev_{plural}.yaml
   - crds/flotilla.dev_bundles.yaml
   - crds/flotilla.dev_manifestworkloads.yaml
+  - crds/flotilla.dev_podqueries.yaml
   - crds/flotilla.dev_podspecworkloads.yaml
   - crds/flotilla.dev_remoteclusters.yaml
   - crds/flotilla.dev_remoteexecnodes.yaml

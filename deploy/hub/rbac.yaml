@@ -41,8 +41,11 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete]
   # In push mode the hub also does what an agent does here.
   - apiGroups: [flotilla.dev]
-    resources: [bundles/status]
+    resources: [bundles/status, podqueries/status]
     verbs: [patch]
+  - apiGroups: [flotilla.dev]
+    resources: [podqueries]
+    verbs: [list, watch, create, delete]
   # With --ocm it imports ManagedClusters and follows decisions. It writes nothing of OCM's.
   - apiGroups: [flotilla.dev]
     resources: [remoteclusters]
@@ -127,10 +130,10 @@ metadata:
   name: flotilla-agent-at-hub
 rules:
   - apiGroups: [flotilla.dev]
-    resources: [bundles]
+    resources: [bundles, podqueries]
     verbs: [get, list, watch]
   - apiGroups: [flotilla.dev]
-    resources: [bundles/status]
+    resources: [bundles/status, podqueries/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [secrets]

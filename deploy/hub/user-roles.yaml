@@ -64,6 +64,10 @@ rules:
       - workerpools/scale
       # end generated
     verbs: [get, update, patch]
+  # Logs, events and pods.
+  - apiGroups: [flotilla.dev]
+    resources: [podqueries]
+    verbs: [get, list, watch, create, delete]
 ---
 # A ManifestWorkload is applied with the rights of the namespace's admin on each spoke. If edit
 # could write one, that would be a privilege escalation.

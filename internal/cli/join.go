@@ -16,8 +16,8 @@ func init() { register(joinCommand) }
 type registrationFlags struct {
 	install.JoinOptions
 
-	caFile, proxy, namespaceLabels string
-	manifests, longLivedToken      bool
+	caFile, proxy, namespaceLabels  string
+	manifests, logs, longLivedToken bool
 }
 
 func (j *registrationFlags) addTo(cmd *cobra.Command) {
@@ -34,6 +34,7 @@ func (j *registrationFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&j.namespaceLabels, "namespace-labels", "", "Labels for the spoke's new namespaces, as `key=value,...`")
 	flags.StringVar(&j.PrivilegedNamespaces, "privileged-namespaces", "", "A `selector` of hub namespaces that may run privileged pods, or \"*\"")
 	flags.BoolVar(&j.manifests, "manifests", false, "Allow ManifestWorkloads there; =false takes that back")
+	flags.BoolVar(&j.logs, "logs", false, "Let the hub's users read their pods' logs; =false takes that back")
 	flags.Int32Var(&j.HeartbeatSeconds, "heartbeat-seconds", 0, "The `seconds` between heartbeats; 10 for a new cluster")
 	flags.StringVar(&j.ClusterDomain, "cluster-domain", "", "The spoke's DNS `domain`; cluster.local for a new cluster")
 	flags.BoolVar(&j.Replace, "replace", false, "Revoke the name's credentials, and give it to this cluster")
@@ -43,6 +44,9 @@ func (j *registrationFlags) addTo(cmd *cobra.Command) {
 func (j *registrationFlags) check(cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("manifests") {
 		j.Manifests = &j.manifests
+	}
+	if cmd.Flags().Changed("logs") {
+		j.Logs = &j.logs
 	}
 	if cmd.Flags().Changed("hub-proxy") {
 		j.HubProxy = &j.proxy
@@ -106,12 +110,9 @@ access to the spoke. Joining again in another mode restarts no pod.`,
 		Example: `  # Join the cluster of context prod-eu, as eu-1
   kubectl flotilla join eu-1 --spoke-context prod-eu --labels region=eu
 
-  # Let the hub's own cluster run workloads too
-  kubectl flotilla join local --context hub --spoke-context hub \
-    --hub-url https://kubernetes.default.svc
-
-  # Take wrapped Helm charts too, and open a namespace that the spoke has
-  kubectl flotilla join us --spoke-context us --manifests --allow-namespaces ci
+  # Take wrapped Helm charts, serve logs, and open an existing namespace
+  kubectl flotilla join us --spoke-context us --manifests --logs \
+    --allow-namespaces ci
 
   # Let worker pools and exec nodes run, from namespaces labelled trusted=true
   kubectl flotilla join eu-1 --spoke-context prod-eu \

@@ -29,6 +29,8 @@ type Cluster struct {
 	Audit *audit.Log
 	// Gate holds new pods unready.
 	Gate *kubelet.Gate
+	// PodLogs has the logs of simulated pods. It is nil on kind.
+	PodLogs *kubelet.LogServer
 	// Node is nil unless the fleet runs on kind.
 	Node *kind.Node
 
@@ -39,7 +41,7 @@ func (c *Cluster) boot(ctx context.Context, opts controlplane.Options) (err erro
 	if c.plane, err = controlplane.Start(ctx, opts); err != nil {
 		return err
 	}
-	c.Config, c.Audit = c.plane.Config, c.plane.Audit
+	c.Config, c.Audit, c.PodLogs = c.plane.Config, c.plane.Audit, c.plane.PodLogs
 	if err := c.makeClient(); err != nil {
 		return err
 	}

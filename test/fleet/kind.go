@@ -123,7 +123,7 @@ func (f *Fleet) onEachCluster(do func(*Cluster) error) error {
 }
 
 func (s *Spoke) joinOnKind(ctx context.Context) error {
-	args := []string{"flotilla", "join", s.Name, "--spoke-context", s.Name, "--hub-url", s.HubURL, "--privileged-namespaces=*", "--manifests", "--heartbeat-seconds", strconv.Itoa(HeartbeatSeconds)}
+	args := []string{"flotilla", "join", s.Name, "--spoke-context", s.Name, "--hub-url", s.HubURL, "--privileged-namespaces=*", "--manifests", "--logs", "--heartbeat-seconds", strconv.Itoa(HeartbeatSeconds)}
 	if len(s.spec.Labels) > 0 {
 		args = append(args, "--labels", labels.Set(s.spec.Labels).String())
 	}

@@ -76,6 +76,7 @@ func (s *Spoke) JoinOptions() install.JoinOptions {
 		HubURL:               s.HubURL,
 		Image:                image,
 		Manifests:            new(true),
+		Logs:                 new(true),
 	}
 }
 

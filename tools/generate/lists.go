@@ -30,7 +30,7 @@ type definition = apiextensionsv1.CustomResourceDefinition
 // groups select the hub's CRDs, by the words that follow "generated for each".
 var groups = map[string]func(definition) bool{
 	"kind":                             func(definition) bool { return true },
-	"kind except Bundle":               func(d definition) bool { return d.Spec.Names.Kind != "Bundle" },
+	"kind that users apply":            func(d definition) bool { return !isInternal(d) },
 	"workload":                         isWorkload,
 	"workload except ManifestWorkload": func(d definition) bool { return isWorkload(d) && d.Spec.Names.Kind != "ManifestWorkload" },
 }
@@ -43,6 +43,11 @@ const listEnd = "# end generated"
 func isWorkload(d definition) bool {
 	subresources := d.Spec.Versions[0].Subresources
 	return subresources != nil && subresources.Scale != nil
+}
+
+// isInternal reports whether only Flotilla's programs write the kind.
+func isInternal(d definition) bool {
+	return strings.HasSuffix(d.Spec.Names.Kind, "Bundle") || d.Spec.Names.Kind == "PodQuery"
 }
 
 func writeLists(hubCRDs []definition) error {

@@ -62,7 +62,7 @@ func rank(def apiextensionsv1.CustomResourceDefinition) int {
 	switch {
 	case isWorkload(def):
 		return 0
-	case strings.HasSuffix(def.Spec.Names.Kind, "Bundle"):
+	case isInternal(def):
 		return 2
 	default:
 		return 1

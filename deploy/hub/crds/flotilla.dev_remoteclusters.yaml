@@ -400,8 +400,8 @@ spec:
               features:
                 description: |-
                   Features lists the optional features that the cluster's owner has enabled.
-                  The feature Manifests allows the cluster to run ManifestWorkloads. Later
-                  versions may add values.
+                  The feature Manifests allows the cluster to run ManifestWorkloads, and Logs
+                  to answer PodQueries. Later versions may add values.
                 items:
                   description: |-
                     Feature is an optional ability of an agent. The spoke's owner enables it by

@@ -61,9 +61,13 @@ func invite(ctx context.Context, hub *rest.Config, options JoinOptions, earlier 
 	if err != nil {
 		return nil, err
 	}
+	logs, err := logsOptIn(cmp.Or(op.Logs, earlier.logs))
+	if err != nil {
+		return nil, err
+	}
 	overrides := settings{image: op.Image, peerImage: op.hub.hubImage(ctx), allowNamespaces: op.AllowNamespaces}
 	var manifests []json.RawMessage
-	for _, object := range slices.Concat(rights, objects) {
+	for _, object := range slices.Concat(rights, objects, logs) {
 		if object.GetKind() != "Deployment" {
 			manifests, err = appendDocument(manifests, object)
 		} else if deployment, _, failed := overrides.adjust(object, &earlier.deployment); failed != nil {

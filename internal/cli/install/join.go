@@ -52,6 +52,9 @@ func Join(ctx context.Context, hub, spoke *rest.Config, options JoinOptions) err
 	if err := op.setNamespaceLabels(ctx); err != nil {
 		return err
 	}
+	if err := op.setLogs(ctx); err != nil {
+		return err
+	}
 	// 3. Give the agent its credentials, and end push mode if it was on.
 	if err := writeAgentSecret(ctx, spoke, creds); err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/auth/credentials"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/namespacelabels"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/podquery"
 )
 
 // delivered is what the agent's ManifestWork has now. A repeat of JoinOCM reads it where Join reads the spoke.
@@ -22,7 +23,7 @@ type delivered struct {
 	deployment appsv1.Deployment
 	// These are nil unless an earlier join gave them. A repeat must keep their objects in the ManifestWork,
 	// since OCM neither upgrades nor removes an object that has left it.
-	manifests       *bool
+	manifests, logs *bool
 	namespaceLabels *string
 }
 
@@ -56,6 +57,10 @@ func (d *delivered) add(manifest []byte) error {
 		var config corev1.ConfigMap
 		err = errors.Join(err, json.Unmarshal(manifest, &config))
 		d.namespaceLabels = new(config.Data[namespacelabels.Key])
+	case object.Kind == "ConfigMap" && object.Name == podquery.OptInName:
+		var config corev1.ConfigMap
+		err = errors.Join(err, json.Unmarshal(manifest, &config))
+		d.logs = new(config.Data[podquery.OptInKey] == "true")
 	case object.Kind == "RoleBinding" && object.Namespace == names.ApplierNamespace:
 		var binding rbacv1.RoleBinding
 		err = errors.Join(err, json.Unmarshal(manifest, &binding))

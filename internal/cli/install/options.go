@@ -55,6 +55,8 @@ type JoinOptions struct {
 	NamespaceLabels *string
 	// Manifests opts the spoke in to ManifestWorkloads if true, and out if false.
 	Manifests *bool
+	// Logs opts the spoke in to PodQueries if true, and out if false.
+	Logs *bool
 	// Replace revokes every earlier credential for the name, and gives the name to this cluster.
 	Replace bool
 	// Progress, if set, gets a line for each step.

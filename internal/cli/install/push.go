@@ -58,6 +58,9 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	if err := op.setNamespaceLabels(ctx); err != nil {
 		return err
 	}
+	if err := op.setLogs(ctx); err != nil {
+		return err
+	}
 	// 3. Register the spoke, and have the hub dial it.
 	if err := op.register(ctx); err != nil {
 		return fmt.Errorf("registering %s at the hub: %w", op.Name, err)

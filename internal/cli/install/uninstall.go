@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -88,7 +89,7 @@ func UninstallAgent(ctx context.Context, spoke *rest.Config, progress io.Writer)
 	if err := c.delete(ctx, exceptKind(agent, "ClusterRole")); err != nil {
 		return err
 	}
-	if err := c.revokeManifests(ctx); err != nil {
+	if err := errors.Join(c.setLogs(ctx, new(false)), c.revokeManifests(ctx)); err != nil {
 		return err
 	}
 	return c.removeRolesLast(ctx, agent, progress)

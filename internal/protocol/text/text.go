@@ -42,6 +42,26 @@ func printable(s string) string {
 	}), " ")
 }
 
+// Visible returns a line of a log with all its content. Whatever a terminal would obey, except a tab, is written as an escape.
+func Visible(line []byte) string {
+	var b strings.Builder
+	for len(line) > 0 {
+		r, size := utf8.DecodeRune(line)
+		switch {
+		case r == '\t':
+			b.WriteByte('\t')
+		case size == 1 && (r == utf8.RuneError || unicode.IsControl(r)):
+			fmt.Fprintf(&b, `\x%02x`, line[0])
+		case unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
+			fmt.Fprintf(&b, `\u%04x`, r)
+		default:
+			b.WriteRune(r)
+		}
+		line = line[size:]
+	}
+	return b.String()
+}
+
 // rawControls are those that JSON allows unescaped. A terminal obeys them, and YAML's parser refuses them.
 var rawControls = regexp.MustCompile(`[\x{7f}-\x{9f}\x{fffe}\x{ffff}]`)
 

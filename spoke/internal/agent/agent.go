@@ -17,12 +17,13 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/apply"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/heartbeat"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/query"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/report"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/sync"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
-// Agent runs the sync, apply and report controllers, and a heartbeat for each spoke.
+// Agent runs the sync, apply, report and query controllers, and a heartbeat for each spoke.
 type Agent struct {
 	provider *provider.Provider
 	manager  mcmanager.Manager
@@ -37,7 +38,7 @@ func Setup(mgr manager.Manager, busySpokes int, clk clock.WithDelayedExecution) 
 		return nil, err
 	}
 	opts := builder.Options{Workers: busySpokes * builder.WorkersPerSpoke, Clock: clk}
-	return a, errors.Join(sync.Setup(a.manager, opts), apply.Setup(a.manager, opts), report.Setup(a.manager, opts))
+	return a, errors.Join(sync.Setup(a.manager, opts), apply.Setup(a.manager, opts), report.Setup(a.manager, opts), query.Setup(a.manager, opts))
 }
 
 // Serve runs the controllers for one spoke until ctx ends.

@@ -126,15 +126,7 @@ func (o *evaluator) countPods() {
 		if !observeOnly && inspect.PodEnded(pod) {
 			continue
 		}
-		row := summarizePod(pod)
-		if !terminating && !o.Spec.Remove {
-			if p := o.problemOf(pod); p.Reason != "" {
-				row.Reason, row.Message, o.problems = p.Reason, p.Message, append(o.problems, p)
-			}
-		}
-		if terminating && o.stuck(pod) {
-			row.Reason, row.Message = v1alpha1.ProblemStuckTerminating, truncateMessage(whyStuck(pod))
-		}
+		row := o.describePod(pod)
 		summaries = append(summaries, row)
 		if observeOnly || !terminating {
 			o.countPod(pod, row.Ready || pod.Status.Phase == corev1.PodSucceeded)

@@ -17,6 +17,25 @@ import (
 func truncateReason(s string) string  { return text.Line(s, 64) }
 func truncateMessage(s string) string { return text.Line(s, v1alpha1.MaxMessageLength) }
 
+// DescribePod summarizes one pod, with its problem. It reads only the input's Spec, Warnings, UnreadyNodes and Now.
+func DescribePod(in Input, pod *corev1.Pod) v1alpha1.PodSummary {
+	return (&evaluator{Input: in}).describePod(pod)
+}
+
+// describePod also records the pod's problem.
+func (o *evaluator) describePod(pod *corev1.Pod) v1alpha1.PodSummary {
+	row, terminating := summarizePod(pod), pod.DeletionTimestamp != nil
+	if !terminating && !o.Spec.Remove {
+		if p := o.problemOf(pod); p.Reason != "" {
+			row.Reason, row.Message, o.problems = p.Reason, p.Message, append(o.problems, p)
+		}
+	}
+	if terminating && o.stuck(pod) {
+		row.Reason, row.Message = v1alpha1.ProblemStuckTerminating, truncateMessage(whyStuck(pod))
+	}
+	return row
+}
+
 func summarizePod(pod *corev1.Pod) v1alpha1.PodSummary {
 	row := v1alpha1.PodSummary{Name: pod.Name, Ready: inspect.PodReady(pod), Phase: text.Line(string(pod.Status.Phase), 16), Node: pod.Spec.NodeName}
 	if pod.DeletionTimestamp != nil {

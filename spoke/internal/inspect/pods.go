@@ -24,6 +24,14 @@ func PodEnded(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
+// NodeReadiness returns a node's Ready condition, or zero.
+func NodeReadiness(node *corev1.Node) corev1.NodeCondition {
+	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }); i >= 0 {
+		return node.Status.Conditions[i]
+	}
+	return corev1.NodeCondition{}
+}
+
 // IsCreateFailure reports whether a Deployment's condition says that its pods or its ReplicaSet are refused.
 func IsCreateFailure(c appsv1.DeploymentCondition) bool {
 	return c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason == "FailedCreate" ||

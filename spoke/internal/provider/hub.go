@@ -48,6 +48,7 @@ func dialHub(ctx context.Context, disconnect context.CancelCauseFunc, spoke *Spo
 	err = h.StartCache([]cache.Watch{
 		{Object: &v1alpha1.RemoteCluster{}, Filter: ctrlcache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", name)}},
 		{Object: &v1alpha1.Bundle{}, Filter: ctrlcache.ByObject{Namespaces: own}},
+		{Object: &v1alpha1.PodQuery{}, Filter: ctrlcache.ByObject{Namespaces: own}, Optional: true},
 		{Object: &corev1.Secret{}, Filter: ctrlcache.ByObject{Namespaces: own}},
 		{Object: &coordinationv1.Lease{}, Filter: ctrlcache.ByObject{Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", names.Agent)}},
 	}, process.TrimMetadata)
@@ -76,10 +77,18 @@ func (h *Hub) Bundle(ctx context.Context, name string) (*v1alpha1.Bundle, error)
 	return cached.Get(ctx, h.GetCache(), client.ObjectKey{Namespace: h.Namespace, Name: name}, &v1alpha1.Bundle{})
 }
 
-// WorkloadNamespace implements Cluster.
-func (h *Hub) WorkloadNamespace(bundle string) string {
-	if b, _ := h.Bundle(h.Context(), bundle); b != nil {
+// PodQuery returns a cached PodQuery, which must not be changed, or nil.
+func (h *Hub) PodQuery(ctx context.Context, name string) (*v1alpha1.PodQuery, error) {
+	return cached.Get(ctx, h.GetCache(), client.ObjectKey{Namespace: h.Namespace, Name: name}, &v1alpha1.PodQuery{})
+}
+
+// WorkloadNamespace implements Cluster. It takes the name of a PodQuery too.
+func (h *Hub) WorkloadNamespace(name string) string {
+	if b, _ := h.Bundle(h.Context(), name); b != nil {
 		return b.Spec.Workload.Namespace
+	}
+	if q, _ := h.PodQuery(h.Context(), name); q != nil {
+		return q.Spec.Workload.Namespace
 	}
 	return ""
 }

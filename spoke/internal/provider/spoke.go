@@ -10,6 +10,8 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/podquery"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/applier"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/connection"
@@ -64,6 +66,13 @@ func (s *Spoke) WorkloadNamespace(bundle string) string {
 		return applied.Spec.Workload.Namespace
 	}
 	return ""
+}
+
+// AnswersQueries reports whether the spoke's owner has opted in to PodQueries.
+func (s *Spoke) AnswersQueries(ctx context.Context) (bool, error) {
+	var optIn corev1.ConfigMap
+	err := s.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: names.AgentNamespace, Name: podquery.OptInName}, &optIn)
+	return optIn.Data[podquery.OptInKey] == "true", client.IgnoreNotFound(err)
 }
 
 // Probe checks that the spoke answers and still serves the same APIs. It returns the spoke's Kubernetes version.

@@ -95,7 +95,7 @@ func (c *Cluster) startControllerManager() (err error) {
 
 func (c *Cluster) createInfrastructure(ctx context.Context, nodes int) error {
 	for i := range nodes {
-		node := kubelet.Node(fmt.Sprintf("%s-node-%d", c.Name, i+1))
+		node := c.PodLogs.Advertise(kubelet.Node(fmt.Sprintf("%s-node-%d", c.Name, i+1)))
 		if _, err := c.client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{}); err != nil {
 			return fmt.Errorf("creating node %s: %w", node.Name, err)
 		}

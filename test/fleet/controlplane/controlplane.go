@@ -18,6 +18,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
 	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
+	"github.com/flotilla-fleet/flotilla/test/fleet/kubelet"
 	"github.com/flotilla-fleet/flotilla/test/fleet/loopback"
 	"github.com/flotilla-fleet/flotilla/test/fleet/process"
 )
@@ -57,6 +58,8 @@ type Cluster struct {
 	Kubeconfig string
 	// Audit is nil unless Options.Audit was set.
 	Audit *audit.Log
+	// PodLogs serves the logs of the simulated nodes.
+	PodLogs *kubelet.LogServer
 
 	opts      Options
 	tools     binaries.Tools
@@ -91,7 +94,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Name: cmp.Or(opts.Name, "cluster"), opts: opts, tools: tools}
+	c := &Cluster{Name: cmp.Or(opts.Name, "cluster"), opts: opts, tools: tools, PodLogs: kubelet.ServeLogs()}
 	if err = c.prepare(); err == nil {
 		err = c.boot(ctx, c.populate)
 	}
@@ -203,6 +206,7 @@ func (c *Cluster) Stop() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.halt()
+	c.PodLogs.Close()
 	for _, port := range []*loopback.Port{c.apiPort, c.etcdPort, c.peerPort} {
 		if port != nil {
 			port.Close()

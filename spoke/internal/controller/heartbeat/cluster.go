@@ -94,14 +94,21 @@ func orphansOf(ctx context.Context, hub *provider.Hub) ([]v1alpha1.WorkloadRefer
 }
 
 // featuresOf lists what the spoke's owner has opted in to.
-func featuresOf(ctx context.Context, spoke *provider.Spoke) ([]v1alpha1.Feature, error) {
+func featuresOf(ctx context.Context, spoke *provider.Spoke) (features []v1alpha1.Feature, err error) {
+	logs, err := spoke.AnswersQueries(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if logs {
+		features = append(features, v1alpha1.FeatureLogs)
+	}
 	// Ask only where the appliers' namespace exists. That keeps forbidden impersonations out of other spokes' audit logs.
 	ns, err := cached.Get(ctx, spoke.Cache, client.ObjectKey{Name: names.ApplierNamespace}, &corev1.Namespace{})
 	if ns == nil || spoke.Protocol < protocol.Manifests {
-		return nil, err
+		return features, err
 	}
 	if allowed, err := spoke.Appliers.MayImpersonate(ctx); !allowed {
-		return nil, err
+		return features, err
 	}
-	return []v1alpha1.Feature{v1alpha1.FeatureManifests}, nil
+	return append(features, v1alpha1.FeatureManifests), nil
 }

@@ -2,7 +2,6 @@ package report
 
 import (
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
 // unreadyNodes returns the Ready condition of each of those nodes that isn't ready. There are none while nodes can't be watched.
@@ -53,9 +53,7 @@ func sameReadiness(before, after client.Object) bool {
 // readyCondition is zero for a node that is gone, or that has no such condition.
 func readyCondition(obj client.Object) corev1.NodeCondition {
 	if node, ok := obj.(*corev1.Node); ok && node != nil {
-		if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }); i >= 0 {
-			return node.Status.Conditions[i]
-		}
+		return inspect.NodeReadiness(node)
 	}
 	return corev1.NodeCondition{}
 }
