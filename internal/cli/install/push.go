@@ -47,8 +47,8 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 		progressf(op.Progress, "Warning: a pod can't reach the spoke at %s, a loopback address; give --spoke-url", endpoint.Server)
 	}
 
-	// 2. Give the hub a ServiceAccount on the spoke. One that the hub is using is replaced only after step 3.
-	kubeconfig, err := op.grantHubAccount(ctx, endpoint, op.Replace && !before.served)
+	// 2. Give the hub a ServiceAccount on the spoke. One that the hub may be using is replaced only after step 3.
+	kubeconfig, err := op.grantHubAccount(ctx, endpoint, op.Replace && !before.usesAccount())
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	if err := op.revokeIfReplacing(ctx); err != nil {
 		return fmt.Errorf("revoking the credentials of %s: %w", op.Name, err)
 	}
-	if op.Replace && before.served {
+	if op.Replace && before.usesAccount() {
 		if kubeconfig, err = op.grantHubAccount(ctx, endpoint, true); err != nil {
 			return err
 		}
@@ -245,7 +245,7 @@ func (op *operation) endPush(ctx context.Context) error {
 		return nil
 	}
 	// The hub needs its ServiceAccount to release the Lease. Otherwise the agent must wait for the Lease to expire.
-	if err := op.stopPush(ctx); err != nil {
+	if _, err := op.stopPush(ctx); err != nil {
 		return err
 	}
 	progressf(op.Progress, "Ended push mode")

@@ -36,9 +36,15 @@ func pushStateOf(rc *v1alpha1.RemoteCluster, spokeID string) pushState {
 	}
 	s := pushState{registered: true, ready: isReady(rc), otherSpoke: rc.Spec.ClusterID != "" && rc.Spec.ClusterID != spokeID}
 	if ref := rc.Spec.KubeconfigSecretRef; ref != nil {
-		s.secret, s.served = ref.Name, s.ready && !s.otherSpoke && rc.Status.PushError == ""
+		s.secret = ref.Name
 	}
+	s.served = s.usesAccount() && rc.Status.PushError == ""
 	return s
+}
+
+// usesAccount reports whether the hub's account on this spoke must outlive a failed trial, whose rollback needs its token.
+func (s pushState) usesAccount() bool {
+	return s.secret != "" && s.ready && !s.otherSpoke
 }
 
 // needsTrial reports whether the join would give up something that works, or may work again, for an unproven address.
@@ -91,11 +97,14 @@ func sameEndpoint(a, b []byte) bool {
 // tryKubeconfig returns nil once the hub has taken the spoke's Lease, or has found that an agent holds it.
 func (op *operation) tryKubeconfig(ctx context.Context, hub *rest.Config, before pushState, kubeconfig []byte) error {
 	progressf(op.Progress, "Waiting for the hub to reach the spoke")
-	if before.secret != "" {
-		// Otherwise the earlier connection's Lease or status would pass for proof.
-		if err := op.stopPush(ctx); err != nil {
-			return err
-		}
+	// Otherwise the Lease or status of an earlier connection, such as a failed trial's, would pass for this one's.
+	cleared, err := op.stopPush(ctx)
+	if err != nil {
+		return err
+	}
+	// Outside push mode, stopPush changed no spec, so even a running hub may leave an old error in place.
+	if !cleared && before.secret != "" {
+		return fmt.Errorf("the hub hasn't ended its earlier connection: see %q", hubComponent.logs())
 	}
 	earlier, err := op.spoke.agentLease(ctx)
 	if err != nil {
@@ -136,9 +145,10 @@ func (op *operation) tryKubeconfig(ctx context.Context, hub *rest.Config, before
 }
 
 // stopPush ends push mode, and gives the hub time to release the spoke's Lease and to clear its error.
-func (op *operation) stopPush(ctx context.Context) error {
+// cleared is true if the status has no error left.
+func (op *operation) stopPush(ctx context.Context) (cleared bool, err error) {
 	if err := op.setKubeconfigRef(ctx, ""); err != nil {
-		return err
+		return false, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectGracePeriod)
 	defer cancel()
@@ -148,13 +158,14 @@ func (op *operation) stopPush(ctx context.Context) error {
 		if rc == nil {
 			return nil, err
 		}
+		cleared = rc.Status.PushError == ""
 		lease, err := op.spoke.agentLease(ctx)
-		if err != nil || rc.Status.PushError == "" && !op.heldByThisHub(lease) {
+		if err != nil || cleared && !op.heldByThisHub(lease) {
 			return nil, err
 		}
 		return []string{"the hub to stop serving the spoke"}, nil
 	})
-	return nil
+	return cleared, nil
 }
 
 // rollBackPush restores the earlier kubeconfig, if any. It revokes an account that the RemoteCluster no longer

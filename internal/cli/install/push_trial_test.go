@@ -1,9 +1,15 @@
 package install
 
 import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
@@ -39,4 +45,32 @@ func TestWhichPushJoinsNeedATrial(t *testing.T) {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
+	if !pushStateOf(push("this", ready, "a timeout just now"), "this").usesAccount() {
+		t.Error("--replace would revoke the token that a failed trial puts back")
+	}
+}
+
+func TestAnIdleHubsOldStatusProvesNothing(t *testing.T) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	const rc = `{"apiVersion":"flotilla.dev/v1alpha1","kind":"RemoteCluster","status":{"pushReason":"` + v1alpha1.PushLeaseHeld + `","pushError":"held"}}`
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/remoteclusters/eu-1"):
+			_, _ = io.WriteString(w, rc)
+		case strings.HasSuffix(r.URL.Path, "/remoteclusters"):
+			_, _ = io.WriteString(w, `{"apiVersion":"flotilla.dev/v1alpha1","kind":"RemoteClusterList","items":[`+rc+`]}`)
+		default:
+			// The status has been read, and will never change. This saves waiting for that.
+			giveUp()
+			http.NotFound(w, r)
+		}
+	}))
+	defer server.Close()
+	config := &rest.Config{Host: server.URL}
+	c, err := connect(config)
+	must(t, err)
+	op := operation{JoinOptions: JoinOptions{Name: "eu-1"}, hub: c, spoke: c}
+	wantError(t, op.tryKubeconfig(ctx, config, pushState{secret: "eu-1"}, nil), "hasn't ended its earlier connection")
 }
