@@ -35,7 +35,7 @@ func (b *bench) three(ctx context.Context) error {
 		if err := createNamespaces(ctx, f.Hub.Client, tenant); err != nil {
 			return err
 		}
-		for _, step := range []func(context.Context) error{t.single, t.burst, t.rest, t.drift, t.memory} {
+		for _, step := range []func(context.Context) error{t.single, t.burst, t.rest, t.drift, t.logTail, t.memory} {
 			if err := step(ctx); err != nil {
 				return err
 			}

@@ -39,6 +39,8 @@ var raceJourneys = []func(*testing.T){
 	TestOverridesPatchCarriedObjectsAndUndoRestoresThem,
 	TestPruningAndRemovalWaitForPodsAndKeepClaims,
 	TestACustomResourceFollowsItsCarriedDefinition,
+	// Queries.
+	TestATenantSeesItsPodsEventsAndLogs,
 	// Push mode.
 	TestAManifestWorkloadRunsInPushMode,
 	TestJourneysPassWithPushAndPullMixed,
@@ -52,6 +54,7 @@ var oldestJourneys = []func(*testing.T){
 	TestDescribeSaysWhyOnEachCluster,
 	TestALabelledSecretPropagates,
 	TestDriftIsRepaired,
+	TestATenantSeesItsPodsEventsAndLogs,
 	TestAStageWaitsForApprovalOfThisRevision,
 	TestAMoveWaitsForEachReplacementAcrossAHubRestart,
 	TestOverridesPatchCarriedObjectsAndUndoRestoresThem,

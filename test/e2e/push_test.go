@@ -129,6 +129,13 @@ func TestJourneysPassWithPushAndPullMixed(t *testing.T) {
 	e.Eventually("the hub has a token of its own", func() error {
 		return check.Contains(e.kubeconfigSecret(eu1).Annotations["flotilla.dev/renewal"], "due")
 	})
+	// A repeat keeps the address, which here is the kubeconfig's by another name.
+	named := strings.Replace(spoke.Config.Host, "127.0.0.1", "localhost", 1)
+	for _, flags := range [][]string{{"--spoke-url", named}, nil} {
+		e.plugin(append([]string{"join", eu1, "--push", "--spoke-context", eu1}, flags...)...)
+		e.Must(check.Equal(strings.Contains(string(e.kubeconfigSecret(eu1).Data[credentials.KeyKubeconfig]), named), true))
+	}
+	e.awaitServed(eu1)
 	// A push spoke doesn't store its own name, so only the hub can catch these mistakes.
 	e.pluginRefuses(`joined as "eu-1"`, "leave", "typo", "--spoke-context", eu1)
 	e.pluginRefuses(`joined as "eu-1"`, "join", "typo", "--spoke-context", eu1)
@@ -137,6 +144,7 @@ func TestJourneysPassWithPushAndPullMixed(t *testing.T) {
 			"each kind": TestEachKindFromApplyToDelete, "why": TestDescribeSaysWhyOnEachCluster, "drift": TestDriftIsRepaired,
 			"ready": TestReadyIsNeverTrueTooEarlyOrTooLong, "secret": TestAnUnlabelledSecretStaysAtTheHub,
 			"bundle state": TestBundleStateFollowsAnyPods, "removal": TestDeletionWaitsUntilThePodsAreGone,
+			"logs": TestATenantSeesItsPodsEventsAndLogs,
 		} {
 			t.Run(name, journey)
 		}

@@ -127,6 +127,9 @@ func (e *testEnv) placeManifestWorkload() {
 	out, err := e.fleet.Kubectl(e.ctx, "", "get", "remoteclusters", "-o", "custom-columns=NAME:.metadata.name,PROTOCOL:.status.protocol,FEATURES:.status.features")
 	e.Must(err, check.ContainsWords(out, "edge 1 <none>", "[Manifests]", "eu-2 <none> <none>"))
 
+	_, err = e.fleet.Kubectl(e.ctx, "", "flotilla", "pods", "podspecworkload/web", "-n", steadyNamespace)
+	e.Must(check.ContainsWords(fmt.Sprint(err), "AgentTooOld: The agent of eu-2", "NotEnabled: edge", "The same goes for eu-1"))
+
 	e.applyAtHub(manifestsNamespace, chartManifest)
 	status := e.awaitReady(chart, shares{eu1: 3})
 	why := fmt.Sprintf("No new replicas go to %s, %s: Flotilla on the spoke is too old for this workload (to upgrade it: kubectl flotilla join --manifests)", edge, eu2)

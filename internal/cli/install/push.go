@@ -43,6 +43,12 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	if err != nil {
 		return atHub(err)
 	}
+	if spokeURL == "" {
+		if spokeURL, err = op.earlierSpokeURL(ctx); err != nil {
+			return atHub(err)
+		}
+		endpoint.Server = cmp.Or(spokeURL, endpoint.Server)
+	}
 	if spokeURL == "" && isLoopback(endpoint.Server) {
 		progressf(op.Progress, "Warning: a pod can't reach the spoke at %s, a loopback address; give --spoke-url", endpoint.Server)
 	}
@@ -67,6 +73,9 @@ func JoinPush(ctx context.Context, hub, spoke *rest.Config, spokeURL string, opt
 	}
 	if err := op.switchKubeconfig(ctx, hub, before, stored, kubeconfig); err != nil {
 		return err
+	}
+	if err := op.recordSpokeURL(ctx, spokeURL); err != nil {
+		return atHub(err)
 	}
 	progressf(op.Progress, "Registered %s, for the hub to serve at %s", op.Name, endpoint.Server)
 

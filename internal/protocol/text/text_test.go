@@ -26,3 +26,15 @@ func TestList(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestVisibleKeepsEverythingAsText(t *testing.T) {
+	for line, want := range map[string]string{
+		"  two  spaces\tand a tab, é 世 \U0001F469\u200d\U0001F4BB": "  two  spaces\tand a tab, é 世 \U0001F469\u200d\U0001F4BB",
+		"\x1b[2J\x1b]0;title\a\r\x7f\x00":                          `\x1b[2J\x1b]0;title\x07\x0d\x7f\x00`,
+		"\u009b1m \u202eevil \x9b\xff \ufffd":                      `\u009b1m \u202eevil \x9b\xff ` + "\ufffd",
+	} {
+		if got := Visible([]byte(line)); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -1,9 +1,11 @@
 package controlplane
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -48,6 +50,19 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 // Snapshot is a copy of everything that one cluster stored. It lasts until that cluster's Stop.
 type Snapshot struct {
 	dir string
+}
+
+// Contains reports whether any of the snapshot's files has the text. They have deleted objects too.
+func (s Snapshot) Contains(text string) (found bool, err error) {
+	err = filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		found = found || bytes.Contains(data, []byte(text))
+		return err
+	})
+	return found, err
 }
 
 // Snapshot copies etcd's files. Calls to the cluster hang for the moment that takes.

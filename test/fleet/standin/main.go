@@ -7,6 +7,7 @@
 //	standin work QUEUE STORE SECRET  takes 20-second jobs, and needs the URL STORE and that Secret to finish one
 //	standin post PATH JSON  creates an object at its cluster's API server, as its service account
 //	standin crash TEXT  logs many lines and then TEXT, and exits with code 42
+//	standin count       logs a numbered line 50 times a second, while it answers HTTP
 //	standin ytproxy     serves the double of YTsaurus, whose one token is "secret-token"
 package main
 
@@ -40,6 +41,9 @@ func main() {
 		err = work(ctx, args[1], args[2], args[3])
 	case len(args) == 2 && args[0] == "crash":
 		crash(args[1])
+	case len(args) == 1 && args[0] == "count":
+		go count()
+		err = serve(ctx)
 	case len(args) == 1 && args[0] == "ytproxy":
 		err = serveYtsaurus(ctx)
 	case os.Getenv(clusterVariable) != "":
@@ -96,4 +100,11 @@ func crash(lastWords string) {
 	}
 	fmt.Println(lastWords)
 	os.Exit(42)
+}
+
+func count() {
+	for line, tick := 0, time.Tick(20*time.Millisecond); ; line++ {
+		fmt.Printf("line %d\n", line)
+		<-tick
+	}
 }
