@@ -22,7 +22,7 @@ func TestQueriesAreRefusedLimitedAndDeleted(t *testing.T) {
 	create := func(namespace string, workload v1alpha1.WorkloadReference, cluster string) *v1alpha1.PodQuery {
 		q := &v1alpha1.PodQuery{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "q-"},
-			Spec:       v1alpha1.PodQuerySpec{Type: v1alpha1.QueryPods, Workload: workload, Cluster: cluster, PublicKey: []byte("key")},
+			Spec:       v1alpha1.PodQuerySpec{Type: v1alpha1.QueryPods, Workload: workload, Cluster: cluster, PublicKey: "key"},
 		}
 		must(t, e.admin.Create(e.ctx, q))
 		return q

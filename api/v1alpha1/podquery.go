@@ -51,10 +51,10 @@ type PodQuerySpec struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Cluster string `json:"cluster"`
 
-	// PublicKey is a one-time X25519 key. The answer is encrypted to it, so the
-	// hub's storage and backups contain no log text.
+	// PublicKey is a one-time X25519 key, in base64. The answer is encrypted to
+	// it, so the hub's storage and backups contain no log text.
 	// +kubebuilder:validation:MaxLength=2048
-	PublicKey []byte `json:"publicKey"`
+	PublicKey string `json:"publicKey"`
 
 	// Logs selects the log, for a query of type Logs.
 	// +optional
@@ -117,10 +117,10 @@ type PodQueryStatus struct {
 	// +kubebuilder:validation:MaxLength=512
 	Message string `json:"message,omitempty"`
 
-	// Answer is at most 256 KiB, encrypted to spec.publicKey.
+	// Answer is at most 256 KiB, encrypted to spec.publicKey, in base64.
 	// +optional
 	// +kubebuilder:validation:MaxLength=350000
-	Answer []byte `json:"answer,omitempty"`
+	Answer string `json:"answer,omitempty"`
 }
 
 // Values of a PodQuery's status.reason.

@@ -226,7 +226,7 @@ var idleTime = flag.Duration("idle.time", 0, "How long TestIdleConnectionsLast r
 
 func TestIdleConnectionsLast(t *testing.T) {
 	if *idleTime == 0 {
-		t.Skip("takes ten minutes: run make idle")
+		t.Skip("It takes ten minutes: make idle")
 	}
 	e := newSerialEnv(t)
 	e.plugin("join", eu2, "--push", "--spoke-context", eu2, "--wait=false")

@@ -188,10 +188,10 @@ func TestQueriesReachOnlyAWorkloadsOwnPods(t *testing.T) {
 // createQuery asks eu-1 for a log, as a tenant could without the plugin.
 func (e *testEnv) createQuery(workload v1alpha1.WorkloadReference, selection v1alpha1.LogSelection) *v1alpha1.PodQuery {
 	e.Helper()
-	key, err := podquery.NewKey()
+	_, key, err := podquery.NewKey()
 	e.Must(err)
 	q := &v1alpha1.PodQuery{ObjectMeta: metav1.ObjectMeta{Namespace: e.ns, GenerateName: "q-"}, Spec: v1alpha1.PodQuerySpec{
-		Type: v1alpha1.QueryLogs, Workload: workload, Cluster: eu1, PublicKey: key.PublicKey().Bytes(), Logs: selection,
+		Type: v1alpha1.QueryLogs, Workload: workload, Cluster: eu1, PublicKey: key, Logs: selection,
 	}}
 	e.Must(e.hub.Create(e.ctx, q))
 	return q

@@ -105,9 +105,8 @@ spec:
                 type: object
               publicKey:
                 description: |-
-                  PublicKey is a one-time X25519 key. The answer is encrypted to it, so the
-                  hub's storage and backups contain no log text.
-                format: byte
+                  PublicKey is a one-time X25519 key, in base64. The answer is encrypted to
+                  it, so the hub's storage and backups contain no log text.
                 maxLength: 2048
                 type: string
               type:
@@ -157,8 +156,8 @@ spec:
             description: Status is the answer, or the reason that there is none.
             properties:
               answer:
-                description: Answer is at most 256 KiB, encrypted to spec.publicKey.
-                format: byte
+                description: Answer is at most 256 KiB, encrypted to spec.publicKey,
+                  in base64.
                 maxLength: 350000
                 type: string
               message:

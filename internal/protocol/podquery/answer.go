@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/ecdh"
 	"crypto/hpke"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -97,32 +98,43 @@ var (
 	info = []byte("flotilla.dev/PodQuery")
 )
 
-// NewKey returns a key for one query.
-func NewKey() (hpke.PrivateKey, error) { return kem.GenerateKey() }
+// NewKey returns a key for one query, and its spec.publicKey.
+func NewKey() (_ hpke.PrivateKey, public string, err error) {
+	key, err := kem.GenerateKey()
+	if err != nil {
+		return nil, "", err
+	}
+	return key, base64.StdEncoding.EncodeToString(key.PublicKey().Bytes()), nil
+}
 
 // Seal encrypts an answer to a query's key. It first drops pods or events from the end until the answer fits.
-func Seal(publicKey []byte, a Answer) ([]byte, error) {
-	key, err := kem.NewPublicKey(publicKey)
+func Seal(publicKey string, a Answer) (string, error) {
+	// A key that isn't base64 comes out too short.
+	raw, _ := base64.StdEncoding.DecodeString(publicKey)
+	key, err := kem.NewPublicKey(raw)
 	if err != nil {
-		return nil, Failf(v1alpha1.QueryInvalid, "spec.publicKey is no X25519 key.")
+		return "", Failf(v1alpha1.QueryInvalid, "spec.publicKey is no X25519 key.")
 	}
 	for {
 		plain, err := json.Marshal(a)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
 		if plain = append(append(plain, '\n'), a.Log.Lines...); len(plain) <= MaxAnswer {
-			return hpke.Seal(key, hpke.HKDFSHA256(), hpke.AES256GCM(), info, plain)
+			sealed, err := hpke.Seal(key, hpke.HKDFSHA256(), hpke.AES256GCM(), info, plain)
+			return base64.StdEncoding.EncodeToString(sealed), err
 		}
 		if len(a.Pods)+len(a.Events) == 0 {
-			return nil, errors.New("the answer is too large")
+			return "", errors.New("the answer is too large")
 		}
 		a.Cut, a.Pods, a.Events = true, a.Pods[:len(a.Pods)*9/10], a.Events[:len(a.Events)*9/10]
 	}
 }
 
 // Open decrypts an answer.
-func Open(key hpke.PrivateKey, sealed []byte) (a Answer, err error) {
+func Open(key hpke.PrivateKey, encoded string) (a Answer, err error) {
+	// An answer that isn't base64 doesn't decrypt.
+	sealed, _ := base64.StdEncoding.DecodeString(encoded)
 	plain, err := hpke.Open(key, hpke.HKDFSHA256(), hpke.AES256GCM(), info, sealed)
 	if err != nil {
 		return a, fmt.Errorf("decrypting the answer: %w", err)

@@ -9,13 +9,14 @@ import (
 )
 
 func TestOnlyTheQuerysKeyOpensABoundedAnswer(t *testing.T) {
-	key, _ := NewKey()
-	other, _ := NewKey()
+	key, public, _ := NewKey()
+	other, _, _ := NewKey()
 	events := slices.Repeat([]Event{{Message: strings.Repeat("hush", 100)}}, 1000)
 	for name, a := range map[string]Answer{"log": {Log: Log{Lines: bytes.Repeat([]byte("hush\xff\n\x00 "), MaxLog/8)}}, "events": {Events: events}} {
-		sealed, err := Seal(key.PublicKey().Bytes(), a)
+		sealed, err := Seal(public, a)
+		raw, _ := base64.StdEncoding.DecodeString(sealed)
 		// That is the CRD's limit.
-		if err != nil || bytes.Contains(sealed, []byte("hush")) || base64.StdEncoding.EncodedLen(len(sealed)) > 350000 {
+		if err != nil || bytes.Contains(raw, []byte("hush")) || len(sealed) > 350000 {
 			t.Fatalf("%s: %d bytes, error %v", name, len(sealed), err)
 		}
 		opened, err := Open(key, sealed)
@@ -26,7 +27,7 @@ func TestOnlyTheQuerysKeyOpensABoundedAnswer(t *testing.T) {
 			t.Errorf("%s: another key opens it", name)
 		}
 	}
-	if _, err := Seal([]byte("short"), Answer{}); err == nil {
+	if _, err := Seal("short", Answer{}); err == nil {
 		t.Error("a damaged key is accepted")
 	}
 }

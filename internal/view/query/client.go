@@ -50,11 +50,11 @@ func New(config *rest.Config) (*Client, error) {
 
 // ask sends one query. If the hub or the agent refuses it, the error is a *podquery.Failure.
 func (c *Client) ask(ctx context.Context, spec v1alpha1.PodQuerySpec) (none podquery.Answer, err error) {
-	key, err := podquery.NewKey()
+	key, public, err := podquery.NewKey()
 	if err != nil {
 		return none, err
 	}
-	spec.PublicKey = key.PublicKey().Bytes()
+	spec.PublicKey = public
 	q := &v1alpha1.PodQuery{ObjectMeta: metav1.ObjectMeta{Namespace: spec.Workload.Namespace, GenerateName: "query-"}, Spec: spec}
 	waiting, cancel := context.WithTimeoutCause(ctx, answerTimeout, podquery.Failf(v1alpha1.QueryTimeout, "The hub didn't answer. Is flotilla-hub running?"))
 	defer cancel()

@@ -74,7 +74,7 @@ func Trim(in any) (any, error) {
 	if q, ok := in.(*v1alpha1.PodQuery); ok {
 		if _, isCopy := originOf(q); !isCopy {
 			q.ObjectMeta = metav1.ObjectMeta{Namespace: q.Namespace, Name: q.Name, UID: q.UID, ResourceVersion: q.ResourceVersion, DeletionTimestamp: q.DeletionTimestamp}
-			q.Status.Answer = nil
+			q.Status.Answer = ""
 		}
 	}
 	return process.TrimMetadata(in)

@@ -196,7 +196,7 @@ func (r *clusterReconciler) workloadOf(ctx context.Context, q *v1alpha1.PodQuery
 }
 
 func statusOf(q *v1alpha1.PodQuery, answer podquery.Answer, err error) v1alpha1.PodQueryStatus {
-	var sealed []byte
+	var sealed string
 	if err == nil {
 		sealed, err = podquery.Seal(q.Spec.PublicKey, answer)
 	}
