@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -47,8 +48,16 @@ func TestQueriesAreRefusedLimitedAndDeleted(t *testing.T) {
 	report(`"protocol":2`)
 	expect(v1alpha1.QueryNotEnabled, create(e.namespace, own, a.name))
 	report(`"features":["Logs"]`)
-	expect(v1alpha1.QueryPodNotFound, create(metav1.NamespaceDefault, own, a.name))
+	expect(v1alpha1.QueryInvalid, create(metav1.NamespaceDefault, own, a.name))
 	expect(v1alpha1.QueryPodNotFound, create(e.namespace, own, "other"))
+
+	e.eventually("a query that would outlive its deletion is refused", func() error {
+		q := &v1alpha1.PodQuery{
+			ObjectMeta: metav1.ObjectMeta{Namespace: e.namespace, Name: "q", Finalizers: []string{"example.com/stay"}},
+			Spec:       v1alpha1.PodQuerySpec{Type: v1alpha1.QueryPods, Workload: own, Cluster: a.name},
+		}
+		return equal(apierrors.IsForbidden(e.admin.Create(e.ctx, q, client.DryRunAll)), true)
+	})
 
 	var open *v1alpha1.PodQuery
 	for range podquery.MaxOpen {

@@ -20,6 +20,7 @@ type PodQuery struct {
 
 	// Spec is the question. It cannot be changed.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a query can't be changed"
+	// +kubebuilder:validation:XValidation:rule="self.type == 'Logs' || !has(self.logs)",message="logs is only for type Logs"
 	Spec PodQuerySpec `json:"spec"`
 	// Status is the answer, or the reason that there is none.
 	// +optional
@@ -137,15 +138,17 @@ const (
 	QueryPodNotFound = "PodNotFound"
 	// QueryContainerNotFound means that the pod has no such container.
 	QueryContainerNotFound = "ContainerNotFound"
-	// QueryNoLog means that the container hasn't started, or has no previous run.
+	// QueryNoLog means that the container hasn't started, has no previous run, or has been removed.
 	QueryNoLog = "NoLog"
-	// QueryTooMany means that the namespace has too many open queries.
+	// QueryTooMany means that the namespace has too many open queries, or has read too much.
 	QueryTooMany = "TooManyQueries"
 	// QueryTimeout means that the cluster didn't answer in time.
 	QueryTimeout = "Timeout"
 	// QueryReadFailed means that the spoke's API server or the pod's kubelet returned an error.
 	QueryReadFailed = "ReadFailed"
-	// QueryInvalid means that the query's key or cursor is damaged.
+	// QueryHubError means that the hub's API server refuses the copy of the query.
+	QueryHubError = "HubError"
+	// QueryInvalid means that the query names another namespace, or that its key or cursor is damaged.
 	QueryInvalid = "InvalidQuery"
 )
 

@@ -19,4 +19,5 @@ resources:
   - user-roles.yaml
   - agent-policy.yaml
   - cluster-namespace-policy.yaml
+  - query-policy.yaml
   - deployment.yaml

@@ -147,7 +147,7 @@ func (l *logsFlags) printer(a *app, output *sync.Mutex) func(view.LogChunk) erro
 		}
 		output.Lock()
 		defer output.Unlock()
-		if !introduced && (l.Pod == "" || l.Container == "" && len(chunk.Containers) > 1) {
+		if !introduced && (l.Cluster == "" || l.Pod == "" || l.Container == "" && len(chunk.Containers) > 1) {
 			printLinef(a.ErrOut, "%s", introduce(chunk))
 		}
 		if introduced = true; chunk.Note != "" {

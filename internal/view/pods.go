@@ -138,11 +138,8 @@ func (w *Workload) ClustersToAsk(on string) (clusters []string, warnings Warning
 	return slices.Sorted(slices.Values(lists.Map(w.Clusters, func(s Share) string { return s.Name }))), warnings
 }
 
-// TroubledCluster returns the cluster whose logs most likely explain a problem, or "" if the workload has none.
-func (w *Workload) TroubledCluster() string {
-	if len(w.Clusters) == 0 {
-		return ""
-	}
+// TroubledClusters lists the workload's clusters. The first is the one whose logs most likely explain a problem.
+func (w *Workload) TroubledClusters() []string {
 	rank := func(s Share) int {
 		crashes := slices.ContainsFunc(s.Problems, func(p v1alpha1.Problem) bool {
 			return slices.Contains([]string{"CrashLoopBackOff", "OOMKilled", "Unhealthy", v1alpha1.ProblemNotRegistered}, p.Reason)
@@ -150,5 +147,6 @@ func (w *Workload) TroubledCluster() string {
 		hasLogs := s.ReadyReplicas > 0
 		return slices.Index([]bool{crashes, hasLogs && s.State != v1alpha1.ShareReady, hasLogs, s.State != v1alpha1.ShareSilent, true}, true)
 	}
-	return slices.MinFunc(w.Clusters, func(a, b Share) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name)) }).Name
+	sorted := slices.SortedFunc(slices.Values(w.Clusters), func(a, b Share) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name)) })
+	return lists.Map(sorted, func(s Share) string { return s.Name })
 }

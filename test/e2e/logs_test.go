@@ -177,10 +177,12 @@ func TestQueriesReachOnlyAWorkloadsOwnPods(t *testing.T) {
 	e.Must(check.Contains(fmt.Sprint(err), "Forbidden"))
 
 	e.apply("{kind: ResourceBundleState, metadata: {name: all}, spec: {selector: {}}}")
-	for _, ref := range []v1alpha1.WorkloadReference{secret.ref(), {Kind: "ResourceBundleState", Namespace: e.ns, Name: "all"}} {
+	for reason, ref := range map[string]v1alpha1.WorkloadReference{
+		v1alpha1.QueryInvalid: secret.ref(), v1alpha1.QueryPodNotFound: {Kind: "ResourceBundleState", Namespace: e.ns, Name: "all"},
+	} {
 		q := e.createQuery(ref, v1alpha1.LogSelection{})
 		e.Eventually("a hand-written query is refused", func() error {
-			return check.Equal(get[v1alpha1.PodQuery](e, e.hub, q.Name).Status.Reason, v1alpha1.QueryPodNotFound)
+			return check.Equal(get[v1alpha1.PodQuery](e, e.hub, q.Name).Status.Reason, reason)
 		})
 	}
 }
@@ -258,6 +260,13 @@ func TestQueriesSurviveACutAndAFloodAndLeaveNoText(t *testing.T) {
 	tenant.isRefused("logs w --on eu-2", v1alpha1.QueryNotEnabled)
 	e.awaitHeartbeats(eu2, 2)
 	tenant.isRefused("logs w --on eu-2", v1alpha1.QueryNotEnabled, "kubectl flotilla join eu-2 --logs")
+	e.Must(kubelet.Set(e.ctx, e.spoke(eu2), &w.pods(eu2)[0], kubelet.Crashing))
+	w.awaitProblem(eu2, "CrashLoopBackOff")
+	e.Eventually("eu-1 has a new pod", func() error { return check.Equal(rowOf(w.get().FleetStatus(), eu1).ReadyReplicas, 1) })
+	e.Eventually("another cluster stands in", func() error {
+		_, notes, wait := tenant.start("logs w")
+		return errors.Join(wait(), check.ContainsWords(notes.String(), " on eu-1:", "Skipped a cluster. NotEnabled: eu-2"))
+	})
 }
 
 func TestOnKindATenantReadsACrashAndFollowsAcrossACut(t *testing.T) {

@@ -152,6 +152,8 @@ spec:
             x-kubernetes-validations:
             - message: a query can't be changed
               rule: self == oldSelf
+            - message: logs is only for type Logs
+              rule: self.type == 'Logs' || !has(self.logs)
           status:
             description: Status is the answer, or the reason that there is none.
             properties:

@@ -71,8 +71,8 @@ type Page struct {
 	Gap, LongLineCut bool
 }
 
-// errNoTimestamp doesn't quote the line, which may be a part of the log.
-var errNoTimestamp = errors.New("the kubelet sent an error in place of the log, as it does once a container has been removed")
+// ErrNoLog doesn't quote what the kubelet sent, which may be a part of the log.
+var ErrNoLog = errors.New("the kubelet sent an error in place of the log, as it does once a container has been removed")
 
 // ReadPage reads a kubelet's log with timestamps, which starts at after.Since. Unless the container has ended, a last
 // line without a newline is still being written, and is left for the next page.
@@ -84,8 +84,8 @@ func ReadPage(log io.Reader, after Cursor, ended bool) (Page, error) {
 	p, reader, seen := Page{Next: after}, bufio.NewReaderSize(log, MaxLog), map[identity]int{}
 	// While seeking, newer lines are kept, in case the cursor's line has been rotated away.
 	seeking := after.Count > 0
-	for !p.More || seeking {
-		line, tooLong, err := readLine(reader, ended)
+	for first := true; !p.More || seeking; first = false {
+		line, tooLong, unfinished, err := readLine(reader)
 		if err != nil {
 			return Page{}, err
 		}
@@ -94,7 +94,17 @@ func ReadPage(log io.Reader, after Cursor, ended bool) (Page, error) {
 		}
 		at, content := SplitLine(line)
 		if at.IsZero() {
-			return Page{}, errNoTimestamp
+			if first && !unfinished && !after.Since().IsZero() {
+				// This is the rest of a line that began earlier.
+				continue
+			}
+			return Page{}, ErrNoLog
+		}
+		if unfinished && !ended {
+			if p.Next.Count == 0 {
+				p.Next.Time = at.Truncate(time.Second)
+			}
+			break
 		}
 		id := identity{at.UnixNano(), uint8(crc32.ChecksumIEEE(content))}
 		seen[id]++
@@ -112,12 +122,13 @@ func ReadPage(log io.Reader, after Cursor, ended bool) (Page, error) {
 			p.Next = Cursor{Run: after.Run, Time: at, Sum: id.sum, Count: seen[id]}
 		}
 	}
-	p.Gap = p.Gap || seeking && len(p.Lines) > 0
+	p.Gap = p.Gap || seeking && (len(p.Lines) > 0 || ended)
 	return p, nil
 }
 
-// readLine returns a line with its newline, or nil at the end. It drops whatever doesn't fit the reader's buffer.
-func readLine(reader *bufio.Reader, ended bool) (line []byte, tooLong bool, err error) {
+// readLine returns a line with a newline, or nil at the end. It drops whatever doesn't fit the reader's buffer.
+// unfinished is true if the stream ended before a newline.
+func readLine(reader *bufio.Reader) (line []byte, tooLong, unfinished bool, err error) {
 	line, err = reader.ReadSlice('\n')
 	if tooLong = errors.Is(err, bufio.ErrBufferFull); tooLong {
 		line = append(bytes.Clone(line[:len(line)-1]), '\n')
@@ -127,12 +138,10 @@ func readLine(reader *bufio.Reader, ended bool) (line []byte, tooLong bool, err 
 	}
 	switch {
 	case !errors.Is(err, io.EOF):
-		return line, tooLong, err
+		return line, tooLong, false, err
 	case len(line) == 0:
-		return nil, false, nil
-	case ended:
-		return append(bytes.TrimSuffix(bytes.Clone(line), []byte("\n")), '\n'), tooLong, nil
+		return nil, false, false, nil
 	default:
-		return nil, false, nil
+		return append(bytes.TrimSuffix(bytes.Clone(line), []byte("\n")), '\n'), tooLong, true, nil
 	}
 }

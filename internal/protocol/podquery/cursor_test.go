@@ -83,11 +83,20 @@ func TestAPageAdmitsWhatItLacks(t *testing.T) {
 		"an empty log after rotation": {"", false, "0 lines, gap false, cut false, error <nil>"},
 		"last words with no newline":  {stamped(0, "read") + strings.TrimSpace(stamped(1, "bye")), true, "1 lines, gap false, cut false, error <nil>"},
 		"a line beyond the limit":     {stamped(0, "read") + stamped(1, strings.Repeat("a", 3*MaxLog)), false, "1 lines, gap false, cut true, error <nil>"},
-		"a kubelet's error":           {"unable to retrieve container logs", true, "0 lines, gap false, cut false, error " + errNoTimestamp.Error()},
+		"a kubelet's error":           {"unable to retrieve container logs", false, "0 lines, gap false, cut false, error " + ErrNoLog.Error()},
+		"an exit after a rotation":    {"", true, "0 lines, gap true, cut false, error <nil>"},
+		"the rest of an earlier line": {"done\n" + stamped(0, "read") + stamped(1, "new"), false, "1 lines, gap false, cut false, error <nil>"},
 	} {
 		page, err := ReadPage(strings.NewReader(tc.log), first.Next, tc.ended)
 		if got := fmt.Sprintf("%d lines, gap %t, cut %t, error %v", bytes.Count(page.Lines, []byte("\n")), page.Gap, page.LongLineCut, err); got != tc.want {
 			t.Errorf("%s: got %s", name, got)
 		}
+	}
+}
+
+func TestATailOfOneUnfinishedLineGoesOnFromThatLine(t *testing.T) {
+	page, err := ReadPage(strings.NewReader(strings.TrimSpace(stamped(time.Hour, "Working..."))), Cursor{}, false)
+	if err != nil || len(page.Lines) > 0 || !page.Next.Since().Equal(start.Add(time.Hour)) {
+		t.Errorf("got %+v and %v", page, err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,8 +19,12 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view/lists"
 )
 
-// maxPages ends a log that grows faster than it can be read.
-const maxPages = 64
+const (
+	// maxPages ends a log that grows faster than it can be read.
+	maxPages = 64
+	// maxClustersTried bounds the search for a cluster that shares its logs.
+	maxClustersTried = 8
+)
 
 // LogRequest selects one container's log. Whatever it doesn't name is picked, with a preference for what is troubled.
 type LogRequest struct {
@@ -32,17 +37,29 @@ type LogRequest struct {
 // Logs passes a log to deliver, in parts. With Follow it returns once the container has ended or ctx has, and it
 // waits out a cluster that can't be reached.
 func (c *Client) Logs(ctx context.Context, w *view.Workload, r LogRequest, deliver func(view.LogChunk) error) error {
-	cluster, err := c.clusterFor(ctx, w, r)
+	clusters, skipped, err := c.clustersFor(ctx, w, r)
 	if err != nil {
 		return err
 	}
-	spec := v1alpha1.PodQuerySpec{Type: v1alpha1.QueryLogs, Workload: w.WorkloadReference, Cluster: cluster, Logs: v1alpha1.LogSelection{
+	spec := v1alpha1.PodQuerySpec{Type: v1alpha1.QueryLogs, Workload: w.WorkloadReference, Logs: v1alpha1.LogSelection{
 		Pod: r.Pod, Container: r.Container, Previous: r.Previous, TailLines: r.Tail, SinceSeconds: int64(math.Ceil(r.Since.Seconds())),
 	}}
-	answer, err := c.ask(ctx, spec)
+	var answer podquery.Answer
+	for i, cluster := range clusters {
+		spec.Cluster = cluster
+		answer, err = c.ask(ctx, spec)
+		if !hasReason(err, v1alpha1.QueryNotEnabled, v1alpha1.QueryAgentTooOld, v1alpha1.QueryClusterSilent, v1alpha1.QueryPodNotFound) {
+			break
+		}
+		if skipped = cmp.Or(skipped, err); i == len(clusters)-1 && len(clusters) > 1 {
+			return skipped
+		}
+	}
 	for page := 1; err == nil; page++ {
-		chunk := view.NewLogChunk(cluster, answer.Log)
-		chunk.Note = noteOn(answer)
+		chunk := view.NewLogChunk(spec.Cluster, answer.Log)
+		if chunk.Note = noteOn(answer); page == 1 && skipped != nil {
+			chunk.Note = strings.TrimSpace("Skipped a cluster. " + skipped.Error() + " " + chunk.Note)
+		}
 		if err := deliver(chunk); err != nil || answer.Log.Ended || !r.Follow && !answer.Cut {
 			return err
 		}
@@ -58,7 +75,9 @@ func (c *Client) Logs(ctx context.Context, w *view.Workload, r LogRequest, deliv
 		case page == maxPages:
 			return note("The log is cut here, after 16 MiB. To see its end, give --tail or --since.")
 		default:
-			answer, err = c.ask(ctx, spec)
+			if answer, err = c.ask(ctx, spec); hasReason(err, v1alpha1.QueryTooMany) {
+				return fmt.Errorf("the log is cut here; to see its end, give --tail or --since: %w", err)
+			}
 		}
 	}
 	return err
@@ -87,14 +106,13 @@ func (c *Client) follow(ctx context.Context, spec v1alpha1.PodQuerySpec, pause b
 			}
 		}
 		answer, err := c.ask(ctx, spec)
-		failure, _ := errors.AsType[*podquery.Failure](err)
 		switch {
 		case err == nil && interrupted:
 			return answer, note("The log goes on from where it stopped.")
-		case failure != nil && failure.Reason == v1alpha1.QueryPodNotFound:
+		case hasReason(err, v1alpha1.QueryPodNotFound):
 			return podquery.Answer{Log: podquery.Log{Pod: spec.Logs.Pod, Container: spec.Logs.Container, Ended: true}},
 				note("The pod is gone, and with it any line that wasn't read yet.")
-		case err == nil || ctx.Err() != nil || !passing(failure, err):
+		case err == nil || ctx.Err() != nil || !passing(err):
 			return answer, err
 		case !interrupted:
 			interrupted, spec.Logs.WaitSeconds = true, 0
@@ -105,35 +123,45 @@ func (c *Client) follow(ctx context.Context, spec v1alpha1.PodQuerySpec, pause b
 	}
 }
 
-// passing reports whether an error may end by itself. failure is nil unless the error is one.
-func passing(failure *podquery.Failure, err error) bool {
-	if failure != nil {
-		return slices.Contains([]string{v1alpha1.QueryClusterSilent, v1alpha1.QueryTimeout, v1alpha1.QueryTooMany, v1alpha1.QueryReadFailed}, failure.Reason)
+func hasReason(err error, reasons ...string) bool {
+	failure, ok := errors.AsType[*podquery.Failure](err)
+	return ok && slices.Contains(reasons, failure.Reason)
+}
+
+// passing reports whether an error may end by itself.
+func passing(err error) bool {
+	if _, isFailure := errors.AsType[*podquery.Failure](err); isFailure {
+		return hasReason(err, v1alpha1.QueryClusterSilent, v1alpha1.QueryTimeout, v1alpha1.QueryTooMany, v1alpha1.QueryReadFailed, v1alpha1.QueryHubError)
 	}
 	return !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err)
 }
 
-// clusterFor returns the cluster to ask. To find a named pod, it asks them all.
-func (c *Client) clusterFor(ctx context.Context, w *view.Workload, r LogRequest) (string, error) {
-	if r.Cluster != "" || r.Pod == "" || len(w.Clusters) < 2 {
-		if cluster := cmp.Or(r.Cluster, w.TroubledCluster()); cluster != "" {
-			return cluster, nil
-		}
-		return "", podquery.Failf(v1alpha1.QueryPodNotFound, "%s has no share on any cluster. %s", w.Argument(), w.Message)
+// clustersFor lists the clusters to try in turn. To find a named pod it asks them all, and skipped is the first that gave no answer.
+func (c *Client) clustersFor(ctx context.Context, w *view.Workload, r LogRequest) (clusters []string, skipped, err error) {
+	switch troubled := w.TroubledClusters(); {
+	case r.Cluster != "":
+		return []string{r.Cluster}, nil, nil
+	case len(troubled) == 0:
+		return nil, nil, podquery.Failf(v1alpha1.QueryPodNotFound, "%s has no share on any cluster. %s", w.Argument(), w.Message)
+	case r.Pod == "" || len(troubled) == 1:
+		return troubled[:min(len(troubled), maxClustersTried)], nil, nil
 	}
 	all, err := c.Pods(ctx, w, "")
 	if err != nil {
-		return "", err
+		return nil, nil, err
 	}
-	found := slices.DeleteFunc(all.Pods, func(p view.Pod) bool { return p.Name != r.Pod })
+	if len(all.Failures) > 0 {
+		skipped = podquery.Failf(all.Failures[0].Reason, "%s", all.Failures[0].Message)
+	}
+	clusters = lists.Map(slices.DeleteFunc(all.Pods, func(p view.Pod) bool { return p.Name != r.Pod }), func(p view.Pod) string { return p.Cluster })
 	switch {
-	case len(found) == 1:
-		return found[0].Cluster, nil
-	case len(found) > 1:
-		return "", fmt.Errorf("%s each have a pod %s: choose one with --on", text.List(lists.Map(found, func(p view.Pod) string { return p.Cluster })), r.Pod)
-	case len(all.Failures) > 0:
-		return "", podquery.Failf(all.Failures[0].Reason, "No cluster that answered has a pod %q. %s", r.Pod, all.Failures[0].Message)
+	case len(clusters) > 1:
+		err = fmt.Errorf("%s each have a pod %s: choose one with --on", text.List(clusters), r.Pod)
+	case len(clusters) == 1:
+	case skipped != nil:
+		err = fmt.Errorf("no cluster that answered has a pod %q. %w", r.Pod, skipped)
 	default:
-		return "", podquery.Failf(v1alpha1.QueryPodNotFound, "%s has no pod %q. To list them: kubectl flotilla pods %[1]s -n %[3]s", w.Argument(), r.Pod, w.Namespace)
+		err = podquery.Failf(v1alpha1.QueryPodNotFound, "%s has no pod %q. To list them: kubectl flotilla pods %[1]s -n %[3]s", w.Argument(), r.Pod, w.Namespace)
 	}
+	return clusters, skipped, err
 }

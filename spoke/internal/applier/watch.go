@@ -95,6 +95,17 @@ func (p *Pool) Cached(bundle string, ref v1alpha1.ObjectReference) *unstructured
 	return nil
 }
 
+// Watches reports whether a working watch covers one of a Bundle's objects, so that Cached is nil only if it doesn't exist.
+func (p *Pool) Watches(bundle string, ref v1alpha1.ObjectReference) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if a := p.byBundle[bundle]; a != nil && a.watchesByBundle[bundle][ref] != nil {
+		_, err := a.watchesByBundle[bundle][ref].get(ref.Name)
+		return err == nil
+	}
+	return false
+}
+
 // DeletedJob returns the last version of a Job, if the agent saw its deletion.
 func (a *Applier) DeletedJob(bundle string, ref v1alpha1.ObjectReference) *unstructured.Unstructured {
 	a.pool.mu.Lock()

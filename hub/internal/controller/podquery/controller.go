@@ -27,6 +27,8 @@ import (
 const (
 	// lifetime is how long a query lasts if its creator doesn't delete it.
 	lifetime = podquery.Timeout + 10*time.Second
+	// maxBudgetWait leaves an agent enough of the timeout.
+	maxBudgetWait = 10 * time.Second
 	// recheck is how soon a waiting query notices that its cluster is Silent.
 	recheck = time.Second
 	// annotationOrigin, on the copy in a cluster's namespace, is the NAMESPACE/NAME of the user's query.
@@ -38,6 +40,7 @@ type reconciler struct {
 	client  client.Client
 	clock   clock.PassiveClock
 	tracker *tracker
+	budget  *budget
 }
 
 // Setup adds the controller to mgr.
@@ -57,7 +60,7 @@ func Setup(ctx context.Context, mgr manager.Manager, clk clock.WithDelayedExecut
 			return []reconcile.Request{{NamespacedName: origin}}
 		})).
 		WithOptions(process.TenantOptions(clk, 4, func(req reconcile.Request) string { return req.Namespace })).
-		Complete(&reconciler{client: mgr.GetClient(), clock: clk, tracker: newTracker()})
+		Complete(&reconciler{client: mgr.GetClient(), clock: clk, tracker: newTracker(), budget: newBudget()})
 }
 
 // originOf returns the key of a copy's original, or else the query's own key.
@@ -136,6 +139,7 @@ func (r *reconciler) advance(ctx context.Context, q *v1alpha1.PodQuery, p *progr
 		return 0, err
 	}
 	p.ended = true
+	r.budget.charge(q.Namespace, len(status.Answer), r.clock.Now())
 	return lifetime - age, nil
 }
 
@@ -155,6 +159,11 @@ func (r *reconciler) result(ctx context.Context, q *v1alpha1.PodQuery, p *progre
 		return failure.Status(), nil
 	case !r.tracker.admit(q.Namespace, p):
 		return podquery.Failf(v1alpha1.QueryTooMany, "Namespace %s has %d queries open already.", q.Namespace, podquery.MaxOpen).Status(), nil
+	case !p.forwarded && r.budget.spent(q.Namespace, r.clock.Now()):
+		if r.clock.Since(p.firstSeen) < maxBudgetWait {
+			return none, nil
+		}
+		return podquery.Failf(v1alpha1.QueryTooMany, "Namespace %s has read too much in the last minutes.", q.Namespace).Status(), nil
 	case r.clock.Since(p.firstSeen) >= podquery.Timeout:
 		return podquery.Failf(v1alpha1.QueryTimeout, "%s didn't answer within %s.", rc.Name, podquery.Timeout).Status(), nil
 	case p.forwarded:
@@ -164,7 +173,7 @@ func (r *reconciler) result(ctx context.Context, q *v1alpha1.PodQuery, p *progre
 		Namespace: names.ClusterNamespace(rc.Name), Name: copyName(q), Annotations: map[string]string{annotationOrigin: client.ObjectKeyFromObject(q).String()},
 	}}))
 	if p.forwarded = err == nil; err != nil {
-		return podquery.Failf(v1alpha1.QueryReadFailed, "The hub can't pass the query on: %v", err).Status(), nil
+		return podquery.Failf(v1alpha1.QueryHubError, "The hub can't pass the query on: %v", err).Status(), nil
 	}
 	return none, nil
 }

@@ -17,7 +17,7 @@ func refusal(q *v1alpha1.PodQuery, rc *v1alpha1.RemoteCluster) *podquery.Failure
 	_, runsPods := kinds.Named(q.Spec.Workload.Kind)
 	switch {
 	case q.Spec.Workload.Namespace != q.Namespace:
-		return podquery.Failf(v1alpha1.QueryPodNotFound, "A query sees only the workloads of its own namespace.")
+		return podquery.Failf(v1alpha1.QueryInvalid, "A query sees only the workloads of its own namespace.")
 	case !runsPods:
 		return podquery.Failf(v1alpha1.QueryPodNotFound, "A %s owns no pods.", q.Spec.Workload.Kind)
 	case rc == nil:

@@ -34,9 +34,8 @@ import (
 const (
 	// pollInterval is how often a waiting query looks for new lines.
 	pollInterval = time.Second
-	// workersPerTenant leaves workers for other tenants while one tenant's kubelets hang.
-	workersPerTenant = builder.WorkersPerSpoke / 2
-	busyRetry        = 50 * time.Millisecond
+	// busyRetry is how soon a query tries again to get a worker.
+	busyRetry = 50 * time.Millisecond
 )
 
 // reconciler passes each request to the clusterReconciler of its cluster.
@@ -48,13 +47,12 @@ type reconciler struct {
 
 // clusterReconciler answers the queries of one connection to the hub.
 type clusterReconciler struct {
-	hub    *provider.Hub
-	clock  clock.PassiveClock
-	proofs *proofs
+	hub     *provider.Hub
+	clock   clock.PassiveClock
+	proofs  *proofs
+	workers *tenantWorkers
 
 	mu sync.Mutex
-	// busy counts the reconciles of each workload namespace.
-	busy map[string]int
 	// queries has each query that is still in the cache.
 	queries map[string]*progress
 }
@@ -66,13 +64,13 @@ type progress struct {
 
 // Setup adds the query controller to mgr.
 func Setup(mgr mcmanager.Manager, opts builder.Options) error {
-	r := &reconciler{manager: mgr}
+	r, workers := &reconciler{manager: mgr}, &tenantWorkers{busy: map[string][]string{}}
 	r.proofs.New = func(*provider.Spoke) *proofs {
 		known, _ := lru.New[types.UID, string](maxProofs) // Only a size below 1 fails.
 		return known
 	}
 	r.clusters.New = func(hub *provider.Hub) *clusterReconciler {
-		return &clusterReconciler{hub: hub, clock: opts.Clock, proofs: r.proofs.For(hub.Spoke), busy: map[string]int{}, queries: map[string]*progress{}}
+		return &clusterReconciler{hub: hub, clock: opts.Clock, proofs: r.proofs.For(hub.Spoke), workers: workers, queries: map[string]*progress{}}
 	}
 	return builder.Complete(mgr, "query", opts, r, func(hub *provider.Hub) []builder.Source {
 		return []builder.Source{builder.Kind(hub, &v1alpha1.PodQuery{}, builder.ByName)}
@@ -99,11 +97,11 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (time.Du
 		r.forget(name)
 		return 0, nil
 	}
-	p, done := r.begin(q)
-	if done == nil {
+	p, release := r.progressOf(name), r.workers.acquire(q.Spec.Workload.Namespace, r.hub.Name)
+	if release == nil {
 		return busyRetry, nil
 	}
-	defer done()
+	defer release()
 	if p.answered {
 		return 0, nil
 	}
@@ -118,25 +116,13 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (time.Du
 	return 0, err
 }
 
-// begin takes one of the tenant's workers. done is nil if they are all busy.
-func (r *clusterReconciler) begin(q *v1alpha1.PodQuery) (_ *progress, done func()) {
-	tenant := q.Spec.Workload.Namespace
+func (r *clusterReconciler) progressOf(name string) *progress {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.queries[q.Name] == nil {
-		r.queries[q.Name] = &progress{firstSeen: r.clock.Now()}
+	if r.queries[name] == nil {
+		r.queries[name] = &progress{firstSeen: r.clock.Now()}
 	}
-	if r.busy[tenant] == workersPerTenant {
-		return nil, nil
-	}
-	r.busy[tenant]++
-	return r.queries[q.Name], func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.busy[tenant]--; r.busy[tenant] == 0 {
-			delete(r.busy, tenant)
-		}
-	}
+	return r.queries[name]
 }
 
 func (r *clusterReconciler) forget(name string) {

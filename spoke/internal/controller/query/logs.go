@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -50,7 +51,13 @@ func (w *workload) readLog(ctx context.Context, selection v1alpha1.LogSelection)
 	// 2. Read it.
 	cursor.Run = runs[i].id
 	page, err := w.readPage(ctx, pod.Name, container.Name, runs[i], selection, cursor)
-	if err != nil {
+	switch removed := runs[i].ended && (errors.Is(err, podquery.ErrNoLog) || apierrors.IsBadRequest(err) || apierrors.IsNotFound(err)); {
+	case removed && selection.After != "":
+		log.Ended, log.Gap = true, true
+		return podquery.Answer{Log: log}, nil
+	case removed:
+		return none, podquery.Failf(v1alpha1.QueryNoLog, "The kubelet no longer has that log of container %s of pod %s on %s.", container.Name, pod.Name, w.cluster)
+	case err != nil:
 		return none, err
 	}
 	if page.Gap || cursor.Count == 0 && len(page.Lines) > 0 {
@@ -58,7 +65,7 @@ func (w *workload) readLog(ctx context.Context, selection v1alpha1.LogSelection)
 		if restarted, err := w.restartedSince(ctx, pod, container); err != nil {
 			return none, err
 		} else if restarted && selection.After != "" {
-			return podquery.Answer{Log: log}, nil
+			return podquery.Answer{Log: log, Cut: true}, nil
 		}
 	}
 	log.Lines, log.Cursor, log.Gap, log.Ended = page.Lines, page.Next.String(), page.Gap, runs[i].ended && !page.More

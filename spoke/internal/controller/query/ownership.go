@@ -18,6 +18,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/podquery"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/cache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
@@ -47,6 +48,8 @@ type workload struct {
 
 	// objects has the names of the Bundle's objects, by UID.
 	objects map[types.UID]string
+	// unwatched names an object that may exist and own pods, but that the agent can't see yet, as after a reconnect.
+	unwatched string
 	// foreign has the controllers that turned out not to be the Bundle's.
 	foreign map[types.UID]bool
 }
@@ -59,6 +62,8 @@ func (w *workload) findObjects(ctx context.Context) error {
 		for _, entry := range w.applied.Status.Inventory {
 			if live := w.spoke.Appliers.Cached(bundle, entry.ObjectReference); live != nil && inspect.BundleOf(live) == bundle {
 				w.objects[live.GetUID()] = live.GetName()
+			} else if inspect.MakesPods(entry.ObjectReference) && !w.spoke.Appliers.Watches(bundle, entry.ObjectReference) {
+				w.unwatched = entry.String()
 			}
 		}
 		return nil
@@ -134,6 +139,8 @@ func (w *workload) ownPods(ctx context.Context) (own []corev1.Pod, err error) {
 		}
 		if owned {
 			own = append(own, pod)
+		} else if w.unwatched != "" {
+			return nil, podquery.Failf(v1alpha1.QueryReadFailed, "The agent of %s doesn't see %s yet.", w.cluster, w.unwatched)
 		}
 	}
 	return own, nil

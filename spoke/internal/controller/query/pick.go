@@ -31,9 +31,13 @@ func restarted(c corev1.ContainerStatus) bool { return c.LastTerminationState.Te
 func pickPod(pods []corev1.Pod, previous bool) corev1.Pod {
 	rank := func(pod *corev1.Pod) int {
 		statuses := statusesOf(pod)
+		if inspect.PodEnded(pod) {
+			// An evicted pod stays long after its containers and their logs have gone.
+			statuses = nil
+		}
 		runs := slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
 		return slices.Index([]bool{
-			!inspect.PodEnded(pod) && slices.ContainsFunc(statuses, crashing),
+			slices.ContainsFunc(statuses, crashing),
 			previous && slices.ContainsFunc(statuses, restarted),
 			!inspect.PodReady(pod) && runs && pod.DeletionTimestamp == nil,
 			slices.ContainsFunc(statuses, restarted),

@@ -29,7 +29,7 @@ func TestTheMostTroubledPodWithALogIsPicked(t *testing.T) {
 	var pods []corev1.Pod
 	for i, status := range []string{
 		`phase: Pending`,
-		`phase: Failed, containerStatuses: [{state: {terminated: {exitCode: 137}}}]`,
+		`phase: Failed, containerStatuses: [{state: {terminated: {exitCode: 137}}, ` + lastCrash + `}]`,
 		`phase: Running, ` + ready,
 		`phase: Running, ` + ready + `, containerStatuses: [{ready: true, ` + lastCrash + `}]`,
 		`phase: Running, containerStatuses: [{state: {running: {}}}]`,
