@@ -13,7 +13,7 @@ func init() { register(&Bundle{}, &BundleList{}) }
 // writes the status.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=flotilla
+// +kubebuilder:resource:categories=flotilla,shortName=flb
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Kind",type=string,JSONPath=`.spec.workload.kind`
 // +kubebuilder:printcolumn:name="In",type=string,JSONPath=`.spec.workload.namespace`

@@ -72,6 +72,26 @@ const (
 	ReasonSetupFailed = "SetupFailed"
 )
 
+// Condition types that a RemoteCluster gets when it is first cordoned or drained.
+const (
+	// ConditionCordoned is True while the cluster has the taint flotilla.dev/cordon.
+	ConditionCordoned = "Cordoned"
+	// ConditionDrained is True while the cluster has the taint flotilla.dev/drain, and no workload is left on it.
+	ConditionDrained = "Drained"
+)
+
+// Reasons on a RemoteCluster's Cordoned and Drained conditions, and of their events.
+const (
+	// ReasonCordoned means that the cluster gets no more replicas.
+	ReasonCordoned = "Cordoned"
+	// ReasonDraining means that the cluster has the drain taint, and still has workloads.
+	ReasonDraining = "Draining"
+	// ReasonDrained means that the last workload has left the cluster.
+	ReasonDrained = "Drained"
+	// ReasonUncordoned means that the condition's taint was removed.
+	ReasonUncordoned = "Uncordoned"
+)
+
 // Values of a RemoteCluster's status.pushReason.
 const (
 	// PushLeaseHeld means that the hub has reached the spoke, and is waiting for an agent or another hub

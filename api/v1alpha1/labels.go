@@ -40,6 +40,8 @@ const (
 	AnnotationAdopt = "flotilla.dev/adopt"
 	// AnnotationApprove is set to <revision>/<stage> to approve that stage of that revision's rollout.
 	AnnotationApprove = "flotilla.dev/approve"
+	// AnnotationChangeCause says why a workload was changed. The hub records it with the current revision.
+	AnnotationChangeCause = "kubernetes.io/change-cause"
 	// AnnotationRebalance is set to any new value to divide all replicas again, once.
 	AnnotationRebalance = "flotilla.dev/rebalance"
 	// AnnotationOnDelete is set to OnDeleteKeep to leave the pods running when the workload is deleted.
@@ -62,6 +64,10 @@ const AnnotationRecreate = "flotilla.dev/recreate"
 
 // AnnotationTemplateHash is set on a pod, and identifies the template that the pod was created from.
 const AnnotationTemplateHash = "flotilla.dev/template-hash"
+
+// AnnotationRestartedAt is set on a pod to its workload's spec.restartedAt, if the workload has one.
+// The pods of a native WorkerPool have a toleration with this key instead.
+const AnnotationRestartedAt = "flotilla.dev/restarted-at"
 
 // Finalizer delays the deletion of an object at the hub until Flotilla has cleaned up what depends on
 // the object.

@@ -18,7 +18,7 @@ const ManifestWorkloadKind = "ManifestWorkload"
 // ManifestWorkload from manifests.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=flotilla
+// +kubebuilder:resource:categories=flotilla,shortName=flmw
 // +kubebuilder:subresource:status
 // +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.selector
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="metadata.name must be at most 63 characters"

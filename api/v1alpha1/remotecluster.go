@@ -11,7 +11,7 @@ func init() { register(&RemoteCluster{}, &RemoteClusterList{}) }
 // workloads defined at the hub.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:scope=Cluster,categories=flotilla
+// +kubebuilder:resource:scope=Cluster,categories=flotilla,shortName=flrc
 // +kubebuilder:subresource:status
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 46 && !self.metadata.name.contains('.')",message="metadata.name must be a DNS label of at most 46 characters"
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -119,7 +119,9 @@ type RemoteClusterStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
 	// Conditions contains the Ready condition. Ready is False before the first
-	// heartbeat, True while heartbeats arrive, and Unknown after they stop.
+	// heartbeat, True while heartbeats arrive, and Unknown after they stop. A
+	// cluster that has ever been cordoned or drained also has the condition
+	// Cordoned or Drained.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

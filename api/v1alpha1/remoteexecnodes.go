@@ -8,7 +8,7 @@ func init() { register(&RemoteExecNodes{}, &RemoteExecNodesList{}) }
 // nodes join the YTsaurus cluster that a RemoteYtsaurus describes.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:path=remoteexecnodes,singular=remoteexecnodes,categories=flotilla
+// +kubebuilder:resource:path=remoteexecnodes,singular=remoteexecnodes,categories=flotilla,shortName=flren
 // +kubebuilder:subresource:status
 // +kubebuilder:subresource:scale:specpath=.spec.instanceCount,statuspath=.status.replicas,selectorpath=.status.selector
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="metadata.name must be at most 63 characters"

@@ -9,7 +9,7 @@ func init() { register(&RemoteYtsaurus{}, &RemoteYtsaurusList{}) }
 // deletion waits until no RemoteExecNodes refers to it.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:path=remoteytsaurus,singular=remoteytsaurus,categories=flotilla
+// +kubebuilder:resource:path=remoteytsaurus,singular=remoteytsaurus,categories=flotilla,shortName=flry
 // +kubebuilder:subresource:status
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="metadata.name must be at most 63 characters"
 // +kubebuilder:printcolumn:name="In use",type=boolean,JSONPath=`.status.inUse`

@@ -9,7 +9,7 @@ func init() { register(&ResourceBundleState{}, &ResourceBundleStateList{}) }
 // cluster, and changes nothing there.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=flotilla
+// +kubebuilder:resource:categories=flotilla,shortName=flrbs
 // +kubebuilder:subresource:status
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="metadata.name must be at most 63 characters"
 // +kubebuilder:printcolumn:name="Ready",type=boolean,JSONPath=`.status.ready`

@@ -12,7 +12,7 @@ func init() { register(&Runner{}, &RunnerList{}) }
 // Each cluster that is assigned replicas gets a Deployment and a Service.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=flotilla
+// +kubebuilder:resource:categories=flotilla,shortName=flr
 // +kubebuilder:subresource:status
 // +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.selector
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="metadata.name must be at most 63 characters"

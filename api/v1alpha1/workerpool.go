@@ -14,7 +14,7 @@ func init() { register(&WorkerPool{}, &WorkerPoolList{}) }
 // ateomImage rather than workerImage.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=flotilla
+// +kubebuilder:resource:categories=flotilla,shortName=flwp
 // +kubebuilder:subresource:status
 // +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.selector
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="metadata.name must be at most 63 characters"

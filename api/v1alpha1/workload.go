@@ -40,6 +40,13 @@ type FleetSpec struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=64
 	Overrides []Override `json:"overrides,omitempty"`
+
+	// RestartedAt is when a restart was last requested. Any change to it makes a
+	// new revision, whose rollout replaces the pods. It is not a schedule: a time
+	// in the future acts at once. "kubectl flotilla rollout restart" sets it.
+	// Leave it out of manifests, so that applying one restarts nothing.
+	// +optional
+	RestartedAt *metav1.Time `json:"restartedAt,omitempty"`
 }
 
 // ClusterMatch selects RemoteClusters. If both fields are set, a cluster must

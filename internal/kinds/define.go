@@ -65,6 +65,24 @@ func merges(merge func(fields, patch map[string]any) (map[string]any, error), af
 	return func(k *Kind) { k.merge, k.affected = merge, affected }
 }
 
+// hasImages is the trait of a kind whose containers' images are in its spec.
+func hasImages(find render.ImageFinder) trait {
+	return func(k *Kind) { k.images = find }
+}
+
+// checksRestart is the trait of a kind that can't always be restarted.
+func checksRestart[F any](check func(F) error) trait {
+	return func(k *Kind) {
+		k.checkRestart = func(fields Fields) error {
+			f, err := decodeFields[F](fields)
+			if err != nil {
+				return err
+			}
+			return check(f)
+		}
+	}
+}
+
 // summarizes is the trait of a kind with status fields of its own.
 func summarizes[W v1alpha1.Workload](summarize func(W)) trait {
 	return func(k *Kind) {

@@ -44,6 +44,9 @@ type Kind struct {
 	render      func(Fields, render.Context) (render.Output, error)
 	summarize   func(v1alpha1.Workload)
 	constraints func(v1alpha1.Workload) render.Constraints
+	images      render.ImageFinder
+	// checkRestart is nil for a kind that can always be restarted.
+	checkRestart func(Fields) error
 	// duplicatesAllowedIn lists paths in the spec, without list indexes, that are exempt from the check of list keys.
 	duplicatesAllowedIn []string
 	// merge, if set, applies an override instead of a strategic merge on fieldsType.
@@ -105,7 +108,17 @@ func (k Kind) UsedClusterFields(c render.Cluster) render.Cluster {
 // Render checks fields against the CRD's rules, and makes the objects for one cluster. An error names the invalid field.
 func (k Kind) Render(fields Fields, ctx render.Context) (render.Output, error) {
 	ctx.Cluster = k.UsedClusterFields(ctx.Cluster)
-	return k.render(fields, ctx)
+	out, err := k.render(fields, ctx)
+	ctx.MarkRestart(out.Objects)
+	return out, err
+}
+
+// CheckRestart returns why spec.restartedAt can't restart a workload with these fields, or nil.
+func (k Kind) CheckRestart(fields Fields) error {
+	if k.checkRestart == nil {
+		return nil
+	}
+	return k.checkRestart(fields)
 }
 
 // ReadsInputs reports whether rendering can read other objects at the hub.

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 )
 
@@ -18,7 +19,7 @@ var hubDomains = []string{
 	"fluxcd.io", "argocd.argoproj.io", "meta.helm.sh", "deployment.kubernetes.io",
 }
 
-var hubKeys = []string{"kubernetes.io/change-cause", appsv1.DefaultDeploymentUniqueLabelKey}
+var hubKeys = []string{v1alpha1.AnnotationChangeCause, appsv1.DefaultDeploymentUniqueLabelKey}
 
 func isHubOnly(key string) bool {
 	domain, _, prefixed := strings.Cut(key, "/")

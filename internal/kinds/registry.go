@@ -15,14 +15,16 @@ import (
 
 var registry = []Kind{
 	define[v1alpha1.WorkerPool]("workerpools", workerpool.Render, inheritsLabels, readsNativeWorkerPools,
-		allowsDuplicates("template.resources.claims")),
+		hasImages(workerpool.Images), checksRestart(workerpool.CheckRestart), allowsDuplicates("template.resources.claims")),
 	define[v1alpha1.RemoteExecNodes]("remoteexecnodes", execnodes.Render, runsStatefulSet, readsAddress,
 		readsInputs(execnodes.InputNames, "name", "remoteClusterSpec", "configOverrides"), summarizes(execnodes.Summarize),
-		allowsDuplicates("volumeMounts.bindMountOptions")),
-	define[v1alpha1.Runner]("runners", runner.Render, allowsDuplicates("env", "imagePullSecrets")),
-	define[v1alpha1.PodSpecWorkload]("podspecworkloads", podspec.Render, inheritsLabels, inheritsAnnotations, allowsDuplicates("podSpec")),
+		hasImages(execnodes.Images), allowsDuplicates("volumeMounts.bindMountOptions")),
+	define[v1alpha1.Runner]("runners", runner.Render, hasImages(runner.Images), allowsDuplicates("env", "imagePullSecrets")),
+	define[v1alpha1.PodSpecWorkload]("podspecworkloads", podspec.Render, inheritsLabels, inheritsAnnotations,
+		hasImages(podspec.Images), allowsDuplicates("podSpec")),
 	define[v1alpha1.ManifestWorkload]("manifestworkloads", manifests.Render, carriesManifests,
-		constrains(manifests.Constraints), merges(manifests.Patch, manifests.Affected)),
+		constrains(manifests.Constraints), merges(manifests.Patch, manifests.Affected),
+		hasImages(manifests.Images), checksRestart(manifests.CheckRestart)),
 }
 
 // All returns every kind, always in the same order.

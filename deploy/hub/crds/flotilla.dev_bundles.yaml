@@ -12,6 +12,8 @@ spec:
     kind: Bundle
     listKind: BundleList
     plural: bundles
+    shortNames:
+    - flb
     singular: bundle
   scope: Namespaced
   versions:

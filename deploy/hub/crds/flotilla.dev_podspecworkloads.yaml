@@ -12,6 +12,8 @@ spec:
     kind: PodSpecWorkload
     listKind: PodSpecWorkloadList
     plural: podspecworkloads
+    shortNames:
+    - flpsw
     singular: podspecworkload
   scope: Namespaced
   versions:
@@ -4377,6 +4379,15 @@ spec:
                 maximum: 100000
                 minimum: 0
                 type: integer
+              restartedAt:
+                description: |-
+                  RestartedAt is when a restart was last requested. Any change to it makes a
+                  new revision, whose rollout replaces the pods. It is not a schedule: a time
+                  in the future acts at once. "kubectl flotilla rollout restart" sets it.
+                  Leave it out of manifests, so that applying one restarts nothing.
+                format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                type: string
               rollout:
                 description: |-
                   Rollout controls how a change is rolled out across clusters. By default, 25%

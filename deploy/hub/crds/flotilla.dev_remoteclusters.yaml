@@ -12,6 +12,8 @@ spec:
     kind: RemoteCluster
     listKind: RemoteClusterList
     plural: remoteclusters
+    shortNames:
+    - flrc
     singular: remotecluster
   scope: Cluster
   versions:
@@ -301,7 +303,9 @@ spec:
               conditions:
                 description: |-
                   Conditions contains the Ready condition. Ready is False before the first
-                  heartbeat, True while heartbeats arrive, and Unknown after they stop.
+                  heartbeat, True while heartbeats arrive, and Unknown after they stop. A
+                  cluster that has ever been cordoned or drained also has the condition
+                  Cordoned or Drained.
                 items:
                   properties:
                     lastTransitionTime:

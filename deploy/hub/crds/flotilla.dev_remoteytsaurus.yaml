@@ -12,6 +12,8 @@ spec:
     kind: RemoteYtsaurus
     listKind: RemoteYtsaurusList
     plural: remoteytsaurus
+    shortNames:
+    - flry
     singular: remoteytsaurus
   scope: Namespaced
   versions:

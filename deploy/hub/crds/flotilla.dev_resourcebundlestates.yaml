@@ -12,6 +12,8 @@ spec:
     kind: ResourceBundleState
     listKind: ResourceBundleStateList
     plural: resourcebundlestates
+    shortNames:
+    - flrbs
     singular: resourcebundlestate
   scope: Namespaced
   versions:

@@ -12,6 +12,8 @@ spec:
     kind: Runner
     listKind: RunnerList
     plural: runners
+    shortNames:
+    - flr
     singular: runner
   scope: Namespaced
   versions:
@@ -2038,6 +2040,15 @@ spec:
                   message: a Runner has no resource claims; use a PodSpecWorkload
                   reason: FieldValueForbidden
                   rule: '!has(self.claims)'
+              restartedAt:
+                description: |-
+                  RestartedAt is when a restart was last requested. Any change to it makes a
+                  new revision, whose rollout replaces the pods. It is not a schedule: a time
+                  in the future acts at once. "kubectl flotilla rollout restart" sets it.
+                  Leave it out of manifests, so that applying one restarts nothing.
+                format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                type: string
               rollout:
                 description: |-
                   Rollout controls how a change is rolled out across clusters. By default, 25%

@@ -1,6 +1,8 @@
 package revision
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -51,6 +53,9 @@ func (c *Content) readSpec(w v1alpha1.Workload) (err error) {
 		return &InvalidError{Err: err}
 	}
 	c.Labels, c.Annotations = c.kind.InheritedMetadata(w)
+	if at := w.FleetSpec().RestartedAt; !at.IsZero() {
+		c.RestartedAt = at.UTC().Format(time.RFC3339)
+	}
 	for i, override := range w.FleetSpec().Overrides {
 		patch, err := c.kind.ParsePatch(override.Patch.Raw, overridePath(i).Child("patch"))
 		if err != nil {

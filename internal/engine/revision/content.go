@@ -31,6 +31,8 @@ type Content struct {
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
 	Inputs      render.Inputs     `json:"inputs,omitzero"`
+	// RestartedAt is spec.restartedAt, in UTC.
+	RestartedAt string `json:"restartedAt,omitempty"`
 
 	// ConfigMaps has the propagated ConfigMaps, by their names at the hub.
 	ConfigMaps map[string]ConfigData `json:"configMaps,omitempty"`

@@ -55,7 +55,7 @@ func (c *Content) output(p patched, cluster render.Cluster) (out render.Output, 
 	}
 	if err == nil {
 		out, err = c.kind.Render(fields, render.Context{
-			Workload: c.Workload, Labels: c.Labels, Annotations: c.Annotations, Inputs: c.Inputs, Cluster: cluster,
+			Workload: c.Workload, Labels: c.Labels, Annotations: c.Annotations, Inputs: c.Inputs, Cluster: cluster, RestartedAt: c.RestartedAt,
 		})
 	}
 	switch {

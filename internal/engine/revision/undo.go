@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Restore edits workload back to this revision: the kind's own fields, the overrides, and the labels and
+// Restore edits workload back to this revision: the kind's own fields, the overrides, restartedAt, and the labels and
 // annotations that are passed on. The count, placement and rollout stay as they are.
 // workload is unstructured, so that Restore can also undo an edit that doesn't decode.
 func (c *Content) Restore(workload *unstructured.Unstructured) error {
@@ -18,15 +18,16 @@ func (c *Content) Restore(workload *unstructured.Unstructured) error {
 		return fmt.Errorf("a revision of %s can't be restored to a %s", c.Workload, workload.GetKind())
 	}
 	spec, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&struct {
-		Overrides []Override `json:"overrides,omitempty"`
-	}{c.Overrides})
+		Overrides   []Override `json:"overrides,omitempty"`
+		RestartedAt string     `json:"restartedAt,omitempty"`
+	}{c.Overrides, c.RestartedAt})
 	if err != nil {
 		return err
 	}
 	maps.Copy(spec, runtime.DeepCopyJSON(c.Fields))
 	current, _ := workload.Object["spec"].(map[string]any)
 	for name, value := range current {
-		if name != "overrides" && !c.kind.Owns(name) {
+		if name != "overrides" && name != "restartedAt" && !c.kind.Owns(name) {
 			spec[name] = value
 		}
 	}

@@ -19,6 +19,8 @@ const (
 	criMetricsPort = "cri-metrics"
 )
 
+const serverContainer = "ytserver"
+
 func (n nodeGroup) pod() (corev1.PodSpec, error) {
 	pod := corev1.PodSpec{
 		InitContainers:                []corev1.Container{n.prepareLocations(), n.postprocessConfig()},
@@ -105,7 +107,7 @@ func (n nodeGroup) server() corev1.Container {
 		roles |= roleJobs
 	}
 	command := []string{"/usr/bin/ytserver-node", "--config", path.Join(ytconfig.ConfigDir, ytconfig.NodeFile)}
-	c := n.container("ytserver", roles, slices.Concat(n.EntrypointWrapper, command))
+	c := n.container(serverContainer, roles, slices.Concat(n.EntrypointWrapper, command))
 	if n.JobResources != nil && !n.hasJobsContainer() {
 		c.Resources = sum(n.Resources, *n.JobResources)
 	}

@@ -90,6 +90,11 @@ func Render(fields v1alpha1.ManifestWorkloadFields, ctx render.Context) (render.
 			return render.Output{}, err
 		}
 		recordClaims(&out.Claims, o, pod)
+		if ctx.RestartedAt != "" && restartable(o) {
+			if err := markRestart(o, pod, ctx.RestartedAt); err != nil {
+				return render.Output{}, err
+			}
+		}
 		for _, name := range append([]string{"namespace"}, serverSetFields...) {
 			unstructured.RemoveNestedField(o.Object, "metadata", name)
 		}

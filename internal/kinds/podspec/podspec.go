@@ -30,3 +30,6 @@ func Render(fields v1alpha1.PodSpecWorkloadFields, ctx render.Context) (render.O
 	}
 	return render.Output{Objects: objects, ScaleTarget: deployment, Selector: selector}.WithUpdateStrategy(fields.UpdateStrategy), nil
 }
+
+// Images finds the images of the pod's containers.
+func Images(part, _ map[string]any) []render.Image { return render.ContainerImages(part, "podSpec") }

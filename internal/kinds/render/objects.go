@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
@@ -64,6 +65,16 @@ func serviceName(workload string) string {
 	}
 	// The hash keeps a.b apart from a-b.
 	return names.Shorten(name+"-"+names.Hash(8, workload), validation.DNS1035LabelMaxLength)
+}
+
+// MarkRestart annotates the pod templates of typed objects, so that each restart replaces their pods.
+// The key isn't kubectl's: the agent would then own that key, and undo a restart by the spoke's owner.
+func (c Context) MarkRestart(objects []Object) {
+	for _, o := range objects {
+		if t := PodTemplate(o); t != nil && c.RestartedAt != "" {
+			t.Annotations = Merge(t.Annotations, map[string]string{v1alpha1.AnnotationRestartedAt: c.RestartedAt})
+		}
+	}
 }
 
 // PodTemplate returns the template inside o, or nil if o has none.

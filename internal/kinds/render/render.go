@@ -17,6 +17,8 @@ type Context struct {
 	Labels, Annotations map[string]string
 	Inputs              Inputs
 	Cluster             Cluster
+	// RestartedAt is the workload's spec.restartedAt in RFC 3339, or empty.
+	RestartedAt string
 }
 
 // Cluster describes the spoke to render for.

@@ -54,6 +54,11 @@ func Render(fields v1alpha1.RunnerFields, ctx render.Context) (render.Output, er
 	return out.WithUpdateStrategy(f.UpdateStrategy), nil
 }
 
+// Images finds the images of the main container and the init containers.
+func Images(part, _ map[string]any) []render.Image {
+	return append(render.ImageField(part, containerName, "image"), render.ContainerImages(part)...)
+}
+
 func mainContainer(f *v1alpha1.RunnerFields) corev1.Container {
 	return corev1.Container{
 		Name:                     containerName,

@@ -48,6 +48,12 @@ func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output
 			Variant:  v1alpha1.Variant{Form: v1alpha1.FormDeployment},
 		}.WithUpdateStrategy(f.UpdateStrategy), nil
 	}
+	if ctx.RestartedAt != "" {
+		if err := markRestart(f, ctx.RestartedAt); err != nil {
+			return render.Output{}, err
+		}
+		pool = substrate.PoolOf(f)
+	}
 	object, err := native(pool, ctx)
 	if err != nil {
 		return render.Output{}, err
@@ -65,6 +71,15 @@ func Render(fields v1alpha1.WorkerPoolFields, ctx render.Context) (render.Output
 		// A native pool has no such field. The hub sends the pool to no cluster where it would be lost.
 		UpdateStrategy: f.UpdateStrategy,
 	}, nil
+}
+
+// Images finds the workers' image. Substrate's releases have two names for the container.
+func Images(part, _ map[string]any) []render.Image {
+	images := render.ImageField(part, "worker", "workerImage", "ateomImage")
+	for i := range images {
+		images[i].Alias = "ateom"
+	}
+	return images
 }
 
 // fitsProtocol1 reports whether an agent of protocol 1 can run the pool and tell when it is ready. Such an
