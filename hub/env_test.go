@@ -34,6 +34,7 @@ type testEnv struct {
 	clock     *clocktesting.FakeClock
 	admin     client.Client
 	namespace string
+	stopHub   func()
 	// leaseDelay is how much fake time the hub's reads of a Lease take, in nanoseconds. With failLeaseReads they then fail.
 	leaseDelay     atomic.Int64
 	failLeaseReads atomic.Bool
@@ -66,16 +67,22 @@ func newEnv(t *testing.T) *testEnv {
 	must(t, e.admin.Create(ctx, namespace))
 	e.namespace = namespace.Name
 
-	config, err := apiServer.ServiceAccountConfig(ctx, names.HubNamespace, names.Hub)
-	must(t, err)
+	e.startHub()
+	t.Cleanup(func() { e.stopHub() })
+	return e
+}
+
+func (e *testEnv) startHub() {
+	config, err := apiServer.ServiceAccountConfig(e.ctx, names.HubNamespace, names.Hub)
+	must(e.T, err)
 	config.Wrap(e.disturbLeaseReads)
+	ctx, cancel := context.WithCancel(e.ctx)
 	stopped := make(chan error, 1)
 	go func() { stopped <- run(ctx, config, Options{}, e.clock) }()
-	t.Cleanup(func() {
+	e.stopHub = func() {
 		cancel()
-		must(t, <-stopped)
-	})
-	return e
+		must(e.T, <-stopped)
+	}
 }
 
 // create creates obj, and deletes it before the hub stops. Clusters go first, since a workload's deletion waits for their agents.

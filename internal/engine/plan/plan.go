@@ -123,6 +123,9 @@ type Result struct {
 	// State is the input of the next plan. It needs storing only if StateChanged is true.
 	State        State
 	StateChanged bool
+	// ApprovedStage is the stage whose approval this plan has accepted, if any. State may lack it, because an
+	// approval can complete the rollout at once.
+	ApprovedStage string
 	// RequeueAt is when the next timer expires, or zero if no timer runs.
 	RequeueAt time.Time
 	// WantsCapacity is true when more free capacity on some cluster would change the plan.
@@ -148,6 +151,7 @@ type planner struct {
 	// Each of these is true in the first plan after such a change by the user.
 	revisionChanged, resumed, rebalancing bool
 	wantsCapacity, noClusterForRevision   bool
+	approvedStage                         string
 	// replicasStarting is true if planner.starting is true for some cluster.
 	replicasStarting bool
 	// replan is true if the rollout has taken a step that changes where replicas may run.
@@ -166,8 +170,10 @@ func planWith(in Input, shortlist bool) (Result, error) {
 	stored := in.State
 	res, replan, err := planOnce(&in, shortlist)
 	if err == nil && replan {
+		approved := res.ApprovedStage
 		in.State = stored.withRolloutOf(res.State)
 		res, _, err = planOnce(&in, shortlist)
+		res.ApprovedStage = approved
 	}
 	res.StateChanged = err == nil && !res.State.Equal(stored)
 	return res, err
@@ -238,6 +244,7 @@ func (p *planner) result(desired int64, rollout v1alpha1.RolloutStatus) Result {
 		Rollout:       rollout,
 		RequeueAt:     p.requeueAt,
 		WantsCapacity: p.wantsCapacity,
+		ApprovedStage: p.approvedStage,
 
 		NoClusterForRevision: p.noClusterForRevision,
 	}

@@ -27,7 +27,7 @@ func (p *planner) trackRevision() {
 	name, approved := strings.CutPrefix(p.Approve, p.Revision+"/")
 	if approved && state.LastGoodRevision != p.Revision && !slices.Contains(state.Approved, name) &&
 		slices.ContainsFunc(p.Policy.stages, func(s stage) bool { return s.name == name }) {
-		state.Approved = append(slices.Clone(state.Approved), name)
+		state.Approved, p.approvedStage = append(slices.Clone(state.Approved), name), name
 	}
 	p.trackStartFromZero()
 }

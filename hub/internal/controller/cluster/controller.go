@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -167,12 +166,18 @@ func (r *reconciler) report(ctx context.Context, rc *v1alpha1.RemoteCluster, rea
 	rc.Status.ObservedGeneration = rc.Generation
 	meta.SetStatusCondition(&rc.Status.Conditions, ready)
 
-	var pending []v1alpha1.WorkloadReference
-	if ready.Status != metav1.ConditionTrue {
-		var err error
-		if pending, err = r.pendingRemovals(ctx, rc.Name); err != nil {
+	var bundles v1alpha1.BundleList
+	if cluster := plan.ClusterOf(rc); !cluster.Live || cluster.Drained() {
+		if err := r.client.List(ctx, &bundles, client.InNamespace(names.ClusterNamespace(rc.Name)), client.UnsafeDisableDeepCopy); err != nil {
 			return err
 		}
+	}
+	for _, c := range maintenanceConditions(rc, bundles.Items, r.clock.Now()) {
+		meta.SetStatusCondition(&rc.Status.Conditions, c)
+	}
+	var pending []v1alpha1.WorkloadReference
+	if ready.Status != metav1.ConditionTrue {
+		pending = pendingRemovals(bundles.Items)
 	}
 	rc.Status.PendingRemovals = pending[:min(len(pending), v1alpha1.MaxListedWorkloads)]
 	rc.Status.PendingRemovalCount = int32(len(pending)) //nolint:gosec // A count of cached objects.
@@ -184,28 +189,22 @@ func (r *reconciler) report(ctx context.Context, rc *v1alpha1.RemoteCluster, rea
 	}
 	r.writes.RecordWrite(rc.Name, rc)
 
-	if was, is := plan.ClusterOf(before).Live, plan.ClusterOf(rc).Live; was != is {
-		severity := corev1.EventTypeNormal
-		if was {
-			severity = corev1.EventTypeWarning
-		}
-		r.events.Eventf(rc, nil, severity, ready.Reason, "JudgeHealth", "%s", ready.Message)
+	for _, e := range eventsFor(before, rc) {
+		r.events.Eventf(rc, nil, e.severity, e.reason, e.action, "%s", e.note)
+	}
+	if plan.ClusterOf(before).Live != plan.ClusterOf(rc).Live {
 		log.FromContext(ctx).Info("Health changed", "reason", ready.Reason)
 	}
 	return nil
 }
 
-func (r *reconciler) pendingRemovals(ctx context.Context, cluster string) ([]v1alpha1.WorkloadReference, error) {
-	var list v1alpha1.BundleList
-	if err := r.client.List(ctx, &list, client.InNamespace(names.ClusterNamespace(cluster)), client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
-	}
+func pendingRemovals(bundles []v1alpha1.Bundle) []v1alpha1.WorkloadReference {
 	var pending []v1alpha1.WorkloadReference
-	for i := range list.Items {
-		if b := &list.Items[i]; b.Spec.Remove && !protocol.Removed(b) {
+	for i := range bundles {
+		if b := &bundles[i]; b.Spec.Remove && !protocol.Removed(b) {
 			pending = append(pending, b.Spec.Workload)
 		}
 	}
 	slices.SortFunc(pending, func(a, b v1alpha1.WorkloadReference) int { return cmp.Compare(a.String(), b.String()) })
-	return pending, nil
+	return pending
 }

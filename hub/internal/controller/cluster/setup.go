@@ -79,7 +79,7 @@ func (r *reconciler) leaseHandler() handler.TypedFuncs[*coordinationv1.Lease, re
 		if !ok || lease.Name != names.Agent || !r.heartbeats.observe(cluster, lease, r.clock.Now()) {
 			return
 		}
-		if r.markAPIServerReachable(); !r.isLive(ctx, cluster) {
+		if r.markAPIServerReachable(); !r.cached(ctx, cluster).Live {
 			q.Add(request(cluster))
 		}
 	}
@@ -96,15 +96,24 @@ func (r *reconciler) leaseHandler() handler.TypedFuncs[*coordinationv1.Lease, re
 	}
 }
 
-// bundleChanged enqueues a cluster that isn't live when one of its pending removals changes.
+// bundleChanged enqueues a cluster that isn't live when one of its pending removals changes, and a cluster
+// with the drain taint when any of its Bundles does.
 func (r *reconciler) bundleChanged(ctx context.Context, b *v1alpha1.Bundle) []reconcile.Request {
-	if cluster, ok := names.ClusterOf(b.Namespace); ok && b.Spec.Remove && !r.isLive(ctx, cluster) {
-		return []reconcile.Request{request(cluster)}
+	name, ok := names.ClusterOf(b.Namespace)
+	if !ok {
+		return nil
+	}
+	if cluster := r.cached(ctx, name); b.Spec.Remove && !cluster.Live || cluster.Drained() {
+		return []reconcile.Request{request(name)}
 	}
 	return nil
 }
 
-func (r *reconciler) isLive(ctx context.Context, cluster string) bool {
+// cached returns the zero Cluster for an unknown name.
+func (r *reconciler) cached(ctx context.Context, cluster string) plan.Cluster {
 	var rc v1alpha1.RemoteCluster
-	return r.client.Get(ctx, client.ObjectKey{Name: cluster}, &rc, client.UnsafeDisableDeepCopy) == nil && plan.ClusterOf(&rc).Live
+	if r.client.Get(ctx, client.ObjectKey{Name: cluster}, &rc, client.UnsafeDisableDeepCopy) != nil {
+		return plan.Cluster{}
+	}
+	return plan.ClusterOf(&rc)
 }

@@ -23,7 +23,7 @@ func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, view *bundles
 	}
 
 	// 1. Store the revision and the Secrets, before any Bundle refers to them.
-	if err := r.revisions.Record(ctx, w, history, &current.Content, &d.Plan); err != nil {
+	if err := r.revisions.Record(ctx, w, d.snapshot, &d.Plan, now); err != nil {
 		return err
 	}
 	if err := r.bundles.PropagateSecrets(ctx, view.Ref, d.Desired, current.Secrets); err != nil {

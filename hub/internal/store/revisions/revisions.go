@@ -3,8 +3,10 @@ package revisions
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -102,10 +104,13 @@ func objectsOf(revisions []appsv1.ControllerRevision) []client.Object {
 	return objects
 }
 
-// Record makes content the newest revision, and stores the planner's state on it.
-func (s *Store) Record(ctx context.Context, workload client.Object, h engine.History, content *revision.Content, result *plan.Result) error {
+// Record makes content the newest revision, and stores the planner's state and the revision's rollouts on it.
+// Both are in one write, so a crash can't lose or repeat an entry.
+func (s *Store) Record(ctx context.Context, workload client.Object, snapshot *engine.Snapshot, result *plan.Result, now time.Time) error {
+	h, content := snapshot.History, &snapshot.Current.Content
 	newest := h.Latest() == content.ID()
-	if newest && !result.StateChanged {
+	rollouts, rolloutsChanged := snapshot.Rollouts(result, now)
+	if newest && !result.StateChanged && !rolloutsChanged {
 		return nil
 	}
 	var stored *appsv1.ControllerRevision
@@ -119,7 +124,7 @@ func (s *Store) Record(ctx context.Context, workload client.Object, h engine.His
 	if !newest && len(h) > 0 {
 		stored.Revision = h[len(h)-1].Revision + 1
 	}
-	if err := result.State.StoreOn(&stored.ObjectMeta); err != nil {
+	if err := errors.Join(result.State.StoreOn(&stored.ObjectMeta), rollouts.StoreOn(&stored.ObjectMeta)); err != nil {
 		return err
 	}
 	if stored.ResourceVersion == "" {
