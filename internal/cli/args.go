@@ -23,6 +23,7 @@ func exactlyOneArg(what string) cobra.PositionalArgs {
 }
 
 // parseTarget parses KIND/NAME, KIND NAME, KIND or NAME. Nil kinds match any kind, and an empty name matches any name.
+// A short name by itself is a NAME, as it was before the kinds had short names.
 func parseTarget(args []string) (kinds []view.Kind, name string, err error) {
 	parts := strings.Split(strings.Join(args, "/"), "/")
 	kind, known := view.ParseKind(parts[0])
@@ -33,13 +34,13 @@ func parseTarget(args []string) (kinds []view.Kind, name string, err error) {
 		return nil, "", usageErrorf("the namespace goes in a flag: %s/%s -n %s", parts[1], parts[2], parts[0])
 	case len(parts) > 2 || parts[len(parts)-1] == "":
 		return nil, "", usageErrorf("name one workload, as in runner/ci")
-	case len(parts) == 1 && known:
+	case len(parts) == 1 && known && parts[0] != kind.ShortName():
 		return []view.Kind{kind}, "", nil
 	case len(parts) == 1:
 		return nil, parts[0], nil
 	case known:
 		return []view.Kind{kind}, parts[1], nil
-	case strings.Contains(strings.ToLower(parts[0]), "cluster"):
+	case strings.Contains(strings.ToLower(parts[0]), "cluster") || strings.EqualFold(parts[0], "flrc"):
 		return nil, "", usageErrorf(`a cluster isn't a workload: run "kubectl flotilla clusters %s"`, parts[1])
 	}
 	var all []string
@@ -59,6 +60,16 @@ func parseWorkloads(args []string) (kinds []view.Kind, name string, err error) {
 		err = usageErrorf("a %s only watches pods, so it has no replicas or revisions", kinds[0].Name)
 	}
 	return kinds, name, err
+}
+
+// parseKinds is parseWorkloads for a command line that may have only a kind, such as one with -l.
+func parseKinds(args []string) (kinds []view.Kind, name string, err error) {
+	if len(args) == 1 {
+		if kind, ok := view.ParseKind(args[0]); ok {
+			args = []string{kind.String()}
+		}
+	}
+	return parseWorkloads(args)
 }
 
 // waitFlags are --wait and --timeout, for a command that changes something and waits a limited time for the result.

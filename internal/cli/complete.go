@@ -13,7 +13,10 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 	"github.com/flotilla-fleet/flotilla/internal/view"
+	"github.com/flotilla-fleet/flotilla/internal/view/lists"
 	"github.com/flotilla-fleet/flotilla/internal/view/load"
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
@@ -68,8 +71,66 @@ func (a *app) completeNames(q read.Query) cobra.CompletionFunc {
 	})
 }
 
+// completeForWorkload completes from the workload that the command line names.
+func (a *app) completeForWorkload(candidates func(context.Context, *rolloutTarget) []string) cobra.CompletionFunc {
+	return a.completeFromHub(func(ctx context.Context, _ *read.Hub, args []string, _ string) []string {
+		names, _ := splitAssignments(args)
+		kinds, name, err := parseWorkloads(names)
+		if err != nil || name == "" {
+			return nil
+		}
+		targets, err := a.rolloutTargets(ctx, view.Scope{Kinds: kinds, Name: name})
+		if err != nil {
+			return nil
+		}
+		return candidates(ctx, targets[0])
+	})
+}
+
+// revisionIDs describes each ID, because a hash says nothing by itself.
+func revisionIDs(ctx context.Context, t *rolloutTarget) (ids []string) {
+	const maxDescription = 60
+	history, err := load.History(ctx, t.reader, &t.Workload)
+	if err != nil {
+		return nil
+	}
+	for _, r := range slices.Backward(history.Revisions) {
+		ids = append(ids, cobra.CompletionWithDesc(r.ID, text.Line(r.Summary(), maxDescription)))
+	}
+	return ids
+}
+
+func currentRevision(_ context.Context, t *rolloutTarget) []string {
+	if t.Revision == "" {
+		return nil
+	}
+	return []string{t.Revision}
+}
+
+func stageNames(_ context.Context, t *rolloutTarget) []string {
+	if t.Rollout == nil {
+		return nil
+	}
+	return lists.Map(t.Rollout.Stages, func(s v1alpha1.StageStatus) string { return s.Name })
+}
+
 // completeClusters offers the RemoteClusters that the command line doesn't have yet.
 func (a *app) completeClusters() cobra.CompletionFunc { return a.completeNames(read.RemoteClusters) }
+
+// completeSeenClusters offers the clusters that "clusters" shows. For a tenant, those are the ones that its workloads use.
+func (a *app) completeSeenClusters() cobra.CompletionFunc {
+	return a.completeFromHub(func(ctx context.Context, hub *read.Hub, _ []string, _ string) []string {
+		namespace, err := a.namespace()
+		if err != nil {
+			return nil
+		}
+		fleet, err := load.Fleet(ctx, hub, view.FleetScope{Workloads: view.Scope{Namespace: namespace}})
+		if err != nil {
+			return nil
+		}
+		return lists.Map(fleet.Clusters, func(c view.Cluster) string { return c.Name })
+	})
+}
 
 // completeWorkloads offers workloads in the forms that parseTarget accepts.
 func (a *app) completeWorkloads(allNamespaces *bool) cobra.CompletionFunc {

@@ -62,7 +62,11 @@ where they are until this is run. Other workloads follow the fleet unasked.`,
 }
 
 func (r *rebalanceFlags) parseScope(a *app, args []string) (err error) {
-	if r.scope.Kinds, r.scope.Name, err = parseWorkloads(args); err != nil {
+	parse := parseWorkloads
+	if r.allWorkloads || r.scope.Labels != "" {
+		parse = parseKinds
+	}
+	if r.scope.Kinds, r.scope.Name, err = parse(args); err != nil {
 		return err
 	}
 	if (r.scope.Name != "") == (r.allWorkloads || r.scope.Labels != "") {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -19,26 +20,33 @@ func rolloutCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "rollout",
 		GroupID: groupChange,
-		Short:   "Follow, approve, pause or undo a change",
+		Short:   "Follow, approve, pause or undo a change, or restart pods",
 		Long: `A change to a workload is a new revision. It goes stage by stage, a few clusters
 at a time, and stops at a cluster where it doesn't turn ready in time.`,
 		Example: `  # Deploy in a pipeline, and go back if that fails
   kubectl apply -f ci.yaml
   kubectl flotilla rollout status runner/ci ||
     kubectl flotilla rollout undo runner/ci`,
-		SuggestionsMinimumDistance: 2,
-		// Without RunE, cobra answers a misspelt subcommand with the help and exit code 0.
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return usageErrorf("unknown command %q: did you mean %q?", "rollout "+args[0], "rollout "+near[0])
-			}
-			return usageErrorf("unknown command %q: the verb comes first, as in \"rollout status runner/ci\"", "rollout "+args[0])
-		},
 	}
-	cmd.AddCommand(rolloutStatusCommand(a), historyCommand(a), approveCommand(a), pauseCommand(a), resumeCommand(a), undoCommand(a))
+	return withVerbs(cmd, "rollout status runner/ci",
+		rolloutStatusCommand(a), historyCommand(a), approveCommand(a), pauseCommand(a), resumeCommand(a), restartCommand(a), undoCommand(a))
+}
+
+// withVerbs gives cmd its subcommands. example is a command line for a user who has left the verb out.
+func withVerbs(cmd *cobra.Command, example string, verbs ...*cobra.Command) *cobra.Command {
+	cmd.SuggestionsMinimumDistance = 2
+	// Without RunE, cobra answers a misspelt subcommand with the help and exit code 0.
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		typed := cmd.Name() + " " + args[0]
+		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+			return usageErrorf("unknown command %q: did you mean %q?", typed, cmd.Name()+" "+near[0])
+		}
+		return usageErrorf("unknown command %q: the verb comes first, as in %q", typed, example)
+	}
+	cmd.AddCommand(verbs...)
 	return cmd
 }
 
@@ -63,26 +71,49 @@ func (a *app) withRolloutTarget(cmd *cobra.Command, run func(context.Context, *r
 		if scope.Name == "" {
 			return usageErrorf("rollout %s takes one workload, as in runner/ci", cmd.Name())
 		}
-		if scope.Namespace, err = a.namespace(); err != nil {
-			return err
-		}
-		t := &rolloutTarget{app: a}
-		if t.reader, err = a.reader(); err != nil {
-			return err
-		}
-		if t.writer, err = a.writer(); err != nil {
-			return err
-		}
-		found, err := load.Workloads(cmd.Context(), t.reader, scope)
+		targets, err := a.rolloutTargets(cmd.Context(), scope)
 		if err != nil {
 			return err
 		}
-		if t.Workload, err = found.One(); err != nil {
-			return err
-		}
-		return run(cmd.Context(), t)
+		return run(cmd.Context(), targets[0])
 	}
 	return cmd
+}
+
+// rolloutTargets loads at least one workload of the user's namespace for each scope. A name must match exactly one.
+func (a *app) rolloutTargets(ctx context.Context, scopes ...view.Scope) (targets []*rolloutTarget, err error) {
+	namespace, err := a.namespace()
+	if err != nil {
+		return nil, err
+	}
+	reader, err := a.reader()
+	if err != nil {
+		return nil, err
+	}
+	writer, err := a.writer()
+	if err != nil {
+		return nil, err
+	}
+	for _, scope := range scopes {
+		scope.Namespace = namespace
+		found, err := load.Workloads(ctx, reader, scope)
+		switch {
+		case err != nil:
+		case scope.Name != "":
+			_, err = found.One()
+		case len(found.Workloads) == 0:
+			err = fmt.Errorf("no workload matches %s", scope.Namespaces())
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, w := range found.Workloads {
+			if !slices.ContainsFunc(targets, func(t *rolloutTarget) bool { return t.UID == w.UID }) {
+				targets = append(targets, &rolloutTarget{app: a, Workload: w, reader: reader, writer: writer})
+			}
+		}
+	}
+	return targets, nil
 }
 
 func (t *rolloutTarget) query() read.Query { return load.WorkloadQuery(t.WorkloadReference) }

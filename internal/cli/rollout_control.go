@@ -45,6 +45,8 @@ later one in advance. No other stage and no later revision is approved by it.`,
 	})
 	cmd.Flags().StringVar(&stage, "stage", "", "The `name` of the stage, if not the one that waits")
 	cmd.Flags().StringVar(&revision, "revision", "", "Fail unless this `ID` is the current revision's")
+	completeFlag(cmd, "stage", a.completeForWorkload(stageNames))
+	completeFlag(cmd, "revision", a.completeForWorkload(currentRevision))
 	return cmd
 }
 

@@ -73,7 +73,7 @@ func TestRolloutMistakes(t *testing.T) {
 	} {
 		run(t, line).wants(2, phrase)
 	}
-	for _, verb := range []string{"status", "history", "approve", "pause", "resume", "undo"} {
+	for _, verb := range []string{"status", "history", "approve", "pause", "resume", "restart", "undo"} {
 		run(t, "rollout "+verb+" --help").wants(0, "Examples:", "kubectl flotilla rollout "+verb).fits(40)
 	}
 }

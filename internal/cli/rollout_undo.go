@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/flotilla-fleet/flotilla/internal/cli/edit"
 	"github.com/flotilla-fleet/flotilla/internal/cli/printing"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
@@ -25,7 +26,10 @@ func historyCommand(a *app) *cobra.Command {
 		Use:   "history KIND/NAME",
 		Short: "List the revisions, and what each changed",
 		Long: `List the revisions that the hub keeps, oldest first: the last ten, and any other
-that is still in use. Returning to a revision moves it to the end.`,
+that is still in use. Returning to a revision moves it to the end.
+
+Each has the times, in UTC, when it became current and when its stages were
+approved, and the workload's annotation kubernetes.io/change-cause at that time.`,
 		Example: `  # What changed, and which clusters run what
   kubectl flotilla rollout history runner/ci -n team
 
@@ -47,13 +51,14 @@ that is still in use. Returning to a revision moves it to the end.`,
 	})
 	out.addTo(cmd, formatWide, formatJSON, formatYAML)
 	cmd.Flags().StringVar(&id, "revision", "", "Print the revision with this `ID` in full")
+	completeFlag(cmd, "revision", a.completeForWorkload(revisionIDs))
 	return cmd
 }
 
 func undoCommand(a *app) *cobra.Command {
 	var (
-		id     string
-		dryRun bool
+		id, cause string
+		dryRun    bool
 	)
 	cmd := a.withRolloutTarget(&cobra.Command{
 		Use:   "undo KIND/NAME",
@@ -70,13 +75,15 @@ If the workload is applied from a file or from Git, revert it there too.`,
 
   # See what going further back would change
   kubectl flotilla rollout undo runner/ci --to-revision 7f9c4 --dry-run`,
-	}, func(ctx context.Context, t *rolloutTarget) error { return t.undo(ctx, id, dryRun) })
+	}, func(ctx context.Context, t *rolloutTarget) error { return t.undo(ctx, id, cause, dryRun) })
 	cmd.Flags().StringVar(&id, "to-revision", "", "The `ID` of the revision, from \"rollout history\"")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Only say what would change")
+	addCauseFlag(cmd, &cause)
+	completeFlag(cmd, "to-revision", a.completeForWorkload(revisionIDs))
 	return cmd
 }
 
-func (t *rolloutTarget) undo(ctx context.Context, id string, dryRun bool) error {
+func (t *rolloutTarget) undo(ctx context.Context, id, cause string, dryRun bool) error {
 	seen, err := t.writer.Get(ctx, t.query())
 	if err != nil {
 		return err
@@ -107,6 +114,7 @@ func (t *rolloutTarget) undo(ctx context.Context, id string, dryRun bool) error 
 			if w.GetGeneration() != seen.GetGeneration() && id == "" && !matchesRevision(w, latest) {
 				return fmt.Errorf("someone edited %s meanwhile, so nothing was undone\nSee what changed: %s", t.Argument(), t.command("history"))
 			}
+			edit.SetChangeCause(w, cause)
 			return to.Content.Restore(w)
 		}); err != nil {
 			return err
@@ -119,11 +127,7 @@ func (t *rolloutTarget) undo(ctx context.Context, id string, dryRun bool) error 
 	if inputs != "" {
 		printLinef(t.ErrOut, "Warning: %s changed since then, which undo doesn't reverse. So this makes a new revision, which goes through the stages.", inputs)
 	}
-	if paused, _, _ := unstructured.NestedBool(seen.Object, "spec", "rollout", "paused"); paused {
-		printLinef(t.ErrOut, "Warning: the rollout is paused, so no cluster changes until: %s", t.command("resume"))
-	} else if !dryRun {
-		printLinef(t.Out, "To follow it: %s", t.command("status"))
-	}
+	t.printNextStep(dryRun)
 	return nil
 }
 

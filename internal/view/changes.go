@@ -60,9 +60,21 @@ func SpecChanges(from, to *revision.Content) []string {
 		differences("", asJSON(before), asJSON(after)),
 		objects,
 		differences("overrides", asJSON(from.Overrides), asJSON(to.Overrides)),
+		restartChange(from.RestartedAt, to.RestartedAt),
 		differences("metadata.labels", asJSON(from.Labels), asJSON(to.Labels)),
 		differences("metadata.annotations", asJSON(from.Annotations), asJSON(to.Annotations)),
 	)
+}
+
+func restartChange(from, to string) []string {
+	switch {
+	case from == to:
+		return nil
+	case from < to:
+		return []string{"restarted at " + text.Line(to, maxValueLength)}
+	default:
+		return []string{"the restart at " + text.Line(from, maxValueLength) + " is undone, which replaces the pods that it started"}
+	}
 }
 
 // asJSON converts part of a revision to decoded JSON, the form in which revisions are stored.

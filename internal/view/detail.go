@@ -15,6 +15,8 @@ type Detail struct {
 	// Limited is true for a user who may not read Bundles, and so sees problems but no objects.
 	Limited  bool     `json:"limited,omitempty"`
 	Warnings Warnings `json:"warnings,omitempty"`
+	// On, unless empty, is the only cluster that Clusters may have. The totals still cover the fleet.
+	On string `json:"on,omitempty"`
 }
 
 // NewDetail adds to a workload's shares what its Bundles report.
@@ -37,8 +39,19 @@ func NewDetail(w Workload, bundles []Object[v1alpha1.BundleStatus]) *Detail {
 	return d
 }
 
-// Check returns nil only if the workload is ready and there are no warnings.
+// Narrow leaves out what is on other clusters.
+func (d *Detail) Narrow(cluster string) {
+	d.On, d.Warnings = cluster, append(d.Warnings, d.unlistedWarning(cluster)...)
+	d.Clusters = slices.DeleteFunc(d.Clusters, func(s Share) bool { return s.Name != cluster })
+	d.KeptObjects = slices.DeleteFunc(d.KeptObjects, func(o v1alpha1.ClusterObject) bool { return o.Cluster != cluster })
+	d.AddedFields = slices.DeleteFunc(d.AddedFields, func(f v1alpha1.ClusterAddedField) bool { return f.Cluster != cluster })
+}
+
+// Check returns nil only if the workload is ready and there are no warnings. After Narrow, it judges only that cluster.
 func (d *Detail) Check() error {
+	if d.On != "" {
+		return NewClusterShares(&Overview{Workloads: []Workload{d.Workload}, Warnings: d.Warnings}, d.On).Check()
+	}
 	if !d.Ready {
 		return fmt.Errorf("%s isn't ready: %s", d.Argument(), d.State)
 	}

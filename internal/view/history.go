@@ -30,6 +30,8 @@ type Revision struct {
 	Clusters []string `json:"clusters,omitempty"`
 	// Changes are the differences from the previous revision in the list.
 	Changes []string `json:"changes,omitempty"`
+	// Rollouts has an entry for each time that the revision became the current one, oldest first.
+	Rollouts engine.RolloutRecords `json:"rollouts,omitempty"`
 
 	Content *revision.Content `json:"-"`
 }
@@ -44,6 +46,7 @@ func NewHistory(w *Workload, stored engine.History) (*History, error) {
 	h, decoder := &History{WorkloadReference: w.WorkloadReference, Revisions: []Revision{}}, engine.New()
 	for i, id := range stored.IDs() {
 		r := Revision{ID: id, Created: stored[i].CreationTimestamp, Current: id == w.Revision, LastGood: id == good}
+		r.Rollouts = engine.RolloutsOf(&stored[i])
 		var err error
 		if r.Content, err = decoder.Content(stored, id); err != nil {
 			return nil, err
@@ -60,6 +63,17 @@ func NewHistory(w *Workload, stored engine.History) (*History, error) {
 		h.Revisions = append(h.Revisions, r)
 	}
 	return h, nil
+}
+
+// Summary says in a few words what the revision is: its latest cause, or else its first change.
+func (r *Revision) Summary() string {
+	if n := len(r.Rollouts); n > 0 && r.Rollouts[n-1].ChangeCause != "" {
+		return r.Rollouts[n-1].ChangeCause
+	}
+	if len(r.Changes) > 0 {
+		return r.Changes[0]
+	}
+	return "the oldest revision"
 }
 
 // Find returns the revision with an ID, or with an unambiguous prefix of one.

@@ -28,7 +28,7 @@ func TestNewHistory(t *testing.T) {
 	h, err := view.NewHistory(&w, engine.History{storedRevision("aaaa", "app:1"), storedRevision("bbbb", "app:2")})
 	expectError(t, err, "")
 	for i := range h.Revisions {
-		h.Revisions[i].Content = nil
+		h.Revisions[i].Content, h.Revisions[i].Rollouts = nil, nil
 	}
 	expectEqual(t, h.Revisions, []view.Revision{
 		{ID: "aaaa", LastGood: true, Clusters: []string{"eu-1", "us-1"}},

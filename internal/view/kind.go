@@ -2,6 +2,7 @@ package view
 
 import (
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -29,12 +30,12 @@ func WorkloadKinds() []Kind {
 	return all
 }
 
-// ParseKind accepts a kind as kubectl does: singular or plural, in any case, with or without its group.
+// ParseKind accepts a kind as kubectl does: singular, plural or short, in any case, with or without its group.
 func ParseKind(word string) (Kind, bool) {
 	word = strings.TrimSuffix(strings.ToLower(word), "."+v1alpha1.GroupVersion.Group)
 	word = strings.TrimSuffix(word, "."+v1alpha1.GroupVersion.Version)
 	for _, kind := range Kinds() {
-		if word == kind.String() || word == kind.Plural {
+		if word == kind.String() || word == kind.Plural || word == kind.ShortName() {
 			return kind, true
 		}
 	}
@@ -43,6 +44,11 @@ func ParseKind(word string) (Kind, bool) {
 
 // String is the kind as people type it.
 func (k Kind) String() string { return strings.ToLower(k.Name) }
+
+// ShortName is the CRD's short name: "fl" and the kind's initials.
+func (k Kind) ShortName() string {
+	return "fl" + strings.ToLower(strings.Join(strings.FieldsFunc(k.Name, unicode.IsLower), ""))
+}
 
 // Resource is the API resource that serves the kind.
 func (k Kind) Resource() schema.GroupVersionResource {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -54,7 +55,8 @@ func TestWorkerPoolRunsOnEachGenerationOfSubstrate(t *testing.T) {
 	converts.delete()
 
 	for _, step := range []func(*testEnv, [3]*substrateStandIn){
-		eachGenerationGetsItsOwnFields, removalsWaitForTheController, anInvalidPodIsNamed, anUnsupportedFieldIsNamed, anUnresolvedClassIsNamed, substrateIsUpgraded,
+		eachGenerationGetsItsOwnFields, eachGenerationRestarts, removalsWaitForTheController, anInvalidPodIsNamed, anUnsupportedFieldIsNamed, anUnresolvedClassIsNamed,
+		substrateIsUpgraded,
 	} {
 		step(e, [3]*substrateStandIn{first, second, third})
 	}
@@ -104,6 +106,24 @@ func eachGenerationGetsItsOwnFields(e *testEnv, on [3]*substrateStandIn) {
 
 	w.edit("sandboxClasses: [{name: gvisor}]")
 	w.awaitProblem(us1, v1alpha1.ProblemImmutableField, "immutable")
+	w.delete()
+}
+
+func eachGenerationRestarts(e *testEnv, on [3]*substrateStandIn) {
+	w := e.create("WorkerPool", "restarts", "ateomImage: v1, replicas: 3, rollout: {maxConcurrent: 3}")
+	w.awaitReady(oneEach)
+	var before [3]map[types.UID]bool
+	for i := range on {
+		before[i] = on[i].workers(w.name)
+	}
+	e.kubectl("flotilla", "rollout", "restart", "flwp/restarts")
+	w.awaitReady(oneEach)
+	for i := range on {
+		now := on[i].workers(w.name)
+		e.Must(check.Equal(len(now), 1), check.Equal(maps.Equal(now, before[i]), false))
+	}
+	// An agent of the first release can do this.
+	e.Must(check.Equal(w.bundle(eu1).Spec.MinProtocol, 0))
 	w.delete()
 }
 

@@ -62,6 +62,20 @@ func (h *Hub) Get(ctx context.Context, q read.Query) (*unstructured.Unstructured
 // Change edits the object that q names, and reports whether the object changed. It patches with an optimistic
 // lock, and calls change again after a conflict.
 func (h *Hub) Change(ctx context.Context, q read.Query, change func(*unstructured.Unstructured) error) (changed bool, err error) {
+	return h.patch(ctx, q, metav1.PatchOptions{FieldManager: fieldManager}, change)
+}
+
+// ChangeStrictly is Change, but fails where the API server would drop a field that it doesn't know. With
+// onlyCheck, it is a dry run at the API server.
+func (h *Hub) ChangeStrictly(ctx context.Context, q read.Query, onlyCheck bool, change func(*unstructured.Unstructured) error) (changed bool, err error) {
+	options := metav1.PatchOptions{FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict}
+	if onlyCheck {
+		options.DryRun = dryRun
+	}
+	return h.patch(ctx, q, options, change)
+}
+
+func (h *Hub) patch(ctx context.Context, q read.Query, options metav1.PatchOptions, change func(*unstructured.Unstructured) error) (changed bool, err error) {
 	err = retry.RetryOnConflict(conflictBackoff, func() error {
 		before, err := h.Get(ctx, q)
 		if err != nil {
@@ -77,7 +91,7 @@ func (h *Hub) Change(ctx context.Context, q read.Query, change func(*unstructure
 		patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
 		data, err := patch.Data(after)
 		if err == nil {
-			_, err = h.client.Resource(q.Resource).Namespace(q.Namespace).Patch(ctx, q.Name, patch.Type(), data, metav1.PatchOptions{FieldManager: fieldManager})
+			_, err = h.client.Resource(q.Resource).Namespace(q.Namespace).Patch(ctx, q.Name, patch.Type(), data, options)
 		}
 		return err
 	})

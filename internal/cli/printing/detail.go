@@ -45,6 +45,11 @@ func Detail(d *view.Detail, s screen.Screen, now time.Time) []screen.Line {
 	if folded {
 		hints = s.Paragraph(screen.Faint.Text("-o wide shows every cluster."))
 	}
+	if d.On != "" && len(d.Clusters) == 0 {
+		hints = s.Paragraph(screen.Plain.Textf("It has no share on %s.", d.On))
+	} else if d.On != "" {
+		hints = s.Paragraph(screen.Faint.Textf("The tree shows only %s. The lines above it cover every cluster.", d.On))
+	}
 	if len(d.Clusters) == v1alpha1.MaxClusterRows {
 		hints = append(hints, s.Paragraph(screen.Faint.Textf("A status lists at most %d clusters, unhealthy first. The totals cover all.", len(d.Clusters)))...)
 	}
