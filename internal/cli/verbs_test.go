@@ -96,9 +96,11 @@ func TestStatusOnOneCluster(t *testing.T) {
 	run(t, "status ci --on eu-1 -n team --check").wants(0, "eu-1 ████████ 6/6 Ready").lacks("Pod ci-0")
 	run(t, "status ci --on us-1 -n team --check").wants(3, "Pod ci-0")
 	run(t, "status ci --on empty -n team").wants(0, "no share on empty")
-	tenant := asTenant(t, "team")
-	run(t, "status --on us-1 -n team -o json"+tenant).wants(0, `"cluster": "us-1"`, "ImagePullBackOff")
-	run(t, "__complete status -n team"+tenant+" --on u").wants(0, "us-1")
+
+	createRunner(t, "shop", "cart", statusOf("Ready", "", share("us-1", 1, 1, "Ready")))
+	tenant := asTenant(t, "shop")
+	run(t, "status --on us-1 -A -n shop -o json"+tenant).wants(0, `"cluster": "us-1"`, "cart", "covers only shop").lacks("ImagePull")
+	run(t, "__complete status -n shop"+tenant+" --on u").wants(0, "us-1")
 }
 
 func TestShortNames(t *testing.T) {
