@@ -9,7 +9,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	eventsv1 "k8s.io/api/events/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -23,7 +23,7 @@ func (w testWorkload) annotate(key, value string) {
 	must(w.T, w.admin.Patch(w.ctx, w.object(), client.RawPatch(types.MergePatchType, patch)))
 }
 
-// awaitHistory waits for one line for each revision, with its times in hours since start.
+// awaitHistory waits for one line for each revision, with its times in minutes since start.
 func (w testWorkload) awaitHistory(start time.Time, want ...string) {
 	w.Helper()
 	w.eventually("the history is recorded", func() error {
@@ -33,9 +33,9 @@ func (w testWorkload) awaitHistory(start time.Time, want ...string) {
 		for _, stored := range engine.HistoryOf(runner, list.Items) {
 			var entries []string
 			for _, r := range engine.RolloutsOf(&stored) {
-				entries = append(entries, fmt.Sprintf("%.0fh %s", r.Started.Sub(start).Hours(), r.ChangeCause))
+				entries = append(entries, fmt.Sprintf("%.0fm %s", r.Started.Sub(start).Minutes(), r.ChangeCause))
 				for _, a := range r.Approvals {
-					entries = append(entries, fmt.Sprintf("%.0fh approved %s", a.Time.Sub(start).Hours(), a.Stage))
+					entries = append(entries, fmt.Sprintf("%.0fm approved %s", a.Time.Sub(start).Minutes(), a.Stage))
 				}
 			}
 			revisions = append(revisions, strings.Join(entries, ", "))
@@ -48,47 +48,42 @@ func TestTheHistoryHasEachCauseApprovalAndReturn(t *testing.T) {
 	e := newEnv(t)
 	start := e.clock.Now()
 	a := e.join("a", neverSilent)
-	anHourPasses := func() {
-		e.clock.Step(time.Hour)
-		a.sendHeartbeat()
-		e.eventually("a is live", a.isLive)
-	}
 	// The last stage has no cluster, so its approval and the end of the rollout are one step.
 	w := e.deploy(fmt.Sprintf(`image: v1, replicas: 1,
 		rollout: {stages: [{name: first, clusterNames: [%s]}, {name: last, clusterNames: [none], requireApproval: true}]}`, a.name), a)
 	w.annotate(v1alpha1.AnnotationChangeCause, "install")
-	w.awaitHistory(start, "0h install")
+	w.awaitHistory(start, "0m install")
 
-	anHourPasses()
+	e.clock.Step(time.Minute)
 	w.edit("image: v2")
 	w.annotate(v1alpha1.AnnotationChangeCause, "upgrade")
 	w.eventually("a is updated", func() error { return equal(w.bundle(a).Spec.Revision, w.status().Revision) })
 	w.report(a, ready)
-	w.awaitHistory(start, "0h install", "1h upgrade")
+	w.awaitHistory(start, "0m install", "1m upgrade")
 
-	anHourPasses()
+	e.clock.Step(time.Minute)
 	w.annotate(v1alpha1.AnnotationApprove, w.status().Revision+"/last")
-	w.awaitHistory(start, "0h install", "1h upgrade, 2h approved last")
+	w.awaitHistory(start, "0m install", "1m upgrade, 2m approved last")
 
 	e.stopHub()
 	e.startHub()
-	anHourPasses()
+	e.clock.Step(time.Minute)
 	w.edit("image: v1")
 	w.annotate(v1alpha1.AnnotationChangeCause, "revert")
-	w.awaitHistory(start, "1h upgrade, 2h approved last", "0h install, 3h revert")
+	w.awaitHistory(start, "1m upgrade, 2m approved last", "0m install, 3m revert")
 }
 
 // awaitEvents waits until the cluster has had exactly those events, and returns their notes.
 func (c *testCluster) awaitEvents(reasons ...string) (notes string) {
 	c.Helper()
 	c.eventually("the events are recorded", func() error {
-		var list eventsv1.EventList
-		err := c.admin.List(c.ctx, &list, client.MatchingFields{"regarding.name": c.name})
-		slices.SortFunc(list.Items, func(a, b eventsv1.Event) int { return a.EventTime.Compare(b.EventTime.Time) })
+		var list corev1.EventList
+		err := c.admin.List(c.ctx, &list, client.MatchingFields{"involvedObject.name": c.name})
+		slices.SortFunc(list.Items, func(a, b corev1.Event) int { return a.EventTime.Compare(b.EventTime.Time) })
 		var got []string
 		notes = ""
 		for _, event := range list.Items {
-			got, notes = append(got, event.Reason), notes+event.Note
+			got, notes = append(got, event.Reason), notes+event.Message
 		}
 		return errors.Join(err, equal(strings.Join(got, " "), strings.Join(reasons, " ")))
 	})

@@ -56,7 +56,7 @@ func (t *rolloutTarget) restart(ctx context.Context, flags *changeFlags) error {
 	if dryRun {
 		verb = "would restart"
 	}
-	printLinef(t.Out, "%s %s, a few clusters at a time.", t.Argument(), verb)
+	printLinef(t.Out, "%s %s through its rollout.", t.Argument(), verb)
 	switch r := t.Rollout; {
 	case r != nil && r.LastGoodRevision != "" && t.Revision != "" && r.LastGoodRevision != t.Revision:
 		printLinef(t.ErrOut, "Warning: the rollout of revision %s is %s. The restart includes that change, and starts again from the first stage.", t.Revision, r.Phase)

@@ -1,12 +1,14 @@
 package cli_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -152,4 +154,23 @@ func TestHistoryAndItsCompletion(t *testing.T) {
 			t.Errorf("%s completes to %q, want %q", line, got, want)
 		}
 	}
+}
+
+func TestRestartSaysThatTheHubIsTooOld(t *testing.T) {
+	createRunner(t, "team", "ci", statusOf("Ready", ""))
+	renameField := func(from, to string, want int) result {
+		const fields = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/"
+		crd := &metav1.PartialObjectMetadata{ObjectMeta: objectMeta("", "runners.flotilla.dev")}
+		crd.APIVersion, crd.Kind = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
+		patch := fmt.Appendf(nil, `[{"op": "move", "from": %q, "path": %q}]`, fields+from, fields+to)
+		must(t, admin.Patch(t.Context(), crd, client.RawPatch(types.JSONPatchType, patch)))
+		var last result
+		eventually(t, "the schema to be served", func() bool {
+			last = run(t, "rollout restart ci -n team --dry-run")
+			return last.code == want
+		})
+		return last
+	}
+	defer renameField("absent", "restartedAt", 0)
+	renameField("restartedAt", "absent", 1).wants(1, "the hub is too old", "kubectl flotilla install")
 }

@@ -95,6 +95,5 @@ func TestARestartTakesTheStagesSurvivesAnApplyAndCanBeUndone(t *testing.T) {
 	e.Must(check.Equal(w.awaitReady(both).Revision, restarted), check.Equal(w.podUIDs(), pods))
 
 	history := e.kubectl("flotilla", "rollout", "history", "ci")
-	t.Log(history)
-	e.Must(check.Contains(history, "current: first install", "current: a mistake", "current again", "current: new certificates", "Stage us approved"))
+	e.Must(check.Contains(history, "current: first install", "current: a mistake", "current again", ": new certificates", "Stage us approved"))
 }

@@ -50,6 +50,20 @@ func (e *testEnv) changeEveryKind(namespace string) {
 	e.checkFrozen()
 }
 
+// restartEveryKind checks that no earlier pod is left once the workloads are ready again.
+func (e *testEnv) restartEveryKind(namespace string) {
+	before := e.podUIDs(namespace)
+	e.newPlugin("rollout", "restart", "--all", "-n", namespace)
+	e.awaitEveryKind(namespace, 3)
+	after := e.podUIDs(namespace)
+	e.Must(check.Equal(len(after), len(before)))
+	for pod, uid := range after {
+		if before[pod] == uid {
+			e.Fatalf("%s wasn't restarted", pod)
+		}
+	}
+}
+
 // checkDriftIsRepaired scales each applied object that scales, and deletes each of the others.
 func (e *testEnv) checkDriftIsRepaired(namespace string) {
 	e.Helper()

@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
@@ -83,9 +84,12 @@ func syncPools(ctx context.Context, c client.Client) error {
 		replicas, _, _ := unstructured.NestedInt64(pool.Object, "spec", "replicas")
 		d := owned[string(pool.GetUID())]
 		delete(owned, string(pool.GetUID()))
-		if d == nil || int64(*d.Spec.Replicas) != replicas || d.Spec.Template.Spec.Containers[0].Image != image {
+		// The fixtures' only toleration is that of a restart.
+		tolerations, _, _ := unstructured.NestedSlice(pool.Object, "spec", "template", "tolerations")
+		if d == nil || int64(*d.Spec.Replicas) != replicas || d.Spec.Template.Spec.Containers[0].Image != image || len(d.Spec.Template.Spec.Tolerations) != len(tolerations) {
+			encoded, _ := json.Marshal(tolerations)
 			requests, _, _ := unstructured.NestedStringMap(pool.Object, "spec", "template", "resources", "requests")
-			manifest := fmt.Sprintf(poolDeployment, pool.GetName(), pool.GetUID(), replicas, image, requests["cpu"], requests["memory"])
+			manifest := fmt.Sprintf(poolDeployment, pool.GetName(), pool.GetUID(), replicas, image, requests["cpu"], requests["memory"], encoded)
 			err = errors.Join(err, apply(ctx, c, pool.GetNamespace(), manifest))
 		}
 	}
@@ -107,5 +111,5 @@ spec:
   selector: {matchLabels: {ate.dev/worker-pool: %[1]s}}
   template:
     metadata: {labels: {ate.dev/worker-pool: %[1]s}}
-    spec: {containers: [{name: ateom, image: %[4]q, resources: {requests: {cpu: %[5]q, memory: %[6]q}}}]}
+    spec: {containers: [{name: ateom, image: %[4]q, resources: {requests: {cpu: %[5]q, memory: %[6]q}}}], tolerations: %[7]s}
 `

@@ -46,6 +46,9 @@ func upgradeFrom(t *testing.T, release binaries.Release) {
 	e.step("old spokes take new workloads", func() {
 		e.applyEveryKind(addedNamespace, "v1", 3)
 		e.awaitEveryKind(addedNamespace, 3)
+	})
+	e.step("old spokes restart every kind", func() {
+		e.restartEveryKind(addedNamespace)
 		e.freeze(addedNamespace)
 	})
 
