@@ -1,6 +1,7 @@
 package view
 
 import (
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -37,7 +38,8 @@ type Workload struct {
 	// AddedFields were added to the workload's containers on the clusters.
 	AddedFields []v1alpha1.ClusterAddedField `json:"addedFields,omitempty"`
 
-	UID types.UID `json:"-"`
+	UID    types.UID         `json:"-"`
+	Labels map[string]string `json:"-"`
 	// NoStatus is true until the hub first writes a status. The replica counts mean nothing until then.
 	NoStatus bool `json:"-"`
 
@@ -63,6 +65,19 @@ type Share struct {
 	Objects  []v1alpha1.AppliedResource `json:"objects,omitempty"`
 	Pods     []v1alpha1.PodSummary      `json:"pods,omitempty"`
 	Services []v1alpha1.ServiceSummary  `json:"services,omitempty"`
+}
+
+// Fraction is "ready/assigned". A Silent cluster shows "?" and not 0, because its pods may be running.
+func (s Share) Fraction() string {
+	switch {
+	case s.State != v1alpha1.ShareSilent:
+		return fmt.Sprintf("%d/%d", s.ReadyReplicas, s.Replicas)
+	case s.Replicas == 0:
+		// A ResourceBundleState doesn't know the number of pods either.
+		return "?"
+	default:
+		return fmt.Sprintf("?/%d", s.Replicas)
+	}
 }
 
 // WorkloadObject is a workload of any kind at the hub, with only those spec fields that always decode.
@@ -128,6 +143,7 @@ func baseWorkload[S any](kind Kind, object Object[S], observedGeneration int64, 
 		Health:            healthOf(object, observedGeneration, conditions),
 		Created:           object.CreationTimestamp,
 		UID:               object.UID,
+		Labels:            object.Labels,
 		NoStatus:          len(conditions) == 0,
 	}
 }

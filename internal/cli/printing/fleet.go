@@ -1,7 +1,6 @@
 package printing
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
-	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
@@ -36,7 +34,7 @@ func Fleet(f *view.Fleet, s screen.Screen, now time.Time) []screen.Line {
 	if f.ReportsCapacity() {
 		footer = append(footer, s.Paragraph(screen.Faint.Text("The bars show how much of its nodes a cluster's pods have requested."))...)
 	}
-	return screen.Sections(screen.Table(s, clusterColumns(f, s, now), f.Clusters), notes(s, slices.Concat(clusterNotes(f), tokenNotes(f, now))), footer, warningLines(f.Warnings, s))
+	return screen.Sections(screen.Table(s, clusterColumns(f, s, now), f.Clusters), notes(s, clusterNotes(f, now)), footer, warningLines(f.Warnings, s))
 }
 
 func noClusters(f *view.Fleet) string {
@@ -104,7 +102,7 @@ func clusterColumns(f *view.Fleet, s screen.Screen, now time.Time) []screen.Colu
 			delete(shown, v1alpha1.LabelCluster)
 			return labels.Set(shown).String()
 		}),
-		textColumn("TAINTS", screen.IfWide, func(c view.Cluster) string { return strings.Join(lists.Map(c.Taints, taintText), ",") }),
+		textColumn("TAINTS", screen.IfWide, func(c view.Cluster) string { return strings.Join(lists.Map(c.Taints, view.TaintText), ",") }),
 	})
 }
 
@@ -117,27 +115,6 @@ func clusterStatus(c view.Cluster) screen.Line {
 
 func featureNames(features []v1alpha1.Feature) []string {
 	return lists.Map(features, func(f v1alpha1.Feature) string { return string(f) })
-}
-
-func taintText(t clusterv1.Taint) string {
-	return joinPlain("=", t.Key, t.Value).String() + ":" + string(t.Effect)
-}
-
-// taintNote explains a cluster's taints. It is empty if there are none.
-func taintNote(c view.Cluster) string {
-	effects := map[clusterv1.TaintEffect]string{
-		clusterv1.TaintEffectNoSelect: "stay off", clusterv1.TaintEffectNoSelectIfNew: "add no replicas", clusterv1.TaintEffectPreferNoSelect: "use it last",
-	}
-	return strings.Join(lists.Map(c.Taints, func(t clusterv1.Taint) string {
-		switch t.Key {
-		case v1alpha1.TaintDrain:
-			return `Drained: replicas move off, until "kubectl flotilla uncordon".`
-		case v1alpha1.TaintCordon:
-			return `Cordoned: it gets no more replicas, until "kubectl flotilla uncordon".`
-		default:
-			return fmt.Sprintf("Workloads %s unless they tolerate %s.", effects[t.Effect], taintText(t))
-		}
-	}), " ")
 }
 
 func clusterReplicas(c view.Cluster) screen.Line {
@@ -153,45 +130,8 @@ func clusterReplicas(c view.Cluster) screen.Line {
 	}
 }
 
-func clusterNotes(f *view.Fleet) []screen.Line {
-	// Messages that differ only in the cluster's name share a note.
-	withoutName := func(c view.Cluster) string { return strings.ReplaceAll(c.Message, " "+c.Name+" ", " NAME ") }
-	all := lists.Map(lists.GroupBy(f.Unready(), withoutName), func(group []view.Cluster) screen.Line {
-		message := group[0].Message
-		if len(group) > 1 {
-			message = withoutName(group[0])
-		}
-		return note(group[0].State, text.List(lists.Map(group, clusterName)), message)
+func clusterNotes(f *view.Fleet, now time.Time) []screen.Line {
+	return lists.Map(f.Notes(now), func(n view.Note) screen.Line {
+		return note(n.State, text.List(lists.Map(n.Clusters, clusterName)), n.Message)
 	})
-	for _, group := range lists.GroupBy(f.Clusters, taintNote) {
-		if len(group[0].Taints) > 0 {
-			all = append(all, note(view.StatePending, text.List(lists.Map(group, clusterName)), taintNote(group[0])))
-		}
-	}
-	for _, c := range f.Clusters {
-		if c.PendingRemovalCount > 0 {
-			all = append(all, note(view.StatePending, c.Name, "When it returns, it removes "+listWorkloads(c.PendingRemovals, c.PendingRemovalCount)+"."))
-		}
-	}
-	orphans := func(c view.Cluster) string { return listWorkloads(c.Orphans, c.OrphanCount) }
-	for _, group := range lists.GroupBy(f.Clusters, orphans) {
-		if group[0].OrphanCount > 0 {
-			all = append(all, note(view.StatePending, text.List(lists.Map(group, clusterName)),
-				"Still running, and no longer at the hub: "+orphans(group[0])+`. See "kubectl flotilla orphans".`))
-		}
-	}
-	return all
-}
-
-// listWorkloads names a few of count workloads. A status lists only the first of them.
-func listWorkloads(workloads []v1alpha1.WorkloadReference, count int32) string {
-	shown := lists.Map(workloads[:min(len(workloads), 3)], v1alpha1.WorkloadReference.String)
-	switch more := int(count) - len(shown); {
-	case len(shown) == 0:
-		return text.Count(more, "workload")
-	case more > 0:
-		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), more)
-	default:
-		return strings.Join(shown, ", ")
-	}
 }

@@ -141,24 +141,10 @@ func legend(s screen.Screen, shown map[v1alpha1.ShareState]bool) []screen.Line {
 	return s.Paragraph(screen.Join(" ", screen.Faint.Text("Per cluster, ready/assigned:"), screen.Join("  ", entries...)))
 }
 
-// workloadNotes says why each workload isn't ready, and then why replicas aren't where they would
-// normally be. Workloads with the same cause share a note.
 func workloadNotes(o *view.Overview, s screen.Screen) []screen.Line {
-	all := lists.Map(lists.GroupBy(o.Unready(), func(w view.Workload) string { return w.Message }), func(group []view.Workload) screen.Line {
-		message := group[0].Message
-		if len(group) == 1 {
-			message = group[0].CompleteCommands(message)
-		}
-		return note(group[0].State, text.List(lists.Map(group, o.Label)), message)
-	})
-	displaced := slices.DeleteFunc(slices.Clone(o.Workloads), func(w view.Workload) bool {
-		return slices.Contains([]string{"", v1alpha1.ReasonPlaced, w.State}, w.Placement.Reason) || w.State == view.StatePending
-	})
-	for _, group := range lists.GroupBy(displaced, func(w view.Workload) string { return w.Placement.Message }) {
-		p := group[0].Placement
-		all = append(all, note(p.Reason, text.List(lists.Map(group, o.Label)), p.Reason+". "+p.Message))
-	}
-	return notes(s, all)
+	return notes(s, lists.Map(o.Notes(), func(n view.Note) screen.Line {
+		return note(n.State, text.List(lists.Map(n.Workloads, o.Label)), n.Message)
+	}))
 }
 
 // detailsHint suggests the command for the most urgent workload. The command is never wrapped, so that it can be pasted.

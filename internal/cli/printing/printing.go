@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/cli/printing/screen"
 	"github.com/flotilla-fleet/flotilla/internal/view"
 	"github.com/flotilla-fleet/flotilla/internal/view/lists"
@@ -100,18 +99,7 @@ func joinPlain(sep string, words ...string) screen.Line {
 	return screen.Plain.Text(strings.Join(slices.DeleteFunc(words, func(w string) bool { return w == "" }), sep))
 }
 
-// shareFraction is "ready/assigned". A Silent cluster shows "?" and not 0, because its pods may be running.
-func shareFraction(s view.Share) screen.Line {
-	switch {
-	case s.State != v1alpha1.ShareSilent:
-		return screen.Plain.Textf("%d/%d", s.ReadyReplicas, s.Replicas)
-	case s.Replicas == 0:
-		// A ResourceBundleState doesn't know the number of pods either.
-		return screen.Plain.Text("?")
-	default:
-		return screen.Plain.Textf("?/%d", s.Replicas)
-	}
-}
+func shareFraction(s view.Share) screen.Line { return screen.Plain.Text(s.Fraction()) }
 
 // nameWidth is the length of the longest cluster name.
 func nameWidth(shares []view.Share) int {

@@ -31,7 +31,7 @@ func TestAClusterShowsTheOutageThatItSurvives(t *testing.T) {
 		"an older agent":      {nil, true, "", ""},
 	} {
 		c := view.Cluster{Health: view.Health{Ready: tc.ready}, ClusterReport: v1alpha1.ClusterReport{Token: tc.token}}
-		if outage, note := maxOutage(c, now), tokenNote(c, now); outage != tc.outage || !strings.Contains(note, tc.note) || (note == "") != (tc.note == "") {
+		if outage, note := maxOutage(c, now), c.TokenNote(now); outage != tc.outage || !strings.Contains(note, tc.note) || (note == "") != (tc.note == "") {
 			t.Errorf("%s: got %q and %q", name, outage, note)
 		}
 	}
