@@ -33,6 +33,8 @@ func (f *Fleet) ExtendedResources() []string {
 type Usage struct {
 	// Allocatable is in millicores for CPU, and in bytes for memory. It is 0 if the cluster has none.
 	Allocatable int64
+	// Free is what no pod has requested, in the same unit.
+	Free int64
 	// Percent is rounded up, but is 100 only if nothing is free.
 	Percent int64
 }
@@ -48,7 +50,7 @@ func (c Cluster) Usage(resource corev1.ResourceName) Usage {
 	if requested < allocatable {
 		percent = min(percent, 99)
 	}
-	return Usage{Allocatable: allocatable, Percent: percent}
+	return Usage{Allocatable: allocatable, Free: allocatable - requested, Percent: percent}
 }
 
 func amountOf(r v1alpha1.Resources, resource corev1.ResourceName) int64 {

@@ -59,7 +59,7 @@ func TestUsage(t *testing.T) {
 				},
 			} {
 				cluster := view.Cluster{Allocatable: amount(c.allocatable), Free: amount(c.free)}
-				expectEqual(t, cluster.Usage(resource), view.Usage{Allocatable: c.allocatable, Percent: c.percent})
+				expectEqual(t, cluster.Usage(resource), view.Usage{Allocatable: c.allocatable, Free: min(c.free, c.allocatable), Percent: c.percent})
 			}
 		})
 	}

@@ -35,10 +35,7 @@ func Fleet(ctx context.Context, hub *read.Hub, scope view.FleetScope) (*view.Fle
 	if err != nil && (in.Limited || !errors.Is(err, errWorkloadsForbidden)) {
 		return nil, err
 	}
-	// A user who may not list Leases just doesn't see when each cluster last reported.
-	in.Leases, _ = read.List[coordinationv1.Lease](ctx, hub, read.Query{
-		Resource: coordinationv1.SchemeGroupVersion.WithResource("leases"), Name: names.Agent, Quiet: true,
-	})
+	in.Leases = heartbeats(ctx, hub)
 
 	f, err := view.NewFleet(scope, in)
 	if err != nil {
@@ -46,6 +43,14 @@ func Fleet(ctx context.Context, hub *read.Hub, scope view.FleetScope) (*view.Fle
 	}
 	f.Warnings = append(f.Warnings, hubWarnings(ctx, hub)...)
 	return f, nil
+}
+
+// heartbeats ignores errors: a user who may not list Leases just doesn't see when each cluster last reported.
+func heartbeats(ctx context.Context, hub *read.Hub) []coordinationv1.Lease {
+	leases, _ := read.List[coordinationv1.Lease](ctx, hub, read.Query{
+		Resource: coordinationv1.SchemeGroupVersion.WithResource("leases"), Name: names.Agent, Quiet: true,
+	})
+	return leases
 }
 
 // RemoteClusters lists the RemoteClusters that match a label selector, decoded as T.

@@ -1,0 +1,127 @@
+package view
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/view/lists"
+)
+
+// Dashboard is the workloads and the clusters together.
+type Dashboard struct {
+	Overview *Overview
+	Fleet    *Fleet
+}
+
+// NewDashboard builds the model of the clusters around an overview. It ignores in.Workloads.
+func NewDashboard(o *Overview, in FleetInput) (*Dashboard, error) {
+	// A ResourceBundleState would count pods a second time.
+	in.Workloads = &Overview{Scope: o.Scope, Workloads: slices.DeleteFunc(slices.Clone(o.Workloads), func(w Workload) bool { return !w.RunsPods() })}
+	f, err := NewFleet(FleetScope{}, in)
+	return &Dashboard{Overview: o, Fleet: f}, err
+}
+
+// Notes splits the notes of the clusters and the workloads into the problems, the most urgent first, and
+// the rest. Clusters come before workloads of the same severity, since they are often the cause.
+func (d *Dashboard) Notes(now time.Time) (problems, others []Note) {
+	for _, note := range slices.Concat(d.Fleet.Notes(now), d.Overview.Notes()) {
+		// The title is shown beside the message.
+		note.Message = strings.TrimPrefix(note.Message, note.Title+". ")
+		if SeverityOf(note.State) < SeverityWaiting {
+			problems = append(problems, note)
+		} else {
+			others = append(others, note)
+		}
+	}
+	slices.SortStableFunc(problems, func(a, b Note) int { return CompareStates(a.State, b.State) })
+	return problems, others
+}
+
+// Totals count what a Dashboard holds. ResourceBundleStates add no replicas.
+type Totals struct {
+	Workloads, ReadyWorkloads int
+	Clusters, ReadyClusters   int
+	Replicas, ReadyReplicas   int64
+}
+
+// Totals counts the workloads, clusters and replicas.
+func (d *Dashboard) Totals() Totals {
+	t := Totals{Workloads: len(d.Overview.Workloads), Clusters: len(d.Fleet.Clusters)}
+	t.ReadyClusters = t.Clusters - len(d.Fleet.Unready())
+	for _, w := range d.Overview.Workloads {
+		if w.Ready {
+			t.ReadyWorkloads++
+		}
+		if w.RunsPods() {
+			t.Replicas, t.ReadyReplicas = t.Replicas+int64(w.DesiredReplicas), t.ReadyReplicas+int64(min(w.ReadyReplicas, w.DesiredReplicas))
+		}
+	}
+	return t
+}
+
+// Workload returns nil if there is no such workload.
+func (d *Dashboard) Workload(ref v1alpha1.WorkloadReference) *Workload {
+	if i := slices.IndexFunc(d.Overview.Workloads, func(w Workload) bool { return w.WorkloadReference == ref }); i >= 0 {
+		return &d.Overview.Workloads[i]
+	}
+	return nil
+}
+
+// Cluster returns nil if there is no such cluster.
+func (d *Dashboard) Cluster(name string) *Cluster {
+	if i := slices.IndexFunc(d.Fleet.Clusters, func(c Cluster) bool { return c.Name == name }); i >= 0 {
+		return &d.Fleet.Clusters[i]
+	}
+	return nil
+}
+
+// WorkloadShare is a share, with the workload that it belongs to.
+type WorkloadShare struct {
+	Workload *Workload
+	Share    Share
+}
+
+// SharesOn lists what runs on a cluster, the most urgent first.
+func (d *Dashboard) SharesOn(cluster string) (shares []WorkloadShare) {
+	for i := range d.Overview.Workloads {
+		w := &d.Overview.Workloads[i]
+		if share := w.ShareOn(cluster); share != nil {
+			shares = append(shares, WorkloadShare{w, *share})
+		}
+	}
+	slices.SortStableFunc(shares, func(a, b WorkloadShare) int { return CompareStates(string(a.Share.State), string(b.Share.State)) })
+	return shares
+}
+
+// SharesByUrgency lists the workload's shares, the most urgent first and then by cluster.
+func (w *Workload) SharesByUrgency() []Share {
+	return slices.SortedFunc(slices.Values(w.Clusters), func(a, b Share) int {
+		return cmp.Or(CompareStates(string(a.State), string(b.State)), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+// Moves lists the shares whose replicas are waiting to move off, or are stopping.
+func (w *Workload) Moves() []Share {
+	return slices.DeleteFunc(w.SharesByUrgency(), func(s Share) bool {
+		return s.LeavingReplicas == 0 && s.StoppingReplicas == 0 && s.State != v1alpha1.ShareRemoving
+	})
+}
+
+// NamedPods lists the pods that a share's report and its problems name, for when the cluster can't be asked.
+func (s Share) NamedPods() []Pod {
+	pods := lists.Map(s.Pods, func(p v1alpha1.PodSummary) Pod {
+		return Pod{
+			Cluster: s.Name, Name: p.Name, Ready: p.Ready, Status: cmp.Or(p.Reason, p.Phase), Restarts: p.Restarts,
+			Node: p.Node, Reason: p.Reason, Message: p.Message,
+		}
+	})
+	for _, p := range s.Problems {
+		if p.Pod != "" && !slices.ContainsFunc(pods, func(pod Pod) bool { return pod.Name == p.Pod }) {
+			pods = append(pods, Pod{Cluster: s.Name, Name: p.Pod, Status: p.Reason, Reason: p.Reason, Message: p.Message})
+		}
+	}
+	return pods
+}
