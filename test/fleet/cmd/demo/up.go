@@ -36,6 +36,7 @@ The examples' images are names for a small web server that stands in for them.
 const guide = `
 Try:
   export KUBECONFIG=%s PATH=%s:"$PATH"
+  kubectl flotilla ui            # the fleet in a browser
   kubectl get flotilla
   kubectl describe runners
   kubectl --context eu-1 get pods -n demo
