@@ -22,8 +22,11 @@ GO_TEST := go run ./tools/testreport
 # Packages start in the order given, so the longest go first.
 TEST_PACKAGES = $(patsubst ./...,./test/e2e ./internal/cli/... ./hub/... ./test/... ./...,$(PACKAGES))
 SLOW_PACKAGES = $(sort $(dir $(shell grep -rl --include '*_test.go' '^func TestSlow' ./*/)))
-# A module of its own, which ./... doesn't reach.
+# Modules of their own, which ./... doesn't reach.
 SDK_MODULE := test/ytsdk
+UI_MODULE := test/ui
+# Not beside its package.json, where ./... would find the Go files that some npm packages carry.
+WEB_TOOLS := .cache/web
 # Some tests read other projects' manifests and charts, which aren't part of this repository.
 export FLOTILLA_UPSTREAM ?= $(realpath ../shared/upstream)
 
@@ -78,6 +81,10 @@ test-slow: tools ## Run the slow tests, which are named TestSlow..., and YTsauru
 	$(GO_TEST) -run '^TestSlow' -timeout 30m $(TESTFLAGS) $(SLOW_PACKAGES)
 	go test -C $(SDK_MODULE) $(TESTFLAGS) ./...
 
+.PHONY: test-ui
+test-ui: tools ## Test the web page in Chromium, on a small fleet; keep pictures with TESTFLAGS='-screenshots DIR'
+	go test -C $(UI_MODULE) -count 1 -timeout 10m . $(TESTFLAGS)
+
 .PHONY: race
 race: tools race-build ## Run the main journeys with the race detector in the hub and agents; needs a C compiler
 	FLOTILLA_RACE=1 $(GO_TEST) -timeout 30m -parallel 3 $(TESTFLAGS) ./test/e2e
@@ -116,13 +123,24 @@ soak: tools ## Mix kills, cuts and edits over 100 workloads for ten minutes: SEE
 bench: tools ## Measure speed and size, in about 45 minutes, or a part: BENCHFLAGS='-only three'
 	go run ./test/bench $(BENCHFLAGS)
 
+.PHONY: bench-ui
+bench-ui: tools ## Measure the web page's first view of 500 clusters and 2,000 workloads
+	go test -C $(UI_MODULE) -run '^$$' -bench . -benchtime 10x . $(TESTFLAGS)
+
 .PHONY: lint
-lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint, and lint-web
 	go vet $(PACKAGES)
 	$(GOLANGCI_LINT) run $(PACKAGES)
 ifeq ($(PACKAGES),./...)
 	cd $(SDK_MODULE) && "$(CURDIR)/$(GOLANGCI_LINT)" run ./...
+	cd $(UI_MODULE) && "$(CURDIR)/$(GOLANGCI_LINT)" run ./...
+	$(MAKE) lint-web
 endif
+
+.PHONY: lint-web
+lint-web: $(WEB_TOOLS)/installed ## Run eslint and tsc on the web page's scripts; needs Node.js and npm
+	$(WEB_TOOLS)/node_modules/.bin/eslint --max-warnings 0 --config $(WEB_TOOLS)/eslint.config.mjs internal/cli/ui/assets
+	$(WEB_TOOLS)/node_modules/.bin/tsc --project tools/web
 
 .PHONY: generate
 generate: ## Regenerate the CRDs, deep-copy functions and docs/api.md from api/
@@ -131,6 +149,11 @@ generate: ## Regenerate the CRDs, deep-copy functions and docs/api.md from api/
 $(GOLANGCI_LINT): tools/lint/go.mod tools/lint/go.sum
 	@echo "Building golangci-lint (once; a few minutes)"
 	@go build -C tools/lint -o ../../$@ tool
+
+$(WEB_TOOLS)/installed: tools/web/package.json tools/web/package-lock.json tools/web/eslint.config.mjs
+	@mkdir -p $(WEB_TOOLS) && cp $^ $(WEB_TOOLS)
+	cd $(WEB_TOOLS) && npm ci --ignore-scripts --no-audit --no-fund
+	@touch $@
 
 # Go decides whether it is stale.
 .PHONY: $(DEMO)
