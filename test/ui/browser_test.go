@@ -126,9 +126,9 @@ func (b *browser) screenshot(t testing.TB, name string) {
 }
 
 // serve starts the real plugin, and returns the URL that it prints. stop interrupts it, and may be called again.
-func serve(t testing.TB, plugin, kubeconfig string) (url string, stop func()) {
+func serve(t testing.TB, plugin, kubeconfig string, flags ...string) (url string, stop func()) {
 	t.Helper()
-	cmd := exec.CommandContext(context.WithoutCancel(t.Context()), plugin, "ui")
+	cmd := exec.CommandContext(context.WithoutCancel(t.Context()), plugin, append([]string{"ui"}, flags...)...)
 	var stderr strings.Builder
 	cmd.Env, cmd.Stderr, cmd.SysProcAttr = append(os.Environ(), "KUBECONFIG="+kubeconfig), &stderr, process.DiesWithParent()
 	stdout, err := cmd.StdoutPipe()

@@ -40,11 +40,11 @@ func (e *testEnv) apply(namespace, manifest string) {
 }
 
 // serveAs serves the page with a kubeconfig whose context has that config and namespace.
-func (e *testEnv) serveAs(config *rest.Config, namespace string) (url string, stop func()) {
+func (e *testEnv) serveAs(config *rest.Config, namespace string, flags ...string) (url string, stop func()) {
 	e.Helper()
 	kubeconfig := filepath.Join(e.TempDir(), "kubeconfig")
 	e.Must(controlplane.WriteKubeconfig(kubeconfig, controlplane.Context{Name: fleet.HubName, Namespace: namespace, Config: config}))
-	return serve(e.T.T, filepath.Join(e.fleet.Bin, "kubectl-flotilla"), kubeconfig)
+	return serve(e.T.T, filepath.Join(e.fleet.Bin, "kubectl-flotilla"), kubeconfig, flags...)
 }
 
 func (e *testEnv) serveAsAdmin() string {

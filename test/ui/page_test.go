@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	cdpbrowser "github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	corev1 "k8s.io/api/core/v1"
@@ -71,7 +72,9 @@ func firstWorkloadsAppear(e *testEnv) {
 func gridByKeyboard(e *testEnv) {
 	e.open(e.serveAsAdmin())
 	e.follow(`nav a[href="workloads"]`)
-	e.Must(e.run(chromedp.KeyEvent("/shop")))
+	// chromedp.KeyEvent would type the character even if the page prevents that.
+	_, err := chromedp.Call(e.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"})
+	e.Must(err, e.run(chromedp.KeyEvent("shop")))
 	// An update must keep the focus, and what is typed.
 	e.kubectl("scale", "runner/checkout", "-n", "shop", "--replicas=12")
 	e.sees("#grid", "12/12")
@@ -160,12 +163,15 @@ func markupStaysText(e *testEnv) {
 	e.kubectl("delete", "runner/odd", "-n", "shop")
 	e.sees("h1", "There is no workload shop/runner/odd")
 
+	e.kubectl("create", "namespace", "logs")
+	e.apply("logs", runner("talker", "example.com/runner:1", 1, "placement: {clusterNames: [eu-1]},"))
+	e.kubectl("wait", "runner/talker", "-n", "logs", "--for=condition=Ready", "--timeout=1m")
 	spoke := e.fleet.Spoke("eu-1")
 	var pods corev1.PodList
-	e.Must(spoke.Client.List(e.Context(), &pods, client.InNamespace("team")))
+	e.Must(spoke.Client.List(e.Context(), &pods, client.InNamespace("logs")))
 	pod := &pods.Items[0]
 	spoke.PodLogs.Write(pod, "</pre><script>alert(1)</script>", "\x1b[31mred\x1b]0;title\a")
-	e.open(base + "logs?kind=Runner&namespace=team&name=ci&on=eu-1&show=follow&pod=" + pod.Name)
+	e.open(base + "logs?kind=Runner&namespace=logs&name=talker&on=eu-1&show=follow&pod=" + pod.Name)
 	e.sees("#log", "</pre><script>alert(1)</script>", `\x1b[31mred\x1b]0;title`)
 	spoke.PodLogs.Write(pod, markup)
 	e.sees("#log", markup)
@@ -183,7 +189,7 @@ func tenant(e *testEnv) {
 		return err
 	})
 	e.apply("team", runner("broken", "example.com/missing:1", 1, "placement: {clusterNames: [eu-1]},"))
-	base, _ := e.serveAs(config, "team")
+	base, _ := e.serveAs(rest.AnonymousClientConfig(config), "team", "--token", config.BearerToken)
 	e.open(base)
 	e.sees("body", "Namespace team", "runner/ci", "ImagePullBackOff")
 	e.lacks("body", "checkout")
@@ -191,6 +197,8 @@ func tenant(e *testEnv) {
 	e.follow(`#problems a`)
 	e.sees("#pods", "needs the edit role in namespace team", "broken-", "ImagePullBackOff")
 	e.Must(e.is(`document.querySelector("#pods a") === null`))
+	e.sees("#commands", "--context=hub")
+	e.lacks("#commands", config.BearerToken)
 	e.screenshot(e.T.T, "tenant-workload")
 
 	e.open(base + "cluster?name=eu-1")
@@ -199,6 +207,11 @@ func tenant(e *testEnv) {
 	e.open(base + "workload?kind=Runner&namespace=shop&name=checkout")
 	e.sees("h1", "There is no workload")
 	e.kubectl("delete", "runner/broken", "-n", "team")
+
+	base, _ = e.serveAs(e.fleet.Hub.Config, "", "-n", "shop")
+	e.open(base)
+	e.sees("body", "Namespace shop", "runner/checkout")
+	e.lacks("body", "runner/ci")
 }
 
 func strangers(e *testEnv) {

@@ -84,13 +84,13 @@ func (h Hub) clusterCommands(c view.Cluster) []command {
 	}
 }
 
-// noteCommands offers the command that ends a rollout's wait, for a note about one workload.
-func (h Hub) noteCommands(n view.Note) []command {
-	if len(n.Workloads) != 1 || !slices.Contains([]string{
+// remedy offers the command that ends a rollout's wait, if that is why the workload is in that state.
+func (h Hub) remedy(state string, w view.Workload) []command {
+	if !slices.Contains([]string{
 		v1alpha1.ReasonRolloutHalted, v1alpha1.ReasonRolledBack, v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonPaused,
-	}, n.State) {
+	}, state) {
 		return nil
 	}
-	all := h.workloadCommands(n.Workloads[0])
+	all := h.workloadCommands(w)
 	return all[:min(1, len(all))]
 }

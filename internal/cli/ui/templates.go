@@ -40,7 +40,7 @@ func parseTemplates(hub Hub) *template.Template {
 		"fewWorkloads":     func(all []view.Workload) lists.Page[view.Workload] { return lists.PageOf(all, 1, notesPerPage) },
 		"fewClusters":      func(all []view.Cluster) lists.Page[view.Cluster] { return lists.PageOf(all, 1, notesPerPage) },
 		"command":          hub.command,
-		"noteCommands":     hub.noteCommands,
+		"remedy":           hub.remedy,
 		"workloadCommands": hub.workloadCommands,
 		"clusterCommands":  hub.clusterCommands,
 	}).ParseFS(files, "templates/*.html"))
