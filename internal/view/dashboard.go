@@ -3,7 +3,6 @@ package view
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -14,6 +13,8 @@ import (
 type Dashboard struct {
 	Overview *Overview
 	Fleet    *Fleet
+	// HubDown is true if the hub has no ready pod, so that no status is kept current.
+	HubDown bool
 }
 
 // NewDashboard builds the model of the clusters around an overview. It ignores in.Workloads.
@@ -28,8 +29,6 @@ func NewDashboard(o *Overview, in FleetInput) (*Dashboard, error) {
 // the rest. Clusters come before workloads of the same severity, since they are often the cause.
 func (d *Dashboard) Notes(now time.Time) (problems, others []Note) {
 	for _, note := range slices.Concat(d.Fleet.Notes(now), d.Overview.Notes()) {
-		// The title is shown beside the message.
-		note.Message = strings.TrimPrefix(note.Message, note.Title+". ")
 		if SeverityOf(note.State) < SeverityWaiting {
 			problems = append(problems, note)
 		} else {

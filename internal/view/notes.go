@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
@@ -24,6 +26,17 @@ type Note struct {
 	// A note has either Workloads or Clusters.
 	Workloads []Workload
 	Clusters  []Cluster
+}
+
+// BelowTitle is the message for a layout that shows the title, which it doesn't repeat.
+func (n Note) BelowTitle() string {
+	for _, separator := range []string{". ", ": "} {
+		if rest, ok := strings.CutPrefix(n.Message, n.Title+separator); ok && rest != "" {
+			first, size := utf8.DecodeRuneInString(rest)
+			return string(unicode.ToUpper(first)) + rest[size:]
+		}
+	}
+	return n.Message
 }
 
 // Notes says why each workload isn't ready, and then why replicas aren't where they would normally be.

@@ -62,7 +62,7 @@ func newBrowser(t testing.TB) *browser {
 		defer mu.Unlock()
 		must(t, faults...)
 	})
-	if err := chromedp.Do(ctx, chromedp.EmulateViewport(1200, 760)); err != nil {
+	if err := chromedp.Do(ctx, chromedp.EmulateViewport(1200, 610)); err != nil {
 		t.Fatalf("starting Chromium: %v\nInstall it, or name another build in FLOTILLA_BROWSER.", err)
 	}
 	must(t, chromedp.Listen(ctx, func(event any) {

@@ -91,6 +91,7 @@ func failingRollout(e *testEnv) {
 	base := e.serveAsAdmin()
 	e.open(base + ciPage)
 	e.sees("#rollout", "Complete")
+	e.sees("#pods", "Running")
 	e.apply("team", runner("ci", "example.com/crashing:2", 6, fmt.Sprintf(stages, 600)))
 	e.sees("#rollout", "Stage canary Progressing", "eu-2 Failing", "eu-1 Waiting")
 	e.sees("#shares", "CrashLoopBackOff")
@@ -114,6 +115,8 @@ func failingRollout(e *testEnv) {
 	e.sees("#announcer", "Copied")
 	copied, err := evaluate[string](e.browser, "navigator.clipboard.readText()")
 	e.Must(err, check.Contains(copied, "kubectl flotilla rollout undo runner/ci -n team --to-revision ", " --context=hub"))
+	// The later steps need the usual deadline.
+	e.apply("team", runner("ci", "example.com/crashing:2", 6, fmt.Sprintf(stages, 600)))
 	e.kubectl(strings.Fields(copied)[1:]...)
 	e.sees("h1", "Every workload is ready")
 	e.notReloaded()
@@ -136,6 +139,7 @@ func drain(e *testEnv) {
 
 	e.open(base + ciPage)
 	e.sees("#moves", "Off us-1 2 replicas still to move")
+	e.sees("#rollout", "Complete")
 	e.screenshot(e.T.T, "moving")
 	e.follow("#moves a")
 	e.sees("#drain", "runner/ci")
@@ -252,6 +256,10 @@ func lostLink(e *testEnv) {
 		e.Must(relay.Heal())
 		e.sees("#grid", fmt.Sprintf("runner/search in shop Ready %d/%[1]d", replicas))
 	}
+
+	// The test fleet's hub is a process, so its Deployment only stands for it.
+	e.kubectl("scale", "deployment/flotilla-hub", "-n", "flotilla-system", "--replicas=0")
+	e.sees("h1", "The hub isn't running")
 
 	stop()
 	e.sees("#offline", "The page has lost its server", "s ago")

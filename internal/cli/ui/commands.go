@@ -15,6 +15,9 @@ type command struct {
 	Purpose, Line string
 }
 
+// Words lets the page wrap the line between words only, and not at a flag's hyphens.
+func (c command) Words() []string { return strings.Split(c.Line, " ") }
+
 // plainWord matches what no shell treats specially, and what can't be taken for a flag.
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_./:@+-]*$`)
 

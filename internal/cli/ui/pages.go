@@ -107,6 +107,9 @@ func overviewPage(_ *http.Request, p *page) content {
 	p.template, p.Section = "overview", "overview"
 	var severity view.Severity
 	p.Title, severity = headline(totals, problems)
+	if p.HubDown {
+		p.Title, severity = "The hub isn't running", view.SeverityError
+	}
 	return struct {
 		*page
 		Severity         view.Severity
@@ -230,6 +233,11 @@ func newRollout(w *view.Workload) *rollout {
 		return nil
 	}
 	r := &rollout{}
+	if w.Rollout.Phase == v1alpha1.RolloutComplete && w.Rollout.LastGoodRevision == w.Revision {
+		// What is unready now, as in a move, is no part of the rollout.
+		r.State, r.Message = string(w.Rollout.Phase), w.Rollout.Message
+		return r
+	}
 	r.State, r.Message = w.RolloutPhase()
 	shares := w.RolloutShares()
 	slices.SortStableFunc(shares, func(a, b view.Share) int { return view.CompareStates(w.RolloutState(a), w.RolloutState(b)) })

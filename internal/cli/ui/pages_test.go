@@ -8,6 +8,8 @@ import (
 	"sync"
 	"testing"
 
+	clusterv1 "open-cluster-management.io/api/cluster/v1"
+
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/view"
 )
@@ -92,6 +94,12 @@ func TestAPageStaysSmallInALargeFleet(t *testing.T) {
 			t.Errorf("%q has %d bytes", path, len(body))
 		}
 	}
+}
+
+func TestANoteDoesNotRepeatItsTitle(t *testing.T) {
+	source := sourceOf(t, nil, runner("eu-1"))
+	source.snapshot.Fleet.Clusters[0].Taints = []clusterv1.Taint{{Key: v1alpha1.TaintDrain}}
+	get(t, start(t, source), ">Drained</span>", "<p>Replicas move off")
 }
 
 func TestHeadline(t *testing.T) {

@@ -20,7 +20,9 @@ func Dashboard(ctx context.Context, hub *read.Hub, scope view.Scope) (*view.Dash
 	var wg sync.WaitGroup
 	wg.Go(func() { in.RemoteClusters, clustersErr = RemoteClusters[view.RemoteClusterObject](ctx, hub, "") })
 	wg.Go(func() { in.Leases = heartbeats(ctx, hub) })
-	overview, err := Overview(ctx, hub, scope)
+	var hubDown view.Warnings
+	wg.Go(func() { hubDown = hubWarnings(ctx, hub) })
+	overview, err := Workloads(ctx, hub, scope)
 	wg.Wait()
 
 	in.Limited = apierrors.IsForbidden(clustersErr)
@@ -28,11 +30,17 @@ func Dashboard(ctx context.Context, hub *read.Hub, scope view.Scope) (*view.Dash
 	case clustersErr != nil && !in.Limited:
 		return nil, clustersErr
 	case errors.Is(err, errWorkloadsForbidden) && !in.Limited:
-		overview = &view.Overview{Scope: scope, Warnings: append(hubWarnings(ctx, hub), "Only clusters are shown, because "+err.Error()+".")}
+		overview = &view.Overview{Scope: scope, Warnings: view.Warnings{"Only clusters are shown, because " + err.Error() + "."}}
 	case err != nil:
 		return nil, err
 	}
-	return view.NewDashboard(overview, in)
+	overview.Warnings = append(overview.Warnings, hubDown...)
+	d, err := view.NewDashboard(overview, in)
+	if err != nil {
+		return nil, err
+	}
+	d.HubDown = len(hubDown) > 0
+	return d, nil
 }
 
 // ClusterDrain is Drain for one cluster, for a caller that already has the workloads.
