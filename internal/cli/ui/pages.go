@@ -23,6 +23,7 @@ import (
 // A page has a bounded size, whatever the fleet's.
 const (
 	notesPerPage = 5
+	namesPerNote = 3
 	overviewRows = 10
 	rowsPerPage  = 50
 	// revisionsShown counts from the newest.
@@ -172,7 +173,9 @@ func clustersPage(_ *http.Request, p *page) content {
 	return struct {
 		*page
 		Clusters lists.Page[view.Cluster]
-	}{p, lists.PageOf(clusters, p.number("page"), rowsPerPage)}
+		// Heartbeats is false for a user who may not read them.
+		Heartbeats bool
+	}{p, lists.PageOf(clusters, p.number("page"), rowsPerPage), slices.ContainsFunc(clusters, func(c view.Cluster) bool { return !c.LastSeen.IsZero() })}
 }
 
 // details falls back to the workload's status alone. It doesn't wait for a hub that is known not to answer.

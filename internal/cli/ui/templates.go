@@ -37,8 +37,8 @@ func parseTemplates(hub Hub) *template.Template {
 		"workloadLink":  workloadLink,
 		"args":          func(values ...any) []any { return values },
 
-		"fewWorkloads":     func(all []view.Workload) lists.Page[view.Workload] { return lists.PageOf(all, 1, notesPerPage) },
-		"fewClusters":      func(all []view.Cluster) lists.Page[view.Cluster] { return lists.PageOf(all, 1, notesPerPage) },
+		"fewWorkloads":     func(all []view.Workload) lists.Page[view.Workload] { return lists.PageOf(all, 1, namesPerNote) },
+		"fewClusters":      func(all []view.Cluster) lists.Page[view.Cluster] { return lists.PageOf(all, 1, namesPerNote) },
 		"command":          hub.command,
 		"remedy":           hub.remedy,
 		"workloadCommands": hub.workloadCommands,
