@@ -102,10 +102,10 @@ func (w *Workload) SharesByUrgency() []Share {
 	})
 }
 
-// Moves lists the shares whose replicas are waiting to move off, or are stopping.
+// Moves lists the shares that have replicas waiting to move off, or are being removed.
 func (w *Workload) Moves() []Share {
 	return slices.DeleteFunc(w.SharesByUrgency(), func(s Share) bool {
-		return s.LeavingReplicas == 0 && s.StoppingReplicas == 0 && s.State != v1alpha1.ShareRemoving
+		return s.LeavingReplicas == 0 && s.State != v1alpha1.ShareRemoving
 	})
 }
 

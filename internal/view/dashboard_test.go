@@ -92,3 +92,8 @@ func TestAResourceBundleStateAddsNoReplicasToTheDashboard(t *testing.T) {
 	expectEqual(t, d.Totals(), view.Totals{Workloads: 2, ReadyWorkloads: 2, Clusters: 1, ReadyClusters: 1, Replicas: 1, ReadyReplicas: 1})
 	expectEqual(t, d.Cluster("c01").Replicas, 1)
 }
+
+func TestAPodThatARolloutStopsIsNoMove(t *testing.T) {
+	w := runner(t, `status: {clusters: [{name: a, stoppingReplicas: 1, state: Ready}, {name: b, leavingReplicas: 2, state: Ready}, {name: c, state: Removing}]}`)
+	expectEqual(t, lists.Map(w.Moves(), func(s view.Share) string { return s.Name }), []string{"c", "b"})
+}
