@@ -19,10 +19,14 @@ type Dashboard struct {
 
 // NewDashboard builds the model of the clusters around an overview. It ignores in.Workloads.
 func NewDashboard(o *Overview, in FleetInput) (*Dashboard, error) {
-	// A ResourceBundleState would count pods a second time.
-	in.Workloads = &Overview{Scope: o.Scope, Workloads: slices.DeleteFunc(slices.Clone(o.Workloads), func(w Workload) bool { return !w.RunsPods() })}
+	in.Workloads = runningPods(o)
 	f, err := NewFleet(FleetScope{}, in)
 	return &Dashboard{Overview: o, Fleet: f}, err
+}
+
+// runningPods leaves out the ResourceBundleStates, which would count pods a second time.
+func runningPods(o *Overview) *Overview {
+	return &Overview{Scope: o.Scope, Workloads: slices.DeleteFunc(slices.Clone(o.Workloads), func(w Workload) bool { return !w.RunsPods() })}
 }
 
 // Notes splits the notes of the clusters and the workloads into the problems, the most urgent first, and
@@ -77,22 +81,11 @@ func (d *Dashboard) Cluster(name string) *Cluster {
 	return nil
 }
 
-// WorkloadShare is a share, with the workload that it belongs to.
-type WorkloadShare struct {
-	Workload *Workload
-	Share    Share
-}
-
-// SharesOn lists what runs on a cluster, the most urgent first.
-func (d *Dashboard) SharesOn(cluster string) (shares []WorkloadShare) {
-	for i := range d.Overview.Workloads {
-		w := &d.Overview.Workloads[i]
-		if share := w.ShareOn(cluster); share != nil {
-			shares = append(shares, WorkloadShare{w, *share})
-		}
-	}
-	slices.SortStableFunc(shares, func(a, b WorkloadShare) int { return CompareStates(string(a.Share.State), string(b.Share.State)) })
-	return shares
+// SharesOn lists what runs on a cluster, the most urgent first. It leaves out the overview's own warnings.
+func (d *Dashboard) SharesOn(cluster string) *ClusterShares {
+	c := NewClusterShares(runningPods(d.Overview), cluster)
+	slices.SortStableFunc(c.Workloads, func(a, b WorkloadShare) int { return CompareStates(a.State, b.State) })
+	return c
 }
 
 // SharesByUrgency lists the workload's shares, the most urgent first and then by cluster.

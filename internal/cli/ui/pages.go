@@ -278,7 +278,7 @@ func (s *Server) clusterPage(_ *http.Request, p *page) content {
 		Shares    lists.Page[view.WorkloadShare]
 	}{
 		p, c, (&view.Fleet{Clusters: []view.Cluster{*c}}).Notes(time.Now()), drain,
-		lists.PageOf(remaining, p.number("remaining"), overviewRows), lists.PageOf(p.SharesOn(name), p.number("page"), rowsPerPage),
+		lists.PageOf(remaining, p.number("remaining"), overviewRows), lists.PageOf(p.SharesOn(name).Workloads, p.number("page"), rowsPerPage),
 	}
 }
 
