@@ -95,6 +95,14 @@ func (w *Workload) SharesByUrgency() []Share {
 	})
 }
 
+// MayOmitClusters reports whether the status has as many rows as it can hold.
+func (w *Workload) MayOmitClusters() bool { return len(w.Clusters) >= v1alpha1.MaxClusterRows }
+
+// RunsEarlierPods reports whether some of a share's ready pods must be of an earlier revision.
+func (w *Workload) RunsEarlierPods(s Share) bool {
+	return w.RunsPods() && s.ReadyReplicas > s.UpdatedReplicas
+}
+
 // Moves lists the shares that have replicas waiting to move off, or are being removed.
 func (w *Workload) Moves() []Share {
 	return slices.DeleteFunc(w.SharesByUrgency(), func(s Share) bool {

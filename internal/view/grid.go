@@ -136,6 +136,7 @@ func (g *Grid) fill() {
 				row.Cells[j].Shares++
 				row.Cells[j].Replicas += share.Replicas
 				row.Cells[j].ReadyReplicas += share.ReadyReplicas
+				row.Cells[j].UpdatedReplicas += share.UpdatedReplicas
 			}
 		}
 	}

@@ -94,9 +94,10 @@ func (e *testEnv) lacks(selector, part string) {
 	}
 }
 
-// tabTo presses Tab until the first element that matches has the focus.
+// tabTo waits for an element that matches, and presses Tab until the first one has the focus.
 func (e *testEnv) tabTo(selector string) {
 	e.Helper()
+	e.Eventually("there is a "+selector, func() error { return e.is(fmt.Sprintf("document.querySelector(%s) !== null", quote(selector))) })
 	for range 200 {
 		if e.is(fmt.Sprintf("document.activeElement === document.querySelector(%s)", quote(selector))) == nil {
 			return

@@ -29,7 +29,7 @@ func runner(name, image string, replicas int, more string) string {
 
 const stages = "rollout: {progressDeadlineSeconds: %d, stages: [{name: canary, clusterNames: [eu-2]}, {name: eu, clusterNames: [eu-1]}]},"
 
-// The steps share one fleet. Each but the first needs only what the first creates, so -run can pick "Page/first|NAME".
+// The steps share one fleet. Each but the first needs only what the first creates, so -run can pick "Page/(first|NAME)".
 func TestPage(t *testing.T) {
 	b := newBrowser(t)
 	f, err := fleet.Start(t.Context(), fleet.Options{Progress: os.Stderr})
@@ -139,7 +139,8 @@ func drain(e *testEnv) {
 
 	e.open(base + ciPage)
 	e.sees("#moves", "Off us-1 2 replicas still to move")
-	e.sees("#rollout", "Complete")
+	e.sees("#rollout", "Revision")
+	e.lacks("#rollout", "Stage")
 	e.screenshot(e.T.T, "moving")
 	e.follow("#moves a")
 	e.sees("#drain", "runner/ci")
@@ -168,7 +169,11 @@ func markupStaysText(e *testEnv) {
 	e.sees("h1", "There is no workload shop/runner/odd")
 
 	e.kubectl("create", "namespace", "logs")
+	// A log's page that is opened before its workload exists reads the log once it does.
+	e.open(base + "logs?kind=Runner&namespace=logs&name=talker&on=eu-1&pod=absent")
+	e.sees("h1", "There is no such pod")
 	e.apply("logs", runner("talker", "example.com/runner:1", 1, "placement: {clusterNames: [eu-1]},"))
+	e.sees("#log", "PodNotFound")
 	e.kubectl("wait", "runner/talker", "-n", "logs", "--for=condition=Ready", "--timeout=1m")
 	spoke := e.fleet.Spoke("eu-1")
 	var pods corev1.PodList
@@ -195,7 +200,8 @@ func tenant(e *testEnv) {
 	e.apply("team", runner("broken", "example.com/missing:1", 1, "placement: {clusterNames: [eu-1]},"))
 	base, _ := e.serveAs(rest.AnonymousClientConfig(config), "team", "--token", config.BearerToken)
 	e.open(base)
-	e.sees("body", "Namespace team", "runner/ci", "ImagePullBackOff")
+	e.sees("body", "Namespace team", "runner/ci")
+	e.sees("#problems", "runner/broken", "ImagePullBackOff")
 	e.lacks("body", "checkout")
 	e.screenshot(e.T.T, "tenant")
 	e.follow(`#problems a`)
@@ -245,8 +251,8 @@ func lostLink(e *testEnv) {
 	const grey = `getComputedStyle(document.querySelector("main")).filter === "grayscale(1)"`
 
 	for i, fail := range []func() error{func() error { relay.Cut(); return nil }, relay.Freeze} {
-		e.sees("header", "Live")
-		e.Must(e.is("!("+grey+")"), fail())
+		e.Eventually("the page is live", func() error { return e.is("!(" + grey + `) && document.querySelector(".when-live").checkVisibility()`) })
+		e.Must(fail())
 		e.sees("#stale", "The hub can't be read", "s ago")
 		e.sees("#grid", "runner/ci")
 		e.Must(e.is(grey))
@@ -256,6 +262,15 @@ func lostLink(e *testEnv) {
 		e.Must(relay.Heal())
 		e.sees("#grid", fmt.Sprintf("runner/search in shop Ready %d/%[1]d", replicas))
 	}
+
+	// A page that was opened during an outage fills in its pods afterwards.
+	relay.Cut()
+	e.sees("#stale", "The hub can't be read")
+	e.open(base + ciPage)
+	e.sees("#summary", "runner/ci")
+	e.Must(relay.Heal())
+	e.sees("#pods", "Running", "Log")
+	e.open(base)
 
 	// The test fleet's hub is a process, so its Deployment only stands for it.
 	e.kubectl("scale", "deployment/flotilla-hub", "-n", "flotilla-system", "--replicas=0")

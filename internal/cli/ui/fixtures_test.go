@@ -20,6 +20,8 @@ const ci = "kind=Runner&namespace=team&name=ci"
 // fixedSource serves models that a test made, including some that no API server would accept.
 type fixedSource struct {
 	snapshot Snapshot
+	history  *view.History
+	drain    view.Drain
 	pods     func(on string) (*view.Pods, error)
 	logs     func(context.Context, query.LogRequest, func(view.LogChunk) error) error
 }
@@ -27,10 +29,10 @@ type fixedSource struct {
 func (s *fixedSource) Snapshot() Snapshot { return s.snapshot }
 
 func (s *fixedSource) Details(w *view.Workload) (*Details, error) {
-	return &Details{Detail: view.NewDetail(*w, nil)}, nil
+	return &Details{Detail: view.NewDetail(*w, nil), History: s.history}, nil
 }
 
-func (s *fixedSource) Drain(string, *view.Overview) (*view.Drain, error) { return &view.Drain{}, nil }
+func (s *fixedSource) Drain(string, *view.Overview) (*view.Drain, error) { return &s.drain, nil }
 
 func (s *fixedSource) Pods(_ context.Context, _ *view.Workload, on string) (*view.Pods, error) {
 	return s.pods(on)

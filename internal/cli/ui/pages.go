@@ -201,9 +201,9 @@ func (s *Server) workloadPage(_ *http.Request, p *page) content {
 	details := s.details(p, listed)
 	p.Notices = append(p.Notices, details.Warnings...)
 	w := &details.Workload
-	var revisions []view.Revision
+	var revisions []revision
 	if details.History != nil {
-		revisions = slices.Clone(details.History.Revisions)
+		revisions = lists.Map(details.History.Revisions, newRevision)
 		slices.Reverse(revisions)
 	}
 	return struct {
@@ -212,12 +212,26 @@ func (s *Server) workloadPage(_ *http.Request, p *page) content {
 		Rollout   *rollout
 		Shares    lists.Page[view.Share]
 		Moves     lists.Page[view.Share]
-		Revisions lists.Page[view.Revision]
+		Revisions lists.Page[revision]
 		PodsKey   string
 	}{
 		p, w, newRollout(w), lists.PageOf(w.SharesByUrgency(), p.number("page"), overviewRows), lists.PageOf(w.Moves(), p.number("moves"), overviewRows),
 		lists.PageOf(revisions, 1, revisionsShown), podsKey(w, p.Query.Get("on")),
 	}
+}
+
+// revision has the time and the cause of its latest rollout. After an undo, that is later than its creation.
+type revision struct {
+	view.Revision
+	Applied time.Time
+	Cause   string
+}
+
+func newRevision(r view.Revision) revision {
+	if n := len(r.Rollouts); n > 0 {
+		return revision{r, r.Rollouts[n-1].Started.Time, r.Rollouts[n-1].ChangeCause}
+	}
+	return revision{Revision: r, Applied: r.Created.Time}
 }
 
 // rollout is a workload's stages, each with its clusters.
@@ -241,8 +255,14 @@ func newRollout(w *view.Workload) *rollout {
 		r.State, r.Message = string(w.Rollout.Phase), w.Rollout.Message
 		return r
 	}
-	r.State, r.Message = w.RolloutPhase()
 	shares := w.RolloutShares()
+	behind := func(s view.Share) bool { return s.Revision != w.Revision || w.RunsEarlierPods(s) }
+	if w.Rollout.Phase == v1alpha1.RolloutProgressing && w.Rollout.LastGoodRevision == w.Revision && !slices.ContainsFunc(shares, behind) {
+		// The phase is also Progressing while a move or a scale-up waits for new replicas.
+		r.Message = "No change is being rolled out: every cluster has been given this revision."
+		return r
+	}
+	r.State, r.Message = w.RolloutPhase()
 	slices.SortStableFunc(shares, func(a, b view.Share) int { return view.CompareStates(w.RolloutState(a), w.RolloutState(b)) })
 	for _, status := range w.Rollout.Stages {
 		inStage := slices.DeleteFunc(slices.Clone(shares), func(s view.Share) bool { return cmp.Or(s.Stage, v1alpha1.LastStage) != status.Name })
@@ -259,27 +279,52 @@ func (s *Server) clusterPage(_ *http.Request, p *page) content {
 		return p.missing("cluster " + name)
 	}
 	p.template, p.Title = "cluster", name
-	var drain *view.Drain
-	var remaining []view.RemainingShare
-	if c.TaintState() == "Drained" && p.Err == nil {
-		var err error
-		if drain, err = s.source.Drain(name, p.Overview); err != nil {
-			drain, p.Notices = nil, append(p.Notices, "The drain's progress can't be read: "+err.Error())
-		} else {
-			remaining = drain.Shares
-		}
-	}
+	shares := p.SharesOn(name)
 	return struct {
 		*page
-		C         *view.Cluster
-		Remarks   []view.Note
-		Drain     *view.Drain
-		Remaining lists.Page[view.RemainingShare]
-		Shares    lists.Page[view.WorkloadShare]
+		C       *view.Cluster
+		Remarks []view.Note
+		Drain   *drain
+		Shares  lists.Page[view.WorkloadShare]
+		// Unlisted warns of the workloads whose status can't say whether they run here.
+		Unlisted lists.Page[string]
 	}{
-		p, c, (&view.Fleet{Clusters: []view.Cluster{*c}}).Notes(time.Now()), drain,
-		lists.PageOf(remaining, p.number("remaining"), overviewRows), lists.PageOf(p.SharesOn(name).Workloads, p.number("page"), rowsPerPage),
+		p, c, (&view.Fleet{Clusters: []view.Cluster{*c}}).Notes(time.Now()), s.drain(p, c),
+		lists.PageOf(shares.Workloads, p.number("page"), rowsPerPage), lists.PageOf(shares.Warnings, 1, namesPerNote),
 	}
+}
+
+// drain is what a drain has left on one cluster.
+type drain struct {
+	*view.Drain
+	Remaining lists.Page[view.RemainingShare]
+	// OtherNamespaces counts the remaining workloads that the page doesn't read, and so can't explain.
+	OtherNamespaces int
+	// Waiting says why a drain with no remaining share hasn't ended.
+	Waiting error
+}
+
+// drain is nil unless the cluster is being drained, and the progress can be read.
+func (s *Server) drain(p *page, c *view.Cluster) *drain {
+	if c.TaintState() != "Drained" || p.Err != nil {
+		return nil
+	}
+	model, err := s.source.Drain(c.Name, p.Overview)
+	if err != nil {
+		p.Notices = append(p.Notices, "The drain's progress can't be read: "+err.Error())
+		return nil
+	}
+	// The drain has its own watch, which may not have seen the taint yet. It then lists no shares.
+	if len(model.Uncordoned) > 0 {
+		return nil
+	}
+	scope := p.Overview.Scope
+	shown := slices.DeleteFunc(slices.Clone(model.Shares), func(r view.RemainingShare) bool { return !scope.All && r.Namespace != scope.Namespace })
+	d := &drain{Drain: model, Remaining: lists.PageOf(shown, p.number("remaining"), overviewRows), OtherNamespaces: len(model.Shares) - len(shown)}
+	if len(model.Shares) == 0 {
+		_, d.Waiting = model.Outcome()
+	}
+	return d
 }
 
 // Narrowed links to the grid of one group's clusters, with the page's other filters.

@@ -7,10 +7,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
@@ -117,6 +120,56 @@ func TestHeadline(t *testing.T) {
 	} {
 		if got, _ := headline(c.totals, c.problems); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestARevisionShowsItsLatestRollout(t *testing.T) {
+	source := sourceOf(t, nil, runner("eu-1"))
+	source.history = &view.History{Revisions: []view.Revision{
+		{ID: "aaaa"}, {ID: "bbbb", Rollouts: engine.RolloutRecords{{ChangeCause: "earlier"}, {ChangeCause: "Fix <b>", Started: metav1.NewTime(time.Now().Add(-5 * time.Hour))}}},
+	}}
+	get(t, start(t, source)+"workload?"+ci, "Fix &lt;b&gt;", "applied 5h ago")
+}
+
+func TestAMoveIsNoRolloutButAnUndoIs(t *testing.T) {
+	for name, c := range map[string]struct {
+		share   v1alpha1.ClusterShare
+		rollout bool
+	}{
+		"a new replica isn't ready": {share: v1alpha1.ClusterShare{Revision: "good", ReadyReplicas: 2, UpdatedReplicas: 3}},
+		"an undo hasn't reached it": {v1alpha1.ClusterShare{Revision: "bad"}, true},
+		"an undo replaces its pods": {v1alpha1.ClusterShare{Revision: "good", ReadyReplicas: 3, UpdatedReplicas: 1}, true},
+	} {
+		w := runner("eu-1")
+		c.share.Name, c.share.Replicas, c.share.State = "eu-1", 3, v1alpha1.ShareProgressing
+		w.Clusters[0].ClusterShare, w.Revision, w.Health = c.share, "good", view.Health{State: v1alpha1.ReasonProgressing}
+		w.Rollout = &v1alpha1.RolloutStatus{Phase: v1alpha1.RolloutProgressing, LastGoodRevision: "good", Stages: []v1alpha1.StageStatus{{Name: "canary"}}}
+		body := get(t, start(t, sourceOf(t, nil, w))+"workload?"+ci)
+		if strings.Contains(body, "Stage canary") != c.rollout || strings.Contains(body, "No change is being rolled out") == c.rollout {
+			t.Errorf("%s:\n%s", name, body)
+		}
+	}
+}
+
+func TestAFailingShareSaysIfItsReadyPodsAreEarlierOnes(t *testing.T) {
+	for name, c := range map[string]struct {
+		kind           string
+		ready, updated int32
+		earlier        bool
+	}{
+		"a new pod crashes":             {"Runner", 3, 1, true},
+		"a quota refuses a pod":         {"Runner", 2, 2, false},
+		"watched pods have no revision": {view.BundleStateKind.Name, 2, 0, false},
+	} {
+		w := runner("eu-1")
+		w.Kind = c.kind
+		w.Clusters[0].ClusterShare = v1alpha1.ClusterShare{Name: "eu-1", State: v1alpha1.ShareFailing, Replicas: 3, ReadyReplicas: c.ready, UpdatedReplicas: c.updated}
+		page := start(t, sourceOf(t, nil, w))
+		for path, remark := range map[string]string{"": "Earlier pods still run", "workload?namespace=team&name=ci&kind=" + c.kind: "Pods of an earlier revision"} {
+			if strings.Contains(get(t, page+path), remark) != c.earlier {
+				t.Errorf("%s: %q should say %q: %t", name, path, remark, c.earlier)
+			}
 		}
 	}
 }

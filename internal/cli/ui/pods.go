@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/view"
 	"github.com/flotilla-fleet/flotilla/internal/view/lists"
 )
@@ -25,8 +26,10 @@ type clusterPods struct {
 	Cluster string
 	Pods    lists.Page[view.Pod]
 	// Failure says why the cluster didn't answer. Its pods' logs can't be read either.
-	Failure  string
-	Warnings view.Warnings
+	Failure string
+	// Transient is true if the failure may end with no change in the workload's status.
+	Transient bool
+	Warnings  view.Warnings
 }
 
 // sharesToAsk picks the share on the chosen cluster, or else the most urgent ones.
@@ -40,7 +43,8 @@ func sharesToAsk(w *view.Workload, on string) []view.Share {
 // podsKey changes when the status suggests that the pods have. The script asks again only then.
 func podsKey(w *view.Workload, on string) string {
 	return fmt.Sprint(lists.Map(sharesToAsk(w, on), func(s view.Share) string {
-		return fmt.Sprintln(s.Name, s.State, s.Revision, s.Replicas, s.ReadyReplicas, s.UpdatedReplicas, s.StoppingReplicas, len(s.Problems))
+		problems := lists.Map(s.Problems, func(p v1alpha1.Problem) string { return fmt.Sprint(p.Reason, p.Count, p.Pod) })
+		return fmt.Sprintln(s.Name, s.State, s.Revision, s.Replicas, s.ReadyReplicas, s.UpdatedReplicas, s.StoppingReplicas, problems)
 	}))
 }
 
@@ -60,11 +64,12 @@ func (s *Server) podsPage(r *http.Request, p *page) content {
 	wg.Wait()
 	return struct {
 		*page
-		W       *view.Workload
-		Answers []clusterPods
+		W        *view.Workload
+		Answers  []clusterPods
+		AskAgain bool
 		// Failures groups the clusters that didn't answer by the reason.
 		Failures [][]clusterPods
-	}{p, w, answers, lists.GroupBy(
+	}{p, w, answers, slices.ContainsFunc(answers, func(a clusterPods) bool { return a.Transient }), lists.GroupBy(
 		slices.DeleteFunc(slices.Clone(answers), func(a clusterPods) bool { return a.Failure == "" }),
 		func(a clusterPods) string { return a.Failure },
 	)}
@@ -76,13 +81,15 @@ func (s *Server) podsOf(ctx context.Context, p *page, w *view.Workload, share vi
 	case !w.RunsPods():
 		result.Failure = "A ResourceBundleState gives no access to pods or logs."
 	case p.Err != nil:
-		result.Failure = "The hub can't be read."
+		result.Failure, result.Transient = "The hub can't be read.", true
 	default:
 		switch answer, err := s.source.Pods(ctx, w, share.Name); {
 		case err != nil:
-			result.Failure = explain(err, w)
+			result.Failure, result.Transient = explain(err, w), !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err)
 		case len(answer.Failures) > 0:
-			result.Failure = answer.Failures[0].Reason + ": " + answer.Failures[0].Message
+			f := answer.Failures[0]
+			result.Failure = f.Reason + ": " + f.Message
+			result.Transient = slices.Contains([]string{v1alpha1.QueryTimeout, v1alpha1.QueryTooMany, v1alpha1.QueryHubError}, f.Reason)
 		default:
 			pods, result.Warnings = answer.Pods, answer.Warnings
 		}

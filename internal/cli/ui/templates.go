@@ -15,7 +15,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view/lists"
 )
 
-// severityClasses each have a shape and a sign in style.css, so that no state is told by colour alone.
+// severityClasses each have a shape and a sign in parts.css, so that no state is told by colour alone.
 var severityClasses = map[view.Severity]string{
 	view.SeverityError: "bad", view.SeverityUnknown: "unknown", view.SeverityWaiting: "waiting", view.SeverityOK: "good",
 }

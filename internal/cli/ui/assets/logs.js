@@ -10,11 +10,16 @@ const maxLines = 2000;
  * @property {{name: string, link: string, current: boolean}[]} [containers]
  */
 
+/** @type {WeakSet<HTMLElement>} */
+const started = new WeakSet();
+
+/** Reads the log once, if the page has a place for it. */
 export async function showLog() {
   const log = document.getElementById("log");
-  if (!log?.dataset.source) {
+  if (!log?.dataset.source || started.has(log)) {
     return;
   }
+  started.add(log);
   try {
     const response = await fetch(log.dataset.source);
     if (!response.ok || !response.body) {

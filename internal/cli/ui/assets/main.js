@@ -24,6 +24,7 @@ async function refresh() {
       document.title = element("announcer").textContent = page.title;
     }
     askForPodsIfChanged();
+    void showLog();
   }
   document.body.classList.toggle("offline", !live);
   element("offline").hidden = Boolean(live);

@@ -14,7 +14,9 @@ let answeredKey;
 export function askForPodsIfChanged() {
   const key = document.getElementById("pods")?.dataset.key;
   const missing = document.getElementById("pod-list")?.childElementCount === 0;
-  if (key !== undefined && (key !== answeredKey || missing) && !document.hidden && performance.now() - askedAt >= minIntervalMilliseconds) {
+  // While the hub can't be read, the last answer is better than a new one.
+  const live = !document.hidden && !document.getElementById("stale");
+  if (key !== undefined && (key !== answeredKey || missing) && live && performance.now() - askedAt >= minIntervalMilliseconds) {
     void askForPods();
   }
 }
@@ -38,7 +40,7 @@ export async function askForPods() {
     } else {
       list.append(answer);
     }
-    answeredKey = key;
+    answeredKey = answer.hasAttribute("data-ask-again") ? undefined : key;
     status.textContent = `As of ${new Date().toLocaleTimeString()}`;
   } catch (error) {
     status.textContent = error instanceof Error ? error.message : String(error);
