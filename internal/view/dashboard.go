@@ -47,7 +47,9 @@ func (d *Dashboard) Notes(now time.Time) (problems, others []Note) {
 type Totals struct {
 	Workloads, ReadyWorkloads int
 	Clusters, ReadyClusters   int
-	Replicas, ReadyReplicas   int64
+	// PartlyListed counts the workloads whose status may omit clusters.
+	PartlyListed            int
+	Replicas, ReadyReplicas int64
 }
 
 // Totals counts the workloads, clusters and replicas.
@@ -57,6 +59,9 @@ func (d *Dashboard) Totals() Totals {
 	for _, w := range d.Overview.Workloads {
 		if w.Ready {
 			t.ReadyWorkloads++
+		}
+		if w.RunsPods() && w.MayOmitClusters() {
+			t.PartlyListed++
 		}
 		if w.RunsPods() {
 			t.Replicas, t.ReadyReplicas = t.Replicas+int64(w.DesiredReplicas), t.ReadyReplicas+int64(min(w.ReadyReplicas, w.DesiredReplicas))

@@ -22,7 +22,7 @@ type GridOptions struct {
 	ClusterLabel string
 	// WorkloadLabel groups the rows.
 	WorkloadLabel string
-	// Clusters, unless nil, keeps the clusters that match, and the workloads that have a share on them.
+	// Clusters, unless nil, keeps the clusters that match, and the workloads that may have a share on them.
 	Clusters labels.Selector
 	// Search keeps the workloads whose qualified name contains it.
 	Search                    string
@@ -108,7 +108,7 @@ func gridRows(overview *Overview, clusters []Cluster, o GridOptions) (rows []Row
 	for i := range overview.Workloads {
 		w := &overview.Workloads[i]
 		if strings.Contains(QualifiedName(w.WorkloadReference), search) &&
-			(o.Clusters == nil || slices.ContainsFunc(w.Clusters, func(s Share) bool { return chosen[s.Name] })) {
+			(o.Clusters == nil || w.MayOmitClusters() || slices.ContainsFunc(w.Clusters, func(s Share) bool { return chosen[s.Name] })) {
 			rows = append(rows, Row{Workload: w, Group: groupOf(w.Labels, o.WorkloadLabel)})
 		}
 	}

@@ -85,6 +85,7 @@ func TestAPageStaysSmallInALargeFleet(t *testing.T) {
 		workloads = append(workloads, w)
 	}
 	page := start(t, sourceOf(t, nil, workloads...))
+	get(t, page, `and <a href="workloads">17 more</a>`)
 	for path, shows := range map[string]string{
 		"":                       "1–5 of 100 problems",
 		"workloads?page=999":     "2001–2001 of 2001 workloads",

@@ -32,6 +32,8 @@ func TestOnlyThePrintedURLGetsAnything(t *testing.T) {
 		"a write":                      {method: http.MethodPost, url: page, want: http.StatusMethodNotAllowed},
 		"the API":                      {url: page + "api/v1/secrets", want: http.StatusNotFound},
 		"a workload that is not there": {url: page + "workload?kind=Runner&namespace=other&name=ci", want: http.StatusNotFound},
+		"another namespace's pods":     {url: page + "pods?kind=Runner&namespace=other&name=ci", want: http.StatusNotFound},
+		"another namespace's log":      {url: page + "log-lines?kind=Runner&namespace=other&name=ci&on=a&pod=a", want: http.StatusNotFound},
 		"a log with no cluster named":  {url: page + "log-lines?pod=a&" + ci, want: http.StatusNotFound},
 	} {
 		t.Run(name, func(t *testing.T) {

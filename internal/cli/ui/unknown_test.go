@@ -22,11 +22,13 @@ func TestThePageAdmitsThatAStatusListsOnlySomeClusters(t *testing.T) {
 	source := sourceOf(t, nil, runner(clusters...))
 	w := &source.snapshot.Overview.Workloads[0]
 	w.Clusters = w.Clusters[1:]
+	source.snapshot.Cluster("cluster-0").Labels = map[string]string{"tier": "gold"}
 	page := start(t, source)
 	if body := get(t, page+"cluster?name=cluster-0", "team/runner/ci may run on cluster-0"); strings.Contains(body, "No workload") {
 		t.Errorf("the page calls the cluster empty:\n%s", body)
 	}
-	get(t, page+"workloads", "Its cells cover only 256 clusters")
+	get(t, page+"workloads?selector=tier", "Its cells cover only 256 clusters")
+	get(t, page+"clusters", "leave out some replicas of 1 workload")
 }
 
 func TestADrainIsCalledDoneOnlyWhenItIs(t *testing.T) {
