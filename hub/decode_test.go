@@ -43,6 +43,7 @@ var (
 // specs are the smallest specs that pass each kind's validation rules.
 var specs = map[string]string{
 	"Bundle":              `{"workload": {"kind": "a", "namespace": "a", "name": "a"}}`,
+	"PodQuery":            `{"type": "Logs", "workload": {"kind": "a", "namespace": "a", "name": "a"}, "cluster": "a", "publicKey": "a"}`,
 	"RemoteCluster":       `{}`,
 	"RemoteYtsaurus":      `{"primaryMaster": {"cellTag": 1, "hostAddresses": ["a"]}}`,
 	"ResourceBundleState": `{"selector": {"matchLabels": {"a": "a"}}}`,
@@ -84,7 +85,11 @@ func probeKind(t *testing.T, server rest.Interface, crd *apiextensionsv1.CustomR
 		try := func(value any) ([]byte, error) {
 			patch, err := json.Marshal(map[string]any{part: value})
 			must(t, err)
-			result := server.Patch(types.MergePatchType).AbsPath(url, "a", subresource).Param("dryRun", "All").Body(patch).Do(t.Context())
+			request := server.Patch(types.MergePatchType).AbsPath(url, "a", subresource).Body(patch)
+			if spec, isObject := value.(map[string]any); isObject && kind == "PodQuery" && part == "spec" {
+				request = server.Post().AbsPath(url).Body(newPodQuery(t, spec))
+			}
+			result := request.Param("dryRun", "All").Do(t.Context())
 			stored, _ := result.Raw()
 			return stored, result.Error()
 		}
@@ -111,6 +116,16 @@ func probeKind(t *testing.T, server rest.Interface, crd *apiextensionsv1.CustomR
 			}
 		})
 	}
+}
+
+// newPodQuery wraps a spec in an object to create, since a query's spec can't be patched.
+func newPodQuery(t *testing.T, spec map[string]any) []byte {
+	if spec["logs"] != nil {
+		spec["type"] = v1alpha1.QueryLogs
+	}
+	body, err := json.Marshal(map[string]any{"apiVersion": v1alpha1.GroupVersion.String(), "kind": "PodQuery", "metadata": map[string]string{"name": "b"}, "spec": spec})
+	must(t, err)
+	return body
 }
 
 func oddValues(leaf schema) []string {

@@ -88,7 +88,7 @@ func TestEveryKindThatUsersApplyGetsTheScript(t *testing.T) {
 	}
 	for _, object := range objects {
 		kind, isCRD, _ := unstructured.NestedString(object.Object, "spec", "names", "kind")
-		if isCRD && kind != "Bundle" && !strings.Contains(string(component), "health.flotilla.dev_"+kind+"=health.lua\n") {
+		if isCRD && kind != "Bundle" && kind != "PodQuery" && !strings.Contains(string(component), "health.flotilla.dev_"+kind+"=health.lua\n") {
 			t.Errorf("kustomization.yaml lacks %s", kind)
 		}
 	}
