@@ -2,13 +2,17 @@ package preview
 
 import (
 	"cmp"
+	"errors"
 	"reflect"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/manifests"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
@@ -41,6 +45,35 @@ func addObjects(row *view.PlannedShare, rendered *v1alpha1.Rendered) error {
 		row.Secrets = append(row.Secrets, cmp.Or(rendered.SecretTargets[name].Name, name))
 	}
 	return err
+}
+
+// addRestarts finds which of a cluster's pods would be replaced.
+func addRestarts(row *view.PlannedShare, kind kinds.Kind, running, next *v1alpha1.Rendered) error {
+	if running.Form == v1alpha1.FormNative && next.Form == v1alpha1.FormNative {
+		return addPoolRestarts(row, running, next)
+	}
+	if row.Restarts = !reflect.DeepEqual(running.Observe, next.Observe); kind.KeepsPodLabels {
+		return addManifestRestarts(row, running, next)
+	}
+	return nil
+}
+
+// addPoolRestarts compares what two native pools ask of their workers, because only a Bundle of protocol 1 describes the pod.
+func addPoolRestarts(row *view.PlannedShare, running, next *v1alpha1.Rendered) error {
+	before, beforeErr := poolOf(running)
+	after, afterErr := poolOf(next)
+	row.Restarts = before.Class != after.Class || !equality.Semantic.DeepEqual(before.PodTemplate(), after.PodTemplate())
+	return errors.Join(beforeErr, afterErr)
+}
+
+func poolOf(rendered *v1alpha1.Rendered) (substrate.Pool, error) {
+	objects, err := decodeObjects(rendered)
+	for _, o := range objects {
+		if isScaleTarget(rendered, o) {
+			return substrate.Read(o)
+		}
+	}
+	return substrate.Pool{}, err
 }
 
 // addManifestRestarts finds which pods would restart by comparing the objects, because a ManifestWorkload's pod templates have no hash.

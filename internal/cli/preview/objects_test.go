@@ -7,6 +7,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
+	"github.com/flotilla-fleet/flotilla/internal/kinds/render"
 	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
@@ -34,6 +38,35 @@ func TestWhichManifestsRestartPods(t *testing.T) {
 		err := addManifestRestarts(&row, rendered("", ""), rendered(c.edited, c.field))
 		if got := fmt.Sprint(row.Restarts, row.OtherRestarts); err != nil || got != c.want {
 			t.Errorf("an edit of %s's %s gives %s (%v), want %s", c.edited, c.field, got, err, c.want)
+		}
+	}
+}
+
+func TestWhichEditsRestartANativePool(t *testing.T) {
+	kind, _ := kinds.Named("WorkerPool")
+	rendered := func(spec string) *v1alpha1.Rendered {
+		pool := kindtest.Parse[*v1alpha1.WorkerPool](t, "{metadata: {namespace: team, name: w}, spec: {"+spec+"}}")
+		built, err := revision.Build(kind, pool, &revision.Objects{}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		r, err := built.Render(revision.Target{Cluster: render.Cluster{NativeWorkerPools: true}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return &r
+	}
+	for spec, want := range map[string]bool{
+		"workerImage: a": false,
+		"ateomImage: a":  false,
+		"workerImage: b": true,
+		"workerImage: a, sandboxClasses: [{name: microvm}]":   true,
+		"workerImage: a, template: {labels: {tier: gold}}":    true,
+		`workerImage: a, restartedAt: "2030-01-02T03:04:05Z"`: true,
+	} {
+		var row view.PlannedShare
+		if err := addRestarts(&row, kind, rendered("workerImage: a"), rendered(spec)); err != nil || row.Restarts != want {
+			t.Errorf("an edit to %s restarts pods: %t (%v), want %t", spec, row.Restarts, err, want)
 		}
 	}
 }

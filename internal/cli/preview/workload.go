@@ -3,7 +3,6 @@ package preview
 import (
 	"context"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -146,11 +145,10 @@ func (p *preview) listShares(planned *view.PlannedWorkload, snapshot *engine.Sna
 				continue
 			}
 			if row.Before > 0 {
-				running, err := p.running(snapshot, cluster)
-				if row.Restarts = err != nil || !reflect.DeepEqual(running.Observe, next.Observe); err == nil && snapshot.Kind.KeepsPodLabels {
-					if err := addManifestRestarts(&row, &running, &next); err != nil {
-						return err
-					}
+				if running, err := p.running(snapshot, cluster); err != nil {
+					row.Restarts = true
+				} else if err := addRestarts(&row, snapshot.Kind, &running, &next); err != nil {
+					return err
 				}
 			}
 			if p.Render {
