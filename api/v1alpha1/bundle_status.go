@@ -185,6 +185,12 @@ type HeldOrder struct {
 	// +optional
 	Sidecar *BundleSidecar `json:"sidecar,omitempty"`
 
+	// RestartedAt is the workload's spec.restartedAt that the AppliedBundle's pods
+	// were rendered with, if any. A rebuilt hub restores that field from it.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="self > timestamp('1970-01-01T00:00:00Z')",message="must be after 1970"
+	RestartedAt *metav1.Time `json:"restartedAt,omitempty"`
+
 	// IssuedAt is the AppliedBundle's spec.issuedAt.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="self > timestamp('1970-01-01T00:00:00Z')",message="must be after 1970"

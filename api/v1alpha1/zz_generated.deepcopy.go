@@ -1024,6 +1024,10 @@ func (in *HeldOrder) DeepCopyInto(out *HeldOrder) {
 		*out = new(BundleSidecar)
 		**out = **in
 	}
+	if in.RestartedAt != nil {
+		in, out := &in.RestartedAt, &out.RestartedAt
+		*out = (*in).DeepCopy()
+	}
 	in.IssuedAt.DeepCopyInto(&out.IssuedAt)
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
@@ -66,4 +68,29 @@ func (s *Snapshot) awaitOrphans(decision *Decision) {
 			decision.Untouched = append(decision.Untouched, cluster)
 		}
 	}
+}
+
+// LostRestart returns the spec.restartedAt of pods from an earlier hub or workload, if the spec should get it back.
+// No manifest has that field, so without it those pods would be replaced.
+func (s *Snapshot) LostRestart() (latest *metav1.Time) {
+	// A spoke's report is untrusted. It counts only until the hub knows of a good revision, or of pods that run the current one.
+	if !s.Workload.FleetSpec().RestartedAt.IsZero() || s.state.LastGoodRevision != "" && !s.state.StandIn {
+		return nil
+	}
+	for _, b := range s.Bundles {
+		if b.Status.Revision == s.Current.ID {
+			return nil
+		}
+		if held := protocol.UnacknowledgedSpec(b); held != nil && !held.RestartedAt.IsZero() && (latest == nil || latest.Before(held.RestartedAt)) {
+			latest = held.RestartedAt
+		}
+	}
+	// If a stored revision has the field, the user has removed it since.
+	if latest != nil && slices.ContainsFunc(s.History.IDs(), func(id string) bool {
+		content, _ := s.content(id)
+		return content != nil && content.RestartedAt != ""
+	}) {
+		return nil
+	}
+	return latest
 }

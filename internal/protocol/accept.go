@@ -71,6 +71,7 @@ func DescribeApplied(applied *v1alpha1.AppliedBundle) *v1alpha1.HeldOrder {
 	return &v1alpha1.HeldOrder{
 		Token:    names.Hash(32, string(spec.Source.UID), strconv.FormatInt(spec.Source.Generation, 10), spec.IssuedAt.UTC().Format(time.RFC3339Nano)),
 		Replicas: spec.Replicas, Form: spec.Form, IssuedAt: spec.IssuedAt, Sidecar: SidecarOf(&spec.BundleSpec),
+		RestartedAt: restartOf(&spec.Rendered),
 	}
 }
 

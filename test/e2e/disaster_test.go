@@ -217,7 +217,11 @@ func hubLosesItsCRDs(e *testEnv) {
 func rebuiltHubTakesOver(e *testEnv) {
 	forgotten := e.create("Runner", "forgotten", "image: v1, "+onEU1)
 	forgotten.awaitReady(shares{eu1: 1})
-	verify := e.expectSamePods(append(e.createReadyFixtures(), forgotten)...)
+	restarted := e.createReadyFixtures()
+	// The manifests lack this restart.
+	e.kubectl("flotilla", "rollout", "restart", "runner/web")
+	restarted[0].awaitReady(bothSpokes)
+	verify := e.expectSamePods(append(restarted, forgotten)...)
 
 	e.Must(e.fleet.Hub.Rebuild(e.ctx))
 	e.Must(e.hub.Create(e.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.ns}}))

@@ -524,6 +524,16 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a whole number
                       rule: type(self) == int
+                  restartedAt:
+                    description: |-
+                      RestartedAt is the workload's spec.restartedAt that the AppliedBundle's pods
+                      were rendered with, if any. A rebuilt hub restores that field from it.
+                    format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be after 1970
+                      rule: self > timestamp('1970-01-01T00:00:00Z')
                   sidecar:
                     description: Sidecar is set if the AppliedBundle's pods run Flotilla's
                       sidecar.

@@ -2,11 +2,14 @@ package revision_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"strings"
 	"testing"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds/kindtest"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 )
 
 const restarted = `, restartedAt: "2030-01-02T04:04:05+01:00"`
@@ -29,6 +32,26 @@ func TestARestartIsPartOfTheRevision(t *testing.T) {
 	}
 	_, err := h.try(workload(t, "Runner", "image: r, overrides: [{patch: {image: s"+restarted+"}}]"))
 	wantError[*revision.InvalidError](t, err, "applies to the whole fleet")
+}
+
+func TestAnAgentReportsTheRestartOfItsPods(t *testing.T) {
+	native := eu
+	native.Cluster.NativeWorkerPools = true
+	for kind, spec := range map[string]string{
+		"Runner":     "image: r",
+		"WorkerPool": "ateomImage: a, template: {tolerations: [{key: spot}]}",
+		"ManifestWorkload": `objects: {
+			configmap/c: {apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {text: flotilla.dev/restarted-at}},
+			daemonset.apps/x: {apiVersion: apps/v1, kind: DaemonSet, metadata: {name: x}, spec: {template: {spec: {containers: [{name: c, image: i}]}}}}}`,
+	} {
+		for edit, want := range map[string]string{"": "null", restarted: `"2030-01-02T03:04:05Z"`} {
+			applied := &v1alpha1.AppliedBundle{}
+			applied.Spec.Rendered = rendered(t, newHub(t).build(workload(t, kind, spec+edit)), native)
+			if got, _ := json.Marshal(protocol.DescribeApplied(applied).RestartedAt); string(got) != want {
+				t.Errorf("%s: got %s, want %s", kind, got, want)
+			}
+		}
+	}
 }
 
 func TestANativePoolRestartsByAToleration(t *testing.T) {
