@@ -37,6 +37,12 @@ func (w testWorkload) awaitHistory(start time.Time, want ...string) {
 				for _, a := range r.Approvals {
 					entries = append(entries, fmt.Sprintf("%.0fm approved %s", a.Time.Sub(start).Minutes(), a.Stage))
 				}
+				for _, back := range r.Rollbacks {
+					entries = append(entries, fmt.Sprintf("%.0fm failed on %s and back to %s", back.Time.Sub(start).Minutes(), back.Cluster, back.ToRevision))
+					if back.Retried != nil {
+						entries = append(entries, fmt.Sprintf("%.0fm retried", back.Retried.Sub(start).Minutes()))
+					}
+				}
 			}
 			revisions = append(revisions, strings.Join(entries, ", "))
 		}
@@ -71,6 +77,33 @@ func TestTheHistoryHasEachCauseApprovalAndReturn(t *testing.T) {
 	w.edit("image: v1")
 	w.annotate(v1alpha1.AnnotationChangeCause, "revert")
 	w.awaitHistory(start, "1m upgrade, 2m approved last", "0m install, 3m revert")
+}
+
+func TestTheHistoryHasEachRollbackOnce(t *testing.T) {
+	e := newEnv(t)
+	start := e.clock.Now()
+	a := e.join("a", neverSilent)
+	w := e.deploy("image: v1, replicas: 1, rollout: {onFailure: Rollback, progressDeadlineSeconds: 60}", a)
+	rollback := "m failed on " + a.name + " and back to " + w.status().Revision
+	fail := func() {
+		t.Helper()
+		w.report(a, func(*v1alpha1.BundleStatus) {})
+		w.reconcileNow()
+		e.clock.Step(2 * time.Minute)
+		w.awaitReason(v1alpha1.ConditionStalled, v1alpha1.ReasonRolledBack)
+		w.report(a, ready)
+	}
+	w.edit("image: v2")
+	fail()
+	w.awaitHistory(start, "0m ", "0m , 2"+rollback)
+
+	e.stopHub()
+	e.startHub()
+	e.clock.Step(time.Minute)
+	w.edit("rollout: {paused: true}")
+	w.edit("rollout: {paused: false}")
+	fail()
+	w.awaitHistory(start, "0m ", "0m , 2"+rollback+", 3m retried, 5"+rollback)
 }
 
 // awaitEvents waits until the cluster has had exactly those events, and returns their notes.

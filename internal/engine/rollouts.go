@@ -20,6 +20,7 @@ const rolloutsAnnotation = "flotilla.dev/rollouts"
 const (
 	maxRollouts  = 10
 	maxApprovals = 32
+	maxRollbacks = 4
 	maxCause     = 512
 )
 
@@ -29,6 +30,18 @@ type RolloutRecord struct {
 	Started     metav1.Time `json:"started"`
 	ChangeCause string      `json:"changeCause,omitempty"`
 	Approvals   []Approval  `json:"approvals,omitempty"`
+	Rollbacks   []Rollback  `json:"rollbacks,omitempty"`
+}
+
+// Rollback is when the hub returned the clusters to the last good revision by itself.
+type Rollback struct {
+	Time       metav1.Time `json:"time"`
+	ToRevision string      `json:"toRevision"`
+	// Cluster is where the rollout failed, and Reason is the problem there, as far as they are known.
+	Cluster string `json:"cluster,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	// Retried is when a resume started the rollout again.
+	Retried *metav1.Time `json:"retried,omitempty"`
 }
 
 // Approval is when the hub accepted the approval of a stage.
@@ -75,7 +88,29 @@ func (s *Snapshot) Rollouts(result *plan.Result, now time.Time) (records Rollout
 	if stage := result.ApprovedStage; stage != "" && !slices.ContainsFunc(latest.Approvals, func(a Approval) bool { return a.Stage == stage }) {
 		latest.Approvals, changed = lastOf(append(latest.Approvals, Approval{stage, metav1.NewTime(now)}), maxApprovals), true
 	}
-	return records, changed
+	return records, s.trackRollback(latest, result, now) || changed
+}
+
+// trackRollback records a rollback and the retry that ends it. It reports whether it changed the record.
+func (s *Snapshot) trackRollback(record *RolloutRecord, result *plan.Result, now time.Time) bool {
+	last, failure := len(record.Rollbacks)-1, result.State.Failure
+	switch ongoing := last >= 0 && record.Rollbacks[last].Retried == nil; {
+	case ongoing && failure == plan.Failure{}:
+		record.Rollbacks[last].Retried = new(metav1.NewTime(now))
+	case !ongoing && result.RolledBack && !s.wasRolledBack():
+		record.Rollbacks = lastOf(append(record.Rollbacks, Rollback{
+			Time: metav1.NewTime(now), ToRevision: result.State.LastGoodRevision, Cluster: failure.Cluster, Reason: failure.Cause,
+		}), maxRollbacks)
+	default:
+		return false
+	}
+	return true
+}
+
+// wasRolledBack reports whether the rollback is older than this plan. If it has no record, as after release 1, its time is unknown.
+func (s *Snapshot) wasRolledBack() bool {
+	status := s.Workload.FleetStatus().Rollout
+	return s.state.Failure != plan.Failure{} && status != nil && status.Phase == v1alpha1.RolloutRolledBack
 }
 
 func (h History) hasCause(cause string) bool {

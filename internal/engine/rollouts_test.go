@@ -65,3 +65,17 @@ func TestRolloutRecords(t *testing.T) {
 		}
 	}
 }
+
+func TestARollbackOfRelease1GetsNoFalseTime(t *testing.T) {
+	failed := plan.State{Progress: plan.Progress{Failure: plan.Failure{Cluster: "eu-1"}}}
+	history := History{{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelRevision: "a"}}}}
+	// A halted rollout is rolled back when onFailure is edited.
+	for phase, want := range map[v1alpha1.RolloutPhase]bool{v1alpha1.RolloutRolledBack: false, v1alpha1.RolloutHalted: true} {
+		w := &v1alpha1.Runner{}
+		w.FleetStatus().Rollout = &v1alpha1.RolloutStatus{Phase: phase}
+		s := &Snapshot{Request: Request{Workload: w}, History: history, Current: &revision.Revision{ID: "a"}, state: failed}
+		if _, recorded := s.Rollouts(&plan.Result{RolledBack: true, State: failed}, time.Now()); recorded != want {
+			t.Errorf("after %s, a rollback is recorded: %t, want %t", phase, recorded, want)
+		}
+	}
+}

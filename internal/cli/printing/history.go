@@ -16,7 +16,7 @@ import (
 // maxChanges is how many of a revision's changes are listed, without -o wide.
 const maxChanges = 5
 
-// History lays out each revision with its changes, and when it was rolled out and approved.
+// History lays out each revision with its changes, and when it was rolled out, approved and rolled back.
 func History(h *view.History, s screen.Screen, now time.Time) []screen.Line {
 	if len(h.Revisions) == 0 {
 		return s.Paragraph(screen.Plain.Textf("%s has no revision yet: the hub hasn't accepted its spec.", h))
@@ -41,17 +41,29 @@ func History(h *view.History, s screen.Screen, now time.Time) []screen.Line {
 
 // recordNodes gives times in UTC, as the API server's audit log does.
 func recordNodes(rollouts engine.RolloutRecords) (nodes []screen.Node) {
-	add := func(at metav1.Time, what screen.Line) {
-		nodes = append(nodes, screen.Node{Label: screen.Join("  ", screen.Faint.Text(at.UTC().Format(time.RFC3339)), what)})
+	type entry struct {
+		at   metav1.Time
+		what screen.Line
 	}
 	for i, r := range rollouts {
 		what := "Became current"
 		if i > 0 {
 			what += " again"
 		}
-		add(r.Started, screen.Join(": ", screen.Plain.Text(what), screen.Plain.Text(r.ChangeCause)))
+		entries := []entry{{r.Started, joinPlain(": ", what, r.ChangeCause)}}
 		for _, approval := range r.Approvals {
-			add(approval.Time, screen.Plain.Textf("Stage %s approved", approval.Stage))
+			entries = append(entries, entry{approval.Time, screen.Plain.Textf("Stage %s approved", approval.Stage)})
+		}
+		for _, back := range r.Rollbacks {
+			rolledBack := joinPlain(" after failing on ", "Rolled back to "+back.ToRevision, back.Cluster)
+			entries = append(entries, entry{back.Time, screen.Join(": ", rolledBack, screen.Plain.Text(back.Reason))})
+			if back.Retried != nil {
+				entries = append(entries, entry{*back.Retried, screen.Plain.Text("Tried again")})
+			}
+		}
+		slices.SortStableFunc(entries[1:], func(a, b entry) int { return a.at.Compare(b.at.Time) })
+		for _, e := range entries {
+			nodes = append(nodes, screen.Node{Label: screen.Join("  ", screen.Faint.Text(e.at.UTC().Format(time.RFC3339)), e.what)})
 		}
 	}
 	return nodes

@@ -126,6 +126,8 @@ type Result struct {
 	// ApprovedStage is the stage whose approval this plan has accepted, if any. State may lack it, because an
 	// approval can complete the rollout at once.
 	ApprovedStage string
+	// RolledBack is true while the clusters are sent back to the last good revision, even if some can't return to it.
+	RolledBack bool
 	// RequeueAt is when the next timer expires, or zero if no timer runs.
 	RequeueAt time.Time
 	// WantsCapacity is true when more free capacity on some cluster would change the plan.
@@ -245,6 +247,7 @@ func (p *planner) result(desired int64, rollout v1alpha1.RolloutStatus) Result {
 		RequeueAt:     p.requeueAt,
 		WantsCapacity: p.wantsCapacity,
 		ApprovedStage: p.approvedStage,
+		RolledBack:    p.rolledBack(),
 
 		NoClusterForRevision: p.noClusterForRevision,
 	}
