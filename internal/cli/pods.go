@@ -38,7 +38,7 @@ func (a *app) withQueryTarget(cmd *cobra.Command, run func(context.Context, *que
 	t := &queryTarget{}
 	cmd.GroupID, cmd.ValidArgsFunction = groupInspect, a.completeWorkloads(new(false))
 	cmd.Flags().StringVar(&t.on, "on", "", "Ask only this `cluster`")
-	completeFlag(cmd, "on", a.completeClusters())
+	completeFlag(cmd, "on", a.completeSeenClusters())
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		var scope view.Scope
 		switch scope.Kinds, scope.Name, err = parseTarget(args); {

@@ -107,6 +107,11 @@ func (a *app) rolloutTargets(ctx context.Context, scopes ...view.Scope) (targets
 		if err != nil {
 			return nil, err
 		}
+		if scope.Name == "" {
+			for _, warning := range found.Warnings {
+				printLinef(a.ErrOut, "Warning: %s", warning)
+			}
+		}
 		for _, w := range found.Workloads {
 			if !slices.ContainsFunc(targets, func(t *rolloutTarget) bool { return t.UID == w.UID }) {
 				targets = append(targets, &rolloutTarget{app: a, Workload: w, reader: reader, writer: writer})

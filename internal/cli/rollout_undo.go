@@ -28,8 +28,8 @@ func historyCommand(a *app) *cobra.Command {
 		Long: `List the revisions that the hub keeps, oldest first: the last ten, and any other
 that is still in use. Returning to a revision moves it to the end.
 
-Each has the times, in UTC, when it became current and when its stages were
-approved, and the workload's annotation kubernetes.io/change-cause at that time.`,
+Each has the times, in UTC, when it became current, was approved or was rolled
+back, and the workload's annotation kubernetes.io/change-cause.`,
 		Example: `  # What changed, and which clusters run what
   kubectl flotilla rollout history runner/ci -n team
 
@@ -110,7 +110,7 @@ func (t *rolloutTarget) undo(ctx context.Context, id, cause string, dryRun bool)
 	verb := "would go"
 	if !dryRun {
 		verb = "goes"
-		if _, err := t.writer.Change(ctx, t.query(), func(w *unstructured.Unstructured) error {
+		if _, err := t.writer.ForManifestFields().Change(ctx, t.query(), func(w *unstructured.Unstructured) error {
 			if w.GetGeneration() != seen.GetGeneration() && id == "" && !matchesRevision(w, latest) {
 				return fmt.Errorf("someone edited %s meanwhile, so nothing was undone\nSee what changed: %s", t.Argument(), t.command("history"))
 			}

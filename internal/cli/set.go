@@ -96,7 +96,7 @@ func parseImages(assignments []string) (map[string]string, error) {
 func (t *rolloutTarget) setImages(ctx context.Context, req kinds.ImageRequest, flags *changeFlags) error {
 	var changed, left []kinds.ImageChange
 	dryRun := bool(flags.dryRun)
-	if _, err := t.writer.ChangeStrictly(ctx, t.query(), dryRun, func(w *unstructured.Unstructured) (err error) {
+	if _, err := t.writer.ForManifestFields().ChangeStrictly(ctx, t.query(), dryRun, func(w *unstructured.Unstructured) (err error) {
 		if changed, left, err = t.kind().SetImages(w, req); len(changed) > 0 {
 			edit.SetChangeCause(w, flags.cause)
 		}

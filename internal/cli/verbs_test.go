@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -51,6 +52,37 @@ func TestRestart(t *testing.T) {
 	create(t, config)
 	run(t, "rollout restart config -n team").wants(1, "has no Deployment")
 	run(t, "rollout restart -l app=none -n team").wants(1, "no workload matches")
+}
+
+// Flux removes each field that a manager named kubectl* has set, unless Git has the field.
+func TestOnlyEditsOfTheManifestHaveAManagerThatFluxReverts(t *testing.T) {
+	ci := createRunner(t, "team", "ci", statusOf("Ready", ""))
+	for _, line := range []string{"rollout restart ci", "rollout pause ci", "set image ci runtime=r:2"} {
+		run(t, line+" -n team").wants(0)
+	}
+	var reverted string
+	for _, entry := range reread(t, ci).ManagedFields {
+		if strings.HasPrefix(entry.Manager, "kubectl") {
+			reverted += entry.FieldsV1.String()
+		}
+	}
+	if strings.Contains(reverted, "restartedAt") || strings.Contains(reverted, "paused") || !strings.Contains(reverted, "image") {
+		t.Errorf("Flux would revert %s", reverted)
+	}
+}
+
+func TestRestartOfAllNamesTheKindsThatItLeavesOut(t *testing.T) {
+	createRunner(t, "team", "ci", statusOf("Ready", ""))
+	role := create(t, &rbacv1.Role{ObjectMeta: objectMeta("team", "runners"), Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{"flotilla.dev"}, Resources: []string{"runners"}, Verbs: []string{"get", "list", "patch"}},
+	}})
+	create(t, &rbacv1.RoleBinding{
+		ObjectMeta: objectMeta("team", role.Name), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role.Name},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "runner-owner"}},
+	})
+	eventually(t, "the binding to take effect", func() bool { return run(t, "status flr -n team --as=runner-owner").code == 0 })
+	run(t, "rollout restart --all -n team --as=runner-owner").wants(0, "runner/ci restarts", "may not list", "workerpools")
+	run(t, "rollout restart ci -n team --as=runner-owner").wants(0).lacks("may not list")
 }
 
 func TestSetImage(t *testing.T) {
@@ -102,7 +134,9 @@ func TestStatusOnOneCluster(t *testing.T) {
 	createRunner(t, "shop", "cart", statusOf("Ready", "", share("us-1", 1, 1, "Ready")))
 	tenant := asTenant(t, "shop")
 	run(t, "status --on us-1 -A -n shop -o json"+tenant).wants(0, `"cluster": "us-1"`, "cart", "covers only shop").lacks("ImagePull")
-	run(t, "__complete status -n shop"+tenant+" --on u").wants(0, "us-1")
+	for _, command := range []string{"status", "logs cart", "events cart", "pods cart"} {
+		run(t, "__complete "+command+" -n shop"+tenant+" --on u").wants(0, "us-1")
+	}
 }
 
 func TestShortNames(t *testing.T) {
@@ -134,12 +168,14 @@ func TestHistoryAndItsCompletion(t *testing.T) {
 	stored.Labels[v1alpha1.LabelRevision] = "7f9c4"
 	stored.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(ci, v1alpha1.GroupVersion.WithKind("Runner"))}
 	stored.Annotations = map[string]string{"flotilla.dev/rollouts": `[
-		{"started": "2030-01-01T10:00:00Z", "approvals": [{"stage": "us", "time": "2030-01-01T11:00:00Z"}]},
+		{"started": "2030-01-01T10:00:00Z", "approvals": [{"stage": "us", "time": "2030-01-01T11:00:00Z"}], "rollbacks": [
+			{"time": "2030-01-01T10:20:00Z", "toRevision": "0a1b2", "cluster": "eu-1", "reason": "OOMKilled\u001b", "retried": "2030-01-01T10:30:00Z"}]},
 		{"started": "2030-01-02T10:00:00Z", "changeCause": "revert\u001b[2J\u009b"}]`}
 	create(t, stored)
 
 	run(t, "rollout history ci -n team").wants(0,
-		"2030-01-01T10:00:00Z Became current ├", "2030-01-01T11:00:00Z Stage us approved", "2030-01-02T10:00:00Z Became current again: revert").lacks("\x1b", "\u009b")
+		"2030-01-01T10:00:00Z Became current ├", "10:20:00Z Rolled back to 0a1b2 after failing on eu-1: OOMKilled",
+		"10:30:00Z Tried again ├─ 2030-01-01T11:00:00Z Stage us approved", "2030-01-02T10:00:00Z Became current again: revert").lacks("\x1b", "\u009b")
 	run(t, "rollout history ci -n team -o json").wants(0, `"changeCause": "revert`).lacks("\x1b", "\u009b")
 	for line, want := range map[string]string{
 		"rollout undo ci --to-revision": "7f9c4 revert",

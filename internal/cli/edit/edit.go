@@ -19,9 +19,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view/read"
 )
 
+const defaultTimeout = 30 * time.Second
+
+// Flux removes each field that Git lacks if the name of its manager starts with "kubectl".
 const (
-	fieldManager   = "kubectl-flotilla"
-	defaultTimeout = 30 * time.Second
+	// fieldManager is for edits of what a manifest says. Flux should revert all of such an edit, not a part.
+	fieldManager = "kubectl-flotilla"
+	// controlManager is for what no manifest says, such as a restart or a pause. Removing those would replace pods.
+	controlManager = "flotilla-plugin"
 )
 
 // conflictBackoff outlasts a burst of status writes, each of which makes an edit in flight conflict.
@@ -30,6 +35,7 @@ var conflictBackoff = wait.Backoff{Steps: 10, Duration: 10 * time.Millisecond, F
 // Hub writes to the hub.
 type Hub struct {
 	client, noWarnings dynamic.Interface
+	manager            string
 }
 
 // New applies the config's timeout, or 30 seconds, to each request.
@@ -42,7 +48,12 @@ func New(config *rest.Config) (*Hub, error) {
 	}
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	noWarnings, err := dynamic.NewForConfig(config)
-	return &Hub{client: c, noWarnings: noWarnings}, err
+	return &Hub{client: c, noWarnings: noWarnings, manager: controlManager}, err
+}
+
+// ForManifestFields returns a Hub for changes to fields that belong in a manifest, such as an image.
+func (h *Hub) ForManifestFields() *Hub {
+	return &Hub{client: h.client, noWarnings: h.noWarnings, manager: fieldManager}
 }
 
 // resource returns the client for a resource. It drops warnings about Secrets, because an admission policy may
@@ -62,13 +73,13 @@ func (h *Hub) Get(ctx context.Context, q read.Query) (*unstructured.Unstructured
 // Change edits the object that q names, and reports whether the object changed. It patches with an optimistic
 // lock, and calls change again after a conflict.
 func (h *Hub) Change(ctx context.Context, q read.Query, change func(*unstructured.Unstructured) error) (changed bool, err error) {
-	return h.patch(ctx, q, metav1.PatchOptions{FieldManager: fieldManager}, change)
+	return h.patch(ctx, q, metav1.PatchOptions{FieldManager: h.manager}, change)
 }
 
 // ChangeStrictly is Change, but fails where the API server would drop a field that it doesn't know. With
 // onlyCheck, it is a dry run at the API server.
 func (h *Hub) ChangeStrictly(ctx context.Context, q read.Query, onlyCheck bool, change func(*unstructured.Unstructured) error) (changed bool, err error) {
-	options := metav1.PatchOptions{FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict}
+	options := metav1.PatchOptions{FieldManager: h.manager, FieldValidation: metav1.FieldValidationStrict}
 	if onlyCheck {
 		options.DryRun = dryRun
 	}
