@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"path/filepath"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -83,7 +84,10 @@ func (a *app) hubIdentity(host string) ui.Hub {
 			hub.Flags = append(hub.Flags, "--"+flag+"="+value)
 		}
 	}
-	add("kubeconfig", *a.kube.KubeConfig)
+	// A command may be pasted in another directory.
+	if path, err := filepath.Abs(*a.kube.KubeConfig); err == nil && *a.kube.KubeConfig != "" {
+		add("kubeconfig", path)
+	}
 	add("context", context)
 	add("cluster", *a.kube.ClusterName)
 	add("server", *a.kube.APIServer)

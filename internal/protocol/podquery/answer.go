@@ -78,18 +78,18 @@ type Log struct {
 	Lines []byte `json:"-"`
 }
 
-// Failure is a query that got no answer.
-type Failure struct{ Reason, Message string }
+// FailureError is a query that got no answer.
+type FailureError struct{ Reason, Message string }
 
-// Failf returns a *Failure. Its message isn't encrypted, so it must not quote a log.
-func Failf(reason, format string, args ...any) *Failure {
-	return &Failure{Reason: reason, Message: text.Line(fmt.Sprintf(format, args...), v1alpha1.MaxMessageLength)}
+// Failf returns a *FailureError. Its message isn't encrypted, so it must not quote a log.
+func Failf(reason, format string, args ...any) *FailureError {
+	return &FailureError{Reason: reason, Message: text.Line(fmt.Sprintf(format, args...), v1alpha1.MaxMessageLength)}
 }
 
-func (f *Failure) Error() string { return f.Reason + ": " + f.Message }
+func (f *FailureError) Error() string { return f.Reason + ": " + f.Message }
 
 // Status is the status of a query that has failed.
-func (f *Failure) Status() v1alpha1.PodQueryStatus {
+func (f *FailureError) Status() v1alpha1.PodQueryStatus {
 	return v1alpha1.PodQueryStatus{Reason: f.Reason, Message: f.Message}
 }
 

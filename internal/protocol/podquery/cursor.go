@@ -117,13 +117,17 @@ func ReadPage(log io.Reader, after Cursor, ended bool) (Page, error) {
 		case seeking && at.After(after.Time.Add(disorder)):
 			p.Gap, seeking = true, false
 		}
-		if p.More = p.More || len(p.Lines)+len(line) > MaxLog; !p.More {
-			p.Lines, p.LongLineCut = append(p.Lines, line...), p.LongLineCut || tooLong
-			p.Next = Cursor{Run: after.Run, Time: at, Sum: id.sum, Count: seen[id]}
-		}
+		p.add(line, tooLong, Cursor{Run: after.Run, Time: at, Sum: id.sum, Count: seen[id]})
 	}
 	p.Gap = p.Gap || seeking && (len(p.Lines) > 0 || ended)
 	return p, nil
+}
+
+// add appends the line that next points to, unless the page is full.
+func (p *Page) add(line []byte, cut bool, next Cursor) {
+	if p.More = p.More || len(p.Lines)+len(line) > MaxLog; !p.More {
+		p.Lines, p.LongLineCut, p.Next = append(p.Lines, line...), p.LongLineCut || cut, next
+	}
 }
 
 // readLine returns a line with a newline, or nil at the end. It drops whatever doesn't fit the reader's buffer.

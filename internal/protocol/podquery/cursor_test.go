@@ -58,7 +58,7 @@ func TestFollowingNeitherLosesNorRepeatsALine(t *testing.T) {
 				read(rapid.SampledFrom([]string{"", strings.TrimSuffix(stamped(now, "half a li"), "\n")}).Draw(t, "unfinished"))
 			}
 		}
-		for range len(lines) {
+		for range lines {
 			if !read("") {
 				break
 			}

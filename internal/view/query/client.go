@@ -48,7 +48,7 @@ func New(config *rest.Config) (*Client, error) {
 	return &Client{hub: hub}, err
 }
 
-// ask sends one query. If the hub or the agent refuses it, the error is a *podquery.Failure.
+// ask sends one query. If the hub or the agent refuses it, the error is a *podquery.FailureError.
 func (c *Client) ask(ctx context.Context, spec v1alpha1.PodQuerySpec) (none podquery.Answer, err error) {
 	key, public, err := podquery.NewKey()
 	if err != nil {
@@ -108,7 +108,7 @@ func (c *Client) awaitStatus(ctx context.Context, q *v1alpha1.PodQuery) (none v1
 
 // askEach asks every cluster, and passes the answers to add in order. A cluster's own failure is no error.
 func (c *Client) askEach(ctx context.Context, spec v1alpha1.PodQuerySpec, clusters []string, add func(string, podquery.Answer)) ([]view.QueryFailure, error) {
-	answers, failures := make([]podquery.Answer, len(clusters)), make([]*podquery.Failure, len(clusters))
+	answers, failures := make([]podquery.Answer, len(clusters)), make([]*podquery.FailureError, len(clusters))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelQueries)
 	for i, cluster := range clusters {
@@ -116,7 +116,7 @@ func (c *Client) askEach(ctx context.Context, spec v1alpha1.PodQuerySpec, cluste
 		spec.Cluster = cluster
 		group.Go(func() (err error) {
 			answers[i], err = c.ask(ctx, spec)
-			if failure, ok := errors.AsType[*podquery.Failure](err); ok {
+			if failure, ok := errors.AsType[*podquery.FailureError](err); ok {
 				failures[i] = failure
 				return nil
 			}

@@ -124,13 +124,13 @@ func (c *Client) follow(ctx context.Context, spec v1alpha1.PodQuerySpec, pause b
 }
 
 func hasReason(err error, reasons ...string) bool {
-	failure, ok := errors.AsType[*podquery.Failure](err)
+	failure, ok := errors.AsType[*podquery.FailureError](err)
 	return ok && slices.Contains(reasons, failure.Reason)
 }
 
 // passing reports whether an error may end by itself.
 func passing(err error) bool {
-	if _, isFailure := errors.AsType[*podquery.Failure](err); isFailure {
+	if _, isFailure := errors.AsType[*podquery.FailureError](err); isFailure {
 		return hasReason(err, v1alpha1.QueryClusterSilent, v1alpha1.QueryTimeout, v1alpha1.QueryTooMany, v1alpha1.QueryReadFailed, v1alpha1.QueryHubError)
 	}
 	return !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) && !apierrors.IsNotFound(err) && !apierrors.IsInvalid(err)

@@ -78,10 +78,10 @@ func TestAWaitIsTransientUntilItHasLasted(t *testing.T) {
 		in.Now = now.Add(max(0, c.left))
 		later, _ := State(in)
 		want := []string{"~" + c.reason, c.reason}
-		switch c.left {
-		case 0:
+		if c.left == 0 {
 			want[0] = c.reason
-		case forever:
+		}
+		if c.left == forever {
 			want[1] = "~" + c.reason
 		}
 		if reasons(first.Problems) != want[0] || reasons(later.Problems) != want[1] || timers.RequeueAfter != max(0, c.left) {

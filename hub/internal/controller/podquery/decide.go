@@ -12,7 +12,7 @@ import (
 
 // refusal says why a query can't go to its cluster, or is nil. rc is nil unless the workload has a Bundle on such a
 // cluster, so that a tenant learns nothing of other clusters.
-func refusal(q *v1alpha1.PodQuery, rc *v1alpha1.RemoteCluster) *podquery.Failure {
+func refusal(q *v1alpha1.PodQuery, rc *v1alpha1.RemoteCluster) *podquery.FailureError {
 	cluster := q.Spec.Cluster
 	_, runsPods := kinds.Named(q.Spec.Workload.Kind)
 	switch {

@@ -44,7 +44,7 @@ func (r *statusReporter) report(ctx context.Context, rc *v1alpha1.RemoteCluster,
 		return err
 	}
 	select {
-	case <-r.writing:
+	case <-r.writing: //nolint:errcheck // write has logged it, and a later description mustn't cost a heartbeat.
 		r.writing = nil
 	case <-r.clock.After(limit):
 	}

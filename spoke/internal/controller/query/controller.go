@@ -186,7 +186,7 @@ func statusOf(q *v1alpha1.PodQuery, answer podquery.Answer, err error) v1alpha1.
 	if err == nil {
 		sealed, err = podquery.Seal(q.Spec.PublicKey, answer)
 	}
-	switch failure, isFailure := errors.AsType[*podquery.Failure](err); {
+	switch failure, isFailure := errors.AsType[*podquery.FailureError](err); {
 	case err == nil:
 		return v1alpha1.PodQueryStatus{Reason: v1alpha1.QueryAnswered, Answer: sealed}
 	case isFailure:
