@@ -3,6 +3,8 @@ package plan
 import (
 	"math"
 	"slices"
+
+	"github.com/flotilla-fleet/flotilla/internal/engine/quota"
 )
 
 // unlimited is more than any count, and small enough that a sum over any fleet doesn't overflow.
@@ -41,6 +43,8 @@ type candidate struct {
 	share, previousTarget int64
 	// target is the share that the cluster should end with. nextShare is the share to assign now.
 	target, nextShare int64
+	// quotaLimit, unless nil, is the limit that one more replica on the cluster would pass.
+	quotaLimit *quota.Limit
 
 	// stage is the index of the cluster's rollout stage, and revision is the revision to assign.
 	stage    int
@@ -84,11 +88,7 @@ func (p *planner) candidatesOf(ranked []rankedCluster) []*candidate {
 		c.Cluster, c.inFleet = *ranked[i].Cluster, ranked[i].Cluster
 		c.observed, c.state = p.Observed[c.Name], p.State.Clusters[c.Name]
 		p.resetTimers(c)
-		c.share = int64(c.observed.Replicas)
-		c.previousTarget = c.share
-		if c.state.Leaving || c.state.Trial {
-			c.previousTarget = min(c.share, int64(c.state.Target))
-		}
+		c.share, c.previousTarget = int64(c.observed.Replicas), int64(c.state.targetFor(c.observed.Replicas))
 		c.inUse = c.previousTarget > 0 || c.state.KeepsPlace || p.Policy.pinned && c.state.PinnedReplicas > 0
 		c.revision = p.revisionFor(c)
 		candidates[i] = c

@@ -14,6 +14,32 @@ type divider struct {
 	*planner
 	tier              func(*candidate) tier
 	maxTarget, weight func(*candidate) int64
+	// withinQuota makes place keep to the quotas.
+	withinQuota bool
+}
+
+// place is add for all candidates.
+func (d divider) place(extra int64) int64 {
+	if !d.withinQuota {
+		return d.add(d.candidates, extra)
+	}
+	maxTarget := d.maxTarget
+	d.maxTarget = func(c *candidate) int64 {
+		if c.quotaLimit != nil {
+			return min(c.target, maxTarget(c))
+		}
+		return maxTarget(c)
+	}
+	return d.addWithinQuota(extra, func(n int64) int64 { return d.add(d.candidates, n) })
+}
+
+// replaceForcedOut uses extra replicas to replace those of drained and failed-over clusters, whatever the quotas say. It returns how many are left.
+func (d divider) replaceForcedOut(extra int64) int64 {
+	if !d.withinQuota {
+		return extra
+	}
+	owed := min(extra, d.owed())
+	return extra - owed + d.add(d.candidates, owed)
 }
 
 // add hands out extra replicas, and returns how many no cluster can take.

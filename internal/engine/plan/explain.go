@@ -78,6 +78,9 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 		if len(leaving) > 0 {
 			message += fmt.Sprintf(" Those on %s stay until there is one.", nameList(leaving))
 		}
+		if p.withheld {
+			return false, v1alpha1.ReasonFleetQuotaExceeded, message
+		}
 		return false, v1alpha1.ReasonUnplaced, message
 	case len(leaving) > 0:
 		return false, v1alpha1.ReasonMoving, fmt.Sprintf("Keeping %s on %s until %s.",

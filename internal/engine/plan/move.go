@@ -19,6 +19,10 @@ func (p *planner) setNextShares(desired int64) {
 	}
 	// Under Duplicated the targets can add up to more than the count, or with maxReplicas to less.
 	count := min(p.count, cmp.Or(desired, p.count))
+	if p.Quota != nil {
+		// No surplus may stay for replicas that a quota has never admitted.
+		count = min(count, max(placed, p.admitted))
+	}
 	wanted := max(count, placedLive)
 	budget := ready - (wanted - scaledValue(p.Policy.maxUnavailable, wanted, false))
 	unplaced := max(0, count-placed)

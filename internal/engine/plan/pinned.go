@@ -35,7 +35,7 @@ func (p *planner) returnToData(d divider, extra int64) int64 {
 		return extra
 	}
 	d.maxTarget = func(c *candidate) int64 { return min(c.maxTarget, int64(c.state.PinnedReplicas)) }
-	extra = d.add(p.candidates, extra)
+	extra = d.place(extra)
 	for _, c := range p.candidates {
 		if c.target >= c.maxTarget && !c.ruledOutByPlacement() {
 			owed := min(extra, max(0, int64(c.state.PinnedReplicas)-c.target))

@@ -38,6 +38,8 @@ type Input struct {
 	Admission Admission
 	// Capacity is called only when strategy Capacity or Packed has replicas to place or to update.
 	Capacity CapacityChecker
+	// Quota is nil if the namespace has none.
+	Quota *Quota
 
 	// Observed has the workload's existing shares, by cluster name.
 	Observed map[string]ObservedShare
@@ -132,6 +134,8 @@ type Result struct {
 	RequeueAt time.Time
 	// WantsCapacity is true when more free capacity on some cluster would change the plan.
 	WantsCapacity bool
+	// WantsQuota is true when more room in a quota would change the plan. RevisionAwaitsQuota is true if the rollout waits for that.
+	WantsQuota, RevisionAwaitsQuota bool
 	// MovesAfterRollout is true if the targets may change once the current revision is the last good one.
 	MovesAfterRollout bool
 	// NoClusterForRevision is true if the rollout is halted because no cluster can try the current revision.
@@ -162,6 +166,10 @@ type planner struct {
 	needsAllClusters bool
 	// awaitsData is true if replicas are unplaced because the cluster that has their data can't take them.
 	awaitsData bool
+	// admitted is how many replicas the workload has within its quotas already.
+	admitted int64
+	// withheld is true if replicas are unplaced because of a quota.
+	withheld, wantsQuota, revisionAwaitsQuota bool
 }
 
 // Plan decides the shares. Its only errors are those of Input.Capacity.
@@ -218,7 +226,7 @@ func (p *planner) plan(shortlisted []rankedCluster) (Result, error) {
 		p.applyTrial(c)
 	}
 
-	// 4. Divide the count into targets: the shares that the clusters should have once every move is over.
+	// 4. Divide the count into targets: the shares that the clusters should have once every move is over. Quotas limit them.
 	desired, err := p.setTargets()
 	if err != nil {
 		return Result{}, err
@@ -242,7 +250,7 @@ func (p *planner) result(desired int64, rollout v1alpha1.RolloutStatus) Result {
 	res := Result{
 		Shares:        make(map[string]Share, len(p.Observed)),
 		Desired:       desired,
-		Unplaced:      desired - sum(p.candidates, func(c *candidate) int64 { return c.target }),
+		Unplaced:      desired - p.placed(),
 		Rollout:       rollout,
 		RequeueAt:     p.requeueAt,
 		WantsCapacity: p.wantsCapacity,
@@ -250,6 +258,8 @@ func (p *planner) result(desired int64, rollout v1alpha1.RolloutStatus) Result {
 		RolledBack:    p.rolledBack(),
 
 		NoClusterForRevision: p.noClusterForRevision,
+		WantsQuota:           p.wantsQuota,
+		RevisionAwaitsQuota:  p.revisionAwaitsQuota,
 	}
 	for _, c := range p.candidates {
 		if c.nextShare > 0 {

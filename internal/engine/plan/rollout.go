@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/quota"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
 )
 
@@ -24,7 +26,9 @@ type rollout struct {
 	// deferred are the clusters that have a share and can't take the current revision. Their replicas stay until other clusters have proven it.
 	deferred []*candidate
 	// soaks has the soak time of each stage.
-	soaks  []time.Duration
+	soaks []time.Duration
+	// quotaLimit, unless nil, is the limit that updating the live members would pass.
+	quotaLimit *quota.Limit
 	status v1alpha1.RolloutStatus
 }
 
@@ -48,6 +52,9 @@ func (p *planner) setRevisions() (status v1alpha1.RolloutStatus, err error) {
 		case !p.refusal(c, p.Revision).Forbids:
 			c.member, r.members = true, append(r.members, c)
 		}
+	}
+	if p.Quota != nil {
+		r.quotaLimit = p.limitOfUpdate(filter(r.members, func(c *candidate) bool { return c.Live }), p.Revision)
 	}
 
 	switch {
@@ -89,12 +96,14 @@ func (r *rollout) catchUp() {
 	r.newState.Progress, r.newState.Approved = Progress{Revision: r.Revision, Paused: r.Policy.paused}, nil
 	for _, c := range r.members {
 		c.state.Rollout = RolloutTimers{}
-		if c.Live && !r.Policy.paused {
+		if c.Live && !r.Policy.paused && (r.quotaLimit == nil || !r.costsMore(c, r.Revision)) {
 			c.revision = r.Revision
 		}
 	}
 	waiting := filter(r.members, func(c *candidate) bool { return c.Live && !r.ready(c) })
 	switch leaving := filter(r.deferred, func(c *candidate) bool { return c.Live }); {
+	case r.quotaLimit != nil && !r.Policy.paused:
+		r.awaitQuota(r.quotaLimit)
 	case slices.ContainsFunc(waiting, r.outdated), len(leaving) > 0 && r.Policy.paused:
 		r.setPaused()
 	case len(waiting) > 0:
@@ -156,6 +165,8 @@ func (r *rollout) advance() error {
 	for _, c := range r.members {
 		if state.failed() || r.Policy.paused || !c.Live || !r.outdated(c) {
 			c.state.Rollout.DownSince = 0
+		} else if r.quotaLimit != nil {
+			c.state.Rollout = RolloutTimers{}
 		} else if r.skipsQueue(c, suspect) {
 			r.update(c)
 		}
@@ -168,9 +179,9 @@ func (r *rollout) advance() error {
 	r.replan = r.rolledBack() != wasRolledBack
 	switch {
 	case r.rolledBack():
-		if stuck := r.rollBack(); len(stuck) > 0 {
+		if stuck, why := r.rollBack(); len(stuck) > 0 {
 			r.setStatus(v1alpha1.RolloutHalted, "%s %s can't return to revision %s: %s."+advice,
-				r.describeFailure(state.Failure), nameList(stuck), state.LastGoodRevision, r.refusal(stuck[0], state.LastGoodRevision).Why)
+				r.describeFailure(state.Failure), nameList(stuck), state.LastGoodRevision, why)
 		} else {
 			r.setStatus(v1alpha1.RolloutRolledBack, "%s The clusters are back on revision %s."+advice, r.describeFailure(state.Failure), state.LastGoodRevision)
 		}
@@ -178,23 +189,35 @@ func (r *rollout) advance() error {
 		r.setStatus(v1alpha1.RolloutHalted, "%s No other cluster is updated."+advice, r.describeFailure(state.Failure))
 	case r.Policy.paused:
 		r.setPaused()
+	case r.quotaLimit != nil:
+		r.awaitQuota(r.quotaLimit)
 	default:
 		return r.walkStages()
 	}
 	return nil
 }
 
-// rollBack returns every share to the last good revision. It returns the clusters that can't run that revision.
-func (r *rollout) rollBack() (stuck []*candidate) {
-	good := r.newState.LastGoodRevision
-	for _, c := range slices.Concat(r.members, r.deferred) {
-		if c.revision != good && r.refusal(c, good).Why != "" {
-			stuck = append(stuck, c)
+// rollBack returns every share to the last good revision. It returns the clusters that can't go back, and the first one's reason.
+func (r *rollout) rollBack() (stuck []*candidate, why string) {
+	good, all := r.newState.LastGoodRevision, slices.Concat(r.members, r.deferred)
+	limit := r.limitOfUpdate(all, good)
+	for _, c := range all {
+		refusal := r.refusal(c, good).Why
+		if refusal == "" && limit != nil && r.costsMore(c, good) {
+			refusal = limit.String() + " has no room for it"
+		}
+		if c.revision != good && refusal != "" {
+			stuck, why = append(stuck, c), cmp.Or(why, refusal)
 		} else {
 			c.revision, c.state.Rollout = good, RolloutTimers{}
 		}
 	}
-	return stuck
+	return stuck, why
+}
+
+func (r *rollout) awaitQuota(limit *quota.Limit) {
+	r.wantsQuota, r.revisionAwaitsQuota = true, true
+	r.setStatus(v1alpha1.RolloutProgressing, "Revision %s waits, since its pods would pass %s. Lower their requests, scale down, or ask for a higher quota.", r.Revision, limit)
 }
 
 // update gives a cluster the current revision, and starts its deadline.

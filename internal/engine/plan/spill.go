@@ -81,7 +81,7 @@ func (p *planner) starting(c *candidate) bool {
 
 // dropUnusedRetries removes a cluster's spill limit if a retry is due and the plan doesn't use the extra replica.
 func (p *planner) dropUnusedRetries() {
-	short := sum(p.candidates, func(c *candidate) int64 { return c.target }) < p.count
+	short := p.placed() < p.count
 	for _, c := range p.candidates {
 		if short && c.limitReason == whyMaxClusters {
 			// Without its limit the cluster would look as if it could take every replica, and they would move round the fleet for ever.

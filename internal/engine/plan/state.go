@@ -19,6 +19,8 @@ type State struct {
 	// Count is the count that the shares were last planned for. A lower Input.Count is a scale-down,
 	// which lowers shares without waiting for replacements.
 	Count int32 `json:"count,omitempty"`
+	// Admitted is how many replicas the workload has within its quotas, surplus aside. It is 0 without a quota.
+	Admitted int32 `json:"admitted,omitempty"`
 	// Rebalance is the last rebalance request that was acted on.
 	Rebalance string `json:"rebalance,omitempty"`
 	// LastGoodRevision is the last revision that reached the whole fleet.
@@ -96,6 +98,14 @@ type ClusterState struct {
 	Rollout   RolloutTimers  `json:"turn,omitzero"`
 }
 
+// targetFor returns the target that the last plan set for a cluster that has that share.
+func (s ClusterState) targetFor(share int32) int32 {
+	if s.Leaving || s.Trial {
+		return min(share, s.Target)
+	}
+	return share
+}
+
 // ScaleDownLimit keeps a cluster from getting back the failing replicas that a scale-down took.
 type ScaleDownLimit struct {
 	Replicas int32 `json:"replicas,omitempty"`
@@ -156,7 +166,7 @@ func (t *Timestamp) start(now time.Time) {
 
 // Equal reports whether two States are the same.
 func (s State) Equal(o State) bool {
-	return s.Count == o.Count && s.Rebalance == o.Rebalance && s.LastGoodRevision == o.LastGoodRevision && s.StandIn == o.StandIn &&
+	return s.Count == o.Count && s.Admitted == o.Admitted && s.Rebalance == o.Rebalance && s.LastGoodRevision == o.LastGoodRevision && s.StandIn == o.StandIn &&
 		s.Progress == o.Progress && bytes.Equal(s.Accepted, o.Accepted) && slices.Equal(s.Approved, o.Approved) && maps.Equal(s.Clusters, o.Clusters)
 }
 
@@ -204,6 +214,9 @@ func (p *planner) finishState() State {
 			}
 			state.Clusters[c.Name] = c.state
 		}
+	}
+	if state.Admitted = 0; p.Quota != nil {
+		state.Admitted = toInt32(max(p.placed(), min(p.admitted, sum(p.candidates, func(c *candidate) int64 { return c.nextShare }))))
 	}
 	// Store a lower count only once the Bundles show the lower shares. After a crash in between,
 	// the next plan must still see a scale-down.

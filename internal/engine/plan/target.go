@@ -5,11 +5,21 @@ import (
 	"slices"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/quota"
 )
+
+// division is one way to divide the count.
+type division struct {
+	// keepTargets leaves replicas where they are, as far as the clusters' limits allow.
+	keepTargets bool
+	// withinQuota adds only the replicas that the quotas have room for. With blockedBy, that is none.
+	withinQuota bool
+	blockedBy   *quota.Limit
+}
 
 // setTargets sets each candidate's target, and returns how many replicas the fleet should run.
 func (p *planner) setTargets() (int64, error) {
-	// 1. Apply a scale-down, and the limits that depend on a cluster's share.
+	// Apply a scale-down, and the limits that depend on a cluster's share.
 	p.shrinkToCount()
 	for _, c := range p.candidates {
 		if err := p.measureRoomForUpdate(c); err != nil {
@@ -18,14 +28,22 @@ func (p *planner) setTargets() (int64, error) {
 		c.limitByShare()
 		p.pin(c)
 	}
+	if p.Quota != nil {
+		return p.divideWithinQuota()
+	}
+	return p.divide(division{keepTargets: p.keepsPreviousTargets()})
+}
+
+// divide is the part of setTargets that depends on the strategy.
+func (p *planner) divide(how division) (int64, error) {
+	p.beginDivision(how)
 	if p.Policy.duplicated() {
-		return p.setDuplicatedTargets(), nil
+		return p.setDuplicatedTargets(how), nil
 	}
 
-	// 2. Find the replicas that stay where they are. Read free capacity only if other replicas need a cluster.
-	keepTargets := p.keepsPreviousTargets()
+	// 1. Find the replicas that stay where they are. Read free capacity only if other replicas need a cluster.
 	kept := func(c *candidate) int64 {
-		if c.tier < tierFailedOver && (keepTargets || c.silentOrSettling) {
+		if c.tier < tierFailedOver && (how.keepTargets || c.silentOrSettling) {
 			return min(c.previousTarget, c.maxTarget)
 		}
 		return 0
@@ -37,16 +55,16 @@ func (p *planner) setTargets() (int64, error) {
 		}
 	}
 
-	// 3. Apply maxClusters.
+	// 2. Apply maxClusters.
 	p.limitClusters(p.Policy.maxClusters, whyMaxClusters)
 
-	// 4. Divide the other replicas. Pinned replicas return to their data first.
+	// 3. Divide the other replicas. Pinned replicas return to their data first.
 	extra := p.count
 	for _, c := range p.candidates {
 		c.target = kept(c)
 		extra -= c.target
 	}
-	d := divider{planner: p, tier: func(c *candidate) tier { return c.tier }, weight: func(c *candidate) int64 { return c.weight }}
+	d := divider{planner: p, withinQuota: how.withinQuota, tier: func(c *candidate) tier { return c.tier }, weight: func(c *candidate) int64 { return c.weight }}
 	extra = p.returnToData(d, extra)
 	// A cluster that is failing on an unproven revision gets no more replicas in this pass:
 	// they wouldn't turn ready, and would hold up the move that they are part of.
@@ -63,12 +81,12 @@ func (p *planner) setTargets() (int64, error) {
 		}
 		return c.maxTarget
 	}
-	extra = d.add(p.candidates, extra)
+	extra = d.replaceForcedOut(d.place(extra))
 	p.wantsCapacity = extra > 0 && p.Policy.NeedsFit()
 
-	// 5. As a last resort, give what is left to failing clusters, and leave it on failed-over clusters.
+	// 4. As a last resort, give what is left to failing clusters, and leave it on failed-over clusters.
 	d.maxTarget = func(c *candidate) int64 { return c.maxTarget }
-	d.add(p.candidates, extra)
+	d.place(extra)
 
 	for _, c := range p.candidates {
 		c.state.KeepsPlace = p.limitedByMaxClusters() && !p.Policy.manual && c.inUse && c.target == 0 && (c.maxTarget > 0 || c.frozen())
@@ -118,7 +136,7 @@ func (p *planner) limitByFit() error {
 }
 
 // setDuplicatedTargets is setTargets for the strategy Duplicated, where each chosen cluster gets the whole count.
-func (p *planner) setDuplicatedTargets() int64 {
+func (p *planner) setDuplicatedTargets(how division) int64 {
 	limit, why := p.Policy.maxClusters, whyMaxClusters
 	if inUse := len(filter(p.candidates, func(c *candidate) bool { return c.inUse })); p.Policy.manual && !p.rebalancing && 0 < inUse && inUse < limit {
 		limit, why = inUse, whyManual
@@ -135,5 +153,26 @@ func (p *planner) setDuplicatedTargets() int64 {
 			desired += c.target
 		}
 	}
+	if how.withinQuota {
+		p.limitCopiesByQuota()
+	}
 	return cmp.Or(desired, p.count)
+}
+
+// limitCopiesByQuota lowers the targets of Duplicated to what the clusters have, and raises them evenly as far as the quotas allow.
+func (p *planner) limitCopiesByQuota() {
+	extra := p.placed()
+	for _, c := range p.candidates {
+		c.target = min(c.target, c.previousTarget)
+	}
+	add := func(n int64, closed func(*candidate) bool) int64 {
+		return grow(p.candidates, n, func(c *candidate) part {
+			if closed(c) {
+				return part{seats: c.target, maxSeats: c.target}
+			}
+			return part{seats: c.target, maxSeats: min(p.count, c.maxTarget), weight: 1}
+		})
+	}
+	p.addWithinQuota(extra-p.placed(), func(n int64) int64 { return add(n, func(c *candidate) bool { return c.quotaLimit != nil }) })
+	add(p.owed(), func(*candidate) bool { return false })
 }

@@ -35,6 +35,10 @@ func (r *rollout) tryElsewhere() error {
 		r.needsAllClusters = true
 		c, err := r.chooseTrialCluster()
 		if c != nil {
+			if limit := r.limitOfTrial(c); limit != nil {
+				r.awaitQuota(limit)
+				return nil
+			}
 			c.state.Trial, r.replan = true, true
 			r.setStatus(v1alpha1.RolloutProgressing, "Waiting to try it on %s.", c.Name)
 		}

@@ -20,8 +20,9 @@ import (
 
 // template is the pod that one rendered object makes.
 type template struct {
-	object v1alpha1.ObjectReference
-	pod    *corev1.PodTemplateSpec
+	object  v1alpha1.ObjectReference
+	content *unstructured.Unstructured
+	pod     *corev1.PodTemplateSpec
 }
 
 // templatesOf lists every pod template. For a native WorkerPool, that is the pod that substrate's controller makes.
@@ -41,7 +42,7 @@ func templatesOf(rendered v1alpha1.Rendered) ([]template, error) {
 			return nil, fmt.Errorf("reading the pod of a rendered %s: %w", object.GetKind(), err)
 		}
 		if pod != nil {
-			templates = append(templates, template{protocol.ReferenceTo(object), pod})
+			templates = append(templates, template{protocol.ReferenceTo(object), object, pod})
 		}
 	}
 	return templates, nil
