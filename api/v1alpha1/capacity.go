@@ -10,6 +10,8 @@ const (
 	MaxShapeTaints = 4
 	// MaxCountedLength is the maximum length of Capacity.Counted, in bytes.
 	MaxCountedLength = 24576
+	// MaxOrphanRequests is the maximum length of Capacity.OrphanRequests.
+	MaxOrphanRequests = 100
 )
 
 // Capacity describes the resources of a spoke's nodes that are ready and not
@@ -52,6 +54,26 @@ type Capacity struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=24576
 	Counted string `json:"counted,omitempty"`
+
+	// OrphanRequests lists, for each namespace, what the pods of the cluster's
+	// orphans request. An orphan is a workload that still runs on the cluster but
+	// has no Bundle on the hub. Pods that have finished or are terminating don't
+	// count. The list is sorted by namespace. If there are more than 100
+	// namespaces, it has those that request the most.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=100
+	OrphanRequests []NamespaceRequests `json:"orphanRequests,omitempty"`
+}
+
+// NamespaceRequests is what some pods of one namespace request.
+type NamespaceRequests struct {
+	// Namespace is the namespace of the pods' workloads on the hub.
+	// +kubebuilder:validation:MaxLength=63
+	Namespace string `json:"namespace"`
+
+	// Requests is the sum of the pods' requests, and the number of pods.
+	Requests Resources `json:"requests"`
 }
 
 // NodeShape is a group of nodes that have the same taints and similar free

@@ -678,6 +678,87 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number
                   rule: type(self) == int
+              orphanRequests:
+                description: |-
+                  OrphanRequests lists, for each namespace, what the pods of the cluster's
+                  orphans request. An orphan is a workload that still runs on the cluster but
+                  has no Bundle on the hub. Pods that have finished or are terminating don't
+                  count. The list is sorted by namespace. If there are more than 100
+                  namespaces, it has those that request the most.
+                items:
+                  description: NamespaceRequests is what some pods of one namespace
+                    request.
+                  properties:
+                    namespace:
+                      description: Namespace is the namespace of the pods' workloads
+                        on the hub.
+                      maxLength: 63
+                      type: string
+                    requests:
+                      description: Requests is the sum of the pods' requests, and
+                        the number of pods.
+                      properties:
+                        memory:
+                          description: Memory is the amount of memory, in bytes.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number
+                            rule: type(self) == int
+                        milliCPU:
+                          description: MilliCPU is the amount of CPU, in thousandths
+                            of a core.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number
+                            rule: type(self) == int
+                        other:
+                          description: |-
+                            Other lists the amounts of other resources: GPUs and other extended
+                            resources, huge pages and ephemeral storage.
+                          items:
+                            description: ResourceAmount is an amount of one resource.
+                            properties:
+                              amount:
+                                description: Amount is the amount in the resource's
+                                  own unit, such as devices or bytes.
+                                format: int64
+                                minimum: 0
+                                type: integer
+                                x-kubernetes-validations:
+                                - message: must be a whole number
+                                  rule: type(self) == int
+                              name:
+                                description: Name is the name of the resource, such
+                                  as nvidia.com/gpu.
+                                maxLength: 96
+                                type: string
+                            required:
+                            - amount
+                            - name
+                            type: object
+                          maxItems: 8
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        pods:
+                          description: Pods is the number of pods.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                          x-kubernetes-validations:
+                          - message: must be a whole number
+                            rule: type(self) == int
+                      type: object
+                  required:
+                  - namespace
+                  - requests
+                  type: object
+                maxItems: 100
+                type: array
+                x-kubernetes-list-type: atomic
               orphans:
                 description: |-
                   Orphans lists up to 100 workloads that run on the cluster but have no Bundle

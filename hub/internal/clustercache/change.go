@@ -20,6 +20,8 @@ type Change struct {
 	State bool
 	// Labels and Capacity are true if the labels or the capacity report changed.
 	Labels, Capacity bool
+	// QuotaInputs is true if the number of nodes changed, or what the cluster's orphans request.
+	QuotaInputs bool
 	// Orphaned lists the cluster's new orphans.
 	Orphaned []v1alpha1.WorkloadReference
 
@@ -40,6 +42,8 @@ func ChangeOf(before, after *v1alpha1.RemoteCluster) *Change {
 		Membership: before.UID != after.UID || (before.DeletionTimestamp == nil) != (after.DeletionTimestamp == nil),
 		Labels:     !maps.Equal(before.Labels, after.Labels),
 		Capacity:   !equality.Semantic.DeepEqual(before.Status.Capacity, after.Status.Capacity),
+		QuotaInputs: before.Status.Nodes != after.Status.Nodes ||
+			!equality.Semantic.DeepEqual(before.Status.Capacity.OrphanRequests, after.Status.Capacity.OrphanRequests),
 	}
 	c.State = c.Membership || was.Live != is.Live || was.Joined != is.Joined || !was.Since.Equal(is.Since) ||
 		!equality.Semantic.DeepEqual(before.Spec, after.Spec) || before.Status.NativeWorkerPools != after.Status.NativeWorkerPools ||
@@ -50,7 +54,8 @@ func ChangeOf(before, after *v1alpha1.RemoteCluster) *Change {
 			c.Orphaned = append(c.Orphaned, ref)
 		}
 	}
-	c.invalidatesFleet = c.State || c.Labels || !slices.Equal(before.Status.Orphans, after.Status.Orphans) || c.Capacity && len(after.Status.Orphans) > 0
+	c.invalidatesFleet = c.State || c.Labels || c.QuotaInputs ||
+		!slices.Equal(before.Status.Orphans, after.Status.Orphans) || c.Capacity && len(after.Status.Orphans) > 0
 	return c
 }
 

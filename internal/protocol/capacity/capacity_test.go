@@ -123,7 +123,7 @@ func TestLargeClusterGivesASmallReportThatNeverOverstates(t *testing.T) {
 	for _, requests := range []string{"cpu=100m", "cpu=2 memory=8Gi", "cpu=16 memory=64Gi", "cpu=4 nvidia.com/gpu=2"} {
 		var truth int64
 		for _, n := range nodes {
-			truth += amountsOf(n.Status.Allocatable).podsThatFit(requesting(requests).Requests)
+			truth += AmountsOf(n.Status.Allocatable).podsThatFit(requesting(requests).Requests)
 		}
 		got := FreeOf(report).Fit(requesting(requests))
 		if t.Logf("%s: %d of %d", requests, got, truth); got > truth || got < truth/3 {

@@ -56,7 +56,7 @@ type shape struct {
 func FreeOf(report *v1alpha1.Capacity) *Free {
 	r := &Free{report: report}
 	for _, s := range report.NodeShapes {
-		r.shapes = append(r.shapes, shape{int64(s.Nodes), decode(s.Free), s.Taints})
+		r.shapes = append(r.shapes, shape{int64(s.Nodes), Decode(s.Free), s.Taints})
 	}
 	return r
 }

@@ -31,7 +31,7 @@ type Amounts map[corev1.ResourceName]int64
 func Requests(spec *corev1.PodSpec) Amounts {
 	pod := corev1.Pod{Spec: *spec}
 	pod.Spec.Containers, pod.Spec.InitContainers = withRequests(spec.Containers), withRequests(spec.InitContainers)
-	amounts := amountsOf(resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{}))
+	amounts := AmountsOf(resourcehelper.PodRequests(&pod, resourcehelper.PodResourcesOptions{}))
 	amounts[corev1.ResourcePods] = 1
 	return amounts
 }
@@ -48,7 +48,8 @@ func withRequests(containers []corev1.Container) []corev1.Container {
 	return containers
 }
 
-func amountsOf(list corev1.ResourceList) Amounts {
+// AmountsOf converts quantities. It leaves out those that aren't positive, and caps the rest so that sums don't overflow.
+func AmountsOf(list corev1.ResourceList) Amounts {
 	amounts := make(Amounts, len(list)+1)
 	for name, q := range list {
 		var scale resource.Scale
@@ -120,7 +121,8 @@ func basic(name corev1.ResourceName) bool {
 	return name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == corev1.ResourcePods
 }
 
-func decode(r v1alpha1.Resources) Amounts {
+// Decode reads the amounts in a report. It leaves out those that aren't positive.
+func Decode(r v1alpha1.Resources) Amounts {
 	a := Amounts{corev1.ResourceCPU: r.MilliCPU, corev1.ResourceMemory: r.Memory, corev1.ResourcePods: r.Pods}
 	for _, other := range r.Other {
 		a[corev1.ResourceName(other.Name)] = other.Amount

@@ -35,7 +35,7 @@ func (t *Tally) AddNode(node *corev1.Node) {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
 	if ready && !node.Spec.Unschedulable {
-		free := amountsOf(node.Status.Allocatable)
+		free := AmountsOf(node.Status.Allocatable)
 		t.allocatable.add(free)
 		for name, n := range free {
 			t.largest[name] = max(t.largest[name], n)

@@ -22,12 +22,12 @@ func (r *Free) FitInPlaceOf(pod, old Pod, oldPods int64) int64 {
 	for name, n := range old.Requests {
 		released[name] = min(n, maxAmount/max(1, oldPods)) * oldPods
 	}
-	total := decode(r.report.Free)
+	total := Decode(r.report.Free)
 	total.add(released)
 	inTotal := total.podsThatFit(pod.Requests)
 
 	// Release 1's agents report neither the number of nodes nor their size.
-	largest, unlisted := decode(r.report.MaxNodeAllocatable), int64(r.report.SchedulableNodes)
+	largest, unlisted := Decode(r.report.MaxNodeAllocatable), int64(r.report.SchedulableNodes)
 	if unlisted == 0 {
 		if largest = total; len(r.shapes) == 0 {
 			return inTotal
@@ -51,5 +51,5 @@ func (r *Free) FitIfEmpty(pod Pod) int64 {
 		// The agent is release 1's, or can't watch the nodes.
 		return math.MaxInt32
 	}
-	return min(decode(r.report.Allocatable).podsThatFit(pod.Requests), nodes*decode(r.report.MaxNodeAllocatable).podsThatFit(pod.Requests))
+	return min(Decode(r.report.Allocatable).podsThatFit(pod.Requests), nodes*Decode(r.report.MaxNodeAllocatable).podsThatFit(pod.Requests))
 }
