@@ -52,7 +52,7 @@ func cacheOptions(cfg *rest.Config) (cache.Options, error) {
 // keeps the old leader until the new leader can act at once. Kinds with an index have their informer already.
 func warmUp(ctx context.Context, mgr manager.Manager) error {
 	unindexed := append(cluster.ProvisionedKinds(), &coordinationv1.Lease{}, inputs.ConfigMapMetadata(), &v1alpha1.RemoteYtsaurus{}, &v1alpha1.ResourceBundleState{})
-	for _, kind := range unindexed {
+	for _, kind := range append(unindexed, &v1alpha1.FleetQuota{}) {
 		if _, err := mgr.GetCache().GetInformer(ctx, kind); err != nil {
 			return err
 		}

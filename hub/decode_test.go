@@ -43,6 +43,7 @@ var (
 // specs are the smallest specs that pass each kind's validation rules.
 var specs = map[string]string{
 	"Bundle":              `{"workload": {"kind": "a", "namespace": "a", "name": "a"}}`,
+	"FleetQuota":          `{"hard": {"pods": 1}}`,
 	"PodQuery":            `{"type": "Logs", "workload": {"kind": "a", "namespace": "a", "name": "a"}, "cluster": "a", "publicKey": "a"}`,
 	"RemoteCluster":       `{}`,
 	"RemoteYtsaurus":      `{"primaryMaster": {"cellTag": 1, "hostAddresses": ["a"]}}`,
@@ -149,7 +150,7 @@ func walk(s schema, path string, place func(any) any, visit func(leaf schema, pa
 	case s.Items != nil:
 		walk(*s.Items.Schema, path+"[]", func(v any) any { return place([]any{v}) }, visit)
 	case s.AdditionalProperties != nil:
-		walk(*s.AdditionalProperties.Schema, path+".*", func(v any) any { return place(map[string]any{"a": v}) }, visit)
+		walk(*s.AdditionalProperties.Schema, path+".*", func(v any) any { return place(map[string]any{"pods": v}) }, visit)
 	case len(s.Properties) > 0:
 		for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 			walk(s.Properties[name], path+"."+name, func(v any) any {

@@ -17,11 +17,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/ocm"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/podquery"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/push"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/quota"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/workload"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/ytsaurus"
 	"github.com/flotilla-fleet/flotilla/hub/internal/metrics"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/quotas"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
@@ -102,9 +105,14 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts Options, clk 
 	if err != nil {
 		return err
 	}
+	quotaStore, planner := quotas.NewStore(mgr.GetCache(), bundleStore), engine.New()
+	planner.SidecarImage, planner.OnQuotaChange = opts.SidecarImage, quotaStore.Changes.Notify
+	if err := quota.Setup(mgr, clk, planner, quotaStore, clusters); err != nil {
+		return err
+	}
 	err = workload.Setup(ctx, mgr, workload.Options{
 		Clock: clk, Bundles: bundleStore, Clusters: clusters, FailoverClock: failoverClock, Placements: placements,
-		SidecarImage: opts.SidecarImage,
+		Quotas: quotaStore, Engine: planner,
 	})
 	if err != nil {
 		return err

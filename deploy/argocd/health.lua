@@ -8,6 +8,8 @@ local health = {
   Silent = "Unknown",
   Failing = "Degraded",
   Unplaced = "Degraded",
+  FleetQuotaExceeded = "Degraded",
+  InvalidSpec = "Degraded",
   HubError = "Degraded",
   SetupFailed = "Degraded",
 }

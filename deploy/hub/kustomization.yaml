@@ -4,6 +4,7 @@ resources:
   - namespace.yaml
   # generated for each kind: crds/flotilla.dev_{plural}.yaml
   - crds/flotilla.dev_bundles.yaml
+  - crds/flotilla.dev_fleetquotas.yaml
   - crds/flotilla.dev_manifestworkloads.yaml
   - crds/flotilla.dev_podqueries.yaml
   - crds/flotilla.dev_podspecworkloads.yaml

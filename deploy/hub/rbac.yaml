@@ -37,6 +37,12 @@ rules:
       # end generated
     verbs: [patch]
   - apiGroups: [flotilla.dev]
+    resources: [fleetquotas]
+    verbs: [list, watch]
+  - apiGroups: [flotilla.dev]
+    resources: [fleetquotas/status]
+    verbs: [patch]
+  - apiGroups: [flotilla.dev]
     resources: [bundles]
     verbs: [get, list, watch, create, update, patch, delete]
   # In push mode the hub also does what an agent does here.

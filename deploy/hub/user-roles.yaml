@@ -12,6 +12,7 @@ rules:
   - apiGroups: [flotilla.dev]
     resources:
       - bundles
+      - fleetquotas
       - remoteclusters
       - remoteytsaurus
       - resourcebundlestates
@@ -92,3 +93,13 @@ rules:
   - apiGroups: [flotilla.dev]
     resources: [remoteclusters]
     verbs: [get, list, watch]
+---
+# For whoever sets the teams' quotas. It aggregates into no role: a namespace's admin must not raise its own quota.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flotilla-edit-quotas
+rules:
+  - apiGroups: [flotilla.dev]
+    resources: [fleetquotas]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]

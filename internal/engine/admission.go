@@ -136,14 +136,7 @@ func (a *admission) whyTooPrivileged(m member, rendered v1alpha1.Rendered) strin
 
 // privilegesOf caches revision.Privileges by a full hash of its input. A tenant could make two revision IDs collide.
 func (e *Engine) privilegesOf(rendered v1alpha1.Rendered) string {
-	hash := sha256.New()
-	hash.Write([]byte(rendered.Form))
-	for _, object := range rendered.Objects {
-		// JSON has no zero byte.
-		hash.Write([]byte{0})
-		hash.Write(object.Raw)
-	}
-	key := [sha256.Size]byte(hash.Sum(nil))
+	key := digestOf(rendered)
 	privileges, ok := e.privileges.Get(key)
 	if !ok {
 		var err error
@@ -154,4 +147,15 @@ func (e *Engine) privilegesOf(rendered v1alpha1.Rendered) string {
 		e.privileges.Add(key, privileges, len(privileges))
 	}
 	return privileges
+}
+
+func digestOf(rendered v1alpha1.Rendered) [sha256.Size]byte {
+	hash := sha256.New()
+	hash.Write([]byte(rendered.Form))
+	for _, object := range rendered.Objects {
+		// JSON has no zero byte.
+		hash.Write([]byte{0})
+		hash.Write(object.Raw)
+	}
+	return [sha256.Size]byte(hash.Sum(nil))
 }

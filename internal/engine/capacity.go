@@ -22,6 +22,7 @@ func (e *Engine) Release(workload v1alpha1.WorkloadReference) {
 // Assume makes later decisions treat this one as written, for a caller that writes no Bundles.
 // It reserves capacity for every share that rises, whatever the workload's strategy.
 func (s *Snapshot) Assume(decision *Decision) {
+	s.assumeQuota()
 	rising := reservationsFor(decision.Desired)
 	maps.DeleteFunc(rising, func(cluster string, r capacity.Reservation) bool {
 		return s.Bundles[cluster] != nil && s.Bundles[cluster].Spec.Replicas >= r.Replicas

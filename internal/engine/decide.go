@@ -59,6 +59,12 @@ func (s *Snapshot) Decide(ctx context.Context, opts DecideOptions) (decision Dec
 	admission := newAdmission(s, &policy)
 	in := s.planInput(&policy, admission, opts)
 	in.Capacity = checker
+	// The quota is always locked before the capacity, so that two plans can't wait for each other.
+	quotas, err := s.beginQuota(ctx, &in)
+	if err != nil {
+		return Decision{}, err
+	}
+	defer quotas.end(&decision.Plan)
 	result, err := plan.Plan(in)
 	if err != nil {
 		return Decision{}, err

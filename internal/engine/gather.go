@@ -12,6 +12,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
+	"github.com/flotilla-fleet/flotilla/internal/engine/quota"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
@@ -20,6 +21,7 @@ import (
 // Reader reads the hub objects that a decision depends on. The hub implements it over its cache, and
 // "kubectl flotilla plan" over lists and the user's files. The engine changes nothing that a Reader returns.
 type Reader interface {
+	QuotaReader
 	// History returns the workload's stored revisions.
 	History(ctx context.Context, workload v1alpha1.Workload) (History, error)
 	// NamespaceLabels returns the labels of a namespace at the hub.
@@ -57,6 +59,7 @@ type Snapshot struct {
 	count    int32
 	settings settings
 	state    plan.State
+	limits   quota.Limits
 
 	namespaceLabels map[string]string
 	// placementClusters are the clusters that the workload's OCM Placement selects, or nil if it names no Placement.
@@ -80,6 +83,11 @@ func (e *Engine) Gather(ctx context.Context, reader Reader, req Request) (*Snaps
 	if s.namespaceLabels, err = reader.NamespaceLabels(ctx, w.GetNamespace()); err != nil {
 		return nil, err
 	}
+	quotas, err := reader.Quotas(ctx, w.GetNamespace())
+	if err != nil {
+		return nil, err
+	}
+	s.limits = quota.LimitsOf(quotas)
 	previous, err := e.Content(s.History, s.History.Latest())
 	if err != nil {
 		return nil, err

@@ -32,3 +32,7 @@ func (r *memoryReader) Capacity(context.Context, string) (*v1alpha1.Capacity, []
 	report, err := r.report()
 	return report, nil, err
 }
+
+func (*memoryReader) Quotas(context.Context, string) ([]v1alpha1.FleetQuota, error) { return nil, nil }
+
+func (*memoryReader) Workloads(context.Context, string) ([]StoredWorkload, error) { return nil, nil }

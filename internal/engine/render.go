@@ -115,7 +115,7 @@ func sizeOf[T any](value *T) int {
 
 // content returns a revision, or nil if it is no longer kept.
 func (s *Snapshot) content(id string) (*revision.Content, error) {
-	if id == s.Current.ID {
+	if s.Current != nil && id == s.Current.ID {
 		return &s.Current.Content, nil
 	}
 	return s.engine.Content(s.History, id)

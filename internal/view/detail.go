@@ -12,6 +12,8 @@ import (
 type Detail struct {
 	Workload `json:",inline"`
 
+	// Quotas are those of the workload's namespace.
+	Quotas []Quota `json:"quotas,omitempty"`
 	// Limited is true for a user who may not read Bundles, and so sees problems but no objects.
 	Limited  bool     `json:"limited,omitempty"`
 	Warnings Warnings `json:"warnings,omitempty"`

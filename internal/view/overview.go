@@ -34,7 +34,9 @@ func (s Scope) Namespaces() string {
 // Overview is the workloads that a Scope selects.
 type Overview struct {
 	Workloads []Workload `json:"workloads"`
-	Warnings  Warnings   `json:"warnings,omitempty"`
+	// Quotas are those of the scope's namespaces.
+	Quotas   []Quota  `json:"quotas,omitempty"`
+	Warnings Warnings `json:"warnings,omitempty"`
 
 	Scope Scope `json:"-"`
 }

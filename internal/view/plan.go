@@ -34,6 +34,8 @@ type PlannedWorkload struct {
 	Stalled string `json:"stalled,omitempty"`
 	// NoClusterForRevision is true if no cluster could try the revision, so that its rollout would halt.
 	NoClusterForRevision bool `json:"noClusterForRevision,omitempty"`
+	// RevisionAwaitsQuota is true if the rollout would wait for room in a FleetQuota.
+	RevisionAwaitsQuota bool `json:"revisionAwaitsQuota,omitempty"`
 
 	Desired  int64 `json:"desiredReplicas"`
 	Unplaced int64 `json:"unplacedReplicas"`
@@ -126,8 +128,11 @@ func (p *Plan) Refusal() error {
 	return nil
 }
 
-// Check returns an error if any replica would have no cluster, or no cluster could run a workload's revision.
+// Check returns an error if any replica would have no cluster, or a workload's revision couldn't be rolled out.
 func (p *Plan) Check() error {
+	if waiting := p.namesWhere(func(w *PlannedWorkload) bool { return w.RevisionAwaitsQuota }); len(waiting) > 0 {
+		return fmt.Errorf("a FleetQuota has no room for the revision of %s", text.List(waiting))
+	}
 	if halted := p.namesWhere(func(w *PlannedWorkload) bool { return w.NoClusterForRevision }); len(halted) > 0 {
 		return fmt.Errorf("no cluster could run the new revision of %s", text.List(halted))
 	}

@@ -38,7 +38,7 @@ const (
 // SeverityOf classifies the state of a workload, cluster, share or rollout.
 func SeverityOf(state string) Severity {
 	switch state {
-	case StateReady, v1alpha1.ReasonPlaced, StateUpdated, StateBalanced, string(v1alpha1.RolloutComplete):
+	case StateReady, v1alpha1.ReasonPlaced, StateUpdated, StateBalanced, string(v1alpha1.RolloutComplete), v1alpha1.ReasonWithinQuota:
 		return SeverityOK
 	case StatePending, v1alpha1.ReasonProgressing, v1alpha1.ReasonMoving, v1alpha1.ReasonRemoving,
 		v1alpha1.ReasonNeverJoined, v1alpha1.ReasonNothingMatches, v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonPaused,

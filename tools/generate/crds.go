@@ -70,6 +70,9 @@ func writeCRD(ctx *genall.GenerationContext, def definition, base string) error 
 	if def.Spec.Names.Kind == "ManifestWorkload" {
 		refuseSecrets(def.Spec.Versions[0].Schema.OpenAPIV3Schema)
 	}
+	if def.Spec.Names.Kind == "FleetQuota" {
+		boundQuotaAmounts(def.Spec.Versions[0].Schema.OpenAPIV3Schema)
+	}
 	path := fmt.Sprintf("%s/crds/%s_%s.yaml", base, def.Spec.Group, def.Spec.Names.Plural)
 	return ctx.WriteYAML(path, header, []any{def}, genall.WithTransform(func(object map[string]any) error {
 		delete(object, "status")

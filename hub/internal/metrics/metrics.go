@@ -45,11 +45,12 @@ var (
 	readyReasons   = []string{
 		v1alpha1.ReasonReady, v1alpha1.ReasonProgressing, v1alpha1.ReasonFailing, v1alpha1.ReasonUnplaced, v1alpha1.ReasonClusterSilent,
 		v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonPaused, v1alpha1.ReasonRemoving, v1alpha1.ReasonHubError,
-		v1alpha1.ReasonRolloutHalted, v1alpha1.ReasonRolledBack, v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonMissingInput, other,
+		v1alpha1.ReasonRolloutHalted, v1alpha1.ReasonRolledBack, v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonMissingInput,
+		v1alpha1.ReasonFleetQuotaExceeded, other,
 	}
 	placedReasons = []string{
 		v1alpha1.ReasonPlaced, v1alpha1.ReasonMoving, v1alpha1.ReasonUnplaced, v1alpha1.ReasonSpilled,
-		v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, v1alpha1.ReasonPinned, other,
+		v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, v1alpha1.ReasonPinned, v1alpha1.ReasonFleetQuotaExceeded, other,
 	}
 )
 
@@ -62,6 +63,9 @@ func FromCache(cache client.Reader) exporter.Reader {
 		}
 		for i := range clusters.Items {
 			countCluster(s, &clusters.Items[i])
+		}
+		if err := countQuotas(ctx, cache, s); err != nil {
+			return err
 		}
 		for _, kind := range kinds.All() {
 			items, err := workloads.List(ctx, cache, kind)

@@ -208,7 +208,7 @@ func (w *world) checkWrite(c *cluster, b *v1alpha1.Bundle, write func()) {
 func (w *world) checkLowering(c *cluster, old *v1alpha1.BundleSpec, servingBefore int32) {
 	r := &w.record
 	placement, scalingDown := r.accepted.place(), r.accepted.count < r.counted
-	count := min(r.accepted.count, int32(cmp.Or(w.last.Plan.Desired, maxCount)))
+	count := w.withinQuota(min(r.accepted.count, int32(cmp.Or(w.last.Plan.Desired, maxCount))))
 	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(placement.MaxUnavailable, &intstr.IntOrString{}), int(count), false)
 	// A StatefulSet's ready pods may have high ordinals, and Duplicated scales every copy down.
 	if after := w.serving(); after < min(servingBefore, count-int32(unavailable)) && (!scalingDown || !w.statefulSet && placement.Strategy != v1alpha1.StrategyDuplicated) {

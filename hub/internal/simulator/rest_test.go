@@ -103,7 +103,7 @@ func (w *world) passLong() {
 	}
 	// While an approval is awaited, each crash takes the rollout back to the stage before.
 	gated := slices.ContainsFunc(r.accepted.roll().Stages, func(s v1alpha1.Stage) bool { return s.RequireApproval && !r.approved[r.revision+"/"+s.Name] })
-	if undecided(before) && undecided(after) && before.Stage == after.Stage && !gated && r.accepted.behaviour() == flaky && w.allHealthy() {
+	if undecided(before) && undecided(after) && before.Stage == after.Stage && !gated && !w.last.Plan.RevisionAwaitsQuota && r.accepted.behaviour() == flaky && w.allHealthy() {
 		w.fail(checkRollsOut, "a flaky revision has neither passed nor failed: %s", after.Message)
 	}
 	if works := r.accepted.behaviour() == good || r.accepted.behaviour() == slow; works && !failed(before) && failed(after) && w.allHealthy() &&
@@ -157,7 +157,7 @@ func (w *world) checkCapacityRestored() {
 			retries++
 		}
 	}
-	if w.readyPods() < r.accepted.count-retries {
+	if (w.quota == nil || w.quotaIsUniform()) && w.readyPods() < w.withinQuota(r.accepted.count)-retries {
 		w.fail(checkRestores, "%s, for a count of %d: %s", w, r.accepted.count, w.last.Plan.Message)
 	}
 }
@@ -165,6 +165,7 @@ func (w *world) checkCapacityRestored() {
 // checkEnd repairs every fault, as a user would, and expects the rollout to complete.
 func (w *world) checkEnd() {
 	w.checkOtherTenant()
+	w.quota = nil
 	for _, c := range w.clusters {
 		w.heal(c)
 		c.sickness = healthy

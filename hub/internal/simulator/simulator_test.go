@@ -57,12 +57,14 @@ func (h history) describe(e *engine.Engine) string {
 	return out.String()
 }
 
-func TestSimulatedHistories(t *testing.T) {
+func TestSimulatedHistories(t *testing.T) { runHistories(t, newHistory) }
+
+func runHistories(t *testing.T, draw func(seed uint64) history) {
 	// The heap is small, so collecting it less often saves a quarter of the time.
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	e, broken := engine.New(), map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
-		h := newHistory(seed)
+		h := draw(seed)
 		if v := h.firstViolation(e); v != nil {
 			if broken[v.check]++; broken[v.check] <= 3 {
 				t.Error(h.shrunk(e, v.check).describe(e))

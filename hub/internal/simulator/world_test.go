@@ -50,6 +50,7 @@ type world struct {
 	bundles    bundles.Set
 	bundleName string
 	uids       int
+	quota      *fleetQuota
 
 	// The hub's process has these.
 	engine     *engine.Engine
@@ -77,6 +78,7 @@ func newWorld(e *engine.Engine, name string, clusters int, count int32, stateful
 	}
 	w.edit(func(m *manifest) { *m = manifest{version: version{image: "good-0"}, count: count, mistake: noMistake} })
 	w.bundleName = names.Bundle(w.ref())
+	w.forgetLedger()
 	return w
 }
 
@@ -176,6 +178,7 @@ func (w *world) reconcile(maxWrites int) {
 			w.restart()
 			return
 		}
+		w.checkQuota()
 		if input.Acted = true; stall == nil {
 			input.Revision = snapshot.Current.ID
 		}
@@ -223,7 +226,10 @@ func (w *world) deleteBundle(c *cluster) {
 	c.applied, c.reportChangesAt, w.hubHasWork = nil, time.Time{}, true
 }
 
-func (w *world) restart() { w.silence, w.hubHasWork = plan.Silence{From: w.now}, true }
+func (w *world) restart() {
+	w.silence, w.hubHasWork = plan.Silence{From: w.now}, true
+	w.forgetLedger()
+}
 
 // rebuild replaces the hub by a new one with the same manifests. The agents join it, and list their pods as orphans.
 func (w *world) rebuild() {

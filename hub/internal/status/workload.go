@@ -147,6 +147,10 @@ func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1
 		return falseCondition(v1alpha1.ReasonRemoving, "Waiting for the pods on %s to go.", text.List(waiting))
 	case len(clustersIn(reports, v1alpha1.ShareFailing)) > 0:
 		return falseCondition(v1alpha1.ReasonFailing, "%s. %s", counts, describe(problems))
+	case w.Plan.RevisionAwaitsQuota:
+		return falseCondition(v1alpha1.ReasonFleetQuotaExceeded, "%s", w.Plan.Rollout.Message)
+	case w.Plan.Reason == v1alpha1.ReasonFleetQuotaExceeded:
+		return falseCondition(v1alpha1.ReasonFleetQuotaExceeded, "%s", w.Plan.Message)
 	case w.Plan.Unplaced > 0:
 		return falseCondition(v1alpha1.ReasonUnplaced, "%s", w.Plan.Message)
 	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutAwaitingApproval:

@@ -30,6 +30,7 @@ var (
 		corev1.SchemeGroupVersion.WithKind("ConfigMap"):  configMaps,
 		corev1.SchemeGroupVersion.WithKind("Namespace"):  namespaces,
 		corev1.SchemeGroupVersion.WithKind("Secret"):     secrets,
+		v1alpha1.GroupVersion.WithKind("FleetQuota"):     read.FleetQuotas.Resource,
 		v1alpha1.GroupVersion.WithKind("RemoteYtsaurus"): ytsaurus,
 		v1alpha1.GroupVersion.WithKind("RemoteCluster"):  read.RemoteClusters.Resource,
 	}

@@ -52,6 +52,8 @@ type preview struct {
 	bundles map[string][]v1alpha1.Bundle
 	// inputs caches the other objects that a plan depends on, from the documents or the hub.
 	inputs map[read.Query]*unstructured.Unstructured
+	// quotas caches the FleetQuotas, by namespace.
+	quotas map[string][]v1alpha1.FleetQuota
 	// touched has the namespaces in which the documents change an input, and "" if they change a RemoteCluster.
 	touched map[string]bool
 }
@@ -74,7 +76,7 @@ func Run(ctx context.Context, reader *read.Hub, writer *edit.Hub, opts Options) 
 	p := &preview{
 		Options: opts, reader: reader, writer: writer, now: time.Now(), engine: engine.New(),
 		result: &view.Plan{Without: opts.Without, Workloads: []view.PlannedWorkload{}},
-		inputs: map[read.Query]*unstructured.Unstructured{}, touched: map[string]bool{},
+		inputs: map[read.Query]*unstructured.Unstructured{}, quotas: map[string][]v1alpha1.FleetQuota{}, touched: map[string]bool{},
 	}
 	if err := p.readFleet(ctx); err != nil {
 		return nil, err

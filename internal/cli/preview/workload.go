@@ -101,8 +101,8 @@ func (p *preview) decide(ctx context.Context, planned *view.PlannedWorkload, sna
 		return err
 	}
 	rollout := decision.Plan.Rollout
-	planned.NoClusterForRevision = decision.Plan.NoClusterForRevision
-	if decision.Plan.MovesAfterRollout && rollout.Phase != v1alpha1.RolloutHalted && rollout.Phase != v1alpha1.RolloutRolledBack {
+	planned.NoClusterForRevision, planned.RevisionAwaitsQuota = decision.Plan.NoClusterForRevision, decision.Plan.RevisionAwaitsQuota
+	if decision.Plan.MovesAfterRollout && !planned.RevisionAwaitsQuota && rollout.Phase != v1alpha1.RolloutHalted && rollout.Phase != v1alpha1.RolloutRolledBack {
 		// Show where the replicas end up.
 		p.engine.Release(planned.WorkloadReference)
 		opts.AfterRollout = true
@@ -138,7 +138,7 @@ func (p *preview) listShares(planned *view.PlannedWorkload, snapshot *engine.Sna
 		if row.After > 0 {
 			row.Stage, row.NotUpdatedFor = share.Stage, share.DeferredFor
 		}
-		if row.After > 0 && share.DeferredFor == "" {
+		if row.After > 0 && share.DeferredFor == "" && (!planned.RevisionAwaitsQuota || share.Revision == planned.Revision) {
 			next, err := snapshot.Render(cluster, planned.Revision)
 			if err != nil {
 				planned.Clusters = append(planned.Clusters, row)

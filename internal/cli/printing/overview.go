@@ -26,10 +26,11 @@ var marks = []struct {
 // Overview lays out a table of workloads, followed by the reasons why some aren't ready.
 func Overview(o *view.Overview, s screen.Screen, now time.Time) []screen.Line {
 	if len(o.Workloads) == 0 {
-		return screen.Sections(s.Paragraph(noWorkloads(o)), warningLines(o.Warnings, s))
+		return screen.Sections(s.Paragraph(noWorkloads(o)), quotaTable(o.Quotas, o.Scope.All, s), warningLines(o.Warnings, s))
 	}
 	total := screen.Join(": ", screen.Plain.Text(text.Count(len(o.Workloads), "workload")), countByState(o.Workloads, func(w view.Workload) string { return w.State }))
-	return screen.Sections(workloadTable(o, s, now), workloadNotes(o, s), slices.Concat(s.Paragraph(total), detailsHint(o, s)), warningLines(o.Warnings, s))
+	return screen.Sections(workloadTable(o, s, now), workloadNotes(o, s), quotaTable(o.Quotas, o.Scope.All, s),
+		slices.Concat(s.Paragraph(total), detailsHint(o, s)), warningLines(o.Warnings, s))
 }
 
 func noWorkloads(o *view.Overview) screen.Line {

@@ -56,7 +56,7 @@ func plannedWorkloadLines(p *view.PlannedWorkload, s screen.Screen) []screen.Lin
 	if p.Stalled != "" {
 		head = append(head, s.Paragraph(note(v1alpha1.ReasonFailing, "The hub would keep the last valid revision", p.Stalled))...)
 	}
-	if !s.Wide && !p.New && !p.Affected() && p.Shortfall() == 0 && !p.NoClusterForRevision && p.Placement.Reason != v1alpha1.ReasonPinned {
+	if !s.Wide && !p.New && !p.Affected() && p.Shortfall() == 0 && !p.NoClusterForRevision && !p.RevisionAwaitsQuota && p.Placement.Reason != v1alpha1.ReasonPinned {
 		return head
 	}
 	var lines []screen.Line
@@ -69,7 +69,7 @@ func plannedWorkloadLines(p *view.PlannedWorkload, s screen.Screen) []screen.Lin
 		say(screen.Plain, "None on %s: %s.", clusterList(s, group), group[0].Reason)
 	}
 	switch short := p.Shortfall(); {
-	case p.NoClusterForRevision:
+	case p.NoClusterForRevision, p.RevisionAwaitsQuota:
 		say(screen.Bad, "%s", p.Rollout.Message)
 	case short > 0 && p.Unplaced > 0:
 		say(screen.Bad, "%s", p.Placement.Message)

@@ -15,6 +15,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view/lists"
 )
 
+const quotasPerPage = 12
+
 // severityClasses each have a shape and a sign in parts.css, so that no state is told by colour alone.
 var severityClasses = map[view.Severity]string{
 	view.SeverityError: "bad", view.SeverityUnknown: "unknown", view.SeverityWaiting: "waiting", view.SeverityOK: "good",
@@ -39,6 +41,7 @@ func parseTemplates(hub Hub) *template.Template {
 
 		"fewWorkloads":     func(all []view.Workload) lists.Page[view.Workload] { return lists.PageOf(all, 1, namesPerNote) },
 		"fewClusters":      func(all []view.Cluster) lists.Page[view.Cluster] { return lists.PageOf(all, 1, namesPerNote) },
+		"pageOfQuotas":     func(all []view.Quota) lists.Page[view.Quota] { return lists.PageOf(all, 1, quotasPerPage) },
 		"command":          hub.command,
 		"remedy":           hub.remedy,
 		"workloadCommands": hub.workloadCommands,

@@ -62,6 +62,9 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 	summary := fmt.Sprintf("%s on %s.", text.Count(res.Desired, "replica"),
 		text.Count(sum(p.candidates, func(c *candidate) int64 { return min(1, c.target) }), "cluster")) + p.explainRefusals()
 	pinned := p.explainPinned()
+	keeping := func() string {
+		return fmt.Sprintf("Keeping %s on %s until %s.", text.Count(sum(leaving, surplus), "replica"), nameList(leaving), p.whatMoveAwaits(leaving))
+	}
 
 	switch {
 	case pinned != "":
@@ -75,7 +78,9 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 		if p.awaitsData {
 			message += " spec.volumes is Pinned, so they wait for the cluster that has their data. To start them empty elsewhere, set it to Disposable."
 		}
-		if len(leaving) > 0 {
+		if len(leaving) > 0 && p.Quota != nil && p.placed() >= p.admitted {
+			message += " " + keeping()
+		} else if len(leaving) > 0 {
 			message += fmt.Sprintf(" Those on %s stay until there is one.", nameList(leaving))
 		}
 		if p.withheld {
@@ -83,8 +88,7 @@ func (p *planner) explain(res *Result) (placed bool, reason, message string) {
 		}
 		return false, v1alpha1.ReasonUnplaced, message
 	case len(leaving) > 0:
-		return false, v1alpha1.ReasonMoving, fmt.Sprintf("Keeping %s on %s until %s.",
-			text.Count(sum(leaving, surplus), "replica"), nameList(leaving), p.whatMoveAwaits(leaving))
+		return false, v1alpha1.ReasonMoving, keeping()
 	case len(replaced) > 0:
 		return true, v1alpha1.ReasonFailedOver, fmt.Sprintf("%s That includes replacements for %s on %s, which fell silent. Those are left running.",
 			summary, text.Count(sum(replaced, surplus), "replica"), nameList(replaced))

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine/quota"
 )
 
 // Input is everything that a plan depends on.
@@ -136,6 +137,8 @@ type Result struct {
 	WantsCapacity bool
 	// WantsQuota is true when more room in a quota would change the plan. RevisionAwaitsQuota is true if the rollout waits for that.
 	WantsQuota, RevisionAwaitsQuota bool
+	// WaitsForQuotas names, in order, the quotas that hold back replicas or the revision.
+	WaitsForQuotas []string
 	// MovesAfterRollout is true if the targets may change once the current revision is the last good one.
 	MovesAfterRollout bool
 	// NoClusterForRevision is true if the rollout is halted because no cluster can try the current revision.
@@ -170,6 +173,8 @@ type planner struct {
 	admitted int64
 	// withheld is true if replicas are unplaced because of a quota.
 	withheld, wantsQuota, revisionAwaitsQuota bool
+	// waitsFor has the limits that hold back replicas or the revision.
+	waitsFor []*quota.Limit
 }
 
 // Plan decides the shares. Its only errors are those of Input.Capacity.
@@ -260,6 +265,7 @@ func (p *planner) result(desired int64, rollout v1alpha1.RolloutStatus) Result {
 		NoClusterForRevision: p.noClusterForRevision,
 		WantsQuota:           p.wantsQuota,
 		RevisionAwaitsQuota:  p.revisionAwaitsQuota,
+		WaitsForQuotas:       quotaNames(p.waitsFor),
 	}
 	for _, c := range p.candidates {
 		if c.nextShare > 0 {

@@ -78,7 +78,9 @@ func (p *planner) countAdmitted() int64 {
 	return min(admitted, p.count)
 }
 
-func (p *planner) placed() int64 { return sum(p.candidates, func(c *candidate) int64 { return c.target }) }
+func (p *planner) placed() int64 {
+	return sum(p.candidates, func(c *candidate) int64 { return c.target })
+}
 
 // bill charges the targets, with the shares that rise to them and haven't yet fallen.
 func (p *planner) bill(priceOf func(cluster, revision string) quota.Price) quota.Bill {
@@ -110,7 +112,9 @@ func (p *planner) passedLimit() *quota.Limit {
 func (p *planner) divideWithinQuota() (desired int64, err error) {
 	p.admitted = p.countAdmitted()
 	start, keep := p.saveCandidates(), p.keepsPreviousTargets()
-	if desired, err = p.divide(division{keepTargets: keep}); err != nil || p.passedLimit() == nil {
+	desired, err = p.divide(division{keepTargets: keep})
+	passed := p.passedLimit()
+	if err != nil || passed == nil {
 		return desired, err
 	}
 	p.needsAllClusters, p.wantsQuota = true, true
@@ -132,16 +136,32 @@ func (p *planner) divideWithinQuota() (desired int64, err error) {
 	if limit := p.passedLimit(); limit != nil && p.placed() < p.admitted {
 		try(division{keepTargets: true, blockedBy: limit})
 	}
+	p.withheld = p.placed() < wanted
 	for _, c := range p.candidates {
-		if c.quotaLimit != nil {
-			c.limit(c.target, whyNoQuota(c.quotaLimit))
+		if c.quotaLimit == nil || c.target >= c.maxTarget {
+			continue
+		}
+		if c.limit(c.target, whyNoQuota(c.quotaLimit)); p.withheld {
+			p.waitsFor = append(p.waitsFor, c.quotaLimit)
 		}
 	}
-	p.withheld = p.placed() < wanted
+	if p.withheld && len(p.waitsFor) == 0 {
+		p.waitsFor = append(p.waitsFor, passed)
+	}
 	return desired, err
 }
 
-func whyNoQuota(limit *quota.Limit) string { return limit.String() + " has no room for another replica" }
+func quotaNames(limits []*quota.Limit) (names []string) {
+	for _, limit := range limits {
+		names = append(names, limit.Quota)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func whyNoQuota(limit *quota.Limit) string {
+	return limit.String() + " has no room for another replica"
+}
 
 func (p *planner) saveCandidates() []candidate {
 	saved := make([]candidate, len(p.candidates))

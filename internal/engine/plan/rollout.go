@@ -29,7 +29,7 @@ type rollout struct {
 	soaks []time.Duration
 	// quotaLimit, unless nil, is the limit that updating the live members would pass.
 	quotaLimit *quota.Limit
-	status v1alpha1.RolloutStatus
+	status     v1alpha1.RolloutStatus
 }
 
 // setRevisions sets the revision of every share, and returns the rollout's status.
@@ -204,7 +204,7 @@ func (r *rollout) rollBack() (stuck []*candidate, why string) {
 	for _, c := range all {
 		refusal := r.refusal(c, good).Why
 		if refusal == "" && limit != nil && r.costsMore(c, good) {
-			refusal = limit.String() + " has no room for it"
+			refusal, r.waitsFor = limit.String()+" has no room for it", append(r.waitsFor, limit)
 		}
 		if c.revision != good && refusal != "" {
 			stuck, why = append(stuck, c), cmp.Or(why, refusal)
@@ -216,7 +216,7 @@ func (r *rollout) rollBack() (stuck []*candidate, why string) {
 }
 
 func (r *rollout) awaitQuota(limit *quota.Limit) {
-	r.wantsQuota, r.revisionAwaitsQuota = true, true
+	r.wantsQuota, r.revisionAwaitsQuota, r.waitsFor = true, true, append(r.waitsFor, limit)
 	r.setStatus(v1alpha1.RolloutProgressing, "Revision %s waits, since its pods would pass %s. Lower their requests, scale down, or ask for a higher quota.", r.Revision, limit)
 }
 

@@ -21,16 +21,18 @@ type Entry struct {
 	// Written is what the Bundles had when the workload was last planned, and Planned is what that plan decided.
 	// Any of the plan's writes may fail, so the higher of the two is charged until the next plan.
 	Written, Planned []Share
+	// WaitsFor names the quotas that hold back replicas or a revision of that plan.
+	WaitsFor []string
 	// RetiredAt is when the workload was first seen to be deleted.
 	RetiredAt time.Time
 }
 
-// Equal reports whether two entries have the same shares.
+// Equal reports whether two entries have the same shares, and wait for the same quotas.
 func (e Entry) Equal(o Entry) bool {
 	same := func(a, b Share) bool {
 		return a.Cluster == b.Cluster && a.Held == b.Held && a.Surplus == b.Surplus && a.Cost.equal(b.Cost)
 	}
-	return slices.EqualFunc(e.Written, o.Written, same) && slices.EqualFunc(e.Planned, o.Planned, same)
+	return slices.EqualFunc(e.Written, o.Written, same) && slices.EqualFunc(e.Planned, o.Planned, same) && slices.Equal(e.WaitsFor, o.WaitsFor)
 }
 
 // Covers reports whether the entry has a share on a cluster.

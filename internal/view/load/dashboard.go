@@ -35,6 +35,9 @@ func Dashboard(ctx context.Context, hub *read.Hub, scope view.Scope) (*view.Dash
 		return nil, err
 	}
 	overview.Warnings = append(overview.Warnings, hubDown...)
+	if overview.Quotas, err = quotas(ctx, hub, overview.Scope); err != nil {
+		return nil, err
+	}
 	d, err := view.NewDashboard(overview, in)
 	if err != nil {
 		return nil, err

@@ -23,14 +23,17 @@ import (
 
 var errWorkloadsForbidden = errors.New("you may not list workloads")
 
-// Overview is Workloads, with a warning if the hub isn't running.
+// Overview is Workloads, with their quotas, and a warning if the hub isn't running.
 func Overview(ctx context.Context, hub *read.Hub, scope view.Scope) (*view.Overview, error) {
 	o, err := Workloads(ctx, hub, scope)
 	if err != nil {
 		return nil, err
 	}
 	o.Warnings = append(o.Warnings, hubWarnings(ctx, hub)...)
-	return o, nil
+	if scope.Name == "" {
+		o.Quotas, err = quotas(ctx, hub, o.Scope)
+	}
+	return o, err
 }
 
 // Workloads lists as much of a scope as the user may see, and warns of the rest.
@@ -125,6 +128,11 @@ func Detail(ctx context.Context, hub *read.Hub, scope view.Scope) (*view.Detail,
 	// A ResourceBundleState needs no Bundles: its own status lists its pods and services.
 	d.Limited = forbidden && w.RunsPods()
 	d.Warnings = append(hubWarnings(ctx, hub), d.Warnings...)
+	if w.RunsPods() {
+		if d.Quotas, err = quotas(ctx, hub, view.Scope{Namespace: w.Namespace}); err != nil {
+			return nil, err
+		}
+	}
 	return d, nil
 }
 

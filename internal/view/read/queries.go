@@ -15,6 +15,8 @@ var (
 	RemoteClusters = Query{Resource: v1alpha1.GroupVersion.WithResource("remoteclusters")}
 	// Bundles selects the Bundles of every spoke.
 	Bundles = Query{Resource: v1alpha1.GroupVersion.WithResource("bundles")}
+	// FleetQuotas selects the FleetQuotas of every namespace.
+	FleetQuotas = Query{Resource: v1alpha1.GroupVersion.WithResource("fleetquotas")}
 	// HubDeployment selects the Deployment that runs the hub.
 	HubDeployment = Query{Resource: appsv1.SchemeGroupVersion.WithResource("deployments"), Namespace: names.HubNamespace, Name: names.Hub}
 )

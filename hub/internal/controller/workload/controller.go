@@ -75,8 +75,12 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	}
 	// Add the finalizer, or advance a deletion.
 	done, lifecycleErr := r.owners.ReconcileLifecycle(ctx, owner)
+	var retireDelay time.Duration
+	if owner.Gone() || owner.Deleting() {
+		retireDelay = r.engine.Retire(owner.Ref, owner.Bundles, r.clock.Now())
+	}
 	if done {
-		return reconcile.Result{}, lifecycleErr
+		return reconcile.Result{RequeueAfter: retireDelay}, lifecycleErr
 	}
 	w, decodeErr := r.kind.Decode(obj)
 	statusInput := &status.Workload{

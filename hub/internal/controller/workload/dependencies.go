@@ -1,8 +1,10 @@
 package workload
 
 import (
+	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -20,6 +22,7 @@ type dependencies struct {
 	// labelKeys are the cluster labels that the workload's overrides and rollout stages select by.
 	labelKeys     []string
 	wantsCapacity bool
+	wantsQuota    bool
 	// onSilentCluster is true if the workload has a share on a Silent cluster. Whether that share may
 	// fail over depends on how many other clusters are Silent.
 	onSilentCluster bool
@@ -32,7 +35,7 @@ type dependencies struct {
 // dependenciesOf describes a finished reconcile. desired is nil if the reconcile made no plan.
 func dependenciesOf(spec *v1alpha1.FleetSpec, desired *decision, statusInput *status.Workload) dependencies {
 	d := dependencies{
-		wantsCapacity: statusInput.Plan.WantsCapacity, unplaced: statusInput.Plan.Unplaced > 0,
+		wantsCapacity: statusInput.Plan.WantsCapacity, wantsQuota: statusInput.Plan.WantsQuota, unplaced: statusInput.Plan.Unplaced > 0,
 		inTransition: statusInput.Plan.State.LastGoodRevision != statusInput.Revision,
 	}
 	if desired != nil && desired.snapshot.Stall == nil {
@@ -74,12 +77,14 @@ type dependencyTracker struct {
 	all map[client.ObjectKey]dependencies
 	// waiting is the subset of all that wants capacity, so that a capacity report needn't scan every workload.
 	waiting map[client.ObjectKey]dependencies
+	// mayWantQuota has the workloads that want room in a quota, or are being planned and may turn out to.
+	mayWantQuota sets.Set[client.ObjectKey]
 	// capacityEvents counts the times that capacity may have been freed.
 	capacityEvents uint64
 }
 
 func newDependencyTracker() *dependencyTracker {
-	return &dependencyTracker{all: map[client.ObjectKey]dependencies{}, waiting: map[client.ObjectKey]dependencies{}}
+	return &dependencyTracker{all: map[client.ObjectKey]dependencies{}, waiting: map[client.ObjectKey]dependencies{}, mayWantQuota: sets.New[client.ObjectKey]()}
 }
 
 // begin makes the workload depend on everything until end is called. Call it before a reconcile reads
@@ -88,6 +93,7 @@ func (t *dependencyTracker) begin(key client.ObjectKey) (capacityEvents uint64) 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.all[key] = dependencies{}
+	t.mayWantQuota.Insert(key)
 	return t.capacityEvents
 }
 
@@ -100,6 +106,9 @@ func (t *dependencyTracker) end(key client.ObjectKey, d dependencies, capacityEv
 	} else {
 		delete(t.waiting, key)
 	}
+	if !d.wantsQuota {
+		t.mayWantQuota.Delete(key)
+	}
 	return d.wantsCapacity && capacityEvents != t.capacityEvents
 }
 
@@ -107,6 +116,7 @@ func (t *dependencyTracker) forget(key client.ObjectKey) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.all, key)
+	t.mayWantQuota.Delete(key)
 	delete(t.waiting, key)
 }
 
@@ -136,6 +146,13 @@ func (t *dependencyTracker) capacityFreed(canUse func(dependencies) bool) []clie
 	defer t.mu.Unlock()
 	t.capacityEvents++
 	return keysWhere(t.waiting, canUse)
+}
+
+// awaitingQuota lists the workloads that may wait for room in a namespace's quotas. An empty namespace stands for all.
+func (t *dependencyTracker) awaitingQuota(namespace string) []client.ObjectKey {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.DeleteFunc(t.mayWantQuota.UnsortedList(), func(key client.ObjectKey) bool { return namespace != "" && key.Namespace != namespace })
 }
 
 func keysWhere(all map[client.ObjectKey]dependencies, keep func(dependencies) bool) (keys []client.ObjectKey) {

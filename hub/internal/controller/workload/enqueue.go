@@ -33,6 +33,9 @@ func (r *reconciler) clusterChanged(ctx context.Context, c *clustercache.Change,
 	if c.Capacity {
 		r.enqueueForCapacity(q, func(d dependencies) bool { return d.selects(c) })
 	}
+	if c.Membership || c.Labels || c.QuotaInputs {
+		r.enqueueForQuota(q, "")
+	}
 	if !c.State && !c.Labels {
 		return
 	}

@@ -76,6 +76,7 @@ func eventsFor(before, after *v1alpha1.FleetStatus) []statusEvent {
 	}
 	list = append(list, placementEvents(before, after)...)
 	list = append(list, rolloutEvents(before, after)...)
+	list = append(list, revisionQuotaEvents(before, after)...)
 	limit := len(list) + maxProblemEvents
 	for _, p := range after.Problems {
 		known := slices.ContainsFunc(before.Problems, func(q v1alpha1.ClusterProblem) bool { return p.Cluster == q.Cluster && p.Reason == q.Reason })
@@ -96,11 +97,21 @@ func placementEvents(before, after *v1alpha1.FleetStatus) []statusEvent {
 	switch is.Reason {
 	case v1alpha1.ReasonMoving:
 		return []statusEvent{{corev1.EventTypeNormal, is.Reason, "Plan", is.Message}}
-	case v1alpha1.ReasonPinned, v1alpha1.ReasonUnplaced, v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, v1alpha1.ReasonSpilled:
+	case v1alpha1.ReasonPinned, v1alpha1.ReasonUnplaced, v1alpha1.ReasonFleetQuotaExceeded,
+		v1alpha1.ReasonFailedOver, v1alpha1.ReasonFailoverHeld, v1alpha1.ReasonSpilled:
 		return []statusEvent{{corev1.EventTypeWarning, is.Reason, "Plan", is.Message}}
 	default:
 		return nil
 	}
+}
+
+// revisionQuotaEvents warn of a revision that has begun to wait for a quota. Replicas that wait get their event from Placed.
+func revisionQuotaEvents(before, after *v1alpha1.FleetStatus) []statusEvent {
+	was, is := meta.FindStatusCondition(before.Conditions, v1alpha1.ConditionReady), meta.FindStatusCondition(after.Conditions, v1alpha1.ConditionReady)
+	if is == nil || is.Reason != v1alpha1.ReasonFleetQuotaExceeded || after.UnplacedReplicas > 0 || was != nil && was.Message == is.Message {
+		return nil
+	}
+	return []statusEvent{{corev1.EventTypeWarning, is.Reason, "Roll out " + after.Revision, is.Message}}
 }
 
 // rolloutEvents announce each step of a rollout. A failed rollout gets its event from the Stalled condition.

@@ -22,6 +22,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/inputs"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/owners"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/quotas"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/revisions"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
@@ -45,7 +46,8 @@ type Options struct {
 	Clusters      *clustercache.Cache
 	FailoverClock *clustercache.FailoverClock
 	Placements    Placements
-	SidecarImage  string
+	Quotas        *quotas.Store
+	Engine        *engine.Engine
 }
 
 // Setup adds a controller for each kind to mgr. The cache must have the indexes of package workloads.
@@ -56,9 +58,8 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	}
 	common := &shared{
 		client: mgr.GetClient(), events: mgr.GetEventRecorder(names.Hub), clock: opts.Clock, bundles: opts.Bundles, revisions: revisionStore,
-		inputs: inputs.NewReader(mgr, revisionStore, opts.Placements), failoverClock: opts.FailoverClock, engine: engine.New(),
+		inputs: inputs.NewReader(mgr, revisionStore, opts.Placements, opts.Quotas), failoverClock: opts.FailoverClock, engine: opts.Engine,
 	}
-	common.engine.SidecarImage = opts.SidecarImage
 	for _, kind := range kinds.All() {
 		r := &reconciler{
 			shared: common, kind: kind, owners: owners.NewStore(mgr, opts.Clock, opts.Bundles, kind.Name, revisionStore),
@@ -89,6 +90,9 @@ func (r *reconciler) setup(mgr manager.Manager, opts Options) error {
 		Watches(inputs.ConfigMapMetadata(), handler.EnqueueRequestsFromMapFunc(r.configMapChanged), builder.WithPredicates(skipInitialList)).
 		WatchesRawSource(opts.Placements.Changed(r.placementChanged)).
 		WatchesRawSource(inputs.NamespaceChanged(mgr, r.inNamespace)).
+		Watches(&v1alpha1.FleetQuota{}, handler.EnqueueRequestsFromMapFunc(r.quotaChanged),
+			builder.WithPredicates(skipInitialList, predicate.GenerationChangedPredicate{})).
+		WatchesRawSource(r.chargesChanged(opts.Quotas)).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(r.secretChanged)).
 		Complete(r)
 }

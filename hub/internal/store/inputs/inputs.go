@@ -30,6 +30,7 @@ type Placements interface {
 
 // Reader implements engine.Reader.
 type Reader struct {
+	engine.QuotaReader
 	cache, uncached client.Reader
 	revisions       *revisions.Store
 	placements      Placements
@@ -39,9 +40,9 @@ type Reader struct {
 }
 
 // NewReader returns a Reader over mgr's cache.
-func NewReader(mgr manager.Manager, history *revisions.Store, placements Placements) *Reader {
+func NewReader(mgr manager.Manager, history *revisions.Store, placements Placements, quotas engine.QuotaReader) *Reader {
 	configMaps := sizedcache.New[types.UID, *corev1.ConfigMap](configMapCacheBytes)
-	return &Reader{cache: mgr.GetCache(), uncached: mgr.GetAPIReader(), revisions: history, placements: placements, configMaps: configMaps}
+	return &Reader{QuotaReader: quotas, cache: mgr.GetCache(), uncached: mgr.GetAPIReader(), revisions: history, placements: placements, configMaps: configMaps}
 }
 
 // History implements engine.Reader.
