@@ -59,6 +59,20 @@ groups:
         annotations:
           summary: "{{ $value }} replicas of kind {{ $labels.kind }} have no cluster."
           description: "The workload's Placed condition gives each cluster's reason. See: kubectl flotilla status -A"
+      - alert: FlotillaQuotaLimiting
+        expr: max without (instance, pod) (flotilla_quotas{reason="WorkloadsWaiting"}) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} FleetQuotas hold back replicas or a revision."
+          description: "See: kubectl get fleetquotas -A"
+      - alert: FlotillaQuotaNotKept
+        expr: max without (instance, pod) (flotilla_quotas{reason=~"OverQuota|InvalidSpec"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} FleetQuotas need attention ({{ $labels.reason }})."
+          description: "See: kubectl flotilla status -A"
       - alert: FlotillaOrphans
         expr: max without (instance, pod) (flotilla_cluster_orphans) > 0
         for: 1d

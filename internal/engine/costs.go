@@ -2,6 +2,7 @@ package engine
 
 import (
 	"crypto/sha256"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,13 +16,16 @@ import (
 // costs finds what a workload's revisions cost on clusters, for one decision.
 type costs struct {
 	snapshot *Snapshot
+	// guess prices the pods of a revision that the hub doesn't know, such as an earlier hub's, as those of the current revision.
+	// Without it they request nothing. A guess is right for a charge, but must not let a revision replace those pods for free.
+	guess bool
 	// byInputs is keyed by revision and cluster inputs, and prices by revision and cluster.
 	byInputs map[[2]string]quota.Cost
 	prices   map[[2]string]quota.Price
 }
 
-func newCosts(s *Snapshot) *costs {
-	return &costs{snapshot: s, byInputs: map[[2]string]quota.Cost{}, prices: map[[2]string]quota.Price{}}
+func newCosts(s *Snapshot, guess bool) *costs {
+	return &costs{snapshot: s, guess: guess, byInputs: map[[2]string]quota.Cost{}, prices: map[[2]string]quota.Price{}}
 }
 
 // shares adds the costs to assignments, by cluster, that a state was stored for.
@@ -43,30 +47,34 @@ func (c *costs) price(cluster, id string) quota.Price {
 	return price
 }
 
-// on returns the cost of assigning a revision to a cluster. The pods of the revision that was last ready there
-// run until this one is ready, which may be never. So the larger of the two counts.
+// on returns the cost of assigning a revision to a cluster. Pods of earlier revisions run until this one is ready,
+// which may be never. So the largest counts.
 func (c *costs) on(cluster, id string) quota.Cost {
 	cost, b := c.of(cluster, id), c.snapshot.Bundles[cluster]
-	if b != nil && !b.Spec.Remove && b.Status.ProvenRevision != "" && b.Status.ProvenRevision != id {
-		return cost.Max(c.of(cluster, b.Status.ProvenRevision))
+	if b == nil || b.Spec.Remove {
+		return cost
+	}
+	for _, earlier := range []string{b.Status.ProvenRevision, c.snapshot.state.Clusters[cluster].LargerRevision} {
+		// The proven revision is the spoke's word, so it must be one that the hub knows.
+		if earlier != id && slices.Contains(c.snapshot.History.IDs(), earlier) {
+			cost = cost.Max(c.of(cluster, earlier))
+		}
 	}
 	return cost
 }
 
 func (c *costs) of(cluster, id string) quota.Cost {
 	s := c.snapshot
-	if id == "" && s.Current != nil {
-		// The cluster runs the workload's pods as orphans, and they are about to be taken over.
-		id = s.Current.ID
-	}
 	rendered, err := s.Render(cluster, id)
 	if err != nil {
-		// Such a revision gets no new replica, so only what the Bundle has can run.
-		b := s.Bundles[cluster]
-		if b == nil || b.Spec.Remove {
+		switch b := s.Bundles[cluster]; {
+		case b != nil && !b.Spec.Remove && (b.Spec.Revision == id || c.guess):
+			rendered = b.Spec.Rendered
+		case c.guess && s.Current != nil && id != s.Current.ID:
+			return c.of(cluster, s.Current.ID)
+		default:
 			return quota.Cost{PerReplica: capacity.Amounts{corev1.ResourcePods: 1}}
 		}
-		rendered = b.Spec.Rendered
 	}
 	key := [2]string{rendered.Revision, rendered.ClusterInputs}
 	cost, ok := c.byInputs[key]

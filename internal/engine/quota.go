@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -82,8 +83,8 @@ func (e *Engine) load(ctx context.Context, account *quota.Account, reader QuotaR
 				observed[cluster] = plan.ObservedShareOf(b)
 			}
 		}
-		s := &Snapshot{Request: Request{Fleet: fleet, Bundles: w.Bundles}, History: w.History, engine: e}
-		account.Entries[w.Ref] = quota.Entry{Written: newCosts(s).shares(assignmentsOf(observed), w.History.State())}
+		s := &Snapshot{Request: Request{Fleet: fleet, Bundles: w.Bundles}, History: w.History, state: w.History.State(), engine: e}
+		account.Entries[w.Ref] = quota.Entry{Written: newCosts(s, true).shares(assignmentsOf(observed), s.state)}
 	}
 	return nil
 }
@@ -124,19 +125,24 @@ func (s *Snapshot) beginQuota(ctx context.Context, in *plan.Input) (*quotaTransa
 		return nil, nil
 	}
 	ref := s.Current.Workload
-	t := &quotaTransaction{snapshot: s, costs: newCosts(s), account: s.engine.ledger.Open(ref.Namespace)}
+	t := &quotaTransaction{snapshot: s, costs: newCosts(s, true), account: s.engine.ledger.Open(ref.Namespace)}
 	if err := s.engine.load(ctx, t.account, s.reader, s.Fleet, ref.Namespace); err != nil {
 		t.account.Close()
 		return nil, err
 	}
-	t.entry = quota.Entry{Written: t.costs.shares(assignmentsOf(in.Observed), in.State)}
+	written, known := assignmentsOf(in.Observed), newCosts(s, false)
+	t.entry = quota.Entry{Written: t.costs.shares(written, in.State)}
 	entries := maps.Clone(t.account.Entries)
 	entries[ref] = t.entry
-	all, allowance := used(s.limits, entries, s.Fleet, ref.Namespace), s.limits.Charge(t.entry.Written, s.Fleet.RemoteClusters)
+	all, own := used(s.limits, entries, s.Fleet, ref.Namespace), s.limits.Charge(t.entry.Written, s.Fleet.RemoteClusters)
+	allowance := s.limits.Charge(known.shares(written, in.State), s.Fleet.RemoteClusters)
 	for i := range allowance {
-		allowance[i] += max(0, s.limits[i].Hard-all[i])
+		// A sum that has overflowed says nothing about the other workloads.
+		if all[i] < math.MaxInt64 {
+			allowance[i] = max(allowance[i], s.limits[i].Hard-(all[i]-own[i]))
+		}
 	}
-	in.Quota = &plan.Quota{Limits: s.limits, Allowance: allowance, Price: t.costs.price}
+	in.Quota = &plan.Quota{Limits: s.limits, Allowance: allowance, Price: t.costs.price, KnownPrice: known.price}
 	return t, nil
 }
 

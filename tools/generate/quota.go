@@ -10,8 +10,6 @@ func boundQuotaAmounts(root *apiextensionsv1.JSONSchemaProps) {
 	for part, field := range map[string]string{"spec": "hard", "status": "used"} {
 		amount := root.Properties[part].Properties[field].AdditionalProperties.Schema
 		amount.Pattern = `^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[mkMGTPE])?$`
-		amount.XValidations = apiextensionsv1.ValidationRules{{
-			Rule: "type(self) == string || type(self) == int && self >= 0", Message: `must be a whole number that isn't negative, or a quantity in quotes, such as "0.5"`,
-		}}
+		amount.Minimum = new(0.0)
 	}
 }

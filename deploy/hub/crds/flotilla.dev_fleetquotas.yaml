@@ -83,12 +83,9 @@ spec:
                   anyOf:
                   - type: integer
                   - type: string
+                  minimum: 0
                   pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[mkMGTPE])?$
                   x-kubernetes-int-or-string: true
-                  x-kubernetes-validations:
-                  - message: must be a whole number that isn't negative, or a quantity
-                      in quotes, such as "0.5"
-                    rule: type(self) == string || type(self) == int && self >= 0
                 description: |-
                   Hard is the limit for each resource. A key is "pods", or "requests."
                   followed by the name of a resource, as in requests.cpu and
@@ -177,12 +174,9 @@ spec:
                   anyOf:
                   - type: integer
                   - type: string
+                  minimum: 0
                   pattern: ^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[mkMGTPE])?$
                   x-kubernetes-int-or-string: true
-                  x-kubernetes-validations:
-                  - message: must be a whole number that isn't negative, or a quantity
-                      in quotes, such as "0.5"
-                    rule: type(self) == string || type(self) == int && self >= 0
                 description: Used is what the namespace is charged, for each key of
                   spec.hard.
                 maxProperties: 16

@@ -11,6 +11,7 @@ tests:
       - {series: 'flotilla_cluster_ready{spoke="eu-1",reason="Heartbeat"}', values: 1x90}
       - {series: 'flotilla_workloads{kind="Runner",reason="Failing"}', values: 0x90}
       - {series: 'flotilla_placements{kind="Runner",reason="FailoverHeld"}', values: 0x90}
+      - {series: 'flotilla_quotas{reason="WithinQuota"}', values: 1x90}
       - {series: 'flotilla_agent_connected{to="hub"}', values: 1x90}
       # Tokens of 24 hours, with 18 hours left at the start.
       - {series: flotilla_agent_token_expiry_timestamp_seconds, values: 64800x90}
@@ -31,6 +32,8 @@ tests:
       - {series: 'flotilla_workloads{kind="Runner",reason="RolloutHalted"}', values: 1x1500}
       - {series: 'flotilla_placements{kind="Runner",reason="FailoverHeld"}', values: 1x1500}
       - {series: 'flotilla_unplaced_replicas{kind="Runner"}', values: 2x1500}
+      - {series: 'flotilla_quotas{reason="WorkloadsWaiting"}', values: 1x1500}
+      - {series: 'flotilla_quotas{reason="OverQuota"}', values: 1x1500}
       - {series: 'flotilla_agent_connected{to="hub"}', values: 0x1500}
       - {series: flotilla_agent_token_expiry_timestamp_seconds, values: 432000x1500}
       - {series: flotilla_agent_token_lifetime_seconds, values: 2592000x1500}
@@ -38,7 +41,7 @@ tests:
       - {series: 'flotilla_cluster_token_lifetime_seconds{spoke="eu-1"}', values: 86400x1500}
       - {series: flotilla_drift_repairs_total, values: 0+1x1500}
     promql_expr_test:
-      - {expr: 'count(count by (alertname) (ALERTS{alertstate="firing"}))', eval_time: 1450m, exp_samples: [{labels: "{}", value: 13}]}
+      - {expr: 'count(count by (alertname) (ALERTS{alertstate="firing"}))', eval_time: 1450m, exp_samples: [{labels: "{}", value: 15}]}
   - name: a new leader doesn't restart an alert's wait
     interval: 1m
     input_series:

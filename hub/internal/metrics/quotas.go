@@ -4,18 +4,15 @@ import (
 	"context"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 )
 
-// Only an administrator makes quotas, so a series for each is safe. Prometheus gives the hub's own namespace the label "namespace".
 var (
-	quotaHard     = exporter.NewGauge("flotilla_quota_hard", "A FleetQuota's limit.", "quota_namespace", "quota", "resource")
-	quotaUsed     = exporter.NewGauge("flotilla_quota_used", "What a FleetQuota's namespace is charged.", "quota_namespace", "quota", "resource")
-	quotaLimiting = exporter.NewGauge("flotilla_quota_limiting", "1 while a FleetQuota holds back replicas or a revision.", "quota_namespace", "quota")
+	quotasByReason = exporter.NewGauge("flotilla_quotas", "FleetQuotas that have a condition with that reason.", "reason")
+	quotaReasons   = []string{v1alpha1.ReasonWithinQuota, v1alpha1.ReasonOverQuota, v1alpha1.ReasonWorkloadsWaiting, v1alpha1.ReasonInvalidSpec}
 )
 
 func countQuotas(ctx context.Context, cache client.Reader, s *exporter.Scrape) error {
@@ -23,15 +20,14 @@ func countQuotas(ctx context.Context, cache client.Reader, s *exporter.Scrape) e
 	if err := cache.List(ctx, &quotas, client.UnsafeDisableDeepCopy); err != nil {
 		return fmt.Errorf("listing FleetQuotas: %w", err)
 	}
+	counts := map[string]float64{}
 	for i := range quotas.Items {
-		q := &quotas.Items[i]
-		s.SetBool(quotaLimiting, meta.IsStatusConditionTrue(q.Status.Conditions, v1alpha1.ConditionLimiting), q.Namespace, q.Name)
-		for key, hard := range q.Spec.Hard {
-			s.Set(quotaHard, hard.AsApproximateFloat64(), q.Namespace, q.Name, string(key))
-			if used, known := q.Status.Used[key]; known {
-				s.Set(quotaUsed, used.AsApproximateFloat64(), q.Namespace, q.Name, string(key))
-			}
+		for _, c := range quotas.Items[i].Status.Conditions {
+			counts[c.Reason]++
 		}
+	}
+	for _, reason := range quotaReasons {
+		s.Set(quotasByReason, counts[reason], reason)
 	}
 	return nil
 }

@@ -97,7 +97,7 @@ func (w *world) checkQuota() {
 	if q == nil {
 		return
 	}
-	forced := slices.ContainsFunc(w.clusters, func(c *cluster) bool { return c.share() > 0 && (c.drained() || !c.live()) })
+	forced := slices.ContainsFunc(w.clusters, func(c *cluster) bool { return c.bundle() != nil && (c.drained() || !c.live()) })
 	if forced && !w.quotaIsUniform() {
 		w.excuseUse()
 	}
@@ -109,9 +109,13 @@ func (w *world) checkQuota() {
 	if surplus := w.use(func(c *cluster) int32 { return c.share() }) - used; w.quotaIsUniform() && w.last.Plan.Unplaced > 0 && !w.replacesAny() && used+surplus > q.ceiling {
 		w.fail(checkTenants, "%s keep %d replicas that no others replace, and the quota is %d", w, surplus, q.hard)
 	}
-	admitted := w.last.Plan.State.Admitted
-	if r := &w.record; admitted < min(q.admitted, r.accepted.count) && r.accepted.place().Strategy != v1alpha1.StrategyDuplicated && w.shares() < min(q.admitted, r.accepted.count) {
-		w.fail(checkNoCause, "the quota takes the replicas from %d to %d", q.admitted, admitted)
+	// Until a rebuilt hub has heard from its clusters, it writes only a part of its plan.
+	admitted := min(w.last.Plan.State.Admitted, w.shares())
+	if slices.ContainsFunc(w.clusters, func(c *cluster) bool { return len(c.Status.Orphans) > 0 }) {
+		admitted = 0
+	}
+	if r := &w.record; w.shares() < min(q.admitted, r.accepted.count) && r.accepted.place().Strategy != v1alpha1.StrategyDuplicated {
+		w.fail(checkNoCause, "the quota takes the replicas from %d to %d", q.admitted, w.shares())
 	}
 	q.admitted = admitted
 }
@@ -143,7 +147,7 @@ func newQuotaHistory(seed uint64) history {
 			}
 			events = append(events, newEvent(func(w *world) { w.setQuota(key, hard, region) }, "the quota becomes %d %s, for the region %q", hard, key, region))
 		}
-		// The quota's checks end with the history: a lost state forgets which replicas were surplus, and a new label moves a cluster into the quota.
+		// A lost state forgets which replicas were surplus, and a new label moves a cluster into the quota.
 		events = append(events, event{step.describe, func(w *world) {
 			revisions, regions := len(w.history), w.regions()
 			if step.do(w); w.quota != nil && (len(w.history) < revisions || w.regions() != regions) {
@@ -179,9 +183,9 @@ func TestAQuotaLimitsAScaleUpAndLoweringItStopsNothing(t *testing.T) {
 
 func TestAFullQuotaBlocksNoDrainAndNoFailover(t *testing.T) {
 	// With the region, the replacements go from outside the quota into it.
-	for _, q := range []fleetQuota{{hard: 6}, {hard: 4, region: "eu"}} {
+	for count, q := range map[int32]fleetQuota{12: {hard: 6}, 6: {hard: 4, region: "eu"}} {
 		t.Run(q.region, func(t *testing.T) {
-			x := newExample(t, 12, false, "preferences: [{clusterNames: [b], maxReplicas: 2}]", "")
+			x := newExample(t, count, false, "", "")
 			x.setQuota("pods", q.hard, q.region)
 			x.after(0, twoEach)
 			x.cluster("b").edit(func(rc *v1alpha1.RemoteCluster) { rc.Spec.Taints = drain })

@@ -93,6 +93,9 @@ type ClusterState struct {
 	// Trial marks a share of one replica beyond the count, which is there only to prove a revision.
 	Trial bool `json:"trial,omitempty"`
 
+	// LargerRevision is a revision whose pods may still run on the cluster, and cost more against a quota than the assigned ones.
+	LargerRevision string `json:"larger,omitempty"`
+
 	ScaleDown ScaleDownLimit `json:"scaleDown,omitzero"`
 	Spill     Spill          `json:"spill,omitzero"`
 	Rollout   RolloutTimers  `json:"turn,omitzero"`
@@ -201,6 +204,7 @@ func (p *planner) finishState() State {
 	var scalingDown bool
 	for _, c := range p.candidates {
 		scalingDown = scalingDown || c.share < int64(c.observed.Replicas)
+		p.trackLargerRevision(c)
 		c.state.Leaving, c.state.Target = false, 0
 		if c.share > c.target {
 			c.state.Leaving, c.state.Target = true, toInt32(c.target)

@@ -144,6 +144,12 @@ func (l Limits) Price(cost Cost, cluster *v1alpha1.RemoteCluster) Price {
 // Max returns the higher of two prices, for each limit.
 func (p Price) Max(o Price) Price { return Price{p.PerReplica.Max(o.PerReplica), p.Fixed.Max(o.Fixed)} }
 
+// Exceeds reports whether p is higher than o for some limit.
+func (p Price) Exceeds(o Price) bool {
+	both := p.Max(o)
+	return !slices.Equal(both.PerReplica, o.PerReplica) || !slices.Equal(both.Fixed, o.Fixed)
+}
+
 // Bill adds up one workload's shares.
 type Bill struct {
 	// Held is for the replicas that make up the workload's count. Surplus is for those that only wait for their replacements.
