@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -100,6 +101,8 @@ func TestFiftyWorkloadsAtOnceNeverPassTheirQuota(t *testing.T) {
 		for i := from; i < to; i++ {
 			w := &v1alpha1.Runner{ObjectMeta: metav1.ObjectMeta{Namespace: e.namespace, Name: fmt.Sprint("w-", i)}}
 			w.Spec.Image, w.Spec.Replicas = "v1", new(int32(3))
+			// Otherwise a workload that the restart left on one cluster would move, and its surplus would add to the Bundles.
+			w.Spec.Placement = &v1alpha1.Placement{Rebalance: v1alpha1.RebalanceManual}
 			must(t, e.admin.Create(e.ctx, w))
 		}
 	}
@@ -151,6 +154,8 @@ func TestAQuotaChargesOverridesAndOrphansAndFreesWhatIsDeleted(t *testing.T) {
 	// Orphaning frees nothing, neither before the cluster reports the pods nor afterwards.
 	must(t, e.admin.Delete(e.ctx, w.object(), client.PropagationPolicy(metav1.DeletePropagationOrphan)))
 	e.eventuallyFast("the Bundle is gone", func() error { return equal(e.assignedReplicas(), 2) })
+	// The bare API server has no garbage collector to remove its own finalizer.
+	must(t, e.admin.Patch(e.ctx, w.object(), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
 	reportOrphans := func(milliCPU int64) {
 		rc := a.object()
 		must(t, e.get(rc))
