@@ -10,6 +10,8 @@ const (
 	MaxShapeTaints = 4
 	// MaxCountedLength is the maximum length of Capacity.Counted, in bytes.
 	MaxCountedLength = 24576
+	// MaxNodeLabelSets is the maximum length of NodeLabelReport.Sets.
+	MaxNodeLabelSets = 32
 	// MaxOrphanRequests is the maximum length of Capacity.OrphanRequests.
 	MaxOrphanRequests = 100
 )
@@ -37,14 +39,19 @@ type Capacity struct {
 	// +optional
 	MaxNodeAllocatable Resources `json:"maxNodeAllocatable,omitzero"`
 
-	// NodeShapes groups the nodes that are ready and not cordoned by their taints
-	// and free resources. The hub uses these groups, not the totals, to decide how
-	// many pods fit. For example, a pod that requests 8 CPUs does not fit on three
-	// nodes with 4 free CPUs each.
+	// NodeShapes groups the nodes that are ready and not cordoned by their taints,
+	// labels and free resources. The hub uses these groups, not the totals, to
+	// decide how many pods fit. For example, a pod that requests 8 CPUs does not
+	// fit on three nodes with 4 free CPUs each.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=24
 	NodeShapes []NodeShape `json:"nodeShapes,omitempty"`
+
+	// NodeLabels says which labels the cluster's nodes have, including the nodes
+	// that are full, cordoned or not ready. Older agents leave it unset.
+	// +optional
+	NodeLabels NodeLabelReport `json:"nodeLabels,omitzero"`
 
 	// Counted says how many of each Bundle's pods are already subtracted from the
 	// free resources, so that the hub can reserve capacity for the rest. For
@@ -93,6 +100,63 @@ type NodeShape struct {
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=4
 	Taints []NodeTaint `json:"taints,omitempty"`
+
+	// Labels are the nodes' labels whose keys are in nodeLabels.keys.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=11
+	Labels []NodeLabel `json:"labels,omitempty"`
+}
+
+// NodeLabelReport describes the labels of all of a spoke's nodes.
+type NodeLabelReport struct {
+	// Keys are the label keys that the report covers: kubernetes.io/os,
+	// kubernetes.io/arch, ate.dev/sandboxClass and those in spec.nodeLabelKeys. If
+	// the nodes have more than 32 combinations of these labels, the keys with the
+	// most values are left out. The hub assumes that every node meets a pod's
+	// requirement on a key that is not listed.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=11
+	// +kubebuilder:validation:items:MaxLength=317
+	Keys []string `json:"keys,omitempty"`
+
+	// Sets lists every combination of those labels that a node has.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Sets []NodeLabelSet `json:"sets,omitempty"`
+}
+
+// NodeLabelSet is a combination of labels that at least one node has.
+type NodeLabelSet struct {
+	// Labels are the labels. The nodes have no label with another of the reported
+	// keys.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=11
+	Labels []NodeLabel `json:"labels,omitempty"`
+
+	// Schedulable is true if one of the nodes is ready and not cordoned.
+	// +optional
+	Schedulable bool `json:"schedulable,omitempty"`
+}
+
+// NodeLabel is a label on a spoke's nodes.
+type NodeLabel struct {
+	// Key is the key of the label.
+	// +kubebuilder:validation:MaxLength=317
+	Key string `json:"key"`
+
+	// Value is the value of the label.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	Value string `json:"value,omitempty"`
+
+	// Mixed is true if the nodes of a shape differ in this label. The hub then
+	// assumes that they meet any requirement on it.
+	// +optional
+	Mixed bool `json:"mixed,omitempty"`
 }
 
 // NodeTaint is a taint on a spoke's node.

@@ -70,6 +70,16 @@ type Placement struct {
 	// +kubebuilder:default=Weighted
 	Strategy Strategy `json:"strategy,omitempty"`
 
+	// RequireMatchingNodes leaves out the clusters that have no node for the pods'
+	// node selector and required node affinity, and moves replicas off them. Only
+	// the node labels that a cluster reports count (see a RemoteCluster's
+	// spec.nodeLabelKeys), and an autoscaled cluster is never left out. A cluster
+	// whose matching nodes are all cordoned or not ready keeps its replicas and
+	// gets no more. Strategies Capacity and Packed add no replicas to such
+	// clusters even without this field. Defaults to false.
+	// +optional
+	RequireMatchingNodes bool `json:"requireMatchingNodes,omitempty"`
+
 	// Preferences set the weight and the minimum and maximum replicas of clusters.
 	// For example, {clusterNames: [eu-1], weight: 2} gives eu-1 twice as many
 	// replicas as each other cluster. A cluster uses the first preference that

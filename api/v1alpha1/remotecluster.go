@@ -77,6 +77,18 @@ type RemoteClusterSpec struct {
 	// +kubebuilder:default=false
 	Autoscaled bool `json:"autoscaled,omitempty"`
 
+	// NodeLabelKeys lists up to 8 keys of node labels for the cluster to report,
+	// such as nvidia.com/gpu.product. It always reports kubernetes.io/os,
+	// kubernetes.io/arch and ate.dev/sandboxClass. When the hub decides where pods
+	// fit, it honors their node selectors and required node affinity only on
+	// reported keys.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=8
+	// +kubebuilder:validation:items:MaxLength=317
+	// +kubebuilder:validation:items:Pattern=`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]$`
+	NodeLabelKeys []string `json:"nodeLabelKeys,omitempty"`
+
 	// ClusterID is the UID of the cluster's kube-system namespace. The hub sets it
 	// when the cluster first connects. After that, the hub rejects any other
 	// cluster that uses this RemoteCluster's name.

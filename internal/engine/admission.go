@@ -38,6 +38,8 @@ type admissionClass struct {
 	// overrides has a bit for each override that matches the cluster.
 	overrides uint64
 	form      v1alpha1.Form
+	// nodes is the member's nodeClass, if the policy checks node labels.
+	nodes int
 	// sent is true if the cluster's Bundle has the rendered revision already.
 	sent bool
 }
@@ -62,6 +64,9 @@ func (a *admission) findRefusals(id string) map[string]plan.Refusal {
 	for i, m := range s.Fleet.members {
 		b := s.Bundles[m.Name]
 		class := admissionClass{clusterClass: m.class, form: formOf(b)}
+		if a.policy.ChecksNodeLabels() {
+			class.nodes = m.nodeClass
+		}
 		if content != nil && len(content.Overrides) > 0 {
 			if b == nil && !a.policy.Selects(s.Fleet.clusters[i]) {
 				// Skip a cluster that can't get a share, to save rendering its combination of overrides.
@@ -101,13 +106,13 @@ func (a *admission) judge(m member, id string) plan.Refusal {
 	if why := a.whyTooPrivileged(m, rendered); why != "" {
 		return plan.Refusal{Why: why, Forbids: true}
 	}
-	if refusal := poolRefusal(m.RemoteCluster, s.Bundles[m.Name], rendered); refusal.Why != "" || rendered.UpdateStrategy == nil {
+	if refusal := poolRefusal(m.RemoteCluster, s.Bundles[m.Name], rendered); refusal.Why != "" {
 		return refusal
 	}
-	if agentTooOld(m.RemoteCluster, v1alpha1.BundleSpec{Rendered: rendered}) {
+	if rendered.UpdateStrategy != nil && agentTooOld(m.RemoteCluster, v1alpha1.BundleSpec{Rendered: rendered}) {
 		return plan.Refusal{Why: "Flotilla on the spoke is too old for this spec.updateStrategy (to upgrade it: kubectl flotilla join)"}
 	}
-	return plan.Refusal{}
+	return a.nodeRefusal(m, rendered)
 }
 
 // allowsPrivileges reports whether a cluster lets the workload's namespace run privileged pods.

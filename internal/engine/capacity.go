@@ -66,7 +66,8 @@ func (c *capacityChecker) FitAfterUpdate(cluster, revisionID string) (int64, err
 		return free.FitIfEmpty(pod), nil
 	}
 	old, err := c.snapshot.engine.podOf(c.bundle, b.Spec.Rendered)
-	if err != nil || pod.FitsInPlaceOf(old) {
+	nodes := NodeLabelsOf(c.snapshot.Fleet.RemoteClusters[cluster])
+	if err != nil || pod.FitsInPlaceOf(old) && pod.Nodes.Covers(old.Nodes, nodes) {
 		return math.MaxInt32, err
 	}
 	free, err := c.freeOn(cluster)

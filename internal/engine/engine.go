@@ -32,6 +32,7 @@ type Engine struct {
 	rendered   *sizedcache.Cache[renderKey, v1alpha1.Rendered]
 	privileges *sizedcache.Cache[[sha256.Size]byte, string]
 	pods       *sizedcache.Cache[podKey, capacity.Pod]
+	selectors  *sizedcache.Cache[podKey, []capacity.NodeSelector]
 }
 
 // New returns an Engine with empty caches and no reservations.
@@ -41,5 +42,6 @@ func New() *Engine {
 		rendered:   sizedcache.New[renderKey, v1alpha1.Rendered](16 << 20),
 		privileges: sizedcache.New[[sha256.Size]byte, string](4 << 20),
 		pods:       sizedcache.New[podKey, capacity.Pod](4 << 20),
+		selectors:  sizedcache.New[podKey, []capacity.NodeSelector](4 << 20),
 	}
 }

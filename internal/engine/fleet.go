@@ -30,6 +30,8 @@ type Fleet struct {
 type member struct {
 	*v1alpha1.RemoteCluster
 	class clusterClass
+	// nodeClass is equal for clusters with the same NodeLabelsOf.
+	nodeClass int
 }
 
 // clusterClass makes it cheap to find the clusters that are alike.
@@ -40,23 +42,28 @@ type clusterClass struct {
 	support int
 }
 
+// classes numbers the different descriptions that it is given.
+type classes map[string]int
+
+func (c classes) of(description string) int {
+	if _, known := c[description]; !known {
+		c[description] = len(c)
+	}
+	return c[description]
+}
+
 // NewFleet keeps remoteClusters, which must not be changed afterwards.
 func NewFleet(remoteClusters map[string]*v1alpha1.RemoteCluster) *Fleet {
 	f := &Fleet{RemoteClusters: remoteClusters, orphans: map[v1alpha1.WorkloadReference][]int{}}
-	selectorClasses, supportClasses := map[string]int{}, map[string]int{}
+	selectorClasses, supportClasses, nodeClasses := classes{}, classes{}, classes{}
 	for i, name := range slices.Sorted(maps.Keys(remoteClusters)) {
 		rc := remoteClusters[name]
 		// Compare JSON, because a selector's String is the same for the value "a b" as for "a" and "b". Encoding can't fail.
-		encoded, _ := json.Marshal([]*metav1.LabelSelector{rc.Spec.NamespaceSelector, rc.Spec.PrivilegedNamespaces})
-		selectors := string(encoded)
-		if _, known := selectorClasses[selectors]; !known {
-			selectorClasses[selectors] = i
-		}
+		selectors, _ := json.Marshal([]*metav1.LabelSelector{rc.Spec.NamespaceSelector, rc.Spec.PrivilegedNamespaces})
+		nodes, _ := json.Marshal(NodeLabelsOf(rc))
 		support := fmt.Sprintf("%d %q %t %q %q", rc.Status.Protocol, rc.Status.Features, rc.Status.NativeWorkerPools, rc.Status.WorkerPoolAPI, rc.Spec.ClusterDomain)
-		if _, known := supportClasses[support]; !known {
-			supportClasses[support] = i
-		}
-		f.clusters, f.members = append(f.clusters, plan.ClusterOf(rc)), append(f.members, member{rc, clusterClass{selectorClasses[selectors], supportClasses[support]}})
+		class := clusterClass{selectorClasses.of(string(selectors)), supportClasses.of(support)}
+		f.clusters, f.members = append(f.clusters, plan.ClusterOf(rc)), append(f.members, member{rc, class, nodeClasses.of(string(nodes))})
 		for _, ref := range rc.Status.Orphans {
 			f.orphans[ref] = append(f.orphans[ref], i)
 		}

@@ -133,6 +133,20 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              nodeLabelKeys:
+                description: |-
+                  NodeLabelKeys lists up to 8 keys of node labels for the cluster to report,
+                  such as nvidia.com/gpu.product. It always reports kubernetes.io/os,
+                  kubernetes.io/arch and ate.dev/sandboxClass. When the hub decides where pods
+                  fit, it honors their node selectors and required node affinity only on
+                  reported keys.
+                items:
+                  maxLength: 317
+                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]$
+                  type: string
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: set
               privilegedNamespaces:
                 description: |-
                   PrivilegedNamespaces is a label query over namespaces at the hub. Only
@@ -535,12 +549,72 @@ spec:
                   NativeWorkerPools is true if the cluster serves Agent Substrate's WorkerPool
                   API, in group ate.dev.
                 type: boolean
+              nodeLabels:
+                description: |-
+                  NodeLabels says which labels the cluster's nodes have, including the nodes
+                  that are full, cordoned or not ready. Older agents leave it unset.
+                properties:
+                  keys:
+                    description: |-
+                      Keys are the label keys that the report covers: kubernetes.io/os,
+                      kubernetes.io/arch, ate.dev/sandboxClass and those in spec.nodeLabelKeys. If
+                      the nodes have more than 32 combinations of these labels, the keys with the
+                      most values are left out. The hub assumes that every node meets a pod's
+                      requirement on a key that is not listed.
+                    items:
+                      maxLength: 317
+                      type: string
+                    maxItems: 11
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  sets:
+                    description: Sets lists every combination of those labels that
+                      a node has.
+                    items:
+                      description: NodeLabelSet is a combination of labels that at
+                        least one node has.
+                      properties:
+                        labels:
+                          description: |-
+                            Labels are the labels. The nodes have no label with another of the reported
+                            keys.
+                          items:
+                            description: NodeLabel is a label on a spoke's nodes.
+                            properties:
+                              key:
+                                description: Key is the key of the label.
+                                maxLength: 317
+                                type: string
+                              mixed:
+                                description: |-
+                                  Mixed is true if the nodes of a shape differ in this label. The hub then
+                                  assumes that they meet any requirement on it.
+                                type: boolean
+                              value:
+                                description: Value is the value of the label.
+                                maxLength: 63
+                                type: string
+                            required:
+                            - key
+                            type: object
+                          maxItems: 11
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        schedulable:
+                          description: Schedulable is true if one of the nodes is
+                            ready and not cordoned.
+                          type: boolean
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               nodeShapes:
                 description: |-
-                  NodeShapes groups the nodes that are ready and not cordoned by their taints
-                  and free resources. The hub uses these groups, not the totals, to decide how
-                  many pods fit. For example, a pod that requests 8 CPUs does not fit on three
-                  nodes with 4 free CPUs each.
+                  NodeShapes groups the nodes that are ready and not cordoned by their taints,
+                  labels and free resources. The hub uses these groups, not the totals, to
+                  decide how many pods fit. For example, a pod that requests 8 CPUs does not
+                  fit on three nodes with 4 free CPUs each.
                 items:
                   description: |-
                     NodeShape is a group of nodes that have the same taints and similar free
@@ -605,6 +679,31 @@ spec:
                           - message: must be a whole number
                             rule: type(self) == int
                       type: object
+                    labels:
+                      description: Labels are the nodes' labels whose keys are in
+                        nodeLabels.keys.
+                      items:
+                        description: NodeLabel is a label on a spoke's nodes.
+                        properties:
+                          key:
+                            description: Key is the key of the label.
+                            maxLength: 317
+                            type: string
+                          mixed:
+                            description: |-
+                              Mixed is true if the nodes of a shape differ in this label. The hub then
+                              assumes that they meet any requirement on it.
+                            type: boolean
+                          value:
+                            description: Value is the value of the label.
+                            maxLength: 63
+                            type: string
+                        required:
+                        - key
+                        type: object
+                      maxItems: 11
+                      type: array
+                      x-kubernetes-list-type: atomic
                     nodes:
                       description: Nodes is the number of nodes in the group.
                       format: int32

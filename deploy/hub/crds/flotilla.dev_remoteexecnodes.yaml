@@ -1739,6 +1739,16 @@ spec:
                     - Automatic
                     - Manual
                     type: string
+                  requireMatchingNodes:
+                    description: |-
+                      RequireMatchingNodes leaves out the clusters that have no node for the pods'
+                      node selector and required node affinity, and moves replicas off them. Only
+                      the node labels that a cluster reports count (see a RemoteCluster's
+                      spec.nodeLabelKeys), and an autoscaled cluster is never left out. A cluster
+                      whose matching nodes are all cordoned or not ready keeps its replicas and
+                      gets no more. Strategies Capacity and Packed add no replicas to such
+                      clusters even without this field. Defaults to false.
+                    type: boolean
                   spill:
                     default: {}
                     description: |-

@@ -72,7 +72,7 @@ func (c *Cache) onChange(before, after *v1alpha1.RemoteCluster) {
 }
 
 // Fleet returns the snapshot. Capacity reports are too frequent to rebuild it for, so its capacity figures
-// are current only for clusters that have orphans.
+// are current only for clusters that have orphans. Its node labels and orphan requests are always current.
 func (c *Cache) Fleet(ctx context.Context) (*engine.Fleet, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

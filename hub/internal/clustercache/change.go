@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
@@ -20,6 +21,8 @@ type Change struct {
 	State bool
 	// Labels and Capacity are true if the labels or the capacity report changed.
 	Labels, Capacity bool
+	// NodeLabels is true if the cluster gained or lost a kind of node, by its labels, or could begin or cease to schedule pods on one.
+	NodeLabels bool
 	// QuotaInputs is true if the number of nodes changed, or what the cluster's orphans request.
 	QuotaInputs bool
 	// Orphaned lists the cluster's new orphans.
@@ -42,6 +45,7 @@ func ChangeOf(before, after *v1alpha1.RemoteCluster) *Change {
 		Membership: before.UID != after.UID || (before.DeletionTimestamp == nil) != (after.DeletionTimestamp == nil),
 		Labels:     !maps.Equal(before.Labels, after.Labels),
 		Capacity:   !equality.Semantic.DeepEqual(before.Status.Capacity, after.Status.Capacity),
+		NodeLabels: !equality.Semantic.DeepEqual(engine.NodeLabelsOf(before), engine.NodeLabelsOf(after)),
 		QuotaInputs: before.Status.Nodes != after.Status.Nodes ||
 			!equality.Semantic.DeepEqual(before.Status.Capacity.OrphanRequests, after.Status.Capacity.OrphanRequests),
 	}
@@ -54,7 +58,7 @@ func ChangeOf(before, after *v1alpha1.RemoteCluster) *Change {
 			c.Orphaned = append(c.Orphaned, ref)
 		}
 	}
-	c.invalidatesFleet = c.State || c.Labels || c.QuotaInputs ||
+	c.invalidatesFleet = c.State || c.Labels || c.NodeLabels || c.QuotaInputs ||
 		!slices.Equal(before.Status.Orphans, after.Status.Orphans) || c.Capacity && len(after.Status.Orphans) > 0
 	return c
 }

@@ -68,7 +68,7 @@ func (op *operation) reassignName(ctx context.Context) error {
 // clearStatusPatch keeps nativeWorkerPools and workerPoolAPI, which the hub needs for rendering until the new
 // cluster reports.
 const clearStatusPatch = `{"status":{"claimedBy":null,"version":null,"agentVersion":null,"protocol":null,"features":null,"nodes":null,"orphans":null,"orphanCount":null,"drain":null,"token":null,"trustedCAs":null,
-	"allocatable":null,"free":null,"schedulableNodes":null,"maxNodeAllocatable":null,"nodeShapes":null,"counted":null}}`
+	"allocatable":null,"free":null,"schedulableNodes":null,"maxNodeAllocatable":null,"nodeShapes":null,"nodeLabels":null,"counted":null,"orphanRequests":null}}`
 
 func (op *operation) patchRemoteCluster(ctx context.Context, patch string, subresource ...string) error {
 	options := metav1.PatchOptions{FieldManager: fieldManager}

@@ -14,6 +14,8 @@ type Refusal struct {
 	Why string
 	// Forbids is true if replicas that already run the revision must leave the cluster. Otherwise they stay, and no more are added.
 	Forbids bool
+	// Temporary is true if the cause is likely to pass. Replicas of an earlier revision then wait for their update, and aren't replaced elsewhere.
+	Temporary bool
 }
 
 func (p *planner) refusals(revision string) map[string]Refusal {
@@ -34,6 +36,8 @@ func (p *planner) applyAdmission(c *candidate) {
 	case outdated && c.share == 0 && own.Why != "" && current.Why == "":
 		c.awaitsRollout = true
 		c.Unsupported = cmp.Or(c.Unsupported, "it waits for the rollout, since it can't run the last good revision: "+own.Why)
+	case outdated && current.Temporary && !own.Forbids && p.currentIsBase():
+		c.Unsupported = cmp.Or(c.Unsupported, current.Why)
 	case outdated && current.Why != "" && p.currentIsBase() && !p.Policy.duplicated():
 		// No rollout can update these replicas, so others replace them.
 		c.exclude(current.Why)

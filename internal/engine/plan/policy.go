@@ -34,6 +34,7 @@ type Policy struct {
 	manual, pinned  bool
 	maxUnavailable  intstr.IntOrString
 	failover, spill delay
+	matchingNodes   bool
 
 	maxConcurrent    intstr.IntOrString
 	deadline         time.Duration
@@ -89,6 +90,7 @@ func (p *Policy) setPlacement(in v1alpha1.Placement) (err error) {
 		})
 	}
 	p.names, p.tolerations, p.spreadBy = in.ClusterNames, in.Tolerations, in.SpreadBy
+	p.matchingNodes = in.RequireMatchingNodes
 	p.strategy = cmp.Or(in.Strategy, v1alpha1.StrategyWeighted)
 	p.maxClusters = int(ptr.Deref(in.MaxClusters, unlimited))
 	p.manual = in.Rebalance == v1alpha1.RebalanceManual || p.NeedsFit()
@@ -158,6 +160,12 @@ func (p *Policy) Distinguishes(a, b Cluster) bool {
 func (p *Policy) NeedsFit() bool {
 	return p.strategy == v1alpha1.StrategyCapacity || p.strategy == v1alpha1.StrategyPacked
 }
+
+// RequiresMatchingNodes reports whether replicas leave a cluster that has no node for their node selector.
+func (p *Policy) RequiresMatchingNodes() bool { return p.matchingNodes }
+
+// ChecksNodeLabels reports whether the labels of a cluster's nodes can change the cluster's share.
+func (p *Policy) ChecksNodeLabels() bool { return p.matchingNodes || p.NeedsFit() }
 
 func (p *Policy) duplicated() bool { return p.strategy == v1alpha1.StrategyDuplicated }
 

@@ -24,17 +24,15 @@ type group struct {
 	mean float64
 }
 
-// condense groups nodes into at most MaxNodeShapes shapes. It starts with a group for each set of taints, and splits
-// the group that hides the most free capacity, until no group hides any or the report is full.
-func condense(nodes []shape, total Amounts) []shape {
-	byTaints := map[string][]shape{}
-	for _, node := range nodes {
-		key := fmt.Sprint(node.taints)
-		byTaints[key] = append(byTaints[key], node)
-	}
+// maxFirstGroups leaves half of the shapes for telling full nodes from empty ones.
+const maxFirstGroups = v1alpha1.MaxNodeShapes / 2
+
+// condense groups nodes into at most MaxNodeShapes shapes. It starts with a group for each set of taints and labels, and splits
+// the group that hides the most free capacity, until no group hides any or the report is full. Any room that is left goes to mixed labels.
+func condense(nodes []shape, total Amounts, labels v1alpha1.NodeLabelReport) []shape {
 	var groups []group
-	for _, key := range slices.Sorted(maps.Keys(byTaints)) {
-		groups = append(groups, groupOf(byTaints[key], total))
+	for _, members := range firstGroups(nodes, labels) {
+		groups = append(groups, groupOf(members, total))
 	}
 	for len(groups) > 0 && len(groups) < v1alpha1.MaxNodeShapes {
 		slices.SortStableFunc(groups, func(a, b group) int { return cmp.Compare(b.loss, a.loss) })
@@ -44,13 +42,43 @@ func condense(nodes []shape, total Amounts) []shape {
 		}
 		groups = append(groups[1:], groupOf(high, total), groupOf(low, total))
 	}
+	for i := range len(groups) {
+		if parts := partition(groups[i].members, labels.Keys); len(parts) > 1 && len(groups)+len(parts)-1 <= v1alpha1.MaxNodeShapes {
+			groups[i] = groupOf(parts[0], total)
+			for _, members := range parts[1:] {
+				groups = append(groups, groupOf(members, total))
+			}
+		}
+	}
 
 	slices.SortStableFunc(groups, func(a, b group) int { return cmp.Compare(len(b.members), len(a.members)) })
 	var shapes []shape
 	for _, g := range groups[:min(len(groups), v1alpha1.MaxNodeShapes)] {
-		shapes = append(shapes, shape{int64(len(g.members)), g.least, g.members[0].taints})
+		shapes = append(shapes, shape{int64(len(g.members)), g.least, g.members[0].taints, commonLabels(g.members, labels.Keys)})
 	}
 	return shapes
+}
+
+// firstGroups groups nodes by their taints, and by as many of their labels as maxFirstGroups allows.
+func firstGroups(nodes []shape, labels v1alpha1.NodeLabelReport) [][]shape {
+	for keys := labels.Keys; ; keys = withoutWidest(keys, labels.Sets) {
+		if groups := partition(nodes, keys); len(groups) <= maxFirstGroups || len(keys) == 0 {
+			return groups
+		}
+	}
+}
+
+// partition groups the nodes that have the same taints, and the same labels with those keys.
+func partition(nodes []shape, keys []string) (groups [][]shape) {
+	alike := map[string][]shape{}
+	for _, node := range nodes {
+		id := fmt.Sprint(node.taints, withKeys(node.labels, keys))
+		alike[id] = append(alike[id], node)
+	}
+	for _, id := range slices.Sorted(maps.Keys(alike)) {
+		groups = append(groups, alike[id])
+	}
+	return groups
 }
 
 func groupOf(members []shape, total Amounts) group {

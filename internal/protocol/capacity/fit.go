@@ -13,15 +13,16 @@ import (
 // maxPods is more than any workload has. Counts are capped at it, so that no report can overflow them.
 const maxPods = 1_000_000
 
-// Pod is the part of a pod that decides where it fits. It has no node selector or affinity, because a report has no node labels.
+// Pod is the part of a pod that decides where it fits.
 type Pod struct {
 	Requests    Amounts
 	Tolerations []corev1.Toleration
+	Nodes       NodeSelector
 }
 
 // PodOf reads a pod's spec or template.
 func PodOf(spec *corev1.PodSpec) Pod {
-	return Pod{Requests: Requests(spec), Tolerations: slices.Concat(spec.Tolerations, admittedTolerations(spec))}
+	return Pod{Requests: Requests(spec), Tolerations: slices.Concat(spec.Tolerations, admittedTolerations(spec)), Nodes: NodeSelectorOf(spec)}
 }
 
 // admittedTolerations are those that the admission plugin ExtendedResourceToleration adds, as on GKE and EKS: one for
@@ -43,29 +44,35 @@ func admittedTolerations(spec *corev1.PodSpec) (tolerations []corev1.Toleration)
 type Free struct {
 	report *v1alpha1.Capacity
 	shapes []shape
+	labels v1alpha1.NodeLabelReport
 }
 
-// shape is a number of nodes that each have the same free resources and taints.
+// shape is a number of nodes that each have the same free resources, taints and labels.
 type shape struct {
 	nodes  int64
 	free   Amounts
 	taints []v1alpha1.NodeTaint
+	labels []v1alpha1.NodeLabel
 }
 
 // FreeOf reads a report.
 func FreeOf(report *v1alpha1.Capacity) *Free {
-	r := &Free{report: report}
+	r := &Free{report: report, labels: NodeLabelsOf(report)}
 	for _, s := range report.NodeShapes {
-		r.shapes = append(r.shapes, shape{int64(s.Nodes), Decode(s.Free), s.Taints})
+		r.shapes = append(r.shapes, shape{int64(s.Nodes), Decode(s.Free), s.Taints, s.Labels})
 	}
 	return r
 }
 
 // Fit returns how many such pods fit, node by node.
 func (r *Free) Fit(pod Pod) int64 {
+	if pod.Nodes.Match(r.labels) != MatchSchedulable {
+		// A shape with mixed labels would seem to match.
+		return 0
+	}
 	var pods int64
 	for _, s := range r.shapes {
-		pods += s.nodes * s.podsThatFit(pod)
+		pods += s.nodes * r.podsThatFit(s, pod)
 	}
 	return min(pods, maxPods)
 }
@@ -73,10 +80,10 @@ func (r *Free) Fit(pod Pod) int64 {
 // Reserve subtracts the requests of that many pods, as far as they fit. Like the scheduler, it starts with the
 // nodes that have the most free capacity, and spreads the pods over the nodes of a shape.
 func (r *Free) Reserve(pod Pod, pods int64) {
-	slices.SortStableFunc(r.shapes, func(a, b shape) int { return int(b.podsThatFit(pod) - a.podsThatFit(pod)) })
+	slices.SortStableFunc(r.shapes, func(a, b shape) int { return int(r.podsThatFit(b, pod) - r.podsThatFit(a, pod)) })
 	for i := range len(r.shapes) {
 		s := &r.shapes[i]
-		taken := min(pods, s.nodes*s.podsThatFit(pod))
+		taken := min(pods, s.nodes*r.podsThatFit(*s, pod))
 		if taken <= 0 {
 			continue
 		}
@@ -86,12 +93,16 @@ func (r *Free) Reserve(pod Pod, pods int64) {
 			s.nodes -= fuller
 			free := maps.Clone(s.free)
 			free.take(pod.Requests, 1)
-			r.shapes = append(r.shapes, shape{fuller, free, s.taints})
+			r.shapes = append(r.shapes, shape{fuller, free, s.taints, s.labels})
 		}
 	}
 }
 
-func (s shape) podsThatFit(pod Pod) int64 {
+// podsThatFit returns how many such pods fit on each node of a shape.
+func (r *Free) podsThatFit(s shape, pod Pod) int64 {
+	if !pod.Nodes.matches(r.labels.Keys, s.labels) {
+		return 0
+	}
 	for _, taint := range s.taints {
 		if !slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool { return tolerates(t, taint) }) {
 			return 0

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// FitsInPlaceOf reports whether p fits wherever old does.
+// FitsInPlaceOf reports whether p fits wherever old does, as far as requests and taints go. NodeSelector.Covers tells the rest.
 func (p Pod) FitsInPlaceOf(old Pod) bool {
 	return old.Requests.podsThatFit(p.Requests) > 0 && !slices.ContainsFunc(old.Tolerations, func(t corev1.Toleration) bool {
 		return !slices.ContainsFunc(p.Tolerations, func(u corev1.Toleration) bool { return u.MatchToleration(&t) })
@@ -18,6 +18,9 @@ func (p Pod) FitsInPlaceOf(old Pod) bool {
 // FitInPlaceOf returns at most how many such pods fit once that many old pods have gone. A report doesn't say
 // which nodes the old pods are on, so this assumes the best. Where it finds no room, an update would fail.
 func (r *Free) FitInPlaceOf(pod, old Pod, oldPods int64) int64 {
+	if pod.Nodes.Match(r.labels) == MatchNone {
+		return 0
+	}
 	released := Amounts{}
 	for name, n := range old.Requests {
 		released[name] = min(n, maxAmount/max(1, oldPods)) * oldPods
@@ -35,9 +38,11 @@ func (r *Free) FitInPlaceOf(pod, old Pod, oldPods int64) int64 {
 	}
 	var byNode int64
 	for _, s := range r.shapes {
-		s.free = maps.Clone(s.free)
-		s.free.add(released)
-		byNode += s.nodes * min(s.podsThatFit(pod), largest.podsThatFit(pod.Requests))
+		if old.Nodes.matches(r.labels.Keys, s.labels) {
+			s.free = maps.Clone(s.free)
+			s.free.add(released)
+		}
+		byNode += s.nodes * min(r.podsThatFit(s, pod), largest.podsThatFit(pod.Requests))
 		unlisted -= s.nodes
 	}
 	// A node that is at its limit of pods is in no shape.
@@ -46,6 +51,9 @@ func (r *Free) FitInPlaceOf(pod, old Pod, oldPods int64) int64 {
 
 // FitIfEmpty returns at most how many such pods would fit if the cluster ran no other pod.
 func (r *Free) FitIfEmpty(pod Pod) int64 {
+	if pod.Nodes.Match(r.labels) == MatchNone {
+		return 0
+	}
 	nodes := int64(r.report.SchedulableNodes)
 	if nodes == 0 {
 		// The agent is release 1's, or can't watch the nodes.

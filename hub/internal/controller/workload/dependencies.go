@@ -59,7 +59,7 @@ func (d dependencies) affectedBy(c *clustercache.Change) bool {
 	if d.policy == nil || c.State && d.onSilentCluster || c.Membership && d.unplaced {
 		return true
 	}
-	return (c.State || c.Relabels(d.labelKeys)) && d.selects(c) || c.Labels && d.policy.Distinguishes(c.Before, c.After)
+	return (c.State || c.Relabels(d.labelKeys) || c.NodeLabels && d.policy.ChecksNodeLabels()) && d.selects(c) || c.Labels && d.policy.Distinguishes(c.Before, c.After)
 }
 
 // selects reports whether the workload selects the cluster, before or after the change.

@@ -33,7 +33,7 @@ func (r *reconciler) clusterChanged(ctx context.Context, c *clustercache.Change,
 	if c.Capacity {
 		r.enqueueForCapacity(q, func(d dependencies) bool { return d.selects(c) })
 	}
-	if !c.State && !c.Labels {
+	if !c.State && !c.Labels && !c.NodeLabels {
 		return
 	}
 	for _, req := range r.workloadsOn(ctx, c.After.Name) {

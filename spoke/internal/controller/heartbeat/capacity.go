@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -23,6 +25,9 @@ type capacityReporter struct {
 	// changes signal that last is out of date.
 	changes []<-chan struct{}
 	last    *v1alpha1.Capacity
+	// labelKeys and orphans are the inputs from the hub that last was measured with.
+	labelKeys []string
+	orphans   []v1alpha1.WorkloadReference
 }
 
 // patchOperation is one operation of a JSON patch.
@@ -46,6 +51,13 @@ func newCapacityReporter(ctx context.Context, hub *provider.Hub) (*capacityRepor
 
 // report writes the capacity in the RemoteCluster's status, if it has changed.
 func (c *capacityReporter) report(ctx context.Context, rc *v1alpha1.RemoteCluster) error {
+	orphans, err := orphansOf(ctx, c.hub)
+	if err != nil {
+		return fmt.Errorf("listing orphans: %w", err)
+	}
+	if !slices.Equal(orphans, c.orphans) || !slices.Equal(rc.Spec.NodeLabelKeys, c.labelKeys) {
+		c.last, c.orphans, c.labelKeys = nil, orphans, rc.Spec.NodeLabelKeys
+	}
 	for _, changed := range c.changes {
 		select {
 		case <-changed:
@@ -54,10 +66,11 @@ func (c *capacityReporter) report(ctx context.Context, rc *v1alpha1.RemoteCluste
 		}
 	}
 	if c.last == nil || c.hub.Spoke.Cache.CheckWatches(&corev1.Node{}, &corev1.Pod{}) != nil {
-		measured, err := measure(ctx, c.hub.Spoke)
+		measured, err := c.measure(ctx)
 		if cache.IsWatchError(err) {
 			// Offer no capacity while it can't be measured. The watch's failure is already logged.
-			return c.write(ctx, rc, &v1alpha1.Capacity{})
+			// Keep the labels and the orphans' requests: without them, replicas would move here and quotas would open.
+			return c.write(ctx, rc, &v1alpha1.Capacity{NodeLabels: rc.Status.NodeLabels, OrphanRequests: rc.Status.OrphanRequests})
 		}
 		if err != nil {
 			return fmt.Errorf("measuring capacity: %w", err)
@@ -78,7 +91,9 @@ func (c *capacityReporter) write(ctx context.Context, rc *v1alpha1.RemoteCluster
 		{"add", "/status/schedulableNodes", measured.SchedulableNodes},
 		{"add", "/status/maxNodeAllocatable", measured.MaxNodeAllocatable},
 		{"add", "/status/nodeShapes", append([]v1alpha1.NodeShape{}, measured.NodeShapes...)},
+		{"add", "/status/nodeLabels", measured.NodeLabels},
 		{"add", "/status/counted", measured.Counted},
+		{"add", "/status/orphanRequests", append([]v1alpha1.NamespaceRequests{}, measured.OrphanRequests...)},
 	})
 	if err == nil {
 		err = c.hub.GetClient().Status().Patch(ctx, rc.DeepCopy(), client.RawPatch(types.JSONPatchType, patch))
@@ -89,7 +104,8 @@ func (c *capacityReporter) write(ctx context.Context, rc *v1alpha1.RemoteCluster
 	return nil
 }
 
-func measure(ctx context.Context, spoke *provider.Spoke) (v1alpha1.Capacity, error) {
+func (c *capacityReporter) measure(ctx context.Context) (v1alpha1.Capacity, error) {
+	spoke := c.hub.Spoke
 	var nodes corev1.NodeList
 	var pods corev1.PodList
 	var bundles v1alpha1.AppliedBundleList
@@ -98,7 +114,7 @@ func measure(ctx context.Context, spoke *provider.Spoke) (v1alpha1.Capacity, err
 			return v1alpha1.Capacity{}, err
 		}
 	}
-	bundleOf := map[types.UID]string{}
+	tally, bundleOf, orphans := capacity.NewTally(c.labelKeys...), map[types.UID]string{}, sets.New(c.orphans...)
 	for i := range bundles.Items {
 		applied := &bundles.Items[i]
 		if applied.Spec.Observe.Only {
@@ -111,9 +127,19 @@ func measure(ctx context.Context, spoke *provider.Spoke) (v1alpha1.Capacity, err
 		for j := range own {
 			bundleOf[own[j].UID] = applied.Name
 		}
+		if !orphans.Has(applied.Spec.Workload) {
+			continue
+		}
+		undivided, err := spoke.UndividedPods(ctx, applied)
+		if err != nil {
+			return v1alpha1.Capacity{}, err
+		}
+		all := slices.Concat(own, undivided)
+		for j := range all {
+			tally.AddOrphanPod(&all[j], applied.Spec.Workload.Namespace)
+		}
 	}
 
-	tally := capacity.NewTally()
 	for i := range nodes.Items {
 		tally.AddNode(&nodes.Items[i])
 	}
