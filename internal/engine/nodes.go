@@ -49,7 +49,8 @@ func (a *admission) nodeRefusal(m member, rendered v1alpha1.Rendered) plan.Refus
 		return plan.Refusal{Why: "its nodes with " + wanted + " are cordoned or not ready", Temporary: true}
 	}
 	// Only a placement that asks for it loses a share, so that an agent's upgrade moves no replica.
-	return plan.Refusal{Why: "it has no node with " + wanted, Forbids: a.policy.RequiresMatchingNodes()}
+	required := a.policy.RequiresMatchingNodes()
+	return plan.Refusal{Why: "it has no node with " + wanted, Forbids: required, ByPlacement: required}
 }
 
 func (e *Engine) selectorsOf(bundle string, rendered v1alpha1.Rendered) ([]capacity.NodeSelector, error) {

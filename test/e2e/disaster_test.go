@@ -161,6 +161,15 @@ func restoreReplaysNoRemoval(e *testEnv) {
 	e.awaitOrphans(eu1, "back", "late")
 	e.createReadyFixtures()
 	e.Must(check.Equal(overtaken.bundle(eu1).Spec.Supersedes != "", true))
+	e.Eventually("the orphans' pods are reported", func() error {
+		var pods int64
+		for _, orphans := range e.cluster(eu1).Status.OrphanRequests {
+			if orphans.Namespace == e.ns {
+				pods = orphans.Requests.Pods
+			}
+		}
+		return check.Equal(pods, int64(len(back.pods(eu1))+len(late.pods(eu1))))
+	})
 	e.Must(check.Contains(e.plugin("orphans"), "runner/back", "runner/late", e.ns, eu1))
 	checkLate()
 

@@ -14,6 +14,8 @@ type Refusal struct {
 	Why string
 	// Forbids is true if replicas that already run the revision must leave the cluster. Otherwise they stay, and no more are added.
 	Forbids bool
+	// ByPlacement is true if spec.placement itself rules the cluster out. Even under Duplicated, replicas of an earlier revision then leave.
+	ByPlacement bool
 	// Temporary is true if the cause is likely to pass. Replicas of an earlier revision then wait for their update, and aren't replaced elsewhere.
 	Temporary bool
 }
@@ -38,7 +40,7 @@ func (p *planner) applyAdmission(c *candidate) {
 		c.Unsupported = cmp.Or(c.Unsupported, "it waits for the rollout, since it can't run the last good revision: "+own.Why)
 	case outdated && current.Temporary && !own.Forbids && p.currentIsBase():
 		c.Unsupported = cmp.Or(c.Unsupported, current.Why)
-	case outdated && current.Why != "" && p.currentIsBase() && !p.Policy.duplicated():
+	case outdated && current.Why != "" && p.currentIsBase() && (!p.Policy.duplicated() || current.ByPlacement):
 		// No rollout can update these replicas, so others replace them.
 		c.exclude(current.Why)
 	case p.rolledBack() && p.refusal(c, p.newState.LastGoodRevision).Forbids && c.Live && !p.Policy.duplicated():
