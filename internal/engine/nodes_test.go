@@ -136,8 +136,8 @@ func TestWhichPodsMustHaveANode(t *testing.T) {
 	}{
 		"a native pool of microVMs":     {"WorkerPool", &v1alpha1.WorkerPool{}, "replicas: 1, ateomImage: a, sandboxClass: microvm", "c"},
 		"a pool of gVisor":              {"WorkerPool", &v1alpha1.WorkerPool{}, "replicas: 1, ateomImage: a, sandboxClass: gvisor", "abc"},
-		"any pod of an undivided chart": {"ManifestWorkload", &v1alpha1.ManifestWorkload{}, "objects: {a: " + daemonSet("a100") + ", b: " + daemonSet("t4") + "}", "ab"},
-		"no pod at all":                 {"ManifestWorkload", &v1alpha1.ManifestWorkload{}, "objects: {a: {apiVersion: v1, kind: ConfigMap, metadata: {name: x}}}", "abc"},
+		"any pod of an undivided chart": {"ManifestWorkload", &v1alpha1.ManifestWorkload{}, "objects: {daemonset.apps/a100: " + daemonSet("a100") + ", daemonset.apps/t4: " + daemonSet("t4") + "}", "ab"},
+		"no pod at all":                 {"ManifestWorkload", &v1alpha1.ManifestWorkload{}, "objects: {configmap/x: {apiVersion: v1, kind: ConfigMap, metadata: {name: x}}}", "abc"},
 		"an override": {"Runner", &v1alpha1.Runner{},
 			"replicas: 1, image: v1, nodeSelector: {gpu: a100}, overrides: [{clusterNames: [b], patch: {nodeSelector: {gpu: t4}}}]", "ab"},
 	} {

@@ -47,7 +47,7 @@ func ChangeOf(before, after *v1alpha1.RemoteCluster) *Change {
 		Capacity:   !equality.Semantic.DeepEqual(before.Status.Capacity, after.Status.Capacity),
 		NodeLabels: !equality.Semantic.DeepEqual(engine.NodeLabelsOf(before), engine.NodeLabelsOf(after)),
 		QuotaInputs: before.Status.Nodes != after.Status.Nodes ||
-			!equality.Semantic.DeepEqual(before.Status.Capacity.OrphanRequests, after.Status.Capacity.OrphanRequests),
+			!equality.Semantic.DeepEqual(before.Status.OrphanRequests, after.Status.OrphanRequests),
 	}
 	c.State = c.Membership || was.Live != is.Live || was.Joined != is.Joined || !was.Since.Equal(is.Since) ||
 		!equality.Semantic.DeepEqual(before.Spec, after.Spec) || before.Status.NativeWorkerPools != after.Status.NativeWorkerPools ||

@@ -42,7 +42,7 @@ func condense(nodes []shape, total Amounts, labels v1alpha1.NodeLabelReport) []s
 		}
 		groups = append(groups[1:], groupOf(high, total), groupOf(low, total))
 	}
-	for i := range len(groups) {
+	for i := range groups {
 		if parts := partition(groups[i].members, labels.Keys); len(parts) > 1 && len(groups)+len(parts)-1 <= v1alpha1.MaxNodeShapes {
 			groups[i] = groupOf(parts[0], total)
 			for _, members := range parts[1:] {
