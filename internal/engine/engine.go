@@ -37,6 +37,7 @@ type Engine struct {
 	privileges *sizedcache.Cache[[sha256.Size]byte, string]
 	pods       *sizedcache.Cache[podKey, capacity.Pod]
 	costs      *sizedcache.Cache[costKey, quota.Cost]
+	selectors  *sizedcache.Cache[podKey, []capacity.NodeSelector]
 }
 
 // New returns an Engine with empty caches and no reservations.
@@ -47,5 +48,6 @@ func New() *Engine {
 		privileges: sizedcache.New[[sha256.Size]byte, string](4 << 20),
 		pods:       sizedcache.New[podKey, capacity.Pod](4 << 20),
 		costs:      sizedcache.New[costKey, quota.Cost](4 << 20),
+		selectors:  sizedcache.New[podKey, []capacity.NodeSelector](4 << 20),
 	}
 }

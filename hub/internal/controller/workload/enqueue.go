@@ -36,7 +36,7 @@ func (r *reconciler) clusterChanged(ctx context.Context, c *clustercache.Change,
 	if c.Membership || c.Labels || c.QuotaInputs {
 		r.enqueueForQuota(q, "")
 	}
-	if !c.State && !c.Labels {
+	if !c.State && !c.Labels && !c.NodeLabels {
 		return
 	}
 	for _, req := range r.workloadsOn(ctx, c.After.Name) {
