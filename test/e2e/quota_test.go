@@ -36,7 +36,7 @@ func TestPlanForeseesAQuotaThatNoTenantCanEdit(t *testing.T) {
 		return check.ContainsWords(out, "9/14 FleetQuotaExceeded 3/3 3/3 3/3", "9/9 WorkloadsWaiting", "900m/1")
 	})
 	e.Must(
-		check.ContainsWords(plan(strings.Replace(runner, "100m", "200m", 1)), "waits, since its pods would pass FleetQuota team (requests.cpu: 1)"),
+		check.ContainsWords(plan(strings.Replace(runner, "100m", "200m", 1)), "waits, since its pods would pass FleetQuota team (requests.cpu: 1)", "3 to restart"),
 		check.ContainsWords(plan(strings.Replace(runner, "name: ci", "name: other", 1)), "No cluster for 14 replicas"),
 		check.ContainsWords(plan(strings.Replace(quota, `"9"`, `"20"`, 1)), "9 → 10 replicas", "FleetQuota team (requests.cpu: 1)"),
 	)

@@ -138,7 +138,7 @@ func (p *preview) listShares(planned *view.PlannedWorkload, snapshot *engine.Sna
 		if row.After > 0 {
 			row.Stage, row.NotUpdatedFor = share.Stage, share.DeferredFor
 		}
-		if row.After > 0 && share.DeferredFor == "" && (!planned.RevisionAwaitsQuota || share.Revision == planned.Revision) {
+		if row.After > 0 && share.DeferredFor == "" {
 			next, err := snapshot.Render(cluster, planned.Revision)
 			if err != nil {
 				planned.Clusters = append(planned.Clusters, row)

@@ -7,7 +7,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/view"
 )
 
-// quotaTable has a row for each limit. A quota's name and state are on its first row.
+// quotaTable has a row for each limit.
 func quotaTable(quotas []view.Quota, withNamespace bool, s screen.Screen) []screen.Line {
 	type row struct {
 		view.QuotaUse
@@ -16,12 +16,12 @@ func quotaTable(quotas []view.Quota, withNamespace bool, s screen.Screen) []scre
 	var rows []row
 	selective := false
 	for _, q := range quotas {
-		first := row{name: q.Name, clusters: cmp.Or(q.Clusters, "all"), state: q.State}
+		r := row{name: q.Name, clusters: cmp.Or(q.Clusters, "all"), state: q.State}
 		if selective = selective || q.Clusters != ""; withNamespace {
-			first.name = q.Namespace + "/" + q.Name
+			r.name = q.Namespace + "/" + q.Name
 		}
-		for _, first.QuotaUse = range q.Uses {
-			rows, first = append(rows, first), row{}
+		for _, r.QuotaUse = range q.Uses {
+			rows = append(rows, r)
 		}
 	}
 	if len(rows) == 0 {
