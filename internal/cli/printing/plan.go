@@ -188,6 +188,8 @@ func revisionLines(p *view.PlannedWorkload, s screen.Screen) []screen.Line {
 	switch r := p.Rollout; {
 	case p.NoClusterForRevision:
 		pace = "which would halt"
+	case p.RevisionAwaitsQuota:
+		pace = "once the quota has room"
 	case !slices.ContainsFunc(p.Clusters, view.PlannedShare.RestartsAny) && p.Placement.Reason == v1alpha1.ReasonMoving:
 		pace = "which only the new replicas run"
 	case !slices.ContainsFunc(p.Clusters, view.PlannedShare.RestartsAny):
