@@ -37,16 +37,18 @@ var (
 		`"2026-01-01T00:00:00.000000ZTmore"`, `"2026-01-01T00:00:00.000000Z\n"`, `"2026-02-30T00:00:00.000000Z"`,
 		`"2026-01-01T24:00:00.000000Z"`, `"2026-01-01T23:59:60.000000Z"`, `"2026-01-01T00:00:00.000000+02:00"`, `"2026-01-01"`, `""`,
 	}
-	oddStrings = []string{`""`, `"1e1.5"`, `"%"`}
+	oddStrings = []string{`""`, `"1e1.5"`, `"%"`, `"1.1.1"`, `"."`}
 )
 
 // specs are the smallest specs that pass each kind's validation rules.
 var specs = map[string]string{
 	"Bundle":              `{"workload": {"kind": "a", "namespace": "a", "name": "a"}}`,
+	"FleetAutoscaler":     `{"scaleTargetRef": {"kind": "a", "name": "a"}, "maxReplicas": 1, "metrics": [` + cpuMetric + `]}`,
 	"PodQuery":            `{"type": "Logs", "workload": {"kind": "a", "namespace": "a", "name": "a"}, "cluster": "a", "publicKey": "a"}`,
 	"RemoteCluster":       `{}`,
 	"RemoteYtsaurus":      `{"primaryMaster": {"cellTag": 1, "hostAddresses": ["a"]}}`,
 	"ResourceBundleState": `{"selector": {"matchLabels": {"a": "a"}}}`,
+	"UsageReport":         `{}`,
 }
 
 // The hub watches workloads unstructured, and every other kind of its own typed. One stored object
@@ -83,6 +85,9 @@ func probeKind(t *testing.T, server rest.Interface, crd *apiextensionsv1.CustomR
 	for part, subresource := range map[string]string{"spec": "", "status": "status"} {
 		// try asks what the server would store, without storing it.
 		try := func(value any) ([]byte, error) {
+			if kind == "FleetAutoscaler" && part == "spec" {
+				completeMetrics(value)
+			}
 			patch, err := json.Marshal(map[string]any{part: value})
 			must(t, err)
 			request := server.Patch(types.MergePatchType).AbsPath(url, "a", subresource).Body(patch)

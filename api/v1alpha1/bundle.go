@@ -108,6 +108,13 @@ type BundleSpec struct {
 	// +optional
 	Autoscaled bool `json:"autoscaled,omitempty"`
 
+	// ReportUsage asks the agent to include this Bundle's pods in the cluster's
+	// UsageReport. The hub sets it while a FleetAutoscaler targets the workload,
+	// and only if the cluster has the feature Usage. It is no part of a revision,
+	// changes no object on the cluster, and does not raise minProtocol.
+	// +optional
+	ReportUsage *UsageRequest `json:"reportUsage,omitempty"`
+
 	// Replaced is true if these replicas were replaced on other clusters while
 	// this cluster was silent (not sending heartbeats). The agent only has to
 	// acknowledge the new generation. That gives the hub an up-to-date status

@@ -7,6 +7,7 @@ configMapGenerator:
     options: {disableNameSuffixHash: true}
     files:
       # generated for each kind that users apply: resource.customizations.health.flotilla.dev_{kind}=health.lua
+      - resource.customizations.health.flotilla.dev_FleetAutoscaler=health.lua
       - resource.customizations.health.flotilla.dev_ManifestWorkload=health.lua
       - resource.customizations.health.flotilla.dev_PodSpecWorkload=health.lua
       - resource.customizations.health.flotilla.dev_RemoteCluster=health.lua

@@ -4,6 +4,7 @@ resources:
   - namespace.yaml
   # generated for each kind: crds/flotilla.dev_{plural}.yaml
   - crds/flotilla.dev_bundles.yaml
+  - crds/flotilla.dev_fleetautoscalers.yaml
   - crds/flotilla.dev_manifestworkloads.yaml
   - crds/flotilla.dev_podqueries.yaml
   - crds/flotilla.dev_podspecworkloads.yaml
@@ -12,6 +13,7 @@ resources:
   - crds/flotilla.dev_remoteytsaurus.yaml
   - crds/flotilla.dev_resourcebundlestates.yaml
   - crds/flotilla.dev_runners.yaml
+  - crds/flotilla.dev_usagereports.yaml
   - crds/flotilla.dev_workerpools.yaml
   # end generated
   - flowcontrol.yaml

@@ -25,6 +25,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [flotilla.dev]
     resources:
+      - fleetautoscalers/status
       - remoteclusters/status
       - remoteytsaurus/status
       - resourcebundlestates/status
@@ -41,11 +42,31 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete]
   # In push mode the hub also does what an agent does here.
   - apiGroups: [flotilla.dev]
-    resources: [bundles/status, podqueries/status]
+    resources: [bundles/status, podqueries/status, usagereports/status]
     verbs: [patch]
   - apiGroups: [flotilla.dev]
     resources: [podqueries]
     verbs: [list, watch, create, delete]
+  # Autoscaling. The hub reads HorizontalPodAutoscalers only to leave their targets alone.
+  - apiGroups: [flotilla.dev]
+    resources: [fleetautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [flotilla.dev]
+    resources: [usagereports]
+    verbs: [list, watch, create]
+  - apiGroups: [flotilla.dev]
+    resources:
+      # generated for each workload: {plural}/scale
+      - manifestworkloads/scale
+      - podspecworkloads/scale
+      - remoteexecnodes/scale
+      - runners/scale
+      - workerpools/scale
+      # end generated
+    verbs: [patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
   # With --ocm it imports ManagedClusters and follows decisions. It writes nothing of OCM's.
   - apiGroups: [flotilla.dev]
     resources: [remoteclusters]
@@ -134,6 +155,11 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [flotilla.dev]
     resources: [bundles/status, podqueries/status]
+    verbs: [patch]
+  # The hub creates the report, so an agent can neither add reports nor change this one's metadata.
+  - apiGroups: [flotilla.dev]
+    resources: [usagereports/status]
+    resourceNames: [flotilla-agent]
     verbs: [patch]
   - apiGroups: [""]
     resources: [secrets]

@@ -12,9 +12,11 @@ rules:
   - apiGroups: [flotilla.dev]
     resources:
       - bundles
+      - fleetautoscalers
       - remoteclusters
       - remoteytsaurus
       - resourcebundlestates
+      - usagereports
       # generated for each workload: {plural}
       - manifestworkloads
       - podspecworkloads
@@ -45,6 +47,7 @@ metadata:
 rules:
   - apiGroups: [flotilla.dev]
     resources:
+      - fleetautoscalers
       - remoteytsaurus
       - resourcebundlestates
       # generated for each workload except ManifestWorkload: {plural}

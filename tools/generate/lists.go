@@ -47,7 +47,7 @@ func isWorkload(d definition) bool {
 
 // isInternal reports whether only Flotilla's programs write the kind.
 func isInternal(d definition) bool {
-	return strings.HasSuffix(d.Spec.Names.Kind, "Bundle") || d.Spec.Names.Kind == "PodQuery"
+	return strings.HasSuffix(d.Spec.Names.Kind, "Bundle") || d.Spec.Names.Kind == "PodQuery" || d.Spec.Names.Kind == "UsageReport"
 }
 
 func writeLists(hubCRDs []definition) error {

@@ -257,6 +257,24 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a whole number
                   rule: type(self) == int
+              reportUsage:
+                description: |-
+                  ReportUsage asks the agent to include this Bundle's pods in the cluster's
+                  UsageReport. The hub sets it while a FleetAutoscaler targets the workload,
+                  and only if the cluster has the feature Usage. It is no part of a revision,
+                  changes no object on the cluster, and does not raise minProtocol.
+                properties:
+                  containers:
+                    description: |-
+                      Containers lists the containers that get an entry of their own, beside the
+                      entry for whole pods.
+                    items:
+                      maxLength: 63
+                      type: string
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-type: set
+                type: object
               revision:
                 description: |-
                   Revision is the ID of the workload revision that the objects were rendered
