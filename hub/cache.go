@@ -7,8 +7,10 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -18,6 +20,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/cluster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/podquery"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/autoscalers"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/inputs"
 	"github.com/flotilla-fleet/flotilla/hub/internal/stream"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
@@ -38,6 +41,9 @@ func cacheOptions(cfg *rest.Config) (cache.Options, error) {
 		&appsv1.ControllerRevision{}: {Label: selectors.HasLabel(v1alpha1.LabelRevision)},
 		// The hub never reads a Secret that isn't labelled.
 		&corev1.Secret{}: {Label: selectors.HasLabel(v1alpha1.LabelPropagate)},
+
+		&v1alpha1.UsageReport{}:                  {Field: fields.OneTermEqualSelector("metadata.name", v1alpha1.UsageReportName), Transform: autoscalers.SortReport},
+		&autoscalingv2.HorizontalPodAutoscaler{}: {Transform: autoscalers.TrimHPA},
 	}
 	for _, obj := range cluster.ProvisionedKinds() {
 		// Cache every namespace, since clusters admit workloads by namespace labels.

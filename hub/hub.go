@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
+	"github.com/flotilla-fleet/flotilla/hub/internal/controller/autoscaler"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/bundlestate"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/cluster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/ocm"
@@ -20,6 +21,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/workload"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/ytsaurus"
 	"github.com/flotilla-fleet/flotilla/hub/internal/metrics"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/autoscalers"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
@@ -91,6 +93,9 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts Options, clk 
 	if err := workloads.AddIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
 		return err
 	}
+	if err := autoscalers.AddIndexes(ctx, mgr.GetFieldIndexer()); err != nil {
+		return err
+	}
 	failoverClock := &clustercache.FailoverClock{}
 	if err := cluster.Setup(mgr, clk, failoverClock); err != nil {
 		return err
@@ -110,6 +115,9 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts Options, clk 
 		return err
 	}
 	if err := bundlestate.Setup(mgr, clk, bundleStore, clusters); err != nil {
+		return err
+	}
+	if err := autoscaler.Setup(ctx, mgr, clk, bundleStore); err != nil {
 		return err
 	}
 	if err := podquery.Setup(ctx, mgr, clk); err != nil {

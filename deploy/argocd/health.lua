@@ -10,6 +10,11 @@ local health = {
   Unplaced = "Degraded",
   HubError = "Degraded",
   SetupFailed = "Degraded",
+  AgentTooOld = "Degraded",
+  NoMetricsAPI = "Degraded",
+  MetricsForbidden = "Degraded",
+  MetricsFailing = "Degraded",
+  FailedUpdateScale = "Degraded",
 }
 
 local status = obj.status or {}

@@ -51,6 +51,13 @@ func TestHealthFollowsTheConditions(t *testing.T) {
 		{v1alpha1.ReasonUnplaced, "False", "False", "Degraded"},
 		{v1alpha1.ReasonHubError, "False", "False", "Degraded"},
 		{v1alpha1.ReasonSetupFailed, "False", "False", "Degraded"},
+		{v1alpha1.ReasonScalingDisabled, "True", "False", "Healthy"},
+		{v1alpha1.ReasonFailedGetResourceMetric, "False", "False", "Progressing"},
+		{v1alpha1.UsageNoMetricsAPI, "False", "False", "Degraded"},
+		{v1alpha1.UsageForbidden, "False", "False", "Degraded"},
+		{v1alpha1.UsageFailing, "False", "False", "Degraded"},
+		{v1alpha1.ProblemAgentTooOld, "False", "False", "Degraded"},
+		{v1alpha1.ReasonFailedUpdateScale, "False", "False", "Degraded"},
 		{v1alpha1.ReasonInvalidSpec, "False", "True", "Degraded"},
 		{v1alpha1.ReasonRolledBack, "False", "True", "Degraded"},
 	} {
@@ -88,7 +95,7 @@ func TestEveryKindThatUsersApplyGetsTheScript(t *testing.T) {
 	}
 	for _, object := range objects {
 		kind, isCRD, _ := unstructured.NestedString(object.Object, "spec", "names", "kind")
-		if isCRD && kind != "Bundle" && kind != "PodQuery" && !strings.Contains(string(component), "health.flotilla.dev_"+kind+"=health.lua\n") {
+		if isCRD && kind != "Bundle" && kind != "PodQuery" && kind != "UsageReport" && !strings.Contains(string(component), "health.flotilla.dev_"+kind+"=health.lua\n") {
 			t.Errorf("kustomization.yaml lacks %s", kind)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -37,7 +38,7 @@ const CallTimeout = 10 * time.Second
 // Scheme knows every type that Flotilla reads or writes.
 var Scheme = func() *runtime.Scheme {
 	s := runtime.NewScheme()
-	all := runtime.NewSchemeBuilder(v1alpha1.AddToScheme, corev1.AddToScheme, appsv1.AddToScheme,
+	all := runtime.NewSchemeBuilder(v1alpha1.AddToScheme, corev1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme,
 		rbacv1.AddToScheme, coordinationv1.AddToScheme, authenticationv1.AddToScheme, clusterv1.Install, clusterv1beta1.Install)
 	utilruntime.Must(all.AddToScheme(s))
 	return s

@@ -33,6 +33,7 @@ const ownerKind = "RemoteCluster"
 type clusterObjects struct {
 	namespace          *corev1.Namespace
 	lease              *coordinationv1.Lease
+	usage              *v1alpha1.UsageReport
 	clusterRole        *rbacv1.ClusterRole
 	clusterRoleBinding *rbacv1.ClusterRoleBinding
 	agentBinding       *rbacv1.RoleBinding
@@ -61,6 +62,7 @@ func objectsFor(cluster string) clusterObjects {
 	return clusterObjects{
 		namespace: &corev1.Namespace{ObjectMeta: meta("", ns)},
 		lease:     &coordinationv1.Lease{ObjectMeta: meta(ns, names.Agent)},
+		usage:     &v1alpha1.UsageReport{ObjectMeta: meta(ns, v1alpha1.UsageReportName)},
 		clusterRole: &rbacv1.ClusterRole{ObjectMeta: meta("", ns), Rules: []rbacv1.PolicyRule{
 			ruleFor("remoteclusters", "get", "list", "watch"), ruleFor("remoteclusters/status", "patch"),
 		}},
@@ -74,7 +76,7 @@ func objectsFor(cluster string) clusterObjects {
 // errTerminating means that the cluster's namespace, and the Lease in it, are left over from an earlier agent.
 var errTerminating = errors.New("is still being deleted; the hub creates it again when it is gone")
 
-// provision creates or repairs the cluster's namespace, Lease, ServiceAccount and RBAC. If revoked tokens
+// provision creates or repairs the cluster's namespace, Lease, UsageReport, ServiceAccount and RBAC. If revoked tokens
 // may still work, it returns how long the ServiceAccount and its bindings must wait.
 func (r *reconciler) provision(ctx context.Context, rc *v1alpha1.RemoteCluster) (time.Duration, error) {
 	objects := objectsFor(rc.Name)
@@ -88,7 +90,7 @@ func (r *reconciler) provision(ctx context.Context, rc *v1alpha1.RemoteCluster) 
 	case ns != nil && !createdByHub(ns, objects.namespace):
 		return 0, fmt.Errorf("namespace %s exists and the hub didn't create it: delete it, or give the cluster another name", ns.Name)
 	case ns != nil && ns.DeletionTimestamp == nil && r.agentIsBound(ctx, rc, objects):
-		return 0, r.ensure(ctx, objects.lease, objects.clusterRole, objects.hubBinding)
+		return 0, r.ensure(ctx, objects.lease, objects.clusterRole, objects.hubBinding, objects.usage)
 	}
 
 	valid, wait, err := r.checkAccount(ctx, rc, objects, ns)
@@ -102,7 +104,7 @@ func (r *reconciler) provision(ctx context.Context, rc *v1alpha1.RemoteCluster) 
 	if err != nil {
 		return wait, err
 	}
-	if err := r.ensure(ctx, objects.lease, objects.clusterRole, objects.hubBinding); err != nil || wait > 0 {
+	if err := r.ensure(ctx, objects.lease, objects.clusterRole, objects.hubBinding, objects.usage); err != nil || wait > 0 {
 		return wait, err
 	}
 	if err := r.ensure(ctx, objects.clusterRoleBinding, objects.agentBinding); err != nil || valid {

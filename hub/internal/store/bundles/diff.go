@@ -10,6 +10,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/engine/autoscale"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
@@ -44,6 +45,10 @@ func Diff(view *View, want map[string]engine.DesiredBundle, now time.Time) Chang
 		spec := v1alpha1.BundleSpec{
 			Workload: ref, Replicas: desired.Replicas, Rendered: desired.Rendered, Adopt: desired.Adopt,
 			Privileged: desired.Privileged, Autoscaled: desired.Autoscaled, Replaced: desired.Replaced,
+		}
+		// An older agent would drop the field from its AppliedBundle. So it waits for the upgrade, and arrives in a new generation.
+		if view.Usage != nil && autoscale.CanReport(view.Fleet.RemoteClusters[cluster]) {
+			spec.ReportUsage = view.Usage
 		}
 		if old == nil {
 			old = newBundle(ref, cluster)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/autoscalers"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
@@ -35,7 +36,7 @@ type Store struct {
 	writes   *expectations.Tracker[v1alpha1.WorkloadReference]
 }
 
-// NewStore adds the indexes that a Store needs to mgr's cache.
+// NewStore adds the indexes that a Store needs to mgr's cache, which must also have those of package autoscalers.
 func NewStore(ctx context.Context, mgr manager.Manager, clk clock.PassiveClock, clusters *clustercache.Cache) (*Store, error) {
 	err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.Bundle{}, byBundleName, func(b client.Object) []string {
 		return []string{b.GetName()}
@@ -54,16 +55,32 @@ type View struct {
 	Ref     v1alpha1.WorkloadReference
 	Fleet   *engine.Fleet
 	Bundles Set
+	// Usage is what the Bundles should ask for, or nil if the workload has no autoscaler.
+	Usage *v1alpha1.UsageRequest
 }
 
 // Observe returns a view that is no older than the last write for ref, or expectations.ErrCacheStale.
 func (s *Store) Observe(ctx context.Context, ref v1alpha1.WorkloadReference) (*View, error) {
+	view, err := s.view(ctx, ref, s.list)
+	if err != nil {
+		return nil, err
+	}
+	view.Usage, err = autoscalers.UsageRequest(ctx, s.client, ref)
+	return view, err
+}
+
+// Peek returns the clusters and Bundles as the cache has them. It is for a controller that writes no Bundle.
+func (s *Store) Peek(ctx context.Context, ref v1alpha1.WorkloadReference) (*View, error) {
+	return s.view(ctx, ref, s.listCached)
+}
+
+func (s *Store) view(ctx context.Context, ref v1alpha1.WorkloadReference, read func(context.Context, v1alpha1.WorkloadReference) (*v1alpha1.BundleList, error)) (*View, error) {
 	fleet, err := s.clusters.Fleet(ctx)
 	if err != nil {
 		return nil, err
 	}
 	view := &View{Ref: ref, Fleet: fleet, Bundles: Set{}}
-	list, err := s.list(ctx, ref)
+	list, err := read(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -76,9 +93,14 @@ func (s *Store) Observe(ctx context.Context, ref v1alpha1.WorkloadReference) (*V
 	return view, nil
 }
 
-func (s *Store) list(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1alpha1.BundleList, error) {
+func (s *Store) listCached(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1alpha1.BundleList, error) {
 	list := &v1alpha1.BundleList{}
-	if err := s.client.List(ctx, list, client.MatchingFields{byBundleName: names.Bundle(ref)}, client.UnsafeDisableDeepCopy); err != nil {
+	return list, s.client.List(ctx, list, client.MatchingFields{byBundleName: names.Bundle(ref)}, client.UnsafeDisableDeepCopy)
+}
+
+func (s *Store) list(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1alpha1.BundleList, error) {
+	list, err := s.listCached(ctx, ref)
+	if err != nil {
 		return nil, err
 	}
 	switch s.writes.Check(ref, objectsOf(list)...) {
