@@ -104,7 +104,8 @@ const (
 const (
 	// ReasonReadyForNewScale means that no stabilization window holds the number of replicas.
 	ReasonReadyForNewScale = "ReadyForNewScale"
-	// ReasonScaleUpStabilized means that a recent recommendation was lower than the present one.
+	// ReasonScaleUpStabilized means that a recent recommendation was lower than the present one, or that
+	// some reports are from before the ready pods changed.
 	ReasonScaleUpStabilized = "ScaleUpStabilized"
 	// ReasonScaleDownStabilized means that a recent recommendation was higher than the present one, or is unknown.
 	ReasonScaleDownStabilized = "ScaleDownStabilized"

@@ -59,6 +59,27 @@ groups:
         annotations:
           summary: "{{ $value }} replicas of kind {{ $labels.kind }} have no cluster."
           description: "The workload's Placed condition gives each cluster's reason. See: kubectl flotilla status -A"
+      - alert: FlotillaAutoscalersInactive
+        expr: max without (instance, pod) (flotilla_autoscalers{reason!~"Ready|ScalingDisabled"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} FleetAutoscalers don't follow their metrics ({{ $labels.reason }})."
+          description: "The Ready condition says why. See: kubectl get fleetautoscalers -A"
+      - alert: FlotillaAutoscalersHeld
+        expr: max without (instance, pod) (flotilla_autoscalers_limited{reason=~"ClusterSilent|FailoverHeld|UsageUnknown"}) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} FleetAutoscalers don't scale down, because pods are out of sight ({{ $labels.reason }})."
+          description: "The ScalingLimited condition names the clusters. See: kubectl describe fleetautoscalers -A"
+      - alert: FlotillaAutoscalersAtMax
+        expr: max without (instance, pod) (flotilla_autoscalers_limited{reason="TooManyReplicas"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} FleetAutoscalers need more than their maxReplicas."
+          description: "See: kubectl get fleetautoscalers -A"
       - alert: FlotillaOrphans
         expr: max without (instance, pod) (flotilla_cluster_orphans) > 0
         for: 1d

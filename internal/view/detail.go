@@ -12,6 +12,8 @@ import (
 type Detail struct {
 	Workload `json:",inline"`
 
+	// Autoscalers are the FleetAutoscalers that target the workload.
+	Autoscalers []Autoscaler `json:"autoscalers,omitempty"`
 	// Limited is true for a user who may not read Bundles, and so sees problems but no objects.
 	Limited  bool     `json:"limited,omitempty"`
 	Warnings Warnings `json:"warnings,omitempty"`

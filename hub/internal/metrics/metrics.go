@@ -70,7 +70,7 @@ func FromCache(cache client.Reader) exporter.Reader {
 			}
 			countKind(s, kind.Name, items)
 		}
-		return nil
+		return countAutoscalers(ctx, cache, s)
 	}
 }
 

@@ -56,7 +56,7 @@ func Detail(d *view.Detail, s screen.Screen, now time.Time) []screen.Line {
 	if d.Limited && len(d.Clusters) > 0 {
 		hints = append(hints, s.Paragraph(screen.Faint.Text("Objects and further pods are left out, since you may not list Bundles."))...)
 	}
-	return screen.Sections(slices.Concat(head, why, idlePauseLines(&d.Workload, s), s.Tree(nodes)), addedFieldLines(d, s), keptObjectLines(d, s), hints, warningLines(d.Warnings, s))
+	return screen.Sections(slices.Concat(head, why, autoscalerLines(d, s), idlePauseLines(&d.Workload, s), s.Tree(nodes)), addedFieldLines(d, s), keptObjectLines(d, s), hints, warningLines(d.Warnings, s))
 }
 
 func addedFieldLines(d *view.Detail, s screen.Screen) []screen.Line {

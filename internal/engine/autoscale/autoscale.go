@@ -2,7 +2,7 @@
 //
 //  1. It finds what the hub can see of the target's pods (coverage.go).
 //  2. Each metric proposes a number, and the highest wins (metric.go).
-//  3. A scale-down is dropped while some of the pods are out of sight.
+//  3. A scale-down is dropped while pods are out of sight, and a scale-up waits while reports may count a load twice.
 //  4. The stabilization windows, the policies and the bounds limit the change (behavior.go).
 package autoscale
 
@@ -87,7 +87,12 @@ func Recommend(in Input) Recommendation {
 		// The window gets the present number too, so a scale-down needs a whole window of complete measurements.
 		proposed, held = current, because(hold.Reason, "It doesn't scale down. %s", hold.Message)
 	}
-	r.History = in.History.withRecommendation(proposed, current, in.Now)
+	if r.History = in.History.withCoverage(&seen, in.Now); !r.History.unsettled.IsZero() {
+		if limit := max(current, r.History.highest(0, in.Now)); proposed > limit {
+			proposed, r.Stabilized = limit, Cause{v1alpha1.ReasonScaleUpStabilized, "The ready pods have changed. It scales up further once every cluster has reported since."}
+		}
+	}
+	r.History = r.History.withRecommendation(proposed, current, in.Now)
 	r.limit(&in, proposed)
 	if r.Desired < current && seen.blind.Reason != "" {
 		// Only a lowered maxReplicas gets here.

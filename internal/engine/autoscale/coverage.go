@@ -2,6 +2,8 @@ package autoscale
 
 import (
 	"cmp"
+	"fmt"
+	"hash/fnv"
 	"maps"
 	"slices"
 
@@ -45,6 +47,8 @@ func CanReport(rc *v1alpha1.RemoteCluster) bool {
 type coverage struct {
 	// shares have a fresh report, with every entry that the metrics need.
 	shares []Share
+	// readyHash changes with the number of ready pods on any live cluster.
+	readyHash uint64
 	// blind forbids a scale-down. fault is a cause of that which someone must fix on a spoke.
 	blind, fault  Cause
 	awaitsReports bool
@@ -62,10 +66,12 @@ func (in *Input) coverage() coverage {
 	var c coverage
 	var ready int64
 	var detail string
+	hash := fnv.New64a()
 	gaps, containers := map[string][]string{}, append(RequestOf(in.Spec).Containers, "")
 	for _, s := range in.Shares {
 		if s.Live {
 			ready += int64(s.Ready)
+			fmt.Fprintln(hash, s.Cluster, s.Ready)
 		}
 		gap := in.gapOf(&s, containers)
 		if gap == "" {
@@ -88,7 +94,7 @@ func (in *Input) coverage() coverage {
 		return Cause{reason, before + text.List(gaps[gap]) + after}
 	}
 	c.fault = cmp.Or(
-		on(v1alpha1.ProblemAgentTooOld, v1alpha1.ProblemAgentTooOld, "The agent or its CRD is too old to report usage on ", ". Upgrade it."),
+		on(v1alpha1.ProblemAgentTooOld, v1alpha1.ProblemAgentTooOld, "The agent is too old to report usage, or lacks the rights, on ", `. Run "kubectl flotilla join" there again.`),
 		on(v1alpha1.UsageNoMetricsAPI, v1alpha1.UsageNoMetricsAPI, "There is no metrics API on ", ". Install metrics-server there."),
 		on(v1alpha1.UsageForbidden, v1alpha1.UsageForbidden, "The agent may not list pods.metrics.k8s.io on ", "."),
 		on(v1alpha1.UsageFailing, v1alpha1.UsageFailing, "The metrics API fails on ", ": "+cmp.Or(detail, "no cause is given")),
@@ -105,7 +111,7 @@ func (in *Input) coverage() coverage {
 	if c.fault.Reason != "" {
 		c.blind = cmp.Or(c.blind, Cause{v1alpha1.ReasonUsageUnknown, c.fault.Message})
 	}
-	c.awaitsReports = len(gaps[gapStale]) > 0
+	c.awaitsReports, c.readyHash = len(gaps[gapStale]) > 0, hash.Sum64()
 	return c
 }
 

@@ -3,6 +3,8 @@ package autoscale
 import (
 	"slices"
 	"time"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
 const (
@@ -10,6 +12,8 @@ const (
 	retention = time.Hour
 	// maxRecords bounds each list of a History. An hour has that many Intervals.
 	maxRecords = 240
+	// maxUnsettled is how long further changes of the ready pods can prolong the wait for reports. Pods may come and go all the time.
+	maxUnsettled = 2 * v1alpha1.UsageInterval
 )
 
 // History is an autoscaler's recent recommendations and changes. It is a value: its methods return a new one.
@@ -21,6 +25,10 @@ type History struct {
 	changes []record
 	// forgotten is the time of the last change that this History doesn't have.
 	forgotten time.Time
+	// readyHash is the coverage's, and readyChanged when that last changed. unsettled is the first such change
+	// that some report predates, or zero.
+	readyHash               uint64
+	readyChanged, unsettled time.Time
 }
 
 type record struct {
@@ -34,6 +42,25 @@ func LostHistory(lastScale time.Time) History { return History{forgotten: lastSc
 // Scaled returns the History after a change of the number of replicas.
 func (h History) Scaled(from, to int32, now time.Time) History {
 	h.changes = appendRecord(h.changes, record{now, int64(to - from)}, func(older, newer int64) int64 { return older + newer })
+	return h
+}
+
+// withCoverage notes whether the reports may be of different sets of pods. When pods share a load, a cluster's report
+// from before other pods became ready still has the part that those have taken over, and the sum counts that twice.
+func (h History) withCoverage(c *coverage, now time.Time) History {
+	if len(h.highs) > 0 && c.readyHash != h.readyHash {
+		if h.readyChanged = now; h.unsettled.IsZero() {
+			h.unsettled = now
+		}
+	}
+	h.readyHash = c.readyHash
+	since := h.readyChanged
+	if now.Sub(h.unsettled) >= maxUnsettled {
+		since = h.unsettled
+	}
+	if len(c.shares) < 2 || !slices.ContainsFunc(c.shares, func(s Share) bool { return s.Report.Arrived.Before(since) }) {
+		h.unsettled = time.Time{}
+	}
 	return h
 }
 

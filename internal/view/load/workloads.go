@@ -125,7 +125,8 @@ func Detail(ctx context.Context, hub *read.Hub, scope view.Scope) (*view.Detail,
 	// A ResourceBundleState needs no Bundles: its own status lists its pods and services.
 	d.Limited = forbidden && w.RunsPods()
 	d.Warnings = append(hubWarnings(ctx, hub), d.Warnings...)
-	return d, nil
+	d.Autoscalers, err = autoscalers(ctx, hub, w.WorkloadReference)
+	return d, err
 }
 
 func isCluster(ctx context.Context, hub *read.Hub, name string) bool {
