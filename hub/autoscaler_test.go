@@ -48,7 +48,7 @@ func TestAnAutoscalerHoldsWhileAShareIsSilentAndRisesOnlyAsFarAsTheLoadNeeds(t *
 	s.await("half the target keeps the count", measures(25), desires(10), says(v1alpha1.ConditionScalingLimited, v1alpha1.ReasonClusterSilent, a.name))
 	// Five pods at twice the target are the load of ten.
 	w.use(100, b)
-	s.await("twice the target needs no more than ten", measures(100), desires(10))
+	s.await("twice the target needs no more than ten", measures(100), desires(10), says(v1alpha1.ConditionScalingActive, v1alpha1.ReasonValidMetricFound, a.name))
 	must(t, w.hasCount(10))
 
 	e.clock.Step(time.Minute + time.Second)
@@ -99,8 +99,11 @@ func TestAStaleReportAndARestartEachCostAWholeWindow(t *testing.T) {
 	w.use(20, a, b)
 	s.await("the window is nearly full", measures(20), desires(10), stabilized)
 	// From here on no object changes, so only the hub's own timer can act.
-	e.eventually("it scales down", func() error {
-		e.clock.Step(500 * time.Millisecond)
+	stillFresh := e.clock.Now().Add(autoscale.StaleAfter - 10*time.Second)
+	e.pollUntil(stillFresh, "it scales down", func() error {
+		if e.clock.Now().Before(stillFresh) {
+			e.clock.Step(200 * time.Millisecond)
+		}
 		return w.hasCount(4)
 	})
 }

@@ -34,7 +34,7 @@ func Autoscaler(a *v1alpha1.FleetAutoscaler, r *autoscale.Recommendation, scaleE
 		s.CurrentReplicas, s.LastScaleTime = r.Desired, new(metav1.NewTime(now))
 	}
 
-	active := condition{status: metav1.ConditionTrue, reason: v1alpha1.ReasonValidMetricFound}
+	active := condition{metav1.ConditionTrue, v1alpha1.ReasonValidMetricFound, r.Blind.Message}
 	ready := condition{metav1.ConditionTrue, v1alpha1.ReasonReady, "The number of replicas follows the metrics."}
 	if r.Inactive.Reason != "" {
 		active = falseCondition(r.Inactive.Reason, "%s", r.Inactive.Message)

@@ -54,6 +54,8 @@ type Recommendation struct {
 	Inactive Cause
 	// Stabilized and Limited say what keeps Desired from the number that the metrics call for.
 	Stabilized, Limited Cause
+	// Blind says which pods are out of sight, whether or not that makes a difference now.
+	Blind Cause
 	// AwaitsReports is true if a live cluster's report is absent or stale.
 	AwaitsReports bool
 	// History is the Input's, with this recommendation. Call Scaled on it once Desired is written.
@@ -70,7 +72,7 @@ func Recommend(in Input) Recommendation {
 
 	seen := in.coverage()
 	best, failure := r.propose(&in, seen.shares)
-	r.Inactive, r.AwaitsReports = cmp.Or(seen.fault, failure), seen.awaitsReports
+	r.Inactive, r.Blind, r.AwaitsReports = cmp.Or(seen.fault, failure), seen.blind, seen.awaitsReports
 	if len(r.Metrics) > 0 {
 		// As on an HPA, one metric is enough to scale up.
 		r.Inactive = seen.fault
