@@ -67,7 +67,8 @@ func (in *Input) coverage() coverage {
 	var ready int64
 	var detail string
 	hash := fnv.New64a()
-	gaps, containers := map[string][]string{}, append(RequestOf(in.Spec).Containers, "")
+	// The entry for whole pods has no container.
+	gaps, containers := map[string][]string{}, append([]string{""}, RequestOf(in.Spec).Containers...)
 	for _, s := range in.Shares {
 		if s.Live {
 			ready += int64(s.Ready)
