@@ -206,8 +206,8 @@ type ClusterReport struct {
 	Protocol int32 `json:"protocol,omitempty"`
 
 	// Features lists the optional features that the cluster's owner has enabled.
-	// The feature Manifests allows the cluster to run ManifestWorkloads, and Logs
-	// to answer PodQueries. Later versions may add values.
+	// The feature Manifests allows the cluster to run ManifestWorkloads, Logs to
+	// answer PodQueries, and Usage to report its pods' usage. Later versions may add values.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=32

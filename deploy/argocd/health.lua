@@ -12,6 +12,11 @@ local health = {
   InvalidSpec = "Degraded",
   HubError = "Degraded",
   SetupFailed = "Degraded",
+  AgentTooOld = "Degraded",
+  NoMetricsAPI = "Degraded",
+  MetricsForbidden = "Degraded",
+  MetricsFailing = "Degraded",
+  FailedUpdateScale = "Degraded",
 }
 
 local status = obj.status or {}

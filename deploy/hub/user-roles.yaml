@@ -12,10 +12,12 @@ rules:
   - apiGroups: [flotilla.dev]
     resources:
       - bundles
+      - fleetautoscalers
       - fleetquotas
       - remoteclusters
       - remoteytsaurus
       - resourcebundlestates
+      - usagereports
       # generated for each workload: {plural}
       - manifestworkloads
       - podspecworkloads
@@ -46,6 +48,7 @@ metadata:
 rules:
   - apiGroups: [flotilla.dev]
     resources:
+      - fleetautoscalers
       - remoteytsaurus
       - resourcebundlestates
       # generated for each workload except ManifestWorkload: {plural}

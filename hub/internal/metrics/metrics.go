@@ -74,7 +74,7 @@ func FromCache(cache client.Reader) exporter.Reader {
 			}
 			countKind(s, kind.Name, items)
 		}
-		return nil
+		return countAutoscalers(ctx, cache, s)
 	}
 }
 

@@ -128,6 +128,9 @@ func Detail(ctx context.Context, hub *read.Hub, scope view.Scope) (*view.Detail,
 	// A ResourceBundleState needs no Bundles: its own status lists its pods and services.
 	d.Limited = forbidden && w.RunsPods()
 	d.Warnings = append(hubWarnings(ctx, hub), d.Warnings...)
+	if d.Autoscalers, err = autoscalers(ctx, hub, w.WorkloadReference); err != nil {
+		return nil, err
+	}
 	if w.RunsPods() {
 		if d.Quotas, err = quotas(ctx, hub, view.Scope{Namespace: w.Namespace}); err != nil {
 			return nil, err
