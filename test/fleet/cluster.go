@@ -94,6 +94,11 @@ func (c *Cluster) PublishCAs(certificates ...[]byte) error {
 // ServeUnderNextCA restarts the cluster with a certificate from its next CA.
 func (c *Cluster) ServeUnderNextCA(ctx context.Context) error { return c.plane.ServeUnderNextCA(ctx) }
 
+// StartMetricsServer runs the real metrics-server, for package metricsapi.
+func (c *Cluster) StartMetricsServer(ctx context.Context, kubeletPort int) (port int, stop func(), err error) {
+	return c.plane.StartMetricsServer(ctx, kubeletPort)
+}
+
 // PIDs returns the process IDs of the cluster's etcd and API server.
 func (c *Cluster) PIDs() (etcd, apiServer int) { return c.plane.PIDs() }
 

@@ -23,6 +23,10 @@ const (
 	publishedCA = "published-ca.crt"
 	tokenKey    = "tokens.key"
 	policyFile  = "audit-policy.yaml"
+	// With these, the API server tells an aggregated API who its caller is.
+	proxyCA   = "proxy-ca.crt"
+	proxyCert = "proxy.crt"
+	proxyKey  = "proxy.key"
 
 	mastersGroup = "system:masters"
 )
@@ -47,6 +51,11 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		"--etcd-certfile=" + c.file(serverCert),
 		"--etcd-keyfile=" + c.file(serverKey),
 		"--authorization-mode=RBAC",
+		"--requestheader-client-ca-file=" + c.file(proxyCA),
+		"--requestheader-username-headers=X-Remote-User",
+		"--requestheader-group-headers=X-Remote-Group",
+		"--proxy-client-cert-file=" + c.file(proxyCert),
+		"--proxy-client-key-file=" + c.file(proxyKey),
 		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
 		"--service-account-key-file=" + c.file(tokenKey),
 		"--service-account-signing-key-file=" + c.file(tokenKey),
@@ -94,7 +103,18 @@ func (c *Cluster) writeCredentials() (err error) {
 	if err != nil {
 		return err
 	}
+	proxyAuthority, err := newAuthority(c.Name + "-proxy")
+	if err != nil {
+		return err
+	}
+	proxy, err := proxyAuthority.issue("proxy")
+	if err != nil {
+		return err
+	}
 	return c.writeFiles(map[string][]byte{
+		proxyCA:     proxyAuthority.certPEM,
+		proxyCert:   proxy.certPEM,
+		proxyKey:    proxy.keyPEM,
 		caCert:      c.authority.certPEM,
 		serverCert:  server.certPEM,
 		serverKey:   server.keyPEM,
