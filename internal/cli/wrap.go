@@ -28,7 +28,8 @@ no hub, and changes no file.
 
 The replicas of one Deployment or StatefulSet are divided among the clusters,
 and each cluster with a share gets all the other objects. Secrets are printed
-before the workload, data included, and labelled to propagate with it.
+before the workload, data included, and labelled to propagate with it. The
+divided object's HorizontalPodAutoscaler becomes a FleetAutoscaler.
 
 The workload goes to the namespace that the input names. -n moves it to another.
 Notes on standard error say what was left out, and what is left to do.`,
@@ -106,7 +107,7 @@ func (a *app) printWrapped(result *wrap.Result, out *output) error {
 	if len(result.Warnings) > 0 {
 		printLinef(a.ErrOut, "-n changes only metadata and the subjects of bindings. For a chart, give the namespace to helm instead: helm template -n %s", result.Workload.Namespace)
 	}
-	printLinef(a.ErrOut, "%s", describeWrapped(result.Workload))
+	printLinef(a.ErrOut, "%s", describeWrapped(result))
 	return nil
 }
 
@@ -122,7 +123,8 @@ func (a *app) printStream(objects []map[string]any, out *output) (err error) {
 	return err
 }
 
-func describeWrapped(w *v1alpha1.ManifestWorkload) string {
+func describeWrapped(result *wrap.Result) string {
+	w := result.Workload
 	wrapped := "Wrapped " + text.Count(len(w.Spec.Objects), "object")
 	if len(w.Spec.Secrets) > 0 {
 		wrapped += " and " + text.Count(len(w.Spec.Secrets), "Secret")
@@ -130,6 +132,8 @@ func describeWrapped(w *v1alpha1.ManifestWorkload) string {
 	switch {
 	case w.Spec.Divide == "":
 		return wrapped + ". Nothing is divided: each selected cluster gets one copy."
+	case result.Autoscaler != nil:
+		return fmt.Sprintf("%s. The workload divides %s, and its FleetAutoscaler sets the count.", wrapped, w.Spec.Divide)
 	case w.Spec.Replicas == nil:
 		return fmt.Sprintf("%s. The workload divides %s, which gives no count: the fleet runs 1 replica until you scale it.", wrapped, w.Spec.Divide)
 	default:

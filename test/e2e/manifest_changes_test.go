@@ -195,6 +195,7 @@ func TestAHookRunsOnceOnEachCluster(t *testing.T) {
 		runs[spoke] = e.jobRuns(spoke)
 	}
 	w := e.applyWrapped(e.wrapUpstreamChart("podinfo-hpa-hook.yaml", "--hooks=each-cluster"))
+	e.kubectl("delete", "fleetautoscaler", w.name)
 	w.edit("replicas: 3")
 	w.awaitReady(shares{eu1: 1, eu2: 1, us1: 1})
 

@@ -30,6 +30,10 @@ func ToFlotilla(documents []*manifest.Document) (converted []*manifest.Document,
 		if d.IsUpstream() {
 			d.SetAPIVersion(v1alpha1.GroupVersion.String())
 			converted = append(converted, d)
+		} else if isAutoscaler, err := toFleetAutoscaler(d); isAutoscaler {
+			converted = append(converted, d)
+		} else {
+			errs = append(errs, err)
 		}
 		ours := d.Object.GroupVersionKind().Group == v1alpha1.GroupVersion.Group
 		if ours || d.Exported() {

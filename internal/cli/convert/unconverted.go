@@ -47,6 +47,8 @@ func Unconverted(documents []*manifest.Document) (notes []string) {
 		_, makesPods := protocol.PodTemplatePath(d.Object.GroupVersionKind().GroupKind())
 		if why := whyUnsupported(d); why != "" {
 			notes = append(notes, fmt.Sprintf("%s is left as it is. Flotilla doesn't carry it: %s.", d, why))
+		} else if note := autoscalerNote(d); note != "" {
+			notes = append(notes, note)
 		} else if makesPods {
 			plain = append(plain, d.String())
 		}

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/flotilla-fleet/flotilla/internal/cli/manifest"
-	"github.com/flotilla-fleet/flotilla/internal/kinds/manifests"
 )
 
 // DivideNone gives each cluster one copy of every object.
@@ -42,21 +41,6 @@ func (w *wrapper) divide() error {
 		return err
 	}
 	unstructured.RemoveNestedField(target.Object.Object, "spec", "replicas")
-
-	for _, autoscaler := range w.remove(func(d *manifest.Document) bool { return manifests.Autoscales(d.Object) == spec.Divide }) {
-		// The second field is KEDA's.
-		for _, name := range []string{"minReplicas", "minReplicaCount"} {
-			minimum, err := w.replicasAt(autoscaler, name)
-			if err != nil {
-				return err
-			}
-			if spec.Replicas == nil && minimum != nil && *minimum > 1 {
-				spec.Replicas = minimum
-			}
-		}
-		w.notef("Left out %s: on each cluster, the autoscaler would undo that cluster's share. Scale the workload instead: kubectl scale manifestworkload %s --replicas=N",
-			keyOf(autoscaler), w.kubectlName())
-	}
 	return nil
 }
 

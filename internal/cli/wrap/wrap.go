@@ -1,5 +1,5 @@
-// Package wrap turns plain manifests, such as a Helm chart's output, into a ManifestWorkload and its
-// Secrets. It is pure. Its notes and errors never quote a Secret's data.
+// Package wrap turns plain manifests, such as a Helm chart's output, into a ManifestWorkload, its Secrets
+// and its autoscaler. It is pure. Its notes and errors never quote a Secret's data.
 package wrap
 
 import (
@@ -60,6 +60,8 @@ type Result struct {
 	// Secrets are applied first, so that the workload never lacks them.
 	Secrets  []*unstructured.Unstructured
 	Workload *v1alpha1.ManifestWorkload
+	// Autoscaler is the workload's FleetAutoscaler, or nil.
+	Autoscaler *unstructured.Unstructured
 	// Notes say what was left out or changed, and what is left to do.
 	Notes []string
 	// Warnings name the fields that still mention the namespace that Options.Namespace replaced.
@@ -101,6 +103,7 @@ func Wrap(documents []*manifest.Document, options Options) (*Result, error) {
 		w.dropDuplicates,
 		// 3. Fill in the workload's spec.
 		w.divide,
+		w.convertAutoscaler,
 		w.extractSecrets,
 		w.setObjects,
 		// 4. Say what is left to do.
@@ -121,14 +124,18 @@ func Wrap(documents []*manifest.Document, options Options) (*Result, error) {
 	return &w.Result, nil
 }
 
-// Objects returns the Secrets and then the workload, as they are to be printed.
+// Objects returns the Secrets, the workload and its autoscaler, as they are to be printed.
 func (r *Result) Objects() ([]map[string]any, error) {
 	var all []map[string]any
 	for _, secret := range r.Secrets {
 		all = append(all, secret.Object)
 	}
 	workload, err := runtime.DefaultUnstructuredConverter.ToUnstructured(r.Workload)
-	return append(all, workload), err
+	all = append(all, workload)
+	if r.Autoscaler != nil {
+		all = append(all, r.Autoscaler.Object)
+	}
+	return all, err
 }
 
 // fixNames names an object that has only a generateName after that prefix, because a workload must find its objects again.

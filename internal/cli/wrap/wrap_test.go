@@ -87,7 +87,7 @@ func wantPhrases(t *testing.T, messages []string, phrases ...string) {
 }
 
 func autoscaler(target string, minimum int) string {
-	return fmt.Sprintf("{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {minReplicas: %d, scaleTargetRef: %s}}", minimum, target)
+	return fmt.Sprintf("{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {minReplicas: %d, maxReplicas: 9, scaleTargetRef: %s}}", minimum, target)
 }
 
 func TestTheDividedObjectsCountMovesToTheWorkload(t *testing.T) {
@@ -107,7 +107,7 @@ func TestTheDividedObjectsCountMovesToTheWorkload(t *testing.T) {
 		"zero":                      {"", []string{strings.Replace(web, "3", "0", 1)}, "deployment.apps/web 0 1"},
 		"null":                      {"", []string{strings.Replace(web, "3", "null", 1)}, "deployment.apps/web -1 1"},
 		"autoscaled":                {"", []string{uncounted, autoscaler(ofWeb, 1)}, "deployment.apps/web -1 1"},
-		"autoscaled from a minimum": {"", []string{uncounted, autoscaler(ofWeb, 4)}, "deployment.apps/web 4 1"},
+		"autoscaled from a minimum": {"", []string{uncounted, autoscaler(ofWeb, 4)}, "deployment.apps/web -1 1"},
 		"another is autoscaled":     {"deploy/web", []string{web, db, autoscaler(ofDB, 4)}, "deployment.apps/web 3 3"},
 	} {
 		spec := mustWrap(t, wrap.Options{Divide: c.flag}, c.documents...).Workload.Spec
@@ -118,7 +118,6 @@ func TestTheDividedObjectsCountMovesToTheWorkload(t *testing.T) {
 	r := mustWrap(t, wrap.Options{Divide: "Deployment/web"}, web, db, autoscaler(ofWeb, 1))
 	wantObject(t, r, "deployment.apps/web", uncounted)
 	wantObject(t, r, "statefulset.apps/db", db)
-	wantPhrases(t, r.Notes, "Left out horizontalpodautoscaler.autoscaling/a", "kubectl scale manifestworkload w")
 }
 
 func TestRefusalsNameThePlaceOrTheFlag(t *testing.T) {

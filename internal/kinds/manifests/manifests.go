@@ -119,7 +119,7 @@ func yieldToAutoscalers(objects map[string]*unstructured.Unstructured, divided s
 		switch target := Autoscales(objects[key]); {
 		case objects[target] == nil:
 		case target == divided:
-			return field.Forbidden(pathOf(key), "it scales "+divided+", whose replicas the hub divides; remove it, and scale the ManifestWorkload")
+			return field.Forbidden(pathOf(key), "it scales "+divided+", whose replicas the hub divides; remove it, and give the ManifestWorkload a FleetAutoscaler")
 		default:
 			unstructured.RemoveNestedField(objects[target].Object, "spec", "replicas")
 		}
