@@ -38,12 +38,12 @@ type bench struct {
 }
 
 var parts = map[string]func(*bench, context.Context) error{
-	"three": (*bench).three, "agent": (*bench).agent, "tenth": (*bench).tenth, "scale": (*bench).scale,
+	"three": (*bench).three, "agent": (*bench).agent, "tenth": (*bench).tenth, "scale": (*bench).scale, "autoscale": (*bench).autoscale,
 }
 
 func main() {
 	b := &bench{started: time.Now()}
-	only := flag.String("only", "three,agent,tenth,scale", "The parts to run, in order.")
+	only := flag.String("only", "three,agent,tenth,scale,autoscale", "The parts to run, in order.")
 	flag.StringVar(&b.dir, "dir", ".bench", "Folder for results.json, and for each part's logs and profiles.")
 	flag.BoolVar(&b.profile, "profile", false, "Also write CPU and heap profiles of Flotilla's programs, which slows them a little.")
 	flag.IntVar(&b.clusters, "clusters", 1000, "Simulated clusters in part scale; at least 300.")

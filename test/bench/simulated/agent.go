@@ -1,6 +1,6 @@
 // Package simulated stands in for agents, where there can't be a cluster for each. Towards the hub
 // each does what a real agent does, with its own token and connection: it keeps the same four watches,
-// claims its name, sends heartbeats, and reports capacity and bundle state. It applies nothing, and its pods are
+// claims its name, sends heartbeats, and reports capacity, usage and bundle state. It applies nothing, and its pods are
 // ready at once.
 package simulated
 
@@ -44,6 +44,8 @@ type Agent struct {
 	mu sync.Mutex
 	// pods counts what runs, by Bundle.
 	pods map[string]int32
+	// asking says which Bundles ask for usage.
+	asking map[string]bool
 }
 
 // Start connects an agent with config, which must be its own, and runs it until Stop or until ctx ends.
@@ -55,7 +57,7 @@ func Start(ctx context.Context, name string, config *rest.Config, mapper meta.RE
 	if err != nil {
 		return nil, err
 	}
-	a := &Agent{Name: name, hub: hub, pods: map[string]int32{}}
+	a := &Agent{Name: name, hub: hub, pods: map[string]int32{}, asking: map[string]bool{}}
 	ctx, a.stopped = context.WithCancel(ctx)
 	own := client.InNamespace(names.ClusterNamespace(name))
 	var once sync.Once
@@ -67,6 +69,7 @@ func Start(ctx context.Context, name string, config *rest.Config, mapper meta.RE
 	go a.watch(ctx, &v1alpha1.BundleList{}, func(e watch.Event) {
 		if b, ok := e.Object.(*v1alpha1.Bundle); ok && e.Type != watch.Deleted && b.Status.ObservedGeneration != b.Generation {
 			a.Run(b.Name, b.Spec.Replicas)
+			a.setAsking(b.Name, b.Spec.ReportUsage != nil && !b.Spec.Remove)
 			a.retry(ctx, func(ctx context.Context) error {
 				return client.IgnoreNotFound(statuswriter.Replace(ctx, hub, b, stateOf(name, b)))
 			})
@@ -74,6 +77,7 @@ func Start(ctx context.Context, name string, config *rest.Config, mapper meta.RE
 	}, own)
 	go a.watch(ctx, &corev1.SecretList{}, func(watch.Event) {}, own)
 	go a.watch(ctx, &coordinationv1.LeaseList{}, func(watch.Event) {}, own, client.MatchingFields{"metadata.name": names.Agent})
+	go a.reportUsage(ctx)
 	go describe(ctx, a, map[string]string{"claimedBy": a.id()})
 	return a, nil
 }
@@ -124,7 +128,9 @@ func (a *Agent) watch(ctx context.Context, kind client.ObjectList, handle func(w
 func (a *Agent) beat(ctx context.Context, period time.Duration) {
 	var reported v1alpha1.Capacity
 	lease := metav1.ObjectMeta{Namespace: names.ClusterNamespace(a.Name), Name: names.Agent}
-	describe(ctx, a, v1alpha1.ClusterReport{Version: "simulated", AgentVersion: "simulated", Nodes: nodes})
+	describe(ctx, a, v1alpha1.ClusterReport{
+		Version: "simulated", AgentVersion: "simulated", Nodes: nodes, Protocol: v1alpha1.Protocol, Features: []v1alpha1.Feature{v1alpha1.FeatureUsage},
+	})
 	// Real agents' heartbeats aren't in step.
 	for next := rand.N(period); ctx.Err() == nil; next = period {
 		if now := a.capacity(); !equality.Semantic.DeepEqual(now, reported) {

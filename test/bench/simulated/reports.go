@@ -11,7 +11,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/fleet/kubelet"
 )
 
-const nodes = 3
+const (
+	nodes = 3
+	// Every pod requests these.
+	podMilliCPUs, podMemoryBytes = 10, 64 << 20
+)
 
 func nodeName(cluster string, i int) string { return fmt.Sprintf("%s-node-%d", cluster, i%nodes) }
 
@@ -43,7 +47,7 @@ func (a *Agent) capacity() v1alpha1.Capacity {
 		tally.AddNode(node)
 	}
 	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-		corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("64Mi"),
+		corev1.ResourceCPU: *resource.NewMilliQuantity(podMilliCPUs, resource.DecimalSI), corev1.ResourceMemory: *resource.NewQuantity(podMemoryBytes, resource.BinarySI),
 	}}}}}}
 	a.mu.Lock()
 	defer a.mu.Unlock()
