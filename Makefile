@@ -111,6 +111,10 @@ test-oldest: tools ## Run the main journeys on the oldest supported Kubernetes, 
 idle: ## Check that idle connections last ten minutes on the oldest supported Kubernetes
 	$(MAKE) test-oldest TESTFLAGS='-run TestIdleConnectionsLast -idle.time 10m'
 
+.PHONY: autoscale
+autoscale: tools ## Scale workloads up and down through the real metrics-server, which this builds
+	$(GO_TEST) -count 1 -timeout 45m -v -run 'ThroughMetricsServer|MetricsAPIThatHangs' ./test/e2e -autoscale $(TESTFLAGS)
+
 .PHONY: e2e
 e2e: ## Test the image on kind clusters with real pods; needs Docker, and honours KIND_NODE_IMAGE
 	FLOTILLA_FLEET=kind go test -count 1 -timeout 20m -parallel 6 -v $(TESTFLAGS) ./test/e2e

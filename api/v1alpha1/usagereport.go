@@ -8,8 +8,8 @@ import (
 
 func init() { register(&UsageReport{}, &UsageReportList{}) }
 
-// FeatureUsage means that the agent understands a Bundle's spec.reportUsage, and that the cluster's AppliedBundle
-// CRD stores it. It doesn't depend on the metrics API or the right to read it: the UsageReport says if those are missing.
+// FeatureUsage means that the agent understands a Bundle's spec.reportUsage, and that the cluster has a recent AppliedBundle
+// CRD and lets the agent list pods.metrics.k8s.io. It doesn't depend on the metrics API: the UsageReport says if that is missing.
 const FeatureUsage Feature = "Usage"
 
 const (
@@ -44,7 +44,7 @@ type UsageReport struct {
 
 	// Status is the latest measurement. The agent replaces all of it every 30
 	// seconds, and never more often, while a Bundle has spec.reportUsage. When the
-	// last such Bundle has gone, the agent writes once more, with no entries.
+	// last such Bundle has gone, the last measurement stays.
 	// +optional
 	// +structType=atomic
 	Status UsageReportStatus `json:"status,omitzero"`

@@ -27,6 +27,10 @@ rules:
   - apiGroups: [""]
     resources: [pods, events, nodes]
     verbs: [list, watch]
+  # What it reads for autoscaled workloads.
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
   # A removal also deletes pods whose controller was deleted without them.
   - apiGroups: [""]
     resources: [pods]

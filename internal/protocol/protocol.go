@@ -33,6 +33,9 @@ const TransientProblems = 2
 // PodQueries is the protocol whose agents answer PodQueries.
 const PodQueries = 2
 
+// UsageReports is the protocol whose agents may have the feature Usage.
+const UsageReports = 2
+
 // Min returns the minProtocol that a Bundle's spec needs, for a share or for a removal. It is 0 where
 // protocol 1 gives the same result, so that such a Bundle is stored as it always was.
 func Min(spec *v1alpha1.BundleSpec) int32 {

@@ -131,7 +131,7 @@ func (e *testEnv) placeManifestWorkload() {
 		Protocol int32
 		Features []v1alpha1.Feature
 	}
-	for spoke, want := range map[string]support{eu1: {v1alpha1.Protocol, []v1alpha1.Feature{v1alpha1.FeatureManifests}}, eu2: {}, edge: {Protocol: 1}} {
+	for spoke, want := range map[string]support{eu1: {v1alpha1.Protocol, []v1alpha1.Feature{v1alpha1.FeatureManifests, v1alpha1.FeatureUsage}}, eu2: {}, edge: {Protocol: 1}} {
 		e.Eventually(spoke+" reports what it supports", func() error {
 			status := e.remoteCluster(spoke).Status
 			return check.Equal(support{status.Protocol, status.Features}, want)
@@ -139,7 +139,7 @@ func (e *testEnv) placeManifestWorkload() {
 	}
 	// docs/operations.md gives this command.
 	out, err := e.fleet.Kubectl(e.ctx, "", "get", "remoteclusters", "-o", "custom-columns=NAME:.metadata.name,PROTOCOL:.status.protocol,FEATURES:.status.features")
-	e.Must(err, check.ContainsWords(out, "edge 1 <none>", "[Manifests]", "eu-2 <none> <none>"))
+	e.Must(err, check.ContainsWords(out, "edge 1 <none>", "[Manifests Usage]", "eu-2 <none> <none>"))
 
 	_, err = e.fleet.Kubectl(e.ctx, "", "flotilla", "pods", "podspecworkload/web", "-n", steadyNamespace)
 	e.Must(check.ContainsWords(fmt.Sprint(err), "AgentTooOld: The agent of eu-2", "NotEnabled: edge", "The same goes for eu-1"))

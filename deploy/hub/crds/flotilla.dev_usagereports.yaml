@@ -41,7 +41,7 @@ spec:
             description: |-
               Status is the latest measurement. The agent replaces all of it every 30
               seconds, and never more often, while a Bundle has spec.reportUsage. When the
-              last such Bundle has gone, the agent writes once more, with no entries.
+              last such Bundle has gone, the last measurement stays.
             properties:
               entries:
                 description: |-

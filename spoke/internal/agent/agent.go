@@ -20,10 +20,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/query"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/report"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/sync"
+	"github.com/flotilla-fleet/flotilla/spoke/internal/controller/usage"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/provider"
 )
 
-// Agent runs the sync, apply, report and query controllers, and a heartbeat for each spoke.
+// Agent runs the sync, apply, report and query controllers, and a heartbeat and a usage report for each spoke.
 type Agent struct {
 	provider *provider.Provider
 	manager  mcmanager.Manager
@@ -57,7 +58,7 @@ type Issuer struct {
 	Account client.ObjectKey
 }
 
-// HeartbeatAndRenew is the work of a Config's WhileConnected. It sends heartbeats, and keeps the renewer's token and CA valid.
+// HeartbeatAndRenew is the work of a Config's WhileConnected. It sends heartbeats and usage reports, and keeps the renewer's token and CA valid.
 func (a *Agent) HeartbeatAndRenew(ctx context.Context, hub *provider.Hub, renewer *token.Renewer, issuer Issuer) error {
 	published, err := issuer.WatchRootCA(ctx, issuer.Account.Namespace)
 	if err != nil {
@@ -67,6 +68,7 @@ func (a *Agent) HeartbeatAndRenew(ctx context.Context, hub *provider.Hub, renewe
 	group.Go(func() error {
 		return heartbeat.Run(ctx, hub, heartbeat.Options{Clock: a.clock, Stamp: renewer.Now, Credentials: renewer.Report})
 	})
+	group.Go(func() error { return usage.Run(ctx, hub, a.clock) })
 	group.Go(func() error { return renewer.Renew(ctx, issuer.GetClient(), issuer.Account) })
 	group.Go(func() error { return renewer.FollowCA(ctx, published) })
 	return group.Wait()

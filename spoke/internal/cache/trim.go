@@ -86,7 +86,7 @@ func trimPod(pod *corev1.Pod) {
 	}
 	gated := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == v1alpha1.ProblemReadinessGatesNotReady })
 	pod.Status = corev1.PodStatus{
-		Phase: pod.Status.Phase, Reason: pod.Status.Reason, Message: text.Line(pod.Status.Message, v1alpha1.MaxMessageLength),
+		Phase: pod.Status.Phase, StartTime: pod.Status.StartTime, Reason: pod.Status.Reason, Message: text.Line(pod.Status.Message, v1alpha1.MaxMessageLength),
 		Conditions: filter(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady || c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue ||
 				c.Type == corev1.DisruptionTarget || c.Type == corev1.ContainersReady && gated
@@ -95,15 +95,15 @@ func trimPod(pod *corev1.Pod) {
 	}
 }
 
-// internedContainers lets pods with the same requests share one list of containers, which is otherwise half of a trimmed pod.
+// internedContainers lets pods with the same names and requests share one list of containers, which is otherwise half of a trimmed pod.
 var internedContainers = sizedcache.New[string, []corev1.Container](4 << 20)
 
-// trimContainers keeps only the fields that determine a pod's resource requests.
+// trimContainers keeps only the names, and the fields that determine a pod's resource requests.
 func trimContainers(containers []corev1.Container) []corev1.Container {
 	// A copy, since an informer may trim a pod twice.
 	trimmed := make([]corev1.Container, len(containers))
 	for i, c := range containers {
-		trimmed[i] = corev1.Container{RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: c.Resources.Requests}}
+		trimmed[i] = corev1.Container{Name: c.Name, RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: c.Resources.Requests}}
 	}
 	return internContainers(trimmed)
 }

@@ -22,7 +22,7 @@ func TestPodsWithTheSameRequestsShareTheirContainers(t *testing.T) {
 		}
 		return pod
 	}
-	a, b := trimmed("a", "1", nil), trimmed("b", "1", nil)
+	a, b := trimmed("app", "1", nil), trimmed("app", "1", nil)
 	trimmed("larger", "2", nil)
 	trimmed("sidecar", "1", new(corev1.ContainerRestartPolicyAlways))
 	if &a.Spec.Containers[0] != &b.Spec.Containers[0] {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,8 +25,9 @@ type APIs struct {
 	// Protocol is the highest protocol that both this code and the spoke's AppliedBundle CRD support.
 	Protocol int32
 
-	conn       *connection.Connection
-	poolSchema poolSchema
+	conn           *connection.Connection
+	poolSchema     poolSchema
+	mayListMetrics atomic.Bool
 }
 
 // Discover reads a spoke's APIs.

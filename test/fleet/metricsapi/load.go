@@ -14,8 +14,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/fleet"
 )
 
-// memoryBytes is what every container uses.
-const memoryBytes = 8 << 20
+// MemoryBytes is what every container uses.
+const MemoryBytes = 8 << 20
 
 // Load is the work that a fleet's pods share, as if behind one load balancer.
 type Load struct {

@@ -85,7 +85,7 @@ func (k *kubelet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		counters[labels] = counter{cpuSeconds: last.cpuSeconds + s.cores*now.Sub(last.at).Seconds(), at: now}
 		write("container_cpu_usage_seconds_total"+labels, counters[labels].cpuSeconds)
-		write("container_memory_working_set_bytes"+labels, memoryBytes)
+		write("container_memory_working_set_bytes"+labels, MemoryBytes)
 		write("container_start_time_seconds"+labels, float64(started.Unix()))
 	}
 	k.counters = counters

@@ -14,8 +14,7 @@ import (
 
 // ServeStandIn gives a spoke one version of the API. Unlike metrics-server, it has a sample as soon as a pod is ready.
 func ServeStandIn(ctx context.Context, f *fleet.Fleet, spoke *fleet.Spoke, version string, load *Load) (StopFunc, error) {
-	groupVersion := group + "/" + version
-	listPods := func(w http.ResponseWriter, r *http.Request) {
+	return Serve(ctx, f, spoke, version, func(w http.ResponseWriter, r *http.Request) {
 		selector, err := labels.Parse(r.URL.Query().Get("labelSelector"))
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
@@ -31,15 +30,20 @@ func ServeStandIn(ctx context.Context, f *fleet.Fleet, spoke *fleet.Spoke, versi
 			if namespace := r.PathValue("namespace"); namespace != "" && namespace != s.pod.Namespace || !selector.Matches(labels.Set(s.pod.Labels)) {
 				continue
 			}
-			containers = append(containers, fmt.Sprintf(`{"name": %q, "usage": {"cpu": "%.0fn", "memory": "%d"}}`, s.container, s.cores*1e9, memoryBytes))
+			containers = append(containers, fmt.Sprintf(`{"name": %q, "usage": {"cpu": "%.0fn", "memory": "%d"}}`, s.container, s.cores*1e9, MemoryBytes))
 			if i+1 == len(samples) || samples[i+1].pod != s.pod {
 				pods = append(pods, fmt.Sprintf(`{"metadata": {"namespace": %q, "name": %q}, "timestamp": %q, "window": "0s", "containers": [%s]}`,
 					s.pod.Namespace, s.pod.Name, time.Now().UTC().Format(time.RFC3339), strings.Join(containers, ",")))
 				containers = nil
 			}
 		}
-		answerf(w, `{"apiVersion": %q, "kind": "PodMetricsList", "metadata": {}, "items": [%s]}`, groupVersion, strings.Join(pods, ","))
-	}
+		answerf(w, `{"apiVersion": %q, "kind": "PodMetricsList", "metadata": {}, "items": [%s]}`, group+"/"+version, strings.Join(pods, ","))
+	})
+}
+
+// Serve gives a spoke one version of the API, in which listPods answers every list of pods.
+func Serve(ctx context.Context, f *fleet.Fleet, spoke *fleet.Spoke, version string, listPods http.HandlerFunc) (StopFunc, error) {
+	groupVersion := group + "/" + version
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /apis/"+groupVersion+"/pods", listPods)
 	mux.HandleFunc("GET /apis/"+groupVersion+"/namespaces/{namespace}/pods", listPods)
@@ -48,7 +52,10 @@ func ServeStandIn(ctx context.Context, f *fleet.Fleet, spoke *fleet.Spoke, versi
 			{"name": "pods", "namespaced": true, "kind": "PodMetrics", "verbs": ["list"]}]}`, groupVersion)
 	})
 	server, port := listen(mux)
-	return register(ctx, f, spoke, version, port, server.Close)
+	return register(ctx, f, spoke, version, port, func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
 }
 
 func answerf(w http.ResponseWriter, format string, args ...any) {

@@ -57,7 +57,7 @@ func reportCluster(ctx context.Context, hub *provider.Hub, rc *v1alpha1.RemoteCl
 	report := v1alpha1.ClusterReport{
 		Version: cmp.Or(text.Line(d.version, 64), rc.Status.Version), AgentVersion: text.Line(version.String(), 64),
 		NativeWorkerPools: pools != nil, WorkerPoolAPI: pools,
-		Protocol: hub.Spoke.Protocol, Features: features, Drain: drain,
+		Protocol: hub.Spoke.Protocol, Features: slices.Sorted(slices.Values(features)), Drain: drain,
 		Token: d.token, TrustedCAs: d.trustedCAs[max(0, len(d.trustedCAs)-v1alpha1.MaxTrustedCAs):],
 		Nodes: int32(len(nodes.Items)), OrphanCount: int32(len(orphans)), Orphans: orphans[:min(len(orphans), v1alpha1.MaxListedWorkloads)],
 	}
@@ -93,7 +93,7 @@ func orphansOf(ctx context.Context, hub *provider.Hub) ([]v1alpha1.WorkloadRefer
 	return orphans, nil
 }
 
-// featuresOf lists what the spoke's owner has opted in to.
+// featuresOf lists what the spoke's owner has opted in to, or has given the rights for.
 func featuresOf(ctx context.Context, spoke *provider.Spoke) (features []v1alpha1.Feature, err error) {
 	logs, err := spoke.AnswersQueries(ctx)
 	if err != nil {
@@ -101,6 +101,13 @@ func featuresOf(ctx context.Context, spoke *provider.Spoke) (features []v1alpha1
 	}
 	if logs {
 		features = append(features, v1alpha1.FeatureLogs)
+	}
+	usage, err := spoke.SupportsUsage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if usage {
+		features = append(features, v1alpha1.FeatureUsage)
 	}
 	// Ask only where the appliers' namespace exists. That keeps forbidden impersonations out of other spokes' audit logs.
 	ns, err := cached.Get(ctx, spoke.Cache, client.ObjectKey{Name: names.ApplierNamespace}, &corev1.Namespace{})
