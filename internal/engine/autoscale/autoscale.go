@@ -2,7 +2,7 @@
 //
 //  1. It finds what the hub can see of the target's pods (coverage.go).
 //  2. Each metric proposes a number, and the highest wins (metric.go).
-//  3. A scale-down is dropped while some of the pods are out of sight.
+//  3. A scale-down is dropped while pods are out of sight, and a scale-up waits while reports may count a load twice.
 //  4. The stabilization windows, the policies and the bounds limit the change (behavior.go).
 package autoscale
 
@@ -54,6 +54,8 @@ type Recommendation struct {
 	Inactive Cause
 	// Stabilized and Limited say what keeps Desired from the number that the metrics call for.
 	Stabilized, Limited Cause
+	// Blind says which pods are out of sight, whether or not that makes a difference now.
+	Blind Cause
 	// AwaitsReports is true if a live cluster's report is absent or stale.
 	AwaitsReports bool
 	// History is the Input's, with this recommendation. Call Scaled on it once Desired is written.
@@ -70,7 +72,7 @@ func Recommend(in Input) Recommendation {
 
 	seen := in.coverage()
 	best, failure := r.propose(&in, seen.shares)
-	r.Inactive, r.AwaitsReports = cmp.Or(seen.fault, failure), seen.awaitsReports
+	r.Inactive, r.Blind, r.AwaitsReports = cmp.Or(seen.fault, failure), seen.blind, seen.awaitsReports
 	if len(r.Metrics) > 0 {
 		// As on an HPA, one metric is enough to scale up.
 		r.Inactive = seen.fault
@@ -87,7 +89,12 @@ func Recommend(in Input) Recommendation {
 		// The window gets the present number too, so a scale-down needs a whole window of complete measurements.
 		proposed, held = current, because(hold.Reason, "It doesn't scale down. %s", hold.Message)
 	}
-	r.History = in.History.withRecommendation(proposed, current, in.Now)
+	if r.History = in.History.withCoverage(&seen, in.Now); !r.History.unsettled.IsZero() {
+		if limit := max(current, r.History.highest(0, in.Now)); proposed > limit {
+			proposed, r.Stabilized = limit, Cause{v1alpha1.ReasonScaleUpStabilized, "The ready pods have changed. It scales up further once every cluster has reported since."}
+		}
+	}
+	r.History = r.History.withRecommendation(proposed, current, in.Now)
 	r.limit(&in, proposed)
 	if r.Desired < current && seen.blind.Reason != "" {
 		// Only a lowered maxReplicas gets here.
