@@ -28,6 +28,7 @@ hub, and changes no file.
 
 Comments and anchors are kept, and what a cluster added, such as status, is
 dropped. Other documents pass through, except Secrets, which are never printed.
+A workload's autoscaler on CPU or memory becomes a FleetAutoscaler.
 Notes on standard error say what else each workload needs.
 
 For a Helm chart, a plain Deployment or any other manifests, use "wrap".`,

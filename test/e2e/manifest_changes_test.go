@@ -194,8 +194,9 @@ func TestAHookRunsOnceOnEachCluster(t *testing.T) {
 	for _, spoke := range e.fleet.SpokeNames() {
 		runs[spoke] = e.jobRuns(spoke)
 	}
-	w := e.applyWrapped(e.wrapUpstreamChart("podinfo-hpa-hook.yaml", "--hooks=each-cluster"))
-	e.kubectl("delete", "fleetautoscaler", w.name)
+	// The second document is the autoscaler, and this test sets the count itself.
+	wrapped, _, _ := strings.Cut(e.wrapUpstreamChart("podinfo-hpa-hook.yaml", "--hooks=each-cluster"), "\n---\n")
+	w := e.applyWrapped(wrapped)
 	w.edit("replicas: 3")
 	w.awaitReady(shares{eu1: 1, eu2: 1, us1: 1})
 

@@ -43,7 +43,9 @@ func cpuAutoscaler(name, fields string) string {
 func (e *testEnv) serveMetrics(stop metricsapi.StopFunc, err error) {
 	e.Helper()
 	e.Must(err)
-	e.Cleanup(func() { e.Must(e.hub.DeleteAllOf(e.ctx, &v1alpha1.FleetAutoscaler{}, client.InNamespace(e.ns)), stop(e.ctx)) })
+	e.Cleanup(func() {
+		e.Must(e.hub.DeleteAllOf(e.ctx, &v1alpha1.FleetAutoscaler{}, client.InNamespace(e.ns)), stop(e.ctx))
+	})
 }
 
 func (e *testEnv) awaitScalingActive(name string, status metav1.ConditionStatus, reason string) {
@@ -64,7 +66,9 @@ func (e *testEnv) usageWrites() func(spoke string) []time.Time {
 	return func(spoke string) (times []time.Time) {
 		writes, err := e.fleet.Hub.Audit.Since(mark)
 		e.Must(err)
-		for _, w := range writes.Where(func(w audit.Write) bool { return w.Resource == "usagereports" && w.Namespace == names.ClusterNamespace(spoke) }) {
+		for _, w := range writes.Where(func(w audit.Write) bool {
+			return w.Resource == "usagereports" && w.Namespace == names.ClusterNamespace(spoke)
+		}) {
 			times = append(times, w.Time)
 		}
 		return times

@@ -70,7 +70,9 @@ func (k *kubelet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	now, counters := time.Now(), map[string]counter{}
-	write := func(series string, value float64) { _, _ = fmt.Fprintf(w, "%s %g %d\n", series, value, now.UnixMilli()) }
+	write := func(series string, value float64) {
+		_, _ = fmt.Fprintf(w, "%s %g %d\n", series, value, now.UnixMilli())
+	}
 	write("node_cpu_usage_seconds_total", now.Sub(k.started).Seconds())
 	write("node_memory_working_set_bytes", 1<<30)
 	for _, s := range samples {
