@@ -56,14 +56,11 @@ func (s *Store) Workloads(ctx context.Context, namespace string) (stored []engin
 			return nil, err
 		}
 		for i := range items {
-			w := engine.StoredWorkload{
-				Ref:     v1alpha1.WorkloadReference{Kind: kind.Name, Namespace: namespace, Name: items[i].GetName()},
-				History: engine.HistoryOf(&items[i], byOwner[items[i].GetUID()]),
-			}
-			if w.Bundles, err = s.bundles.Peek(ctx, w.Ref); err != nil {
+			view, err := s.bundles.Peek(ctx, v1alpha1.WorkloadReference{Kind: kind.Name, Namespace: namespace, Name: items[i].GetName()})
+			if err != nil {
 				return nil, err
 			}
-			stored = append(stored, w)
+			stored = append(stored, engine.StoredWorkload{Ref: view.Ref, Bundles: view.Bundles, History: engine.HistoryOf(&items[i], byOwner[items[i].GetUID()])})
 		}
 	}
 	return stored, nil
