@@ -124,7 +124,7 @@ soak: tools ## Mix kills, cuts and edits over 100 workloads for ten minutes: SEE
 	go test -timeout 0 -count 1 -v -run '^TestSoak$$' ./test/e2e -soak.time $(or $(SOAK_TIME),10m) -soak.seed $(or $(SEED),1) $(TESTFLAGS)
 
 .PHONY: bench
-bench: tools ## Measure speed and size, in about 45 minutes, or a part: BENCHFLAGS='-only three'
+bench: tools ## Measure speed and size, in about 50 minutes, or a part: BENCHFLAGS='-only three'
 	go run ./test/bench $(BENCHFLAGS)
 
 .PHONY: bench-ui
