@@ -230,3 +230,56 @@ func TestAQuotaLimitsCopiesEvenly(t *testing.T) {
 	x.setQuota("pods", 6, "")
 	x.after(0, twoEach, "No cluster for 6 replicas")
 }
+
+func TestOnlyTheReplicasThatAreForcedOutPassAQuota(t *testing.T) {
+	for want, force := range map[string]func(example){
+		"a=2/2×good-0 b=7/7×good-0": func(x example) {
+			x.cluster("c").edit(func(rc *v1alpha1.RemoteCluster) { rc.Spec.Taints = drain })
+		},
+		"a=2/2×good-0 b=7/7×good-0 c=1/1×good-0": func(x example) { x.cut(x.cluster("c")) },
+	} {
+		t.Run(want, func(t *testing.T) {
+			x := newExample(t, 9, false, "", "")
+			x.setQuota("pods", 2, "eu")
+			x.after(0, "a=1/1×good-0 b=7/7×good-0 c=1/1×good-0")
+			// With spreadBy, a cluster counts as failed over for as long as it is silent.
+			x.edit(func(m *manifest) { m.placement = &v1alpha1.Placement{ClusterMatch: region("eu"), SpreadBy: "region"} })
+			force(x)
+			x.after(time.Hour, want, "FleetQuotaExceeded")
+		})
+	}
+}
+
+func TestReplicasThatWaitForAQuotaDontFollowAForcedMove(t *testing.T) {
+	for _, force := range []string{"drain", "failover"} {
+		for from, other := range map[string]string{"a": "c", "c": "a"} {
+			t.Run(force+" of "+from, func(t *testing.T) {
+				x := newExample(t, 8, false, "clusterNames: [a, c], preferences: [{clusterNames: ["+from+"], maxReplicas: 1}]", "")
+				x.setQuota("pods", 0, "us")
+				x.pass(0)
+				x.edit(func(m *manifest) {
+					m.placement = parse[v1alpha1.Placement]("{clusterNames: [b, " + from + "], preferences: [{clusterNames: [" + from + "], maxReplicas: 1}]}")
+				})
+				if x.pass(0); force == "drain" {
+					x.cluster(from).edit(func(rc *v1alpha1.RemoteCluster) { rc.Spec.Taints = drain })
+				} else {
+					x.cut(x.cluster(from))
+				}
+				if x.pass(time.Hour); x.violated != nil || x.cluster("b").share() != 1 || x.cluster(other).share() != 7 {
+					t.Errorf("got %s, want 1 replica on b and 7 on %s (%v)", x, other, x.violated)
+				}
+			})
+		}
+	}
+}
+
+func TestReplicasPlacedDespiteADrainNeedRoomToLeave(t *testing.T) {
+	x := newExample(t, 6, false, "tolerations: [{operator: Exists}]", "")
+	x.cluster("b").edit(func(rc *v1alpha1.RemoteCluster) { rc.Spec.Taints = drain })
+	x.setQuota("pods", 2, "eu")
+	x.after(0, "a=1/1×good-0 b=4/4×good-0 c=1/1×good-0")
+	x.edit(func(m *manifest) { m.placement = nil })
+	x.after(time.Hour, "a=1/1×good-0 b=4/4×good-0 c=1/1×good-0", "FleetQuotaExceeded")
+	x.setQuota("pods", 6, "eu")
+	x.after(0, "a=3/3×good-0 c=3/3×good-0")
+}

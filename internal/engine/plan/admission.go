@@ -35,6 +35,8 @@ func (p *planner) applyAdmission(c *candidate) {
 	own, current := p.refusal(c, c.revision), p.refusal(c, p.Revision)
 	outdated := c.revision != p.Revision
 	switch {
+	case p.awaitsNodes(c, own):
+		c.Unsupported = cmp.Or(c.Unsupported, own.Why)
 	case outdated && c.share == 0 && own.Why != "" && current.Why == "":
 		c.awaitsRollout = true
 		c.Unsupported = cmp.Or(c.Unsupported, "it waits for the rollout, since it can't run the last good revision: "+own.Why)
@@ -51,6 +53,17 @@ func (p *planner) applyAdmission(c *candidate) {
 		// Replicas of a forbidden revision stay only for a rollout that is under way and will replace them.
 		c.Unsupported = cmp.Or(c.Unsupported, own.Why)
 	}
+}
+
+// awaitsNodes reports whether a share that has been ready stays for now, although its matching nodes are gone.
+// Nodes get replaced, and a label can vanish for a moment while the pods run on.
+func (p *planner) awaitsNodes(c *candidate, own Refusal) bool {
+	if !own.ByPlacement || c.share == 0 || c.observed.ProvenRevision == "" {
+		c.state.NoNodesSince = 0
+		return false
+	}
+	c.state.NoNodesSince.start(p.Now)
+	return !p.hasPassed(c.state.NoNodesSince.add(p.Policy.spill.after))
 }
 
 // currentIsBase reports whether the placement follows the needs of the current revision. It does once

@@ -1,6 +1,9 @@
 package plan
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // setNextShares moves each share towards its target. A share rises at once. It falls only as far as
 // the fleet keeps enough ready replicas, by the placement's maxUnavailable.
@@ -29,6 +32,10 @@ func (p *planner) setNextShares(desired int64) {
 
 	// 2. Remove the surplus replicas that aren't ready, which costs no budget.
 	donors := filter(p.candidates, func(c *candidate) bool { return c.share > c.target && c.hasFreshReport() && !c.onTrial })
+	if p.Quota != nil {
+		// Replacements that may have passed a quota are for the drained clusters.
+		donors = slices.Concat(filter(donors, (*candidate).forcedOut), filter(donors, func(c *candidate) bool { return !c.forcedOut() }))
+	}
 	// Unplaced replicas stay where they are, whatever the budget.
 	releasable := sum(donors, func(c *candidate) int64 { return c.share - c.target }) - unplaced
 	release := func(c *candidate, n int64) {

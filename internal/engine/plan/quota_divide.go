@@ -81,18 +81,38 @@ func (p *planner) restoreCandidates(saved []candidate) {
 	p.awaitsData = false
 }
 
-// forcedOut counts the replicas on drained and failed-over clusters. No quota keeps those from being replaced.
+// forcedOut reports whether a cluster is drained or failed over. No quota keeps its replicas from being replaced.
+func (c *candidate) forcedOut() bool {
+	return c.tier == tierFailedOver || c.limitReason == whyDrained && !c.state.DespiteDrain
+}
+
+// forcedOut counts the replicas on such clusters.
 func (p *planner) forcedOut() int64 {
+	return sum(filter(p.candidates, (*candidate).forcedOut), func(c *candidate) int64 { return c.share })
+}
+
+// lingering counts the other replicas that have no target. They go on running for as long as nothing replaces them.
+func (p *planner) lingering() int64 {
 	return sum(p.candidates, func(c *candidate) int64 {
-		if c.tier == tierFailedOver || c.limitReason == whyDrained {
-			return c.share
+		if c.forcedOut() || c.state.Trial {
+			return 0
 		}
-		return 0
+		return max(0, c.share-c.target)
 	})
 }
 
-// owed returns how many of those replicas still have no replacement among the targets.
-func (p *planner) owed() int64 { return max(0, min(p.forcedOut(), p.admitted-p.placed())) }
+// owed returns how many replicas that are forced out still have no replacement among the targets. Their share outlasts
+// one plan, so without lingering, each plan would take that many of the other replicas past the quota too.
+func (p *planner) owed() int64 {
+	return max(0, min(p.forcedOut(), p.admitted-p.placed()-p.lingering()))
+}
+
+// trackDespiteDrain marks a share that grows or is edited on a drained cluster. Otherwise a workload could pass a
+// quota at will, by tolerating the drain and then ceasing to.
+func (p *planner) trackDespiteDrain(c *candidate) {
+	changed := c.target > c.previousTarget || c.target > 0 && p.revisionChanged
+	c.state.DespiteDrain = p.Quota != nil && c.nextShare > 0 && c.Drained() && (changed || c.state.DespiteDrain)
+}
 
 // beginDivision marks the clusters that a quota keeps from getting any more replicas.
 func (p *planner) beginDivision(d division) {

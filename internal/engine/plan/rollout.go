@@ -163,11 +163,12 @@ func (r *rollout) advance() error {
 	r.failIfEvidenceLeaves()
 	suspect := slices.ContainsFunc(r.members, func(c *candidate) bool { return c.state.Rollout.Problem != "" })
 	for _, c := range r.members {
-		if state.failed() || r.Policy.paused || !c.Live || !r.outdated(c) {
+		switch {
+		case state.failed() || r.Policy.paused || !c.Live || !r.outdated(c):
 			c.state.Rollout.DownSince = 0
-		} else if r.quotaLimit != nil {
+		case r.quotaLimit != nil:
 			c.state.Rollout = RolloutTimers{}
-		} else if r.skipsQueue(c, suspect) {
+		case r.skipsQueue(c, suspect):
 			r.update(c)
 		}
 	}

@@ -95,6 +95,11 @@ type ClusterState struct {
 
 	// LargerRevision is a revision whose pods may still run on the cluster, and cost more against a quota than the assigned ones.
 	LargerRevision string `json:"larger,omitempty"`
+	// DespiteDrain marks a share that grew or was edited while its cluster was drained. A quota doesn't exempt its move.
+	DespiteDrain bool `json:"despiteDrain,omitempty"`
+
+	// NoNodesSince is when a cluster on which the workload has been ready lost its last matching node.
+	NoNodesSince Timestamp `json:"noNodes,omitempty"`
 
 	ScaleDown ScaleDownLimit `json:"scaleDown,omitzero"`
 	Spill     Spill          `json:"spill,omitzero"`
@@ -205,6 +210,10 @@ func (p *planner) finishState() State {
 	for _, c := range p.candidates {
 		scalingDown = scalingDown || c.share < int64(c.observed.Replicas)
 		p.trackLargerRevision(c)
+		p.trackDespiteDrain(c)
+		if c.nextShare == 0 {
+			c.state.NoNodesSince = 0
+		}
 		c.state.Leaving, c.state.Target = false, 0
 		if c.share > c.target {
 			c.state.Leaving, c.state.Target = true, toInt32(c.target)
