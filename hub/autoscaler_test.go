@@ -48,25 +48,20 @@ func TestAnAutoscalerHoldsWhileAShareIsSilentAndRisesOnlyAsFarAsTheLoadNeeds(t *
 	s.await("half the target keeps the count", measures(25), desires(10), says(v1alpha1.ConditionScalingLimited, v1alpha1.ReasonClusterSilent, a.name))
 	// Five pods at twice the target are the load of ten.
 	w.use(100, b)
-	s.await("twice the target needs no more than ten", measures(100), desires(10), says(v1alpha1.ConditionScalingActive, v1alpha1.ReasonValidMetricFound, a.name))
-	must(t, w.hasCount(10))
+	s.await("twice the target needs ten beside the silent five", measures(100), desires(15), says(v1alpha1.ConditionScalingActive, v1alpha1.ReasonValidMetricFound, a.name))
+	e.awaitEvent(v1alpha1.ReasonSuccessfulRescale, "Scaled from 10 to 15: cpu is at 100% of requests, and the target is 50%.")
+	e.eventually("b gets the new ones", func() error { return equal(w.bundle(b).Spec.Replicas, 10) })
 
 	e.clock.Step(time.Minute + time.Second)
-	e.eventually("b takes a's share", func() error { return equal(w.bundle(b).Spec.Replicas, 10) })
+	e.eventually("b takes a's share", func() error { return equal(w.bundle(b).Spec.Replicas, 15) })
+	must(t, w.hasCount(15))
 	w.use(25, b)
-	s.await("replacements that aren't ready don't count", measures(25), desires(10), says(v1alpha1.ConditionScalingLimited, v1alpha1.ReasonClusterSilent))
-	w.use(100, b)
-	s.await("ten pods at twice the target need twenty", desires(20))
-	e.awaitEvent(v1alpha1.ReasonSuccessfulRescale, "Scaled from 10 to 20: cpu is at 100% of requests, and the target is 50%.")
-	e.eventually("b has them all", func() error { return equal(w.bundle(b).Spec.Replicas, 20) })
-	e.clock.Step(autoscale.Interval + time.Second)
-	s.await("the old report adds no more", measures(100), desires(20))
+	s.await("replacements that aren't ready don't count", measures(25), desires(15), says(v1alpha1.ConditionScalingLimited, v1alpha1.ReasonClusterSilent))
 
 	w.report(b, ready)
-	w.use(20, b)
 	s.await("it scales down once the silent share is replaced", desires(8))
 	must(t, w.hasCount(8))
-	e.awaitEvent(v1alpha1.ReasonSuccessfulRescale, "Scaled from 20 to 8: cpu is at 20% of requests, and the target is 50%.")
+	e.awaitEvent(v1alpha1.ReasonSuccessfulRescale, "Scaled from 15 to 8: cpu is at 25% of requests, and the target is 50%.")
 }
 
 func TestAStaleReportAndARestartEachCostAWholeWindow(t *testing.T) {

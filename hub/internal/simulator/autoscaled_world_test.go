@@ -120,6 +120,16 @@ func (w *autoscaledWorld) blind() bool {
 	return w.silence.Braked
 }
 
+// lostInSilence counts the replicas of silent clusters that take no load.
+func (w *autoscaledWorld) lostInSilence() (n int32) {
+	for _, c := range w.clusters {
+		if !c.live() {
+			n += max(0, c.share()-c.readyPods())
+		}
+	}
+	return n
+}
+
 func (w *autoscaledWorld) checkRecommendation(desired int32) {
 	if w.blind() {
 		w.blindAt = w.now
@@ -129,7 +139,7 @@ func (w *autoscaledWorld) checkRecommendation(desired int32) {
 	}
 	switch current := w.manifest.count; {
 	case desired > current:
-		if w.rises++; desired > needOf(w.peak) {
+		if w.rises++; desired > needOf(w.peak)+w.lostInSilence() {
 			w.fail(checkNoRunaway, "from %d to %d, and the load needs %d: %s", current, desired, needOf(w.peak), w)
 		}
 	case desired < current:

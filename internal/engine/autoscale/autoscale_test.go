@@ -110,6 +110,9 @@ func TestAPolicyOutlastsARestart(t *testing.T) {
 }
 
 func TestTenReplicasInAFleet(t *testing.T) {
+	fifteen := func(unplaced int32) func(*Input) {
+		return func(in *Input) { in.Target.Replicas, in.Target.Unplaced = 15, unplaced }
+	}
 	five := func(cpu int64) pods { return pods{ready: 5, cpu: cpu} }
 	for name, c := range map[string]struct {
 		shares            []pods
@@ -119,8 +122,14 @@ func TestTenReplicasInAFleet(t *testing.T) {
 		says              string
 	}{
 		"silent, at half the target":    {shares: []pods{five(25), five(25).but(silent)}, want: 10, limited: "ClusterSilent", says: "c2"},
-		"silent, at twice the target":   {shares: []pods{five(100), five(100).but(silent)}, want: 10},
-		"silent, at three times":        {shares: []pods{five(150), five(900).but(silent)}, want: 15},
+		"silent, at twice the target":   {shares: []pods{five(100), five(100).but(silent)}, want: 15},
+		"silent, at three times":        {shares: []pods{five(150), five(900).but(silent)}, want: 20},
+		"silent, at the target":         {shares: []pods{five(54), five(100).but(silent)}, want: 10},
+		"the rise isn't assigned yet":   {shares: []pods{five(100), five(100).but(silent)}, edit: fifteen(0), want: 15},
+		"the rise is starting":          {shares: []pods{{ready: 5, unready: 5, cpu: 100}, five(100).but(silent)}, edit: fifteen(0), want: 15},
+		"the rise is unplaced":          {shares: []pods{five(100), five(100).but(silent)}, edit: fifteen(5), want: 15},
+		"failover finds no room":        {shares: []pods{five(100), five(100).but(silent)}, edit: func(in *Input) { in.Target.Unplaced = 5 }, want: 10},
+		"failover makes the rise spare": {shares: []pods{{ready: 15, cpu: 33}, five(100).but(silent)}, edit: fifteen(0), want: 10},
 		"replacements are starting":     {shares: []pods{{ready: 5, unready: 5, cpu: 25}, five(25).but(silent)}, want: 10, limited: "ClusterSilent"},
 		"replacements are ready":        {shares: []pods{{ready: 10, cpu: 25}, five(25).but(silent)}, want: 5},
 		"replacements are overloaded":   {shares: []pods{{ready: 10, cpu: 100}, five(25).but(silent)}, want: 20},

@@ -116,6 +116,19 @@ func (in *Input) coverage() coverage {
 	return c
 }
 
+// stranded counts the replicas that are assigned to silent clusters and have no replacement assigned. It is below the target's count.
+func (in *Input) stranded() int64 {
+	var live, silent int64
+	for _, s := range in.Shares {
+		if s.Live {
+			live += int64(s.Replicas)
+		} else {
+			silent += int64(s.Replicas)
+		}
+	}
+	return max(0, min(silent, int64(in.Target.Replicas)-int64(in.Target.Unplaced)-max(1, live)))
+}
+
 // gapOf says why a share's usage is unknown, or returns "".
 func (in *Input) gapOf(s *Share, containers []string) string {
 	switch {

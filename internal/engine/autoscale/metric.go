@@ -112,9 +112,11 @@ func (m metric) propose(t *totals, in *Input) int32 {
 	current, goal := float64(in.Target.Replicas), m.goal()
 	up, down := rulesOf(in.Spec.Behavior)
 	if m.level(t.usage, t.ready) > goal {
-		usage, pods := t.forScaleUp(current, float64(in.Target.Unplaced))
+		// Stranded replicas take none of the load that is in sight, so that load needs its replicas beside them.
+		stranded := float64(in.stranded())
+		usage, pods := t.forScaleUp(current-stranded, float64(in.Target.Unplaced))
 		if level := m.level(usage, pods); level/goal > 1+up.tolerance {
-			return replicas(math.Ceil(level * current / goal))
+			return replicas(math.Ceil(level*pods.pods/goal) + stranded)
 		}
 		return in.Target.Replicas
 	}
@@ -131,8 +133,8 @@ func (m metric) propose(t *totals, in *Input) int32 {
 	return in.Target.Replicas
 }
 
-// forScaleUp describes exactly the current number of pods. Surplus pods, of a move or a rollout, are left out with
-// their part of the usage. Every replica without a usable sample is idle, whether it is unready, unplaced or out of sight.
+// forScaleUp describes exactly that number of pods. Surplus pods, of a move or a rollout, are left out with
+// their part of the usage. Every replica without a usable sample is idle, whether it is unready, unplaced or unreported.
 func (t *totals) forScaleUp(current, unplaced float64) (usage float64, pods group) {
 	counted := min(t.ready.pods, max(1, current-unplaced))
 	usage, pods = t.usage*counted/t.ready.pods, group{current, t.ready.requests * counted / t.ready.pods}
