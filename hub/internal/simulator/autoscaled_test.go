@@ -14,7 +14,7 @@ import (
 // disturb changes the load or the fleet, and says how.
 func (w *autoscaledWorld) disturb(g generator) string {
 	c := w.cluster(g.cluster())
-	switch g.IntN(12) {
+	switch g.IntN(13) {
 	case 0, 1, 2:
 		w.setLoad(g.load())
 		return fmt.Sprintf("the load becomes %d", w.load)
@@ -44,6 +44,10 @@ func (w *autoscaledWorld) disturb(g generator) string {
 			m.placement = &v1alpha1.Placement{Preferences: []v1alpha1.Preference{{MaxReplicas: &limit}}}
 		})
 		return fmt.Sprintf("each cluster takes at most %d replicas", limit)
+	case 11:
+		hard := 1 + g.Int64N(maxCount)
+		w.setQuota("pods", hard, "")
+		return fmt.Sprintf("the quota becomes %d pods", hard)
 	default:
 		c.sickness = pick(g, healthy, noPulls, noScheduler, quotaOfOne)
 		return fmt.Sprintf("%s becomes %s", c.Name, c.sickness)
@@ -77,4 +81,43 @@ func TestSimulatedAutoscaling(t *testing.T) {
 	if t.Logf("The count rose %d times, and fell %d times", rises, falls); len(broken) > 0 {
 		t.Errorf("so many histories break each promise: %v", broken)
 	}
+}
+
+// fiveAndFive has ten autoscaled replicas at their target on a and b, and none on any other cluster.
+func fiveAndFive(clusters int, placement string) *autoscaledWorld {
+	w := newAutoscaledWorld(newWorld(engine.New(), "web", clusters, 10, false), 10*podTarget)
+	w.edit(func(m *manifest) { m.placement = parse[v1alpha1.Placement](placement) })
+	for _, c := range w.clusters[2:] {
+		c.edit(func(rc *v1alpha1.RemoteCluster) { rc.Spec.Taints = cordon })
+	}
+	w.run(time.Minute)
+	return w
+}
+
+func (w *autoscaledWorld) expectCount(t *testing.T, want int32) {
+	t.Helper()
+	if w.run(longWait); w.violated != nil || w.manifest.count != want {
+		t.Fatalf("the count is %d, want %d: %s; violated: %v", w.manifest.count, want, w, w.violated)
+	}
+}
+
+func TestAMoveDoesNotPassForASilentSharesReplacement(t *testing.T) {
+	w := fiveAndFive(3, "failover: {enabled: false}")
+	w.cut(w.cluster("a"))
+	w.run(2 * time.Minute)
+	w.cluster("c").edit(func(rc *v1alpha1.RemoteCluster) { rc.Spec.Taints = nil })
+	w.cluster("b").edit(func(rc *v1alpha1.RemoteCluster) { rc.Spec.Taints = drain })
+	w.setLoad(3 * podTarget)
+	w.expectCount(t, 10)
+}
+
+func TestAFullQuotaDoesNotKeepTheCountUpAfterAFailover(t *testing.T) {
+	w := fiveAndFive(2, "{}")
+	w.setQuota("pods", 10, "")
+	w.setLoad(12 * podTarget)
+	w.expectCount(t, 12)
+	w.cut(w.cluster("a"))
+	w.run(longWait)
+	w.setLoad(podTarget)
+	w.expectCount(t, 1)
 }

@@ -113,7 +113,7 @@ func (w *autoscaledWorld) blind() bool {
 	for _, c := range w.clusters {
 		switch {
 		case c.share() == 0:
-		case !c.live() && w.serving() < w.manifest.count, c.live() && w.now.Sub(w.reports[c.Name].Arrived) >= autoscale.StaleAfter:
+		case !c.live() && w.serving() < w.withinQuota(w.manifest.count), c.live() && w.now.Sub(w.reports[c.Name].Arrived) >= autoscale.StaleAfter:
 			return true
 		}
 	}
@@ -155,6 +155,7 @@ func (w *autoscaledWorld) checkRecommendation(desired int32) {
 // checkSettled repairs every fault, and expects a steady count whose pods are within the tolerance of their target.
 func (w *autoscaledWorld) checkSettled() {
 	clear(w.stuck)
+	w.quota = nil
 	for _, c := range w.clusters {
 		w.heal(c)
 		c.sickness = healthy

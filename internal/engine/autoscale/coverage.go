@@ -18,6 +18,8 @@ type Share struct {
 	// Replicas is the number assigned to the cluster, and Ready how many of those its Bundle's status has as ready.
 	Replicas, Ready int32
 	Live            bool
+	// Replaced is true if the share's replicas were started elsewhere while its cluster was silent.
+	Replaced bool
 	// CanReport is true if the cluster has the feature Usage.
 	CanReport bool
 	Report    Report
@@ -31,7 +33,7 @@ func SharesOf(bundles map[string]*v1alpha1.Bundle, clusters map[string]*v1alpha1
 		if observed := plan.ObservedShareOf(b); observed.Replicas > 0 {
 			shares = append(shares, Share{
 				Cluster: name, Bundle: b.Name, Replicas: observed.Replicas, Ready: min(observed.Ready, observed.Replicas),
-				Live: plan.ClusterOf(rc).Live, CanReport: CanReport(rc), Report: reportOf(name),
+				Live: plan.ClusterOf(rc).Live, Replaced: observed.Replaced, CanReport: CanReport(rc), Report: reportOf(name),
 			})
 		}
 	}
@@ -83,8 +85,9 @@ func (in *Input) coverage() coverage {
 			detail = cmp.Or(detail, text.Line(s.Report.Status.Message, v1alpha1.MaxMessageLength))
 		}
 	}
-	if ready >= int64(in.Target.Replicas) {
-		// The silent shares have been replaced.
+	// The number alone proves no replacement, since it includes the surplus of a move between live clusters.
+	unreplaced := slices.ContainsFunc(in.Shares, func(s Share) bool { return !s.Live && !s.Replaced })
+	if !unreplaced && ready >= int64(in.Target.Replicas-in.Target.Withheld) {
 		delete(gaps, gapSilent)
 	}
 

@@ -71,6 +71,7 @@ func inputOf(spec *v1alpha1.FleetAutoscalerSpec, current int32, now time.Time, s
 }
 
 func silent(s *Share)    { s.Live = false }
+func replaced(s *Share)  { s.Live, s.Replaced = false, true }
 func stale(s *Share)     { s.Report.Arrived = s.Report.Arrived.Add(-StaleAfter) }
 func tooOld(s *Share)    { s.CanReport = false }
 func unlisted(s *Share)  { s.Report.Status.Entries = nil }

@@ -3,6 +3,8 @@ package autoscale
 import (
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 )
@@ -11,8 +13,10 @@ import (
 type Target struct {
 	Exists             bool
 	Replicas, Unplaced int32
-	Duplicated         bool
-	Undivided          bool
+	// Withheld is Unplaced, if a quota is the cause. None of those is a replacement, since no quota holds back a failover.
+	Withheld   int32
+	Duplicated bool
+	Undivided  bool
 }
 
 // TargetOf reads a workload.
@@ -20,10 +24,20 @@ func TargetOf(w v1alpha1.Workload) Target {
 	placement := w.FleetSpec().Placement
 	manifests, carriesManifests := w.(*v1alpha1.ManifestWorkload)
 	return Target{
-		Exists: w.GetDeletionTimestamp() == nil, Replicas: w.Count(), Unplaced: w.FleetStatus().UnplacedReplicas,
+		Exists: w.GetDeletionTimestamp() == nil, Replicas: w.Count(), Unplaced: w.FleetStatus().UnplacedReplicas, Withheld: withheld(w),
 		Duplicated: placement != nil && placement.Strategy == v1alpha1.StrategyDuplicated,
 		Undivided:  carriesManifests && manifests.Spec.Divide == "",
 	}
+}
+
+func withheld(w v1alpha1.Workload) int32 {
+	status := w.FleetStatus()
+	placed := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionPlaced)
+	// A status for another count says nothing of this one.
+	if placed == nil || placed.Reason != v1alpha1.ReasonFleetQuotaExceeded || status.DesiredReplicas != w.Count() {
+		return 0
+	}
+	return status.UnplacedReplicas
 }
 
 // refusal says why the target can't be autoscaled at all.
