@@ -36,7 +36,12 @@ func (w *wrapper) convertAutoscaler() error {
 	w.Autoscaler.SetName(workload.Name)
 	w.Autoscaler.SetNamespace(workload.Namespace)
 	w.notef("%s is now FleetAutoscaler %s. Its minimum and maximum count for the whole fleet, and each spoke needs metrics-server.", keyOf(autoscaler), workload.Name)
-	if count := workload.Spec.Replicas; count != nil {
+	switch count := workload.Spec.Replicas; {
+	case count == nil:
+	case w.fromCluster:
+		w.notef("Kept the count of %s, which is %d, so that adopting it stops no pod. Use kubectl create for this output, and leave replicas out of what you apply later.",
+			workload.Spec.Divide, *count)
+	default:
 		w.notef("Left out the count of %s, which was %d: each apply would undo the autoscaler's.", workload.Spec.Divide, *count)
 		workload.Spec.Replicas = nil
 	}

@@ -83,3 +83,11 @@ func TestInvalidAutoscalersAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAutoscaledObjectThatRunsKeepsItsCount(t *testing.T) {
+	r := mustWrap(t, wrap.Options{}, strings.Replace(web, "name: web", "name: web, uid: u", 1), hpaOfWeb("v2", "maxReplicas: 9"))
+	if r.Autoscaler == nil || r.Workload.Count() != 3 {
+		t.Errorf("got autoscaler %v and %d replicas, want one and 3", r.Autoscaler, r.Workload.Count())
+	}
+	wantPhrases(t, r.Notes, "Kept the count of deployment.apps/web, which is 3")
+}

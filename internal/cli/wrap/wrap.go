@@ -73,6 +73,8 @@ type wrapper struct {
 	options   Options
 	crd       *schema.Schema
 	documents []*manifest.Document
+	// fromCluster is true if the input was exported, so that its pods may be running.
+	fromCluster bool
 	Result
 }
 
@@ -91,7 +93,7 @@ func Wrap(documents []*manifest.Document, options Options) (*Result, error) {
 		ObjectMeta: metav1.ObjectMeta{Name: options.Name},
 		Spec:       v1alpha1.ManifestWorkloadSpec{Volumes: options.Volumes},
 	}
-	fromCluster := slices.ContainsFunc(documents, (*manifest.Document).Exported)
+	w.fromCluster = slices.ContainsFunc(documents, (*manifest.Document).Exported)
 	for _, step := range []func() error{
 		// 1. Leave out what mustn't reach a spoke.
 		w.fixNames,
@@ -117,7 +119,7 @@ func Wrap(documents []*manifest.Document, options Options) (*Result, error) {
 	if wide := w.matching(isClusterScoped); len(wide) > 0 {
 		w.notef("Each spoke's owner must grant the rights for cluster-scoped objects: %s. Until then, the workload reports Forbidden and says how.", list(wide))
 	}
-	if fromCluster {
+	if w.fromCluster {
 		w.notef("If these objects still run on a spoke, set spec.placement and spec.replicas so that it keeps its share. Then take them over: kubectl annotate manifestworkload %s %s=true",
 			w.kubectlName(), v1alpha1.AnnotationAdopt)
 	}
