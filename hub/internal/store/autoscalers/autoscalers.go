@@ -87,6 +87,10 @@ func Rival(ctx context.Context, cache client.Reader, a *v1alpha1.FleetAutoscaler
 			return "", err
 		}
 	}
+	if max(len(ours.Items), len(hpas.Items)) == maxListed {
+		// A full list is another sample each time, and a name from it would keep changing the status.
+		return "Another autoscaler", nil
+	}
 	var rivals []string
 	for i := range ours.Items {
 		if name := ours.Items[i].Name; name != a.Name {

@@ -14,6 +14,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/spoke/internal/health/podusage"
 )
 
+// In push mode the hub holds all this, and a spoke may send anything.
+const (
+	// maxItemBytes is more than etcd lets a pod have.
+	maxItemBytes  = 2 << 20
+	maxContainers = 64
+	maxNameLength = 63
+)
+
 // podMetrics has the fields of a PodMetrics that the agent reads. They are the same in v1 and v1beta1.
 type podMetrics struct {
 	Metadata struct {
@@ -36,14 +44,15 @@ var plausibleQuantity = regexp.MustCompile(`^[0-9.]{1,32}([A-Za-z]i?|[eE][-+]?[0
 
 // decodeList reads a PodMetricsList one item at a time, and keeps only the wanted pods.
 func decodeList(body io.Reader, wanted podNames) (samples, error) {
-	decoder, found := json.NewDecoder(body), samples{}
+	limited := &io.LimitedReader{R: body, N: maxItemBytes}
+	decoder, found := json.NewDecoder(limited), samples{}
 	if start, err := decoder.Token(); err != nil || start != json.Delim('{') {
 		return nil, errors.Join(errors.New("the answer is no JSON object"), err)
 	}
 	for decoder.More() {
 		key, err := decoder.Token()
 		if err == nil && key == "items" {
-			err = decodeItems(decoder, wanted, found)
+			err = decodeItems(decoder, limited, wanted, found)
 		} else if err == nil {
 			err = decoder.Decode(&json.RawMessage{})
 		}
@@ -58,7 +67,7 @@ func decodeList(body io.Reader, wanted podNames) (samples, error) {
 	return found, nil
 }
 
-func decodeItems(decoder *json.Decoder, wanted podNames, into samples) error {
+func decodeItems(decoder *json.Decoder, body *io.LimitedReader, wanted podNames, into samples) error {
 	switch start, err := decoder.Token(); {
 	case err != nil || start == nil:
 		return err
@@ -67,10 +76,11 @@ func decodeItems(decoder *json.Decoder, wanted podNames, into samples) error {
 	}
 	for decoder.More() {
 		var item podMetrics
+		body.N = maxItemBytes
 		if err := decoder.Decode(&item); err != nil {
 			return err
 		}
-		if namespace, name := item.Metadata.Namespace, item.Metadata.Name; wanted[namespace].Has(name) {
+		if namespace, name := item.Metadata.Namespace, item.Metadata.Name; wanted[namespace].Has(name) && len(item.Containers) <= maxContainers {
 			if into[namespace] == nil {
 				into[namespace] = map[string]podusage.Sample{}
 			}
@@ -85,6 +95,9 @@ func decodeItems(decoder *json.Decoder, wanted podNames, into samples) error {
 func (m *podMetrics) sample() podusage.Sample {
 	sample := podusage.Sample{Time: m.Timestamp.Time, Window: m.Window.Duration}
 	for _, c := range m.Containers {
+		if len(c.Name) > maxNameLength {
+			continue
+		}
 		usage := corev1.ResourceList{}
 		for name, value := range map[corev1.ResourceName]string{corev1.ResourceCPU: c.Usage.CPU, corev1.ResourceMemory: c.Usage.Memory} {
 			if !plausibleQuantity.MatchString(value) {

@@ -26,8 +26,9 @@ const (
 	maxNamespaceLists = 8
 	// readTimeout bounds all the calls for one report. The next report then still comes before the last is stale.
 	readTimeout = 20 * time.Second
-	// maxListBytes allows for about 150,000 pods, the most that Kubernetes supports. The API has no paging.
-	maxListBytes = 128 << 20
+	// maxReadBytes bounds the work of all lists together. It is eight times what 150,000 usual pods take, the
+	// most that Kubernetes supports, because an item repeats its pod's labels. The API has no paging.
+	maxReadBytes = 1 << 30
 )
 
 // podNames has the names of pods, by namespace.
@@ -88,7 +89,9 @@ func readSamples(ctx context.Context, conn *connection.Connection, wanted podNam
 
 func list(ctx context.Context, conn *connection.Connection, version, namespace string, wanted podNames) (samples, error) {
 	path := []string{"apis", discovery.MetricsGroup, version}
+	limit := int64(maxReadBytes)
 	if namespace != metav1.NamespaceAll {
+		limit /= maxNamespaceLists
 		path, wanted = append(path, "namespaces", namespace), podNames{namespace: wanted[namespace]}
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, conn.URL(append(path, "pods")...).String(), http.NoBody)
@@ -105,7 +108,7 @@ func list(ctx context.Context, conn *connection.Connection, version, namespace s
 		body, _ := io.ReadAll(io.LimitReader(resp.Body, v1alpha1.MaxMessageLength))
 		return nil, &apierrors.StatusError{ErrStatus: metav1.Status{Code: int32(resp.StatusCode), Message: fmt.Sprintf("%s: %q", resp.Status, body)}}
 	}
-	return decodeList(http.MaxBytesReader(nil, resp.Body, maxListBytes), wanted)
+	return decodeList(http.MaxBytesReader(nil, resp.Body, limit), wanted)
 }
 
 func explain(err error) *failure {

@@ -142,3 +142,25 @@ func TestAnImplausibleAmountIsNoSample(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatIsKeptOfAListIsBounded(t *testing.T) {
+	usual := item("team-0", "p", "1")
+	labelled := func(size int) string {
+		return strings.Replace(item("other", "p", "1"), `"b"`, `"`+strings.Repeat("b", size)+`"`, 1) + ","
+	}
+	for name, c := range map[string]struct {
+		items      string
+		containers int
+		fails      bool
+	}{
+		"a neighbour's large labels": {items: strings.Repeat(labelled(maxItemBytes/2), 5) + usual, containers: 1},
+		"an item that no pod makes":  {items: labelled(3*maxItemBytes) + usual, fails: true},
+		"too many containers":        {items: strings.Replace(usual, `[{`, "["+strings.Repeat("{},", maxContainers)+"{", 1)},
+		"a name that is too long":    {items: strings.Replace(usual, "app", strings.Repeat("a", maxNameLength+1), 1)},
+	} {
+		found, err := decodeList(strings.NewReader(`{"items": [`+c.items+`]}`), inNamespaces(1))
+		if got := len(found["team-0"]["p"].Containers); got != c.containers || (err != nil) != c.fails {
+			t.Errorf("%s: got %d containers and %v", name, got, err)
+		}
+	}
+}
