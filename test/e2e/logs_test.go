@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -224,16 +225,19 @@ func TestQueriesSurviveACutAndAFloodAndLeaveNoText(t *testing.T) {
 	e.Eventually("the log goes on", printed(20))
 
 	// Each of the flood's queries waits for a line that never comes.
-	live, last := e.cluster(eu1).Status.Conditions, &v1alpha1.PodQuery{}
+	live := e.cluster(eu1).Status.Conditions
 	for range 10 * podquery.MaxOpen {
-		last = flooder.createQuery(noisy.ref(), v1alpha1.LogSelection{TailLines: new(int64(0)), WaitSeconds: 15})
+		flooder.createQuery(noisy.ref(), v1alpha1.LogSelection{TailLines: new(int64(0)), WaitSeconds: 15})
 	}
+	// Any one query may get a place that an expired one has freed.
+	e.Eventually("the flood is refused", func() error {
+		var flood v1alpha1.PodQueryList
+		e.Must(e.hub.List(e.ctx, &flood, client.InNamespace(flooder.ns)))
+		return check.Equal(slices.ContainsFunc(flood.Items, func(q v1alpha1.PodQuery) bool { return q.Status.Reason == v1alpha1.QueryTooMany }), true)
+	})
 	logs.Write(pod, lines[20:]...)
 	tenant.run("logs w --on eu-1 --tail 1")
 	e.Eventually("the follower isn't held up", printed(30))
-	e.Eventually("the flood is refused", func() error {
-		return check.Equal(get[v1alpha1.PodQuery](flooder, e.hub, last.Name).Status.Reason, v1alpha1.QueryTooMany)
-	})
 	e.awaitHeartbeats(eu1, 1)
 	e.Must(check.Equal(e.cluster(eu1).Status.Conditions[0].LastTransitionTime, live[0].LastTransitionTime))
 	e.Must(e.hub.DeleteAllOf(e.ctx, &v1alpha1.PodQuery{}, client.InNamespace(flooder.ns)))
