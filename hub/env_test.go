@@ -23,6 +23,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
@@ -239,10 +240,15 @@ func (e *testEnv) deploy(fields string, clusters ...*testCluster) testWorkload {
 	runner := w.object()
 	must(e.T, yaml.UnmarshalStrict([]byte("{"+fields+"}"), &runner.Spec))
 	e.create(runner)
-	for _, c := range clusters {
-		w.report(c, ready)
-	}
-	w.awaitReason(v1alpha1.ConditionReady, v1alpha1.ReasonReady)
+	// The hub may see the workload before it sees the last cluster's heartbeat, and then divides again.
+	e.eventually("the workload is Ready", func() error {
+		for _, c := range clusters {
+			if !protocol.AgentAcknowledged(w.bundle(c)) {
+				w.report(c, ready)
+			}
+		}
+		return hasReason(w.status().Conditions, v1alpha1.ConditionReady, v1alpha1.ReasonReady)
+	})
 	return w
 }
 
