@@ -119,6 +119,9 @@ func TestOnKindExecNodesRegisterAndDrain(t *testing.T) {
 	e.awaitEvent(first, sidecar.NotRegistered)
 	e.Eventually("only the sidecar is unready", func() error {
 		status := nodes.pods(eu1)[0].Status
+		if len(status.ContainerStatuses) == 0 || len(status.InitContainerStatuses) < 3 {
+			return errors.New("the kubelet hasn't reported on the containers yet")
+		}
 		return errors.Join(check.Equal(status.ContainerStatuses[0].Ready, true), check.Equal(status.InitContainerStatuses[2].Ready, false))
 	})
 	e.mustControl("fault", "healthy")
