@@ -56,7 +56,7 @@ func plannedWorkloadLines(p *view.PlannedWorkload, s screen.Screen) []screen.Lin
 	if p.Stalled != "" {
 		head = append(head, s.Paragraph(note(v1alpha1.ReasonFailing, "The hub would keep the last valid revision", p.Stalled))...)
 	}
-	if !s.Wide && !p.New && !p.Affected() && p.Shortfall() == 0 && !p.NoClusterForRevision && !p.RevisionAwaitsQuota && p.Placement.Reason != v1alpha1.ReasonPinned {
+	if !s.Wide && !needsDetail(p) {
 		return head
 	}
 	var lines []screen.Line
@@ -97,6 +97,11 @@ func plannedWorkloadLines(p *view.PlannedWorkload, s screen.Screen) []screen.Lin
 		say(screen.Busy, "Each cluster must have its own %s. Only what is labelled %s=true at the hub is propagated.", strings.Join(p.OnSpoke, ", "), v1alpha1.LabelPropagate)
 	}
 	return slices.Concat(head, shareTable(p, s), lines, revisionLines(p, s))
+}
+
+// needsDetail reports whether the workload would change, or is kept from changing.
+func needsDetail(p *view.PlannedWorkload) bool {
+	return p.New || p.Affected() || p.Shortfall() != 0 || p.NoClusterForRevision || p.RevisionAwaitsQuota || p.Placement.Reason == v1alpha1.ReasonPinned
 }
 
 // placementReason drops the replica count with which the message of a Placed workload starts.

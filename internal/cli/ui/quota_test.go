@@ -10,7 +10,7 @@ import (
 func TestPagesShowUseAgainstQuota(t *testing.T) {
 	w := runner("eu-1")
 	source := sourceOf(t, nil, w)
-	source.snapshot.Dashboard.Overview.Quotas = []view.Quota{
+	source.snapshot.Overview.Quotas = []view.Quota{
 		{Namespace: w.Namespace, Name: "own", State: "WorkloadsWaiting", Uses: []view.QuotaUse{{Resource: "pods", Used: "9", Hard: "9", Percent: 100}}},
 		{Namespace: "other", Name: "theirs", State: "WithinQuota"},
 	}
