@@ -12,7 +12,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -37,6 +39,8 @@ type Cache struct {
 	// optional has the optional watches by kind. It doesn't change after New.
 	optional   map[string]*optionalWatch
 	disconnect context.CancelCauseFunc
+	// pods is set by StartAndSync, if the cache has pods.
+	pods podInformer
 }
 
 // New returns a cache of the given kinds, which calls disconnect when an essential watch fails.
@@ -61,6 +65,10 @@ func (c *Cache) newInformer(lw toolscache.ListerWatcher, kind runtime.Object, re
 		return essentialWatch{toolscache.NewSharedIndexInformer(lw, kind, resync, indexers)}
 	}
 	w.SharedIndexInformer = toolscache.NewSharedIndexInformer(w.detectRecovery(lw), kind, resync, indexers)
+	if _, isPod := kind.(*corev1.Pod); isPod {
+		c.pods = podInformer{w}
+		return c.pods
+	}
 	return w
 }
 
@@ -150,6 +158,14 @@ func (c *Cache) List(ctx context.Context, list client.ObjectList, opts ...client
 		return err
 	}
 	return c.Cache.List(ctx, list, opts...)
+}
+
+// EachPod visits the matching pods of a namespace, or with "" of all. Unlike List, it never has them all in memory.
+func (c *Cache) EachPod(namespace string, selector labels.Selector, visit func(*corev1.Pod)) error {
+	if err := c.CheckWatches(&corev1.Pod{}); err != nil {
+		return err
+	}
+	return c.pods.each(namespace, selector, visit)
 }
 
 // kindOf returns the kind of an object, or of a list's items.

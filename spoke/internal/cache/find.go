@@ -67,30 +67,28 @@ func (f Finder) Pods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]co
 	if protocol.CarriesManifests(spec) {
 		return f.inventoryPods(ctx, applied, true)
 	}
-	opts, err := observedListOptions(spec)
+	selector, err := selectorOf(spec)
 	if err != nil || spec.Observe.Selector == nil {
 		return nil, err
 	}
 	key := selectorKey(spec.Observe.Selector)
 	if target := spec.ScaleTarget; key != "" && target != nil && target.Kind == "StatefulSet" {
-		return f.statefulSetPods(ctx, spec, key)
-	}
-	if key != "" {
-		opts = append(opts, client.MatchingFields{byWorkload: key})
+		return f.statefulSetPods(ctx, spec.Workload.Namespace, selector, key)
 	}
 	var list corev1.PodList
-	err = f.cache.List(ctx, &list, opts...)
+	if key == "" {
+		err = f.cache.EachPod(spec.Workload.Namespace, selector, func(pod *corev1.Pod) { list.Items = append(list.Items, *pod) })
+	} else {
+		err = f.cache.List(ctx, &list, client.InNamespace(spec.Workload.Namespace), client.MatchingLabelsSelector{Selector: selector},
+			client.MatchingFields{byWorkload: key}, client.UnsafeDisableDeepCopy)
+	}
 	return list.Items, err
 }
 
 // statefulSetPods includes the pods of a StatefulSet that is being replaced, although it may have had another selector.
-func (f Finder) statefulSetPods(ctx context.Context, spec *v1alpha1.BundleSpec, key string) ([]corev1.Pod, error) {
-	selector, err := selectorOf(spec)
-	if err != nil {
-		return nil, err
-	}
+func (f Finder) statefulSetPods(ctx context.Context, namespace string, selector labels.Selector, key string) ([]corev1.Pod, error) {
 	var list corev1.PodList
-	err = f.cache.List(ctx, &list, client.InNamespace(spec.Workload.Namespace), client.MatchingFields{byWorkload: key}, client.UnsafeDisableDeepCopy)
+	err := f.cache.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{byWorkload: key}, client.UnsafeDisableDeepCopy)
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
 		owner := metav1.GetControllerOfNoCopy(&pod)
 		return !selector.Matches(labels.Set(pod.Labels)) && (owner == nil || owner.Kind != "StatefulSet")
@@ -99,23 +97,17 @@ func (f Finder) statefulSetPods(ctx context.Context, spec *v1alpha1.BundleSpec, 
 
 // Services returns an AppliedBundle's own Services or, if it only observes, the Services that it selects.
 func (f Finder) Services(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Service, error) {
-	opts, err := observedListOptions(&applied.Spec.BundleSpec)
+	selector, err := selectorOf(&applied.Spec.BundleSpec)
 	if err != nil {
 		return nil, err
 	}
-	if !applied.Spec.Observe.Only {
-		opts = []client.ListOption{client.InNamespace(applied.Spec.Workload.Namespace), client.MatchingFields{byBundle: applied.Name}, client.UnsafeDisableDeepCopy}
+	var match client.ListOption = client.MatchingFields{byBundle: applied.Name}
+	if applied.Spec.Observe.Only {
+		match = client.MatchingLabelsSelector{Selector: selector}
 	}
 	var list corev1.ServiceList
-	err = f.cache.List(ctx, &list, opts...)
+	err = f.cache.List(ctx, &list, client.InNamespace(applied.Spec.Workload.Namespace), match, client.UnsafeDisableDeepCopy)
 	return list.Items, err
-}
-
-func observedListOptions(spec *v1alpha1.BundleSpec) ([]client.ListOption, error) {
-	selector, err := selectorOf(spec)
-	return []client.ListOption{
-		client.InNamespace(spec.Workload.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy,
-	}, err
 }
 
 // selectorOf doesn't validate plain labels again for every event. The hub has validated them, and a bad label matches nothing.

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"encoding/binary"
 	"maps"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/text"
-	"github.com/flotilla-fleet/flotilla/internal/sizedcache"
 	"github.com/flotilla-fleet/flotilla/spoke/internal/inspect"
 )
 
@@ -95,40 +93,11 @@ func trimPod(pod *corev1.Pod) {
 	}
 }
 
-// internedContainers lets pods with the same names and requests share one list of containers, which is otherwise half of a trimmed pod.
-var internedContainers = sizedcache.New[string, []corev1.Container](4 << 20)
-
 // trimContainers keeps only the names, and the fields that determine a pod's resource requests.
 func trimContainers(containers []corev1.Container) []corev1.Container {
-	// A copy, since an informer may trim a pod twice.
-	trimmed := make([]corev1.Container, len(containers))
 	for i, c := range containers {
-		trimmed[i] = corev1.Container{Name: c.Name, RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: c.Resources.Requests}}
+		containers[i] = corev1.Container{Name: c.Name, RestartPolicy: c.RestartPolicy, Resources: corev1.ResourceRequirements{Requests: c.Resources.Requests}}
 	}
-	return internContainers(trimmed)
-}
-
-// internContainers returns an equal list that other pods may have too.
-func internContainers(containers []corev1.Container) []corev1.Container {
-	if len(containers) == 0 {
-		return nil
-	}
-	// Upper estimates of the memory of a trimmed container, and of each of its requests.
-	const perContainer, perRequest = 1 << 10, 128
-	var key []byte
-	size := 0
-	for i := range containers {
-		data, err := containers[i].Marshal()
-		if err != nil {
-			return containers
-		}
-		key = append(binary.AppendUvarint(key, uint64(len(data))), data...)
-		size += perContainer + perRequest*len(containers[i].Resources.Requests)
-	}
-	if known, ok := internedContainers.Get(string(key)); ok {
-		return known
-	}
-	internedContainers.Add(string(key), containers, size+2*len(key))
 	return containers
 }
 

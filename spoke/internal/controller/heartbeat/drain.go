@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "open-cluster-management.io/api/cluster/v1"
@@ -53,15 +54,13 @@ func otherPods(ctx context.Context, spoke *provider.Spoke) (map[string][]string,
 		if names.Reserved(ns.Name) || !inspect.NamespaceAllowed(ns, spoke.AllowNamespaces) {
 			continue
 		}
-		var pods corev1.PodList
-		if err := spoke.Cache.List(ctx, &pods, client.InNamespace(ns.Name), client.UnsafeDisableDeepCopy); err != nil {
-			return nil, err
-		}
-		for j := range pods.Items {
-			pod := &pods.Items[j]
+		err := spoke.Cache.EachPod(ns.Name, labels.Everything(), func(pod *corev1.Pod) {
 			if owner := metav1.GetControllerOfNoCopy(pod); !own.Has(pod.UID) && !inspect.PodEnded(pod) && (owner == nil || owner.Kind != "DaemonSet") {
 				others[ns.Name] = append(others[ns.Name], pod.Name)
 			}
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
 	return others, nil
