@@ -7,7 +7,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,6 +26,7 @@ type capacityReporter struct {
 	// changes signal that last is out of date.
 	changes []<-chan struct{}
 	last    *v1alpha1.Capacity
+	pacer   capacity.Pacer
 	// labelKeys and orphans are the inputs from the hub that last was measured with.
 	labelKeys []string
 	orphans   []v1alpha1.WorkloadReference
@@ -81,7 +83,7 @@ func (c *capacityReporter) report(ctx context.Context, rc *v1alpha1.RemoteCluste
 }
 
 func (c *capacityReporter) write(ctx context.Context, rc *v1alpha1.RemoteCluster, measured *v1alpha1.Capacity) error {
-	if equality.Semantic.DeepEqual(*measured, rc.Status.Capacity) {
+	if !c.pacer.Due(&rc.Status.Capacity, measured) {
 		return nil
 	}
 	// Set every field. A patch of only the fields that differ from a stale cache would mix two reports.
@@ -107,9 +109,8 @@ func (c *capacityReporter) write(ctx context.Context, rc *v1alpha1.RemoteCluster
 func (c *capacityReporter) measure(ctx context.Context) (v1alpha1.Capacity, error) {
 	spoke := c.hub.Spoke
 	var nodes corev1.NodeList
-	var pods corev1.PodList
 	var bundles v1alpha1.AppliedBundleList
-	for _, list := range []client.ObjectList{&nodes, &pods, &bundles} {
+	for _, list := range []client.ObjectList{&nodes, &bundles} {
 		if err := spoke.Cache.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
 			return v1alpha1.Capacity{}, err
 		}
@@ -143,8 +144,6 @@ func (c *capacityReporter) measure(ctx context.Context) (v1alpha1.Capacity, erro
 	for i := range nodes.Items {
 		tally.AddNode(&nodes.Items[i])
 	}
-	for i := range pods.Items {
-		tally.AddPod(&pods.Items[i], bundleOf[pods.Items[i].UID])
-	}
-	return tally.Report(), nil
+	err := spoke.Cache.EachPod(metav1.NamespaceAll, labels.Everything(), func(pod *corev1.Pod) { tally.AddPod(pod, bundleOf[pod.UID]) })
+	return tally.Report(), err
 }
