@@ -30,7 +30,7 @@ func (p *pass) checkOwnership(ctx context.Context, objects []*object) error {
 			p.failObject(o, err)
 		}
 	}
-	if p.waitingFor != "" {
+	if p.waitingFor != "" || p.createsUnread(objects) {
 		return nil
 	}
 	for _, o := range objects {
@@ -55,6 +55,15 @@ func (p *pass) checkOwnership(ctx context.Context, objects []*object) error {
 		}
 	}
 	return nil
+}
+
+// createsUnread reports whether a new Bundle's only object may be created without a read. The write fails if
+// there is such an object after all, and the next pass then reads it.
+func (p *pass) createsUnread(objects []*object) bool {
+	first := !p.state.ownershipChecked
+	p.state.ownershipChecked = true
+	spec := &p.bundle.Spec
+	return first && p.bundle.Generation == 1 && !p.isManifestWorkload() && !spec.Adopt && spec.Observe.Delegate == nil && len(objects) == 1 && objects[0].live == nil
 }
 
 // readIfCacheStale asks the API server if the cache lacks the object, or the agent's own last write to it.

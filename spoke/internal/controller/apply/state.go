@@ -30,6 +30,8 @@ type applyState struct {
 	blockedSince time.Time
 	// waitingSince is when the passes began to end in a wait, or zero.
 	waitingSince time.Time
+	// ownershipChecked is true once a pass has come that far.
+	ownershipChecked bool
 	inventoryRecord
 }
 
