@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -61,17 +62,14 @@ func (a *admission) findRefusals(id string) map[string]plan.Refusal {
 	s, refusals, known := a.snapshot, map[string]plan.Refusal{}, map[admissionClass]verdict{}
 	// An error is reported by Render, below.
 	content, _ := s.content(id)
-	for i, m := range s.Fleet.members {
+	overridden := content != nil && len(content.Overrides) > 0
+	refuses := func(m member) bool {
 		b := s.Bundles[m.Name]
 		class := admissionClass{clusterClass: m.class, form: formOf(b)}
 		if a.policy.ChecksNodeLabels() {
 			class.nodes = m.nodeClass
 		}
-		if content != nil && len(content.Overrides) > 0 {
-			if b == nil && !a.policy.Selects(s.Fleet.clusters[i]) {
-				// Skip a cluster that can't get a share, to save rendering its combination of overrides.
-				continue
-			}
+		if overridden {
 			class.overrides = content.MatchedOverrides(targetOf(m.RemoteCluster, b))
 		}
 		var sent []runtime.RawExtension
@@ -85,6 +83,26 @@ func (a *admission) findRefusals(id string) map[string]plan.Refusal {
 		}
 		if v.Why != "" {
 			refusals[m.Name] = v.Refusal
+		}
+		return v.Why != ""
+	}
+
+	// 1. Judge the clusters with a Bundle.
+	for _, cluster := range slices.Sorted(maps.Keys(s.Bundles)) {
+		refuses(s.Fleet.member(cluster))
+	}
+	// 2. Judge the others.
+	for _, group := range s.Fleet.alike {
+		for _, i := range group {
+			m := s.Fleet.members[i]
+			// Skip a cluster that can't get a share, to save rendering its combination of overrides.
+			if s.Bundles[m.Name] != nil || overridden && !a.policy.Selects(s.Fleet.clusters[i]) {
+				continue
+			}
+			if !refuses(m) && !overridden {
+				// The rest of the group would accept it too.
+				break
+			}
 		}
 	}
 	return refusals

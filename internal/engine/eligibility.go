@@ -30,26 +30,24 @@ func matches(s *metav1.LabelSelector, set map[string]string) bool {
 type eligibility struct{ disallowed, unsupported string }
 
 // clusters returns the fleet's clusters, with Disallowed and Unsupported set for this workload.
-// It copies the Fleet's slice only if it has to set one of them.
+// It copies the Fleet's slice only if it may have to set one of them.
 func (s *Snapshot) clusters() []plan.Cluster {
 	clusters, shared := s.Fleet.clusters, true
-	known := map[clusterClass]eligibility{}
-	for i, m := range s.Fleet.members {
-		v, ok := known[m.class]
-		if !ok {
-			v = eligibility{WhyNamespaceDenied(m.RemoteCluster, s.Workload.GetNamespace(), s.namespaceLabels), s.unsupportedKind(m.RemoteCluster)}
-			known[m.class] = v
-		}
-		if s.placementClusters != nil && !s.placementClusters.Has(m.Name) {
-			v.disallowed = s.whyNotInPlacement
-		}
-		if v == (eligibility{}) {
+	for _, group := range s.Fleet.alike {
+		rc := s.Fleet.members[group[0]].RemoteCluster
+		common := eligibility{WhyNamespaceDenied(rc, s.Workload.GetNamespace(), s.namespaceLabels), s.unsupportedKind(rc)}
+		if common == (eligibility{}) && s.placementClusters == nil {
 			continue
 		}
 		if shared {
 			clusters, shared = slices.Clone(clusters), false
 		}
-		clusters[i].Disallowed, clusters[i].Unsupported = v.disallowed, v.unsupported
+		for _, i := range group {
+			clusters[i].Disallowed, clusters[i].Unsupported = common.disallowed, common.unsupported
+			if s.placementClusters != nil && !s.placementClusters.Has(clusters[i].Name) {
+				clusters[i].Disallowed = s.whyNotInPlacement
+			}
+		}
 	}
 	return clusters
 }

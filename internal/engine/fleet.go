@@ -22,6 +22,8 @@ type Fleet struct {
 	// clusters and members are both sorted by name.
 	clusters []plan.Cluster
 	members  []member
+	// alike has the indexes of the members, grouped by class and nodeClass. Most fleets have few groups.
+	alike [][]int
 	// orphans has, for each workload, the indexes of the clusters that list it as an orphan.
 	orphans map[v1alpha1.WorkloadReference][]int
 }
@@ -56,6 +58,7 @@ func (c classes) of(description string) int {
 func NewFleet(remoteClusters map[string]*v1alpha1.RemoteCluster) *Fleet {
 	f := &Fleet{RemoteClusters: remoteClusters, orphans: map[v1alpha1.WorkloadReference][]int{}}
 	selectorClasses, supportClasses, nodeClasses := classes{}, classes{}, classes{}
+	groups := map[member]int{}
 	for i, name := range slices.Sorted(maps.Keys(remoteClusters)) {
 		rc := remoteClusters[name]
 		// Compare JSON, because a selector's String is the same for the value "a b" as for "a" and "b". Encoding can't fail.
@@ -64,6 +67,11 @@ func NewFleet(remoteClusters map[string]*v1alpha1.RemoteCluster) *Fleet {
 		support := fmt.Sprintf("%d %q %t %q %q", rc.Status.Protocol, rc.Status.Features, rc.Status.NativeWorkerPools, rc.Status.WorkerPoolAPI, rc.Spec.ClusterDomain)
 		class := clusterClass{selectorClasses.of(string(selectors)), supportClasses.of(support)}
 		f.clusters, f.members = append(f.clusters, plan.ClusterOf(rc)), append(f.members, member{rc, class, nodeClasses.of(string(nodes))})
+		key := member{class: class, nodeClass: f.members[i].nodeClass}
+		if _, known := groups[key]; !known {
+			groups[key], f.alike = len(f.alike), append(f.alike, nil)
+		}
+		f.alike[groups[key]] = append(f.alike[groups[key]], i)
 		for _, ref := range rc.Status.Orphans {
 			f.orphans[ref] = append(f.orphans[ref], i)
 		}

@@ -49,6 +49,44 @@ type topRanked struct {
 	cutoff uint64
 }
 
+// classifier sorts clusters with no share and no stored state into their equivalence classes.
+type classifier struct {
+	*planner
+	groups  map[equivalenceClass]*topRanked
+	scratch candidate
+	// uniform is true if neither the policy nor a revision tells clusters apart. All healthy
+	// clusters without taints are then in the group plain, which saves classifying each.
+	uniform bool
+	plain   *topRanked
+}
+
+func (p *planner) newClassifier() *classifier {
+	uniform := len(p.Policy.matchers) == 0 && p.Policy.spreadBy == "" && len(p.Policy.stages) == 1 &&
+		len(p.refusals(p.Revision)) == 0 && len(p.refusals(p.baseRevision())) == 0
+	return &classifier{planner: p, groups: map[equivalenceClass]*topRanked{}, uniform: uniform}
+}
+
+func (k *classifier) groupOf(cluster *Cluster) *topRanked {
+	plain := k.uniform && cluster.Joined && cluster.Live && len(cluster.Taints) == 0 && cluster.Disallowed == "" && cluster.Unsupported == ""
+	if plain && k.plain != nil {
+		return k.plain
+	}
+	c := &k.scratch
+	c.Cluster, c.classification = *cluster, classification{}
+	c.revision = k.revisionFor(c)
+	k.classify(c)
+	class := equivalenceClass{c.preference, c.tier, c.maxTarget, c.Live, c.cordoned, c.Unsupported != "", k.refusal(c, k.Revision).Why != "", c.revision, c.group}
+	group := k.groups[class]
+	if group == nil {
+		group = &topRanked{cutoff: math.MaxUint64}
+		k.groups[class] = group
+	}
+	if plain {
+		k.plain = group
+	}
+	return group
+}
+
 // shortlist returns only the clusters that can get replicas, so that a small workload is cheap to plan in a large fleet.
 // For example, 3 replicas go to at most the 3 best-ranked of 1,000 equivalent clusters.
 // partial is true if a cluster that the policy selects was left out.
@@ -66,9 +104,7 @@ func (p *planner) shortlist() (shortlisted []rankedCluster, partial bool) {
 			f.clusters, f.cutoff, partial = f.clusters[:places], f.clusters[places-1].rank, true
 		}
 	}
-	seed, c, groups := p.seed(), &candidate{}, map[equivalenceClass]*topRanked{}
-	var last equivalenceClass
-	var group *topRanked
+	seed, classes := p.seed(), p.newClassifier()
 	for i := range p.Clusters {
 		cluster := &p.Clusters[i]
 		_, hasShare := p.Observed[cluster.Name]
@@ -81,23 +117,13 @@ func (p *planner) shortlist() (shortlisted []rankedCluster, partial bool) {
 			shortlisted = append(shortlisted, e)
 			continue
 		}
-		c.Cluster, c.classification = *cluster, classification{}
-		c.revision = p.revisionFor(c)
-		p.classify(c)
-		class := equivalenceClass{c.preference, c.tier, c.maxTarget, c.Live, c.cordoned, c.Unsupported != "", p.refusal(c, p.Revision).Why != "", c.revision, c.group}
-		if group == nil || class != last {
-			if last, group = class, groups[class]; group == nil {
-				group = &topRanked{cutoff: math.MaxUint64}
-				groups[class] = group
-			}
-		}
-		if e.rank <= group.cutoff {
+		if group := classes.groupOf(cluster); e.rank <= group.cutoff {
 			if group.clusters = append(group.clusters, e); len(group.clusters) > 2*places {
 				trim(group)
 			}
 		}
 	}
-	for _, group := range groups {
+	for _, group := range classes.groups {
 		trim(group)
 		shortlisted = append(shortlisted, group.clusters...)
 	}
