@@ -21,8 +21,11 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/cluster"
 	"github.com/flotilla-fleet/flotilla/hub/internal/controller/podquery"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/autoscalers"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/inputs"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
 	"github.com/flotilla-fleet/flotilla/hub/internal/stream"
+	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
 )
@@ -37,6 +40,7 @@ func cacheOptions(cfg *rest.Config) (cache.Options, error) {
 	byObject := map[client.Object]cache.ByObject{
 		&coordinationv1.Lease{}: managedByHub,
 		&v1alpha1.PodQuery{}:    {Transform: podquery.Trim},
+		&v1alpha1.Bundle{}:      {Transform: bundles.NewCompactor().Transform},
 		// Other tools overwrite the label managed-by, and a revision that left the cache would count as deleted.
 		&appsv1.ControllerRevision{}: {Label: selectors.HasLabel(v1alpha1.LabelRevision)},
 		// The hub never reads a Secret that isn't labelled.
@@ -44,6 +48,9 @@ func cacheOptions(cfg *rest.Config) (cache.Options, error) {
 
 		&v1alpha1.UsageReport{}:                  {Field: fields.OneTermEqualSelector("metadata.name", v1alpha1.UsageReportName), Transform: autoscalers.SortReport},
 		&autoscalingv2.HorizontalPodAutoscaler{}: {Transform: autoscalers.TrimHPA},
+	}
+	for _, kind := range kinds.All() {
+		byObject[workloads.NewObject(kind)] = cache.ByObject{Transform: workloads.Pack}
 	}
 	for _, obj := range cluster.ProvisionedKinds() {
 		// Cache every namespace, since clusters admit workloads by namespace labels.

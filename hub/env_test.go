@@ -39,18 +39,23 @@ type testEnv struct {
 	// leaseDelay is how much fake time the hub's reads of a Lease take, in nanoseconds. With failLeaseReads they then fail.
 	leaseDelay     atomic.Int64
 	failLeaseReads atomic.Bool
+	// beforeBundleUpdate, if set, runs just before each of the hub's updates of a Bundle.
+	beforeBundleUpdate atomic.Pointer[func()]
 }
 
 type roundTripperFunc func(*http.Request) (*http.Response, error)
 
 func (f roundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
-func (e *testEnv) disturbLeaseReads(next http.RoundTripper) http.RoundTripper {
+func (e *testEnv) disturbRequests(next http.RoundTripper) http.RoundTripper {
 	return roundTripperFunc(func(req *http.Request) (*http.Response, error) {
 		if req.Method == http.MethodGet && strings.HasSuffix(req.URL.Path, "/leases/"+names.Agent) {
 			if e.clock.Step(time.Duration(e.leaseDelay.Load())); e.failLeaseReads.Load() {
 				return nil, errors.New("no answer")
 			}
+		}
+		if hook := e.beforeBundleUpdate.Load(); hook != nil && req.Method == http.MethodPut && strings.Contains(req.URL.Path, "/bundles/") {
+			(*hook)()
 		}
 		return next.RoundTrip(req)
 	})
@@ -76,7 +81,7 @@ func newEnv(t *testing.T) *testEnv {
 func (e *testEnv) startHub() {
 	config, err := apiServer.ServiceAccountConfig(e.ctx, names.HubNamespace, names.Hub)
 	must(e.T, err)
-	config.Wrap(e.disturbLeaseReads)
+	config.Wrap(e.disturbRequests)
 	ctx, cancel := context.WithCancel(e.ctx)
 	stopped := make(chan error, 1)
 	go func() { stopped <- run(ctx, config, Options{}, e.clock) }()

@@ -39,7 +39,7 @@ func RemovalIsStale(b *v1alpha1.Bundle, deleted time.Time) bool {
 }
 
 // WithSpec returns a copy of old with that spec, or nil if nothing would change. It fills in the
-// fields that the agent needs for Compare and TooNew.
+// fields that the agent needs for Compare and TooNew. The result shares spec's objects, which may be large.
 func WithSpec(old *v1alpha1.Bundle, spec v1alpha1.BundleSpec, now time.Time) *v1alpha1.Bundle {
 	spec.IssuedAt, spec.Supersedes, spec.Predecessors = old.Spec.IssuedAt, old.Spec.Supersedes, old.Spec.Predecessors
 	spec.MinProtocol = Min(&spec)
@@ -50,7 +50,7 @@ func WithSpec(old *v1alpha1.Bundle, spec v1alpha1.BundleSpec, now time.Time) *v1
 		return nil
 	}
 	spec.IssuedAt, spec.Predecessors = metav1.NewMicroTime(now), predecessors(old)
-	return &v1alpha1.Bundle{ObjectMeta: *old.ObjectMeta.DeepCopy(), Spec: *spec.DeepCopy()}
+	return &v1alpha1.Bundle{ObjectMeta: *old.ObjectMeta.DeepCopy(), Spec: spec}
 }
 
 // predecessors lists the generations, up to old's, that the agent may have applied.

@@ -28,12 +28,9 @@ var (
 	byReadyReason  = exporter.NewGauge("flotilla_workloads", "Workloads, by the reason of their Ready condition.", "kind", "reason")
 	byPlacedReason = exporter.NewGauge("flotilla_placements", "Workloads, by the reason of their Placed condition.", "kind", "reason")
 
-	// replicas are keyed by the field of the status that each sums.
-	replicas = map[string]exporter.Gauge{
-		"desiredReplicas":  exporter.NewGauge("flotilla_desired_replicas", "Replicas that should run.", "kind"),
-		"readyReplicas":    exporter.NewGauge("flotilla_ready_replicas", "Replicas that are ready on live spokes.", "kind"),
-		"unplacedReplicas": exporter.NewGauge("flotilla_unplaced_replicas", "Replicas that have no spoke to go to.", "kind"),
-	}
+	desiredReplicas  = exporter.NewGauge("flotilla_desired_replicas", "Replicas that should run.", "kind")
+	readyReplicas    = exporter.NewGauge("flotilla_ready_replicas", "Replicas that are ready on live spokes.", "kind")
+	unplacedReplicas = exporter.NewGauge("flotilla_unplaced_replicas", "Replicas that have no spoke to go to.", "kind")
 )
 
 // other stands for a reason that isn't listed, or a condition that the hub has yet to write. So a user
@@ -96,25 +93,23 @@ func countCluster(s *exporter.Scrape, rc *v1alpha1.RemoteCluster) {
 }
 
 func countKind(s *exporter.Scrape, kind string, all []unstructured.Unstructured) {
-	for field, gauge := range replicas {
-		var sum int64
-		for i := range all {
-			count, _, _ := unstructured.NestedInt64(all[i].Object, "status", field)
-			sum += count
-		}
-		s.Set(gauge, float64(sum), kind)
+	var desired, ready, unplaced int64
+	byReady, byPlaced := map[string]float64{}, map[string]float64{}
+	for i := range all {
+		status := workloads.StatusOf(&all[i])
+		desired, ready, unplaced = desired+status.DesiredReplicas, ready+status.ReadyReplicas, unplaced+status.UnplacedReplicas
+		byReady[knownOrOther(readyReasons, status.Reason(v1alpha1.ConditionReady))]++
+		byPlaced[knownOrOther(placedReasons, status.Reason(v1alpha1.ConditionPlaced))]++
 	}
-	byReason := func(gauge exporter.Gauge, condition string, reasons []string) {
-		counts := map[string]float64{}
-		for i := range all {
-			counts[knownOrOther(reasons, workloads.ConditionReason(&all[i], condition))]++
-		}
-		for _, reason := range reasons {
-			s.Set(gauge, counts[reason], kind, reason)
-		}
+	s.Set(desiredReplicas, float64(desired), kind)
+	s.Set(readyReplicas, float64(ready), kind)
+	s.Set(unplacedReplicas, float64(unplaced), kind)
+	for _, reason := range readyReasons {
+		s.Set(byReadyReason, byReady[reason], kind, reason)
 	}
-	byReason(byReadyReason, v1alpha1.ConditionReady, readyReasons)
-	byReason(byPlacedReason, v1alpha1.ConditionPlaced, placedReasons)
+	for _, reason := range placedReasons {
+		s.Set(byPlacedReason, byPlaced[reason], kind, reason)
+	}
 }
 
 func knownOrOther(reasons []string, reason string) string {

@@ -1,4 +1,4 @@
-// Package cached reads single objects from an informer cache and from its events.
+// Package cached reads objects from an informer cache and from its events, without copying them.
 package cached
 
 import (

@@ -47,7 +47,11 @@ func Main(program string, run func(context.Context, *rest.Config, Flags) error) 
 
 	cfg, err := config.GetConfig()
 	if err == nil {
-		err = run(signals.SetupSignalHandler(), cfg, flags)
+		ctx := signals.SetupSignalHandler()
+		if os.Getenv("GOGC") == "" {
+			go tuneCollector(ctx)
+		}
+		err = run(ctx, cfg, flags)
 	}
 	if err != nil {
 		logger.Error(err, "Stopping")

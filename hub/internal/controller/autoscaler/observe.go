@@ -94,7 +94,7 @@ func (r *reconciler) observe(ctx context.Context, a *v1alpha1.FleetAutoscaler, s
 	}
 	if obj.GetResourceVersion() != s.targetVersion {
 		// After an error, the hub goes on with the last valid revision, and with the count that did decode.
-		w, _ := s.kind.Decode(obj)
+		w, _ := workloads.Decode(s.kind, obj)
 		s.target, s.targetVersion = autoscale.TargetOf(w), obj.GetResourceVersion()
 	}
 	view, err := r.bundles.Peek(ctx, s.ref)

@@ -112,7 +112,8 @@ func (r *reconciler) writeBundles(ctx context.Context, owner *owners.Owner, stat
 	}
 	want, invalid := desiredBundles(state, namespaceLabels, owner.Fleet.RemoteClusters)
 	if invalid == nil {
-		return nil, r.bundles.Write(ctx, owner.View, bundles.Diff(owner.View, want, r.clock.Now()))
+		_, err := r.bundles.Write(ctx, owner.View, bundles.Diff(owner.View, want, r.clock.Now()))
+		return nil, err
 	}
 	return &status.Fault{Reason: v1alpha1.ReasonInvalidSpec, Message: invalid.Error()}, nil
 }

@@ -82,7 +82,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 	if done {
 		return reconcile.Result{RequeueAfter: retireDelay}, lifecycleErr
 	}
-	w, decodeErr := r.kind.Decode(obj)
+	w, decodeErr := workloads.Decode(r.kind, obj)
 	statusInput := &status.Workload{
 		Ref: owner.Ref, Generation: w.GetGeneration(), Deleting: owner.Deleting(), Plan: plan.Result{Desired: int64(w.Count())},
 		Fleet: owner.Fleet, Bundles: owner.Bundles, Previous: w.FleetStatus(), Now: r.clock.Now(),

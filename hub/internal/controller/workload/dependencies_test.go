@@ -11,6 +11,7 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
+	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 )
 
@@ -90,6 +91,9 @@ func TestOnlyASettledWorkloadWaitsAtStartUp(t *testing.T) {
 		var w unstructured.Unstructured
 		err := w.UnmarshalJSON(fmt.Appendf(nil, `{"kind": "Runner", "metadata": {"generation": 2}, "status": {"observedGeneration": %d,
 			"conditions": [{"type": "Ready", "reason": %q}, {"type": "Placed", "reason": %q}]}}`, tc.observed, tc.ready, tc.placed))
+		if err == nil {
+			_, err = workloads.Pack(&w)
+		}
 		if err != nil || settled(&w) != tc.want {
 			t.Errorf("%+v: settled is %t (%v)", tc, settled(&w), err)
 		}

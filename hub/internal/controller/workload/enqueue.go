@@ -72,9 +72,9 @@ func unsettledFirst(_ context.Context, e event.TypedCreateEvent[*unstructured.Un
 
 // settled reports whether the status is current, Ready and Placed.
 func settled(w *unstructured.Unstructured) bool {
-	observed, _, _ := unstructured.NestedInt64(w.Object, "status", "observedGeneration")
-	return observed == w.GetGeneration() && workloads.ConditionReason(w, v1alpha1.ConditionReady) == v1alpha1.ReasonReady &&
-		workloads.ConditionReason(w, v1alpha1.ConditionPlaced) == v1alpha1.ReasonPlaced
+	s := workloads.StatusOf(w)
+	return s.ObservedGeneration == w.GetGeneration() && s.Reason(v1alpha1.ConditionReady) == v1alpha1.ReasonReady &&
+		s.Reason(v1alpha1.ConditionPlaced) == v1alpha1.ReasonPlaced
 }
 
 // workloadsOn lists the workloads that have a Bundle on a cluster.

@@ -63,7 +63,7 @@ func (r *reconciler) referencedBy(_ context.Context, obj client.Object) []reconc
 		return nil
 	}
 	// After an error, the fields that did decode still name their inputs.
-	w, _ := r.nodes.Decode(u)
+	w, _ := workloads.Decode(r.nodes, u)
 	var requests []reconcile.Request
 	for _, name := range r.nodes.InputNames(w).Ytsaurus {
 		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: u.GetNamespace(), Name: name}})

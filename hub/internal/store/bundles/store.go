@@ -3,49 +3,40 @@ package bundles
 import (
 	"context"
 	"fmt"
-	"sync"
 
-	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/autoscalers"
 	"github.com/flotilla-fleet/flotilla/internal/engine"
+	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
-const (
-	// byBundleName indexes Bundles, and the Secrets copied for them, by the Bundle's name.
-	byBundleName = "bundle"
-	// parallelWrites bounds one workload's calls in flight.
-	parallelWrites = 8
-)
+// byBundleName indexes Bundles, and the Secrets copied for them, by the Bundle's name.
+const byBundleName = "bundle"
 
 // Store reads and writes Bundles.
 type Store struct {
 	client   client.Client
 	uncached client.Reader
 	clusters *clustercache.Cache
+	byName   cached.Index[*v1alpha1.Bundle]
 	writes   *expectations.Tracker[v1alpha1.WorkloadReference]
 }
 
 // NewStore adds the indexes that a Store needs to mgr's cache, which must also have those of package autoscalers.
 func NewStore(ctx context.Context, mgr manager.Manager, clk clock.PassiveClock, clusters *clustercache.Cache) (*Store, error) {
-	err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.Bundle{}, byBundleName, func(b client.Object) []string {
-		return []string{b.GetName()}
-	})
+	byName, err := cached.NewIndex(ctx, mgr.GetCache(), &v1alpha1.Bundle{}, byBundleName, (*v1alpha1.Bundle).GetName)
 	if err != nil {
 		return nil, err
 	}
 	return &Store{
-		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), clusters: clusters,
+		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), clusters: clusters, byName: byName,
 		writes: expectations.NewTracker[v1alpha1.WorkloadReference](clk),
 	}, indexSecrets(ctx, mgr)
 }
@@ -74,7 +65,7 @@ func (s *Store) Peek(ctx context.Context, ref v1alpha1.WorkloadReference) (*View
 	return s.view(ctx, ref, s.listCached)
 }
 
-func (s *Store) view(ctx context.Context, ref v1alpha1.WorkloadReference, read func(context.Context, v1alpha1.WorkloadReference) (*v1alpha1.BundleList, error)) (*View, error) {
+func (s *Store) view(ctx context.Context, ref v1alpha1.WorkloadReference, read func(context.Context, v1alpha1.WorkloadReference) ([]*v1alpha1.Bundle, error)) (*View, error) {
 	fleet, err := s.clusters.Fleet(ctx)
 	if err != nil {
 		return nil, err
@@ -84,8 +75,7 @@ func (s *Store) view(ctx context.Context, ref v1alpha1.WorkloadReference, read f
 	if err != nil {
 		return nil, err
 	}
-	for i := range list.Items {
-		b := &list.Items[i]
+	for _, b := range list {
 		if cluster, ok := names.ClusterOf(b.Namespace); ok && fleet.RemoteClusters[cluster] != nil {
 			view.Bundles[cluster] = b
 		}
@@ -93,12 +83,11 @@ func (s *Store) view(ctx context.Context, ref v1alpha1.WorkloadReference, read f
 	return view, nil
 }
 
-func (s *Store) listCached(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1alpha1.BundleList, error) {
-	list := &v1alpha1.BundleList{}
-	return list, s.client.List(ctx, list, client.MatchingFields{byBundleName: names.Bundle(ref)}, client.UnsafeDisableDeepCopy)
+func (s *Store) listCached(_ context.Context, ref v1alpha1.WorkloadReference) ([]*v1alpha1.Bundle, error) {
+	return s.byName.Get(names.Bundle(ref))
 }
 
-func (s *Store) list(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1alpha1.BundleList, error) {
+func (s *Store) list(ctx context.Context, ref v1alpha1.WorkloadReference) ([]*v1alpha1.Bundle, error) {
 	list, err := s.listCached(ctx, ref)
 	if err != nil {
 		return nil, err
@@ -113,81 +102,23 @@ func (s *Store) list(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1al
 	}
 }
 
-func (s *Store) listUncached(ctx context.Context, ref v1alpha1.WorkloadReference) (*v1alpha1.BundleList, error) {
+func (s *Store) listUncached(ctx context.Context, ref v1alpha1.WorkloadReference) ([]*v1alpha1.Bundle, error) {
 	list := &v1alpha1.BundleList{}
 	if err := s.uncached.List(ctx, list, client.MatchingFields{"metadata.name": names.Bundle(ref)}); err != nil {
 		return nil, fmt.Errorf("listing Bundles: %w", err)
 	}
-	s.writes.Retain(ref, objectsOf(list)...)
-	return list, nil
+	found := make([]*v1alpha1.Bundle, len(list.Items))
+	for i := range list.Items {
+		found[i] = &list.Items[i]
+	}
+	s.writes.Retain(ref, objectsOf(found)...)
+	return found, nil
 }
 
-func objectsOf(list *v1alpha1.BundleList) []client.Object {
-	objects := make([]client.Object, len(list.Items))
-	for i := range list.Items {
-		objects[i] = &list.Items[i]
+func objectsOf(list []*v1alpha1.Bundle) []client.Object {
+	objects := make([]client.Object, len(list))
+	for i, b := range list {
+		objects[i] = b
 	}
 	return objects
-}
-
-// Write makes the changes, and records the successful ones in view. It lowers no share unless every
-// increase was written.
-func (s *Store) Write(ctx context.Context, view *View, changes Changes) error {
-	var mu sync.Mutex
-	record := func(b *v1alpha1.Bundle, exists bool) {
-		mu.Lock()
-		defer mu.Unlock()
-		cluster := clusterOf(b)
-		if view.Bundles[cluster] = b; !exists {
-			delete(view.Bundles, cluster)
-		}
-	}
-	put := func(b *v1alpha1.Bundle) error {
-		if err := s.put(ctx, b); err != nil {
-			return err
-		}
-		s.writes.RecordWrite(view.Ref, b)
-		record(b, true)
-		return nil
-	}
-	if err := forEachParallel(changes.Raise, put); err != nil {
-		return err
-	}
-	if err := forEachParallel(changes.Lower, put); err != nil {
-		return err
-	}
-	return forEachParallel(changes.Delete, func(b *v1alpha1.Bundle) error {
-		err := s.client.Delete(ctx, b.DeepCopy(), client.Preconditions(metav1.Preconditions{UID: &b.UID, ResourceVersion: &b.ResourceVersion}))
-		if client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("deleting Bundle %s/%s: %w", b.Namespace, b.Name, err)
-		}
-		record(b, false)
-		return nil
-	})
-}
-
-func (s *Store) put(ctx context.Context, b *v1alpha1.Bundle) error {
-	b.Labels = labels.Merge(b.Labels, labelsOf(b.Spec.Workload, clusterOf(b)))
-	var err error
-	if b.ResourceVersion == "" {
-		err = s.client.Create(ctx, b)
-	} else {
-		err = s.client.Update(ctx, b)
-	}
-	if err != nil {
-		return fmt.Errorf("writing Bundle %s/%s: %w", b.Namespace, b.Name, err)
-	}
-	log.FromContext(ctx).Info("Wrote Bundle", "cluster", clusterOf(b),
-		"replicas", b.Spec.Replicas, "revision", b.Spec.Revision, "remove", b.Spec.Remove)
-	return nil
-}
-
-// forEachParallel calls do for every item, even after a failure, and returns the first error.
-func forEachParallel[T any](items []T, do func(T) error) error {
-	var group errgroup.Group
-	group.SetLimit(parallelWrites)
-	for _, item := range items {
-		group.Go(func() error { return do(item) })
-	}
-	return group.Wait()
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/engine/plan"
 	"github.com/flotilla-fleet/flotilla/internal/engine/revision"
+	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 )
 
@@ -34,16 +35,17 @@ const (
 type Store struct {
 	client   client.Client
 	uncached client.Reader
+	byPrefix cached.Index[*appsv1.ControllerRevision]
 	writes   *expectations.Tracker[types.UID]
 }
 
 // NewStore adds the index that a Store needs to mgr's cache.
 func NewStore(ctx context.Context, mgr manager.Manager, clk clock.PassiveClock) (*Store, error) {
-	return &Store{client: mgr.GetClient(), uncached: mgr.GetAPIReader(), writes: expectations.NewTracker[types.UID](clk)},
-		mgr.GetFieldIndexer().IndexField(ctx, &appsv1.ControllerRevision{}, byPrefix, func(obj client.Object) []string {
-			prefix, _ := splitName(obj.GetName())
-			return []string{prefix}
-		})
+	index, err := cached.NewIndex(ctx, mgr.GetCache(), &appsv1.ControllerRevision{}, byPrefix, func(r *appsv1.ControllerRevision) string {
+		prefix, _ := splitName(r.Name)
+		return r.Namespace + "/" + prefix
+	})
+	return &Store{client: mgr.GetClient(), uncached: mgr.GetAPIReader(), byPrefix: index, writes: expectations.NewTracker[types.UID](clk)}, err
 }
 
 // surplus lists the revisions before the last ten that aren't needed.
@@ -71,9 +73,13 @@ func (s *Store) Read(ctx context.Context, workload client.Object) (engine.Histor
 
 // listFresh lists a workload's revisions, and maybe some of other workloads with the same name.
 func (s *Store) listFresh(ctx context.Context, o owner) ([]appsv1.ControllerRevision, error) {
-	all, err := list(ctx, s.client, o, client.MatchingFields{byPrefix: o.prefix()}, client.UnsafeDisableDeepCopy)
+	found, err := s.byPrefix.Get(o.Namespace + "/" + o.prefix())
 	if err != nil {
 		return nil, err
+	}
+	all := make([]appsv1.ControllerRevision, len(found))
+	for i, r := range found {
+		all[i] = *r
 	}
 	switch s.writes.Check(o.uid, objectsOf(all)...) {
 	case expectations.Fresh:

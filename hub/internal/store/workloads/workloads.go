@@ -3,6 +3,7 @@ package workloads
 
 import (
 	"context"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,7 +28,7 @@ const byInput = "input"
 func (k InputKind) indexKey(name string) string { return string(k) + "/" + name }
 
 // NewObject returns the form in which the hub watches a kind. It is unstructured, because one object
-// that doesn't decode would stall a typed informer forever.
+// that doesn't decode would stall a typed informer forever. See Pack for what the cache holds.
 func NewObject(kind kinds.Kind) *unstructured.Unstructured {
 	u := &unstructured.Unstructured{}
 	u.SetGroupVersionKind(kind.GVK())
@@ -65,15 +66,16 @@ func indexKeys(kind kinds.Kind, obj client.Object) []string {
 	if !ok {
 		return nil
 	}
-	var keys []string
-	if placement, _, _ := unstructured.NestedString(u.Object, "spec", "placement", "ocmPlacement"); placement != "" {
-		keys = append(keys, Placement.indexKey(placement), Placement.indexKey(""))
-	}
-	if !kind.ReadsInputs() {
-		return keys
+	if spec, _ := u.Object["spec"].(string); !kind.ReadsInputs() && !strings.Contains(spec, `"ocmPlacement"`) {
+		// This runs twice for each event, and most workloads refer to nothing.
+		return nil
 	}
 	// After an error, the fields that did decode still name their inputs.
-	w, _ := kind.Decode(u)
+	w, _ := Decode(kind, u)
+	var keys []string
+	if p := w.FleetSpec().Placement; p != nil && p.OCMPlacement != "" {
+		keys = append(keys, Placement.indexKey(p.OCMPlacement), Placement.indexKey(""))
+	}
 	needs := kind.InputNames(w)
 	for _, name := range needs.Ytsaurus {
 		keys = append(keys, RemoteYtsaurus.indexKey(name))
@@ -82,18 +84,4 @@ func indexKeys(kind kinds.Kind, obj client.Object) []string {
 		keys = append(keys, ConfigMap.indexKey(name))
 	}
 	return keys
-}
-
-// ConditionReason returns the reason of one of a workload's conditions. It copies and decodes nothing,
-// because every metrics scrape reads every workload.
-func ConditionReason(w *unstructured.Unstructured, conditionType string) string {
-	field, _, _ := unstructured.NestedFieldNoCopy(w.Object, "status", "conditions")
-	conditions, _ := field.([]any)
-	for _, item := range conditions {
-		if c, _ := item.(map[string]any); c["type"] == conditionType {
-			reason, _ := c["reason"].(string)
-			return reason
-		}
-	}
-	return ""
 }

@@ -1,0 +1,127 @@
+package bundles
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+)
+
+const (
+	// parallelWrites bounds one workload's calls in flight.
+	parallelWrites = 8
+	// batchSize is how many Bundles Write changes at once. A workload on a thousand clusters
+	// then still reports its status, and leaves other workloads their turn.
+	batchSize = 64
+)
+
+// Write makes the changes, and records the successful ones in view. It lowers no share unless every increase was written.
+// If done is false with no error, it has written a batch, and the events of those writes trigger another reconcile.
+func (s *Store) Write(ctx context.Context, view *View, changes Changes) (done bool, err error) {
+	b := batch{view: view, left: batchSize}
+	put := func(want *v1alpha1.Bundle) (*v1alpha1.Bundle, error) {
+		written, err := s.put(ctx, want)
+		if err == nil {
+			s.writes.RecordWrite(view.Ref, written)
+		}
+		return written, err
+	}
+	for _, phase := range [][]*v1alpha1.Bundle{changes.Raise, changes.Lower} {
+		if done, err := b.run(phase, put); !done {
+			return false, err
+		}
+	}
+	return b.run(changes.Delete, func(old *v1alpha1.Bundle) (*v1alpha1.Bundle, error) { return nil, s.delete(ctx, old) })
+}
+
+// batch is one call of Write.
+type batch struct {
+	mu   sync.Mutex
+	view *View
+	// left counts only successes, so that clusters whose writes keep failing hold up no others.
+	left int
+}
+
+// run calls write, which returns nil for a Bundle that it has deleted, until the batch is full.
+func (b *batch) run(bundles []*v1alpha1.Bundle, write func(*v1alpha1.Bundle) (*v1alpha1.Bundle, error)) (done bool, err error) {
+	for len(bundles) > 0 && b.left > 0 {
+		next := bundles[:min(len(bundles), b.left)]
+		bundles = bundles[len(next):]
+		err = cmp.Or(err, forEachParallel(next, func(bundle *v1alpha1.Bundle) error {
+			written, err := write(bundle)
+			if err == nil {
+				b.record(clusterOf(bundle), written)
+			}
+			return err
+		}))
+	}
+	return len(bundles) == 0 && err == nil, err
+}
+
+func (b *batch) record(cluster string, written *v1alpha1.Bundle) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.left--
+	if b.view.Bundles[cluster] = written; written == nil {
+		delete(b.view.Bundles, cluster)
+	}
+}
+
+func (s *Store) put(ctx context.Context, want *v1alpha1.Bundle) (_ *v1alpha1.Bundle, err error) {
+	// The client decodes its response into b, and want shares its objects with other Bundles.
+	b := want.DeepCopy()
+	b.Labels = labels.Merge(b.Labels, labelsOf(b.Spec.Workload, clusterOf(b)))
+	if b.ResourceVersion == "" {
+		err = s.client.Create(ctx, b)
+	} else if err = s.client.Update(ctx, b); apierrors.IsConflict(err) && s.replaceSpec(ctx, b) == nil {
+		err = nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("writing Bundle %s/%s: %w", b.Namespace, b.Name, err)
+	}
+	log.FromContext(ctx).Info("Wrote Bundle", "cluster", clusterOf(b),
+		"replicas", b.Spec.Replicas, "revision", b.Spec.Revision, "remove", b.Spec.Remove)
+	b.Spec.Objects, b.ManagedFields = want.Spec.Objects, nil
+	return b, nil
+}
+
+// replaceSpec writes b's spec unless the stored spec has changed. A report that came in between is no reason to
+// refuse, since it might as well have come a moment later.
+func (s *Store) replaceSpec(ctx context.Context, b *v1alpha1.Bundle) error {
+	spec, err := json.Marshal(b.Spec)
+	if err != nil {
+		return err
+	}
+	return s.client.Patch(ctx, b, client.RawPatch(types.JSONPatchType, fmt.Appendf(nil,
+		`[{"op":"test","path":"/metadata/uid","value":%q},{"op":"test","path":"/metadata/generation","value":%d},{"op":"replace","path":"/spec","value":%s}]`,
+		b.UID, b.Generation, spec)))
+}
+
+func (s *Store) delete(ctx context.Context, b *v1alpha1.Bundle) error {
+	target := &v1alpha1.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.Name}}
+	if err := s.client.Delete(ctx, target, client.Preconditions{UID: &b.UID, ResourceVersion: &b.ResourceVersion}); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("deleting Bundle %s/%s: %w", b.Namespace, b.Name, err)
+	}
+	return nil
+}
+
+// forEachParallel calls do for every item, even after a failure, and returns the first error.
+func forEachParallel[T any](items []T, do func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
+	for _, item := range items {
+		group.Go(func() error { return do(item) })
+	}
+	return group.Wait()
+}
