@@ -46,19 +46,23 @@ func (b *bench) agent(ctx context.Context) error {
 		if err := pause(ctx, 2*defaultHeartbeatSeconds*time.Second); err != nil {
 			return err
 		}
+		b.record(ctx, "agent-full", programProfiler(spoke.Agent), time.Second)
 		grown, err := costOf(spoke.Agent.PID())
 		if err != nil {
 			return err
 		}
 		b.say("Restarting the agent")
+		if err := pause(ctx, 2*time.Second); err != nil {
+			return err
+		}
 		back, err := restartAgent(ctx, f, spoke)
 		if err := errors.Join(err, pause(ctx, 2*defaultHeartbeatSeconds*time.Second)); err != nil {
 			return err
 		}
 		restarted, err := costOf(spoke.Agent.PID())
 		t := b.results.table("One agent with %d workloads, among %d pods on %d nodes", agentWorkloads, agentPods, agentNodes)
-		t.add(figure{"Peak resident memory", grown.peak, "MiB", new(300.0), ""})
-		t.add(figure{"The same after a restart", restarted.peak, "MiB", new(300.0), ""})
+		t.add(figure{"Peak resident memory", grown.peak, "MiB", new(120.0), ""})
+		t.add(figure{"The same after a restart", restarted.peak, "MiB", new(120.0), ""})
 		t.add(figure{"From that restart to its first heartbeat", back.Seconds(), "s", nil, "it reports on every Bundle first"})
 		return err
 	})

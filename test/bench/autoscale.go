@@ -62,7 +62,7 @@ func (b *bench) autoscale(ctx context.Context) error {
 }
 
 // costDuring returns the hub cluster's writes other than to Leases, and the reconciles of workloads, while do runs.
-func (l *largeFleet) costDuring(ctx context.Context, do func() error) (_ audit.Writes, reconciles float64, _ error) {
+func (l *largeFleet) costDuring(ctx context.Context, do func() error) (_ audit.Requests, reconciles float64, _ error) {
 	before, err := awaitIdle(ctx, l.hub)
 	if err != nil {
 		return nil, 0, err
@@ -126,7 +126,7 @@ func (l *largeFleet) countSteadyUsage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reports := writes.Where(func(w audit.Write) bool { return w.Resource == "usagereports" })
+	reports := writes.Where(func(w audit.Request) bool { return w.Resource == "usagereports" })
 	spoke := l.fleet.Spokes[0]
 	var report v1alpha1.UsageReport
 	err = l.pools.hub.Get(ctx, client.ObjectKey{Namespace: names.ClusterNamespace(spoke.Name), Name: v1alpha1.UsageReportName}, &report)
@@ -162,7 +162,7 @@ func (l *largeFleet) countRescales(ctx context.Context) error {
 		}
 		return err
 	})
-	scales := writes.Where(func(w audit.Write) bool { return w.Subresource == "scale" })
+	scales := writes.Where(func(w audit.Request) bool { return w.Subresource == "scale" })
 	l.table.add(figure{fmt.Sprintf("Writes of a count when %d workloads double", rescaled), float64(len(scales)), "", new(float64(rescaled)), ""})
 	l.table.add(figure{"Workloads reconciled for that", reconciles, "", nil, ""})
 	return err

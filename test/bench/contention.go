@@ -16,12 +16,12 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
 )
 
-// everywhere counts the status writes of one workload on every cluster. The target allows two a
-// second, and a first and a last.
+// everywhere counts the status writes of one workload on every cluster, and finds the longest gap between
+// them. The target allows two a second, and a first and a last.
 func (l *largeFleet) everywhere(ctx context.Context) error {
 	l.say("One workload on every cluster")
 	key := client.ObjectKey{Namespace: late, Name: "everywhere"}
-	count := func(name string, do func() error) error {
+	count := func(state string, do func() error) error {
 		start := time.Now()
 		var took time.Duration
 		writes, err := writesDuring([]*fleet.Cluster{&l.fleet.Hub.Cluster}, func() error {
@@ -32,11 +32,18 @@ func (l *largeFleet) everywhere(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		statuses := writes[0].Where(func(w audit.Write) bool { return w.Name == key.Name && w.Subresource == "status" })
-		l.table.add(figure{name, float64(len(statuses)), "", new(float64(2*(took/time.Second) + 2)), fmt.Sprintf("in %.1f s", took.Seconds())})
+		statuses := writes[0].Where(func(w audit.Request) bool { return w.Name == key.Name && w.Subresource == "status" })
+		l.table.add(figure{"Status writes of one workload on all clusters, " + state, float64(len(statuses)), "", new(float64(2*(took/time.Second) + 2)), fmt.Sprintf("in %.1f s", took.Seconds())})
+		var still time.Duration
+		last := start
+		for _, w := range statuses {
+			still, last = max(still, w.Time.Sub(last)), w.Time
+		}
+		still = max(still, start.Add(took).Sub(last))
+		l.table.add(figure{"  Its status stood still while it was " + state, still.Seconds(), "s", new(3.0), ""})
 		return nil
 	}
-	err := count("Status writes of one workload on all clusters", func() error {
+	err := count("starting", func() error {
 		_, err := l.pools.run(ctx, func(_ int, pool *v1alpha1.WorkerPool) {
 			pool.Spec.Replicas, pool.Spec.Placement = 1, &v1alpha1.Placement{Strategy: v1alpha1.StrategyDuplicated}
 		}, key)
@@ -45,7 +52,7 @@ func (l *largeFleet) everywhere(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return count("  The same while it is deleted", func() error {
+	return count("being deleted", func() error {
 		if err := l.pools.hub.Delete(ctx, newPool(key)); err != nil {
 			return err
 		}

@@ -73,6 +73,11 @@ func (fl *floor) run(ctx context.Context, pools ...client.ObjectKey) (time.Durat
 	if err != nil {
 		return 0, err
 	}
+	return fl.await(ctx, start, keys)
+}
+
+// await returns how long after start the last of those Deployments had a ready replica on every spoke.
+func (fl *floor) await(ctx context.Context, start time.Time, keys []client.ObjectKey) (time.Duration, error) {
 	var took time.Duration
 	for _, ready := range fl.ready {
 		end, err := ready.await(ctx, start, keys...)

@@ -11,6 +11,9 @@ import (
 
 // logTail times the whole command, from the start of kubectl to its exit.
 func (t *three) logTail(ctx context.Context) error {
+	if t.release != nil {
+		return nil
+	}
 	t.say("Log tails")
 	var times []time.Duration
 	for _, key := range numbered(tenant, "single", samples) {

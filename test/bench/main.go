@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/test/fleet"
+	"github.com/flotilla-fleet/flotilla/test/fleet/binaries"
 )
 
 // runTimeout bounds a part that never ends.
@@ -33,17 +34,29 @@ type bench struct {
 	// clusters and workloads are the full size of part "scale".
 	clusters, workloads int
 	heartbeatSeconds    int
-	results             results
-	started             time.Time
+	chartFile           string
+	// release is what the part runs in place of the working tree, or nil.
+	release *binaries.Release
+	results *results
+	started time.Time
 }
 
-var parts = map[string]func(*bench, context.Context) error{
-	"three": (*bench).three, "agent": (*bench).agent, "tenth": (*bench).tenth, "scale": (*bench).scale, "autoscale": (*bench).autoscale,
+type part struct {
+	run func(*bench, context.Context) error
+	// hasBaseline is true if release 1 can do the same work.
+	hasBaseline bool
+}
+
+var parts = map[string]part{
+	"three": {(*bench).three, true}, "chart": {(*bench).chart, false}, "agent": {(*bench).agent, true}, "manifest": {(*bench).manifest, false},
+	"tenth": {(*bench).tenth, true}, "scale": {(*bench).scale, true}, "autoscale": {(*bench).autoscale, false},
 }
 
 func main() {
-	b := &bench{started: time.Now()}
-	only := flag.String("only", "three,agent,tenth,scale,autoscale", "The parts to run, in order.")
+	b := &bench{started: time.Now(), results: &results{}}
+	only := flag.String("only", "three,chart,agent,manifest,tenth,scale,autoscale", "The parts to run, in order.")
+	baseline := flag.Bool("baseline", true, "Run each part with release 1 first, and compare.")
+	flag.StringVar(&b.chartFile, "chart", upstreamChart(), "For part chart: what helm template prints for GitLab's runner chart, as release ci.")
 	flag.StringVar(&b.dir, "dir", ".bench", "Folder for results.json, and for each part's logs and profiles.")
 	flag.BoolVar(&b.profile, "profile", false, "Also write CPU and heap profiles of Flotilla's programs, which slows them a little.")
 	flag.IntVar(&b.clusters, "clusters", 1000, "Simulated clusters in part scale; at least 300.")
@@ -52,15 +65,15 @@ func main() {
 	flag.Parse()
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	if err := b.run(strings.Split(*only, ",")); err != nil {
+	if err := b.run(strings.Split(*only, ","), *baseline); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func (b *bench) run(names []string) error {
+func (b *bench) run(names []string, baseline bool) error {
 	for _, name := range names {
-		if parts[name] == nil {
+		if parts[name].run == nil {
 			return fmt.Errorf("-only: no part is named %q; they are %s", name, strings.Join(slices.Sorted(maps.Keys(parts)), ", "))
 		}
 	}
@@ -73,22 +86,42 @@ func (b *bench) run(names []string) error {
 	if b.results.Machine, err = describeMachine(); err != nil {
 		return err
 	}
+	released := *b
+	released.release, released.results, released.dir = &binaries.Releases()[0], &results{}, filepath.Join(b.dir, "baseline")
 	for _, name := range names {
-		part, cancel := context.WithTimeout(ctx, runTimeout)
-		err = parts[name](b, part)
-		cancel()
+		if baseline && parts[name].hasBaseline {
+			err = released.runPart(ctx, name)
+		}
+		if err == nil {
+			err = b.runPart(ctx, name)
+		}
 		if err != nil {
-			err = fmt.Errorf("part %s: %w", name, err)
 			break
 		}
 	}
+	b.results.compareWith(released.results)
 	// What was measured before a failure still counts.
 	return errors.Join(err, b.results.print(os.Stdout), b.results.save(filepath.Join(b.dir, "results.json")))
+}
+
+func (b *bench) runPart(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, runTimeout)
+	defer cancel()
+	what := "part " + name
+	if b.release != nil {
+		what += " of " + b.release.Name
+	}
+	b.say("Starting %s", what)
+	if err := parts[name].run(b, ctx); err != nil {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	return nil
 }
 
 // onFleet runs measure on a fleet of its own, and fails if any process of that fleet crashes.
 func (b *bench) onFleet(ctx context.Context, part string, opts fleet.Options, measure func(*fleet.Fleet) error) error {
 	opts.Dir, opts.Beat, opts.Profile, opts.Progress = filepath.Join(b.dir, part), defaultHeartbeatSeconds, b.profile, os.Stderr
+	opts.Lean, opts.Release = true, b.release
 	for _, left := range []string{"logs", "state"} {
 		if err := os.RemoveAll(filepath.Join(opts.Dir, left)); err != nil {
 			return err
@@ -116,4 +149,14 @@ func pause(ctx context.Context, d time.Duration) error {
 	case <-time.After(d):
 		return nil
 	}
+}
+
+// inTurn runs steps until one fails.
+func inTurn(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }

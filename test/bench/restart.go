@@ -41,7 +41,7 @@ func (l *largeFleet) restart(ctx context.Context) error {
 	if err := l.hub.Stop(); err != nil {
 		return err
 	}
-	err := l.catchUp(ctx, "cold restart", func() error {
+	err := l.catchUp(ctx, "cold restart", 0.4, func() error {
 		err := l.hub.Start(ctx)
 		l.record(ctx, "scale-restart", programProfiler(l.hub), 20*time.Second)
 		return err
@@ -66,12 +66,12 @@ func (l *largeFleet) restart(ctx context.Context) error {
 	}
 	predecessor := l.hub
 	l.hub = successor
-	return l.catchUp(ctx, "rolling restart", predecessor.Stop)
+	return l.catchUp(ctx, "rolling restart", 0, predecessor.Stop)
 }
 
 // catchUp times from the start of handOver until the hub has reconciled every workload. A new one
 // arrives each second meanwhile.
-func (l *largeFleet) catchUp(ctx context.Context, name string, handOver func() error) error {
+func (l *largeFleet) catchUp(ctx context.Context, name string, ofBaseline float64, handOver func() error) error {
 	const prefix = "during-"
 	var took time.Duration
 	var times []*time.Duration
@@ -103,10 +103,10 @@ func (l *largeFleet) catchUp(ctx context.Context, name string, handOver func() e
 		waits[i] = *waited
 	}
 	// The one Event is that of the leader's election.
-	needless := writes[0].By(fleet.HubUser).Except("events").Where(func(w audit.Write) bool { return !strings.Contains(w.Name, prefix) })
+	needless := writes[0].By(fleet.HubUser).Except("events").Where(func(w audit.Request) bool { return !strings.Contains(w.Name, prefix) })
 	l.table.add(figure{"Caught up after a " + name, took.Seconds(), "s", new(60.0), ""})
-	l.table.add(figure{"  Specs and statuses that it wrote", float64(len(needless)), "", new(0.0), breakdown(needless, 1)})
-	l.table.add(figure{"  A new workload meanwhile, slowest", slices.Max(waits).Seconds(), "s", new(10.0),
-		fmt.Sprintf("p50 of %d: %.1f s", len(waits), percentile(waits, 50).Seconds())})
+	l.table.add(figure{"  Specs and statuses written in the " + name, float64(len(needless)), "", new(0.0), breakdown(needless, 1)})
+	l.table.addRelative(figure{"  Slowest new workload in the " + name, slices.Max(waits).Seconds(), "s", nil,
+		fmt.Sprintf("p50 of %d: %.1f s", len(waits), percentile(waits, 50).Seconds())}, ofBaseline)
 	return nil
 }

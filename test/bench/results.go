@@ -26,8 +26,16 @@ type results struct {
 }
 
 type table struct {
-	Title   string   `json:"title"`
-	Figures []figure `json:"figures"`
+	Title   string `json:"title"`
+	Figures []row  `json:"figures"`
+}
+
+type row struct {
+	figure
+	// Baseline is release 1's value in the same run.
+	Baseline *float64 `json:"baseline,omitempty"`
+	// AtMostOfBaseline is a target for the ratio to that.
+	AtMostOfBaseline float64 `json:"atMostOfBaseline,omitempty"`
 }
 
 type figure struct {
@@ -45,21 +53,55 @@ func (r *results) table(format string, args ...any) *table {
 	return t
 }
 
-func (t *table) add(f figure) { t.Figures = append(t.Figures, f) }
+func (t *table) add(f figure) { t.addRelative(f, 0) }
+
+// addRelative adds a figure whose target is a multiple of the baseline.
+func (t *table) addRelative(f figure, atMost float64) {
+	t.Figures = append(t.Figures, row{figure: f, AtMostOfBaseline: atMost})
+}
+
+// compareWith gives each figure its namesake in the baseline.
+func (r *results) compareWith(baseline *results) {
+	values := map[[2]string]*float64{}
+	for _, t := range baseline.Tables {
+		for _, f := range t.Figures {
+			values[[2]string{t.Title, f.Name}] = &f.Value
+		}
+	}
+	for _, t := range r.Tables {
+		for i := range t.Figures {
+			t.Figures[i].Baseline = values[[2]string{t.Title, t.Figures[i].Name}]
+		}
+	}
+}
+
+func (f *row) target() string {
+	target, missed := "", false
+	switch {
+	case f.AtMost != nil:
+		target, missed = amount(*f.AtMost, f.Unit), f.Value > *f.AtMost
+	case f.AtMostOfBaseline > 0:
+		target, missed = amount(f.AtMostOfBaseline, "× release 1"), f.Baseline != nil && f.Value > *f.Baseline*f.AtMostOfBaseline
+	}
+	if missed {
+		return target + " MISSED"
+	}
+	return target
+}
 
 func (r *results) print(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "\n%s\n", r.Machine)
 	for _, t := range r.Tables {
-		fmt.Fprintf(w, "\n%s\n  \tMEASURED\tTARGET\n", t.Title)
+		fmt.Fprintf(w, "\n%s\n  \tMEASURED\tRELEASE 1\tRATIO\tTARGET\t\n", t.Title)
 		for _, f := range t.Figures {
-			var target string
-			if f.AtMost != nil {
-				if target = amount(*f.AtMost, f.Unit); f.Value > *f.AtMost {
-					target += " MISSED"
+			var baseline, ratio string
+			if f.Baseline != nil {
+				if baseline = amount(*f.Baseline, f.Unit); *f.Baseline > 0 {
+					ratio = fmt.Sprintf("%.2f", f.Value / *f.Baseline)
 				}
 			}
-			fmt.Fprintf(w, "  %s\t%s\t%s\t%s\n", f.Name, amount(f.Value, f.Unit), target, f.Note)
+			fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%s\t%s\n", f.Name, amount(f.Value, f.Unit), baseline, ratio, f.target(), f.Note)
 		}
 	}
 	return w.Flush()

@@ -54,12 +54,7 @@ func (b *bench) scale(ctx context.Context) error {
 			l.table.add(figure{"Hub's CPU, against a tenth of the size", l.filled.cpu / tenth.cpu, "×", new(12.0), ""})
 			l.table.add(figure{"Hub's memory, against a tenth of the size", l.filled.peak / tenth.peak, "×", new(12.0), ""})
 		}
-		for _, step := range []func(context.Context) error{l.timeNewWorkloads, l.restart, l.countReconciles, l.everywhere, l.failover, l.finish} {
-			if err := step(ctx); err != nil {
-				return err
-			}
-		}
-		return nil
+		return inTurn(ctx, l.timeNewWorkloads, l.restart, l.countReconciles, l.defaultHeartbeat, l.byRoom, l.everywhere, l.failover, l.finish)
 	})
 }
 
@@ -125,6 +120,9 @@ func (l *largeFleet) join(ctx context.Context, clusters int) error {
 		if err == nil {
 			l.agents[i], err = simulated.Start(ctx, rc.Name, config, hub.Client.RESTMapper(), l.period())
 		}
+		if err == nil && l.release != nil {
+			l.agents[i].ReportEveryChange()
+		}
 		return err
 	})
 	if err != nil {
@@ -168,8 +166,9 @@ func (l *largeFleet) fill(ctx context.Context, workloads int) error {
 	l.filled, err = costOf(l.hub.PID())
 	l.table.add(figure{"All created and Ready", took.Seconds(), "s", nil, ""})
 	l.table.add(figure{"Hub's CPU by then", l.filled.cpu, "s", nil, fmt.Sprintf("API server %.0f s, etcd %.0f s", others[0].cpu, others[1].cpu)})
-	l.table.add(figure{"Hub's peak resident memory", l.filled.peak, "MiB", new(1024.0),
+	l.table.add(figure{"Hub's peak resident memory", l.filled.peak, "MiB", new(300.0),
 		fmt.Sprintf("API server %.0f MiB, etcd %.0f MiB", others[0].peak, others[1].peak)})
+	l.record(ctx, l.name+"-hub-full", programProfiler(l.hub), time.Second)
 	return errors.Join(err, pause(ctx, l.period()))
 }
 
@@ -186,7 +185,7 @@ func (l *largeFleet) finish(ctx context.Context) error {
 		failures += agent.Failures.Load()
 	}
 	hub, err := costOf(l.hub.PID())
-	l.table.add(figure{"Hub's peak resident memory since its restart", hub.peak, "MiB", new(1024.0), ""})
+	l.table.add(figure{"Hub's peak resident memory since its restart", hub.peak, "MiB", new(300.0), ""})
 	l.table.add(figure{"Agents' calls that failed, and were repeated", float64(failures), "", nil, ""})
 	return err
 }

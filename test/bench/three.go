@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/test/fleet"
+	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
 )
 
 const (
@@ -24,8 +25,14 @@ const (
 
 // three measures a hub and three spokes, all real but for the kubelets.
 func (b *bench) three(ctx context.Context) error {
-	return b.onFleet(ctx, "three", fleet.Options{Audit: true}, func(f *fleet.Fleet) (err error) {
-		t := &three{bench: b, fleet: f, table: b.results.table("A hub and three spokes; each workload has a replica on each")}
+	return b.onThree(ctx, "three", "A hub and three spokes; each workload has a replica on each", func(t *three) error {
+		return inTurn(ctx, t.single, t.burst, t.memory, t.rest, t.drift, t.logTail)
+	})
+}
+
+func (b *bench) onThree(ctx context.Context, name, title string, measure func(*three) error) error {
+	return b.onFleet(ctx, name, fleet.Options{Audit: true}, func(f *fleet.Fleet) (err error) {
+		t := &three{bench: b, name: name, fleet: f, table: b.results.table("%s", title)}
 		if t.pools, err = followPools(ctx, f); err != nil {
 			return err
 		}
@@ -35,17 +42,13 @@ func (b *bench) three(ctx context.Context) error {
 		if err := createNamespaces(ctx, f.Hub.Client, tenant); err != nil {
 			return err
 		}
-		for _, step := range []func(context.Context) error{t.single, t.burst, t.rest, t.drift, t.logTail, t.memory} {
-			if err := step(ctx); err != nil {
-				return err
-			}
-		}
-		return nil
+		return measure(t)
 	})
 }
 
 type three struct {
 	*bench
+	name  string
 	fleet *fleet.Fleet
 	table *table
 	pools *pools
@@ -76,46 +79,72 @@ func (t *three) single(ctx context.Context) error {
 	}
 	// The first of each waits for its namespace's service account.
 	direct, took := percentile(floors[1:], 50), percentile(ours[1:], 50)
-	t.table.add(figure{"One workload to Ready, p50 of 20", took.Seconds() / direct.Seconds(), "× floor", new(1.8),
+	t.table.add(figure{"One workload to Ready, p50 of 20", took.Seconds() / direct.Seconds(), "× floor", new(1.4),
 		fmt.Sprintf("%.0f ms; floor %.0f ms", milliseconds(took), milliseconds(direct))})
 	return nil
 }
 
 func (t *three) burst(ctx context.Context) error {
 	t.say("%d Deployments on each spoke, directly", burst)
-	direct, err := t.floor.run(ctx, numbered(floorNamespace, "burst", burst)...)
+	return t.compareBursts(ctx, func() (time.Duration, error) {
+		return t.floor.run(ctx, numbered(floorNamespace, "burst", burst)...)
+	}, func() (time.Duration, error) {
+		return t.pools.run(ctx, nil, numbered(tenant, "burst", burst)...)
+	}, burstTargets{hubWrites: new(10.5), spokeRequests: new(7.0), cpuOfBaseline: 0.7})
+}
+
+type burstTargets struct {
+	hubWrites, spokeRequests *float64
+	cpuOfBaseline            float64
+}
+
+// compareBursts runs the floor's burst, and then Flotilla's.
+func (t *three) compareBursts(ctx context.Context, floor, ours func() (time.Duration, error), targets burstTargets) error {
+	direct, err := floor()
 	if err := errors.Join(err, t.floor.clear(ctx), pause(ctx, defaultHeartbeatSeconds*time.Second)); err != nil {
 		return err
 	}
 	t.say("%d workloads at once", burst)
-	own := append(t.agents(), t.fleet.Hub.Controller.PID())
-	before, err := costOf(own...)
-	if err != nil {
-		return err
+	var spokeServers []int
+	for _, spoke := range t.fleet.Spokes {
+		spokeServers = append(spokeServers, serversOf(&spoke.Cluster)...)
 	}
-	t.record(ctx, "three-hub", programProfiler(t.fleet.Hub.Controller), 2*direct)
-	t.record(ctx, "three-agent", programProfiler(t.fleet.Spokes[0].Agent), 2*direct)
+	t.record(ctx, t.name+"-hub", programProfiler(t.fleet.Hub.Controller), 2*direct)
+	t.record(ctx, t.name+"-agent", programProfiler(t.fleet.Spokes[0].Agent), 2*direct)
+	t.record(ctx, t.name+"-apiserver", apiServerProfiler(&t.fleet.Hub.Cluster), 2*direct)
 	var took time.Duration
-	writes, err := writesDuring(t.fleet.Clusters(), func() (err error) {
-		took, err = t.pools.run(ctx, nil, numbered(tenant, "burst", burst)...)
-		// The last capacity reports come with the next heartbeats.
-		return errors.Join(err, pause(ctx, (defaultHeartbeatSeconds+2)*time.Second))
+	var cpu []float64
+	requests, err := requestsDuring(t.fleet.Clusters(), func() (err error) {
+		cpu, err = cpuDuring(func() (err error) {
+			took, err = ours()
+			// The last capacity reports come with the next heartbeats.
+			return errors.Join(err, pause(ctx, (defaultHeartbeatSeconds+2)*time.Second))
+		}, []int{t.fleet.Hub.Controller.PID()}, t.agents(), serversOf(&t.fleet.Hub.Cluster), spokeServers)
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	after, err := costOf(own...)
-	atHub, atSpokes := writes[0], slices.Concat(writes[1:]...)
-	t.table.add(figure{"200 at once, until all are Ready", took.Seconds() / direct.Seconds(), "× floor", new(2.0),
+	each := func(name string, requests audit.Requests, atMost *float64) {
+		t.table.add(figure{name, float64(len(requests)) / burst, "", atMost, breakdown(requests, burst)})
+	}
+	t.table.add(figure{"200 at once, until all are Ready", took.Seconds() / direct.Seconds(), "× floor", new(1.7),
 		fmt.Sprintf("%.1f s; floor %.1f s", took.Seconds(), direct.Seconds())})
-	t.table.add(figure{"CPU for those, hub and agents", after.cpu - before.cpu, "s", new(10.0), ""})
-	t.table.add(figure{"Hub writes a workload", float64(len(atHub)) / burst, "", new(14.0), breakdown(atHub, burst)})
-	t.table.add(figure{"Spoke writes a workload", float64(len(atSpokes)) / burst, "", new(6.0), breakdown(atSpokes, burst)})
-	return err
+	t.table.addRelative(figure{"CPU for those, hub and agents", cpu[0] + cpu[1], "s", nil, fmt.Sprintf("the hub %.1f s", cpu[0])}, targets.cpuOfBaseline)
+	t.table.add(figure{"CPU of the hub's API server and etcd", cpu[2], "s", nil, ""})
+	t.table.add(figure{"CPU of the spokes' API servers and etcd", cpu[3], "s", nil, ""})
+	each("Hub writes a workload", requests[0].Where(isWrite), targets.hubWrites)
+	each("Hub reads a workload", requests[0].Where(audit.Request.Reads), nil)
+	each("Spoke requests a workload", slices.Concat(requests[1:]...), targets.spokeRequests)
+	return nil
 }
 
 func (t *three) rest(ctx context.Context) error {
 	t.say("At rest")
+	// The report of a small change of capacity may wait for six heartbeats.
+	if err := pause(ctx, 6*defaultHeartbeatSeconds*time.Second); err != nil {
+		return err
+	}
 	writes, err := writesDuring(t.fleet.Clusters(), func() error { return pause(ctx, time.Minute) })
 	if err != nil {
 		return err
@@ -157,7 +186,7 @@ func (t *three) drift(ctx context.Context) error {
 func (t *three) memory(context.Context) error {
 	hub, hubErr := costOf(t.fleet.Hub.Controller.PID())
 	agent, agentErr := costOf(t.agents()...)
-	t.table.add(figure{"Peak resident memory, hub", hub.peak, "MiB", new(100.0), ""})
-	t.table.add(figure{"Peak resident memory, an agent", agent.peak, "MiB", new(70.0), ""})
+	t.table.addRelative(figure{"Peak resident memory, hub", hub.peak, "MiB", nil, ""}, 1)
+	t.table.addRelative(figure{"Peak resident memory, an agent", agent.peak, "MiB", nil, ""}, 1)
 	return errors.Join(hubErr, agentErr)
 }

@@ -43,6 +43,25 @@ func costOf(pids ...int) (cost, error) {
 	return total, nil
 }
 
+// cpuDuring returns the CPU seconds that each group of processes used while do ran.
+func cpuDuring(do func() error, groups ...[]int) ([]float64, error) {
+	seconds := make([]float64, len(groups))
+	add := func(sign float64) (err error) {
+		for i, pids := range groups {
+			used, costErr := costOf(pids...)
+			seconds[i], err = seconds[i]+sign*used.cpu, errors.Join(err, costErr)
+		}
+		return err
+	}
+	return seconds, errors.Join(add(-1), do(), add(1))
+}
+
+// serversOf returns the process IDs of a cluster's etcd and API server.
+func serversOf(c *fleet.Cluster) []int {
+	etcd, apiServer := c.PIDs()
+	return []int{etcd, apiServer}
+}
+
 func fetch(ctx context.Context, c *http.Client, url string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()

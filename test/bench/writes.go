@@ -11,9 +11,20 @@ import (
 	"github.com/flotilla-fleet/flotilla/test/fleet/audit"
 )
 
-// writesDuring returns, for each cluster, the writes other than to Leases that it was asked for while do ran.
-func writesDuring(clusters []*fleet.Cluster, do func() error) ([]audit.Writes, error) {
-	marks, writes := make([]audit.Mark, len(clusters)), make([]audit.Writes, len(clusters))
+// writesDuring is requestsDuring without the reads.
+func writesDuring(clusters []*fleet.Cluster, do func() error) ([]audit.Requests, error) {
+	all, err := requestsDuring(clusters, do)
+	for i := range all {
+		all[i] = all[i].Where(isWrite)
+	}
+	return all, err
+}
+
+func isWrite(r audit.Request) bool { return !r.Reads() }
+
+// requestsDuring returns, for each cluster, the requests by Flotilla or for its kinds while do ran, but for Leases.
+func requestsDuring(clusters []*fleet.Cluster, do func() error) ([]audit.Requests, error) {
+	marks, requests := make([]audit.Mark, len(clusters)), make([]audit.Requests, len(clusters))
 	for i, cluster := range clusters {
 		var err error
 		if marks[i], err = cluster.Audit.Mark(); err != nil {
@@ -24,20 +35,19 @@ func writesDuring(clusters []*fleet.Cluster, do func() error) ([]audit.Writes, e
 		return nil, err
 	}
 	for i, cluster := range clusters {
-		all, err := cluster.Audit.Since(marks[i])
-		if err != nil {
+		var err error
+		if requests[i], err = cluster.Audit.Since(marks[i]); err != nil {
 			return nil, err
 		}
-		writes[i] = all.Except("leases")
 	}
-	return writes, nil
+	return requests, nil
 }
 
-// breakdown gives the writes to each resource, for one of that many workloads.
-func breakdown(writes audit.Writes, workloads int) string {
+// breakdown gives the requests for each verb and resource, for one of that many workloads.
+func breakdown(requests audit.Requests, workloads int) string {
 	counts := map[string]float64{}
-	for _, w := range writes {
-		counts[path.Join(w.Resource, w.Subresource)]++
+	for _, r := range requests {
+		counts[r.Verb+" "+path.Join(r.Resource, r.Subresource)]++
 	}
 	var parts []string
 	for _, resource := range slices.Sorted(maps.Keys(counts)) {

@@ -100,7 +100,7 @@ func TestOthersFieldsAreLeftAlone(t *testing.T) {
 		return errors.Join(check.Equal(len(pods), 1), check.Equal(len(pods) > 0 && len(pods[0].Spec.Containers) == 2, true))
 	})
 	w.awaitReady(shares{eu1: 1})
-	e.Must(check.Equal(writes().By(fleet.AgentUser).Where(e.inScope()), audit.Writes{}))
+	e.Must(check.Equal(writes().By(fleet.AgentUser).Where(e.inScope()), audit.Requests{}))
 
 	w.edit("image: v2")
 	w.awaitReady(shares{eu1: 1})
@@ -157,7 +157,7 @@ func TestAnExistingObjectIsAConflictUntilAdopted(t *testing.T) {
 	w := e.create("Runner", "w", "image: v1, "+onEU1)
 	w.awaitProblem(eu1, v1alpha1.ProblemConflict, "Deployment w", v1alpha1.AnnotationAdopt)
 	w.delete()
-	e.Must(check.Equal(writes().By(fleet.AgentUser).Where(e.inScope()), audit.Writes{}))
+	e.Must(check.Equal(writes().By(fleet.AgentUser).Where(e.inScope()), audit.Requests{}))
 
 	w = e.create("Runner", "w", "image: v1, "+onEU1)
 	w.annotate(v1alpha1.AnnotationAdopt, "true")

@@ -96,7 +96,7 @@ func (e *testEnv) restart(p *fleet.Program) {
 }
 
 // recordWrites starts to record Flotilla's writes on every cluster. The function that it returns lists the writes so far.
-func (e *testEnv) recordWrites() func() audit.Writes {
+func (e *testEnv) recordWrites() func() audit.Requests {
 	e.Helper()
 	users := []string{fleet.HubUser, fleet.AgentUser}
 	for _, spoke := range e.fleet.Spokes {
@@ -108,9 +108,9 @@ func (e *testEnv) recordWrites() func() audit.Writes {
 		e.Must(err)
 		marks[c] = mark
 	}
-	return func() audit.Writes {
+	return func() audit.Requests {
 		e.Helper()
-		var all audit.Writes
+		var all audit.Requests
 		for c, mark := range marks {
 			writes, err := c.Audit.Since(mark)
 			e.Must(err)
@@ -121,8 +121,8 @@ func (e *testEnv) recordWrites() func() audit.Writes {
 }
 
 // inScope picks the writes to the test's namespace, or to the Bundles of those workloads.
-func (e *testEnv) inScope(workloads ...workload) func(audit.Write) bool {
-	return func(write audit.Write) bool {
+func (e *testEnv) inScope(workloads ...workload) func(audit.Request) bool {
+	return func(write audit.Request) bool {
 		for _, w := range workloads {
 			if write.Name == names.Bundle(w.ref()) {
 				return true

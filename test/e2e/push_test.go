@@ -157,7 +157,7 @@ func TestJourneysPassWithPushAndPullMixed(t *testing.T) {
 	writes, err := spoke.Audit.Since(mark)
 	e.Must(err)
 	var writers []string
-	for _, write := range writes.By(fleet.AgentUser, pushUser).Where(func(w audit.Write) bool { return w.Code < 300 }) {
+	for _, write := range writes.By(fleet.AgentUser, pushUser).Where(func(w audit.Request) bool { return w.Code < 300 }) {
 		if len(writers) == 0 || writers[len(writers)-1] != write.User {
 			writers = append(writers, write.User)
 		}

@@ -132,7 +132,7 @@ func TestRestartsAndReappliesWriteNothing(t *testing.T) {
 	w.awaitReady(split)
 	// An idle fleet writes nothing either.
 	e.awaitHeartbeats(eu1, 2)
-	e.Must(check.Equal(writes().Where(e.inScope(w, nodes)), audit.Writes{}), check.Equal(w.podUIDs(), pods))
+	e.Must(check.Equal(writes().Where(e.inScope(w, nodes)), audit.Requests{}), check.Equal(w.podUIDs(), pods))
 }
 
 // restartAgentWithoutSilence returns when the new agent has reported on every Bundle. The heartbeat
@@ -236,7 +236,7 @@ func TestAMissingBundleRemovesNothing(t *testing.T) {
 	e.Eventually("it is an orphan", func() error { return listsWorkload(e.cluster(eu1).Status.Orphans, w) })
 	e.create("Runner", "w", "image: v1, "+onEU1)
 	takenOver()
-	e.Must(check.Equal(w.podUIDs(), pods), check.Equal(writes().By(fleet.AgentUser).Where(e.inScope()), audit.Writes{}))
+	e.Must(check.Equal(w.podUIDs(), pods), check.Equal(writes().By(fleet.AgentUser).Where(e.inScope()), audit.Requests{}))
 }
 
 func TestDeletingANamespaceRemovesItsPods(t *testing.T) {

@@ -106,7 +106,7 @@ func (k *soak) noLeftovers() error {
 
 // deletion records that an agent deleted an object that a workload's pods depend on.
 type deletion struct {
-	audit.Write
+	audit.Request
 	cluster string
 }
 
@@ -153,7 +153,7 @@ func allRequested(deletions []deletion, versions []*v1alpha1.Bundle) error {
 		removals := slices.Sorted(maps.Keys(issued[share{d.cluster, workload}]))
 		object := d.cluster + "/" + d.Resource + "/" + d.Name
 		if next := used[object]; next >= len(removals) || removals[next] > d.Time.UnixMicro() {
-			errs = append(errs, fmt.Errorf("no Bundle asked for this on %s at %s: %s", d.cluster, d.Time, d.Write))
+			errs = append(errs, fmt.Errorf("no Bundle asked for this on %s at %s: %s", d.cluster, d.Time, d.Request))
 		}
 		used[object]++
 	}

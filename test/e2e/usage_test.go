@@ -66,7 +66,7 @@ func (e *testEnv) usageWrites() func(spoke string) []time.Time {
 	return func(spoke string) (times []time.Time) {
 		writes, err := e.fleet.Hub.Audit.Since(mark)
 		e.Must(err)
-		for _, w := range writes.Where(func(w audit.Write) bool {
+		for _, w := range writes.Where(func(w audit.Request) bool {
 			return w.Resource == "usagereports" && w.Namespace == names.ClusterNamespace(spoke)
 		}) {
 			times = append(times, w.Time)

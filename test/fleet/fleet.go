@@ -45,6 +45,8 @@ type Options struct {
 	Beat int32
 	// BareHub leaves out all of the hub cluster but etcd and the API server.
 	BareHub bool
+	// Lean is controlplane.Options.Lean for every cluster.
+	Lean bool
 	// Profile makes Flotilla's programs serve profiles at Program.ProfileURL.
 	Profile bool
 	// HubArgs and AgentArgs are extra flags for every start of those programs.
@@ -194,7 +196,7 @@ func (f *Fleet) makeFolders() (err error) {
 }
 
 func (f *Fleet) clusterOptions(name string) controlplane.Options {
-	return controlplane.Options{Name: name, Dir: f.opts.Dir, Audit: f.opts.Audit}
+	return controlplane.Options{Name: name, Dir: f.opts.Dir, Audit: f.opts.Audit, Lean: f.opts.Lean}
 }
 
 func (f *Fleet) writeKubeconfig() error {

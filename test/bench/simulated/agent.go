@@ -17,7 +17,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -29,6 +28,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
 	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/capacity"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
@@ -42,6 +42,12 @@ type Agent struct {
 	stopped context.CancelFunc
 
 	mu sync.Mutex
+	// period is the time between heartbeats.
+	period time.Duration
+	// unpaced is true if every change of capacity is reported at the next heartbeat.
+	unpaced bool
+	// occupied is how many CPUs other people's pods request.
+	occupied int64
 	// pods counts what runs, by Bundle.
 	pods map[string]int32
 	// asking says which Bundles ask for usage.
@@ -57,13 +63,13 @@ func Start(ctx context.Context, name string, config *rest.Config, mapper meta.RE
 	if err != nil {
 		return nil, err
 	}
-	a := &Agent{Name: name, hub: hub, pods: map[string]int32{}, asking: map[string]bool{}}
+	a := &Agent{Name: name, hub: hub, period: beat, pods: map[string]int32{}, asking: map[string]bool{}}
 	ctx, a.stopped = context.WithCancel(ctx)
 	own := client.InNamespace(names.ClusterNamespace(name))
 	var once sync.Once
 	go a.watch(ctx, &v1alpha1.RemoteClusterList{}, func(e watch.Event) {
 		if rc, ok := e.Object.(*v1alpha1.RemoteCluster); ok && rc.Spec.ClusterID == a.id() {
-			once.Do(func() { go a.beat(ctx, beat) })
+			once.Do(func() { go a.beat(ctx) })
 		}
 	}, client.MatchingFields{"metadata.name": name})
 	go a.watch(ctx, &v1alpha1.BundleList{}, func(e watch.Event) {
@@ -85,7 +91,34 @@ func Start(ctx context.Context, name string, config *rest.Config, mapper meta.RE
 // Stop makes the cluster fall silent.
 func (a *Agent) Stop() { a.stopped() }
 
-// Run sets how many pods run under a name. The next heartbeat brings a capacity report.
+// Occupy sets how many CPUs other people's pods request.
+func (a *Agent) Occupy(cpus int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.occupied = cpus
+}
+
+// SetPeriod changes the time between heartbeats, from the next on.
+func (a *Agent) SetPeriod(period time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.period = period
+}
+
+// ReportEveryChange makes it report its capacity as release 1's agent does.
+func (a *Agent) ReportEveryChange() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.unpaced = true
+}
+
+func (a *Agent) pace() (period time.Duration, unpaced bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.period, a.unpaced
+}
+
+// Run sets how many pods run under a name.
 func (a *Agent) Run(name string, pods int32) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -125,15 +158,21 @@ func (a *Agent) watch(ctx context.Context, kind client.ObjectList, handle func(w
 	})
 }
 
-func (a *Agent) beat(ctx context.Context, period time.Duration) {
+func (a *Agent) beat(ctx context.Context) {
 	var reported v1alpha1.Capacity
+	var pacer capacity.Pacer
 	lease := metav1.ObjectMeta{Namespace: names.ClusterNamespace(a.Name), Name: names.Agent}
 	describe(ctx, a, v1alpha1.ClusterReport{
-		Version: "simulated", AgentVersion: "simulated", Nodes: nodes, Protocol: v1alpha1.Protocol, Features: []v1alpha1.Feature{v1alpha1.FeatureUsage},
+		Version: "simulated", AgentVersion: "simulated", Nodes: nodes, Protocol: v1alpha1.Protocol, Features: []v1alpha1.Feature{v1alpha1.FeatureManifests, v1alpha1.FeatureUsage},
 	})
 	// Real agents' heartbeats aren't in step.
+	period, _ := a.pace()
 	for next := rand.N(period); ctx.Err() == nil; next = period {
-		if now := a.capacity(); !equality.Semantic.DeepEqual(now, reported) {
+		var unpaced bool
+		if period, unpaced = a.pace(); unpaced {
+			pacer = capacity.Pacer{}
+		}
+		if now := a.capacity(); pacer.Due(&reported, &now) {
 			describe(ctx, a, now)
 			reported = now
 		}

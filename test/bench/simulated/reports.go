@@ -59,5 +59,10 @@ func (a *Agent) capacity() v1alpha1.Capacity {
 			placed++
 		}
 	}
+	if a.occupied > 0 {
+		pod.Spec.Containers[0].Resources.Requests[corev1.ResourceCPU] = *resource.NewQuantity(a.occupied, resource.DecimalSI)
+		pod.Spec.NodeName = nodeName(a.Name, 0)
+		tally.AddPod(pod, "")
+	}
 	return tally.Report()
 }

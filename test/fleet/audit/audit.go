@@ -1,4 +1,4 @@
-// Package audit reads which writes an API server was asked for, so that a test can show that there were none.
+// Package audit reads what an API server was asked for, so that a test can show that there were no writes, and the benchmark can count requests.
 package audit
 
 import (
@@ -16,7 +16,7 @@ import (
 // SystemGroup marks the cluster's own components, whose writes are not recorded.
 const SystemGroup = "fleet:system"
 
-// Policy makes an API server record what Log reads.
+// Policy makes an API server record writes.
 const Policy = `apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
@@ -29,8 +29,20 @@ rules:
   - {level: Metadata, verbs: [create, update, patch, delete, deletecollection]}
 `
 
-// Write is one request to change something. It counts even if it was refused or changed nothing.
-type Write struct {
+// LeanPolicy records only the requests of service accounts and those for Flotilla's kinds, reads included.
+const LeanPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived, ResponseStarted]
+rules:
+  - {level: None, userGroups: ["` + SystemGroup + `"]}
+  - {level: None, nonResourceURLs: ["*"]}
+  - {level: None, resources: [{group: coordination.k8s.io}]}
+  - {level: Metadata, userGroups: ["system:serviceaccounts"]}
+  - {level: Metadata, verbs: [create, update, patch, delete], resources: [{group: flotilla.dev}]}
+`
+
+// Request is one request. A write counts even if it was refused or changed nothing.
+type Request struct {
 	Time        time.Time
 	User        string
 	Verb        string
@@ -43,30 +55,39 @@ type Write struct {
 	Code int
 }
 
-func (w Write) String() string {
+func (r Request) String() string {
 	return fmt.Sprintf("%s %s %s by %s (%d)",
-		w.Verb, path.Join(w.Resource, w.Subresource), path.Join(w.Namespace, w.Name), w.User, w.Code)
+		r.Verb, path.Join(r.Resource, r.Subresource), path.Join(r.Namespace, r.Name), r.User, r.Code)
 }
 
-// Writes is a list of writes, oldest first.
-type Writes []Write
+// Reads reports whether the request asked for no change.
+func (r Request) Reads() bool { return r.Verb == "get" || r.Verb == "list" || r.Verb == "watch" }
 
-// Where keeps the writes that match.
-func (ws Writes) Where(match func(Write) bool) Writes {
-	return slices.DeleteFunc(slices.Clone(ws), func(w Write) bool { return !match(w) })
+// Requests is a list of requests, oldest first.
+type Requests []Request
+
+// Write and Writes are other names of those types, for programs that already use them.
+type (
+	Write  = Request
+	Writes = Requests
+)
+
+// Where keeps the requests that match.
+func (rs Requests) Where(match func(Request) bool) Requests {
+	return slices.DeleteFunc(slices.Clone(rs), func(r Request) bool { return !match(r) })
 }
 
-// By keeps the writes of the given users.
-func (ws Writes) By(users ...string) Writes {
-	return ws.Where(func(w Write) bool { return slices.Contains(users, w.User) })
+// By keeps the requests of the given users.
+func (rs Requests) By(users ...string) Requests {
+	return rs.Where(func(r Request) bool { return slices.Contains(users, r.User) })
 }
 
-// Except drops the writes to the given resources, such as "leases" or "bundles/status".
-func (ws Writes) Except(resources ...string) Writes {
-	return ws.Where(func(w Write) bool { return !slices.Contains(resources, path.Join(w.Resource, w.Subresource)) })
+// Except drops the requests to the given resources, such as "leases" or "bundles/status".
+func (rs Requests) Except(resources ...string) Requests {
+	return rs.Where(func(r Request) bool { return !slices.Contains(resources, path.Join(r.Resource, r.Subresource)) })
 }
 
-// Log is one API server's record. A write is entered just after its response is sent.
+// Log is one API server's record. A request is entered just after its response is sent.
 type Log struct {
 	Path string
 }
@@ -85,8 +106,8 @@ func (l *Log) Mark() (Mark, error) {
 	return Mark{info.Size()}, nil
 }
 
-// Since returns the writes entered after mark.
-func (l *Log) Since(mark Mark) (Writes, error) {
+// Since returns the requests entered after mark.
+func (l *Log) Since(mark Mark) (Requests, error) {
 	file, err := os.Open(l.Path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the audit log: %w", err)
@@ -99,11 +120,11 @@ func (l *Log) Since(mark Mark) (Writes, error) {
 	if _, err := file.Seek(max(mark.offset-1, 0), io.SeekStart); err != nil {
 		return nil, fmt.Errorf("reading the audit log: %w", err)
 	}
-	var writes Writes
+	var requests Requests
 	for reader := bufio.NewReader(file); ; skip = false {
 		line, err := reader.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
-			return writes, nil
+			return requests, nil
 		}
 		if err != nil {
 			return nil, fmt.Errorf("reading the audit log: %w", err)
@@ -111,15 +132,15 @@ func (l *Log) Since(mark Mark) (Writes, error) {
 		if skip {
 			continue
 		}
-		write, err := decode(line)
+		request, err := decode(line)
 		if err != nil {
 			return nil, fmt.Errorf("decoding an entry of %s: %w", l.Path, err)
 		}
-		writes = append(writes, write)
+		requests = append(requests, request)
 	}
 }
 
-func decode(line []byte) (Write, error) {
+func decode(line []byte) (Request, error) {
 	var event struct {
 		RequestReceivedTimestamp time.Time
 		Verb                     string
@@ -128,9 +149,9 @@ func decode(line []byte) (Write, error) {
 		ResponseStatus           struct{ Code int }
 	}
 	if err := json.Unmarshal(line, &event); err != nil {
-		return Write{}, err
+		return Request{}, err
 	}
-	return Write{
+	return Request{
 		Time:        event.RequestReceivedTimestamp,
 		User:        event.User.Username,
 		Verb:        event.Verb,

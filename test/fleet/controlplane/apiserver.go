@@ -34,8 +34,8 @@ const (
 func (c *Cluster) startAPIServer(ctx context.Context) error {
 	// Simulated nodes are ready at once, and the taint for new ones would take seconds to lift.
 	disabledPlugins := []string{"TaintNodesByCondition"}
-	if c.opts.Bare {
-		// With no controller to make service accounts, this plugin would refuse every pod.
+	if c.opts.Bare || c.opts.Lean {
+		// With no controller to make service accounts, this plugin would refuse every pod. It also adds a volume to each.
 		disabledPlugins = append(disabledPlugins, "ServiceAccount")
 	}
 	args := []string{
@@ -111,6 +111,10 @@ func (c *Cluster) writeCredentials() (err error) {
 	if err != nil {
 		return err
 	}
+	policy := audit.Policy
+	if c.opts.Lean {
+		policy = audit.LeanPolicy
+	}
 	return c.writeFiles(map[string][]byte{
 		proxyCA:     proxyAuthority.certPEM,
 		proxyCert:   proxy.certPEM,
@@ -122,7 +126,7 @@ func (c *Cluster) writeCredentials() (err error) {
 		apiKey:      server.keyPEM,
 		publishedCA: c.authority.certPEM,
 		tokenKey:    tokens.keyPEM,
-		policyFile:  []byte(audit.Policy),
+		policyFile:  []byte(policy),
 	})
 }
 

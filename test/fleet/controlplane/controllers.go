@@ -20,14 +20,21 @@ const (
 	stagesFile       = "stages.yaml"
 )
 
-// controllers are the ones whose work Flotilla depends on or can observe. Each other one would cost CPU.
-var controllers = []string{
+// leanControllers are enough to install Flotilla and to run Deployments.
+var leanControllers = []string{
 	"clusterrole-aggregation-controller",
-	"daemonset-controller",
 	"deployment-controller",
+	"garbage-collector-controller",
+	"replicaset-controller",
+	"root-ca-certificate-publisher-controller",
+	"serviceaccount-controller",
+}
+
+// otherControllers are the others whose work Flotilla depends on or can observe. Each further one would cost CPU.
+var otherControllers = []string{
+	"daemonset-controller",
 	"disruption-controller",
 	"ephemeral-volume-controller",
-	"garbage-collector-controller",
 	"horizontal-pod-autoscaler-controller",
 	"job-controller",
 	"namespace-controller",
@@ -36,10 +43,7 @@ var controllers = []string{
 	"persistentvolume-protection-controller",
 	"persistentvolumeclaim-protection-controller",
 	"pod-garbage-collector-controller",
-	"replicaset-controller",
 	"resourcequota-controller",
-	"root-ca-certificate-publisher-controller",
-	"serviceaccount-controller",
 	"serviceaccount-token-controller",
 	"statefulset-controller",
 	"ttl-after-finished-controller",
@@ -53,7 +57,11 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if err := WriteKubeconfig(c.file(systemKubeconfig), Context{Name: c.Name, Config: system}); err != nil {
 		return err
 	}
-	if err := c.writeFiles(map[string][]byte{stagesFile: kubelet.Stages}); err != nil {
+	stages := kubelet.Stages
+	if c.opts.Lean {
+		stages = kubelet.LeanStages
+	}
+	if err := c.writeFiles(map[string][]byte{stagesFile: stages}); err != nil {
 		return err
 	}
 
@@ -80,6 +88,10 @@ func (c *Cluster) controllerFlags() []string {
 }
 
 func (c *Cluster) startControllerManager() (err error) {
+	controllers := leanControllers
+	if !c.opts.Lean {
+		controllers = slices.Concat(controllers, otherControllers)
+	}
 	c.manager, err = c.run(c.tools.ControllerManager, append(c.controllerFlags(),
 		"--controllers="+strings.Join(controllers, ","),
 		"--service-account-private-key-file="+c.file(tokenKey),

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -42,6 +43,8 @@ type Options struct {
 	Nodes int
 	// Bare runs no controllers, as StartAPIServer does.
 	Bare bool
+	// Lean makes a Deployment as cheap as it can be, for the benchmark: few controllers, kubelet.LeanStages and audit.LeanPolicy.
+	Lean bool
 	// APIServerArgs are extra flags for kube-apiserver.
 	APIServerArgs []string
 	// Prepare, if set, runs once the API server is ready and before the controllers, and again in a Rebuild. The
@@ -228,13 +231,18 @@ func (c *Cluster) halt() {
 
 func (c *Cluster) run(path string, args ...string) (*process.Process, error) {
 	program := filepath.Base(path)
+	// Memory is cheaper here than the CPU that collecting it takes. kwok would read ~/.kwok.
+	env := []string{"GOGC=200", "KWOK_WORKDIR=" + c.state}
+	if runtime.NumCPU() <= 2 && !c.opts.Lean {
+		// Dozens of these share the cores, so a second thread only adds the cost of waking it.
+		env = append(env, "GOMAXPROCS=1")
+	}
 	p, err := process.Start(process.Spec{
 		Name: c.Name + "'s " + program,
 		Path: path,
 		Args: args,
-		// Memory is cheaper here than the CPU that collecting it takes. kwok would read ~/.kwok.
-		Env: []string{"GOGC=200", "KWOK_WORKDIR=" + c.state},
-		Log: filepath.Join(c.logs, c.Name+"-"+program+".log"),
+		Env:  env,
+		Log:  filepath.Join(c.logs, c.Name+"-"+program+".log"),
 	})
 	if err != nil {
 		return nil, err

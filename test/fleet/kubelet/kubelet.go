@@ -21,6 +21,11 @@ import (
 //go:embed stages.yaml
 var Stages []byte
 
+// LeanStages is Stages for the benchmark.
+//
+//go:embed lean.yaml
+var LeanStages []byte
+
 // State is how a container behaves. A container whose image contains a state's name starts in that
 // state; any other is Ready.
 type State string
