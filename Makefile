@@ -17,8 +17,8 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIST ?= dist
 STAMP = -s -X github.com/flotilla-fleet/flotilla/internal/version.stamped=$(VERSION)
 
-# "go test", with a list of the skipped tests at the end.
-GO_TEST := go run ./tools/testreport
+# "go test", with a list of the skipped tests at the end. It leaves go vet to "make lint".
+GO_TEST := go run ./tools/testreport -vet=off
 # Packages start in the order given, so the longest go first.
 TEST_PACKAGES = $(patsubst ./...,./test/e2e ./internal/cli/... ./hub/... ./test/... ./...,$(PACKAGES))
 SLOW_PACKAGES = $(sort $(dir $(shell grep -rl --include '*_test.go' '^func TestSlow' ./*/)))
@@ -79,11 +79,11 @@ test: tools ## Run all but the slow tests, or some: PACKAGES=./test/e2e TESTFLAG
 .PHONY: test-slow
 test-slow: tools ## Run the slow tests, which are named TestSlow..., and YTsaurus' SDK against our double
 	$(GO_TEST) -run '^TestSlow' -timeout 30m $(TESTFLAGS) $(SLOW_PACKAGES)
-	go test -C $(SDK_MODULE) $(TESTFLAGS) ./...
+	go test -C $(SDK_MODULE) -vet=off $(TESTFLAGS) ./...
 
 .PHONY: test-ui
 test-ui: tools ## Test the web page in Chromium, on a small fleet; keep pictures with TESTFLAGS='-screenshots DIR'
-	go test -C $(UI_MODULE) -count 1 -timeout 10m . $(TESTFLAGS)
+	go test -C $(UI_MODULE) -vet=off -count 1 -timeout 10m . $(TESTFLAGS)
 
 .PHONY: race
 race: tools race-build ## Run the main journeys with the race detector in the hub and agents; needs a C compiler
@@ -117,14 +117,14 @@ autoscale: tools ## Scale workloads up and down through the real metrics-server,
 
 .PHONY: e2e
 e2e: ## Test the image on kind clusters with real pods; needs Docker, and honours KIND_NODE_IMAGE
-	FLOTILLA_FLEET=kind go test -count 1 -timeout 20m -parallel 6 -v $(TESTFLAGS) ./test/e2e
+	FLOTILLA_FLEET=kind go test -vet=off -count 1 -timeout 20m -parallel 6 -v $(TESTFLAGS) ./test/e2e
 
 .PHONY: soak
 soak: tools ## Mix kills, cuts and edits over 100 workloads for ten minutes: SEED=1 SOAK_TIME=10m
 	go test -timeout 0 -count 1 -v -run '^TestSoak$$' ./test/e2e -soak.time $(or $(SOAK_TIME),10m) -soak.seed $(or $(SEED),1) $(TESTFLAGS)
 
 .PHONY: bench
-bench: tools ## Measure speed and size, in about 50 minutes, or a part: BENCHFLAGS='-only three'
+bench: tools ## Measure speed and size beside release 1, in about two hours, or a part: BENCHFLAGS='-only three'
 	go run ./test/bench $(BENCHFLAGS)
 
 .PHONY: bench-ui

@@ -17,7 +17,7 @@ import (
 )
 
 func TestDisasters(t *testing.T) {
-	runScenarios(t,
+	runScenarios(t, scenarioQueue,
 		scenario{"TheHubHangsRefusesAndForgets", hubHangsRefusesAndForgets},
 		scenario{"ARestoreReplaysNoRemoval", restoreReplaysNoRemoval},
 		scenario{"ASpokeLosesItsCRD", spokeLosesItsCRD},

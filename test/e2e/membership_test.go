@@ -25,7 +25,8 @@ import (
 )
 
 func TestMembership(t *testing.T) {
-	runScenarios(t,
+	// That queue is the shortest.
+	runScenarios(t, pushQueue,
 		scenario{"AnAgentReachesOnlyItsOwnObjects", agentReachesOnlyItsOwnObjects},
 		scenario{"ABadReportHarmsNothing", badReportHarmsNothing},
 		scenario{"TokensRotateUnderOpenWatches", tokensRotateUnderOpenWatches},
@@ -68,7 +69,7 @@ func copyAndSuccessor(e *testEnv) {
 	})
 	e.Must(second.Agent.Stop())
 	writes, err := second.Audit.Since(mark)
-	e.Must(err, check.Equal(writes.By(fleet.AgentUser).Except("leases", "events"), audit.Writes{}))
+	e.Must(err, check.Equal(writes.By(fleet.AgentUser).Except("leases", "events"), audit.Requests{}))
 	e.Must(check.Equal(len(w.pods(eu2)), 0))
 	e.rejoin(eu1)
 	e.Must(check.Equal(e.cluster(eu1).Status.ClaimedBy, ""))

@@ -115,7 +115,7 @@ func (e *testEnv) applyManifestWork(spoke string) {
 }
 
 func TestBesideAnOCMHub(t *testing.T) {
-	runScenariosOn(t, fleet.Options{HubArgs: []string{"--ocm"}, Spokes: []fleet.SpokeSpec{{Name: eu1}, {Name: eu2, Unjoined: true}}},
+	runScenariosOn(t, scenarioQueue, fleet.Options{HubArgs: []string{"--ocm"}, Spokes: []fleet.SpokeSpec{{Name: eu1}, {Name: eu2, Unjoined: true}}},
 		scenario{"WorkloadsFollowAPlacement", followsAPlacement},
 		scenario{"TheOwnerLabelsNewNamespaces", ownerLabelsNewNamespaces},
 		scenario{"AStarOpensNoPlatformNamespace", starOpensNoPlatformNamespace},
@@ -162,7 +162,7 @@ func followsAPlacement(e *testEnv) {
 	e.awaitHeartbeats(eu2, 1)
 	e.awaitLive(eu2)
 	e.Must(check.Equal(w.podUIDs(), pods))
-	e.Must(check.Equal(writes().Where(func(w audit.Write) bool { return strings.HasSuffix(w.Group, "open-cluster-management.io") }), audit.Writes{}))
+	e.Must(check.Equal(writes().Where(func(w audit.Request) bool { return strings.HasSuffix(w.Group, "open-cluster-management.io") }), audit.Requests{}))
 }
 
 func leavingRecallsTheAgent(e *testEnv) {

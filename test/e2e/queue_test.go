@@ -15,7 +15,7 @@ type queue struct {
 	options fleet.Options
 	// last is closed when the test that joined last has ended.
 	last chan struct{}
-	// fleet is started by the first test that needs it, and stopped by the last test of the queue.
+	// fleet is started by the first test that needs it, and stopped by the last test of the queue, or by one that starts its own.
 	fleet *testFleet
 }
 
@@ -42,13 +42,19 @@ func (q *queue) join(t *testing.T) {
 		}
 		q.fleet.keepLogs = q.fleet.keepLogs || t.Failed()
 		if q.last == done {
-			q.fleet.stop(t)
-			q.fleet = nil
+			q.stopFleet(t)
 		}
 	})
 	t.Parallel()
 	if previous != nil {
 		<-previous
+	}
+}
+
+func (q *queue) stopFleet(t *testing.T) {
+	if q.fleet != nil {
+		q.fleet.stop(t)
+		q.fleet = nil
 	}
 }
 

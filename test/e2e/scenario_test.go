@@ -27,15 +27,16 @@ type scenario struct {
 
 // runScenarios runs scenarios one after another on a new fleet of eu-1 and eu-2, until one fails.
 // The test must not call t.Parallel.
-func runScenarios(t *testing.T, scenarios ...scenario) {
+func runScenarios(t *testing.T, q *queue, scenarios ...scenario) {
 	t.Helper()
-	runScenariosOn(t, fleet.Options{Spokes: fleet.DefaultSpokes()[:2]}, scenarios...)
+	runScenariosOn(t, q, fleet.Options{Spokes: fleet.DefaultSpokes()[:2]}, scenarios...)
 }
 
 // runScenariosOn is runScenarios on a fleet of the test's choice.
-func runScenariosOn(t *testing.T, options fleet.Options, scenarios ...scenario) {
+func runScenariosOn(t *testing.T, q *queue, options fleet.Options, scenarios ...scenario) {
 	t.Helper()
-	scenarioQueue.join(t)
+	q.join(t)
+	q.stopFleet(t)
 	f := startFleet(t, withoutLeaderElection(options))
 	t.Cleanup(func() { f.stop(t) })
 	for _, s := range scenarios {
