@@ -207,6 +207,14 @@ func TestManualWaitsForARebalance(t *testing.T) {
 	}
 }
 
+func TestACrashBetweenTwoCopiesLosesNone(t *testing.T) {
+	for writes := range 4 {
+		env := newTestEnv(t, 3, 2, `placement: {strategy: Duplicated, rebalance: Manual}`)
+		env.reconcile(writes)
+		env.expect(time.Hour, "a=2 b=2 c=2")
+	}
+}
+
 func TestPackedGivesUpTheLastFirst(t *testing.T) {
 	env := newTestEnv(t, 2, 3, `placement: {strategy: Packed, preferences: [{clusterNames: [b]}]}`)
 	env.spoke("a").podCapacity, env.spoke("b").podCapacity = 3, 4

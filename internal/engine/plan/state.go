@@ -85,6 +85,7 @@ type ClusterState struct {
 	Leaving bool  `json:"leaving,omitempty"`
 	Target  int32 `json:"target,omitempty"`
 	// KeepsPlace marks a cluster that a scale-down has emptied. It keeps its place among the maxClusters that are chosen.
+	// It also marks a cluster that is about to get a copy, if copies are rebalanced manually.
 	KeepsPlace bool `json:"kept,omitempty"`
 	// PinnedReplicas is the highest target that a Pinned workload has had on the cluster.
 	// The cluster still has the data of that many replicas.

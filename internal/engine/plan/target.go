@@ -145,7 +145,7 @@ func (p *planner) setDuplicatedTargets(how division) int64 {
 
 	var desired int64
 	for _, c := range p.candidates {
-		c.target, c.state.KeepsPlace = min(p.count, c.maxTarget), false
+		c.target = min(p.count, c.maxTarget)
 		if c.limitReason == whySilent && !c.cordoned && (c.target > 0 || limit == unlimited) {
 			// A Silent cluster should have a full copy too, so what it lacks counts as unplaced.
 			desired += min(p.count, c.maxReplicas)
@@ -155,6 +155,10 @@ func (p *planner) setDuplicatedTargets(how division) int64 {
 	}
 	if how.withinQuota {
 		p.limitCopiesByQuota()
+	}
+	for _, c := range p.candidates {
+		// Under Manual the clusters in use limit the copies. A crash before this one gets its share must not lower that limit.
+		c.state.KeepsPlace = p.Policy.manual && c.target > 0 && c.share == 0
 	}
 	return cmp.Or(desired, p.count)
 }
