@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
@@ -31,6 +32,10 @@ func (p *Pacer) Due(reported, measured *v1alpha1.Capacity) bool {
 
 // minorChange reports whether only the free room differs, and that by little: in total, and on the emptiest node of each sort.
 func minorChange(before, after v1alpha1.Capacity) bool {
+	if strings.HasSuffix(before.Counted, cutShort) {
+		// The hub then takes scheduled pods to be in the report.
+		return false
+	}
 	was, is := emptiest(before.NodeShapes), emptiest(after.NodeShapes)
 	if !near(Decode(before.Free), Decode(after.Free)) || len(was) != len(is) {
 		return false

@@ -42,3 +42,12 @@ func TestOnlyAMinorChangeWaitsForItsReport(t *testing.T) {
 		}
 	}
 }
+
+func TestNoChangeWaitsAfterAReportThatWasCutShort(t *testing.T) {
+	nodes := []*corev1.Node{node("a", "cpu=100")}
+	reported, measured := reportOf(nodes), reportOf(nodes, pod("a", "cpu=1"))
+	reported.Counted = cutShort
+	if p := (Pacer{beatsToWait: minorBeats}); !p.Due(reported, measured) {
+		t.Error("the change waits")
+	}
+}
