@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -12,7 +13,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 )
 
-func TestReportsThatKeepComingHoldUpNoWrite(t *testing.T) {
+func TestReportsThatKeepComingHoldUpNoRise(t *testing.T) {
 	e := newEnv(t)
 	a := e.join("a", neverSilent)
 	w := e.deploy("image: v1, replicas: 1", a)
@@ -29,6 +30,32 @@ func TestReportsThatKeepComingHoldUpNoWrite(t *testing.T) {
 	written := w.bundle(a)
 	must(t, equal(written.Spec.Replicas, 2))
 	must(t, equal(written.Status.ResourceCount, 1))
+}
+
+func TestAReportInBetweenFailsAWriteThatCouldStopPods(t *testing.T) {
+	for _, edit := range []string{"replicas: 1", "image: v2"} {
+		t.Run(edit, func(t *testing.T) {
+			e := newEnv(t)
+			a := e.join("a", neverSilent)
+			w := e.deploy("image: v1, replicas: 2", a)
+			b := w.bundle(a)
+			generation := b.Generation
+			var attempts atomic.Int32
+			e.beforeBundleUpdate.Store(new(func() {
+				if attempts.Add(1) > 1 {
+					return
+				}
+				if err := a.agent.Status().Patch(e.ctx, b, client.RawPatch(types.MergePatchType, []byte(`{"status":{"resourceCount":7}}`))); err != nil {
+					t.Error(err)
+				}
+			}))
+			defer e.beforeBundleUpdate.Store(nil)
+
+			w.patchSpec(w.object(), edit)
+			e.eventually("the Bundle is written", func() error { return equal(w.bundle(a).Generation > generation, true) })
+			must(t, equal(attempts.Load() > 1, true))
+		})
+	}
 }
 
 func TestTheHubPlansAgainIfABundlesSpecHasChanged(t *testing.T) {

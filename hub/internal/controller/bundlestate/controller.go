@@ -112,8 +112,7 @@ func (r *reconciler) writeBundles(ctx context.Context, owner *owners.Owner, stat
 	}
 	want, invalid := desiredBundles(state, namespaceLabels, owner.Fleet.RemoteClusters)
 	if invalid == nil {
-		_, err := r.bundles.Write(ctx, owner.View, bundles.Diff(owner.View, want, r.clock.Now()))
-		return nil, err
+		return nil, r.bundles.Write(ctx, owner.View, bundles.Diff(owner.View, want, r.clock.Now()))
 	}
 	return &status.Fault{Reason: v1alpha1.ReasonInvalidSpec, Message: invalid.Error()}, nil
 }

@@ -30,7 +30,7 @@ func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, view *bundles
 		return err
 	}
 	// 2. Write the Bundles.
-	if done, err := r.bundles.Write(ctx, view, bundles.Diff(view, d.Desired, now).Except(d.Untouched)); !done {
+	if err := r.bundles.Write(ctx, view, bundles.Diff(view, d.Desired, now).Except(d.Untouched)); err != nil {
 		return err
 	}
 	// 3. Delete the revisions and Secrets that are no longer needed.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -21,19 +22,33 @@ import (
 const (
 	// parallelWrites bounds one workload's calls in flight.
 	parallelWrites = 8
-	// batchSize is how many Bundles Write changes at once. A workload on a thousand clusters
-	// then still reports its status, and leaves other workloads their turn.
+	// batchSize is how many Bundles WriteBatch changes.
 	batchSize = 64
 )
 
 // Write makes the changes, and records the successful ones in view. It lowers no share unless every increase was written.
-// If done is false with no error, it has written a batch, and the events of those writes trigger another reconcile.
-func (s *Store) Write(ctx context.Context, view *View, changes Changes) (done bool, err error) {
-	b := batch{view: view, left: batchSize}
+func (s *Store) Write(ctx context.Context, view *View, changes Changes) error {
+	_, err := s.write(ctx, &batch{view: view, left: math.MaxInt}, changes)
+	return err
+}
+
+// WriteBatch is Write for a deletion, whose status should move while a thousand clusters are told. If done is false with
+// no error, the events of its writes trigger another reconcile. A plan is always written whole, since its state is already stored.
+func (s *Store) WriteBatch(ctx context.Context, view *View, changes Changes) (done bool, err error) {
+	return s.write(ctx, &batch{view: view, left: batchSize}, changes)
+}
+
+func (s *Store) write(ctx context.Context, b *batch, changes Changes) (done bool, err error) {
+	// A lower share and another revision rest on the cluster's last report, so a newer report must fail their writes.
+	despiteReports := map[*v1alpha1.Bundle]bool{}
+	for _, want := range changes.Raise {
+		old := b.view.Bundles[clusterOf(want)]
+		despiteReports[want] = old != nil && want.Spec.Replicas > old.Spec.Replicas && want.Spec.Revision == old.Spec.Revision
+	}
 	put := func(want *v1alpha1.Bundle) (*v1alpha1.Bundle, error) {
-		written, err := s.put(ctx, want)
+		written, err := s.put(ctx, want, despiteReports[want])
 		if err == nil {
-			s.writes.RecordWrite(view.Ref, written)
+			s.writes.RecordWrite(b.view.Ref, written)
 		}
 		return written, err
 	}
@@ -45,7 +60,7 @@ func (s *Store) Write(ctx context.Context, view *View, changes Changes) (done bo
 	return b.run(changes.Delete, func(old *v1alpha1.Bundle) (*v1alpha1.Bundle, error) { return nil, s.delete(ctx, old) })
 }
 
-// batch is one call of Write.
+// batch is one call of write.
 type batch struct {
 	mu   sync.Mutex
 	view *View
@@ -78,13 +93,13 @@ func (b *batch) record(cluster string, written *v1alpha1.Bundle) {
 	}
 }
 
-func (s *Store) put(ctx context.Context, want *v1alpha1.Bundle) (_ *v1alpha1.Bundle, err error) {
+func (s *Store) put(ctx context.Context, want *v1alpha1.Bundle, despiteReports bool) (_ *v1alpha1.Bundle, err error) {
 	// The client decodes its response into b, and want shares its objects with other Bundles.
 	b := want.DeepCopy()
 	b.Labels = labels.Merge(b.Labels, labelsOf(b.Spec.Workload, clusterOf(b)))
 	if b.ResourceVersion == "" {
 		err = s.client.Create(ctx, b)
-	} else if err = s.client.Update(ctx, b); apierrors.IsConflict(err) && s.replaceSpec(ctx, b) == nil {
+	} else if err = s.client.Update(ctx, b); despiteReports && apierrors.IsConflict(err) && s.replaceSpec(ctx, b) == nil {
 		err = nil
 	}
 	if err != nil {
@@ -96,8 +111,7 @@ func (s *Store) put(ctx context.Context, want *v1alpha1.Bundle) (_ *v1alpha1.Bun
 	return b, nil
 }
 
-// replaceSpec writes b's spec unless the stored spec has changed. A report that came in between is no reason to
-// refuse, since it might as well have come a moment later.
+// replaceSpec writes b's spec unless the stored spec has changed.
 func (s *Store) replaceSpec(ctx context.Context, b *v1alpha1.Bundle) error {
 	spec, err := json.Marshal(b.Spec)
 	if err != nil {

@@ -35,7 +35,7 @@ func (s *Store) finalize(ctx context.Context, owner *Owner) (released bool, err 
 	if keep {
 		changes = bundles.Abandon(view.Bundles, now)
 	}
-	if done, err := s.bundles.Write(ctx, view, changes); !done {
+	if done, err := s.bundles.WriteBatch(ctx, view, changes); !done {
 		return false, err
 	}
 	if err := s.bundles.PruneSecrets(ctx, view); err != nil {
@@ -91,7 +91,7 @@ func (s *Store) sweep(ctx context.Context, view *bundles.View) error {
 			return err
 		}
 	}
-	if done, err := s.bundles.Write(ctx, view, changes); !done {
+	if done, err := s.bundles.WriteBatch(ctx, view, changes); !done {
 		return err
 	}
 	return s.bundles.PruneSecrets(ctx, view)
