@@ -66,11 +66,11 @@ func (r Request) Reads() bool { return r.Verb == "get" || r.Verb == "list" || r.
 // Requests is a list of requests, oldest first.
 type Requests []Request
 
-// Write and Writes are other names of those types, for programs that already use them.
-type (
-	Write  = Request
-	Writes = Requests
-)
+// Write is another name for Request, for programs that already use it.
+type Write = Request
+
+// Writes is another name for Requests, for programs that already use it.
+type Writes = Requests
 
 // Where keeps the requests that match.
 func (rs Requests) Where(match func(Request) bool) Requests {
