@@ -73,7 +73,7 @@ tools: ## Install etcd, kwok and Kubernetes into .cache/ (demo and test do this 
 # Under -short, rapid runs a fifth of its cases. RAPID_CHECKS restores its usual 100.
 .PHONY: test
 test: tools ## Run all but the slow tests, or some: PACKAGES=./test/e2e TESTFLAGS='-run Name -v'
-	@echo "Compiling and running the tests (about 17 minutes on two cores)"
+	@echo "Compiling and running the tests (about 20 minutes on two cores)"
 	RAPID_CHECKS=$${RAPID_CHECKS:-500} $(GO_TEST) -short -timeout 30m -p 2 -parallel 4 $(TESTFLAGS) $(TEST_PACKAGES)
 
 .PHONY: test-slow
@@ -124,7 +124,7 @@ soak: tools ## Mix kills, cuts and edits over 100 workloads for ten minutes: SEE
 	go test -timeout 0 -count 1 -v -run '^TestSoak$$' ./test/e2e -soak.time $(or $(SOAK_TIME),10m) -soak.seed $(or $(SEED),1) $(TESTFLAGS)
 
 .PHONY: bench
-bench: tools ## Measure speed and size beside release 1, in about two hours, or a part: BENCHFLAGS='-only three'
+bench: tools ## Measure speed and size beside release 1, which takes hours, or a part: BENCHFLAGS='-only three'
 	go run ./test/bench $(BENCHFLAGS)
 
 .PHONY: bench-ui
