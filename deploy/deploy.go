@@ -58,11 +58,20 @@ func (b Base) Objects() ([]*unstructured.Unstructured, error) {
 	}
 	var objects []*unstructured.Unstructured
 	for _, name := range names {
-		inFile, err := read(path.Join(string(b), name))
+		inFile, err := b.ObjectsIn(name)
 		if err != nil {
-			return nil, fmt.Errorf("reading %s/%s: %w", b, name, err)
+			return nil, err
 		}
 		objects = append(objects, inFile...)
+	}
+	return objects, nil
+}
+
+// ObjectsIn is Objects for one of Files.
+func (b Base) ObjectsIn(file string) ([]*unstructured.Unstructured, error) {
+	objects, err := read(path.Join(string(b), file))
+	if err != nil {
+		return nil, fmt.Errorf("reading %s/%s: %w", b, file, err)
 	}
 	return objects, nil
 }

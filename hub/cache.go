@@ -10,9 +10,11 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/rest"
+	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -24,18 +26,14 @@ import (
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/bundles"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/inputs"
 	"github.com/flotilla-fleet/flotilla/hub/internal/store/workloads"
-	"github.com/flotilla-fleet/flotilla/hub/internal/stream"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/wire"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/selectors"
 )
 
 // cacheOptions keep the hub's memory independent of the other objects in its cluster.
-func cacheOptions(cfg *rest.Config) (cache.Options, error) {
-	newInformer, err := stream.Informers(cfg)
-	if err != nil {
-		return cache.Options{}, err
-	}
+func cacheOptions(watches *wire.Client) cache.Options {
 	managedByHub := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy})}
 	byObject := map[client.Object]cache.ByObject{
 		&coordinationv1.Lease{}: managedByHub,
@@ -58,7 +56,24 @@ func cacheOptions(cfg *rest.Config) (cache.Options, error) {
 			byObject[obj] = managedByHub
 		}
 	}
-	return cache.Options{ByObject: byObject, DefaultTransform: process.TrimMetadata, NewInformer: newInformer}, nil
+	return cache.Options{ByObject: byObject, DefaultTransform: process.TrimMetadata, NewInformer: informersOf(watches)}
+}
+
+// informersOf decodes the kinds that a hub caches by the thousand with package wire. The cache must not filter those.
+func informersOf(watches *wire.Client) func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer {
+	return func(lw toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+		switch kind := kind.(type) {
+		case *v1alpha1.Bundle:
+			lw = watches.Watching(lw, "", "bundles", wire.ReadAs[v1alpha1.Bundle])
+		case *v1alpha1.RemoteCluster:
+			lw = watches.Watching(lw, "", "remoteclusters", wire.ReadAs[v1alpha1.RemoteCluster])
+		case *unstructured.Unstructured:
+			if workload, ok := kinds.Named(kind.GetKind()); ok && workload.GVK() == kind.GroupVersionKind() {
+				lw = watches.Watching(lw, "", workload.Plural, workloads.ReadPacked)
+			}
+		}
+		return toolscache.NewSharedIndexInformer(lw, kind, resync, indexers)
+	}
 }
 
 // warmUp makes a standby hub fill its caches, and report ready only once they have synced. An upgrade then

@@ -29,6 +29,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/kube/exporter"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/wire"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
@@ -58,7 +59,11 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 // run is Run with every controller and queue on clk.
 func run(ctx context.Context, cfg *rest.Config, opts Options, clk clock.WithDelayedExecution) error {
 	cfg = process.Config(cfg, names.Hub)
-	caches, err := cacheOptions(cfg)
+	httpClient, err := rest.HTTPClientFor(cfg)
+	if err != nil {
+		return err
+	}
+	direct, err := wire.NewClient(cfg, httpClient)
 	if err != nil {
 		return err
 	}
@@ -66,13 +71,13 @@ func run(ctx context.Context, cfg *rest.Config, opts Options, clk clock.WithDela
 		Name: names.Hub, Namespace: names.HubNamespace,
 		LeaderElection: opts.LeaderElection, HealthAddress: opts.HealthAddress, ProfileAddress: opts.ProfileAddress, Logger: log.FromContext(ctx),
 	}, manager.Options{
-		Cache:  caches,
+		Cache:  cacheOptions(direct),
 		Client: client.Options{Cache: &client.CacheOptions{Unstructured: true}},
 	})
 	if err != nil {
 		return err
 	}
-	if err := addControllers(ctx, mgr, opts, clk); err != nil {
+	if err := addControllers(ctx, mgr, direct, opts, clk); err != nil {
 		return fmt.Errorf("setting up the controllers (are Flotilla's CRDs installed?): %w", err)
 	}
 	if err := exporter.Serve(mgr, names.Hub, opts.MetricsAddress, metrics.FromCache(mgr.GetCache())); err != nil {
@@ -84,12 +89,12 @@ func run(ctx context.Context, cfg *rest.Config, opts Options, clk clock.WithDela
 	return mgr.Start(ctx)
 }
 
-func addControllers(ctx context.Context, mgr manager.Manager, opts Options, clk clock.WithDelayedExecution) error {
+func addControllers(ctx context.Context, mgr manager.Manager, direct *wire.Client, opts Options, clk clock.WithDelayedExecution) error {
 	clusters, err := clustercache.New(ctx, mgr.GetCache())
 	if err != nil {
 		return err
 	}
-	bundleStore, err := bundles.NewStore(ctx, mgr, clk, clusters)
+	bundleStore, err := bundles.NewStore(ctx, mgr, direct, clk, clusters)
 	if err != nil {
 		return err
 	}

@@ -88,30 +88,45 @@ func (e *Engine) Gather(ctx context.Context, reader Reader, req Request) (*Snaps
 		return nil, err
 	}
 	s.limits = quota.LimitsOf(quotas)
-	previous, err := e.Content(s.History, s.History.Latest())
-	if err != nil {
-		return nil, err
-	}
-
-	if s.Stall = s.buildCurrent(ctx, previous); s.Stall != nil && (!Stalls(s.Stall) || !s.useLastAccepted(previous)) {
-		return nil, s.Stall
-	}
-	if err := s.readPlacement(ctx); err != nil {
-		if !Stalls(err) || s.Stall == nil && !s.useLastAccepted(previous) {
+	if s.Stall = s.buildCurrent(ctx); s.Stall != nil {
+		if !Stalls(s.Stall) {
+			return nil, s.Stall
+		}
+		if err := s.fallBack(s.Stall); err != nil {
 			return nil, err
 		}
-		s.Stall = cmp.Or(s.Stall, err)
+	}
+	if err := s.readPlacement(ctx); err != nil {
+		if !Stalls(err) {
+			return nil, err
+		}
+		if s.Stall == nil {
+			if err := s.fallBack(err); err != nil {
+				return nil, err
+			}
+			s.Stall = err
+		}
 		s.placementClusters, s.whyNotInPlacement = s.clustersInUse(), "it had no replicas when OCM Placement "+s.settings.Placement.OCMPlacement+" could last be followed"
 	}
 	return s, nil
 }
 
+// fallBack goes on with the last stored revision. If it can't, it returns stall.
+func (s *Snapshot) fallBack(stall error) error {
+	previous, err := s.engine.Content(s.History, s.History.Latest())
+	if err == nil && !s.useLastAccepted(previous) {
+		return stall
+	}
+	return err
+}
+
 // buildCurrent validates the workload, and builds its revision.
-func (s *Snapshot) buildCurrent(ctx context.Context, previous *revision.Content) (err error) {
+func (s *Snapshot) buildCurrent(ctx context.Context) (err error) {
 	namespace := s.Workload.GetNamespace()
 	if err := cmp.Or(s.DecodeError, names.CheckNamespace(namespace)); err != nil {
 		return &revision.InvalidError{Err: err}
 	}
+	previous := func() (*revision.Content, error) { return s.engine.Content(s.History, s.History.Latest()) }
 	if s.Current, err = revision.Build(s.Kind, s.Workload, s.reader.Source(ctx, namespace), previous); err != nil {
 		return err
 	}
@@ -120,6 +135,10 @@ func (s *Snapshot) buildCurrent(ctx context.Context, previous *revision.Content)
 	}
 	if s.History.Latest() == s.Current.ID {
 		return nil
+	}
+	// No revision may follow one that this release can't read.
+	if _, err := previous(); err != nil {
+		return err
 	}
 	// Overrides that contradict each other on a cluster in use are a fault of the edit, so no cluster gets it.
 	checked := sets.New[uint64]()

@@ -105,7 +105,7 @@ func define[W, F any, P interface {
 		New:        func() v1alpha1.Workload { return P(new(W)) },
 		fieldsType: reflect.TypeFor[F](),
 	}
-	k.schema = sync.OnceValues(func() (*schema.Schema, error) { return schema.ForSpecFields(k.Name, k.Owns) })
+	k.schema = sync.OnceValues(func() (*schema.Schema, error) { return schema.ForSpecFields(plural, k.Owns) })
 	k.render = func(fields Fields, ctx render.Context) (render.Output, error) {
 		f, err := decodeFields[F](fields)
 		if err == nil {

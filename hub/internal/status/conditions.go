@@ -76,3 +76,11 @@ func Urgent(before, after []metav1.Condition) bool {
 		return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.ObservedGeneration == b.ObservedGeneration
 	})
 }
+
+// OnlyStarting reports whether a first install has only come closer to being ready, which nobody acts on.
+func OnlyStarting(before, after *v1alpha1.FleetStatus) bool {
+	return after.Rollout != nil && after.Rollout.LastGoodRevision == "" && after.ReadyReplicas > before.ReadyReplicas &&
+		len(before.Problems)+len(after.Problems) == 0 && slices.EqualFunc(before.Clusters, after.Clusters, func(a, b v1alpha1.ClusterShare) bool {
+		return (a.State == v1alpha1.ShareProgressing || a.State == v1alpha1.ShareReady) && (b.State == v1alpha1.ShareProgressing || b.State == v1alpha1.ShareReady)
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -29,7 +30,9 @@ type Workload struct {
 	Plan     plan.Result
 	// Acted is true if the hub has written Plan. With a Fault, that plan is for the last valid revision.
 	Acted bool
-	Fleet *engine.Fleet
+	// Unwritten is how many of Plan's writes are left, while the hub is making them.
+	Unwritten int
+	Fleet     *engine.Fleet
 	// Bundles are keyed by cluster.
 	Bundles  map[string]*v1alpha1.Bundle
 	Fault    *Fault
@@ -98,7 +101,10 @@ func (w Workload) Status() v1alpha1.FleetStatus {
 		ready.message += describeTransient(problems)
 	}
 	c.setReady(ready, cmp.Or(w.Fault, w.rolloutFault(problems)))
-	c.set(v1alpha1.ConditionPlaced, w.placed())
+	// Until the plan is written, the last Placed stands, with the generation that it is about.
+	if w.Unwritten == 0 || meta.FindStatusCondition(c.list, v1alpha1.ConditionPlaced) == nil {
+		c.set(v1alpha1.ConditionPlaced, w.placed())
+	}
 	s.Conditions = c.list
 	return s
 }
@@ -147,6 +153,8 @@ func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1
 		return falseCondition(v1alpha1.ReasonRemoving, "Waiting for the pods on %s to go.", text.List(waiting))
 	case len(clustersIn(reports, v1alpha1.ShareFailing)) > 0:
 		return falseCondition(v1alpha1.ReasonFailing, "%s. %s", counts, describe(problems))
+	case w.Unwritten > 0:
+		return falseCondition(v1alpha1.ReasonProgressing, "%s. The hub has yet to tell %s.", counts, text.Count(w.Unwritten, "cluster"))
 	case w.Plan.RevisionAwaitsQuota:
 		return falseCondition(v1alpha1.ReasonFleetQuotaExceeded, "%s", w.Plan.Rollout.Message)
 	case w.Plan.Reason == v1alpha1.ReasonFleetQuotaExceeded:
@@ -175,6 +183,8 @@ func (w Workload) placed() condition {
 	switch {
 	case w.Deleting:
 		return falseCondition(v1alpha1.ReasonRemoving, "The workload is being deleted.")
+	case w.Unwritten > 0:
+		return condition{metav1.ConditionUnknown, v1alpha1.ReasonProgressing, "The hub is giving each cluster its share."}
 	case w.Fault != nil && !w.Acted:
 		return condition{metav1.ConditionUnknown, w.Fault.Reason, "The shares stay as they are until that is fixed."}
 	}

@@ -21,9 +21,9 @@ type Revision struct {
 	Selector string
 }
 
-// Build makes the current revision of w. previous is the latest stored revision, or nil.
-// An error is an *InvalidError, a *MissingError or an error from src.
-func Build(kind kinds.Kind, w v1alpha1.Workload, src Source, previous *Content) (*Revision, error) {
+// Build makes the current revision of w. previous is nil, or finds the latest stored revision, which most workloads don't need.
+// An error is an *InvalidError, a *MissingError or an error from src or previous.
+func Build(kind kinds.Kind, w v1alpha1.Workload, src Source, previous func() (*Content, error)) (*Revision, error) {
 	r := &Revision{Content: Content{Format: format, Workload: kind.Reference(w), kind: kind}}
 	if err := r.readSpec(w); err != nil {
 		return nil, err

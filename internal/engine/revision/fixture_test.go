@@ -72,7 +72,7 @@ func (h *hub) try(u *unstructured.Unstructured) (*revision.Revision, error) {
 	kind, _ := kinds.Named(u.GetKind())
 	w, err := kind.Decode(u)
 	must(h.T, err)
-	rev, err := revision.Build(kind, w, &h.Objects, h.previous)
+	rev, err := revision.Build(kind, w, &h.Objects, func() (*revision.Content, error) { return h.previous, nil })
 	if err == nil {
 		h.previous = stored(h.T, rev)
 	}

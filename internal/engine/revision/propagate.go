@@ -19,7 +19,7 @@ import (
 )
 
 // propagate adds to the revision each referenced ConfigMap and Secret that has the propagate label "true".
-func (r *Revision) propagate(found dryRunResult, src Source, previous *Content) error {
+func (r *Revision) propagate(found dryRunResult, src Source, previous func() (*Content, error)) error {
 	onSpoke := sets.New[string]()
 	for _, ref := range slices.SortedFunc(maps.Keys(found.references), func(a, b reference) int {
 		return cmp.Or(cmp.Compare(a.use, b.use), cmp.Compare(a.name, b.name))
@@ -29,6 +29,10 @@ func (r *Revision) propagate(found dryRunResult, src Source, previous *Content) 
 			propagate = r.propagateConfigMap
 		}
 		label, err := propagate(ref, src)
+		var last *Content
+		if err == nil && label != "true" && previous != nil {
+			last, err = previous()
+		}
 		switch {
 		case err != nil:
 			return err
@@ -36,7 +40,7 @@ func (r *Revision) propagate(found dryRunResult, src Source, previous *Content) 
 		case slices.Contains(found.listedSecrets, ref.name):
 			return &MissingError{Kind: ref.kind(), Namespace: r.Workload.Namespace, Name: ref.name,
 				Why: `is listed in spec.secrets, and doesn't exist at the hub with the label flotilla.dev/propagate: "true"`}
-		case label != "false" && previous.propagates(ref):
+		case label != "false" && last.propagates(ref):
 			return &MissingError{Kind: ref.kind(), Namespace: r.Workload.Namespace, Name: ref.name, WasPropagated: true}
 		case !onSpoke.Has(ref.String()):
 			onSpoke.Insert(ref.String())

@@ -54,21 +54,25 @@ var crds = sync.OnceValues(func() (map[string]*crd, error) {
 			continue
 		}
 		kind, _, _ := unstructured.NestedString(o.Object, "spec", "names", "kind")
-		versions, _, _ := unstructured.NestedSlice(o.Object, "spec", "versions")
-		if len(versions) != 1 {
-			return nil, fmt.Errorf("the CRD of %s has %d versions, and only one is supported", kind, len(versions))
-		}
-		version, _ := versions[0].(map[string]any)
-		openAPI, _, _ := unstructured.NestedFieldNoCopy(version, "schema", "openAPIV3Schema")
 		c := &crd{}
-		if c.openAPI, err = json.Marshal(openAPI); err != nil {
-			return nil, fmt.Errorf("reading the CRD of %s: %w", kind, err)
+		if c.openAPI, err = openAPIOf(o); err != nil {
+			return nil, err
 		}
 		c.object = sync.OnceValues(c.compileObject)
 		byKind[kind] = c
 	}
 	return byKind, nil
 })
+
+func openAPIOf(definition *unstructured.Unstructured) ([]byte, error) {
+	versions, _, _ := unstructured.NestedSlice(definition.Object, "spec", "versions")
+	if len(versions) != 1 {
+		return nil, fmt.Errorf("CRD %s has %d versions, and only one is supported", definition.GetName(), len(versions))
+	}
+	version, _ := versions[0].(map[string]any)
+	openAPI, _, _ := unstructured.NestedFieldNoCopy(version, "schema", "openAPIV3Schema")
+	return json.Marshal(openAPI)
+}
 
 func crdOf(kind string) (*crd, error) {
 	byKind, err := crds()
@@ -93,15 +97,19 @@ func For(kind string) (*Schema, error) {
 	return c.object()
 }
 
-// ForSpecFields returns the schema of a kind's spec, narrowed to the fields that keep selects.
-// It compiles a new schema on each call, so the caller should retain the result.
-func ForSpecFields(kind string, keep func(name string) bool) (*Schema, error) {
-	c, err := crdOf(kind)
+// ForSpecFields returns the schema of a resource's spec, narrowed to the fields that keep selects. It reads only
+// that CRD, since parsing them all takes more memory than a small hub's caches. The caller should retain the result.
+func ForSpecFields(resource string, keep func(name string) bool) (*Schema, error) {
+	definitions, err := deploy.Hub.ObjectsIn("crds/flotilla.dev_" + resource + ".yaml")
+	if err != nil {
+		return nil, err
+	}
+	openAPI, err := openAPIOf(definitions[0])
 	if err != nil {
 		return nil, err
 	}
 	var object apiextensionsv1.JSONSchemaProps
-	if err := json.Unmarshal(c.openAPI, &object); err != nil {
+	if err := json.Unmarshal(openAPI, &object); err != nil {
 		return nil, err
 	}
 	spec := object.Properties["spec"]

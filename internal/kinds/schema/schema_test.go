@@ -89,7 +89,7 @@ func TestEveryKindCompiles(t *testing.T) {
 }
 
 func TestForSpecFieldsDropsTheRulesOfOtherFields(t *testing.T) {
-	s, err := schema.ForSpecFields("ManifestWorkload", func(name string) bool { return name == "objects" || name == "divide" })
+	s, err := schema.ForSpecFields("manifestworkloads", func(name string) bool { return name == "objects" || name == "divide" })
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,6 +3,7 @@ package cached
 import (
 	"context"
 	"fmt"
+	"time"
 
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -40,11 +41,42 @@ func (x Index[T]) Get(key string) ([]T, error) {
 		return nil, &cache.ErrCacheNotStarted{}
 	}
 	items, err := x.informer.GetIndexer().ByIndex(x.name, key)
+	return typed[T](items), err
+}
+
+// All is Get for every key.
+func (x Index[T]) All() ([]T, error) {
+	if !x.informer.HasSynced() {
+		return nil, &cache.ErrCacheNotStarted{}
+	}
+	return typed[T](x.informer.GetIndexer().List()), nil
+}
+
+// OnChange calls changed for each event after the first list. One of its arguments is nil for a creation or a deletion.
+func (x Index[T]) OnChange(changed func(before, after T)) error {
+	notify := func(before, after any) {
+		was, _ := FromEvent[T](before)
+		is, _ := FromEvent[T](after)
+		changed(was, is)
+	}
+	_, err := x.informer.AddEventHandlerWithOptions(toolscache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(added any, inInitialList bool) {
+			if !inInitialList {
+				notify(nil, added)
+			}
+		},
+		UpdateFunc: notify,
+		DeleteFunc: func(deleted any) { notify(deleted, nil) },
+	}, toolscache.HandlerOptions{ResyncPeriod: new(time.Duration(0))})
+	return err
+}
+
+func typed[T client.Object](items []any) []T {
 	found := make([]T, 0, len(items))
 	for _, item := range items {
 		if obj, ok := item.(T); ok {
 			found = append(found, obj)
 		}
 	}
-	return found, err
+	return found
 }

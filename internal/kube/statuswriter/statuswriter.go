@@ -45,6 +45,9 @@ func IsStaleWrite(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }
 
+// maxObjects is how many objects a Throttle or a Debounce remembers.
+const maxObjects = 4096
+
 // Throttle limits how often each object is written.
 type Throttle struct {
 	clock     clock.PassiveClock
@@ -54,7 +57,7 @@ type Throttle struct {
 
 // NewThrottle allows one write to each object in every interval.
 func NewThrottle(clk clock.PassiveClock, interval time.Duration) *Throttle {
-	lastWrite, err := lru.New[types.UID, time.Time](4096)
+	lastWrite, err := lru.New[types.UID, time.Time](maxObjects)
 	utilruntime.Must(err)
 	return &Throttle{clock: clk, interval: interval, lastWrite: lastWrite}
 }
@@ -72,3 +75,27 @@ func (t *Throttle) Delay(uid types.UID) time.Duration {
 func (t *Throttle) RecordWrite(uid types.UID) {
 	t.lastWrite.Add(uid, t.clock.Now())
 }
+
+// Debounce makes a change wait for further changes.
+type Debounce struct{ waiting *Throttle }
+
+// NewDebounce holds each object's first unwritten change for delay.
+func NewDebounce(clk clock.PassiveClock, delay time.Duration) *Debounce {
+	return &Debounce{NewThrottle(clk, delay)}
+}
+
+// Delay notes an unwritten change, and returns how long its write should still wait.
+func (d *Debounce) Delay(uid types.UID) time.Duration {
+	if !d.waiting.lastWrite.Contains(uid) {
+		if d.waiting.lastWrite.Len() >= maxObjects {
+			// So many objects wait that some are forgotten. Those must not wait again and again.
+			d.waiting.lastWrite.RemoveOldest()
+			return 0
+		}
+		d.waiting.RecordWrite(uid)
+	}
+	return d.waiting.Delay(uid)
+}
+
+// RecordWrite ends the object's wait.
+func (d *Debounce) RecordWrite(uid types.UID) { d.waiting.lastWrite.Remove(uid) }

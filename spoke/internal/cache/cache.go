@@ -9,21 +9,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"reflect"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/notify"
-	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/kube/wire"
 )
 
 // syncTimeout bounds the first list of a large cluster.
@@ -41,6 +44,10 @@ type Cache struct {
 	disconnect context.CancelCauseFunc
 	// pods is set by StartAndSync, if the cache has pods.
 	pods podInformer
+	// appliedBundles is set likewise.
+	appliedBundles toolscache.Indexer
+	// Wire serves the watches of Bundles and AppliedBundles, and writes them.
+	Wire *wire.Client
 }
 
 // New returns a cache of the given kinds, which calls disconnect when an essential watch fails.
@@ -55,14 +62,30 @@ func New(cfg *rest.Config, opts ctrlcache.Options, watches []Watch, disconnect c
 	}
 	opts.ReaderFailOnMissingInformer, opts.DefaultWatchErrorHandler, opts.NewInformer = true, c.onWatchError, c.newInformer
 	var err error
+	if c.Wire, err = wire.NewClient(cfg, opts.HTTPClient); err != nil {
+		return nil, err
+	}
 	c.Cache, err = ctrlcache.New(cfg, opts)
 	return c, err
 }
 
 func (c *Cache) newInformer(lw toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	switch kind.(type) {
+	case *v1alpha1.Bundle:
+		lw = c.Wire.Watching(lw, c.onlyNamespace(kind), "bundles", wire.ReadAs[v1alpha1.Bundle])
+	case *v1alpha1.AppliedBundle:
+		lw = c.Wire.Watching(lw, c.onlyNamespace(kind), "appliedbundles", wire.ReadAs[v1alpha1.AppliedBundle])
+		maps.Copy(indexers, appliedBundleIndexes)
+	case *corev1.Pod:
+		maps.Copy(indexers, podIndexes)
+	}
 	w := c.optional[kindOf(kind)]
 	if w == nil {
-		return essentialWatch{toolscache.NewSharedIndexInformer(lw, kind, resync, indexers)}
+		informer := toolscache.NewSharedIndexInformer(lw, kind, resync, indexers)
+		if _, isApplied := kind.(*v1alpha1.AppliedBundle); isApplied {
+			c.appliedBundles = informer.GetIndexer()
+		}
+		return essentialWatch{informer}
 	}
 	w.SharedIndexInformer = toolscache.NewSharedIndexInformer(w.detectRecovery(lw), kind, resync, indexers)
 	if _, isPod := kind.(*corev1.Pod); isPod {
@@ -70,6 +93,18 @@ func (c *Cache) newInformer(lw toolscache.ListerWatcher, kind runtime.Object, re
 		return c.pods
 	}
 	return w
+}
+
+// onlyNamespace returns the one namespace in which a kind is watched.
+func (c *Cache) onlyNamespace(kind runtime.Object) string {
+	for _, w := range c.watches {
+		for namespace := range w.Filter.Namespaces {
+			if kindOf(w.Object) == kindOf(kind) {
+				return namespace
+			}
+		}
+	}
+	return metav1.NamespaceAll
 }
 
 // essentialWatch is an informer whose failure ends the connection.
@@ -168,8 +203,24 @@ func (c *Cache) EachPod(namespace string, selector labels.Selector, visit func(*
 	return c.pods.each(namespace, selector, visit)
 }
 
+// podsBy returns the pods that have a key in one of podIndexes, and that keep accepts.
+func (c *Cache) podsBy(index, namespace, key string, keep func(*corev1.Pod) bool) (pods []corev1.Pod, err error) {
+	if err := c.CheckWatches(&corev1.Pod{}); err != nil {
+		return nil, err
+	}
+	items, err := c.pods.GetIndexer().ByIndex(index, namespace+"/"+key)
+	for _, item := range items {
+		if pod, ok := item.(*corev1.Pod); ok && (keep == nil || keep(pod)) {
+			pods = append(pods, *pod)
+		}
+	}
+	return pods, err
+}
+
 // kindOf returns the kind of an object, or of a list's items.
 func kindOf(obj runtime.Object) string {
-	gvk, _ := apiutil.GVKForObject(obj, process.Scheme) // The cache itself rejects an unknown type.
-	return strings.TrimSuffix(gvk.Kind, "List")
+	if u, ok := obj.(runtime.Unstructured); ok {
+		return strings.TrimSuffix(u.GetObjectKind().GroupVersionKind().Kind, "List")
+	}
+	return strings.TrimSuffix(reflect.TypeOf(obj).Elem().Name(), "List")
 }

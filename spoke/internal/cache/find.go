@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
@@ -73,26 +72,22 @@ func (f Finder) Pods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]co
 	}
 	key := selectorKey(spec.Observe.Selector)
 	if target := spec.ScaleTarget; key != "" && target != nil && target.Kind == "StatefulSet" {
-		return f.statefulSetPods(ctx, spec.Workload.Namespace, selector, key)
+		return f.statefulSetPods(spec.Workload.Namespace, selector, key)
 	}
-	var list corev1.PodList
-	if key == "" {
-		err = f.cache.EachPod(spec.Workload.Namespace, selector, func(pod *corev1.Pod) { list.Items = append(list.Items, *pod) })
-	} else {
-		err = f.cache.List(ctx, &list, client.InNamespace(spec.Workload.Namespace), client.MatchingLabelsSelector{Selector: selector},
-			client.MatchingFields{byWorkload: key}, client.UnsafeDisableDeepCopy)
+	if key != "" {
+		return f.cache.podsBy(byWorkload, spec.Workload.Namespace, key, func(pod *corev1.Pod) bool { return selector.Matches(labels.Set(pod.Labels)) })
 	}
-	return list.Items, err
+	var pods []corev1.Pod
+	err = f.cache.EachPod(spec.Workload.Namespace, selector, func(pod *corev1.Pod) { pods = append(pods, *pod) })
+	return pods, err
 }
 
 // statefulSetPods includes the pods of a StatefulSet that is being replaced, although it may have had another selector.
-func (f Finder) statefulSetPods(ctx context.Context, namespace string, selector labels.Selector, key string) ([]corev1.Pod, error) {
-	var list corev1.PodList
-	err := f.cache.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{byWorkload: key}, client.UnsafeDisableDeepCopy)
-	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		owner := metav1.GetControllerOfNoCopy(&pod)
-		return !selector.Matches(labels.Set(pod.Labels)) && (owner == nil || owner.Kind != "StatefulSet")
-	}), err
+func (f Finder) statefulSetPods(namespace string, selector labels.Selector, key string) ([]corev1.Pod, error) {
+	return f.cache.podsBy(byWorkload, namespace, key, func(pod *corev1.Pod) bool {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		return selector.Matches(labels.Set(pod.Labels)) || owner != nil && owner.Kind == "StatefulSet"
+	})
 }
 
 // Services returns an AppliedBundle's own Services or, if it only observes, the Services that it selects.
@@ -146,26 +141,28 @@ func (f Finder) BundlesObserving(ctx context.Context, obj client.Object) []strin
 			bundles = append(bundles, f.BundlesContaining(ctx, obj.GetNamespace(), owner)...)
 		}
 	}
-	return slices.Concat(bundles, f.bundleNames(ctx, byLooseNamespace, obj.GetNamespace(), func(applied *v1alpha1.AppliedBundle) bool {
+	selects := func(applied *v1alpha1.AppliedBundle) bool {
 		selector, err := selectorOf(&applied.Spec.BundleSpec)
 		return err == nil && selector.Matches(labels.Set(set))
-	}))
+	}
+	for _, label := range labelKeys(set) {
+		bundles = append(bundles, f.bundleNames(byLooseLabel, obj.GetNamespace(), label, selects)...)
+	}
+	return bundles
 }
 
 // BundlesInNamespace names the Bundles that use a namespace.
-func (f Finder) BundlesInNamespace(ctx context.Context, namespace client.Object) []string {
-	return f.bundleNames(ctx, byWorkloadNamespace, namespace.GetName(), func(*v1alpha1.AppliedBundle) bool { return true })
+func (f Finder) BundlesInNamespace(_ context.Context, namespace client.Object) []string {
+	return f.bundleNames(byWorkloadNamespace, namespace.GetName(), "", nil)
 }
 
-func (f Finder) bundleNames(ctx context.Context, index, namespace string, keep func(*v1alpha1.AppliedBundle) bool) []string {
-	var list v1alpha1.AppliedBundleList
-	if err := f.cache.List(ctx, &list, client.MatchingFields{index: namespace}, client.UnsafeDisableDeepCopy); err != nil && ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "Can't list AppliedBundles")
-	}
-	var bundles []string
-	for i := range list.Items {
-		if keep(&list.Items[i]) {
-			bundles = append(bundles, list.Items[i].Name)
+// bundleNames names the AppliedBundles that have a key in one of appliedBundleIndexes, and that keep accepts.
+func (f Finder) bundleNames(index, namespace, key string, keep func(*v1alpha1.AppliedBundle) bool) (bundles []string) {
+	// This fails only for an unknown index.
+	items, _ := f.cache.appliedBundles.ByIndex(index, namespace+"/"+key)
+	for _, item := range items {
+		if applied, ok := item.(*v1alpha1.AppliedBundle); ok && (keep == nil || keep(applied)) {
+			bundles = append(bundles, applied.Name)
 		}
 	}
 	return bundles

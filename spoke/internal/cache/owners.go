@@ -39,15 +39,11 @@ func podOwners(pod client.Object) []string {
 }
 
 // inventoryPodOwners indexes an AppliedBundle by the objects in its inventory that run pods.
-func inventoryPodOwners(obj client.Object) []string {
-	applied, ok := obj.(*v1alpha1.AppliedBundle)
-	if !ok {
-		return nil
-	}
+func inventoryPodOwners(applied *v1alpha1.AppliedBundle) []string {
 	var owners []string
 	for _, entry := range applied.Status.Inventory {
 		if inspect.MakesPods(entry.ObjectReference) {
-			owners = append(owners, applied.Spec.Workload.Namespace+"/"+entry.String())
+			owners = append(owners, entry.String())
 		}
 	}
 	return owners
@@ -58,9 +54,7 @@ func (f Finder) PodsOf(ctx context.Context, namespace string, owner v1alpha1.Obj
 	if !inspect.MakesPods(owner) {
 		return nil, nil
 	}
-	var list corev1.PodList
-	err := f.cache.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{byOwner: owner.String()}, client.UnsafeDisableDeepCopy)
-	return list.Items, err
+	return f.cache.podsBy(byOwner, namespace, owner.String(), nil)
 }
 
 // UndividedPods returns those of a ManifestWorkload's pods that Pods doesn't.
@@ -86,5 +80,5 @@ func (f Finder) inventoryPods(ctx context.Context, applied *v1alpha1.AppliedBund
 // BundlesContaining names the Bundles whose inventory has an object that runs
 // pods. object is in the form of ObjectReference.String.
 func (f Finder) BundlesContaining(ctx context.Context, namespace, object string) []string {
-	return f.bundleNames(ctx, byOwner, namespace+"/"+object, func(*v1alpha1.AppliedBundle) bool { return true })
+	return f.bundleNames(byOwner, namespace, object, nil)
 }

@@ -2,6 +2,8 @@ package cache
 
 import (
 	"encoding/json"
+	"sync"
+	"weak"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +21,10 @@ type packedPod struct {
 	labels map[string]string
 	// rest is the pod without those fields, in protobuf.
 	rest []byte
+
+	// Each event is read by several indexes and handlers, which share one unpacked pod until it is collected.
+	mu     sync.Mutex
+	recent weak.Pointer[corev1.Pod]
 }
 
 // labelSets lets the pods of one controller share their labels.
@@ -28,7 +34,9 @@ func pack(pod *corev1.Pod) (*packedPod, error) {
 	rest := *pod
 	rest.Namespace, rest.Name, rest.ResourceVersion, rest.Labels = "", "", "", nil
 	data, err := rest.Marshal()
-	return &packedPod{pod.Namespace, pod.Name, pod.ResourceVersion, sharedLabels(pod.Labels), data}, err
+	return &packedPod{
+		namespace: pod.Namespace, name: pod.Name, resourceVersion: pod.ResourceVersion, labels: sharedLabels(pod.Labels), rest: data,
+	}, err
 }
 
 func sharedLabels(labels map[string]string) map[string]string {
@@ -42,11 +50,18 @@ func sharedLabels(labels map[string]string) map[string]string {
 	return labels
 }
 
+// unpack returns a pod that must not be changed.
 func (p *packedPod) unpack() *corev1.Pod {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if pod := p.recent.Value(); pod != nil {
+		return pod
+	}
 	pod := &corev1.Pod{}
 	// The bytes come from pack.
 	utilruntime.Must(pod.Unmarshal(p.rest))
 	pod.Namespace, pod.Name, pod.ResourceVersion, pod.Labels = p.namespace, p.name, p.resourceVersion, p.labels
+	p.recent = weak.Make(pod)
 	return pod
 }
 

@@ -9,7 +9,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 )
 
-// podInformer stores packedPods. Its handlers, index functions and readers get corev1.Pods.
+// podInformer stores packedPods. Its handlers and readers get corev1.Pods.
 type podInformer struct{ toolscache.SharedIndexInformer }
 
 func (i podInformer) SetTransform(trim toolscache.TransformFunc) error {
@@ -23,14 +23,6 @@ func (i podInformer) SetTransform(trim toolscache.TransformFunc) error {
 		}
 		return in, err
 	})
-}
-
-func (i podInformer) AddIndexers(indexers toolscache.Indexers) error {
-	unpacking := toolscache.Indexers{}
-	for name, keysOf := range indexers {
-		unpacking[name] = func(item any) ([]string, error) { return keysOf(unpacked(item)) }
-	}
-	return i.SharedIndexInformer.AddIndexers(unpacking)
 }
 
 func (i podInformer) AddEventHandler(h toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {

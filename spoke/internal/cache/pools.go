@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/substrate"
 )
 
@@ -42,13 +43,11 @@ func (f Finder) DeploymentsOf(ctx context.Context, pool client.Object) ([]appsv1
 	return list.Items, err
 }
 
-// BundlesDelegating names the Bundles whose native WorkerPool controls this Deployment.
-func (f Finder) BundlesDelegating(ctx context.Context, deployment client.Object) []string {
+// BundlesDelegating names the Bundle whose native WorkerPool would control this Deployment.
+func (f Finder) BundlesDelegating(_ context.Context, deployment client.Object) []string {
 	pool := poolOf(deployment)
 	if pool == nil {
 		return nil
 	}
-	return f.bundleNames(ctx, byLooseNamespace, deployment.GetNamespace(), func(applied *v1alpha1.AppliedBundle) bool {
-		return applied.Spec.Observe.Delegate != nil && applied.Spec.Workload.Name == pool.Name
-	})
+	return []string{names.Bundle(v1alpha1.WorkloadReference{Kind: "WorkerPool", Namespace: deployment.GetNamespace(), Name: pool.Name})}
 }

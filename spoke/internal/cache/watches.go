@@ -3,7 +3,6 @@ package cache
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
@@ -16,13 +15,9 @@ import (
 )
 
 const (
-	byBundle            = "bundle"
-	byWorkload          = "workload"
-	byOwner             = "owner"
-	byInvolvedObject    = "subject"
-	byInvolvedPod       = "pod"
-	byWorkloadNamespace = "workloadNamespace"
-	byLooseNamespace    = "looseNamespace"
+	byBundle         = "bundle"
+	byInvolvedObject = "subject"
+	byInvolvedPod    = "pod"
 )
 
 // Watch is one kind in a cache.
@@ -38,18 +33,12 @@ type Watch struct {
 func SpokeWatches(poolVersion string) []Watch {
 	watches := []Watch{
 		{
-			Object:  &v1alpha1.AppliedBundle{},
-			Filter:  ctrlcache.ByObject{Namespaces: map[string]ctrlcache.Config{names.AgentNamespace: {}}},
-			Indexes: map[string]client.IndexerFunc{byWorkloadNamespace: workloadNamespace, byLooseNamespace: looseNamespace, byOwner: inventoryPodOwners},
+			Object: &v1alpha1.AppliedBundle{},
+			Filter: ctrlcache.ByObject{Namespaces: map[string]ctrlcache.Config{names.AgentNamespace: {}}},
 		},
 		{Object: &corev1.Namespace{}},
 		{Object: &corev1.Node{}, Optional: true},
-		{
-			Object: &corev1.Pod{}, Optional: true,
-			Indexes: map[string]client.IndexerFunc{
-				byWorkload: func(p client.Object) []string { return indexKeys(workloadKey(p.GetLabels())) }, byOwner: podOwners,
-			},
-		},
+		{Object: &corev1.Pod{}, Optional: true},
 		{
 			Object: &corev1.Event{}, Optional: true,
 			Filter:  ctrlcache.ByObject{Field: fields.OneTermEqualSelector("type", corev1.EventTypeWarning)},
@@ -82,38 +71,6 @@ func indexKeys(key string) []string {
 		return nil
 	}
 	return []string{key}
-}
-
-// workloadKey is empty for labels that name no workload.
-func workloadKey(set map[string]string) string {
-	kind, name := set[v1alpha1.LabelKind], set[v1alpha1.LabelName]
-	if kind == "" || name == "" {
-		return ""
-	}
-	return kind + "/" + name
-}
-
-// selectorKey is empty for a loose selector: one that may match pods of any workload, or of none.
-func selectorKey(s *metav1.LabelSelector) string {
-	if s == nil {
-		return ""
-	}
-	return workloadKey(s.MatchLabels)
-}
-
-func workloadNamespace(obj client.Object) []string {
-	if a, ok := obj.(*v1alpha1.AppliedBundle); ok {
-		return []string{a.Spec.Workload.Namespace}
-	}
-	return nil
-}
-
-func looseNamespace(obj client.Object) []string {
-	a, ok := obj.(*v1alpha1.AppliedBundle)
-	if !ok || a.Spec.Observe.Selector == nil || selectorKey(a.Spec.Observe.Selector) == workloadKey(names.PodLabels(a.Spec.Workload)) {
-		return nil
-	}
-	return []string{a.Spec.Workload.Namespace}
 }
 
 func involvedObjectUID(obj client.Object) []string {

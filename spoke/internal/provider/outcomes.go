@@ -16,6 +16,7 @@ import (
 type OutcomeStore struct {
 	mu        sync.Mutex
 	outcomes  map[string]outcome.Outcome
+	versions  uint64
 	listeners notify.Listeners[string]
 }
 
@@ -34,6 +35,9 @@ func (s *OutcomeStore) Set(bundle string, o outcome.Outcome) {
 		s.outcomes = map[string]outcome.Outcome{}
 	}
 	same := equality.Semantic.DeepEqual(s.outcomes[bundle], o)
+	if s.outcomes[bundle].Version != o.Version {
+		s.versions++
+	}
 	s.outcomes[bundle] = o
 	s.mu.Unlock()
 	if !same {
@@ -46,6 +50,13 @@ func (s *OutcomeStore) Forget(bundle string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.outcomes, bundle)
+}
+
+// Versions counts the versions of Bundles that have had an outcome.
+func (s *OutcomeStore) Versions() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.versions
 }
 
 // Listen calls listener for each new outcome until ctx ends.

@@ -44,7 +44,7 @@ func Setup(mgr manager.Manager, clk clock.WithDelayedExecution, bundleStore *bun
 	return builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.ResourceBundleState{}).
 		WithOptions(process.TenantOptions(clk, 2, func(req reconcile.Request) string { return req.Namespace })).
-		WatchesRawSource(bundles.Changed(mgr, kind)).
+		WatchesRawSource(bundleStore.Changed(kind)).
 		WatchesRawSource(clusters.Changed(r.clusterChanged)).
 		WatchesRawSource(inputs.NamespaceChanged(mgr, r.requestsIn)).
 		Complete(r)
@@ -112,7 +112,7 @@ func (r *reconciler) writeBundles(ctx context.Context, owner *owners.Owner, stat
 	}
 	want, invalid := desiredBundles(state, namespaceLabels, owner.Fleet.RemoteClusters)
 	if invalid == nil {
-		return nil, r.bundles.Write(ctx, owner.View, bundles.Diff(owner.View, want, r.clock.Now()))
+		return nil, r.bundles.Write(ctx, owner.View, bundles.Diff(owner.View, want, r.clock.Now()), nil)
 	}
 	return &status.Fault{Reason: v1alpha1.ReasonInvalidSpec, Message: invalid.Error()}, nil
 }

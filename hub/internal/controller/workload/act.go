@@ -11,7 +11,7 @@ import (
 )
 
 // act writes in an order that makes a crash between any two writes safe.
-func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, view *bundles.View, d *decision, now time.Time) error {
+func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, view *bundles.View, d *decision, now time.Time, progress func(unwritten int)) error {
 	current, history := d.snapshot.Current, d.snapshot.History
 	revisionsInUse := map[string]bool{current.ID: true, d.Plan.State.LastGoodRevision: true}
 	for _, desired := range d.Desired {
@@ -30,7 +30,7 @@ func (r *reconciler) act(ctx context.Context, w v1alpha1.Workload, view *bundles
 		return err
 	}
 	// 2. Write the Bundles.
-	if err := r.bundles.Write(ctx, view, bundles.Diff(view, d.Desired, now).Except(d.Untouched)); err != nil {
+	if err := r.bundles.Write(ctx, view, bundles.Diff(view, d.Desired, now).Except(d.Untouched), progress); err != nil {
 		return err
 	}
 	// 3. Delete the revisions and Secrets that are no longer needed.

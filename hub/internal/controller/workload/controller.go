@@ -99,7 +99,8 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (recon
 
 	// 3. Act: write the revision, the Secrets and the Bundles.
 	if decided != nil {
-		if err = r.act(ctx, w, owner.View, decided, statusInput.Now); err == nil {
+		progress := func(unwritten int) { r.reportProgress(ctx, owner, obj, w, *statusInput, decided, unwritten) }
+		if err = r.act(ctx, w, owner.View, decided, statusInput.Now, progress); err == nil {
 			statusInput.Acted, err = true, decided.snapshot.Stall
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -97,14 +96,12 @@ func (r *reconciler) enqueueForCapacity(q clustercache.Queue, canUse func(depend
 
 // bundleFreedCapacity enqueues the workloads that wait for capacity when a Bundle releases some that it
 // never used. No capacity report would show that.
-func (r *reconciler) bundleFreedCapacity() handler.TypedFuncs[*v1alpha1.Bundle, reconcile.Request] {
-	return handler.TypedFuncs[*v1alpha1.Bundle, reconcile.Request]{
-		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*v1alpha1.Bundle], q clustercache.Queue) {
-			before, after, now := e.ObjectOld, e.ObjectNew, r.clock.Now()
-			if after.Spec.Replicas < before.Spec.Replicas || capacity.Expected(after, 0, now) < capacity.Expected(before, 0, now) {
-				r.enqueueForCapacity(q, func(dependencies) bool { return true })
-			}
-		},
+func (r *reconciler) bundleFreedCapacity(c bundles.Change, q clustercache.Queue) {
+	if c.Before == nil || c.After == nil {
+		return
+	}
+	if now := r.clock.Now(); c.After.Spec.Replicas < c.Before.Spec.Replicas || capacity.Expected(c.After, 0, now) < capacity.Expected(c.Before, 0, now) {
+		r.enqueueForCapacity(q, func(dependencies) bool { return true })
 	}
 }
 

@@ -36,13 +36,23 @@ func (r *reconciler) report(ctx context.Context, owner *owners.Owner, obj client
 	r.kind.Summarize(w)
 	written, wait, err := r.owners.WriteStatus(ctx, owner, owners.StatusUpdate{
 		Status: wholeStatus{w}, Urgent: status.Urgent(before.Conditions, next.Conditions), ReadyFell: next.ReadyReplicas < before.ReadyReplicas,
+		Starting: status.OnlyStarting(&before, &next),
 	})
-	if written {
-		for _, e := range eventsFor(&before, &next) {
-			r.events.Eventf(obj, nil, e.severity, e.reason, e.action, "%s", text.Line(e.note, maxEventNote))
-		}
+	if !written {
+		*w.FleetStatus() = before
+		return wait, err
 	}
-	return wait, err
+	for _, e := range eventsFor(&before, &next) {
+		r.events.Eventf(obj, nil, e.severity, e.reason, e.action, "%s", text.Line(e.note, maxEventNote))
+	}
+	return 0, nil
+}
+
+// reportProgress keeps the status moving while a plan for many clusters is being written.
+func (r *reconciler) reportProgress(ctx context.Context, owner *owners.Owner, obj client.Object, w v1alpha1.Workload, in status.Workload, d *decision, unwritten int) {
+	in.Unwritten, in.Fault = unwritten, faultOf(d.snapshot.Stall)
+	// The report after the last write tries again, and returns its error.
+	_, _ = r.report(ctx, owner, obj, w, in.Status())
 }
 
 // wholeStatus encodes as a workload's status, including the fields that only its kind has.

@@ -82,9 +82,10 @@ func (r *reconciler) setup(mgr manager.Manager, opts Options) error {
 		WithOptions(process.TenantOptions(opts.Clock, 8, r.tenantOf)).
 		WatchesRawSource(source.Kind(mgr.GetCache(), workloads.NewObject(r.kind),
 			handler.TypedFuncs[*unstructured.Unstructured, reconcile.Request]{CreateFunc: unsettledFirst})).
-		WatchesRawSource(bundles.Changed(mgr, r.kind.Name)).
+		WatchesRawSource(opts.Bundles.Changed(r.kind.Name)).
+		WatchesRawSource(bundles.UsageRequestChanged(mgr, r.kind.Name)).
 		WatchesRawSource(opts.Clusters.Changed(r.clusterChanged)).
-		WatchesRawSource(source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, r.bundleFreedCapacity())).
+		WatchesRawSource(opts.Bundles.Listen(r.bundleFreedCapacity)).
 		Watches(&v1alpha1.RemoteYtsaurus{}, handler.EnqueueRequestsFromMapFunc(r.ytsaurusChanged),
 			builder.WithPredicates(skipInitialList, predicate.GenerationChangedPredicate{})).
 		Watches(inputs.ConfigMapMetadata(), handler.EnqueueRequestsFromMapFunc(r.configMapChanged), builder.WithPredicates(skipInitialList)).

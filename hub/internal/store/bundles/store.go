@@ -2,6 +2,7 @@ package bundles
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"k8s.io/utils/clock"
@@ -14,6 +15,8 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/engine"
 	"github.com/flotilla-fleet/flotilla/internal/kube/cached"
 	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
+	"github.com/flotilla-fleet/flotilla/internal/kube/notify"
+	"github.com/flotilla-fleet/flotilla/internal/kube/wire"
 	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
 
@@ -24,21 +27,24 @@ const byBundleName = "bundle"
 type Store struct {
 	client   client.Client
 	uncached client.Reader
+	direct   *wire.Client
 	clusters *clustercache.Cache
 	byName   cached.Index[*v1alpha1.Bundle]
 	writes   *expectations.Tracker[v1alpha1.WorkloadReference]
+	changes  notify.Listeners[Change]
 }
 
 // NewStore adds the indexes that a Store needs to mgr's cache, which must also have those of package autoscalers.
-func NewStore(ctx context.Context, mgr manager.Manager, clk clock.PassiveClock, clusters *clustercache.Cache) (*Store, error) {
+func NewStore(ctx context.Context, mgr manager.Manager, direct *wire.Client, clk clock.PassiveClock, clusters *clustercache.Cache) (*Store, error) {
 	byName, err := cached.NewIndex(ctx, mgr.GetCache(), &v1alpha1.Bundle{}, byBundleName, (*v1alpha1.Bundle).GetName)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{
-		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), clusters: clusters, byName: byName,
+	s := &Store{
+		client: mgr.GetClient(), uncached: mgr.GetAPIReader(), direct: direct, clusters: clusters, byName: byName,
 		writes: expectations.NewTracker[v1alpha1.WorkloadReference](clk),
-	}, indexSecrets(ctx, mgr)
+	}
+	return s, errors.Join(byName.OnChange(func(before, after *v1alpha1.Bundle) { s.changes.Notify(Change{before, after}) }), indexSecrets(ctx, mgr))
 }
 
 // View is the fleet and one workload's Bundles in it.

@@ -1,8 +1,8 @@
 package bundles
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -15,6 +15,7 @@ import (
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/hub/internal/clustercache"
 	"github.com/flotilla-fleet/flotilla/internal/engine/autoscale"
+	"github.com/flotilla-fleet/flotilla/internal/kube/fairqueue"
 )
 
 // Request returns the reconcile request for ref, or nil if ref is of another kind.
@@ -22,36 +23,58 @@ func Request(kind string, ref v1alpha1.WorkloadReference) []reconcile.Request {
 	if ref.Kind != kind {
 		return nil
 	}
-	var req reconcile.Request
-	req.Namespace, req.Name = ref.Namespace, ref.Name
-	return []reconcile.Request{req}
+	return []reconcile.Request{requestFor(ref)}
 }
 
-// Changed enqueues an owner of that kind when its Bundles change, or the usage that they should ask for.
-func Changed(mgr manager.Manager, kind string) source.Source {
-	return both{
-		source.Kind(mgr.GetCache(), &v1alpha1.Bundle{}, handler.TypedEnqueueRequestsFromMapFunc(
-			func(_ context.Context, b *v1alpha1.Bundle) []reconcile.Request { return Request(kind, b.Spec.Workload) })),
-		source.Kind(mgr.GetCache(), &v1alpha1.FleetAutoscaler{}, handler.TypedEnqueueRequestsFromMapFunc(
-			func(_ context.Context, a *v1alpha1.FleetAutoscaler) []reconcile.Request {
-				return Request(kind, a.Target())
-			}),
-			predicate.TypedFuncs[*v1alpha1.FleetAutoscaler]{UpdateFunc: requestChanged}),
-	}
+func requestFor(ref v1alpha1.WorkloadReference) (req reconcile.Request) {
+	req.Namespace, req.Name = ref.Namespace, ref.Name
+	return req
+}
+
+// Change is one event of the cached Bundles. Before is nil for a creation, and After for a deletion.
+type Change struct{ Before, After *v1alpha1.Bundle }
+
+// Listen calls enqueue for each change after the controller has started. All listeners share one handler of the
+// informer, since each handler would queue every event for a goroutine of its own.
+func (s *Store) Listen(enqueue func(Change, clustercache.Queue)) source.Source {
+	return source.Func(func(ctx context.Context, q clustercache.Queue) error {
+		s.changes.Listen(ctx, func(c Change) { enqueue(c, q) })
+		return nil
+	})
+}
+
+// Changed enqueues an owner of that kind when its Bundles change. At the start it enqueues the owner of every Bundle, even if that is gone.
+func (s *Store) Changed(kind string) source.Source {
+	return source.Func(func(ctx context.Context, q clustercache.Queue) error {
+		s.changes.Listen(ctx, func(c Change) {
+			ref := cmp.Or(c.After, c.Before).Spec.Workload
+			if ref.Kind == kind {
+				q.Add(requestFor(ref))
+			}
+			if was := cmp.Or(c.Before, c.After).Spec.Workload; was != ref && was.Kind == kind {
+				q.Add(requestFor(was))
+			}
+		})
+		all, err := s.byName.All()
+		for _, b := range all {
+			if b.Spec.Workload.Kind == kind {
+				fairqueue.AddLowPriority(q, requestFor(b.Spec.Workload))
+			}
+		}
+		return err
+	})
+}
+
+// UsageRequestChanged enqueues a workload of that kind when the usage changes that its Bundles should ask for.
+func UsageRequestChanged(mgr manager.Manager, kind string) source.Source {
+	return source.Kind(mgr.GetCache(), &v1alpha1.FleetAutoscaler{}, handler.TypedEnqueueRequestsFromMapFunc(
+		func(_ context.Context, a *v1alpha1.FleetAutoscaler) []reconcile.Request {
+			return Request(kind, a.Target())
+		}),
+		predicate.TypedFuncs[*v1alpha1.FleetAutoscaler]{UpdateFunc: requestChanged})
 }
 
 func requestChanged(e event.TypedUpdateEvent[*v1alpha1.FleetAutoscaler]) bool {
 	before, after := e.ObjectOld, e.ObjectNew
 	return before.Target() != after.Target() || !slices.Equal(autoscale.RequestOf(&before.Spec).Containers, autoscale.RequestOf(&after.Spec).Containers)
-}
-
-// both makes one source of two.
-type both [2]source.SyncingSource
-
-func (b both) Start(ctx context.Context, q clustercache.Queue) error {
-	return errors.Join(b[0].Start(ctx, q), b[1].Start(ctx, q))
-}
-
-func (b both) WaitForSync(ctx context.Context) error {
-	return errors.Join(b[0].WaitForSync(ctx), b[1].WaitForSync(ctx))
 }

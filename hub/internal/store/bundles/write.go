@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"sync"
 
@@ -22,14 +23,34 @@ import (
 const (
 	// parallelWrites bounds one workload's calls in flight.
 	parallelWrites = 8
-	// batchSize is how many Bundles WriteBatch changes.
+	// batchSize is how many Bundles WriteBatch changes, and how many Write changes between two calls of progress.
 	batchSize = 64
 )
 
 // Write makes the changes, and records the successful ones in view. It lowers no share unless every increase was written.
-func (s *Store) Write(ctx context.Context, view *View, changes Changes) error {
-	_, err := s.write(ctx, &batch{view: view, left: math.MaxInt}, changes)
+// Between the batches of a large plan it brings view's reports up to date, and calls progress unless that is nil.
+func (s *Store) Write(ctx context.Context, view *View, changes Changes, progress func(unwritten int)) error {
+	b := &batch{view: view, left: math.MaxInt}
+	if progress != nil {
+		total := len(changes.Raise) + len(changes.Lower) + len(changes.Delete)
+		b.between = func() {
+			s.refreshReports(ctx, view)
+			progress(total - b.written)
+		}
+	}
+	_, err := s.write(ctx, b, changes)
 	return err
+}
+
+// refreshReports gives view the cached version of each Bundle whose spec is the same.
+func (s *Store) refreshReports(ctx context.Context, view *View) {
+	// The cache has synced, since view came from it.
+	latest, _ := s.listCached(ctx, view.Ref)
+	for _, b := range latest {
+		if known := view.Bundles[clusterOf(b)]; known != nil && known.UID == b.UID && known.Generation == b.Generation {
+			view.Bundles[clusterOf(b)] = b
+		}
+	}
 }
 
 // WriteBatch is Write for a deletion, whose status should move while a thousand clusters are told. If done is false with
@@ -39,14 +60,9 @@ func (s *Store) WriteBatch(ctx context.Context, view *View, changes Changes) (do
 }
 
 func (s *Store) write(ctx context.Context, b *batch, changes Changes) (done bool, err error) {
-	// A lower share and another revision rest on the cluster's last report, so a newer report must fail their writes.
-	despiteReports := map[*v1alpha1.Bundle]bool{}
-	for _, want := range changes.Raise {
-		old := b.view.Bundles[clusterOf(want)]
-		despiteReports[want] = old != nil && want.Spec.Replicas > old.Spec.Replicas && want.Spec.Revision == old.Spec.Revision
-	}
+	before := maps.Clone(b.view.Bundles)
 	put := func(want *v1alpha1.Bundle) (*v1alpha1.Bundle, error) {
-		written, err := s.put(ctx, want, despiteReports[want])
+		written, err := s.put(ctx, before[clusterOf(want)], want)
 		if err == nil {
 			s.writes.RecordWrite(b.view.Ref, written)
 		}
@@ -64,14 +80,21 @@ func (s *Store) write(ctx context.Context, b *batch, changes Changes) (done bool
 type batch struct {
 	mu   sync.Mutex
 	view *View
-	// left counts only successes, so that clusters whose writes keep failing hold up no others.
-	left int
+	// left and written count only successes, so that clusters whose writes keep failing hold up no others.
+	left, written int
+	// between, unless nil, is called after each batchSize successes, if more is to be written.
+	between  func()
+	reported int
 }
 
 // run calls write, which returns nil for a Bundle that it has deleted, until the batch is full.
 func (b *batch) run(bundles []*v1alpha1.Bundle, write func(*v1alpha1.Bundle) (*v1alpha1.Bundle, error)) (done bool, err error) {
 	for len(bundles) > 0 && b.left > 0 {
-		next := bundles[:min(len(bundles), b.left)]
+		if b.between != nil && b.written-b.reported >= batchSize {
+			b.reported = b.written
+			b.between()
+		}
+		next := bundles[:min(len(bundles), b.left, batchSize)]
 		bundles = bundles[len(next):]
 		err = cmp.Or(err, forEachParallel(next, func(bundle *v1alpha1.Bundle) error {
 			written, err := write(bundle)
@@ -87,19 +110,20 @@ func (b *batch) run(bundles []*v1alpha1.Bundle, write func(*v1alpha1.Bundle) (*v
 func (b *batch) record(cluster string, written *v1alpha1.Bundle) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.left--
+	b.left, b.written = b.left-1, b.written+1
 	if b.view.Bundles[cluster] = written; written == nil {
 		delete(b.view.Bundles, cluster)
 	}
 }
 
-func (s *Store) put(ctx context.Context, want *v1alpha1.Bundle, despiteReports bool) (_ *v1alpha1.Bundle, err error) {
-	// The client decodes its response into b, and want shares its objects with other Bundles.
-	b := want.DeepCopy()
+// put writes want over old, which is nil for a new Bundle. The result shares its spec with want.
+func (s *Store) put(ctx context.Context, old, want *v1alpha1.Bundle) (*v1alpha1.Bundle, error) {
+	b := &v1alpha1.Bundle{ObjectMeta: want.ObjectMeta, Spec: want.Spec}
 	b.Labels = labels.Merge(b.Labels, labelsOf(b.Spec.Workload, clusterOf(b)))
-	if b.ResourceVersion == "" {
-		err = s.client.Create(ctx, b)
-	} else if err = s.client.Update(ctx, b); despiteReports && apierrors.IsConflict(err) && s.replaceSpec(ctx, b) == nil {
+	err := s.direct.PutBundle(ctx, b)
+	// A lower share and another revision rest on the cluster's last report, so a newer report must fail their writes.
+	onlyRises := old != nil && b.Spec.Replicas > old.Spec.Replicas && b.Spec.Revision == old.Spec.Revision
+	if onlyRises && apierrors.IsConflict(err) && s.replaceSpec(ctx, b) == nil {
 		err = nil
 	}
 	if err != nil {
@@ -107,7 +131,9 @@ func (s *Store) put(ctx context.Context, want *v1alpha1.Bundle, despiteReports b
 	}
 	log.FromContext(ctx).Info("Wrote Bundle", "cluster", clusterOf(b),
 		"replicas", b.Spec.Replicas, "revision", b.Spec.Revision, "remove", b.Spec.Remove)
-	b.Spec.Objects, b.ManagedFields = want.Spec.Objects, nil
+	if old != nil {
+		b.Status = old.Status
+	}
 	return b, nil
 }
 
@@ -117,9 +143,14 @@ func (s *Store) replaceSpec(ctx context.Context, b *v1alpha1.Bundle) error {
 	if err != nil {
 		return err
 	}
-	return s.client.Patch(ctx, b, client.RawPatch(types.JSONPatchType, fmt.Appendf(nil,
+	written := &metav1.PartialObjectMetadata{TypeMeta: b.TypeMeta, ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.Name}}
+	err = s.client.Patch(ctx, written, client.RawPatch(types.JSONPatchType, fmt.Appendf(nil,
 		`[{"op":"test","path":"/metadata/uid","value":%q},{"op":"test","path":"/metadata/generation","value":%d},{"op":"replace","path":"/spec","value":%s}]`,
 		b.UID, b.Generation, spec)))
+	if err == nil {
+		b.ResourceVersion, b.Generation = written.ResourceVersion, written.Generation
+	}
+	return err
 }
 
 func (s *Store) delete(ctx context.Context, b *v1alpha1.Bundle) error {

@@ -22,8 +22,12 @@ import (
 	"github.com/flotilla-fleet/flotilla/internal/kube/statuswriter"
 )
 
-// statusInterval is the least time between two status writes that only change counts or messages.
-const statusInterval = time.Second
+const (
+	// statusInterval is the least time between two status writes that only change counts or messages.
+	statusInterval = time.Second
+	// startingDelay is how long a new workload's rising count waits for the other clusters' reports. If they come, it is never written.
+	startingDelay = 2 * time.Second
+)
 
 // Store reads and writes the owners of one kind.
 type Store struct {
@@ -39,6 +43,7 @@ type Store struct {
 	orphaning  *lru.Cache[types.UID, struct{}]
 	// anyWrite records every status write, and readyFell only those that lowered the ready count.
 	anyWrite, readyFell *statuswriter.Throttle
+	starting            *statuswriter.Debounce
 }
 
 // NewStore returns the Store for one kind. dependents may be nil.
@@ -50,6 +55,7 @@ func NewStore(mgr manager.Manager, clk clock.PassiveClock, bundleStore *bundles.
 		writes: expectations.NewTracker[client.ObjectKey](clk), retries: expectations.NewRetries[client.ObjectKey](clk),
 		dependents: dependents, orphaning: orphaning,
 		anyWrite: statuswriter.NewThrottle(clk, statusInterval), readyFell: statuswriter.NewThrottle(clk, statusInterval),
+		starting: statuswriter.NewDebounce(clk, startingDelay),
 	}
 }
 
@@ -120,6 +126,8 @@ type StatusUpdate struct {
 	Urgent bool
 	// ReadyFell is true if the count of ready replicas is lower than before.
 	ReadyFell bool
+	// Starting is true if the write may wait for startingDelay.
+	Starting bool
 }
 
 // WriteStatus writes the status, unless the last write was too recent. Then it returns how long to wait.
@@ -129,13 +137,17 @@ func (s *Store) WriteStatus(ctx context.Context, owner *Owner, update StatusUpda
 		// The first fall is written at once. Further falls are throttled, since there may be one for each cluster.
 		throttle = s.readyFell
 	}
-	if wait := throttle.Delay(uid); wait > 0 && !update.Urgent {
+	if wait = throttle.Delay(uid); update.Starting {
+		wait = max(wait, s.starting.Delay(uid))
+	}
+	if wait > 0 && !update.Urgent {
 		return false, wait, nil
 	}
 	if err := statuswriter.Replace(ctx, s.client, owner.object, update.Status); err != nil {
 		return false, 0, client.IgnoreNotFound(err)
 	}
 	s.anyWrite.RecordWrite(uid)
+	s.starting.RecordWrite(uid)
 	if update.ReadyFell {
 		s.readyFell.RecordWrite(uid)
 	}

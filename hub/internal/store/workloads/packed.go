@@ -3,7 +3,11 @@ package workloads
 import (
 	"maps"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
@@ -13,6 +17,29 @@ import (
 
 // The cache holds these fields of a workload as JSON text, which takes a fifth of the memory of maps.
 var packedFields = []string{"spec", "status"}
+
+// ReadPacked is the wire.Read of workloads. It leaves the fields as text that Pack would turn back into text.
+func ReadPacked(stream *jsontext.Decoder) (runtime.Object, error) {
+	var w struct {
+		metav1.PartialObjectMetadata
+		Spec   jsontext.Value `json:"spec"`
+		Status jsontext.Value `json:"status"`
+	}
+	if err := jsonv2.UnmarshalDecode(stream, &w); err != nil {
+		return nil, err
+	}
+	w.ManagedFields = nil
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&w.PartialObjectMetadata)
+	if err != nil {
+		return nil, err
+	}
+	for name, value := range map[string]jsontext.Value{"spec": w.Spec, "status": w.Status} {
+		if value.Kind() == '{' {
+			object[name] = string(value)
+		}
+	}
+	return &unstructured.Unstructured{Object: object}, nil
+}
 
 // Pack is the cache's transform for workloads. Read the result with Decode or StatusOf.
 func Pack(in any) (any, error) {
@@ -63,7 +90,7 @@ type Status struct {
 func StatusOf(w *unstructured.Unstructured) (s Status) {
 	text, _ := w.Object["status"].(string)
 	// The schema has checked the types of these fields.
-	_ = json.Unmarshal([]byte(text), &s)
+	_ = jsonv2.Unmarshal([]byte(text), &s)
 	return s
 }
 

@@ -1,12 +1,17 @@
 package workloads
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"os"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kinds"
 )
 
@@ -38,5 +43,32 @@ func TestAPackedWorkloadReadsAsBefore(t *testing.T) {
 		if diff := cmp.Diff([]string{"Placement/p", "Placement/"}, indexKeys(kind, w)); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
+	}
+}
+
+// The sample is a Runner as an API server returned it.
+func TestAWatchedWorkloadIsCachedAsAListedOneIs(t *testing.T) {
+	data, err := os.ReadFile("testdata/runner.json")
+	listed := &unstructured.Unstructured{}
+	if err := errors.Join(err, listed.UnmarshalJSON(data)); err != nil {
+		t.Fatal(err)
+	}
+	watched, err := ReadPacked(jsontext.NewDecoder(bytes.NewReader(data)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	kind, _ := kinds.Named("Runner")
+	var decoded []v1alpha1.Workload
+	for _, in := range []any{listed, watched} {
+		packed, err := Pack(in)
+		u, _ := packed.(*unstructured.Unstructured)
+		w, decodeErr := Decode(kind, u)
+		if err := errors.Join(err, decodeErr); err != nil || w.GetUID() == "" || w.FleetStatus().Revision == "" {
+			t.Fatalf("got %v and %v", w, err)
+		}
+		decoded = append(decoded, w)
+	}
+	if diff := cmp.Diff(decoded[0], decoded[1]); diff != "" {
+		t.Errorf("(-listed +watched):\n%s", diff)
 	}
 }

@@ -39,6 +39,9 @@ func (s *manifestSteps) dryRun(ctx context.Context, objects []*object) (first []
 			}
 			continue
 		}
+		if o.unread && s.existsAfterAll(ctx, o) {
+			continue
+		}
 		awaited := slices.DeleteFunc(prerequisites(o, objects, err), func(other *object) bool { return !s.specChanged(other) })
 		switch crd := crdFor(o, objects); {
 		case len(awaited) > 0:
@@ -67,6 +70,18 @@ func (s *manifestSteps) dryRun(ctx context.Context, objects []*object) (first []
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(objects), func(o *object) bool { return !slices.Contains(first, o) })
+}
+
+// existsAfterAll reads an object whose dry run has failed. Unless it is absent, the next pass starts again with a read of each.
+func (s *manifestSteps) existsAfterAll(ctx context.Context, o *object) bool {
+	err := s.readIfCacheStale(ctx, o)
+	if err == nil && o.live == nil {
+		return false
+	}
+	o.live, o.err = nil, cmp.Or(err, errors.New("it exists"))
+	s.state.readsFirst, s.again = true, true
+	s.waitFor("a read of " + o.String())
+	return true
 }
 
 var failedWebhook = regexp.MustCompile(`failed calling webhook "([^"]+)"`)

@@ -97,12 +97,15 @@ func (s *manifestSteps) preflight(ctx context.Context, objects []*object) ([]*ob
 		}
 		return 1
 	})
-	if len(first) > 0 {
-		objects = first
-		s.waitFor("the objects that others depend on")
-	}
 	for _, o := range objects {
-		s.state.record(o)
+		// Recording those that must wait saves the next pass a write.
+		if len(first) == 0 || slices.Contains(first, o) || o.live == nil && !o.kind.ClusterScoped && !o.kind.Empty() {
+			s.state.record(o)
+		}
+	}
+	if len(first) > 0 {
+		objects, s.again = first, true
+		s.waitFor("the objects that others depend on")
 	}
 	return objects, s.saveStatus(ctx, "")
 }

@@ -27,6 +27,8 @@ type object struct {
 	isScaleTarget bool
 	// live is nil if there is no such object.
 	live client.Object
+	// unread is true if only the cache says that there is no such object.
+	unread bool
 	// pods are the pods that still run for a stale object.
 	pods []corev1.Pod
 	// adopt is true if live is to be adopted, and replace if it must be deleted and created again.

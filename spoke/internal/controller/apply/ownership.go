@@ -37,6 +37,9 @@ func (p *pass) checkOwnership(ctx context.Context, objects []*object) error {
 		if o.err != nil || o.kind.Empty() {
 			continue
 		}
+		if o.unread = p.dryRunsUnread(o); o.unread {
+			continue
+		}
 		if err := p.readIfCacheStale(ctx, o); err != nil {
 			p.failObject(o, fmt.Errorf("reading it: %w", err))
 			continue
@@ -64,6 +67,16 @@ func (p *pass) createsUnread(objects []*object) bool {
 	p.state.ownershipChecked = true
 	spec := &p.bundle.Spec
 	return first && p.bundle.Generation == 1 && !p.isManifestWorkload() && !spec.Adopt && spec.Observe.Delegate == nil && len(objects) == 1 && objects[0].live == nil
+}
+
+// dryRunsUnread reports whether a ManifestWorkload's new object needs no read. Its dry run and its write both fail if it exists after all.
+func (p *pass) dryRunsUnread(o *object) bool {
+	if !p.isManifestWorkload() || o.live != nil || p.bundle.Spec.Adopt || p.state.readsFirst {
+		return false
+	}
+	// An entry of the inventory may be for a Job that has run, or an object that has lost its label. Neither has passed a dry run.
+	state := p.state.object(o)
+	return state.version == "" && (p.state.entry(o.ObjectReference) == nil || state.dryRunPassed != "")
 }
 
 // readIfCacheStale asks the API server if the cache lacks the object, or the agent's own last write to it.

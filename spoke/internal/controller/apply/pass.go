@@ -47,7 +47,9 @@ type pass struct {
 	ns *corev1.Namespace
 	// waitingFor, if set, names something that the pass must wait a moment for. The pass then has no outcome yet.
 	waitingFor string
-	result     outcome.Outcome
+	// again is true if the pass has itself ended that wait.
+	again  bool
+	result outcome.Outcome
 	// requeueDelay is when to reconcile again if no event comes. Zero means never.
 	requeueDelay time.Duration
 }
@@ -70,6 +72,10 @@ func (p *pass) requeueAfter(after time.Duration) {
 	}
 }
 
+func (r *clusterReconciler) newPass(applied *v1alpha1.AppliedBundle) *pass {
+	return &pass{clusterReconciler: r, bundle: applied, state: r.states.of(applied.Name), result: outcome.Outcome{Version: protocol.VersionOf(applied)}}
+}
+
 func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
 	applied, err := r.spoke.GetAppliedBundle(ctx, name)
 	if applied == nil {
@@ -79,7 +85,7 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconci
 		r.spoke.Appliers.Release(name)
 		return reconcile.Result{}, err
 	}
-	p := &pass{clusterReconciler: r, bundle: applied, state: r.states.of(name), result: outcome.Outcome{Version: protocol.VersionOf(applied)}}
+	p := r.newPass(applied)
 	if protocol.TooNew(&applied.Spec.BundleSpec, r.spoke.Protocol) {
 		// A newer agent accepted this spec. Repairing from the fields that this agent knows could undo the others.
 		r.spoke.Outcomes.Set(name, p.result)
@@ -91,9 +97,15 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconci
 	// Set this before reading any pod, so that no pod event is missed in between.
 	p.state.awaitsPods.Store(true)
 	awaitsPods, err := p.run(ctx)
+	if err == nil && p.again {
+		// In a burst, a requeue would wait behind every other Bundle.
+		p = r.newPass(applied)
+		awaitsPods, err = p.run(ctx)
+	}
 	p.state.awaitsPods.Store(awaitsPods)
 
 	if statuswriter.IsStaleWrite(err) {
+		p.state.readsFirst = true
 		p.waitFor("a current view, after " + err.Error())
 		p.result.Done, err = false, nil
 	}

@@ -44,6 +44,9 @@ type timers struct {
 	firstSeen, changedAt time.Time
 	// waitingSince is the last health.Timers.WaitingSince.
 	waitingSince time.Time
+	// queueMoved is when the count of applied specs was last seen to change, to othersApplied.
+	queueMoved    time.Time
+	othersApplied uint64
 }
 
 func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconcile.Result, error) {

@@ -18,6 +18,9 @@ import (
 // then, the Bundle may delay the whole cluster's heartbeat.
 const applyTimeout = 15 * time.Second
 
+// queueTimeout is the longest that a new Bundle waits unreported while others get their outcomes. A burst is no fault.
+const queueTimeout = 3 * time.Minute
+
 // watchRetryInterval is how often to check whether a failed watch works again.
 const watchRetryInterval = 5 * time.Second
 
@@ -57,7 +60,11 @@ func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, 
 	if t.version != protocol.VersionOf(applied) {
 		t.version, t.firstSeen = protocol.VersionOf(applied), now
 	}
-	switch wait := t.firstSeen.Add(applyTimeout).Sub(now); {
+	deadline := t.firstSeen.Add(applyTimeout)
+	if !known && b.Status.ObservedGeneration == 0 && !r.hub.Backlog.Has(b.Name) {
+		deadline = t.deadlineInQueue(r.spoke.Outcomes.Versions(), now)
+	}
+	switch wait := deadline.Sub(now); {
 	case !known && wait > 0:
 		return nil, wait, nil
 	case !known:
@@ -85,6 +92,14 @@ func (r *clusterReconciler) nextStatus(ctx context.Context, b *v1alpha1.Bundle, 
 	}
 	t.waitingSince = timers.WaitingSince
 	return r.acknowledge(b, next), timers.RequeueAfter, nil
+}
+
+// deadlineInQueue returns when a new Bundle's wait for its outcome becomes a problem. applied counts the specs that have had theirs.
+func (t *timers) deadlineInQueue(applied uint64, now time.Time) time.Time {
+	if applied != t.othersApplied || t.queueMoved.Before(t.firstSeen) {
+		t.othersApplied, t.queueMoved = applied, now
+	}
+	return t.firstSeen.Add(min(t.queueMoved.Sub(t.firstSeen)+applyTimeout, queueTimeout))
 }
 
 // statusWhileUnwatched is the status while a watch that the state depends on doesn't work. It acknowledges no

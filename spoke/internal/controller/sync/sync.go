@@ -99,16 +99,12 @@ func (r *clusterReconciler) accept(ctx context.Context, b *v1alpha1.Bundle, appl
 	}
 	next := &v1alpha1.AppliedBundle{
 		ObjectMeta: metav1.ObjectMeta{Namespace: names.AgentNamespace, Name: b.Name, Labels: names.WorkloadLabels(b.Spec.Workload)},
-		Spec:       v1alpha1.AppliedBundleSpec{Source: protocol.VersionOfBundle(b).Source, BundleSpec: *b.Spec.DeepCopy()},
+		Spec:       v1alpha1.AppliedBundleSpec{Source: protocol.VersionOfBundle(b).Source, BundleSpec: b.Spec},
 	}
-	var err error
-	if applied == nil {
-		err = r.spoke.GetClient().Create(ctx, next)
-	} else {
+	if applied != nil {
 		next.UID, next.ResourceVersion = applied.UID, applied.ResourceVersion
-		err = r.spoke.GetClient().Update(ctx, next)
 	}
-	if err != nil {
+	if err := r.spoke.Cache.Wire.PutAppliedBundle(ctx, next); err != nil {
 		return fmt.Errorf("storing the Bundle on the spoke: %w", err)
 	}
 	r.writes.RecordWrite(b.Name, next)

@@ -1,4 +1,4 @@
-package stream
+package wire
 
 import (
 	"context"
@@ -12,11 +12,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
@@ -25,13 +23,15 @@ import (
 )
 
 // samples name the files in testdata. Each is an object as an API server returned it, managed fields included.
-var samples = []struct {
+var samples = []sample{
+	{"bundle", &v1alpha1.Bundle{}, ReadAs[v1alpha1.Bundle]},
+	{"remotecluster", &v1alpha1.RemoteCluster{}, ReadAs[v1alpha1.RemoteCluster]},
+}
+
+type sample struct {
 	name string
 	kind runtime.Object
-}{
-	{"bundle", &v1alpha1.Bundle{}},
-	{"remotecluster", &v1alpha1.RemoteCluster{}},
-	{"runner", &unstructured.Unstructured{Object: map[string]any{"apiVersion": v1alpha1.GroupVersion.String(), "kind": "Runner"}}},
+	read Read
 }
 
 // replay is a transport that responds to any request with the same watch events, without a network.
@@ -51,40 +51,32 @@ func replaying(tb testing.TB, sample string, events int) *rest.Config {
 	return &rest.Config{Host: "http://127.0.0.1", QPS: -1, Transport: replay(strings.Repeat(event, events))}
 }
 
-type watchFunc func(context.Context, *rest.Config, runtime.Object) (watch.Interface, error)
+type watchFunc func(context.Context, *rest.Config, sample) (watch.Interface, error)
 
-func watchWithStream(ctx context.Context, cfg *rest.Config, kind runtime.Object) (watch.Interface, error) {
-	client, err := restClientFor(cfg)
+func watchWithWire(ctx context.Context, cfg *rest.Config, s sample) (watch.Interface, error) {
+	client, err := NewClient(cfg, &http.Client{Transport: cfg.Transport})
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, client.Get().Resource(resourceOf(kind)), kind, metav1.ListOptions{})
+	return client.watch(ctx, "", s.name+"s", s.read, metav1.ListOptions{})
 }
 
-// watchWithClientGo uses the same clients as controller-runtime's informers.
-func watchWithClientGo(ctx context.Context, cfg *rest.Config, kind runtime.Object) (watch.Interface, error) {
-	httpClient := &http.Client{Transport: cfg.Transport}
-	if _, ok := kind.(runtime.Unstructured); ok {
-		client, err := dynamic.NewForConfigAndClient(cfg, httpClient)
-		if err != nil {
-			return nil, err
-		}
-		return client.Resource(v1alpha1.GroupVersion.WithResource(resourceOf(kind))).Watch(ctx, metav1.ListOptions{})
-	}
-	gvk, err := apiutil.GVKForObject(kind, process.Scheme)
+// watchWithClientGo uses the same client as controller-runtime's informers.
+func watchWithClientGo(ctx context.Context, cfg *rest.Config, s sample) (watch.Interface, error) {
+	gvk, err := apiutil.GVKForObject(s.kind, process.Scheme)
 	if err != nil {
 		return nil, err
 	}
-	client, err := apiutil.RESTClientForGVK(gvk, false, false, cfg, serializer.NewCodecFactory(process.Scheme), httpClient)
+	client, err := apiutil.RESTClientForGVK(gvk, false, false, cfg, serializer.NewCodecFactory(process.Scheme), &http.Client{Transport: cfg.Transport})
 	if err != nil {
 		return nil, err
 	}
-	return client.Get().Resource(resourceOf(kind)).Watch(ctx)
+	return client.Get().Resource(s.name + "s").Watch(ctx)
 }
 
 // drain watches to the end, and returns the last object.
-func drain(tb testing.TB, start watchFunc, cfg *rest.Config, kind runtime.Object, want int) (last runtime.Object) {
-	watcher, err := start(tb.Context(), cfg, kind)
+func drain(tb testing.TB, start watchFunc, cfg *rest.Config, s sample, want int) (last runtime.Object) {
+	watcher, err := start(tb.Context(), cfg, s)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -104,9 +96,9 @@ func drain(tb testing.TB, start watchFunc, cfg *rest.Config, kind runtime.Object
 func TestBothDecodersReturnTheSameObjects(t *testing.T) {
 	for _, sample := range samples {
 		cfg := replaying(t, sample.name, 2)
-		got, want := drain(t, watchWithStream, cfg, sample.kind, 2), drain(t, watchWithClientGo, cfg, sample.kind, 2)
+		got, want := drain(t, watchWithWire, cfg, sample, 2), drain(t, watchWithClientGo, cfg, sample, 2)
 		if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(metav1.TypeMeta{})); diff != "" {
-			t.Errorf("%s (-client-go +stream):\n%s", sample.name, diff)
+			t.Errorf("%s (-client-go +wire):\n%s", sample.name, diff)
 		}
 	}
 }
@@ -119,11 +111,11 @@ func BenchmarkWatch(b *testing.B) {
 		for _, decoder := range []struct {
 			name  string
 			watch watchFunc
-		}{{"client-go", watchWithClientGo}, {"stream", watchWithStream}} {
+		}{{"client-go", watchWithClientGo}, {"wire", watchWithWire}} {
 			b.Run(sample.name+"/"+decoder.name, func(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
-					drain(b, decoder.watch, cfg, sample.kind, events)
+					drain(b, decoder.watch, cfg, sample, events)
 				}
 			})
 		}
