@@ -123,7 +123,7 @@ func (b *bench) manifest(ctx context.Context) error {
 			return err
 		}
 		text := fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: large}\ndata: {text: %s}\n", strings.Repeat("x", kibibytes<<10))
-		l.record(ctx, "manifest-large", programProfiler(l.hub), 15*time.Second)
+		l.record(ctx, "manifest-large", programProfiler(l.hub), 25*time.Second)
 		took, err := runWrapped(ctx, l.fleet, []client.ObjectKey{{Namespace: late, Name: "large"}}, []string{text})
 		if err != nil {
 			return err

@@ -104,6 +104,7 @@ func (l *largeFleet) join(ctx context.Context, clusters int) error {
 	if err != nil {
 		return err
 	}
+	l.record(ctx, l.name+"-join", programProfiler(l.hub), time.Duration(clusters)*80*time.Millisecond)
 	start := time.Now()
 	l.agents = make([]*simulated.Agent, clusters)
 	err = inParallel(ctx, clusters, func(joining context.Context, i int) error {

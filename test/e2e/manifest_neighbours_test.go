@@ -158,3 +158,21 @@ func TestARestartedAgentAssumesNothingAndRewritesNothing(t *testing.T) {
 	e.Must(check.Equal(writes().By(fleet.AgentUser).Where(e.inScope()), nil))
 	e.awaitLive(eu1)
 }
+
+func TestSomeoneElsesBindingKeepsItsRoleFromBeingCreated(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	e.openNamespace(eu1)
+	e.kubectl("create", "rolebinding", "reader", "--clusterrole=view", "--user=someone", "--context", eu1)
+	e.kubectl("label", "namespace", e.ns, "--overwrite", "pod-security.kubernetes.io/enforce=baseline", "--context", eu1)
+	// The binding's dry run fails for the lack of its Role, whether or not it exists.
+	w := e.applyManifests(onEU1, configMap("settings", "x"),
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: reader}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`,
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: reader}, subjects: [{kind: ServiceAccount, name: default}],
+		  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reader}}`)
+	w.awaitProblem(eu1, v1alpha1.ProblemConflict, "RoleBinding reader")
+	e.Must(check.Equal(e.appliedObjects(eu1), nil))
+
+	e.kubectl("delete", "rolebinding", "reader", "--context", eu1)
+	w.awaitReady(shares{eu1: 1})
+}

@@ -81,6 +81,7 @@ func TestConditions(t *testing.T) {
 		"silent":         {func(w *Workload) { w.crash("a", ""); w.silence("a") }, "2 Unknown ClusterSilent Reconciling", "2 on a"},
 		"failed over":    {func(w *Workload) { w.silence("a"); w.Plan.Desired = 2 }, "2 True Ready", ""},
 		"unplaced":       {func(w *Workload) { w.Plan.Desired, w.Plan.Unplaced = 5, 1 }, "4 False Unplaced Reconciling", ""},
+		"being written":  {func(w *Workload) { w.Unwritten = 70 }, "4 False Progressing Reconciling", "yet to tell 70 clusters"},
 		"paused":         {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutPaused) }, "4 False Paused Reconciling", ""},
 		"gated":          {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutAwaitingApproval) }, "4 False AwaitingApproval Reconciling", ""},
 		"rolled back":    {func(w *Workload) { w.leaveBehind(v1alpha1.RolloutRolledBack) }, "4 False RolledBack Stalled", ""},

@@ -35,20 +35,26 @@ func (r *rollout) recordProblem(c *candidate) {
 // The cluster can then neither recover nor miss the deadline.
 func (r *rollout) failIfEvidenceLeaves() {
 	problems := map[string]string{}
+	note := func(cluster, problem string) {
+		if problem == "" {
+			delete(problems, cluster)
+		} else {
+			problems[cluster] = problem
+		}
+	}
 	if !r.revisionChanged && !r.resumed {
 		// The stored state also covers a cluster that has left the fleet.
 		for name, state := range r.State.Clusters {
-			problems[name] = state.Rollout.Problem
+			note(name, state.Rollout.Problem)
 		}
 	}
 	for _, c := range r.candidates {
 		r.recordProblem(c)
-		problems[c.Name] = c.state.Rollout.Problem
+		note(c.Name, c.state.Rollout.Problem)
 	}
 	for _, c := range r.members {
 		delete(problems, c.Name)
 	}
-	maps.DeleteFunc(problems, func(_, problem string) bool { return problem == "" })
 	if len(problems) > 0 && !r.newState.failed() {
 		name := slices.Min(slices.Collect(maps.Keys(problems)))
 		r.newState.Failure = Failure{Kind: FailureLeft, Cluster: name, Cause: problems[name]}

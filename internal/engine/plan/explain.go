@@ -110,8 +110,11 @@ func (p *planner) explainRefusals() string {
 	for i := range p.Clusters {
 		cluster := &p.Clusters[i]
 		named := absent.Has(cluster.Name)
-		absent.Delete(cluster.Name)
 		why := cmp.Or(cluster.Unsupported, refusals[cluster.Name].Why)
+		if !named && why == "" {
+			continue
+		}
+		absent.Delete(cluster.Name)
 		switch o := p.Observed[cluster.Name]; {
 		case cluster.Disallowed != "" && named:
 			why = cluster.Disallowed

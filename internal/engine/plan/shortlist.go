@@ -105,15 +105,16 @@ func (p *planner) shortlist() (shortlisted []rankedCluster, partial bool) {
 		}
 	}
 	seed, classes := p.seed(), p.newClassifier()
+	shortlisted = make([]rankedCluster, 0, min(len(p.Clusters), len(p.Observed)+places))
 	for i := range p.Clusters {
 		cluster := &p.Clusters[i]
-		_, hasShare := p.Observed[cluster.Name]
-		_, hasState := p.State.Clusters[cluster.Name]
-		if !hasShare && !hasState && !p.Policy.Selects(*cluster) {
+		selected := p.Policy.Selects(*cluster)
+		listed := all && selected || p.knows(cluster.Name)
+		if !listed && !selected {
 			continue
 		}
 		e := rankedCluster{hash(seed, cluster.Name), cluster}
-		if hasShare || hasState || all {
+		if listed {
 			shortlisted = append(shortlisted, e)
 			continue
 		}
@@ -128,4 +129,13 @@ func (p *planner) shortlist() (shortlisted []rankedCluster, partial bool) {
 		shortlisted = append(shortlisted, group.clusters...)
 	}
 	return shortlisted, partial
+}
+
+// knows reports whether the workload has a share on a cluster, or stored state about it.
+func (p *planner) knows(cluster string) bool {
+	if _, hasShare := p.Observed[cluster]; hasShare {
+		return true
+	}
+	_, hasState := p.State.Clusters[cluster]
+	return hasState
 }

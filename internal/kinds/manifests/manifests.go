@@ -40,7 +40,7 @@ func Key(o *unstructured.Unstructured) string {
 
 // Check returns the error for which the hub would refuse w's objects and Secrets before any override, or nil.
 func Check(w *v1alpha1.ManifestWorkload) error {
-	s, err := schema.ForSpecFields(v1alpha1.ManifestWorkloadKind, func(name string) bool {
+	s, err := schema.ForSpecFields("manifestworkloads", func(name string) bool {
 		return schema.JSONFields(reflect.TypeOf(w.Spec.ManifestWorkloadFields))[name] != nil
 	})
 	if err != nil {

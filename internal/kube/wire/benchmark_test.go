@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -118,6 +119,25 @@ func BenchmarkWatch(b *testing.B) {
 					drain(b, decoder.watch, cfg, sample, events)
 				}
 			})
+		}
+	}
+}
+
+func TestAListIsVisitedItemByItem(t *testing.T) {
+	const list = `{"apiVersion":"flotilla.dev/v1alpha1","items":[{"metadata":{"namespace":"a"}},{"metadata":{"namespace":"b"}}],"kind":"BundleList"}`
+	for end, want := range map[int]string{len(list): "a b <nil>", len(list) - 1: "a b cut", strings.Index(list, `"b"`): "a cut"} {
+		client, err := NewClient(&rest.Config{Host: "http://127.0.0.1"}, &http.Client{Transport: replay(list[:end])})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got string
+		if err = client.EachBundle(t.Context(), "w", func(b *v1alpha1.Bundle) { got += b.Namespace + " " }); errors.Is(err, io.ErrUnexpectedEOF) {
+			got += "cut"
+		} else {
+			got += fmt.Sprint(err)
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", list[:end], got, want)
 		}
 	}
 }

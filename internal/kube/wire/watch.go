@@ -17,6 +17,9 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 )
 
+// lenient accepts what client-go does. One object that didn't decode would stall an informer.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
 // Read decodes the next value of a stream into a new object.
 type Read func(*jsontext.Decoder) (runtime.Object, error)
 
@@ -61,8 +64,7 @@ type decoder struct {
 }
 
 func newDecoder(body io.ReadCloser, read Read) *decoder {
-	// client-go accepts both, and one object that didn't decode would stall the informer.
-	return &decoder{body, jsontext.NewDecoder(body, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)), read}
+	return &decoder{body, jsontext.NewDecoder(body, lenient), read}
 }
 
 func (d *decoder) Close() { _ = d.body.Close() }

@@ -37,7 +37,11 @@ func (c *Compactor) Transform(in any) (any, error) {
 	if !ok {
 		return in, nil
 	}
-	b.Status.Resources = nil
+	return process.TrimMetadata(c.compact(b))
+}
+
+func (c *Compactor) compact(b *v1alpha1.Bundle) *v1alpha1.Bundle {
+	b.Status.Resources, b.ManagedFields = nil, nil
 	for i, object := range b.Spec.Objects {
 		other := c.swapHolder(object.Raw, b)
 		if other == nil {
@@ -50,7 +54,7 @@ func (c *Compactor) Transform(in any) (any, error) {
 			b.Spec.Workload, b.Spec.Rendered = other.Spec.Workload, other.Spec.Rendered
 		}
 	}
-	return process.TrimMetadata(b)
+	return b
 }
 
 // swapHolder makes b the holder of an object, and returns the previous holder, or nil.

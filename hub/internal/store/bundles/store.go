@@ -109,13 +109,10 @@ func (s *Store) list(ctx context.Context, ref v1alpha1.WorkloadReference) ([]*v1
 }
 
 func (s *Store) listUncached(ctx context.Context, ref v1alpha1.WorkloadReference) ([]*v1alpha1.Bundle, error) {
-	list := &v1alpha1.BundleList{}
-	if err := s.uncached.List(ctx, list, client.MatchingFields{"metadata.name": names.Bundle(ref)}); err != nil {
+	var found []*v1alpha1.Bundle
+	compactor := NewCompactor()
+	if err := s.direct.EachBundle(ctx, names.Bundle(ref), func(b *v1alpha1.Bundle) { found = append(found, compactor.compact(b)) }); err != nil {
 		return nil, fmt.Errorf("listing Bundles: %w", err)
-	}
-	found := make([]*v1alpha1.Bundle, len(list.Items))
-	for i := range list.Items {
-		found[i] = &list.Items[i]
 	}
 	s.writes.Retain(ref, objectsOf(found)...)
 	return found, nil

@@ -74,9 +74,10 @@ func (p *pass) dryRunsUnread(o *object) bool {
 	if !p.isManifestWorkload() || o.live != nil || p.bundle.Spec.Adopt || p.state.readsFirst {
 		return false
 	}
-	// An entry of the inventory may be for a Job that has run, or an object that has lost its label. Neither has passed a dry run.
+	// An earlier agent's entry of the inventory may be for a Job that has run, or an object that has lost its label.
 	state := p.state.object(o)
-	return state.version == "" && (p.state.entry(o.ObjectReference) == nil || state.dryRunPassed != "")
+	state.isNew = state.isNew || p.state.entry(o.ObjectReference) == nil
+	return state.isNew && state.version == ""
 }
 
 // readIfCacheStale asks the API server if the cache lacks the object, or the agent's own last write to it.

@@ -44,6 +44,8 @@ type objectState struct {
 	repairs               repairStreak
 	// dryRunPassed identifies the write that last passed its dry run.
 	dryRunPassed string
+	// isNew is true if the inventory lacked the object when this process first met it.
+	isNew bool
 }
 
 func (s *applyStates) of(bundle string) *applyState {
