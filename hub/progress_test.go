@@ -51,7 +51,7 @@ func TestANewWorkloadsRisingCountWaitsForTheOtherReports(t *testing.T) {
 	a, b := e.join("a", neverSilent), e.join("b", neverSilent)
 	w := testWorkload{e}
 	runner := w.object()
-	runner.Spec.Image, runner.Spec.Replicas, runner.Spec.Placement = "v1", 1, &v1alpha1.Placement{Strategy: v1alpha1.StrategyDuplicated}
+	runner.Spec.Image, runner.Spec.Replicas, runner.Spec.Placement = "v1", new(int32(1)), &v1alpha1.Placement{Strategy: v1alpha1.StrategyDuplicated}
 	e.create(runner)
 	e.eventually("both have a share", func() error { return equal(len(w.status().Clusters), 2) })
 
