@@ -44,7 +44,7 @@ type Engine struct {
 func New() *Engine {
 	return &Engine{
 		decoded:    sizedcache.New[types.UID, *revision.Content](16 << 20),
-		rendered:   sizedcache.New[renderKey, v1alpha1.Rendered](16 << 20),
+		rendered:   sizedcache.New[renderKey, v1alpha1.Rendered](16 << 20).WithMaxEntries(2048),
 		privileges: sizedcache.New[[sha256.Size]byte, string](4 << 20),
 		pods:       sizedcache.New[podKey, capacity.Pod](4 << 20),
 		costs:      sizedcache.New[costKey, quota.Cost](4 << 20),

@@ -32,6 +32,12 @@ func New[K comparable, V any](maxBytes int) *Cache[K, V] {
 	return c
 }
 
+// WithMaxEntries also bounds the number of entries, for values that are cheap to make again. It returns c.
+func (c *Cache[K, V]) WithMaxEntries(n int) *Cache[K, V] {
+	c.entries.Resize(n)
+	return c
+}
+
 // Get returns the value for a key, and marks it as recently used.
 func (c *Cache[K, V]) Get(key K) (V, bool) {
 	c.mu.Lock()

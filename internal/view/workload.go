@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -104,7 +105,8 @@ func NewWorkload(kind Kind, object WorkloadObject) Workload {
 	w.pinned, w.KeptObjects = object.Spec.Volumes == string(v1alpha1.VolumesPinned), s.KeptObjects
 	w.DesiredReplicas, w.ReadyReplicas, w.UpdatedReplicas = s.DesiredReplicas, s.ReadyReplicas, s.UpdatedReplicas
 	w.StoppingReplicas, w.UnplacedReplicas, w.Revision, w.AddedFields = s.StoppingReplicas, s.UnplacedReplicas, s.Revision, s.AddedFields
-	if placed := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionPlaced); placed != nil {
+	// While a large plan is written, Placed is still about an earlier spec.
+	if placed := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionPlaced); placed != nil && cmp.Or(placed.ObservedGeneration, s.ObservedGeneration) >= s.ObservedGeneration {
 		w.Placement = Placement{Placed: placed.Status == metav1.ConditionTrue, Reason: placed.Reason, Message: placed.Message}
 	}
 	w.Rollout, w.rebalancePending = s.Rollout, s.ObservedRebalance != object.Annotations[v1alpha1.AnnotationRebalance]

@@ -176,3 +176,21 @@ func TestSomeoneElsesBindingKeepsItsRoleFromBeingCreated(t *testing.T) {
 	e.kubectl("delete", "rolebinding", "reader", "--context", eu1)
 	w.awaitReady(shares{eu1: 1})
 }
+
+func TestPodsOfWhatWasNeverCreatedAreSomeoneElses(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t)
+	e.openNamespace(eu1)
+	e.kubectl("label", "namespace", e.ns, "--overwrite", "pod-security.kubernetes.io/enforce=baseline", "--context", eu1)
+	// The binding's subject is found invalid only once its Role exists, and the Deployment is in the inventory by then.
+	w := e.applyManifests(divideWeb, deployment("web", "v1"),
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: reader}, rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`,
+		`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: reader}, subjects: [{kind: ServiceAccount, name: "not a name"}],
+		  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reader}}`)
+	w.awaitProblem(eu1, v1alpha1.ProblemApplyFailed, "RoleBinding reader")
+
+	e.kubectl("create", "deployment", "web", "--image=v1", "--context", eu1)
+	e.kubectl("rollout", "status", "deployment/web", "--context", eu1)
+	w.awaitProblem(eu1, v1alpha1.ProblemConflict, "Deployment web")
+	e.Eventually("no pod counts", func() error { return check.Equal(w.get().FleetStatus().Replicas, 0) })
+}

@@ -153,8 +153,6 @@ func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1
 		return falseCondition(v1alpha1.ReasonRemoving, "Waiting for the pods on %s to go.", text.List(waiting))
 	case len(clustersIn(reports, v1alpha1.ShareFailing)) > 0:
 		return falseCondition(v1alpha1.ReasonFailing, "%s. %s", counts, describe(problems))
-	case w.Unwritten > 0:
-		return falseCondition(v1alpha1.ReasonProgressing, "%s. The hub has yet to tell %s.", counts, text.Count(w.Unwritten, "cluster"))
 	case w.Plan.RevisionAwaitsQuota:
 		return falseCondition(v1alpha1.ReasonFleetQuotaExceeded, "%s", w.Plan.Rollout.Message)
 	case w.Plan.Reason == v1alpha1.ReasonFleetQuotaExceeded:
@@ -165,6 +163,8 @@ func (w Workload) ready(s *v1alpha1.FleetStatus, reports []report, problems []v1
 		return falseCondition(v1alpha1.ReasonAwaitingApproval, "%s", w.Plan.Rollout.Message)
 	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutPaused:
 		return falseCondition(v1alpha1.ReasonPaused, "%s", w.Plan.Rollout.Message)
+	case w.Unwritten > 0:
+		return falseCondition(v1alpha1.ReasonProgressing, "%s. The hub has yet to tell %s.", counts, text.Count(w.Unwritten, "cluster"))
 	case len(waiting) > 0 && w.Plan.Rollout.Phase == v1alpha1.RolloutSoaking:
 		return falseCondition(v1alpha1.ReasonProgressing, "%s, %d up to date. %s", counts, s.UpdatedReplicas, w.Plan.Rollout.Message)
 	case len(waiting) > 0:

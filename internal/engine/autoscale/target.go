@@ -34,7 +34,8 @@ func withheld(w v1alpha1.Workload) int32 {
 	status := w.FleetStatus()
 	placed := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionPlaced)
 	// A status for another count says nothing of this one.
-	if placed == nil || placed.Reason != v1alpha1.ReasonFleetQuotaExceeded || status.DesiredReplicas != w.Count() {
+	if placed == nil || placed.Reason != v1alpha1.ReasonFleetQuotaExceeded || status.DesiredReplicas != w.Count() ||
+		placed.ObservedGeneration < status.ObservedGeneration {
 		return 0
 	}
 	return status.UnplacedReplicas

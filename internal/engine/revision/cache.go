@@ -22,7 +22,7 @@ type dryRunEntry struct {
 }
 
 func newDryRunCache(maxBytes int, run func(*Content) (dryRunResult, error)) *dryRunCache {
-	return &dryRunCache{run: run, entries: sizedcache.New[[sha256.Size]byte, dryRunEntry](maxBytes)}
+	return &dryRunCache{run: run, entries: sizedcache.New[[sha256.Size]byte, dryRunEntry](maxBytes).WithMaxEntries(4096)}
 }
 
 // get returns the result for c. The result is shared, and must not be changed.

@@ -62,7 +62,7 @@ func (t *Tracker[K]) Check(key K, cached ...client.Object) Freshness {
 	defer t.mu.Unlock()
 	pending := t.writes[key]
 	for _, obj := range cached {
-		if w, ok := pending[obj.GetUID()]; ok && !older(obj.GetResourceVersion(), w.version) {
+		if w, ok := pending[obj.GetUID()]; ok && !Older(obj.GetResourceVersion(), w.version) {
 			delete(pending, obj.GetUID())
 		}
 	}
@@ -89,7 +89,7 @@ func (t *Tracker[K]) Retain(key K, remaining ...client.Object) {
 	maps.DeleteFunc(t.writes[key], func(uid types.UID, w write) bool {
 		version, exists := versions[uid]
 		// A restore from a backup can undo a write.
-		return !exists || older(version, w.version)
+		return !exists || Older(version, w.version)
 	})
 	if len(t.writes[key]) == 0 {
 		delete(t.writes, key)
@@ -109,7 +109,8 @@ func (t *Tracker[K]) ShouldWait(key K, cached ...client.Object) bool {
 	return freshness == Stale
 }
 
-func older(a, b string) bool {
+// Older reports whether resource version a comes before b.
+func Older(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	return err == nil && order < 0
 }

@@ -13,7 +13,7 @@ const (
 	// usualGarbage is how far the heap grows between two collections, within the percentages below.
 	usualGarbage = 24 << 20
 	// A large heap is nearly all cache, which Go's default of 100 would double.
-	minGCPercent, maxGCPercent = 40, 100
+	minGCPercent, maxGCPercent = 25, 100
 )
 
 // tuneCollector sets GOGC by the size of the heap, until ctx ends.

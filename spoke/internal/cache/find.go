@@ -61,10 +61,10 @@ func (f Finder) SecretCopies(ctx context.Context, bundle string) ([]corev1.Secre
 }
 
 // Pods returns the pods that an AppliedBundle observes.
-func (f Finder) Pods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
+func (f Finder) Pods(applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
 	spec := &applied.Spec.BundleSpec
 	if protocol.CarriesManifests(spec) {
-		return f.inventoryPods(ctx, applied, true)
+		return f.inventoryPods(applied, true)
 	}
 	selector, err := selectorOf(spec)
 	if err != nil || spec.Observe.Selector == nil {
@@ -128,7 +128,7 @@ func (f Finder) EarlierWarnings(ctx context.Context, pod *corev1.Pod) ([]corev1.
 }
 
 // BundlesObserving names the Bundles whose state a pod or Service may be part of.
-func (f Finder) BundlesObserving(ctx context.Context, obj client.Object) []string {
+func (f Finder) BundlesObserving(_ context.Context, obj client.Object) []string {
 	set := obj.GetLabels()
 	bundles := indexKeys(inspect.BundleOf(obj))
 	if workloadKey(set) != "" {
@@ -138,7 +138,7 @@ func (f Finder) BundlesObserving(ctx context.Context, obj client.Object) []strin
 	}
 	if _, isPod := obj.(*corev1.Pod); isPod {
 		for _, owner := range podOwners(obj) {
-			bundles = append(bundles, f.BundlesContaining(ctx, obj.GetNamespace(), owner)...)
+			bundles = append(bundles, f.BundlesContaining(obj.GetNamespace(), owner)...)
 		}
 	}
 	selects := func(applied *v1alpha1.AppliedBundle) bool {

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"context"
 	"regexp"
 	"strings"
 
@@ -50,7 +49,7 @@ func inventoryPodOwners(applied *v1alpha1.AppliedBundle) []string {
 }
 
 // PodsOf returns the pods of one object.
-func (f Finder) PodsOf(ctx context.Context, namespace string, owner v1alpha1.ObjectReference) ([]corev1.Pod, error) {
+func (f Finder) PodsOf(namespace string, owner v1alpha1.ObjectReference) ([]corev1.Pod, error) {
 	if !inspect.MakesPods(owner) {
 		return nil, nil
 	}
@@ -58,16 +57,16 @@ func (f Finder) PodsOf(ctx context.Context, namespace string, owner v1alpha1.Obj
 }
 
 // UndividedPods returns those of a ManifestWorkload's pods that Pods doesn't.
-func (f Finder) UndividedPods(ctx context.Context, applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
-	return f.inventoryPods(ctx, applied, false)
+func (f Finder) UndividedPods(applied *v1alpha1.AppliedBundle) ([]corev1.Pod, error) {
+	return f.inventoryPods(applied, false)
 }
 
 // inventoryPods returns the pods of a ManifestWorkload's present and earlier scale targets, or else those of its other objects.
-func (f Finder) inventoryPods(ctx context.Context, applied *v1alpha1.AppliedBundle, divided bool) ([]corev1.Pod, error) {
+func (f Finder) inventoryPods(applied *v1alpha1.AppliedBundle, divided bool) ([]corev1.Pod, error) {
 	var all []corev1.Pod
 	for _, entry := range applied.Status.Inventory {
 		if entry.Divided == divided {
-			pods, err := f.PodsOf(ctx, applied.Spec.Workload.Namespace, entry.ObjectReference)
+			pods, err := f.PodsOf(applied.Spec.Workload.Namespace, entry.ObjectReference)
 			if err != nil {
 				return nil, err
 			}
@@ -79,6 +78,6 @@ func (f Finder) inventoryPods(ctx context.Context, applied *v1alpha1.AppliedBund
 
 // BundlesContaining names the Bundles whose inventory has an object that runs
 // pods. object is in the form of ObjectReference.String.
-func (f Finder) BundlesContaining(ctx context.Context, namespace, object string) []string {
+func (f Finder) BundlesContaining(namespace, object string) []string {
 	return f.bundleNames(byOwner, namespace, object, nil)
 }

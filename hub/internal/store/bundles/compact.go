@@ -13,7 +13,19 @@ import (
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
 	"github.com/flotilla-fleet/flotilla/internal/kube/process"
+	"github.com/flotilla-fleet/flotilla/internal/protocol/names"
 )
+
+// usualLabelsKey can't be a real label, because of its spaces.
+const usualLabelsKey = "the usual labels"
+
+// usualLabels stands in the cache for exactly the labels that the hub gives a Bundle. A map for each would take a tenth of a large hub's memory.
+var usualLabels = map[string]string{usualLabelsKey: "true"}
+
+// hasItsLabels reports whether a Bundle, cached or not, has those that the hub gives it.
+func hasItsLabels(b *v1alpha1.Bundle, ref v1alpha1.WorkloadReference) bool {
+	return b.Labels[usualLabelsKey] != "" || names.HasLabels(b.Labels, labelsOf(ref, clusterOf(b)))
+}
 
 // Compactor makes cached Bundles small. A workload's Bundles mostly have equal objects, and then share one copy.
 type Compactor struct {
@@ -37,7 +49,19 @@ func (c *Compactor) Transform(in any) (any, error) {
 	if !ok {
 		return in, nil
 	}
-	return process.TrimMetadata(c.compact(b))
+	if b.Labels[usualLabelsKey] != "" {
+		// An informer may transform an object twice.
+		return b, nil
+	}
+	usual := maps.Equal(b.Labels, labelsOf(b.Spec.Workload, clusterOf(b)))
+	if usual {
+		b.Labels = nil
+	}
+	_, err := process.TrimMetadata(c.compact(b))
+	if usual {
+		b.Labels = usualLabels
+	}
+	return b, err
 }
 
 func (c *Compactor) compact(b *v1alpha1.Bundle) *v1alpha1.Bundle {

@@ -54,3 +54,30 @@ func TestACompactorForgetsBundlesThatAreGone(t *testing.T) {
 		t.Errorf("%d holders are left", len(c.holders))
 	}
 }
+
+func TestOnlyExactlyTheUsualLabelsAreShared(t *testing.T) {
+	ref := v1alpha1.WorkloadReference{Kind: "Runner", Namespace: "team", Name: "ci"}
+	for name, tc := range map[string]struct {
+		change         func(map[string]string)
+		shared, intact bool
+	}{
+		"as written":        {func(map[string]string) {}, true, true},
+		"someone added one": {func(l map[string]string) { l["backup"] = "yes" }, false, true},
+		"one is lost":       {func(l map[string]string) { delete(l, v1alpha1.LabelName) }, false, false},
+		"one is wrong":      {func(l map[string]string) { l[v1alpha1.LabelCluster] = "b" }, false, false},
+	} {
+		b := newBundle(ref, "a")
+		b.Spec.Workload = ref
+		tc.change(b.Labels)
+		want := b.DeepCopy().Labels
+		if _, err := NewCompactor().Transform(b); err != nil {
+			t.Fatal(err)
+		}
+		if tc.shared {
+			want = usualLabels
+		}
+		if !cmp.Equal(b.Labels, want) || hasItsLabels(b, ref) != tc.intact {
+			t.Errorf("%s: the cache has %v, and intact is %t", name, b.Labels, !tc.intact)
+		}
+	}
+}

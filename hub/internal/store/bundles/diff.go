@@ -54,7 +54,7 @@ func Diff(view *View, want map[string]engine.DesiredBundle, now time.Time) Chang
 			old = newBundle(ref, cluster)
 		}
 		switch b := protocol.WithSpec(old, spec, now); {
-		case b == nil && names.HasLabels(old.Labels, labelsOf(ref, cluster)):
+		case b == nil && hasItsLabels(old, ref):
 		case b == nil:
 			// Store.Write restores the labels. The spec, and so the generation, stay the same.
 			changes.Raise = append(changes.Raise, old.DeepCopy())

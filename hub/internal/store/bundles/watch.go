@@ -48,7 +48,12 @@ func (s *Store) Changed(kind string) source.Source {
 	return source.Func(func(ctx context.Context, q clustercache.Queue) error {
 		s.changes.Listen(ctx, func(c Change) {
 			ref := cmp.Or(c.After, c.Before).Spec.Workload
-			if ref.Kind == kind {
+			switch {
+			case ref.Kind != kind:
+			case c.Before != nil && c.After != nil && c.Before.ResourceVersion == c.After.ResourceVersion:
+				// The informer has listed everything again.
+				fairqueue.AddLowPriority(q, requestFor(ref))
+			default:
 				q.Add(requestFor(ref))
 			}
 			if was := cmp.Or(c.Before, c.After).Spec.Workload; was != ref && was.Kind == kind {

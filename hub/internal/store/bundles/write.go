@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/flotilla-fleet/flotilla/api/v1alpha1"
+	"github.com/flotilla-fleet/flotilla/internal/kube/expectations"
 )
 
 const (
@@ -31,23 +33,35 @@ const (
 // Between the batches of a large plan it brings view's reports up to date, and calls progress unless that is nil.
 func (s *Store) Write(ctx context.Context, view *View, changes Changes, progress func(unwritten int)) error {
 	b := &batch{view: view, left: math.MaxInt}
-	if progress != nil {
-		total := len(changes.Raise) + len(changes.Lower) + len(changes.Delete)
+	if orders := countNewSpecs(view, changes); progress != nil {
 		b.between = func() {
-			s.refreshReports(ctx, view)
-			progress(total - b.written)
+			if b.written < orders {
+				s.refreshReports(ctx, view)
+				progress(orders - b.written)
+			}
 		}
 	}
 	_, err := s.write(ctx, b, changes)
 	return err
 }
 
-// refreshReports gives view the cached version of each Bundle whose spec is the same.
+// countNewSpecs leaves out the writes that tell a cluster nothing: deletions, and repairs of labels.
+func countNewSpecs(view *View, changes Changes) (n int) {
+	for _, b := range slices.Concat(changes.Raise, changes.Lower) {
+		if old := view.Bundles[clusterOf(b)]; old == nil || !old.Spec.IssuedAt.Equal(&b.Spec.IssuedAt) || old.Spec.Replicas != b.Spec.Replicas {
+			n++
+		}
+	}
+	return n
+}
+
+// refreshReports gives view each newer version of a Bundle whose spec is the same.
 func (s *Store) refreshReports(ctx context.Context, view *View) {
 	// The cache has synced, since view came from it.
 	latest, _ := s.listCached(ctx, view.Ref)
 	for _, b := range latest {
-		if known := view.Bundles[clusterOf(b)]; known != nil && known.UID == b.UID && known.Generation == b.Generation {
+		known := view.Bundles[clusterOf(b)]
+		if known != nil && known.UID == b.UID && known.Generation == b.Generation && expectations.Older(known.ResourceVersion, b.ResourceVersion) {
 			view.Bundles[clusterOf(b)] = b
 		}
 	}
@@ -120,6 +134,7 @@ func (b *batch) record(cluster string, written *v1alpha1.Bundle) {
 func (s *Store) put(ctx context.Context, old, want *v1alpha1.Bundle) (*v1alpha1.Bundle, error) {
 	b := &v1alpha1.Bundle{ObjectMeta: want.ObjectMeta, Spec: want.Spec}
 	b.Labels = labels.Merge(b.Labels, labelsOf(b.Spec.Workload, clusterOf(b)))
+	delete(b.Labels, usualLabelsKey)
 	err := s.direct.PutBundle(ctx, b)
 	// A lower share and another revision rest on the cluster's last report, so a newer report must fail their writes.
 	onlyRises := old != nil && b.Spec.Replicas > old.Spec.Replicas && b.Spec.Revision == old.Spec.Revision

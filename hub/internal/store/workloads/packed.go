@@ -29,10 +29,12 @@ func ReadPacked(stream *jsontext.Decoder) (runtime.Object, error) {
 		return nil, err
 	}
 	w.ManagedFields = nil
-	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&w.PartialObjectMetadata)
+	metadata, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&w.ObjectMeta)
 	if err != nil {
 		return nil, err
 	}
+	// The converter leaves room for every field, and most are empty.
+	object := map[string]any{"apiVersion": w.APIVersion, "kind": w.Kind, "metadata": maps.Collect(maps.All(metadata))}
 	for name, value := range map[string]jsontext.Value{"spec": w.Spec, "status": w.Status} {
 		if value.Kind() == '{' {
 			object[name] = string(value)

@@ -41,10 +41,12 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 			continue
 		}
 		if err := p.applyObject(ctx, o); err != nil {
+			p.state.readsFirst = true
 			return false, p.writeFailed(o, err)
 		}
 		if !p.result.Done && p.isManifestWorkload() && (o.replace || o.terminating()) {
 			// Later objects may depend on this object, which is yet to be created again.
+			p.state.readsFirst = true
 			break
 		}
 	}

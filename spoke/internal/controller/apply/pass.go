@@ -105,7 +105,6 @@ func (r *clusterReconciler) reconcile(ctx context.Context, name string) (reconci
 	p.state.awaitsPods.Store(awaitsPods)
 
 	if statuswriter.IsStaleWrite(err) {
-		p.state.readsFirst = true
 		p.waitFor("a current view, after " + err.Error())
 		p.result.Done, err = false, nil
 	}

@@ -34,7 +34,7 @@ func (s *manifestSteps) prune(ctx context.Context, desired []*object) (awaitsPod
 		return false, err
 	}
 	// These pods have no template hash, so their controllers' status must tell whether old pods run.
-	update, err := s.rollingOut(ctx, desired)
+	update, err := s.rollingOut(desired)
 	if err != nil {
 		return true, err
 	}
@@ -86,9 +86,9 @@ type updateProgress struct {
 	tooFewReady bool
 }
 
-func (s *manifestSteps) rollingOut(ctx context.Context, desired []*object) (update updateProgress, _ error) {
+func (s *manifestSteps) rollingOut(desired []*object) (update updateProgress, _ error) {
 	for _, o := range desired {
-		pods, err := s.runningPods(ctx, o)
+		pods, err := s.runningPods(o)
 		if err != nil {
 			return updateProgress{true, true}, cache.IgnoreWatchError(err)
 		}
@@ -125,8 +125,8 @@ func rolledOut(o *unstructured.Unstructured) bool {
 }
 
 // runningPods returns the pods of one of a ManifestWorkload's objects, except those that have ended.
-func (s *manifestSteps) runningPods(ctx context.Context, o *object) ([]corev1.Pod, error) {
-	pods, err := s.spoke.PodsOf(ctx, s.namespace(), o.ObjectReference)
+func (s *manifestSteps) runningPods(o *object) ([]corev1.Pod, error) {
+	pods, err := s.spoke.PodsOf(s.namespace(), o.ObjectReference)
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return inspect.PodEnded(&pod) }), err
 }
 

@@ -22,7 +22,7 @@ const deletionReportDelay = 30 * time.Second
 // remainingPods counts the pods that a removal still waits for. It deletes those that have no controller,
 // since the garbage collector never would.
 func (s *renderedSteps) remainingPods(ctx context.Context) (int, error) {
-	pods, err := s.spoke.Pods(ctx, s.bundle)
+	pods, err := s.spoke.Pods(s.bundle)
 	if err != nil || len(pods) == 0 {
 		return 0, err
 	}

@@ -32,7 +32,7 @@ type applyState struct {
 	waitingSince time.Time
 	// ownershipChecked is true once a pass has come that far.
 	ownershipChecked bool
-	// readsFirst is true once a write has met an object that the cache lacks, as it does someone else's.
+	// readsFirst is true once a dry run has met an object that the cache lacks, or the writes have stopped short.
 	readsFirst bool
 	inventoryRecord
 }

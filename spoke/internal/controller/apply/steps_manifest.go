@@ -56,7 +56,7 @@ func (s *manifestSteps) stale(ctx context.Context, desired []*object) ([]*object
 		o := &object{ObjectReference: entry.ObjectReference, isScaleTarget: entry.Divided}
 		err := s.lookUp(ctx, o)
 		if err == nil && (o.live == nil || o.isScaleTarget && o.kept() && owns(s.bundle.Name, o.live)) {
-			o.pods, err = s.runningPods(ctx, o)
+			o.pods, err = s.runningPods(o)
 		}
 		switch {
 		case o.holdsData() && problems.LacksRight(err):

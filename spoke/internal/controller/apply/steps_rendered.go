@@ -87,7 +87,7 @@ func (s *renderedSteps) preflight(ctx context.Context, desired []*object) ([]*ob
 	if s.bundle.Spec.Observe.Only {
 		return desired, nil
 	}
-	pods, err := s.spoke.Pods(ctx, s.bundle)
+	pods, err := s.spoke.Pods(s.bundle)
 	if err != nil {
 		// Repairs work without the pods. Pruning must then assume that old pods run.
 		s.oldPods = true

@@ -52,7 +52,7 @@ func (s *manifestSteps) deleteStuckPods(ctx context.Context, desired []*object) 
 		if o.groupKind() != kindStatefulSet {
 			continue
 		}
-		pods, err := s.runningPods(ctx, o)
+		pods, err := s.runningPods(o)
 		if err != nil {
 			return true, cache.IgnoreWatchError(err)
 		}

@@ -121,7 +121,7 @@ func (c *capacityReporter) measure(ctx context.Context) (v1alpha1.Capacity, erro
 		if applied.Spec.Observe.Only {
 			continue
 		}
-		own, err := spoke.Pods(ctx, applied)
+		own, err := spoke.Pods(applied)
 		if err != nil {
 			return v1alpha1.Capacity{}, err
 		}
@@ -131,7 +131,7 @@ func (c *capacityReporter) measure(ctx context.Context) (v1alpha1.Capacity, erro
 		if !orphans.Has(applied.Spec.Workload) {
 			continue
 		}
-		undivided, err := spoke.UndividedPods(ctx, applied)
+		undivided, err := spoke.UndividedPods(applied)
 		if err != nil {
 			return v1alpha1.Capacity{}, err
 		}

@@ -77,8 +77,8 @@ func workloadPods(ctx context.Context, spoke *provider.Spoke) (sets.Set[types.UI
 		if applied.Spec.Observe.Only {
 			continue
 		}
-		for _, find := range []func(context.Context, *v1alpha1.AppliedBundle) ([]corev1.Pod, error){spoke.Pods, spoke.UndividedPods} {
-			pods, err := find(ctx, applied)
+		for _, find := range []func(*v1alpha1.AppliedBundle) ([]corev1.Pod, error){spoke.Pods, spoke.UndividedPods} {
+			pods, err := find(applied)
 			if err != nil {
 				return nil, err
 			}

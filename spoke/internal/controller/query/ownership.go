@@ -119,11 +119,11 @@ func (w *workload) owns(ctx context.Context, kind, name string, uid types.UID) (
 
 // ownPods returns the pods that the Bundle's objects own. Labels and names only find the candidates.
 func (w *workload) ownPods(ctx context.Context) (own []corev1.Pod, err error) {
-	divided, err := w.spoke.Pods(ctx, w.applied)
+	divided, err := w.spoke.Pods(w.applied)
 	if err != nil {
 		return nil, err
 	}
-	others, err := w.spoke.UndividedPods(ctx, w.applied)
+	others, err := w.spoke.UndividedPods(w.applied)
 	if err != nil {
 		return nil, err
 	}

@@ -88,7 +88,7 @@ func (r *clusterReconciler) bundlesOfEvent(ctx context.Context, obj client.Objec
 			return builder.ByBundleLabel(ctx, set)
 		}
 	default:
-		return r.spoke.BundlesContaining(ctx, key.Namespace, event.InvolvedObject.Kind+" "+key.Name)
+		return r.spoke.BundlesContaining(key.Namespace, event.InvolvedObject.Kind+" "+key.Name)
 	}
 	return nil
 }

@@ -30,16 +30,16 @@ func (r *clusterReconciler) gather(ctx context.Context, applied *v1alpha1.Applie
 	}
 	if hide {
 		if !in.Spec.Observe.Only {
-			pods, err := r.spoke.Pods(ctx, applied)
+			pods, err := r.spoke.Pods(applied)
 			in.PodsHidden = len(pods) > 0 || err != nil
 		}
 		return nil
 	}
-	if in.Pods, err = r.spoke.Pods(ctx, applied); err != nil {
+	if in.Pods, err = r.spoke.Pods(applied); err != nil {
 		return err
 	}
 	if protocol.CarriesManifests(in.Spec) {
-		err = r.gatherManifests(ctx, applied, in)
+		err = r.gatherManifests(applied, in)
 	} else {
 		err = r.gatherRendered(ctx, applied, in)
 	}

@@ -1,8 +1,6 @@
 package report
 
 import (
-	"context"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -12,14 +10,14 @@ import (
 )
 
 // gatherManifests reads a ManifestWorkload's objects from its applier's watches.
-func (r *clusterReconciler) gatherManifests(ctx context.Context, applied *v1alpha1.AppliedBundle, in *health.Input) (err error) {
-	if in.UndividedPods, err = r.spoke.UndividedPods(ctx, applied); err != nil {
+func (r *clusterReconciler) gatherManifests(applied *v1alpha1.AppliedBundle, in *health.Input) (err error) {
+	if in.UndividedPods, err = r.spoke.UndividedPods(applied); err != nil {
 		return err
 	}
 	convert := runtime.DefaultUnstructuredConverter.FromUnstructured
 	for _, entry := range in.Outcome.Manifests {
 		manifest := health.Manifest{Manifest: entry, Live: r.spoke.Appliers.Cached(applied.Name, entry.ObjectReference)}
-		if manifest.Pods, err = r.spoke.PodsOf(ctx, in.Spec.Workload.Namespace, entry.ObjectReference); err != nil {
+		if manifest.Pods, err = r.spoke.PodsOf(in.Spec.Workload.Namespace, entry.ObjectReference); err != nil {
 			return err
 		}
 		in.Manifests = append(in.Manifests, manifest)

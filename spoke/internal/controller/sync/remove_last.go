@@ -32,7 +32,7 @@ func (r *clusterReconciler) checkRemoveLast(ctx context.Context, b *v1alpha1.Bun
 		if atHub, _ := r.hub.Bundle(ctx, name); other == nil || other.Spec.Observe.Only || atHub == nil {
 			continue
 		}
-		pods, err := r.spoke.Pods(ctx, other)
+		pods, err := r.spoke.Pods(other)
 		if err != nil {
 			return err
 		}

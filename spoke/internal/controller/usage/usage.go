@@ -112,7 +112,7 @@ func (r *reporter) podsOf(ctx context.Context, b *v1alpha1.Bundle) ([]corev1.Pod
 	if err != nil || applied == nil {
 		return nil, err
 	}
-	pods, err := r.hub.Spoke.Pods(ctx, applied)
+	pods, err := r.hub.Spoke.Pods(applied)
 	if b.Status.Replicas == 0 {
 		// Any pods are hidden from the workload: the namespace isn't allowed, or they are someone else's.
 		return nil, err
