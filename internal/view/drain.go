@@ -202,7 +202,7 @@ func remainingShare(bundle *v1alpha1.BundleSpec, cluster plan.Cluster, w *Worklo
 		return withState(StateBlocked, "Its spec.volumes is Pinned, and a move carries no data. To move it without its data, set spec.volumes to Disposable.")
 	case w.Placement.Reason == v1alpha1.ReasonUnplaced:
 		return withState(StateBlocked, w.Placement.Message+" Widen spec.placement, open another cluster, or scale down.")
-	case w.Placement.Placed || w.State == StatePending:
+	case w.Placement.Placed || w.placing || w.State == StatePending:
 		return withState(StatePending, "Waiting for the hub to move it.")
 	}
 	return withState(describeMove(w.Clusters, cluster.Name, w.Placement.Message))

@@ -63,7 +63,7 @@ func rebalanced(before, w *Workload) RebalancedWorkload {
 	switch {
 	case w.frozen():
 		r.State, r.Message = StateBlocked, "Nothing moves until this is fixed: "+w.Message
-	case w.rebalancePending || w.State == StatePending:
+	case w.rebalancePending || w.placing || w.State == StatePending:
 		r.State, r.Message = StatePending, "Waiting for the hub."
 	case w.Placement.Reason == v1alpha1.ReasonUnplaced:
 		r.State, r.Message = StateBlocked, w.Placement.Message

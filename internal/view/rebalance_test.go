@@ -23,6 +23,10 @@ func TestRebalance(t *testing.T) {
 			workload: `{metadata: {annotations: {` + v1alpha1.AnnotationRebalance + `: new}}, status: {conditions: [` + ready + `], ` + done + `}}`,
 			state:    "Pending", err: "isn't balanced yet",
 		},
+		"a large plan is being written": {
+			workload: `{status: {conditions: [` + ready + `, {type: Placed, status: Unknown, reason: Progressing}], ` + done + `}}`,
+			state:    "Pending", err: "isn't balanced yet",
+		},
 		"moving":                   {workload: `{status: {conditions: [` + ready + `, ` + moving + `], ` + leaving + `}}`, state: "Moving", err: "Keeping 2."},
 		"balanced":                 {workload: `{status: {conditions: [` + ready + `], ` + done + `}}`, state: "Balanced", over: true},
 		"leaving a Silent cluster": {workload: `{status: {conditions: [` + ready + `], ` + offline + `}}`, state: "Balanced", over: true},

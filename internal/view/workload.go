@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -44,6 +43,8 @@ type Workload struct {
 	// NoStatus is true until the hub first writes a status. The replica counts mean nothing until then.
 	NoStatus bool `json:"-"`
 
+	// placing is true while the hub writes a large plan, and Placed says nothing of that plan.
+	placing bool
 	// rebalancePending is true until the hub has observed the latest request to rebalance.
 	rebalancePending bool
 	tolerations      []clusterv1beta1.Toleration
@@ -105,9 +106,11 @@ func NewWorkload(kind Kind, object WorkloadObject) Workload {
 	w.pinned, w.KeptObjects = object.Spec.Volumes == string(v1alpha1.VolumesPinned), s.KeptObjects
 	w.DesiredReplicas, w.ReadyReplicas, w.UpdatedReplicas = s.DesiredReplicas, s.ReadyReplicas, s.UpdatedReplicas
 	w.StoppingReplicas, w.UnplacedReplicas, w.Revision, w.AddedFields = s.StoppingReplicas, s.UnplacedReplicas, s.Revision, s.AddedFields
-	// While a large plan is written, Placed is still about an earlier spec.
-	if placed := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionPlaced); placed != nil && cmp.Or(placed.ObservedGeneration, s.ObservedGeneration) >= s.ObservedGeneration {
-		w.Placement = Placement{Placed: placed.Status == metav1.ConditionTrue, Reason: placed.Reason, Message: placed.Message}
+	if placed := meta.FindStatusCondition(s.Conditions, v1alpha1.ConditionPlaced); placed != nil {
+		w.placing = placed.Reason == v1alpha1.ReasonProgressing || placed.ObservedGeneration != 0 && placed.ObservedGeneration < s.ObservedGeneration
+		if !w.placing {
+			w.Placement = Placement{Placed: placed.Status == metav1.ConditionTrue, Reason: placed.Reason, Message: placed.Message}
+		}
 	}
 	w.Rollout, w.rebalancePending = s.Rollout, s.ObservedRebalance != object.Annotations[v1alpha1.AnnotationRebalance]
 	w.Stalled = w.State != StatePending && meta.IsStatusConditionTrue(s.Conditions, v1alpha1.ConditionStalled)

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -33,11 +34,12 @@ const (
 // Between the batches of a large plan it brings view's reports up to date, and calls progress unless that is nil.
 func (s *Store) Write(ctx context.Context, view *View, changes Changes, progress func(unwritten int)) error {
 	b := &batch{view: view, left: math.MaxInt}
-	if orders := countNewSpecs(view, changes); progress != nil {
+	if progress != nil {
+		before := maps.Clone(view.Bundles)
 		b.between = func() {
-			if b.written < orders {
+			if unwritten := countUnwritten(before, view.Bundles, changes); unwritten > 0 {
 				s.refreshReports(ctx, view)
-				progress(orders - b.written)
+				progress(unwritten)
 			}
 		}
 	}
@@ -45,10 +47,11 @@ func (s *Store) Write(ctx context.Context, view *View, changes Changes, progress
 	return err
 }
 
-// countNewSpecs leaves out the writes that tell a cluster nothing: deletions, and repairs of labels.
-func countNewSpecs(view *View, changes Changes) (n int) {
+// countUnwritten leaves out the writes that tell a cluster nothing: deletions, and repairs of labels.
+func countUnwritten(before, now Set, changes Changes) (n int) {
 	for _, b := range slices.Concat(changes.Raise, changes.Lower) {
-		if old := view.Bundles[clusterOf(b)]; old == nil || !old.Spec.IssuedAt.Equal(&b.Spec.IssuedAt) || old.Spec.Replicas != b.Spec.Replicas {
+		was, is := before[clusterOf(b)], now[clusterOf(b)]
+		if is == nil || was != nil && was.Generation == is.Generation && !equality.Semantic.DeepEqual(&was.Spec, &b.Spec) {
 			n++
 		}
 	}

@@ -37,7 +37,7 @@ func (p *pass) converge(ctx context.Context) (awaitsPods bool, err error) {
 	p.result.Done = p.waitingFor == ""
 	for _, o := range writable {
 		if o.postponed {
-			p.result.Done = false
+			p.result.Done, p.state.readsFirst = false, true
 			continue
 		}
 		if err := p.applyObject(ctx, o); err != nil {

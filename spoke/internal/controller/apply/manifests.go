@@ -75,7 +75,7 @@ func (s *manifestSteps) preflight(ctx context.Context, objects []*object) ([]*ob
 		// Record the objects that already exist, even if the dry run fails.
 		if o.live != nil && owns(s.bundle.Name, o.live) {
 			s.state.record(o)
-		} else if entry := s.state.entry(o.ObjectReference); o.live != nil && !o.adopt && entry != nil && entry.Run == nil {
+		} else if entry := s.state.entry(o.ObjectReference); o.live != nil && !o.adopt && entry != nil && entry.Run == nil && s.state.object(o).version == "" {
 			// Someone else has created what was only about to be written. Its pods aren't the workload's.
 			s.state.drop(o)
 		}
